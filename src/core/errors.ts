@@ -1,0 +1,13 @@
+/** A wrong call or configuration. Its message says what to do, and the CLI exits with 2. */
+export class UsageError extends Error {
+  override readonly name = "UsageError";
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The code of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}

@@ -1,0 +1,77 @@
+import type { EventBody, JournalEvent, LiveEvent } from "../../protocol/events.js";
+import { foldTree } from "../../protocol/fold.js";
+import { findAgent, type AgentNode, type Tree } from "../../protocol/tree.js";
+
+/** A JSON Lines file that only grows. */
+export interface Log<Record> {
+  /** Queues a record. Records reach the file in order. */
+  append(record: Record): void;
+  /**
+   * Resolves when all that was queued is in the file, and with `durable` on the disk. If it rejects,
+   * nothing is dropped: the next call tries again.
+   */
+  flush(durable: boolean): Promise<void>;
+  /** The file's length, with all that is queued. */
+  readonly size: number;
+  close(): Promise<void>;
+}
+
+type Listener = (event: JournalEvent | LiveEvent) => void;
+
+/** Append first, derive state: whatever happens in a session is recorded here, and the tree follows. */
+export class Journal {
+  private readonly listeners = new Set<Listener>();
+  private readonly unannounced: JournalEvent[] = [];
+
+  constructor(
+    private readonly log: Log<JournalEvent>,
+    private folded: Tree,
+  ) {}
+
+  get tree(): Tree {
+    return this.folded;
+  }
+
+  agent(agentId: string): AgentNode {
+    const agent = findAgent(this.folded, agentId);
+    if (!agent) throw new Error(`This session has no agent ${agentId}.`);
+    return agent;
+  }
+
+  /** The tree changes at once; the file follows. */
+  record(body: EventBody): void {
+    const event = { ...body, time: new Date().toISOString() };
+    this.log.append(event);
+    this.folded = foldTree(this.folded, event);
+    // A listener may record in its turn. Every listener still sees the events in the journal's order.
+    if (this.unannounced.push(event) > 1) return;
+    try {
+      for (const next of this.unannounced) for (const listener of this.listeners) listener(next);
+    } finally {
+      this.unannounced.length = 0;
+    }
+  }
+
+  /** Await this between a record and the spending or side effect that it announces. */
+  flush(): Promise<void> {
+    return this.log.flush(true);
+  }
+
+  notice(level: "info" | "warning" | "error", text: string, agentId?: string): void {
+    const told = this.folded.notices.some((notice) => notice.text === text && notice.agentId === agentId);
+    if (!told) this.record({ type: "notice", level, text, agentId });
+  }
+
+  show(event: LiveEvent): void {
+    for (const listener of this.listeners) listener(event);
+  }
+
+  subscribe(listener: Listener): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  close(): Promise<void> {
+    return this.log.close();
+  }
+}

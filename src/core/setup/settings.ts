@@ -1,0 +1,98 @@
+import { z } from "zod";
+
+const count = z.number().int().positive();
+const KB = 1024;
+const MB = 1024 * KB;
+
+const price = z.object({
+  input: z.number().nonnegative(),
+  output: z.number().nonnegative(),
+  cacheWrite: z.number().nonnegative(),
+  cacheRead: z.number().nonnegative(),
+});
+
+/** Skein's own settings, with their defaults. The editor's JSON schema is made from this. */
+export const settingsSchema = z.object({
+  model: z
+    .string()
+    .min(1)
+    .default("sonnet")
+    .describe("The coordinator's model: opus, sonnet, haiku, fable or any id."),
+  mode: z
+    .enum(["lead", "delegate"])
+    .default("lead")
+    .describe("In delegate mode the coordinator only dispatches."),
+  permissionMode: z
+    .enum(["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])
+    .default("default")
+    .describe("What needs asking."),
+  effort: z
+    .enum(["low", "medium", "high", "xhigh", "max"])
+    .optional()
+    .describe("How hard the coordinator thinks."),
+  provider: z
+    .enum(["anthropic", "bedrock", "vertex", "foundry"])
+    .default("anthropic")
+    .describe("Who serves the models."),
+  baseUrl: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe("An endpoint that serves the Messages API."),
+  proxy: z.url().optional().describe("A proxy for model requests, in place of HTTPS_PROXY."),
+  certificates: z.array(z.string()).default([]).describe("PEM files with extra certificate authorities."),
+  models: z
+    .record(
+      z.string(),
+      z.object({ price: price.optional(), contextTokens: count.optional(), maxTokens: count.optional() }),
+    )
+    .default({})
+    .describe(
+      "Prices, in dollars per million tokens, and limits, by model id. They beat the built-in table.",
+    ),
+  aliases: z
+    .record(z.string(), z.string())
+    .default({})
+    .describe("The model id that a name such as haiku stands for."),
+
+  maxCostUsd: z.number().positive().default(10).describe("The cost cap of a session, in dollars."),
+  tokensPerDollar: count
+    .default(200_000)
+    .describe("How many tokens of a model with no known price the cap counts as a dollar."),
+  maxTokens: count.default(16_000).describe("The length of a reply. It is raised after a cut-off."),
+  maxConcurrent: count.default(16).describe("Agents that run at once."),
+  maxAgents: count.default(256).describe("Agents in a session."),
+  maxDepth: count.default(2).describe("Levels of agents below the coordinator."),
+  maxCommands: count.optional().describe("Commands that are not read-only, at once. One per core if unset."),
+  forks: z.boolean().default(true).describe("Whether the coordinator may fork."),
+  forkTurns: count.default(200).describe("The turn limit of a fork."),
+  background: z.boolean().default(true).describe("Whether agents may run in the background."),
+  backgroundAfterMs: count.default(120_000).describe("When a foreground agent moves to the background."),
+  maxAttempts: count.default(10).describe("Attempts at one model request."),
+  retryDelayMs: count.default(500).describe("The wait before the first retry. It doubles each time."),
+  streamIdleMs: count.default(120_000).describe("How long a reply may be silent before it is retried."),
+  workers: count.optional().describe("Worker threads. One per two cores, and at most four, if unset."),
+  workerHeapMb: count.default(2048).describe("The heap limit of a worker thread."),
+
+  outputLines: count.default(2000).describe("Lines of a tool's output that go to the model."),
+  outputBytes: count.default(50 * KB).describe("Bytes of a tool's output that go to the model."),
+  outputFileBytes: count.default(100 * MB).describe("Bytes of a tool's output that are kept in a file."),
+  maxConfigBytes: count.default(MB).describe("The size of a definition, settings or instruction file."),
+  maxMessageBytes: count.default(256 * KB).describe("The size of a task or message."),
+  maxEditBytes: count.default(10 * MB).describe("The size of a file to edit."),
+  maxUntrackedBytes: count.default(50 * MB).describe("A larger untracked file is left out of a snapshot."),
+
+  checkCommand: z.string().optional().describe("The command that tests a result before it lands."),
+  worktreeSetup: z.string().optional().describe("A command to run in each new worktree."),
+  sparseCheckout: z.array(z.string()).default([]).describe("The only folders to check out in a worktree."),
+  sandbox: z
+    .boolean()
+    .default(true)
+    .describe("Whether commands in a worktree run in a sandbox, without asking."),
+  sandboxDomains: z.array(z.string()).default([]).describe("Hosts that a sandboxed command may reach."),
+});
+
+export type Settings = z.infer<typeof settingsSchema>;
+export type Price = z.infer<typeof price>;
+export type Effort = NonNullable<Settings["effort"]>;
+
+export const defaultSettings: Settings = settingsSchema.parse({});

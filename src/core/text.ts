@@ -1,0 +1,40 @@
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+
+/** At most `bytes` of UTF-8 from the start, cut between characters. */
+export function head(text: string, bytes: number): string {
+  if (Buffer.byteLength(text) <= bytes) return text;
+  const encoded = Buffer.from(text.slice(0, bytes + 1));
+  let end = bytes;
+  while (isContinuation(encoded[end])) end--;
+  return encoded.toString("utf8", 0, end);
+}
+
+/** At most `bytes` of UTF-8 from the end, cut between characters. */
+export function tail(text: string, bytes: number): string {
+  if (Buffer.byteLength(text) <= bytes) return text;
+  const encoded = Buffer.from(text.slice(-bytes - 1));
+  let start = encoded.length - bytes;
+  while (isContinuation(encoded[start])) start++;
+  return encoded.toString("utf8", start);
+}
+
+export function oneLine(text: string, bytes = 200): string {
+  const line = text.trim().replace(/\s+/g, " ");
+  return Buffer.byteLength(line) <= bytes ? line : `${head(line, bytes)}…`;
+}
+
+export function escapeXml(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** An XML element whose content stays text, whatever it holds. */
+export function element(
+  name: string,
+  text: string | number,
+  attributes: Record<string, string> = {},
+): string {
+  const pairs = Object.entries(attributes).map(
+    ([key, value]) => ` ${key}="${escapeXml(value).replaceAll('"', "&quot;")}"`,
+  );
+  return `<${name}${pairs.join("")}>${escapeXml(String(text))}</${name}>`;
+}

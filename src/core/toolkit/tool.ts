@@ -1,0 +1,85 @@
+import type { DocumentBlockParam, ImageBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { z } from "zod";
+import type { Todo } from "../../protocol/agent.js";
+import type { ToolView } from "../../protocol/transcript.js";
+import type { AgentNode } from "../../protocol/tree.js";
+import type { Access } from "../permissions/access.js";
+import type { Settings } from "../setup/settings.js";
+import type { Place } from "./place.js";
+
+/** A tool may also throw: the model then gets the error's message. */
+export interface ToolResult {
+  /** For the model. The engine cuts what is too long, and saves the whole to a file. */
+  text: string;
+  attachments?: (ImageBlockParam | DocumentBlockParam)[];
+  isError?: boolean;
+  view?: ToolView;
+  /** The files whose content the agent now knows, each with a stamp of that content. */
+  known?: Record<string, string>;
+  todos?: Todo[];
+}
+
+export type OutputLimits = Pick<Settings, "outputLines" | "outputBytes" | "maxEditBytes">;
+
+/** For a tool that runs beside the loop, in the agent's own thread. */
+export interface LoopContext {
+  place: Place;
+  limits: OutputLimits;
+  /** The agent's record of files read: the stamps from earlier results' `known`. */
+  known: ReadonlyMap<string, string>;
+  signal: AbortSignal;
+}
+
+/** For a tool that runs on the host. */
+export interface HostContext {
+  agent: AgentNode;
+  callId: string;
+  place: Place;
+  settings: Settings;
+  /** The gate allowed a command on the understanding that it runs in the sandbox. */
+  sandboxed: boolean;
+  /** Where the agent's transcript ended when it made this call. */
+  offset: number;
+  /** Gives up the agent's slot, because the call is about to wait for others. */
+  yieldSlot: () => void;
+  signal: AbortSignal;
+}
+
+interface ToolBase<Input> {
+  name: string;
+  /** It is part of the cached prefix: nothing that varies may go in. */
+  description: string;
+  input: z.ZodType<Input>;
+  /** In place of the JSON Schema made from `input`, for a tool that somebody else defines. */
+  schema?: Record<string, unknown>;
+  /** Paths may be as the model gave them: the engine locates them. */
+  access(input: Input, place: Place): Access[] | Promise<Access[]>;
+  /** The path, command or pattern, for the agent's activity line. */
+  subject(input: Input): string;
+  /** The exact change, for a permission request. */
+  preview?(input: Input): string;
+  /** Running it again after a cut-off does no harm. Otherwise the agent is told "outcome unknown". */
+  repeatable?: boolean;
+  /** It takes its turn with the calls around it, though its accesses change nothing. */
+  ordered?: boolean;
+}
+
+export interface LoopTool<Input = unknown> extends ToolBase<Input> {
+  runsOn: "loop";
+  run(input: Input, context: LoopContext): ToolResult | Promise<ToolResult>;
+}
+
+export interface HostTool<Input = unknown> extends ToolBase<Input> {
+  runsOn: "host";
+  run(input: Input, context: HostContext): ToolResult | Promise<ToolResult>;
+}
+
+export type Tool = LoopTool | HostTool;
+
+export function defineLoopTool<Input>(tool: Omit<LoopTool<Input>, "runsOn">): LoopTool<Input> {
+  return { ...tool, runsOn: "loop" };
+}
+
+export function defineHostTool<Input>(tool: Omit<HostTool<Input>, "runsOn">): HostTool<Input> {
+  return { ...tool, runsOn: "host" };
+}

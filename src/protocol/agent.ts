@@ -1,0 +1,90 @@
+export const COORDINATOR = "coordinator";
+
+export type Mode = "lead" | "delegate";
+export type PermissionMode = "default" | "acceptEdits" | "plan" | "dontAsk" | "bypassPermissions";
+export type AgentPath = "root" | "foreground" | "background" | "fork" | "teammate" | "remote";
+export type EndStatus = "completed" | "failed" | "killed";
+/** `waiting` is for the user; `paused` is at the cap, or after a fault, until the user goes on. */
+export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | "ended";
+
+/** Why an agent is making no progress. */
+export interface Hold {
+  cause: "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up";
+  reason: string;
+}
+
+export interface Usage {
+  /** Leaves out cached tokens, as the API does. */
+  inputTokens: number;
+  cacheReadTokens: number;
+  cacheWriteTokens: number;
+  outputTokens: number;
+  webSearches?: number;
+}
+
+export function promptTokens(usage: Usage): number {
+  return usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+}
+
+export interface Worktree {
+  path: string;
+  branch: string;
+  /** The commit that it started from. The agent's work is the difference from it. */
+  base: string;
+}
+
+/** What is fixed about an agent when it is dispatched: enough to start it again after a crash. */
+export interface AgentSpec {
+  agentId: string;
+  parentId: string | null;
+  /** The parent's tool call that dispatched it. */
+  callId?: string;
+  agentType: string;
+  path: AgentPath;
+  name?: string;
+  description: string;
+  /** Its first message. Empty for the coordinator, whose messages come from the user. */
+  brief: string;
+  model: string;
+  cwd: string;
+  depth: number;
+  /** The tools that it may call. */
+  tools: string[];
+  /** Its own mode, if it has one. Every ancestor's mode binds it as well. */
+  permissionMode?: PermissionMode;
+  readOnly: boolean;
+  maxTurns?: number;
+  color?: string;
+  /** `from` is the top of the checkout that `base` is a snapshot of. Nothing lands from a throwaway. */
+  isolation?: { base: string; from: string; throwaway: boolean };
+  /** For a fork: how many bytes of its parent's transcript it continues from. */
+  forkOffset?: number;
+}
+
+export interface Image {
+  mediaType: "image/png" | "image/jpeg" | "image/gif" | "image/webp";
+  /** Base64. */
+  data: string;
+}
+
+/** It counts as delivered once its id is in the recipient's transcript. */
+export interface Message {
+  id: string;
+  kind: "brief" | "user" | "agent" | "notification" | "note";
+  /** The sender's name, for kind `agent`. */
+  from?: string;
+  text: string;
+  /** Text that the model gets with it and the screen leaves out, such as a mentioned file. */
+  context?: string[];
+  images?: Image[];
+}
+
+export interface Todo {
+  content: string;
+  status: "pending" | "in_progress" | "completed";
+}
+
+export interface Verdict {
+  verdict: "PASS" | "FAIL" | "PARTIAL";
+  checks: { command: string; passed: boolean; finding: string }[];
+}

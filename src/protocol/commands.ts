@@ -1,0 +1,25 @@
+import type { Image, PermissionMode } from "./agent.js";
+import type { LandingCommand } from "./landing.js";
+import type { PermissionAnswer } from "./requests.js";
+
+export type SteeringCommand =
+  /** To the coordinator unless `to` names an agent. An ended agent is resumed with its history. */
+  | { type: "message"; text: string; to?: string; context?: string[]; images?: Image[] }
+  /** Runs a definition directly. Its report goes to the coordinator. */
+  | { type: "runAgent"; agentType: string; text: string }
+  /** Ends the coordinator's current step and its foreground children. */
+  | { type: "interrupt" }
+  /** Ends a task and all below it: the whole session unless `taskId` is given. */
+  | { type: "stop"; taskId?: string }
+  | { type: "background"; agentId: string }
+  /** Goes on with whatever is paused or was cut off; with `agentId`, retries that failed or stopped agent. */
+  | { type: "resume"; agentId?: string }
+  | { type: "answerPermission"; requestId: string; answer: PermissionAnswer }
+  /** An empty list declines to answer. */
+  | { type: "answerQuestion"; requestId: string; answers: string[] }
+  | { type: "setCap"; maxCostUsd: number }
+  | { type: "setPermissionMode"; permissionMode: PermissionMode }
+  /** Takes back a rule that a flag or an answer gave this session. */
+  | { type: "revokeRule"; rule: string };
+
+export type Command = SteeringCommand | LandingCommand;

@@ -1,0 +1,130 @@
+import type {
+  AgentPath,
+  AgentSpec,
+  AgentState,
+  EndStatus,
+  Hold,
+  Message,
+  Mode,
+  PermissionMode,
+  Todo,
+  Usage,
+  Verdict,
+  Worktree,
+} from "./agent.js";
+import type { LandingEvent } from "./landing.js";
+import type { PermissionRequest, Question } from "./requests.js";
+
+/** `paused` is at the cost cap. */
+export type SessionStatus = "completed" | "failed" | "paused" | "interrupted";
+
+/** What a session was started or resumed with. It holds for later resumes unless they change it. */
+export interface SessionTerms {
+  cwd: string;
+  mode: Mode;
+  model: string;
+  permissionMode: PermissionMode;
+  maxCostUsd: number;
+  maxConcurrent: number;
+  allow: string[];
+  ask: string[];
+  deny: string[];
+  /** Shown wherever the session is, such as that a demo's replies are scripted. */
+  label?: string;
+}
+
+export interface Charge {
+  costUsd: number;
+  /** Tokens of a model whose price is unknown. The cap counts them instead. */
+  unpricedTokens: number;
+}
+
+export type SessionEvent =
+  | ({ type: "session.started"; sessionId: string; resumed: boolean } & SessionTerms)
+  | { type: "session.changed"; changes: Partial<SessionTerms> }
+  /** No agent is at work any more. A message starts the session again. */
+  | { type: "session.ended"; sessionId: string; status: SessionStatus; result: string; costUsd: number }
+  /** The process let go of a session that still has work to do. */
+  | { type: "session.suspended" }
+  | { type: "notice"; level: "info" | "warning" | "error"; text: string; agentId?: string };
+
+export type AgentEvent =
+  | ({ type: "agent.created" } & AgentSpec)
+  | {
+      type: "agent.started";
+      agentId: string;
+      parentId: string | null;
+      agentType: string;
+      path: AgentPath;
+      cwd: string;
+      threadId: number;
+    }
+  | { type: "agent.state"; agentId: string; state: Exclude<AgentState, "waiting" | "ended">; hold?: Hold }
+  /** It has a worktree now, or has none any more. */
+  | { type: "agent.moved"; agentId: string; cwd: string; worktree?: Worktree }
+  | { type: "agent.backgrounded"; agentId: string }
+  | { type: "agent.compacted"; agentId: string }
+  | { type: "agent.todos"; agentId: string; todos: Todo[] }
+  | ({ type: "agent.verdict"; agentId: string } & Verdict)
+  | { type: "agent.cacheMissed"; agentId: string; cause: string }
+  | {
+      type: "agent.ended";
+      agentId: string;
+      status: EndStatus;
+      /** The report; or the reason, and then the partial work. */
+      result: string;
+      costUsd: number;
+      worktree?: Worktree;
+      /** It ended only because the process was interrupted, and goes on when the session is resumed. */
+      continues?: boolean;
+    }
+  | { type: "message.queued"; agentId: string; message: Message; wakes: boolean }
+  | { type: "message.delivered"; agentId: string; ids: string[] };
+
+export type WorkEvent =
+  /** One attempt at a model request, with the most that it can cost. */
+  | { type: "request.started"; agentId: string; attemptId: string; reserved: Charge }
+  | ({
+      type: "request.ended";
+      agentId: string;
+      attemptId: string;
+      usage?: Usage;
+      /** The attempt never reported all its usage, and is charged its worst case. */
+      estimated: boolean;
+      fault?: string;
+      /** It was no turn of the agent's conversation, but a tool's own request. */
+      aside?: boolean;
+    } & Charge)
+  /** `subject` is the path, command or pattern, on one line. */
+  | { type: "tool.started"; agentId: string; callId: string; tool: string; subject: string }
+  | { type: "tool.ended"; agentId: string; callId: string; tool: string; isError: boolean }
+  | { type: "process.started"; agentId: string; pid: number; startTime: string }
+  | { type: "process.ended"; pid: number }
+  /** A command in the background. */
+  | { type: "shell.started"; agentId: string; taskId: string; command: string; outputFile: string }
+  | { type: "shell.ended"; taskId: string; status: EndStatus; summary: string };
+
+export type RequestEvent =
+  | ({ type: "permission.asked" } & PermissionRequest)
+  | {
+      type: "permission.answered";
+      requestId: string;
+      agentId: string;
+      tool: string;
+      decision: "allow" | "deny";
+      /** Who settled it: `stop` means that the agent stopped waiting. */
+      by: "user" | "rule" | "nobody" | "stop";
+    }
+  | ({ type: "question.asked" } & Question)
+  | { type: "question.answered"; requestId: string; agentId: string; answers: string[] };
+
+export type EventBody = SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent;
+
+/** A record of the journal, and a line of `--json`. `time` is ISO 8601. */
+export type JournalEvent = EventBody & { time: string };
+
+/** For the screen alone: never stored, never folded. */
+export type LiveEvent =
+  /** Streamed text is void once the agent's next `request.started` or `transcript.grew` arrives. */
+  | { type: "stream"; agentId: string; kind: "text" | "thinking"; text: string }
+  | { type: "transcript.grew"; agentId: string };

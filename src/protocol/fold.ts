@@ -1,0 +1,202 @@
+import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
+import type { JournalEvent } from "./events.js";
+import { foldLanding } from "./landing.js";
+import type { AgentNode, Tree } from "./tree.js";
+
+const KEPT_ACTIVITIES = 5;
+const KEPT_NOTICES = 50;
+const noUsage: Usage = { inputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 0 };
+
+/** The one way from the journal to what the sidebar, the terminal and a restored session know. */
+export function foldTree(tree: Tree, event: JournalEvent): Tree {
+  const at = Date.parse(event.time);
+  return {
+    ...tree,
+    agents: foldAgents(tree.agents, event, at),
+    landing: foldLanding(tree.landing, event),
+    updatedAt: at,
+    ...foldSession(tree, event, at),
+  };
+}
+
+function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree> {
+  switch (event.type) {
+    case "session.started": {
+      const { type, time, resumed, ...terms } = event;
+      if (!resumed) return { ...terms, startedAt: at };
+      // Whoever waited for an answer went with the last process, and will ask again.
+      const status = tree.status === "running" ? "suspended" : tree.status;
+      return { ...terms, status, permissions: [], questions: [] };
+    }
+    case "session.changed":
+      return event.changes;
+    case "session.ended":
+      return { status: event.status };
+    case "session.suspended":
+      return { status: "suspended", permissions: [], questions: [] };
+    case "notice": {
+      const { type, time, ...notice } = event;
+      return { notices: [...tree.notices, { ...notice, at }].slice(-KEPT_NOTICES) };
+    }
+    case "agent.created":
+      return { title: tree.title || firstLine(event.brief) };
+    case "agent.started":
+    case "agent.state":
+      return { status: "running" };
+    case "message.queued":
+      return event.message.kind === "user" ? { title: tree.title || firstLine(event.message.text) } : {};
+    case "request.started": {
+      const { attemptId, agentId, reserved } = event;
+      return { attempts: [...tree.attempts, { attemptId, agentId, reserved }] };
+    }
+    case "request.ended":
+      return {
+        attempts: tree.attempts.filter(({ attemptId }) => attemptId !== event.attemptId),
+        costUsd: tree.costUsd + event.costUsd,
+        estimatedUsd: tree.estimatedUsd + (event.estimated ? event.costUsd : 0),
+        unpricedTokens: tree.unpricedTokens + event.unpricedTokens,
+      };
+    case "process.started": {
+      const { agentId, pid, startTime } = event;
+      return { processes: [...tree.processes, { agentId, pid, startTime }] };
+    }
+    case "process.ended":
+      return { processes: tree.processes.filter(({ pid }) => pid !== event.pid) };
+    case "shell.started": {
+      const { type, time, ...shell } = event;
+      return { shells: [...tree.shells, { ...shell, startedAt: at }] };
+    }
+    case "shell.ended": {
+      const end = { status: event.status, summary: event.summary, at };
+      return {
+        shells: tree.shells.map((shell) => (shell.taskId === event.taskId ? { ...shell, end } : shell)),
+      };
+    }
+    case "permission.asked": {
+      const { type, time, ...request } = event;
+      return { permissions: [...tree.permissions, request] };
+    }
+    case "permission.answered":
+      return { permissions: tree.permissions.filter(({ requestId }) => requestId !== event.requestId) };
+    case "question.asked": {
+      const { type, time, ...question } = event;
+      return { questions: [...tree.questions, question] };
+    }
+    case "question.answered":
+      return { questions: tree.questions.filter(({ requestId }) => requestId !== event.requestId) };
+    default:
+      return {};
+  }
+}
+
+function foldAgents(agents: readonly AgentNode[], event: JournalEvent, at: number): readonly AgentNode[] {
+  if (event.type === "agent.created") {
+    const { type, time, ...spec } = event;
+    return [...agents, newAgent(spec, at)];
+  }
+  if (!("agentId" in event)) return agents;
+  const index = agents.findIndex(({ agentId }) => agentId === event.agentId);
+  const agent = agents[index];
+  const changes = agent && foldAgent(agent, event, at);
+  return changes ? agents.with(index, { ...agent, ...changes }) : agents;
+}
+
+function newAgent(spec: AgentSpec, at: number): AgentNode {
+  const brief = { id: `${spec.agentId}:brief`, kind: "brief", text: spec.brief, wakes: true } as const;
+  return {
+    ...spec,
+    state: "queued",
+    since: at,
+    createdAt: at,
+    background: spec.path !== "foreground" && spec.agentId !== COORDINATOR,
+    runs: 0,
+    turns: 0,
+    toolUses: 0,
+    usage: noUsage,
+    contextTokens: 0,
+    costUsd: 0,
+    estimatedUsd: 0,
+    activities: [],
+    begun: [],
+    inbox: spec.brief ? [brief] : [],
+    todos: [],
+  };
+}
+
+function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<AgentNode> | undefined {
+  switch (event.type) {
+    case "agent.started":
+      return { ...enter("running", at), threadId: event.threadId, startedAt: agent.startedAt ?? at };
+    case "agent.state":
+      return { ...enter(event.state, at), hold: event.hold };
+    case "agent.moved":
+      return { cwd: event.cwd, worktree: event.worktree };
+    case "agent.backgrounded":
+      return { background: true };
+    case "agent.todos":
+      return { todos: event.todos };
+    case "agent.verdict":
+      return { verdict: { verdict: event.verdict, checks: event.checks } };
+    case "agent.cacheMissed":
+      return { cacheMiss: event.cause };
+    case "agent.ended": {
+      const { status, result, worktree, continues = false } = event;
+      const ended = { ...enter("ended", at), end: { status, result, at, continues }, worktree };
+      const activities = agent.activities.map((one) =>
+        one.state === "running" ? { ...one, state: "failed" as const } : one,
+      );
+      return continues ? { ...ended, activities } : { ...ended, activities, runs: agent.runs + 1, turns: 0 };
+    }
+    case "message.queued": {
+      const inbox = [...agent.inbox, { ...event.message, wakes: event.wakes }];
+      // A verdict speaks of the work as it was before the verifier was asked for more.
+      return agent.state === "ended" ? { inbox, verdict: undefined } : { inbox };
+    }
+    case "message.delivered":
+      return { inbox: agent.inbox.filter(({ id }) => !event.ids.includes(id)) };
+    case "request.ended": {
+      const { usage, costUsd, estimated, fault, aside } = event;
+      const charged = {
+        costUsd: agent.costUsd + costUsd,
+        estimatedUsd: agent.estimatedUsd + (estimated ? costUsd : 0),
+        usage: usage ? addUsage(agent.usage, usage) : agent.usage,
+      };
+      if (!usage || fault || aside) return charged;
+      return { ...charged, contextTokens: promptTokens(usage), turns: agent.turns + 1, begun: [] };
+    }
+    case "tool.started": {
+      const { callId, tool, subject } = event;
+      const earlier = agent.activities.filter((activity) => activity.callId !== callId);
+      const activities = [...earlier, { callId, tool, subject, state: "running" as const }].slice(
+        -KEPT_ACTIVITIES,
+      );
+      if (agent.begun.includes(callId)) return { activities };
+      return { activities, toolUses: agent.toolUses + 1, begun: [...agent.begun, callId] };
+    }
+    case "tool.ended": {
+      const state = event.isError ? "failed" : "done";
+      return {
+        activities: agent.activities.map((one) => (one.callId === event.callId ? { ...one, state } : one)),
+      };
+    }
+    default:
+      return undefined;
+  }
+}
+
+function enter(state: AgentNode["state"], at: number): Partial<AgentNode> {
+  return { state, since: at, hold: undefined, end: undefined };
+}
+
+function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    inputTokens: a.inputTokens + b.inputTokens,
+    cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
+    cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
+    outputTokens: a.outputTokens + b.outputTokens,
+  };
+}
+
+function firstLine(text: string): string {
+  return [...(text.trim().split("\n", 1)[0] ?? "").slice(0, 400)].slice(0, 120).join("");
+}

@@ -1,0 +1,31 @@
+/** A call that needs the user's consent. */
+export interface PermissionRequest {
+  requestId: string;
+  agentId: string;
+  tool: string;
+  /** Waiting requests with the same key are identical: one answer settles them all. */
+  key: string;
+  /** What the agent wants, as the end of a sentence: "run a command", "edit src/a.ts". */
+  action: string;
+  /** The exact command, edit or address. */
+  detail: string;
+  /** Why the gate asks. */
+  reason: string;
+  /** The narrow rules that "for this session" and "always" would add. Empty if none can cover the call. */
+  rules: string[];
+}
+
+export type PermissionAnswer =
+  { decision: "allow"; scope: "once" | "session" | "always" } | { decision: "deny"; reason?: string };
+
+/** A choice put to the user: the coordinator's question, a plan to approve, consent to an upload. */
+export interface Question {
+  requestId: string;
+  agentId: string;
+  title: string;
+  /** Markdown. */
+  detail?: string;
+  /** The user may also answer in words of their own. */
+  options: { label: string; description?: string }[];
+  multiSelect?: boolean;
+}

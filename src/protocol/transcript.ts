@@ -1,0 +1,28 @@
+import type { Message } from "./agent.js";
+
+/** What a tool gives the screen, apart from its text for the model. */
+export interface ToolView {
+  path?: string;
+  line?: number;
+  /** A unified diff. */
+  diff?: string;
+  exitCode?: number;
+  count?: number;
+  /** The agent that the call dispatched. */
+  agentId?: string;
+}
+
+/** A transcript as the screen shows it. */
+export type Entry =
+  | { type: "message"; kind: Message["kind"]; from?: string; text: string; images: number }
+  | { type: "text"; text: string }
+  | { type: "thinking"; text: string }
+  | { type: "call"; callId: string; tool: string; input: unknown }
+  | { type: "result"; callId: string; text: string; isError: boolean; view?: ToolView }
+  | { type: "compaction"; summary: string };
+
+export interface EntryPage {
+  entries: Entry[];
+  /** Where to go on reading when the transcript has grown. */
+  next: number;
+}

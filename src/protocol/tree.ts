@@ -1,0 +1,176 @@
+import {
+  COORDINATOR,
+  promptTokens,
+  type AgentSpec,
+  type AgentState,
+  type EndStatus,
+  type Hold,
+  type Message,
+  type Todo,
+  type Usage,
+  type Verdict,
+  type Worktree,
+} from "./agent.js";
+import type { Charge, SessionStatus, SessionTerms } from "./events.js";
+import { noLanding, type LandingState } from "./landing.js";
+import type { PermissionRequest, Question } from "./requests.js";
+
+export interface Activity {
+  callId: string;
+  tool: string;
+  subject: string;
+  state: "running" | "done" | "failed";
+}
+
+/** Times are milliseconds since the epoch. */
+export interface AgentNode extends AgentSpec {
+  /** Never `waiting`: `stateOf` derives that from the open requests. */
+  state: Exclude<AgentState, "waiting">;
+  hold?: Hold;
+  /** When the state or the hold last changed. */
+  since: number;
+  createdAt: number;
+  startedAt?: number;
+  threadId?: number;
+  /** Its parent is not waiting for it, and gets a notification when it ends. */
+  background: boolean;
+  worktree?: Worktree;
+  end?: { status: EndStatus; result: string; at: number; continues: boolean };
+  /** How many times it has ended. */
+  runs: number;
+  /** Replies since it last ended. */
+  turns: number;
+  toolUses: number;
+  /** Summed over all its requests. */
+  usage: Usage;
+  /** The size of its latest prompt. */
+  contextTokens: number;
+  costUsd: number;
+  /** The part of `costUsd` that is a worst case, because the usage was never reported. */
+  estimatedUsd: number;
+  /** The last five, oldest first. */
+  activities: readonly Activity[];
+  /** The tool calls of its latest turn that have begun. */
+  begun: readonly string[];
+  /** Messages that are not yet in its transcript. */
+  inbox: readonly (Message & { wakes: boolean })[];
+  todos: readonly Todo[];
+  verdict?: Verdict;
+  cacheMiss?: string;
+}
+
+export interface ShellTask {
+  taskId: string;
+  agentId: string;
+  command: string;
+  outputFile: string;
+  startedAt: number;
+  end?: { status: EndStatus; summary: string; at: number };
+}
+
+export interface Notice {
+  level: "info" | "warning" | "error";
+  text: string;
+  agentId?: string;
+  at: number;
+}
+
+export interface Tree extends SessionTerms, Charge {
+  sessionId: string;
+  /** The first line of the first task. */
+  title: string;
+  /** `suspended`: it has work left, and nothing is running it. */
+  status: "new" | "running" | "suspended" | SessionStatus;
+  startedAt: number;
+  updatedAt: number;
+  estimatedUsd: number;
+  /** In order of dispatch, so a parent comes before its children. */
+  agents: readonly AgentNode[];
+  shells: readonly ShellTask[];
+  /** Requests that wait for the user, oldest first. */
+  permissions: readonly PermissionRequest[];
+  questions: readonly Question[];
+  /** The last fifty. */
+  notices: readonly Notice[];
+  /** Model requests in flight. */
+  attempts: readonly { attemptId: string; agentId: string; reserved: Charge }[];
+  processes: readonly { agentId: string; pid: number; startTime: string }[];
+  landing: LandingState;
+}
+
+export const emptyTree: Tree = {
+  sessionId: "",
+  title: "",
+  status: "new",
+  cwd: "",
+  mode: "lead",
+  model: "",
+  permissionMode: "default",
+  maxCostUsd: 0,
+  maxConcurrent: 0,
+  allow: [],
+  ask: [],
+  deny: [],
+  startedAt: 0,
+  updatedAt: 0,
+  costUsd: 0,
+  estimatedUsd: 0,
+  unpricedTokens: 0,
+  agents: [],
+  shells: [],
+  permissions: [],
+  questions: [],
+  notices: [],
+  attempts: [],
+  processes: [],
+  landing: noLanding,
+};
+
+export function findAgent(tree: Tree, agentId: string): AgentNode | undefined {
+  return tree.agents.find((agent) => agent.agentId === agentId);
+}
+
+export function childrenOf(tree: Tree, agentId: string): AgentNode[] {
+  return tree.agents.filter((agent) => agent.parentId === agentId);
+}
+
+export function descendantsOf(tree: Tree, agentId: string): AgentNode[] {
+  const below = new Set([agentId]);
+  return tree.agents.filter(
+    (agent) => agent.parentId !== null && below.has(agent.parentId) && below.add(agent.agentId),
+  );
+}
+
+/** From the coordinator down to the agent itself. */
+export function lineageOf(tree: Tree, agentId: string): AgentNode[] {
+  const agent = findAgent(tree, agentId);
+  if (!agent) return [];
+  return agent.parentId === null ? [agent] : [...lineageOf(tree, agent.parentId), agent];
+}
+
+export function labelOf(agent: AgentSpec): string {
+  return agent.agentId === COORDINATOR ? "Coordinator" : (agent.name ?? agent.description);
+}
+
+/** The state to show. Whatever was under way in a suspended session is paused. */
+export function stateOf(tree: Tree, agent: AgentNode): AgentState {
+  if (agent.state === "ended") return "ended";
+  if (tree.status === "suspended") return "paused";
+  const asks = (request: { agentId: string }): boolean => request.agentId === agent.agentId;
+  return tree.permissions.some(asks) || tree.questions.some(asks) ? "waiting" : agent.state;
+}
+
+/** The share of its input that was read from the cache, from 0 to 1. */
+export function cacheShare(usage: Usage): number {
+  return usage.cacheReadTokens / (promptTokens(usage) || 1);
+}
+
+/** What an agent and all below it have cost. */
+export function subtreeCost(tree: Tree, agent: AgentNode): number {
+  return descendantsOf(tree, agent.agentId).reduce((sum, below) => sum + below.costUsd, agent.costUsd);
+}
+
+/** Nothing can go on until the user raises the cap. */
+export function isAtCap(tree: Tree): boolean {
+  return tree.agents.some((agent) => agent.state === "paused" && agent.hold?.cause === "cap");
+}

@@ -1,0 +1,3 @@
+import { register } from "node:module";
+
+register("./markdown-loader.js", import.meta.url);
