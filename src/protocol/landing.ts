@@ -1,5 +1,7 @@
 import type { JournalEvent } from "./events.js";
+import { plural } from "./format.js";
 
+/** Paths are relative to the top of the checkout, with forward slashes. */
 export interface FileChange {
   path: string;
   /** The path before a rename. */
@@ -10,19 +12,252 @@ export interface FileChange {
   removed?: number;
 }
 
-export type LandingEvent = { type: "worktree.changed"; agentId: string; files: FileChange[] };
-
-export type LandingCommand = { type: "land"; branches: string[]; check?: string };
-
-export interface LandingState {
-  /** What each agent has changed in its worktree. */
-  changes: Readonly<Record<string, FileChange[]>>;
+/** Two commits, and how they differ: all that a diff view needs. */
+export interface Comparison {
+  base: string;
+  tip: string;
+  files: FileChange[];
 }
 
-export const noLanding: LandingState = { changes: {} };
+/** A file that the unlanded work of several agents changes. */
+export interface Overlap {
+  path: string;
+  agentIds: string[];
+}
+
+export interface LandingRequest {
+  /** Merged in this order. */
+  branches: string[];
+  /** The `checkCommand` setting if absent. Empty: no check. */
+  check?: string;
+  /** Skips the check, and marks the result unverified. */
+  anyway?: boolean;
+  /** Leaves the result on this new branch, and the working tree as it is. */
+  toBranch?: string;
+}
+
+/** `blaming` runs the check again on fewer branches, to find the one at fault. */
+export type LandingStep = "merging" | "installing" | "checking" | "blaming" | "applying";
+
+export interface Culprit {
+  branch: string;
+  /** Absent if no agent of this session made the branch. */
+  agentId?: string;
+  /** The earlier branches that it clashes with. Empty: it fails on the user's files alone. */
+  alongside: string[];
+}
+
+export type LandingOutcome =
+  | ({
+      status: "landed";
+      /** The check that the result passed. Absent: it is unverified. */
+      passed?: string;
+      /** The user typed on during the check, so the tree is not the one that passed. */
+      differs: boolean;
+      /** The new branch that holds the result. Absent: it is in the working tree. */
+      toBranch?: string;
+    } & Comparison)
+  /** The checkout holds all of this work already. */
+  | { status: "empty" }
+  /** `output` has the conflicting lines. */
+  | { status: "conflict"; culprit: Culprit; paths: string[]; output: string }
+  /** With no `culprit`, the check fails without any of the branches too. */
+  | { status: "check-failed"; culprit?: Culprit; command: string; output: string }
+  | { status: "refused"; reason: string };
+
+export interface Landing extends LandingRequest {
+  landingId: string;
+  by: "user" | "coordinator";
+  step: LandingStep;
+  /** Absent while it is under way. */
+  outcome?: LandingOutcome;
+  /** The failure has gone back to the agent at fault. */
+  sentBack?: boolean;
+  undone?: boolean;
+}
+
+/** The user's checkout as it was before one of their messages. */
+export interface Checkpoint {
+  commit: string;
+  /** The start of that message. */
+  label: string;
+  at: number;
+}
+
+export interface LineComment {
+  path: string;
+  /** Counted from 1, in the agent's version of the file. */
+  line: number;
+  /** The lines that the comment is on. */
+  quote?: string;
+  text: string;
+}
+
+export type LandingEvent =
+  /** An agent's unlanded work. */
+  | ({ type: "worktree.changed"; agentId: string } & Comparison)
+  | { type: "worktree.leftOut"; agentId: string; paths: string[] }
+  | { type: "worktree.discarded"; agentId: string; branch: string }
+  | { type: "worktree.restored"; agentId: string }
+  | ({ type: "landing.started"; landingId: string; by: Landing["by"] } & LandingRequest)
+  | { type: "landing.progressed"; landingId: string; step: LandingStep }
+  /** `agentIds` are the agents whose branches it took. */
+  | { type: "landing.ended"; landingId: string; agentIds: string[]; outcome: LandingOutcome }
+  | { type: "landing.sentBack"; landingId: string }
+  | { type: "landing.undone"; landingId: string; agentIds: string[] }
+  | { type: "checkpoint.taken"; commit: string; label: string };
+
+export type LandingCommand =
+  /** Resolves when the landing has an outcome, whatever that is. */
+  | ({ type: "land" } & LandingRequest)
+  /** Ends the landing under way, unless it is already writing files. */
+  | { type: "cancelLanding" }
+  /** Gives a conflict or a failed check to the agent at fault, and resumes it. */
+  | { type: "sendBack"; landingId: string }
+  /** Takes back the latest landing in the working tree. */
+  | { type: "undoLanding" }
+  /** The comments reach the agent as one message. */
+  | { type: "comment"; agentId: string; comments: LineComment[] }
+  | { type: "leaveOut"; agentId: string; path: string; leftOut: boolean }
+  | { type: "discard"; agentId: string }
+  | { type: "restoreDiscarded"; agentId: string }
+  /** Takes a checkpoint first, so that this can be taken back too. */
+  | { type: "restoreCheckpoint"; commit: string };
+
+/** Records are keyed by agent id. */
+export interface LandingState {
+  /** Each agent's unlanded work. */
+  changes: Readonly<Record<string, Comparison>>;
+  /** Files that the user wants no landing to take. */
+  leftOut: Readonly<Record<string, string[]>>;
+  /** The branch of each discarded worktree. */
+  discarded: Readonly<Record<string, string>>;
+  /** Agents whose work has landed, and that have changed nothing since. */
+  landed: readonly string[];
+  /** The last twenty, oldest first. */
+  landings: readonly Landing[];
+  /** Oldest first. */
+  checkpoints: readonly Checkpoint[];
+}
+
+export const noLanding: LandingState = {
+  changes: {},
+  leftOut: {},
+  discarded: {},
+  landed: [],
+  landings: [],
+  checkpoints: [],
+};
+
+const KEPT_LANDINGS = 20;
 
 /** Sees every event of the journal. */
 export function foldLanding(state: LandingState, event: JournalEvent): LandingState {
-  if (event.type !== "worktree.changed") return state;
-  return { ...state, changes: { ...state.changes, [event.agentId]: event.files } };
+  const amend = (landingId: string, changes: Partial<Landing>): LandingState => ({
+    ...state,
+    landings: state.landings.map((one) => (one.landingId === landingId ? { ...one, ...changes } : one)),
+  });
+  switch (event.type) {
+    case "worktree.changed": {
+      const { agentId, base, tip, files } = event;
+      if (files.length === 0) return { ...state, changes: without(state.changes, [agentId]) };
+      const changes = { ...state.changes, [agentId]: { base, tip, files } };
+      return { ...state, changes, landed: state.landed.filter((id) => id !== agentId) };
+    }
+    case "worktree.leftOut":
+      return { ...state, leftOut: { ...state.leftOut, [event.agentId]: event.paths } };
+    case "worktree.discarded":
+      return {
+        ...state,
+        changes: without(state.changes, [event.agentId]),
+        discarded: { ...state.discarded, [event.agentId]: event.branch },
+      };
+    case "worktree.restored":
+      return { ...state, discarded: without(state.discarded, [event.agentId]) };
+    case "landing.started": {
+      const { type, time, ...landing } = event;
+      const landings = [...state.landings, { ...landing, step: "merging" as const }];
+      return { ...state, landings: landings.slice(-KEPT_LANDINGS) };
+    }
+    case "landing.progressed":
+      return amend(event.landingId, { step: event.step });
+    case "landing.ended": {
+      const { landingId, outcome, agentIds } = event;
+      if (outcome.status !== "landed" && outcome.status !== "empty") return amend(landingId, { outcome });
+      return {
+        ...amend(landingId, { outcome }),
+        changes: without(state.changes, agentIds),
+        landed: [...new Set([...state.landed, ...agentIds])],
+      };
+    }
+    case "landing.sentBack":
+      return amend(event.landingId, { sentBack: true });
+    case "landing.undone":
+      return {
+        ...amend(event.landingId, { undone: true }),
+        landed: state.landed.filter((id) => !event.agentIds.includes(id)),
+      };
+    case "checkpoint.taken": {
+      const checkpoint = { commit: event.commit, label: event.label, at: Date.parse(event.time) };
+      return { ...state, checkpoints: [...state.checkpoints, checkpoint] };
+    }
+    default:
+      return state;
+  }
+}
+
+function without<T>(record: Readonly<Record<string, T>>, keys: string[]): Record<string, T> {
+  return Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
+}
+
+/** The paths that a change touches: two for a rename. */
+export function pathsOf({ path, from }: FileChange): string[] {
+  return from === undefined ? [path] : [from, path];
+}
+
+export function overlapsOf({ changes, leftOut }: LandingState): Overlap[] {
+  const owners = new Map<string, Set<string>>();
+  for (const [agentId, { files }] of Object.entries(changes)) {
+    const taken = files.filter(({ path }) => !leftOut[agentId]?.includes(path));
+    for (const path of taken.flatMap(pathsOf)) owners.set(path, (owners.get(path) ?? new Set()).add(agentId));
+  }
+  return [...owners].flatMap(([path, ids]) => (ids.size > 1 ? [{ path, agentIds: [...ids] }] : []));
+}
+
+/** The first few of a list, as words. */
+export function someOf(names: readonly string[], most = 5): string {
+  const rest = names.length - most;
+  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+/** An outcome in a sentence or two, without its `output`: the same words for the user and the model. */
+export function describeOutcome(outcome: LandingOutcome): string {
+  switch (outcome.status) {
+    case "landed": {
+      const where = outcome.toBranch ? `on the branch ${outcome.toBranch}` : "in the working tree";
+      const landed = `Landed ${plural(outcome.files.length, "file")} ${where}`;
+      if (outcome.passed === undefined) return `${landed}, unverified: no check has passed.`;
+      const differs = " Files were edited during the check, so the tree differs from the one checked.";
+      return `${landed}. \`${outcome.passed}\` passed.${outcome.differs ? differs : ""}`;
+    }
+    case "empty":
+      return "There is nothing new to land.";
+    case "conflict": {
+      const { branch, alongside } = outcome.culprit;
+      const other = someOf(alongside) || "the checkout as it is now";
+      return `${branch} conflicts with ${other} in ${someOf(outcome.paths)}. Nothing was landed.`;
+    }
+    case "check-failed": {
+      const { culprit, command } = outcome;
+      if (!culprit) {
+        return `\`${command}\` fails, and it fails without this work too, so no branch is at fault. Nothing was landed.`;
+      }
+      const when = culprit.alongside.length
+        ? `when ${culprit.branch} joins ${someOf(culprit.alongside)}, though it passes alone`
+        : `with ${culprit.branch}`;
+      return `\`${command}\` fails ${when}. Nothing was landed.`;
+    }
+    case "refused":
+      return outcome.reason;
+  }
 }
