@@ -10,3 +10,5 @@ export interface CommandsPort {
   stopAllOf(agentId: string): Promise<void>;
   close(): Promise<void>;
 }
+
+export type Dialect = "bash" | "powershell";
