@@ -1,0 +1,41 @@
+import type { FileChange } from "../../protocol/landing.js";
+import type { Git } from "./git.js";
+
+const STATUS: Record<string, FileChange["status"]> = { A: "added", D: "deleted", R: "renamed" };
+
+/** What differs between two commits or trees. Paths are from the top, with forward slashes. */
+export async function changesBetween(git: Git, from: string, to: string): Promise<FileChange[]> {
+  if (from === to) return [];
+  const flags = ["-r", "-z", "--raw", "--numstat", "--find-renames", "--ignore-submodules=none"];
+  const fields = (await git.fields(["diff-tree", ...flags, "--end-of-options", from, to, "--"])).reverse();
+  const next = (): string => fields.pop() ?? "";
+  const changes: FileChange[] = [];
+  while (fields.at(-1)?.startsWith(":")) {
+    const status = STATUS[next().split(" ")[4]?.charAt(0) ?? ""] ?? "modified";
+    changes.push(status === "renamed" ? { status, from: next(), path: next() } : { status, path: next() });
+  }
+  // The line counts follow, in the same order.
+  return changes.map((change) => {
+    const [added, removed] = next().split("\t");
+    if (change.status === "renamed") fields.length -= 2;
+    return added === "-" ? change : { ...change, added: Number(added), removed: Number(removed) };
+  });
+}
+
+/**
+ * A file's bytes at a commit, or undefined if it has no such file. They are as git stores them, unless
+ * `checkedOut` asks for line endings and filters as they would be on disk.
+ */
+export async function fileAt(
+  git: Git,
+  commit: string,
+  path: string,
+  checkedOut = false,
+): Promise<Buffer | undefined> {
+  const list = ["--literal-pathspecs", "ls-tree", "-z", "--full-tree", "--end-of-options", commit, path];
+  const entry = (await git.fields(list)).find((line) => line.slice(line.indexOf("\t") + 1) === path);
+  const [mode, type, id] = entry?.split(/[ \t]/) ?? [];
+  if (type !== "blob" || !id) return undefined;
+  const how = checkedOut && mode !== "120000" ? ["--filters", `--path=${path}`] : ["blob"];
+  return (await git.run(["cat-file", ...how, id])).stdout;
+}
