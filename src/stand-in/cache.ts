@@ -1,0 +1,102 @@
+/** The prompt cache, by the documented rules. */
+import type { Model } from "./models.js";
+import type { Piece, Prompt } from "./prompt.js";
+import type { MessagesRequest, Usage } from "./wire.js";
+
+const LOOK_BACK = 20;
+const LIFE_MS = { "5m": 300_000, "1h": 3_600_000 };
+
+export interface CacheUse {
+  usage: Usage;
+  /** Why the prefix of `diagnostics.previous_message_id` is not this request's, if it is not. */
+  missReason: { type: string; cache_missed_input_tokens?: number } | null;
+  /** Makes what this request writes readable. Call it when the response starts. */
+  commit(messageId: string): void;
+}
+
+/** A request's key at the end of each part, named by the reason to give if that part changes. */
+type Outline = Record<"model_changed" | "tools_changed" | "system_changed", string | undefined>;
+
+export class PromptCache {
+  private readonly entries = new Map<string, { lifeMs: number; usedAt: number }>();
+  private readonly answered = new Map<string, { outline: Outline; end: string; tokens: number }>();
+
+  constructor(private readonly now: () => number) {}
+
+  /** Looks at the cache as it is when the request arrives. */
+  use(request: MessagesRequest, betas: string, { pieces, tokens }: Prompt, model: Model): CacheUse {
+    const usedAt = this.now();
+    const settings = JSON.stringify([
+      request.tool_choice,
+      request.thinking,
+      request.output_config?.effort,
+      betas,
+    ]);
+    const keyOf = ({ section, digest }: Piece): string =>
+      `${model.id} ${digest} ${section === "messages" ? settings : ""}`;
+    const marked = pieces.filter((piece) => piece.breakpoint && piece.tokens >= model.shortestCached);
+    const isInReach = (piece: Piece): boolean =>
+      marked.some((mark) => piece.tokens <= mark.tokens && mark.position - piece.position < LOOK_BACK);
+
+    const hit = pieces.findLast((piece) => isInReach(piece) && this.touch(keyOf(piece), usedAt));
+    const read = hit?.tokens ?? 0;
+    const longEnd = Math.max(read, marked.findLast(({ breakpoint }) => breakpoint === "1h")?.tokens ?? 0);
+    const end = Math.max(read, marked.at(-1)?.tokens ?? 0);
+    const endOf = (section: string): string | undefined =>
+      pieces.findLast((p) => p.section === section)?.digest;
+    const outline = {
+      model_changed: model.id,
+      tools_changed: endOf("tools"),
+      system_changed: endOf("system"),
+    };
+    const previousId = request.diagnostics?.previous_message_id;
+    return {
+      usage: {
+        input_tokens: tokens - end,
+        cache_read_input_tokens: read,
+        cache_creation_input_tokens: end - read,
+        cache_creation: {
+          ephemeral_5m_input_tokens: end - longEnd,
+          ephemeral_1h_input_tokens: longEnd - read,
+        },
+        output_tokens: 0,
+      },
+      missReason: previousId ? this.explain(previousId, outline, pieces.map(keyOf), read) : null,
+      commit: (messageId) => {
+        for (const piece of marked) {
+          const key = keyOf(piece);
+          if (!this.touch(key, usedAt))
+            this.entries.set(key, { lifeMs: LIFE_MS[piece.breakpoint ?? "5m"], usedAt });
+        }
+        const last = pieces.at(-1);
+        if (last) this.answered.set(messageId, { outline, end: keyOf(last), tokens });
+      },
+    };
+  }
+
+  /** Whether the entry is alive. If it is, its life starts again. */
+  private touch(key: string, time: number): boolean {
+    const entry = this.entries.get(key);
+    if (!entry || time >= entry.usedAt + entry.lifeMs) return false;
+    entry.usedAt = Math.max(entry.usedAt, time);
+    return true;
+  }
+
+  private explain(
+    previousId: string,
+    outline: Outline,
+    keys: string[],
+    read: number,
+  ): CacheUse["missReason"] {
+    const previous = this.answered.get(previousId);
+    if (!previous) return { type: "previous_message_not_found" };
+    if (keys.includes(previous.end)) return null;
+    const changed = (Object.keys(outline) as (keyof Outline)[]).find(
+      (part) => outline[part] !== previous.outline[part],
+    );
+    return {
+      type: changed ?? "messages_changed",
+      cache_missed_input_tokens: Math.max(0, previous.tokens - read),
+    };
+  }
+}

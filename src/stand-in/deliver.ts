@@ -1,0 +1,122 @@
+/** Puts a reply on the wire, whole or as events, and breaks it where a fault says so. */
+import type { ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isCall, type Output, type Written } from "./compose.js";
+import { errorBody, type Fault } from "./faults.js";
+import type { ReplyPart } from "./replies.js";
+import type { Usage } from "./wire.js";
+
+export interface Delivery {
+  response: ServerResponse;
+  reply: ReplyPart;
+  output: Output;
+  /** The message's fields that do not depend on its content. */
+  envelope: object;
+  input: Usage;
+  hungUp: AbortSignal;
+  /** Told what has been generated so far, before the client can see it. */
+  meter(usage: Usage): void;
+}
+
+interface StreamEvent {
+  data: { type: string; [field: string]: unknown };
+  /** The share of the reply's tokens that it carries. */
+  tokens?: number;
+}
+
+/** Whole characters only: the service never splits one between deltas. */
+const DELTA = /[^]{1,48}/gu;
+
+export function sendJson(response: ServerResponse, status: number, body: object, headers = {}): void {
+  response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
+}
+
+function usageOf(input: Usage, written: Written[]): Usage {
+  const tokens = written.reduce((sum, { tokens }) => sum + tokens, 0);
+  const count = (tool: string): number =>
+    written.filter(({ block }) => block.type === "server_tool_use" && block.name === tool).length;
+  const server_tool_use = {
+    web_search_requests: count("web_search"),
+    web_fetch_requests: count("web_fetch"),
+  };
+  return { ...input, output_tokens: tokens, server_tool_use };
+}
+
+function blockEvents({ block, payload, tokens }: Written, index: number): StreamEvent[] {
+  const event = (type: string, fields?: object): StreamEvent => ({
+    data: { type: `content_block_${type}`, index, ...fields },
+  });
+  const streamed = (empty: object, type: string, field: string, ...closing: object[]): StreamEvent[] => [
+    event("start", { content_block: { ...block, ...empty } }),
+    ...[...(payload.match(DELTA) ?? [])].map((part, _, parts) => ({
+      ...event("delta", { delta: { type, [field]: part } }),
+      tokens: tokens / parts.length,
+    })),
+    ...closing.map((delta) => event("delta", { delta })),
+    event("stop"),
+  ];
+  if (isCall(block)) return streamed({ input: {} }, "input_json_delta", "partial_json");
+  if (block.type === "text") return streamed({ text: "" }, "text_delta", "text");
+  if (block.type !== "thinking") return [event("start", { content_block: block }), event("stop")];
+  const signature = { type: "signature_delta", signature: block.signature };
+  return streamed({ thinking: "", signature: "" }, "thinking_delta", "thinking", signature);
+}
+
+const frame = (data: object): string =>
+  `event: ${(data as StreamEvent["data"]).type}\ndata: ${JSON.stringify(data)}\n\n`;
+
+/** `unsent` goes out first. A stall sends it and leaves the response open. */
+function strike(response: ServerResponse, { kind }: Fault, unsent: string): void {
+  if (kind === "error-event") response.end(unsent + frame(errorBody(529, "Overloaded")));
+  else if (kind === "close") response.end(unsent);
+  else response.write(unsent, () => kind === "drop" && response.destroy());
+}
+
+export async function deliverStream(delivery: Delivery): Promise<void> {
+  const { response, reply, output, envelope, input, hungUp } = delivery;
+  const usage = usageOf(input, output.written);
+  const message = { ...envelope, content: [], stop_reason: null, usage: input };
+  const delta = { stop_reason: output.stopReason, stop_sequence: null, stop_details: null };
+  const { cache_creation, ...totals } = usage;
+  const events: StreamEvent[] = [
+    { data: { type: "message_start", message } },
+    ...output.written.flatMap(blockEvents),
+    { data: { type: "message_delta", delta, usage: totals } },
+    { data: { type: "message_stop" } },
+  ];
+  const { fault } = reply;
+  const after = (fault && "after" in fault ? fault.after : undefined) ?? Math.floor(events.length / 2);
+  const sent = fault ? events.slice(0, Math.min(after, events.length - 1)) : events;
+
+  response.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
+  let unsent = "";
+  let generated = 0;
+  for (const { data, tokens = 0 } of sent) {
+    generated += tokens;
+    const isFinal = data.type === "message_delta" || data.type === "message_stop";
+    delivery.meter(isFinal ? usage : { ...input, output_tokens: Math.round(generated) });
+    unsent += frame(data);
+    const hold = data.type === "message_start" ? reply.hold : undefined;
+    // With nothing to wait for, the whole reply is one write.
+    if (!hold && !(reply.paceMs && tokens)) continue;
+    response.write(unsent);
+    unsent = "";
+    await (hold ?? sleep(reply.paceMs));
+    if (hungUp.aborted) return;
+  }
+  if (fault) strike(response, fault, unsent);
+  else response.end(unsent);
+}
+
+export async function deliverWhole(delivery: Delivery): Promise<void> {
+  const { response, reply, output, envelope, input } = delivery;
+  if (reply.fault?.kind === "error-event") return sendJson(response, 529, errorBody(529), reply.headers);
+  const usage = usageOf(input, output.written);
+  const content = output.written.map(({ block }) => block);
+  const body = JSON.stringify({ ...envelope, content, stop_reason: output.stopReason, usage });
+  delivery.meter(usage);
+  await reply.hold;
+  response.writeHead(200, { "content-type": "application/json", ...reply.headers });
+  if (reply.fault) strike(response, reply.fault, body.slice(0, body.length / 2));
+  else response.end(body);
+}

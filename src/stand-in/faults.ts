@@ -1,0 +1,90 @@
+/** Ways for a request to fail, as parts of a scripted reply or at a seeded rate. */
+import { createHash } from "node:crypto";
+import { withHeaders, type Reply, type ReplyPart } from "./replies.js";
+
+export type Fault =
+  | { kind: "http"; status: number; message?: string; errorCode?: string }
+  /** These strike once `after` events have been sent: by default, half-way through the content. */
+  | { kind: "error-event" | "drop" | "close" | "stall"; after?: number };
+
+export function httpError(
+  status: number,
+  {
+    message,
+    retryAfter,
+    headers,
+  }: { message?: string; retryAfter?: number; headers?: Record<string, string> } = {},
+): ReplyPart {
+  return {
+    fault: { kind: "http", status, message },
+    headers: { ...(retryAfter === undefined ? {} : { "retry-after": String(retryAfter) }), ...headers },
+  };
+}
+
+/** The `anthropic-ratelimit-*` headers of one limit, for a reply or an error. */
+export function rateLimit(
+  what: "requests" | "tokens" | "input-tokens" | "output-tokens",
+  { limit = 1000, remaining, resetInMs }: { limit?: number; remaining: number; resetInMs: number },
+): ReplyPart {
+  return withHeaders({
+    [`anthropic-ratelimit-${what}-limit`]: String(limit),
+    [`anthropic-ratelimit-${what}-remaining`]: String(remaining),
+    [`anthropic-ratelimit-${what}-reset`]: new Date(Date.now() + resetInMs).toISOString(),
+  });
+}
+
+export const spendLimit = (errorCode = "enforced_spend_limit_reached"): ReplyPart => ({
+  fault: { kind: "http", status: 429, errorCode, message: "You have reached your spend limit." },
+});
+/** An `overloaded_error` event in mid-stream. */
+export const errorEvent = (after?: number): ReplyPart => ({ fault: { kind: "error-event", after } });
+/** The connection breaks. */
+export const drop = (after?: number): ReplyPart => ({ fault: { kind: "drop", after } });
+/** The response ends cleanly, before its message does. */
+export const closeEarly = (after?: number): ReplyPart => ({ fault: { kind: "close", after } });
+/** Nothing more is sent, until the client hangs up. */
+export const stall = (after?: number): ReplyPart => ({ fault: { kind: "stall", after } });
+
+export interface RandomFaults {
+  /** The share of requests that fail, from 0 to 1. */
+  rate: number;
+  seed: number;
+  /** What to choose among. By default a 429, a 529, an error event, a drop, an early close and a stall. */
+  among?: Reply[];
+}
+
+/** The same seed fails the same request numbers in the same ways. */
+export function randomFault({ rate, seed, among }: RandomFaults, requestNumber: number): Reply | undefined {
+  const dice = createHash("sha1").update(`${seed} ${requestNumber}`).digest();
+  if (dice.readUInt32BE(0) / 2 ** 32 >= rate) return undefined;
+  const faults = among ?? [
+    httpError(429, { retryAfter: 0 }),
+    httpError(529),
+    errorEvent(),
+    drop(),
+    closeEarly(),
+    stall(),
+  ];
+  return faults[dice.readUInt32BE(4) % faults.length];
+}
+
+const ERROR_TYPES: Record<number, string> = {
+  401: "authentication_error",
+  402: "billing_error",
+  403: "permission_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+  504: "timeout_error",
+  529: "overloaded_error",
+};
+
+export function errorBody(status: number, message?: string, errorCode?: string): object {
+  const type = ERROR_TYPES[status] ?? (status < 500 ? "invalid_request_error" : "api_error");
+  const details = errorCode === undefined ? undefined : { error_code: errorCode };
+  return {
+    type: "error",
+    error: { type, message: message ?? type.replaceAll("_", " "), details },
+    request_id: null,
+  };
+}

@@ -1,0 +1,29 @@
+export { Conversation, type Call } from "./conversation.js";
+export {
+  closeEarly,
+  drop,
+  errorEvent,
+  httpError,
+  rateLimit,
+  spendLimit,
+  stall,
+  type RandomFaults,
+} from "./faults.js";
+export type { Request, Script } from "./messages.js";
+export {
+  blocks,
+  call,
+  calls,
+  delay,
+  holdAfterStart,
+  pace,
+  recorded,
+  say,
+  stopWith,
+  think,
+  thinkRedacted,
+  withHeaders,
+  type Reply,
+} from "./replies.js";
+export { startStandIn, type Rejection, type StandIn, type StandInOptions } from "./server.js";
+export type { Block, MessagesRequest, Usage } from "./wire.js";

@@ -1,0 +1,157 @@
+/** `POST /v1/messages`: check the request, ask the script, answer, and bill. */
+import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PromptCache } from "./cache.js";
+import { compose, newId } from "./compose.js";
+import { Conversation } from "./conversation.js";
+import { deliverStream, deliverWhole, sendJson } from "./deliver.js";
+import { errorBody, randomFault, type Fault, type RandomFaults } from "./faults.js";
+import { costOf, findModel } from "./models.js";
+import { readPrompt } from "./prompt.js";
+import { combine, stopWith, type Reply, type ReplyPart } from "./replies.js";
+import { checkRules } from "./rules.js";
+import { parseRequest } from "./shape.js";
+import { checkSignatures } from "./signatures.js";
+import { Refusal, type MessagesRequest, type Usage } from "./wire.js";
+
+/** An accepted request: what a script is given, and what a test looks at afterwards. */
+export class Request extends Conversation {
+  /** Zero until the response starts; then what has been generated so far. */
+  usage: Usage = {
+    input_tokens: 0,
+    cache_read_input_tokens: 0,
+    cache_creation_input_tokens: 0,
+    cache_creation: { ephemeral_5m_input_tokens: 0, ephemeral_1h_input_tokens: 0 },
+    output_tokens: 0,
+  };
+  costUsd = 0;
+  outcome: "pending" | "answered" | "hung-up" | Fault["kind"] = "pending";
+
+  constructor(
+    body: MessagesRequest,
+    /** The body exactly as it arrived. */
+    readonly raw: string,
+    readonly headers: IncomingHttpHeaders,
+    readonly promptTokens: number,
+    /** 1 the first time that this exact prompt arrives, 2 for its first retry, and so on. */
+    readonly attempt: number,
+    /** Aborts if the connection closes before the reply is complete. */
+    readonly hungUp: AbortSignal,
+    readonly receivedAt: number,
+  ) {
+    super(body);
+  }
+}
+
+export type Script = (request: Request) => Reply | Promise<Reply>;
+
+export interface MessagesOptions {
+  script: Script;
+  /** In tokens, for every model. */
+  contextWindow?: number;
+  /** Signatures, and redacted data, that the real service made. */
+  signatures?: Iterable<string>;
+  /** The cache's clock, in milliseconds. */
+  now?: () => number;
+  faults?: RandomFaults;
+  /** False leaves `requests` empty, so that a long run takes little memory. */
+  keepRequests?: boolean;
+}
+
+export class MessagesRoute {
+  readonly requests: Request[] = [];
+  billed = 0;
+  private count = 0;
+  private readonly now: () => number;
+  private readonly cache: PromptCache;
+  private readonly foreign: Set<string>;
+  private readonly attempts = new Map<string, number>();
+  private readonly paused = new Set<string>();
+
+  constructor(private readonly options: MessagesOptions) {
+    this.now = options.now ?? Date.now;
+    this.cache = new PromptCache(this.now);
+    this.foreign = new Set(options.signatures);
+  }
+
+  async answer(raw: string, headers: IncomingHttpHeaders, response: ServerResponse): Promise<void> {
+    const betas = String(headers["anthropic-beta"] ?? "");
+    const body = parseRequest(raw, betas !== "");
+    const model = findModel(body.model, this.options.contextWindow);
+    const prompt = readPrompt(body);
+    checkRules(body, prompt, model, this.paused.has(prompt.digest));
+    checkSignatures(prompt, this.foreign);
+
+    const attempt = (this.attempts.get(prompt.digest) ?? 0) + 1;
+    this.attempts.set(prompt.digest, attempt);
+    const hangUp = new AbortController();
+    const request = new Request(body, raw, headers, prompt.tokens, attempt, hangUp.signal, this.now());
+    if (this.options.keepRequests !== false) this.requests.push(request);
+    response.once("close", () => {
+      if (request.outcome === "pending") request.outcome = "hung-up";
+      if (!response.writableEnded) hangUp.abort();
+    });
+
+    const cached = this.cache.use(body, betas, prompt, model);
+    const reply = await this.replyTo(request);
+    if (reply.delayMs) await sleep(reply.delayMs, null, { signal: hangUp.signal }).catch(() => undefined);
+    if (hangUp.signal.aborted) return;
+    const { fault } = reply;
+    if (fault) request.outcome = fault.kind;
+    if (fault?.kind === "http")
+      return sendJson(
+        response,
+        fault.status,
+        errorBody(fault.status, fault.message, fault.errorCode),
+        reply.headers,
+      );
+
+    const id = newId("msg");
+    const meter = (usage: Usage): void => {
+      const cost = costOf(model, usage);
+      this.billed += cost - request.costUsd;
+      request.usage = usage;
+      request.costUsd = cost;
+    };
+    cached.commit(id);
+    if (reply.recorded === undefined) {
+      const room = model.contextWindow - prompt.tokens;
+      const output = compose(reply, prompt.digest, Math.min(body.max_tokens, room));
+      if (output.stopReason === "max_tokens" && !reply.stopReason && room < body.max_tokens)
+        output.stopReason = "model_context_window_exceeded";
+      if (output.stopReason === "pause_turn") this.paused.add(output.digest);
+      const diagnostics = cached.missReason && { cache_miss_reason: cached.missReason };
+      const envelope = {
+        id,
+        type: "message",
+        role: "assistant",
+        model: body.model,
+        stop_sequence: null,
+        diagnostics,
+      };
+      const deliver = body.stream ? deliverStream : deliverWhole;
+      await deliver({ response, reply, output, envelope, input: cached.usage, hungUp: hangUp.signal, meter });
+    } else {
+      meter(cached.usage);
+      response.writeHead(200, { "content-type": body.stream ? "text/event-stream" : "application/json" });
+      response.end(reply.recorded);
+    }
+    if (request.outcome === "pending") request.outcome = "answered";
+  }
+
+  private async replyTo(request: Request): Promise<ReplyPart> {
+    const { script, faults } = this.options;
+    const injected = combine((faults && randomFault(faults, this.count++)) ?? []);
+    if (injected.fault?.kind === "http") return injected;
+    if (request.body.max_tokens === 0) return stopWith("max_tokens");
+    try {
+      return combine([await script(request), injected]);
+    } catch (error) {
+      if (request.hungUp.aborted) return {};
+      // A 400 is not retried, so a broken script fails its test at once.
+      throw new Refusal(
+        `The stand-in's script failed: ${error instanceof Error ? error.stack : String(error)}`,
+      );
+    }
+  }
+}

@@ -1,0 +1,99 @@
+/** A request as the model sees it: one run of blocks, in the order tools, system, messages. */
+import { createHash } from "node:crypto";
+import { blocksOf, isThinking, tokensIn, type Block, type MessagesRequest } from "./wire.js";
+
+export interface Piece {
+  section: "tools" | "system" | "messages";
+  /** Where it is in the request, as the service's errors name it. */
+  path: string;
+  block: Block;
+  /** Of everything up to and including this piece. */
+  digest: string;
+  tokens: number;
+  /** What the cache's look-back counts: a run of calls, or of results, is one position. */
+  position: number;
+  breakpoint?: "5m" | "1h";
+}
+
+export interface Prompt {
+  pieces: Piece[];
+  digest: string;
+  tokens: number;
+  breakpoints: number;
+}
+
+/** An image or a PDF is billed by what it shows, not by the length of its base64. */
+const MEDIA_TOKENS = 1500;
+
+function nested(block: Block): Block[] {
+  return block.type === "tool_result" && Array.isArray(block.content) ? (block.content as Block[]) : [];
+}
+
+/** A block's own fields may come in any order, and marks and nulls say nothing. All else counts. */
+function render(block: Block): string {
+  let rendered = "";
+  for (const key of Object.keys(block).sort()) {
+    const value = block[key];
+    if (key === "cache_control" || value === null || value === undefined) continue;
+    if (key === "content" && block.type === "tool_result")
+      rendered += blocksOf(value as string | Block[])
+        .map(render)
+        .join("");
+    else rendered += `${key}:${typeof value === "string" ? value : JSON.stringify(value)}\0`;
+  }
+  return rendered;
+}
+
+function weigh(block: Block, rendered: string): number {
+  let tokens = tokensIn(rendered);
+  for (const part of [block, ...nested(block)]) {
+    const source = part.source as { type?: string; data?: string } | undefined;
+    if (source?.type === "base64") tokens -= Math.max(0, tokensIn(source.data ?? "") - MEDIA_TOKENS);
+  }
+  return tokens;
+}
+
+export function digestOf(...parts: string[]): string {
+  return createHash("sha1").update(parts.join("\0")).digest("base64");
+}
+
+/** The digest of a prompt once the model has added `block` to it. */
+export function extend(digest: string, block: Block): string {
+  return digestOf(digest, "assistant", render(block));
+}
+
+export function readPrompt(request: MessagesRequest): Prompt {
+  const prompt: Prompt = { pieces: [], digest: "", tokens: 0, breakpoints: 0 };
+  const add = (section: Piece["section"], speaker: string, path: string, block: Block): void => {
+    const previous = prompt.pieces.at(-1);
+    const rendered = render(block);
+    const inRun = previous?.block.type === block.type && /^tool_(use|result)$/.test(block.type);
+    const marks = [...nested(block), block].flatMap((part) => part.cache_control ?? []);
+    prompt.digest = digestOf(prompt.digest, speaker, rendered);
+    prompt.tokens += weigh(block, rendered);
+    prompt.breakpoints += marks.length;
+    prompt.pieces.push({
+      section,
+      path,
+      block,
+      digest: prompt.digest,
+      tokens: prompt.tokens,
+      position: (previous?.position ?? 0) + (inRun ? 0 : 1),
+      breakpoint: marks[0] && (marks[0].ttl ?? "5m"),
+    });
+  };
+  request.tools?.forEach((tool, i) =>
+    add("tools", "tool", `tools.${i}`, { ...tool, type: tool.type ?? "custom" }),
+  );
+  blocksOf(request.system).forEach((block, i) => add("system", "prompt", `system.${i}`, block));
+  request.messages.forEach(({ role, content }, i) =>
+    blocksOf(content).forEach((block, j) => add("messages", role, `messages.${i}.content.${j}`, block)),
+  );
+  // A mark on the request itself stands for one on the last block that can take it.
+  const last = prompt.pieces.findLast(({ block }) => !isThinking(block));
+  if (request.cache_control && last && !last.breakpoint) {
+    last.breakpoint = request.cache_control.ttl ?? "5m";
+    prompt.breakpoints++;
+  }
+  return prompt;
+}
