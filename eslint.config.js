@@ -40,6 +40,7 @@ export default ts.config(
     },
   },
   { files: ["test/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
+  { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
   layer("src/protocol/**", ["protocol"], { pure: true }),
   layer("src/core/**", ["protocol", "core"], { pure: true }),
   layer("src/tools/**", ["protocol", "core", "tools"], { pure: true }),

@@ -1,12 +1,19 @@
 // Builds everything in dist/.
 import { existsSync } from "node:fs";
 import { chmod, cp, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { build } from "esbuild";
+import { writeNotices } from "./notices.js";
+import { isMain, readJson, root, run } from "./project.js";
 
 const present = (entries) =>
-  Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(file)));
-const common = { bundle: true, outdir: "dist", loader: { ".md": "text" }, logLevel: "warning" };
-const node = { ...common, platform: "node", target: "node20", mainFields: ["module", "main"] };
+  Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(join(root, file))));
+
+/** Files that are loaded by path, so that no bundle holds them. */
+const assets = {
+  "web-tree-sitter.wasm": "node_modules/web-tree-sitter/web-tree-sitter.wasm",
+  "tree-sitter-bash.wasm": "node_modules/@vscode/tree-sitter-wasm/wasm/tree-sitter-bash.wasm",
+};
 
 /** The extension stays small, so that it activates quickly, and imports the engine on first use. */
 const engineOnFirstUse = {
@@ -15,40 +22,68 @@ const engineOnFirstUse = {
     bundler.onResolve({ filter: /\/engine\/index\.js$/ }, () => ({ path: "./engine.js", external: true })),
 };
 
-await rm("dist", { recursive: true, force: true });
-await Promise.all([
-  build({
-    ...node,
-    entryPoints: present({
-      engine: "src/engine/index.ts",
-      worker: "src/engine/worker.ts",
-      cli: "src/cli/main.ts",
-      "stand-in": "src/stand-in/index.ts",
+export async function buildInto(outdir = join(root, "dist")) {
+  const common = {
+    absWorkingDir: root,
+    outdir,
+    bundle: true,
+    metafile: true,
+    // So that the bundles are the same wherever node_modules really is.
+    preserveSymlinks: true,
+    loader: { ".md": "text" },
+    logLevel: "warning",
+  };
+  const node = { ...common, platform: "node", target: "node20", mainFields: ["module", "main"] };
+
+  await rm(outdir, { recursive: true, force: true });
+  const bundles = await Promise.all([
+    build({
+      ...node,
+      entryPoints: present({
+        engine: "src/engine/index.ts",
+        worker: "src/engine/worker.ts",
+        cli: "src/cli/main.ts",
+        "stand-in": "src/stand-in/index.ts",
+      }),
+      format: "esm",
+      // Each `await import()` becomes a file of its own, which is loaded only if it is used.
+      splitting: true,
+      chunkNames: "chunks/[name]-[hash]",
+      external: Object.keys(readJson(root, "package.json").dependencies),
+      banner: {
+        js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+      },
     }),
-    format: "esm",
-    // Each `await import()` becomes a file of its own, which is loaded only if it is used.
-    splitting: true,
-    chunkNames: "chunks/[name]-[hash]",
-    external: ["@vscode/ripgrep", "@anthropic-ai/sandbox-runtime"],
-    banner: {
-      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-    },
-  }),
-  build({
-    ...node,
-    entryPoints: present({ extension: "src/vscode/extension.ts" }),
-    format: "cjs",
-    outExtension: { ".js": ".cjs" },
-    external: ["vscode"],
-    plugins: [engineOnFirstUse],
-  }),
-  build({
-    ...common,
-    entryPoints: present({ webview: "webview-ui/main.tsx" }),
-    loader: { ".ttf": "file" },
-    minify: true,
-  }),
-]);
-await cp("node_modules/web-tree-sitter/web-tree-sitter.wasm", "dist/web-tree-sitter.wasm");
-await cp("node_modules/@vscode/tree-sitter-wasm/wasm/tree-sitter-bash.wasm", "dist/tree-sitter-bash.wasm");
-if (existsSync("dist/cli.js")) await chmod("dist/cli.js", 0o755);
+    build({
+      ...node,
+      entryPoints: present({ extension: "src/vscode/extension.ts" }),
+      format: "cjs",
+      outExtension: { ".js": ".cjs" },
+      external: ["vscode"],
+      plugins: [engineOnFirstUse],
+    }),
+    build({
+      ...common,
+      entryPoints: present({ webview: "webview-ui/main.tsx" }),
+      loader: { ".ttf": "file" },
+      minify: true,
+    }),
+  ]);
+  for (const [name, source] of Object.entries(assets)) await cp(join(root, source), join(outdir, name));
+  const bundled = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [...bundled, ...Object.values(assets)]);
+  if (existsSync(join(outdir, "cli.js"))) await chmod(join(outdir, "cli.js"), 0o755);
+}
+
+/** Only the package's users need the API's declarations, and they take ten times as long as the bundles. */
+function isPacking({ npm_command: command, npm_lifecycle_event: event, npm_config_local_prefix: project }) {
+  const forAnotherProject = event === "prepare" && join(project ?? root, "/") !== root;
+  return command === "pack" || command === "publish" || forAnotherProject;
+}
+
+if (isMain(import.meta.url)) {
+  await buildInto();
+  if (isPacking(process.env)) {
+    await run(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "scripts/tsconfig.types.json"]);
+  }
+}

@@ -1,0 +1,69 @@
+// `npm test [-- SUITE…]`: installs, builds, and runs the unit, integration and editor tests.
+import { existsSync } from "node:fs";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
+import { findChromium, findCodeServer, findDesktop } from "./editor.js";
+import { exitCodeOf, installDependencies, readJson, root } from "./project.js";
+
+const SUITES = ["unit", "integration", "editor"];
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : SUITES;
+if (chosen.some((suite) => !SUITES.includes(suite))) {
+  console.error(`The suites are: ${SUITES.join(", ")}. For one file, use: npx mocha FILE`);
+  process.exit(2);
+}
+
+async function testFiles(suites) {
+  const folders = suites.map((suite) => join("test", suite)).filter((dir) => existsSync(join(root, dir)));
+  const listings = folders.map(async (dir) =>
+    (await readdir(join(root, dir), { recursive: true })).map((file) => join(dir, file)),
+  );
+  return (await Promise.all(listings))
+    .flat()
+    .filter((file) => file.endsWith(".test.ts"))
+    .sort();
+}
+
+async function mocha(suites, jobs) {
+  const files = await testFiles(suites);
+  if (files.length === 0) return { passed: 0, failed: 0, skipped: [] };
+  const dir = await mkdtemp(join(tmpdir(), "skein-tally-"));
+  const tallyFile = join(dir, "tally.json");
+  const code = await exitCodeOf(process.execPath, [
+    "node_modules/mocha/bin/mocha.js",
+    ...["--reporter", "./scripts/test-reporter.cjs", "--reporter-option", `tally=${tallyFile}`],
+    ...["--exit", "--slow", "10000"],
+    ...(jobs > 1 ? ["--parallel", "--jobs", String(jobs)] : ["--forbid-only"]),
+    ...files,
+  ]);
+  const tally = existsSync(tallyFile) ? readJson(tallyFile) : { passed: 0, failed: 0, skipped: [] };
+  await rm(dir, { recursive: true });
+  // A run that crashed has failed, whatever it had counted.
+  return code === 0 ? tally : { ...tally, failed: Math.max(tally.failed, 1) };
+}
+
+async function editorTests() {
+  if (((await findCodeServer()) && findChromium()) || findDesktop()) return mocha(["editor"], 1);
+  const reason =
+    "ALL EDITOR TESTS: they need code-server (micromamba installs it) and Chromium, or desktop VS Code";
+  return { passed: 0, failed: process.env.CI === "true" ? 1 : 0, skipped: [reason] };
+}
+
+await installDependencies();
+await (await import("./build.js")).buildInto();
+
+// Each file has its own folders and ports, so files run side by side. The editor needs the machine to itself.
+const sideBySide = ["integration", "unit"].filter((suite) => chosen.includes(suite));
+const tallies = [await mocha(sideBySide, Math.min(availableParallelism(), 4))];
+if (chosen.includes("editor")) tallies.push(await editorTests());
+
+const sum = (field) => tallies.reduce((total, tally) => total + tally[field], 0);
+const skipped = tallies.flatMap((tally) => tally.skipped);
+if (skipped.length > 0) {
+  const rule = "!".repeat(78);
+  console.log([rule, ...skipped.map((title) => `SKIPPED: ${title}`), rule].join("\n"));
+}
+console.log(
+  `${sum("passed")} passed, ${sum("failed")} failed${skipped.length ? `, ${skipped.length} skipped` : ""}`,
+);
+process.exitCode = sum("failed") > 0 || sum("passed") === 0 ? 1 : 0;
