@@ -1,0 +1,158 @@
+import { promptTokens, type AgentPath, type AgentState, type EndStatus } from "./agent.js";
+import type { JournalEvent } from "./events.js";
+import { foldTree } from "./fold.js";
+import { spansOf, type Span } from "./spans.js";
+import { cacheShare, emptyTree, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
+import { findWaste, type Waste } from "./waste.js";
+
+/** Of one agent, or the sum over several. Times are summed over agents, so they can pass the clock's. */
+export interface Figures {
+  costUsd: number;
+  /** The part of `costUsd` that is a worst case, because the usage was never reported. */
+  estimatedUsd: number;
+  /** Cached or not. */
+  promptTokens: number;
+  outputTokens: number;
+  /** The share of `promptTokens` that was read from the cache, from 0 to 1. */
+  cacheShare: number;
+  toolUses: number;
+  modelMs: number;
+  toolMs: number;
+  waitingMs: number;
+}
+
+/** The figures are the agent's own, without those below it. */
+export interface AgentAudit extends Figures {
+  agentId: string;
+  parentId: string | null;
+  depth: number;
+  label: string;
+  agentType: string;
+  path: AgentPath;
+  /** Why the dispatch took that path. */
+  route: string;
+  model: string;
+  status: EndStatus | AgentState;
+  spans: Span[];
+}
+
+export interface Audit extends Figures {
+  sessionId: string;
+  title: string;
+  status: Tree["status"];
+  /** The ends of the timeline, in milliseconds since the epoch. */
+  from: number;
+  to: number;
+  /** The coordinator, and then each dispatch under its parent. */
+  agents: AgentAudit[];
+  waste: Waste[];
+}
+
+export type Group = Figures & { name: string; agents: number };
+
+export interface AuditSum extends Figures {
+  /** Dearest first, as are the groups. */
+  sessions: (Pick<Audit, "sessionId" | "title" | "status" | "from"> & Figures)[];
+  byPath: Group[];
+  byType: Group[];
+  waste: Pick<Waste, "kind" | "count" | "costUsd">[];
+}
+
+const ROUTES: Record<AgentPath, string> = {
+  root: "It talks to the user.",
+  foreground: "It started from its brief, and its parent waited for the report.",
+  background: "It started from its brief, and its parent went on meanwhile.",
+  fork: "No type was given, so it continued its parent's conversation.",
+  teammate: "It was given a team and a name.",
+  remote: "It was given remote isolation.",
+};
+
+/** Where a session's time and money went. Give `now` for a session that is still running. */
+export function auditSession(events: readonly JournalEvent[], now?: number): Audit {
+  const tree = events.reduce(foldTree, emptyTree);
+  const to = tree.status === "running" ? Math.max(now ?? 0, tree.updatedAt) : tree.updatedAt;
+  const spans = spansOf(events, to);
+  const below = (parentId: string | null): AgentAudit[] =>
+    tree.agents
+      .filter((agent) => agent.parentId === parentId)
+      .flatMap((agent) => [auditAgent(tree, agent, spans.get(agent.agentId) ?? []), ...below(agent.agentId)]);
+  const agents = below(null);
+  const { sessionId, title, status, startedAt: from } = tree;
+  return { sessionId, title, status, from, to, ...total(agents), agents, waste: findWaste(events, tree) };
+}
+
+function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
+  const { agentId, parentId, depth, agentType, path, model, costUsd, estimatedUsd, usage, toolUses } = agent;
+  const time = (kind: Span["kind"]): number =>
+    sum(spans, (span) => (span.kind === kind ? span.to - span.from : 0));
+  const moved = path === "foreground" && agent.background;
+  return {
+    agentId,
+    parentId,
+    depth,
+    label: labelOf(agent),
+    agentType,
+    path,
+    model,
+    route: moved ? "It started in the foreground, and moved to the background." : ROUTES[path],
+    status: agent.end?.status ?? stateOf(tree, agent),
+    costUsd,
+    estimatedUsd,
+    promptTokens: promptTokens(usage),
+    outputTokens: usage.outputTokens,
+    cacheShare: cacheShare(usage),
+    toolUses,
+    modelMs: time("model"),
+    toolMs: time("tool"),
+    waitingMs: time("waiting"),
+    spans,
+  };
+}
+
+/** Many sessions as one report. */
+export function sumAudits(audits: readonly Audit[]): AuditSum {
+  const agents = audits.flatMap((audit) => audit.agents);
+  const waste = audits.flatMap((audit) => audit.waste);
+  const groupBy = (field: "path" | "agentType"): Group[] =>
+    [...new Set(agents.map((agent) => agent[field]))]
+      .map((name) => {
+        const members = agents.filter((agent) => agent[field] === name);
+        return { name, agents: members.length, ...total(members) };
+      })
+      .sort(dearestFirst);
+  return {
+    ...total(agents),
+    sessions: audits.map(({ agents, waste, to, ...session }) => session).sort(dearestFirst),
+    byPath: groupBy("path"),
+    byType: groupBy("agentType"),
+    waste: [...new Set(waste.map(({ kind }) => kind))].map((kind) => {
+      const alike = waste.filter((found) => found.kind === kind);
+      const priced = alike.some(({ costUsd }) => costUsd !== undefined);
+      const costUsd = priced ? sum(alike, (found) => found.costUsd ?? 0) : undefined;
+      return { kind, count: sum(alike, (found) => found.count), costUsd };
+    }),
+  };
+}
+
+function total(parts: readonly Figures[]): Figures {
+  const of = (field: keyof Figures): number => sum(parts, (part) => part[field]);
+  return {
+    costUsd: of("costUsd"),
+    estimatedUsd: of("estimatedUsd"),
+    promptTokens: of("promptTokens"),
+    outputTokens: of("outputTokens"),
+    cacheShare: sum(parts, (part) => part.cacheShare * part.promptTokens) / (of("promptTokens") || 1),
+    toolUses: of("toolUses"),
+    modelMs: of("modelMs"),
+    toolMs: of("toolMs"),
+    waitingMs: of("waitingMs"),
+  };
+}
+
+function sum<T>(items: readonly T[], valueOf: (item: T) => number): number {
+  return items.reduce((running, item) => running + valueOf(item), 0);
+}
+
+function dearestFirst(a: Figures, b: Figures): number {
+  return b.costUsd - a.costUsd;
+}
