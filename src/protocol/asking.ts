@@ -1,0 +1,35 @@
+import type { PermissionRequest } from "./requests.js";
+import { labelOf, lineageOf, type Tree } from "./tree.js";
+
+const SHORT_LINES = 12;
+const SHORT_CHARACTERS = 700;
+
+/** Writes out characters that draw nothing or reorder their neighbours, so that a request cannot hide a part. */
+export function revealHidden(text: string): string {
+  return text.replace(
+    /(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu,
+    (character) => `\\u{${(character.codePointAt(0) ?? 0).toString(16)}}`,
+  );
+}
+
+/** Whether it can be seen whole, without scrolling, in a dialog. */
+export function fitsDialog(text: string): boolean {
+  return text.length <= SHORT_CHARACTERS && text.split("\n").length <= SHORT_LINES;
+}
+
+/** Who asks, from the coordinator down. */
+export function askerOf(tree: Tree, agentId: string): string {
+  const labels = lineageOf(tree, agentId).map((agent) => labelOf(agent).replace(/\s+/g, " ").slice(0, 60));
+  return revealHidden(labels.join(" › "));
+}
+
+/** The waiting requests, oldest first, each with the number of identical ones that its answer settles too. */
+export function distinctRequests(tree: Tree): { request: PermissionRequest; others: number }[] {
+  const byKey = new Map<string, { request: PermissionRequest; others: number }>();
+  for (const request of tree.permissions) {
+    const first = byKey.get(request.key);
+    if (first) first.others++;
+    else byKey.set(request.key, { request, others: 0 });
+  }
+  return [...byKey.values()];
+}

@@ -1,0 +1,107 @@
+/** What the editor's host and its sidebar say to each other. */
+import type { Image } from "./agent.js";
+import type { Command } from "./commands.js";
+import type { JournalEvent, SessionTerms } from "./events.js";
+import type { Entry } from "./transcript.js";
+import type { Tree } from "./tree.js";
+
+/** What the user may choose when dispatching. */
+export type Choices = Pick<SessionTerms, "model" | "mode" | "permissionMode" | "maxCostUsd">;
+
+/** A message as it is being written. */
+export interface Draft {
+  text: string;
+  images: Image[];
+  /** Such as the editor's selection. The label is shown; the text goes to the model. */
+  attachments: { label: string; text: string }[];
+}
+
+export const emptyDraft: Draft = { text: "", images: [], attachments: [] };
+
+export interface PastSession {
+  id: string;
+  title: string;
+  status: Tree["status"];
+  costUsd: number;
+  agents: number;
+  updatedAt: number;
+  inUse: boolean;
+}
+
+/** What the sidebar shows besides the session. */
+export interface Surroundings {
+  hasFolder: boolean;
+  /** A key is stored or in the environment, or the provider needs none. */
+  hasKey: boolean;
+  trusted: boolean;
+  /** Absent until the settings have been read. */
+  defaults?: Choices;
+  history: PastSession[];
+  /** What it would cost the open session's agents to fill the cache again. */
+  coldCacheUsd?: number;
+  /** Review comments that have not been sent, by agent. */
+  comments: Record<string, number>;
+}
+
+/** The reply that is streaming now. */
+export interface Streamed {
+  text: string;
+  thinking: string;
+}
+
+export interface Completion {
+  /** Replaces the word at the caret, sign included. */
+  text: string;
+  kind: "file" | "agent" | "command";
+  detail?: string;
+}
+
+export type ToSidebar =
+  | { type: "snapshot"; tree: Tree | undefined }
+  | { type: "events"; events: JournalEvent[] }
+  /** More of the watched agent's conversation, or with `fresh` all of it. */
+  | { type: "conversation"; agentId: string; fresh: boolean; entries: Entry[]; streamed: Streamed }
+  | { type: "surroundings"; surroundings: Surroundings }
+  /** Adds to an agent's message box, and puts the caret there. */
+  | { type: "compose"; to: string; draft: Draft }
+  | { type: "completions"; word: string; completions: Completion[] };
+
+/** What a command of the editor acts on. A command asks for whatever is missing. */
+export interface Target {
+  agentId?: string;
+  path?: string;
+  line?: number;
+  requestId?: string;
+  sessionId?: string;
+}
+
+/** The editor's commands that the sidebar may run, without their `skein.` prefix. */
+export const sidebarActions = [
+  "demo",
+  "setApiKey",
+  "openFolder",
+  "manageTrust",
+  "openSession",
+  "raiseCap",
+  "showLog",
+  "openFile",
+  "openRequest",
+  "openDiff",
+  "openCombinedDiff",
+  "openWorktree",
+  "sendComments",
+  "discard",
+  "land",
+  "undo",
+  "showLanding",
+] as const;
+export type SidebarAction = (typeof sidebarActions)[number];
+
+export type FromSidebar =
+  | { type: "ready" }
+  /** Only this agent's conversation is sent. */
+  | { type: "watch"; agentId: string }
+  | { type: "submit"; to: string; draft: Draft; choices: Partial<Choices> }
+  | { type: "command"; command: Command }
+  | { type: "action"; action: SidebarAction; target: Target }
+  | { type: "complete"; word: string };

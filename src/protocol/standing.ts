@@ -1,0 +1,66 @@
+import { COORDINATOR, type Hold } from "./agent.js";
+import { stateOf, type AgentNode, type Tree } from "./tree.js";
+
+/** How an agent is doing, as a person sorts it at a glance. Most urgent first. */
+export const standings = [
+  "asking",
+  "stuck",
+  "failed",
+  "running",
+  "paused",
+  "queued",
+  "idle",
+  "stopped",
+  "done",
+] as const;
+export type Standing = (typeof standings)[number];
+
+export const standingWords: Record<Standing, string> = {
+  asking: "waiting for you",
+  stuck: "stuck",
+  failed: "failed",
+  running: "running",
+  paused: "paused",
+  queued: "queued",
+  idle: "idle",
+  stopped: "stopped",
+  done: "done",
+};
+
+/** The other holds are a normal part of the work, such as waiting for a slot or for children. */
+const obstacles: readonly Hold["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
+
+export function standingOf(tree: Tree, agent: AgentNode): Standing {
+  const state = stateOf(tree, agent);
+  if (state === "waiting") return "asking";
+  if (state === "ended") {
+    if (agent.end?.continues) return "paused";
+    return ({ completed: "done", failed: "failed", killed: "stopped" } as const)[
+      agent.end?.status ?? "killed"
+    ];
+  }
+  if (tree.status !== "suspended" && agent.hold && obstacles.includes(agent.hold.cause)) return "stuck";
+  return state;
+}
+
+/** How many agents are in each standing, leaving out those with none. The coordinator counts only in trouble. */
+export function tally(tree: Tree): [Standing, number][] {
+  const counts = new Map<Standing, number>();
+  for (const agent of tree.agents) {
+    const standing = standingOf(tree, agent);
+    const troubled = standing === "asking" || standing === "stuck" || standing === "failed";
+    if (agent.agentId !== COORDINATOR || troubled) counts.set(standing, (counts.get(standing) ?? 0) + 1);
+  }
+  return [...counts].sort(([a], [b]) => standings.indexOf(a) - standings.indexOf(b));
+}
+
+/** Agents whose retries ran out, and that go on when the user says so. */
+export function faulted(tree: Tree): AgentNode[] {
+  if (tree.status === "suspended") return [];
+  return tree.agents.filter((agent) => agent.state === "paused" && agent.hold?.cause === "fault");
+}
+
+/** It has work left, and goes on only if the user resumes it. */
+export function awaitsResume(tree: Tree): boolean {
+  return tree.status === "suspended" || tree.agents.some((agent) => agent.end?.continues);
+}

@@ -1,0 +1,104 @@
+import type { VNode } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Todo, Verdict } from "../../src/protocol/agent.js";
+import { standingOf, standingWords } from "../../src/protocol/standing.js";
+import { labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
+import { costOf, usageOf } from "../describe.js";
+import { AgentActions } from "./agent-actions.js";
+import { Elapsed, Fold, Icon, IconButton, StandingIcon } from "./controls.js";
+
+/** The top of an agent's page. Its conversation and its message box follow. */
+export function AgentHeader({
+  tree,
+  agent,
+  onBack,
+}: {
+  tree: Tree;
+  agent: AgentNode;
+  onBack: () => void;
+}): VNode {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useLayoutEffect(() => {
+    const opener = document.activeElement;
+    if (document.hasFocus()) heading.current?.focus();
+    // The tree is back in sight only after this page has gone.
+    return () => queueMicrotask(() => opener instanceof HTMLElement && document.hasFocus() && opener.focus());
+  }, []);
+  const standing = standingOf(tree, agent);
+  const { hold, end } = agent;
+  return (
+    <section class="agent-header" aria-label="Agent">
+      <div class="line">
+        <IconButton icon="arrow-left" label="Back to All Agents" onPress={onBack} />
+        <h2 class="grow" tabIndex={-1} ref={heading} title={agent.description}>
+          {labelOf(agent)}
+        </h2>
+        <AgentActions agent={agent} hasChanges={agent.agentId in tree.landing.changes} />
+      </div>
+      <div class="line">
+        <StandingIcon standing={standing} />
+        <span class="grow">
+          {standingWords[standing]}
+          <span class="muted">
+            {" "}
+            · {agent.path === "fork" ? "fork" : agent.agentType} · {agent.model}
+          </span>
+        </span>
+        <span class="figure">{costOf(agent)}</span>
+      </div>
+      <p class="small muted">
+        {usageOf(agent)}
+        {agent.worktree && `, on ${agent.worktree.branch}`}
+      </p>
+      {hold && standing !== "paused" && (
+        <p class={`small ${standing}-text`}>
+          {hold.reason} (for <Elapsed since={agent.since} />)
+        </p>
+      )}
+      {end?.status === "failed" && <p class="small failed-text">{end.result.split("\n\n", 1)}</p>}
+      {agent.cacheMiss && <p class="small stuck-text">Missed the cache: {agent.cacheMiss}</p>}
+      {agent.verdict && <Checks verdict={agent.verdict} />}
+      {agent.todos.length > 0 && <Todos todos={agent.todos} />}
+    </section>
+  );
+}
+
+function Checks({ verdict }: { verdict: Verdict }): VNode {
+  const checks = (): VNode[] =>
+    verdict.checks.map(({ command, passed, finding }, index) => (
+      <p key={index} class="note small">
+        <Icon
+          name={passed ? "pass" : "error"}
+          tone={passed ? "done" : "failed"}
+          label={passed ? "Passed" : "Failed"}
+        />
+        <span>
+          <code>{command}</code> {finding}
+        </span>
+      </p>
+    ));
+  return (
+    <Fold
+      open
+      summary={
+        <>
+          Verdict <span class={`verdict ${verdict.verdict}`}>{verdict.verdict}</span>
+        </>
+      }
+      body={checks}
+    />
+  );
+}
+
+const todoIcons = { pending: "circle-large", in_progress: "arrow-circle-right", completed: "pass" };
+
+function Todos({ todos }: { todos: readonly Todo[] }): VNode {
+  const done = todos.filter(({ status }) => status === "completed").length;
+  const items = (): VNode[] =>
+    todos.map(({ content, status }, index) => (
+      <p key={index} class="note small">
+        <Icon name={todoIcons[status]} label={status.replace("_", " ")} /> {content}
+      </p>
+    ));
+  return <Fold open={done < todos.length} summary={`To do: ${done} of ${todos.length} done`} body={items} />;
+}

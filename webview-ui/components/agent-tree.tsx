@@ -1,0 +1,110 @@
+import type { VNode } from "preact";
+import { useCallback, useMemo, useRef, useState } from "preact/hooks";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import { overlapsOf } from "../../src/protocol/landing.js";
+import type { Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import { rowsOf, type Filter, type Row } from "../rows.js";
+import { Icon } from "./controls.js";
+import { TreeRow } from "./tree-row.js";
+
+/** Fewer agents than this are taken in at a glance. */
+const FILTER_FROM = 8;
+
+interface Props {
+  tree: Tree;
+  /** It keeps its folds and its place while an agent's page covers it. */
+  hidden: boolean;
+  filter: Filter;
+  onFilter: (filter: Filter) => void;
+  onOpen: (agentId: string) => void;
+}
+
+export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VNode {
+  const host = useHost();
+  const list = useRef<HTMLDivElement>(null);
+  const [shown, setShown] = useState(true);
+  const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
+  const [focused, setFocused] = useState(COORDINATOR);
+  const rows = useMemo(() => rowsOf(tree, unfolded, filter), [tree, unfolded, filter]);
+  const overlaps = useMemo(() => new Set(overlapsOf(tree.landing).map(({ path }) => path)), [tree.landing]);
+  const current = rows.find(({ id }) => id === focused) ?? rows[0];
+
+  const fold = useCallback(
+    (id: string, expanded: boolean) => setUnfolded((all) => ({ ...all, [id]: expanded })),
+    [],
+  );
+  const activate = useCallback(
+    (row: Row): void => {
+      if (row.kind === "agent") onOpen(row.id);
+      else if (row.kind === "file") host.run("openDiff", { agentId: row.agentId, path: row.file.path });
+      else host.run("openFile", { path: row.shell.outputFile });
+    },
+    [host, onOpen],
+  );
+
+  const navigate = (event: KeyboardEvent): void => {
+    if (!current) return;
+    const index = rows.indexOf(current);
+    const focus = (to: number): void => (list.current?.children[to] as HTMLElement | undefined)?.focus();
+    const expanded = current.kind === "agent" ? current.expanded : undefined;
+    const keys: Record<string, () => void> = {
+      ArrowDown: () => focus(index + 1),
+      ArrowUp: () => focus(index - 1),
+      Home: () => focus(0),
+      End: () => focus(rows.length - 1),
+      ArrowRight: () => (expanded ? focus(index + 1) : expanded === false && fold(current.id, true)),
+      ArrowLeft: () =>
+        expanded ? fold(current.id, false) : focus(rows.findIndex(({ id }) => id === current.parentId)),
+      Enter: () => activate(current),
+      " ": () => activate(current),
+    };
+    const action = keys[event.key];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    action();
+  };
+
+  return (
+    <section class="agents" aria-label="Agents" hidden={hidden}>
+      <div class="line section-header">
+        <button
+          type="button"
+          class="flat section-title"
+          aria-expanded={shown}
+          onClick={() => setShown(!shown)}
+        >
+          <Icon name={shown ? "chevron-down" : "chevron-right"} /> Agents
+        </button>
+        {shown && tree.agents.length >= FILTER_FROM && (
+          <input
+            class="small"
+            aria-label="Filter agents"
+            placeholder="Filter"
+            value={filter.text}
+            onInput={(event) => onFilter({ ...filter, text: event.currentTarget.value })}
+          />
+        )}
+      </div>
+      {shown && rows.length > 0 && (
+        <div class="tree" role="tree" aria-label="Agents" ref={list} onKeyDown={navigate}>
+          {rows.map((row) => (
+            <TreeRow
+              key={row.id}
+              row={row}
+              landing={tree.landing}
+              overlaps={overlaps}
+              isCurrent={row === current}
+              onFocus={setFocused}
+              onFold={fold}
+              onActivate={activate}
+            />
+          ))}
+        </div>
+      )}
+      {shown && rows.length === 0 && tree.agents.length > 0 && (
+        <p class="padded muted">No agent matches the filter.</p>
+      )}
+    </section>
+  );
+}

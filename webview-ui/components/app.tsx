@@ -1,0 +1,90 @@
+import type { VNode } from "preact";
+import { useCallback, useEffect, useLayoutEffect, useReducer, useState } from "preact/hooks";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import { emptyDraft } from "../../src/protocol/sidebar.js";
+import { findAgent } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import type { Filter } from "../rows.js";
+import { initialState, reduce } from "../state.js";
+import { AgentHeader } from "./agent-header.js";
+import { AgentTree } from "./agent-tree.js";
+import { Composer } from "./composer.js";
+import { ConversationView } from "./conversation.js";
+import { Pickers } from "./pickers.js";
+import { Pinned } from "./pinned.js";
+import { Review } from "./review.js";
+import { Summary } from "./summary.js";
+import { Welcome } from "./welcome.js";
+
+export function App(): VNode | null {
+  const host = useHost();
+  const [state, change] = useReducer(reduce, host.kept, initialState);
+  const [filter, setFilter] = useState<Filter>({ text: "" });
+  const { kept, tree, surroundings, conversation } = state;
+  const page = tree && kept.page !== undefined ? findAgent(tree, kept.page) : undefined;
+  const watched = page?.agentId ?? COORDINATOR;
+  const agent = tree && findAgent(tree, watched);
+  const open = useCallback((agentId: string | undefined) => change({ type: "open", page: agentId }), []);
+
+  useLayoutEffect(() => {
+    const stop = host.listen(change);
+    host.post({ type: "ready" });
+    return stop;
+  }, [host]);
+  useEffect(() => host.post({ type: "watch", agentId: watched }), [host, watched]);
+  useEffect(() => host.keep(kept), [host, kept]);
+  useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
+
+  if (!surroundings) return null;
+  const applyFilter = (next: Filter): void => {
+    setFilter(next);
+    open(undefined);
+  };
+  const leavePage = (event: KeyboardEvent): void => {
+    if (event.key === "Escape" && !event.defaultPrevented) open(undefined);
+  };
+  return (
+    <main class="sidebar" onKeyDown={leavePage}>
+      {tree ? (
+        <>
+          <Summary tree={tree} filter={filter} onFilter={applyFilter} />
+          <Pinned tree={tree} surroundings={surroundings} onOpen={open} />
+          <AgentTree
+            tree={tree}
+            hidden={page !== undefined}
+            filter={filter}
+            onFilter={setFilter}
+            onOpen={open}
+          />
+          {page && <AgentHeader key={watched} tree={tree} agent={page} onBack={() => open(undefined)} />}
+          <Review tree={tree} agent={page} comments={surroundings.comments} />
+          <ConversationView
+            key={`${tree.sessionId}/${watched}`}
+            agent={agent}
+            conversation={conversation?.agentId === watched ? conversation : undefined}
+            notices={tree.notices}
+            onOpen={open}
+          />
+        </>
+      ) : (
+        <Welcome surroundings={surroundings} />
+      )}
+      <Composer
+        tree={tree}
+        recipient={agent}
+        draft={kept.drafts[watched] ?? emptyDraft}
+        focusRequests={state.focusRequests}
+        onWrite={(draft) => change({ type: "write", to: watched, draft })}
+        onSubmit={(draft) => host.post({ type: "submit", to: watched, draft, choices: kept.choices })}
+      >
+        {watched === COORDINATOR && (
+          <Pickers
+            tree={tree}
+            choices={surroundings.defaults && { ...surroundings.defaults, ...kept.choices }}
+            onChoose={(choices) => change({ type: "choose", choices })}
+          />
+        )}
+      </Composer>
+    </main>
+  );
+}

@@ -1,0 +1,104 @@
+import type { RefObject, VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import type { Completion } from "../../src/protocol/sidebar.js";
+import { useHost } from "../host.js";
+import { Icon } from "./controls.js";
+
+/** A mention anywhere, or a command at the very start. */
+const WORD_AT_CARET = /(?<=^|\s)@\S*$|^\/\S*$/;
+const icons = { file: "file", agent: "hubot", command: "terminal" };
+
+interface Completing {
+  list: VNode | null;
+  /** For the text box. */
+  attributes: Record<string, string>;
+  update: () => void;
+  close: () => void;
+  /** Whether the key went to the list. */
+  takes: (event: KeyboardEvent) => boolean;
+}
+
+/** Offers files, agents and commands for the word at the caret. */
+export function useCompletion(
+  box: RefObject<HTMLTextAreaElement | null>,
+  write: (text: string) => void,
+): Completing {
+  const host = useHost();
+  const [word, setWord] = useState<string>();
+  const [offered, setOffered] = useState<Completion[]>([]);
+  const [active, setActive] = useState(0);
+
+  useEffect(() => {
+    if (word === undefined) return setOffered([]);
+    host.post({ type: "complete", word });
+    return host.listen((message) => {
+      if (message.type !== "completions" || message.word !== word) return;
+      setOffered(message.completions);
+      setActive(0);
+    });
+  }, [host, word]);
+
+  const close = (): void => setWord(undefined);
+  const accept = (completion: Completion | undefined): void => {
+    const element = box.current;
+    if (!element || !completion || word === undefined) return;
+    element.setRangeText(
+      `${completion.text} `,
+      element.selectionStart - word.length,
+      element.selectionStart,
+      "end",
+    );
+    write(element.value);
+    close();
+  };
+  const isOpen = word !== undefined && offered.length > 0;
+  const keys: Record<string, () => void> = {
+    ArrowDown: () => setActive((active + 1) % offered.length),
+    ArrowUp: () => setActive((active + offered.length - 1) % offered.length),
+    Enter: () => accept(offered[active]),
+    Tab: () => accept(offered[active]),
+    Escape: close,
+  };
+
+  return {
+    close,
+    update: () =>
+      setWord(WORD_AT_CARET.exec(box.current?.value.slice(0, box.current.selectionStart) ?? "")?.[0]),
+    takes(event) {
+      const action = isOpen ? keys[event.key] : undefined;
+      if (!action) {
+        // The caret may leave the word without any input.
+        if (/^(Arrow|Home|End|Enter)/.test(event.key)) close();
+        return false;
+      }
+      event.preventDefault();
+      action();
+      return true;
+    },
+    attributes: isOpen
+      ? { "aria-controls": "completions", "aria-activedescendant": `completion-${active}` }
+      : {},
+    list: isOpen ? (
+      <div id="completions" class="completions" role="listbox" aria-label="Suggestions">
+        {offered.map((completion, index) => (
+          <div
+            key={completion.text}
+            id={`completion-${index}`}
+            class="line"
+            role="option"
+            aria-selected={index === active}
+            onMouseDown={(event) => {
+              event.preventDefault();
+              accept(completion);
+            }}
+          >
+            <Icon name={icons[completion.kind]} />
+            <span class="grow">
+              {completion.text} <span class="small">{completion.detail}</span>
+            </span>
+          </div>
+        ))}
+      </div>
+    ) : null,
+  };
+}

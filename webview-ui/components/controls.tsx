@@ -1,0 +1,120 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { formatDuration } from "../../src/protocol/format.js";
+import type { Standing } from "../../src/protocol/standing.js";
+import { useHost } from "../host.js";
+import { parseFileLink, renderMarkdown } from "../markdown.js";
+
+export function Icon({ name, tone = "", label }: { name: string; tone?: string; label?: string }): VNode {
+  const meaning = label
+    ? ({ role: "img", "aria-label": label, title: label } as const)
+    : { "aria-hidden": true };
+  return <i class={`codicon codicon-${name} ${tone}`} {...meaning} />;
+}
+
+const standingIcons: Record<Standing, string> = {
+  asking: "bell-dot",
+  stuck: "warning",
+  failed: "error",
+  running: "loading codicon-modifier-spin",
+  paused: "debug-pause",
+  queued: "circle-large",
+  idle: "watch",
+  stopped: "circle-slash",
+  done: "pass",
+};
+
+export function StandingIcon({ standing }: { standing: Standing }): VNode {
+  return <Icon name={standingIcons[standing]} tone={standing} />;
+}
+
+interface Pressable {
+  onPress: () => void;
+  disabled?: boolean;
+}
+
+export function Button(
+  props: Pressable & { primary?: boolean; title?: string; children: ComponentChildren },
+): VNode {
+  const { onPress, primary, ...rest } = props;
+  return <button type="button" class={primary ? "button primary" : "button"} onClick={onPress} {...rest} />;
+}
+
+export function LinkButton(props: Pressable & { title?: string; children: ComponentChildren }): VNode {
+  const { onPress, ...rest } = props;
+  return <button type="button" class="link" onClick={onPress} {...rest} />;
+}
+
+export function IconButton(props: Pressable & { icon: string; label: string; tabIndex?: number }): VNode {
+  const { onPress, icon, label, ...rest } = props;
+  const press = (event: Event): void => {
+    event.stopPropagation();
+    onPress();
+  };
+  return (
+    <button type="button" class="icon-button" title={label} aria-label={label} onClick={press} {...rest}>
+      <Icon name={icon} />
+    </button>
+  );
+}
+
+/** A length of time. Without `until` it ticks, redrawing nothing but itself. */
+export function Elapsed({ since, until }: { since: number; until?: number }): VNode {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    if (until !== undefined) return undefined;
+    const timer = setInterval(() => tick((ticks) => ticks + 1), 1000);
+    return () => clearInterval(timer);
+  }, [until]);
+  return <>{formatDuration((until ?? Date.now()) - since)}</>;
+}
+
+/** Relative links to files start from the agent's folder. */
+export function Markdown({ text, agentId }: { text: string; agentId: string }): VNode {
+  const host = useHost();
+  const html = useMemo(() => renderMarkdown(text), [text]);
+  const follow = (event: MouseEvent): void => {
+    const link = (event.target as Element).closest<HTMLElement>("[data-file]")?.dataset.file;
+    if (link === undefined) return;
+    event.preventDefault();
+    event.stopPropagation();
+    host.run("openFile", { agentId, ...(parseFileLink(link) ?? { path: link }) });
+  };
+  return <div class="markdown" onClick={follow} dangerouslySetInnerHTML={{ __html: html }} />;
+}
+
+/** Its body is built only while it is open. */
+export function Fold(props: {
+  summary: ComponentChildren;
+  body: () => ComponentChildren;
+  open?: boolean;
+}): VNode {
+  const [open, setOpen] = useState(props.open ?? false);
+  return (
+    <details class="fold" open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <Icon name={open ? "chevron-down" : "chevron-right"} />
+        {props.summary}
+      </summary>
+      {open && <div class="fold-body">{props.body()}</div>}
+    </details>
+  );
+}
+
+export function Card(props: {
+  tone: string;
+  icon: string;
+  title: ComponentChildren;
+  label: string;
+  children?: ComponentChildren;
+}): VNode {
+  return (
+    <div class={`card ${props.tone}-edge`} role="group" aria-label={props.label}>
+      <div class="card-title">
+        <Icon name={props.icon} tone={props.tone} />
+        <span>{props.title}</span>
+      </div>
+      {props.children}
+    </div>
+  );
+}

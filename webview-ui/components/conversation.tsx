@@ -1,0 +1,165 @@
+import type { VNode } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import type { Entry } from "../../src/protocol/transcript.js";
+import { labelOf, type AgentNode, type Notice } from "../../src/protocol/tree.js";
+import { firstLine } from "../describe.js";
+import type { Conversation } from "../state.js";
+import { Fold, Icon, LinkButton, Markdown } from "./controls.js";
+import { ToolCall, type Result } from "./tool-call.js";
+
+/** Entries drawn at first, and added by each "Show earlier". */
+const PAGE = 60;
+const NEAR_END_PX = 24;
+
+interface Props {
+  agent: AgentNode | undefined;
+  conversation: Conversation | undefined;
+  notices: readonly Notice[];
+  onOpen: (agentId: string) => void;
+}
+
+export function ConversationView({ agent, conversation, notices, onOpen }: Props): VNode {
+  const agentId = agent?.agentId ?? COORDINATOR;
+  const entries = conversation?.entries;
+  const { text = "", thinking = "" } = conversation?.streamed ?? {};
+  const scroller = useRef<HTMLElement>(null);
+  // While the user reads further up, the first entry stays put. Otherwise the view follows the end.
+  const [heldStart, holdStart] = useState<number>();
+  const start = heldStart ?? Math.max(0, (entries?.length ?? 0) - PAGE);
+
+  useLayoutEffect(() => {
+    const element = scroller.current;
+    if (!element || heldStart !== undefined) return undefined;
+    const follow = new ResizeObserver(() => (element.scrollTop = element.scrollHeight));
+    for (const watched of [element, ...element.children]) follow.observe(watched);
+    return () => follow.disconnect();
+  }, [heldStart]);
+
+  const lastTop = useRef(0);
+  const scrolled = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void => {
+    if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) holdStart(undefined);
+    else if (scrollTop < lastTop.current) holdStart(start);
+    lastTop.current = scrollTop;
+  };
+
+  const ended = agent?.state === "ended";
+  const past = useMemo(
+    () => drawEntries(entries ?? [], start, { agentId, ended, onOpen }),
+    [entries, start, agentId, ended, onOpen],
+  );
+  const own = notices.filter((notice) => agentId === COORDINATOR || notice.agentId === agentId);
+  return (
+    <section
+      class="conversation"
+      aria-label={`Conversation with ${agent ? labelOf(agent) : "the coordinator"}`}
+      tabIndex={0}
+      ref={scroller}
+      onScroll={(event) => scrolled(event.currentTarget)}
+    >
+      <div class="entries">
+        {start > 0 && (
+          <LinkButton onPress={() => holdStart(Math.max(0, start - PAGE))}>Show earlier ({start})</LinkButton>
+        )}
+        {past}
+        {thinking && <Thinking text={thinking} />}
+        {text && <Markdown text={text} agentId={agentId} />}
+        {agent?.inbox
+          .filter(({ kind }) => kind === "user")
+          .map((message) => (
+            <div key={message.id} class="said">
+              {message.text}
+              <div class="small muted">Arrives at its next step</div>
+            </div>
+          ))}
+        {own.length > 0 && <Notices notices={own} />}
+      </div>
+    </section>
+  );
+}
+
+interface Reader {
+  agentId: string;
+  ended: boolean;
+  onOpen: (agentId: string) => void;
+}
+
+function drawEntries(entries: readonly Entry[], start: number, reader: Reader): VNode[] {
+  const shown = entries.slice(start);
+  const results = new Map<string, Result>();
+  for (const entry of shown) if (entry.type === "result") results.set(entry.callId, entry);
+  return shown.map((entry, index) => (
+    <EntryView
+      key={start + index}
+      entry={entry}
+      result={entry.type === "call" ? results.get(entry.callId) : undefined}
+      {...reader}
+    />
+  ));
+}
+
+function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result?: Result }): VNode | null {
+  const { agentId } = reader;
+  switch (entry.type) {
+    case "text":
+      return <Markdown text={entry.text} agentId={agentId} />;
+    case "thinking":
+      return <Thinking text={entry.text} />;
+    case "call":
+      return <ToolCall call={entry} result={result} {...reader} />;
+    case "result":
+      return null;
+    case "compaction":
+      return <Aside title="Earlier turns were summarised" text={entry.summary} />;
+    case "message":
+      if (entry.kind === "notification") return <Aside title={summaryOf(entry.text)} text={entry.text} />;
+      if (entry.kind === "note")
+        return <Aside title={`Note: ${firstLine(entry.text.replace(/<[^>]*>/g, ""))}`} text={entry.text} />;
+      return (
+        <div class="said">
+          {entry.kind !== "user" && (
+            <div class="small muted">{entry.kind === "brief" ? "Brief" : `From ${entry.from}`}</div>
+          )}
+          {entry.text}
+          {entry.images > 0 && <Icon name="file-media" label={`Images: ${entry.images}`} />}
+        </div>
+      );
+  }
+}
+
+function summaryOf(notification: string): string {
+  const summary = new DOMParser().parseFromString(notification, "text/xml").querySelector("summary");
+  return summary?.textContent ?? "A task ended";
+}
+
+function Thinking({ text }: { text: string }): VNode {
+  return <Aside title="Thinking" text={text} />;
+}
+
+function Aside({ title, text }: { title: string; text: string }): VNode {
+  return (
+    <Fold summary={<span class="grow muted">{title}</span>} body={() => <p class="aside muted">{text}</p>} />
+  );
+}
+
+const noticeTones = { info: "info", warning: "stuck", error: "failed" };
+
+/** The latest is always in sight; the others fold away behind it. */
+function Notices({ notices }: { notices: readonly Notice[] }): VNode {
+  const lines = notices.map(({ level, text }, index) => (
+    <p key={index} class="note small">
+      <Icon name={level} tone={noticeTones[level]} label={level} /> {text}
+    </p>
+  ));
+  return (
+    <>
+      {lines.length > 1 && (
+        <Fold
+          summary={<span class="muted">Earlier notices ({lines.length - 1})</span>}
+          body={() => lines.slice(0, -1)}
+        />
+      )}
+      {lines.at(-1)}
+    </>
+  );
+}

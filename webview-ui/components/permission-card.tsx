@@ -1,0 +1,83 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { askerOf, fitsDialog, revealHidden } from "../../src/protocol/asking.js";
+import { plural } from "../../src/protocol/format.js";
+import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
+import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import { Button, Card, Icon, LinkButton } from "./controls.js";
+
+interface Props {
+  tree: Tree;
+  request: PermissionRequest;
+  /** Identical requests that the same answer settles. */
+  others: number;
+  onOpen: (agentId: string) => void;
+}
+
+export function PermissionCard({ tree, request, others, onOpen }: Props): VNode {
+  const host = useHost();
+  const [more, setMore] = useState(false);
+  const [reason, setReason] = useState("");
+  const { requestId, agentId } = request;
+  const answer = (answer: PermissionAnswer): void =>
+    host.send({ type: "answerPermission", requestId, answer });
+  const deny = (): void => answer({ decision: "deny", reason: reason.trim() || undefined });
+  const agent = findAgent(tree, agentId);
+  const detail = revealHidden(request.detail);
+  const action = revealHidden(request.action);
+  const title = (
+    <>
+      <LinkButton title={askerOf(tree, agentId)} onPress={() => onOpen(agentId)}>
+        {agent ? labelOf(agent) : agentId}
+      </LinkButton>
+      {others > 0 ? ` and ${plural(others, "other")} want` : " wants"} to {action}
+    </>
+  );
+  return (
+    <Card tone="asking" icon="shield" title={title} label={`Request to ${action}`}>
+      {fitsDialog(detail) ? (
+        <pre>{detail}</pre>
+      ) : (
+        <p>
+          It is too long to show here.{" "}
+          <LinkButton onPress={() => host.run("openRequest", { requestId })}>
+            Read all {plural(detail.split("\n").length, "line")}
+          </LinkButton>
+        </p>
+      )}
+      <div class="buttons">
+        <Button primary onPress={() => answer({ decision: "allow", scope: "once" })}>
+          Allow Once
+        </Button>
+        <Button onPress={deny}>Deny</Button>
+        <button type="button" class="flat" aria-expanded={more} onClick={() => setMore(!more)}>
+          More <Icon name={more ? "chevron-up" : "chevron-down"} />
+        </button>
+      </div>
+      {more && (
+        <>
+          <p class="small muted">{request.reason}</p>
+          {request.rules.length > 0 && (
+            <>
+              <pre aria-label="The rule that would be added">{revealHidden(request.rules.join("\n"))}</pre>
+              <div class="buttons">
+                <Button onPress={() => answer({ decision: "allow", scope: "session" })}>
+                  Allow for This Session
+                </Button>
+                <Button onPress={() => answer({ decision: "allow", scope: "always" })}>Always Allow</Button>
+              </div>
+            </>
+          )}
+          <input
+            aria-label="Deny with a reason"
+            placeholder="Deny with a reason, then Enter"
+            value={reason}
+            onInput={(event) => setReason(event.currentTarget.value)}
+            onKeyDown={(event) => event.key === "Enter" && !event.isComposing && deny()}
+          />
+        </>
+      )}
+    </Card>
+  );
+}

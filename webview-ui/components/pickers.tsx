@@ -1,0 +1,97 @@
+import type { VNode } from "preact";
+import type { Mode, PermissionMode } from "../../src/protocol/agent.js";
+import type { Choices } from "../../src/protocol/sidebar.js";
+import type { Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+
+const models: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
+const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
+const permissionModes: Record<PermissionMode, string> = {
+  default: "Ask",
+  acceptEdits: "Accept edits",
+  plan: "Plan only",
+  dontAsk: "Deny unasked",
+  bypassPermissions: "Never ask",
+};
+
+interface Props {
+  tree: Tree | undefined;
+  /** For the next session. */
+  choices: Choices | undefined;
+  onChoose: (choices: Partial<Choices>) => void;
+}
+
+/** Once a session has started, its model and mode are fixed, and its cap is in the summary. */
+export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
+  const host = useHost();
+  const shown = tree ?? choices;
+  if (!shown) return null;
+  const permit = (permissionMode: PermissionMode): void =>
+    tree ? host.send({ type: "setPermissionMode", permissionMode }) : onChoose({ permissionMode });
+  const cap = (input: HTMLInputElement): void => {
+    if (input.valueAsNumber > 0) onChoose({ maxCostUsd: input.valueAsNumber });
+    else input.value = String(shown.maxCostUsd);
+  };
+  return (
+    <div class="pickers small">
+      <Picker
+        label="Model"
+        options={{ [shown.model]: shown.model, ...models }}
+        value={shown.model}
+        fixed={!!tree}
+        onPick={(model) => onChoose({ model })}
+      />
+      <Picker
+        label="Mode"
+        options={modes}
+        value={shown.mode}
+        fixed={!!tree}
+        onPick={(mode) => onChoose({ mode })}
+      />
+      <Picker label="Permissions" options={permissionModes} value={shown.permissionMode} onPick={permit} />
+      {!tree && (
+        <label class="cap" title="The most that this session may cost">
+          Cap $
+          <input
+            type="number"
+            min={0}
+            step="any"
+            defaultValue={shown.maxCostUsd}
+            key={shown.maxCostUsd}
+            onChange={(event) => cap(event.currentTarget)}
+          />
+        </label>
+      )}
+    </div>
+  );
+}
+
+function Picker<Value extends string>(props: {
+  label: string;
+  options: Record<Value, string>;
+  value: Value;
+  fixed?: boolean;
+  onPick: (value: Value) => void;
+}): VNode {
+  const { label, options, value, fixed, onPick } = props;
+  if (fixed)
+    return (
+      <span class="fixed" title={`${label}: fixed for this session`}>
+        {options[value]}
+      </span>
+    );
+  return (
+    <select
+      aria-label={label}
+      title={label}
+      value={value}
+      onChange={(event) => onPick(event.currentTarget.value as Value)}
+    >
+      {Object.entries<string>(options).map(([option, text]) => (
+        <option key={option} value={option}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}

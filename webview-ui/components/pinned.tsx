@@ -1,0 +1,122 @@
+import type { VNode } from "preact";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import { distinctRequests } from "../../src/protocol/asking.js";
+import { formatCost, plural } from "../../src/protocol/format.js";
+import type { Surroundings } from "../../src/protocol/sidebar.js";
+import { awaitsResume, faulted } from "../../src/protocol/standing.js";
+import { findAgent, isAtCap, type Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import { Button, Card } from "./controls.js";
+import { PermissionCard } from "./permission-card.js";
+import { QuestionCard } from "./question-card.js";
+
+/** Everything that waits for the user, above whatever else is on screen. */
+export function Pinned(props: {
+  tree: Tree;
+  surroundings: Surroundings;
+  onOpen: (agentId: string) => void;
+}): VNode {
+  const { tree, surroundings, onOpen } = props;
+  return (
+    <section class="pinned" aria-label="Waiting for you" aria-live="polite">
+      {distinctRequests(tree).map(({ request, others }) => (
+        <PermissionCard
+          key={request.requestId}
+          tree={tree}
+          request={request}
+          others={others}
+          onOpen={onOpen}
+        />
+      ))}
+      {tree.questions.map((question) => (
+        <QuestionCard key={question.requestId} question={question} />
+      ))}
+      {awaitsResume(tree) ? (
+        <ResumeCard tree={tree} coldCacheUsd={surroundings.coldCacheUsd} />
+      ) : (
+        <CapCard tree={tree} />
+      )}
+      <FaultCard tree={tree} />
+      <FailureCard tree={tree} />
+    </section>
+  );
+}
+
+function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number }): VNode {
+  const host = useHost();
+  return (
+    <Card tone="info" icon="debug-pause" title="This session has work left" label="Paused session">
+      <p>
+        {formatCost(Math.max(0, tree.maxCostUsd - tree.costUsd))} of its cap remains.
+        {coldCacheUsd ? ` Filling the cache again will cost about ${formatCost(coldCacheUsd)}.` : ""}
+      </p>
+      <div class="buttons">
+        <Button primary onPress={() => host.send({ type: "resume" })}>
+          Resume
+        </Button>
+      </div>
+    </Card>
+  );
+}
+
+function CapCard({ tree }: { tree: Tree }): VNode | null {
+  const host = useHost();
+  if (!isAtCap(tree)) return null;
+  return (
+    <Card
+      tone="stuck"
+      icon="credit-card"
+      title={`Paused at the ${formatCost(tree.maxCostUsd)} cap`}
+      label="Cost cap"
+    >
+      <p>The next request could cost more than is left. Nothing is lost.</p>
+      <div class="buttons">
+        <Button primary onPress={() => host.run("raiseCap")}>
+          Raise the Cap…
+        </Button>
+        <Button onPress={() => host.send({ type: "stop" })}>Stop</Button>
+      </div>
+    </Card>
+  );
+}
+
+function FaultCard({ tree }: { tree: Tree }): VNode | null {
+  const host = useHost();
+  const agents = faulted(tree);
+  if (agents.length === 0) return null;
+  return (
+    <Card
+      tone="stuck"
+      icon="debug-disconnect"
+      title={`${plural(agents.length, "agent")} paused by a fault`}
+      label="Fault"
+    >
+      <p>{agents[0]?.hold?.reason}</p>
+      <div class="buttons">
+        <Button primary onPress={() => host.send({ type: "resume" })}>
+          Go On
+        </Button>
+        <Button onPress={() => host.send({ type: "stop" })}>Stop</Button>
+      </div>
+    </Card>
+  );
+}
+
+function FailureCard({ tree }: { tree: Tree }): VNode | null {
+  const host = useHost();
+  const end = findAgent(tree, COORDINATOR)?.end;
+  if (end?.status !== "failed") return null;
+  const [reason = ""] = end.result.split("\n\n", 1);
+  return (
+    <Card tone="failed" icon="error" title="The task failed" label="Failure">
+      <p>{reason}</p>
+      <div class="buttons">
+        <Button primary onPress={() => host.send({ type: "resume", agentId: COORDINATOR })}>
+          Retry
+        </Button>
+        {/\bkey\b/i.test(reason) && <Button onPress={() => host.run("setApiKey")}>Set API Key</Button>}
+        <Button onPress={() => host.run("showLog")}>Show Log</Button>
+      </div>
+    </Card>
+  );
+}

@@ -1,0 +1,156 @@
+import type { VNode } from "preact";
+import { plural } from "../../src/protocol/format.js";
+import {
+  describeOutcome,
+  overlapsOf,
+  someOf,
+  type Landing,
+  type LandingStep,
+} from "../../src/protocol/landing.js";
+import { findAgent, labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import { Button, Card, Icon, LinkButton, Markdown } from "./controls.js";
+import { LineCounts } from "./tree-row.js";
+
+interface Props {
+  tree: Tree;
+  /** The agent whose page is open. Absent: everyone's work. */
+  agent: AgentNode | undefined;
+  comments: Record<string, number>;
+}
+
+/** The way from agents' changes to the user's files. */
+export function Review({ tree, agent, comments }: Props): VNode {
+  const host = useHost();
+  const { changes, landings, discarded } = tree.landing;
+  const agentId = agent?.agentId;
+  const concerns = ([id]: [string, unknown]): boolean => agentId === undefined || id === agentId;
+  const work = Object.entries(changes).filter(concerns);
+  const files = work.flatMap(([, comparison]) => comparison.files);
+  const unsent = Object.entries(comments)
+    .filter(concerns)
+    .reduce((sum, [, count]) => sum + count, 0);
+  const overlaps = overlapsOf(tree.landing).filter(
+    ({ agentIds }) => agentId === undefined || agentIds.includes(agentId),
+  );
+  const latest = landings.at(-1);
+  const underWay = latest !== undefined && !latest.outcome;
+  const ready = work.some(([id]) => findAgent(tree, id)?.end);
+  return (
+    <section class="review" aria-label="Review">
+      {latest && !latest.undone && <LandingCard tree={tree} landing={latest} />}
+      {overlaps.length > 0 && (
+        <p class="note small">
+          <Icon name="git-merge" tone="stuck" /> More than one agent changes{" "}
+          {someOf(
+            overlaps.map(({ path }) => path),
+            3,
+          )}
+        </p>
+      )}
+      {files.length > 0 && (
+        <div class="buttons">
+          <span class="grow">
+            {plural(new Set(files.map(({ path }) => path)).size, "file")}{" "}
+            <span class="small">
+              <LineCounts files={files} />
+            </span>
+          </span>
+          {unsent > 0 && (
+            <Button onPress={() => host.run("sendComments", { agentId })}>
+              Send {plural(unsent, "Comment")}
+            </Button>
+          )}
+          {agent ? (
+            <Button disabled={!ready || underWay} onPress={() => host.run("discard", { agentId })}>
+              Discard
+            </Button>
+          ) : (
+            <Button title="Open the combined diff" onPress={() => host.run("openCombinedDiff")}>
+              Review
+            </Button>
+          )}
+          <Button primary disabled={!ready || underWay} onPress={() => host.run("land", { agentId })}>
+            Land…
+          </Button>
+        </div>
+      )}
+      {agentId !== undefined && discarded[agentId] && (
+        <p>
+          Its worktree was discarded.{" "}
+          <LinkButton onPress={() => host.send({ type: "restoreDiscarded", agentId })}>Restore it</LinkButton>
+        </p>
+      )}
+    </section>
+  );
+}
+
+const steps: Record<LandingStep, string> = {
+  merging: "Merging the branches",
+  installing: "Installing dependencies",
+  checking: "Running the check",
+  blaming: "Finding the branch at fault",
+  applying: "Writing the files",
+};
+
+function LandingCard({ tree, landing }: { tree: Tree; landing: Landing }): VNode {
+  const host = useHost();
+  const { outcome, landingId, branches, check, toBranch } = landing;
+  if (!outcome) {
+    return (
+      <div class="line" role="status">
+        <Icon name="loading codicon-modifier-spin" tone="running" />
+        <span class="grow">{steps[landing.step]}…</span>
+        {landing.step !== "applying" && (
+          <Button onPress={() => host.send({ type: "cancelLanding" })}>Cancel</Button>
+        )}
+      </div>
+    );
+  }
+  const title = <Markdown text={describeOutcome(outcome)} agentId="" />;
+  if (outcome.status === "landed" || outcome.status === "empty") {
+    const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
+    return (
+      <Card
+        tone={verified ? "done" : "stuck"}
+        icon={verified ? "pass" : "unverified"}
+        title={title}
+        label="Landing"
+      >
+        {outcome.status === "landed" && (
+          <div class="buttons">
+            <Button onPress={() => host.run("showLanding")}>Show Changes</Button>
+            {!outcome.toBranch && <Button onPress={() => host.run("undo")}>Undo</Button>}
+          </div>
+        )}
+      </Card>
+    );
+  }
+  const culpritId = outcome.status === "refused" ? undefined : outcome.culprit?.agentId;
+  const culprit = culpritId === undefined ? undefined : findAgent(tree, culpritId);
+  const land = (anyway: boolean): void => host.send({ type: "land", branches, check, toBranch, anyway });
+  return (
+    <Card tone="failed" icon="error" title={title} label="Landing">
+      {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}
+      <div class="buttons">
+        {culprit && !landing.sentBack ? (
+          <Button
+            primary
+            title={`To ${labelOf(culprit)}`}
+            onPress={() => host.send({ type: "sendBack", landingId })}
+          >
+            Send Back
+          </Button>
+        ) : (
+          <Button onPress={() => land(landing.anyway ?? false)}>Try Again</Button>
+        )}
+        {outcome.status !== "refused" && <Button onPress={() => host.run("showLanding")}>Show Output</Button>}
+        {outcome.status === "check-failed" && (
+          <Button title="Land it, marked unverified" onPress={() => land(true)}>
+            Land Anyway
+          </Button>
+        )}
+      </div>
+    </Card>
+  );
+}

@@ -1,0 +1,74 @@
+import type { VNode } from "preact";
+import { formatCost, formatTokens } from "../../src/protocol/format.js";
+import { standingWords, tally } from "../../src/protocol/standing.js";
+import { isAtCap, type Tree } from "../../src/protocol/tree.js";
+import { costOf } from "../describe.js";
+import { useHost } from "../host.js";
+import type { Filter } from "../rows.js";
+import { Icon, StandingIcon } from "./controls.js";
+
+const NEARLY_SPENT = 0.8;
+
+/** The two-second view: what needs the user, what is stuck, and what it costs. */
+export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: Filter) => void }): VNode {
+  const { tree, filter, onFilter } = props;
+  const host = useHost();
+  const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
+  const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
+  const counts = tally(tree);
+  return (
+    <header class="summary">
+      <div class="line">
+        <h1 class="grow" title={tree.title}>
+          {tree.title || "New session"}
+        </h1>
+        <button
+          type="button"
+          class="flat figure"
+          title="Change the cost cap"
+          onClick={() => host.run("raiseCap")}
+        >
+          {costOf(tree)} <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
+        </button>
+      </div>
+      <div
+        class={share >= NEARLY_SPENT || isAtCap(tree) ? "meter nearly-spent" : "meter"}
+        role="meter"
+        aria-label="Cost against the cap"
+        aria-valuenow={Math.round(share * 100)}
+        aria-valuetext={spent}
+      >
+        <div style={{ width: `${share * 100}%` }} />
+      </div>
+      {counts.length > 0 && (
+        <div class="counts" role="group" aria-label="Show only agents that are">
+          {counts.map(([standing, count]) => (
+            <button
+              key={standing}
+              type="button"
+              class={`flat count ${standing}-count`}
+              aria-pressed={filter.standing === standing}
+              onClick={() =>
+                onFilter({ ...filter, standing: filter.standing === standing ? undefined : standing })
+              }
+            >
+              <StandingIcon standing={standing} />
+              {count} {standingWords[standing]}
+            </button>
+          ))}
+        </div>
+      )}
+      {tree.unpricedTokens > 0 && (
+        <p class="note small muted">
+          <Icon name="info" /> {formatTokens(tree.unpricedTokens)} tokens have no known price; the cap counts
+          them too.
+        </p>
+      )}
+      {tree.label && (
+        <p class="note small muted">
+          <Icon name="beaker" /> {tree.label}
+        </p>
+      )}
+    </header>
+  );
+}

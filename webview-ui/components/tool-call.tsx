@@ -1,0 +1,85 @@
+import type { VNode } from "preact";
+import type { Entry } from "../../src/protocol/transcript.js";
+import { firstLine } from "../describe.js";
+import { useHost } from "../host.js";
+import { Fold, Icon, LinkButton } from "./controls.js";
+
+export type Result = Extract<Entry, { type: "result" }>;
+
+interface Props {
+  call: Extract<Entry, { type: "call" }>;
+  result?: Result;
+  agentId: string;
+  /** A call of an ended agent will get no result. */
+  ended: boolean;
+  onOpen: (agentId: string) => void;
+}
+
+const SUBJECT_FIELDS = [
+  "command",
+  "file_path",
+  "notebook_path",
+  "pattern",
+  "url",
+  "query",
+  "description",
+  "to",
+];
+
+export function ToolCall({ call, result, agentId, ended, onOpen }: Props): VNode {
+  const host = useHost();
+  const input = (typeof call.input === "object" ? { ...call.input } : {}) as Record<string, unknown>;
+  const subject =
+    SUBJECT_FIELDS.map((field) => input[field]).find((value) => typeof value === "string") ?? "";
+  const { path, line, diff, agentId: dispatched } = result?.view ?? {};
+  const summary = (
+    <>
+      <span class="tool-name">{call.tool}</span>
+      <span class="grow muted">{firstLine(subject)}</span>
+      {result?.isError && <Icon name="error" tone="failed" label="Failed" />}
+      {!result && <Icon name={ended ? "circle-slash" : "ellipsis"} label={ended ? "Cut off" : "Under way"} />}
+    </>
+  );
+  const body = (): VNode => (
+    <>
+      {path && (
+        <LinkButton onPress={() => host.run("openFile", { agentId, path, line })}>
+          Open {path.split(/[\\/]/).at(-1)}
+        </LinkButton>
+      )}
+      {dispatched && <LinkButton onPress={() => onOpen(dispatched)}>Open its page</LinkButton>}
+      {diff ? <Diff text={diff} /> : <Output text={inputText(input)} />}
+      {result && !diff && <Output text={result.text} />}
+    </>
+  );
+  return <Fold summary={summary} body={body} />;
+}
+
+function inputText(input: Record<string, unknown>): string {
+  return Object.entries(input)
+    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
+    .join("\n");
+}
+
+export function Output({ text }: { text: string }): VNode {
+  return (
+    <pre class="output" tabIndex={0}>
+      {text}
+    </pre>
+  );
+}
+
+const diffTones: Record<string, string> = { "+": "inserted", "-": "removed", "@": "muted" };
+
+function Diff({ text }: { text: string }): VNode {
+  const lines = text.slice(Math.max(0, text.search(/^@@/m))).split("\n");
+  return (
+    <pre class="output" tabIndex={0}>
+      {lines.map((line, index) => (
+        <div key={index} class={diffTones[line.charAt(0)]}>
+          {line}
+        </div>
+      ))}
+    </pre>
+  );
+}

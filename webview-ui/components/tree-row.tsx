@@ -1,0 +1,232 @@
+import { Component, type VNode } from "preact";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import { formatTokens, plural } from "../../src/protocol/format.js";
+import type { FileChange, LandingState } from "../../src/protocol/landing.js";
+import { standingWords } from "../../src/protocol/standing.js";
+import { labelOf } from "../../src/protocol/tree.js";
+import { activityOf, cachePercent, costOf, usageOf } from "../describe.js";
+import { useHost } from "../host.js";
+import type { Row } from "../rows.js";
+import { AgentActions } from "./agent-actions.js";
+import { Elapsed, Icon, IconButton, StandingIcon } from "./controls.js";
+
+const INDENT_PX = 10;
+
+interface Props {
+  row: Row;
+  landing: LandingState;
+  /** Paths that several agents change. */
+  overlaps: ReadonlySet<string>;
+  /** The one row that Tab stops at. */
+  isCurrent: boolean;
+  onFocus: (id: string) => void;
+  onFold: (id: string, expanded: boolean) => void;
+  onActivate: (row: Row) => void;
+}
+
+type RowProps<Kind> = Props & { row: Extract<Row, { kind: Kind }> };
+
+function sameFields(a: object, b: object): boolean {
+  return Object.entries({ ...a, ...b }).every(([key]) => Reflect.get(a, key) === Reflect.get(b, key));
+}
+
+/** The fold leaves untouched agents as they were, so of 256 rows only those that changed are drawn again. */
+export class TreeRow extends Component<Props> {
+  override shouldComponentUpdate({ row, ...rest }: Props): boolean {
+    const { row: oldRow, ...oldRest } = this.props;
+    return !sameFields(row, oldRow) || !sameFields(rest, oldRest);
+  }
+
+  override render(): VNode {
+    const { row, isCurrent, onFocus, onFold, onActivate } = this.props;
+    const expanded = row.kind === "agent" ? row.expanded : undefined;
+    const toggle = (event: Event): void => {
+      event.stopPropagation();
+      onFold(row.id, !expanded);
+    };
+    return (
+      <div
+        class={`row ${row.kind}-row`}
+        role="treeitem"
+        aria-label={nameOf(this.props)}
+        aria-level={row.level}
+        aria-posinset={row.position}
+        aria-setsize={row.siblings}
+        aria-expanded={expanded}
+        tabIndex={isCurrent ? 0 : -1}
+        style={{ paddingLeft: `${(row.level - 1) * INDENT_PX}px` }}
+        data-vscode-context={JSON.stringify(menuContext(this.props))}
+        onFocus={() => onFocus(row.id)}
+        onClick={() => onActivate(row)}
+      >
+        <span class="twistie" onClick={expanded === undefined ? undefined : toggle}>
+          {expanded !== undefined && <Icon name={expanded ? "chevron-down" : "chevron-right"} />}
+        </span>
+        {row.kind === "agent" && <AgentLines {...this.props} row={row} />}
+        {row.kind === "shell" && <ShellLine {...this.props} row={row} />}
+        {row.kind === "file" && <FileLine {...this.props} row={row} />}
+      </div>
+    );
+  }
+}
+
+function nameOf({ row, landing }: Props): string {
+  switch (row.kind) {
+    case "agent":
+      return `${labelOf(row.agent)}, ${standingWords[row.standing]}, ${activityOf(row.agent, row.standing)}, ${costOf(row.agent)}`;
+    case "shell":
+      return `Command ${row.shell.command}, ${row.shell.end?.summary ?? "running"}`;
+    case "file":
+      return `${row.file.path}, ${row.file.status}${landing.leftOut[row.agentId]?.includes(row.file.path) ? ", left out" : ""}`;
+  }
+}
+
+/** What the editor's context menu decides on, and passes to its commands. */
+function menuContext({ row, landing }: Props): object {
+  const menu = { webviewSection: row.kind, preventDefaultContextMenuItems: true };
+  if (row.kind === "shell") return { ...menu, agentId: row.id, skeinLive: !row.shell.end };
+  if (row.kind === "file") return { ...menu, agentId: row.agentId, path: row.file.path };
+  return {
+    ...menu,
+    agentId: row.id,
+    skeinLive: !row.agent.end,
+    skeinWorktree: !!row.agent.worktree,
+    skeinChanges: row.id in landing.changes,
+  };
+}
+
+function AgentLines({ row: { agent, standing }, landing, overlaps }: RowProps<"agent">): VNode {
+  const files = landing.changes[agent.agentId]?.files;
+  const activity = activityOf(agent, standing);
+  const kind =
+    agent.agentId === COORDINATOR
+      ? ""
+      : agent.path === "fork"
+        ? "fork"
+        : agent.agentType.replace("general-purpose", "");
+  const fate = landing.landed.includes(agent.agentId)
+    ? "landed"
+    : landing.discarded[agent.agentId] && "discarded";
+  const until = agent.end?.at ?? (standing === "paused" || standing === "idle" ? agent.since : undefined);
+  return (
+    <>
+      <StandingIcon standing={standing} />
+      <span class="lines">
+        <span class="line">
+          <span class="grow" title={agent.description}>
+            {labelOf(agent)} <span class="small muted">{kind}</span>
+          </span>
+          {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
+          {agent.cacheMiss && (
+            <Icon name="database" tone="stuck" label={`Missed the cache: ${agent.cacheMiss}`} />
+          )}
+          {files?.some(({ path }) => overlaps.has(path)) && (
+            <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />
+          )}
+          <span class="figure small at-rest">
+            <span class="muted">
+              {agent.startedAt !== undefined && <Elapsed since={agent.startedAt} until={until} />}
+            </span>{" "}
+            {costOf(agent)}
+          </span>
+          <span class="on-hover">
+            <AgentActions agent={agent} hasChanges={!!files} tabIndex={-1} />
+          </span>
+        </span>
+        <span class="line small muted">
+          <span class={`grow ${standing}-text`} title={activity}>
+            {standing === "stuck" && (
+              <b>
+                <Elapsed since={agent.since} />{" "}
+              </b>
+            )}
+            {activity}
+          </span>
+          {files ? (
+            <span class="figure">
+              {plural(files.length, "file")} <LineCounts files={files} />
+            </span>
+          ) : (
+            <span class="figure" title={usageOf(agent)}>
+              {fate ??
+                (agent.contextTokens > 0 && `${formatTokens(agent.contextTokens)} · ${cachePercent(agent)}`)}
+            </span>
+          )}
+        </span>
+      </span>
+    </>
+  );
+}
+
+export function LineCounts({ files }: { files: readonly FileChange[] }): VNode {
+  if (files.every(({ added }) => added === undefined)) return <>binary</>;
+  const total = (count: "added" | "removed"): number =>
+    files.reduce((sum, file) => sum + (file[count] ?? 0), 0);
+  return (
+    <>
+      <span class="plus">+{total("added")}</span> <span class="minus">−{total("removed")}</span>
+    </>
+  );
+}
+
+function ShellLine({ row: { shell } }: RowProps<"shell">): VNode {
+  const host = useHost();
+  const { command, end, startedAt, taskId } = shell;
+  return (
+    <>
+      <Icon name="terminal" tone={!end ? "running" : end.status === "failed" ? "failed" : "idle"} />
+      <span class="line lines">
+        <span class="grow" title={end?.summary ?? command}>
+          {command}
+        </span>
+        <span class="figure small muted">
+          {end?.status} <Elapsed since={startedAt} until={end?.at} />
+        </span>
+        {!end && (
+          <span class="on-hover">
+            <IconButton
+              icon="debug-stop"
+              label="Stop"
+              tabIndex={-1}
+              onPress={() => host.send({ type: "stop", taskId })}
+            />
+          </span>
+        )}
+      </span>
+    </>
+  );
+}
+
+const fileIcons = {
+  added: "diff-added",
+  modified: "diff-modified",
+  deleted: "diff-removed",
+  renamed: "diff-renamed",
+};
+
+function FileLine({ row: { agentId, file }, landing, overlaps }: RowProps<"file">): VNode {
+  const host = useHost();
+  const { path } = file;
+  const leftOut = landing.leftOut[agentId]?.includes(path) ?? false;
+  const slash = path.lastIndexOf("/");
+  return (
+    <>
+      <Icon name={fileIcons[file.status]} tone="idle" />
+      <span class="line lines">
+        <span class={leftOut ? "grow left-out" : "grow"} title={path}>
+          {path.slice(slash + 1)} <span class="small muted">{path.slice(0, Math.max(0, slash))}</span>
+        </span>
+        {overlaps.has(path) && <Icon name="git-merge" tone="stuck" label="Another agent changes this file" />}
+        <span class="figure small at-rest">{leftOut ? "left out" : <LineCounts files={[file]} />}</span>
+        <span class="on-hover">
+          <IconButton
+            icon={leftOut ? "add" : "remove"}
+            label={leftOut ? "Include in Landing" : "Leave Out of Landing"}
+            tabIndex={-1}
+            onPress={() => host.send({ type: "leaveOut", agentId, path, leftOut: !leftOut })}
+          />
+        </span>
+      </span>
+    </>
+  );
+}

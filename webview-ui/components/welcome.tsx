@@ -1,0 +1,101 @@
+import type { VNode } from "preact";
+import { formatCost, plural } from "../../src/protocol/format.js";
+import type { PastSession, Surroundings } from "../../src/protocol/sidebar.js";
+import type { Standing } from "../../src/protocol/standing.js";
+import { useHost } from "../host.js";
+import { Button, Card, LinkButton, StandingIcon } from "./controls.js";
+
+const RECENT = 8;
+
+export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode {
+  const host = useHost();
+  const { hasFolder, hasKey, trusted, history } = surroundings;
+  return (
+    <div class="welcome">
+      <h1>One large task, many agents</h1>
+      <p class="muted">
+        A coordinator splits your task among agents that work side by side, each in a git worktree. You review
+        their changes and land one tested result.
+      </p>
+      {!hasFolder && (
+        <Card tone="info" icon="folder" title="Open a folder to work in" label="No folder">
+          <div class="buttons">
+            <Button primary onPress={() => host.run("openFolder")}>
+              Open Folder
+            </Button>
+          </div>
+        </Card>
+      )}
+      {!hasKey && (
+        <Card tone="info" icon="key" title="Skein needs an API key" label="No API key">
+          <p>
+            Use an Anthropic API key, or choose a provider in the settings. A chat subscription does not
+            apply.
+          </p>
+          <div class="buttons">
+            <Button primary onPress={() => host.run("setApiKey")}>
+              Set API Key
+            </Button>
+          </div>
+        </Card>
+      )}
+      {hasFolder && !trusted && (
+        <Card tone="info" icon="workspace-untrusted" title="This folder is not trusted" label="Not trusted">
+          <p>Its own allow rules, hooks and MCP servers are off.</p>
+          <div class="buttons">
+            <Button onPress={() => host.run("manageTrust")}>Manage Trust</Button>
+          </div>
+        </Card>
+      )}
+      <p>
+        <LinkButton onPress={() => host.run("demo")}>Run the demo</LinkButton>
+        <span class="muted"> on a sample project. Its replies are scripted, so it needs no key.</span>
+      </p>
+      {history.length > 0 && (
+        <nav aria-label="Recent sessions">
+          <h2 class="section-title">Recent sessions</h2>
+          {history.slice(0, RECENT).map((session) => (
+            <PastSessionRow key={session.id} session={session} />
+          ))}
+          {history.length > RECENT && (
+            <LinkButton onPress={() => host.run("openSession")}>All {history.length} sessions…</LinkButton>
+          )}
+        </nav>
+      )}
+    </div>
+  );
+}
+
+const pastStandings: Record<PastSession["status"], Standing> = {
+  new: "queued",
+  running: "running",
+  suspended: "paused",
+  paused: "paused",
+  interrupted: "stopped",
+  completed: "done",
+  failed: "failed",
+};
+
+function PastSessionRow({ session }: { session: PastSession }): VNode {
+  const host = useHost();
+  const when = new Date(session.updatedAt).toLocaleString(undefined, {
+    dateStyle: "medium",
+    timeStyle: "short",
+  });
+  return (
+    <button type="button" class="row past" onClick={() => host.run("openSession", { sessionId: session.id })}>
+      <StandingIcon standing={pastStandings[session.status]} />
+      <span class="lines">
+        <span class="line">
+          <span class="grow">{session.title || "Untitled"}</span>
+          <span class="figure">{formatCost(session.costUsd)}</span>
+        </span>
+        <span class="line small muted">
+          <span class="grow">
+            {session.inUse ? "open elsewhere" : session.status} · {plural(session.agents, "agent")} · {when}
+          </span>
+        </span>
+      </span>
+    </button>
+  );
+}

@@ -1,0 +1,40 @@
+/** The words that the sidebar puts on an agent. */
+import { promptTokens } from "../src/protocol/agent.js";
+import { formatCost, formatTokens, plural } from "../src/protocol/format.js";
+import type { Standing } from "../src/protocol/standing.js";
+import { cacheShare, type AgentNode } from "../src/protocol/tree.js";
+
+export function firstLine(text: string): string {
+  return text.trim().slice(0, 300).split("\n", 1)[0] ?? "";
+}
+
+/** What it is doing, or why it is not, or how it ended. */
+export function activityOf(agent: AgentNode, standing: Standing): string {
+  const call = agent.activities.findLast(({ state }) => state === "running");
+  if (standing === "asking") return "Waiting for you";
+  if (standing === "paused") return "Paused";
+  if (standing === "stopped") return "Stopped";
+  if (agent.end) return firstLine(agent.end.result).replace(/^#+ |\*\*|`/g, "") || "Done";
+  if (agent.hold) return agent.hold.reason;
+  if (standing === "queued") return "Queued";
+  if (standing === "idle") return "Idle";
+  if (call) return `${call.tool} ${call.subject}`;
+  const last = agent.activities.at(-1);
+  return last ? `Thinking, after ${last.tool} ${last.subject}` : "Thinking";
+}
+
+/** A tilde marks a figure that includes the worst case of a request that never reported its usage. */
+export function costOf({ costUsd, estimatedUsd }: { costUsd: number; estimatedUsd: number }): string {
+  return `${estimatedUsd > 0 ? "~" : ""}${formatCost(costUsd)}`;
+}
+
+export function cachePercent({ usage }: AgentNode): string {
+  return `${Math.floor(cacheShare(usage) * 100)}%`;
+}
+
+export function usageOf(agent: AgentNode): string {
+  const tools = plural(agent.toolUses, "tool call");
+  if (promptTokens(agent.usage) === 0) return tools;
+  const tokens = `${formatTokens(agent.contextTokens)} tokens in context, ${formatTokens(agent.usage.outputTokens)} written`;
+  return `${tokens}, ${cachePercent(agent)} from the cache, ${tools}`;
+}

@@ -1,0 +1,94 @@
+import { COORDINATOR } from "../src/protocol/agent.js";
+import { foldTree } from "../src/protocol/fold.js";
+import {
+  emptyDraft,
+  type Choices,
+  type Draft,
+  type Streamed,
+  type Surroundings,
+  type ToSidebar,
+} from "../src/protocol/sidebar.js";
+import type { Entry } from "../src/protocol/transcript.js";
+import { findAgent, type Tree } from "../src/protocol/tree.js";
+
+/** What the user has done in the sidebar, which outlives the webview. */
+export interface Kept {
+  /** The agent whose page is open. Absent on the overview. */
+  page?: string;
+  /** By recipient. */
+  drafts: Record<string, Draft>;
+  choices: Partial<Choices>;
+}
+
+export interface Conversation {
+  agentId: string;
+  entries: readonly Entry[];
+  streamed: Streamed;
+}
+
+export interface State {
+  kept: Kept;
+  /** Absent until the host has answered. */
+  surroundings?: Surroundings;
+  tree?: Tree;
+  conversation?: Conversation;
+  /** Counts the times that the host asked for the caret in the message box. */
+  focusRequests: number;
+}
+
+export type Change =
+  | ToSidebar
+  | { type: "open"; page: string | undefined }
+  | { type: "write"; to: string; draft: Draft }
+  | { type: "choose"; choices: Partial<Choices> };
+
+export function initialState(kept: Kept = { drafts: {}, choices: {} }): State {
+  return { kept, focusRequests: 0 };
+}
+
+export function reduce(state: State, change: Change): State {
+  const keep = (kept: Partial<Kept>): State => ({ ...state, kept: { ...state.kept, ...kept } });
+  switch (change.type) {
+    case "snapshot": {
+      const { tree } = change;
+      const { page } = state.kept;
+      const stays = tree && page !== undefined && findAgent(tree, page);
+      return { ...keep({ page: stays ? page : undefined }), tree, conversation: undefined };
+    }
+    case "events":
+      return { ...state, tree: state.tree && change.events.reduce(foldTree, state.tree) };
+    case "conversation": {
+      const { agentId, fresh, streamed } = change;
+      const earlier = fresh ? [] : (state.conversation?.entries ?? []);
+      const entries = change.entries.length > 0 ? [...earlier, ...change.entries] : earlier;
+      return { ...state, conversation: { agentId, entries, streamed } };
+    }
+    case "surroundings":
+      return { ...state, surroundings: change.surroundings };
+    case "compose": {
+      const { to } = change;
+      const drafts = {
+        ...state.kept.drafts,
+        [to]: joinDrafts(state.kept.drafts[to] ?? emptyDraft, change.draft),
+      };
+      const page = to === COORDINATOR ? undefined : to;
+      return { ...keep({ drafts, page }), focusRequests: state.focusRequests + 1 };
+    }
+    case "open":
+      return keep({ page: change.page });
+    case "write":
+      return keep({ drafts: { ...state.kept.drafts, [change.to]: change.draft } });
+    case "choose":
+      return keep({ choices: { ...state.kept.choices, ...change.choices } });
+    case "completions":
+      return state;
+  }
+}
+
+function joinDrafts(a: Draft, b: Draft): Draft {
+  return {
+    text: [...new Set([a.text, b.text])].filter(Boolean).join("\n"),
+    images: [...a.images, ...b.images],
+    attachments: [...a.attachments, ...b.attachments],
+  };
+}
