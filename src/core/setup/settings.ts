@@ -89,6 +89,18 @@ export const settingsSchema = z.object({
     .default(true)
     .describe("Whether commands in a worktree run in a sandbox, without asking."),
   sandboxDomains: z.array(z.string()).default([]).describe("Hosts that a sandboxed command may reach."),
+
+  mcpStartMs: count.default(30_000).describe("How long an MCP server may take to start."),
+  mcpCallMs: count.default(120_000).describe("How long a call to an MCP tool may go without progress."),
+  mcpDirectTools: z
+    .number()
+    .int()
+    .nonnegative()
+    .default(30)
+    .describe("With more MCP tools than this, agents find them through ToolSearch."),
+  maxStopHooks: count
+    .default(8)
+    .describe("How many times in a row Stop hooks may send an agent back to work."),
 });
 
 export type Settings = z.infer<typeof settingsSchema>;
@@ -96,3 +108,17 @@ export type Price = z.infer<typeof price>;
 export type Effort = NonNullable<Settings["effort"]>;
 
 export const defaultSettings: Settings = settingsSchema.parse({});
+
+/** The JSON Schema of a settings file. */
+export function settingsJsonSchema(): Record<string, unknown> {
+  const file = settingsSchema.extend({
+    $schema: z.string().optional(),
+    version: z.literal(1).optional().describe("The version of this format."),
+  });
+  return {
+    ...z.toJSONSchema(file.strict(), { io: "input", target: "draft-7" }),
+    title: "Skein settings",
+    allowComments: true,
+    allowTrailingCommas: true,
+  };
+}

@@ -1,5 +1,5 @@
 import type { PermissionMode } from "../../protocol/agent.js";
-import type { Effort, Settings } from "./settings.js";
+import { defaultSettings, type Effort, type Settings } from "./settings.js";
 
 export interface Definition {
   name: string;
@@ -21,6 +21,68 @@ export interface Definition {
   isolation?: "worktree" | "remote";
   color?: string;
   omitInstructions?: boolean;
+  /** Skills whose whole text it gets at its start. */
+  skills?: string[];
+  /** The session's MCP servers that it cannot do without. */
+  requiredServers?: string[];
+  /** MCP servers of its own, which start and end with each agent. */
+  privateServers?: McpServer[];
+  hooks?: Hook[];
+  /** Notes that it keeps from one session to the next. */
+  memory?: { file: string; text: string };
+  /** Goes before the user's text when the user runs it directly. */
+  initialPrompt?: string;
+}
+
+export const HOOK_EVENTS = [
+  "PreToolUse",
+  "PostToolUse",
+  "UserPromptSubmit",
+  "SessionStart",
+  "Stop",
+  "SubagentStart",
+  "SubagentStop",
+] as const;
+
+export type HookEvent = (typeof HOOK_EVENTS)[number];
+
+export interface Hook {
+  event: HookEvent;
+  /** A regular expression for the tool, the agent's type or how the session began. Empty matches all. */
+  matcher: string;
+  /** A permission rule that the call must match as well. */
+  condition?: string;
+  command: string;
+  timeoutMs: number;
+  file: string;
+}
+
+/** Variables are expanded, so it may hold secrets: show its name and file alone. */
+export type McpServer = { name: string; file: string } & (
+  | { type: "stdio"; command: string; args: string[]; env: Record<string, string>; cwd: string }
+  | { type: "http" | "sse"; url: string; headers: Record<string, string> }
+);
+
+/** A skill or a command: a prompt that is loaded when it is used. */
+export interface Skill {
+  name: string;
+  description: string;
+  argumentHint?: string;
+  body: string;
+  file: string;
+  kind: "skill" | "command";
+  /** Agents are told of it, and may load it. */
+  forAgents: boolean;
+  /** The user may run it as `/NAME`. */
+  forUser: boolean;
+}
+
+/** Something that a project's file asks for, and gets only once the folder is trusted. */
+export interface Withheld {
+  file: string;
+  line?: number;
+  /** Such as "the allow rule Bash(npm *)". */
+  what: string;
 }
 
 /** A rule as it was written, and where. */
@@ -52,7 +114,37 @@ export interface Setup {
   instructions: string;
   problems: Problem[];
   trusted: boolean;
+  /** Empty in a trusted folder. If it is empty in another, there is nothing to ask the user. */
+  withheld: Withheld[];
+  /** Variables that settings files add to the environment. */
+  env: Record<string, string>;
+  /** A settings file forbids `bypassPermissions`. */
+  bypassForbidden: boolean;
+  /** An administrator allows no allow rules but those of the managed settings. */
+  managedRulesOnly: boolean;
+  skills: Skill[];
+  hooks: Hook[];
+  /** The MCP servers that the session's agents share. */
+  servers: McpServer[];
 }
+
+/** What holds where there are no files. */
+export const emptySetup: Setup = {
+  settings: defaultSettings,
+  definitions: [],
+  rules: [],
+  additionalDirectories: [],
+  instructions: "",
+  problems: [],
+  trusted: false,
+  withheld: [],
+  env: {},
+  bypassForbidden: false,
+  managedRulesOnly: false,
+  skills: [],
+  hooks: [],
+  servers: [],
+};
 
 export interface SetupSource {
   /** A new object after each change to the files. */

@@ -1,0 +1,162 @@
+import { join } from "node:path";
+import { z } from "zod";
+import { head } from "../text.js";
+import { flag, isRecord, oneOf, spelledLike, text, type Fields } from "./fields.js";
+import { parseFrontMatter, type Entry } from "./front-matter.js";
+import { parseHooks } from "./hook-config.js";
+import { fieldsOf, isMarkdown, overriding, uniqueByName } from "./markdown-file.js";
+import type { Reading } from "./reading.js";
+import { parseServer } from "./server-config.js";
+import { settingsSchema } from "./settings.js";
+import type { Definition } from "./setup.js";
+import { allowedTools, apiName, disallowedTools, itemsOf } from "./tool-list.js";
+
+/** The last two are slips for the first. To ignore them would give the agent every tool. */
+const TOOL_KEYS = ["tools", "allowedTools", "tool"];
+const KEYS = [
+  ...TOOL_KEYS,
+  ...[
+    "name",
+    "description",
+    "disallowedTools",
+    "model",
+    "permissionMode",
+    "maxTurns",
+    "effort",
+    "background",
+  ],
+  ...["isolation", "skills", "mcpServers", "hooks", "memory", "color", "initialPrompt", "omitClaudeMd"],
+];
+const MEMORY_BYTES = 25 * 1024;
+
+type Env = Record<string, string | undefined>;
+
+export async function loadDefinitions(reading: Reading, env: Env): Promise<Definition[]> {
+  const byScope = reading.claudeFolders().map(async ({ folder, scope }) => {
+    const files = (await reading.files.list(join(folder, "agents"), 8)).filter(isMarkdown);
+    const loaded = await Promise.all(
+      files.map((file) => reading.attempt(file, () => loadDefinition(file, scope, reading, env))),
+    );
+    return uniqueByName(
+      loaded.filter((definition) => definition !== undefined),
+      reading,
+    );
+  });
+  return overriding((await Promise.all(byScope)).flat());
+}
+
+async function loadDefinition(
+  file: string,
+  scope: "user" | "project",
+  reading: Reading,
+  env: Env,
+): Promise<Definition | undefined> {
+  const matter = await parseFrontMatter(file, (await reading.prompt(file, scope)) ?? "", KEYS);
+  if (!matter) return undefined;
+  const fields = fieldsOf(file, matter.entries, scope, reading);
+  const required = (key: string, schema: z.ZodType<string>): string =>
+    fields.strict(key, schema) ?? fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []);
+  const name = required("name", text.regex(/^.{1,100}$/, "expected one short line"));
+  const description = required("description", text);
+
+  const mode = fields.mode("permissionMode");
+  const isWider = mode === "acceptEdits" || mode === "bypassPermissions";
+  const mayHaveMode =
+    !isWider || fields.source.admits(`the mode ${mode} for ${name}`, fields.at("permissionMode"));
+  const definition: Definition = {
+    name,
+    description,
+    prompt: matter.body,
+    source: scope,
+    file,
+    ...toolsOf(matter.entries, file, reading),
+    model: modelNamed(fields.optional("model", text)),
+    permissionMode: mayHaveMode ? mode : undefined,
+    maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),
+    effort: fields.optional("effort", oneOf(settingsSchema.shape.effort.unwrap().options)),
+    background: fields.optional("background", flag),
+    isolation: fields.optional("isolation", oneOf(["worktree", "remote"])),
+    color: fields.optional("color", text),
+    omitInstructions: fields.optional("omitClaudeMd", flag),
+    initialPrompt: fields.optional("initialPrompt", text),
+    skills: fields.optional("skills", z.preprocess(itemsOf, z.array(z.string()))),
+    hooks: parseHooks(fields),
+    memory: await memoryOf(name, fields, reading),
+    ...serversOf(fields, reading, env),
+  };
+  fields.reportUnread(KEYS);
+  return definition;
+}
+
+/** A line or an id as Skein names it. Undefined for the names that mean "whatever is in use". */
+export function modelNamed(written: string | undefined): string | undefined {
+  const name = written?.replace(/\[1m\]$/i, "");
+  if (name === undefined || spelledLike(["inherit", "default"], name)) return undefined;
+  return spelledLike(["opusplan"], name)
+    ? "opus"
+    : (spelledLike(["opus", "sonnet", "haiku", "fable"], name) ?? name);
+}
+
+/** Where a list is given twice, an agent gets only what both allow. */
+function toolsOf(
+  entries: Entry[],
+  file: string,
+  reading: Reading,
+): Pick<Definition, "tools" | "disallowedTools"> {
+  let tools: Definition["tools"] = "*";
+  const disallowed: string[] = [];
+  for (const { key, value, line } of entries) {
+    const warn = (message: string): void =>
+      void reading.problems.push({ file, line, severity: "warning", message });
+    if (spelledLike(TOOL_KEYS, key)) {
+      const { tools: listed, dropped } = allowedTools(value);
+      if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));
+      if (dropped.length > 0) warn(`Skein has no such tools, and leaves them out: ${dropped.join(", ")}.`);
+      if (tools.length === 0) warn('This agent has no tools. Name some, or write "*" for all.');
+    } else if (spelledLike(["disallowedTools"], key)) {
+      const { tools: listed, dropped } = disallowedTools(value);
+      if (listed === "*") tools = [];
+      else disallowed.push(...listed);
+      if (listed === "*") warn(`"${key}" is not a list of tools' names, so this agent has no tools.`);
+      else if (dropped.length > 0) warn(`Skein has no such tools to take away: ${dropped.join(", ")}.`);
+    }
+  }
+  return { tools, disallowedTools: disallowed };
+}
+
+/** An item is the name of a shared server, or maps a name to a server of the agent's own. */
+function serversOf(
+  fields: Fields,
+  reading: Reading,
+  env: Env,
+): Pick<Definition, "requiredServers" | "privateServers"> {
+  const list = z.preprocess(
+    (value) => itemsOf(value) ?? [value].flat(),
+    z.array(z.union([z.string(), z.record(z.string(), z.unknown())])),
+  );
+  const items = fields.optional("mcpServers", list) ?? [];
+  const own = items.filter((item) => isRecord(item)).flatMap((item) => Object.entries(item));
+  const at = fields.at("mcpServers");
+  return {
+    requiredServers: items.filter((item) => typeof item === "string"),
+    privateServers: own.flatMap(
+      ([name, value]) => parseServer(name, value, fields.source, [...at, name], reading, env) ?? [],
+    ),
+  };
+}
+
+async function memoryOf(name: string, fields: Fields, reading: Reading): Promise<Definition["memory"]> {
+  const kind = fields.optional("memory", oneOf(["user", "project", "local"]));
+  if (!kind) return undefined;
+  if (kind === "user" && !fields.source.admits(`your own notes for ${name}`, fields.at("memory")))
+    return undefined;
+  const root = kind === "user" ? reading.folders.claudeHome : join(reading.folders.project, ".claude");
+  const file = join(
+    root,
+    kind === "local" ? "agent-memory-local" : "agent-memory",
+    apiName(name),
+    "MEMORY.md",
+  );
+  const notes = await reading.attempt(file, () => reading.prompt(file, kind === "user" ? "user" : "project"));
+  return { file, text: head(notes ?? "", MEMORY_BYTES) };
+}

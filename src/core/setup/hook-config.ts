@@ -1,0 +1,55 @@
+import { z } from "zod";
+import { oneLine } from "../text.js";
+import { Fields, isRecord, spelledLike, text } from "./fields.js";
+import type { KeyPath, Source } from "./reading.js";
+import { HOOK_EVENTS, type Hook, type HookEvent } from "./setup.js";
+
+const DEFAULT_SECONDS = 60;
+
+/** The `hooks` field of a settings file or a definition. */
+export function parseHooks(fields: Fields): Hook[] {
+  const events = fields.optional("hooks", z.record(z.string(), z.unknown())) ?? {};
+  return Object.entries(events).flatMap(([name, groups]) => {
+    const at = [...fields.at("hooks"), name];
+    const event = spelledLike(HOOK_EVENTS, name);
+    if (event)
+      return [groups].flat().flatMap((group, n) => parseGroup(event, group, fields.source, [...at, n]));
+    fields.source.report("info", `Skein has no ${name} event, so these hooks never run.`, at);
+    return [];
+  });
+}
+
+function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPath): Hook[] {
+  const skip = (reason: string, where: KeyPath): Hook[] => {
+    source.report("error", `This ${event} hook never runs: ${reason}`, where);
+    return [];
+  };
+  if (!isRecord(group) || !Array.isArray(group.hooks)) {
+    return skip('write it as {"matcher": "…", "hooks": [{"type": "command", "command": "…"}]}.', at);
+  }
+  const matcher = group.matcher === "*" ? "" : (group.matcher ?? "");
+  if (typeof matcher !== "string" || !isRegExp(matcher)) {
+    return skip("its matcher is not a regular expression.", [...at, "matcher"]);
+  }
+  return group.hooks.flatMap((value: unknown, index) => {
+    const where = [...at, "hooks", index];
+    const fields = new Fields(isRecord(value) ? value : {}, source, where);
+    const type = fields.optional("type", text.toLowerCase()) ?? "command";
+    if (type !== "command") return skip(`Skein runs hooks of the type command, not ${type}.`, where);
+    const command = fields.optional("command", text);
+    if (command === undefined) return skip("it has no command.", where);
+    const seconds = fields.optional("timeout", z.coerce.number().positive()) ?? DEFAULT_SECONDS;
+    const condition = fields.optional("if", text);
+    fields.reportUnread(["statusMessage", "description"]);
+    if (!source.admits(`a ${event} hook that runs: ${oneLine(command, 2000)}`, where)) return [];
+    return [{ event, matcher, condition, command, timeoutMs: seconds * 1000, file: source.file }];
+  });
+}
+
+function isRegExp(pattern: string): boolean {
+  try {
+    return Boolean(new RegExp(pattern));
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,99 @@
+import { dirname, join } from "node:path";
+import { parseFrontMatter } from "./front-matter.js";
+import { isMarkdown } from "./markdown-file.js";
+import type { Reading, Scope } from "./reading.js";
+import { itemsOf } from "./tool-list.js";
+
+const MAX_HOPS = 4;
+
+interface Origin {
+  file: string;
+  scope: Scope;
+  /** Without trust, its imports stay in here. */
+  boundary?: string;
+  /** It is in a `rules` folder, so its front matter may say which files it is about. */
+  isRule?: boolean;
+}
+
+/** The instruction files and their imports, each once, from the most general to the most particular. */
+export async function loadInstructions(reading: Reading): Promise<string> {
+  const read = ({ file, scope, boundary }: Origin): Promise<string | undefined> =>
+    reading.attempt(file, () => reading.prompt(file, scope, boundary));
+  const origins = await originsOf(reading);
+  const texts = await Promise.all(origins.map(read));
+  const seen = new Set<string>();
+  const sections: string[] = [];
+
+  async function include(origin: Origin, text: string | undefined, hops: number): Promise<void> {
+    if (!text?.trim()) return;
+    const realPath = await reading.files.realPath(origin.file);
+    if (seen.has(realPath)) return;
+    seen.add(realPath);
+    sections.push(await sectionOf(origin, text, reading));
+    for (const { path, line } of importsOf(text)) {
+      const imported = { ...origin, file: reading.resolve(dirname(origin.file), path), isRule: false };
+      const content = await read(imported);
+      if (hops < MAX_HOPS) await include(imported, content, hops + 1);
+      else if (content !== undefined && !seen.has(await reading.files.realPath(imported.file))) {
+        const message = `@${path} is left out: imports go ${MAX_HOPS} hops deep at most.`;
+        reading.problems.push({ file: origin.file, line, severity: "warning", message });
+      }
+    }
+  }
+
+  for (const [index, origin] of origins.entries()) await include(origin, texts[index], 0);
+  return sections.join("\n\n");
+}
+
+async function originsOf(reading: Reading): Promise<Origin[]> {
+  const { project, claudeHome, managed } = reading.folders;
+  const rulesIn = async (folder: string, scope: Scope): Promise<Origin[]> => {
+    const files = await reading.files.list(join(folder, "rules"), 8);
+    return files.filter(isMarkdown).map((file) => ({ file, scope, isRule: true }));
+  };
+  const inFolder = (boundary: string, names: string[]): Origin[] =>
+    names
+      .map((name) => ({ file: join(boundary, name), scope: "project", boundary }) as const)
+      .filter(({ file }) => dirname(file) !== claudeHome);
+  const shared = ["AGENTS.md", "CLAUDE.md", join(".claude", "CLAUDE.md")];
+  const [userRules = [], projectRules = []] = await Promise.all(
+    reading.claudeFolders().map(({ folder, scope }) => rulesIn(folder, scope)),
+  );
+  return [
+    { file: join(managed, "CLAUDE.md"), scope: "managed" },
+    { file: join(claudeHome, "CLAUDE.md"), scope: "user" },
+    ...userRules,
+    ...foldersAbove(project).flatMap((folder) => inFolder(folder, [...shared, "CLAUDE.local.md"])),
+    ...inFolder(project, shared),
+    ...projectRules,
+    ...inFolder(project, ["CLAUDE.local.md"]),
+  ];
+}
+
+/** From the root down. */
+export function foldersAbove(folder: string): string[] {
+  const parent = dirname(folder);
+  return parent === folder ? [] : [...foldersAbove(parent), parent];
+}
+
+async function sectionOf({ file, isRule }: Origin, text: string, reading: Reading): Promise<string> {
+  const matter = isRule
+    ? await reading.attempt(file, () => parseFrontMatter(file, text, ["paths"]))
+    : undefined;
+  const paths = matter?.entries.find(({ key }) => key === "paths")?.value;
+  const reach = itemsOf(paths)?.length ? `, for files that match ${[paths].flat().join(", ")}` : "";
+  return `Instructions from ${file}${reach}:\n\n${matter?.body ?? text.trim()}`;
+}
+
+/** An `@path` in code, or in the middle of a word such as an address, is no import. */
+function importsOf(text: string): { path: string; line: number }[] {
+  const prose = text.replace(/^ *(```|~~~)[^]*?(^ *\1|(?![^]))|`[^`\n]*`/gm, (code) =>
+    code.replace(/[^\n]/g, " "),
+  );
+  return prose.split("\n").flatMap((content, index) =>
+    [...content.matchAll(/(?<=^|[\s(])@((?:\\ |[^\s)])+)/g)].map(([, path = ""]) => ({
+      path: path.replaceAll("\\ ", " ").replace(/[.,;:!?]+$/, ""),
+      line: index + 1,
+    })),
+  );
+}

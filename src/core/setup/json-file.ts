@@ -1,0 +1,51 @@
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  parseTree,
+  printParseErrorCode,
+  type Node,
+  type ParseError,
+} from "jsonc-parser";
+import { Fields, plain } from "./fields.js";
+import { UnreadableFile, type KeyPath, type Reading, type Scope } from "./reading.js";
+
+/** A second one of these would hide the first, and the restrictions in it. */
+const GUARDS = new Set(["permissions", "deny", "ask"]);
+
+/** Comments and trailing commas are allowed, and an empty file is an empty object. */
+export function parseJson(file: string, text: string, scope: Scope, reading: Reading): Fields {
+  const lineAt = (offset: number): number => text.slice(0, offset).split("\n").length;
+  const errors: ParseError[] = [];
+  const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  if (errors[0]) {
+    const fault = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
+    const reason = `This is not valid JSON (${fault.toLowerCase()}). Mend it or remove the file.`;
+    throw new UnreadableFile(file, reason, lineAt(errors[0].offset));
+  }
+  if (root && root.type !== "object") throw new UnreadableFile(file, "It must hold one object, in { }.", 1);
+
+  for (const key of root ? repeatedKeys(root) : []) {
+    const [name, line] = [String(key.value), lineAt(key.offset)];
+    const message = `"${name}" is there twice, and one hides the other. Join them.`;
+    if (GUARDS.has(plain(name))) throw new UnreadableFile(file, message, line);
+    reading.problems.push({ file, line, severity: "warning", message });
+  }
+
+  const lineOf = (at: KeyPath): number => {
+    const node = root && findNodeAtLocation(root, [...at]);
+    if (node) return lineAt((node.parent?.type === "property" ? node.parent : node).offset);
+    return at.length > 0 ? lineOf(at.slice(0, -1)) : 1;
+  };
+  const values = root ? (getNodeValue(root) as Record<string, unknown>) : {};
+  return new Fields(values, reading.source(file, scope, lineOf));
+}
+
+function repeatedKeys({ type, children = [] }: Node): Node[] {
+  const seen = new Set<string>();
+  const keys = type === "object" ? children.flatMap((property) => property.children?.[0] ?? []) : [];
+  const repeated = keys.filter((key) => {
+    const name = String(key.value);
+    return seen.size === seen.add(GUARDS.has(plain(name)) ? plain(name) : name).size;
+  });
+  return [...repeated, ...children.flatMap(repeatedKeys)];
+}

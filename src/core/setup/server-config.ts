@@ -1,0 +1,125 @@
+import { basename, dirname, join, sep } from "node:path";
+import { z } from "zod";
+import { oneLine } from "../text.js";
+import { Fields, flag, isRecord, oneOf, text, variables } from "./fields.js";
+import { parseJson } from "./json-file.js";
+import { overriding } from "./markdown-file.js";
+import { UnreadableFile, type KeyPath, type Reading, type Scope, type Source } from "./reading.js";
+import type { McpServer } from "./setup.js";
+
+type Env = Record<string, string | undefined>;
+
+/** `~/.claude.json` holds much besides servers, and grows by itself. */
+const STATE_FILE_BYTES = 32 * 1024 * 1024;
+const table = z.record(z.string(), z.unknown());
+const args = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
+
+/** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
+export async function loadServers(reading: Reading, env: Env): Promise<McpServer[]> {
+  const { project, userHome, claudeHome, managed } = reading.folders;
+  const open = (file: string, scope: Scope, maxBytes = reading.maxBytes): Promise<Fields | undefined> =>
+    reading.attempt(file, async () => {
+      const found = await reading.files.read(file, maxBytes);
+      return found && parseJson(file, found.text, scope, reading);
+    });
+  const serversIn = (fields: Fields | undefined): McpServer[] => {
+    if (!fields) return [];
+    return ["mcpServers", "servers"].flatMap((key) =>
+      Object.entries(fields.optional(key, table) ?? {}).flatMap(
+        ([name, value]) =>
+          parseServer(name, value, fields.source, [...fields.at(key), name], reading, env) ?? [],
+      ),
+    );
+  };
+
+  const stateFolder = claudeHome === join(userHome, ".claude") ? dirname(claudeHome) : claudeHome;
+  const [administrator, user, editor, shared] = await Promise.all([
+    open(join(managed, "managed-mcp.json"), "managed"),
+    open(join(stateFolder, ".claude.json"), "user", STATE_FILE_BYTES),
+    open(join(project, ".vscode", "mcp.json"), "project"),
+    open(join(project, ".mcp.json"), "project"),
+  ]);
+  if (administrator) return overriding(serversIn(administrator));
+  const key = project.replaceAll(sep, "/");
+  const here = user?.optional("projects", table)?.[key];
+  const local = user && isRecord(here) ? new Fields(here, user.source, ["projects", key]) : undefined;
+  const servers = [user, editor, shared, local].flatMap(serversIn);
+  for (const fields of [editor, shared])
+    fields?.reportUnread(["$schema", "description", "inputs"], "warning");
+  return overriding(servers);
+}
+
+/** Undefined for a server that is turned off, withheld, or reported as wrong. */
+export function parseServer(
+  name: string,
+  value: unknown,
+  source: Source,
+  at: KeyPath,
+  reading: Reading,
+  env: Env,
+): McpServer | undefined {
+  try {
+    if (!isRecord(value)) source.refuse('It needs a "command" or a "url".', at);
+    const fields = new Fields(value, source, at);
+    return fields.optional("disabled", flag) ? undefined : readServer(name, fields, at, reading, env);
+  } catch (error) {
+    if (!(error instanceof UnreadableFile)) throw error;
+    const message = `The MCP server ${name} is not used. ${error.problem.message}`;
+    reading.problems.push({ ...error.problem, message });
+    return undefined;
+  }
+}
+
+function readServer(
+  name: string,
+  fields: Fields,
+  at: KeyPath,
+  reading: Reading,
+  env: Env,
+): McpServer | undefined {
+  const { project, userHome } = reading.folders;
+  const { source } = fields;
+  const known = { ...env, CLAUDE_PROJECT_DIR: project, workspaceFolder: project, userHome };
+  const values: Env = { ...known, workspaceFolderBasename: basename(project), pathSeparator: sep };
+  const expand = (written: string): string =>
+    written.replace(/\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}/g, (_, variable: string, fallback?: string) => {
+      const value = Object.hasOwn(values, variable) ? values[variable] : undefined;
+      const missing = `\${${variable}} has no value. Set it in the environment, or write \${NAME:-default}.`;
+      return (value || (fallback ?? value)) ?? source.refuse(missing, at);
+    });
+  const expandAll = (pairs: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(pairs).map(([key, written]) => [key, expand(written)]));
+
+  const type = fields.strict("type", oneOf(["stdio", "http", "streamable-http", "sse"]));
+  const [command, url] = [fields.strict("command", text), fields.strict("url", text)];
+  const [given, environment] = [fields.strict("args", args) ?? [], fields.strict("env", variables)];
+  const [headers, cwd] = [fields.strict("headers", variables), fields.strict("cwd", text)];
+  fields.reportUnread(["description"]);
+
+  if (command !== undefined && (type ?? "stdio") === "stdio") {
+    const line = oneLine([command, ...given].join(" "), 2000);
+    if (!source.admits(`the MCP server ${name}, which runs: ${line}`, at)) return undefined;
+    const program = { command: expand(command), args: given.map(expand), env: expandAll(environment) };
+    return {
+      name,
+      file: source.file,
+      type: "stdio",
+      ...program,
+      cwd: reading.resolve(project, expand(cwd ?? ".")),
+    };
+  }
+  if (url === undefined || type === "stdio") {
+    return source.refuse('It needs a "command", or a "url" with the type http or sse.', at);
+  }
+  if (!source.admits(`the MCP server ${name}, at ${oneLine(url)}`, at)) return undefined;
+  const address = z.url({ protocol: /^https?$/ }).safeParse(expand(url)).data;
+  if (address === undefined)
+    return source.refuse("Its url must start with http:// or https://.", fields.at("url"));
+  return {
+    name,
+    file: source.file,
+    type: type === "sse" ? type : "http",
+    url: address,
+    headers: expandAll(headers),
+  };
+}

@@ -1,0 +1,123 @@
+import { z } from "zod";
+import type { PermissionMode } from "../../protocol/agent.js";
+import { modelNamed } from "./definition-file.js";
+import { Fields, flag, oneOf, text, texts, variables } from "./fields.js";
+import { parseHooks } from "./hook-config.js";
+import type { KeyPath, Reading, Source } from "./reading.js";
+import { settingsSchema, type Settings } from "./settings.js";
+import type { Hook, RuleText } from "./setup.js";
+
+/** One setting as a file gives it. Whether it may hold depends on the value that it would replace. */
+export interface Choice {
+  key: keyof Settings;
+  value: unknown;
+  source: Source;
+  at: KeyPath;
+}
+
+/** What one of Claude Code's settings files says. */
+export interface Layer {
+  source: Source;
+  choices: Choice[];
+  rules: RuleText[];
+  additionalDirectories: string[];
+  env: Record<string, string>;
+  hooks: Hook[];
+  hooksOff?: boolean;
+  disabledServers: string[];
+  bypassForbidden: boolean;
+  managedRulesOnly: boolean;
+  managedHooksOnly: boolean;
+}
+
+const table = z.record(z.string(), z.unknown());
+const EFFECTS = ["deny", "ask", "allow"] as const;
+
+export function parseSkeinSettings(fields: Fields, base: string, reading: Reading): Choice[] {
+  fields.strict("version", z.literal(1, "this Skein reads version 1"));
+  const choices = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {
+    let value = fields.strict<unknown>(key, settingsSchema.shape[key]);
+    if (key === "permissionMode") value = fields.mode(key);
+    if (key === "certificates")
+      value = (value as string[] | undefined)?.map((path) => reading.resolve(base, path));
+    return value === undefined ? [] : [{ key, value, source: fields.source, at: fields.at(key) }];
+  });
+  if (fields.raw("permissions") !== undefined) {
+    fields.source.refuse(
+      "Permission rules belong in .claude/settings.json. Move them there.",
+      fields.at("permissions"),
+    );
+  }
+  fields.reportUnread(["$schema"], "warning");
+  return choices;
+}
+
+/** `approved` are the allow rules that the user saved from a prompt, which need no trust. */
+export function parseClaudeSettings(
+  fields: Fields,
+  base: string,
+  approved: string[],
+  reading: Reading,
+): Layer {
+  const { source } = fields;
+  const permissions = new Fields(fields.strict("permissions", table) ?? {}, source, fields.at("permissions"));
+  for (const effect of EFFECTS) {
+    if (fields.raw(effect) !== undefined)
+      source.refuse(`Move "${effect}" inside "permissions".`, fields.at(effect));
+  }
+  const choice = (key: keyof Settings, value: unknown, at: KeyPath): Choice[] =>
+    value === undefined ? [] : [{ key, value, source, at }];
+  const mode: PermissionMode | undefined = permissions.mode("defaultMode");
+  const effort = fields.optional("effortLevel", oneOf(settingsSchema.shape.effort.unwrap().options));
+  const hooksOff = fields.optional("disableAllHooks", flag);
+  const mayTurnHooks =
+    hooksOff !== undefined && source.admits("the setting disableAllHooks", fields.at("disableAllHooks"));
+  const isManaged = source.scope === "managed";
+
+  const layer: Layer = {
+    source,
+    choices: [
+      ...choice("permissionMode", mode, permissions.at("defaultMode")),
+      ...choice("model", modelNamed(fields.optional("model", text)), fields.at("model")),
+      ...choice("effort", effort, fields.at("effortLevel")),
+    ],
+    rules: EFFECTS.flatMap((effect) => rulesOf(effect, permissions, base, approved)),
+    additionalDirectories: (permissions.optional("additionalDirectories", texts) ?? [])
+      .filter((path, n) =>
+        source.admits(`access to ${path}`, [...permissions.at("additionalDirectories"), n]),
+      )
+      .map((path) => reading.resolve(reading.folders.project, path)),
+    env: Object.fromEntries(
+      Object.entries(fields.optional("env", variables) ?? {}).filter(([name]) =>
+        source.admits(`the variable ${name}`, [...fields.at("env"), name]),
+      ),
+    ),
+    hooks: parseHooks(fields),
+    hooksOff: mayTurnHooks ? hooksOff : undefined,
+    disabledServers: fields.optional("disabledMcpjsonServers", texts) ?? [],
+    bypassForbidden: [permissions, fields].some(
+      (where) => where.raw("disableBypassPermissionsMode") === "disable",
+    ),
+    managedRulesOnly: isManaged && fields.strict("allowManagedPermissionRulesOnly", flag) === true,
+    managedHooksOnly: isManaged && fields.strict("allowManagedHooksOnly", flag) === true,
+  };
+  permissions.reportUnread([], "warning");
+  fields.reportUnread(["$schema", "description", "enableAllProjectMcpServers", "enabledMcpjsonServers"]);
+  return layer;
+}
+
+function rulesOf(
+  effect: RuleText["effect"],
+  permissions: Fields,
+  base: string,
+  approved: string[],
+): RuleText[] {
+  const { source } = permissions;
+  return (permissions.strict(effect, texts) ?? []).flatMap((written, index) => {
+    const [rule, at] = [written.trim(), [...permissions.at(effect), index]];
+    if (rule === "") return [];
+    if (effect === "allow" && !approved.includes(rule) && !source.admits(`the allow rule ${rule}`, at))
+      return [];
+    return [{ effect, text: rule, source: source.file, base }];
+  });
+}
