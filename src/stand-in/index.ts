@@ -27,3 +27,6 @@ export {
 } from "./replies.js";
 export { startStandIn, type Rejection, type StandIn, type StandInOptions } from "./server.js";
 export type { Block, MessagesRequest, Usage } from "./wire.js";
+export { DEMO_RULES, DEMO_TASK, startDemo, type Demo, type DemoOptions } from "./demo/demo.js";
+export { createSampleProject } from "./demo/sample-project.js";
+export { demoScript } from "./demo/script.js";
