@@ -1,0 +1,37 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "yaml";
+import { publicData } from "./scratch.js";
+
+export interface Exchange {
+  name: string;
+  request: any;
+  status: number;
+  /** A reply that came whole, or else the bytes of one that was streamed. */
+  message?: any;
+  stream?: string;
+}
+
+/** Real requests to the Messages API, with its replies. */
+export function recordings(test: { skip(): never }): Exchange[] {
+  const dir = publicData(test, "recorded-api");
+  return readdirSync(dir)
+    .filter((file) => file.endsWith(".yaml"))
+    .flatMap((file) =>
+      parse(readFileSync(join(dir, file), "utf8")).interactions.map(
+        ({ request, response }: any, i: number) => ({
+          name: `${file} #${i + 1}`,
+          request: request.parsed_body,
+          status: response.status.code,
+          message: response.parsed_body,
+          stream: response.body?.string,
+        }),
+      ),
+    );
+}
+
+/** The signatures, and redacted thinking, in the service's replies. */
+export function signaturesIn(exchanges: Exchange[]) {
+  const replies = exchanges.map(({ stream, message }) => stream ?? JSON.stringify(message)).join("\n");
+  return [...replies.matchAll(/"(?:signature|data)": ?"([^"]+)"/g)].map(([, signature]) => signature!);
+}
