@@ -1,8 +1,9 @@
 // Builds everything in dist/.
 import { existsSync } from "node:fs";
-import { chmod, cp, rm } from "node:fs/promises";
+import { chmod, cp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { buildDemo } from "./build-demo.js";
 import { writeNotices } from "./notices.js";
 import { isMain, readJson, root, run } from "./project.js";
 
@@ -21,6 +22,15 @@ const engineOnFirstUse = {
   setup: (bundler) =>
     bundler.onResolve({ filter: /\/engine\/index\.js$/ }, () => ({ path: "./engine.js", external: true })),
 };
+
+/** The editor checks settings files against the same schema that the engine reads them with. */
+async function writeSettingsSchema(options, file) {
+  const entryPoints = ["src/core/setup/settings.ts"];
+  const { outputFiles } = await build({ ...options, entryPoints, format: "esm", write: false });
+  const source = Buffer.from(outputFiles[0].contents).toString("base64");
+  const { settingsJsonSchema } = await import(`data:text/javascript;base64,${source}`);
+  await writeFile(file, JSON.stringify(settingsJsonSchema(), null, 2));
+}
 
 export async function buildInto(outdir = join(root, "dist")) {
   const common = {
@@ -70,6 +80,7 @@ export async function buildInto(outdir = join(root, "dist")) {
     }),
   ]);
   for (const [name, source] of Object.entries(assets)) await cp(join(root, source), join(outdir, name));
+  await Promise.all([buildDemo(outdir), writeSettingsSchema(node, join(outdir, "settings.schema.json"))]);
   const bundled = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
   await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [...bundled, ...Object.values(assets)]);
   if (existsSync(join(outdir, "cli.js"))) await chmod(join(outdir, "cli.js"), 0o755);

@@ -39,6 +39,8 @@ export interface AgentAudit extends Figures {
 export interface Audit extends Figures {
   sessionId: string;
   title: string;
+  /** Such as that a demo's replies, and so its costs, are scripted. */
+  label?: string;
   status: Tree["status"];
   /** The ends of the timeline, in milliseconds since the epoch. */
   from: number;
@@ -52,7 +54,7 @@ export type Group = Figures & { name: string; agents: number };
 
 export interface AuditSum extends Figures {
   /** Dearest first, as are the groups. */
-  sessions: (Pick<Audit, "sessionId" | "title" | "status" | "from"> & Figures)[];
+  sessions: (Pick<Audit, "sessionId" | "title" | "label" | "status" | "from"> & Figures)[];
   byPath: Group[];
   byType: Group[];
   waste: Pick<Waste, "kind" | "count" | "costUsd">[];
@@ -77,8 +79,18 @@ export function auditSession(events: readonly JournalEvent[], now?: number): Aud
       .filter((agent) => agent.parentId === parentId)
       .flatMap((agent) => [auditAgent(tree, agent, spans.get(agent.agentId) ?? []), ...below(agent.agentId)]);
   const agents = below(null);
-  const { sessionId, title, status, startedAt: from } = tree;
-  return { sessionId, title, status, from, to, ...total(agents), agents, waste: findWaste(events, tree) };
+  const { sessionId, title, label, status, startedAt: from } = tree;
+  return {
+    sessionId,
+    title,
+    label,
+    status,
+    from,
+    to,
+    ...total(agents),
+    agents,
+    waste: findWaste(events, tree),
+  };
 }
 
 function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {

@@ -1,0 +1,58 @@
+import { styleText } from "node:util";
+import { inert, inertJson } from "./inert.js";
+
+export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+export type Paint = (style: Style, text: string) => string;
+
+/** Standard output or standard error. A reader that goes away is no crash. */
+export class Output {
+  /** Resolves if the pipe or the terminal closes. */
+  readonly gone: Promise<void>;
+
+  constructor(readonly stream: NodeJS.WriteStream) {
+    this.gone = new Promise((resolve) => stream.on("error", () => resolve()));
+  }
+
+  get isTerminal(): boolean {
+    return this.stream.isTTY === true;
+  }
+
+  get columns(): number {
+    return this.isTerminal ? this.stream.columns || 80 : Infinity;
+  }
+
+  get rows(): number {
+    return this.isTerminal ? this.stream.rows || 24 : Infinity;
+  }
+
+  /** `hasColors` honours NO_COLOR and TERM. */
+  readonly paint: Paint = (style, text) =>
+    text && this.isTerminal && this.stream.hasColors()
+      ? styleText(style, text, { validateStream: false })
+      : text;
+
+  /** For any text, whoever wrote it. */
+  say(text = "", style?: Style): void {
+    this.print([style ? this.paint(style, inert(text)) : inert(text)]);
+  }
+
+  /** For lines that are inert already, and may be painted. */
+  print(lines: readonly string[]): void {
+    if (lines.length > 0) this.stream.write(`${lines.join("\n")}\n`);
+  }
+
+  json(value: unknown): void {
+    this.print([inertJson(value)]);
+  }
+
+  drained(): Promise<void> {
+    return new Promise((resolve) => this.stream.write("", () => resolve()));
+  }
+}
+
+/** Results go to `out`. Progress, prompts and errors go to `err`. */
+export interface Terminal {
+  input: NodeJS.ReadStream;
+  out: Output;
+  err: Output;
+}

@@ -1,0 +1,135 @@
+import type { AgentState, EndStatus } from "../../protocol/agent.js";
+import { formatCost, formatDuration, formatTokens, plural } from "../../protocol/format.js";
+import { cacheShare, childrenOf, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
+import { inertLine } from "./inert.js";
+import { fit, pad, percent, widest } from "./layout.js";
+import type { Paint, Style } from "./output.js";
+
+export interface Canvas {
+  columns: number;
+  rows: number;
+  paint: Paint;
+}
+
+type Status = Exclude<AgentState, "ended"> | EndStatus;
+
+interface Row {
+  agent: AgentNode;
+  /** The lines that join it to its parent. */
+  branch: string;
+  status: Status;
+}
+
+/** In order of claim on a screen that cannot show every agent. */
+const LOOKS: Record<Status, { mark: string; style: Style; word: string }> = {
+  waiting: { mark: "?", style: "yellow", word: "waiting for you" },
+  paused: { mark: "‖", style: "yellow", word: "paused" },
+  failed: { mark: "✗", style: "red", word: "failed" },
+  running: { mark: "●", style: "cyan", word: "running" },
+  idle: { mark: "○", style: "dim", word: "idle" },
+  queued: { mark: "·", style: "dim", word: "queued" },
+  killed: { mark: "■", style: "dim", word: "stopped" },
+  completed: { mark: "✓", style: "green", word: "completed" },
+};
+const STATUSES = Object.keys(LOOKS) as Status[];
+const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
+const MIN_ACTIVITY = 22;
+
+/** The tree as lines that fit the canvas: an agent a line, and the totals last. */
+export function drawTree(tree: Tree, now: number, { columns, rows: height, paint }: Canvas): string[] {
+  const all = tree.agents.filter(({ parentId }) => parentId === null).flatMap((root) => rowsOf(tree, root));
+  const shown = all.length < height ? all : mostUrgent(all, Math.max(height - 2, 1));
+  const names = shown.map(({ agent, branch }) => `${branch}  ${inertLine(labelOf(agent))}`);
+  const nameWidth = Math.min(widest(names), Math.floor(columns * 0.4));
+  const figures = figureColumns(shown, now, columns - nameWidth - MIN_ACTIVITY);
+  const activityWidth = Math.min(columns - nameWidth - widest(figures) - 2, 70);
+
+  const lines = shown.map(({ agent, branch, status }, index) => {
+    const { mark, style } = LOOKS[status];
+    const spin = status === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
+    const room = Math.max(nameWidth - branch.length - 2, 0);
+    const activity = pad(fit(inertLine(activityOf(tree, agent, status, now)), activityWidth), activityWidth);
+    return [
+      `${paint("dim", branch)}${paint(style, spin ?? mark)} ${pad(fit(inertLine(labelOf(agent)), room), room)}  `,
+      status === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
+      paint("dim", figures[index] ?? ""),
+    ].join("");
+  });
+  if (shown.length < all.length)
+    lines.push(paint("dim", fit(`… and ${all.length - shown.length} more`, columns)));
+  return [...lines, paint("bold", fit(totals(tree, all), columns))];
+}
+
+function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
+  const state = stateOf(tree, agent);
+  const children = childrenOf(tree, agent.agentId);
+  return [
+    { agent, branch, status: state === "ended" ? (agent.end?.status ?? "killed") : state },
+    ...children.flatMap((child) =>
+      child === children.at(-1)
+        ? rowsOf(tree, child, `${indent}└─`, `${indent}  `)
+        : rowsOf(tree, child, `${indent}├─`, `${indent}│ `),
+    ),
+  ];
+}
+
+function mostUrgent(rows: Row[], count: number): Row[] {
+  const rank = ({ agent, status }: Row): number => (agent.parentId === null ? -1 : STATUSES.indexOf(status));
+  const kept = new Set(rows.toSorted((a, b) => rank(a) - rank(b)).slice(0, count));
+  return rows.filter((row) => kept.has(row));
+}
+
+function activityOf(tree: Tree, agent: AgentNode, status: Status, now: number): string {
+  const { word } = LOOKS[status];
+  if (status === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
+  if (agent.end) {
+    const files = tree.landing.changes[agent.agentId]?.files.length;
+    const landed = tree.landing.landed.includes(agent.agentId) && "landed";
+    const missed = agent.cacheMiss && "missed the cache";
+    return [word, agent.verdict?.verdict, files && `${plural(files, "file")} changed`, landed, missed]
+      .filter(Boolean)
+      .join(", ");
+  }
+  if (status === "waiting") return word;
+  if (agent.hold) return `${agent.hold.reason} (${formatDuration(now - agent.since)})`;
+  if (status !== "running") return word;
+  const call = agent.activities.findLast(({ state }) => state === "running");
+  return call ? `${call.tool} ${call.subject}` : "thinking";
+}
+
+/** Aligned figures for each row. A narrow screen gives up the leftmost first. */
+function figureColumns(rows: Row[], now: number, room: number): string[] {
+  const columns: ((agent: AgentNode) => string)[] = [
+    ({ path, agentType }) => (path === "root" ? "" : path === "fork" ? path : fit(inertLine(agentType), 16)),
+    ({ toolUses }) => plural(toolUses, "tool"),
+    ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
+    ({ usage }) => `${percent(cacheShare(usage))} cached`,
+    ({ startedAt, end }) => (startedAt === undefined ? "" : formatDuration((end?.at ?? now) - startedAt)),
+    ({ costUsd }) => formatCost(costUsd),
+  ];
+  let lines = rows.map(() => "");
+  for (const figure of columns.toReversed()) {
+    const cells = rows.map(({ agent }) => figure(agent));
+    const width = widest(cells) + 2;
+    if (width > room) break;
+    room -= width;
+    lines = lines.map((line, index) => pad(cells[index] ?? "", width, "right") + line);
+  }
+  return lines;
+}
+
+function totals(tree: Tree, rows: Row[]): string {
+  const counts = STATUSES.flatMap((status) => {
+    const count = rows.filter((row) => row.status === status).length;
+    return count > 0 ? [`${count} ${LOOKS[status].word}`] : [];
+  });
+  const shells = tree.shells.filter(({ end }) => !end).length;
+  if (shells > 0) counts.push(plural(shells, "background command"));
+  return `${describeSpending(tree)} · ${counts.join(", ")}`;
+}
+
+export function describeSpending({ costUsd, maxCostUsd, estimatedUsd, unpricedTokens }: Tree): string {
+  const estimated = estimatedUsd > 0 ? ` (${formatCost(estimatedUsd)} estimated)` : "";
+  const unpriced = unpricedTokens > 0 ? ` and ${formatTokens(unpricedTokens)} tokens of unknown price` : "";
+  return `${formatCost(costUsd)} of ${formatCost(maxCostUsd)}${estimated}${unpriced}`;
+}
