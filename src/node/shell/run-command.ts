@@ -1,4 +1,5 @@
 import type { Dialect } from "../../core/commands/commands-port.js";
+import type { CommandEnd } from "../../core/commands/processes-port.js";
 import { afterAwake } from "../../core/waiting.js";
 import { Tail } from "./tail.js";
 import { startGroup, type Launch, type ProcessGroup } from "./process-group.js";
@@ -14,12 +15,6 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
   merged?: boolean;
   timeoutMs?: number;
   signal?: AbortSignal;
-}
-
-export interface CommandEnd {
-  exitCode: number;
-  /** Why Skein ended it, if it did. */
-  endedBy?: "timeout" | "signal";
 }
 
 /** A shell that is ready, and has not yet been told its command. */

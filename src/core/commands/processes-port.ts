@@ -1,0 +1,47 @@
+import type { Dialect } from "./commands-port.js";
+import type { Environment } from "./environment.js";
+
+export interface ShellRequest {
+  command: string;
+  dialect: Dialect;
+  cwd: string;
+  /** On top of the session's environment. */
+  env?: Environment;
+  timeoutMs?: number;
+  signal: AbortSignal;
+}
+
+export interface CommandEnd {
+  exitCode: number;
+  /** Why Skein ended it, if it did. */
+  endedBy?: "timeout" | "signal";
+}
+
+/** A shell that has started, and runs nothing until it is told to go. */
+export interface HeldShell {
+  pid: number;
+  startTime: string;
+  /** With no `outputFile`, output goes to a file only when it is too long for the model. */
+  go(outputFile?: string): Promise<CommandEnd>;
+  /** The end of the output so far, within the model's limits, and where the rest is. */
+  output(): string;
+  /** Whether it, or anything that it left behind, still runs. */
+  isAlive(): boolean;
+  end(): Promise<void>;
+}
+
+export interface Processes {
+  hold(request: ShellRequest): Promise<HeldShell>;
+  outputFile(taskId: string): string;
+  /** As `HeldShell.output`, for a command of an earlier process. */
+  savedOutput(file: string): Promise<string>;
+  /** Ends the group of the process with this id, if it has this start time too. */
+  endSurvivor(process: { pid: number; startTime: string }): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface CommandSandbox {
+  wrap(agentId: string, command: string): Promise<{ command: string; env?: Record<string, string> }>;
+  /** If the output shows that the sandbox blocked something: what, and what the agent can do. */
+  explain(output: string): string | undefined;
+}

@@ -1,0 +1,67 @@
+import { randomUUID } from "node:crypto";
+import { constants, createReadStream, type Stats } from "node:fs";
+import { access, lstat, mkdir, open, realpath, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { codeOf } from "../../core/errors.js";
+import type { Files } from "../../core/files/files-port.js";
+
+export const disk: Files = {
+  async sizeOf(path) {
+    const stats = await statOf(path);
+    if (!stats || stats.isFile()) return stats?.size;
+    if (stats.isDirectory()) throw new Error(`${path} is a folder. Use Glob to list its files.`);
+    throw new Error(`${path} is a device, pipe or socket. Only ordinary files can be read or written.`);
+  },
+
+  chunks: (path, signal) => createReadStream(path, { signal }),
+
+  async replace(path, content) {
+    const old = await statOf(path);
+    const target = old ? await writableTarget(path) : await makeRoomFor(path);
+    const draft = join(dirname(target), `.skein-${randomUUID()}.tmp`);
+    try {
+      await writeDraft(draft, content, old);
+      await rename(draft, target);
+    } catch (error) {
+      await rm(draft, { force: true });
+      throw error;
+    }
+  },
+};
+
+export function statOf(path: string): Promise<Stats | undefined> {
+  return stat(path).catch((error: unknown) => {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  });
+}
+
+/** A rename would go straight through a read-only file, which somebody made so on purpose. */
+async function writableTarget(path: string): Promise<string> {
+  await access(path, constants.W_OK).catch(() => {
+    throw new Error(`${path} is read-only. Leave it as it is, or make it writable first.`);
+  });
+  return realpath(path);
+}
+
+async function makeRoomFor(path: string): Promise<string> {
+  if (await lstat(path).catch(() => undefined))
+    throw new Error(`${path} is a link to a file that does not exist. Write to the link's target instead.`);
+  await mkdir(dirname(path), { recursive: true });
+  return path;
+}
+
+async function writeDraft(path: string, content: Buffer, old: Stats | undefined): Promise<void> {
+  const file = await open(path, "wx", old?.mode);
+  try {
+    await file.writeFile(content);
+    if (old) {
+      // Only root can give a file away, and some file systems have neither owners nor modes.
+      await file.chown(old.uid, old.gid).catch(() => undefined);
+      await file.chmod(old.mode).catch(() => undefined);
+    }
+    await file.datasync();
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,84 @@
+import { readFile } from "node:fs/promises";
+import type { LookupFunction } from "node:net";
+import type { Dispatcher } from "undici";
+import type { Environment } from "../../core/commands/environment.js";
+import { messageOf, UsageError } from "../../core/errors.js";
+
+/** The way out of this machine. Plain data, so that it can cross to a worker. */
+export interface Network {
+  /** In place of the proxy variables. `NO_PROXY` holds for it too. */
+  proxy?: string;
+  /** Paths of PEM files. */
+  certificates: string[];
+  env: Environment;
+}
+
+/** A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own. */
+export function createFetch(network: Network): typeof fetch {
+  if (!hasProxy(network) && network.certificates.length === 0) return fetch;
+  let opening: Promise<Dispatcher> | undefined;
+  return async (input, init) => {
+    opening ??= openDispatcher(network);
+    const dispatcher = await opening.catch((error: unknown) => {
+      opening = undefined;
+      throw error;
+    });
+    const undici = await import("undici");
+    // The two have the same interface, under types that TypeScript takes for different ones.
+    const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
+    return routed(input, { ...init, dispatcher });
+  };
+}
+
+export function hasProxy(network: Network): boolean {
+  const { httpProxy, httpsProxy } = proxiesOf(network);
+  return httpProxy !== "" || httpsProxy !== "";
+}
+
+/** `lookup` resolves the names of hosts that are reached with no proxy. */
+export async function openDispatcher(network: Network, lookup?: LookupFunction): Promise<Dispatcher> {
+  const [{ EnvHttpProxyAgent }, ca] = await Promise.all([import("undici"), authoritiesOf(network)]);
+  try {
+    // Plain HTTP is forwarded, not tunnelled: many proxies allow a tunnel only to port 443.
+    const options = { ...proxiesOf(network), proxyTunnel: false, proxyTls: { ca }, connect: { ca, lookup } };
+    return new EnvHttpProxyAgent(options);
+  } catch {
+    // The cause would quote the address, which may hold a password.
+    throw new UsageError(
+      "The proxy's address is not valid. Check the proxy setting, HTTPS_PROXY and HTTP_PROXY.",
+    );
+  }
+}
+
+/** Never undefined, or undici would look in this process's environment instead. */
+function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" | "noProxy", string> {
+  const variable = (name: string): string => env[name] || env[name.toUpperCase()] || "";
+  const address = (name: string): string => {
+    const given = proxy || variable(name) || variable("all_proxy");
+    return given === "" || given.includes("://") ? given : `http://${given}`;
+  };
+  return {
+    httpProxy: address("http_proxy"),
+    httpsProxy: address("https_proxy"),
+    noProxy: variable("no_proxy"),
+  };
+}
+
+/** Undefined means Node's own. A list replaces those, so it must repeat them. */
+export async function authoritiesOf({ certificates, env }: Network): Promise<string[] | undefined> {
+  if (certificates.length === 0) return undefined;
+  const { rootCertificates } = await import("node:tls");
+  const extra = await Promise.all(certificates.map(readCertificate));
+  const nodes = env.NODE_EXTRA_CA_CERTS ? await readCertificate(env.NODE_EXTRA_CA_CERTS).catch(() => []) : [];
+  return rootCertificates.concat(extra, nodes);
+}
+
+async function readCertificate(path: string): Promise<string> {
+  const pem = await readFile(path, "utf8").catch((error: unknown) => {
+    throw new UsageError(`A file in the certificates setting cannot be read: ${messageOf(error)}`);
+  });
+  if (pem.includes("-----BEGIN CERTIFICATE-----")) return pem;
+  throw new UsageError(
+    `${path}, in the certificates setting, holds no PEM certificate. Convert it with openssl x509.`,
+  );
+}

@@ -1,0 +1,97 @@
+import { join } from "node:path";
+import type { GatePort } from "../../src/core/permissions/gate-port.js";
+import { Journal } from "../../src/core/session/journal.js";
+import { defaultSettings, type Settings } from "../../src/core/setup/settings.js";
+import type { Setup } from "../../src/core/setup/setup.js";
+import type { Place } from "../../src/core/toolkit/place.js";
+import type { HostContext } from "../../src/core/toolkit/tool.js";
+import { openCommands, type CommandsOptions } from "../../src/engine/parts/commands.js";
+import { loopTools } from "../../src/engine/parts/file-tools.js";
+import type { JournalEvent } from "../../src/protocol/events.js";
+import { emptyTree, type Tree } from "../../src/protocol/tree.js";
+import { folder } from "./scratch.js";
+
+/** The file tools, called as an agent at `place` would call them. */
+export function fileBench(place: Place, settings: Partial<Settings> = {}, known = new Map<string, string>()) {
+  async function call(name: string, input: object) {
+    const tool = loopTools().find((one) => one.name === name)!;
+    const limits = { ...defaultSettings, ...settings };
+    const result = await tool.run(tool.input.parse(input), {
+      place,
+      limits,
+      known,
+      signal: new AbortController().signal,
+    });
+    for (const [path, stamp] of Object.entries(result.known ?? {})) known.set(path, stamp);
+    return result;
+  }
+  return { call, known };
+}
+
+interface HostBench extends Partial<Omit<CommandsOptions, "gate">> {
+  cwd?: string;
+  settings?: Partial<Settings>;
+  gate?: Partial<GatePort>;
+  tree?: Tree;
+  flush?: () => Promise<void>;
+}
+
+/** The host's tools with real processes, for the agents "a" and "b", and a gate that allows everything. */
+export function hostBench({
+  cwd = folder(),
+  tree = emptyTree,
+  flush = async () => {},
+  ...options
+}: HostBench = {}) {
+  const events: JournalEvent[] = [];
+  const journal = new Journal(
+    { append: (event) => events.push(event), flush, size: 0, close: async () => {} },
+    tree,
+  );
+  for (const agentId of tree.agents.length > 0 ? [] : ["a", "b"]) {
+    const spec = {
+      agentId,
+      parentId: null,
+      agentType: "any",
+      path: "root" as const,
+      description: "",
+      brief: "",
+    };
+    journal.record({ type: "agent.created", ...spec, model: "", cwd, depth: 0, tools: [], readOnly: false });
+    journal.record({ type: "agent.state", agentId, state: "running" });
+  }
+  const settings = { ...defaultSettings, ...options.settings };
+  const part = openCommands({
+    journal,
+    setup: { current: { settings, rules: [] } as unknown as Setup },
+    post: {
+      deliver: (agentId, message, wakes) =>
+        journal.record({ type: "message.queued", agentId, message: { id: "", ...message }, wakes }),
+    },
+    outputDir: join(folder(), "output"),
+    env: { PATH: process.env.PATH, HOME: folder() },
+    cores: 4,
+    sandbox: { wrap: async (_, command) => ({ command }), explain: () => undefined },
+    ...options,
+    gate: {
+      clear: async () => ({ allowed: true, sandboxed: false }),
+      changesNothing: async () => false,
+      readable: async (_, paths) => paths,
+      ...options.gate,
+    },
+  });
+  async function call(name: string, input: object, context: Partial<HostContext> = {}) {
+    const tool = part.tools.find((one) => one.name === name)!;
+    const { signal } = new AbortController();
+    const base = {
+      agent: journal.agent("a"),
+      callId: "call",
+      place: { cwd },
+      settings,
+      sandboxed: false,
+      offset: 0,
+    };
+    return tool.run(tool.input.parse(input), { ...base, yieldSlot: () => {}, signal, ...context });
+  }
+  return { ...part, cwd, journal, events, call };
+}
