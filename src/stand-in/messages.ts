@@ -25,6 +25,8 @@ export class Request extends Conversation {
     output_tokens: 0,
   };
   costUsd = 0;
+  /** The part of the cost that is for the prompt. */
+  inputCostUsd = 0;
   outcome: "pending" | "answered" | "hung-up" | Fault["kind"] = "pending";
 
   constructor(
@@ -112,6 +114,7 @@ export class MessagesRoute {
       this.billed += cost - request.costUsd;
       request.usage = usage;
       request.costUsd = cost;
+      request.inputCostUsd = costOf(model, cached.usage);
     };
     cached.commit(id);
     if (reply.recorded === undefined) {

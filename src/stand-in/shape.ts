@@ -76,12 +76,11 @@ const customTool = z.strictObject({
 const serverTool = z.looseObject({ type: z.string().regex(/_\d{8}$/), name, cache_control });
 
 const stringOrList = z.union([z.string(), z.array(z.looseObject({ type: z.string() }))]);
+const message = z.strictObject({ role: z.enum(["user", "assistant", "system"]), content: stringOrList });
 const stable = z.strictObject({
   model: z.string().min(1),
   max_tokens: z.int().min(0),
-  messages: z
-    .array(z.strictObject({ role: z.enum(["user", "assistant", "system"]), content: stringOrList }))
-    .min(1, "at least one message is required"),
+  messages: z.array(message).min(1, "at least one message is required"),
   system: stringOrList.optional(),
   tools: z.array(record).optional(),
   tool_choice: z.looseObject({ type: z.enum(["auto", "any", "tool", "none"]) }).optional(),
@@ -107,8 +106,14 @@ const stable = z.strictObject({
   service_tier: any,
   speed: any,
 });
-/** What a beta header adds is not documented here, so with one the top level is open. */
-const beta = stable.extend({ output_config: record.optional(), thinking: record.optional() }).loose();
+/** What a beta header adds is not documented here, so with one, requests and messages take any field. */
+const beta = stable
+  .extend({
+    messages: z.array(message.loose()).min(1),
+    output_config: record.optional(),
+    thinking: record.optional(),
+  })
+  .loose();
 
 function check(schema: z.ZodType | undefined, value: unknown, ...at: (string | number)[]): void {
   const issue = schema?.safeParse(value).error?.issues[0];
