@@ -1,7 +1,7 @@
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import { UsageError } from "../../core/errors.js";
 import type { Settings } from "../../core/setup/settings.js";
-import { authoritiesOf, createFetch, type Network } from "../web/network.js";
+import { createFetch, type Network } from "../web/network.js";
 
 /** Where model requests go. Plain data, so that it can cross to a worker. */
 export interface Endpoint extends Network {
@@ -27,14 +27,12 @@ export type CommonOptions = Pick<
 
 /** Sends nothing. Rejects with a `UsageError` if something that the provider needs is missing. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
-  // In a request, a bad certificate file would pass for a network fault, and be retried.
-  await authoritiesOf(endpoint);
   const common: CommonOptions = {
     maxRetries: 0,
     streamIdleTimeout: endpoint.streamIdleMs,
     openTelemetry: false,
     logLevel: "off",
-    fetch: createFetch(endpoint),
+    fetch: await createFetch(endpoint),
   };
   if (endpoint.provider !== "anthropic") {
     const clouds = await import("./clouds.js");

@@ -109,7 +109,7 @@ async function googleCredentials(endpoint: Endpoint): Promise<AuthClient> {
   const gcloud = env.CLOUDSDK_CONFIG || join(env.APPDATA ?? join(env.HOME ?? homedir(), ".config"), "gcloud");
   const keyFilename =
     env.GOOGLE_APPLICATION_CREDENTIALS || join(gcloud, "application_default_credentials.json");
-  const clientOptions = { transporterOptions: { fetchImplementation: createFetch(endpoint) } };
+  const clientOptions = { transporterOptions: { fetchImplementation: await createFetch(endpoint) } };
   try {
     await access(keyFilename);
     const scopes = "https://www.googleapis.com/auth/cloud-platform";

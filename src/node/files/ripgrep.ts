@@ -9,6 +9,7 @@ import { Tail } from "../shell/tail.js";
 import { statOf } from "./disk.js";
 
 const TIMEOUT_MS = 60_000;
+const BATCH = 1000;
 const BUFFER_BYTES = 16 * 1024 * 1024;
 /** Few enough for Windows' command line. */
 const PATHS_A_CALL = 100;
@@ -45,7 +46,7 @@ export function ripgrepSearch(env: Environment): Search {
       for await (const text of output as AsyncIterable<string>) {
         const records = [...(rest += text).matchAll(record)];
         rest = rest.slice(records.reduce((length, [whole]) => length + whole.length, 0));
-        yield records;
+        for (let start = 0; start < records.length; start += BATCH) yield records.slice(start, start + BATCH);
       }
       const exitCode = await group.exited;
       signal.throwIfAborted();

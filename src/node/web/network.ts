@@ -13,21 +13,16 @@ export interface Network {
   env: Environment;
 }
 
-/** A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own. */
-export function createFetch(network: Network): typeof fetch {
+/**
+ * A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own.
+ * A bad setting is found here, and not in a request, where it would pass for a network fault and be retried.
+ */
+export async function createFetch(network: Network): Promise<typeof fetch> {
   if (!hasProxy(network) && network.certificates.length === 0) return fetch;
-  let opening: Promise<Dispatcher> | undefined;
-  return async (input, init) => {
-    opening ??= openDispatcher(network);
-    const dispatcher = await opening.catch((error: unknown) => {
-      opening = undefined;
-      throw error;
-    });
-    const undici = await import("undici");
-    // The two have the same interface, under types that TypeScript takes for different ones.
-    const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
-    return routed(input, { ...init, dispatcher });
-  };
+  const [undici, dispatcher] = await Promise.all([import("undici"), openDispatcher(network)]);
+  // The two have the same interface, under types that TypeScript takes for different ones.
+  const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
+  return (input, init) => routed(input, { ...init, dispatcher });
 }
 
 export function hasProxy(network: Network): boolean {
@@ -65,7 +60,7 @@ function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" |
 }
 
 /** Undefined means Node's own. A list replaces those, so it must repeat them. */
-export async function authoritiesOf({ certificates, env }: Network): Promise<string[] | undefined> {
+async function authoritiesOf({ certificates, env }: Network): Promise<string[] | undefined> {
   if (certificates.length === 0) return undefined;
   const { rootCertificates } = await import("node:tls");
   const extra = await Promise.all(certificates.map(readCertificate));
