@@ -5,7 +5,9 @@ export type Access =
   | { kind: "shell"; command: string; dialect: "bash" | "powershell"; outsideSandbox?: boolean }
   | { kind: "fetch"; url: string }
   | { kind: "search" }
-  | { kind: "mcp"; server: string; tool: string }
+  /** `readOnly` is the server's own word that the tool changes nothing. */
+  | { kind: "mcp"; server: string; tool: string; readOnly?: boolean }
+  | { kind: "skill"; name: string }
   | { kind: "dispatch"; agentType: string }
   /** Applies agents' work to the user's checkout. `paths` are the files that would change. */
   | { kind: "land"; paths: string[] };

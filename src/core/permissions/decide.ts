@@ -1,0 +1,241 @@
+import type { PermissionMode } from "../../protocol/agent.js";
+import { oneLine } from "../text.js";
+import type { GateCall } from "./gate-port.js";
+import { covers, mightCover, namesTool } from "./matching.js";
+import { changesNothing, type Need } from "./needs.js";
+import { EFFECTS, nameOf, type ActiveRule, type Effect } from "./rulebook.js";
+import {
+  isFreeToRead,
+  isInProject,
+  isOthersCheckout,
+  isOwnWorktree,
+  isProtected,
+  type Territory,
+} from "./territory.js";
+import { hasWildcard, matchesCommand } from "./wildcards.js";
+
+export interface Call {
+  tool: string;
+  /** The whole of a Bash command. */
+  script?: string;
+  needs: Need[];
+  advice?: GateCall["advice"];
+  /** Whether its command runs in the sandbox, or has asked to leave one. */
+  sandbox?: "inside" | "leaving";
+}
+
+/** An agent's rights at one moment. */
+export interface Standing {
+  /** Its own and every ancestor's. */
+  modes: PermissionMode[];
+  /** It or an ancestor is read-only. */
+  readOnly: boolean;
+  rules: ActiveRule[];
+  territory: Territory;
+}
+
+export interface Decision {
+  decision: Effect;
+  reason: string;
+  /** What an allow rule could settle. */
+  open: Need[];
+}
+
+const allow = (reason: string): Decision => ({ decision: "allow", reason, open: [] });
+const ask = (reason: string, ...open: Need[]): Decision => ({ decision: "ask", reason, open });
+const deny = (reason: string): Decision => ({ decision: "deny", reason, open: [] });
+
+/** The strictest outcome of any part of the call, under any mode in the agent's line. */
+export function decide(call: Call, standing: Standing): Decision {
+  const all = [...new Set(standing.modes)].flatMap((mode) =>
+    [...call.needs.map((need) => decideNeed(need, call, mode, standing)), ...decideWhole(call, standing)].map(
+      (outcome) => underMode(outcome, mode),
+    ),
+  );
+  const strictest = EFFECTS.map((effect) => all.filter(({ decision }) => decision === effect)).find(
+    (some) => some.length > 0,
+  );
+  if (!strictest?.[0]) return allow(`${call.tool} needs no permission.`);
+  const reasons = [...new Set(strictest.map(({ reason }) => reason))].filter(Boolean);
+  const byRule = reasons.filter((reason) => reason.includes(" rule "));
+  const shown = strictest[0].decision === "allow" && byRule.length > 0 ? byRule : reasons;
+  const open = [...new Set(strictest.flatMap((outcome) => outcome.open))];
+  return { decision: strictest[0].decision, reason: shown.slice(0, 3).join(" "), open };
+}
+
+function underMode(outcome: Decision, mode: PermissionMode): Decision {
+  if (outcome.decision !== "ask" || mode !== "dontAsk") return outcome;
+  return {
+    ...outcome,
+    decision: "deny",
+    reason: `${outcome.reason} In dontAsk mode, what would ask is denied.`,
+  };
+}
+
+/** Restrictions on the tool itself, and on a command line as a whole, such as `curl * | sh`. */
+function decideWhole({ tool, script, advice }: Call, { rules, modes }: Standing): Decision[] {
+  const asks = modes.some((mode) => mode !== "bypassPermissions");
+  const matches = (rule: ActiveRule): boolean =>
+    namesTool(rule, tool) ||
+    (rule.tool === "Bash" && script !== undefined && matchesCommand(rule.pattern ?? "*", script));
+  const outcomes = rules
+    .filter((rule) => (rule.effect === "deny" || (rule.effect === "ask" && asks)) && matches(rule))
+    .map((rule) => restrictedBy(rule));
+  return advice?.decision === "ask" ? [...outcomes, ask(`A hook asks: ${advice.reason}`)] : outcomes;
+}
+
+function restrictedBy(rule: ActiveRule): Decision {
+  return { decision: rule.effect, reason: `The ${nameOf(rule)} matches.`, open: [] };
+}
+
+function decideNeed(need: Need, call: Call, mode: PermissionMode, standing: Standing): Decision {
+  const { rules, territory } = standing;
+  const ruleFor = (effect: Effect): ActiveRule | undefined =>
+    rules.find((rule) => rule.effect === effect && covers(rule, need, call.tool, territory));
+
+  const denying = ruleFor("deny");
+  if (denying) return restrictedBy(denying);
+  const barred = bar(need, mode, standing) ?? safeguard(need, call, mode, standing);
+  if (barred) return barred;
+  if (mode === "bypassPermissions") return allow("In bypassPermissions mode nothing asks.");
+  const asking = ruleFor("ask");
+  if (asking) return restrictedBy(asking);
+
+  const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, need, call, territory));
+  if (granting) return allow(`The ${nameOf(granting)} matches.`);
+  const free = freedom(need, call, mode, standing);
+  if (free !== undefined) return allow(free);
+  if (call.advice?.decision === "allow") return allow(`A hook allows it: ${call.advice.reason}`);
+  return ask(whyAsk(need, call, territory), need);
+}
+
+/** What no rule and no answer can allow. */
+function bar(need: Need, mode: PermissionMode, { readOnly, territory }: Standing): Decision | undefined {
+  if (need.kind === "command" && need.changesStash && territory.worktree !== undefined) {
+    return deny(
+      "Git keeps one stash for all worktrees, so `git stash` here could take or drop the work of another agent " +
+        "or the user. Commit on your branch instead, or save a patch with `git diff`.",
+    );
+  }
+  if (changesNothing(need) || (!readOnly && mode !== "plan")) return undefined;
+  const what =
+    need.kind === "write" || need.kind === "land" ? "changes files" : "is not known to be read-only";
+  return deny(
+    `${readOnly ? "This agent is read-only" : "In plan mode nothing is changed"}, and ${describe(need)} ${what}.`,
+  );
+}
+
+/** What asks whatever the allow rules say. */
+function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Standing): Decision | undefined {
+  const { rules, territory } = standing;
+  const sandboxed = call.sandbox === "inside";
+  const bypass = mode === "bypassPermissions";
+
+  const touched =
+    need.kind === "write" ? [need.real] : need.kind === "command" && !sandboxed ? need.mentions : [];
+  const foreign = touched.find((path) => isOthersCheckout(territory, path));
+  if (foreign !== undefined && !(bypass && need.kind === "command")) {
+    const reason = `${foreign} is outside this agent's worktree, ${territory.worktree}, where its changes belong.`;
+    return sandboxed || bypass ? deny(reason) : ask(reason);
+  }
+  if (need.kind === "write" && [need.real, need.given].some((path) => isProtected(territory, path))) {
+    return ask(`${need.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
+  }
+
+  // The sandbox hides from a command the files that it may not read.
+  const doubt = rules.find(
+    (rule) =>
+      (rule.effect === "deny" || (rule.effect === "ask" && !bypass)) &&
+      !(sandboxed && need.kind === "read") &&
+      mightCover(rule, need, territory),
+  );
+  if (!doubt) return undefined;
+  const reason =
+    need.kind === "read"
+      ? `The ${nameOf(doubt)} may match files in ${need.given}. The Grep tool leaves those out.`
+      : `The ${nameOf(doubt)} may match: what ${describe(need)} runs cannot be told from its text.`;
+  return bypass ? deny(reason) : ask(reason);
+}
+
+function grants(
+  rule: ActiveRule,
+  need: Need,
+  { tool, script, sandbox }: Call,
+  territory: Territory,
+): boolean {
+  if (rule.tool === "Bash" && script !== undefined) {
+    // Leaving the sandbox takes a rule that names the command.
+    if (rule.pattern === undefined) return sandbox !== "leaving" && need.kind !== "source";
+    if (!hasWildcard(rule.pattern) && matchesCommand(rule.pattern, script)) return true;
+  }
+  return covers(rule, need, tool, territory);
+}
+
+/** Why the mode lets this pass without a rule, if it does. */
+function freedom(
+  need: Need,
+  call: Call,
+  mode: PermissionMode,
+  { territory, readOnly }: Standing,
+): string | undefined {
+  const relaxed = mode !== "plan" && mode !== "dontAsk";
+  const inSandbox =
+    relaxed && !readOnly && call.sandbox === "inside"
+      ? "It runs in the sandbox of the agent's worktree."
+      : undefined;
+  switch (need.kind) {
+    case "read":
+      if (need.implied) return "";
+      return isFreeToRead(territory, need.real) ? "Reads in the project are free." : inSandbox;
+    case "write":
+      if (need.implied) return "";
+      if (relaxed && isOwnWorktree(territory, need.real))
+        return "Edits in the agent's own worktree are free.";
+      return mode === "acceptEdits" && isInProject(territory, need.real)
+        ? "In acceptEdits mode, edits in the project are free."
+        : inSandbox;
+    case "command":
+      return need.readOnly && call.sandbox !== "leaving" ? `${describe(need)} is read-only.` : inSandbox;
+    case "land":
+      return mode === "acceptEdits" ? "In acceptEdits mode, edits in the project are free." : undefined;
+    case "dispatch":
+    case "skill":
+      return `${call.tool} needs no permission.`;
+    default:
+      return undefined;
+  }
+}
+
+function whyAsk(need: Need, { sandbox }: Call, territory: Territory): string {
+  if (need.kind === "source" && need.dialect === "bash") return "The command could not be parsed.";
+  if (need.kind === "command" && sandbox === "leaving")
+    return "The agent asks to run this outside the sandbox.";
+  if ((need.kind === "read" || need.kind === "write") && !isFreeToRead(territory, need.real)) {
+    return `${need.real} is outside the project.`;
+  }
+  return `No rule allows ${describe(need)}.`;
+}
+
+function describe(need: Need): string {
+  switch (need.kind) {
+    case "read":
+      return `reading ${need.real}`;
+    case "write":
+      return `writing ${need.real}`;
+    case "command":
+    case "source":
+      return `\`${oneLine(need.text, 120)}\``;
+    case "fetch":
+      return `fetching from ${need.host}`;
+    case "search":
+      return "searching the web";
+    case "mcp":
+      return `the tool ${need.tool} of the MCP server ${need.server}`;
+    case "skill":
+      return `the skill ${need.name}`;
+    case "dispatch":
+      return `dispatching ${need.agentType}`;
+    case "land":
+      return "landing";
+  }
+}

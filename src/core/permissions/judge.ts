@@ -1,0 +1,93 @@
+import { resolve } from "node:path";
+import { lineageOf, type Tree } from "../../protocol/tree.js";
+import type { RuleText, Setup } from "../setup/setup.js";
+import { placeOf } from "../toolkit/place.js";
+import type { Access } from "./access.js";
+import { decide, type Call, type Decision, type Standing } from "./decide.js";
+import type { Disk } from "./disk.js";
+import { needsOf } from "./needs.js";
+import { compileRules, sessionRules, type ActiveRule } from "./rulebook.js";
+import type { ParseBash } from "./shell/syntax.js";
+import { suggestRules } from "./suggest.js";
+
+export interface Surroundings {
+  checkout: string | undefined;
+  userHome: string;
+  skeinHome: string;
+  outputDir?: string;
+  disk: Disk;
+  parser: () => Promise<ParseBash>;
+}
+
+/** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
+export class Judge {
+  private compiled?: { from: unknown[]; rules: Promise<ActiveRule[]> };
+  private readonly realFolders = new Map<string, Promise<string>>();
+
+  constructor(private readonly around: Surroundings) {}
+
+  async examine(tool: string, accesses: Access[], cwd: string): Promise<Call> {
+    const { userHome: home, disk, parser } = this.around;
+    const needs = await Promise.all(accesses.map((access) => needsOf(access, { cwd, home, disk, parser })));
+    const [only, ...others] = accesses;
+    const isScript = only?.kind === "shell" && only.dialect === "bash" && others.length === 0;
+    return { tool, needs: needs.flat(), script: isScript ? only.command.trim() : undefined };
+  }
+
+  async standing(tree: Tree, setup: Setup, agentId: string): Promise<Standing> {
+    const { checkout = tree.cwd, userHome, skeinHome, outputDir } = this.around;
+    const lineage = lineageOf(tree, agentId);
+    const own = placeOf(tree, agentId, checkout).worktree?.path;
+    const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
+    const additional = setup.additionalDirectories.map((folder) =>
+      resolve(
+        tree.cwd,
+        folder.replace(/^~(?=$|[/\\])/, () => userHome),
+      ),
+    );
+    return {
+      // The coordinator's mode is the session's, which the user can change.
+      modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],
+      readOnly: lineage.some((agent) => agent.readOnly),
+      rules: await this.rules(tree, setup),
+      territory: {
+        project: await this.real(tree.cwd),
+        checkout: await this.real(checkout),
+        additional: await all(additional),
+        worktrees: await all(tree.agents.flatMap(({ worktree }) => worktree?.path ?? [])),
+        worktree: own && (await this.real(own)),
+        outputDir: outputDir && (await this.real(outputDir)),
+        skeinHome: await this.real(skeinHome),
+      },
+    };
+  }
+
+  /** Narrow rules, proven to let the call pass. */
+  async suggest(call: Call, standing: Standing, { open }: Decision): Promise<string[]> {
+    const cwd = standing.territory.project;
+    const allow = suggestRules(open, call, standing.territory);
+    const added = await this.compile(sessionRules({ cwd, allow, ask: [], deny: [] }), cwd);
+    return decide(call, { ...standing, rules: [...standing.rules, ...added] }).decision === "allow"
+      ? allow
+      : [];
+  }
+
+  private rules(tree: Tree, setup: Setup): Promise<ActiveRule[]> {
+    const from = [setup.rules, tree.allow, tree.ask, tree.deny, tree.cwd];
+    if (!this.compiled?.from.every((part, at) => part === from[at])) {
+      this.compiled = { from, rules: this.compile([...sessionRules(tree), ...setup.rules], tree.cwd) };
+    }
+    return this.compiled.rules;
+  }
+
+  private compile(texts: RuleText[], cwd: string): Promise<ActiveRule[]> {
+    return compileRules(texts, { cwd, home: this.around.userHome }, this.around.disk);
+  }
+
+  /** Resolved once, so that replacing a folder with a link later moves no boundary. */
+  private real(folder: string): Promise<string> {
+    const real = this.realFolders.get(folder) ?? this.around.disk.realPath(folder);
+    this.realFolders.set(folder, real);
+    return real;
+  }
+}

@@ -1,0 +1,72 @@
+import { resolve } from "node:path";
+import type { Access } from "./access.js";
+import type { Disk } from "./disk.js";
+import { shellNeeds, type ShellSurroundings } from "./shell/shell-needs.js";
+
+export interface FileNeed {
+  kind: "read" | "write";
+  /** As it was named. */
+  given: string;
+  /** Through symlinks. */
+  real: string;
+  /** It comes with a command or a landing that needs allowing by itself, so only restrictions apply. */
+  implied?: boolean;
+  /** All that is in this folder is read. */
+  deep?: boolean;
+}
+
+export interface CommandNeed {
+  kind: "command";
+  /** For people. */
+  text: string;
+  program: string;
+  /** What an allow rule may match, the narrowest first. */
+  grantable: string[];
+  /** The same with variables or wrappers before it. A rule for these must name the program. */
+  wrapped: string[];
+  /** What a deny or ask rule may match: every way to spell it. */
+  spellings: string[];
+  /** If the shell fills in a part of it, the ways to spell what comes before that part. */
+  knownStarts: string[];
+  readOnly: boolean;
+  changesStash: boolean;
+  /** The real paths of its folder, and of arguments that may lead out of it. */
+  mentions: string[];
+}
+
+/** One thing that a call must be allowed, with all looked up that the decision depends on. */
+export type Need =
+  | FileNeed
+  | CommandNeed
+  /** Shell source that could not be parsed, or is PowerShell, with a guess at the commands in it. */
+  | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
+  | { kind: "fetch"; host: string }
+  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "land" }>;
+
+export async function fileNeed(kind: FileNeed["kind"], path: string, disk: Disk): Promise<FileNeed> {
+  return { kind, given: resolve(path), real: await disk.realPath(path) };
+}
+
+export async function needsOf(access: Access, around: ShellSurroundings): Promise<Need[]> {
+  switch (access.kind) {
+    case "read":
+    case "write":
+      return [await fileNeed(access.kind, access.path, around.disk)];
+    case "shell":
+      return shellNeeds(access.command, access.dialect, around);
+    case "fetch":
+      if (!URL.canParse(access.url)) throw new Error(`${access.url} is not a URL. Write it with https://.`);
+      return [{ kind: "fetch", host: new URL(access.url).hostname }];
+    case "land": {
+      const files = access.paths.map((path) => fileNeed("write", resolve(around.cwd, path), around.disk));
+      return [access, ...(await Promise.all(files)).map((file) => ({ ...file, implied: true }))];
+    }
+    default:
+      return [access];
+  }
+}
+
+export function changesNothing(need: Need): boolean {
+  if (need.kind === "command" || need.kind === "mcp") return need.readOnly === true;
+  return !["write", "source", "land"].includes(need.kind);
+}

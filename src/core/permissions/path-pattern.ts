@@ -1,0 +1,75 @@
+import { join, relative, resolve, sep } from "node:path";
+import ignore from "ignore";
+import { isInside } from "../toolkit/place.js";
+import type { Disk } from "./disk.js";
+
+/** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
+export interface PathPattern {
+  /** The same place, as written and through symlinks. */
+  roots: string[];
+  /** Absent: the root and all below it. */
+  glob?: string;
+  matches(path: string): boolean;
+}
+
+export interface Anchors {
+  cwd: string;
+  home: string;
+  /** The project of the settings file that the rule is from. */
+  base: string;
+}
+
+const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
+
+function anchor(pattern: string, { cwd, home, base }: Anchors): { from: string; rest: string } {
+  const drive = process.platform === "win32" ? /^(?:\/\/([a-z])|([a-z]):)\/(.*)/i.exec(pattern) : null;
+  if (drive) return { from: `${drive[1] ?? drive[2]}:\\`, rest: drive[3] ?? "" };
+  if (pattern.startsWith("//")) return { from: resolve("/"), rest: pattern.slice(2) };
+  if (/^~(\/|$)/.test(pattern)) return { from: home, rest: pattern.slice(2) };
+  if (pattern.startsWith("/")) return { from: base, rest: pattern.slice(1) };
+  const atAnyDepth = !/\/.|^\.\.?\/?$/.test(pattern);
+  return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
+}
+
+/** A pattern that `restricts` is read widely, and one that grants narrowly. */
+export async function compilePath(
+  pattern: string,
+  anchors: Anchors,
+  restricts: boolean,
+  disk: Disk,
+): Promise<PathPattern> {
+  const { from, rest } = anchor(pattern, anchors);
+  const segments = rest.split("/");
+  const firstGlob = segments.findIndex((segment) => /[*?[\\]/.test(segment));
+  const fixed = firstGlob < 0 ? segments : segments.slice(0, firstGlob);
+  const below = segments.slice(fixed.length).join("/");
+  const glob = below === "" || below === "**" ? undefined : `/${below}`;
+
+  // A link inside the project must not carry a grant out of it.
+  const followsLinks = restricts || /^(\/\/|~)/.test(pattern);
+  const written = join(await disk.realPath(from), ...fixed);
+  const roots = [...new Set([written, followsLinks ? await disk.realPath(written) : written])];
+
+  const ignorecase = restricts && FOLDS_CASE;
+  const fold = (path: string): string => (ignorecase ? path.toLowerCase() : path);
+  const matcher =
+    glob === undefined ? undefined : ignore({ ignorecase, allowRelativePaths: true }).add([glob]);
+  const matchesFrom = (root: string, path: string): boolean => {
+    if (!isInside(root, path)) return false;
+    return !matcher || (root !== path && matcher.ignores(relative(root, path).replaceAll(sep, "/")));
+  };
+  return { roots, glob, matches: (path) => roots.some((root) => matchesFrom(fold(root), fold(path))) };
+}
+
+/** Whether the pattern could match something in this folder. */
+export function reachesInto({ roots, glob }: PathPattern, folder: string): boolean {
+  const goesDeep = glob !== undefined && glob.lastIndexOf("/") > 0;
+  return roots.some((root) => isInside(folder, root) || (goesDeep && isInside(root, folder)));
+}
+
+/** The pattern for this one path. */
+export function patternFor(path: string, cwd: string): string {
+  const escape = (text: string): string => text.replaceAll(sep, "/").replace(/[*?[\]\\]/g, "\\$&");
+  if (isInside(cwd, path)) return `./${escape(relative(cwd, path))}`;
+  return `/${escape(path.replace(/^([a-z]):/i, "/$1"))}`;
+}

@@ -1,0 +1,53 @@
+import type { SessionTerms } from "../../protocol/events.js";
+import type { RuleText } from "../setup/setup.js";
+import type { Disk } from "./disk.js";
+import { compilePath, type Anchors, type PathPattern } from "./path-pattern.js";
+import { parseRule, READING_TOOLS, ruleProblem, toolNamedBy, WRITING_TOOLS, type Rule } from "./rules.js";
+
+export type Effect = RuleText["effect"];
+
+/** A rule that is ready to match. */
+export interface ActiveRule extends Rule, RuleText {
+  path?: PathPattern;
+}
+
+export const EFFECTS = ["deny", "ask", "allow"] as const;
+
+/** The rules that flags and answers have given a session. */
+export function sessionRules(terms: Pick<SessionTerms, Effect | "cwd">): RuleText[] {
+  return EFFECTS.flatMap((effect) =>
+    terms[effect].map((text) => ({ effect, text, source: "this session", base: terms.cwd })),
+  );
+}
+
+export async function compileRules(
+  texts: RuleText[],
+  anchors: Omit<Anchors, "base">,
+  disk: Disk,
+): Promise<ActiveRule[]> {
+  const compile = async (written: RuleText): Promise<ActiveRule[]> => {
+    const restricts = written.effect !== "allow";
+    // Nobody knows what a malformed rule meant: it grants nothing, and restricts its whole tool.
+    if (ruleProblem(written.text)) return restricts ? [{ ...written, tool: toolNamedBy(written.text) }] : [];
+    const rule = { ...written, ...parseRule(written.text) };
+    if (rule.pattern === undefined || ![...READING_TOOLS, ...WRITING_TOOLS].includes(rule.tool))
+      return [rule];
+    return [
+      { ...rule, path: await compilePath(rule.pattern, { ...anchors, base: rule.base }, restricts, disk) },
+    ];
+  };
+  return (await Promise.all(texts.map(compile))).flat();
+}
+
+/** `Read` speaks for all reading and `Edit` for all writing. So does any restriction on a path. */
+export function governs(rule: ActiveRule, kind: "read" | "write", tool?: string): boolean {
+  const family = kind === "read" ? READING_TOOLS : WRITING_TOOLS;
+  if (!family.includes(rule.tool)) return false;
+  return (
+    rule.tool === family[0] || rule.tool === tool || (rule.effect !== "allow" && rule.path !== undefined)
+  );
+}
+
+export function nameOf({ effect, text, source }: RuleText): string {
+  return `${effect} rule ${text} (from ${source})`;
+}

@@ -1,0 +1,92 @@
+import { isAbsolute } from "node:path";
+import { among, has, names, readArguments, valuesOf, type Arguments } from "./options.js";
+import type { Reading } from "./read-only.js";
+import { plainWord, type Word } from "./words.js";
+
+const GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env";
+const HARMLESS_GLOBALS = names("-C -P --no-pager --no-optional-locks --literal-pathspecs");
+const REFUSED = "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help";
+
+const ALWAYS_READ =
+  names(`status diff log show blame grep shortlog describe rev-parse rev-list ls-files ls-tree
+  cat-file merge-base name-rev show-ref for-each-ref diff-tree check-ignore count-objects cherry`);
+
+const FILTERS = "--contains --no-contains --merged --no-merged --points-at --sort --format";
+
+function onlyLists(flags: string): (given: Arguments) => boolean {
+  const known = names(`-l --list ${FILTERS} ${flags}`);
+  return ({ options, operands }) =>
+    options.every(({ name }) => known.includes(name)) && (operands.length === 0 || has(options, "-l --list"));
+}
+
+const verb =
+  (...verbs: (string | undefined)[]) =>
+  ({ operands }: Arguments): boolean =>
+    verbs.includes(operands[0]?.value);
+
+const SOMETIMES_READ = new Map<string, (given: Arguments) => boolean>([
+  ["branch", onlyLists("-a -r -v --all --remotes --verbose --show-current --no-color")],
+  ["tag", onlyLists("-n")],
+  ["remote", verb(undefined, "get-url")],
+  ["worktree", verb("list")],
+  ["reflog", verb(undefined, "show")],
+  ["stash", verb("list", "show")],
+  [
+    "config",
+    ({ options }) =>
+      options.some(({ name }) => /^(-l|--list|--get(-all|-regexp)?)$/.test(name)) &&
+      options.every(({ name }) => /^(-l|--list|--get(-all|-regexp)?|--local|--show-origin)$/.test(name)),
+  ],
+]);
+
+/** Git's arguments from the subcommand on. */
+export function subcommandOf(rest: Word[]): Word[] {
+  return readArguments(rest, GLOBAL_VALUED, true).operands;
+}
+
+/** Whether these arguments change the stash, of which a repository has one for all its worktrees. */
+export function changesStash(rest: Word[]): boolean {
+  const [subcommand, action] = subcommandOf(rest);
+  return subcommand?.value === "stash" && !["list", "show", "create"].includes(action?.value ?? "");
+}
+
+export function readOfGit(rest: Word[]): Reading | undefined {
+  const { options: globals, operands } = readArguments(rest, GLOBAL_VALUED, true);
+  const [{ value: subcommand } = plainWord(""), ...own] = operands;
+  const folders = valuesOf(among(globals, "-C"));
+  if (folders.length > 1 || !globals.every(({ name }) => HARMLESS_GLOBALS.includes(name))) return undefined;
+
+  const searches = subcommand === "grep";
+  const given = readArguments(own, searches ? "-e -f -A -B -C -m" : `${FILTERS} -L -S -G -X --contents`);
+  // An option that was taken for another's value must not slip through.
+  if (
+    has(
+      [...given.options, ...readArguments(own.filter(({ value }) => !/^-[SG]/.test(value))).options],
+      REFUSED,
+    )
+  ) {
+    return undefined;
+  }
+  if (!ALWAYS_READ.includes(subcommand) && !SOMETIMES_READ.get(subcommand)?.(given)) return undefined;
+
+  const named = searches && !has(given.options, "-e -f") ? given.operands.slice(1) : given.operands;
+  const fileOptions = {
+    grep: "-f",
+    blame: "-S --contents --ignore-revs-file",
+    "ls-files": "-X --exclude-from",
+  };
+  const files = valuesOf(
+    among(
+      given.options,
+      `-L ${Object.entries(fileOptions).find(([name]) => name === subcommand)?.[1] ?? ""}`,
+    ),
+  );
+  const [folder = plainWord(".")] = folders;
+  // `HEAD:src/a.ts` names a file too.
+  const paths = [...named, ...files].map((word) => {
+    const path = isAbsolute(word.value) ? word.value : `${folder.value}/${word.value.replace(/^.*:/s, "")}`;
+    return { ...word, value: path };
+  });
+  const deep = searches || has(given.options, "--no-index");
+  return { paths: deep && named.length > 0 ? paths : [folder, ...paths], deep };
+}

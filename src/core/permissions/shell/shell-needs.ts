@@ -1,0 +1,145 @@
+import { basename } from "node:path";
+import type { Disk } from "../disk.js";
+import type { CommandNeed, FileNeed, Need } from "../needs.js";
+import { fileNeed } from "../needs.js";
+import { filesOf } from "./file-commands.js";
+import { changesStash, subcommandOf } from "./git.js";
+import { pathsOf } from "./globs.js";
+import { readingOf } from "./read-only.js";
+import { stepsOf, type Folders, type Run, type Step } from "./script.js";
+import type { ParseBash } from "./syntax.js";
+import { plainWord, programOf, type Word } from "./words.js";
+
+export interface ShellSurroundings {
+  cwd: string;
+  home: string;
+  disk: Disk;
+  parser(): Promise<ParseBash>;
+}
+
+const DEVICE = /^\/dev\/(null|stdin|stdout|stderr|zero|u?random|fd\/[012])$/;
+const POWERSHELL_NAMES: [RegExp, string][] = [
+  [/^(remove-item|ri|del|erase|rd)\b(?!-)/i, "rm"],
+  [/^(move-item|mi|move)\b(?!-)/i, "mv"],
+  [/^(copy-item|cpi|copy)\b(?!-)/i, "cp"],
+  [/^(get-content|gc|type)\b(?!-)/i, "cat"],
+  [/^(invoke-webrequest|invoke-restmethod|iwr|irm)\b/i, "curl"],
+];
+
+export async function shellNeeds(
+  text: string,
+  dialect: "bash" | "powershell",
+  around: ShellSurroundings,
+): Promise<Need[]> {
+  const steps =
+    dialect === "bash" ? stepsOf(text, around.cwd, around.home, await around.parser()) : undefined;
+  if (!steps) return [{ kind: "source", dialect, text: text.trim(), guesses: guessCommands(text, dialect) }];
+  return (await Promise.all(steps.map((step) => stepNeeds(step, around.disk)))).flat();
+}
+
+/** Cuts at everything that may separate commands. Only deny and ask rules are held against the pieces. */
+function guessCommands(source: string, dialect: "bash" | "powershell"): string[] {
+  return source.split(/[;&|\r\n(){}`]/).flatMap((piece) => {
+    const command = piece.replace(/["']/g, "").trim().replace(/\s+/g, " ");
+    const bare = command.replace(/^((if|then|else|do|sudo|time|\$?\w+ ?=\S*) )*(\S*[/\\])?/, "");
+    if (dialect === "bash") return [command, bare];
+    const lower = bare.replace(/^\S+/, (name) => name.toLowerCase().replace(/\.exe$/, ""));
+    return [command, lower, ...POWERSHELL_NAMES.map(([names, usual]) => lower.replace(names, usual))];
+  });
+}
+
+async function stepNeeds(step: Step, disk: Disk): Promise<Need[]> {
+  if (step.kind === "run") return runNeeds(step, disk);
+  const files = await fileNeeds(step.kind, [step.target], step.folders, disk);
+  if (files.every((file) => file !== undefined)) return files;
+  const words = [plainWord(step.kind === "write" ? ">" : "<"), plainWord(step.target.raw)];
+  return [
+    commandNeed({ kind: "run", words, spellings: [], altered: false, folders: step.folders }, false, []),
+  ];
+}
+
+/** Undefined stands for a word whose paths cannot be known. */
+async function fileNeeds(
+  kind: FileNeed["kind"],
+  words: Word[],
+  folders: Folders,
+  disk: Disk,
+): Promise<(FileNeed | undefined)[]> {
+  const named = words.filter(({ kind, value }) => kind !== "plain" || !DEVICE.test(value));
+  const paths = (await Promise.all(named.map((word) => pathsOf(word, folders, disk)))).flat();
+  return Promise.all(
+    paths.map(async (path) => (path === undefined ? undefined : fileNeed(kind, path, disk))),
+  );
+}
+
+async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
+  const { words, folders } = run;
+  const known = (files: (FileNeed | undefined)[]): FileNeed[] => files.filter((file) => file !== undefined);
+  const reading = readingOf(words);
+  const reads = await fileNeeds("read", reading?.paths ?? [], folders, disk);
+  for (const file of reading?.deep ? known(reads) : [])
+    file.deep = (await disk.list(file.real)) !== undefined;
+  if (reading && !run.altered && !reads.includes(undefined) && !(await mayExpandToOption(run, disk))) {
+    return [commandNeed(run, true, []), ...known(reads)];
+  }
+
+  const files = filesOf(words);
+  const implied = known([
+    ...(reading ? reads : await fileNeeds("read", files.reads, folders, disk)),
+    ...(await fileNeeds("write", files.writes, folders, disk)),
+  ]);
+  const leading = words
+    .slice(1)
+    .map((word) => ({ ...word, value: word.value.replace(/^[\w-]+=/, "") }))
+    .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
+  const mentions = known(await fileNeeds("read", [plainWord("."), ...leading], folders, disk));
+  const command = commandNeed(
+    run,
+    false,
+    mentions.map(({ real }) => real),
+  );
+  return [command, ...implied.map((file) => ({ ...file, implied: true }))];
+}
+
+/** `sort *` writes a file if the folder holds one named `-oout`. */
+async function mayExpandToOption({ words, folders }: Run, disk: Disk): Promise<boolean> {
+  const globs = words.filter(({ kind, value }) => kind === "glob" && /^-*[^/=]*[*?[]/.test(value));
+  const paths = (await Promise.all(globs.map((word) => pathsOf(word, folders, disk)))).flat();
+  return paths.some((path) => path === undefined || /^-[^*?[]*$/.test(basename(path)));
+}
+
+const asWritten = (words: Word[]): string => words.map(({ raw }) => raw).join(" ");
+
+/** Without the quotes that make no difference. */
+const tidied = (words: Word[]): string =>
+  words
+    .map(({ kind, raw, value }) => (kind === "plain" && /^[\w@%+=:,./-]+$/.test(value) ? value : raw))
+    .join(" ");
+
+const unquoted = (words: Word[]): string =>
+  words.map(({ kind, raw, value }) => (kind === "unknown" ? raw : value)).join(" ");
+
+function commandNeed({ words, spellings, altered }: Run, readOnly: boolean, mentions: string[]): CommandNeed {
+  const program = programOf(words);
+  const rest = words.slice(1);
+  const forms = [words];
+  if (words[0]?.kind === "plain") forms.push([plainWord(program), ...rest]);
+  if (program === "git") forms.push([plainWord(program), ...subcommandOf(rest)]);
+  const knownStart = (form: Word[]): string[] => {
+    const at = form.findIndex(({ kind }, index) => kind === "unknown" || (kind === "glob" && index === 0));
+    return at < 0 ? [] : [at === 0 ? "" : `${unquoted(form.slice(0, at))} ${form[at]?.value}`];
+  };
+  return {
+    kind: "command",
+    text: asWritten(altered ? (spellings[0] ?? words) : words),
+    program: words[0]?.raw ?? "",
+    grantable: altered && spellings.length > 0 ? [] : [...new Set([asWritten(words), tidied(words)])],
+    // An inner spelling may leave out the variable that alters the command.
+    wrapped: (altered ? spellings.slice(0, 1) : spellings).map(asWritten),
+    spellings: [...new Set([...forms, ...spellings].flatMap((form) => [asWritten(form), unquoted(form)]))],
+    knownStarts: forms.flatMap(knownStart),
+    readOnly,
+    changesStash: program === "git" && changesStash(rest),
+    mentions,
+  };
+}

@@ -1,0 +1,61 @@
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { SessionTerms } from "../../protocol/events.js";
+import { emptyTree } from "../../protocol/tree.js";
+import { accessesOf } from "../../core/permissions/check.js";
+import { decide, type Decision } from "../../core/permissions/decide.js";
+import type { GatePort } from "../../core/permissions/gate-port.js";
+import { Gate } from "../../core/permissions/gate.js";
+import { Judge } from "../../core/permissions/judge.js";
+import { parseRule, toolNamedBy } from "../../core/permissions/rules.js";
+import type { SandboxPort } from "../../core/permissions/sandbox-port.js";
+import type { Feature } from "../../core/session/feature.js";
+import type { Journal } from "../../core/session/journal.js";
+import type { Setup, SetupSource } from "../../core/setup/setup.js";
+import { bashParser } from "../../node/bash-parser.js";
+import { gateDisk } from "../../node/gate-disk.js";
+
+export interface GateOptions {
+  journal: Journal;
+  setup: SetupSource;
+  checkout: string | undefined;
+  userHome: string;
+  skeinHome: string;
+  outputDir: string;
+  interactive: boolean;
+  env: Record<string, string | undefined>;
+}
+
+export function openGate(options: GateOptions): { gate: GatePort; feature: Feature; sandbox: SandboxPort } {
+  const { journal, setup, interactive, checkout, userHome, skeinHome, outputDir } = options;
+  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, disk: gateDisk, parser: bashParser });
+  const gate = new Gate({ journal, setup, judge, interactive, hasSandbox: () => Promise.resolve(false) });
+  const sandbox = { wrap: () => Promise.reject(new Error("There is no sandbox.")), explain: () => undefined };
+  return { gate, feature: gate, sandbox };
+}
+
+export interface CheckOptions extends Pick<
+  SessionTerms,
+  "cwd" | "allow" | "ask" | "deny" | "permissionMode"
+> {
+  setup: Setup;
+  userHome: string;
+  skeinHome: string;
+}
+
+/** What the gate would decide for the coordinator. `input` is the command, path, URL or agent type. */
+export async function checkCall(
+  { setup, userHome, skeinHome, ...terms }: CheckOptions,
+  tool: string,
+  input: string,
+): Promise<Pick<Decision, "decision" | "reason">> {
+  for (const rule of [...terms.allow, ...terms.ask, ...terms.deny]) parseRule(rule);
+  const judge = new Judge({ checkout: undefined, userHome, skeinHome, disk: gateDisk, parser: bashParser });
+  const name = toolNamedBy(tool);
+  const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);
+  const call = await judge.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
+  const { decision, reason } = decide(
+    call,
+    await judge.standing({ ...emptyTree, ...terms }, setup, COORDINATOR),
+  );
+  return { decision, reason };
+}
