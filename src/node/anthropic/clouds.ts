@@ -103,7 +103,7 @@ export async function vertex(endpoint: Endpoint, common: CommonOptions): Promise
 
 async function googleCredentials(endpoint: Endpoint): Promise<AuthClient> {
   const { env } = endpoint;
-  const { GoogleAuth, OAuth2Client } = await import("google-auth-library");
+  const { GoogleAuth, OAuth2Client } = (await import("google-auth-library")).default;
   if (env.ANTHROPIC_VERTEX_ACCESS_TOKEN)
     return new OAuth2Client({ credentials: { access_token: env.ANTHROPIC_VERTEX_ACCESS_TOKEN } });
   const gcloud = env.CLOUDSDK_CONFIG || join(env.APPDATA ?? join(env.HOME ?? homedir(), ".config"), "gcloud");

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import type { LookupFunction } from "node:net";
-import type { Dispatcher } from "undici";
+import type { default as Undici, Dispatcher } from "undici";
 import type { Environment } from "../../core/commands/environment.js";
 import { messageOf, UsageError } from "../../core/errors.js";
 
@@ -13,13 +13,16 @@ export interface Network {
   env: Environment;
 }
 
+/** In the bundle, a CommonJS package that is loaded on use has only a default export. */
+const loadUndici = async (): Promise<typeof Undici> => (await import("undici")).default;
+
 /**
  * A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own.
  * A bad setting is found here, and not in a request, where it would pass for a network fault and be retried.
  */
 export async function createFetch(network: Network): Promise<typeof fetch> {
   if (!hasProxy(network) && network.certificates.length === 0) return fetch;
-  const [undici, dispatcher] = await Promise.all([import("undici"), openDispatcher(network)]);
+  const [undici, dispatcher] = await Promise.all([loadUndici(), openDispatcher(network)]);
   // The two have the same interface, under types that TypeScript takes for different ones.
   const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
   return (input, init) => routed(input, { ...init, dispatcher });
@@ -32,7 +35,7 @@ export function hasProxy(network: Network): boolean {
 
 /** `lookup` resolves the names of hosts that are reached with no proxy. */
 export async function openDispatcher(network: Network, lookup?: LookupFunction): Promise<Dispatcher> {
-  const [{ EnvHttpProxyAgent }, ca] = await Promise.all([import("undici"), authoritiesOf(network)]);
+  const [{ EnvHttpProxyAgent }, ca] = await Promise.all([loadUndici(), authoritiesOf(network)]);
   try {
     // Plain HTTP is forwarded, not tunnelled: many proxies allow a tunnel only to port 443.
     const options = { ...proxiesOf(network), proxyTunnel: false, proxyTls: { ca }, connect: { ca, lookup } };
