@@ -60,6 +60,8 @@ export async function buildInto(outdir = join(root, "dist")) {
       splitting: true,
       chunkNames: "chunks/[name]-[hash]",
       external: Object.keys(readJson(root, "package.json").dependencies),
+      // Bundled CommonJS libraries expect these.
+      define: { __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
       banner: {
         js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
       },
