@@ -22,3 +22,9 @@ export interface WorktreesPort {
   /** Commits what the agent left. Returns the worktree if it is kept, which any doubt decides. Never rejects. */
   settle(agentId: string): Promise<Worktree | undefined>;
 }
+
+/** Lets an agent that was dispatched without a worktree move into one, and out again. Both return what to tell it. */
+export interface WorktreeMoves {
+  enter(agentId: string, name: string | undefined, signal: AbortSignal): Promise<string>;
+  exit(agentId: string, discard: boolean): Promise<string>;
+}

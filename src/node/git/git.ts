@@ -1,3 +1,4 @@
+import { withoutKeys } from "../../core/commands/environment.js";
 import { UsageError } from "../../core/errors.js";
 
 export interface GitOptions {
@@ -30,7 +31,6 @@ export class GitError extends Error {
   }
 }
 
-const KEYS = /^(ANTHROPIC_.*|AWS_BEARER_TOKEN_BEDROCK|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN)$/i;
 /** Set when Skein is started from a hook or an alias. They would send git to another repository or index. */
 const REDIRECTS =
   /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY|CONFIG|CONFIG_PARAMETERS|EXTERNAL_DIFF|\w+_PATHSPECS|(AUTHOR|COMMITTER)_DATE)$/i;
@@ -66,8 +66,8 @@ export class Git {
     env: Record<string, string | undefined>,
     private readonly added: Record<string, string> = {},
   ) {
-    for (const [name, value] of Object.entries(env))
-      if (value !== undefined && !KEYS.test(name) && !REDIRECTS.test(name)) this.env[name] = value;
+    for (const [name, value] of Object.entries(withoutKeys(env)))
+      if (value !== undefined && !REDIRECTS.test(name)) this.env[name] = value;
   }
 
   /** The same git in another folder, without what `with` added. */

@@ -21,7 +21,7 @@ export interface CheckoutSnapshot {
 
 export interface SnapshotOptions {
   maxUntrackedBytes: number;
-  /** Untracked files and folders to pass over, as if they were ignored. */
+  /** Files and folders to keep out, even if they have been added by force. */
   exclude?: string[];
   message?: string;
   signal?: AbortSignal;
@@ -63,13 +63,18 @@ async function copyIndex(from: string, to: string): Promise<void> {
 
 async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<CheckoutSnapshot> {
   const { git, top } = checkout;
-  const [first, revealed] = await Promise.all([readStatus(git, options.signal), revealHiddenEdits(checkout)]);
-  const { head, staged, changed, deleted, untracked } = revealed
-    ? await readStatus(git, options.signal)
-    : first;
+  const [first, entries] = await Promise.all([readStatus(git, options.signal), readIndex(git)]);
+  const status = (await revealHiddenEdits(checkout, entries)) ? await readStatus(git, options.signal) : first;
+  const { head, staged } = status;
 
   const excluded = (options.exclude ?? []).map((path) => `${raw(path)}/`);
-  const wanted = untracked.filter((path) => !excluded.some((prefix) => `${path}/`.startsWith(prefix)));
+  const isWanted = (path: string): boolean => !excluded.some((prefix) => `${path}/`.startsWith(prefix));
+  const wanted = status.untracked.filter(isWanted);
+  const changed = status.changed.filter(isWanted);
+  const deleted = [
+    ...status.deleted,
+    ...entries.map((entry) => entry.slice(2)).filter((path) => !isWanted(path)),
+  ];
   const reasons = await Promise.all(wanted.map((path) => whyLeftOut(top, path, options.maxUntrackedBytes)));
   const leftOut: LeftOut[] = [];
   for (const [at, path] of wanted.entries()) {
@@ -122,11 +127,15 @@ async function readStatus(git: Git, signal?: AbortSignal): Promise<Status> {
   return status;
 }
 
+/** Each entry is a letter for its marks, a space and its path. */
+async function readIndex(git: Git): Promise<string[]> {
+  return (await git.run(["ls-files", "-v", "-z"])).stdout.toString("latin1").split("\0").slice(0, -1);
+}
+
 /** Git overlooks edits to files marked assume-unchanged or skip-worktree. The snapshot must not. */
-async function revealHiddenEdits({ git, top, gitDir }: Checkout): Promise<boolean> {
-  const entries = (await git.run(["ls-files", "-v", "-z"])).stdout.toString("latin1").split("\0");
+async function revealHiddenEdits({ git, top, gitDir }: Checkout, entries: string[]): Promise<boolean> {
   const tagged = (tags: string): string[] =>
-    entries.filter((entry) => entry && tags.includes(entry.charAt(0))).map((entry) => entry.slice(2));
+    entries.filter((entry) => tags.includes(entry.charAt(0))).map((entry) => entry.slice(2));
   const assumed = tagged("hs");
   // In a sparse checkout git itself notices a skipped file that is present.
   const skipped = (await unlessMissing(stat(join(gitDir, "info", "sparse-checkout")))) ? [] : tagged("Ss");

@@ -1,0 +1,32 @@
+import { createHash } from "node:crypto";
+
+const BRANCH_PREFIX = "skein/";
+export const WORKTREE_NAME = /^[A-Za-z0-9][\w-]{0,39}$/;
+
+/** Ends the name of every worktree of one agent, and of no other agent's. */
+export function markOf(sessionId: string, agentId: string): string {
+  return `-${createHash("sha256").update(`${sessionId}\0${agentId}`).digest("hex").slice(0, 8)}`;
+}
+
+/**
+ * A name that is safe as a folder, a branch and a git argument, whatever the label holds. An agent that is
+ * resumed after its work was landed or discarded starts the next generation.
+ */
+export function slugOf(label: string, mark: string, generation = 1): string {
+  const plain = label.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  const words = plain
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 40)
+    .replace(/^-|-$/g, "");
+  return `${words || "agent"}${generation > 1 ? `-${generation}` : ""}${mark}`;
+}
+
+export function branchOf(slug: string): string {
+  return BRANCH_PREFIX + slug;
+}
+
+/** Takes a branch with or without its prefix. Undefined if Skein could not have made it. */
+export function slugIn(branch: string): string | undefined {
+  const slug = branch.startsWith(BRANCH_PREFIX) ? branch.slice(BRANCH_PREFIX.length) : branch;
+  return /^[a-z0-9][a-z0-9-]{0,63}$/.test(slug) ? slug : undefined;
+}

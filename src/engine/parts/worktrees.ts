@@ -1,0 +1,101 @@
+import { z } from "zod";
+import { messageOf } from "../../core/errors.js";
+import type { Feature, ToolCall } from "../../core/session/feature.js";
+import type { Journal } from "../../core/session/journal.js";
+import type { HostTool } from "../../core/toolkit/tool.js";
+import { holderOf } from "../../core/worktrees/holder.js";
+import { isDependencyPath, mayChangeDependencies } from "../../core/worktrees/installs.js";
+import type { WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
+import { AgentWorktrees, type SessionParts } from "../../node/worktrees/agent-worktrees.js";
+import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "../../node/worktrees/store.js";
+import { enterWorktreeTool } from "../../tools/enter-worktree.js";
+import { exitWorktreeTool } from "../../tools/exit-worktree.js";
+
+export interface WorktreesPart {
+  worktrees: WorktreesPort;
+  feature: Feature;
+  /** Undefined where there is no repository, or no git. */
+  store: WorktreeStore | undefined;
+  /** What to add to the environment of an agent's commands. */
+  environmentFor: (agentId: string) => Record<string, string>;
+}
+
+export async function openWorktrees(
+  options: SessionParts & Omit<StoreOptions, "settings">,
+): Promise<WorktreesPart> {
+  const { journal, setup, sessionId } = options;
+  let store: WorktreeStore;
+  try {
+    store = await openWorktreeStore({ ...options, settings: () => setup.current.settings });
+  } catch (error) {
+    return withoutRepository(journal, messageOf(error));
+  }
+  const worktrees = new AgentWorktrees(store, options);
+  const tools = toolsOf(worktrees);
+  let cleaning: Promise<void> | undefined;
+  const feature: Feature = {
+    tools: () => tools,
+    start() {
+      // Nothing waits for this but `close`: a crash may have left many worktrees to look through.
+      cleaning = cleanUp(store, journal, sessionId);
+      return Promise.resolve();
+    },
+    async beforeCall({ agentId }, call, signal) {
+      if (mayWriteToDependencies(call)) await worktrees.beforeInstall(agentId, signal);
+      return undefined;
+    },
+    remind: ({ cwd, worktree }) =>
+      worktree ? [`You work in ${cwd}, in a worktree on the branch ${worktree.branch}.`] : [],
+    async close() {
+      await cleaning;
+      await worktrees.close();
+    },
+  };
+  return { worktrees, feature, store, environmentFor: (agentId) => worktrees.environmentFor(agentId) };
+}
+
+function toolsOf(moves: WorktreeMoves): HostTool[] {
+  return [enterWorktreeTool(moves), exitWorktreeTool(moves)];
+}
+
+/** All else works. An agent that had a worktree must not go on without one. */
+function withoutRepository(journal: Journal, reason: string): WorktreesPart {
+  const refuse = (): Promise<never> => Promise.reject(new Error(`No worktree can be made. ${reason}`));
+  const tools = toolsOf({ enter: refuse, exit: refuse });
+  return {
+    worktrees: {
+      checkout: undefined,
+      snapshot: refuse,
+      prepare: (agentId) => (holderOf(journal.tree, agentId) ? refuse() : Promise.resolve(undefined)),
+      settle: (agentId) => Promise.resolve(journal.agent(agentId).worktree),
+    },
+    feature: { tools: () => tools },
+    store: undefined,
+    environmentFor: () => ({}),
+  };
+}
+
+async function cleanUp(store: WorktreeStore, journal: Journal, sessionId: string): Promise<void> {
+  try {
+    const { removed, kept } = await store.cleanUp(sessionId);
+    const branches = (records: { branch: string }[]): string =>
+      records.map(({ branch }) => branch).join(", ");
+    if (removed.length > 0)
+      journal.notice("info", `Removed unchanged worktrees that a crash had left: ${branches(removed)}.`);
+    if (kept.length > 0)
+      journal.notice(
+        "warning",
+        `A crash left worktrees that may hold work: ${branches(kept)}. Resume their session, or see them with "skein worktrees".`,
+      );
+  } catch (error) {
+    journal.notice("warning", `Worktrees left by a crash could not be looked through: ${messageOf(error)}`);
+  }
+}
+
+const callInput = z.object({ command: z.string().optional(), file_path: z.string().optional() }).catch({});
+
+function mayWriteToDependencies({ tool, input }: ToolCall): boolean {
+  const { command = "", file_path = "" } = callInput.parse(input);
+  if (tool === "Bash" || tool === "PowerShell") return mayChangeDependencies(command);
+  return (tool === "Edit" || tool === "Write") && isDependencyPath(file_path);
+}

@@ -1,0 +1,299 @@
+import { randomBytes } from "node:crypto";
+import { realpath } from "node:fs/promises";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { messageOf, UsageError } from "../../core/errors.js";
+import { defaultSettings } from "../../core/setup/settings.js";
+import { slugIn } from "../../core/worktrees/names.js";
+import type { FileChange } from "../../protocol/landing.js";
+import { changesBetween } from "../git/changes.js";
+import { Git } from "../git/git.js";
+import { findRepository, type Repository } from "../git/repository.js";
+import { unlessMissing } from "../missing.js";
+import { isAlive, thisProcess } from "../process-identity.js";
+import type { WorktreeRecord } from "./records.js";
+import { baseRef, discardRef } from "./registry.js";
+import { isScratch, Workshop, type WorkshopOptions } from "./workshop.js";
+
+export type { WorktreeRecord };
+
+export interface WorktreeInfo extends WorktreeRecord {
+  /** `orphaned`: its process died. `missing`: its folder has gone, and its branch holds its work. */
+  state: "working" | "kept" | "orphaned" | "missing" | "discarded";
+  changes: FileChange[];
+  /** Why its changes could not be read. */
+  problem?: string;
+}
+
+/** A checkout of one commit, with dependencies, for running a check. */
+export interface Scratch {
+  path: string;
+  git: Git;
+  /** Also drops what earlier commands left, but for ignored files. */
+  moveTo(commit: string): Promise<void>;
+  beforeInstall(): Promise<void>;
+  /** To add to the environment of a command that runs in it. */
+  environment(): Record<string, string>;
+  remove(): Promise<void>;
+}
+
+export interface StoreOptions {
+  cwd: string;
+  skeinHome: string;
+  env: Record<string, string | undefined>;
+  settings?: WorkshopOptions["settings"];
+}
+
+/** Rejects with `NoRepositoryError` where there is no repository, or no git. It writes nothing. */
+export async function openWorktreeStore({
+  cwd,
+  skeinHome,
+  env,
+  settings,
+}: StoreOptions): Promise<WorktreeStore> {
+  const repository = await findRepository(new Git(cwd, env));
+  const root = await resolveLinks(resolve(skeinHome, "worktrees", repository.key));
+  const project = relative(repository.top, await realpath(cwd));
+  const home = { top: repository.top, project, activeVenv: env.VIRTUAL_ENV && resolve(env.VIRTUAL_ENV) };
+  const workshop = new Workshop({
+    repository,
+    root,
+    home,
+    env,
+    settings: settings ?? (() => defaultSettings),
+  });
+  return new WorktreeStore(repository, root, workshop);
+}
+
+/** The real path of something that need not be there yet. */
+export async function resolveLinks(path: string): Promise<string> {
+  return (await unlessMissing(realpath(path))) ?? join(await resolveLinks(dirname(path)), basename(path));
+}
+
+export const snapshotRefs = (sessionId: string): string => `refs/skein/snapshots/${sessionId}/`;
+
+/** A repository's worktrees, of every session. A branch may be named with or without `skein/`. */
+export class WorktreeStore {
+  private readonly listeners: ((record: WorktreeRecord) => void)[] = [];
+
+  constructor(
+    readonly repository: Repository,
+    /** The folder that holds them. */
+    readonly root: string,
+    readonly workshop: Workshop,
+  ) {}
+
+  /** Hears when this process moves a base, or removes or restores a worktree. */
+  onChange(listener: (record: WorktreeRecord) => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** Oldest first. Landed worktrees are left out. */
+  async list(): Promise<WorktreeInfo[]> {
+    const listed: WorktreeInfo[] = [];
+    for (const record of await this.workshop.records.all()) {
+      if (isScratch(record) || record.gone === "landed") continue;
+      const found = await this.changes(record.branch).then(
+        (changes) => ({ changes }),
+        (error: unknown) => ({ changes: [], problem: messageOf(error) }),
+      );
+      listed.push({ ...record, state: await this.stateOf(record), ...found });
+    }
+    return listed;
+  }
+
+  async find(branch: string): Promise<WorktreeRecord> {
+    const slug = slugIn(branch);
+    const record = slug && (await this.workshop.records.read(slug));
+    if (record && !isScratch(record)) return record;
+    const known = (await this.workshop.records.all()).filter(({ gone, throwaway }) => !gone && !throwaway);
+    const others =
+      known.length > 0
+        ? `These are: ${known.map(({ branch }) => branch).join(", ")}.`
+        : "This repository has none.";
+    throw new UsageError(`${branch} is not the branch of an agent's worktree. ${others}`);
+  }
+
+  /** Whether an agent of a live process is working in it. */
+  async isWorking(branch: string): Promise<boolean> {
+    return this.isBusy(await this.find(branch));
+  }
+
+  /** A commit with all its work, uncommitted files too. It changes nothing, so the agent may be running. */
+  async tip(branch: string): Promise<string> {
+    const record = await this.find(branch);
+    if (await this.workshop.isThere(record)) return (await this.workshop.snapshot(record)).commit;
+    return (await this.workshop.committedTip(record)) ?? record.base;
+  }
+
+  async changes(branch: string): Promise<FileChange[]> {
+    const [{ base }, tip] = await Promise.all([this.find(branch), this.tip(branch)]);
+    return changesBetween(this.repository.git, base, tip);
+  }
+
+  /** Commits what is uncommitted, and returns the branch's head. */
+  commit(branch: string): Promise<string> {
+    return this.changing(branch, async (record) => {
+      await this.takeOver(record);
+      return (await this.workshop.commit(record)).tip;
+    });
+  }
+
+  /** Checks out `tip`, which must have been built on all the work that is there now, and sets the base. */
+  rebase(branch: string, { base, tip }: { base: string; tip: string }): Promise<WorktreeRecord> {
+    return this.changing(branch, async (record) => {
+      await this.takeOver(record);
+      await this.workshop.advance(record, tip);
+      return this.moveBase(record, base);
+    });
+  }
+
+  /** Moves its base to what was landed, and removes it unless its agent is at work or more work remains. */
+  landed(branch: string, base: string): Promise<{ removed: boolean }> {
+    return this.changing(branch, async (before) => {
+      const record = await this.moveBase(before, base);
+      if (record.gone || (await this.isBusy(record))) return { removed: record.gone !== undefined };
+      await this.takeOver(record);
+      const findings = await this.workshop.commit(record);
+      if (findings.uncommitted.length > 0 || (await this.workshop.hasWorkBeyondBase(record, findings.tip)))
+        return { removed: false };
+      this.announce(await this.workshop.shelve(record, findings, "landed"));
+      return { removed: true };
+    });
+  }
+
+  /** Removes the folder and the branch. `restore` brings both back, with ignored and large files. */
+  discard(branch: string): Promise<void> {
+    return this.changing(branch, async (record) => {
+      if (record.gone) return;
+      await this.takeOver(record);
+      this.announce(await this.workshop.shelve(record, await this.workshop.commit(record), "discarded"));
+    });
+  }
+
+  /** Brings back a worktree whose folder has gone. After a landing is undone, its base goes back too. */
+  restore(branch: string, undone?: { base: string; tip: string }): Promise<WorktreeRecord> {
+    return this.changing(branch, async (found) => {
+      let record = undone ? await this.moveBase(found, undone.base) : found;
+      if ((await this.workshop.isThere(record)) || (await this.isBusy(record))) return record;
+      const tip = (await this.workshop.committedTip(record)) ?? undone?.tip ?? record.base;
+      record = await this.workshop.finish(
+        (await this.workshop.make({ ...record, owner: undefined }, tip)).record,
+      );
+
+      await this.workshop.registry.setRefs({ [discardRef(record.slug)]: undefined });
+      return this.announce(record);
+    });
+  }
+
+  async scratch(commit: string, signal?: AbortSignal): Promise<Scratch> {
+    const { workshop } = this;
+    const slug = `scratch-${randomBytes(6).toString("hex")}`;
+    const facts = {
+      slug,
+      sessionId: "",
+      agentId: "",
+      description: "Scratch",
+      from: this.repository.top,
+      throwaway: true,
+    };
+    const draft = { ...workshop.records.draft({ ...facts, base: commit }), owner: await thisProcess() };
+    let { record } = await workshop.make(draft, commit, signal).catch(async (error: unknown) => {
+      await workshop.destroy(draft);
+      throw error;
+    });
+    record = await workshop.finish(record);
+    const { git } = workshop.registry.checkout(slug);
+    return {
+      path: record.path,
+      git,
+      async moveTo(next) {
+        await git.run(["reset", "--quiet", "--hard", next]);
+        await git.run(["clean", "--quiet", "--force", "-d"]);
+      },
+      async beforeInstall() {
+        record = await workshop.makePrivate(record, "set-up", signal);
+      },
+      environment: () => workshop.environment(record),
+      remove: () => workshop.destroy(record),
+    };
+  }
+
+  /** After a crash: of the worktrees whose process is dead, removes those that are proven to hold no work. */
+  async cleanUp(exceptSession?: string): Promise<{ removed: WorktreeRecord[]; kept: WorktreeRecord[] }> {
+    const { workshop } = this;
+    const result: { removed: WorktreeRecord[]; kept: WorktreeRecord[] } = { removed: [], kept: [] };
+    for (const { slug, owner, sessionId } of await workshop.records.all()) {
+      if (!owner || sessionId === exceptSession || (await isAlive(owner))) continue;
+      await workshop.records.changing(slug, async () => {
+        const record = await workshop.records.read(slug);
+        if (!record || (await this.isBusy(record))) return;
+        const removed = await this.removeIfUnchanged(record);
+        if (!removed) await workshop.registry.setLocked(slug, false);
+        if (!isScratch(record)) result[removed ? "removed" : "kept"].push(record);
+      });
+    }
+    return result;
+  }
+
+  /** Lets go of a session's snapshots, and of its landed and discarded worktrees. Kept worktrees stay. */
+  async forgetSession(sessionId: string): Promise<void> {
+    for (const { slug, sessionId: owner } of await this.workshop.records.all())
+      if (owner === sessionId && sessionId !== "")
+        await this.changing(slug, async (record) => record.gone && (await this.workshop.destroy(record)));
+    await this.dropSnapshots(sessionId);
+  }
+
+  async dropSnapshots(sessionId: string): Promise<void> {
+    const refs = await this.repository.git.text([
+      "for-each-ref",
+      "--format=%(refname)",
+      snapshotRefs(sessionId),
+    ]);
+    if (refs)
+      await this.workshop.registry.setRefs(
+        Object.fromEntries(refs.split("\n").map((ref) => [ref, undefined])),
+      );
+  }
+
+  private async isBusy({ owner }: WorktreeRecord): Promise<boolean> {
+    return owner !== undefined && isAlive(owner);
+  }
+
+  private async removeIfUnchanged(record: WorktreeRecord): Promise<boolean> {
+    try {
+      if (!record.throwaway && !(await this.workshop.isProvenUnchanged(record))) return false;
+      await this.workshop.destroy(record);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  private async stateOf(record: WorktreeRecord): Promise<WorktreeInfo["state"]> {
+    if (record.gone) return "discarded";
+    if (await this.isBusy(record)) return "working";
+    if (!(await this.workshop.isThere(record))) return "missing";
+    return record.owner ? "orphaned" : "kept";
+  }
+
+  private async takeOver(record: WorktreeRecord): Promise<void> {
+    if (await this.isBusy(record))
+      throw new UsageError(`An agent is still working in ${record.branch}. Stop it, or wait for it to end.`);
+    if (record.owner) await this.workshop.registry.clearLockFiles(record.slug);
+  }
+
+  private async moveBase(record: WorktreeRecord, base: string): Promise<WorktreeRecord> {
+    await this.workshop.registry.setRefs({ [baseRef(record.slug)]: base });
+    return this.announce(await this.workshop.records.write({ ...record, base }));
+  }
+
+  private async changing<T>(branch: string, work: (record: WorktreeRecord) => Promise<T>): Promise<T> {
+    const { slug } = await this.find(branch);
+    return this.workshop.records.changing(slug, async () => work(await this.find(branch)));
+  }
+
+  private announce(record: WorktreeRecord): WorktreeRecord {
+    for (const listener of this.listeners) listener(record);
+    return record;
+  }
+}

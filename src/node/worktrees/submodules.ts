@@ -1,0 +1,39 @@
+import { join } from "node:path";
+import { messageOf } from "../../core/errors.js";
+import type { Git } from "../git/git.js";
+import { findRepository } from "../git/repository.js";
+import { takeSnapshot, type SnapshotOptions } from "../git/snapshot.js";
+import { exists } from "./registry.js";
+
+/** Each submodule's path and commit, from the index. */
+export async function submodulesOf(git: Git): Promise<{ path: string; commit: string }[]> {
+  if (!(await exists(join(git.cwd, ".gitmodules")))) return [];
+  return (await git.fields(["ls-files", "--stage", "-z"])).flatMap((entry) => {
+    const [, commit, path] = /^160000 (\w+) \d\t(.*)$/s.exec(entry) ?? [];
+    return commit && path ? [{ path, commit }] : [];
+  });
+}
+
+/**
+ * Fills the submodules that the user has checked out, from those checkouts and with their uncommitted work.
+ * Nothing is fetched. Returns what went wrong.
+ */
+export async function fillSubmodules(git: Git, home: string, options: SnapshotOptions): Promise<string[]> {
+  const problems: string[] = [];
+  for (const { path, commit } of await submodulesOf(git)) {
+    const [source, folder] = [join(home, path), join(git.cwd, path)];
+    if (!(await exists(join(source, ".git"))) || !(await exists(folder))) continue;
+    try {
+      const snapshot = await takeSnapshot(await findRepository(git.at(source)), options);
+      const inner = git.at(folder);
+      await inner.run(["clone", "--quiet", "--shared", "--no-checkout", "--", source, "."]);
+      await inner.run(["update-ref", "--no-deref", "HEAD", commit]);
+      await inner.run(["read-tree", "--reset", "-u", snapshot.head === commit ? snapshot.commit : commit]);
+      problems.push(...(await fillSubmodules(inner, source, options)));
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      problems.push(`The submodule ${path} could not be checked out in the worktree: ${messageOf(error)}`);
+    }
+  }
+  return problems;
+}

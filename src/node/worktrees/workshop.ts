@@ -1,0 +1,267 @@
+import { mkdir, readdir, rename, rmdir } from "node:fs/promises";
+import { basename, dirname, join, relative, sep } from "node:path";
+import type { Settings } from "../../core/setup/settings.js";
+import { isInside } from "../../core/toolkit/place.js";
+import { batched } from "../../core/worktrees/batched.js";
+import { environmentIn } from "../../core/worktrees/environment.js";
+import { slugIn } from "../../core/worktrees/names.js";
+import { changesBetween } from "../git/changes.js";
+import { findRepository, type Repository } from "../git/repository.js";
+import { takeSnapshot, type CheckoutSnapshot } from "../git/snapshot.js";
+import { unlessMissing } from "../missing.js";
+import { makePrivate, movesInto } from "./dependencies.js";
+import { changedExtras, stampExtras } from "./extras.js";
+import { furnish, makeFolder, survey, type Home, type Survey } from "./furnishing.js";
+import { providedIn, Records, type WorktreeRecord } from "./records.js";
+import { baseRef, discardRef, exists, headRef, Registry, removeFolder } from "./registry.js";
+import { submodulesOf } from "./submodules.js";
+
+export interface WorkshopOptions {
+  repository: Repository;
+  root: string;
+  home: Home;
+  env: Record<string, string | undefined>;
+  settings: () => Pick<Settings, "maxUntrackedBytes" | "sparseCheckout">;
+}
+
+/** What is in a worktree: a commit, and the paths that it does not hold. */
+export interface Findings {
+  tip: string;
+  /** Ignored files that are new or changed. */
+  ignored: string[];
+  /** Work that git cannot take: large files, nested repositories and changed submodules. */
+  uncommitted: string[];
+}
+
+/**
+ * The steps of a worktree's life. Each writes the record before it acts, so that it can be run again after a
+ * kill at any point. Callers hold the worktree's lock.
+ */
+export class Workshop {
+  readonly records: Records;
+  readonly registry: Registry;
+  private readonly survey: (from: string) => Promise<Survey>;
+
+  constructor(private readonly options: WorkshopOptions) {
+    const { repository, root, home } = options;
+    this.records = new Records(root);
+    this.registry = new Registry(repository, root);
+    this.survey = batched(async (from) => {
+      const isWorktree = dirname(from) === root && (await this.registry.isAttached(basename(from)));
+      return survey(isWorktree ? this.registry.checkout(basename(from)) : repository, home);
+    });
+  }
+
+  /** Makes the folder anew, with the branch at `tip`. It is not ready until `finish`. */
+  async make(
+    draft: WorktreeRecord,
+    tip: string,
+    signal?: AbortSignal,
+  ): Promise<{ record: WorktreeRecord; problems: string[] }> {
+    const { slug } = draft;
+    const { sparseCheckout, maxUntrackedBytes } = this.options.settings();
+    const record = await this.records.write({
+      ...draft,
+      ready: false,
+      gone: undefined,
+      privateFor: undefined,
+      tip,
+    });
+    const source = this.survey(record.from);
+    source.catch(() => undefined);
+    await this.registry.clearLockFiles(slug);
+    if (isScratch(record)) await this.registry.create(slug, [], signal, tip);
+    else {
+      await this.registry.setRefs({ [baseRef(slug)]: record.base, [headRef(slug)]: tip });
+      await this.registry.create(slug, sparseCheckout, signal);
+    }
+    const checkout = this.registry.checkout(slug);
+    const { problems, ...added } = await furnish(checkout, await source, this.options.home, {
+      maxUntrackedBytes,
+      signal,
+    });
+    return { record: { ...record, ...added }, problems };
+  }
+
+  /** From here on, whatever changes in the folder is work. */
+  async finish(record: WorktreeRecord): Promise<WorktreeRecord> {
+    const stamps = record.throwaway ? {} : await stampExtras(this.registry.checkout(record.slug), record);
+    await this.registry.setLocked(record.slug, record.owner !== undefined);
+    const ready = await this.records.write({ ...record, stamps, ready: true, tip: undefined });
+    await this.unshelve(ready);
+    return ready;
+  }
+
+  async isThere(record: WorktreeRecord): Promise<boolean> {
+    return record.ready && (await exists(record.path));
+  }
+
+  /** Its last commit, wherever that is held. Undefined if the user has deleted the branch. */
+  async committedTip({ slug, tip }: WorktreeRecord): Promise<string | undefined> {
+    const { git } = this.options.repository;
+    return (await git.resolve(headRef(slug))) ?? (tip && git.resolve(tip));
+  }
+
+  snapshot(record: WorktreeRecord, message?: string): Promise<CheckoutSnapshot> {
+    const { maxUntrackedBytes } = this.options.settings();
+    return takeSnapshot(this.registry.checkout(record.slug), {
+      maxUntrackedBytes,
+      exclude: providedIn(record),
+      message,
+    });
+  }
+
+  /** Puts all that is in the folder on its branch, even if the agent has left that branch or a merge is open. */
+  async commit(record: WorktreeRecord): Promise<Findings> {
+    if (!(await this.isThere(record)))
+      return { tip: (await this.committedTip(record)) ?? record.base, ignored: [], uncommitted: [] };
+    const { slug } = record;
+    const checkout = this.registry.checkout(slug);
+    const [{ commit, leftOut }, before, on, extras, submodules] = await Promise.all([
+      this.snapshot(record, record.description),
+      this.committedTip(record),
+      checkout.git.text(["symbolic-ref", "--quiet", "HEAD"], { tolerate: [1] }),
+      changedExtras(checkout, record),
+      submodulesOf(checkout.git),
+    ]);
+    const strayed = on !== headRef(slug);
+    if (strayed || commit !== before) {
+      const left =
+        strayed && before && before !== record.base ? { [`refs/skein/left/${slug}/${before}`]: before } : {};
+      await this.registry.setRefs({ ...left, [headRef(slug)]: commit });
+      if (strayed) await checkout.git.run(["symbolic-ref", "HEAD", headRef(slug)]);
+      await checkout.git.run(["reset", "--quiet"]);
+    }
+    const isSubmodule = (extra: string): boolean => submodules.some(({ path }) => path === extra);
+    const uncommitted = [
+      ...leftOut.map(({ path }) => path.replace(/\/$/, "")),
+      ...extras.filter(isSubmodule),
+    ];
+    return { tip: commit, ignored: extras.filter((path) => !isSubmodule(path)), uncommitted };
+  }
+
+  /** Changes nothing. It rejects rather than guess. */
+  async isProvenUnchanged(record: WorktreeRecord): Promise<boolean> {
+    const branch = (await this.committedTip(record)) ?? record.base;
+    if (branch !== record.base) return false;
+    if (await exists(this.asideOf(record))) return false;
+    if (!(await this.isThere(record))) return true;
+    if (record.privateFor === "agent") return false;
+    const [{ commit, leftOut }, extras] = await Promise.all([
+      this.snapshot(record),
+      changedExtras(this.registry.checkout(record.slug), record),
+    ]);
+    return commit === record.base && leftOut.length + extras.length === 0;
+  }
+
+  /** Moves the branch and its files on to a commit that was built on what they hold now. */
+  async advance(record: WorktreeRecord, next: string): Promise<void> {
+    const { git } = this.options.repository;
+    const { tip } = await this.commit(record);
+    // Trees are compared, since two snapshots of the same files are different commits.
+    const [tree, builtOn] = await Promise.all([
+      git.text(["rev-parse", `${tip}^{tree}`]),
+      git.text(["rev-list", "--no-commit-header", "--format=%T", next, `^${tip}^@`]),
+    ]);
+    if (!builtOn.split("\n").includes(tree))
+      throw new Error(`${record.branch} has changed in the meantime. Try again.`);
+    if (await this.isThere(record))
+      await this.registry.checkout(record.slug).git.run(["read-tree", "--reset", "-u", next]);
+    await this.registry.setRefs({ [headRef(record.slug)]: next });
+  }
+
+  async hasWorkBeyondBase(record: WorktreeRecord, tip: string): Promise<boolean> {
+    return (await changesBetween(this.options.repository.git, record.base, tip)).length > 0;
+  }
+
+  /** Removes the folder, the branch and the record. */
+  async destroy(record: WorktreeRecord): Promise<void> {
+    const { slug } = record;
+    await this.records.write({ ...record, ready: false });
+    await this.registry.clearLockFiles(slug);
+    await this.registry.erase(slug);
+    await removeFolder(this.asideOf(record));
+    if (!isScratch(record))
+      await this.dropBranch(slug, { [baseRef(slug)]: undefined, [discardRef(slug)]: undefined });
+    await this.records.delete(slug);
+  }
+
+  /** Removes the folder and the branch, and keeps all that is needed to bring them back. */
+  async shelve(
+    record: WorktreeRecord,
+    { tip, ignored, uncommitted }: Findings,
+    gone: "landed" | "discarded",
+  ): Promise<WorktreeRecord> {
+    await this.registry.setRefs({ [discardRef(record.slug)]: tip });
+    for (const path of [...ignored, ...uncommitted].sort()) {
+      // A folder sorts before what it holds, which has then moved with it.
+      if (!(await exists(join(record.path, path)))) continue;
+      const aside = join(this.asideOf(record), encodeURIComponent(path).replaceAll("*", "%2A"));
+      await removeFolder(aside);
+      await mkdir(dirname(aside), { recursive: true, mode: 0o700 });
+      await rename(join(record.path, path), aside);
+    }
+    const shelved = await this.records.write({ ...record, ready: false, owner: undefined, gone, tip });
+    await this.registry.erase(record.slug);
+    await this.dropBranch(record.slug, {});
+    return shelved;
+  }
+
+  /** Puts back what `shelve` set aside. */
+  private async unshelve(record: WorktreeRecord): Promise<void> {
+    for (const name of (await unlessMissing(readdir(this.asideOf(record)))) ?? []) {
+      const path = decodeURIComponent(name);
+      if (!(await makeFolder(record.path, dirname(path)))) continue;
+      await removeFolder(join(record.path, path));
+      await rename(join(this.asideOf(record), name), join(record.path, path));
+    }
+    await rmdir(this.asideOf(record)).catch(() => undefined);
+  }
+
+  async makePrivate(
+    record: WorktreeRecord,
+    privateFor: "set-up" | "agent",
+    signal?: AbortSignal,
+  ): Promise<WorktreeRecord> {
+    if (record.dependencies.length === 0 || record.privateFor === privateFor) return record;
+    if (!record.privateFor)
+      await makePrivate(record.path, this.options.home.top, record.dependencies, signal);
+    return this.records.write({ ...record, privateFor });
+  }
+
+  environment({ path, dependencies, pythonPath }: WorktreeRecord): Record<string, string> {
+    return environmentIn(
+      this.options.env,
+      movesInto(path, [this.options.home.top], dependencies),
+      pythonPath,
+    );
+  }
+
+  /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
+  async snapshotAround(folder: string): Promise<CheckoutSnapshot & { top: string }> {
+    const { root, repository, settings } = this.options;
+    const slug = isInside(root, folder) && slugIn(relative(root, folder).split(sep)[0] ?? "");
+    const record = slug && (await this.records.read(slug));
+    if (record) return { ...(await this.snapshot(record)), top: record.path };
+    const checkout = folder === repository.top ? repository : await findRepository(repository.git.at(folder));
+    if (checkout.commonDir !== repository.commonDir)
+      throw new Error(
+        `${folder} is in another repository than ${repository.top}. Start a session there, or work without a worktree.`,
+      );
+    return { ...(await takeSnapshot(checkout, settings())), top: checkout.top };
+  }
+
+  private async dropBranch(slug: string, refs: Record<string, undefined>): Promise<void> {
+    const inUse = await this.registry.isCheckedOutElsewhere(slug);
+    await this.registry.setRefs(inUse ? refs : { ...refs, [headRef(slug)]: undefined });
+  }
+
+  private asideOf({ slug }: WorktreeRecord): string {
+    return join(this.options.root, ".aside", slug);
+  }
+}
+
+/** A scratch worktree is no agent's, and has no branch. */
+export function isScratch({ agentId }: WorktreeRecord): boolean {
+  return agentId === "";
+}
