@@ -164,6 +164,8 @@ export function foldLanding(state: LandingState, event: JournalEvent): LandingSt
       const changes = { ...state.changes, [agentId]: { base, tip, files } };
       return { ...state, changes, landed: state.landed.filter((id) => id !== agentId) };
     }
+    case "agent.moved":
+      return event.worktree ? state : { ...state, changes: without(state.changes, [event.agentId]) };
     case "worktree.leftOut":
       return { ...state, leftOut: { ...state.leftOut, [event.agentId]: event.paths } };
     case "worktree.discarded":
@@ -253,7 +255,7 @@ export function describeOutcome(outcome: LandingOutcome): string {
         return `\`${command}\` fails, and it fails without this work too, so no branch is at fault. Nothing was landed.`;
       }
       const when = culprit.alongside.length
-        ? `when ${culprit.branch} joins ${someOf(culprit.alongside)}, though it passes alone`
+        ? `when ${culprit.branch} joins ${someOf(culprit.alongside)}`
         : `with ${culprit.branch}`;
       return `\`${command}\` fails ${when}. Nothing was landed.`;
     }

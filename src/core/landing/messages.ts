@@ -1,0 +1,64 @@
+import { COORDINATOR } from "../../protocol/agent.js";
+import { plural } from "../../protocol/format.js";
+import { describeOutcome, someOf, type LandingOutcome, type LineComment } from "../../protocol/landing.js";
+
+export type Fault = Extract<LandingOutcome, { status: "conflict" | "check-failed" }>;
+
+export function faultIn(outcome: LandingOutcome | undefined): Fault | undefined {
+  return outcome?.status === "conflict" || outcome?.status === "check-failed" ? outcome : undefined;
+}
+
+export function commentsMessage(comments: readonly LineComment[]): string {
+  const sorted = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
+  return [
+    `I reviewed your changes and left ${plural(comments.length, "comment")}. Revise your work in your worktree, then report what you changed.`,
+    ...sorted.map(({ path, line, quote, text }) =>
+      [`${path}:${line}`, ...(quote ? [quote.replace(/^/gm, "> ")] : []), text].join("\n"),
+    ),
+  ].join("\n\n");
+}
+
+/** For the agent at fault, whose worktree now also holds what its work was merged with. */
+export function sendBackMessage(
+  fault: Fault,
+  earlier: readonly string[],
+  conflicts: readonly string[],
+): string {
+  const others = earlier.length > 0 ? ` and the work of ${someOf(earlier)}` : "";
+  const parts = [
+    `Your work could not be landed. ${describeOutcome(fault)}`,
+    `Your worktree now holds the user's latest files${others}, merged with your own changes. Read a file again before you edit it.`,
+  ];
+  if (conflicts.length > 0) {
+    parts.push(
+      `Resolve the conflicts in ${someOf(conflicts, 50)}. Between conflict markers the first side is theirs and the second is yours. Keep what both meant to do, and leave no marker.`,
+    );
+  }
+  if (fault.status === "check-failed") {
+    parts.push(
+      `Make \`${fault.command}\` pass without undoing the others' work. Its output ended:`,
+      fault.output,
+    );
+  }
+  return parts.join("\n\n");
+}
+
+/** The Land tool's result. */
+export function landResult(outcome: LandingOutcome): string {
+  const said = describeOutcome(outcome);
+  if (outcome.status === "landed") {
+    const paths = outcome.files.map(({ path }) => path);
+    return `${said}\nFiles: ${someOf(paths, 30)}`;
+  }
+  const fault = faultIn(outcome);
+  if (!fault) return said;
+  return [said, fault.output, nextStep(fault)].filter(Boolean).join("\n\n");
+}
+
+function nextStep({ culprit }: Fault): string {
+  if (!culprit) return "Have the check mended first, or tell the user, who can land the work unverified.";
+  if (!culprit.agentId || culprit.agentId === COORDINATOR) {
+    return "No subagent of this session made that branch. Have it mended, or land without it.";
+  }
+  return `To have it mended, use SendMessage to ${culprit.agentId}. Skein then merges the other work into its worktree and shows it this failure. Land again when it reports.`;
+}

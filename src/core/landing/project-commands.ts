@@ -1,0 +1,64 @@
+import { posix } from "node:path";
+import type { FileChange } from "../../protocol/landing.js";
+
+/** Each installs exactly what its lockfile says. Cargo and Go need none: their builds fetch by themselves. */
+const INSTALLS = new Map([
+  ["package-lock.json", "npm ci"],
+  ["npm-shrinkwrap.json", "npm ci"],
+  ["pnpm-lock.yaml", "pnpm install --frozen-lockfile"],
+  ["yarn.lock", "yarn install --frozen-lockfile"],
+  ["bun.lock", "bun install --frozen-lockfile"],
+  ["bun.lockb", "bun install --frozen-lockfile"],
+  ["uv.lock", "uv sync --frozen"],
+  ["composer.lock", "composer install"],
+]);
+
+export interface Install {
+  /** From the top of the checkout. */
+  folder: string;
+  command: string;
+}
+
+export function installsFor(changes: readonly FileChange[]): Install[] {
+  return changes.flatMap(({ path, status }) => {
+    const command = INSTALLS.get(posix.basename(path));
+    return command && status !== "deleted" ? [{ folder: posix.dirname(path), command }] : [];
+  });
+}
+
+export interface ProjectFiles {
+  /** The names in the project's folder, and at the top of its checkout. */
+  names: readonly string[];
+  namesAtTop: readonly string[];
+  scripts: Readonly<Record<string, string>>;
+  makefile: string;
+}
+
+const RUNNERS = [
+  ["pnpm-lock.yaml", "pnpm"],
+  ["yarn.lock", "yarn"],
+  ["bun.lock", "bun"],
+  ["bun.lockb", "bun"],
+] as const;
+
+const TESTS = [
+  ["Cargo.toml", "cargo test"],
+  ["go.mod", "go test ./..."],
+  ["uv.lock", "uv run pytest"],
+  ["pytest.ini", "python -m pytest"],
+  ["pyproject.toml", "python -m pytest"],
+  ["gradlew", "./gradlew check"],
+  ["pom.xml", "mvn verify"],
+] as const;
+
+/** The command that the project itself seems to be tested with. */
+export function checkFor({ names, namesAtTop, scripts, makefile }: ProjectFiles): string | undefined {
+  // `npm init` writes a test script that only fails.
+  const has = (name: string): boolean => !!scripts[name] && !scripts[name].includes("no test specified");
+  const chosen = [["typecheck", "type-check", "check"].find(has), ["lint"].find(has), ["test"].find(has)];
+  const runner = RUNNERS.find(([file]) => names.includes(file) || namesAtTop.includes(file))?.[1] ?? "npm";
+  const steps = chosen.flatMap((script) => (script ? [`${runner} run ${script}`] : []));
+  if (steps.length > 0) return steps.join(" && ");
+  const target = ["check", "test"].find((name) => new RegExp(`^${name}\\s*:(?!=)`, "m").test(makefile));
+  return target ? `make ${target}` : TESTS.find(([file]) => names.includes(file))?.[1];
+}

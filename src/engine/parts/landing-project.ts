@@ -1,0 +1,101 @@
+/** Landing and review without a session, for the command line and the editor. */
+import { randomUUID } from "node:crypto";
+import { UsageError } from "../../core/errors.js";
+import { Refusal } from "../../core/landing/refusal.js";
+import type { Settings } from "../../core/setup/settings.js";
+import { homesOf } from "../../node/config/folders.js";
+import { Git, NoRepositoryError } from "../../node/git/git.js";
+import { findRepository } from "../../node/git/repository.js";
+import { checkRunner } from "../../node/landing/check.js";
+import { land } from "../../node/landing/land.js";
+import { combined, sinceCheckpoint } from "../../node/landing/review.js";
+import { Site } from "../../node/landing/site.js";
+import { checkFromScripts } from "../../node/landing/suggest-check.js";
+import { undo } from "../../node/landing/undo.js";
+import { openWorktreeStore } from "../../node/worktrees/store.js";
+import type {
+  Comparison,
+  FileChange,
+  LandingOutcome,
+  LandingRequest,
+  LandingStep,
+} from "../../protocol/landing.js";
+import type { ProjectOptions } from "../options.js";
+import { openSetup } from "./setup.js";
+
+export interface LandingWatch {
+  onStep?: (step: LandingStep) => void;
+  /** Something that the user should know, such as that an interrupted landing was rolled back. */
+  onWarning?: (text: string) => void;
+  unsavedFiles?: () => string[];
+  signal?: AbortSignal;
+}
+
+async function settingsOf(project: ProjectOptions): Promise<Settings> {
+  const setup = await openSetup(project, { watch: false });
+  await setup.close();
+  return setup.current.settings;
+}
+
+async function openSite(project: ProjectOptions, watch: LandingWatch = {}): Promise<Site> {
+  const { cwd, env = process.env } = project;
+  const current = await settingsOf(project);
+  const settings = (): Settings => current;
+  const store = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome, settings });
+  const { unsavedFiles = () => [], onWarning: warn = () => undefined } = watch;
+  return new Site(store, { cwd, settings, unsavedFiles, warn });
+}
+
+/** The user asks for it, so the check passes no gate. Rejects with a `UsageError` for an unknown branch. */
+export async function landBranches(
+  project: ProjectOptions,
+  request: LandingRequest,
+  watch: LandingWatch = {},
+): Promise<LandingOutcome> {
+  if (request.branches.length === 0) throw new UsageError("Name at least one branch to land.");
+  const site = await openSite(project, watch);
+  const { onStep = () => undefined, signal = new AbortController().signal } = watch;
+  const run = checkRunner(project.env ?? process.env, site.surroundings.settings);
+  try {
+    onStep("merging");
+    const works = await site.landable(request.branches);
+    return await land(site, { ...request, landingId: randomUUID(), works, leftOut: {}, run, onStep, signal });
+  } catch (error) {
+    if (error instanceof Refusal) return { status: "refused", reason: error.message };
+    throw error;
+  }
+}
+
+/** Takes back the checkout's latest landing, whichever process made it. */
+export async function undoLanding(
+  project: ProjectOptions,
+  watch: LandingWatch = {},
+): Promise<{ branches: string[]; files: FileChange[] }> {
+  const { works, files } = await undo(await openSite(project, watch), watch.signal);
+  return { branches: works.map(({ branch }) => branch), files };
+}
+
+/** The `checkCommand` setting, or else a command made from the project's scripts. */
+export async function suggestCheck(project: ProjectOptions): Promise<string | undefined> {
+  const { cwd, env = process.env } = project;
+  const { checkCommand } = await settingsOf(project);
+  if (checkCommand) return checkCommand;
+  const repository = await findRepository(new Git(cwd, env)).catch((error: unknown) => {
+    if (!(error instanceof NoRepositoryError)) throw error;
+  });
+  return checkFromScripts(cwd, repository?.top ?? cwd);
+}
+
+/** What landing these branches would change now. Rejects on a conflict. */
+export async function compareBranches(
+  project: ProjectOptions,
+  branches: string[],
+  leftOut: Record<string, string[]> = {},
+): Promise<Comparison> {
+  return combined(await openSite(project), branches, leftOut);
+}
+
+/** What has changed in the checkout since a checkpoint. */
+export async function compareCheckpoint(project: ProjectOptions, commit: string): Promise<Comparison> {
+  return sinceCheckpoint(await openSite(project), commit);
+}

@@ -1,0 +1,146 @@
+import { randomUUID } from "node:crypto";
+import { messageOf, UsageError } from "../../core/errors.js";
+import type { ChangeWatch } from "../../core/landing/change-watch.js";
+import { faultIn, sendBackMessage } from "../../core/landing/messages.js";
+import { Refusal } from "../../core/landing/refusal.js";
+import type { Post } from "../../core/session/feature.js";
+import type { Journal } from "../../core/session/journal.js";
+import { recover } from "../../node/landing/apply.js";
+import type { RunCheck } from "../../node/landing/check.js";
+import { checkOf, compare, land, type Order } from "../../node/landing/land.js";
+import { findLanding } from "../../node/landing/ledger.js";
+import { catchUp } from "../../node/landing/review.js";
+import type { Site, Work } from "../../node/landing/site.js";
+import { undo } from "../../node/landing/undo.js";
+import type { Landing, LandingOutcome, LandingRequest } from "../../protocol/landing.js";
+
+export type Permits = Pick<Order, "permit" | "permitFiles">;
+
+const agentsOf = (works: readonly Work[]): string[] => works.flatMap(({ agentId }) => agentId ?? []);
+
+/** A session's landings, one at a time, each told in the journal. */
+export class LandingRuns {
+  private current: { stop: AbortController; done: Promise<unknown> } | undefined;
+
+  constructor(
+    private readonly site: Site,
+    private readonly journal: Journal,
+    private readonly post: Post,
+    private readonly watch: ChangeWatch,
+    private readonly run: RunCheck,
+  ) {}
+
+  /** The files that the user left out, by branch. */
+  get leftOut(): Order["leftOut"] {
+    const { agents, landing } = this.journal.tree;
+    return Object.fromEntries(
+      agents.flatMap(({ agentId, worktree }) =>
+        worktree ? [[worktree.branch, landing.leftOut[agentId] ?? []]] : [],
+      ),
+    );
+  }
+
+  /** Without `permits` the user asked for it, and nothing needs the gate. */
+  land(request: LandingRequest, permits?: Permits, signal?: AbortSignal): Promise<LandingOutcome> {
+    return this.alone(signal, async (signal) => {
+      const { journal, site } = this;
+      if (request.branches.length === 0) throw new UsageError("Name at least one branch to land.");
+      const records = await Promise.all(request.branches.map((name) => site.store.find(name)));
+      const branches = [...new Set(records.map(({ branch }) => branch))];
+      const landingId = randomUUID();
+      const check = checkOf(request, site);
+      const by = permits ? "coordinator" : "user";
+      journal.record({ type: "landing.started", landingId, by, ...request, branches, check });
+
+      let works: Work[] = [];
+      let outcome: LandingOutcome;
+      try {
+        await journal.flush();
+        works = await site.landable(branches);
+        outcome = await land(site, {
+          ...request,
+          ...permits,
+          landingId,
+          works,
+          leftOut: this.leftOut,
+          run: this.run,
+          onStep: (step) => journal.record({ type: "landing.progressed", landingId, step }),
+          signal,
+        });
+      } catch (error) {
+        outcome = {
+          status: "refused",
+          reason: signal.aborted ? "The landing was cancelled." : messageOf(error),
+        };
+      }
+      journal.record({ type: "landing.ended", landingId, agentIds: agentsOf(works), outcome });
+      if (outcome.status === "landed" || outcome.status === "empty") await this.refresh(agentsOf(works));
+      return outcome;
+    });
+  }
+
+  undo(): Promise<Work[]> {
+    return this.alone(undefined, async (signal) => {
+      const { landingId, works } = await undo(this.site, signal);
+      const agentIds = agentsOf(await this.site.works(works.map(({ branch }) => branch)).catch(() => []));
+      this.journal.record({ type: "landing.undone", landingId, agentIds });
+      await this.refresh(agentIds);
+      return works;
+    });
+  }
+
+  /** Without `wakes`, the failure waits for a message that is about to wake the agent. */
+  sendBack({ landingId, outcome, branches, toBranch }: Landing, wakes: boolean): Promise<void> {
+    return this.alone(undefined, async () => {
+      const fault = faultIn(outcome);
+      const { branch, agentId } = fault?.culprit ?? {};
+      if (!fault || !branch || !agentId)
+        throw new UsageError("No agent of this session is at fault in that landing.");
+      const earlier = branches.slice(0, branches.indexOf(branch));
+      const marked = await catchUp(this.site, branch, earlier, { leftOut: this.leftOut, toBranch });
+      const conflicts = marked.length === 0 && fault.status === "conflict" ? fault.paths : marked;
+      await this.refresh([agentId]);
+      this.journal.record({ type: "landing.sentBack", landingId });
+      this.post.deliver(agentId, { kind: "note", text: sendBackMessage(fault, earlier, conflicts) }, wakes);
+    });
+  }
+
+  /** Settles what a process that died was writing, and gives this session's cut-off landing its true outcome. */
+  async recover(): Promise<void> {
+    const { journal, site } = this;
+    await recover(site);
+    for (const { landingId, check } of journal.tree.landing.landings.filter(({ outcome }) => !outcome)) {
+      const entry = await findLanding(site.repository, landingId);
+      const outcome: LandingOutcome = entry
+        ? {
+            status: "landed",
+            passed: check,
+            differs: entry.differs ?? false,
+            ...(await compare(site.repository.git, entry.before, entry.after)),
+          }
+        : { status: "refused", reason: "The landing was interrupted. Land again." };
+      journal.record({ type: "landing.ended", landingId, agentIds: agentsOf(entry?.works ?? []), outcome });
+    }
+  }
+
+  /** Resolves when the one under way has ended. */
+  async cancel(): Promise<void> {
+    this.current?.stop.abort();
+    await this.current?.done;
+  }
+
+  private async refresh(agentIds: string[]): Promise<void> {
+    await Promise.all(agentIds.map((agentId) => this.watch.refresh(agentId)));
+  }
+
+  private async alone<T>(
+    outer: AbortSignal | undefined,
+    work: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    if (this.current) throw new Refusal("A landing is under way. Wait for it to end, or cancel it.");
+    const stop = new AbortController();
+    const result = work(outer ? AbortSignal.any([outer, stop.signal]) : stop.signal);
+    this.current = { stop, done: result.catch(() => undefined) };
+    return result.finally(() => (this.current = undefined));
+  }
+}

@@ -1,0 +1,241 @@
+import { messageOf, UsageError } from "../../core/errors.js";
+import { ChangeWatch } from "../../core/landing/change-watch.js";
+import { Checkpoints } from "../../core/landing/checkpoints.js";
+import { commentsMessage, faultIn } from "../../core/landing/messages.js";
+import type { GatePort } from "../../core/permissions/gate-port.js";
+import type { Feature, Post, ToolCall } from "../../core/session/feature.js";
+import type { Journal } from "../../core/session/journal.js";
+import type { SetupSource } from "../../core/setup/setup.js";
+import { abortable } from "../../core/waiting.js";
+import type { Snapshot } from "../../core/worktrees/worktrees-port.js";
+import { checkRunner, type RunCheck } from "../../node/landing/check.js";
+import { compare } from "../../node/landing/land.js";
+import { combined } from "../../node/landing/review.js";
+import { Site } from "../../node/landing/site.js";
+import { restore } from "../../node/landing/undo.js";
+import type { WorktreeStore } from "../../node/worktrees/store.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { Command } from "../../protocol/commands.js";
+import { describeOutcome, someOf, type LandingCommand } from "../../protocol/landing.js";
+import { labelOf } from "../../protocol/tree.js";
+import { landTool } from "../../tools/land.js";
+import { LandingRuns } from "./landing-runs.js";
+import { gatedLanding } from "./landing-tool.js";
+
+export * from "./landing-project.js";
+
+export interface LandingParts {
+  journal: Journal;
+  setup: SetupSource;
+  gate: GatePort;
+  post: Post;
+  cwd: string;
+  /** Undefined where there is no repository. */
+  store: WorktreeStore | undefined;
+  unsavedFiles: () => string[];
+  env: Record<string, string | undefined>;
+  /** In place of a plain shell. Its last argument is added to the command's environment. */
+  runCheck?: RunCheck;
+}
+
+export interface OpenLanding {
+  feature: Feature;
+  /** The user's checkout with these branches merged in, for a verifier. Rejects on a conflict. */
+  combine(branches: string[]): Promise<Snapshot>;
+}
+
+const READERS = new Set(["Read", "Grep", "Glob"]);
+
+export function openLanding(parts: LandingParts): OpenLanding {
+  const { store } = parts;
+  const desk = store && new LandingDesk(parts, store);
+  const open = (): LandingDesk => {
+    if (!desk) throw new UsageError(`${parts.cwd} is not in a git repository, so there is nothing to land.`);
+    return desk;
+  };
+  const tool = landTool({
+    accesses: (input, place) => open().gated.accesses(input, place),
+    land: (input, context) => open().gated.land(input, context),
+  });
+  const handle = (command: Command): Promise<void> | undefined =>
+    isLandingCommand(command) ? (async () => open().carryOut(command))() : undefined;
+  return {
+    feature: { tools: () => [tool], handle, ...desk?.hooks() },
+    combine: async (branches) => open().combine(branches),
+  };
+}
+
+const COMMANDS: Record<LandingCommand["type"], true> = {
+  land: true,
+  cancelLanding: true,
+  sendBack: true,
+  undoLanding: true,
+  comment: true,
+  leaveOut: true,
+  discard: true,
+  restoreDiscarded: true,
+  restoreCheckpoint: true,
+};
+
+function isLandingCommand(command: Command): command is LandingCommand {
+  return Object.hasOwn(COMMANDS, command.type);
+}
+
+/** Review, landing and checkpoints in a session that has a repository. */
+class LandingDesk {
+  readonly gated: ReturnType<typeof gatedLanding>;
+  private readonly journal: Journal;
+  private readonly post: Post;
+  private readonly site: Site;
+  private readonly watch: ChangeWatch;
+  private readonly runs: LandingRuns;
+  private readonly checkpoints: Checkpoints;
+
+  constructor(
+    { journal, setup, gate, post, cwd, env, unsavedFiles, runCheck }: LandingParts,
+    store: WorktreeStore,
+  ) {
+    const { git } = store.repository;
+    this.journal = journal;
+    this.post = post;
+    this.site = new Site(store, {
+      cwd,
+      get sessionId() {
+        return journal.tree.sessionId;
+      },
+      settings: () => setup.current.settings,
+      unsavedFiles,
+      warn: (text) => journal.notice("warning", text),
+    });
+    this.watch = new ChangeWatch(journal, post, async ({ branch }) => {
+      const [work] = await this.site.works([branch]);
+      return work && compare(git, work.base, work.tip);
+    });
+    const run = runCheck ?? checkRunner(env, () => setup.current.settings);
+    this.runs = new LandingRuns(this.site, journal, post, this.watch, run);
+    this.gated = gatedLanding(this.site, this.runs, gate);
+    this.checkpoints = new Checkpoints(journal, {
+      snapshot: () => this.site.snapshot(),
+      async hold(commit) {
+        await git.run(["update-ref", `refs/skein/checkpoints/${journal.tree.sessionId}/${commit}`, commit]);
+      },
+    });
+  }
+
+  hooks(): Feature {
+    return {
+      start: () => this.start(),
+      beforeUserMessage: (_agent, message) => {
+        this.checkpoints.begin(message.text);
+        return Promise.resolve(message);
+      },
+      beforeCall: async (agent, call, signal) => {
+        if (!READERS.has(call.tool)) await abortable(this.checkpoints.taken, signal);
+        if (agent.agentId === COORDINATOR && call.tool === "SendMessage") await this.attachFailure(call);
+        return undefined;
+      },
+      objectToEnd: (_agent, _report, signal) =>
+        abortable(this.checkpoints.taken, signal).then(() => undefined),
+      release: async ({ agentId }) => {
+        await Promise.all([this.checkpoints.taken, this.watch.refresh(agentId)]);
+      },
+      close: async () => {
+        await Promise.all([this.runs.cancel(), this.watch.close(), this.checkpoints.taken]);
+      },
+    };
+  }
+
+  async combine(branches: string[]): Promise<Snapshot> {
+    const { tip } = await combined(this.site, branches, this.runs.leftOut);
+    return { base: tip, from: this.site.repository.top };
+  }
+
+  async carryOut(command: LandingCommand): Promise<void> {
+    const { journal, site, runs } = this;
+    const { landing } = journal.tree;
+    switch (command.type) {
+      case "land": {
+        const { type, ...request } = command;
+        await this.checkpoints.taken;
+        const outcome = await runs.land(request);
+        if (outcome.status === "landed")
+          this.tell(`landed ${someOf(request.branches)}. ${describeOutcome(outcome)}`);
+        return;
+      }
+      case "cancelLanding":
+        return runs.cancel();
+      case "sendBack": {
+        const failed = landing.landings.find(({ landingId }) => landingId === command.landingId);
+        if (!failed) throw new UsageError("This session has no such landing.");
+        return runs.sendBack(failed, true);
+      }
+      case "undoLanding": {
+        const works = await runs.undo();
+        return this.tell(`undid the landing of ${someOf(works.map(({ branch }) => branch))}.`);
+      }
+      case "comment": {
+        const { agentId } = journal.agent(command.agentId);
+        if (command.comments.length === 0) throw new UsageError("There are no comments to send.");
+        return this.post.deliver(agentId, { kind: "user", text: commentsMessage(command.comments) }, true);
+      }
+      case "leaveOut": {
+        const { agentId } = journal.agent(command.agentId);
+        const others = (landing.leftOut[agentId] ?? []).filter((path) => path !== command.path);
+        const paths = command.leftOut ? [...others, command.path] : others;
+        return journal.record({ type: "worktree.leftOut", agentId, paths });
+      }
+      case "discard": {
+        const agent = journal.agent(command.agentId);
+        if (!agent.worktree) throw new UsageError(`${labelOf(agent)} has no worktree to discard.`);
+        const { branch } = agent.worktree;
+        await site.store.discard(branch);
+        journal.record({ type: "worktree.discarded", agentId: agent.agentId, branch });
+        return this.tell(`discarded the work on ${branch}.`);
+      }
+      case "restoreDiscarded": {
+        const agent = journal.agent(command.agentId);
+        const branch = landing.discarded[agent.agentId];
+        if (branch === undefined) throw new UsageError(`${labelOf(agent)} has no discarded worktree.`);
+        await site.store.restore(branch);
+        journal.record({ type: "worktree.restored", agentId: agent.agentId });
+        await this.watch.refresh(agent.agentId);
+        return this.tell(`restored the discarded work on ${branch}.`);
+      }
+      case "restoreCheckpoint": {
+        const checkpoint = landing.checkpoints.find(({ commit }) => commit === command.commit);
+        if (!checkpoint) throw new UsageError("This session has no such checkpoint.");
+        await restore(site, checkpoint.commit, (now) =>
+          this.checkpoints.keep(now, "Before restoring a checkpoint"),
+        );
+        return this.tell(`put the checkout's files back as they were at "${checkpoint.label}".`);
+      }
+    }
+  }
+
+  /** The coordinator must not go on from files or branches that are no longer as it left them. */
+  private tell(deed: string): void {
+    this.post.deliver(COORDINATOR, { kind: "note", text: `The user ${deed}` }, false);
+  }
+
+  private async start(): Promise<void> {
+    const { journal } = this;
+    await this.runs.recover().catch((error: unknown) => journal.notice("error", messageOf(error)));
+    await Promise.all(journal.tree.agents.map(({ agentId }) => this.watch.refresh(agentId)));
+  }
+
+  /** A message from the coordinator to the agent at fault in its latest landing takes the failure along. */
+  private async attachFailure({ input }: ToolCall): Promise<void> {
+    const latest = this.journal.tree.landing.landings.at(-1);
+    const agentId = faultIn(latest?.outcome)?.culprit?.agentId;
+    if (!latest || latest.sentBack || !agentId) return;
+    const to = typeof input === "object" && input && "to" in input ? input.to : undefined;
+    if (!to || (to !== agentId && to !== this.journal.agent(agentId).name)) return;
+    await this.runs.sendBack(latest, false).catch((error: unknown) => {
+      this.journal.notice(
+        "warning",
+        `The failure could not go back to its agent: ${messageOf(error)}`,
+        agentId,
+      );
+    });
+  }
+}

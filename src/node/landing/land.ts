@@ -1,0 +1,114 @@
+import { Refusal } from "../../core/landing/refusal.js";
+import type { Comparison, LandingOutcome, LandingRequest } from "../../protocol/landing.js";
+import { changesBetween } from "../git/changes.js";
+import type { Git } from "../git/git.js";
+import { apply, exclusively, recover } from "./apply.js";
+import { checkStack, type Check } from "./check.js";
+import { leaveOut, stack, unresolvedIn } from "./merge.js";
+import { refuseMidOperation, refuseObstacles } from "./refusals.js";
+import type { Site, Work } from "./site.js";
+import { differences, treeOf } from "./trees.js";
+
+export interface Order
+  extends Omit<LandingRequest, "branches">, Pick<Check, "run" | "permit" | "onStep" | "signal"> {
+  landingId: string;
+  works: Work[];
+  /** By branch. */
+  leftOut: Readonly<Record<string, readonly string[]>>;
+  /** Rejects if these files may not be changed. Paths are from the top of the checkout. */
+  permitFiles?(paths: string[]): Promise<void>;
+}
+
+/** The command to check with. Without one, the result lands unverified. */
+export function checkOf({ check, anyway }: Omit<LandingRequest, "branches">, site: Site): string | undefined {
+  return anyway ? undefined : (check ?? site.surroundings.settings().checkCommand)?.trim() || undefined;
+}
+
+export async function compare(git: Git, base: string, tip: string): Promise<Comparison> {
+  return { base, tip, files: await changesBetween(git, base, tip) };
+}
+
+/** The works without the files that the user left out. */
+export function trim(git: Git, works: readonly Work[], leftOut: Order["leftOut"]): Promise<Work[]> {
+  return Promise.all(works.map((work) => leaveOut(git, work, leftOut[work.branch])));
+}
+
+/** What a landing merges onto. A branch must not get the user's uncommitted files. */
+export async function startOf(site: Site, toBranch: string | undefined): Promise<string> {
+  if (toBranch === undefined) return site.snapshot();
+  const head = await site.repository.git.resolve("HEAD");
+  if (!head)
+    throw new Refusal("There is no commit to branch from yet. Commit first, or land in the working tree.");
+  return head;
+}
+
+/** Merges, checks and applies. Whatever the outcome but `landed`, the user's files are as they were. */
+export async function land(site: Site, order: Order): Promise<LandingOutcome> {
+  const { git } = site.repository;
+  const { toBranch } = order;
+  const command = checkOf(order, site);
+  await recover(site, order.signal);
+  await refuseMidOperation(site.repository);
+  if (toBranch !== undefined) await refuseBranchName(git, toBranch);
+
+  const works = await trim(git, order.works, order.leftOut);
+  for (const work of order.anyway ? [] : works) {
+    const unresolved = await unresolvedIn(git, work);
+    if (unresolved) return unresolved;
+  }
+  const start = await startOf(site, toBranch);
+  const merged = await stack(git, start, works);
+  if (merged.conflict) return merged.conflict;
+  const changes = await differences(git, start, merged.result);
+  if (changes.length === 0) {
+    for (const work of order.works) await site.retire(work);
+    return { status: "empty" };
+  }
+  // Better to hear of these now than after a long check. They are looked at again before the write.
+  if (toBranch === undefined) await refuseObstacles(site, changes);
+  await order.permitFiles?.(changes.map(({ path }) => path));
+
+  if (command !== undefined) {
+    const installed = toBranch === undefined ? start : await site.snapshot();
+    const failure = await checkStack(site, { ...order, command, installed }, works, merged);
+    if (failure) return failure;
+  }
+
+  order.signal.throwIfAborted();
+  order.onStep("applying");
+  const landed = { status: "landed", passed: command, differs: false } as const;
+  if (toBranch !== undefined) {
+    await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
+    for (const work of order.works) await site.retire(work);
+    return { ...landed, toBranch, ...(await compare(git, start, merged.result)) };
+  }
+
+  const write = async (): Promise<LandingOutcome> => {
+    const now = await site.snapshot();
+    const differs = now !== start && (await treeOf(git, now)) !== (await treeOf(git, start));
+    const { result, conflict } = differs ? await stack(git, now, works) : merged;
+    if (conflict) return conflict;
+    if (differs) await order.permitFiles?.((await differences(git, now, result)).map(({ path }) => path));
+    const comparison = await compare(git, now, result);
+    order.signal.throwIfAborted();
+    await apply(site, {
+      id: order.landingId,
+      kind: "landing",
+      before: now,
+      after: result,
+      works: order.works,
+      differs,
+    });
+    return { ...landed, differs, ...comparison };
+  };
+  return exclusively(site, write, order.signal);
+}
+
+async function refuseBranchName(git: Git, name: string): Promise<void> {
+  const { exitCode } = await git.run(["check-ref-format", `refs/heads/${name}`], { tolerate: [1] });
+  if (exitCode !== 0 || name.startsWith("-") || name === "HEAD") {
+    throw new Refusal(`"${name}" is not a valid branch name. Choose another.`);
+  }
+  if (await git.resolve(`refs/heads/${name}`))
+    throw new Refusal(`The branch ${name} exists. Choose a new name.`);
+}

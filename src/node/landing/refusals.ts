@@ -1,0 +1,86 @@
+import { lstat, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { Refusal } from "../../core/landing/refusal.js";
+import { someOf } from "../../protocol/landing.js";
+import type { Repository } from "../git/repository.js";
+import { unlessMissing } from "../missing.js";
+import { filesUnder, look } from "./disk.js";
+import type { Site } from "./site.js";
+import type { Difference } from "./trees.js";
+
+const OPERATIONS = [
+  ["MERGE_HEAD", "merge"],
+  ["rebase-merge", "rebase"],
+  ["rebase-apply", "rebase"],
+  ["CHERRY_PICK_HEAD", "cherry-pick"],
+  ["REVERT_HEAD", "revert"],
+] as const;
+
+export async function refuseMidOperation({ git, gitDir }: Repository): Promise<void> {
+  for (const [file, operation] of OPERATIONS) {
+    if (await unlessMissing(lstat(join(gitDir, file)))) {
+      throw new Refusal(`A ${operation} is under way in the checkout. Finish or abort it, then try again.`);
+    }
+  }
+  if (await git.text(["ls-files", "--unmerged"])) {
+    throw new Refusal("The checkout has unresolved conflicts. Resolve them, then try again.");
+  }
+}
+
+/** Refuses changes that would destroy something which no snapshot holds, or that cannot be written. */
+export async function refuseObstacles(site: Site, changes: readonly Difference[]): Promise<void> {
+  const { top } = site.repository;
+  const refuse = (found: readonly Difference[], say: (paths: string) => string): void => {
+    if (found.length > 0) throw new Refusal(say(someOf(found.map(({ path }) => path))));
+  };
+  refuse(
+    changes.filter((change) => [change.old, change.new].some((side) => side?.startsWith("160000"))),
+    (paths) => `This would change the submodule ${paths}. Leave it out, or land on a branch.`,
+  );
+  refuse(
+    changes.filter(({ path }) => path.includes("\uFFFD")),
+    (paths) => `The name of ${paths} is not UTF-8. Land on a branch instead.`,
+  );
+
+  const unsaved = await Promise.all(
+    site.surroundings.unsavedFiles().map((path) => realpath(path).catch(() => path)),
+  );
+  refuse(
+    changes.filter(({ path }) => unsaved.includes(join(top, path))),
+    (paths) => `The editor has unsaved changes to ${paths}. Save or revert them, then try again.`,
+  );
+
+  const absent: Difference[] = [];
+  for (const change of changes) if (change.old && !(await look(top, change.path))) absent.push(change);
+  refuse(
+    absent,
+    (paths) => `${paths} is not on disk, as in a sparse checkout. Check it out, or land on a branch.`,
+  );
+
+  refuse(
+    (await inTheWay(top, changes)).map((path) => ({ path })),
+    (paths) =>
+      `This would overwrite ${paths}, which git ignores or which is too large for a snapshot. Move it away, then try again.`,
+  );
+}
+
+/** Files that stand where new ones must go, and are not being deleted. */
+async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
+  const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
+  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
+  // Where the file system ignores case, a rename from `Name` to `name` finds the old file at the new path.
+  const isDeleted = async (path: string): Promise<boolean> => {
+    if (deleted.has(path)) return true;
+    const twin = byLowerCase.get(path.toLowerCase());
+    return twin !== undefined && (await look(top, twin))?.stats.ino === (await look(top, path))?.stats.ino;
+  };
+  const found = new Set<string>();
+  for (const change of changes.filter(({ old }) => !old)) {
+    const there = await look(top, change.path);
+    if (!there) continue;
+    for (const path of there.stats.isDirectory() ? await filesUnder(top, there.path) : [there.path]) {
+      if (!(await isDeleted(path))) found.add(path);
+    }
+  }
+  return [...found];
+}

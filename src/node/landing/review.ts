@@ -1,0 +1,48 @@
+import { UsageError } from "../../core/errors.js";
+import { Refusal } from "../../core/landing/refusal.js";
+import { describeOutcome, type Comparison } from "../../protocol/landing.js";
+import { compare, startOf, trim, type Order } from "./land.js";
+import { mergeOnto, stack } from "./merge.js";
+import type { Site } from "./site.js";
+import { snapshotWith } from "./undo.js";
+
+/** The checkout as it is, and as it would be with these branches landed. */
+export async function combined(
+  site: Site,
+  branches: readonly string[],
+  leftOut: Order["leftOut"],
+): Promise<Comparison> {
+  const { git } = site.repository;
+  const [start, works] = await Promise.all([site.snapshot(), site.works(branches)]);
+  const { result, conflict } = await stack(git, start, await trim(git, works, leftOut));
+  if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
+  return compare(git, start, result);
+}
+
+export async function sinceCheckpoint(site: Site, checkpoint: string): Promise<Comparison> {
+  const { git } = site.repository;
+  const commit = await git.resolve(checkpoint);
+  if (!commit) throw new UsageError(`This repository has no checkpoint ${checkpoint}.`);
+  return compare(git, commit, await snapshotWith(site, commit));
+}
+
+/**
+ * Gives a branch's worktree what its work was merged onto, so that its agent can see the failure and mend it.
+ * That becomes its base, so its work is still only its own. Returns the files left with conflict markers.
+ */
+export async function catchUp(
+  site: Site,
+  branch: string,
+  earlier: readonly string[],
+  { leftOut, toBranch }: Pick<Order, "leftOut" | "toBranch">,
+): Promise<string[]> {
+  const { git } = site.repository;
+  const [work] = await site.landable([branch]);
+  if (!work) return [];
+  const others = await trim(git, await site.works(earlier), leftOut);
+  const { result: base } = await stack(git, await startOf(site, toBranch), others);
+  const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
+  const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");
+  await site.store.rebase(branch, { base, tip });
+  return conflicts;
+}

@@ -1,0 +1,13 @@
+/** Lands a branch, and is killed just before the rename whose destination matches a pattern. */
+import fs from "node:fs/promises";
+import { syncBuiltinESMExports } from "node:module";
+import { landBranches } from "../../src/engine/parts/landing.js";
+
+const [cwd = "", branch = "", pattern = ""] = process.argv.slice(2);
+const { rename } = fs;
+fs.rename = (from, to) => {
+  if (new RegExp(pattern).test(String(to))) process.kill(process.pid, "SIGKILL");
+  return rename(from, to);
+};
+syncBuiltinESMExports();
+await landBranches({ cwd }, { branches: [branch] });

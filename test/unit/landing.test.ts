@@ -1,0 +1,346 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { compareBranches, landBranches, undoLanding } from "../../src/engine/parts/landing.js";
+import { describeOutcome, type LandingOutcome } from "../../src/protocol/landing.js";
+import { landingProject, lines, onDisk } from "../support/landing.js";
+import { folder, git, projectRoot, writeFiles } from "../support/scratch.js";
+
+function expect<Status extends LandingOutcome["status"]>(outcome: LandingOutcome, status: Status) {
+  assert.equal(outcome.status, status, JSON.stringify(outcome));
+  return outcome as Extract<LandingOutcome, { status: Status }>;
+}
+
+describe("landing in the working tree", () => {
+  it("keeps the user's uncommitted edits in the same file and in others, and leaves index and HEAD alone", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": lines(), "b.txt": "b\n" });
+    const branches = [await branch("work", { "a.txt": lines({ 1: "agent" }), "new/c.txt": "c\n" })];
+    writeFiles(dir, { "b.txt": "staged\n" });
+    git(dir, "add", "b.txt");
+    writeFiles(dir, { "a.txt": lines({ 9: "user" }), "b.txt": "unstaged\n", "notes.txt": "untracked\n" });
+    const [index, head] = [readFileSync(join(dir, ".git/index")), git(dir, "rev-parse", "HEAD")];
+
+    const outcome = expect(
+      await landBranches(options, { branches, check: "grep agent a.txt && grep user a.txt" }),
+      "landed",
+    );
+    assert.match(describeOutcome(outcome), /^Landed 2 files in the working tree\. `.*` passed\.$/);
+    assert.deepEqual(["a.txt", "b.txt", "notes.txt", "new/c.txt"].map(read), [
+      lines({ 1: "agent", 9: "user" }),
+      "unstaged\n",
+      "untracked\n",
+      "c\n",
+    ]);
+    assert.deepEqual([readFileSync(join(dir, ".git/index")), git(dir, "rev-parse", "HEAD")], [index, head]);
+    assert.equal(git(dir, "worktree", "list").split("\n").length, 1);
+
+    writeFiles(dir, { "a.txt": lines() });
+    expect(await landBranches(options, { branches }), "empty");
+  });
+
+  it("applies nothing when the user has edited the same line", async () => {
+    const { dir, options, branch } = await landingProject({ "a.txt": lines() });
+    const branches = [
+      await branch("fine", { "b.txt": "b\n" }),
+      await branch("clash", { "a.txt": lines({ 1: "agent" }) }),
+    ];
+    writeFiles(dir, { "a.txt": lines({ 1: "user" }) });
+    const before = onDisk(dir);
+    const { culprit, paths, output } = expect(await landBranches(options, { branches }), "conflict");
+    assert.deepEqual([culprit.branch, culprit.alongside, paths], ["skein/clash", [], ["a.txt"]]);
+    assert.match(output, /<<<<<<<\nuser\n=======\nagent\n>>>>>>>/);
+    assert.deepEqual(onDisk(dir), before);
+  });
+
+  it("names both branches of a conflict between agents", async () => {
+    const { options, branch } = await landingProject({ "a.txt": lines() });
+    const branches = [
+      await branch("one", { "a.txt": lines({ 1: "one" }) }),
+      await branch("aside", { "b.txt": "b\n" }),
+      await branch("two", { "a.txt": lines({ 1: "two" }) }),
+    ];
+    assert.match(
+      describeOutcome(await landBranches(options, { branches })),
+      /^skein\/two conflicts with skein\/one in a\.txt/,
+    );
+    await assert.rejects(compareBranches(options, branches), /skein\/two conflicts/);
+    const { files } = await compareBranches(options, branches, { "skein/two": ["a.txt"] });
+    assert.deepEqual(
+      files.map(({ path }) => path),
+      ["a.txt", "b.txt"],
+    );
+  });
+
+  it("does not bring back an edit that the user has since reverted", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": lines() });
+    writeFiles(dir, { "a.txt": lines({ 9: "experiment" }), "scrap.txt": "x" });
+    const branches = [await branch("work", { "a.txt": lines({ 1: "agent", 9: "experiment" }) })];
+    writeFiles(dir, { "a.txt": lines() });
+    rmSync(join(dir, "scrap.txt"));
+    assert.match(describeOutcome(await landBranches(options, { branches })), /unverified/);
+    assert.equal(read("a.txt"), lines({ 1: "agent" }));
+    assert.ok(!existsSync(join(dir, "scrap.txt")));
+  });
+
+  it("merges what the user types during the check, and says that the tree differs", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": lines() });
+    const branches = [await branch("work", { "a.txt": lines({ 1: "agent" }) })];
+    const onStep = (step: string) =>
+      void (step === "checking" && writeFiles(dir, { "a.txt": lines({ 9: "typed" }) }));
+    assert.match(
+      describeOutcome(await landBranches(options, { branches, check: "true" }, { onStep })),
+      /differs from the one checked/,
+    );
+    assert.equal(read("a.txt"), lines({ 1: "agent", 9: "typed" }));
+  });
+
+  it("notices a save that comes after its last snapshot", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": lines() });
+    const branches = [await branch("work", { "a.txt": lines({ 1: "agent" }) })];
+    let asked = 0;
+    // The editor is asked once before the check, and once between the snapshot and the write.
+    const unsavedFiles = () => (++asked === 2 && writeFiles(dir, { "a.txt": lines({ 9: "typed" }) }), []);
+    assert.ok(expect(await landBranches(options, { branches }, { unsavedFiles }), "landed").differs);
+    assert.equal(read("a.txt"), lines({ 1: "agent", 9: "typed" }));
+  });
+
+  it("writes line endings as git would, keeps a file private, and undoes to the very bytes", async () => {
+    const { dir, options, branch, read } = await landingProject({
+      ".gitattributes": "*.txt text eol=crlf\n",
+      "a.txt": "one\ntwo\n",
+    });
+    const branches = [await branch("work", { "a.txt": "one\r\ntwo\r\nthree\r\n" })];
+    writeFiles(dir, { "a.txt": "one\r\ntwo\n" });
+    chmodSync(join(dir, "a.txt"), 0o600);
+    const before = onDisk(dir);
+    expect(await landBranches(options, { branches }), "landed");
+    assert.deepEqual(
+      [read("a.txt"), statSync(join(dir, "a.txt")).mode & 0o777],
+      ["one\r\ntwo\r\nthree\r\n", 0o600],
+    );
+    await undoLanding(options);
+    assert.deepEqual(onDisk(dir), before);
+  });
+
+  it("lands in a repository with no commit, from a project in a subfolder", async () => {
+    const dir = folder({ "app/a.txt": "a\n" });
+    git(dir, "init", "-q");
+    const { options, branch, read } = await landingProject(dir);
+    const branches = [await branch("work", { "app/b.txt": "b\n" })];
+    expect(
+      await landBranches({ ...options, cwd: join(dir, "app") }, { branches, check: "cat a.txt b.txt" }),
+      "landed",
+    );
+    assert.equal(read("app/b.txt"), "b\n");
+  });
+});
+
+describe("the check", () => {
+  it("blames the branch that fails alone, or the one that fails only with others, and changes nothing", async () => {
+    const { dir, options, branch } = await landingProject();
+    const branches = [];
+    for (const name of ["a", "b", "c"]) branches.push(await branch(name, { [name]: name }));
+    const before = onDisk(dir);
+
+    const alone = expect(await landBranches(options, { branches, check: "! ls $PWD/b" }), "check-failed");
+    assert.deepEqual([alone.culprit?.branch, alone.culprit?.alongside, alone.output], ["skein/b", [], "b"]);
+    const together = await landBranches(options, { branches, check: "! cat a b" });
+    assert.match(describeOutcome(together), /fails when skein\/b joins skein\/a\./);
+    assert.deepEqual(onDisk(dir), before);
+    assert.equal(git(dir, "worktree", "list").split("\n").length, 4);
+  });
+
+  it("blames nobody when it fails anyway, and the user may land unverified", async () => {
+    const { options, branch } = await landingProject();
+    const project = { ...options, settings: { checkCommand: "echo broken; exit 3" } };
+    const branches = [await branch("work", { a: "a" })];
+    const { culprit, output } = expect(await landBranches(project, { branches }), "check-failed");
+    assert.deepEqual([culprit, output], [undefined, "broken"]);
+    assert.equal(expect(await landBranches(project, { branches, anyway: true }), "landed").passed, undefined);
+  });
+
+  it("installs first when a lockfile changed, and leaves the user's dependencies alone", async () => {
+    const app = { name: "app", version: "1.0.0" };
+    const { dir, options, branch } = await landingProject({
+      ".gitignore": "node_modules\n",
+      "package.json": JSON.stringify(app),
+    });
+    writeFiles(dir, { "node_modules/old/index.js": "old" });
+    const dependencies = { dep: "file:dep" };
+    const packages = {
+      "": { ...app, dependencies },
+      dep: { version: "1.0.0" },
+      "node_modules/dep": { resolved: "dep", link: true },
+    };
+    const work = await branch("work", {
+      "package.json": JSON.stringify({ ...app, dependencies }),
+      "package-lock.json": JSON.stringify({ ...app, lockfileVersion: 3, packages }),
+      "dep/package.json": JSON.stringify({ name: "dep", version: "1.0.0" }),
+      "dep/index.js": "",
+    });
+    const before = onDisk(join(dir, "node_modules"));
+    const env = {
+      ...options.env,
+      npm_config_offline: "true",
+      npm_config_audit: "false",
+      npm_config_update_notifier: "false",
+    };
+    const steps: string[] = [];
+    const request = { branches: [work], check: `node -e 'require("dep")'` };
+    expect(
+      await landBranches({ ...options, env }, request, { onStep: (step) => steps.push(step) }),
+      "landed",
+    );
+    assert.deepEqual(steps, ["merging", "installing", "checking", "applying"]);
+    assert.deepEqual(onDisk(join(dir, "node_modules")), before);
+  });
+});
+
+describe("landing on a branch", () => {
+  it("leaves out the user's uncommitted files, in the history too", async () => {
+    const { dir, options, branch } = await landingProject({ "a.txt": lines() });
+    writeFiles(dir, { "a.txt": lines({ 9: "user" }), "private.txt": "mine" });
+    const branches = [await branch("work", { "a.txt": lines({ 1: "agent", 9: "user" }) })];
+    const before = onDisk(dir);
+    assert.match(describeOutcome(await landBranches(options, { branches, toBranch: "main" })), /main exists/);
+    assert.match(describeOutcome(await landBranches(options, { branches, toBranch: "a..b" })), /not a valid/);
+
+    expect(
+      await landBranches(options, { branches, toBranch: "review", check: "test ! -e private.txt" }),
+      "landed",
+    );
+    assert.equal(git(dir, "show", "review:a.txt"), lines({ 1: "agent" }).trimEnd());
+    assert.equal(git(dir, "log", "--format=%s", "--name-only", "main..review"), "Land skein/work\n\na.txt");
+    assert.deepEqual(onDisk(dir), before);
+  });
+});
+
+describe("a landing is refused", () => {
+  it("during a merge or a rebase, and over an unsaved buffer", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": "a\n" });
+    const branches = [await branch("work", { "a.txt": "agent\n" })];
+    const unsavedFiles = () => [join(dir, "a.txt")];
+    assert.match(
+      expect(await landBranches(options, { branches }, { unsavedFiles }), "refused").reason,
+      /unsaved changes to a\.txt/,
+    );
+
+    git(
+      dir,
+      "merge",
+      "--no-commit",
+      "--no-ff",
+      git(dir, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Other"),
+    );
+    assert.match(expect(await landBranches(options, { branches }), "refused").reason, /merge is under way/);
+    git(dir, "merge", "--abort");
+    assert.throws(() => git(dir, "rebase", "--root", "--exec", "false"));
+    assert.match(expect(await landBranches(options, { branches }), "refused").reason, /rebase is under way/);
+    assert.equal(read("a.txt"), "a\n");
+    await assert.rejects(landBranches(options, { branches: ["skein/wrok"] }), /skein\/work/);
+  });
+
+  it("over an ignored file, folder or link", async () => {
+    const { dir, options, branch } = await landingProject();
+    const branches = [await branch("work", { secret: "agent", build: "a file", "out/x": "x" })];
+    const elsewhere = folder();
+    writeFiles(dir, { ".git/info/exclude": "secret\nbuild\nout\n", secret: "mine", "build/deep/a.o": "o" });
+    symlinkSync(elsewhere, join(dir, "out"));
+    const before = onDisk(dir);
+    const { reason } = expect(await landBranches(options, { branches }), "refused");
+    assert.match(reason, /overwrite build\/deep\/a\.o, out, secret, which git ignores/);
+    assert.deepEqual([onDisk(dir), onDisk(elsewhere)], [before, {}]);
+  });
+});
+
+describe("undo", () => {
+  it("keeps later edits, stops on a conflict, goes back landing by landing, and lets the work land again", async () => {
+    const { dir, options, branch, read } = await landingProject({ "a.txt": lines() });
+    mkdirSync(join(dir, "empty"));
+    const first = await branch("first", { "a.txt": lines({ 1: "agent" }) });
+    const second = await branch("second", { "empty/b.txt": "b\n" });
+    for (const one of [first, second]) expect(await landBranches(options, { branches: [one] }), "landed");
+    git(dir, "gc", "-q", "--prune=now");
+
+    assert.deepEqual((await undoLanding(options)).branches, [second]);
+    assert.deepEqual(onDisk(join(dir, "empty")), {});
+    writeFiles(dir, { "a.txt": lines({ 1: "reworded" }) });
+    await assert.rejects(undoLanding(options), /Nothing was undone: later edits to a\.txt/);
+    writeFiles(dir, { "a.txt": lines({ 1: "agent", 9: "later" }) });
+    await undoLanding(options);
+    assert.equal(read("a.txt"), lines({ 9: "later" }));
+    await assert.rejects(undoLanding(options), /no landing to undo/);
+
+    expect(await landBranches(options, { branches: [first, second] }), "landed");
+    assert.equal(read("a.txt"), lines({ 1: "agent", 9: "later" }));
+  });
+
+  it("takes back a file that has been ignored since", async () => {
+    const { dir, options, branch } = await landingProject();
+    await landBranches(options, { branches: [await branch("work", { "out.log": "x" })] });
+    writeFileSync(join(dir, ".gitignore"), "*.log\n");
+    await undoLanding(options);
+    assert.ok(!existsSync(join(dir, "out.log")));
+  });
+});
+
+describe("a landing that is killed", () => {
+  async function killedBefore(rename: string) {
+    const project = await landingProject({ a: "a\n", "d/gone": "gone\n", m: "m\n", z: "z\n" });
+    const work = await project.branch("work", (path) => {
+      rmSync(join(path, "d"), { recursive: true });
+      writeFiles(path, { a: "A\n", "b/new": "new\n", d: "file\n", m: "M\n", z: "Z\n" });
+    });
+    writeFiles(project.dir, { mine: "mine\n" });
+    const before = onDisk(project.dir);
+    const script = ["--import=tsx", "--import=./test/support/register.js", "test/support/land-and-die.ts"];
+    const child = spawnSync(process.execPath, [...script, project.dir, work, rename], {
+      cwd: projectRoot,
+      env: project.options.env,
+    });
+    assert.equal(child.signal, "SIGKILL", String(child.stderr));
+    const warnings: string[] = [];
+    return {
+      ...project,
+      work,
+      before,
+      warnings,
+      watch: { onWarning: (text: string) => warnings.push(text) },
+    };
+  }
+
+  it("half way through its files is rolled back, and can be made again", async () => {
+    const { dir, options, read, work, before, warnings, watch } = await killedBefore("/m$");
+    assert.deepEqual(["a", "d", "z"].map(read), ["A\n", "file\n", "z\n"]);
+    await assert.rejects(undoLanding(options, watch), /no landing to undo/);
+    assert.deepEqual([onDisk(dir), warnings], [before, ["An interrupted landing was rolled back."]]);
+    expect(await landBranches(options, { branches: [work] }), "landed");
+    assert.equal(read("z"), "Z\n");
+  });
+
+  it("never rolls back over an edit made after the crash", async () => {
+    const { dir, options, read, warnings, watch } = await killedBefore("/z$");
+    writeFiles(dir, { a: "edited after the crash\n" });
+    await assert.rejects(undoLanding(options, watch));
+    assert.deepEqual(["a", "m"].map(read), ["edited after the crash\n", "m\n"]);
+    const originals = /^a changed .* The originals are in (.*)\.$/.exec(warnings[0]!)![1]!;
+    assert.equal(readFileSync(join(originals, "a"), "utf8"), "a\n");
+  });
+
+  it("after its last file is completed, and can be undone", async () => {
+    const { dir, options, read, before, warnings, watch } = await killedBefore("/landings/1$");
+    assert.equal(read("z"), "Z\n");
+    await undoLanding(options, watch);
+    assert.deepEqual([onDisk(dir), warnings], [before, ["An interrupted landing was completed."]]);
+  });
+});
