@@ -1,6 +1,6 @@
 /** A wrong call or configuration. Its message says what to do, and the CLI exits with 2. */
 export class UsageError extends Error {
-  override readonly name = "UsageError";
+  override readonly name: string = "UsageError";
 }
 
 export function messageOf(error: unknown): string {

@@ -1,6 +1,6 @@
 /** Ways to wait that an `AbortSignal` can end. */
 
-export interface Deferred<T> {
+export interface Deferred<T = void> {
   promise: Promise<T>;
   resolve: (value: T) => void;
   reject: (reason: unknown) => void;

@@ -48,8 +48,9 @@ export interface AgentSpec {
   model: string;
   cwd: string;
   depth: number;
-  /** The tools that it may call. */
+  /** The tools that it may call, unless `withheld`. `mcp__*` and `mcp__SERVER` stand for many. */
   tools: string[];
+  withheld?: string[];
   /** Its own mode, if it has one. Every ancestor's mode binds it as well. */
   permissionMode?: PermissionMode;
   readOnly: boolean;
@@ -59,6 +60,10 @@ export interface AgentSpec {
   isolation?: { base: string; from: string; throwaway: boolean };
   /** For a fork: how many bytes of its parent's transcript it continues from. */
   forkOffset?: number;
+  /** Its parent waits for it though its path is not `foreground`: background work is turned off. */
+  waitedFor?: boolean;
+  /** It cannot complete without a verdict. */
+  owesVerdict?: boolean;
 }
 
 export interface Image {

@@ -29,6 +29,8 @@ export interface SessionTerms {
   allow: string[];
   ask: string[];
   deny: string[];
+  /** The model id that each of `opus`, `sonnet` and the like stands for in this session. */
+  aliases?: Record<string, string>;
   /** Shown wherever the session is, such as that a demo's replies are scripted. */
   label?: string;
 }
@@ -66,6 +68,8 @@ export type AgentEvent =
   | { type: "agent.compacted"; agentId: string }
   | { type: "agent.todos"; agentId: string; todos: Todo[] }
   | ({ type: "agent.verdict"; agentId: string } & Verdict)
+  /** Data for its parent, as JSON. It goes with the agent's report. */
+  | { type: "agent.output"; agentId: string; json: string }
   | { type: "agent.cacheMissed"; agentId: string; cause: string }
   | {
       type: "agent.ended";

@@ -108,7 +108,7 @@ function newAgent(spec: AgentSpec, at: number): AgentNode {
     state: "queued",
     since: at,
     createdAt: at,
-    background: spec.path !== "foreground" && spec.agentId !== COORDINATOR,
+    background: spec.path !== "foreground" && !spec.waitedFor && spec.agentId !== COORDINATOR,
     runs: 0,
     turns: 0,
     toolUses: 0,
@@ -137,6 +137,8 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { todos: event.todos };
     case "agent.verdict":
       return { verdict: { verdict: event.verdict, checks: event.checks } };
+    case "agent.output":
+      return { output: event.json };
     case "agent.cacheMissed":
       return { cacheMiss: event.cause };
     case "agent.ended": {
@@ -150,7 +152,9 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
     case "message.queued": {
       const inbox = [...agent.inbox, { ...event.message, wakes: event.wakes }];
       // A verdict speaks of the work as it was before the verifier was asked for more.
-      return agent.state === "ended" ? { inbox, verdict: undefined } : { inbox };
+      return agent.end?.continues === false && event.wakes
+        ? { inbox, verdict: undefined, output: undefined }
+        : { inbox };
     }
     case "message.delivered":
       return { inbox: agent.inbox.filter(({ id }) => !event.ids.includes(id)) };

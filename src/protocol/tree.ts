@@ -56,6 +56,7 @@ export interface AgentNode extends AgentSpec {
   inbox: readonly (Message & { wakes: boolean })[];
   todos: readonly Todo[];
   verdict?: Verdict;
+  output?: string;
   cacheMiss?: string;
 }
 
@@ -148,14 +149,19 @@ export function lineageOf(tree: Tree, agentId: string): AgentNode[] {
   return agent.parentId === null ? [agent] : [...lineageOf(tree, agent.parentId), agent];
 }
 
+/** It has not ended, or ended only because the process was interrupted. */
+export function isLive(agent: AgentNode): boolean {
+  return agent.end === undefined || agent.end.continues;
+}
+
 export function labelOf(agent: AgentSpec): string {
   return agent.agentId === COORDINATOR ? "Coordinator" : (agent.name ?? agent.description);
 }
 
-/** The state to show. Whatever was under way in a suspended session is paused. */
+/** The state to show. Whatever was under way in a session that nothing is running is paused. */
 export function stateOf(tree: Tree, agent: AgentNode): AgentState {
   if (agent.state === "ended") return "ended";
-  if (tree.status === "suspended") return "paused";
+  if (tree.status === "suspended" || tree.status === "paused") return "paused";
   const asks = (request: { agentId: string }): boolean => request.agentId === agent.agentId;
   return tree.permissions.some(asks) || tree.questions.some(asks) ? "waiting" : agent.state;
 }

@@ -39,7 +39,7 @@ export interface Feature {
     result: ToolResult,
     signal: AbortSignal,
   ): Promise<string | undefined>;
-  /** An agent is about to complete. Text goes to it instead, and it works on. */
+  /** An agent is about to complete. Text goes to it instead, and it works on; an error fails it. */
   objectToEnd?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
   /** An agent's loop is over for good, however it ended. Its worktree is settled after this. */
   release?(agent: AgentNode): Promise<void>;

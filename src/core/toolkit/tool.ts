@@ -60,6 +60,8 @@ interface ToolBase<Input> {
   preview?(input: Input): string;
   /** Running it again after a cut-off does no harm. Otherwise the agent is told "outcome unknown". */
   repeatable?: boolean;
+  /** It is in no agent's tool list: agents find it with ToolSearch and call it through CallTool. */
+  deferred?: boolean;
   /** It takes its turn with the calls around it, though its accesses change nothing. */
   ordered?: boolean;
 }

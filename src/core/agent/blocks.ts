@@ -1,0 +1,109 @@
+import type {
+  ContentBlockParam,
+  TextBlockParam,
+  ToolResultBlockParam,
+} from "@anthropic-ai/sdk/resources/messages";
+import type { Message } from "../../protocol/agent.js";
+import { element } from "../text.js";
+import type { ToolResult } from "../toolkit/tool.js";
+import type { TranscriptRecord } from "./transcript.js";
+
+/** More than the service counts for any image, whatever its bytes. */
+const IMAGE_TOKENS = 8000;
+/** A compressed PDF can have more tokens than bytes, but no request that is charged has more than this. */
+const LARGEST_CONTEXT = 1_000_000;
+/** Text is seldom denser than this, and a wrong guess only costs one rejected request. */
+const BYTES_PER_TOKEN = 3;
+
+/** Blank text is left out: the service rejects it. */
+export function textBlocks(texts: readonly string[]): TextBlockParam[] {
+  return texts.filter((text) => text.trim()).map((text) => ({ type: "text", text }));
+}
+
+export function textOf(content: string | readonly { type: string }[] | undefined, separator = ""): string {
+  if (typeof content === "string") return content;
+  const isText = (block: { type: string }): block is TextBlockParam => block.type === "text";
+  return (content ?? [])
+    .filter(isText)
+    .map(({ text }) => text)
+    .join(separator);
+}
+
+export function isThinking(block: ContentBlockParam): boolean {
+  return block.type === "thinking" || block.type === "redacted_thinking";
+}
+
+/** A reply's blocks as they go back: exact, but for blank text and for thinking that led to nothing. */
+export function returnable(content: ContentBlockParam[]): ContentBlockParam[] {
+  const blocks = content.filter((block) => block.type !== "text" || block.text.trim());
+  return blocks.slice(0, blocks.findLastIndex((block) => !isThinking(block)) + 1);
+}
+
+export interface Size {
+  /** One token for each byte, which no text passes. */
+  most: number;
+  likely: number;
+}
+
+export function sizeOf(value: unknown): Size {
+  let images = 0;
+  let documentBytes = 0;
+  const json = JSON.stringify(value, (_key, part: { type?: unknown; source?: { data?: string } } | null) => {
+    if (part?.type === "image" && part.source) return ++images;
+    return part?.type === "document" && part.source?.data ? (documentBytes += part.source.data.length) : part;
+  });
+  const bytes = Buffer.byteLength(json);
+  return {
+    most: bytes + images * IMAGE_TOKENS + Math.min(documentBytes * 10, LARGEST_CONTEXT),
+    likely: Math.ceil(bytes / BYTES_PER_TOKEN + (images * IMAGE_TOKENS) / 4 + documentBytes / 100),
+  };
+}
+
+/** The block, with a note in place of each image or document that it holds. */
+export function withoutAttachments<Block extends { type: string }>(
+  block: Block,
+  note: string,
+): Block | TextBlockParam {
+  if (block.type === "image" || block.type === "document") return { type: "text", text: note };
+  if (block.type !== "tool_result" || !("content" in block) || !Array.isArray(block.content)) return block;
+  return { ...block, content: block.content.map((part: { type: string }) => withoutAttachments(part, note)) };
+}
+
+export function messageRecord({
+  id,
+  kind,
+  from,
+  text,
+  context = [],
+  images = [],
+}: Message): TranscriptRecord {
+  const sent =
+    kind === "agent"
+      ? element("agent-message", text, { from: from ?? "" })
+      : kind === "note"
+        ? element("skein-note", text)
+        : text;
+  const pictures = images.map(({ mediaType, data }): ContentBlockParam => ({
+    type: "image",
+    source: { type: "base64", media_type: mediaType, data },
+  }));
+  const blocks = [...textBlocks(context), ...pictures, ...textBlocks([sent])];
+  return { type: "message", id, kind, from, text: sent === text && text.trim() ? undefined : text, blocks };
+}
+
+export function resultBlock(
+  callId: string,
+  { text, attachments, isError }: ToolResult,
+): ToolResultBlockParam {
+  const content = attachments?.length
+    ? [...textBlocks([text]), ...attachments]
+    : text.trim()
+      ? text
+      : "(no output)";
+  return { type: "tool_result", tool_use_id: callId, content, ...(isError ? { is_error: true } : {}) };
+}
+
+export function resultRecord(callId: string, result: ToolResult): TranscriptRecord {
+  const { view, known, todos } = result;
+  return { type: "result", block: resultBlock(callId, result), view, known, todos };
+}

@@ -1,0 +1,105 @@
+import type { ContentBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import { head, tail } from "../text.js";
+import { ask, type Asker } from "./ask.js";
+import { sizeOf, textBlocks, textOf } from "./blocks.js";
+import type { Conversation, Turn } from "./conversation.js";
+import type { Launch } from "./link.js";
+import compactPrompt from "./prompts/compact.md";
+import { buildRequest, frameRequest } from "./request.js";
+import { wellFormed, type TranscriptRecord } from "./transcript.js";
+
+const BLOCK_BYTES = 2000;
+
+/** What is kept free for a reply. */
+export function replyRoom({ maxTokens, model }: Launch): number {
+  return Math.min(maxTokens, model.maxTokens, Math.ceil(model.contextTokens / 4));
+}
+
+export function likelyTokens({ reportedTokens, added }: Conversation): number {
+  return reportedTokens + added.likely;
+}
+
+/** A history of one turn is as short as it can be made. */
+export function canCompact({ turns }: Conversation): boolean {
+  return turns.length > 1;
+}
+
+export function shouldCompact(conversation: Conversation, launch: Launch): boolean {
+  return (
+    canCompact(conversation) &&
+    likelyTokens(conversation) > 0.85 * (launch.model.contextTokens - replyRoom(launch))
+  );
+}
+
+/** Has the model sum up its history, and gives the record that starts a new one. */
+export async function compact(
+  asker: Asker,
+  conversation: Conversation,
+  launch: Launch,
+  reminders: () => Promise<string[]>,
+): Promise<TranscriptRecord> {
+  const summary = await summarise(asker, conversation, launch);
+  const { opening, asks, todos, unanswered } = conversation;
+  const open = todos.filter(({ status }) => status !== "completed");
+  // The first ask is the task. Of the later ones, the newest are kept word for word.
+  const [task, ...later] = asks;
+  const asked = [task, tail(later.join("\n\n"), Math.ceil(launch.model.contextTokens / 10))]
+    .join("\n\n")
+    .trim();
+  const blocks = textBlocks([
+    ...opening,
+    asked && `What you were asked:\n\n${asked}`,
+    `Your context was full. These are your own notes on the work so far; go on from them.\n\n${summary}`,
+    open.length > 0
+      ? `Your open to-dos:\n${open.map(({ content, status }) => `- ${content} (${status})`).join("\n")}`
+      : "",
+    ...(await reminders()),
+  ]);
+  return {
+    type: "compaction",
+    summary,
+    blocks: [...blocks, ...unanswered.flatMap((message) => message.content)],
+  };
+}
+
+async function summarise(asker: Asker, conversation: Conversation, launch: Launch): Promise<string> {
+  const { frame, turns, reportedTokens, added } = conversation;
+  const prompt = textBlocks([compactPrompt]);
+  const maxTokens = replyRoom(launch);
+  const size = { maxTokens, cachedTokens: 0, aside: true };
+
+  // First on top of the history, which the cache holds. If that is too long, from ever shorter digests of it.
+  const whole = buildRequest(conversation);
+  let request = { ...whole, messages: [...whole.messages, { role: "user" as const, content: prompt }] };
+  let promptTokens = reportedTokens + added.most + sizeOf(prompt).most;
+  for (let bytes = launch.model.contextTokens * 1.5, tries = 0; tries < 4; tries++, bytes /= 2) {
+    const attempt = await ask(asker, request, { ...size, promptTokens });
+    if ("answer" in attempt) {
+      const { content, stopReason } = attempt.answer;
+      if (["end_turn", "max_tokens"].includes(stopReason) && textOf(content).trim()) return textOf(content);
+    } else if (!["too-long", "signature", "attachment"].includes(attempt.fault.kind)) {
+      throw new Error(attempt.fault.message);
+    }
+    const history = textBlocks([
+      `A record of your work, with long parts cut:\n\n${digest(turns, Math.floor(bytes))}`,
+    ]);
+    request = frameRequest(frame, wellFormed([{ role: "user", content: [...history, ...prompt] }]));
+    promptTokens = sizeOf(request).most;
+  }
+  throw new Error("Its context is full, and the model gave no summary to go on from.");
+}
+
+/** The history as text. The first turn holds any earlier summary, so its end is always kept. */
+function digest([first, ...rest]: Turn[], bytes: number): string {
+  const start = tail(textOf(first?.content, "\n\n"), Math.floor(bytes / 3));
+  const steps = rest.flatMap(({ role, content }) =>
+    content.map((block) => head(describe(role, block), BLOCK_BYTES)),
+  );
+  return `${start}\n\n${tail(steps.filter(Boolean).join("\n\n"), bytes - Buffer.byteLength(start))}`;
+}
+
+function describe(role: Turn["role"], block: ContentBlockParam): string {
+  if (block.type === "text") return `${role === "user" ? "Message" : "You"}: ${block.text}`;
+  if (block.type === "tool_use") return `You called ${block.name} with ${JSON.stringify(block.input)}`;
+  return block.type === "tool_result" ? `Result: ${textOf(block.content)}` : "";
+}

@@ -1,0 +1,186 @@
+import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Todo } from "../../protocol/agent.js";
+import {
+  isThinking,
+  resultBlock,
+  sizeOf,
+  textBlocks,
+  textOf,
+  withoutAttachments,
+  type Size,
+} from "./blocks.js";
+import type { Frame, Opening, Reply, TranscriptRecord } from "./transcript.js";
+
+export interface Turn {
+  role: "user" | "assistant";
+  content: ContentBlockParam[];
+}
+
+/** A block's place in the history. */
+export interface Position {
+  turn: number;
+  block: number;
+}
+
+type ResultRecord = Extract<TranscriptRecord, { type: "result" }>;
+
+/** What a transcript's records add up to. The history only ever grows, until a compaction replaces it. */
+export class Conversation {
+  frame: Frame = { model: "", system: "", tools: [], thinking: false };
+  turns: Turn[] = [];
+  isFork = false;
+  /** The text that the conversation began with, which a compaction repeats. */
+  opening: string[] = [];
+  /** What it was asked to do, by its brief or by the user. */
+  asks: string[] = [];
+  /** Messages that no reply has followed yet. */
+  unanswered: { content: ContentBlockParam[]; ask?: string }[] = [];
+  readonly delivered = new Set<string>();
+  readonly known = new Map<string, string>();
+  todos: Todo[] = [];
+
+  /** The latest reply, while nothing has been said after it. */
+  standing: Reply | undefined;
+  /** The latest reply's text, with the parts before it if they were cut off. */
+  report = "";
+  /** The last thing that it said at all. */
+  lastWords = "";
+  /** Nudges since it last called a tool or got a message. */
+  nudges = 0;
+
+  /** The size of the latest prompt, as the service reported it. */
+  reportedTokens = 0;
+  /** What has been added since. */
+  added: Size = { most: 0, likely: 0 };
+  /** Where the latest answered prompt ended, and so where the cache has an entry. */
+  answeredAt: Position | undefined;
+  /** Where the text that siblings share ends, until the first reply. */
+  sharedAt: Position | undefined;
+
+  private calls: ToolUseBlockParam[] = [];
+  private readonly results = new Map<string, ResultRecord>();
+  private cutOff = false;
+
+  /** The latest reply's calls that have no result yet. */
+  get openCalls(): ToolUseBlockParam[] {
+    return this.calls.filter(({ id }) => !this.results.has(id));
+  }
+
+  /** The last block of the last user turn. */
+  get end(): Position {
+    const turn = this.turns.findLastIndex(({ role }) => role === "user");
+    return { turn, block: (this.turns[turn]?.content.length ?? 0) - 1 };
+  }
+
+  apply(record: TranscriptRecord): void {
+    switch (record.type) {
+      case "opening":
+        return this.open(record);
+      case "message": {
+        const isAsk = record.kind === "brief" || record.kind === "user";
+        const ask = isAsk ? textOf(record.blocks.slice(-1)) : undefined;
+        this.delivered.add(record.id);
+        this.unanswered.push({ content: record.blocks, ask });
+        this.nudges = 0;
+        this.cutOff = false;
+        return this.add(record.blocks);
+      }
+      case "nudge":
+        this.nudges++;
+        return this.add(textBlocks([record.text]));
+      case "reply":
+        return this.answer(record);
+      case "result":
+        this.results.set(record.block.tool_use_id, record);
+        if (this.results.size === this.calls.length) this.closeCalls();
+        return;
+      case "compaction":
+        this.turns = [];
+        this.answeredAt = this.sharedAt = undefined;
+        this.measureAfresh();
+        return this.add(record.blocks);
+      case "detach":
+        for (const part of [...this.turns.slice(-1), ...this.unanswered]) {
+          part.content = part.content.map((block) => withoutAttachments(block, record.note));
+        }
+        return;
+      case "unthink":
+        this.turns = this.turns.map((turn, index) =>
+          index < record.from
+            ? turn
+            : { ...turn, content: turn.content.filter((block) => !isThinking(block)) },
+        );
+        return;
+    }
+  }
+
+  private open(opening: Opening): void {
+    if ("frame" in opening) {
+      this.frame = opening.frame;
+      this.measureAfresh();
+    } else {
+      // Whatever results the parent has had by now, every fork of this turn gets the same ones.
+      this.add(this.calls.map(({ id }) => resultBlock(id, { text: opening.parent.placeholder })));
+      this.calls = [];
+      this.results.clear();
+      this.isFork = true;
+      this.asks = [];
+      this.todos = [];
+      this.lastWords = "";
+    }
+    this.opening.push(...opening.shared, ...opening.own);
+    this.add(textBlocks(opening.shared));
+    if (opening.shared.length > 0) this.sharedAt = this.end;
+    this.add(textBlocks(opening.own));
+  }
+
+  private answer(reply: Reply): void {
+    const text = textOf(reply.content);
+    this.report = (this.cutOff ? this.report : "") + text;
+    this.lastWords = this.report || this.lastWords;
+    this.calls = reply.content.filter((block) => block.type === "tool_use");
+    this.cutOff = reply.stopReason === "max_tokens" && this.calls.length === 0;
+    this.asks.push(...this.unanswered.flatMap(({ ask }) => ask ?? []));
+    this.unanswered = [];
+    this.answeredAt = this.end;
+    this.sharedAt = undefined;
+    this.reportedTokens = reply.promptTokens;
+    // Thinking comes back as a summary, but counts in full.
+    this.added = {
+      most: Math.max(sizeOf(reply.content).most, reply.outputTokens),
+      likely: reply.outputTokens,
+    };
+    this.extend("assistant", reply.content);
+    this.standing = reply;
+  }
+
+  private closeCalls(): void {
+    const results = this.calls.flatMap(({ id }) => this.results.get(id) ?? []);
+    for (const { known = {}, todos } of results) {
+      for (const [path, stamp] of Object.entries(known)) this.known.set(path, stamp);
+      this.todos = todos ?? this.todos;
+    }
+    this.nudges = this.standing?.stopReason === "max_tokens" ? this.nudges + 1 : 0;
+    this.calls = [];
+    this.results.clear();
+    this.add(results.map(({ block }) => block));
+  }
+
+  private add(blocks: ContentBlockParam[]): void {
+    const { most, likely } = sizeOf(blocks);
+    this.added = { most: this.added.most + most, likely: this.added.likely + likely };
+    this.standing = undefined;
+    this.extend("user", blocks);
+  }
+
+  private extend(role: Turn["role"], blocks: ContentBlockParam[]): void {
+    const last = this.turns.at(-1);
+    if (last?.role === role) last.content.push(...blocks);
+    else if (blocks.length > 0) this.turns.push({ role, content: [...blocks] });
+  }
+
+  private measureAfresh(): void {
+    this.reportedTokens = 0;
+    this.added = sizeOf(this.frame);
+  }
+}

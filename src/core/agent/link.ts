@@ -1,0 +1,97 @@
+import type { Message, Usage } from "../../protocol/agent.js";
+import type { Place } from "../toolkit/place.js";
+import type { OutputLimits, ToolResult } from "../toolkit/tool.js";
+import type { Fault } from "./model.js";
+import type { Opening } from "./transcript.js";
+
+/** All that a loop is told when it starts. Like everything in this file, it is plain JSON. */
+export interface Launch {
+  agentId: string;
+  /** Calls that the transcript left open belong to a step that was stopped, and must not run. */
+  abandonCalls: boolean;
+  /** Absent: no limit. */
+  turnsLeft?: number;
+  maxTokens: number;
+  /** The model's own limits. */
+  model: { contextTokens: number; maxTokens: number };
+  limits: OutputLimits;
+}
+
+/** `text` is the report, or else the last thing that the agent said. */
+export type Outcome =
+  | { status: "reported" | "silent" | "halted"; text: string }
+  | { status: "failed"; reason: string; text: string };
+
+export interface AdmitRequest {
+  /** The most that the prompt can be. */
+  promptTokens: number;
+  maxTokens: number;
+  /** How much of the prompt an earlier request has put in the cache. */
+  cachedTokens: number;
+  /** It is no turn of the conversation, but a summary of it or a tool's own request. */
+  aside: boolean;
+}
+
+export interface Settlement {
+  attemptId: string;
+  usage?: Usage;
+  fault?: Fault;
+}
+
+export interface CallRequest {
+  callId: string;
+  name: string;
+  input: unknown;
+  /** Where the transcript ends, for a fork to continue from. */
+  offset: number;
+  /** The history holds a fork's marker. */
+  forked: boolean;
+}
+
+export type CallReply =
+  | { result: ToolResult }
+  /** The call is cleared, and runs beside the loop, which then calls `finish`. */
+  | { run: { tool: string; input: unknown; place: Place } };
+
+export type LoopNews =
+  | { type: "responding"; attemptId: string; spentForMs?: number }
+  | { type: "stream"; kind: "text" | "thinking"; text: string }
+  | { type: "delivered"; ids: string[] }
+  | { type: "grew" }
+  | { type: "compacted" };
+
+/** A loop's only way to the host, the same in-process, over a `MessagePort` and over a socket. */
+export interface HostLink {
+  /** For a transcript that is still empty. */
+  opening(): Promise<Opening>;
+  /** With `atRest`, nothing unless one of the messages is worth a turn. */
+  inbox(params: { atRest: boolean }): Promise<Message[]>;
+  /** Resolves once the attempt is journalled and may start. */
+  admit(params: AdmitRequest): Promise<{ attemptId: string; maxTokens: number }>;
+  /** After a passing fault it resolves to true when it is time to try again. */
+  settle(params: Settlement): Promise<boolean>;
+  call(params: CallRequest): Promise<CallReply>;
+  /** Resolves to the text for the model, if that differs from the tool's. */
+  finish(params: { callId: string; result: ToolResult }): Promise<string | null>;
+  /** What the agent must still know after a compaction. */
+  reminders(): Promise<string[]>;
+  /** The transcript cannot be written. Resolves when it is time to try again. */
+  stall(params: { reason: string }): Promise<void>;
+  tell(news: LoopNews): void;
+}
+
+export type RequestLink = Pick<HostLink, "admit" | "settle" | "tell">;
+
+/** Somewhere for loops to run: the host's own thread, or a pool of others. */
+export interface LoopRunner {
+  /** Rejects with `RunnerLost` if the thread dies. `alone` keeps the loop apart from all others. */
+  run(launch: Launch, link: HostLink, options: RunOptions): Promise<Outcome>;
+}
+
+export interface RunOptions {
+  signal: AbortSignal;
+  alone: boolean;
+  onPlaced: (threadId: number) => void;
+}
+
+export class RunnerLost extends Error {}

@@ -1,0 +1,140 @@
+import { promptTokens } from "../../protocol/agent.js";
+import { messageOf } from "../errors.js";
+import type { LoopTool } from "../toolkit/tool.js";
+import { ask } from "./ask.js";
+import { messageRecord, returnable, textOf } from "./blocks.js";
+import { abandonCalls, runCalls, type Caller } from "./calls.js";
+import { canCompact, compact, likelyTokens, replyRoom, shouldCompact } from "./compaction.js";
+import type { HostLink, Launch, Outcome } from "./link.js";
+import type { Answer, ModelPort } from "./model.js";
+import { Notebook } from "./notebook.js";
+import { buildRequest } from "./request.js";
+import { isUsable, nextStep } from "./step.js";
+import type { Transcripts } from "./transcript.js";
+
+export interface LoopWorld {
+  model: ModelPort;
+  transcripts: Transcripts;
+  tools: readonly LoopTool[];
+}
+
+interface Loop extends Caller {
+  model: ModelPort;
+  /** Doubled after each cut-off. */
+  maxTokens: number;
+}
+
+/**
+ * The one agent loop. It runs until the agent has nothing more to say, and keeps no state but the transcript:
+ * waking an idle agent, resuming an ended one and recovering from a crash all just run it again.
+ */
+export async function runLoop(
+  launch: Launch,
+  host: HostLink,
+  world: LoopWorld,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  let notebook: Notebook | undefined;
+  try {
+    notebook = await Notebook.open(launch.agentId, world.transcripts, host);
+    if (launch.abandonCalls) abandonCalls(notebook);
+    return await converse({ ...world, launch, host, notebook, signal, maxTokens: replyRoom(launch) });
+  } catch (error) {
+    const text = notebook?.conversation.lastWords ?? "";
+    return signal.aborted ? { status: "halted", text } : { status: "failed", reason: messageOf(error), text };
+  } finally {
+    await notebook?.close();
+  }
+}
+
+async function converse(loop: Loop): Promise<Outcome> {
+  const { notebook, launch, signal } = loop;
+  const { conversation } = notebook;
+  for (let turnsLeft = launch.turnsLeft ?? Infinity; ; turnsLeft--) {
+    if (conversation.openCalls.length > 0) await runCalls(loop);
+    signal.throwIfAborted();
+
+    let step = nextStep(conversation);
+    const atRest = step.next === "rest" || step.next === "fail";
+    if (step.next !== "resend" && (await takeMessages(loop, atRest))) step = nextStep(conversation);
+    if (step.next === "rest" || step.next === "fail") await notebook.save(true);
+    if (step.next === "rest")
+      return { status: step.status, text: conversation.report || conversation.lastWords };
+    if (step.next === "fail") throw new Error(step.reason);
+    if (turnsLeft <= 0) throw new Error("It reached its turn limit before it had finished.");
+    if (step.next === "nudge") notebook.write({ type: "nudge", text: step.text });
+
+    keep(loop, await nextAnswer(loop));
+  }
+}
+
+/** Whether there was anything new. */
+async function takeMessages({ host, notebook }: Loop, atRest: boolean): Promise<boolean> {
+  const messages = await host.inbox({ atRest });
+  if (messages.length === 0) return false;
+  // After a crash the transcript may hold a message that the journal still has as waiting.
+  const fresh = messages.filter(({ id }) => !notebook.conversation.delivered.has(id));
+  for (const message of fresh) notebook.write(messageRecord(message));
+  await notebook.save(true);
+  host.tell({ type: "delivered", ids: messages.map(({ id }) => id) });
+  return fresh.length > 0;
+}
+
+/** Asks the model, and mends the faults that lie in the history itself. */
+async function nextAnswer(loop: Loop): Promise<Answer> {
+  const { notebook, launch } = loop;
+  const { conversation } = notebook;
+  let isFull = shouldCompact(conversation, launch);
+  for (const mended = new Set<string>(); ;) {
+    if (isFull) await startAfresh(loop);
+    const { reportedTokens, added } = conversation;
+    const room = Math.max(replyRoom(launch), launch.model.contextTokens - likelyTokens(conversation));
+    const attempt = await ask(loop, buildRequest(conversation), {
+      promptTokens: reportedTokens + added.most,
+      cachedTokens: reportedTokens,
+      maxTokens: Math.min(loop.maxTokens, room),
+      aside: false,
+    });
+    isFull =
+      "answer" in attempt
+        ? attempt.answer.stopReason === "model_context_window_exceeded"
+        : attempt.fault.kind === "too-long";
+    if (isFull) continue;
+    if ("answer" in attempt) return attempt.answer;
+    const { kind, message } = attempt.fault;
+    if (mended.has(kind)) throw new Error(message);
+    mended.add(kind);
+    if (kind === "signature")
+      notebook.write({ type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) });
+    else if (kind === "attachment")
+      notebook.write({
+        type: "detach",
+        note: `[Left out, because the service could not read it: ${message}]`,
+      });
+    else throw new Error(message);
+  }
+}
+
+async function startAfresh(loop: Loop): Promise<void> {
+  const { notebook, launch, host } = loop;
+  if (!canCompact(notebook.conversation)) {
+    throw new Error(
+      "Its task and instructions alone do not fit in the model's context. Shorten them, or choose a model with a larger one.",
+    );
+  }
+  notebook.write(await compact(loop, notebook.conversation, launch, () => host.reminders()));
+  await notebook.save(true);
+  host.tell({ type: "compacted" });
+}
+
+function keep(loop: Loop, { content, stopReason, explanation, usage }: Answer): void {
+  if (stopReason === "max_tokens") loop.maxTokens = Math.min(loop.maxTokens * 2, loop.launch.model.maxTokens);
+  loop.notebook.write({
+    type: "reply",
+    content: returnable(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]),
+    stopReason,
+    explanation,
+    promptTokens: promptTokens(usage),
+    outputTokens: usage.outputTokens,
+  });
+}

@@ -1,0 +1,54 @@
+import type { Conversation } from "./conversation.js";
+
+const MOST_CUT_OFFS = 6;
+
+export type Step =
+  | { next: "request" }
+  /** The service paused its own turn. Nothing may be added before it is sent back. */
+  | { next: "resend" }
+  | { next: "nudge"; text: string }
+  | { next: "rest"; status: "reported" | "silent" }
+  | { next: "fail"; reason: string };
+
+/**
+ * What follows once every call has its result. It depends on the transcript alone, so a loop that is
+ * started again does what the last one would have done.
+ */
+export function nextStep({ standing, report, nudges, turns }: Conversation): Step {
+  if (nudges > MOST_CUT_OFFS)
+    return { next: "fail", reason: `Its reply was cut off ${nudges} times in a row.` };
+  if (!standing) {
+    const blocks = turns.slice(-2).flatMap(({ content }) => content);
+    const isResolved = (id: string): boolean =>
+      blocks.some((block) => "tool_use_id" in block && block.tool_use_id === id);
+    return {
+      next: blocks.some((block) => block.type === "server_tool_use" && !isResolved(block.id))
+        ? "resend"
+        : "request",
+    };
+  }
+  switch (standing.stopReason) {
+    case "end_turn":
+    case "stop_sequence":
+    case "tool_use":
+      if (report.trim()) return { next: "rest", status: "reported" };
+      if (nudges > 0) return { next: "rest", status: "silent" };
+      return { next: "nudge", text: "Your reply was empty. Go on with the task, or say what you have done." };
+    case "max_tokens":
+      return {
+        next: "nudge",
+        text: "Your reply was cut off at the length limit. Go on from exactly where it stopped.",
+      };
+    case "pause_turn":
+      return { next: "resend" };
+    case "refusal":
+      return { next: "fail", reason: `The model refused to go on. ${standing.explanation ?? ""}`.trim() };
+    default:
+      return { next: "fail", reason: `The model stopped with the reason "${standing.stopReason}".` };
+  }
+}
+
+/** Whether a reply that stopped so is one to act on. The calls of any other never run. */
+export function isUsable(stopReason: string): boolean {
+  return ["end_turn", "stop_sequence", "tool_use", "max_tokens", "pause_turn"].includes(stopReason);
+}

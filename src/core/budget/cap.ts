@@ -1,0 +1,47 @@
+import type { Charge } from "../../protocol/events.js";
+import { isLive, type Tree } from "../../protocol/tree.js";
+import { weigh, worstCase, type PriceSettings } from "./prices.js";
+
+/** A reply that must be shorter than this is not worth its prompt. */
+const LEAST_REPLY = 1024;
+
+export interface Want {
+  model: string;
+  promptTokens: number;
+  maxTokens: number;
+}
+
+export type Fit =
+  | { fit: "go"; maxTokens: number; reserved: Charge }
+  /** Requests in flight hold what it needs, and will give most of it back. */
+  | { fit: "wait" }
+  | { fit: "pause" };
+
+type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts">;
+
+/** An attempt starts only if its worst case fits beside all that is spent and all that is reserved. */
+export function fitAttempt(
+  ledger: Ledger,
+  { model, promptTokens, maxTokens }: Want,
+  settings: PriceSettings,
+): Fit {
+  const worst = (tokens: number): Charge => worstCase(model, promptTokens, tokens, settings);
+  const cost = (tokens: number): number => weigh(worst(tokens), settings);
+  const left = ledger.maxCostUsd - weigh(ledger, settings);
+  const reserved = ledger.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), 0);
+
+  if (cost(maxTokens) <= left - reserved) return { fit: "go", maxTokens, reserved: worst(maxTokens) };
+  const least = Math.min(LEAST_REPLY, maxTokens);
+  if (cost(least) > left) return { fit: "pause" };
+  if (ledger.attempts.length > 0) return { fit: "wait" };
+  const perToken = (cost(maxTokens) - cost(0)) / maxTokens;
+  const lowered = Math.max(least, Math.floor((left - cost(0)) / perToken) - 1);
+  return { fit: "go", maxTokens: lowered, reserved: worst(lowered) };
+}
+
+/** What it costs to write a stored session's histories to the cache again: those that a resume would send. */
+export function coldCacheCost(tree: Tree, settings: PriceSettings): number {
+  return tree.agents
+    .filter((agent) => isLive(agent) || agent.parentId === null)
+    .reduce((sum, { model, contextTokens }) => sum + worstCase(model, contextTokens, 0, settings).costUsd, 0);
+}

@@ -1,0 +1,73 @@
+import type { Effort, Settings } from "../setup/settings.js";
+import { hasPrice, plainId } from "./prices.js";
+
+export interface ModelTraits {
+  contextTokens: number;
+  maxTokens: number;
+  thinking: boolean;
+  efforts: Effort[];
+}
+
+/** A model as the endpoint lists it. Newest first. */
+export interface ListedModel extends Partial<ModelTraits> {
+  id: string;
+  line?: string;
+}
+
+const LINES = {
+  opus: "claude-opus-5-5",
+  sonnet: "claude-sonnet-5-5",
+  haiku: "claude-haiku-5-5",
+  fable: "claude-fable-5-2",
+};
+
+/**
+ * What each line's name stands for: the newest listed model whose price is known, so that the cap holds in
+ * dollars; else the newest listed; else the built-in choice.
+ */
+export function resolveAliases(listed: readonly ListedModel[], settings: Settings): Record<string, string> {
+  const resolved = Object.entries(LINES).map(([line, builtIn]) => {
+    const ofLine = listed.filter((model) => model.line === line);
+    return [line, (ofLine.find(({ id }) => hasPrice(id, settings)) ?? ofLine[0])?.id ?? builtIn] as const;
+  });
+  return { ...Object.fromEntries(resolved), ...settings.aliases };
+}
+
+/** Any name that is no alias is taken for an id. */
+export function resolveModel(name: string, aliases: Record<string, string> = LINES): string {
+  return Object.entries(aliases).find(([alias]) => alias.toLowerCase() === name.toLowerCase())?.[1] ?? name;
+}
+
+export function traitsOf(model: string, listed: readonly ListedModel[], { models }: Settings): ModelTraits {
+  const id = plainId(model);
+  const own = models[model] ?? models[id];
+  const told = listed.find((one) => one.id === model) ?? listed.find((one) => plainId(one.id) === id);
+  const known = builtInTraits(id);
+  return {
+    contextTokens: own?.contextTokens ?? told?.contextTokens ?? known.contextTokens,
+    maxTokens: own?.maxTokens ?? told?.maxTokens ?? known.maxTokens,
+    thinking: told?.thinking ?? known.thinking,
+    efforts: told?.efforts ?? known.efforts,
+  };
+}
+
+function builtInTraits(id: string): ModelTraits {
+  const [, major = 0, minor = 0] = (/^claude-[a-z]+-(\d+)(?:-(\d+))?$/.exec(id) ?? []).map(
+    (part) => Number(part) || 0,
+  );
+  if (major >= 5) {
+    return {
+      contextTokens: 1_000_000,
+      maxTokens: 128_000,
+      thinking: true,
+      efforts: ["low", "medium", "high", "xhigh", "max"],
+    };
+  }
+  const isAdaptive = major === 4 && minor >= 6;
+  return {
+    contextTokens: 200_000,
+    maxTokens: major === 4 ? 64_000 : 32_000,
+    thinking: isAdaptive,
+    efforts: isAdaptive ? ["low", "medium", "high"] : [],
+  };
+}

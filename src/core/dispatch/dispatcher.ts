@@ -1,0 +1,246 @@
+import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
+import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
+import { resolveModel } from "../budget/models.js";
+import { messageOf, UsageError } from "../errors.js";
+import type { Agents } from "../session/agents.js";
+import type { Feature } from "../session/feature.js";
+import type { Journal } from "../session/journal.js";
+import type { Definition, SetupSource } from "../setup/setup.js";
+import { oneLine } from "../text.js";
+import { locate, type Place } from "../toolkit/place.js";
+import type { ToolPool } from "../toolkit/pool.js";
+import type { HostContext, ToolResult } from "../toolkit/tool.js";
+import type { Snapshot, WorktreesPort } from "../worktrees/worktrees-port.js";
+import { isVerifier, listDefinitions } from "./built-ins.js";
+import { coordinatorTools, filterTools } from "./filter.js";
+import { DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./route.js";
+import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
+
+export interface DispatcherParts {
+  journal: Journal;
+  setup: SetupSource;
+  pool: ToolPool;
+  agents: Agents;
+  tasks: Tasks;
+  features: readonly Feature[];
+  worktrees: WorktreesPort;
+  /** The user's checkout with these branches merged in. */
+  combine: (branches: string[]) => Promise<Snapshot>;
+  isFolder: (path: string) => Promise<boolean>;
+  placeOf: (agentId: string) => Place;
+}
+
+type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> & { agent: AgentNode };
+
+const EVERY_TOOL: Pick<Definition, "tools" | "disallowedTools"> = { tools: "*", disallowedTools: [] };
+
+/** Turns a dispatch into an agent, and gives the caller what its path promises. */
+export class Dispatcher {
+  constructor(private readonly parts: DispatcherParts) {}
+
+  /** Made on first use. */
+  coordinator(): AgentNode {
+    const { journal, agents, pool } = this.parts;
+    const { model, cwd, mode } = journal.tree;
+    if (!findAgent(journal.tree, COORDINATOR)) {
+      const identity = {
+        agentId: COORDINATOR,
+        parentId: null,
+        agentType: COORDINATOR,
+        path: "root",
+        description: "Coordinator",
+      } as const;
+      agents.create({
+        ...identity,
+        brief: "",
+        model,
+        cwd,
+        depth: 0,
+        readOnly: false,
+        ...coordinatorTools(pool.names, mode),
+      });
+    }
+    return journal.agent(COORDINATOR);
+  }
+
+  /** The type that a rule such as `Agent(Explore)` is matched against. */
+  typeOf({ subagent_type }: DispatchInput): string {
+    return findDefinition(listDefinitions(this.parts.setup.current), subagent_type ?? DEFAULT_TYPE).name;
+  }
+
+  private route(input: DispatchInput, caller: AgentSpec): Route {
+    const { journal, setup } = this.parts;
+    const { forks, background } = setup.current.settings;
+    return routeDispatch(input, {
+      caller: caller.path,
+      mode: journal.tree.mode,
+      forks,
+      background,
+      definitions: listDefinitions(setup.current),
+    });
+  }
+
+  /** The Agent tool. A call that is repeated after a cut-off finds the agent that it made before. */
+  async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
+    const { journal, tasks, agents } = this.parts;
+    const { agent: caller, callId, settings, signal } = context;
+    const earlier = childrenOf(journal.tree, caller.agentId).find(
+      (child) => child.callId === callId && child.brief === input.prompt,
+    );
+    const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
+
+    const isOver = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
+    if (!isOver()) context.yieldSlot();
+    const mayDetach = settings.background && caller.path !== "teammate";
+    const tree = await tasks
+      .until(isOver, mayDetach ? settings.backgroundAfterMs : Infinity, signal)
+      .catch((error: unknown) => {
+        const text = `${messageOf(error)} ${agentId} was stopped with it. SendMessage would resume it with its history.`;
+        return { stopped: text };
+      });
+    const view = { agentId };
+    if (tree && "stopped" in tree) return { text: tree.stopped, isError: true, view };
+    if (!tree) agents.moveToBackground(agentId);
+
+    const child = findAgent(tree ?? journal.tree, agentId) ?? journal.agent(agentId);
+    if (!child.background)
+      return { text: describeAgent(journal.tree, child), isError: child.end?.status !== "completed", view };
+    const started =
+      child.path === "foreground"
+        ? "has moved to the background, and goes on"
+        : "has started in the background";
+    return { text: `${agentId} ${started}. Its report will come by itself, as a notification.`, view };
+  }
+
+  /** Runs a definition for the user, in the background, below the coordinator. */
+  async runForUser(agentType: string, prompt: string): Promise<void> {
+    const { journal, agents } = this.parts;
+    const agent = this.coordinator();
+    const { initialPrompt } = findDefinition(listDefinitions(this.parts.setup.current), agentType);
+    const input = {
+      description: oneLine(prompt, 60),
+      prompt: [initialPrompt, prompt].filter(Boolean).join("\n\n"),
+      subagent_type: agentType,
+    };
+    const route = this.route(input, agent);
+    const agentId = await this.create(
+      input,
+      route.path === "foreground" ? { ...route, path: "background" } : route,
+      { agent },
+    );
+    agents.deliver(
+      COORDINATOR,
+      {
+        kind: "note",
+        text: `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`,
+      },
+      false,
+    );
+    if (journal.agent(COORDINATOR).startedAt === undefined)
+      journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
+  }
+
+  private async create(
+    input: DispatchInput,
+    route: Route,
+    { agent: parent, callId, offset, signal }: Origin,
+  ): Promise<string> {
+    const { journal, setup, pool, agents, features } = this.parts;
+    const { settings } = setup.current;
+    const definition = route.path === "fork" ? undefined : route.definition;
+    if (route.path === "teammate" || route.path === "remote") {
+      throw new Error(
+        `This version of Skein has no ${route.path === "remote" ? "remote agents" : "teams"}. Dispatch a local agent instead.`,
+      );
+    }
+    checkMessage(input.prompt, settings);
+    this.checkLimits(parent, input.name);
+    for (const feature of features) if (definition) await feature.beforeDispatch?.(definition);
+    const cwd = await this.folderFor(input, parent);
+    const isolation = await this.isolationFor(input, definition, cwd);
+    signal?.throwIfAborted();
+    // Again, for its siblings were dispatched meanwhile.
+    this.checkLimits(parent, input.name);
+
+    const agentId = `agent-${journal.tree.agents.length}`;
+    const depth = parent.depth + 1;
+    const model =
+      (definition && [input.model, definition.model].find((name) => name !== undefined)) ?? "inherit";
+    const background = route.path !== "foreground";
+    agents.create({
+      agentId,
+      parentId: parent.agentId,
+      callId,
+      agentType: definition?.name ?? "fork",
+      path: route.path,
+      waitedFor: route.path === "fork" && !settings.background ? true : undefined,
+      name: input.name,
+      description: oneLine(input.description, 120),
+      brief: input.prompt,
+      model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
+      cwd,
+      depth,
+      ...filterTools(pool.names, { definition: definition ?? EVERY_TOOL, background }),
+      permissionMode: input.mode ?? definition?.permissionMode,
+      readOnly: definition?.readOnly ?? false,
+      maxTurns: definition ? definition.maxTurns : settings.forkTurns,
+      color: definition?.color,
+      isolation,
+      forkOffset: definition ? undefined : offset,
+      owesVerdict: definition && isVerifier(definition) ? true : undefined,
+    });
+    return agentId;
+  }
+
+  private checkLimits(parent: AgentNode, name: string | undefined): void {
+    const { agents } = this.parts.journal.tree;
+    const { maxDepth, maxAgents } = this.parts.setup.current.settings;
+    if (parent.depth >= maxDepth)
+      throw new UsageError(
+        `Agents may be ${maxDepth} levels deep (the "maxDepth" setting), and you are at that depth. Do this yourself.`,
+      );
+    if (agents.length > maxAgents) {
+      throw new UsageError(
+        `This session has had ${maxAgents} agents, the most that the "maxAgents" setting allows. Do this yourself, or send it to one of them.`,
+      );
+    }
+    const wanted = name?.toLowerCase();
+    if (
+      wanted &&
+      (/^agent-\d+$/.test(wanted) ||
+        agents.some((agent) => wanted === agent.agentId || wanted === agent.name?.toLowerCase()))
+    ) {
+      throw new UsageError(
+        `The name "${name}" is taken. Choose another, or reach that agent with SendMessage.`,
+      );
+    }
+  }
+
+  private async folderFor({ cwd }: DispatchInput, parent: AgentNode): Promise<string> {
+    const place = this.parts.placeOf(parent.agentId);
+    if (cwd === undefined) return place.cwd;
+    const folder = locate(place, cwd);
+    if (await this.parts.isFolder(folder)) return folder;
+    throw new Error(`${folder} is not a folder. Give "cwd" a folder that exists, or leave it out.`);
+  }
+
+  private async isolationFor(
+    input: DispatchInput,
+    definition: Definition | undefined,
+    cwd: string,
+  ): Promise<AgentSpec["isolation"]> {
+    const { worktrees, combine } = this.parts;
+    const throwaway = definition !== undefined && isVerifier(definition);
+    if (input.branches?.length) {
+      if (!throwaway)
+        throw new Error(
+          '"branches" is for the verification agent. To go on with an agent\'s work, send it a message.',
+        );
+      return { ...(await combine(input.branches)), throwaway };
+    }
+    const isWanted =
+      (input.isolation ?? definition?.isolation) === "worktree" ||
+      (throwaway && worktrees.checkout !== undefined);
+    return isWanted ? { ...(await worktrees.snapshot(cwd)), throwaway } : undefined;
+  }
+}

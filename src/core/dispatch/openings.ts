@@ -1,0 +1,153 @@
+import { COORDINATOR, type Message, type Mode } from "../../protocol/agent.js";
+import { childrenOf, isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
+import type { Frame, Opening } from "../agent/transcript.js";
+import type { ModelTraits } from "../budget/models.js";
+import type { Feature, Post } from "../session/feature.js";
+import type { Journal } from "../session/journal.js";
+import type { Definition, SetupSource } from "../setup/setup.js";
+import { oneLine } from "../text.js";
+import type { Place } from "../toolkit/place.js";
+import type { ToolPool } from "../toolkit/pool.js";
+import { listDefinitions } from "./built-ins.js";
+import { mayCall } from "./filter.js";
+import { forkDirective, forkOpening, isFork } from "./fork.js";
+import coordinating from "./prompts/coordinating.md";
+import delegate from "./prompts/delegate.md";
+import lead from "./prompts/lead.md";
+import subagent from "./prompts/subagent.md";
+import working from "./prompts/working.md";
+import { findDefinition } from "./route.js";
+
+export interface OpeningParts {
+  journal: Journal;
+  setup: SetupSource;
+  pool: ToolPool;
+  features: readonly Feature[];
+  post: Post;
+  placeOf: (agentId: string) => Place;
+  traitsOf: (model: string) => ModelTraits;
+  platform: string;
+  isRepository: boolean;
+}
+
+const PLANNING =
+  "Plan mode is on, for every agent: nothing can be changed. Study the task, then give your plan.";
+
+/** What an agent is told. Whatever varies goes in messages, so that agents of one type share a cache entry. */
+export class Openings {
+  constructor(private readonly parts: OpeningParts) {}
+
+  async open(agentId: string): Promise<Opening> {
+    const { journal, setup, features } = this.parts;
+    const agent = journal.agent(agentId);
+    if (agent.parentId !== null && agent.forkOffset !== undefined)
+      return forkOpening(agent.parentId, agent.forkOffset);
+
+    const definition =
+      agentId === COORDINATOR ? undefined : findDefinition(listDefinitions(setup.current), agent.agentType);
+    const { instructions } = setup.current;
+    const common = instructions && !definition?.omitInstructions ? [instructions] : [];
+    const own = [
+      ...(
+        await Promise.all(features.map(async (feature) => (await feature.introduce?.(agent)) ?? []))
+      ).flat(),
+      ...(mayCall(agent, "Agent") ? [this.agentTypes()] : []),
+      this.whereabouts(agent),
+    ];
+    const frame = this.frameOf(agent, definition);
+    return definition ? { frame, shared: common, own } : { frame, shared: [], own: [...common, ...own] };
+  }
+
+  /** A message as the agent gets it. */
+  dress(agentId: string, message: Message): Message {
+    const agent = this.parts.journal.agent(agentId);
+    return message.kind === "brief" && isFork(agent)
+      ? { ...message, text: forkDirective(message.text, this.whereabouts(agent)) }
+      : message;
+  }
+
+  reminders(agentId: string): string[] {
+    const { journal, features } = this.parts;
+    const agent = journal.agent(agentId);
+    const children = childrenOf(journal.tree, agentId).map((child) => {
+      const state = isLive(child) ? "at work" : child.end?.status;
+      return `- ${child.agentId} (${child.agentType}), ${labelOf(child)}: ${state}${child.worktree ? `, branch ${child.worktree.branch}` : ""}`;
+    });
+    const shells = journal.tree.shells.filter((shell) => shell.agentId === agentId && !shell.end);
+    const tasks = [
+      ...children,
+      ...shells.map(({ taskId, command }) => `- ${taskId}, the command ${oneLine(command)}: running`),
+    ];
+    return [
+      ...(tasks.length > 0 ? [`The tasks that you started:\n${tasks.join("\n")}`] : []),
+      ...features.flatMap((feature) => feature.remind?.(agent) ?? []),
+      `As things stand now:\n${this.whereabouts(agent)}`,
+    ];
+  }
+
+  /** A system prompt never changes, so the coordinator hears of changes in notes. Returns the unsubscribe. */
+  announceChanges(): () => void {
+    const { journal, setup, post } = this.parts;
+    const tell = (text: string): void => {
+      if (journal.tree.agents[0]?.startedAt !== undefined)
+        post.deliver(COORDINATOR, { kind: "note", text }, false);
+    };
+    let types = this.agentTypes();
+    let { permissionMode } = journal.tree;
+    journal.subscribe(() => {
+      const [was, is] = [permissionMode, (permissionMode = journal.tree.permissionMode)];
+      if (was !== is && (was === "plan" || is === "plan"))
+        tell(is === "plan" ? PLANNING : "Plan mode is off: changes can be made.");
+    });
+    return setup.onChange(() => {
+      if (types !== (types = this.agentTypes())) tell(types);
+    });
+  }
+
+  private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
+    const { journal, setup, pool, traitsOf } = this.parts;
+    const { thinking, efforts } = traitsOf(agent.model);
+    const effort = definition ? definition.effort : setup.current.settings.effort;
+    return {
+      model: agent.model,
+      system: systemPrompt(definition, journal.tree.mode),
+      tools: pool.offeredTo(agent).map((tool) => pool.schemaOf(tool)),
+      thinking,
+      ...(effort && efforts.includes(effort) ? { effort } : {}),
+    };
+  }
+
+  private agentTypes(): string {
+    const types = listDefinitions(this.parts.setup.current).map(
+      ({ name, description }) => `- ${name}: ${oneLine(description, 600)}`,
+    );
+    return `The agent types that you can give as subagent_type:\n${types.join("\n")}`;
+  }
+
+  private whereabouts(agent: AgentNode): string {
+    const { journal, setup, placeOf, platform, isRepository } = this.parts;
+    const { cwd, worktree } = placeOf(agent.agentId);
+    const { forks } = setup.current.settings;
+    const lines = [
+      `Working directory: ${cwd}`,
+      worktree &&
+        `It is in a git worktree, a copy of ${worktree.copyOf.join(" and ")}. File tools take a path there to mean ` +
+          "the same file in the copy; in commands, use relative paths. Stay on this branch.",
+      !isRepository && "It is not in a git repository, so there are no worktrees.",
+      agent.parentId === null &&
+        !forks &&
+        "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
+      journal.tree.permissionMode === "plan" && PLANNING,
+      `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
+    ];
+    return lines.filter(Boolean).join("\n");
+  }
+}
+
+function systemPrompt(definition: Definition | undefined, mode: Mode): string {
+  const coordinator = mode === "lead" ? [lead, coordinating, working] : [delegate, coordinating];
+  return (definition ? [definition.prompt, working, subagent] : coordinator)
+    .map((part) => part.trim())
+    .join("\n\n")
+    .trim();
+}

@@ -1,0 +1,193 @@
+import { randomUUID } from "node:crypto";
+import { COORDINATOR, type Message } from "../../protocol/agent.js";
+import type { Command } from "../../protocol/commands.js";
+import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
+import { formatCost } from "../../protocol/format.js";
+import type { CloseReason, Session } from "../../protocol/session.js";
+import type { EntryPage } from "../../protocol/transcript.js";
+import { findAgent, isAtCap, isLive, type AgentNode, type Tree } from "../../protocol/tree.js";
+import { entriesOf } from "../agent/entries.js";
+import type { Transcripts } from "../agent/transcript.js";
+import type { Scheduler } from "../budget/scheduler.js";
+import type { Dispatcher } from "../dispatch/dispatcher.js";
+import { checkMessage, findRecipient, type Tasks } from "../dispatch/tasks.js";
+import { UsageError } from "../errors.js";
+import type { SetupSource } from "../setup/setup.js";
+import type { Agents } from "./agents.js";
+import type { Endings } from "./endings.js";
+import type { Feature } from "./feature.js";
+import type { Journal } from "./journal.js";
+import type { Pauses } from "./pauses.js";
+import type { Questions } from "./questions.js";
+import { checkMode } from "./terms.js";
+import type { Underway } from "./underway.js";
+
+/** The editor gives an extension five seconds to deactivate. */
+const DRAIN_MS = 2500;
+
+export interface SessionParts {
+  journal: Journal;
+  agents: Agents;
+  dispatcher: Dispatcher;
+  tasks: Tasks;
+  endings: Endings;
+  scheduler: Scheduler;
+  underway: Underway;
+  pauses: Pauses;
+  questions: Questions;
+  transcripts: Transcripts;
+  features: readonly Feature[];
+  setup: SetupSource;
+  /** Somebody can raise the cap. */
+  interactive: boolean;
+  /** Lets go of what the session was given: threads, processes, watchers. */
+  release: () => Promise<void>;
+  /** Closes the journal and gives up the lock. */
+  unlock: () => Promise<void>;
+}
+
+/** A session that this process owns. It turns the front ends' commands into what the agents do. */
+export class LiveSession implements Session {
+  private closing: Promise<void> | undefined;
+  private capCheck: NodeJS.Immediate | undefined;
+
+  constructor(private readonly parts: SessionParts) {
+    if (!parts.interactive) parts.journal.subscribe(() => this.watchCap());
+  }
+
+  get id(): string {
+    return this.tree.sessionId;
+  }
+
+  get tree(): Tree {
+    return this.parts.journal.tree;
+  }
+
+  subscribe(listener: (event: JournalEvent | LiveEvent) => void): () => void {
+    return this.parts.journal.subscribe(listener);
+  }
+
+  async transcript(agentId: string, from = 0): Promise<EntryPage> {
+    if (!findAgent(this.tree, agentId)) return { entries: [], next: from };
+    const { records, end } = await this.parts.transcripts.read(agentId, from);
+    return { entries: records.flatMap(entriesOf), next: end };
+  }
+
+  async send(command: Command): Promise<void> {
+    const { journal, agents, tasks, dispatcher, questions, features, setup } = this.parts;
+    if (this.closing) throw new UsageError("This session is closed. Resume it to go on.");
+    switch (command.type) {
+      case "message":
+        return this.message(command);
+      case "runAgent":
+        checkMessage(command.text, setup.current.settings);
+        await dispatcher.runForUser(command.agentType, command.text);
+        return this.goOn();
+      case "interrupt":
+        return agents.interrupt();
+      case "stop":
+        if (this.tree.agents.length > 0)
+          await tasks.stop(command.taskId ?? COORDINATOR, "Stopped by the user.");
+        return;
+      case "background":
+        return agents.moveToBackground(command.agentId);
+      case "resume":
+        return this.resume(command.agentId);
+      case "answerQuestion":
+        return questions.answer(command.requestId, command.answers);
+      case "setCap":
+        if (!(command.maxCostUsd > 0 && Number.isFinite(command.maxCostUsd)))
+          throw new UsageError("The cap must be an amount above $0.");
+        return journal.record({ type: "session.changed", changes: { maxCostUsd: command.maxCostUsd } });
+      default:
+        if (command.type === "setPermissionMode") checkMode(command.permissionMode, setup.current);
+        for (const feature of features) {
+          const handling = feature.handle?.(command);
+          if (handling) return handling;
+        }
+        throw new UsageError(`This session cannot carry out "${command.type}".`);
+    }
+  }
+
+  close(reason: CloseReason = "suspend"): Promise<void> {
+    return (this.closing ??= this.shutDown(reason));
+  }
+
+  private async message({ text, to, context, images }: Extract<Command, { type: "message" }>): Promise<void> {
+    const { agents, dispatcher, features, setup } = this.parts;
+    if (!images?.length || text.trim()) checkMessage(text, setup.current.settings);
+    const agent =
+      to === undefined || to === COORDINATOR ? dispatcher.coordinator() : findRecipient(this.tree, to);
+    let message: Message = { id: randomUUID(), kind: "user", text, context, images };
+    for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
+    agents.deliver(agent.agentId, message, true);
+    this.goOn();
+  }
+
+  private resume(agentId: string | undefined): void {
+    const { agents } = this.parts;
+    const agent = findAgent(this.tree, agentId ?? COORDINATOR);
+    if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
+    if (!isLive(agent) && agent.end?.status !== "completed") {
+      const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
+      agents.deliver(agent.agentId, { kind: "note", text }, true);
+    }
+    this.goOn();
+    agents.endSessionIfOver();
+  }
+
+  /** Whatever the user says to a session also lets all that was paused or cut off go on. */
+  private goOn(): void {
+    this.parts.pauses.resume();
+    this.parts.agents.resume();
+  }
+
+  /** With nobody to raise the cap, the session ends once every agent has come to rest against it. */
+  private watchCap(): void {
+    if (this.capCheck || !isAtCap(this.tree)) return;
+    const isStill = (agent: AgentNode): boolean =>
+      ["ended", "idle", "paused"].includes(agent.state) ||
+      agent.hold?.cause === "slot" ||
+      agent.hold?.cause === "agents";
+    this.capCheck = setImmediate(() => {
+      this.capCheck = undefined;
+      if (this.tree.status === "running" && isAtCap(this.tree) && this.tree.agents.every(isStill))
+        this.closing ??= this.shutDown("cap");
+    });
+  }
+
+  private async shutDown(reason: CloseReason | "cap"): Promise<void> {
+    const { journal, agents, scheduler, underway, endings, release, unlock } = this.parts;
+    const wasRunning = this.tree.status === "running";
+    try {
+      scheduler.close();
+      await underway.drain(reason === "interrupt" ? 0 : DRAIN_MS);
+      await agents.suspend();
+      const live = wasRunning ? this.tree.agents.filter(isLive) : [];
+      if (reason === "interrupt") {
+        const depths = [...new Set(live.map(({ depth }) => depth))].sort((a, b) => b - a);
+        for (const depth of depths)
+          await Promise.all(
+            live.filter((agent) => agent.depth === depth).map(({ agentId }) => endings.cutShort(agentId)),
+          );
+      }
+      await release();
+      if (live.length === 0) return;
+      const { sessionId, costUsd, maxCostUsd } = this.tree;
+      const atCap = `Paused at the cost cap: ${formatCost(costUsd)} of ${formatCost(maxCostUsd)} is spent, and the next request could pass it.`;
+      if (reason === "suspend") journal.record({ type: "session.suspended" });
+      else if (reason === "cap")
+        journal.record({ type: "session.ended", sessionId, status: "paused", result: atCap, costUsd });
+      else
+        journal.record({
+          type: "session.ended",
+          sessionId,
+          status: "interrupted",
+          result: "Interrupted.",
+          costUsd,
+        });
+    } finally {
+      await unlock();
+    }
+  }
+}

@@ -1,0 +1,254 @@
+import { z } from "zod";
+import type { CallReply, CallRequest } from "../agent/link.js";
+import { mayCall } from "../dispatch/filter.js";
+import { isFork, NO_FORKING } from "../dispatch/fork.js";
+import { messageOf } from "../errors.js";
+import type { Access } from "../permissions/access.js";
+import type { GatePort } from "../permissions/gate-port.js";
+import type { Settings } from "../setup/settings.js";
+import { oneLine } from "../text.js";
+import { locate, type Place } from "../toolkit/place.js";
+import { CALL_TOOL, callToolInput, type ToolPool } from "../toolkit/pool.js";
+import type { Tool, ToolResult } from "../toolkit/tool.js";
+import { abortable, deferred } from "../waiting.js";
+import { CallOrder, type CallTurn } from "./call-order.js";
+import type { CallAdvice, Feature } from "./feature.js";
+import { haltOf } from "./halt.js";
+import type { Journal } from "./journal.js";
+import { abridge, type SaveOutput } from "./outputs.js";
+import type { Pauses } from "./pauses.js";
+import type { Slot } from "./slot.js";
+import type { Underway } from "./underway.js";
+import type { WriteLocks } from "./write-locks.js";
+
+export interface CallParts {
+  journal: Journal;
+  pool: ToolPool;
+  gate: GatePort;
+  features: readonly Feature[];
+  pauses: Pauses;
+  locks: WriteLocks;
+  underway: Underway;
+  settings: () => Settings;
+  placeOf: (agentId: string) => Place;
+  saveOutput: SaveOutput;
+}
+
+interface Call {
+  callId: string;
+  tool: string;
+  input: unknown;
+  subject: string;
+  hasStarted: boolean;
+  /** What it holds until it ends. */
+  releases: (() => void)[];
+}
+
+const OUTCOME_UNKNOWN =
+  "Outcome unknown: Skein was cut off while this call ran, and has not run it again. " +
+  "It may have had all, some or none of its effect. Check before you repeat it.";
+
+/** The one way that any call of one running agent is checked, ordered, gated, recorded and cut to size. */
+export class ToolCalls {
+  private readonly order = new CallOrder();
+  /** Cleared calls that are running beside the loop. */
+  private readonly away = new Map<string, Call>();
+  private readonly busy = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly parts: CallParts,
+    private readonly agentId: string,
+    private readonly slot: Slot,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async call(request: CallRequest): Promise<CallReply> {
+    const turn = this.order.enter();
+    const done = deferred();
+    const { callId, name: tool, input } = request;
+    const call: Call = {
+      callId,
+      tool,
+      input,
+      subject: "",
+      hasStarted: false,
+      releases: [() => turn.leave()],
+    };
+    this.busy.add(done.promise);
+    try {
+      const reply = await this.attempt(request, call, turn).catch((error: unknown) =>
+        this.refusal(error, call),
+      );
+      if ("run" in reply) this.away.set(callId, call);
+      else reply.result = { ...reply.result, text: await this.end(call, reply.result) };
+      return reply;
+    } finally {
+      done.resolve();
+      this.busy.delete(done.promise);
+    }
+  }
+
+  async finish(callId: string, result: ToolResult): Promise<string | null> {
+    const call = this.away.get(callId);
+    this.away.delete(callId);
+    const text = call ? await this.end(call, result) : result.text;
+    return text === result.text ? null : text;
+  }
+
+  /** Once the signal is aborted or the loop is over: waits for the host's calls, and lets go of all. */
+  async close(): Promise<void> {
+    await Promise.all(this.busy);
+    for (const call of this.away.values()) for (const release of call.releases) release();
+  }
+
+  private async attempt(request: CallRequest, call: Call, turn: CallTurn): Promise<CallReply> {
+    const { agentId, signal, parts } = this;
+    const { journal, gate, pauses } = parts;
+    const tool = this.toolFor(request, call);
+    let input = parse(tool.name, tool.input, call.input);
+    call.subject = oneLine(tool.subject(input));
+    if (journal.agent(agentId).begun.includes(call.callId) && !tool.repeatable)
+      throw new Error(OUTCOME_UNKNOWN);
+
+    let place = parts.placeOf(agentId);
+    let accesses = await accessesOf(tool, input, place);
+    const changes = !(await gate.changesNothing(accesses.filter(({ kind }) => kind !== "dispatch")));
+    await abortable(turn.wait(changes || tool.ordered === true), signal);
+
+    const advice = await this.advice(call);
+    if (advice.decision === "deny") throw new Error(advice.reason ?? "A hook refused this call.");
+    // An earlier call of this turn may have moved the agent.
+    if (advice.input !== undefined || parts.placeOf(agentId).cwd !== place.cwd) {
+      call.input = advice.input ?? call.input;
+      input = parse(tool.name, tool.input, call.input);
+      call.subject = oneLine(tool.subject(input));
+      place = parts.placeOf(agentId);
+      accesses = await accessesOf(tool, input, place);
+    }
+    const opinion = advice.decision && {
+      decision: advice.decision,
+      reason: advice.reason ?? "A hook said so.",
+    };
+    const gateCall = { agentId, tool: tool.name, accesses, preview: tool.preview?.(input), advice: opinion };
+    const clearance = await gate.clear(gateCall, signal, () => this.slot.give());
+    if (!clearance.allowed) throw new Error(clearance.reason);
+
+    await this.slot.take();
+    for (const { path } of accesses.filter((access) => access.kind === "write")) {
+      const hold = { cause: "lock", reason: `Another agent is writing ${path}` } as const;
+      call.releases.push(await parts.locks.take(path, signal, () => pauses.show(agentId, "running", hold)));
+    }
+    if (!tool.repeatable) call.releases.push(await parts.underway.begin(signal));
+    signal.throwIfAborted();
+    if (journal.agent(agentId).hold?.cause !== "agents") pauses.show(agentId, "running");
+    this.start(call);
+    if (!tool.repeatable) await pauses.flush(agentId, signal);
+
+    if (tool.runsOn === "loop") return { run: { tool: tool.name, input, place } };
+    const yieldSlot = (): void => {
+      this.slot.give();
+      pauses.show(agentId, "running", { cause: "agents", reason: "Waiting for its tasks" });
+    };
+    const { callId, offset } = request;
+    const agent = journal.agent(agentId);
+    const result = await tool.run(input, {
+      agent,
+      callId,
+      place,
+      settings: parts.settings(),
+      sandboxed: clearance.sandboxed,
+      offset,
+      yieldSlot,
+      signal,
+    });
+    if (result.isError && haltOf(signal)?.kind === "suspend") throw signal.reason;
+    return { result };
+  }
+
+  private toolFor({ forked }: CallRequest, call: Call): Tool {
+    const agent = this.parts.journal.agent(this.agentId);
+    if (call.tool === CALL_TOOL && mayCall(agent, CALL_TOOL)) {
+      const { name, input = {} } = parse(CALL_TOOL, callToolInput, call.input);
+      Object.assign(call, { tool: name, input });
+    }
+    if (call.tool === "Agent" && (isFork(agent) || forked)) throw new Error(NO_FORKING);
+    const tool = this.parts.pool.find(call.tool);
+    if (tool && mayCall(agent, tool.name)) return tool;
+    const own = this.parts.pool.offeredTo(agent).map(({ name }) => name);
+    throw new Error(
+      `${tool ? `You may not call ${tool.name}` : `There is no tool ${call.tool}`}. Your tools are: ${own.join(", ")}.`,
+    );
+  }
+
+  /** The strictest opinion wins. */
+  private async advice({ callId, tool, input }: Call): Promise<CallAdvice> {
+    const strictness = ({ decision }: CallAdvice): number => ["allow", "ask", "deny"].indexOf(decision ?? "");
+    let advice: CallAdvice = {};
+    for (const feature of this.parts.features) {
+      const call = { callId, tool, input: advice.input ?? input };
+      const own = await feature.beforeCall?.(this.parts.journal.agent(this.agentId), call, this.signal);
+      if (own)
+        advice = {
+          ...(strictness(own) > strictness(advice) ? own : advice),
+          input: own.input ?? advice.input,
+        };
+    }
+    return advice;
+  }
+
+  /** A suspended call gets no result, so that whoever resumes the agent finds it open. */
+  private refusal(error: unknown, call: Call): { result: ToolResult } {
+    const halt = haltOf(this.signal);
+    if (halt?.kind === "suspend") {
+      for (const release of call.releases) release();
+      throw halt;
+    }
+    const outcome = call.hasStarted ? "The call may have run in part." : "The call was not run.";
+    return { result: { text: halt ? `${halt.message} ${outcome}` : messageOf(error), isError: true } };
+  }
+
+  private start(call: Call): void {
+    const { callId, tool, subject } = call;
+    call.hasStarted = true;
+    this.parts.journal.record({ type: "tool.started", agentId: this.agentId, callId, tool, subject });
+  }
+
+  /** Resolves to the text for the model. */
+  private async end(call: Call, result: ToolResult): Promise<string> {
+    const { agentId, signal } = this;
+    const { journal, features, settings, saveOutput } = this.parts;
+    const { callId, tool, input, hasStarted } = call;
+    try {
+      // Tools that cut their own output add a line that says so. The margin spares it.
+      const limits = { bytes: settings().outputBytes + 2000, lines: settings().outputLines + 20 };
+      const texts = [await abridge(result.text, limits, `${agentId}-${callId}`, saveOutput)];
+      for (const feature of hasStarted && !signal.aborted ? features : []) {
+        const note = await feature
+          .afterCall?.(journal.agent(agentId), { callId, tool, input }, result, signal)
+          .catch(messageOf);
+        if (note) texts.push(note);
+      }
+      if (!hasStarted) this.start(call);
+      if (result.todos) journal.record({ type: "agent.todos", agentId, todos: result.todos });
+      journal.record({ type: "tool.ended", agentId, callId, tool, isError: result.isError === true });
+      return texts.join("\n\n");
+    } finally {
+      for (const release of call.releases) release();
+    }
+  }
+}
+
+function parse<Input>(tool: string, schema: z.ZodType<Input>, input: unknown): Input {
+  const parsed = schema.safeParse(input);
+  if (parsed.success) return parsed.data;
+  throw new Error(
+    `The input does not fit ${tool}, so nothing was done. Correct it and call again.\n${z.prettifyError(parsed.error)}`,
+  );
+}
+
+async function accessesOf(tool: Tool, input: unknown, place: Place): Promise<Access[]> {
+  const accesses = await tool.access(input, place);
+  return accesses.map((access) =>
+    "path" in access ? { ...access, path: locate(place, access.path) } : access,
+  );
+}

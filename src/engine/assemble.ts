@@ -1,0 +1,172 @@
+import { realpath } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { threadId } from "node:worker_threads";
+import type { LoopRunner } from "../core/agent/link.js";
+import { runLoop } from "../core/agent/loop.js";
+import { traitsOf, type ListedModel } from "../core/budget/models.js";
+import { Scheduler } from "../core/budget/scheduler.js";
+import { Stagger } from "../core/budget/stagger.js";
+import { Dispatcher } from "../core/dispatch/dispatcher.js";
+import { Messenger } from "../core/dispatch/messenger.js";
+import { Openings } from "../core/dispatch/openings.js";
+import { Tasks } from "../core/dispatch/tasks.js";
+import { demandVerdicts } from "../core/dispatch/verdicts.js";
+import { messageOf } from "../core/errors.js";
+import { Agents } from "../core/session/agents.js";
+import { consultWith } from "../core/session/consult.js";
+import { Endings } from "../core/session/endings.js";
+import type { Feature, Post } from "../core/session/feature.js";
+import type { Journal } from "../core/session/journal.js";
+import { LiveSession } from "../core/session/live-session.js";
+import { LocalDriver } from "../core/session/local-driver.js";
+import { Pauses } from "../core/session/pauses.js";
+import { Questions } from "../core/session/questions.js";
+import { Underway } from "../core/session/underway.js";
+import { WriteLocks } from "../core/session/write-locks.js";
+import type { Settings } from "../core/setup/settings.js";
+import { placeOf, type Place } from "../core/toolkit/place.js";
+import { ToolPool } from "../core/toolkit/pool.js";
+import type { Tool } from "../core/toolkit/tool.js";
+import { Semaphore } from "../core/waiting.js";
+import type { Endpoint } from "../node/anthropic/client.js";
+import { asset } from "../node/assets.js";
+import type { OwnedSession } from "../node/storage/session-store.js";
+import { WorkerPool } from "../node/workers/pool.js";
+import { COORDINATOR } from "../protocol/agent.js";
+import type { Session } from "../protocol/session.js";
+import { agentTool } from "../tools/agent.js";
+import { askUserQuestionTool } from "../tools/ask-user-question.js";
+import { enterPlanModeTool } from "../tools/enter-plan-mode.js";
+import { exitPlanModeTool } from "../tools/exit-plan-mode.js";
+import { sendMessageTool } from "../tools/send-message.js";
+import { structuredOutputTool } from "../tools/structured-output.js";
+import { taskOutputTool } from "../tools/task-output.js";
+import { taskStopTool } from "../tools/task-stop.js";
+import { todoWriteTool } from "../tools/todo-write.js";
+import { webSearchTool } from "../tools/web-search.js";
+import type { SessionOptions } from "./options.js";
+import { isFolder, type Project } from "./project.js";
+import { openServices } from "./services.js";
+import { loopWorld } from "./world.js";
+
+export interface Foundation {
+  options: SessionOptions;
+  project: Project;
+  endpoint: Endpoint;
+  listed: ListedModel[];
+  owned: OwnedSession;
+  journal: Journal;
+}
+
+/** Wires the engine around a journal that has its `session.started`, and recovers what an earlier owner left. */
+export async function assemble(foundation: Foundation): Promise<Session> {
+  const { options, project, endpoint, listed, owned, journal } = foundation;
+  const { setup } = project;
+  const { interactive = false, staysOpen = false, editor } = options;
+  const settings = (): Settings => setup.current.settings;
+
+  const post: Post = { deliver: (...message) => agents.deliver(...message) };
+  const services = await openServices(foundation, post);
+  const features: Feature[] = [...services.features, demandVerdicts()];
+  const tools: Tool[] = [];
+
+  const worldData = { endpoint, sessionDir: owned.dir };
+  const world = loopWorld(worldData);
+  const size = settings().workers ?? Math.min(4, Math.ceil(availableParallelism() / 2));
+  const workers = new WorkerPool({
+    script: asset("worker.js"),
+    workerData: worldData,
+    size,
+    heapMb: settings().workerHeapMb,
+  });
+  const host: LoopRunner = {
+    run(launch, link, { signal, onPlaced }) {
+      workers.warm();
+      onPlaced(threadId);
+      return runLoop(launch, link, world, signal);
+    },
+  };
+
+  const shared = {
+    ...services,
+    journal,
+    setup,
+    settings,
+    features,
+    post,
+    interactive,
+    staysOpen,
+    pool: new ToolPool(tools, features),
+    pauses: new Pauses(journal, interactive),
+    questions: new Questions(journal, interactive),
+    scheduler: new Scheduler(journal, settings),
+    stagger: new Stagger(),
+    underway: new Underway(),
+    sentAt: new Map<string, number>(),
+    saveOutput: owned.saveOutput,
+    placeOf: (agentId: string): Place =>
+      placeOf(journal.tree, agentId, services.worktrees.checkout ?? project.cwd),
+    traitsOf: (model: string) => traitsOf(model, listed, settings()),
+  };
+  const openings = new Openings({
+    ...shared,
+    platform: process.platform,
+    isRepository: services.worktrees.checkout !== undefined,
+  });
+  const local = new LocalDriver({
+    ...shared,
+    openings,
+    runnerFor: (agentId) => (agentId === COORDINATOR ? host : workers),
+    slots: new Semaphore(journal.tree.maxConcurrent),
+    locks: new WriteLocks(
+      (path) => realpath(path).catch(() => path),
+      () => editor?.unsavedFiles() ?? [],
+    ),
+  });
+  const endings = new Endings(shared);
+  const agents = new Agents({ ...shared, endings, driverFor: () => local });
+  const tasks = new Tasks(journal, agents, services.commands);
+  const dispatcher = new Dispatcher({ ...shared, agents, tasks, isFolder });
+
+  tools.push(
+    ...world.tools,
+    ...services.tools,
+    agentTool(dispatcher),
+    askUserQuestionTool(shared.questions),
+    enterPlanModeTool(journal, shared.questions),
+    exitPlanModeTool(journal, shared.questions),
+    sendMessageTool(new Messenger(journal, post)),
+    structuredOutputTool(journal, world.transcripts),
+    taskOutputTool(tasks),
+    taskStopTool(tasks),
+    todoWriteTool,
+    webSearchTool(consultWith(shared, world.model)),
+  );
+
+  const stopAnnouncing = openings.announceChanges();
+  const session = new LiveSession({
+    ...shared,
+    agents,
+    dispatcher,
+    tasks,
+    endings,
+    transcripts: world.transcripts,
+    async release() {
+      stopAnnouncing();
+      const parts = [services.commands, workers, setup, ...features];
+      const complain = (error: unknown): void => journal.notice("warning", messageOf(error));
+      await Promise.all(parts.map(async (part) => part.close?.().catch(complain)));
+    },
+    unlock: () => journal.close().finally(owned.unlock),
+  });
+
+  try {
+    for (const { attemptId } of journal.tree.attempts) shared.scheduler.forfeit(attemptId);
+    await services.commands.recover();
+    await Promise.all(features.map(async (feature) => feature.start?.()));
+    return session;
+  } catch (error) {
+    await session.close();
+    throw error;
+  }
+}

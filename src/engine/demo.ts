@@ -1,0 +1,23 @@
+import { pathToFileURL } from "node:url";
+import { asset } from "../node/assets.js";
+
+/** A sample project, and a scripted model to run a session against. */
+export interface Demo {
+  url: string;
+  apiKey: string;
+  cwd: string;
+  task: string;
+  label: string;
+  allow: string[];
+  close(): Promise<void>;
+}
+
+export interface DemoBundle {
+  startDemo: (options: { dir: string; port?: number; paceMs?: number }) => Promise<Demo>;
+  createSampleProject: (dir: string) => Promise<unknown>;
+}
+
+/** The stand-in is a bundle of its own. The engine meets it only as an address. */
+export function loadDemo(): Promise<DemoBundle> {
+  return import(pathToFileURL(asset("stand-in.js")).href) as Promise<DemoBundle>;
+}

@@ -1,0 +1,79 @@
+import { resolveAliases } from "../core/budget/models.js";
+import { UsageError } from "../core/errors.js";
+import { parseRule } from "../core/permissions/rules.js";
+import { Journal } from "../core/session/journal.js";
+import { checkMode, newTerms, resumedTerms } from "../core/session/terms.js";
+import type { Setup } from "../core/setup/setup.js";
+import { listModels } from "../node/anthropic/listing.js";
+import { SessionStore, type OwnedSession } from "../node/storage/session-store.js";
+import { foldTree } from "../protocol/fold.js";
+import { plural } from "../protocol/format.js";
+import type { Session } from "../protocol/session.js";
+import { emptyTree, type Tree } from "../protocol/tree.js";
+import { assemble } from "./assemble.js";
+import type { SessionOptions } from "./options.js";
+import { homesOf } from "./parts/setup.js";
+import { endpointOf, openProject } from "./project.js";
+
+/** A new session. Nothing runs until it is sent a message. */
+export function startSession(options: SessionOptions): Promise<Session> {
+  return open(options);
+}
+
+/** A stored session, in the folder where it began. Nothing runs until it is sent `resume` or a message. */
+export async function resumeSession(
+  id: string,
+  options: Omit<SessionOptions, "cwd"> & { cwd?: string },
+): Promise<Session> {
+  const store = new SessionStore(homesOf(options.env ?? process.env).skeinHome);
+  const owned = await store.own(await store.find(id));
+  try {
+    const tree = owned.events.splice(0).reduce(foldTree, emptyTree);
+    if (!tree.sessionId)
+      throw new UsageError(`Session ${owned.id} never began, so there is nothing to resume.`);
+    return await open({ ...options, cwd: tree.cwd }, { owned, tree });
+  } catch (error) {
+    await owned.log.close().finally(owned.unlock);
+    throw error;
+  }
+}
+
+async function open(options: SessionOptions, stored?: { owned: OwnedSession; tree: Tree }): Promise<Session> {
+  for (const rule of [options.allow, options.ask, options.deny].flatMap((rules) => rules ?? []))
+    parseRule(rule);
+  const project = await openProject(options, options.staysOpen === true);
+  try {
+    const setup = project.setup.current;
+    const endpoint = endpointOf(project, options);
+    const listed = await listModels(endpoint);
+    const terms = stored
+      ? resumedTerms(stored.tree, options)
+      : newTerms(project.cwd, setup.settings, resolveAliases(listed, setup.settings), options);
+    checkMode(terms.permissionMode, setup);
+
+    const owned = stored?.owned ?? (await new SessionStore(project.skeinHome).create());
+    const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
+    if (options.onEvent) journal.subscribe(options.onEvent);
+    journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
+    noteProblems(journal, setup);
+    return await assemble({ options, project, endpoint, listed, owned, journal });
+  } catch (error) {
+    await project.setup.close();
+    throw error;
+  }
+}
+
+function noteProblems(journal: Journal, { problems, withheld }: Setup): void {
+  const [first, ...more] = problems.filter(({ severity }) => severity !== "info");
+  if (first) {
+    const rest = more.length > 0 ? ` "skein agents" lists ${plural(more.length, "more problem")}.` : "";
+    journal.notice("warning", `${first.file}${first.line ? `:${first.line}` : ""}: ${first.message}${rest}`);
+  }
+  if (withheld.length > 0) {
+    const what = [...new Set(withheld.map((one) => one.what))];
+    journal.notice(
+      "info",
+      `This folder is not trusted, so these take no effect: ${what.slice(0, 3).join("; ")}${what.length > 3 ? "; and more" : ""}.`,
+    );
+  }
+}

@@ -1,0 +1,56 @@
+import { availableParallelism } from "node:os";
+import type { CommandsPort } from "../core/commands/commands-port.js";
+import type { GatePort } from "../core/permissions/gate-port.js";
+import type { Feature, Post } from "../core/session/feature.js";
+import type { HostTool } from "../core/toolkit/tool.js";
+import type { Snapshot, WorktreesPort } from "../core/worktrees/worktrees-port.js";
+import type { Foundation } from "./assemble.js";
+import { openCommands } from "./parts/commands.js";
+import { openGate } from "./parts/gate.js";
+import { openLanding } from "./parts/landing.js";
+import { openWorktrees } from "./parts/worktrees.js";
+
+export interface Services {
+  gate: GatePort;
+  commands: CommandsPort;
+  worktrees: WorktreesPort;
+  combine: (branches: string[]) => Promise<Snapshot>;
+  tools: HostTool[];
+  /** In the order in which they are heard. */
+  features: Feature[];
+}
+
+/** The parts of a session that touch the world. */
+export async function openServices(
+  { options, project, owned, journal }: Foundation,
+  post: Post,
+): Promise<Services> {
+  const { interactive = false, editor } = options;
+  const common = { ...project, journal, post, sessionId: owned.id, outputDir: owned.outputDir };
+
+  const trees = await openWorktrees({ ...common, runSetup: (...request) => shell.run(...request) });
+  const { worktrees, store, environmentFor } = trees;
+  const {
+    gate,
+    sandbox,
+    feature: permissions,
+  } = openGate({ ...common, checkout: worktrees.checkout, interactive });
+  const diagnostics = editor && ((path?: string) => editor.diagnostics(path));
+  const shell = openCommands({
+    ...common,
+    gate,
+    sandbox,
+    environmentFor,
+    diagnostics,
+    cores: availableParallelism(),
+  });
+  const landing = openLanding({ ...common, gate, store, unsavedFiles: () => editor?.unsavedFiles() ?? [] });
+  return {
+    gate,
+    worktrees,
+    commands: shell.commands,
+    tools: shell.tools,
+    combine: (branches) => landing.combine(branches),
+    features: [permissions, trees.feature, landing.feature],
+  };
+}

@@ -1,0 +1,130 @@
+import { messageOf } from "../core/errors.js";
+import { SessionStore } from "../node/storage/session-store.js";
+import { openWorktreeStore } from "../node/worktrees/store.js";
+import type { JournalEvent } from "../protocol/events.js";
+import { foldTree } from "../protocol/fold.js";
+import { emptyTree, type Tree } from "../protocol/tree.js";
+import { realpath } from "node:fs/promises";
+import { homesOf } from "./parts/setup.js";
+import { isFolder } from "./project.js";
+
+interface Where {
+  /** For `SKEIN_HOME`. The process's own if absent. */
+  env?: Record<string, string | undefined>;
+}
+
+export interface SessionSummary extends Pick<
+  Tree,
+  "title" | "cwd" | "status" | "costUsd" | "maxCostUsd" | "updatedAt"
+> {
+  id: string;
+  /** Not counting the coordinator. */
+  agents: number;
+  /** A live process owns it. */
+  inUse: boolean;
+  /** Why it cannot be read, if it cannot. */
+  problem?: string;
+}
+
+function storeOf({ env = process.env }: Where): SessionStore {
+  return new SessionStore(homesOf(env).skeinHome);
+}
+
+export async function readEvents(id: string, where: Where = {}): Promise<JournalEvent[]> {
+  const store = storeOf(where);
+  return store.events(await store.find(id));
+}
+
+/** Newest first. With `cwd`, only those that began in that folder. */
+export async function listSessions({ cwd, ...where }: Where & { cwd?: string } = {}): Promise<
+  SessionSummary[]
+> {
+  const folder = cwd && (await realpath(cwd).catch(() => cwd));
+  const all = await summaries(storeOf(where));
+  return all
+    .filter((one) => one.status !== "new" && (!folder || one.cwd === folder))
+    .sort((a, b) => b.updatedAt - a.updatedAt);
+}
+
+async function summaries(store: SessionStore): Promise<SessionSummary[]> {
+  const all: SessionSummary[] = [];
+  for (const id of await store.ids()) {
+    const { tree, problem } = await store.events(id).then(
+      (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
+      (error: unknown) => ({
+        tree: { ...emptyTree, status: "failed" as const, title: messageOf(error) },
+        problem: messageOf(error),
+      }),
+    );
+    const inUse = await store.isInUse(id);
+    const { title, cwd, costUsd, maxCostUsd, updatedAt } = tree;
+    // A journal whose process died still says that it is running.
+    const status = tree.status === "running" && !inUse ? "suspended" : tree.status;
+    all.push({
+      id,
+      title,
+      cwd,
+      status,
+      costUsd,
+      maxCostUsd,
+      updatedAt,
+      inUse,
+      problem,
+      agents: Math.max(0, tree.agents.length - 1),
+    });
+  }
+  return all;
+}
+
+/** Removes stored sessions, but never one that is open, unfinished, or has work that has not landed. */
+export async function pruneSessions({
+  olderThanMs = 0,
+  ...where
+}: Where & { olderThanMs?: number } = {}): Promise<{
+  removed: string[];
+  kept: { id: string; reason: string }[];
+}> {
+  const store = storeOf(where);
+  const removed: string[] = [];
+  const kept: { id: string; reason: string }[] = [];
+  for (const session of await summaries(store)) {
+    if (Date.now() - session.updatedAt < olderThanMs) continue;
+    try {
+      await forget(session, store, where);
+      await store.remove(session.id);
+      removed.push(session.id);
+    } catch (error) {
+      kept.push({ id: session.id, reason: messageOf(error) });
+    }
+  }
+  return { removed, kept };
+}
+
+/** Drops what the session keeps in its repository. Throws the reason why it must stay. */
+async function forget(
+  { id, cwd, status, inUse, problem }: SessionSummary,
+  store: SessionStore,
+  { env = process.env }: Where,
+): Promise<void> {
+  if (problem) throw new Error(problem);
+  if (inUse) throw new Error("It is open.");
+  if (status === "suspended" || status === "paused")
+    throw new Error("It has not finished. Resume it, or stop it.");
+  const worktrees = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome }).catch(
+    () => undefined,
+  );
+  const branches: string[] = [];
+  if (worktrees) {
+    const own = (await worktrees.list()).filter(
+      ({ sessionId, state }) => sessionId === id && state !== "discarded",
+    );
+    branches.push(...own.map(({ branch }) => branch));
+  } else {
+    // The repository has moved or gone, but its worktrees may still hold the only copy of some work.
+    for (const { worktree } of (await store.events(id)).reduce(foldTree, emptyTree).agents) {
+      if (worktree && (await isFolder(worktree.path))) branches.push(worktree.branch);
+    }
+  }
+  if (branches.length > 0) throw new Error(`Its work has not landed: ${branches.join(", ")}.`);
+  await worktrees?.forgetSession(id);
+}

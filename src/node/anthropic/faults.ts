@@ -1,0 +1,110 @@
+import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
+import { z } from "zod";
+import type { Fault } from "../../core/agent/model.js";
+import { codeOf, messageOf } from "../../core/errors.js";
+import { oneLine } from "../../core/text.js";
+
+/** No connection was made, so nothing can have been charged. */
+const NOT_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
+const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL/;
+const LONGEST_HOLD_MS = 300_000;
+
+const errorBody = z.object({ error: z.object({ type: z.string().optional(), message: z.string() }) });
+
+/** What an error means for the agent, in words for the user. */
+export function faultOf(error: unknown, baseUrl: string): Fault {
+  if (error instanceof APIError && (error.status !== undefined || error.error !== undefined))
+    return refusalOf(error as APIError, baseUrl);
+  const where = withoutSecrets(baseUrl);
+  const causes = causesOf(error);
+  const cause = oneLine(messageOf(causes.at(-1)) || (codeOf(causes.at(-1)) ?? ""));
+  const has = (codes: RegExp): boolean => causes.some((one) => codes.test(codeOf(one) ?? ""));
+  if (has(BAD_CERTIFICATE)) {
+    return {
+      kind: "lasting",
+      message: `No secure connection to ${where} (${cause}). Check the base URL, or add its authority to the "certificates" setting.`,
+      mayBeBilled: false,
+    };
+  }
+  if (has(NOT_CONNECTED) || cause === "bad port") {
+    return {
+      kind: "unreachable",
+      message: `Cannot reach ${where} (${cause}). Check the network, the proxy and the base URL (ANTHROPIC_BASE_URL, or the "baseUrl" setting).`,
+      mayBeBilled: false,
+    };
+  }
+  const what = error instanceof APIConnectionTimeoutError ? "stalled" : `broke off (${cause})`;
+  return { kind: "broken", message: `The reply from ${where} ${what}.`, mayBeBilled: true };
+}
+
+function refusalOf({ status, error, headers, message }: APIError, baseUrl: string): Fault {
+  const body = errorBody.safeParse(error).data?.error;
+  const said = oneLine(body?.message ?? message, 600);
+  // An error with no status came in mid-stream.
+  const fault = (kind: Fault["kind"], text: string): Fault => ({
+    kind,
+    message: text,
+    mayBeBilled: status === undefined,
+  });
+
+  if (/_spend_limit_reached/.test(JSON.stringify(error ?? ""))) {
+    return fault(
+      "lasting",
+      `The account has reached its spend limit: ${said} Raise it with your provider, then resume.`,
+    );
+  }
+  if (
+    status === 429 ||
+    status === 529 ||
+    body?.type === "overloaded_error" ||
+    body?.type === "rate_limit_error"
+  ) {
+    const what =
+      status === 429 || body?.type === "rate_limit_error"
+        ? "The rate limit is reached"
+        : "The service is overloaded";
+    return { ...fault("busy", what), retryAfterMs: retryAfterMs(headers) };
+  }
+  if (status === undefined || status >= 500 || status === 408 || status === 409)
+    return fault("broken", `The service failed (${status ?? "in mid-reply"}): ${said}`);
+  if (status === 401) {
+    return fault(
+      "lasting",
+      `The API key was rejected (401: ${said}). Set a valid one in ANTHROPIC_API_KEY, or with "Skein: Set API Key", then resume.`,
+    );
+  }
+  if (status === 404)
+    return fault(
+      "lasting",
+      `${withoutSecrets(baseUrl)} answered 404: ${said}. Check the model's name and the base URL.`,
+    );
+  if (status === 413 || /too long|context (length|limit|window)/i.test(said)) return fault("too-long", said);
+  if (/signature/i.test(said)) return fault("signature", said);
+  if (status === 400 && /\b(image|pdf|document)/i.test(said)) return fault("attachment", said);
+  return fault("lasting", `The service refused the request (${status}): ${said}`);
+}
+
+function causesOf(error: unknown): unknown[] {
+  return error instanceof Error && error.cause !== undefined ? [error, ...causesOf(error.cause)] : [error];
+}
+
+function withoutSecrets(url: string): string {
+  const parsed = URL.parse(url);
+  return parsed ? parsed.origin + parsed.pathname.replace(/\/$/, "") : "the endpoint";
+}
+
+function retryAfterMs(headers: Headers | undefined): number | undefined {
+  const value = headers?.get("retry-after");
+  if (!value) return headers && spentForMs(headers);
+  const ms = Number.isNaN(Number(value)) ? Date.parse(value) - Date.now() : Number(value) * 1000;
+  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_HOLD_MS);
+}
+
+/** How long until every rate limit that is used up has been reset. */
+export function spentForMs(headers: Headers): number | undefined {
+  const waits = ["requests", "tokens", "input-tokens", "output-tokens"]
+    .filter((limit) => headers.get(`anthropic-ratelimit-${limit}-remaining`) === "0")
+    .map((limit) => Date.parse(headers.get(`anthropic-ratelimit-${limit}-reset`) ?? "") - Date.now())
+    .filter((ms) => ms > 0);
+  return waits.length > 0 ? Math.min(Math.max(...waits), LONGEST_HOLD_MS) : undefined;
+}

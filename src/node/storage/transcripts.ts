@@ -1,0 +1,13 @@
+import { join } from "node:path";
+import type { TranscriptRecord, Transcripts } from "../../core/agent/transcript.js";
+import { openLog, readLog } from "./json-lines.js";
+
+const FORMAT = { format: "skein-transcript", version: 1 };
+
+export function transcriptsIn(sessionDir: string): Transcripts {
+  const fileOf = (agentId: string): string => join(sessionDir, `${encodeURIComponent(agentId)}.jsonl`);
+  return {
+    open: (agentId) => openLog<TranscriptRecord>(fileOf(agentId), FORMAT),
+    read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, to),
+  };
+}

@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { entriesOf } from "../core/agent/entries.js";
+import type { Transcripts } from "../core/agent/transcript.js";
+import { commandsRun, faultInVerdict } from "../core/dispatch/verdicts.js";
+import type { Journal } from "../core/session/journal.js";
+import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
+
+const check = z.object({
+  command: z.string().describe("Exactly as you ran it."),
+  passed: z.boolean(),
+  finding: z.string().describe("What it showed, in a line."),
+});
+
+export function structuredOutputTool(journal: Journal, transcripts: Transcripts): HostTool {
+  return defineHostTool({
+    name: "StructuredOutput",
+    description:
+      "Give data with your report: a verdict and its checks, or the fields that your brief asks for.",
+    input: z.looseObject({
+      verdict: z.enum(["PASS", "FAIL", "PARTIAL"]).optional(),
+      checks: z.array(check).optional(),
+    }),
+    access: () => [],
+    subject: ({ verdict }) => verdict ?? "",
+    repeatable: true,
+    async run(input, { agent: { agentId, owesVerdict } }) {
+      const { verdict, checks = [] } = input;
+      if (verdict === undefined) {
+        if (owesVerdict) throw new Error('Give a "verdict" of PASS, FAIL or PARTIAL, and your "checks".');
+        journal.record({ type: "agent.output", agentId, json: JSON.stringify(input) });
+      } else {
+        const { records } = await transcripts.read(agentId);
+        const fault = faultInVerdict({ verdict, checks }, commandsRun(records.flatMap(entriesOf)));
+        if (fault) throw new Error(fault);
+        journal.record({ type: "agent.verdict", agentId, verdict, checks });
+      }
+      return { text: "Recorded. It goes with your report, so end with a short one." };
+    },
+  });
+}
