@@ -3,8 +3,8 @@ const CHANGING_VERB =
   /^(i|in|ci|it|cit|add|rm|r|un|remove|up|update|upgrade|dedupe|ddp|prune|rebuild|rb|link|ln|unlink|sync|fix|patch.*|approve-builds|.*install.*|bootstrap|setup|deps)$/;
 const INSTALLER =
   /^(patch-package|electron-rebuild|pip-sync|virtualenv|ensurepip|(install|setup|bootstrap)[\w-]*\.(sh|ps1|py|[cm]?js))$/;
-const FILE_CHANGER =
-  /^(rm|mv|cp|tee|patch|touch|chmod|ln|-delete|-i.*|--in-place.*|remove-item|set-content)$/;
+const FILE_CHANGER = /^(rm|mv|cp|tee|patch|touch|chmod|ln|-delete|remove-item|set-content)$/;
+const EDITS_IN_PLACE = /\b(sed|perl)\s(.*\s)?(-[a-zA-Z]*i|--in-place)/;
 const IN_DEPENDENCIES = /(node_modules|site-packages)[\\/]./;
 
 export function isDependencyPath(path: string): boolean {
@@ -26,7 +26,8 @@ export function mayChangeDependencies(line: string): boolean {
     if (names.some((name) => INSTALLER.test(name))) return true;
     if (names.includes("prisma") && names.some((name) => name === "generate" || name === "migrate"))
       return true;
-    if (isDependencyPath(command) && names.some((name) => FILE_CHANGER.test(name))) return true;
+    const changesFiles = names.some((name) => FILE_CHANGER.test(name)) || EDITS_IN_PLACE.test(command);
+    if (changesFiles && isDependencyPath(command)) return true;
     const at = names.findIndex((name) => PACKAGE_TOOL.test(name));
     if (at < 0) return false;
     const rest = words.slice(at + 1).filter((word) => !word.startsWith("-"));

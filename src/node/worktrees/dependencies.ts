@@ -121,6 +121,19 @@ export async function makePrivate(
   }
 }
 
+/** Pnpm and uv install hard links to one store, so a package edited in a worktree would change the user's too. */
+export function installerVariables(plans: DependencyPlan[]): Record<string, string> {
+  const has = (name: string): boolean => plans.some(({ steps }) => steps.some(({ path }) => path === name));
+  const method = "clone-or-copy";
+  return {
+    ...(has(".pnpm") && {
+      npm_config_package_import_method: method,
+      pnpm_config_package_import_method: method,
+    }),
+    ...(has("pyvenv.cfg") && process.platform !== "darwin" && { UV_LINK_MODE: "copy" }),
+  };
+}
+
 /**
  * The folders of a worktree that Python must search first. With them, even the user's own interpreter, whose
  * editable installs name the user's checkout, imports the worktree's code.

@@ -5,7 +5,13 @@ import type { Checkout } from "../git/repository.js";
 import type { SnapshotOptions } from "../git/snapshot.js";
 import { unlessMissing } from "../missing.js";
 import { copyTree, isRealFolder } from "./copy.js";
-import { planDependencies, provide, pythonPathOf, type DependencyPlan } from "./dependencies.js";
+import {
+  installerVariables,
+  planDependencies,
+  provide,
+  pythonPathOf,
+  type DependencyPlan,
+} from "./dependencies.js";
 import { ignoredIn, isUnder } from "./extras.js";
 import type { WorktreeRecord } from "./records.js";
 import { exists } from "./registry.js";
@@ -43,7 +49,7 @@ async function wantedIn(git: Git, project: string): Promise<string[]> {
   return git.fields(["ls-files", "-z", "--others", "--ignored", `--exclude-per-directory=${INCLUDE_FILE}`]);
 }
 
-export type Furnishings = Pick<WorktreeRecord, "included" | "dependencies" | "pythonPath">;
+export type Furnishings = Pick<WorktreeRecord, "included" | "dependencies" | "pythonPath" | "variables">;
 
 /** Adds submodules, included files and dependencies to a checkout of tracked files. */
 export async function furnish(
@@ -69,6 +75,7 @@ export async function furnish(
     included,
     dependencies,
     pythonPath: await pythonPathOf(top, join(top, home.project), plans),
+    variables: installerVariables(plans),
     problems,
   };
 }

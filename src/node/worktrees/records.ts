@@ -35,6 +35,8 @@ const stored = z.object({
   /** Who had the dependencies made private. Until then they are links. */
   privateFor: z.enum(["set-up", "agent"]).optional(),
   pythonPath: z.array(z.string()).default([]),
+  /** Settings for package managers, as environment variables. */
+  variables: z.record(z.string(), z.string()).default({}),
   /** A stamp of each ignored path and submodule, as they were before the agent began. */
   stamps: z.record(z.string(), z.string()).default({}),
 });

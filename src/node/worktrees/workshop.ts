@@ -229,12 +229,9 @@ export class Workshop {
     return this.records.write({ ...record, privateFor });
   }
 
-  environment({ path, dependencies, pythonPath }: WorktreeRecord): Record<string, string> {
-    return environmentIn(
-      this.options.env,
-      movesInto(path, [this.options.home.top], dependencies),
-      pythonPath,
-    );
+  environment({ path, dependencies, pythonPath, variables }: WorktreeRecord): Record<string, string> {
+    const moves = movesInto(path, [this.options.home.top], dependencies);
+    return { ...variables, ...environmentIn(this.options.env, moves, pythonPath) };
   }
 
   /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
