@@ -15,7 +15,7 @@ import { messageOf } from "../core/errors.js";
 import { Agents } from "../core/session/agents.js";
 import { consultWith } from "../core/session/consult.js";
 import { Endings } from "../core/session/endings.js";
-import type { Feature, Post } from "../core/session/feature.js";
+import { firstOf, type Feature, type Post } from "../core/session/feature.js";
 import type { Journal } from "../core/session/journal.js";
 import { LiveSession } from "../core/session/live-session.js";
 import { LocalDriver } from "../core/session/local-driver.js";
@@ -116,7 +116,9 @@ export async function assemble(foundation: Foundation): Promise<Session> {
   const local = new LocalDriver({
     ...shared,
     openings,
-    runnerFor: (agentId) => (agentId === COORDINATOR ? host : workers),
+    runnerFor: (agentId) =>
+      firstOf(features, (feature) => feature.runnerFor?.(journal.agent(agentId))) ??
+      (agentId === COORDINATOR ? host : workers),
     slots: new Semaphore(journal.tree.maxConcurrent),
     locks: new WriteLocks(
       (path) => realpath(path).catch(() => path),
@@ -124,7 +126,11 @@ export async function assemble(foundation: Foundation): Promise<Session> {
     ),
   });
   const endings = new Endings(shared);
-  const agents = new Agents({ ...shared, endings, driverFor: () => local });
+  const agents = new Agents({
+    ...shared,
+    endings,
+    driverFor: (agent) => firstOf(features, (feature) => feature.driverFor?.(agent)) ?? local,
+  });
   const tasks = new Tasks(journal, agents, services.commands);
   const dispatcher = new Dispatcher({ ...shared, agents, tasks, isFolder });
 
@@ -135,7 +141,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
     askUserQuestionTool(shared.questions),
     enterPlanModeTool(journal, shared.questions),
     exitPlanModeTool(journal, shared.questions),
-    sendMessageTool(new Messenger(journal, post)),
+    sendMessageTool(new Messenger(journal, post, features)),
     structuredOutputTool(journal, world.transcripts),
     taskOutputTool(tasks),
     taskStopTool(tasks),

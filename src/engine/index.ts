@@ -5,6 +5,7 @@ export { UsageError } from "../core/errors.js";
 export type { Settings } from "../core/setup/settings.js";
 export type { Definition, Problem, Setup } from "../core/setup/setup.js";
 export { changesBetween, fileAt } from "../node/git/changes.js";
+export { Git } from "../node/git/git.js";
 export { SessionInUse } from "../node/storage/session-store.js";
 export { openWorktreeStore } from "../node/worktrees/store.js";
 export type { Command } from "../protocol/commands.js";

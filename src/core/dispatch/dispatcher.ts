@@ -3,7 +3,7 @@ import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tr
 import { resolveModel } from "../budget/models.js";
 import { messageOf, UsageError } from "../errors.js";
 import type { Agents } from "../session/agents.js";
-import type { Feature } from "../session/feature.js";
+import type { Draft, Feature } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import { oneLine } from "../text.js";
@@ -148,27 +148,16 @@ export class Dispatcher {
     const { journal, setup, pool, agents, features } = this.parts;
     const { settings } = setup.current;
     const definition = route.path === "fork" ? undefined : route.definition;
-    if (route.path === "teammate" || route.path === "remote") {
-      throw new Error(
-        `This version of Skein has no ${route.path === "remote" ? "remote agents" : "teams"}. Dispatch a local agent instead.`,
-      );
-    }
     checkMessage(input.prompt, settings);
     this.checkLimits(parent, input.name);
     for (const feature of features) if (definition) await feature.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = await this.isolationFor(input, definition, cwd);
-    signal?.throwIfAborted();
-    // Again, for its siblings were dispatched meanwhile.
-    this.checkLimits(parent, input.name);
-
-    const agentId = `agent-${journal.tree.agents.length}`;
     const depth = parent.depth + 1;
     const model =
       (definition && [input.model, definition.model].find((name) => name !== undefined)) ?? "inherit";
     const background = route.path !== "foreground";
-    agents.create({
-      agentId,
+    const draft: Draft = {
       parentId: parent.agentId,
       callId,
       agentType: definition?.name ?? "fork",
@@ -180,7 +169,11 @@ export class Dispatcher {
       model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
       cwd,
       depth,
-      ...filterTools(pool.names, { definition: definition ?? EVERY_TOOL, background }),
+      ...filterTools(pool.names, {
+        definition: definition ?? EVERY_TOOL,
+        background,
+        teammate: route.path === "teammate",
+      }),
       permissionMode: input.mode ?? definition?.permissionMode,
       readOnly: definition?.readOnly ?? false,
       maxTurns: definition ? definition.maxTurns : settings.forkTurns,
@@ -188,7 +181,14 @@ export class Dispatcher {
       isolation,
       forkOffset: definition ? undefined : offset,
       owesVerdict: definition && isVerifier(definition) ? true : undefined,
-    });
+    };
+    const path = features.find((feature) => feature.path?.name === route.path)?.path;
+    const spec = (await path?.admit(draft, input, signal)) ?? draft;
+    signal?.throwIfAborted();
+    // Again, for its siblings were dispatched meanwhile.
+    this.checkLimits(parent, input.name);
+    const { agentId = `agent-${journal.tree.agents.length}` } = spec;
+    agents.create({ agentId, ...spec });
     return agentId;
   }
 

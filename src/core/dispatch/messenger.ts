@@ -1,5 +1,5 @@
 import { isLive, lineageOf, type AgentNode } from "../../protocol/tree.js";
-import type { Post } from "../session/feature.js";
+import { firstOf, type Feature, type Post } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import type { HostContext } from "../toolkit/tool.js";
 import { checkMessage, findRecipient } from "./tasks.js";
@@ -15,12 +15,17 @@ export class Messenger {
   constructor(
     private readonly journal: Journal,
     private readonly post: Post,
+    private readonly features: readonly Feature[],
   ) {}
 
   /** Resolves to what the sender is told. */
-  async send({ to, message }: Letter, { agent: sender, callId, settings }: HostContext): Promise<string> {
+  async send(letter: Letter, context: HostContext): Promise<string> {
+    const { to, message } = letter;
+    const { agent: sender, callId, settings } = context;
     const text = typeof message === "string" ? message : JSON.stringify(message);
     checkMessage(text, settings);
+    const carried = firstOf(this.features, (feature) => feature.carry?.(letter, context));
+    if (carried) return carried;
     const recipient = findRecipient(this.journal.tree, to);
     const { agentId } = recipient;
     if (agentId === sender.agentId) throw new Error("That is you. Give another agent's name or id.");

@@ -1,8 +1,15 @@
-import type { Message } from "../../protocol/agent.js";
+import type { AgentSpec, Message } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";
+import type { LoopRunner } from "../agent/link.js";
+import type { Letter } from "../dispatch/messenger.js";
+import type { DispatchInput } from "../dispatch/route.js";
 import type { Definition } from "../setup/setup.js";
-import type { HostTool, ToolResult } from "../toolkit/tool.js";
+import type { HostContext, HostTool, ToolResult } from "../toolkit/tool.js";
+import type { Driver } from "./agents.js";
+
+/** An agent that is about to be dispatched. It is numbered unless it has an id. */
+export type Draft = Omit<AgentSpec, "agentId"> & { agentId?: string };
 
 export interface ToolCall {
   callId: string;
@@ -25,6 +32,17 @@ export interface Feature {
   start?(): Promise<void>;
   /** Throws, with a message for the model, if the definition cannot be dispatched. */
   beforeDispatch?(definition: Definition): Promise<void>;
+  /** The dispatch path that it adds. `admit` completes the new agent's spec, or throws to refuse it. */
+  path?: {
+    name: "teammate" | "remote";
+    admit(draft: Draft, input: DispatchInput, signal?: AbortSignal): Promise<Draft>;
+  };
+  /** For an agent that is no local loop. */
+  driverFor?(agent: AgentNode): Driver | undefined;
+  /** For a loop that runs outside the worker pool. */
+  runnerFor?(agent: AgentNode): LoopRunner | undefined;
+  /** A route of SendMessage: what the sender is told, or undefined for a letter that is not this feature's. */
+  carry?(letter: Letter, context: HostContext): Promise<string> | undefined;
   /** Text for an agent's first message. A fork inherits its parent's instead. */
   introduce?(agent: AgentNode): Promise<string[]>;
   /** What an agent must still know after it has compacted. */
@@ -55,4 +73,16 @@ export interface Post {
    * agent. A message whose id is still in the inbox is not queued again.
    */
   deliver(agentId: string, message: Omit<Message, "id"> & { id?: string }, wakes: boolean): void;
+}
+
+/** The answer of the first feature that has one. */
+export function firstOf<T>(
+  features: readonly Feature[],
+  ask: (feature: Feature) => T | undefined,
+): T | undefined {
+  for (const feature of features) {
+    const answer = ask(feature);
+    if (answer !== undefined) return answer;
+  }
+  return undefined;
 }

@@ -15,7 +15,7 @@ import { UsageError } from "../errors.js";
 import type { SetupSource } from "../setup/setup.js";
 import type { Agents } from "./agents.js";
 import type { Endings } from "./endings.js";
-import type { Feature } from "./feature.js";
+import { firstOf, type Feature } from "./feature.js";
 import type { Journal } from "./journal.js";
 import type { Pauses } from "./pauses.js";
 import type { Questions } from "./questions.js";
@@ -99,13 +99,11 @@ export class LiveSession implements Session {
         if (!(command.maxCostUsd > 0 && Number.isFinite(command.maxCostUsd)))
           throw new UsageError("The cap must be an amount above $0.");
         return journal.record({ type: "session.changed", changes: { maxCostUsd: command.maxCostUsd } });
-      default:
+      default: {
         if (command.type === "setPermissionMode") checkMode(command.permissionMode, setup.current);
-        for (const feature of features) {
-          const handling = feature.handle?.(command);
-          if (handling) return handling;
-        }
-        throw new UsageError(`This session cannot carry out "${command.type}".`);
+        const handling = firstOf(features, (feature) => feature.handle?.(command));
+        return handling ?? Promise.reject(new UsageError(`This session cannot carry out "${command.type}".`));
+      }
     }
   }
 
