@@ -13,7 +13,7 @@ const FRAME_MS = 100;
 export class Display {
   private readonly narration = new Narration();
   private readonly redraw;
-  private readonly timer: NodeJS.Timeout | undefined;
+  private timer: NodeJS.Timeout | undefined;
   /** While a prompt has the screen, the lines that wait for it. */
   private held: string[] | undefined;
 
@@ -55,10 +55,12 @@ export class Display {
 
   /** Leaves the whole tree on the screen. */
   close(): void {
+    if (!this.timer) return;
     clearInterval(this.timer);
+    this.timer = undefined;
     this.erase();
     const { columns, paint } = this.output;
-    if (!this.live || this.tree().agents.length < 2) return;
+    if (this.tree().agents.length < 2) return;
     this.output.print([
       ...drawTree(this.tree(), Date.now(), { columns: columns - 1, rows: Infinity, paint }),
       "",

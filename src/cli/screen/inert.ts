@@ -16,6 +16,10 @@ export function spelledOut(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, escape);
 }
 
+export function exactLine(text: string): string {
+  return spelledOut(text).replaceAll("\n", "\\n");
+}
+
 /** JSON leaves the second range of control characters as they are, and some terminals obey them. */
 export function inertJson(value: unknown): string {
   return JSON.stringify(value).replace(

@@ -28,7 +28,9 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
     case "notice":
       return { text: who + event.text, style: NOTICE_STYLES[event.level] };
     case "agent.started":
-      return event.path === "root" ? undefined : step(`started (${event.agentType}, ${event.path})`);
+      return event.path === "root"
+        ? undefined
+        : step(`started (${[...new Set([event.agentType, event.path])].join(", ")})`);
     case "agent.state":
       return event.hold && step(event.hold.reason);
     case "agent.backgrounded":

@@ -3,7 +3,7 @@ import { formatCost } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../protocol/requests.js";
 import { labelOf, lineageOf, type Tree } from "../../protocol/tree.js";
 import { parseDollars } from "../flags.js";
-import { inertLine, spelledOut } from "../screen/inert.js";
+import { exactLine, inertLine, spelledOut } from "../screen/inert.js";
 import type { Output } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
 
@@ -15,7 +15,7 @@ export interface Dialog {
 }
 
 /** Asks until the answer is a choice's word or its first letter. There is no default: Enter grants nothing. */
-async function choose<Word extends string>(dialog: Dialog, words: Word[]): Promise<Word | undefined> {
+export async function choose<Word extends string>(dialog: Dialog, words: Word[]): Promise<Word | undefined> {
   for (;;) {
     const typed = (await dialog.read(`${words.map((word) => word[0]).join("/")}> `))?.toLowerCase();
     const word = words.find((word) => typed === word || typed === word[0]);
@@ -34,8 +34,6 @@ function pathOf(tree: Tree, agentId: string): string {
     .map((agent) => inertLine(labelOf(agent)))
     .join(" › ");
 }
-
-const exactLine = (text: string): string => spelledOut(text).replaceAll("\n", "\\n");
 
 export async function askPermission(
   dialog: Dialog,

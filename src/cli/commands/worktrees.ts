@@ -1,0 +1,74 @@
+import { dirname } from "node:path";
+import { homesOf } from "../../engine/parts/setup.js";
+import { openWorktreeStore, type WorktreeStore } from "../../node/worktrees/store.js";
+import { plural } from "../../protocol/format.js";
+import type { FileChange } from "../../protocol/landing.js";
+import { projectOptions, type Flags } from "../flags.js";
+import type { Call } from "../program.js";
+import { fit, printTable } from "../screen/layout.js";
+import { readSetup } from "../session/trust-prompt.js";
+
+async function openStore(flags: Flags): Promise<WorktreeStore> {
+  const options = projectOptions(flags);
+  const { settings } = await readSetup(options, true);
+  const { env } = process;
+  return openWorktreeStore({
+    cwd: options.cwd,
+    skeinHome: homesOf(env).skeinHome,
+    env,
+    settings: () => settings,
+  });
+}
+
+function describeChanges(changes: FileChange[]): string {
+  const lines = (field: "added" | "removed"): number =>
+    changes.reduce((sum, file) => sum + (file[field] ?? 0), 0);
+  return changes.length > 0
+    ? `${plural(changes.length, "file")} +${lines("added")} -${lines("removed")}`
+    : "none";
+}
+
+export async function list({ flags, out }: Call): Promise<void> {
+  const worktrees = (await (await openStore(flags)).list()).map(
+    ({ branch, path, base, state, sessionId, agentId, description, changes, problem }) => ({
+      branch,
+      path,
+      base,
+      state,
+      sessionId,
+      agentId,
+      description,
+      changes,
+      problem,
+    }),
+  );
+  if (flags.json) return out.json({ worktrees });
+  if (worktrees.length === 0) return out.say("No agent has a worktree of this repository.");
+  printTable(
+    out,
+    ["BRANCH", "STATE", "CHANGES", "SESSION", "AGENT"],
+    worktrees.map(({ branch, state, changes, problem, sessionId, description }) => [
+      branch,
+      state,
+      problem ? "unknown" : describeChanges(changes),
+      sessionId,
+      fit(description, 60),
+    ]),
+  );
+  out.say(`\nThey are in ${dirname(worktrees[0]?.path ?? "")}`, "dim");
+  for (const { branch, problem } of worktrees) if (problem) out.say(`${branch}: ${problem}`, "yellow");
+}
+
+export async function discard({ flags, args: [name = ""], out }: Call): Promise<void> {
+  const store = await openStore(flags);
+  const { branch } = await store.find(name);
+  await store.discard(branch);
+  if (flags.json) out.json({ branch });
+  else out.say(`Discarded ${branch}. To bring it back: skein worktrees restore ${branch}`);
+}
+
+export async function restore({ flags, args: [name = ""], out }: Call): Promise<void> {
+  const { branch, path } = await (await openStore(flags)).restore(name);
+  if (flags.json) out.json({ branch, path });
+  else out.say(`Restored ${branch}, in ${path}`);
+}
