@@ -84,7 +84,8 @@ async function loadDefinition(
     memory: await memoryOf(name, fields, reading),
     ...serversOf(fields, reading, env),
   };
-  fields.reportUnread(KEYS);
+  // In a file with no tool list, an unknown field may be a misspelt one.
+  fields.reportUnread(KEYS, definition.tools === "*" ? "warning" : "info");
   return definition;
 }
 
@@ -112,6 +113,9 @@ function toolsOf(
       const { tools: listed, dropped } = allowedTools(value);
       if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));
       if (dropped.length > 0) warn(`Skein has no such tools, and leaves them out: ${dropped.join(", ")}.`);
+      if (dropped.some((name) => name.includes("("))) {
+        warn("A tool list takes whole tools. Name the tool alone, and narrow it with permission rules.");
+      }
       if (tools.length === 0) warn('This agent has no tools. Name some, or write "*" for all.');
     } else if (spelledLike(["disallowedTools"], key)) {
       const { tools: listed, dropped } = disallowedTools(value);

@@ -19,7 +19,9 @@ export function parseJson(file: string, text: string, scope: Scope, reading: Rea
   const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
   if (errors[0]) {
     const fault = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
-    const reason = `This is not valid JSON (${fault.toLowerCase()}). Mend it or remove the file.`;
+    // Punctuation only: the rest of the line may be a token.
+    const found = text.slice(errors[0].offset).match(/^[^\w\s]{1,3}/)?.[0] ?? "";
+    const reason = `This is not valid JSON (${fault.toLowerCase()}${found === "" ? "" : ` at ${found}`}). Mend it or remove the file.`;
     throw new UnreadableFile(file, reason, lineAt(errors[0].offset));
   }
   if (root && root.type !== "object") throw new UnreadableFile(file, "It must hold one object, in { }.", 1);

@@ -1,11 +1,13 @@
 import { z } from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
+import { ruleProblem, toolNamedBy } from "../permissions/rules.js";
 import { modelNamed } from "./definition-file.js";
 import { Fields, flag, oneOf, text, texts, variables } from "./fields.js";
 import { parseHooks } from "./hook-config.js";
 import type { KeyPath, Reading, Source } from "./reading.js";
 import { settingsSchema, type Settings } from "./settings.js";
 import type { Hook, RuleText } from "./setup.js";
+import { TOOL_NAMES } from "./tool-list.js";
 
 /** One setting as a file gives it. Whether it may hold depends on the value that it would replace. */
 export interface Choice {
@@ -36,8 +38,8 @@ const EFFECTS = ["deny", "ask", "allow"] as const;
 export function parseSkeinSettings(fields: Fields, base: string, reading: Reading): Choice[] {
   fields.strict("version", z.literal(1, "this Skein reads version 1"));
   const choices = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {
-    let value = fields.strict<unknown>(key, settingsSchema.shape[key]);
-    if (key === "permissionMode") value = fields.mode(key);
+    let value =
+      key === "permissionMode" ? fields.mode(key) : fields.strict(key, asMeant(settingsSchema.shape[key]));
     if (key === "certificates")
       value = (value as string[] | undefined)?.map((path) => reading.resolve(base, path));
     return value === undefined ? [] : [{ key, value, source: fields.source, at: fields.at(key) }];
@@ -50,6 +52,24 @@ export function parseSkeinSettings(fields: Fields, base: string, reading: Readin
   }
   fields.reportUnread(["$schema"], "warning");
   return choices;
+}
+
+/** Takes "5" for 5, and a blank for no value: a blank `checkCommand` would pass every check. */
+function asMeant(schema: z.ZodType): z.ZodType {
+  const quoted = z
+    .string()
+    .regex(/^(\d+(\.\d+)?|true|false)$/)
+    .transform((written): unknown => JSON.parse(written));
+  const blank = z
+    .string()
+    .regex(/^\s*$/)
+    .transform(() => undefined);
+  return z.unknown().transform((value, context) => {
+    const parsed = z.union([blank, schema, quoted.pipe(schema)]).safeParse(value);
+    for (const issue of parsed.success ? [] : (schema.safeParse(value).error?.issues ?? []))
+      context.addIssue({ ...issue });
+    return parsed.data;
+  });
 }
 
 /** `approved` are the allow rules that the user saved from a prompt, which need no trust. */
@@ -116,8 +136,23 @@ function rulesOf(
   return (permissions.strict(effect, texts) ?? []).flatMap((written, index) => {
     const [rule, at] = [written.trim(), [...permissions.at(effect), index]];
     if (rule === "") return [];
+    const fault = ruleProblem(rule);
+    if (fault !== undefined && effect === "allow")
+      source.report("warning", `${fault} It allows nothing.`, at);
+    else if (!isAboutATool(rule) && effect !== "allow") {
+      const message = `The ${effect} rule "${rule}" names no tool that Skein has, so it has no effect.`;
+      if (fault === undefined) source.report("warning", message, at);
+      else source.refuse(fault, at);
+    } else if (fault !== undefined) {
+      source.report("error", `${fault} Until then it holds for every use of ${toolNamedBy(rule)}.`, at);
+    }
     if (effect === "allow" && !approved.includes(rule) && !source.admits(`the allow rule ${rule}`, at))
       return [];
     return [{ effect, text: rule, source: source.file, base }];
   });
+}
+
+function isAboutATool(rule: string): boolean {
+  const tool = toolNamedBy(rule);
+  return TOOL_NAMES.includes(tool) || tool.startsWith("mcp__") || tool.includes("*");
 }

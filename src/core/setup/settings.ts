@@ -91,6 +91,9 @@ export const settingsSchema = z.object({
   sandboxDomains: z.array(z.string()).default([]).describe("Hosts that a sandboxed command may reach."),
 
   mcpStartMs: count.default(30_000).describe("How long an MCP server may take to start."),
+  mcpWaitMs: count
+    .default(5000)
+    .describe("How long a session waits for its MCP servers before it starts without them."),
   mcpCallMs: count.default(120_000).describe("How long a call to an MCP tool may go without progress."),
   mcpDirectTools: z
     .number()

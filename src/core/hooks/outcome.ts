@@ -1,0 +1,124 @@
+import { z } from "zod";
+import { spelledLike } from "../setup/fields.js";
+import type { Hook } from "../setup/setup.js";
+import { head, oneLine } from "../text.js";
+
+export interface HookExit {
+  exitCode: number;
+  timedOut: boolean;
+  stdout: string;
+  stderr: string;
+}
+
+/** What one hook said. */
+export interface Outcome {
+  /** `deny` blocks whatever the event announced. */
+  decision?: "allow" | "ask" | "deny";
+  reason?: string;
+  /** `continue: false`: it wants no more work done, and this is why. */
+  halt?: string;
+  /** For the agent. */
+  context?: string;
+  input?: Record<string, unknown>;
+  /** For the user. */
+  notice?: string;
+}
+
+const MAX_TEXT_BYTES = 50 * 1024;
+
+/** One wrong field must not void a denial beside it. */
+const words = z
+  .string()
+  .transform((text) => head(text, MAX_TEXT_BYTES))
+  .optional()
+  .catch(undefined);
+const specific = z.object({
+  permissionDecision: words,
+  permissionDecisionReason: words,
+  additionalContext: words,
+  updatedInput: z.record(z.string(), z.unknown()).optional().catch(undefined),
+});
+const reply = specific.extend({
+  continue: z.boolean().optional().catch(undefined),
+  stopReason: words,
+  systemMessage: words,
+  decision: words,
+  reason: words,
+  hookSpecificOutput: specific.optional().catch(undefined),
+});
+
+export function nameOf({ event, command }: Hook): string {
+  return `The ${event} hook \`${oneLine(command, 80)}\``;
+}
+
+export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: HookExit): Outcome {
+  const name = nameOf(hook);
+  if (timedOut) {
+    return {
+      notice: `${name} was stopped after ${hook.timeoutMs / 1000} s. Raise its timeout in ${hook.file}.`,
+    };
+  }
+  if (exitCode === 2) {
+    return { decision: "deny", reason: head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.` };
+  }
+  if (exitCode !== 0)
+    return { notice: `${name} failed with exit code ${exitCode}. ${oneLine(stderr, 500)}`.trim() };
+
+  const printed = stdout.trim();
+  const said = parseReply(printed);
+  if (!said) {
+    const informs = ["SessionStart", "UserPromptSubmit", "SubagentStart"].includes(hook.event);
+    if (informs) return { context: head(printed, MAX_TEXT_BYTES) || undefined };
+    const meantToDecide = /"(permissionDecision|decision)"/.test(printed);
+    return meantToDecide
+      ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` }
+      : {};
+  }
+  const details = { ...said, ...said.hookSpecificOutput };
+  const verdicts = [details.permissionDecision, said.decision].map((word) =>
+    spelledLike(["deny", "block", "ask", "allow", "approve"], word ?? ""),
+  );
+  const has = (...wanted: string[]): boolean => verdicts.some((word) => word && wanted.includes(word));
+  const decision = has("deny", "block")
+    ? "deny"
+    : has("ask")
+      ? "ask"
+      : has("allow", "approve")
+        ? "allow"
+        : undefined;
+  return {
+    decision,
+    reason: details.permissionDecisionReason || said.reason || `${name} said ${decision}.`,
+    halt: said.continue === false ? said.stopReason || `${name} said to stop.` : undefined,
+    context: details.additionalContext || undefined,
+    input: details.updatedInput,
+    notice: said.systemMessage || undefined,
+  };
+}
+
+function parseReply(printed: string): z.infer<typeof reply> | undefined {
+  try {
+    return reply.parse(JSON.parse(printed));
+  } catch {
+    return undefined;
+  }
+}
+
+/** What several hooks said together: the strictest decision, with the reasons of those that gave it. */
+export function combine(outcomes: Outcome[]): Outcome {
+  const joined = (texts: (string | undefined)[]): string | undefined =>
+    texts.filter(Boolean).join("\n\n") || undefined;
+  const decision = (["deny", "ask", "allow"] as const).find((word) =>
+    outcomes.some((one) => one.decision === word),
+  );
+  const rewriter = outcomes.findLast((one) => one.input);
+  return {
+    // One hook's consent was for the input that it saw, not for another's replacement.
+    decision: decision === "allow" && rewriter ? rewriter.decision : decision,
+    reason:
+      decision && joined(outcomes.filter((one) => one.decision === decision).map(({ reason }) => reason)),
+    halt: joined(outcomes.map(({ halt }) => halt)),
+    context: joined(outcomes.map(({ context }) => context)),
+    input: rewriter?.input,
+  };
+}

@@ -1,0 +1,30 @@
+import type { Environment } from "../../core/commands/environment.js";
+import type { Connect } from "../../core/mcp/link.js";
+import { McpServers, type ServerPorts } from "../../core/mcp/servers.js";
+import type { Feature } from "../../core/session/feature.js";
+import type { World } from "../../node/mcp/connect.js";
+import { launchServer } from "../../node/mcp/launch.js";
+import { toolSearchTool } from "../../tools/tool-search.js";
+
+export interface McpParts extends Omit<ServerPorts, "connect"> {
+  env: Environment;
+  /** For servers over HTTP, where the user has a proxy or certificates. */
+  fetch?: World["fetch"];
+}
+
+export function openMcp({ journal, setup, post, env, fetch }: McpParts): Feature {
+  const launch: World["launch"] = (server, agentId) =>
+    launchServer(server, agentId, { journal, env, provider: setup.current.settings.provider });
+  const connect: Connect = async (server, options) =>
+    (await import("../../node/mcp/connect.js")).connect(server, options, { launch, fetch });
+  const servers = new McpServers({ journal, setup, post, connect });
+  const search = toolSearchTool((agent, signal) => servers.catalogue(agent, signal));
+  return {
+    tools: () => [search, ...servers.tools()],
+    start: () => servers.start(),
+    beforeDispatch: (definition) => servers.beforeDispatch(definition),
+    introduce: (agent) => servers.introduce(agent),
+    release: (agent) => servers.release(agent),
+    close: () => servers.close(),
+  };
+}

@@ -1,0 +1,43 @@
+import { withoutKeys, type Environment } from "../../core/commands/environment.js";
+import type { Journal } from "../../core/session/journal.js";
+import type { Settings } from "../../core/setup/settings.js";
+import type { McpServer } from "../../core/setup/setup.js";
+import { startTimeOf } from "../process-identity.js";
+import { startGroup, type ProcessGroup } from "../shell/process-group.js";
+import { findBash } from "../shell/shells.js";
+
+export interface Launcher {
+  journal: Journal;
+  env: Environment;
+  provider: Settings["provider"];
+}
+
+/** Starts a server's process, and journals it, so that a resume ends it if this process crashes. */
+export async function launchServer(
+  { command, args, cwd, env: own }: Extract<McpServer, { type: "stdio" }>,
+  agentId: string,
+  { journal, env: inherited, provider }: Launcher,
+): Promise<ProcessGroup> {
+  const env = { ...withoutKeys(inherited, provider), ...own };
+  // On Windows `npx` and its kind are scripts, which only a shell starts.
+  const group = await startGroup(
+    process.platform === "win32"
+      ? {
+          file: await findBash(env),
+          args: ["-c", 'exec "$0" "$@"', command, ...args],
+          cwd,
+          env: { ...env, MSYS2_ARG_CONV_EXCL: "*" },
+        }
+      : { file: command, args, cwd, env },
+  );
+  const { pid } = group;
+  const recorded = startTimeOf(pid)
+    .catch(() => undefined)
+    .then((startTime = "") => journal.record({ type: "process.started", agentId, pid, startTime }));
+  let ending: Promise<void> | undefined;
+  const end = (): Promise<void> =>
+    (ending ??= Promise.all([recorded, group.end()]).then(() =>
+      journal.record({ type: "process.ended", pid }),
+    ));
+  return { ...group, end };
+}
