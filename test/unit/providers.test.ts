@@ -6,7 +6,7 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { createClient, type Endpoint } from "../../src/node/anthropic/client.js";
-import { modelIdFor } from "../../src/node/anthropic/clouds.js";
+import { modelIdFor } from "../../src/node/anthropic/cloud-model-ids.js";
 import { createFetch } from "../../src/node/web/network.js";
 import { folder } from "../support/scratch.js";
 import { listen, proxyTo, serve } from "../support/servers.js";

@@ -25,6 +25,12 @@ export type CommonOptions = Pick<
   "maxRetries" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch"
 >;
 
+const CLOUDS = {
+  bedrock: () => import("./bedrock.js"),
+  vertex: () => import("./vertex.js"),
+  foundry: () => import("./foundry.js"),
+};
+
 /** Sends nothing. Rejects with a `UsageError` if something that the provider needs is missing. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
   const common: CommonOptions = {
@@ -35,8 +41,8 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     fetch: await createFetch(endpoint),
   };
   if (endpoint.provider !== "anthropic") {
-    const clouds = await import("./clouds.js");
-    return clouds[endpoint.provider](endpoint, common);
+    const { connect } = await CLOUDS[endpoint.provider]();
+    return connect(endpoint, common);
   }
   const { apiKey, authToken, baseUrl } = endpoint;
   // Given no credential, the SDK would go looking for one.
