@@ -1,5 +1,14 @@
 /** Ways to wait that an `AbortSignal` can end. */
 
+import { setMaxListeners } from "node:events";
+
+/** For a signal that every call of a turn listens to at once, which Node would take for a leak. */
+export function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 export interface Deferred<T = void> {
   promise: Promise<T>;
   resolve: (value: T) => void;

@@ -4,10 +4,14 @@ import type { GatePort } from "../core/permissions/gate-port.js";
 import type { Feature, Post } from "../core/session/feature.js";
 import type { HostTool } from "../core/toolkit/tool.js";
 import type { Snapshot, WorktreesPort } from "../core/worktrees/worktrees-port.js";
+import { createFetch } from "../node/web/network.js";
 import type { Foundation } from "./assemble.js";
 import { openCommands } from "./parts/commands.js";
 import { openGate } from "./parts/gate.js";
+import { openHooks } from "./parts/hooks.js";
 import { openLanding } from "./parts/landing.js";
+import { openMcp } from "./parts/mcp.js";
+import { openSkills } from "./parts/skills.js";
 import { openWorktrees } from "./parts/worktrees.js";
 
 export interface Services {
@@ -22,7 +26,7 @@ export interface Services {
 
 /** The parts of a session that touch the world. */
 export async function openServices(
-  { options, project, owned, journal }: Foundation,
+  { options, project, endpoint, owned, journal }: Foundation,
   post: Post,
 ): Promise<Services> {
   const { interactive = false, editor } = options;
@@ -45,12 +49,22 @@ export async function openServices(
     cores: availableParallelism(),
   });
   const landing = openLanding({ ...common, gate, store, unsavedFiles: () => editor?.unsavedFiles() ?? [] });
+  let fetching: ReturnType<typeof createFetch> | undefined;
+  const fetch: typeof globalThis.fetch = async (...request) =>
+    (await (fetching ??= createFetch(endpoint)))(...request);
   return {
     gate,
     worktrees,
     commands: shell.commands,
     tools: shell.tools,
     combine: (branches) => landing.combine(branches),
-    features: [permissions, trees.feature, landing.feature],
+    features: [
+      permissions,
+      openHooks(common),
+      openSkills(common),
+      openMcp({ ...common, fetch }),
+      trees.feature,
+      landing.feature,
+    ],
   };
 }

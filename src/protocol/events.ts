@@ -13,6 +13,7 @@ import type {
   Worktree,
 } from "./agent.js";
 import type { LandingEvent } from "./landing.js";
+import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 
 /** `paused` is at the cost cap. */
@@ -122,7 +123,7 @@ export type RequestEvent =
   | ({ type: "question.asked" } & Question)
   | { type: "question.answered"; requestId: string; agentId: string; answers: string[] };
 
-export type EventBody = SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent;
+export type EventBody = SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent | RemoteEvent;
 
 /** A record of the journal, and a line of `--json`. `time` is ISO 8601. */
 export type JournalEvent = EventBody & { time: string };

@@ -5,7 +5,7 @@ import { sizeOf, textBlocks, textOf } from "./blocks.js";
 import type { Conversation, Turn } from "./conversation.js";
 import type { Launch } from "./link.js";
 import compactPrompt from "./prompts/compact.md";
-import { buildRequest, frameRequest } from "./request.js";
+import { buildRequest, frameRequest, type ModelRequest } from "./request.js";
 import { wellFormed, type TranscriptRecord } from "./transcript.js";
 
 const BLOCK_BYTES = 2000;
@@ -63,30 +63,43 @@ export async function compact(
 }
 
 async function summarise(asker: Asker, conversation: Conversation, launch: Launch): Promise<string> {
-  const { frame, turns, reportedTokens, added } = conversation;
-  const prompt = textBlocks([compactPrompt]);
-  const maxTokens = replyRoom(launch);
-  const size = { maxTokens, cachedTokens: 0, aside: true };
-
-  // First on top of the history, which the cache holds. If that is too long, from ever shorter digests of it.
-  const whole = buildRequest(conversation);
-  let request = { ...whole, messages: [...whole.messages, { role: "user" as const, content: prompt }] };
-  let promptTokens = reportedTokens + added.most + sizeOf(prompt).most;
-  for (let bytes = launch.model.contextTokens * 1.5, tries = 0; tries < 4; tries++, bytes /= 2) {
-    const attempt = await ask(asker, request, { ...size, promptTokens });
+  for (const { request, promptTokens } of summaryRequests(conversation, launch)) {
+    const attempt = await ask(asker, request, {
+      promptTokens,
+      maxTokens: replyRoom(launch),
+      cachedTokens: 0,
+      aside: true,
+    });
     if ("answer" in attempt) {
       const { content, stopReason } = attempt.answer;
       if (["end_turn", "max_tokens"].includes(stopReason) && textOf(content).trim()) return textOf(content);
     } else if (!["too-long", "signature", "attachment"].includes(attempt.fault.kind)) {
       throw new Error(attempt.fault.message);
     }
-    const history = textBlocks([
-      `A record of your work, with long parts cut:\n\n${digest(turns, Math.floor(bytes))}`,
-    ]);
-    request = frameRequest(frame, wellFormed([{ role: "user", content: [...history, ...prompt] }]));
-    promptTokens = sizeOf(request).most;
   }
   throw new Error("Its context is full, and the model gave no summary to go on from.");
+}
+
+/** First on top of the history, which the cache holds, if that can fit. Then from ever shorter digests of it. */
+function* summaryRequests(
+  conversation: Conversation,
+  { model }: Launch,
+): Iterable<{ request: ModelRequest; promptTokens: number }> {
+  const { frame, turns, reportedTokens, added } = conversation;
+  const prompt = textBlocks([compactPrompt]);
+  if (likelyTokens(conversation) < 0.95 * model.contextTokens) {
+    const whole = buildRequest(conversation);
+    const request = { ...whole, messages: [...whole.messages, { role: "user" as const, content: prompt }] };
+    yield { request, promptTokens: reportedTokens + added.most + sizeOf(prompt).most };
+  }
+  for (const share of [1.5, 0.6, 0.2]) {
+    const history = `A record of your work, with long parts cut:\n\n${digest(turns, Math.floor(model.contextTokens * share))}`;
+    const request = frameRequest(
+      frame,
+      wellFormed([{ role: "user", content: [...textBlocks([history]), ...prompt] }]),
+    );
+    yield { request, promptTokens: sizeOf(request).most };
+  }
 }
 
 /** The history as text. The first turn holds any earlier summary, so its end is always kept. */

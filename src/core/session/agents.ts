@@ -3,6 +3,7 @@ import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.
 import { childrenOf, descendantsOf, isLive, type AgentNode } from "../../protocol/tree.js";
 import type { Outcome } from "../agent/link.js";
 import { messageOf } from "../errors.js";
+import { sharedController } from "../waiting.js";
 import type { Ending, Endings } from "./endings.js";
 import type { Feature, Post } from "./feature.js";
 import { Halt, haltOf } from "./halt.js";
@@ -130,7 +131,7 @@ export class Agents implements Post {
   private begin(agentId: string, halt?: Halt): Run {
     const { journal } = this.parts;
     const agent = journal.agent(agentId);
-    const controller = new AbortController();
+    const controller = sharedController();
     if (halt) controller.abort(halt);
     const abandonCalls = !isLive(agent) || agent.state === "idle";
     // The work starts a moment later, so that a stop can reach all of its agents before any of them acts on it.

@@ -9,7 +9,7 @@ import {
 } from "../agent/link.js";
 import type { ModelTraits } from "../budget/models.js";
 import type { Openings } from "../dispatch/openings.js";
-import type { Semaphore } from "../waiting.js";
+import { sharedController, type Semaphore } from "../waiting.js";
 import type { WorktreesPort } from "../worktrees/worktrees-port.js";
 import type { Driver } from "./agents.js";
 import type { Post } from "./feature.js";
@@ -82,7 +82,7 @@ export class LocalDriver implements Driver {
     };
 
     // It ends with this loop, so that whatever a lost thread was waiting for settles.
-    const loop = new AbortController();
+    const loop = sharedController();
     const { signal } = loop;
     const passOn = (): void => loop.abort(runSignal.reason);
     runSignal.addEventListener("abort", passOn, { once: true });

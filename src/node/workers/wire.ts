@@ -1,6 +1,6 @@
 import type { HostLink, Launch, LoopNews, Outcome } from "../../core/agent/link.js";
 import { messageOf } from "../../core/errors.js";
-import { deferred, type Deferred } from "../../core/waiting.js";
+import { deferred, sharedController, type Deferred } from "../../core/waiting.js";
 
 type Method = Exclude<keyof HostLink, "tell">;
 
@@ -55,7 +55,7 @@ export function serveLoops(post: (message: ToHost) => void, runLoop: RunLoop): (
         : reply?.reject(new Error(message.error));
     }
     const { run, launch } = message;
-    const controller = new AbortController();
+    const controller = sharedController();
     runs.set(run, controller);
     void runLoop(launch, linkFor(run), controller.signal)
       .catch((error: unknown): Outcome => ({ status: "failed", reason: messageOf(error), text: "" }))

@@ -1,0 +1,1 @@
+export type RemoteEvent = { type: "remote.attached"; agentId: string; remoteId: string };
