@@ -1,6 +1,6 @@
 import { COORDINATOR, type Worktree } from "../../protocol/agent.js";
 import { overlapsOf, someOf, type Comparison } from "../../protocol/landing.js";
-import { labelOf, lineageOf } from "../../protocol/tree.js";
+import { lineageOf } from "../../protocol/tree.js";
 import type { Post } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import { Semaphore } from "../waiting.js";
@@ -82,7 +82,7 @@ export class ChangeWatch {
     const fresh = mine(this.journal.tree.landing).filter(({ path }) => !told.has(path));
     if (fresh.length === 0) return;
     const others = new Set(fresh.flatMap(({ agentIds }) => agentIds).filter((id) => id !== agentId));
-    const name = (id: string): string => `${labelOf(this.journal.agent(id))} (${id})`;
+    const name = (id: string): string => this.journal.agent(id).name ?? id;
     const paths = someOf(
       fresh.map(({ path }) => path),
       10,

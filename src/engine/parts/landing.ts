@@ -223,13 +223,15 @@ class LandingDesk {
     await Promise.all(journal.tree.agents.map(({ agentId }) => this.watch.refresh(agentId)));
   }
 
-  /** A message from the coordinator to the agent at fault in its latest landing takes the failure along. */
+  /** A message from the coordinator to an agent whose branch last failed to land takes the failure along. */
   private async attachFailure({ input }: ToolCall): Promise<void> {
-    const latest = this.journal.tree.landing.landings.at(-1);
-    const agentId = faultIn(latest?.outcome)?.culprit?.agentId;
-    if (!latest || latest.sentBack || !agentId) return;
+    const { agents, landing } = this.journal.tree;
     const to = typeof input === "object" && input && "to" in input ? input.to : undefined;
-    if (!to || (to !== agentId && to !== this.journal.agent(agentId).name)) return;
+    const recipient = agents.findLast(({ agentId, name }) => to === agentId || (name && to === name));
+    if (!recipient?.worktree) return;
+    const { agentId, worktree } = recipient;
+    const latest = landing.landings.findLast(({ branches }) => branches.includes(worktree.branch));
+    if (!latest || latest.sentBack || faultIn(latest.outcome)?.culprit?.agentId !== agentId) return;
     await this.runs.sendBack(latest, false).catch((error: unknown) => {
       this.journal.notice(
         "warning",

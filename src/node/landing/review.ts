@@ -38,8 +38,10 @@ export async function catchUp(
 ): Promise<string[]> {
   const { git } = site.repository;
   const [work] = await site.landable([branch]);
-  if (!work) return [];
-  const others = await trim(git, await site.works(earlier), leftOut);
+  if (!work || (await site.store.find(branch)).gone) throw new Refusal(`${branch} has landed since.`);
+  const records = await Promise.all(earlier.map((name) => site.store.find(name)));
+  const remaining = records.filter(({ gone }) => !gone).map((record) => record.branch);
+  const others = await trim(git, await site.works(remaining), leftOut);
   const { result: base } = await stack(git, await startOf(site, toBranch), others);
   const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
   const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");
