@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../src/core/waiting.js";
 import { compareCheckpoint } from "../../src/engine/index.js";
+import { Git } from "../../src/node/git/git.js";
+import { forgetCheckpoints } from "../../src/node/landing/checkpoint-refs.js";
 import { overlapsOf, type LandingRequest } from "../../src/protocol/landing.js";
 import { inBackground, resultsOf, spawn } from "../support/dispatching.js";
 import { lines, onDisk } from "../support/landing.js";
+import { isRunning } from "../support/processes.js";
 import { folder, git, repository, until, writeFiles } from "../support/scratch.js";
 import { Story, type StoryOptions } from "../support/session.js";
 import { assertNoRejections, byPrompt, call, calls, type Step } from "../support/stand-in.js";
@@ -218,12 +221,40 @@ describe("landing in a session", () => {
     const landing = land(story, { branches, check: `touch ${started}; sleep 50` });
     await until(() => existsSync(started));
     await assert.rejects(story.session.send({ type: "land", branches }), /under way/);
+    const { pid } = story.tree.processes[0]!;
     await story.session.send({ type: "cancelLanding" });
+    assert.ok(!isRunning(pid));
     assert.match((await landing).reason, /cancelled/);
     assert.deepEqual(
       [git(story.cwd, "status", "--porcelain"), git(story.cwd, "worktree", "list").split("\n").length],
       ["", 2],
     );
+  });
+
+  it("knows after a crash that a landing whose end it never recorded did land", async () => {
+    const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
+    await land(story, { branches: [branchOf(story, "solo")], check: "true" });
+    const { outcome } = story.tree.landing.landings[0]!;
+    await story.session.close();
+    const stored = join(story.options.env!.SKEIN_HOME!, "sessions", story.session.id);
+    const journal = join(
+      stored,
+      readdirSync(stored).find((name) => name.startsWith("journal"))!,
+    );
+    const records = readFileSync(journal, "utf8").split(/(?<=\n)/);
+    writeFileSync(
+      journal,
+      records
+        .slice(
+          0,
+          records.findIndex((line) => line.includes('"landing.ended"')),
+        )
+        .join(""),
+    );
+
+    await story.reopen();
+    assert.equal(story.all("landing.ended").length, 2);
+    assert.deepEqual(story.tree.landing.landings[0]!.outcome, outcome);
   });
 
   it("takes a checkpoint before a turn's direct edits, restores it, and can take that back", async () => {
@@ -249,6 +280,10 @@ describe("landing in a session", () => {
       commit: story.tree.landing.checkpoints[1]!.commit,
     });
     assert.deepEqual(onDisk(cwd), after);
+
+    assert.equal(git(cwd, "for-each-ref", "refs/skein/checkpoints").split("\n").length, 3);
+    await forgetCheckpoints(new Git(cwd, story.options.env!), story.session.id);
+    assert.equal(git(cwd, "for-each-ref", "refs/skein/checkpoints"), "");
   });
 
   it("goes on with a warning when no checkpoint can be taken", async () => {

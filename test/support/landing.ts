@@ -51,6 +51,7 @@ export async function landingProject(files?: Record<string, string> | string) {
   return {
     dir,
     options: { cwd: dir, env },
+    store,
     branch,
     read: (path: string) => readFileSync(join(dir, path), "utf8"),
   };

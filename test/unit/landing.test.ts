@@ -285,6 +285,15 @@ describe("undo", () => {
     assert.equal(read("a.txt"), lines({ 1: "agent", 9: "later" }));
   });
 
+  it("keeps the work on a branch if its session has been pruned", async () => {
+    const { dir, options, store, branch } = await landingProject();
+    await landBranches(options, { branches: [await branch("work", { "a.txt": "kept" })] });
+    await store.forgetSession("earlier");
+    let warning = "";
+    await undoLanding(options, { onWarning: (text) => (warning = text) });
+    assert.equal(git(dir, "show", `${/on the branch (.*)\.$/.exec(warning)![1]}:a.txt`), "kept");
+  });
+
   it("takes back a file that has been ignored since", async () => {
     const { dir, options, branch } = await landingProject();
     await landBranches(options, { branches: [await branch("work", { "out.log": "x" })] });

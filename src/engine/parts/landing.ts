@@ -8,7 +8,8 @@ import type { Journal } from "../../core/session/journal.js";
 import type { SetupSource } from "../../core/setup/setup.js";
 import { abortable } from "../../core/waiting.js";
 import type { Snapshot } from "../../core/worktrees/worktrees-port.js";
-import { checkRunner, type RunCheck } from "../../node/landing/check.js";
+import { checkRunner } from "../../node/landing/check.js";
+import { holdCheckpoint } from "../../node/landing/checkpoint-refs.js";
 import { compare } from "../../node/landing/land.js";
 import { combined } from "../../node/landing/review.js";
 import { Site } from "../../node/landing/site.js";
@@ -34,8 +35,6 @@ export interface LandingParts {
   store: WorktreeStore | undefined;
   unsavedFiles: () => string[];
   env: Record<string, string | undefined>;
-  /** In place of a plain shell. Its last argument is added to the command's environment. */
-  runCheck?: RunCheck;
 }
 
 export interface OpenLanding {
@@ -91,10 +90,7 @@ class LandingDesk {
   private readonly runs: LandingRuns;
   private readonly checkpoints: Checkpoints;
 
-  constructor(
-    { journal, setup, gate, post, cwd, env, unsavedFiles, runCheck }: LandingParts,
-    store: WorktreeStore,
-  ) {
+  constructor({ journal, setup, gate, post, cwd, env, unsavedFiles }: LandingParts, store: WorktreeStore) {
     const { git } = store.repository;
     this.journal = journal;
     this.post = post;
@@ -111,14 +107,12 @@ class LandingDesk {
       const [work] = await this.site.works([branch]);
       return work && compare(git, work.base, work.tip);
     });
-    const run = runCheck ?? checkRunner(env, () => setup.current.settings);
+    const run = checkRunner(env, () => setup.current.settings, journal);
     this.runs = new LandingRuns(this.site, journal, post, this.watch, run);
     this.gated = gatedLanding(this.site, this.runs, gate);
     this.checkpoints = new Checkpoints(journal, {
       snapshot: () => this.site.snapshot(),
-      async hold(commit) {
-        await git.run(["update-ref", `refs/skein/checkpoints/${journal.tree.sessionId}/${commit}`, commit]);
-      },
+      hold: (commit) => holdCheckpoint(git, journal.tree.sessionId, commit),
     });
   }
 

@@ -1,11 +1,14 @@
 import { join } from "node:path";
 import { blame, type Failure } from "../../core/landing/blame.js";
 import { installsFor, type Install } from "../../core/landing/project-commands.js";
+import type { Journal } from "../../core/session/journal.js";
 import type { Settings } from "../../core/setup/settings.js";
-import { tail } from "../../core/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
 import type { LandingOutcome, LandingStep } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
-import { runCommand } from "../shell/run-command.js";
+import { startTimeOf } from "../process-identity.js";
+import { holdCommand } from "../shell/run-command.js";
+import { Tail } from "../shell/tail.js";
 import { stack, type Stack } from "./merge.js";
 import type { Site, Work } from "./site.js";
 
@@ -18,17 +21,43 @@ export type RunCheck = (
   env: Record<string, string>,
 ) => Promise<{ exitCode: number; output: string }>;
 
-/** Runs checks as the user's own commands: outside the sandbox, and without Skein's keys. */
-export function checkRunner(env: Record<string, string | undefined>, settings: () => Settings): RunCheck {
-  return (command, cwd, signal, added) =>
-    runCommand({
+/**
+ * Runs checks as the user's own commands: outside the sandbox, and without Skein's keys. In a session each is
+ * journalled, so that a resume can end one that outlived a crash.
+ */
+export function checkRunner(
+  env: Record<string, string | undefined>,
+  settings: () => Settings,
+  journal?: Journal,
+): RunCheck {
+  return async (command, cwd, signal, added) => {
+    const { provider } = settings();
+    const held = await holdCommand({
       command,
       cwd,
       signal,
       env: { ...env, ...added },
-      provider: settings().provider,
+      provider,
       merged: true,
     });
+    const { pid, stdout, stderr } = held.group;
+    const output = new Tail(KEPT_OUTPUT_BYTES);
+    for (const stream of [stdout, stderr])
+      stream.setEncoding("utf8").on("data", (text: string) => output.add(text));
+    try {
+      journal?.record({
+        type: "process.started",
+        agentId: COORDINATOR,
+        pid,
+        startTime: (await startTimeOf(pid)) ?? "",
+      });
+      await journal?.flush();
+      return { exitCode: (await held.go()).exitCode, output: output.text };
+    } finally {
+      await held.group.end();
+      journal?.record({ type: "process.ended", pid });
+    }
+  };
 }
 
 export interface Check {
@@ -88,9 +117,7 @@ async function tryCommit(site: Site, check: Check, commit: string): Promise<Fail
     check.signal.throwIfAborted();
     // The scratch worktree is about to go, so its paths would lead nowhere.
     const local = output.replaceAll(join(scratch.path, "/"), "").trim();
-    return exitCode === 0
-      ? undefined
-      : { command, output: tail(local, KEPT_OUTPUT_BYTES) || `Exit code ${exitCode}` };
+    return exitCode === 0 ? undefined : { command, output: local || `Exit code ${exitCode}` };
   };
   try {
     if (installs.length > 0) {

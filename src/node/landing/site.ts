@@ -71,7 +71,12 @@ export class Site {
 
   /** Makes work landable again after an undo. It may be called twice. */
   async reinstate({ branch, base, tip }: Work): Promise<void> {
-    await this.store.restore(branch, { base, tip });
+    await this.store.restore(branch, { base, tip }).catch(async (cause: unknown) => {
+      // Its session may have been pruned. The undo point is about to go, and must not take the work with it.
+      const kept = `${branch}-undone-${tip.slice(0, 7)}`;
+      await this.repository.git.run(["update-ref", `refs/heads/${kept}`, tip]);
+      throw new Error(`its worktree cannot be restored, so its work is on the branch ${kept}.`, { cause });
+    });
   }
 
   private async work(name: string): Promise<Work> {
