@@ -26,7 +26,7 @@ export function faultInVerdict(
   // A check may cite one command of a chain, but not a word that merely occurs in one.
   const parts = (command: string): string[] => [
     command,
-    ...command.split(/ ?(?:&&|;|\|(?!\|)) ?/).map((part) => part.replace(/ 2>&1$/, "")),
+    ...command.split(/ ?(?:&&|;|(?<!\|)\|(?!\|)) ?/).map((part) => part.replace(/ 2>&1$/, "")),
   ];
   const citable = new Set(commands.flatMap(parts));
   const unrun = checks.find(({ command }) => !citable.has(squeeze(command)));

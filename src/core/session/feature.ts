@@ -43,6 +43,8 @@ export interface Feature {
   runnerFor?(agent: AgentNode): LoopRunner | undefined;
   /** A route of SendMessage: what the sender is told, or undefined for a letter that is not this feature's. */
   carry?(letter: Letter, context: HostContext): Promise<string> | undefined;
+  /** Before each run of a local agent's loop, a resumed one's too. An error fails the agent. */
+  prepare?(agent: AgentNode, signal: AbortSignal): Promise<void>;
   /** Text for an agent's first message. A fork inherits its parent's instead. */
   introduce?(agent: AgentNode): Promise<string[]>;
   /** What an agent must still know after it has compacted. */

@@ -47,6 +47,7 @@ export class LocalDriver implements Driver {
       await slot.take();
       const news = await worktrees.prepare(agentId, signal);
       if (news) post.deliver(agentId, { kind: "note", text: news }, false);
+      for (const feature of this.parts.features) await feature.prepare?.(journal.agent(agentId), signal);
       return await this.launch(agentId, abandonCalls, slot, signal).catch((error: unknown) => {
         if (!(error instanceof RunnerLost) || signal.aborted || this.suspects.has(agentId)) throw error;
         this.suspects.add(agentId);
