@@ -101,7 +101,9 @@ export type FromSidebar =
   | { type: "ready" }
   /** Only this agent's conversation is sent. */
   | { type: "watch"; agentId: string }
-  | { type: "submit"; to: string; draft: Draft; choices: Partial<Choices> }
+  /** What the pickers say for the next session, where the user has changed them. */
+  | { type: "choose"; choices: Partial<Choices> }
+  | { type: "submit"; to: string; draft: Draft }
   | { type: "command"; command: Command }
   | { type: "action"; action: SidebarAction; target: Target }
   | { type: "complete"; word: string };

@@ -31,7 +31,9 @@ export function App(): VNode | null {
     host.post({ type: "ready" });
     return stop;
   }, [host]);
-  useEffect(() => host.post({ type: "watch", agentId: watched }), [host, watched]);
+  const isHeard = surroundings !== undefined;
+  useEffect(() => host.post({ type: "watch", agentId: watched }), [host, watched, isHeard]);
+  useEffect(() => host.post({ type: "choose", choices: kept.choices }), [host, kept.choices]);
   useEffect(() => host.keep(kept), [host, kept]);
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
 
@@ -75,7 +77,7 @@ export function App(): VNode | null {
         draft={kept.drafts[watched] ?? emptyDraft}
         focusRequests={state.focusRequests}
         onWrite={(draft) => change({ type: "write", to: watched, draft })}
-        onSubmit={(draft) => host.post({ type: "submit", to: watched, draft, choices: kept.choices })}
+        onSubmit={(draft) => host.post({ type: "submit", to: watched, draft })}
       >
         {watched === COORDINATOR && (
           <Pickers

@@ -1,0 +1,66 @@
+import * as vscode from "vscode";
+import { sleep } from "../../core/waiting.js";
+import type { Worktree } from "../../protocol/agent.js";
+import type { Commands } from "../commands.js";
+import { pickAgent } from "../pick-agent.js";
+import { Refusal } from "../reporter.js";
+import type { CurrentSession } from "../session/current-session.js";
+import { isWorktreeFolder } from "../setup/project.js";
+
+/** If this host is still alive after so long, the editor did not restart it after all. */
+const RESTART_MS = 15_000;
+
+export function worktreeCommands(current: CurrentSession): Commands {
+  const addFolder = async ({ path, branch }: Worktree): Promise<void> => {
+    const uri = vscode.Uri.file(path);
+    const folders = vscode.workspace.workspaceFolders ?? [];
+    if (folders.some((folder) => folder.uri.fsPath === uri.fsPath)) {
+      return void (await vscode.commands.executeCommand("revealInExplorer", uri));
+    }
+    // The editor restarts the extension host when a window becomes multi-root, or gets its first folder.
+    const restarts = vscode.workspace.workspaceFile === undefined || folders.length === 0;
+    if (restarts) await current.suspend();
+    const added = vscode.workspace.updateWorkspaceFolders(folders.length, 0, { uri, name: branch });
+    if (restarts) {
+      if (added) await sleep(RESTART_MS);
+      await current.carryOn();
+      await current.restore();
+    }
+    if (!added) throw new Refusal(`The editor did not add ${path}. Open it in a new window.`);
+  };
+
+  return {
+    async openWorktree({ agentId }) {
+      const agent = await pickAgent(await current.requireTree(), {
+        agentId,
+        fits: ({ worktree }) => worktree !== undefined,
+        title: "Skein: Open Worktree",
+        none: "No agent has a worktree.",
+      });
+      const worktree = agent?.worktree;
+      if (!worktree) return;
+      const here = { label: "Add to This Window", detail: "Agents may pause for a moment, and go on by themselves." };
+      const apart = { label: "Open in a New Window", detail: "This window is left as it is." };
+      const where = await vscode.window.showQuickPick([here, apart], { title: worktree.branch });
+      if (where === here) await addFolder(worktree);
+      if (where === apart) {
+        await vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(worktree.path), { forceNewWindow: true });
+      }
+    },
+  };
+}
+
+/** Takes a worktree's folder out of the window once the worktree has been landed or discarded. */
+export function forgetRemovedWorktrees(current: CurrentSession): vscode.Disposable {
+  // The editor takes one change at a time, so each change of folders looks for the next.
+  const removeOne = async (): Promise<void> => {
+    for (const folder of vscode.workspace.workspaceFolders?.filter(isWorktreeFolder) ?? []) {
+      const exists = await vscode.workspace.fs.stat(folder.uri).then(Boolean, () => false);
+      if (!exists) return void vscode.workspace.updateWorkspaceFolders(folder.index, 1);
+    }
+  };
+  return vscode.Disposable.from(
+    current.onEvent(({ type }) => ["agent.moved", "landing.ended", "worktree.discarded"].includes(type) && removeOne()),
+    vscode.workspace.onDidChangeWorkspaceFolders(removeOne),
+  );
+}

@@ -1,0 +1,254 @@
+import * as vscode from "vscode";
+import { Semaphore, sleep } from "../../core/waiting.js";
+import type { SessionOptions } from "../../engine/options.js";
+import type { Command } from "../../protocol/commands.js";
+import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
+import type { Session } from "../../protocol/session.js";
+import type { Choices } from "../../protocol/sidebar.js";
+import { faulted } from "../../protocol/standing.js";
+import type { Tree } from "../../protocol/tree.js";
+import { loadEngine } from "../engine.js";
+import { Refusal, type Reporter } from "../reporter.js";
+import type { ApiKey } from "../setup/api-key.js";
+import type { Project } from "../setup/project.js";
+import { editorLink } from "./editor-link.js";
+import { SessionMemory } from "./memory.js";
+
+/** The last extension host may take this long to let go of the session. */
+const HANDOVER_MS = 20_000;
+const HANDOVER_RETRY_MS = 250;
+
+interface Parts {
+  context: vscode.ExtensionContext;
+  project: Project;
+  apiKey: ApiKey;
+  reporter: Reporter;
+}
+
+interface Open {
+  session: Session;
+  /** The scripted model, in a demo. */
+  demo?: { close(): Promise<void> };
+  /** The key or a setting has changed since it was opened. */
+  stale?: boolean;
+}
+
+/** The one session that this window has open. */
+export class CurrentSession implements vscode.Disposable {
+  private readonly switched = new vscode.EventEmitter<void>();
+  private readonly recorded = new vscode.EventEmitter<JournalEvent>();
+  private readonly streamed = new vscode.EventEmitter<LiveEvent>();
+  private readonly memory: SessionMemory;
+  private readonly subscriptions: vscode.Disposable[];
+  /** Opening and closing take turns. */
+  private readonly turns = new Semaphore(1);
+  private open: Open | undefined;
+  private restoring: Promise<void> | undefined;
+
+  /** Another session is open now, or none. */
+  readonly onSwitch = this.switched.event;
+  readonly onEvent = this.recorded.event;
+  readonly onLive = this.streamed.event;
+
+  constructor(private readonly parts: Parts) {
+    this.memory = new SessionMemory(parts.context);
+    const outdate = (): void => {
+      if (this.open && !this.open.demo) this.open.stale = true;
+    };
+    this.subscriptions = [parts.apiKey.onChange(outdate), parts.project.onOptionsChange(outdate)];
+  }
+
+  get session(): Session | undefined {
+    return this.open?.session;
+  }
+
+  get tree(): Tree | undefined {
+    return this.open?.session.tree;
+  }
+
+  get isRunning(): boolean {
+    return this.tree?.status === "running";
+  }
+
+  /** Either of `onSwitch` and `onEvent`. */
+  onChange(listener: () => void): vscode.Disposable {
+    return vscode.Disposable.from(this.onSwitch(listener), this.onEvent(listener));
+  }
+
+  async requireTree(): Promise<Tree> {
+    await this.restore();
+    if (this.tree) return this.tree;
+    throw new Refusal("No session is open.", { "Dispatch Task": "dispatch", "Open Session": "openSession" });
+  }
+
+  async send(command: Command): Promise<void> {
+    const tree = await this.requireTree();
+    const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
+    if (this.open?.stale && startsWork && (!this.isRunning || faulted(tree).length > 0)) {
+      await this.turns.run(() => this.load(tree.sessionId));
+    }
+    await this.session?.send(command);
+  }
+
+  /** A new session, in place of one that is not running. */
+  start(cwd: string, choices: Partial<Choices> = {}): Promise<Session> {
+    return this.replace(async () => {
+      const options = await this.options(cwd);
+      const engine = await loadEngine();
+      return { session: await engine.startSession({ ...options, settings: { ...options.settings, ...choices } }) };
+    });
+  }
+
+  /** Plays the scripted job on the sample project, which is made in `dir` unless it is there. */
+  async playDemo(dir: string): Promise<void> {
+    let task = "";
+    const session = await this.replace(async () => {
+      const engine = await loadEngine();
+      const open = await this.withDemo(dir, (options, demoTask) => {
+        task = demoTask;
+        return engine.startSession(options);
+      });
+      await this.memory.rememberDemo(open.session.id, dir);
+      return open;
+    });
+    await session.send({ type: "message", text: task });
+  }
+
+  /** Shows a stored session. Nothing runs until the user resumes it. */
+  async show(id: string): Promise<void> {
+    if (id !== this.session?.id) await this.replace(() => this.reopen(id));
+  }
+
+  /** Makes room for a new session. The old one stays in the history. */
+  async clear(): Promise<void> {
+    await this.turns.run(async () => {
+      this.refuseIfRunning();
+      this.restoring ??= Promise.resolve();
+      await this.close();
+      await this.memory.forget();
+      this.switched.fire();
+    });
+  }
+
+  /** Brings back the session that this window had last, once something needs it. */
+  restore(): Promise<void> {
+    return (this.restoring ??= this.turns
+      .run(async () => {
+        const id = this.memory.last?.id;
+        if (id !== undefined && !this.open) await this.load(id);
+      })
+      .catch(async (error: unknown) => {
+        await this.memory.forget();
+        this.parts.reporter.fail(error);
+      }));
+  }
+
+  /** After a reload, or a restart for a new folder, work that was running goes on by itself. */
+  async carryOn(): Promise<void> {
+    if (!this.memory.wasJustRunning()) return;
+    await this.restore();
+    if (this.tree?.status === "suspended") await this.send({ type: "resume" });
+  }
+
+  /** Brings agents to a safe point and lets go of the session, for the next extension host to `carryOn`. */
+  suspend(): Promise<void> {
+    return this.turns.run(async () => {
+      await this.close();
+      this.restoring = undefined;
+    });
+  }
+
+  dispose(): void {
+    for (const subscription of this.subscriptions) subscription.dispose();
+    this.memory.dispose();
+  }
+
+  private refuseIfRunning(): void {
+    const landing = this.tree?.landing.landings.at(-1);
+    if (!this.isRunning && (!landing || landing.outcome)) return;
+    throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", { Stop: "stopAll" });
+  }
+
+  /** The old session stays if the new one cannot be opened. */
+  private replace(opening: () => Promise<Open>): Promise<Session> {
+    return this.turns.run(async () => {
+      this.refuseIfRunning();
+      const open = await opening();
+      this.restoring ??= Promise.resolve();
+      await this.close();
+      return this.adopt(open);
+    });
+  }
+
+  private async load(id: string): Promise<void> {
+    await this.close();
+    for (const deadline = Date.now() + HANDOVER_MS; ; await sleep(HANDOVER_RETRY_MS)) {
+      try {
+        return void this.adopt(await this.reopen(id));
+      } catch (error) {
+        const handingOver = error instanceof Error && error.name === "SessionInUse" && this.memory.wasJustOpen();
+        if (handingOver && Date.now() < deadline) continue;
+        this.switched.fire();
+        throw error;
+      }
+    }
+  }
+
+  private async reopen(id: string): Promise<Open> {
+    const engine = await loadEngine();
+    const demoDir = this.memory.demoDirOf(id);
+    if (demoDir !== undefined) return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
+    const cwd = this.memory.last?.id === id ? this.memory.last.cwd : (await engine.listSessions({})).find((one) => one.id === id)?.cwd;
+    if (cwd === undefined) throw new Refusal("That session is no longer stored.");
+    return { session: await engine.resumeSession(id, keepingTerms(await this.options(cwd))) };
+  }
+
+  private async options(cwd: string): Promise<SessionOptions> {
+    return { ...this.parts.project.options(cwd), ...inEditor, apiKey: await this.parts.apiKey.get() };
+  }
+
+  private async withDemo(dir: string, open: (options: SessionOptions, task: string) => Promise<Session>): Promise<Open> {
+    const { startDemo } = await (await loadEngine()).loadDemo();
+    const demo = await startDemo({ dir });
+    const { cwd, url, apiKey, label, allow, task } = demo;
+    const settings = { provider: "anthropic", baseUrl: url, model: "sonnet", mode: "lead", permissionMode: "default" } as const;
+    try {
+      return { demo, session: await open({ ...inEditor, cwd, apiKey, label, allow, settings, trust: true }, task) };
+    } catch (error) {
+      await demo.close();
+      throw error;
+    }
+  }
+
+  private adopt(open: Open): Session {
+    const { session } = open;
+    this.open = open;
+    this.memory.note(session.tree);
+    session.subscribe((event) => {
+      if (this.open !== open) return;
+      if (!("time" in event)) return this.streamed.fire(event);
+      this.memory.note(session.tree);
+      this.recorded.fire(event);
+    });
+    this.switched.fire();
+    return session;
+  }
+
+  private async close(): Promise<void> {
+    const open = this.open;
+    this.open = undefined;
+    try {
+      await open?.session.close("suspend");
+    } finally {
+      await open?.demo?.close();
+    }
+  }
+}
+
+const inEditor = { interactive: true, staysOpen: true, editor: editorLink };
+
+/** A stored session keeps the model, modes and limits that it had, whatever the settings say today. */
+function keepingTerms(options: SessionOptions): SessionOptions {
+  const { model, mode, permissionMode, maxCostUsd, maxConcurrent, ...settings } = options.settings ?? {};
+  return { ...options, settings, allow: undefined };
+}

@@ -1,0 +1,71 @@
+import { mkdtemp } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import * as vscode from "vscode";
+import { formatCost } from "../../protocol/format.js";
+import { emptyDraft } from "../../protocol/sidebar.js";
+import type { Commands } from "../commands.js";
+import { loadEngine } from "../engine.js";
+import type { Project } from "../setup/project.js";
+import type { Sidebar } from "../sidebar/sidebar.js";
+import type { CurrentSession } from "./current-session.js";
+
+function askForTask(title: string, prompt: string): Thenable<string | undefined> {
+  return vscode.window.showInputBox({
+    title,
+    prompt,
+    placeHolder: "What should be done?",
+    ignoreFocusOut: true,
+    validateInput: (text) => (text.trim() ? undefined : "Describe the task first."),
+  });
+}
+
+/** The ways to start work. A running session takes the task; otherwise a new one starts. */
+export function dispatchCommands(current: CurrentSession, project: Project, sidebar: Sidebar): Commands {
+  return {
+    async dispatch() {
+      let prompt = "This goes to the coordinator of the running session.";
+      if (!current.isRunning) {
+        const { settings } = (await project.setup(project.requireFolder())).current;
+        const { model, maxCostUsd } = { ...settings, ...sidebar.choices };
+        prompt = `A new session on ${model}, capped at ${formatCost(maxCostUsd)}. The sidebar changes both.`;
+      }
+      const text = await askForTask("Skein: Dispatch Task", prompt);
+      if (text === undefined) return;
+      await sidebar.reveal();
+      await sidebar.submit({ draft: { ...emptyDraft, text }, fresh: current.isRunning ? undefined : sidebar.choices });
+    },
+
+    async runAgent() {
+      const cwd = current.isRunning ? current.tree?.cwd : await project.pickFolder();
+      if (cwd === undefined) return;
+      const definitions = (await loadEngine()).listDefinitions((await project.setup(cwd)).current);
+      const picked = await vscode.window.showQuickPick(
+        definitions.map(({ name, source, description }) => ({ label: name, description: source, detail: description })),
+        { title: "Skein: Run Agent", matchOnDetail: true },
+      );
+      const text = picked && (await askForTask(`Skein: Run ${picked.label}`, "It starts from this brief alone."));
+      if (!picked || text === undefined) return;
+      await sidebar.reveal();
+      try {
+        if (!current.isRunning) await current.start(cwd, sidebar.choices);
+        await current.send({ type: "runAgent", agentType: picked.label, text });
+      } catch (error) {
+        await sidebar.compose({ text });
+        throw error;
+      }
+    },
+
+    async demo() {
+      await sidebar.reveal();
+      await current.playDemo(await mkdtemp(join(tmpdir(), "skein-demo-")));
+    },
+
+    async newSession() {
+      await current.clear();
+      await sidebar.compose({});
+    },
+
+    focus: () => sidebar.compose({}),
+  };
+}

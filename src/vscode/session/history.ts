@@ -1,0 +1,47 @@
+import * as vscode from "vscode";
+import { formatCost, plural } from "../../protocol/format.js";
+import type { PastSession } from "../../protocol/sidebar.js";
+import type { Commands } from "../commands.js";
+import { loadEngine } from "../engine.js";
+import { Refusal } from "../reporter.js";
+import type { Project } from "../setup/project.js";
+import type { Sidebar } from "../sidebar/sidebar.js";
+import type { CurrentSession } from "./current-session.js";
+import { sessionAsMarkdown } from "./export.js";
+
+/** The stored sessions of this window's folders, newest first. */
+export async function pastSessions(project: Project): Promise<PastSession[]> {
+  const engine = await loadEngine();
+  const lists = await Promise.all(project.folders.map(({ uri }) => engine.listSessions({ cwd: uri.fsPath })));
+  return lists.flat().sort((a, b) => b.updatedAt - a.updatedAt);
+}
+
+async function pickSession(project: Project): Promise<string | undefined> {
+  const sessions = await pastSessions(project);
+  if (sessions.length === 0) throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
+  const items = sessions.map(({ id, title, status, agents, costUsd, updatedAt }) => ({
+    id,
+    label: title || "Untitled",
+    description: status,
+    detail: `${new Date(updatedAt).toLocaleString()} · ${plural(agents, "agent")} · ${formatCost(costUsd)}`,
+  }));
+  return (await vscode.window.showQuickPick(items, { title: "Skein: Open Session" }))?.id;
+}
+
+export function historyCommands(current: CurrentSession, project: Project, sidebar: Sidebar): Commands {
+  return {
+    async openSession({ sessionId }) {
+      const id = sessionId ?? (await pickSession(project));
+      if (id === undefined) return;
+      await current.show(id);
+      await sidebar.reveal();
+    },
+
+    async exportSession() {
+      await current.requireTree();
+      if (!current.session) return;
+      const content = await sessionAsMarkdown(current.session);
+      await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ language: "markdown", content }));
+    },
+  };
+}
