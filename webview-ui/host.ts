@@ -10,7 +10,7 @@ export interface Host {
   send(command: Command): void;
   run(action: SidebarAction, target?: Target): void;
   /** Returns the function that stops listening. */
-  listen(listener: (message: ToSidebar) => void): () => void;
+  listen<Message = ToSidebar>(listener: (message: Message) => void): () => void;
   /** The editor destroys a hidden webview, and gives this back to the next one. */
   kept: Kept | undefined;
   keep(kept: Kept): void;
@@ -24,7 +24,7 @@ export function connect(): Host {
     send: (command) => post({ type: "command", command }),
     run: (action, target = {}) => post({ type: "action", action, target }),
     listen(listener) {
-      const receive = (event: MessageEvent<ToSidebar>): void => listener(event.data);
+      const receive = (event: MessageEvent<never>): void => listener(event.data);
       addEventListener("message", receive);
       return () => removeEventListener("message", receive);
     },

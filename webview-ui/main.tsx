@@ -4,13 +4,15 @@ import "./styles/overview.css";
 import "./styles/tree.css";
 import "./styles/conversation.css";
 import "./styles/composer.css";
+import "./styles/timeline.css";
 import { render } from "preact";
 import { App } from "./components/app.js";
+import { Timeline } from "./components/timeline.js";
 import { connect, HostContext } from "./host.js";
 
 render(
   <HostContext.Provider value={connect()}>
-    <App />
+    {document.body.dataset.view === "timeline" ? <Timeline /> : <App />}
   </HostContext.Provider>,
   document.body,
 );

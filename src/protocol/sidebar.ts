@@ -97,6 +97,12 @@ export const sidebarActions = [
 ] as const;
 export type SidebarAction = (typeof sidebarActions)[number];
 
+/** The timeline is the same bundle in an editor tab. It gets the journal, from the event numbered `from`. */
+export interface ToTimeline {
+  from: number;
+  events: JournalEvent[];
+}
+
 export type FromSidebar =
   | { type: "ready" }
   /** Only this agent's conversation is sent. */

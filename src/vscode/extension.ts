@@ -23,6 +23,7 @@ import { setupCommands } from "./setup/commands.js";
 import { showProblems } from "./setup/problems.js";
 import { Project } from "./setup/project.js";
 import { Sidebar } from "./sidebar/sidebar.js";
+import { Timeline } from "./timeline.js";
 
 /** The editor calls `deactivate` with no arguments, so this one thing lives outside `activate`. */
 let suspend: (() => Promise<void>) | undefined;
@@ -41,6 +42,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   own(new Revisions(current));
   const comments = own(new ReviewComments(current, context.workspaceState));
   const sidebar = own(new Sidebar({ root: context.extensionUri, current, project, apiKey, comments, reporter }));
+  const timeline = own(new Timeline(context.extensionUri, current, reporter));
   const dialogs = own(new PermissionDialogs(current, documents, reporter));
 
   own(
@@ -54,6 +56,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
       ...landingCommands(current, project),
       ...setupCommands(current, project, apiKey),
       ...comments.commands,
+      openTimeline: () => timeline.show(),
       openRequest: ({ requestId }) => dialogs.showWhole(requestId),
       showLog: () => log.show(),
     }),

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { Semaphore, sleep } from "../../core/waiting.js";
 import type { SessionOptions } from "../../engine/options.js";
@@ -29,8 +30,8 @@ interface Open {
   session: Session;
   /** The scripted model, in a demo. */
   demo?: { close(): Promise<void> };
-  /** The key or a setting has changed since it was opened. */
-  stale?: boolean;
+  /** What it was opened with, which it does not notice changing. Absent in a demo. */
+  given?: SessionOptions;
 }
 
 /** The one session that this window has open. */
@@ -39,7 +40,6 @@ export class CurrentSession implements vscode.Disposable {
   private readonly recorded = new vscode.EventEmitter<JournalEvent>();
   private readonly streamed = new vscode.EventEmitter<LiveEvent>();
   private readonly memory: SessionMemory;
-  private readonly subscriptions: vscode.Disposable[];
   /** Opening and closing take turns. */
   private readonly turns = new Semaphore(1);
   private open: Open | undefined;
@@ -52,10 +52,6 @@ export class CurrentSession implements vscode.Disposable {
 
   constructor(private readonly parts: Parts) {
     this.memory = new SessionMemory(parts.context);
-    const outdate = (): void => {
-      if (this.open && !this.open.demo) this.open.stale = true;
-    };
-    this.subscriptions = [parts.apiKey.onChange(outdate), parts.project.onOptionsChange(outdate)];
   }
 
   get session(): Session | undefined {
@@ -84,8 +80,12 @@ export class CurrentSession implements vscode.Disposable {
   async send(command: Command): Promise<void> {
     const tree = await this.requireTree();
     const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
-    if (this.open?.stale && startsWork && (!this.isRunning || faulted(tree).length > 0)) {
-      await this.turns.run(() => this.load(tree.sessionId));
+    // A new key or setting needs the session opened again, which work that is going well is spared.
+    if (startsWork && (!this.isRunning || faulted(tree).length > 0)) {
+      await this.turns.run(async () => {
+        const given = this.open?.given;
+        if (given && !isDeepStrictEqual(given, await this.options(given.cwd))) await this.load(tree.sessionId);
+      });
     }
     await this.session?.send(command);
   }
@@ -93,9 +93,9 @@ export class CurrentSession implements vscode.Disposable {
   /** A new session, in place of one that is not running. */
   start(cwd: string, choices: Partial<Choices> = {}): Promise<Session> {
     return this.replace(async () => {
-      const options = await this.options(cwd);
+      const given = await this.options(cwd);
       const engine = await loadEngine();
-      return { session: await engine.startSession({ ...options, settings: { ...options.settings, ...choices } }) };
+      return { given, session: await engine.startSession({ ...given, settings: { ...given.settings, ...choices } }) };
     });
   }
 
@@ -159,7 +159,6 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   dispose(): void {
-    for (const subscription of this.subscriptions) subscription.dispose();
     this.memory.dispose();
   }
 
@@ -198,9 +197,12 @@ export class CurrentSession implements vscode.Disposable {
     const engine = await loadEngine();
     const demoDir = this.memory.demoDirOf(id);
     if (demoDir !== undefined) return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
-    const cwd = this.memory.last?.id === id ? this.memory.last.cwd : (await engine.listSessions({})).find((one) => one.id === id)?.cwd;
-    if (cwd === undefined) throw new Refusal("That session is no longer stored.");
-    return { session: await engine.resumeSession(id, keepingTerms(await this.options(cwd))) };
+    const { last } = this.memory;
+    const [first] = last?.id === id ? [] : await engine.readEvents(id);
+    const cwd = first?.type === "session.started" ? first.cwd : last?.cwd;
+    if (cwd === undefined) throw new Refusal("That session never began, so there is nothing to show.");
+    const given = await this.options(cwd);
+    return { given, session: await engine.resumeSession(id, keepingTerms(given)) };
   }
 
   private async options(cwd: string): Promise<SessionOptions> {

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 
 const SECRET = "skein.apiKey";
+const CONFIRMATION_MS = 5000;
 
 /** The key in the editor's secret storage. It beats the one in the environment. */
 export class ApiKey {
@@ -22,7 +23,9 @@ export class ApiKey {
       ignoreFocusOut: true,
       validateInput: (text) => (/^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces."),
     });
-    if (key !== undefined) await this.secrets.store(SECRET, key.trim());
+    if (key === undefined) return;
+    await this.secrets.store(SECRET, key.trim());
+    vscode.window.setStatusBarMessage("$(key) Skein's key is saved", CONFIRMATION_MS);
   }
 
   async remove(): Promise<void> {

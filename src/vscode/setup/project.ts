@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import type { SetupSource } from "../../core/setup/setup.js";
 import type { ProjectOptions } from "../../engine/options.js";
+import type { OpenSetup } from "../../engine/parts/setup.js";
 import { loadEngine } from "../engine.js";
 import { Refusal, type Reporter } from "../reporter.js";
 import { editorSettings } from "./settings.js";
@@ -13,8 +13,7 @@ export function isWorktreeFolder(folder: vscode.WorkspaceFolder): boolean {
 /** The window's folders, and what their files and the editor's settings say. */
 export class Project implements vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<void>();
-  private readonly optionsChanged = new vscode.EventEmitter<void>();
-  private readonly sources = new Map<string, Promise<SetupSource>>();
+  private readonly sources = new Map<string, Promise<OpenSetup>>();
   private readonly subscriptions = [
     vscode.workspace.onDidGrantWorkspaceTrust(() => this.reopen()),
     vscode.workspace.onDidChangeWorkspaceFolders(() => this.changed.fire()),
@@ -25,8 +24,6 @@ export class Project implements vscode.Disposable {
 
   /** A folder, a setting or a configuration file has changed. */
   readonly onChange = this.changed.event;
-  /** `options` has changed, which an open session does not notice by itself. */
-  readonly onOptionsChange = this.optionsChanged.event;
 
   constructor(private readonly reporter: Reporter) {}
 
@@ -58,11 +55,11 @@ export class Project implements vscode.Disposable {
     return { cwd, settings: editorSettings(cwd), trust: vscode.workspace.isTrusted };
   }
 
-  /** Read on first use, and watched from then on. */
-  setup(cwd: string): Promise<SetupSource> {
+  /** For showing, so a broken file is only a problem here. Read on first use, and watched from then on. */
+  setup(cwd: string): Promise<OpenSetup> {
     const known = this.sources.get(cwd);
     if (known) return known;
-    const opening = loadEngine().then((engine) => engine.openSetup(this.options(cwd)));
+    const opening = loadEngine().then((engine) => engine.openSetup(this.options(cwd), { watch: true, lenient: true }));
     this.sources.set(cwd, opening);
     opening.then(
       (source) => {
@@ -86,7 +83,6 @@ export class Project implements vscode.Disposable {
 
   private reopen(): void {
     this.closeSources();
-    this.optionsChanged.fire();
     this.changed.fire();
   }
 

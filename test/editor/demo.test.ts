@@ -1,0 +1,35 @@
+import assert from "node:assert/strict";
+import { folder, git } from "../support/scratch.js";
+import { createSampleProject } from "../support/stand-in.js";
+import { useWindow } from "./support/window.js";
+
+describe("a newcomer", function () {
+  const window = useWindow(this);
+
+  it("is asked for a folder in an empty window, and can run the demo there", async () => {
+    await window.open();
+    await window.run("Skein: Dispatch Task");
+    await window.notification("Skein works in a folder").getByRole("button", { name: "Run the Demo" }).click();
+    await window.sees("replies are scripted");
+    await window.row("Coordinator, running").waitFor();
+    await window.run("Skein: Stop All");
+    await window.row("Coordinator, stopped").waitFor();
+  });
+
+  it("sees the demo play to a landed change after npm start, through a reload", async () => {
+    const dir = await createSampleProject(folder());
+    const { url } = await window.editor.serve({ SKEIN_START: "demo" });
+    await window.open(dir, url);
+    await window.sees("replies are scripted");
+    await window.sees("3 running");
+    await window.run("Developer: Reload Window");
+    await window.sidebar.getByRole("group", { name: "Landing" }).getByText(/Landed \d+ files.*passed/).waitFor({ timeout: 180_000 });
+    await window.statusBar.getByText("Skein: completed").waitFor();
+    await window.sees("PASS");
+    await window.press("Show Changes");
+    await window.page.getByRole("tab", { name: /Landed/ }).waitFor();
+    await window.page.locator(".editor-instance .line-insert").first().waitFor();
+    await window.picture("demo");
+    assert.match(git(dir, "status", "--short"), /src\/billing/);
+  });
+});

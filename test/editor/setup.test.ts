@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { repository, writeFiles } from "../support/scratch.js";
+import { call } from "../support/stand-in.js";
+import { useWindow } from "./support/window.js";
+
+describe("the user's set-up", function () {
+  const window = useWindow(this, { "security.workspace.trust.enabled": true, "skein.permissionDialogs": false });
+  const scout = (tools: string) => `---\nname: scout\ndescription: Looks around\ntools: ${tools}\n---\nYou scout.\n`;
+  const dir = repository({
+    ".claude/agents/scout.md": scout("Read, Telepathy"),
+    ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash(touch *)"] } }),
+  });
+
+  before(async () => {
+    await window.open(dir);
+    await window.setKey();
+    await window.showSidebar();
+  });
+
+  it("ignores the project's allow rule until the folder is trusted", async () => {
+    window.script({ "Make a mark": [call("Bash", { command: "touch mark" }), ({ results }) => (results[0].isError ? "Refused." : "Made.")] });
+    await window.sees("This folder is not trusted");
+    await window.write("Make a mark");
+    // With dialogs off, the request is only in the sidebar.
+    await window.press("Deny");
+    await window.seesEnd("Refused.");
+    assert.ok(!existsSync(join(dir, "mark")));
+
+    await window.run("Skein: New Session");
+    await window.press("Manage Trust");
+    await window.page.locator(".workspace-trust-editor").getByRole("button", { name: /^Trust/ }).first().click();
+    await window.sidebar.getByText("This folder is not trusted").waitFor({ state: "hidden" });
+    await window.page.keyboard.press("Escape");
+    await window.write("Make a mark");
+    await window.seesEnd("Made.");
+  });
+
+  it("shows an agent file's problem at its line, until the file is mended", async () => {
+    await window.run("Problems: Focus on Problems View");
+    const problem = window.page.locator(".markers-panel .monaco-list-row", { hasText: "Telepathy" });
+    assert.match(await problem.innerText(), /Ln 4/);
+    writeFiles(dir, { ".claude/agents/scout.md": scout("Read") });
+    await problem.waitFor({ state: "hidden" });
+  });
+
+  it("makes a new agent, and runs it", async () => {
+    await window.run("Skein: New Agent");
+    await window.answer("New Agent", "critic");
+    await window.pick("For This Project");
+    await window.editorShows("critic");
+
+    window.editor.model.script = ({ system }) => (system.includes("Say what this agent does") ? "It reads well." : "The critic has reported.");
+    await window.run("Skein: Run Agent");
+    await window.pick("critic");
+    await window.answer("Run critic", "Judge the README");
+    await window.sidebar.getByRole("treeitem", { name: /done, It reads well/ }).waitFor();
+    await window.seesEnd("The critic has reported.");
+  });
+});

@@ -1,0 +1,83 @@
+// One code-server with the .vsix installed, one browser and one stand-in, shared by every test of the editor.
+import { join } from "node:path";
+import { chromium } from "playwright-core";
+import { findChromium, findCodeServer, installExtension, startCodeServer } from "../../../scripts/editor.js";
+import { packageExtension } from "../../../scripts/package.js";
+import { folder, writeFiles } from "../../support/scratch.js";
+import { standIn, type Script } from "../../support/stand-in.js";
+
+const baseSettings = {
+  "workbench.startupEditor": "none",
+  "workbench.tips.enabled": false,
+  "workbench.reduceMotion": "on",
+  "workbench.secondarySideBar.defaultVisibility": "hidden",
+  "workbench.welcomePage.walkthroughs.openOnInstall": false,
+  "workbench.colorTheme": "Dark Modern",
+  "chat.disableAIFeatures": true,
+  "security.workspace.trust.enabled": false,
+  "security.workspace.trust.startupPrompt": "never",
+  "files.autoSave": "off",
+  "git.enabled": false,
+  "npm.fetchOnlinePackageInfo": false,
+  "json.schemaDownload.enable": false,
+  "typescript.disableAutomaticTypeAcquisition": true,
+};
+
+/** An environment with its own home, and none of the user's keys, endpoints or proxies. */
+export function isolatedEnvironment() {
+  const home = folder();
+  const kept = Object.entries(process.env).filter(([name]) => !/^(ANTHROPIC|CLAUDE|SKEIN|XDG|VSCODE)_|_proxy$|^NODE_OPTIONS$/i.test(name));
+  return { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, SKEIN_HOME: join(home, ".skein") };
+}
+
+export function skipLoudly(test: Mocha.Context, why: string): never {
+  if (process.env.CI === "true") throw new Error(why);
+  console.warn(`SKIPPED: ${why}`);
+  return test.skip();
+}
+
+const closers: (() => Promise<unknown>)[] = [];
+after(async () => {
+  for (const close of closers.reverse()) await close();
+});
+
+async function launch() {
+  const [codeServer, executablePath] = [await findCodeServer(), findChromium()];
+  if (!codeServer || !executablePath) return undefined;
+  const profileDir = folder();
+  const model = { script: (() => "No script is set.") as Script };
+  const api = await standIn((request) => model.script(request));
+  const env = { ...isolatedEnvironment(), ANTHROPIC_BASE_URL: api.url };
+  await installExtension(codeServer, await packageExtension(join(profileDir, "skein.vsix")), profileDir, env);
+
+  const serve = async (extra = {}) => {
+    const server = await startCodeServer(codeServer, { profileDir, env: { ...env, ...extra } });
+    closers.push(server.stop);
+    return server;
+  };
+  const { url } = await serve();
+  const browser = await chromium.launch({
+    executablePath,
+    args: ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"],
+  });
+  closers.push(() => browser.close());
+  const context = await browser.newContext({ viewport: { width: 1280, height: 860 } });
+  context.setDefaultTimeout(60_000);
+
+  /** In a remote window, settings of the machine's scope are in a file of their own. */
+  const configure = (user = {}, machine = {}) =>
+    writeFiles(profileDir, {
+      "data/User/settings.json": JSON.stringify({ ...baseSettings, ...user }),
+      "data/Machine/settings.json": JSON.stringify(machine),
+    });
+  configure();
+  return { url, context, api, model, env, configure, serve };
+}
+
+let launching: ReturnType<typeof launch> | undefined;
+
+export type Editor = NonNullable<Awaited<ReturnType<typeof launch>>>;
+
+export async function sharedEditor(test: Mocha.Context) {
+  return (await (launching ??= launch())) ?? skipLoudly(test, "The editor's tests need code-server and Chromium. See docs/editor.md.");
+}

@@ -1,0 +1,149 @@
+import { join } from "node:path";
+import type { Page } from "playwright-core";
+import { projectRoot } from "../../support/scratch.js";
+import { byPrompt, type Step } from "../../support/stand-in.js";
+import { sharedEditor, type Editor } from "./editor.js";
+
+/** A window of the real editor, used as a person would use it. */
+export class Window {
+  editor!: Editor;
+  page!: Page;
+
+  get sidebar() {
+    return this.page.frameLocator("iframe.webview[src*='purpose=webviewView']").frameLocator("#active-frame");
+  }
+
+  get dialog() {
+    return this.page.locator(".monaco-dialog-box");
+  }
+
+  get quickInput() {
+    return this.page.locator(".quick-input-widget");
+  }
+
+  get messageBox() {
+    return this.sidebar.locator("textarea");
+  }
+
+  get statusBar() {
+    return this.page.locator(".statusbar");
+  }
+
+  /** Sets what the model says from now on. */
+  script(roles: Record<string, Step[]>) {
+    this.editor.model.script = byPrompt(roles);
+  }
+
+  async open(dir?: string, url = this.editor.url) {
+    await this.page.goto(`${url}/?${dir ? `folder=${encodeURIComponent(dir)}` : "ew=true"}`);
+    await this.skeinTab.waitFor();
+  }
+
+  get skeinTab() {
+    return this.page.locator(".activitybar").getByRole("tab", { name: /^Skein/ });
+  }
+
+  async showSidebar() {
+    if ((await this.skeinTab.getAttribute("aria-selected")) !== "true") await this.skeinTab.click();
+    await this.messageBox.waitFor();
+  }
+
+  /** Runs a command from the palette. */
+  async run(title: string) {
+    await this.page.locator(".command-center-center").click();
+    await this.quickInput.locator("input[type=text]").fill(`>${title}`);
+    await this.pick(title);
+  }
+
+  async pick(label: string | RegExp) {
+    await this.quickInput.locator(".monaco-list-row .label-name", { hasText: label }).first().click();
+  }
+
+  /** Fills in the input box that has this title. */
+  async answer(title: string, text: string) {
+    await this.quickInput.locator(".quick-input-title", { hasText: title }).waitFor();
+    const input = this.quickInput.locator(".quick-input-box input");
+    await input.fill(text);
+    await input.press("Enter");
+  }
+
+  async setKey(key = this.editor.api.apiKey) {
+    await this.run("Skein: Set API Key");
+    await this.answer("Set API Key", key);
+    await this.quickInput.waitFor({ state: "hidden" });
+  }
+
+  async dispatch(task: string) {
+    await this.run("Skein: Dispatch Task");
+    await this.answer("Dispatch Task", task);
+    await this.sidebar.getByRole("heading", { name: task, level: 1 }).waitFor();
+  }
+
+  async write(text: string) {
+    await this.messageBox.fill(text);
+    await this.messageBox.press("Enter");
+  }
+
+  /** A row of the tree, by the start of what a screen reader says: "billing, running". */
+  row(name: string) {
+    return this.sidebar.getByRole("treeitem", { name: new RegExp(`^${name}`) });
+  }
+
+  async pressOnRow(name: string, button: string) {
+    await this.row(name).hover();
+    await this.row(name).getByRole("button", { name: button }).click();
+  }
+
+  async press(button: string | RegExp) {
+    await this.sidebar.getByRole("button", { name: button, exact: true }).click();
+  }
+
+  async choose(button: string) {
+    await this.dialog.getByRole("button", { name: button, exact: true }).click();
+  }
+
+  async sees(text: string | RegExp) {
+    await this.sidebar.getByText(text).first().waitFor();
+  }
+
+  /** Waits for the coordinator's last words, and for the session to end. */
+  async seesEnd(text: string | RegExp) {
+    await this.sidebar.locator(".conversation").getByText(text).first().waitFor();
+    await this.statusBar.getByText("Skein: completed").waitFor();
+  }
+
+  notification(text: string | RegExp) {
+    return this.page.locator(".notification-list-item", { hasText: text });
+  }
+
+  async editorShows(text: string) {
+    await this.page.locator(".editor-instance .view-line", { hasText: text }).first().waitFor();
+  }
+
+  /** Saves a picture if SKEIN_SCREENSHOTS names a folder. */
+  async picture(name: string, clip?: { x: number; y: number; width: number; height: number }) {
+    const dir = process.env.SKEIN_SCREENSHOTS;
+    if (dir) await this.page.screenshot({ path: join(dir, `${name}.png`), clip });
+  }
+}
+
+/** One window for the tests of a `describe`. A test that fails leaves a picture in out/. */
+export function useWindow(suite: Mocha.Suite, settings = {}) {
+  const window = new Window();
+  suite.timeout(240_000);
+  before(async function () {
+    window.editor = await sharedEditor(this);
+    window.editor.configure(settings);
+    window.page = await window.editor.context.newPage();
+  });
+  afterEach(async function () {
+    if (!this.currentTest?.isFailed()) return;
+    await window.page.screenshot({ path: join(projectRoot, "out", `${this.currentTest.title.replace(/\W+/g, "-").slice(0, 60)}.png`) });
+  });
+  after(async () => {
+    // Leaving the page ends its extension host; closing the tab would leave it waiting for a reconnection.
+    await window.page?.goto("about:blank");
+    await window.page?.close();
+  });
+  return window;
+}

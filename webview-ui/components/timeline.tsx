@@ -1,0 +1,81 @@
+import type { VNode } from "preact";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { auditSession, type AgentAudit, type Audit } from "../../src/protocol/audit.js";
+import type { JournalEvent } from "../../src/protocol/events.js";
+import { formatDuration } from "../../src/protocol/format.js";
+import type { ToTimeline } from "../../src/protocol/sidebar.js";
+import { describeDoing } from "../../src/protocol/spans.js";
+import { costOf } from "../describe.js";
+import { useHost } from "../host.js";
+import { Icon } from "./controls.js";
+
+const percent = (share: number): string => `${Math.floor(share * 100)}%`;
+
+/** A bar for each agent, with the audit beside it. */
+export function Timeline(): VNode | null {
+  const host = useHost();
+  const [events, setEvents] = useState<JournalEvent[]>();
+  useLayoutEffect(() => {
+    const stop = host.listen<ToTimeline>(({ from, events }) => setEvents((known = []) => [...known.slice(0, from), ...events]));
+    host.post({ type: "ready" });
+    return stop;
+  }, [host]);
+  const audit = useMemo(() => events && auditSession(events, Date.now()), [events]);
+
+  if (!audit) return null;
+  if (!audit.sessionId) return <main class="timeline">No session is open.</main>;
+  return (
+    <main class="timeline" tabIndex={0}>
+      <h1>{audit.title}</h1>
+      <p class="muted">
+        {audit.status} · {formatDuration(audit.to - audit.from)} · {costOf(audit)} · {percent(audit.cacheShare)} of input from the cache
+      </p>
+      <p class="legend">
+        <span class="model-span" /> Model {formatDuration(audit.modelMs)}
+        <span class="tool-span" /> Tools {formatDuration(audit.toolMs)}
+        <span class="waiting-span" /> Waiting {formatDuration(audit.waitingMs)}
+      </p>
+      <table>
+        <thead>
+          <tr>
+            {["Agent", "Path", "Status", "Time", "Cost", "Cache"].map((heading) => <th key={heading} scope="col">{heading}</th>)}
+          </tr>
+        </thead>
+        <tbody>
+          {audit.agents.map((agent) => <AgentBar key={agent.agentId} audit={audit} agent={agent} />)}
+        </tbody>
+      </table>
+      <h2>Waste</h2>
+      {audit.waste.length === 0 && <p class="muted">None found.</p>}
+      {audit.waste.map(({ text }) => (
+        <p key={text} class="note"><Icon name="warning" tone="stuck" /> {text}</p>
+      ))}
+    </main>
+  );
+}
+
+function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode {
+  const width = (ms: number): string => `${(100 * ms) / (audit.to - audit.from || 1)}%`;
+  const times = `Model ${formatDuration(agent.modelMs)}, tools ${formatDuration(agent.toolMs)}, waiting ${formatDuration(agent.waitingMs)}`;
+  return (
+    <tr>
+      <th scope="row" style={{ paddingLeft: `${agent.depth}em` }} title={`${agent.agentType} on ${agent.model}`}>{agent.label}</th>
+      <td class="muted" title={agent.route}>{agent.path}</td>
+      <td class={`muted ${agent.status}-text`}>{agent.status}</td>
+      <td class="bar-cell">
+        <div class="bar" role="img" aria-label={times}>
+          {agent.spans.map((span) => (
+            <span
+              key={span.from}
+              class={`${span.kind}-span`}
+              title={`${formatDuration(span.to - span.from)} ${describeDoing(span)}`}
+              style={{ left: width(span.from - audit.from), width: width(span.to - span.from) }}
+            />
+          ))}
+        </div>
+      </td>
+      <td class="figure">{costOf(agent)}</td>
+      <td class="figure">{percent(agent.cacheShare)}</td>
+    </tr>
+  );
+}
