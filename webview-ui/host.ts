@@ -24,7 +24,7 @@ export function connect(): Host {
     send: (command) => post({ type: "command", command }),
     run: (action, target = {}) => post({ type: "action", action, target }),
     listen(listener) {
-      const receive = (event: MessageEvent<never>): void => listener(event.data);
+      const receive = (event: MessageEvent): void => listener(event.data as never);
       addEventListener("message", receive);
       return () => removeEventListener("message", receive);
     },

@@ -23,6 +23,7 @@ import { setupCommands } from "./setup/commands.js";
 import { showProblems } from "./setup/problems.js";
 import { Project } from "./setup/project.js";
 import { Sidebar } from "./sidebar/sidebar.js";
+import { Storage } from "./storage.js";
 import { Timeline } from "./timeline.js";
 
 /** The editor calls `deactivate` with no arguments, so this one thing lives outside `activate`. */
@@ -35,13 +36,16 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   };
   const log = own(vscode.window.createOutputChannel("Skein", { log: true }));
   const reporter = new Reporter(log);
+  const storage = new Storage(context.globalStorageUri.fsPath);
   const apiKey = new ApiKey(context.secrets);
   const project = own(new Project(reporter));
-  const current = own(new CurrentSession({ context, project, apiKey, reporter }));
+  const current = own(new CurrentSession({ storage, project, apiKey, reporter }));
   const documents = own(new Documents());
   own(new Revisions(current));
-  const comments = own(new ReviewComments(current, context.workspaceState));
-  const sidebar = own(new Sidebar({ root: context.extensionUri, current, project, apiKey, comments, reporter }));
+  const comments = own(new ReviewComments(current, storage));
+  const sidebar = own(
+    new Sidebar({ root: context.extensionUri, current, project, apiKey, comments, reporter }),
+  );
   const timeline = own(new Timeline(context.extensionUri, current, reporter));
   const dialogs = own(new PermissionDialogs(current, documents, reporter));
 
@@ -68,10 +72,11 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   own(forgetRemovedWorktrees(current));
   own(offerQuickFix());
 
+  reporter.run(() => comments.restore());
   suspend = () => current.suspend();
   reporter.run(async () => {
     await current.carryOn();
-    await greetNewcomer(context.globalState, current, project, sidebar);
+    await greetNewcomer(storage, current, project, sidebar);
   });
 
   return {

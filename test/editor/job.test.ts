@@ -8,7 +8,8 @@ import { useWindow } from "./support/window.js";
 
 const TASK = "Add types to the three modules";
 const MODULES = ["billing", "catalog", "shipping"];
-const source = (name: string, types = "") => `export function ${name}(items${types}) {\n  return items.length;\n}\n`;
+const source = (name: string, types = "") =>
+  `export function ${name}(items${types}) {\n  return items.length;\n}\n`;
 
 describe("the main job, from the installed .vsix", function () {
   const window = useWindow(this);
@@ -35,11 +36,21 @@ describe("the main job, from the installed .vsix", function () {
       isolation: "worktree",
     }));
     window.script({
-      [TASK]: [["Each module stands alone, so I will give each to an agent with its own worktree.", calls("Agent", briefs)], "All three modules have types."],
+      [TASK]: [
+        [
+          "Each module stands alone, so I will give each to an agent with its own worktree.",
+          calls("Agent", briefs),
+        ],
+        "All three modules have types.",
+      ],
       "Annotate src/billing.ts": work("billing", ...asks("billing")),
       "Annotate src/catalog.ts": work("catalog", ...asks("catalog")),
-      "Annotate src/shipping.ts": work("shipping", () => mayFinish.promise.then(() => call("Glob", { pattern: "src/*" }))),
-      "Keep the name": [({ lastText }) => ((heard.shipping = lastText), "shipping is typed, under its old name.")],
+      "Annotate src/shipping.ts": work("shipping", () =>
+        mayFinish.promise.then(() => call("Glob", { pattern: "src/*" })),
+      ),
+      "Keep the name": [
+        ({ lastText }) => ((heard.shipping = lastText), "shipping is typed, under its old name."),
+      ],
     });
     // An explicit rule asks even where a sandbox would let the command run.
     writeFiles(dir, { ".claude/settings.json": JSON.stringify({ permissions: { ask: ["Bash(touch *)"] } }) });
@@ -68,7 +79,9 @@ describe("the main job, from the installed .vsix", function () {
     await window.picture("modal");
     const left = new Set(["billing", "catalog"]);
     while (left.size > 0) {
-      const modal = window.dialog.filter({ hasText: new RegExp(`Coordinator › (${[...left].join("|")}) wants`) });
+      const modal = window.dialog.filter({
+        hasText: new RegExp(`Coordinator › (${[...left].join("|")}) wants`),
+      });
       const [, name] = /touch (\w+)\.stamp/.exec(await modal.innerText())!;
       await window.choose(name === "billing" ? "Allow Once" : "Deny");
       left.delete(name);
@@ -80,19 +93,23 @@ describe("the main job, from the installed .vsix", function () {
     assert.ok(!existsSync(join(dir, "billing.stamp")));
   });
 
-  const branchOf = (name: string) => git(dir, "branch", "--list", "--format=%(refname:short)", `skein/*${name}*`);
+  const branchOf = (name: string) =>
+    git(dir, "branch", "--list", "--format=%(refname:short)", `skein/*${name}*`);
   /** Does something that restarts the extension host, and waits until the running agent asks the model again. */
   async function survives(restart: () => Promise<void>) {
-    const attempts = () => window.editor.api.requests.filter(({ firstText }) => firstText.includes("Annotate src/shipping.ts")).length;
+    const attempts = () =>
+      window.editor.api.requests.filter(({ firstText }) => firstText.includes("Annotate src/shipping.ts"))
+        .length;
     const before = attempts();
     await restart();
-    await until(() => attempts() > before, "the agent's request after the restart", 120_000);
+    await until(() => attempts() > before, "a request after the restart");
     await window.showSidebar();
     await window.row("shipping, running").waitFor();
     await window.row("billing, done").waitFor();
   }
 
-  it("brings the tree back after a reload, and goes on by itself", () => survives(() => window.run("Developer: Reload Window")));
+  it("brings the tree back after a reload, and goes on by itself", () =>
+    survives(() => window.run("Developer: Reload Window")));
 
   it("adds a worktree as a folder in mid-run, and goes on by itself", async () => {
     await survives(async () => {

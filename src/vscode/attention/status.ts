@@ -19,17 +19,23 @@ export function showStatus(current: CurrentSession, sidebar: Sidebar): vscode.Di
     timer = undefined;
     const { tree } = current;
     const waiting = tree ? decisionsWaiting(tree) : 0;
-    sidebar.setBadge(waiting > 0 ? { value: waiting, tooltip: `${plural(waiting, "request")} waiting` } : undefined);
+    sidebar.setBadge(
+      waiting > 0 ? { value: waiting, tooltip: `${plural(waiting, "request")} waiting` } : undefined,
+    );
     void vscode.commands.executeCommand("setContext", "skein.session", tree?.status);
     if (!tree) return item.hide();
 
     const counts = tally(tree);
     const words = counts.map(([standing, count]) => `${count} ${standingWords[standing]}`);
     const running = tree.status === "running";
-    const icon = waiting > 0 ? "bell-dot" : running ? "loading~spin" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
-    const state = running ? (words.slice(0, 2).join(", ") || "running") : tree.status;
+    const icon = waiting > 0 ? "bell-dot" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
+    const state = running ? words.slice(0, 2).join(", ") || "running" : tree.status;
     item.text = `$(${icon}) Skein: ${state} · ${formatCost(tree.costUsd)}`;
-    item.tooltip = [tree.title, ...words, `${formatCost(tree.costUsd)} of ${formatCost(tree.maxCostUsd)}`].join("\n");
+    item.tooltip = [
+      tree.title,
+      ...words,
+      `${formatCost(tree.costUsd)} of ${formatCost(tree.maxCostUsd)}`,
+    ].join("\n");
     item.backgroundColor = waiting > 0 ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
   };
@@ -41,5 +47,10 @@ export function showStatus(current: CurrentSession, sidebar: Sidebar): vscode.Di
 }
 
 function decisionsWaiting(tree: Tree): number {
-  return distinctRequests(tree).length + tree.questions.length + Number(isAtCap(tree)) + Number(faulted(tree).length > 0);
+  return (
+    distinctRequests(tree).length +
+    tree.questions.length +
+    Number(isAtCap(tree)) +
+    Number(faulted(tree).length > 0)
+  );
 }

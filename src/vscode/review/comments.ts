@@ -4,9 +4,8 @@ import type { Target } from "../../protocol/sidebar.js";
 import type { Commands } from "../commands.js";
 import { Refusal } from "../reporter.js";
 import type { CurrentSession } from "../session/current-session.js";
+import { Storage } from "../storage.js";
 import { authorOf } from "./revisions.js";
-
-const STORED = "skein.comments.v1";
 
 interface Unsent extends LineComment {
   uri: string;
@@ -17,6 +16,7 @@ interface Unsent extends LineComment {
 /** Comments on lines of an agent's diff. They wait, through reloads too, until they go as one message. */
 export class ReviewComments implements vscode.Disposable {
   private readonly controller = vscode.comments.createCommentController("skein", "Skein");
+  private readonly key = Storage.ofWindow("comments");
   private readonly threads = new Map<vscode.CommentThread, Unsent>();
   private readonly changed = new vscode.EventEmitter<void>();
 
@@ -31,13 +31,20 @@ export class ReviewComments implements vscode.Disposable {
 
   constructor(
     private readonly current: CurrentSession,
-    private readonly state: vscode.Memento,
+    private readonly storage: Storage,
   ) {
-    this.controller.options = { prompt: "Comment for the agent", placeHolder: "What should the agent change here?" };
-    this.controller.commentingRangeProvider = {
-      provideCommentingRanges: ({ uri, lineCount }) => (authorOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : []),
+    this.controller.options = {
+      prompt: "Comment for the agent",
+      placeHolder: "What should the agent change here?",
     };
-    for (const comment of state.get<Unsent[]>(STORED, [])) {
+    this.controller.commentingRangeProvider = {
+      provideCommentingRanges: ({ uri, lineCount }) =>
+        authorOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [],
+    };
+  }
+
+  async restore(): Promise<void> {
+    for (const comment of (await this.storage.read<Unsent[]>(this.key)) ?? []) {
       const range = new vscode.Range(comment.line - 1, 0, comment.line - 1, 0);
       this.fill(this.controller.createCommentThread(vscode.Uri.parse(comment.uri), range, []), comment);
     }
@@ -65,7 +72,15 @@ export class ReviewComments implements vscode.Disposable {
     const document = await vscode.workspace.openTextDocument(thread.uri);
     const quote = document.getText(new vscode.Range(start.line, 0, end.line, Number.MAX_SAFE_INTEGER));
     const { sessionId, agentId } = author;
-    const comment = { sessionId, agentId, uri: thread.uri.toString(), path: thread.uri.path.slice(1), line: start.line + 1, quote, text };
+    const comment = {
+      sessionId,
+      agentId,
+      uri: thread.uri.toString(),
+      path: thread.uri.path.slice(1),
+      line: start.line + 1,
+      quote,
+      text,
+    };
     this.fill(thread, comment);
     await this.save();
     return comment;
@@ -82,7 +97,8 @@ export class ReviewComments implements vscode.Disposable {
   private async send(only: string | undefined): Promise<void> {
     await this.current.requireTree();
     const agentIds = Object.keys(this.counts).filter((agentId) => only === undefined || agentId === only);
-    if (agentIds.length === 0) throw new Refusal("No comment is waiting. Open an agent's diff, and press + beside a line.");
+    if (agentIds.length === 0)
+      throw new Refusal("No comment is waiting. Open an agent's diff, and press + beside a line.");
     for (const agentId of agentIds) {
       const own = this.ofSession().filter(([, comment]) => comment.agentId === agentId);
       const comments = own.map(([, { path, line, quote, text }]) => ({ path, line, quote, text }));
@@ -100,7 +116,7 @@ export class ReviewComments implements vscode.Disposable {
   }
 
   private async save(): Promise<void> {
-    await this.state.update(STORED, [...this.threads.values()]);
+    await this.storage.write(this.key, [...this.threads.values()]);
     this.changed.fire();
   }
 }

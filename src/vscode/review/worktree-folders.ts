@@ -17,8 +17,8 @@ export function worktreeCommands(current: CurrentSession): Commands {
     if (folders.some((folder) => folder.uri.fsPath === uri.fsPath)) {
       return void (await vscode.commands.executeCommand("revealInExplorer", uri));
     }
-    // The editor restarts the extension host when a window becomes multi-root, or gets its first folder.
-    const restarts = vscode.workspace.workspaceFile === undefined || folders.length === 0;
+    // The editor restarts the extension host when a window becomes multi-root.
+    const restarts = vscode.workspace.workspaceFile === undefined;
     if (restarts) await current.suspend();
     const added = vscode.workspace.updateWorkspaceFolders(folders.length, 0, { uri, name: branch });
     if (restarts) {
@@ -39,12 +39,21 @@ export function worktreeCommands(current: CurrentSession): Commands {
       });
       const worktree = agent?.worktree;
       if (!worktree) return;
-      const here = { label: "Add to This Window", detail: "Agents may pause for a moment, and go on by themselves." };
+      const here = {
+        label: "Add to This Window",
+        detail: "Agents may pause for a moment, and go on by themselves.",
+      };
       const apart = { label: "Open in a New Window", detail: "This window is left as it is." };
-      const where = await vscode.window.showQuickPick([here, apart], { title: worktree.branch });
+      // An empty window would become the worktree's, and lose sight of its session.
+      const isEmpty = !vscode.workspace.workspaceFolders?.length;
+      const where = isEmpty
+        ? apart
+        : await vscode.window.showQuickPick([here, apart], { title: worktree.branch });
       if (where === here) await addFolder(worktree);
       if (where === apart) {
-        await vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(worktree.path), { forceNewWindow: true });
+        await vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(worktree.path), {
+          forceNewWindow: true,
+        });
       }
     },
   };
@@ -60,7 +69,9 @@ export function forgetRemovedWorktrees(current: CurrentSession): vscode.Disposab
     }
   };
   return vscode.Disposable.from(
-    current.onEvent(({ type }) => ["agent.moved", "landing.ended", "worktree.discarded"].includes(type) && removeOne()),
+    current.onEvent(
+      ({ type }) => ["agent.moved", "landing.ended", "worktree.discarded"].includes(type) && removeOne(),
+    ),
     vscode.workspace.onDidChangeWorkspaceFolders(removeOne),
   );
 }

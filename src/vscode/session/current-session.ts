@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
+import { messageOf } from "../../core/errors.js";
 import { Semaphore, sleep } from "../../core/waiting.js";
 import type { SessionOptions } from "../../engine/options.js";
 import type { Command } from "../../protocol/commands.js";
@@ -12,6 +13,7 @@ import { loadEngine } from "../engine.js";
 import { Refusal, type Reporter } from "../reporter.js";
 import type { ApiKey } from "../setup/api-key.js";
 import type { Project } from "../setup/project.js";
+import type { Storage } from "../storage.js";
 import { editorLink } from "./editor-link.js";
 import { SessionMemory } from "./memory.js";
 
@@ -20,7 +22,7 @@ const HANDOVER_MS = 20_000;
 const HANDOVER_RETRY_MS = 250;
 
 interface Parts {
-  context: vscode.ExtensionContext;
+  storage: Storage;
   project: Project;
   apiKey: ApiKey;
   reporter: Reporter;
@@ -51,7 +53,7 @@ export class CurrentSession implements vscode.Disposable {
   readonly onLive = this.streamed.event;
 
   constructor(private readonly parts: Parts) {
-    this.memory = new SessionMemory(parts.context);
+    this.memory = new SessionMemory(parts.storage, parts.reporter);
   }
 
   get session(): Session | undefined {
@@ -84,7 +86,8 @@ export class CurrentSession implements vscode.Disposable {
     if (startsWork && (!this.isRunning || faulted(tree).length > 0)) {
       await this.turns.run(async () => {
         const given = this.open?.given;
-        if (given && !isDeepStrictEqual(given, await this.options(given.cwd))) await this.load(tree.sessionId);
+        if (given && !isDeepStrictEqual(given, await this.options(given.cwd)))
+          await this.load(tree.sessionId);
       });
     }
     await this.session?.send(command);
@@ -95,7 +98,10 @@ export class CurrentSession implements vscode.Disposable {
     return this.replace(async () => {
       const given = await this.options(cwd);
       const engine = await loadEngine();
-      return { given, session: await engine.startSession({ ...given, settings: { ...given.settings, ...choices } }) };
+      return {
+        given,
+        session: await engine.startSession({ ...given, settings: { ...given.settings, ...choices } }),
+      };
     });
   }
 
@@ -134,20 +140,25 @@ export class CurrentSession implements vscode.Disposable {
   restore(): Promise<void> {
     return (this.restoring ??= this.turns
       .run(async () => {
-        const id = this.memory.last?.id;
-        if (id !== undefined && !this.open) await this.load(id);
+        const last = await this.memory.recall();
+        if (last && !this.open) await this.load(last.id, last.reloaded ? HANDOVER_MS : 0);
       })
-      .catch(async (error: unknown) => {
-        await this.memory.forget();
-        this.parts.reporter.fail(error);
+      .catch((error: unknown) => {
+        // The user did not ask for it. It is still in the history, which says why it does not open.
+        this.parts.reporter.log.warn(`The last session was not restored: ${messageOf(error)}`);
       }));
   }
 
   /** After a reload, or a restart for a new folder, work that was running goes on by itself. */
   async carryOn(): Promise<void> {
-    if (!this.memory.wasJustRunning()) return;
+    const last = await this.memory.recall();
+    if (!last?.cutOff) return;
     await this.restore();
-    if (this.tree?.status === "suspended") await this.send({ type: "resume" });
+    if (!this.tree)
+      throw new Refusal("The session that was running could not be reopened. Nothing is lost.", {
+        "Open Session": "openSession",
+      });
+    if (this.tree.status === "suspended") await this.send({ type: "resume" });
   }
 
   /** Brings agents to a safe point and lets go of the session, for the next extension host to `carryOn`. */
@@ -165,7 +176,9 @@ export class CurrentSession implements vscode.Disposable {
   private refuseIfRunning(): void {
     const landing = this.tree?.landing.landings.at(-1);
     if (!this.isRunning && (!landing || landing.outcome)) return;
-    throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", { Stop: "stopAll" });
+    throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", {
+      Stop: "stopAll",
+    });
   }
 
   /** The old session stays if the new one cannot be opened. */
@@ -179,13 +192,13 @@ export class CurrentSession implements vscode.Disposable {
     });
   }
 
-  private async load(id: string): Promise<void> {
+  private async load(id: string, patienceMs = 0): Promise<void> {
     await this.close();
-    for (const deadline = Date.now() + HANDOVER_MS; ; await sleep(HANDOVER_RETRY_MS)) {
+    for (const deadline = Date.now() + patienceMs; ; await sleep(HANDOVER_RETRY_MS)) {
       try {
         return void this.adopt(await this.reopen(id));
       } catch (error) {
-        const handingOver = error instanceof Error && error.name === "SessionInUse" && this.memory.wasJustOpen();
+        const handingOver = error instanceof Error && error.name === "SessionInUse";
         if (handingOver && Date.now() < deadline) continue;
         this.switched.fire();
         throw error;
@@ -195,13 +208,13 @@ export class CurrentSession implements vscode.Disposable {
 
   private async reopen(id: string): Promise<Open> {
     const engine = await loadEngine();
-    const demoDir = this.memory.demoDirOf(id);
-    if (demoDir !== undefined) return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
-    const { last } = this.memory;
-    const [first] = last?.id === id ? [] : await engine.readEvents(id);
-    const cwd = first?.type === "session.started" ? first.cwd : last?.cwd;
-    if (cwd === undefined) throw new Refusal("That session never began, so there is nothing to show.");
-    const given = await this.options(cwd);
+    const demoDir = await this.memory.demoDirOf(id);
+    if (demoDir !== undefined)
+      return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
+    const [first] = await engine.readEvents(id);
+    if (first?.type !== "session.started")
+      throw new Refusal("That session never began, so there is nothing to show.");
+    const given = await this.options(first.cwd);
     return { given, session: await engine.resumeSession(id, keepingTerms(given)) };
   }
 
@@ -209,13 +222,25 @@ export class CurrentSession implements vscode.Disposable {
     return { ...this.parts.project.options(cwd), ...inEditor, apiKey: await this.parts.apiKey.get() };
   }
 
-  private async withDemo(dir: string, open: (options: SessionOptions, task: string) => Promise<Session>): Promise<Open> {
+  private async withDemo(
+    dir: string,
+    open: (options: SessionOptions, task: string) => Promise<Session>,
+  ): Promise<Open> {
     const { startDemo } = await (await loadEngine()).loadDemo();
     const demo = await startDemo({ dir });
     const { cwd, url, apiKey, label, allow, task } = demo;
-    const settings = { provider: "anthropic", baseUrl: url, model: "sonnet", mode: "lead", permissionMode: "default" } as const;
+    const settings = {
+      provider: "anthropic",
+      baseUrl: url,
+      model: "sonnet",
+      mode: "lead",
+      permissionMode: "default",
+    } as const;
     try {
-      return { demo, session: await open({ ...inEditor, cwd, apiKey, label, allow, settings, trust: true }, task) };
+      return {
+        demo,
+        session: await open({ ...inEditor, cwd, apiKey, label, allow, settings, trust: true }, task),
+      };
     } catch (error) {
       await demo.close();
       throw error;
@@ -239,6 +264,7 @@ export class CurrentSession implements vscode.Disposable {
   private async close(): Promise<void> {
     const open = this.open;
     this.open = undefined;
+    this.memory.dispose();
     try {
       await open?.session.close("suspend");
     } finally {

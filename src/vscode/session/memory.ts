@@ -1,76 +1,68 @@
 import type * as vscode from "vscode";
 import type { Tree } from "../../protocol/tree.js";
+import type { Reporter } from "../reporter.js";
+import { Storage } from "../storage.js";
 
-const LAST = "skein.lastSession.v1";
-const DEMOS = "skein.demos.v1";
 const HEARTBEAT_MS = 30_000;
 /** A longer gap was no reload: the window was closed, and opened again later. */
 const RELOAD_MS = 90_000;
 
 interface Last {
   id: string;
-  cwd: string;
   running: boolean;
   /** The editor's process, which outlives a reload but not a restart. */
   editorPid: number;
   seenAt: number;
 }
 
-/**
- * What the next extension host needs to know. It is written ahead of time, since nothing can be stored once
- * the editor has begun to shut this one down.
- */
+/** What the next extension host needs to know. It is written ahead, as that host may start before this one ends. */
 export class SessionMemory implements vscode.Disposable {
+  private readonly key = Storage.ofWindow("session");
   private heartbeat: NodeJS.Timeout | undefined;
   private noted: string | undefined;
 
-  constructor(private readonly context: Pick<vscode.ExtensionContext, "workspaceState" | "globalState">) {}
+  constructor(
+    private readonly storage: Storage,
+    private readonly reporter: Reporter,
+  ) {}
 
-  get last(): Last | undefined {
-    return this.context.workspaceState.get<Last>(LAST);
+  /** The session that this window had last. `cutOff`: it was running until a reload a moment ago. */
+  async recall(): Promise<{ id: string; reloaded: boolean; cutOff: boolean } | undefined> {
+    const last = await this.storage.read<Last>(this.key);
+    if (!last) return undefined;
+    const reloaded = last.editorPid === process.ppid && Date.now() - last.seenAt < RELOAD_MS;
+    return { id: last.id, reloaded, cutOff: reloaded && last.running };
   }
 
-  wasJustOpen(): boolean {
-    return this.last?.editorPid === process.ppid && Date.now() - this.last.seenAt < RELOAD_MS;
-  }
-
-  wasJustRunning(): boolean {
-    return this.wasJustOpen() && this.last?.running === true;
-  }
-
-  note({ sessionId: id, cwd, status }: Tree): void {
+  note({ sessionId: id, status }: Tree): void {
     const running = status === "running";
     if (this.noted === `${id} ${running}`) return;
+    this.dispose();
     this.noted = `${id} ${running}`;
     const write = (): void => {
-      const last: Last = { id, cwd, running, editorPid: process.ppid, seenAt: Date.now() };
-      void this.context.workspaceState.update(LAST, last);
+      const last: Last = { id, running, editorPid: process.ppid, seenAt: Date.now() };
+      this.storage.write(this.key, last).catch((error: unknown) => this.reporter.log.warn(String(error)));
     };
-    this.dispose();
     this.heartbeat = setInterval(write, HEARTBEAT_MS);
     write();
   }
 
   async forget(): Promise<void> {
     this.dispose();
-    this.noted = undefined;
-    await this.context.workspaceState.update(LAST, undefined);
+    await this.storage.write(this.key, undefined);
   }
 
   /** A demo must go on with its script, never with the user's key. */
-  demoDirOf(id: string): string | undefined {
-    return this.demos[id];
+  demoDirOf(id: string): Promise<string | undefined> {
+    return this.storage.read(`demo ${id}`);
   }
 
-  async rememberDemo(id: string, dir: string): Promise<void> {
-    await this.context.globalState.update(DEMOS, { ...this.demos, [id]: dir });
+  rememberDemo(id: string, dir: string): Promise<void> {
+    return this.storage.write(`demo ${id}`, dir);
   }
 
   dispose(): void {
     clearInterval(this.heartbeat);
-  }
-
-  private get demos(): Record<string, string> {
-    return this.context.globalState.get(DEMOS, {});
+    this.noted = undefined;
   }
 }

@@ -18,6 +18,9 @@ const baseSettings = {
   "security.workspace.trust.startupPrompt": "never",
   "files.autoSave": "off",
   "git.enabled": false,
+  "remote.autoForwardPorts": false,
+  "editor.cursorBlinking": "solid",
+  "typescript.tsserver.useSyntaxServer": "always",
   "npm.fetchOnlinePackageInfo": false,
   "json.schemaDownload.enable": false,
   "typescript.disableAutomaticTypeAcquisition": true,
@@ -26,7 +29,9 @@ const baseSettings = {
 /** An environment with its own home, and none of the user's keys, endpoints or proxies. */
 export function isolatedEnvironment() {
   const home = folder();
-  const kept = Object.entries(process.env).filter(([name]) => !/^(ANTHROPIC|CLAUDE|SKEIN|XDG|VSCODE)_|_proxy$|^NODE_OPTIONS$/i.test(name));
+  const kept = Object.entries(process.env).filter(
+    ([name]) => !/^(ANTHROPIC|CLAUDE|SKEIN|XDG|VSCODE)_|_proxy$|^NODE_OPTIONS$/i.test(name),
+  );
   return { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, SKEIN_HOME: join(home, ".skein") };
 }
 
@@ -61,8 +66,11 @@ async function launch() {
     args: ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"],
   });
   closers.push(() => browser.close());
-  const context = await browser.newContext({ viewport: { width: 1280, height: 860 } });
-  context.setDefaultTimeout(60_000);
+  const context = await browser.newContext({
+    viewport: { width: 1280, height: 860 },
+    reducedMotion: "reduce",
+  });
+  context.setDefaultTimeout(Number(process.env.SKEIN_EDITOR_TIMEOUT_MS ?? 60_000));
 
   /** In a remote window, settings of the machine's scope are in a file of their own. */
   const configure = (user = {}, machine = {}) =>
@@ -79,5 +87,8 @@ let launching: ReturnType<typeof launch> | undefined;
 export type Editor = NonNullable<Awaited<ReturnType<typeof launch>>>;
 
 export async function sharedEditor(test: Mocha.Context) {
-  return (await (launching ??= launch())) ?? skipLoudly(test, "The editor's tests need code-server and Chromium. See docs/editor.md.");
+  return (
+    (await (launching ??= launch())) ??
+    skipLoudly(test, "The editor's tests need code-server and Chromium. See docs/editor.md.")
+  );
 }
