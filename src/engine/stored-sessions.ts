@@ -1,4 +1,5 @@
 import { messageOf } from "../core/errors.js";
+import { forgetCheckpoints } from "../node/landing/checkpoint-refs.js";
 import { SessionStore } from "../node/storage/session-store.js";
 import { openWorktreeStore } from "../node/worktrees/store.js";
 import type { JournalEvent } from "../protocol/events.js";
@@ -126,5 +127,7 @@ async function forget(
     }
   }
   if (branches.length > 0) throw new Error(`Its work has not landed: ${branches.join(", ")}.`);
-  await worktrees?.forgetSession(id);
+  if (!worktrees) return;
+  await worktrees.forgetSession(id);
+  await forgetCheckpoints(worktrees.repository.git, id);
 }

@@ -41,7 +41,7 @@ describe("a session of format version 1", () => {
       await until(() => session.tree.status === "completed");
       assert.ok(session.tree.agents.every(({ end }) => end?.status === "completed"));
       assert.equal(notificationsIn(api.requests.at(-1)!).length, 2);
-      assert.equal(readFileSync(join(cwd, "a.txt"), "utf8"), "new\n");
+      assert.equal(readFileSync(join(cwd, "b.txt"), "utf8"), "new\n");
       // The stand-in checks each stored thinking block against the bytes before it.
       assertNoRejections(api);
     } finally {
