@@ -33,7 +33,6 @@ export async function everythingOver(transport: "streamableHttp" | "sse", port =
   return {
     port: chosen,
     url: `http://127.0.0.1:${chosen}/${transport === "sse" ? "sse" : "mcp"}`,
-    posts: () => output.split("Received MCP POST").length - 1,
     async stop() {
       child.kill("SIGKILL");
       await exited;

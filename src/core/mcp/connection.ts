@@ -86,7 +86,7 @@ export class Connection {
     signal: AbortSignal,
   ): Promise<RemoteResult> {
     const link = await abortable(this.ready(), signal);
-    const { mcpCallMs } = this.ports.settings();
+    const { mcpCallMs, mcpStartMs } = this.ports.settings();
     const limit = deadline(mcpCallMs, "");
     let isSilent = false;
     this.calls++;
@@ -109,7 +109,7 @@ export class Connection {
     } finally {
       this.calls--;
       limit.cancel();
-      if (isSilent) await this.dropIfStuck(link, Math.min(mcpCallMs, PING_MS), signal);
+      if (isSilent) await this.dropIfStuck(link, Math.min(mcpStartMs, PING_MS), signal);
     }
   }
 

@@ -31,11 +31,11 @@ export class McpServers implements Feature {
   private readonly owned = new Map<string, Connection[]>();
   /** Fixed when the session starts, so that agents of one type always get the same tool list. */
   private direct = new Map<string, Listing>();
-  /** Every tool heard of, so that a resumed agent's call finds its server before that is back. */
+  /** Every tool heard of. Whether an agent has its server is settled when it calls. */
   private readonly pool = new Map<string, HostTool>();
   private readonly announced = new Set<string>();
   private readonly closings = new Set<Promise<void>>();
-  private readonly subscriptions: (() => void)[] = [];
+  private unsubscribe?: () => void;
   private hasStarted = false;
   private isClosed = false;
 
@@ -46,13 +46,8 @@ export class McpServers implements Feature {
   }
 
   async start(): Promise<void> {
-    const { journal, setup } = this.ports;
-    this.subscriptions.push(
-      setup.onChange(() => this.follow()),
-      journal.subscribe((event) => {
-        if (event.type === "agent.started") void this.faultsOf(this.ownedBy(journal.agent(event.agentId)));
-      }),
-    );
+    const { setup } = this.ports;
+    this.unsubscribe = setup.onChange(() => this.follow());
     this.follow();
     const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
     await within(this.faultsOf(this.shared), mcpWaitMs);
@@ -78,9 +73,13 @@ export class McpServers implements Feature {
     if (faults.length > 0) throw new Error(`The agent ${name} cannot start. ${faults.join(" ")}`);
   }
 
-  async introduce(agent: AgentNode): Promise<string[]> {
-    const faults = await this.faultsOf(this.ownedBy(agent));
+  /** Starts the agent's own servers, and fails it if one does not start. */
+  async prepare(agent: AgentNode, signal: AbortSignal): Promise<void> {
+    const faults = await abortable(this.faultsOf(this.ownedBy(agent)), signal);
     if (faults.length > 0) throw new Error(faults.join(" "));
+  }
+
+  introduction(agent: AgentNode): string[] {
     return this.connectionsOf(agent).flatMap((connection) => this.describe(connection, agent));
   }
 
@@ -105,7 +104,7 @@ export class McpServers implements Feature {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    for (const unsubscribe of this.subscriptions) unsubscribe();
+    this.unsubscribe?.();
     for (const connection of [...this.shared, ...[...this.owned.values()].flat()]) void this.end(connection);
     await Promise.all(this.closings);
   }

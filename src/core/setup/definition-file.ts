@@ -4,7 +4,7 @@ import { head } from "../text.js";
 import { flag, isRecord, oneOf, spelledLike, text, type Fields } from "./fields.js";
 import { parseFrontMatter, type Entry } from "./front-matter.js";
 import { parseHooks } from "./hook-config.js";
-import { fieldsOf, isMarkdown, overriding, uniqueByName } from "./markdown-file.js";
+import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
 import type { Reading } from "./reading.js";
 import { parseServer } from "./server-config.js";
 import { settingsSchema } from "./settings.js";
@@ -34,13 +34,7 @@ type Env = Record<string, string | undefined>;
 export async function loadDefinitions(reading: Reading, env: Env): Promise<Definition[]> {
   const byScope = reading.claudeFolders().map(async ({ folder, scope }) => {
     const files = (await reading.files.list(join(folder, "agents"), 8)).filter(isMarkdown);
-    const loaded = await Promise.all(
-      files.map((file) => reading.attempt(file, () => loadDefinition(file, scope, reading, env))),
-    );
-    return uniqueByName(
-      loaded.filter((definition) => definition !== undefined),
-      reading,
-    );
+    return loadEach(files, reading, (file) => loadDefinition(file, scope, reading, env));
   });
   return overriding((await Promise.all(byScope)).flat());
 }

@@ -18,13 +18,16 @@ export function isMarkdown(file: string): boolean {
   return /\.md$/i.test(file);
 }
 
-/** Keeps the first of each name, and reports the others. */
-export function uniqueByName<Item extends { name: string; file?: string }>(
-  items: Item[],
+/** Loads files side by side. It keeps the first of each name, and reports the others. */
+export async function loadEach<Item extends { name: string; file?: string }>(
+  files: string[],
   reading: Reading,
-): Item[] {
+  load: (file: string) => Promise<Item | undefined>,
+): Promise<Item[]> {
+  const items = await Promise.all(files.map((file) => reading.attempt(file, () => load(file))));
   const firsts = new Map<string, Item>();
   for (const item of items) {
+    if (!item) continue;
     const first = firsts.get(item.name);
     if (!first) firsts.set(item.name, item);
     else {

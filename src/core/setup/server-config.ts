@@ -33,13 +33,15 @@ export async function loadServers(reading: Reading, env: Env): Promise<McpServer
   };
 
   const stateFolder = claudeHome === join(userHome, ".claude") ? dirname(claudeHome) : claudeHome;
+  const managedFile = join(managed, "managed-mcp.json");
   const [administrator, user, editor, shared] = await Promise.all([
-    open(join(managed, "managed-mcp.json"), "managed"),
+    open(managedFile, "managed"),
     open(join(stateFolder, ".claude.json"), "user", STATE_FILE_BYTES),
     open(join(project, ".vscode", "mcp.json"), "project"),
     open(join(project, ".mcp.json"), "project"),
   ]);
-  if (administrator) return overriding(serversIn(administrator));
+  const isManaged = administrator !== undefined || reading.problems.some(({ file }) => file === managedFile);
+  if (isManaged) return overriding(serversIn(administrator));
   const key = project.replaceAll(sep, "/");
   const here = user?.optional("projects", table)?.[key];
   const local = user && isRecord(here) ? new Fields(here, user.source, ["projects", key]) : undefined;

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { oneLine } from "../text.js";
 import { flag, text } from "./fields.js";
 import { parseFrontMatter } from "./front-matter.js";
-import { fieldsOf, isMarkdown, overriding, uniqueByName } from "./markdown-file.js";
+import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
 import type { Reading, Scope } from "./reading.js";
 import type { Skill } from "./setup.js";
 
@@ -23,13 +23,7 @@ export async function loadSkills(reading: Reading): Promise<Skill[]> {
       );
       const nameOf = (file: string): string =>
         kind === "skill" ? basename(dirname(file)) : relative(root, file).slice(0, -3).replaceAll(sep, ":");
-      const loaded = await Promise.all(
-        files.map((file) => reading.attempt(file, () => loadSkill(file, nameOf(file), kind, scope, reading))),
-      );
-      return uniqueByName(
-        loaded.filter((skill) => skill !== undefined),
-        reading,
-      );
+      return loadEach(files, reading, (file) => loadSkill(file, nameOf(file), kind, scope, reading));
     }),
   );
   return overriding((await Promise.all(groups)).flat());

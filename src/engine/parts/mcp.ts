@@ -23,7 +23,8 @@ export function openMcp({ journal, setup, post, env, fetch }: McpParts): Feature
     tools: () => [search, ...servers.tools()],
     start: () => servers.start(),
     beforeDispatch: (definition) => servers.beforeDispatch(definition),
-    introduce: (agent) => servers.introduce(agent),
+    prepare: (agent, signal) => servers.prepare(agent, signal),
+    introduce: (agent) => Promise.resolve(servers.introduction(agent)),
     release: (agent) => servers.release(agent),
     close: () => servers.close(),
   };

@@ -79,6 +79,11 @@ describe("MCP files", () => {
       (await home.open({ trust })).current.servers.map((server: any) => server.command);
     assert.deepEqual(await commands(false), ["user", "local"]);
     assert.deepEqual(await commands(true), ["project", "local"]);
+
+    home.write({ "@/managed-mcp.json": { mcpServers: { c: { command: "managed" } } } });
+    assert.deepEqual(await commands(true), ["managed"]);
+    home.write({ "@/managed-mcp.json": "{ broken" });
+    assert.deepEqual(await commands(true), []);
   });
 });
 

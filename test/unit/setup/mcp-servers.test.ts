@@ -91,12 +91,12 @@ describe("MCP servers", () => {
   it("fails a call that hangs, and replaces the server only if it is stuck altogether", async () => {
     const { call, change } = await start({ db: smallServer() });
     const pid = await call("mcp__db__pid");
-    const limit = (mcpCallMs: number) => change({ ".skein/settings.json": { mcpCallMs } });
+    const limit = (limits: object) => change({ ".skein/settings.json": limits });
     for (const tool of ["hang", "freeze"]) {
       assert.equal(await call("mcp__db__pid"), pid);
-      await limit(50);
+      await limit({ mcpCallMs: 50, mcpStartMs: tool === "freeze" ? 50 : undefined });
       await assert.rejects(call(`mcp__db__${tool}`), /silent for 50 ms, the limit mcpCallMs/);
-      await limit(60_000);
+      await limit({});
     }
     assert.notEqual(await call("mcp__db__pid"), pid);
     await until(() => !isRunning(Number(pid)));
@@ -139,8 +139,10 @@ describe("MCP servers", () => {
 
   it("gives each agent its own private server, out of others' reach, and again when it is resumed", async () => {
     const own = `mcpServers: ${JSON.stringify([{ own: smallServer({ PIDS: "pids" }) }])}`;
-    const { mcp, agent, use, call, path, journal } = await start({}, {}, agentFile("a", own));
+    const { mcp, agent, use, call, path } = await start({}, {}, agentFile("a", own));
     const [first, second] = [agent("a"), agent("a")];
+    const prepare = (one: typeof first) => mcp.prepare!(one, new AbortController().signal);
+    await Promise.all([first, second].map(prepare));
     assert.match((await mcp.introduce!(first)).join(), /own has 8 tools/);
     const pidOf = async (by: typeof first) => Number((await use(mcp, by, "mcp__own__pid", {})).text);
     const pids = [await pidOf(first), await pidOf(second)];
@@ -149,7 +151,7 @@ describe("MCP servers", () => {
 
     await mcp.release!(first);
     assert.deepEqual(pids.map(isRunning), [false, true]);
-    journal.record({ ...first, type: "agent.started", threadId: 1 });
+    await prepare(first);
     assert.equal(await pidOf(first), pidsIn(path("pids"))[2]);
   });
 
