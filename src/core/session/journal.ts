@@ -53,8 +53,8 @@ export class Journal {
   }
 
   /** Await this between a record and the spending or side effect that it announces. */
-  flush(): Promise<void> {
-    return this.log.flush(true);
+  flush(durable = true): Promise<void> {
+    return this.log.flush(durable);
   }
 
   notice(level: "info" | "warning" | "error", text: string, agentId?: string): void {

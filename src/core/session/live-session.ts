@@ -120,6 +120,8 @@ export class LiveSession implements Session {
     for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
     agents.deliver(agent.agentId, message, true);
     this.goOn();
+    // If the disk refuses, the agent pauses and says so.
+    await this.parts.journal.flush().catch(() => undefined);
   }
 
   private resume(agentId: string | undefined): void {

@@ -45,6 +45,8 @@ export class LocalDriver implements Driver {
     const slot = new Slot(agentId === COORDINATOR ? undefined : slots, signal, onQueued);
     try {
       await slot.take();
+      // Otherwise a crash could leave a transcript or worktree under an id that the next agent is given.
+      await pauses.flush(agentId, signal);
       const news = await worktrees.prepare(agentId, signal);
       if (news) post.deliver(agentId, { kind: "note", text: news }, false);
       for (const feature of this.parts.features) await feature.prepare?.(journal.agent(agentId), signal);

@@ -112,7 +112,8 @@ export class ToolCalls {
 
     let place = parts.placeOf(agentId);
     let accesses = await accessesOf(tool, input, place);
-    const changes = !(await gate.changesNothing(accesses.filter(({ kind }) => kind !== "dispatch")));
+    const touches = accesses.filter(({ kind }) => kind !== "read" && kind !== "dispatch");
+    const changes = touches.length > 0 && !(await gate.changesNothing(touches));
     await abortable(turn.wait(changes || tool.ordered === true), signal);
 
     const advice = await this.advice(call);
@@ -162,6 +163,8 @@ export class ToolCalls {
       signal,
     });
     if (result.isError && haltOf(signal)?.kind === "suspend") throw signal.reason;
+    // A result must not reach the transcript before the events that it tells of reach the journal.
+    await journal.flush(false).catch(() => undefined);
     return { result };
   }
 

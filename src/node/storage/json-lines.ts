@@ -11,6 +11,8 @@ export interface Format {
 }
 
 const NEWLINE = 0x0a;
+/** How long a record that nobody waits for may stay unwritten, so that it can go with the next. */
+const LINGER_MS = 20;
 const header = z.object({ format: z.string(), version: z.number() });
 const record = z.looseObject({ type: z.string() });
 
@@ -87,7 +89,7 @@ class FileLog<Record> implements Log<Record> {
   private written: number;
   private synced: number;
   private turn: Promise<unknown> = Promise.resolve();
-  private soon: NodeJS.Immediate | undefined;
+  private soon: NodeJS.Timeout | undefined;
   private isClosed = false;
 
   constructor(
@@ -102,11 +104,11 @@ class FileLog<Record> implements Log<Record> {
     const line = `${JSON.stringify(value)}\n`;
     this.queued.push(line);
     this.size += Buffer.byteLength(line);
-    this.soon ??= setImmediate(() => {
+    this.soon ??= setTimeout(() => {
       this.soon = undefined;
       // A failure shows at the next flush that somebody waits for.
       this.flush(false).catch(() => undefined);
-    });
+    }, LINGER_MS);
   }
 
   /** Callers that come while one write is under way share the next. */
@@ -125,7 +127,7 @@ class FileLog<Record> implements Log<Record> {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    clearImmediate(this.soon);
+    clearTimeout(this.soon);
     await this.flush(true).catch(() => undefined);
     await this.handle.close();
   }

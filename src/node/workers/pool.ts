@@ -9,6 +9,7 @@ import {
 } from "../../core/agent/link.js";
 import { codeOf, messageOf } from "../../core/errors.js";
 import { afterAwake } from "../../core/waiting.js";
+import { inBatches } from "./batches.js";
 import { FarLoops, type ToHost } from "./wire.js";
 
 const IDLE_MS = 60_000;
@@ -83,9 +84,13 @@ export class WorkerPool implements LoopRunner {
       execArgv: [],
       resourceLimits: { maxOldGenerationSizeMb: heapMb },
     });
-    const thread: Thread = { worker, alone, loops: new FarLoops((message) => worker.postMessage(message)) };
+    const thread: Thread = {
+      worker,
+      alone,
+      loops: new FarLoops(inBatches((batch) => worker.postMessage(batch))),
+    };
     let cause = "";
-    worker.on("message", (message: ToHost) => thread.loops.receive(message));
+    worker.on("message", (batch: ToHost[]) => batch.forEach((message) => thread.loops.receive(message)));
     worker.on("error", (error) => {
       const isHeap = codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY";
       cause = isHeap ? `it used more than ${heapMb} MB (the "workerHeapMb" setting)` : messageOf(error);
