@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { buildDemo } from "./build-demo.js";
 import { writeNotices } from "./notices.js";
-import { isMain, readJson, root, run } from "./project.js";
+import { isMain, readJson, root } from "./project.js";
 
 const present = (entries) =>
   Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(join(root, file))));
@@ -96,7 +96,5 @@ function isPacking({ npm_command: command, npm_lifecycle_event: event, npm_confi
 
 if (isMain(import.meta.url)) {
   await buildInto();
-  if (isPacking(process.env)) {
-    await run(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "scripts/tsconfig.types.json"]);
-  }
+  if (isPacking(process.env)) await (await import("./build-types.js")).buildTypes();
 }

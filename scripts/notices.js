@@ -3,7 +3,7 @@ import { readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readJson, root } from "./project.js";
 
-const PACKAGE_FOLDER = /^.*node_modules\/(?:@[^/]+\/)?[^/]+/;
+export const PACKAGE_FOLDER = /^.*node_modules\/(?:@[^/]+\/)?[^/]+/;
 const LEGAL_FILE = /^(licen[cs]e|copying|notice|third-?party-?notices)/i;
 
 async function noticeOf(dir) {

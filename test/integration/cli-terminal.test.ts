@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { deferred } from "../../src/core/waiting.js";
 import { inTerminal, user } from "../support/cli.js";
 import { git, repository, writeFiles } from "../support/scratch.js";
-import { byPrompt, call, hang, httpError, standIn, steps } from "../support/stand-in.js";
+import { byPrompt, call, holdAfterStart, httpError, standIn, steps } from "../support/stand-in.js";
 
 const dispatch = (name: string) =>
   call("Agent", { description: name, prompt: `You are ${name}`, subagent_type: "general-purpose" });
@@ -19,11 +19,11 @@ describe("skein in a real terminal", () => {
   });
   afterEach(() => terminal.close());
 
-  it("draws the live tree in colour, and gives the terminal back after Ctrl-C", async () => {
+  it("draws the live tree in colour, follows the window's width, and gives the terminal back after Ctrl-C", async () => {
     const script = byPrompt({
       Split: [["alpha", "beta", "gamma"].map(dispatch)],
       "You are alpha": ["Done."],
-      "You are": [hang],
+      "You are": [["Never sent.", holdAfterStart(deferred().promise)]],
     });
     terminal = inTerminal(user(await standIn(script)), ["run", "Split"]);
     const screen = await terminal.waitFor(
@@ -31,6 +31,9 @@ describe("skein in a real terminal", () => {
     );
     assert.equal(screen.match(/Coordinator/g)!.length, 1);
     assert.ok(terminal.screen("-e").includes("\x1b[32m"));
+    terminal.resize(50);
+    const narrow = await terminal.waitFor(/gamma +thinking +\d+s +\$/);
+    assert.doesNotMatch(narrow, /cached/);
     terminal.press("C-c");
     assert.equal(await terminal.exitCode(), 130);
     assert.match(terminal.history(), /Interrupted[^]*skein resume [^]* icanon [^]*echo /);

@@ -79,6 +79,7 @@ export function inTerminal(
     waitFor,
     press,
     type,
+    resize: (width: number) => tmux("resize-window", "-x", String(width)),
     title: () => tmux("display-message", "-p", "#{pane_title}"),
     /** Waits for a prompt with nothing typed at it yet, below what `above` matches, and answers it. */
     async answer(above: RegExp, text: string) {

@@ -49,17 +49,17 @@ describe("the terminal's tree", () => {
       .dispatch("look", { parentId: "lint" })
       .create("later");
     s.request("look", 2000, { costUsd: 0.25, fresh: 1000, cached: 3000 }).end("look");
-    s.end("types", "failed", "It reached its turn limit.");
+    s.end("types", "failed", "Turn limit.");
     s.record({ type: "tool.started", agentId: "lint", callId: "c", tool: "Bash", subject: "npm test" });
     const hold = { cause: "rate-limit", reason: "Rate limit" } as const;
     s.record({ type: "agent.state", agentId: "coordinator", state: "running", hold });
     assert.deepEqual(
-      drawTree(s.tree(), 7000, canvas(72, 24)).map((line) => line.replace(/ {2,}/g, " | ")),
+      drawTree(s.tree(), 7000, canvas(60, 24)).map((line) => line.replace(/ {2,}/g, " | ")),
       [
         "⠋ Coordinator | Rate limit (5s) | 0% cached | 7s | $0.00",
         "├─⠋ lint | Bash npm test | 0% cached | 7s | $0.00",
         "│ └─✓ look | completed | 75% cached | 2s | $0.25",
-        "├─✗ types | failed: It reached its turn limit. | 0% cached | 2s | $0.00",
+        "├─✗ types | failed: Turn limit. | 0% cached | 2s | $0.00",
         "└─· later | queued | 0% cached | $0.00",
         "$0.25 of $10.00 · 1 failed, 2 running, 1 queued, 1 completed",
       ],

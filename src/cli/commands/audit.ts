@@ -97,7 +97,7 @@ function printSum(out: Output, sum: AuditSum, from: number): void {
       one.sessionId,
       one.status,
       ...cells(one),
-      one.label ? `[${one.label}] ${one.title}` : one.title,
+      one.label ? `[${fit(one.label, 20)}] ${one.title}` : one.title,
     ]),
   );
   for (const [heading, groups] of Object.entries({ PATH: sum.byPath, TYPE: sum.byType })) {

@@ -2,7 +2,7 @@ import { createLogUpdate } from "log-update";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import type { Tree } from "../../protocol/tree.js";
 import { inert, inertLine } from "./inert.js";
-import { fit } from "./layout.js";
+import { fit, heightOf } from "./layout.js";
 import type { Output } from "./output.js";
 import { describeEvent, Narration, type ProgressLine } from "./progress.js";
 import { drawTree } from "./tree-view.js";
@@ -14,6 +14,7 @@ export class Display {
   private readonly narration = new Narration();
   private readonly redraw;
   private timer: NodeJS.Timeout | undefined;
+  private frame: string[] = [];
   /** While a prompt has the screen, the lines that wait for it. */
   private held: string[] | undefined;
 
@@ -68,7 +69,18 @@ export class Display {
   }
 
   private erase(): void {
-    if (this.live) this.redraw.clear();
+    if (!this.live) return;
+    const wrapped = this.wrappedRows();
+    this.redraw.clear();
+    this.frame = [];
+    if (wrapped === 0) return;
+    this.output.stream.moveCursor(0, -wrapped);
+    this.output.stream.clearScreenDown();
+  }
+
+  /** A window that is made narrower wraps the last frame, onto rows that `redraw` knows nothing of. */
+  private wrappedRows(): number {
+    return heightOf(this.frame, this.output.columns) - this.frame.length;
   }
 
   private draw(): void {
@@ -81,6 +93,8 @@ export class Display {
       .filter(Boolean)
       .slice(-3);
     const rows = this.output.rows - saying.length - 2;
-    this.redraw([...saying, ...drawTree(this.tree(), Date.now(), { columns, rows, paint })].join("\n"));
+    if (this.wrappedRows() > 0) this.erase();
+    this.frame = [...saying, ...drawTree(this.tree(), Date.now(), { columns, rows, paint })];
+    this.redraw(this.frame.join("\n"));
   }
 }

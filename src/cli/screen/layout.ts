@@ -26,6 +26,13 @@ export function widest(lines: readonly string[]): number {
   return lines.reduce((most, line) => Math.max(most, widthOf(line)), 0);
 }
 
+/** How many rows the lines take once the terminal has wrapped them. */
+export function heightOf(lines: readonly string[], columns: number): number {
+  const rowsOf = (line: string): number =>
+    Math.ceil(widthOf(line.replaceAll("\t", " ".repeat(8))) / columns) || 1;
+  return lines.reduce((sum, line) => sum + rowsOf(line), 0);
+}
+
 export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
 /** A heading that ends in `>` is for figures, which align right. On a terminal the last column is cut to fit. */

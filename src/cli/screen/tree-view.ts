@@ -33,7 +33,7 @@ const LOOKS: Record<Status, { mark: string; style: Style; word: string }> = {
 };
 const STATUSES = Object.keys(LOOKS) as Status[];
 const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
-const MIN_ACTIVITY = 22;
+const MIN_ACTIVITY = 30;
 
 /** The tree as lines that fit the canvas: an agent a line, and the totals last. */
 export function drawTree(tree: Tree, now: number, { columns, rows: height, paint }: Canvas): string[] {
@@ -41,7 +41,7 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
   const shown = all.length < height ? all : mostUrgent(all, Math.max(height - 2, 1));
   const names = shown.map(({ agent, branch }) => `${branch}  ${inertLine(labelOf(agent))}`);
   const nameWidth = Math.min(widest(names), Math.floor(columns * 0.4));
-  const figures = figureColumns(shown, now, columns - nameWidth - MIN_ACTIVITY);
+  const figures = figureColumns(shown, now, columns - nameWidth - Math.min(MIN_ACTIVITY, columns * 0.35));
   const activityWidth = Math.min(columns - nameWidth - widest(figures) - 2, 70);
 
   const lines = shown.map(({ agent, branch, status }, index) => {
@@ -101,8 +101,8 @@ function activityOf(tree: Tree, agent: AgentNode, status: Status, now: number): 
 function figureColumns(rows: Row[], now: number, room: number): string[] {
   const columns: ((agent: AgentNode) => string)[] = [
     ({ path, agentType }) => (path === "root" ? "" : path === "fork" ? path : fit(inertLine(agentType), 16)),
-    ({ toolUses }) => plural(toolUses, "tool"),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
+    ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${percent(cacheShare(usage))} cached`,
     ({ startedAt, end }) => (startedAt === undefined ? "" : formatDuration((end?.at ?? now) - startedAt)),
     ({ costUsd }) => formatCost(costUsd),

@@ -1,9 +1,9 @@
-import widthOf from "string-width";
 import { formatCost } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../protocol/requests.js";
 import { labelOf, lineageOf, type Tree } from "../../protocol/tree.js";
 import { parseDollars } from "../flags.js";
 import { exactLine, inertLine, spelledOut } from "../screen/inert.js";
+import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
 
@@ -59,9 +59,7 @@ export async function askPermission(
     "  r  deny, and give the agent a reason",
   ];
   screen.print(lines);
-  const rowsOf = (line: string): number =>
-    Math.ceil(widthOf(line.replaceAll("\t", " ".repeat(8))) / screen.columns);
-  const height = lines.reduce((sum, line) => sum + rowsOf(line), 0);
+  const height = heightOf(lines, screen.columns);
   if (height >= screen.rows)
     screen.say(`This request takes ${height} lines. Scroll up and read all of it.`, "yellow");
 
