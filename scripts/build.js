@@ -1,14 +1,10 @@
 // Builds everything in dist/.
-import { existsSync } from "node:fs";
 import { chmod, cp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { buildDemo } from "./build-demo.js";
 import { writeNotices } from "./notices.js";
 import { isMain, readJson, root } from "./project.js";
-
-const present = (entries) =>
-  Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(join(root, file))));
 
 /** Files that are loaded by path, so that no bundle holds them. */
 const assets = {
@@ -43,18 +39,20 @@ export async function buildInto(outdir = join(root, "dist")) {
     loader: { ".md": "text" },
     logLevel: "warning",
   };
-  const node = { ...common, platform: "node", target: "node20", mainFields: ["module", "main"] };
+  // Names are kept, and lines are kept short, for stack traces.
+  const compact = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+  const node = { ...common, ...compact, platform: "node", target: "node20", mainFields: ["module", "main"] };
 
   await rm(outdir, { recursive: true, force: true });
   const bundles = await Promise.all([
     build({
       ...node,
-      entryPoints: present({
+      entryPoints: {
         engine: "src/engine/index.ts",
         worker: "src/engine/worker.ts",
         cli: "src/cli/main.ts",
         "stand-in": "src/stand-in/index.ts",
-      }),
+      },
       format: "esm",
       // Each `await import()` becomes a file of its own, which is loaded only if it is used.
       splitting: true,
@@ -68,7 +66,7 @@ export async function buildInto(outdir = join(root, "dist")) {
     }),
     build({
       ...node,
-      entryPoints: present({ extension: "src/vscode/extension.ts" }),
+      entryPoints: { extension: "src/vscode/extension.ts" },
       format: "cjs",
       outExtension: { ".js": ".cjs" },
       external: ["vscode"],
@@ -76,7 +74,7 @@ export async function buildInto(outdir = join(root, "dist")) {
     }),
     build({
       ...common,
-      entryPoints: present({ webview: "webview-ui/main.tsx" }),
+      entryPoints: { webview: "webview-ui/main.tsx" },
       loader: { ".ttf": "file" },
       minify: true,
     }),
@@ -85,7 +83,7 @@ export async function buildInto(outdir = join(root, "dist")) {
   await Promise.all([buildDemo(outdir), writeSettingsSchema(node, join(outdir, "settings.schema.json"))]);
   const bundled = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
   await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [...bundled, ...Object.values(assets)]);
-  if (existsSync(join(outdir, "cli.js"))) await chmod(join(outdir, "cli.js"), 0o755);
+  await chmod(join(outdir, "cli.js"), 0o755);
 }
 
 /** Only the package's users need the API's declarations, and they take ten times as long as the bundles. */

@@ -7,6 +7,13 @@ import { pathToFileURL } from "node:url";
 import { findEditor, installExtension, profileArgs, startCodeServer } from "./editor.js";
 import { cacheDir, exitCodeOf, installDependencies, root, run, start } from "./project.js";
 
+/** Built-in extensions heed this setting and not `--disable-telemetry`. The demo's port is of no use to the user. */
+const PROFILE_SETTINGS = {
+  "telemetry.telemetryLevel": "off",
+  "remote.autoForwardPorts": false,
+  "workbench.startupEditor": "none",
+};
+
 const { env, platform } = process;
 const live = Boolean(env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN);
 const hasDisplay = platform === "linux" ? Boolean(env.DISPLAY || env.WAYLAND_DISPLAY) : !env.SSH_CONNECTION;
@@ -56,6 +63,11 @@ async function openInBrowser(editor, { dir, cwd }, options) {
 async function openInEditor(editor) {
   const sample = await makeSample();
   const profileDir = join(sample.dir, "editor");
+  await mkdir(join(profileDir, "data", "User"), { recursive: true });
+  await writeFile(
+    join(profileDir, "data", "User", "settings.json"),
+    JSON.stringify(PROFILE_SETTINGS, null, 2),
+  );
   const { packageExtension } = await import("./package.js");
   await installExtension(editor, await packageExtension(join(sample.dir, "skein.vsix")), profileDir);
   const options = {
