@@ -1,9 +1,11 @@
 // `npm start`: installs, builds, and runs Skein on a sample project, in an editor if one can open.
+import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdir, mkdtemp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { findEditor, installExtension, profileArgs, startCodeServer } from "./editor.js";
 import { cacheDir, exitCodeOf, installDependencies, root, run, start } from "./project.js";
 
@@ -12,6 +14,7 @@ const PROFILE_SETTINGS = {
   "telemetry.telemetryLevel": "off",
   "remote.autoForwardPorts": false,
   "workbench.startupEditor": "none",
+  "workbench.secondarySideBar.defaultVisibility": "hidden",
 };
 
 const { env, platform } = process;
@@ -68,8 +71,10 @@ async function openInEditor(editor) {
     join(profileDir, "data", "User", "settings.json"),
     JSON.stringify(PROFILE_SETTINGS, null, 2),
   );
-  const { packageExtension } = await import("./package.js");
-  await installExtension(editor, await packageExtension(join(sample.dir, "skein.vsix")), profileDir);
+  // In a process of its own, since the packager's listing is of no use here.
+  const vsix = join(sample.dir, "skein.vsix");
+  await promisify(execFile)(process.execPath, [join(root, "scripts", "package.js"), vsix]);
+  await installExtension(editor, vsix, profileDir);
   const options = {
     profileDir,
     args: ["--disable-workspace-trust"],
