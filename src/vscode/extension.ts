@@ -11,7 +11,7 @@ import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
 import { Revisions } from "./review/revisions.js";
-import { forgetRemovedWorktrees, worktreeCommands } from "./review/worktree-folders.js";
+import { forgetRemovedWorktrees, recoverLostFolders, worktreeCommands } from "./review/worktree-folders.js";
 import { CurrentSession } from "./session/current-session.js";
 import { dispatchCommands } from "./session/dispatch.js";
 import { editorCommands, offerQuickFix } from "./session/from-editor.js";
@@ -56,7 +56,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
       ...steeringCommands(current),
       ...historyCommands(current, project, sidebar),
       ...diffCommands(current, project, documents),
-      ...worktreeCommands(current),
+      ...worktreeCommands(current, storage),
       ...landingCommands(current, project),
       ...setupCommands(current, project, apiKey),
       ...comments.commands,
@@ -75,6 +75,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   reporter.run(() => comments.restore());
   suspend = () => current.suspend();
   reporter.run(async () => {
+    await recoverLostFolders(storage);
     await current.carryOn();
     await greetNewcomer(storage, current, project, sidebar);
   });

@@ -6,11 +6,22 @@ import { pickAgent } from "../pick-agent.js";
 import { Refusal } from "../reporter.js";
 import type { CurrentSession } from "../session/current-session.js";
 import { isWorktreeFolder } from "../setup/project.js";
+import type { Storage } from "../storage.js";
 
 /** If this host is still alive after so long, the editor did not restart it after all. */
 const RESTART_MS = 15_000;
+const ADDED_AT = "folder added at";
+const RECENT_MS = 60_000;
 
-export function worktreeCommands(current: CurrentSession): Commands {
+/** In a browser, the editor sometimes opens a workspace that it has just made without its folders, until a reload. */
+export async function recoverLostFolders(storage: Storage): Promise<void> {
+  if (!vscode.workspace.workspaceFile || vscode.workspace.workspaceFolders?.length) return;
+  if (Date.now() - ((await storage.read<number>(ADDED_AT)) ?? 0) > RECENT_MS) return;
+  await storage.write(ADDED_AT, undefined);
+  await vscode.commands.executeCommand("workbench.action.reloadWindow");
+}
+
+export function worktreeCommands(current: CurrentSession, storage: Storage): Commands {
   const addFolder = async ({ path, branch }: Worktree): Promise<void> => {
     const uri = vscode.Uri.file(path);
     const folders = vscode.workspace.workspaceFolders ?? [];
@@ -19,7 +30,7 @@ export function worktreeCommands(current: CurrentSession): Commands {
     }
     // The editor restarts the extension host when a window becomes multi-root.
     const restarts = vscode.workspace.workspaceFile === undefined;
-    if (restarts) await current.suspend();
+    if (restarts) await Promise.all([current.suspend(), storage.write(ADDED_AT, Date.now())]);
     const added = vscode.workspace.updateWorkspaceFolders(folders.length, 0, { uri, name: branch });
     if (restarts) {
       if (added) await sleep(RESTART_MS);

@@ -1,4 +1,6 @@
 // One code-server with the .vsix installed, one browser and one stand-in, shared by every test of the editor.
+import { once } from "node:events";
+import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { findChromium, findCodeServer, installExtension, startCodeServer } from "../../../scripts/editor.js";
@@ -18,6 +20,7 @@ const baseSettings = {
   "security.workspace.trust.startupPrompt": "never",
   "files.autoSave": "off",
   "git.enabled": false,
+  "telemetry.telemetryLevel": "off",
   "remote.autoForwardPorts": false,
   "editor.cursorBlinking": "solid",
   "typescript.tsserver.useSyntaxServer": "always",
@@ -46,13 +49,20 @@ after(async () => {
   for (const close of closers.reverse()) await close();
 });
 
+/** A proxy that hangs up, so that nothing which the editor's own extensions try leaves this machine. */
+async function deadEnd() {
+  const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1").unref();
+  await once(server, "listening");
+  return { HTTPS_PROXY: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, NO_PROXY: "127.0.0.1" };
+}
+
 async function launch() {
   const [codeServer, executablePath] = [await findCodeServer(), findChromium()];
   if (!codeServer || !executablePath) return undefined;
   const profileDir = folder();
   const model = { script: (() => "No script is set.") as Script };
   const api = await standIn((request) => model.script(request));
-  const env = { ...isolatedEnvironment(), ANTHROPIC_BASE_URL: api.url };
+  const env = { ...isolatedEnvironment(), ...(await deadEnd()), ANTHROPIC_BASE_URL: api.url };
   await installExtension(codeServer, await packageExtension(join(profileDir, "skein.vsix")), profileDir, env);
 
   const serve = async (extra = {}) => {
