@@ -20,6 +20,13 @@ export function inert(text: string): string {
   return text.replaceAll("](", "] (");
 }
 
+const CONFIRMATION_MS = 8000;
+
+/** A quiet word that something has been done. */
+export function confirm(text: string): void {
+  vscode.window.setStatusBarMessage(`$(check) ${text}`, CONFIRMATION_MS);
+}
+
 const show = {
   info: vscode.window.showInformationMessage,
   warning: vscode.window.showWarningMessage,

@@ -73,17 +73,12 @@ describe("bad input", function () {
   it("names an endpoint that cannot be reached, and goes on once the setting is mended", async () => {
     const gone = await standIn(() => "Never said.");
     await gone.close();
-    const setEndpoint = async (model: string, baseUrl?: string) => {
-      window.editor.configure({}, { "skein.baseUrl": baseUrl, "skein.model": model.toLowerCase() });
-      await window.sidebar.getByLabel("Model").locator("option:checked", { hasText: model }).waitFor({ state: "attached" });
-    };
     window.script({ "Say hello": ["Hello at last."] });
-    await setEndpoint("Haiku", gone.url);
+    await window.saveSettings({ "skein.baseUrl": gone.url });
     await window.press("Send");
     await window.sidebar.getByRole("group", { name: "Fault" }).getByText(new URL(gone.url).host).waitFor();
 
-    window.editor.configure({}, { "window.title": "Mended", "skein.baseUrl": window.editor.api.url });
-    await window.page.locator(".command-center-center", { hasText: "Mended" }).waitFor();
+    await window.saveSettings({ "skein.baseUrl": window.editor.api.url });
     await window.press("Go On");
     await window.seesEnd("Hello at last.");
   });

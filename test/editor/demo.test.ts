@@ -19,7 +19,7 @@ describe("a newcomer", function () {
   it("sees the demo play to a landed change after npm start, through a reload", async () => {
     const dir = await createSampleProject(folder());
     const { url } = await window.editor.serve({ SKEIN_START: "demo" });
-    await window.open(dir, url);
+    await window.visit(url, dir);
     await window.sees("replies are scripted");
     await window.sees("3 running");
     await window.run("Developer: Reload Window");

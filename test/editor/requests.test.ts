@@ -35,6 +35,7 @@ describe("what needs the user", function () {
     await window.pick("Bash(touch a)");
     await window.pick("Bash(touch b)");
     await window.quickInput.getByRole("button", { name: "OK" }).click();
+    await window.statusBar.getByText("Revoked 2 rules").waitFor();
     window.script({ Again: [bash("touch a"), bash("touch b"), "Both were asked."] });
     await window.write("Again");
     for (const command of ["touch a", "touch b"]) {
@@ -53,6 +54,7 @@ describe("what needs the user", function () {
     await window.sidebar.getByRole("region", { name: "Waiting for you" }).getByText("touch d # \\u{202e}").waitFor();
     await window.press("Allow Once");
     await window.seesEnd("Made it.");
+    await window.skeinTab.locator(".badge-content").waitFor({ state: "hidden" });
     assert.ok(existsSync(join(dir, "d")));
   });
 

@@ -62,9 +62,9 @@ describe("review and landing", function () {
     await window.page.locator(".review-widget .comment-form .monaco-editor").click();
     await window.page.keyboard.type("Make it louder");
     await window.page.locator(".review-widget").getByRole("button", { name: "Add Comment" }).click();
-    await window.sees("Send 1 Comment");
+    await window.sees("1 comment not sent");
     await window.picture("review");
-    await window.press("Send 1 Comment");
+    await window.press("Send Comments");
     await window.row("author, done, Revised").waitFor();
     await window.page.locator(".view-line", { hasText: /hello\sWORLD/ }).waitFor();
     assert.match(comment, /greeting\.txt.*hello world.*Make it louder/s);

@@ -16,7 +16,6 @@ describe("the user's set-up", function () {
   before(async () => {
     await window.open(dir);
     await window.setKey();
-    await window.showSidebar();
   });
 
   it("ignores the project's allow rule until the folder is trusted", async () => {

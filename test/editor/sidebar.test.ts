@@ -6,14 +6,13 @@ import { repository, until } from "../support/scratch.js";
 import { call, calls, hang, httpError, stall, think, type Request } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
-const THEMES = { "Light Modern": "vscode-light", "Default High Contrast": "vscode-high-contrast", "Dark Modern": "vscode-dark" };
+const THEMES = { "Light Modern": "vscode-light", "Dark High Contrast": "vscode-high-contrast", "Dark Modern": "vscode-dark" };
 const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
 const TASK = "Move src to strict TypeScript";
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 describe("the sidebar", function () {
-  const settings = { "skein.permissionDialogs": false };
-  const window = useWindow(this, settings);
+  const window = useWindow(this, { "skein.permissionDialogs": false });
   const source = (types = "") => `export function total(prices${types}) {\n  return prices.reduce((sum, price) => sum + price, 0);\n}\n`;
   const dir = repository({
     "src/billing.ts": source(),
@@ -34,7 +33,8 @@ describe("the sidebar", function () {
 
   async function inEachTheme(name: string) {
     for (const [theme, bodyClass] of Object.entries(THEMES)) {
-      window.editor.configure({ ...settings, "workbench.colorTheme": theme });
+      await window.run("Preferences: Color Theme");
+      await window.pick(theme);
       await window.sidebar.locator(`body.${bodyClass}`).waitFor();
       await window.picture(`${name}-${bodyClass}`, SIDEBAR);
       await assertAccessible(window.sidebar, `${name} in ${theme}`);
@@ -44,7 +44,6 @@ describe("the sidebar", function () {
   before(async () => {
     await window.open(dir);
     await window.setKey();
-    await window.showSidebar();
   });
 
   it("is accessible when empty", async () => {
@@ -196,7 +195,7 @@ describe("the sidebar", function () {
 
     it("draws a timeline that tells model time from waiting", async () => {
       await window.run("Skein: Open Timeline");
-      const timeline = window.page.frameLocator("iframe.webview:not([src*='purpose=webviewView'])").frameLocator("#active-frame");
+      const timeline = window.page.locator("iframe.webview").nth(1).contentFrame().frameLocator("#active-frame");
       const bar = timeline.getByRole("row", { name: /^catalog/ });
       await bar.getByTitle(/waiting for the user/).waitFor();
       await bar.getByTitle(/in the model/).first().waitFor();

@@ -109,7 +109,7 @@ export function Composer({
 }
 
 function promptFor(recipient: AgentNode | undefined): string {
-  if (!recipient) return "Describe a task (@ for files, / for commands)";
+  if (!recipient) return "Describe a task, with @files";
   if (recipient.agentId === COORDINATOR) return "Message the coordinator";
   return `Message ${labelOf(recipient)}${recipient.state === "ended" ? " to resume it" : ""}`;
 }

@@ -22,11 +22,11 @@ interface Props {
 /** The way from agents' changes to the user's files. */
 export function Review({ tree, agent, comments }: Props): VNode {
   const host = useHost();
-  const { changes, landings, discarded } = tree.landing;
+  const { changes, landings, discarded, leftOut } = tree.landing;
   const agentId = agent?.agentId;
   const concerns = ([id]: [string, unknown]): boolean => agentId === undefined || id === agentId;
   const work = Object.entries(changes).filter(concerns);
-  const files = work.flatMap(([, comparison]) => comparison.files);
+  const files = work.flatMap(([id, { files }]) => files.filter(({ path }) => !leftOut[id]?.includes(path)));
   const unsent = Object.entries(comments)
     .filter(concerns)
     .reduce((sum, [, count]) => sum + count, 0);
@@ -48,7 +48,13 @@ export function Review({ tree, agent, comments }: Props): VNode {
           )}
         </p>
       )}
-      {files.length > 0 && (
+      {unsent > 0 && (
+        <div class="buttons">
+          <span class="grow">{plural(unsent, "comment")} not sent</span>
+          <Button onPress={() => host.run("sendComments", { agentId })}>Send Comments</Button>
+        </div>
+      )}
+      {work.length > 0 && (
         <div class="buttons">
           <span class="grow">
             {plural(new Set(files.map(({ path }) => path)).size, "file")}{" "}
@@ -56,11 +62,7 @@ export function Review({ tree, agent, comments }: Props): VNode {
               <LineCounts files={files} />
             </span>
           </span>
-          {unsent > 0 && (
-            <Button onPress={() => host.run("sendComments", { agentId })}>
-              Send {plural(unsent, "Comment")}
-            </Button>
-          )}
+          
           {agent ? (
             <Button disabled={!ready || underWay} onPress={() => host.run("discard", { agentId })}>
               Discard

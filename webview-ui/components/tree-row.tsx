@@ -159,7 +159,7 @@ function AgentLines({ row: { agent, standing }, landing, overlaps }: RowProps<"a
 }
 
 export function LineCounts({ files }: { files: readonly FileChange[] }): VNode {
-  if (files.every(({ added }) => added === undefined)) return <>binary</>;
+  if (files.length > 0 && files.every(({ added }) => added === undefined)) return <>binary</>;
   const total = (count: "added" | "removed"): number =>
     files.reduce((sum, file) => sum + (file[count] ?? 0), 0);
   return (

@@ -39,7 +39,9 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
     async runAgent() {
       const cwd = current.isRunning ? current.tree?.cwd : await project.pickFolder();
       if (cwd === undefined) return;
-      const definitions = (await loadEngine()).listDefinitions((await project.setup(cwd)).current);
+      const setup = await project.setup(cwd);
+      await setup.reload();
+      const definitions = (await loadEngine()).listDefinitions(setup.current);
       const picked = await vscode.window.showQuickPick(
         definitions.map(({ name, source, description }) => ({ label: name, description: source, detail: description })),
         { title: "Skein: Run Agent", matchOnDetail: true },

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
+import { confirm } from "../reporter.js";
 
 const SECRET = "skein.apiKey";
-const CONFIRMATION_MS = 5000;
 
 /** The key in the editor's secret storage. It beats the one in the environment. */
 export class ApiKey {
@@ -25,10 +25,11 @@ export class ApiKey {
     });
     if (key === undefined) return;
     await this.secrets.store(SECRET, key.trim());
-    vscode.window.setStatusBarMessage("$(key) Skein's key is saved", CONFIRMATION_MS);
+    confirm("Skein's key is saved");
   }
 
   async remove(): Promise<void> {
     await this.secrets.delete(SECRET);
+    confirm("Skein's key is removed");
   }
 }

@@ -84,7 +84,8 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
 
   setBadge(badge: vscode.ViewBadge | undefined): void {
     this.badge = badge;
-    if (this.view) this.view.badge = badge;
+    // The editor leaves the old number up when it is given no badge.
+    if (this.view) this.view.badge = badge ?? { value: 0, tooltip: "" };
   }
 
   dispose(): void {

@@ -82,11 +82,11 @@ async function launch() {
   });
   context.setDefaultTimeout(Number(process.env.SKEIN_EDITOR_TIMEOUT_MS ?? 60_000));
 
-  /** In a remote window, settings of the machine's scope are in a file of their own. */
-  const configure = (user = {}, machine = {}) =>
+  /** For the next window that opens. */
+  const configure = (user = {}) =>
     writeFiles(profileDir, {
       "data/User/settings.json": JSON.stringify({ ...baseSettings, ...user }),
-      "data/Machine/settings.json": JSON.stringify(machine),
+      "data/Machine/settings.json": "{}",
     });
   configure();
   return { url, context, api, model, env, configure, serve };

@@ -1,6 +1,7 @@
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { Page } from "playwright-core";
-import { projectRoot } from "../../support/scratch.js";
+import { projectRoot, writeFiles } from "../../support/scratch.js";
 import { byPrompt, type Step } from "../../support/stand-in.js";
 import { sharedEditor, type Editor } from "./editor.js";
 
@@ -10,7 +11,7 @@ export class Window {
   page!: Page;
 
   get sidebar() {
-    return this.page.frameLocator("iframe.webview[src*='purpose=webviewView']").frameLocator("#active-frame");
+    return this.page.locator("iframe.webview").first().contentFrame().frameLocator("#active-frame");
   }
 
   get dialog() {
@@ -34,9 +35,14 @@ export class Window {
     this.editor.model.script = byPrompt(roles);
   }
 
-  async open(dir?: string, url = this.editor.url) {
+  /** The palette has Skein's commands once its sidebar can be shown. */
+  async open(dir?: string) {
+    await this.visit(this.editor.url, dir);
+    await this.showSidebar();
+  }
+
+  async visit(url: string, dir?: string) {
     await this.page.goto(`${url}/?${dir ? `folder=${encodeURIComponent(dir)}` : "ew=true"}`);
-    await this.skeinTab.waitFor();
   }
 
   get skeinTab() {
@@ -71,6 +77,18 @@ export class Window {
     await this.run("Skein: Set API Key");
     await this.answer("Set API Key", key);
     await this.quickInput.waitFor({ state: "hidden" });
+  }
+
+  /** Types the machine's settings into their file, and saves it. */
+  async saveSettings(settings: object) {
+    const title = randomUUID();
+    await this.run("Preferences: Open Remote Settings (JSON)");
+    await this.page.locator(".editor-instance .monaco-editor[data-uri$='settings.json']").click();
+    await this.page.keyboard.press("Control+A");
+    await this.page.keyboard.insertText(JSON.stringify({ ...settings, "window.title": title }));
+    await this.page.keyboard.press("Control+S");
+    // The title shows that the editor has taken the file in.
+    await this.page.locator(".command-center-center").getByText(title, { exact: true }).waitFor();
   }
 
   async dispatch(task: string) {
@@ -127,23 +145,31 @@ export class Window {
   }
 }
 
-/** One window for the tests of a `describe`. A test that fails leaves a picture in out/. */
+/** One window for the tests of a `describe`. A test that fails leaves a picture and the browser's log in out/. */
 export function useWindow(suite: Mocha.Suite, settings = {}) {
   const window = new Window();
+  const log: string[] = [];
   suite.timeout(240_000);
   before(async function () {
     window.editor = await sharedEditor(this);
     window.editor.configure(settings);
     window.page = await window.editor.context.newPage();
+    window.page.on("console", (message) => log.push(message.text()));
   });
+  const keepEvidence = async (title: string) => {
+    const name = title.replace(/\W+/g, "-").slice(0, 60);
+    writeFiles(join(projectRoot, "out"), { [`${name}.png`]: await window.page.screenshot(), [`${name}.log`]: log.join("\n") });
+  };
   afterEach(async function () {
-    if (!this.currentTest?.isFailed()) return;
-    await window.page.screenshot({ path: join(projectRoot, "out", `${this.currentTest.title.replace(/\W+/g, "-").slice(0, 60)}.png`) });
+    if (this.currentTest?.isFailed()) await keepEvidence(this.currentTest.title);
   });
   after(async () => {
+    if (!window.page) return;
+    // A hook has failed if no test has run.
+    if (suite.tests.every(({ state }) => !state)) await keepEvidence(suite.title);
     // Leaving the page ends its extension host; closing the tab would leave it waiting for a reconnection.
-    await window.page?.goto("about:blank");
-    await window.page?.close();
+    await window.page.goto("about:blank");
+    await window.page.close();
   });
   return window;
 }
