@@ -20,6 +20,10 @@ const baseSettings = {
   "security.workspace.trust.startupPrompt": "never",
   "files.autoSave": "off",
   "git.enabled": false,
+  "workbench.editor.useModal": "off",
+  "editor.autoClosingBrackets": "never",
+  "editor.autoClosingQuotes": "never",
+  "editor.autoSurround": "never",
   "telemetry.telemetryLevel": "off",
   "remote.autoForwardPorts": false,
   "editor.cursorBlinking": "solid",
@@ -61,7 +65,7 @@ async function launch() {
   if (!codeServer || !executablePath) return undefined;
   const profileDir = folder();
   const model = { script: (() => "No script is set.") as Script };
-  const api = await standIn((request) => model.script(request));
+  const api = await standIn((request) => model.script(request), { apiKey: "the-right-key" });
   const env = { ...isolatedEnvironment(), ...(await deadEnd()), ANTHROPIC_BASE_URL: api.url };
   await installExtension(codeServer, await packageExtension(join(profileDir, "skein.vsix")), profileDir, env);
 
