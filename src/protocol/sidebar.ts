@@ -82,6 +82,7 @@ export const sidebarActions = [
   "openFolder",
   "manageTrust",
   "openSession",
+  "newSession",
   "raiseCap",
   "showLog",
   "openFile",

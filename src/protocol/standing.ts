@@ -62,5 +62,9 @@ export function faulted(tree: Tree): AgentNode[] {
 
 /** It has work left, and goes on only if the user resumes it. */
 export function awaitsResume(tree: Tree): boolean {
-  return tree.status === "suspended" || tree.agents.some((agent) => agent.end?.continues);
+  return (
+    tree.status === "suspended" ||
+    tree.status === "paused" ||
+    tree.agents.some((agent) => agent.end?.continues)
+  );
 }

@@ -49,13 +49,14 @@ export class Reporter {
     if (error instanceof Refusal) this.tell("warning", error.message, error.offers);
     // The engine is another bundle, so its errors are known by name.
     else if (error instanceof Error && error.name === "MissingKey") {
-      const text = "Skein needs an Anthropic API key, or a provider in its settings. Your task is kept in the sidebar.";
+      const text =
+        "Skein needs an Anthropic API key, or a provider in its settings. Your task is kept in the sidebar.";
       this.tell("warning", text, { "Set API Key": "setApiKey", "Run the Demo": "demo" });
     } else this.tell("error", messageOf(error));
   }
 
   /** For work that nobody awaits. */
   run(work: () => PromiseLike<unknown>): void {
-    Promise.resolve(work()).catch((error: unknown) => this.fail(error));
+    new Promise((resolve) => resolve(work())).catch((error: unknown) => this.fail(error));
   }
 }

@@ -9,7 +9,10 @@ describe("a newcomer", function () {
   it("is asked for a folder in an empty window, and can run the demo there", async () => {
     await window.open();
     await window.run("Skein: Dispatch Task");
-    await window.notification("Skein works in a folder").getByRole("button", { name: "Run the Demo" }).click();
+    await window
+      .notification("Skein works in a folder")
+      .getByRole("button", { name: "Run the Demo" })
+      .click();
     await window.sees("replies are scripted");
     await window.row("Coordinator, running").waitFor();
     await window.run("Skein: Stop All");
@@ -23,13 +26,18 @@ describe("a newcomer", function () {
     await window.sees("replies are scripted");
     await window.sees("3 running");
     await window.run("Developer: Reload Window");
-    await window.sidebar.getByRole("group", { name: "Landing" }).getByText(/Landed \d+ files.*passed/).waitFor({ timeout: 180_000 });
+    await window.sidebar
+      .getByRole("group", { name: "Landing" })
+      .getByText(/Landed \d+ files.*passed/)
+      .waitFor({ timeout: 180_000 });
     await window.statusBar.getByText("Skein: completed").waitFor();
     await window.sees("PASS");
     await window.press("Show Changes");
     await window.page.getByRole("tab", { name: /Landed/ }).waitFor();
     await window.page.locator(".editor-instance .line-insert").first().waitFor();
     await window.picture("demo");
+    await window.press("Start Your Own Task");
+    await window.sees("Skein needs an API key");
     assert.match(git(dir, "status", "--short"), /src\/billing/);
   });
 });

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { deferred } from "../../src/core/waiting.js";
 import { git, repository, until, writeFiles } from "../support/scratch.js";
-import { assertNoRejections, call, calls, type Step } from "../support/stand-in.js";
+import { assertNoRejections, call, calls, hang, type Step } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
 const TASK = "Add types to the three modules";
@@ -133,5 +133,40 @@ describe("the main job, from the installed .vsix", function () {
     await window.press("Back to All Agents");
     await window.seesEnd("All three modules have types.");
     assertNoRejections(window.editor.api);
+  });
+
+  it("lands all three, and takes the landed worktree's folder out of the window", async () => {
+    const added = window.page.locator(".explorer-item", { hasText: branchOf("billing") });
+    await window.press("Land…");
+    await window.quickInput.getByRole("button", { name: "OK" }).click();
+    await window.pick("Land in the Working Tree");
+    await window.sees("Landed 4 files in the working tree, unverified");
+    assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing", ": string[]"));
+    await window.run("View: Show Explorer");
+    await window.page.locator(".explorer-item", { hasText: basename(dir) }).waitFor();
+    await added.waitFor({ state: "hidden" });
+  });
+
+  it("asks which folder to work in, and leaves an older session waiting until it is resumed", async () => {
+    const other = repository();
+    const { requests } = window.editor.api;
+    window.script({ "Work over there": [call("Read", { file_path: "README.md" }), hang] });
+    await window.run("Workspaces: Add Folder to Workspace");
+    await window.answer("Add Folder to Workspace", `${other}/`);
+    await window.page.locator(".explorer-item", { hasText: basename(other) }).waitFor();
+    await window.run("Skein: Dispatch Task");
+    await window.answer("Dispatch Task", "Work over there");
+    await window.pick(basename(other));
+    await until(() => requests.at(-1)?.results[0]?.text.includes("# Sample"));
+
+    const sent = requests.length;
+    await window.open(other);
+    await window.press(/^Work over there/);
+    await window.sees(/\$9\.\d+ of its cap remains. Filling the cache again will cost about \$0\.0/);
+    await window.row("Coordinator, paused").waitFor();
+    assert.equal(requests.length, sent);
+    window.script({ "Work over there": ["It is done there."] });
+    await window.press("Resume");
+    await window.seesEnd("It is done there.");
   });
 });

@@ -6,8 +6,12 @@ import { call } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
 describe("the user's set-up", function () {
-  const window = useWindow(this, { "security.workspace.trust.enabled": true, "skein.permissionDialogs": false });
-  const scout = (tools: string) => `---\nname: scout\ndescription: Looks around\ntools: ${tools}\n---\nYou scout.\n`;
+  const window = useWindow(this, {
+    "security.workspace.trust.enabled": true,
+    "skein.permissionDialogs": false,
+  });
+  const scout = (tools: string) =>
+    `---\nname: scout\ndescription: Looks around\ntools: ${tools}\n---\nYou scout.\n`;
   const dir = repository({
     ".claude/agents/scout.md": scout("Read, Telepathy"),
     ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash(touch *)"] } }),
@@ -19,7 +23,12 @@ describe("the user's set-up", function () {
   });
 
   it("ignores the project's allow rule until the folder is trusted", async () => {
-    window.script({ "Make a mark": [call("Bash", { command: "touch mark" }), ({ results }) => (results[0].isError ? "Refused." : "Made.")] });
+    window.script({
+      "Make a mark": [
+        call("Bash", { command: "touch mark" }),
+        ({ results }) => (results[0].isError ? "Refused." : "Made."),
+      ],
+    });
     await window.sees("This folder is not trusted");
     await window.write("Make a mark");
     // With dialogs off, the request is only in the sidebar.
@@ -29,7 +38,11 @@ describe("the user's set-up", function () {
 
     await window.run("Skein: New Session");
     await window.press("Manage Trust");
-    await window.page.locator(".workspace-trust-editor").getByRole("button", { name: /^Trust/ }).first().click();
+    await window.page
+      .locator(".workspace-trust-editor")
+      .getByRole("button", { name: /^Trust/ })
+      .first()
+      .click();
     await window.sidebar.getByText("This folder is not trusted").waitFor({ state: "hidden" });
     await window.page.keyboard.press("Escape");
     await window.write("Make a mark");
@@ -50,11 +63,12 @@ describe("the user's set-up", function () {
     await window.pick("For This Project");
     await window.editorShows("critic");
 
-    window.editor.model.script = ({ system }) => (system.includes("Say what this agent does") ? "It reads well." : "The critic has reported.");
+    window.editor.model.script = ({ system }) =>
+      system.includes("Say what this agent does") ? "It reads well." : "The critic has reported.";
     await window.run("Skein: Run Agent");
     await window.pick("critic");
     await window.answer("Run critic", "Judge the README");
-    await window.sidebar.getByRole("treeitem", { name: /done, It reads well/ }).waitFor();
+    await window.sidebar.getByRole("treeitem", { name: /done,.*It reads well/ }).waitFor();
     await window.seesEnd("The critic has reported.");
   });
 });

@@ -6,14 +6,20 @@ import { repository, until } from "../support/scratch.js";
 import { call, calls, hang, httpError, stall, think, type Request } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
-const THEMES = { "Light Modern": "vscode-light", "Dark High Contrast": "vscode-high-contrast", "Dark Modern": "vscode-dark" };
+const THEMES = {
+  "Light Modern": "vscode-light",
+  "Dark High Contrast": "vscode-high-contrast",
+  "Dark Modern": "vscode-dark",
+};
 const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
 const TASK = "Move src to strict TypeScript";
-const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+const PIXEL =
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 describe("the sidebar", function () {
   const window = useWindow(this, { "skein.permissionDialogs": false });
-  const source = (types = "") => `export function total(prices${types}) {\n  return prices.reduce((sum, price) => sum + price, 0);\n}\n`;
+  const source = (types = "") =>
+    `export function total(prices${types}) {\n  return prices.reduce((sum, price) => sum + price, 0);\n}\n`;
   const dir = repository({
     "src/billing.ts": source(),
     "src/catalog.ts": source(),
@@ -27,14 +33,20 @@ describe("the sidebar", function () {
     await frame.evaluate(axe.source);
     const { violations, passes } = await frame.evaluate<axe.AxeResults>("axe.run({ iframes: false })");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    assert.deepEqual(serious.flatMap(({ id, nodes }) => nodes.map((node) => `${where}, ${id}: ${node.html} ${node.failureSummary}`)), []);
+    assert.deepEqual(
+      serious.flatMap(({ id, nodes }) =>
+        nodes.map((node) => `${where}, ${id}: ${node.html} ${node.failureSummary}`),
+      ),
+      [],
+    );
     assert.ok(passes.length > 10);
   }
 
   async function inEachTheme(name: string) {
     for (const [theme, bodyClass] of Object.entries(THEMES)) {
       await window.run("Preferences: Color Theme");
-      await window.pick(theme);
+      await window.quickInput.getByPlaceholder(/Select Color Theme/).waitFor();
+      await window.search(theme);
       await window.sidebar.locator(`body.${bodyClass}`).waitFor();
       await window.picture(`${name}-${bodyClass}`, SIDEBAR);
       await assertAccessible(window.sidebar, `${name} in ${theme}`);
@@ -54,7 +66,11 @@ describe("the sidebar", function () {
   it("completes commands, files and agents, and sends them with the selection, an image and the chosen model", async () => {
     const asked = deferred<Request>();
     window.editor.model.script = (request) => (asked.resolve(request), "See `src/catalog.ts:2`.");
-    for (const [typed, offered] of [["/ti", "/tidy"], ["@bil", "@src/billing.ts"], ["@explo", "@Explore"]]) {
+    for (const [typed, offered] of [
+      ["/ti", "/tidy"],
+      ["@bil", "@src/billing.ts"],
+      ["@explo", "@Explore"],
+    ]) {
       await window.messageBox.pressSequentially(typed);
       await window.sidebar.getByRole("option", { name: offered, selected: true }).waitFor();
       await window.messageBox.press("Tab");
@@ -62,7 +78,11 @@ describe("the sidebar", function () {
     assert.equal(await window.messageBox.inputValue(), "/tidy @src/billing.ts @Explore ");
     await window.messageBox.evaluate((box, pixel) => {
       const clipboardData = new DataTransfer();
-      clipboardData.items.add(new File([Uint8Array.from(atob(pixel), (byte) => byte.charCodeAt(0))], "a.png", { type: "image/png" }));
+      clipboardData.items.add(
+        new File([Uint8Array.from(atob(pixel), (byte) => byte.charCodeAt(0))], "a.png", {
+          type: "image/png",
+        }),
+      );
       box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
     }, PIXEL);
     await window.sees("Image 1");
@@ -71,7 +91,8 @@ describe("the sidebar", function () {
 
     const { firstText, model, messages } = await asked.promise;
     assert.match(model, /haiku/);
-    for (const part of ["Tidy up", "prices.reduce", 'type="Explore"']) assert.ok(firstText.includes(part), part);
+    for (const part of ["Tidy up", "prices.reduce", 'type="Explore"'])
+      assert.ok(firstText.includes(part), part);
     assert.ok(JSON.stringify(messages).includes(PIXEL));
   });
 
@@ -81,7 +102,9 @@ describe("the sidebar", function () {
     await window.page.keyboard.press("Shift+End");
     await window.page.keyboard.press("Control+Alt+K");
     await window.sidebar.getByRole("button", { name: "Remove src/catalog.ts:2" }).waitFor();
-    window.script({ "What is this": [({ firstText }) => `It is ${/lines="2">\s*(\w+)/.exec(firstText)?.[1]}.`] });
+    window.script({
+      "What is this": [({ firstText }) => `It is ${/lines="2">\s*(\w+)/.exec(firstText)?.[1]}.`],
+    });
     await window.write("What is this");
     await window.seesEnd("It is return.");
   });
@@ -102,7 +125,10 @@ describe("the sidebar", function () {
     await window.run("View: Show Explorer");
     await window.page.locator("iframe.webview").waitFor({ state: "detached" });
     hidden.resolve();
-    await window.notification('Skein has finished "Take a while"').getByRole("button", { name: "Show" }).click();
+    await window
+      .notification('Skein has finished "Take a while"')
+      .getByRole("button", { name: "Show" })
+      .click();
     await window.seesEnd("Finished.");
     assert.equal(await window.messageBox.inputValue(), "half a thought");
     await window.messageBox.fill("");
@@ -116,7 +142,13 @@ describe("the sidebar", function () {
   });
 
   describe("with many agents", () => {
-    const agent = (name: string, more = {}) => ({ name, description: name, prompt: `Work on ${name}`, subagent_type: "general-purpose", ...more });
+    const agent = (name: string, more = {}) => ({
+      name,
+      description: name,
+      prompt: `Work on ${name}`,
+      subagent_type: "general-purpose",
+      ...more,
+    });
     const edit = (name: string) => [
       [think("The prices are numbers."), call("Read", { file_path: `src/${name}.ts` })],
       call("Edit", { file_path: `src/${name}.ts`, old_string: "(prices)", new_string: "(prices: number[])" }),
@@ -128,18 +160,27 @@ describe("the sidebar", function () {
         { content: "Add the missing types", status: "in_progress", activeForm: "Adding" },
       ];
       window.script({
-        [TASK]: [[
-          "The folders are independent, so each gets **its own agent**.",
-          calls("Agent", [
-            agent("survey", { subagent_type: "Explore" }),
-            ...["billing", "catalog"].map((name) => agent(name, { isolation: "worktree" })),
-            ...["shipping", "search", "reports", "accounts"].map((name) => agent(name)),
-          ]),
-        ]],
+        [TASK]: [
+          [
+            "The folders are independent, so each gets **its own agent**.",
+            calls("Agent", [
+              agent("survey", { subagent_type: "Explore" }),
+              ...["billing", "catalog"].map((name) => agent(name, { isolation: "worktree" })),
+              ...["shipping", "search", "reports", "accounts"].map((name) => agent(name)),
+            ]),
+          ],
+        ],
         "Work on survey": ["Six folders, 41 files, 212 errors."],
         "Work on billing": [...edit("billing"), "Billing passes tsc --strict."],
-        "Work on catalog": [...edit("catalog"), call("TodoWrite", { todos }), call("Bash", { command: "npm install -D @types/node" })],
-        "Work on shipping": [call("Grep", { pattern: "prices" }), ["I have found **two** callers so far", stall(3)]],
+        "Work on catalog": [
+          ...edit("catalog"),
+          call("TodoWrite", { todos }),
+          call("Bash", { command: "npm install -D @types/node" }),
+        ],
+        "Work on shipping": [
+          call("Grep", { pattern: "prices" }),
+          ["I have found **two** callers so far", stall(3)],
+        ],
         "Work on search": [httpError(529)],
         "Work on reports": [httpError(400, { message: "The request was refused." })],
         "Work on accounts": [call("Read", { file_path: "src/billing.ts" }), hang],
@@ -147,7 +188,8 @@ describe("the sidebar", function () {
       await window.run("Skein: New Session");
       await window.sidebar.getByLabel("Model").selectOption("Sonnet");
       await window.write(TASK);
-      for (const count of ["1 waiting for you", "1 stuck", "1 failed", "2 running", "2 done"]) await window.sees(count);
+      for (const count of ["1 waiting for you", "1 stuck", "1 failed", "2 running", "2 done"])
+        await window.sees(count);
     });
     after(() => window.run("Skein: Stop All"));
 
@@ -159,7 +201,8 @@ describe("the sidebar", function () {
     });
 
     it("filters the tree by standing and by name", async () => {
-      const shown = async (count: number) => until(async () => (await window.sidebar.getByRole("treeitem").count()) === count);
+      const shown = async (count: number) =>
+        until(async () => (await window.sidebar.getByRole("treeitem").count()) === count);
       await window.press("1 stuck");
       await shown(2);
       await window.row("search, stuck").waitFor();
@@ -174,9 +217,13 @@ describe("the sidebar", function () {
     it("works from the keyboard, down to an agent's page and back", async () => {
       const { keyboard } = window.page;
       const focused = (name: string) => window.row(name).and(window.sidebar.locator(":focus")).waitFor();
+      const rows = window.sidebar.getByRole("treeitem");
       await window.row("Coordinator").press("End");
-      await focused("accounts");
-      for (const key of ["ArrowLeft", "ArrowDown", "ArrowDown", "ArrowDown"]) await keyboard.press(key, { delay: 20 });
+      await rows.last().and(window.sidebar.locator(":focus")).waitFor();
+      await keyboard.press("ArrowLeft");
+      await focused("Coordinator");
+      const steps = (await rows.allInnerTexts()).findIndex((text) => text.startsWith("catalog"));
+      for (let step = 0; step < steps; step++) await keyboard.press("ArrowDown");
       await focused("catalog");
       await keyboard.press("Enter");
       await window.sees("To do: 1 of 2 done");
@@ -195,10 +242,17 @@ describe("the sidebar", function () {
 
     it("draws a timeline that tells model time from waiting", async () => {
       await window.run("Skein: Open Timeline");
-      const timeline = window.page.locator("iframe.webview").nth(1).contentFrame().frameLocator("#active-frame");
+      const timeline = window.page
+        .locator("iframe.webview")
+        .nth(1)
+        .contentFrame()
+        .frameLocator("#active-frame");
       const bar = timeline.getByRole("row", { name: /^catalog/ });
       await bar.getByTitle(/waiting for the user/).waitFor();
-      await bar.getByTitle(/in the model/).first().waitFor();
+      await bar
+        .getByTitle(/in the model/)
+        .first()
+        .waitFor();
       await window.picture("timeline");
       await assertAccessible(timeline, "the timeline");
     });

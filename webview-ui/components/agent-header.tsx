@@ -39,15 +39,12 @@ export function AgentHeader({
         <StandingIcon standing={standing} />
         <span class="grow">
           {standingWords[standing]}
-          <span class="muted">
-            {" "}
-            · {agent.path === "fork" ? "fork" : agent.agentType} · {agent.model}
-          </span>
+          <span class="muted"> · {agent.path === "fork" ? "fork" : agent.agentType}</span>
         </span>
         <span class="figure">{costOf(agent)}</span>
       </div>
       <p class="small muted">
-        {usageOf(agent)}
+        {agent.model}: {usageOf(agent)}
         {agent.worktree && `, on ${agent.worktree.branch}`}
       </p>
       {hold && standing !== "paused" && (

@@ -9,6 +9,7 @@ import { initialState, reduce } from "../state.js";
 import { AgentHeader } from "./agent-header.js";
 import { AgentTree } from "./agent-tree.js";
 import { Composer } from "./composer.js";
+import { Button } from "./controls.js";
 import { ConversationView } from "./conversation.js";
 import { Pickers } from "./pickers.js";
 import { Pinned } from "./pinned.js";
@@ -38,6 +39,8 @@ export function App(): VNode | null {
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
 
   if (!surroundings) return null;
+  // A script cannot take a new task.
+  const demoIsOver = tree?.label !== undefined && watched === COORDINATOR && agent?.end?.continues === false;
   const applyFilter = (next: Filter): void => {
     setFilter(next);
     open(undefined);
@@ -71,22 +74,30 @@ export function App(): VNode | null {
       ) : (
         <Welcome surroundings={surroundings} />
       )}
-      <Composer
-        tree={tree}
-        recipient={agent}
-        draft={kept.drafts[watched] ?? emptyDraft}
-        focusRequests={state.focusRequests}
-        onWrite={(draft) => change({ type: "write", to: watched, draft })}
-        onSubmit={(draft) => host.post({ type: "submit", to: watched, draft })}
-      >
-        {watched === COORDINATOR && (
-          <Pickers
-            tree={tree}
-            choices={surroundings.defaults && { ...surroundings.defaults, ...kept.choices }}
-            onChoose={(choices) => change({ type: "choose", choices })}
-          />
-        )}
-      </Composer>
+      {demoIsOver ? (
+        <div class="after-demo">
+          <Button primary onPress={() => host.run("newSession")}>
+            Start Your Own Task
+          </Button>
+        </div>
+      ) : (
+        <Composer
+          tree={tree}
+          recipient={agent}
+          draft={kept.drafts[watched] ?? emptyDraft}
+          focusRequests={state.focusRequests}
+          onWrite={(draft) => change({ type: "write", to: watched, draft })}
+          onSubmit={(draft) => host.post({ type: "submit", to: watched, draft })}
+        >
+          {watched === COORDINATOR && (
+            <Pickers
+              tree={tree}
+              choices={surroundings.defaults && { ...surroundings.defaults, ...kept.choices }}
+              onChoose={(choices) => change({ type: "choose", choices })}
+            />
+          )}
+        </Composer>
+      )}
     </main>
   );
 }

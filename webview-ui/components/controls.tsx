@@ -106,6 +106,7 @@ export function Card(props: {
   icon: string;
   title: ComponentChildren;
   label: string;
+  onDismiss?: () => void;
   children?: ComponentChildren;
 }): VNode {
   return (
@@ -113,6 +114,7 @@ export function Card(props: {
       <div class="card-title">
         <Icon name={props.icon} tone={props.tone} />
         <span>{props.title}</span>
+        {props.onDismiss && <IconButton icon="close" label="Dismiss" onPress={props.onDismiss} />}
       </div>
       {props.children}
     </div>

@@ -54,6 +54,7 @@ function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number 
         <Button primary onPress={() => host.send({ type: "resume" })}>
           Resume
         </Button>
+        {isAtCap(tree) && <Button onPress={() => host.run("raiseCap")}>Raise the Cap…</Button>}
       </div>
     </Card>
   );
@@ -74,7 +75,7 @@ function CapCard({ tree }: { tree: Tree }): VNode | null {
         <Button primary onPress={() => host.run("raiseCap")}>
           Raise the Cap…
         </Button>
-        <Button onPress={() => host.send({ type: "stop" })}>Stop</Button>
+        <Button onPress={() => host.send({ type: "stop" })}>Stop All</Button>
       </div>
     </Card>
   );
@@ -96,7 +97,9 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
         <Button primary onPress={() => host.send({ type: "resume" })}>
           Go On
         </Button>
-        <Button onPress={() => host.send({ type: "stop" })}>Stop</Button>
+        <Button onPress={() => agents.forEach(({ agentId }) => host.send({ type: "stop", taskId: agentId }))}>
+          Stop {agents.length > 1 ? "Them" : "It"}
+        </Button>
       </div>
     </Card>
   );

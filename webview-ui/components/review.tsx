@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
 import {
   describeOutcome,
@@ -23,6 +24,7 @@ interface Props {
 export function Review({ tree, agent, comments }: Props): VNode {
   const host = useHost();
   const { changes, landings, discarded, leftOut } = tree.landing;
+  const [dismissed, dismiss] = useState<string>();
   const agentId = agent?.agentId;
   const concerns = ([id]: [string, unknown]): boolean => agentId === undefined || id === agentId;
   const work = Object.entries(changes).filter(concerns);
@@ -38,7 +40,9 @@ export function Review({ tree, agent, comments }: Props): VNode {
   const ready = work.some(([id]) => findAgent(tree, id)?.end);
   return (
     <section class="review" aria-label="Review">
-      {latest && !latest.undone && <LandingCard tree={tree} landing={latest} />}
+      {latest && !latest.undone && latest.landingId !== dismissed && (
+        <LandingCard tree={tree} landing={latest} onDismiss={() => dismiss(latest.landingId)} />
+      )}
       {overlaps.length > 0 && (
         <p class="note small">
           <Icon name="git-merge" tone="stuck" /> More than one agent changes{" "}
@@ -62,7 +66,7 @@ export function Review({ tree, agent, comments }: Props): VNode {
               <LineCounts files={files} />
             </span>
           </span>
-          
+
           {agent ? (
             <Button disabled={!ready || underWay} onPress={() => host.run("discard", { agentId })}>
               Discard
@@ -95,7 +99,15 @@ const steps: Record<LandingStep, string> = {
   applying: "Writing the files",
 };
 
-function LandingCard({ tree, landing }: { tree: Tree; landing: Landing }): VNode {
+function LandingCard({
+  tree,
+  landing,
+  onDismiss,
+}: {
+  tree: Tree;
+  landing: Landing;
+  onDismiss: () => void;
+}): VNode {
   const host = useHost();
   const { outcome, landingId, branches, check, toBranch } = landing;
   if (!outcome) {
@@ -118,6 +130,7 @@ function LandingCard({ tree, landing }: { tree: Tree; landing: Landing }): VNode
         icon={verified ? "pass" : "unverified"}
         title={title}
         label="Landing"
+        onDismiss={onDismiss}
       >
         {outcome.status === "landed" && (
           <div class="buttons">
@@ -132,7 +145,7 @@ function LandingCard({ tree, landing }: { tree: Tree; landing: Landing }): VNode
   const culprit = culpritId === undefined ? undefined : findAgent(tree, culpritId);
   const land = (anyway: boolean): void => host.send({ type: "land", branches, check, toBranch, anyway });
   return (
-    <Card tone="failed" icon="error" title={title} label="Landing">
+    <Card tone="failed" icon="error" title={title} label="Landing" onDismiss={onDismiss}>
       {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}
       <div class="buttons">
         {culprit && !landing.sentBack ? (

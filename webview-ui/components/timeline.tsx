@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { auditSession, type AgentAudit, type Audit } from "../../src/protocol/audit.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { formatDuration } from "../../src/protocol/format.js";
@@ -9,6 +9,7 @@ import { costOf } from "../describe.js";
 import { useHost } from "../host.js";
 import { Icon } from "./controls.js";
 
+const REDRAW_MS = 5000;
 const percent = (share: number): string => `${Math.floor(share * 100)}%`;
 
 /** A bar for each agent, with the audit beside it. */
@@ -16,11 +17,20 @@ export function Timeline(): VNode | null {
   const host = useHost();
   const [events, setEvents] = useState<JournalEvent[]>();
   useLayoutEffect(() => {
-    const stop = host.listen<ToTimeline>(({ from, events }) => setEvents((known = []) => [...known.slice(0, from), ...events]));
+    const stop = host.listen<ToTimeline>(({ from, events }) =>
+      setEvents((known = []) => [...known.slice(0, from), ...events]),
+    );
     host.post({ type: "ready" });
     return stop;
   }, [host]);
-  const audit = useMemo(() => events && auditSession(events, Date.now()), [events]);
+  const [now, setNow] = useState(Date.now);
+  const audit = useMemo(() => events && auditSession(events, now), [events, now]);
+  // A long wait sends no events, and its bar must grow all the same.
+  useEffect(() => {
+    if (audit?.status !== "running") return undefined;
+    const timer = setInterval(() => setNow(Date.now()), REDRAW_MS);
+    return () => clearInterval(timer);
+  }, [audit?.status]);
 
   if (!audit) return null;
   if (!audit.sessionId) return <main class="timeline">No session is open.</main>;
@@ -28,7 +38,8 @@ export function Timeline(): VNode | null {
     <main class="timeline" tabIndex={0}>
       <h1>{audit.title}</h1>
       <p class="muted">
-        {audit.status} · {formatDuration(audit.to - audit.from)} · {costOf(audit)} · {percent(audit.cacheShare)} of input from the cache
+        {audit.status} · {formatDuration(audit.to - audit.from)} · {costOf(audit)} ·{" "}
+        {percent(audit.cacheShare)} of input from the cache
       </p>
       <p class="legend">
         <span class="model-span" /> Model {formatDuration(audit.modelMs)}
@@ -38,17 +49,25 @@ export function Timeline(): VNode | null {
       <table>
         <thead>
           <tr>
-            {["Agent", "Path", "Status", "Time", "Cost", "Cache"].map((heading) => <th key={heading} scope="col">{heading}</th>)}
+            {["Agent", "Path", "Status", "Time", "Cost", "Cache"].map((heading) => (
+              <th key={heading} scope="col">
+                {heading}
+              </th>
+            ))}
           </tr>
         </thead>
         <tbody>
-          {audit.agents.map((agent) => <AgentBar key={agent.agentId} audit={audit} agent={agent} />)}
+          {audit.agents.map((agent) => (
+            <AgentBar key={agent.agentId} audit={audit} agent={agent} />
+          ))}
         </tbody>
       </table>
       <h2>Waste</h2>
       {audit.waste.length === 0 && <p class="muted">None found.</p>}
       {audit.waste.map(({ text }) => (
-        <p key={text} class="note"><Icon name="warning" tone="stuck" /> {text}</p>
+        <p key={text} class="note">
+          <Icon name="warning" tone="stuck" /> {text}
+        </p>
       ))}
     </main>
   );
@@ -59,8 +78,16 @@ function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode 
   const times = `Model ${formatDuration(agent.modelMs)}, tools ${formatDuration(agent.toolMs)}, waiting ${formatDuration(agent.waitingMs)}`;
   return (
     <tr>
-      <th scope="row" style={{ paddingLeft: `${agent.depth}em` }} title={`${agent.agentType} on ${agent.model}`}>{agent.label}</th>
-      <td class="muted" title={agent.route}>{agent.path}</td>
+      <th
+        scope="row"
+        style={{ paddingLeft: `${agent.depth}em` }}
+        title={`${agent.agentType} on ${agent.model}`}
+      >
+        {agent.label}
+      </th>
+      <td class="muted" title={agent.route}>
+        {agent.path}
+      </td>
       <td class={`muted ${agent.status}-text`}>{agent.status}</td>
       <td class="bar-cell">
         <div class="bar" role="img" aria-label={times}>

@@ -48,7 +48,6 @@ export class TreeRow extends Component<Props> {
       <div
         class={`row ${row.kind}-row`}
         role="treeitem"
-        aria-label={nameOf(this.props)}
         aria-level={row.level}
         aria-posinset={row.position}
         aria-setsize={row.siblings}
@@ -67,17 +66,6 @@ export class TreeRow extends Component<Props> {
         {row.kind === "file" && <FileLine {...this.props} row={row} />}
       </div>
     );
-  }
-}
-
-function nameOf({ row, landing }: Props): string {
-  switch (row.kind) {
-    case "agent":
-      return `${labelOf(row.agent)}, ${standingWords[row.standing]}, ${activityOf(row.agent, row.standing)}, ${costOf(row.agent)}`;
-    case "shell":
-      return `Command ${row.shell.command}, ${row.shell.end?.summary ?? "running"}`;
-    case "file":
-      return `${row.file.path}, ${row.file.status}${landing.leftOut[row.agentId]?.includes(row.file.path) ? ", left out" : ""}`;
   }
 }
 
@@ -114,7 +102,8 @@ function AgentLines({ row: { agent, standing }, landing, overlaps }: RowProps<"a
       <span class="lines">
         <span class="line">
           <span class="grow" title={agent.description}>
-            {labelOf(agent)} <span class="small muted">{kind}</span>
+            {labelOf(agent)} <span class="spoken">{standingWords[standing]},</span>{" "}
+            <span class="small muted">{kind}</span>
           </span>
           {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
           {agent.cacheMiss && (
@@ -214,7 +203,12 @@ function FileLine({ row: { agentId, file }, landing, overlaps }: RowProps<"file"
       <Icon name={fileIcons[file.status]} tone="idle" />
       <span class="line lines">
         <span class={leftOut ? "grow left-out" : "grow"} title={path}>
-          {path.slice(slash + 1)} <span class="small muted">{path.slice(0, Math.max(0, slash))}</span>
+          {path.slice(slash + 1)}{" "}
+          <span class="spoken">
+            {file.status}
+            {leftOut && ", left out"},
+          </span>{" "}
+          <span class="small muted">{path.slice(0, Math.max(0, slash))}</span>
         </span>
         {overlaps.has(path) && <Icon name="git-merge" tone="stuck" label="Another agent changes this file" />}
         <span class="figure small at-rest">{leftOut ? "left out" : <LineCounts files={[file]} />}</span>

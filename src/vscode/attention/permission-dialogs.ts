@@ -21,7 +21,11 @@ const refusals: Choice[] = [
   {
     title: "Deny with a Reason…",
     async answer() {
-      const reason = await vscode.window.showInputBox({ title: "Why not?", prompt: "The agent reads this.", ignoreFocusOut: true });
+      const reason = await vscode.window.showInputBox({
+        title: "Why not?",
+        prompt: "The agent reads this.",
+        ignoreFocusOut: true,
+      });
       return reason === undefined ? undefined : { decision: "deny", reason: reason.trim() || undefined };
     },
   },
@@ -50,7 +54,8 @@ export class PermissionDialogs implements vscode.Disposable {
   async showWhole(requestId: string | undefined): Promise<void> {
     const request = this.current.tree?.permissions.find((one) => one.requestId === requestId);
     if (!request) throw new Refusal("That request has been settled.");
-    await this.documents.show(`${request.tool} request.txt`, revealHidden(request.detail));
+    const kind = /Edit|Write/.test(request.tool) ? "diff" : "txt";
+    await this.documents.show(`${request.tool} request.${kind}`, revealHidden(request.detail));
   }
 
   dispose(): void {
@@ -63,7 +68,8 @@ export class PermissionDialogs implements vscode.Disposable {
     const waiting = distinctRequests(tree).find(({ request }) => !this.shown.has(request.requestId));
     if (!waiting) return;
     const { request, others } = waiting;
-    const asker = askerOf(tree, request.agentId) + (others > 0 ? ` and ${plural(others, "other")} want` : " wants");
+    const asker =
+      askerOf(tree, request.agentId) + (others > 0 ? ` and ${plural(others, "other")} want` : " wants");
     this.shown.add(request.requestId);
     this.showing = true;
     this.reporter.run(() =>
@@ -77,7 +83,8 @@ export class PermissionDialogs implements vscode.Disposable {
   private async ask(asker: string, request: PermissionRequest): Promise<void> {
     const { session } = this.current;
     const { requestId, rules } = request;
-    const offer = rules.length > 0 ? `"For This Session" and "Always" add the rule:\n${rules.join("\n")}` : "";
+    const offer =
+      rules.length > 0 ? `"For This Session" and "Always" add the rule:\n${rules.join("\n")}` : "";
     const whole = revealHidden([request.detail, request.reason, offer].filter(Boolean).join("\n\n"));
     const fits = fitsDialog(revealHidden(request.detail));
     const read: Choice = {
@@ -88,14 +95,21 @@ export class PermissionDialogs implements vscode.Disposable {
         return undefined;
       },
     };
-    const lasting = rules.length > 0 ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")] : [];
+    const lasting =
+      rules.length > 0 ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")] : [];
     const choice = await vscode.window.showWarningMessage(
       `${asker} to ${revealHidden(request.action)}`,
-      { modal: true, detail: fits ? whole : "It is too long to show here. Read it in the editor, and answer in the sidebar." },
+      {
+        modal: true,
+        detail: fits
+          ? whole
+          : "It is too long to show here. Read it in the editor, and answer in the sidebar.",
+      },
       ...(fits ? [allow("Allow Once", "once"), ...lasting] : [read]),
       ...refusals,
     );
     const answer = await choice?.answer();
-    if (answer && session === this.current.session) await this.current.send({ type: "answerPermission", requestId, answer });
+    if (answer && session === this.current.session)
+      await this.current.send({ type: "answerPermission", requestId, answer });
   }
 }

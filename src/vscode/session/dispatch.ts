@@ -24,16 +24,21 @@ function askForTask(title: string, prompt: string): Thenable<string | undefined>
 export function dispatchCommands(current: CurrentSession, project: Project, sidebar: Sidebar): Commands {
   return {
     async dispatch() {
+      // The session gets what the prompt says, even if the sidebar then wakes with other choices.
+      const { choices } = sidebar;
       let prompt = "This goes to the coordinator of the running session.";
       if (!current.isRunning) {
         const { settings } = (await project.setup(project.requireFolder())).current;
-        const { model, maxCostUsd } = { ...settings, ...sidebar.choices };
+        const { model, maxCostUsd } = { ...settings, ...choices };
         prompt = `A new session on ${model}, capped at ${formatCost(maxCostUsd)}. The sidebar changes both.`;
       }
       const text = await askForTask("Skein: Dispatch Task", prompt);
       if (text === undefined) return;
       await sidebar.reveal();
-      await sidebar.submit({ draft: { ...emptyDraft, text }, fresh: current.isRunning ? undefined : sidebar.choices });
+      await sidebar.submit({
+        draft: { ...emptyDraft, text },
+        fresh: current.isRunning ? undefined : choices,
+      });
     },
 
     async runAgent() {
@@ -43,10 +48,15 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
       await setup.reload();
       const definitions = (await loadEngine()).listDefinitions(setup.current);
       const picked = await vscode.window.showQuickPick(
-        definitions.map(({ name, source, description }) => ({ label: name, description: source, detail: description })),
+        definitions.map(({ name, source, description }) => ({
+          label: name,
+          description: source,
+          detail: description,
+        })),
         { title: "Skein: Run Agent", matchOnDetail: true },
       );
-      const text = picked && (await askForTask(`Skein: Run ${picked.label}`, "It starts from this brief alone."));
+      const text =
+        picked && (await askForTask(`Skein: Run ${picked.label}`, "It starts from this brief alone."));
       if (!picked || text === undefined) return;
       await sidebar.reveal();
       try {

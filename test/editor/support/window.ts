@@ -65,6 +65,11 @@ export class Window {
     await this.quickInput.locator(".monaco-list-row .label-name", { hasText: label }).first().click();
   }
 
+  async search(label: string) {
+    await this.quickInput.locator("input[type=text]").fill(label);
+    await this.pick(label);
+  }
+
   /** Fills in the input box that has this title. */
   async answer(title: string, text: string) {
     await this.quickInput.locator(".quick-input-title", { hasText: title }).waitFor();
@@ -102,9 +107,10 @@ export class Window {
     await this.messageBox.press("Enter");
   }
 
-  /** A row of the tree, by the start of what a screen reader says: "billing, running". */
+  /** A row of the tree, by what a screen reader says: "billing", or "billing, done, any later words". */
   row(name: string) {
-    return this.sidebar.getByRole("treeitem", { name: new RegExp(`^${name}`) });
+    const pattern = name.replace(", ", "\\W+").replaceAll(", ", ".*");
+    return this.sidebar.getByRole("treeitem", { name: new RegExp(`^${pattern}`) });
   }
 
   async pressOnRow(name: string, button: string) {
@@ -158,7 +164,10 @@ export function useWindow(suite: Mocha.Suite, settings = {}) {
   });
   const keepEvidence = async (title: string) => {
     const name = title.replace(/\W+/g, "-").slice(0, 60);
-    writeFiles(join(projectRoot, "out"), { [`${name}.png`]: await window.page.screenshot(), [`${name}.log`]: log.join("\n") });
+    writeFiles(join(projectRoot, "out"), {
+      [`${name}.png`]: await window.page.screenshot(),
+      [`${name}.log`]: log.join("\n"),
+    });
   };
   afterEach(async function () {
     if (this.currentTest?.isFailed()) await keepEvidence(this.currentTest.title);
