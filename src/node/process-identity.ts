@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { promisify } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { codeOf } from "../core/errors.js";
 
 /** A pid alone is reused; with its start time it names one process for good. */

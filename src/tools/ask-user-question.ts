@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Questions } from "../core/session/questions.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 

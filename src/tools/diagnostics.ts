@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { shownPath } from "../core/files/search.js";
 import type { GatePort } from "../core/permissions/gate-port.js";
 import { oneLine } from "../core/text.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { changeFile, sketchDiff } from "../core/files/change.js";
 import type { Files } from "../core/files/files-port.js";
 import { replaceText } from "../core/files/replace-text.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 import type { WorktreeMoves } from "../core/worktrees/worktrees-port.js";
 

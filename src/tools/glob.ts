@@ -1,5 +1,5 @@
 import { isAbsolute, join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { findReadable, shownPath, type SearchPorts } from "../core/files/search.js";
 import { locate } from "../core/toolkit/place.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";

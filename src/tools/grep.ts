@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { findReadable, MAX_FILES, shownPath, type SearchPorts } from "../core/files/search.js";
 import { locate } from "../core/toolkit/place.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { landResult } from "../core/landing/messages.js";
 import type { Access } from "../core/permissions/access.js";
 import type { Place } from "../core/toolkit/place.js";

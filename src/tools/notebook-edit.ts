@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { JSONPath } from "jsonc-parser";
-import { z } from "zod";
+import * as z from "zod";
 import { changeFile, sketchDiff } from "../core/files/change.js";
 import type { Files } from "../core/files/files-port.js";
 import { cellIds, parseNotebook, type Notebook } from "../core/files/notebook.js";

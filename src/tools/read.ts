@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { loadUpTo, type Files } from "../core/files/files-port.js";
 import { finishStamp, stampOf, startStamp } from "../core/files/known.js";
 import { attachmentOf, PDF_BYTES } from "../core/files/media.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Messenger } from "../core/dispatch/messenger.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 

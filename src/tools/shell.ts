@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { AgentCommands } from "../core/commands/agent-commands.js";
 import type { Dialect } from "../core/commands/commands-port.js";
 import type { Environment } from "../core/commands/environment.js";

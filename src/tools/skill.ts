@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Skill } from "../core/setup/setup.js";
 import { findSkill, skillText } from "../core/setup/skill-text.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { entriesOf } from "../core/agent/entries.js";
 import type { Transcripts } from "../core/agent/transcript.js";
 import { commandsRun, faultInVerdict } from "../core/dispatch/verdicts.js";

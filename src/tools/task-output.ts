@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Tasks } from "../core/dispatch/tasks.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Listing } from "../core/mcp/listing.js";
 import { searchTools } from "../core/mcp/search.js";
 import { head } from "../core/text.js";

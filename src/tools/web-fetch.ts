@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { GatePort } from "../core/permissions/gate-port.js";
 import { defineHostTool, type HostTool, type ToolResult } from "../core/toolkit/tool.js";
 

@@ -1,5 +1,5 @@
 import type { ContentBlockParam, MessageParam } from "@anthropic-ai/sdk/resources/messages";
-import { z } from "zod";
+import * as z from "zod";
 import { textOf } from "../core/agent/blocks.js";
 import type { Consult } from "../core/session/consult.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";

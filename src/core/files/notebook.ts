@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { head } from "../text.js";
 import { attachmentOf, type Attachment } from "./media.js";
 

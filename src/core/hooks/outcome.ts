@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { spelledLike } from "../setup/fields.js";
 import type { Hook } from "../setup/setup.js";
 import { head, oneLine } from "../text.js";

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { mayCall } from "../dispatch/filter.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { CallReply, CallRequest } from "../agent/link.js";
 import { mayCall } from "../dispatch/filter.js";
 import { isFork, NO_FORKING } from "../dispatch/fork.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { head } from "../text.js";
 import { flag, isRecord, oneOf, spelledLike, text, type Fields } from "./fields.js";
 import { parseFrontMatter, type Entry } from "./front-matter.js";

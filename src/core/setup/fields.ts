@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
 import type { KeyPath, Source } from "./reading.js";
 

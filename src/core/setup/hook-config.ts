@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { oneLine } from "../text.js";
 import { Fields, isRecord, spelledLike, text } from "./fields.js";
 import type { KeyPath, Source } from "./reading.js";

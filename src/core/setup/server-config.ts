@@ -1,5 +1,5 @@
 import { basename, dirname, join, sep } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { oneLine } from "../text.js";
 import { Fields, flag, isRecord, oneOf, text, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";

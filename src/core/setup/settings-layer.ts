@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
 import { ruleProblem, toolNamedBy } from "../permissions/rules.js";
 import { modelNamed } from "./definition-file.js";

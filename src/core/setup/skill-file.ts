@@ -1,5 +1,5 @@
 import { basename, dirname, join, relative, sep } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { oneLine } from "../text.js";
 import { flag, text } from "./fields.js";
 import { parseFrontMatter } from "./front-matter.js";

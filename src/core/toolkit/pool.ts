@@ -1,5 +1,5 @@
 import type { Tool as ToolSchema } from "@anthropic-ai/sdk/resources/messages";
-import { z } from "zod";
+import * as z from "zod";
 import { mayCall, type ToolGrant } from "../dispatch/filter.js";
 import type { Feature } from "../session/feature.js";
 import { defineHostTool, type Tool } from "./tool.js";

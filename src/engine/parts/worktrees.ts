@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../core/errors.js";
 import type { Feature, ToolCall } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";

@@ -1,5 +1,5 @@
 import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
-import { z } from "zod";
+import * as z from "zod";
 import type { Fault } from "../../core/agent/model.js";
 import { codeOf, messageOf } from "../../core/errors.js";
 import { oneLine } from "../../core/text.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { ListedModel } from "../../core/budget/models.js";
 import { createClient, type Endpoint } from "./client.js";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { foldersAbove } from "../../core/setup/instructions.js";
 import { unreadable, UnreadableFile, type ConfigFiles, type Folders } from "../../core/setup/reading.js";
 

@@ -4,7 +4,7 @@
  */
 import { readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 

@@ -1,6 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { checkFor } from "../../core/landing/project-commands.js";
 import { unlessMissing } from "../missing.js";
 

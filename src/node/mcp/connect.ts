@@ -12,7 +12,7 @@ import {
   McpError,
   ToolListChangedNotificationSchema,
 } from "@modelcontextprotocol/sdk/types.js";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../core/errors.js";
 import { SessionLost, type LinkOptions, type McpLink, type RemoteTool } from "../../core/mcp/link.js";
 import type { McpServer } from "../../core/setup/setup.js";

@@ -1,6 +1,6 @@
 import { constants, createReadStream } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { codeOf, UsageError } from "../../core/errors.js";
 import type { Log } from "../../core/session/journal.js";
 

@@ -2,7 +2,7 @@
 import type { Dirent } from "node:fs";
 import { readdir, readFile, readlink } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { isInside } from "../../core/toolkit/place.js";
 import { unlessMissing } from "../missing.js";
 import { eachOf } from "./copy.js";

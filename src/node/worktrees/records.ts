@@ -1,7 +1,7 @@
 import { mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { z } from "zod";
+import * as z from "zod";
 import { UsageError } from "../../core/errors.js";
 import { branchOf } from "../../core/worktrees/names.js";
 import { unlessMissing } from "../missing.js";
