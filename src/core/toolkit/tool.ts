@@ -1,5 +1,5 @@
 import type { DocumentBlockParam, ImageBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Todo } from "../../protocol/agent.js";
 import type { ToolView } from "../../protocol/transcript.js";
 import type { AgentNode } from "../../protocol/tree.js";
