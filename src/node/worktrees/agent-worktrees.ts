@@ -1,63 +1,40 @@
-import { mkdir, rename } from "node:fs/promises";
-import { basename, join, relative } from "node:path";
-import { messageOf } from "../../core/errors.js";
-import type { Journal } from "../../core/session/journal.js";
-import type { SetupSource } from "../../core/setup/setup.js";
-import { tail } from "../../core/text.js";
+import { join, relative } from "node:path";
 import { isInside } from "../../core/toolkit/place.js";
-import { batched } from "../../core/worktrees/batched.js";
 import { companionsOf, holderOf, ownFolderOf } from "../../core/worktrees/holder.js";
-import { markOf, slugOf } from "../../core/worktrees/names.js";
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import type { Worktree } from "../../protocol/agent.js";
-import { findAgent, labelOf, type AgentNode } from "../../protocol/tree.js";
-import { describeLeftOut } from "../git/snapshot.js";
-import { thisProcess } from "../process-identity.js";
+import { labelOf } from "../../protocol/tree.js";
 import type { WorktreeRecord } from "./records.js";
-import { exists, headRef } from "./registry.js";
-import { resolveLinks, snapshotRefs, type WorktreeStore } from "./store.js";
-import type { Workshop } from "./workshop.js";
+import { exists } from "./registry.js";
+import { SessionSnapshots } from "./session-snapshots.js";
+import type { WorktreeStore } from "./store.js";
+import { Tenancy, type SessionParts } from "./tenancy.js";
 
-export interface SessionParts {
-  journal: Journal;
-  setup: Pick<SetupSource, "current">;
-  sessionId: string;
-  runSetup: (
-    agentId: string,
-    command: string,
-    cwd: string,
-    signal: AbortSignal,
-  ) => Promise<{ exitCode: number; output: string }>;
-}
+export type { SessionParts };
 
-const SETUP_OUTPUT_BYTES = 2000;
-
-/** The worktrees of one session's agents. It keeps the journal in step with the store. */
+/** Worktrees as a session sees them: which agent works in whose, and who may enter or leave one. */
 export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   readonly checkout: string;
-  private readonly workshop: Workshop;
-  /** The worktrees that this session is working in, by the agent that holds each. */
-  private readonly held = new Map<string, WorktreeRecord>();
-  private readonly snapshotOf = batched((cwd) => this.takeSnapshot(cwd));
-  private tookSnapshot = false;
+  private readonly snapshots: SessionSnapshots;
+  private readonly tenancy: Tenancy;
 
   constructor(
     private readonly store: WorktreeStore,
     private readonly session: SessionParts,
   ) {
     this.checkout = store.repository.top;
-    this.workshop = store.workshop;
-    store.onChange((record) => this.follow(record));
+    this.snapshots = new SessionSnapshots(store, session.journal, session.sessionId);
+    this.tenancy = new Tenancy(store, session, this.snapshots);
   }
 
   snapshot(cwd: string): Promise<Snapshot> {
-    return this.snapshotOf(cwd);
+    return this.snapshots.take(cwd);
   }
 
   async prepare(agentId: string, signal: AbortSignal): Promise<string | undefined> {
     const { tree } = this.session.journal;
     const holder = holderOf(tree, agentId);
-    if (holder) return this.occupy(holder, holder.name ?? holder.description, signal);
+    if (holder) return this.tenancy.occupy(holder, holder.name ?? holder.description, signal);
     const { cwd } = this.session.journal.agent(agentId);
     if (isInside(this.store.root, cwd) && !(await exists(cwd)))
       throw new Error(
@@ -74,7 +51,9 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const others = [holder, ...companionsOf(tree, holder.agentId)].filter(
       (agent) => agent.agentId !== agentId,
     );
-    const kept = others.some(({ state }) => state !== "ended") ? holder.worktree : await this.vacate(holder);
+    const kept = others.some(({ state }) => state !== "ended")
+      ? holder.worktree
+      : await this.tenancy.vacate(holder);
     return holder.agentId === agentId && !holder.isolation?.throwaway ? kept : undefined;
   }
 
@@ -85,7 +64,7 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
       throw new Error("You are read-only, so a worktree is of no use to you. Work where you are.");
     if (holderOf(journal.tree, agentId)) throw new Error(`You are already in a worktree, at ${agent.cwd}.`);
     this.refuseWithCompanions(agentId);
-    const notes = await this.occupy(agent, name ?? labelOf(agent), signal);
+    const notes = await this.tenancy.occupy(agent, name ?? labelOf(agent), signal);
     const { cwd, worktree } = journal.agent(agentId);
     return [`You now work in ${cwd}, on the branch ${worktree?.branch}.`, notes].filter(Boolean).join("\n");
   }
@@ -98,8 +77,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const folder = ownFolderOf(journal.tree, agent);
     if (!folder) throw new Error("You have not entered a worktree, so there is none to leave.");
     this.refuseWithCompanions(agentId);
-    const cwd = join(this.held.get(agentId)?.from ?? this.checkout, relative(folder, agent.cwd));
-    const kept = await this.vacate(agent);
+    const cwd = join(this.tenancy.heldBy(agentId)?.from ?? this.checkout, relative(folder, agent.cwd));
+    const kept = await this.tenancy.vacate(agent);
     if (kept && discard) await this.store.discard(kept.branch);
     journal.record({ type: "agent.moved", agentId, cwd });
     if (!kept) return `You are back in ${cwd}. Nothing had changed in the worktree, so it was removed.`;
@@ -109,239 +88,28 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   /** What to add to the environment of an agent's commands. */
   environmentFor(agentId: string): Record<string, string> {
     const record = this.recordFor(agentId);
-    return record ? this.workshop.environment(record) : {};
+    return record ? this.store.workshop.environment(record) : {};
   }
 
   /** Makes the dependencies of the agent's worktree its own, if it is in one. */
   async beforeInstall(agentId: string, signal: AbortSignal): Promise<void> {
     const { slug, dependencies = [] } = this.recordFor(agentId) ?? {};
     if (!slug || dependencies.length === 0) return;
-    const { records } = this.workshop;
+    const { records } = this.store.workshop;
     const work = async (): Promise<void> => {
       const record = await records.read(slug);
-      if (record) await this.workshop.makePrivate(record, "agent", signal);
+      if (record) await this.store.workshop.makePrivate(record, "agent", signal);
     };
     await records.changing(slug, work, signal);
   }
 
-  /** The process may outlive the session, and must not then count as working in its worktrees. */
   async close(): Promise<void> {
-    const { records } = this.workshop;
-    for (const { slug } of this.held.values())
-      await records.changing(slug, async () => {
-        const record = await records.read(slug);
-        if (record) await this.release(record);
-      });
-    const isolated = this.session.journal.tree.agents.filter(({ isolation }) => isolation);
-    if (this.tookSnapshot && isolated.every(({ end }) => end && !end.continues))
-      await this.store.dropSnapshots(this.session.sessionId);
-  }
-
-  private async takeSnapshot(cwd: string): Promise<Snapshot> {
-    const { journal, sessionId } = this.session;
-    const { commit, leftOut, top } = await this.workshop.snapshotAround(await resolveLinks(cwd));
-    for (const file of leftOut) journal.notice("warning", describeLeftOut(file));
-    // An agent may wait long in the queue before its worktree holds this commit.
-    await this.workshop.registry.setRefs({ [snapshotRefs(sessionId) + commit]: commit });
-    this.tookSnapshot = true;
-    return { base: commit, from: top };
-  }
-
-  private async occupy(agent: AgentNode, label: string, signal: AbortSignal): Promise<string | undefined> {
-    const { records } = this.workshop;
-    const mark = markOf(this.session.sessionId, agent.agentId);
-    const before = ownFolderOf(this.session.journal.tree, agent);
-    let slug = before ? basename(before) : slugOf(label, mark);
-    let gone: WorktreeRecord["gone"];
-    for (let generation = 2; ; generation++) {
-      const outcome = await records.changing(
-        slug,
-        async () => {
-          const record = await records.read(slug);
-          if (record?.gone) return { gone: record.gone };
-          if (record && (await this.workshop.isThere(record)))
-            return { notes: await this.reclaim(agent, record) };
-          return {
-            notes: await this.build(
-              agent,
-              record ?? (await this.draft(agent, slug, label, gone !== undefined)),
-              gone,
-              signal,
-            ),
-          };
-        },
-        signal,
-      );
-      if (outcome.notes) return outcome.notes.join("\n") || undefined;
-      gone ??= outcome.gone;
-      slug = slugOf(label, mark, generation);
-    }
-  }
-
-  private async reclaim(agent: AgentNode, found: WorktreeRecord): Promise<string[]> {
-    const { registry, records } = this.workshop;
-    const { slug } = found;
-    let record = found;
-    if (!this.held.has(agent.agentId)) {
-      if (record.owner) await registry.clearLockFiles(slug);
-      record = await records.write({ ...record, owner: await thisProcess() });
-    }
-    if (!(await registry.isAttached(slug))) {
-      if (!(await this.workshop.committedTip(record)))
-        await registry.setRefs({ [headRef(slug)]: record.base });
-      await registry.reattach(slug);
-    }
-    await registry.setLocked(slug, true);
-    await this.moveIn(agent, record);
-    return [];
-  }
-
-  /** `afresh`: its earlier work was landed or discarded, so its old base is out of date. */
-  private async draft(
-    agent: AgentNode,
-    slug: string,
-    label: string,
-    afresh: boolean,
-  ): Promise<WorktreeRecord> {
-    const { journal, sessionId } = this.session;
-    const { isolation, agentId } = agent;
-    const source = isolation?.from ?? (ownFolderOf(journal.tree, agent) ? this.checkout : agent.cwd);
-    const { base, from } =
-      isolation && !afresh && (await this.store.repository.git.resolve(isolation.base))
-        ? isolation
-        : await this.snapshot((await exists(source)) ? source : this.checkout);
-    const description = isolation ? agent.description : label;
-    const facts = { slug, sessionId, agentId, description, throwaway: isolation?.throwaway ?? false };
-    const record = this.workshop.records.draft({ ...facts, base, from });
-    // A folder without a record is not known to be empty of work.
-    if (await exists(record.path)) {
-      const saved = `${record.path}.${Date.now()}`;
-      await rename(record.path, saved);
-      journal.notice(
-        "warning",
-        `Skein had no record of ${record.path}, and moved its files to ${saved}.`,
-        agentId,
-      );
-    }
-    return record;
-  }
-
-  private async build(
-    agent: AgentNode,
-    draft: WorktreeRecord,
-    gone: WorktreeRecord["gone"],
-    signal: AbortSignal,
-  ): Promise<string[]> {
-    const { journal } = this.session;
-    const tip = (await this.workshop.committedTip(draft)) ?? draft.base;
-    const hadOne = agent.startedAt !== undefined && ownFolderOf(journal.tree, agent) !== undefined;
-    const { record, problems } = await this.workshop.make(
-      { ...draft, owner: await thisProcess() },
-      tip,
-      signal,
-    );
-    const cwd = await this.moveIn(agent, record);
-    const ready = await this.setUp(record, cwd, problems, signal);
-    await this.workshop.finish(ready);
-    for (const problem of problems) journal.notice("warning", problem, agent.agentId);
-    return hadOne ? [describeNewWorktree(record, cwd, tip, gone), ...problems] : problems;
-  }
-
-  /** A failure is told to the agent, which may be able to mend it or do without. */
-  private async setUp(
-    record: WorktreeRecord,
-    cwd: string,
-    problems: string[],
-    signal: AbortSignal,
-  ): Promise<WorktreeRecord> {
-    const command = this.session.setup.current.settings.worktreeSetup;
-    if (!command?.trim()) return record;
-    const owned = await this.workshop.makePrivate(record, "set-up", signal);
-    const { exitCode, output } = await this.session.runSetup(record.agentId, command, cwd, signal);
-    signal.throwIfAborted();
-    if (exitCode !== 0)
-      problems.push(
-        `The worktree's set-up command, ${command}, failed with exit code ${exitCode}:\n${tail(output, SETUP_OUTPUT_BYTES)}`,
-      );
-    return owned;
-  }
-
-  /** The agent keeps its place within the project. */
-  private async moveIn(agent: AgentNode, record: WorktreeRecord): Promise<string> {
-    const { journal } = this.session;
-    const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? record.from;
-    const place = isInside(top, agent.cwd) ? agent.cwd : await resolveLinks(agent.cwd);
-    const cwd = join(record.path, isInside(top, place) ? relative(top, place) : "");
-    await mkdir(cwd, { recursive: true });
-    this.held.set(agent.agentId, record);
-    this.recordMove(agent.agentId, cwd, worktreeOf(record));
-    return cwd;
-  }
-
-  private async vacate(agent: AgentNode): Promise<Worktree | undefined> {
-    const { journal, sessionId } = this.session;
-    const { records, registry } = this.workshop;
-    const folder = ownFolderOf(journal.tree, agent);
-    const slug = folder
-      ? basename(folder)
-      : slugOf(agent.name ?? agent.description, markOf(sessionId, agent.agentId));
-    try {
-      return await records.changing(slug, async () => {
-        const record = await records.read(slug);
-        if (!record || record.gone) return undefined;
-        try {
-          await registry.clearLockFiles(slug);
-          if (record.throwaway || (await this.workshop.isProvenUnchanged(record))) {
-            await this.workshop.destroy(record);
-            this.recordMove(agent.agentId, agent.cwd, undefined);
-            return undefined;
-          }
-          const { uncommitted } = await this.workshop.commit(record);
-          if (uncommitted.length > 0)
-            journal.notice(
-              "warning",
-              `Large files, nested repositories and edits inside submodules are not committed, and will not land. They are in ${record.path}: ${uncommitted.join(", ")}.`,
-              agent.agentId,
-            );
-          return worktreeOf(record);
-        } finally {
-          const left = await records.read(slug);
-          if (left) await this.release(left);
-        }
-      });
-    } catch (error) {
-      journal.notice(
-        "warning",
-        `The worktree at ${join(this.store.root, slug)} is kept as it is: ${messageOf(error)}`,
-        agent.agentId,
-      );
-      return agent.worktree;
-    } finally {
-      this.held.delete(agent.agentId);
-    }
-  }
-
-  private async release(record: WorktreeRecord): Promise<void> {
-    await this.workshop.records.write({ ...record, owner: undefined });
-    await this.workshop.registry.setLocked(record.slug, false);
-  }
-
-  /** An agent whose worktree goes keeps its directory, so that nothing falls back on the user's checkout. */
-  private follow(record: WorktreeRecord): void {
-    const { tree } = this.session.journal;
-    const agent = record.sessionId === this.session.sessionId ? findAgent(tree, record.agentId) : undefined;
-    if (agent && ownFolderOf(tree, agent) === record.path)
-      this.recordMove(agent.agentId, agent.cwd, record.gone ? undefined : worktreeOf(record));
-  }
-
-  private recordMove(agentId: string, cwd: string, worktree: Worktree | undefined): void {
-    const now = this.session.journal.agent(agentId);
-    if (now.cwd !== cwd || now.worktree?.path !== worktree?.path || now.worktree?.base !== worktree?.base)
-      this.session.journal.record({ type: "agent.moved", agentId, cwd, worktree });
+    await this.tenancy.releaseAll();
+    await this.snapshots.close();
   }
 
   private recordFor(agentId: string): WorktreeRecord | undefined {
-    return this.held.get(holderOf(this.session.journal.tree, agentId)?.agentId ?? "");
+    return this.tenancy.heldBy(holderOf(this.session.journal.tree, agentId)?.agentId ?? "");
   }
 
   private refuseWithCompanions(agentId: string): void {
@@ -351,24 +119,4 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
         `Agents that you dispatched still work in your directory: ${names.join(", ")}. Wait for them, or stop them.`,
       );
   }
-}
-
-function worktreeOf({ path, branch, base }: WorktreeRecord): Worktree {
-  return { path, branch, base };
-}
-
-function describeNewWorktree(
-  { branch, base }: WorktreeRecord,
-  cwd: string,
-  tip: string,
-  gone: WorktreeRecord["gone"],
-): string {
-  const where = `You have a new one: work in ${cwd}, on the branch ${branch}.`;
-  if (gone)
-    return `Your earlier work was ${gone}, and its worktree removed. ${where} It holds the project as it is now, so read files again before you edit them.`;
-  const holds =
-    tip === base
-      ? "It holds none of your earlier changes"
-      : "It holds what was committed to your branch, and nothing that was not";
-  return `Your worktree had been removed. ${where} ${holds}.`;
 }

@@ -27,9 +27,6 @@ export interface WorktreeInfo extends WorktreeRecord {
 /** A checkout of one commit, with dependencies, for running a check. */
 export interface Scratch {
   path: string;
-  git: Git;
-  /** Also drops what earlier commands left, but for ignored files. */
-  moveTo(commit: string): Promise<void>;
   beforeInstall(): Promise<void>;
   /** To add to the environment of a command that runs in it. */
   environment(): Record<string, string>;
@@ -202,14 +199,8 @@ export class WorktreeStore {
       throw error;
     });
     record = await workshop.finish(record);
-    const { git } = workshop.registry.checkout(slug);
     return {
       path: record.path,
-      git,
-      async moveTo(next) {
-        await git.run(["reset", "--quiet", "--hard", next]);
-        await git.run(["clean", "--quiet", "--force", "-d"]);
-      },
       async beforeInstall() {
         record = await workshop.makePrivate(record, "set-up", signal);
       },

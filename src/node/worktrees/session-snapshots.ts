@@ -1,0 +1,34 @@
+import type { Journal } from "../../core/session/journal.js";
+import { batched } from "../../core/worktrees/batched.js";
+import type { Snapshot } from "../../core/worktrees/worktrees-port.js";
+import { describeLeftOut } from "../git/snapshot.js";
+import { resolveLinks, snapshotRefs, type WorktreeStore } from "./store.js";
+
+/** The bases of one session's agents. Each is held from `git gc`, since its agent may wait long in the queue. */
+export class SessionSnapshots {
+  /** Of the checkout that holds a folder. Calls made at the same moment share one snapshot. */
+  readonly take = batched((cwd) => this.takeNow(cwd));
+  private tookOne = false;
+
+  constructor(
+    private readonly store: WorktreeStore,
+    private readonly journal: Journal,
+    private readonly sessionId: string,
+  ) {}
+
+  /** Lets them go, unless an agent may yet need its own. */
+  async close(): Promise<void> {
+    const isolated = this.journal.tree.agents.filter(({ isolation }) => isolation);
+    if (this.tookOne && isolated.every(({ end }) => end && !end.continues))
+      await this.store.dropSnapshots(this.sessionId);
+  }
+
+  private async takeNow(cwd: string): Promise<Snapshot> {
+    const { workshop } = this.store;
+    const { commit, leftOut, top } = await workshop.snapshotAround(await resolveLinks(cwd));
+    for (const file of leftOut) this.journal.notice("warning", describeLeftOut(file));
+    await workshop.registry.setRefs({ [snapshotRefs(this.sessionId) + commit]: commit });
+    this.tookOne = true;
+    return { base: commit, from: top };
+  }
+}
