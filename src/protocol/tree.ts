@@ -149,6 +149,11 @@ export function lineageOf(tree: Tree, agentId: string): AgentNode[] {
   return agent.parentId === null ? [agent] : [...lineageOf(tree, agent.parentId), agent];
 }
 
+/** The agent's background commands that have not ended. */
+export function runningShells(tree: Tree, agentId: string): ShellTask[] {
+  return tree.shells.filter((shell) => shell.agentId === agentId && !shell.end);
+}
+
 /** It has not ended, or ended only because the process was interrupted. */
 export function isLive(agent: AgentNode): boolean {
   return agent.end === undefined || agent.end.continues;

@@ -42,9 +42,10 @@ export function bashTool(ports: ShellPorts): HostTool<Input> {
       "Run a Bash command, and get the end of its output and errors. Each call starts afresh in your directory: " +
       "cd and variables do not carry over. There is no input and no terminal, so pass the flags that avoid " +
       "prompts. Use Read, Edit, Write, Glob and Grep for files.\n" +
-      "For a server or a long job set run_in_background, rather than using &. You get a task id at once and a " +
-      "notification when it ends, so do not poll or sleep; TaskOutput reads it and TaskStop ends it. Whatever " +
-      "you start ends when you do.",
+      "For a server, or a job that runs while you do other work, set run_in_background rather than using &. You " +
+      "get a task id at once, and a notification if it ends while you work. Your last message may end it, so " +
+      "never end your turn to wait for it: wait with TaskOutput if you have that, or else run it in the " +
+      "foreground with a longer timeout.",
   });
 }
 
@@ -87,7 +88,7 @@ function shellTool(
     if (input.run_in_background) {
       const { taskId, outputFile } = await commands.runInBackground(request, input.command);
       return {
-        text: `Started task ${taskId}. You will be notified when it ends. Its output goes to ${outputFile}`,
+        text: `Started task ${taskId}. Its output goes to ${outputFile}`,
       };
     }
     const timeoutMs = input.timeout ?? TIMEOUT_MS;

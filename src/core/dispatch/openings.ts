@@ -1,5 +1,5 @@
 import { COORDINATOR, type Message, type Mode } from "../../protocol/agent.js";
-import { childrenOf, isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
+import { childrenOf, isLive, labelOf, runningShells, type AgentNode } from "../../protocol/tree.js";
 import type { Frame, Opening } from "../agent/transcript.js";
 import type { ModelTraits } from "../budget/models.js";
 import type { Feature, Post } from "../session/feature.js";
@@ -73,7 +73,7 @@ export class Openings {
       const state = isLive(child) ? "at work" : child.end?.status;
       return `- ${child.agentId} (${child.agentType}), ${labelOf(child)}: ${state}${child.worktree ? `, branch ${child.worktree.branch}` : ""}`;
     });
-    const shells = journal.tree.shells.filter((shell) => shell.agentId === agentId && !shell.end);
+    const shells = runningShells(journal.tree, agentId);
     const tasks = [
       ...children,
       ...shells.map(({ taskId, command }) => `- ${taskId}, the command ${oneLine(command)}: running`),

@@ -1,6 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.js";
-import { childrenOf, descendantsOf, isLive, type AgentNode } from "../../protocol/tree.js";
+import {
+  childrenOf,
+  descendantsOf,
+  isLive,
+  lineageOf,
+  runningShells,
+  type AgentNode,
+} from "../../protocol/tree.js";
 import type { Outcome } from "../agent/link.js";
 import { messageOf } from "../errors.js";
 import { sharedController } from "../waiting.js";
@@ -29,6 +36,8 @@ interface Run {
   isEnding: boolean;
   /** A message came too late for this run, and needs another. */
   isWoken: boolean;
+  /** It beats an interrupt that aborted the signal first. */
+  stop?: Halt;
 }
 
 /** The life of every agent: started, woken, left idle, stopped, ended. An idle agent has no run and no thread. */
@@ -54,6 +63,8 @@ export class Agents implements Post {
   ): void {
     const { journal } = this.parts;
     if (journal.agent(agentId).inbox.some((queued) => queued.id === id)) return;
+    // What was already on its way must not undo a stop.
+    if (this.runs.get(agentId)?.stop && message.kind !== "user") wakes = false;
     journal.record({ type: "message.queued", agentId, message: { id, ...message }, wakes });
     if (!wakes || (this.isDormant && message.kind === "notification")) return;
     this.wake(agentId);
@@ -84,8 +95,11 @@ export class Agents implements Post {
       (agent) => isLive(agent) || this.runs.has(agent.agentId),
     );
     const runs = agents.map((agent) => {
-      const halt = new Halt("stop", why, agent !== top);
+      const above = lineageOf(journal.tree, agent.agentId).slice(top.depth, -1);
+      const halt = new Halt("stop", why, above.some(isLive));
       const run = this.runs.get(agent.agentId) ?? this.begin(agent.agentId, halt);
+      run.stop ??= halt;
+      run.isWoken = false;
       run.controller.abort(halt);
       return run;
     });
@@ -165,20 +179,28 @@ export class Agents implements Post {
       } catch (error) {
         outcome = { status: "failed", reason: messageOf(error), text: outcome.text };
       }
-      next = this.whatFollows(journal.agent(agentId), outcome, haltOf(signal));
+      // The children that an interrupt stops are no work to wait for.
+      if (haltOf(signal)?.kind === "interrupt") await this.haltsBelow(agentId);
+      next = this.whatFollows(journal.agent(agentId), outcome, run.stop ?? haltOf(signal));
     }
     run.isEnding = true;
     // What was waiting for the step that an interrupt ended is read next.
-    if (haltOf(signal)?.kind === "interrupt") run.isWoken = true;
+    if (haltOf(signal)?.kind === "interrupt" && !run.stop) run.isWoken = true;
     if (next === "suspended") return;
     if (next === "idle") return journal.record({ type: "agent.state", agentId, state: "idle" });
 
     // Stopped children end first. Any others go on, and report to whoever is left above.
-    const below = descendantsOf(journal.tree, agentId).flatMap((agent) => this.runs.get(agent.agentId) ?? []);
-    await Promise.all(below.filter(({ controller }) => controller.signal.aborted).map(({ done }) => done));
+    await this.haltsBelow(agentId);
     for (const child of childrenOf(journal.tree, agentId).filter(isLive))
       this.moveToBackground(child.agentId);
     await endings.end(agentId, next, this);
+  }
+
+  private async haltsBelow(agentId: string): Promise<void> {
+    const below = descendantsOf(this.parts.journal.tree, agentId).flatMap(
+      (one) => this.runs.get(one.agentId) ?? [],
+    );
+    await Promise.all(below.filter(({ controller }) => controller.signal.aborted).map(({ done }) => done));
   }
 
   private whatFollows(
@@ -215,7 +237,7 @@ export class Agents implements Post {
     const keepsShells = agentId === COORDINATOR && this.parts.staysOpen;
     return (
       descendantsOf(tree, agentId).some(willReport) ||
-      (keepsShells && tree.shells.some((shell) => shell.agentId === agentId && !shell.end))
+      (keepsShells && runningShells(tree, agentId).length > 0)
     );
   }
 }

@@ -1,5 +1,5 @@
 import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
-import { isLive, labelOf, lineageOf, type AgentNode } from "../../protocol/tree.js";
+import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
 import type { CommandsPort } from "../commands/commands-port.js";
 import { formatNotification } from "../dispatch/notification.js";
 import { messageOf } from "../errors.js";
@@ -36,13 +36,17 @@ export class Endings {
 
   async end(agentId: string, ending: Ending, post: Post): Promise<void> {
     const { journal, saveOutput } = this.parts;
+    const unfinished = runningShells(journal.tree, agentId).map(
+      ({ command }) => `\n\n[A command of its own had not finished, and was stopped: ${oneLine(command)}]`,
+    );
     const worktree = await this.release(agentId);
     const { runs, parentId } = journal.agent(agentId);
     const whole = resultOf(journal.agent(agentId), ending);
     const result =
       parentId === null
         ? whole
-        : await abridge(whole, REPORT_LIMITS, `${agentId}-report-${runs + 1}`, saveOutput);
+        : (await abridge(whole, REPORT_LIMITS, `${agentId}-report-${runs + 1}`, saveOutput)) +
+          unfinished.join("");
 
     const agent = journal.agent(agentId);
     const { status } = ending;
@@ -84,9 +88,7 @@ export class Endings {
   private async release(agentId: string): Promise<Worktree | undefined> {
     const { journal, commands, features, worktrees } = this.parts;
     const complain = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
-    for (const { command } of journal.tree.shells.filter(
-      (shell) => shell.agentId === agentId && !shell.end,
-    )) {
+    for (const { command } of runningShells(journal.tree, agentId)) {
       journal.notice(
         "info",
         `A background command was still running, and ended with its agent: ${oneLine(command)}`,

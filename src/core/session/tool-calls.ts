@@ -40,6 +40,8 @@ interface Call {
   input: unknown;
   subject: string;
   hasStarted: boolean;
+  /** Absent until it is its turn. */
+  doing?: "working" | "asking" | "awaiting-tasks";
   /** What it holds until it ends. */
   releases: (() => void)[];
 }
@@ -53,6 +55,7 @@ export class ToolCalls {
   private readonly order = new CallOrder();
   /** Cleared calls that are running beside the loop. */
   private readonly away = new Map<string, Call>();
+  private readonly open = new Set<Call>();
   private readonly busy = new Set<Promise<unknown>>();
 
   constructor(
@@ -72,8 +75,9 @@ export class ToolCalls {
       input,
       subject: "",
       hasStarted: false,
-      releases: [() => turn.leave()],
+      releases: [() => turn.leave(), () => this.open.delete(call)],
     };
+    this.open.add(call);
     this.busy.add(done.promise);
     try {
       const reply = await this.attempt(request, call, turn).catch((error: unknown) =>
@@ -131,9 +135,10 @@ export class ToolCalls {
       reason: advice.reason ?? "A hook said so.",
     };
     const gateCall = { agentId, tool: tool.name, accesses, preview: tool.preview?.(input), advice: opinion };
-    const clearance = await gate.clear(gateCall, signal, () => this.slot.give());
+    const clearance = await gate.clear(gateCall, signal, () => this.note(call, "asking"));
     if (!clearance.allowed) throw new Error(clearance.reason);
 
+    call.doing = "working";
     await this.slot.take();
     for (const { path } of accesses.filter((access) => access.kind === "write")) {
       const hold = { cause: "lock", reason: `Another agent is writing ${path}` } as const;
@@ -141,15 +146,11 @@ export class ToolCalls {
     }
     if (!tool.repeatable) call.releases.push(await parts.underway.begin(signal));
     signal.throwIfAborted();
-    if (journal.agent(agentId).hold?.cause !== "agents") pauses.show(agentId, "running");
+    pauses.show(agentId, "running");
     this.start(call);
     if (!tool.repeatable) await pauses.flush(agentId, signal);
 
     if (tool.runsOn === "loop") return { run: { tool: tool.name, input, place } };
-    const yieldSlot = (): void => {
-      this.slot.give();
-      pauses.show(agentId, "running", { cause: "agents", reason: "Waiting for its tasks" });
-    };
     const { callId, offset } = request;
     const agent = journal.agent(agentId);
     const result = await tool.run(input, {
@@ -159,13 +160,23 @@ export class ToolCalls {
       settings: parts.settings(),
       sandboxed: clearance.sandboxed,
       offset,
-      yieldSlot,
+      yieldSlot: () => this.note(call, "awaiting-tasks"),
       signal,
     });
     if (result.isError && haltOf(signal)?.kind === "suspend") throw signal.reason;
     // A result must not reach the transcript before the events that it tells of reach the journal.
     await journal.flush(false).catch(() => undefined);
     return { result };
+  }
+
+  /** An agent whose calls all wait for others holds no slot, or it could starve its own children. */
+  private note(call: Call, doing: Call["doing"]): void {
+    call.doing = doing;
+    const all = new Set([...this.open].map((one) => one.doing));
+    if (all.has("working") || this.signal.aborted) return;
+    if (all.has("asking") || all.has("awaiting-tasks")) this.slot.give();
+    if (all.has("awaiting-tasks"))
+      this.parts.pauses.show(this.agentId, "running", { cause: "agents", reason: "Waiting for its tasks" });
   }
 
   private toolFor({ forked }: CallRequest, call: Call): Tool {
@@ -236,6 +247,7 @@ export class ToolCalls {
       journal.record({ type: "tool.ended", agentId, callId, tool, isError: result.isError === true });
       return texts.join("\n\n");
     } finally {
+      this.note(call, undefined);
       for (const release of call.releases) release();
     }
   }
@@ -251,6 +263,9 @@ function parse<Input>(tool: string, schema: z.ZodType<Input>, input: unknown): I
 
 async function accessesOf(tool: Tool, input: unknown, place: Place): Promise<Access[]> {
   const accesses = await tool.access(input, place);
+  // Taken as it stands, a write would make a folder named "~" in the project.
+  if (accesses.some((access) => "path" in access && /^~([/\\]|$)/.test(access.path)))
+    throw new Error('A path cannot start with "~" here. Give the absolute path.');
   return accesses.map((access) =>
     "path" in access ? { ...access, path: locate(place, access.path) } : access,
   );
