@@ -9,14 +9,18 @@ import { printTable, spread } from "./support/figures.js";
 export async function run({ quick, rounds }) {
   const executablePath = findChromium();
   if (!executablePath) return console.log("Not measured: there is no Chromium.");
-  const size = quick ? { agents: 16, entries: 100, batches: 10 } : { agents: 256, entries: 5000, batches: 200 };
+  const size = quick
+    ? { agents: 16, entries: 100, batches: 10 }
+    : { agents: 256, entries: 5000, batches: 200 };
   const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND"] });
   const samples = [];
   try {
     while (samples.length < rounds) {
       const page = await browser.newPage({ viewport: { width: 300, height: 900 } });
       await page.addStyleTag({ path: join(root, "dist/webview.css") });
-      await page.evaluate("window.acquireVsCodeApi = () => ({ postMessage() {}, getState() {}, setState() {} })");
+      await page.evaluate(
+        "window.acquireVsCodeApi = () => ({ postMessage() {}, getState() {}, setState() {} })",
+      );
       await page.addScriptTag({ path: join(root, "dist/webview.js") });
       samples.push(await page.evaluate(stream, size));
       await page.close();
@@ -58,7 +62,13 @@ async function stream({ agents, entries, batches }) {
   const tree = { ...Object.fromEntries(lists.map((name) => [name, []])), ...terms, landing, costUsd: 0 };
   const dispatches = Array.from({ length: agents + 1 }, (_, index) => {
     const [agentId, parentId] = [idOf(index), index === 0 ? null : idOf(0)];
-    const spec = { agentId, parentId, agentType: "Explore", path: "background", description: `Part ${index}` };
+    const spec = {
+      agentId,
+      parentId,
+      agentType: "Explore",
+      path: "background",
+      description: `Part ${index}`,
+    };
     return [event("agent.created", { ...spec, brief: "" }), event("agent.started", spec)];
   });
   const sentence = "The **parser** in `src/parser.ts:12` needs a type for its [tokens](src/tokens.ts). ";

@@ -1,6 +1,6 @@
 /** The words that the sidebar puts on an agent. */
 import { promptTokens } from "../src/protocol/agent.js";
-import { formatCost, formatTokens, plural } from "../src/protocol/format.js";
+import { formatShare, formatTokens, plural } from "../src/protocol/format.js";
 import type { Standing } from "../src/protocol/standing.js";
 import { cacheShare, type AgentNode } from "../src/protocol/tree.js";
 
@@ -19,22 +19,14 @@ export function activityOf(agent: AgentNode, standing: Standing): string {
   if (standing === "queued") return "Queued";
   if (standing === "idle") return "Idle";
   if (call) return `${call.tool} ${call.subject}`;
+  const step = agent.todos.find(({ status }) => status === "in_progress");
   const last = agent.activities.at(-1);
-  return last ? `Thinking, after ${last.tool} ${last.subject}` : "Thinking";
-}
-
-/** A tilde marks a figure that includes the worst case of a request that never reported its usage. */
-export function costOf({ costUsd, estimatedUsd }: { costUsd: number; estimatedUsd: number }): string {
-  return `${estimatedUsd > 0 ? "~" : ""}${formatCost(costUsd)}`;
-}
-
-export function cachePercent({ usage }: AgentNode): string {
-  return `${Math.floor(cacheShare(usage) * 100)}%`;
+  return step?.content ?? (last ? `Thinking, after ${last.tool} ${last.subject}` : "Thinking");
 }
 
 export function usageOf(agent: AgentNode): string {
   const tools = plural(agent.toolUses, "tool call");
   if (promptTokens(agent.usage) === 0) return tools;
   const tokens = `${formatTokens(agent.contextTokens)} tokens in context, ${formatTokens(agent.usage.outputTokens)} written`;
-  return `${tokens}, ${cachePercent(agent)} from the cache, ${tools}`;
+  return `${tokens}, ${formatShare(cacheShare(agent.usage))} from the cache, ${tools}`;
 }

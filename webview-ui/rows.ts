@@ -1,8 +1,8 @@
-import type { FileChange } from "../src/protocol/landing.js";
-import { standingOf, type Standing } from "../src/protocol/standing.js";
+import { overlapsOf, type FileChange } from "../src/protocol/landing.js";
+import { standingOf, standings, type Standing } from "../src/protocol/standing.js";
 import { labelOf, type AgentNode, type ShellTask, type Tree } from "../src/protocol/tree.js";
 
-/** One line of the tree. `expanded` is absent where there is nothing to unfold. */
+/** One line of the tree. It holds all that it shows, so that a row whose fields are the same needs no redrawing. */
 export type Row = {
   id: string;
   parentId: string | null;
@@ -11,40 +11,91 @@ export type Row = {
   siblings: number;
 } & Item;
 
+interface AgentItem {
+  kind: "agent";
+  agent: AgentNode;
+  standing: Standing;
+  /** Its unlanded work. */
+  files?: readonly FileChange[];
+  fate?: "landed" | "discarded";
+  /** Another agent changes one of its files. */
+  overlaps: boolean;
+  /** Absent where there is nothing to unfold. */
+  expanded?: boolean;
+}
+
 type Item =
-  | { kind: "agent"; agent: AgentNode; standing: Standing; expanded?: boolean }
+  | AgentItem
   | { kind: "shell"; shell: ShellTask }
-  | { kind: "file"; agentId: string; file: FileChange };
+  | { kind: "file"; agentId: string; file: FileChange; leftOut: boolean; overlaps: boolean };
 
 export interface Filter {
   text: string;
   standing?: Standing;
 }
 
+/** By agent id. Among siblings a lower one comes first, and an agent that has none comes last. */
+export type Ranks = ReadonlyMap<string, number>;
+
+/** Fewer agents than this are taken in at a glance. More get a filter, and are put in order of urgency. */
+export const CROWD = 8;
+
+/** An agent is as urgent as the most urgent below it. */
+export function ranksOf(tree: Tree): Ranks {
+  const ranks = new Map<string, number>();
+  if (tree.agents.length < CROWD) return ranks;
+  for (const agent of tree.agents.toReversed()) {
+    const rank = standings.indexOf(standingOf(tree, agent));
+    const own = Math.min(rank, ranks.get(agent.agentId) ?? rank);
+    ranks.set(agent.agentId, own);
+    if (agent.parentId !== null) ranks.set(agent.parentId, Math.min(own, ranks.get(agent.parentId) ?? own));
+  }
+  return ranks;
+}
+
 /** The lines to draw. `unfolded` holds the user's own choices; else agents are shown and files are not. */
-export function rowsOf(tree: Tree, unfolded: Readonly<Record<string, boolean>>, filter: Filter): Row[] {
+export function rowsOf(
+  tree: Tree,
+  unfolded: Readonly<Record<string, boolean>>,
+  filter: Filter,
+  ranks: Ranks,
+): Row[] {
+  const { changes, leftOut, landed, discarded } = tree.landing;
+  const rankOf = ({ agentId }: AgentNode): number => ranks.get(agentId) ?? standings.length;
+  const ranked = matching(tree, filter).toSorted((a, b) => rankOf(a) - rankOf(b));
   const children = new Map<string | null, AgentNode[]>();
-  for (const agent of matching(tree, filter)) {
+  for (const agent of ranked) {
     const siblings = children.get(agent.parentId) ?? [];
     children.set(agent.parentId, siblings);
     siblings.push(agent);
   }
+  const shared = new Set(overlapsOf(tree.landing).map(({ path }) => path));
   const filtering = filter.text !== "" || filter.standing !== undefined;
 
+  const agentItem = (agent: AgentNode): [string, Item] => {
+    const { agentId } = agent;
+    const files = changes[agentId]?.files;
+    const fate = landed.includes(agentId) ? "landed" : discarded[agentId] ? "discarded" : undefined;
+    const overlaps = files?.some(({ path }) => shared.has(path)) ?? false;
+    return [agentId, { kind: "agent", agent, standing: standingOf(tree, agent), files, fate, overlaps }];
+  };
+  const fileItems = (agentId: string): [string, Item][] =>
+    (changes[agentId]?.files ?? []).map((file) => [
+      `${agentId}/${file.path}`,
+      {
+        kind: "file",
+        agentId,
+        file,
+        leftOut: leftOut[agentId]?.includes(file.path) ?? false,
+        overlaps: shared.has(file.path),
+      },
+    ]);
   const itemsBelow = (agentId: string | null): [string, Item][] => [
-    ...(children.get(agentId) ?? []).map((agent): [string, Item] => [
-      agent.agentId,
-      { kind: "agent", agent, standing: standingOf(tree, agent) },
-    ]),
+    ...(children.get(agentId) ?? []).map(agentItem),
     ...tree.shells
       .filter((shell) => shell.agentId === agentId)
       .map((shell): [string, Item] => [shell.taskId, { kind: "shell", shell }]),
-    ...(agentId === null
-      ? []
-      : (tree.landing.changes[agentId]?.files ?? []).map((file): [string, Item] => [
-          `${agentId}/${file.path}`,
-          { kind: "file", agentId, file },
-        ])),
+    ...(agentId === null ? [] : fileItems(agentId)),
   ];
 
   const below = (parentId: string | null, level: number): Row[] =>
@@ -52,7 +103,7 @@ export function rowsOf(tree: Tree, unfolded: Readonly<Record<string, boolean>>, 
       const place = { id, parentId, level, position: index + 1, siblings: all.length };
       if (item.kind !== "agent") return [{ ...place, ...item }];
       const hasTasks = children.has(id) || tree.shells.some((shell) => shell.agentId === id);
-      if (!hasTasks && !tree.landing.changes[id]) return [{ ...place, ...item }];
+      if (!hasTasks && !item.files) return [{ ...place, ...item }];
       const expanded = (filtering && children.has(id)) || (unfolded[id] ?? hasTasks);
       return [{ ...place, ...item, expanded }, ...(expanded ? below(id, level + 1) : [])];
     });

@@ -17,6 +17,11 @@ export function fitsDialog(text: string): boolean {
   return text.length <= SHORT_CHARACTERS && text.split("\n").length <= SHORT_LINES;
 }
 
+/** An editor lets a long line run out of sight, so it is broken, with a mark at each break. */
+export function breakLongLines(text: string): string {
+  return text.replaceAll("\t", "⇥").replace(/.{80}(?=.)/gu, "$&↩\n");
+}
+
 /** Who asks, from the coordinator down. */
 export function askerOf(tree: Tree, agentId: string): string {
   const labels = lineageOf(tree, agentId).map((agent) => labelOf(agent).replace(/\s+/g, " ").slice(0, 60));

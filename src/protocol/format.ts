@@ -4,6 +4,16 @@ export function formatCost(usd: number): string {
   return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 3 : 2)}`;
 }
 
+/** A tilde marks a figure that includes the worst case of a request that never reported its usage. */
+export function costOf({ costUsd, estimatedUsd }: { costUsd: number; estimatedUsd: number }): string {
+  return `${estimatedUsd > 0 ? "~" : ""}${formatCost(costUsd)}`;
+}
+
+/** Rounded down, so that 100% means all. */
+export function formatShare(share: number): string {
+  return `${Math.floor(share * 100 + 1e-9)}%`;
+}
+
 export function formatTokens(tokens: number): string {
   if (tokens < 1000) return String(tokens);
   if (tokens < 999_500) return `${(tokens / 1000).toFixed(tokens < 9950 ? 1 : 0)}k`;

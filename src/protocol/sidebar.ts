@@ -1,5 +1,5 @@
 /** What the editor's host and its sidebar say to each other. */
-import type { Image } from "./agent.js";
+import type { Image, PermissionMode } from "./agent.js";
 import type { Command } from "./commands.js";
 import type { JournalEvent, SessionTerms } from "./events.js";
 import type { Entry } from "./transcript.js";
@@ -7,6 +7,14 @@ import type { Tree } from "./tree.js";
 
 /** What the user may choose when dispatching. */
 export type Choices = Pick<SessionTerms, "model" | "mode" | "permissionMode" | "maxCostUsd">;
+
+export const permissionModeWords: Record<PermissionMode, string> = {
+  default: "Ask",
+  acceptEdits: "Accept edits",
+  plan: "Plan only",
+  dontAsk: "Deny unasked",
+  bypassPermissions: "Never ask",
+};
 
 /** A message as it is being written. */
 export interface Draft {

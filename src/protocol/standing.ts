@@ -27,6 +27,10 @@ export const standingWords: Record<Standing, string> = {
   done: "done",
 };
 
+export function isTrouble(standing: Standing): boolean {
+  return standing === "asking" || standing === "stuck" || standing === "failed";
+}
+
 /** The other holds are a normal part of the work, such as waiting for a slot or for children. */
 const obstacles: readonly Hold["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
 
@@ -48,10 +52,23 @@ export function tally(tree: Tree): [Standing, number][] {
   const counts = new Map<Standing, number>();
   for (const agent of tree.agents) {
     const standing = standingOf(tree, agent);
-    const troubled = standing === "asking" || standing === "stuck" || standing === "failed";
-    if (agent.agentId !== COORDINATOR || troubled) counts.set(standing, (counts.get(standing) ?? 0) + 1);
+    if (agent.agentId !== COORDINATOR || isTrouble(standing))
+      counts.set(standing, (counts.get(standing) ?? 0) + 1);
   }
   return [...counts].sort(([a], [b]) => standings.indexOf(a) - standings.indexOf(b));
+}
+
+/** Its time so far ends here. Undefined while its clock runs. */
+export function clockStop(agent: AgentNode, standing: Standing): number | undefined {
+  return agent.end?.at ?? (standing === "paused" || standing === "idle" ? agent.since : undefined);
+}
+
+/** The session in a few words. While it runs, they are never about agents that have finished. */
+export function headline(tree: Tree): string {
+  if (tree.status !== "running") return tree.status === "suspended" ? "paused" : tree.status;
+  const counts = tally(tree).filter(([standing]) => isTrouble(standing) || standing === "running");
+  const words = counts.map(([standing, count]) => `${count} ${standingWords[standing]}`);
+  return (counts.every(([standing]) => standing === "failed") ? ["running", ...words] : words).join(", ");
 }
 
 /** Agents whose retries ran out, and that go on when the user says so. */

@@ -9,7 +9,9 @@ export class Documents implements vscode.Disposable {
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
       provideTextDocumentContent: ({ query }) => this.texts.get(query) ?? "",
     }),
-    vscode.workspace.onDidCloseTextDocument(({ uri }) => uri.scheme === SCHEME && this.texts.delete(uri.query)),
+    vscode.workspace.onDidCloseTextDocument(
+      ({ uri }) => uri.scheme === SCHEME && this.texts.delete(uri.query),
+    ),
   ];
 
   async show(name: string, text: string): Promise<void> {

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { SkeinApi } from "./api.js";
+import type { SkeinApi } from "../protocol/editor-api.js";
 import { logEvents } from "./attention/log.js";
 import { showNotifications } from "./attention/notifications.js";
 import { PermissionDialogs } from "./attention/permission-dialogs.js";
@@ -83,6 +83,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   return {
     version: 1,
     async dispatch(task, { cwd, ...choices } = {}) {
+      if (!task.trim()) throw new Error("The task is empty. Say what should be done.");
       const session = await current.start(cwd ?? project.requireFolder(), choices);
       await session.send({ type: "message", text: task });
       return session;

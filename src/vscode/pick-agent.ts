@@ -12,7 +12,10 @@ interface Wanted {
 }
 
 /** The agent that a command acts on. Undefined if the user changes their mind. */
-export async function pickAgent(tree: Tree, { agentId, fits, title, none }: Wanted): Promise<AgentNode | undefined> {
+export async function pickAgent(
+  tree: Tree,
+  { agentId, fits, title, none }: Wanted,
+): Promise<AgentNode | undefined> {
   if (agentId !== undefined) {
     const agent = findAgent(tree, agentId);
     if (!agent || !fits(agent)) throw new Refusal(none);

@@ -7,7 +7,15 @@ describe("bad input", function () {
   const window = useWindow(this);
   const dir = folder({ ".skein/settings.json": JSON.stringify({ maxAttempts: 2, retryDelayMs: 1 }) });
   const echo: Step = ({ results }) => `Result: ${results[0].text}`;
-  const isolate = [call("Agent", { description: "edit", prompt: "Edit", subagent_type: "general-purpose", isolation: "worktree" }), echo];
+  const isolate = [
+    call("Agent", {
+      description: "edit",
+      prompt: "Edit",
+      subagent_type: "general-purpose",
+      isolation: "worktree",
+    }),
+    echo,
+  ];
 
   before(() => window.open(dir));
 
@@ -22,7 +30,10 @@ describe("bad input", function () {
     await window.run("Skein: Remove API Key");
     await window.run("Skein: Dispatch Task");
     await window.answer("Dispatch Task", "Say hello");
-    await window.notification("needs an Anthropic API key").getByRole("button", { name: "Set API Key" }).click();
+    await window
+      .notification("needs an Anthropic API key")
+      .getByRole("button", { name: "Set API Key" })
+      .click();
     await window.sees("Skein needs an API key");
     await window.picture("no-key");
     await window.answer("Set API Key", "a-wrong-key");

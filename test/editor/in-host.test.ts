@@ -15,7 +15,14 @@ const resultsFile = join(outdir, "results.json");
 function installedDesktop() {
   const launcher = findDesktop()?.command;
   const bin = launcher && dirname(realpathSync(launcher));
-  const places = ["../code", "../code-insiders", "../codium", "../Code.exe", "../../../MacOS/Code", "../../../MacOS/Electron"];
+  const places = [
+    "../code",
+    "../code-insiders",
+    "../codium",
+    "../Code.exe",
+    "../../../MacOS/Code",
+    "../../../MacOS/Electron",
+  ];
   return bin && places.map((place) => join(bin, place)).find((file) => existsSync(file));
 }
 
@@ -23,7 +30,10 @@ describe("the mocha suite in a real extension host", function () {
   this.timeout(240_000);
 
   it("passes", async function () {
-    const dir = repository({ "notes.txt": "on disk\n", ".skein/settings.json": JSON.stringify({ maxCostUsd: 3 }) });
+    const dir = repository({
+      "notes.txt": "on disk\n",
+      ".skein/settings.json": JSON.stringify({ maxCostUsd: 3 }),
+    });
     rmSync(outdir, { recursive: true, force: true });
     await build({
       entryPoints: ["run.ts", "suite.ts"].map((name) => join(projectRoot, "test/editor/in-host", name)),
@@ -51,7 +61,10 @@ describe("the mocha suite in a real extension host", function () {
       const { url, context, configure } = await sharedEditor(this);
       configure();
       const remote = (path: string) => `vscode-remote://${new URL(url).host}${path}`;
-      const payload = Object.entries({ extensionDevelopmentPath: remote(projectRoot), extensionTestsPath: remote(extensionTestsPath) });
+      const payload = Object.entries({
+        extensionDevelopmentPath: remote(projectRoot),
+        extensionTestsPath: remote(extensionTestsPath),
+      });
       const page = await context.newPage();
       await page.goto(`${url}/?${new URLSearchParams({ folder: dir, payload: JSON.stringify(payload) })}`);
       await until(() => existsSync(resultsFile), "the suite's results", 180_000).finally(() => page.close());

@@ -17,7 +17,9 @@ describe("what needs the user", function () {
   });
 
   it("allows for the session, saves the rule that it shows, and passes on a denial's reason", async () => {
-    window.script({ "Make marks": [bash("touch a"), bash("touch a"), bash("touch b"), bash("touch c"), echo] });
+    window.script({
+      "Make marks": [bash("touch a"), bash("touch a"), bash("touch b"), bash("touch c"), echo],
+    });
     await window.dispatch("Make marks");
     await window.dialog.getByText("Bash(touch a)").waitFor();
     await window.choose("Allow for This Session");
@@ -27,7 +29,10 @@ describe("what needs the user", function () {
     await window.choose("Deny with a Reason…");
     await window.answer("Why not?", "two are enough");
     await window.seesEnd(/Result: .*two are enough/);
-    assert.deepEqual(["a", "b", "c"].map((name) => existsSync(join(dir, name))), [true, true, false]);
+    assert.deepEqual(
+      ["a", "b", "c"].map((name) => existsSync(join(dir, name))),
+      [true, true, false],
+    );
   });
 
   it("lists those rules, and asks again once they are revoked", async () => {
@@ -51,7 +56,10 @@ describe("what needs the user", function () {
     await window.dialog.getByText("touch d # \\u{202e}").waitFor();
     await window.page.keyboard.press("Escape");
     await window.skeinTab.locator(".badge-content", { hasText: "1" }).waitFor();
-    await window.sidebar.getByRole("region", { name: "Waiting for you" }).getByText("touch d # \\u{202e}").waitFor();
+    await window.sidebar
+      .getByRole("region", { name: "Waiting for you" })
+      .getByText("touch d # \\u{202e}")
+      .waitFor();
     await window.press("Allow Once");
     await window.seesEnd("Made it.");
     await window.skeinTab.locator(".badge-content").waitFor({ state: "hidden" });
@@ -72,8 +80,16 @@ describe("what needs the user", function () {
   });
 
   it("puts the coordinator's question, and returns the answer", async () => {
-    const options = [{ label: "Tabs", description: "As now" }, { label: "Spaces", description: "Two" }];
-    window.script({ "Ask me": [call("AskUserQuestion", { questions: [{ question: "How to indent?", header: "Indent", options }] }), echo] });
+    const options = [
+      { label: "Tabs", description: "As now" },
+      { label: "Spaces", description: "Two" },
+    ];
+    window.script({
+      "Ask me": [
+        call("AskUserQuestion", { questions: [{ question: "How to indent?", header: "Indent", options }] }),
+        echo,
+      ],
+    });
     await window.dispatch("Ask me");
     await window.sidebar.getByRole("radio", { name: /Spaces/ }).check();
     await window.press("Answer");
@@ -92,7 +108,11 @@ describe("what needs the user", function () {
 
   it("moves an agent to the background, and stops it", async () => {
     window.script({
-      "Start one": [call("Agent", { description: "slow", prompt: "Take long", subagent_type: "Explore" }), "It is in the background.", "It was stopped."],
+      "Start one": [
+        call("Agent", { description: "slow", prompt: "Take long", subagent_type: "Explore" }),
+        "It is in the background.",
+        "It was stopped.",
+      ],
       "Take long": [hang],
     });
     await window.dispatch("Start one");

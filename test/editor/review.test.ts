@@ -15,8 +15,18 @@ describe("review and landing", function () {
   });
   const read = (path: string) => readFileSync(join(dir, path), "utf8");
   const write = (file_path: string, content: string) => call("Write", { file_path, content });
-  const rewrite = (content: string, ...rest: Step[]): Step[] => [call("Read", { file_path: "greeting.txt" }), write("greeting.txt", content), ...rest];
-  const agent = (name: string) => ({ name, description: name, prompt: `Be the ${name}`, subagent_type: "general-purpose", isolation: "worktree" });
+  const rewrite = (content: string, ...rest: Step[]): Step[] => [
+    call("Read", { file_path: "greeting.txt" }),
+    write("greeting.txt", content),
+    ...rest,
+  ];
+  const agent = (name: string) => ({
+    name,
+    description: name,
+    prompt: `Be the ${name}`,
+    subagent_type: "general-purpose",
+    isolation: "worktree",
+  });
   let comment = "";
 
   before(async () => {

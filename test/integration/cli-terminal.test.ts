@@ -27,7 +27,7 @@ describe("skein in a real terminal", () => {
     });
     terminal = inTerminal(user(await standIn(script)), ["run", "Split"]);
     const screen = await terminal.waitFor(
-      /Coordinator.*\n├─✓ alpha +completed.*\n├─\S beta +thinking.*\n└─\S gamma +thinking.*\n\$0\.\d+ of \$10\.00/,
+      /Coordinator.*\n├─✓ alpha +done.*\n├─\S beta +thinking.*\n└─\S gamma +thinking.*\n\$0\.\d+ of \$10\.00/,
     );
     assert.equal(screen.match(/Coordinator/g)!.length, 1);
     assert.ok(terminal.screen("-e").includes("\x1b[32m"));

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import widthOf from "string-width";
-import { inert, inertJson, spelledOut } from "../../src/cli/screen/inert.js";
+import { exactLine, inert, inertJson } from "../../src/cli/screen/inert.js";
 import { drawTree } from "../../src/cli/screen/tree-view.js";
 import { story } from "../support/journal-story.js";
 
@@ -28,7 +28,7 @@ const OBEYED = /(?![\n\t])[\p{Cc}\u202e]/u;
 describe("text on the terminal", () => {
   it("never holds what a terminal obeys", () => {
     const property = fc.property(hostile, (text) => {
-      for (const shown of [inert(text), spelledOut(text)]) assert.doesNotMatch(shown, OBEYED);
+      for (const shown of [inert(text), exactLine(text)]) assert.doesNotMatch(shown, OBEYED);
       assert.doesNotMatch(inertJson(text), /\p{Cc}/u);
       assert.equal(JSON.parse(inertJson(text)), text);
     });
@@ -37,7 +37,7 @@ describe("text on the terminal", () => {
 
   it("drops colour codes from a report, but hides nothing of a command to approve", () => {
     assert.equal(inert("\x1b[31mred\x1b[0m\r\nnext"), "red\nnext");
-    assert.equal(spelledOut("rm -r src\r\x1b[2Kls\u200b"), "rm -r src\\u{d}\\u{1b}[2Kls\\u{200b}");
+    assert.equal(exactLine("rm -r src\r\x1b[2Kls\u200b"), "rm -r src\\u{d}\\u{1b}[2Kls\\u{200b}");
   });
 });
 
@@ -54,14 +54,14 @@ describe("the terminal's tree", () => {
     const hold = { cause: "rate-limit", reason: "Rate limit" } as const;
     s.record({ type: "agent.state", agentId: "coordinator", state: "running", hold });
     assert.deepEqual(
-      drawTree(s.tree(), 7000, canvas(60, 24)).map((line) => line.replace(/ {2,}/g, " | ")),
+      drawTree(s.tree(), 7000, canvas(64, 24)).map((line) => line.replace(/ {2,}/g, " | ")),
       [
-        "⠋ Coordinator | Rate limit (5s) | 0% cached | 7s | $0.00",
+        "! Coordinator | Rate limit (5s) | 0% cached | 7s | $0.00",
         "├─⠋ lint | Bash npm test | 0% cached | 7s | $0.00",
-        "│ └─✓ look | completed | 75% cached | 2s | $0.25",
+        "│ └─✓ look | done | 75% cached | 2s | $0.25",
         "├─✗ types | failed: Turn limit. | 0% cached | 2s | $0.00",
         "└─· later | queued | 0% cached | $0.00",
-        "$0.25 of $10.00 · 1 failed, 2 running, 1 queued, 1 completed",
+        "$0.25 of $10.00 · 1 stuck, 1 failed, 1 running, 1 queued, 1 done",
       ],
     );
   });

@@ -1,9 +1,10 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Todo, Verdict } from "../../src/protocol/agent.js";
-import { standingOf, standingWords } from "../../src/protocol/standing.js";
+import { costOf } from "../../src/protocol/format.js";
+import { clockStop, standingOf, standingWords } from "../../src/protocol/standing.js";
 import { labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
-import { costOf, usageOf } from "../describe.js";
+import { usageOf } from "../describe.js";
 import { AgentActions } from "./agent-actions.js";
 import { Elapsed, Fold, Icon, IconButton, StandingIcon } from "./controls.js";
 
@@ -41,7 +42,14 @@ export function AgentHeader({
           {standingWords[standing]}
           <span class="muted"> · {agent.path === "fork" ? "fork" : agent.agentType}</span>
         </span>
-        <span class="figure">{costOf(agent)}</span>
+        <span class="figure">
+          <span class="muted">
+            {agent.startedAt !== undefined && (
+              <Elapsed since={agent.startedAt} until={clockStop(agent, standing)} />
+            )}
+          </span>{" "}
+          {costOf(agent)}
+        </span>
       </div>
       <p class="small muted">
         {agent.model}: {usageOf(agent)}

@@ -1,15 +1,12 @@
 import type { VNode } from "preact";
 import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { overlapsOf } from "../../src/protocol/landing.js";
+
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
-import { rowsOf, type Filter, type Row } from "../rows.js";
+import { CROWD, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
 import { Icon } from "./controls.js";
 import { TreeRow } from "./tree-row.js";
-
-/** Fewer agents than this are taken in at a glance. */
-const FILTER_FROM = 8;
 
 interface Props {
   tree: Tree;
@@ -26,8 +23,14 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
   const [shown, setShown] = useState(true);
   const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
   const [focused, setFocused] = useState(COORDINATOR);
-  const rows = useMemo(() => rowsOf(tree, unfolded, filter), [tree, unfolded, filter]);
-  const overlaps = useMemo(() => new Set(overlapsOf(tree.landing).map(({ path }) => path)), [tree.landing]);
+  const [leavings, setLeavings] = useState(0);
+  const ranks = useRef<Ranks>(new Map());
+  const rows = useMemo(() => {
+    // No row moves under the pointer, or away from the keyboard.
+    const isInUse = list.current?.matches(":hover, :has(:focus-visible)");
+    if (!isInUse) ranks.current = ranksOf(tree);
+    return rowsOf(tree, unfolded, filter, ranks.current);
+  }, [tree, unfolded, filter, leavings]);
   const current = rows.find(({ id }) => id === focused) ?? rows[0];
 
   const fold = useCallback(
@@ -44,7 +47,8 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
   );
 
   const navigate = (event: KeyboardEvent): void => {
-    if (!current) return;
+    // A row's buttons take their own keys.
+    if (!current || (event.target instanceof HTMLButtonElement && ["Enter", " "].includes(event.key))) return;
     const index = rows.indexOf(current);
     const focus = (to: number): void => (list.current?.children[to] as HTMLElement | undefined)?.focus();
     const expanded = current.kind === "agent" ? current.expanded : undefined;
@@ -76,7 +80,7 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
         >
           <Icon name={shown ? "chevron-down" : "chevron-right"} /> Agents
         </button>
-        {shown && tree.agents.length >= FILTER_FROM && (
+        {shown && tree.agents.length >= CROWD && (
           <input
             class="small"
             aria-label="Filter agents"
@@ -87,13 +91,19 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
         )}
       </div>
       {shown && rows.length > 0 && (
-        <div class="tree" role="tree" aria-label="Agents" ref={list} onKeyDown={navigate}>
+        <div
+          class="tree"
+          role="tree"
+          aria-label="Agents"
+          ref={list}
+          onKeyDown={navigate}
+          onPointerLeave={() => setLeavings(leavings + 1)}
+        >
           {rows.map((row) => (
             <TreeRow
               key={row.id}
               row={row}
-              landing={tree.landing}
-              overlaps={overlaps}
+
               isCurrent={row === current}
               onFocus={setFocused}
               onFold={fold}

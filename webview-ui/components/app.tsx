@@ -87,6 +87,7 @@ export function App(): VNode | null {
           draft={kept.drafts[watched] ?? emptyDraft}
           focusRequests={state.focusRequests}
           onWrite={(draft) => change({ type: "write", to: watched, draft })}
+          onAdd={(draft) => change({ type: "compose", to: watched, draft })}
           onSubmit={(draft) => host.post({ type: "submit", to: watched, draft })}
         >
           {watched === COORDINATOR && (

@@ -1,13 +1,12 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useRef } from "preact/hooks";
-import { COORDINATOR, type Image } from "../../src/protocol/agent.js";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft, type Draft } from "../../src/protocol/sidebar.js";
 import { labelOf, stateOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
+import { readImage } from "../images.js";
 import { useCompletion } from "./completion.js";
 import { IconButton } from "./controls.js";
-
-const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 interface Props {
   tree: Tree | undefined;
@@ -15,6 +14,8 @@ interface Props {
   draft: Draft;
   focusRequests: number;
   onWrite: (draft: Draft) => void;
+  /** Adds to the draft as it is by then. */
+  onAdd: (more: Draft) => void;
   onSubmit: (draft: Draft) => void;
   /** The pickers. */
   children: ComponentChildren;
@@ -26,11 +27,13 @@ export function Composer({
   draft,
   focusRequests,
   onWrite,
+  onAdd,
   onSubmit,
   children,
 }: Props): VNode {
   const host = useHost();
   const box = useRef<HTMLTextAreaElement>(null);
+  const [unreadable, setUnreadable] = useState(false);
   const completion = useCompletion(box, (text) => onWrite({ ...draft, text }));
   useEffect(() => {
     if (focusRequests > 0) box.current?.focus();
@@ -49,10 +52,12 @@ export function Composer({
     submit();
   };
   const paste = async (event: ClipboardEvent): Promise<void> => {
-    const files = [...(event.clipboardData?.files ?? [])].filter(({ type }) => IMAGE_TYPES.includes(type));
+    const files = [...(event.clipboardData?.files ?? [])].filter(({ type }) => type.startsWith("image/"));
     if (files.length === 0) return;
     event.preventDefault();
-    onWrite({ ...draft, images: [...draft.images, ...(await Promise.all(files.map(readImage)))] });
+    const images = await Promise.all(files.map(readImage)).catch(() => undefined);
+    setUnreadable(!images);
+    if (images) onAdd({ ...emptyDraft, images });
   };
 
   const interruptible =
@@ -61,6 +66,11 @@ export function Composer({
   return (
     <div class="composer">
       {completion.list}
+      {unreadable && (
+        <p class="padded small failed-text" role="alert">
+          That image cannot be read. Paste a PNG, JPEG, GIF or WebP.
+        </p>
+      )}
       <div class="chips">
         {draft.attachments.map(({ label }, index) => (
           <Chip
@@ -88,6 +98,7 @@ export function Composer({
           onInput={(event) => {
             onWrite({ ...draft, text: event.currentTarget.value });
             completion.update();
+            setUnreadable(false);
           }}
           onBlur={completion.close}
           onKeyDown={press}
@@ -121,17 +132,4 @@ function Chip({ label, onRemove }: { label: string; onRemove: () => void }): VNo
       <IconButton icon="close" label={`Remove ${label}`} onPress={onRemove} />
     </span>
   );
-}
-
-function readImage(file: File): Promise<Image> {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () =>
-      resolve({
-        mediaType: file.type as Image["mediaType"],
-        data: (reader.result as string).replace(/^.*?,/, ""),
-      });
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    reader.readAsDataURL(file);
-  });
 }

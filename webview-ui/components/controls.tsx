@@ -1,9 +1,9 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { formatDuration } from "../../src/protocol/format.js";
 import type { Standing } from "../../src/protocol/standing.js";
 import { useHost } from "../host.js";
-import { parseFileLink, renderMarkdown } from "../markdown.js";
+import { renderMarkdown, type Rendered } from "../markdown.js";
 
 export function Icon({ name, tone = "", label }: { name: string; tone?: string; label?: string }): VNode {
   const meaning = label
@@ -58,13 +58,18 @@ export function IconButton(props: Pressable & { icon: string; label: string; tab
   );
 }
 
+const clocks = new Set<() => void>();
+// One tick for all, so that 256 rows are laid out once a second and not 256 times.
+setInterval(() => clocks.forEach((tick) => tick()), 1000);
+
 /** A length of time. Without `until` it ticks, redrawing nothing but itself. */
 export function Elapsed({ since, until }: { since: number; until?: number }): VNode {
-  const [, tick] = useState(0);
+  const [, setTicks] = useState(0);
   useEffect(() => {
     if (until !== undefined) return undefined;
-    const timer = setInterval(() => tick((ticks) => ticks + 1), 1000);
-    return () => clearInterval(timer);
+    const tick = (): void => setTicks((ticks) => ticks + 1);
+    clocks.add(tick);
+    return () => void clocks.delete(tick);
   }, [until]);
   return <>{formatDuration((until ?? Date.now()) - since)}</>;
 }
@@ -72,15 +77,29 @@ export function Elapsed({ since, until }: { since: number; until?: number }): VN
 /** Relative links to files start from the agent's folder. */
 export function Markdown({ text, agentId }: { text: string; agentId: string }): VNode {
   const host = useHost();
-  const html = useMemo(() => renderMarkdown(text), [text]);
+  const drawn = useRef<Rendered | undefined>(undefined);
+  const { blocks } = (drawn.current = renderMarkdown(text, drawn.current));
   const follow = (event: MouseEvent): void => {
-    const link = (event.target as Element).closest<HTMLElement>("[data-file]")?.dataset.file;
-    if (link === undefined) return;
+    const { file, line } = (event.target as Element).closest<HTMLElement>("[data-file]")?.dataset ?? {};
+    if (file === undefined) return;
     event.preventDefault();
     event.stopPropagation();
-    host.run("openFile", { agentId, ...(parseFileLink(link) ?? { path: link }) });
+    host.run("openFile", { agentId, path: file, line: Number(line) });
   };
-  return <div class="markdown" onClick={follow} dangerouslySetInnerHTML={{ __html: html }} />;
+  return (
+    <div class="markdown" onClick={follow}>
+      {blocks.map(({ html }, index) => (
+        <div key={index} dangerouslySetInnerHTML={{ __html: html }} />
+      ))}
+    </div>
+  );
+}
+
+/** Skein's own sentences, in which backticks mark a command. All else, such as a file's name, stays as it is. */
+export function Sentence({ text }: { text: string }): VNode {
+  return (
+    <>{text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</>
+  );
 }
 
 /** Its body is built only while it is open. */

@@ -1,18 +1,11 @@
 import type { VNode } from "preact";
 import type { Mode, PermissionMode } from "../../src/protocol/agent.js";
-import type { Choices } from "../../src/protocol/sidebar.js";
+import { permissionModeWords, type Choices } from "../../src/protocol/sidebar.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 
 const models: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
 const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
-const permissionModes: Record<PermissionMode, string> = {
-  default: "Ask",
-  acceptEdits: "Accept edits",
-  plan: "Plan only",
-  dontAsk: "Deny unasked",
-  bypassPermissions: "Never ask",
-};
 
 interface Props {
   tree: Tree | undefined;
@@ -48,7 +41,12 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
         fixed={!!tree}
         onPick={(mode) => onChoose({ mode })}
       />
-      <Picker label="Permissions" options={permissionModes} value={shown.permissionMode} onPick={permit} />
+      <Picker
+        label="Permissions"
+        options={permissionModeWords}
+        value={shown.permissionMode}
+        onPick={permit}
+      />
       {!tree && (
         <label class="cap" title="The most that this session may cost">
           Cap $

@@ -10,7 +10,7 @@ import {
 } from "../../src/protocol/landing.js";
 import { findAgent, labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
-import { Button, Card, Icon, LinkButton, Markdown } from "./controls.js";
+import { Button, Card, Icon, LinkButton, Sentence } from "./controls.js";
 import { LineCounts } from "./tree-row.js";
 
 interface Props {
@@ -121,7 +121,7 @@ function LandingCard({
       </div>
     );
   }
-  const title = <Markdown text={describeOutcome(outcome)} agentId="" />;
+  const title = <Sentence text={describeOutcome(outcome)} />;
   if (outcome.status === "landed" || outcome.status === "empty") {
     const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
     return (

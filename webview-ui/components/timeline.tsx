@@ -2,15 +2,21 @@ import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { auditSession, type AgentAudit, type Audit } from "../../src/protocol/audit.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
-import { formatDuration } from "../../src/protocol/format.js";
+import { costOf, formatDuration, formatShare } from "../../src/protocol/format.js";
 import type { ToTimeline } from "../../src/protocol/sidebar.js";
 import { describeDoing } from "../../src/protocol/spans.js";
-import { costOf } from "../describe.js";
+
 import { useHost } from "../host.js";
 import { Icon } from "./controls.js";
 
 const REDRAW_MS = 5000;
-const percent = (share: number): string => `${Math.floor(share * 100)}%`;
+const TICKS = [0, 0.25, 0.5, 0.75, 1];
+/** The sidebar's words. */
+const WORDS: Partial<Record<AgentAudit["status"], string>> = {
+  completed: "done",
+  killed: "stopped",
+  waiting: "waiting for you",
+};
 
 /** A bar for each agent, with the audit beside it. */
 export function Timeline(): VNode | null {
@@ -39,8 +45,13 @@ export function Timeline(): VNode | null {
       <h1>{audit.title}</h1>
       <p class="muted">
         {audit.status} · {formatDuration(audit.to - audit.from)} · {costOf(audit)} ·{" "}
-        {percent(audit.cacheShare)} of input from the cache
+        {formatShare(audit.cacheShare)} of input from the cache
       </p>
+      {audit.label && (
+        <p class="note muted">
+          <Icon name="beaker" /> {audit.label}
+        </p>
+      )}
       <p class="legend">
         <span class="model-span" /> Model {formatDuration(audit.modelMs)}
         <span class="tool-span" /> Tools {formatDuration(audit.toolMs)}
@@ -49,11 +60,22 @@ export function Timeline(): VNode | null {
       <table>
         <thead>
           <tr>
-            {["Agent", "Path", "Status", "Time", "Cost", "Cache"].map((heading) => (
-              <th key={heading} scope="col">
-                {heading}
-              </th>
-            ))}
+            <th scope="col">Agent</th>
+            <th scope="col">Path</th>
+            <th scope="col">Status</th>
+            <th scope="col" aria-label="Time">
+              <div class="axis small muted">
+                {TICKS.map((share) => (
+                  <span key={share}>{formatDuration(share * (audit.to - audit.from))}</span>
+                ))}
+              </div>
+            </th>
+            <th scope="col" class="figure">
+              Cost
+            </th>
+            <th scope="col" class="figure">
+              Cache
+            </th>
           </tr>
         </thead>
         <tbody>
@@ -62,8 +84,8 @@ export function Timeline(): VNode | null {
           ))}
         </tbody>
       </table>
-      <h2>Waste</h2>
-      {audit.waste.length === 0 && <p class="muted">None found.</p>}
+      <h2>Audit: what was wasted</h2>
+      {audit.waste.length === 0 && <p class="muted">Nothing.</p>}
       {audit.waste.map(({ text }) => (
         <p key={text} class="note">
           <Icon name="warning" tone="stuck" /> {text}
@@ -88,7 +110,7 @@ function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode 
       <td class="muted" title={agent.route}>
         {agent.path}
       </td>
-      <td class={`muted ${agent.status}-text`}>{agent.status}</td>
+      <td class={`muted ${agent.status}-text`}>{WORDS[agent.status] ?? agent.status}</td>
       <td class="bar-cell">
         <div class="bar" role="img" aria-label={times}>
           {agent.spans.map((span) => (
@@ -102,7 +124,7 @@ function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode 
         </div>
       </td>
       <td class="figure">{costOf(agent)}</td>
-      <td class="figure">{percent(agent.cacheShare)}</td>
+      <td class="figure">{formatShare(agent.cacheShare)}</td>
     </tr>
   );
 }

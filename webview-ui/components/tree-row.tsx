@@ -1,10 +1,10 @@
 import { Component, type VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { formatTokens, plural } from "../../src/protocol/format.js";
-import type { FileChange, LandingState } from "../../src/protocol/landing.js";
-import { standingWords } from "../../src/protocol/standing.js";
-import { labelOf } from "../../src/protocol/tree.js";
-import { activityOf, cachePercent, costOf, usageOf } from "../describe.js";
+import { costOf, formatShare, formatTokens, plural } from "../../src/protocol/format.js";
+import type { FileChange } from "../../src/protocol/landing.js";
+import { clockStop, isTrouble, standingWords } from "../../src/protocol/standing.js";
+import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
+import { activityOf, usageOf } from "../describe.js";
 import { useHost } from "../host.js";
 import type { Row } from "../rows.js";
 import { AgentActions } from "./agent-actions.js";
@@ -14,10 +14,8 @@ const INDENT_PX = 10;
 
 interface Props {
   row: Row;
-  landing: LandingState;
-  /** Paths that several agents change. */
-  overlaps: ReadonlySet<string>;
-  /** The one row that Tab stops at. */
+
+  /** The one row that Tab stops at, and then at its buttons. */
   isCurrent: boolean;
   onFocus: (id: string) => void;
   onFold: (id: string, expanded: boolean) => void;
@@ -55,7 +53,7 @@ export class TreeRow extends Component<Props> {
         tabIndex={isCurrent ? 0 : -1}
         style={{ paddingLeft: `${(row.level - 1) * INDENT_PX}px` }}
         data-vscode-context={JSON.stringify(menuContext(this.props))}
-        onFocus={() => onFocus(row.id)}
+        onFocusIn={() => onFocus(row.id)}
         onClick={() => onActivate(row)}
       >
         <span class="twistie" onClick={expanded === undefined ? undefined : toggle}>
@@ -70,7 +68,7 @@ export class TreeRow extends Component<Props> {
 }
 
 /** What the editor's context menu decides on, and passes to its commands. */
-function menuContext({ row, landing }: Props): object {
+function menuContext({ row }: Props): object {
   const menu = { webviewSection: row.kind, preventDefaultContextMenuItems: true };
   if (row.kind === "shell") return { ...menu, agentId: row.id, skeinLive: !row.shell.end };
   if (row.kind === "file") return { ...menu, agentId: row.agentId, path: row.file.path };
@@ -79,71 +77,71 @@ function menuContext({ row, landing }: Props): object {
     agentId: row.id,
     skeinLive: !row.agent.end,
     skeinWorktree: !!row.agent.worktree,
-    skeinChanges: row.id in landing.changes,
+    skeinChanges: row.files !== undefined,
   };
 }
 
-function AgentLines({ row: { agent, standing }, landing, overlaps }: RowProps<"agent">): VNode {
-  const files = landing.changes[agent.agentId]?.files;
+function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
+  const { agent, standing, files, fate, overlaps } = row;
   const activity = activityOf(agent, standing);
-  const kind =
-    agent.agentId === COORDINATOR
-      ? ""
-      : agent.path === "fork"
-        ? "fork"
-        : agent.agentType.replace("general-purpose", "");
-  const fate = landing.landed.includes(agent.agentId)
-    ? "landed"
-    : landing.discarded[agent.agentId] && "discarded";
-  const until = agent.end?.at ?? (standing === "paused" || standing === "idle" ? agent.since : undefined);
+  const size = files
+    ? plural(files.length, "file")
+    : agent.contextTokens > 0 && formatTokens(agent.contextTokens);
   return (
     <>
       <StandingIcon standing={standing} />
       <span class="lines">
         <span class="line">
           <span class="grow" title={agent.description}>
-            {labelOf(agent)} <span class="spoken">{standingWords[standing]},</span>{" "}
-            <span class="small muted">{kind}</span>
+            <span class="name">{labelOf(agent)}</span> <span class="spoken">{standingWords[standing]},</span>{" "}
+            <span class="small muted">{kindOf(agent)}</span>
           </span>
           {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
-          {agent.cacheMiss && (
-            <Icon name="database" tone="stuck" label={`Missed the cache: ${agent.cacheMiss}`} />
-          )}
-          {files?.some(({ path }) => overlaps.has(path)) && (
-            <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />
-          )}
+          {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
             <span class="muted">
-              {agent.startedAt !== undefined && <Elapsed since={agent.startedAt} until={until} />}
+              {agent.startedAt !== undefined && (
+                <Elapsed since={agent.startedAt} until={clockStop(agent, standing)} />
+              )}
             </span>{" "}
-            {costOf(agent)}
+            <span class="cost">{costOf(agent)}</span>
           </span>
           <span class="on-hover">
-            <AgentActions agent={agent} hasChanges={!!files} tabIndex={-1} />
+            <AgentActions agent={agent} hasChanges={!!files} tabIndex={isCurrent ? 0 : -1} />
           </span>
         </span>
-        <span class="line small muted">
-          <span class={`grow ${standing}-text`} title={activity}>
+        <span class="line second small muted">
+          <span class={`grow ${isTrouble(standing) ? `trouble ${standing}-text` : ""}`} title={activity}>
             {standing === "stuck" && (
               <b>
-                <Elapsed since={agent.since} />{" "}
+                For <Elapsed since={agent.since} />:{" "}
               </b>
             )}
             {activity}
           </span>
-          {files ? (
-            <span class="figure">
-              {plural(files.length, "file")} <LineCounts files={files} />
-            </span>
-          ) : (
-            <span class="figure" title={usageOf(agent)}>
-              {fate ??
-                (agent.contextTokens > 0 && `${formatTokens(agent.contextTokens)} · ${cachePercent(agent)}`)}
-            </span>
-          )}
+          <span class="figure" title={usageOf(agent)}>
+            {fate ?? size}
+          </span>
+          {agent.contextTokens > 0 && <CacheShare agent={agent} />}
         </span>
       </span>
     </>
+  );
+}
+
+/** The usual kind goes without saying. */
+function kindOf({ agentId, path, agentType }: AgentNode): string {
+  if (path === "fork") return path;
+  return agentId === COORDINATOR || agentType === "general-purpose" ? "" : agentType;
+}
+
+function CacheShare({ agent: { usage, cacheMiss } }: { agent: AgentNode }): VNode {
+  const label = cacheMiss ? `Missed the cache: ${cacheMiss}` : "Input read from the cache";
+  return (
+    <span class={`figure cache ${cacheMiss ? "stuck" : ""}`} title={label}>
+      <Icon name={cacheMiss ? "warning" : "database"} label={label} />
+      {formatShare(cacheShare(usage))}
+    </span>
   );
 }
 
@@ -158,7 +156,7 @@ export function LineCounts({ files }: { files: readonly FileChange[] }): VNode {
   );
 }
 
-function ShellLine({ row: { shell } }: RowProps<"shell">): VNode {
+function ShellLine({ row: { shell }, isCurrent }: RowProps<"shell">): VNode {
   const host = useHost();
   const { command, end, startedAt, taskId } = shell;
   return (
@@ -176,7 +174,7 @@ function ShellLine({ row: { shell } }: RowProps<"shell">): VNode {
             <IconButton
               icon="debug-stop"
               label="Stop"
-              tabIndex={-1}
+              tabIndex={isCurrent ? 0 : -1}
               onPress={() => host.send({ type: "stop", taskId })}
             />
           </span>
@@ -193,10 +191,10 @@ const fileIcons = {
   renamed: "diff-renamed",
 };
 
-function FileLine({ row: { agentId, file }, landing, overlaps }: RowProps<"file">): VNode {
+function FileLine({ row: { agentId, file, leftOut, overlaps }, isCurrent }: RowProps<"file">): VNode {
   const host = useHost();
   const { path } = file;
-  const leftOut = landing.leftOut[agentId]?.includes(path) ?? false;
+
   const slash = path.lastIndexOf("/");
   return (
     <>
@@ -210,13 +208,13 @@ function FileLine({ row: { agentId, file }, landing, overlaps }: RowProps<"file"
           </span>{" "}
           <span class="small muted">{path.slice(0, Math.max(0, slash))}</span>
         </span>
-        {overlaps.has(path) && <Icon name="git-merge" tone="stuck" label="Another agent changes this file" />}
+        {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes this file" />}
         <span class="figure small at-rest">{leftOut ? "left out" : <LineCounts files={[file]} />}</span>
         <span class="on-hover">
           <IconButton
             icon={leftOut ? "add" : "remove"}
             label={leftOut ? "Include in Landing" : "Leave Out of Landing"}
-            tabIndex={-1}
+            tabIndex={isCurrent ? 0 : -1}
             onPress={() => host.send({ type: "leaveOut", agentId, path, leftOut: !leftOut })}
           />
         </span>

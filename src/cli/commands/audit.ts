@@ -1,10 +1,10 @@
 import { messageOf, UsageError } from "../../core/errors.js";
 import { listSessions, readEvents } from "../../engine/index.js";
 import { auditSession, sumAudits, type Audit, type AuditSum, type Figures } from "../../protocol/audit.js";
-import { formatCost, formatDuration, formatTokens, plural } from "../../protocol/format.js";
+import { formatCost, formatDuration, formatShare, formatTokens, plural } from "../../protocol/format.js";
 import type { Waste } from "../../protocol/waste.js";
 import type { Call } from "../program.js";
-import { fit, localTime, percent, printTable } from "../screen/layout.js";
+import { fit, localTime, printTable } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 
 const FIGURES = ["COST>", "CACHED>", "MODEL>", "TOOLS>", "WAITING>"];
@@ -42,7 +42,7 @@ export async function audit({ flags, args: [id], out, err }: Call<{ since?: numb
 
 function cells({ costUsd, cacheShare, modelMs, toolMs, waitingMs }: Figures): string[] {
   const time = (ms: number): string => (ms < 9950 ? `${(ms / 1000).toFixed(1)}s` : formatDuration(ms));
-  return [formatCost(costUsd), percent(cacheShare), time(modelMs), time(toolMs), time(waitingMs)];
+  return [formatCost(costUsd), formatShare(cacheShare), time(modelMs), time(toolMs), time(waitingMs)];
 }
 
 function totals({
@@ -54,7 +54,7 @@ function totals({
   toolUses,
 }: Figures): string {
   const estimated = estimatedUsd > 0 ? ` (${formatCost(estimatedUsd)} estimated)` : "";
-  const tokens = `${formatTokens(promptTokens)} tokens in (${percent(cacheShare)} cached), ${formatTokens(outputTokens)} out`;
+  const tokens = `${formatTokens(promptTokens)} tokens in (${formatShare(cacheShare)} cached), ${formatTokens(outputTokens)} out`;
   return `${formatCost(costUsd)}${estimated} · ${tokens} · ${plural(toolUses, "tool call")}`;
 }
 

@@ -1,7 +1,7 @@
 import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { loadDemo, startSession } from "../../engine/index.js";
+import { demoOptions, loadDemo, startSession } from "../../engine/index.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
@@ -11,18 +11,8 @@ import { drive } from "../session/drive.js";
 export async function demo(call: Call): Promise<ExitCode> {
   const { startDemo } = await loadDemo();
   const sample = await startDemo({ dir: await mkdtemp(join(call.flags.cwd ?? tmpdir(), "skein-demo-")) });
-  const { cwd, apiKey, label, task } = sample;
-  const given = projectOptions(call.flags);
-  const options = {
-    ...given,
-    cwd,
-    apiKey,
-    label,
-    // Whatever the user has set up for a live model, the demo goes straight to its own server.
-    env: { ...given.env, ANTHROPIC_AUTH_TOKEN: undefined, NO_PROXY: "*", no_proxy: "*" },
-    settings: { ...given.settings, provider: "anthropic" as const, baseUrl: sample.url },
-    allow: [...sample.allow, ...(given.allow ?? [])],
-  };
+  const { cwd, label, task } = sample;
+  const options = demoOptions(sample, projectOptions(call.flags));
   try {
     if (!call.flags.json) call.err.say(`Task: ${task}`, "bold");
     const code = await drive(call, {

@@ -1,6 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-
-const escape = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`;
+import { revealHidden } from "../../protocol/asking.js";
 
 /** Text from a model or a file, without anything that a terminal would obey. */
 export function inert(text: string): string {
@@ -12,12 +11,8 @@ export function inertLine(text: string): string {
 }
 
 /** For what the user is asked to approve: nothing is dropped, and what would be invisible is spelled out. */
-export function spelledOut(text: string): string {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, escape);
-}
-
 export function exactLine(text: string): string {
-  return spelledOut(text).replaceAll("\n", "\\n");
+  return revealHidden(text).replaceAll("\n", "\\n");
 }
 
 /** JSON leaves the second range of control characters as they are, and some terminals obey them. */

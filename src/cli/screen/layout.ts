@@ -33,8 +33,6 @@ export function heightOf(lines: readonly string[], columns: number): number {
   return lines.reduce((sum, line) => sum + rowsOf(line), 0);
 }
 
-export const percent = (share: number): string => `${Math.round(share * 100)}%`;
-
 /** A heading that ends in `>` is for figures, which align right. On a terminal the last column is cut to fit. */
 export function printTable(out: Output, headings: string[], rows: string[][]): void {
   const keepIndent = (cell: string): string => " ".repeat(cell.search(/[^ ]|$/)) + inertLine(cell);

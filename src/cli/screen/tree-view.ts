@@ -1,8 +1,15 @@
-import type { AgentState, EndStatus } from "../../protocol/agent.js";
-import { formatCost, formatDuration, formatTokens, plural } from "../../protocol/format.js";
-import { cacheShare, childrenOf, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
+import {
+  formatCost,
+  formatDuration,
+  formatShare,
+  formatTokens,
+  plural,
+  costOf,
+} from "../../protocol/format.js";
+import { clockStop, standingOf, standings, standingWords, type Standing } from "../../protocol/standing.js";
+import { cacheShare, childrenOf, labelOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import { inertLine } from "./inert.js";
-import { fit, pad, percent, widest } from "./layout.js";
+import { fit, pad, widest } from "./layout.js";
 import type { Paint, Style } from "./output.js";
 
 export interface Canvas {
@@ -11,27 +18,24 @@ export interface Canvas {
   paint: Paint;
 }
 
-type Status = Exclude<AgentState, "ended"> | EndStatus;
-
 interface Row {
   agent: AgentNode;
   /** The lines that join it to its parent. */
   branch: string;
-  status: Status;
+  standing: Standing;
 }
 
-/** In order of claim on a screen that cannot show every agent. */
-const LOOKS: Record<Status, { mark: string; style: Style; word: string }> = {
-  waiting: { mark: "?", style: "yellow", word: "waiting for you" },
-  paused: { mark: "‖", style: "yellow", word: "paused" },
-  failed: { mark: "✗", style: "red", word: "failed" },
-  running: { mark: "●", style: "cyan", word: "running" },
-  idle: { mark: "○", style: "dim", word: "idle" },
-  queued: { mark: "·", style: "dim", word: "queued" },
-  killed: { mark: "■", style: "dim", word: "stopped" },
-  completed: { mark: "✓", style: "green", word: "completed" },
+const LOOKS: Record<Standing, { mark: string; style: Style }> = {
+  asking: { mark: "?", style: "yellow" },
+  stuck: { mark: "!", style: "yellow" },
+  failed: { mark: "✗", style: "red" },
+  running: { mark: "●", style: "cyan" },
+  paused: { mark: "‖", style: "yellow" },
+  queued: { mark: "·", style: "dim" },
+  idle: { mark: "○", style: "dim" },
+  stopped: { mark: "■", style: "dim" },
+  done: { mark: "✓", style: "green" },
 };
-const STATUSES = Object.keys(LOOKS) as Status[];
 const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
 const MIN_ACTIVITY = 30;
 
@@ -44,14 +48,17 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
   const figures = figureColumns(shown, now, columns - nameWidth - Math.min(MIN_ACTIVITY, columns * 0.35));
   const activityWidth = Math.min(columns - nameWidth - widest(figures) - 2, 70);
 
-  const lines = shown.map(({ agent, branch, status }, index) => {
-    const { mark, style } = LOOKS[status];
-    const spin = status === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
+  const lines = shown.map(({ agent, branch, standing }, index) => {
+    const { mark, style } = LOOKS[standing];
+    const spin = standing === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
     const room = Math.max(nameWidth - branch.length - 2, 0);
-    const activity = pad(fit(inertLine(activityOf(tree, agent, status, now)), activityWidth), activityWidth);
+    const activity = pad(
+      fit(inertLine(activityOf(tree, agent, standing, now)), activityWidth),
+      activityWidth,
+    );
     return [
       `${paint("dim", branch)}${paint(style, spin ?? mark)} ${pad(fit(inertLine(labelOf(agent)), room), room)}  `,
-      status === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
+      standing === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
       paint("dim", figures[index] ?? ""),
     ].join("");
   });
@@ -61,10 +68,9 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
 }
 
 function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
-  const state = stateOf(tree, agent);
   const children = childrenOf(tree, agent.agentId);
   return [
-    { agent, branch, status: state === "ended" ? (agent.end?.status ?? "killed") : state },
+    { agent, branch, standing: standingOf(tree, agent) },
     ...children.flatMap((child) =>
       child === children.at(-1)
         ? rowsOf(tree, child, `${indent}└─`, `${indent}  `)
@@ -74,14 +80,15 @@ function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
 }
 
 function mostUrgent(rows: Row[], count: number): Row[] {
-  const rank = ({ agent, status }: Row): number => (agent.parentId === null ? -1 : STATUSES.indexOf(status));
+  const rank = ({ agent, standing }: Row): number =>
+    agent.parentId === null ? -1 : standings.indexOf(standing);
   const kept = new Set(rows.toSorted((a, b) => rank(a) - rank(b)).slice(0, count));
   return rows.filter((row) => kept.has(row));
 }
 
-function activityOf(tree: Tree, agent: AgentNode, status: Status, now: number): string {
-  const { word } = LOOKS[status];
-  if (status === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
+function activityOf(tree: Tree, agent: AgentNode, standing: Standing, now: number): string {
+  const word = standingWords[standing];
+  if (standing === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
   if (agent.end) {
     const files = tree.landing.changes[agent.agentId]?.files.length;
     const landed = tree.landing.landed.includes(agent.agentId) && "landed";
@@ -90,26 +97,29 @@ function activityOf(tree: Tree, agent: AgentNode, status: Status, now: number): 
       .filter(Boolean)
       .join(", ");
   }
-  if (status === "waiting") return word;
+  if (standing === "asking" || standing === "paused") return word;
   if (agent.hold) return `${agent.hold.reason} (${formatDuration(now - agent.since)})`;
-  if (status !== "running") return word;
+  if (standing !== "running") return word;
   const call = agent.activities.findLast(({ state }) => state === "running");
   return call ? `${call.tool} ${call.subject}` : "thinking";
 }
 
 /** Aligned figures for each row. A narrow screen gives up the leftmost first. */
 function figureColumns(rows: Row[], now: number, room: number): string[] {
-  const columns: ((agent: AgentNode) => string)[] = [
+  const columns: ((agent: AgentNode, standing: Standing) => string)[] = [
     ({ path, agentType }) => (path === "root" ? "" : path === "fork" ? path : fit(inertLine(agentType), 16)),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
-    ({ usage }) => `${percent(cacheShare(usage))} cached`,
-    ({ startedAt, end }) => (startedAt === undefined ? "" : formatDuration((end?.at ?? now) - startedAt)),
-    ({ costUsd }) => formatCost(costUsd),
+    ({ usage }) => `${formatShare(cacheShare(usage))} cached`,
+    (agent, standing) =>
+      agent.startedAt === undefined
+        ? ""
+        : formatDuration((clockStop(agent, standing) ?? now) - agent.startedAt),
+    costOf,
   ];
   let lines = rows.map(() => "");
   for (const figure of columns.toReversed()) {
-    const cells = rows.map(({ agent }) => figure(agent));
+    const cells = rows.map(({ agent, standing }) => figure(agent, standing));
     const width = widest(cells) + 2;
     if (width > room) break;
     room -= width;
@@ -119,9 +129,9 @@ function figureColumns(rows: Row[], now: number, room: number): string[] {
 }
 
 function totals(tree: Tree, rows: Row[]): string {
-  const counts = STATUSES.flatMap((status) => {
-    const count = rows.filter((row) => row.status === status).length;
-    return count > 0 ? [`${count} ${LOOKS[status].word}`] : [];
+  const counts = standings.flatMap((standing) => {
+    const count = rows.filter((row) => row.standing === standing).length;
+    return count > 0 ? [`${count} ${standingWords[standing]}`] : [];
   });
   const shells = tree.shells.filter(({ end }) => !end).length;
   if (shells > 0) counts.push(plural(shells, "background command"));

@@ -1,7 +1,8 @@
 import { messageOf } from "../../core/errors.js";
 import type { Command } from "../../protocol/commands.js";
 import type { Session } from "../../protocol/session.js";
-import { isAtCap, labelOf, type AgentNode, type Tree } from "../../protocol/tree.js";
+import { faulted } from "../../protocol/standing.js";
+import { isAtCap, labelOf, type Tree } from "../../protocol/tree.js";
 import { askForCap, askPermission, askQuestion, confirm, type Dialog } from "./prompts.js";
 
 /** The user chose to leave the session as it is, for now. */
@@ -14,8 +15,6 @@ interface Matter {
   isOpen(tree: Tree): boolean;
   ask(dialog: Dialog): Promise<Command | Leave>;
 }
-
-const isStuck = ({ state, hold }: AgentNode): boolean => state === "paused" && hold?.cause === "fault";
 
 /** The first thing that waits for the user. */
 function nextMatter(tree: Tree): Matter | undefined {
@@ -52,10 +51,10 @@ function nextMatter(tree: Tree): Matter | undefined {
       },
     };
   }
-  const stuck = tree.agents.find(isStuck);
+  const [stuck] = faulted(tree);
   return (
     stuck && {
-      isOpen: ({ agents }) => agents.some(isStuck),
+      isOpen: (now) => faulted(now).length > 0,
       ask: async (dialog) => {
         dialog.screen.say(`\n${labelOf(stuck)} is paused. ${stuck.hold?.reason}`, "yellow");
         return (await confirm(dialog, "Try again?")) ? { type: "resume" } : "failed";

@@ -1,8 +1,9 @@
+import { revealHidden } from "../../protocol/asking.js";
 import { formatCost } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../protocol/requests.js";
 import { labelOf, lineageOf, type Tree } from "../../protocol/tree.js";
 import { parseDollars } from "../flags.js";
-import { exactLine, inertLine, spelledOut } from "../screen/inert.js";
+import { exactLine, inertLine } from "../screen/inert.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
@@ -49,7 +50,7 @@ export async function askPermission(
   const lines = [
     "",
     screen.paint("bold", heading) + screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
-    ...spelledOut(request.detail)
+    ...revealHidden(request.detail)
       .split("\n")
       .map((line) => `${screen.paint("yellow", "│")} ${line}`),
     screen.paint("dim", inertLine(request.reason)),

@@ -22,7 +22,10 @@ function lineOf(event: JournalEvent): Line | undefined {
     case "notice":
       return [event.level === "warning" ? "warn" : event.level, event.text];
     case "agent.started":
-      return ["info", `${event.agentId} started: ${event.agentType}, ${event.path}, thread ${event.threadId}, in ${event.cwd}`];
+      return [
+        "info",
+        `${event.agentId} started: ${event.agentType}, ${event.path}, thread ${event.threadId}, in ${event.cwd}`,
+      ];
     case "agent.state":
       return event.hold && ["debug", `${event.agentId} ${event.state}: ${event.hold.reason}`];
     case "agent.ended":

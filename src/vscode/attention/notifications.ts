@@ -1,6 +1,7 @@
 import type * as vscode from "vscode";
 import { oneLine } from "../../core/text.js";
-import { formatCost } from "../../protocol/format.js";
+import { askerOf } from "../../protocol/asking.js";
+import { costOf, formatCost } from "../../protocol/format.js";
 import { describeOutcome } from "../../protocol/landing.js";
 import { faulted } from "../../protocol/standing.js";
 import { isAtCap } from "../../protocol/tree.js";
@@ -12,7 +13,11 @@ import type { Sidebar } from "../sidebar/sidebar.js";
 const SHOW = { Show: "agents.focus" };
 
 /** Says what the sidebar would have shown, while it is out of sight. */
-export function showNotifications(current: CurrentSession, sidebar: Sidebar, reporter: Reporter): vscode.Disposable {
+export function showNotifications(
+  current: CurrentSession,
+  sidebar: Sidebar,
+  reporter: Reporter,
+): vscode.Disposable {
   let before = { atCap: false, faulted: false };
   return current.onEvent((event) => {
     const { tree } = current;
@@ -27,12 +32,20 @@ export function showNotifications(current: CurrentSession, sidebar: Sidebar, rep
       reporter.tell("warning", text, { "Raise the Cap…": "raiseCap" });
     } else if (stalled && !was.faulted) {
       reporter.tell("warning", `Skein has paused: ${stalled.hold?.reason}`, { "Go On": "resume", ...SHOW });
+    } else if (event.type === "permission.asked") {
+      // One word for a whole queue, and none where a dialog says it.
+      if (isOn("permissionDialogs") || tree.permissions.length > 1) return;
+      reporter.tell("warning", `${askerOf(tree, event.agentId)} wants to ${oneLine(event.action)}.`, SHOW);
     } else if (event.type === "question.asked") {
       reporter.tell("info", `Skein asks: ${oneLine(event.title)}`, SHOW);
     } else if (event.type === "landing.ended") {
-      reporter.tell(event.outcome.status === "landed" ? "info" : "warning", describeOutcome(event.outcome), SHOW);
+      reporter.tell(
+        event.outcome.status === "landed" ? "info" : "warning",
+        describeOutcome(event.outcome),
+        SHOW,
+      );
     } else if (event.type === "session.ended" && event.status === "completed") {
-      reporter.tell("info", `Skein has finished "${oneLine(tree.title, 60)}", for ${formatCost(event.costUsd)}.`, SHOW);
+      reporter.tell("info", `Skein has finished "${oneLine(tree.title, 60)}", for ${costOf(tree)}.`, SHOW);
     } else if (event.type === "session.ended" && event.status === "failed") {
       reporter.tell("error", `Skein's task failed: ${oneLine(event.result)}`, SHOW);
     }

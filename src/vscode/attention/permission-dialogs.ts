@@ -1,5 +1,11 @@
 import * as vscode from "vscode";
-import { askerOf, distinctRequests, fitsDialog, revealHidden } from "../../protocol/asking.js";
+import {
+  askerOf,
+  breakLongLines,
+  distinctRequests,
+  fitsDialog,
+  revealHidden,
+} from "../../protocol/asking.js";
 import { plural } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../protocol/requests.js";
 import type { Documents } from "../documents.js";
@@ -55,7 +61,10 @@ export class PermissionDialogs implements vscode.Disposable {
     const request = this.current.tree?.permissions.find((one) => one.requestId === requestId);
     if (!request) throw new Refusal("That request has been settled.");
     const kind = /Edit|Write/.test(request.tool) ? "diff" : "txt";
-    await this.documents.show(`${request.tool} request.${kind}`, revealHidden(request.detail));
+    await this.documents.show(
+      `${request.tool} request.${kind}`,
+      breakLongLines(revealHidden(request.detail)),
+    );
   }
 
   dispose(): void {

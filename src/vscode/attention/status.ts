@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { distinctRequests } from "../../protocol/asking.js";
-import { formatCost, plural } from "../../protocol/format.js";
-import { faulted, standingWords, tally } from "../../protocol/standing.js";
+import { costOf, formatCost, plural } from "../../protocol/format.js";
+import { faulted, headline, standingWords, tally } from "../../protocol/standing.js";
 import { isAtCap, type Tree } from "../../protocol/tree.js";
 import type { CurrentSession } from "../session/current-session.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
@@ -25,17 +25,12 @@ export function showStatus(current: CurrentSession, sidebar: Sidebar): vscode.Di
     void vscode.commands.executeCommand("setContext", "skein.session", tree?.status);
     if (!tree) return item.hide();
 
-    const counts = tally(tree);
-    const words = counts.map(([standing, count]) => `${count} ${standingWords[standing]}`);
-    const running = tree.status === "running";
+    const words = tally(tree).map(([standing, count]) => `${count} ${standingWords[standing]}`);
+
     const icon = waiting > 0 ? "bell-dot" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
-    const state = running ? words.slice(0, 2).join(", ") || "running" : tree.status;
-    item.text = `$(${icon}) Skein: ${state} · ${formatCost(tree.costUsd)}`;
-    item.tooltip = [
-      tree.title,
-      ...words,
-      `${formatCost(tree.costUsd)} of ${formatCost(tree.maxCostUsd)}`,
-    ].join("\n");
+
+    item.text = `$(${icon}) Skein: ${headline(tree)} · ${costOf(tree)}`;
+    item.tooltip = [tree.title, ...words, `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`].join("\n");
     item.backgroundColor = waiting > 0 ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
   };

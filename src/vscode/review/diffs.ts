@@ -12,7 +12,12 @@ import type { Project } from "../setup/project.js";
 import { uriOf, type Revision } from "./revisions.js";
 
 /** Opens the editor's multi-file diff. */
-export async function showComparison(title: string, cwd: string, comparison: Comparison, after: Revision = { cwd, commit: comparison.tip }): Promise<void> {
+export async function showComparison(
+  title: string,
+  cwd: string,
+  comparison: Comparison,
+  after: Revision = { cwd, commit: comparison.tip },
+): Promise<void> {
   if (comparison.files.length === 0) throw new Refusal("There is no difference to show.");
   const sides = ({ path, from, status }: FileChange): (vscode.Uri | undefined)[] => [
     uriOf(path, after),
@@ -24,7 +29,9 @@ export async function showComparison(title: string, cwd: string, comparison: Com
 
 /** The branches that have unlanded work, in order of dispatch. */
 export function unlanded(tree: Tree): { agentId: string; branch: string }[] {
-  return tree.agents.flatMap(({ agentId, worktree }) => (worktree && tree.landing.changes[agentId] ? [{ agentId, branch: worktree.branch }] : []));
+  return tree.agents.flatMap(({ agentId, worktree }) =>
+    worktree && tree.landing.changes[agentId] ? [{ agentId, branch: worktree.branch }] : [],
+  );
 }
 
 export function diffCommands(current: CurrentSession, project: Project, documents: Documents): Commands {
@@ -44,16 +51,27 @@ export function diffCommands(current: CurrentSession, project: Project, document
       const file = changes.files.find((one) => one.path === path);
       if (!file) return showComparison(labelOf(agent), cwd, changes, latest);
       const before = uriOf(file.from ?? file.path, { cwd, commit: changes.base });
-      await vscode.commands.executeCommand("vscode.diff", before, uriOf(file.path, latest), `${basename(file.path)} (${labelOf(agent)})`);
+      await vscode.commands.executeCommand(
+        "vscode.diff",
+        before,
+        uriOf(file.path, latest),
+        `${basename(file.path)} (${labelOf(agent)})`,
+      );
     },
 
     async openCombinedDiff() {
       const tree = await current.requireTree();
       const work = unlanded(tree);
       if (work.length === 0) throw new Refusal("No agent has changes to show.");
-      const leftOut = Object.fromEntries(work.map(({ agentId, branch }) => [branch, tree.landing.leftOut[agentId] ?? []]));
+      const leftOut = Object.fromEntries(
+        work.map(({ agentId, branch }) => [branch, tree.landing.leftOut[agentId] ?? []]),
+      );
       const { compareBranches } = await loadEngine();
-      await showComparison("Combined result", tree.cwd, await compareBranches(project.options(tree.cwd), Object.keys(leftOut), leftOut));
+      await showComparison(
+        "Combined result",
+        tree.cwd,
+        await compareBranches(project.options(tree.cwd), Object.keys(leftOut), leftOut),
+      );
     },
 
     /** What the latest landing changed, or the output of its failure. */

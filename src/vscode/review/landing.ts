@@ -11,27 +11,38 @@ import type { Project } from "../setup/project.js";
 import { showComparison } from "./diffs.js";
 
 async function pickBranches(tree: Tree, only: string | undefined): Promise<string[]> {
-  const ready = tree.agents.filter(({ agentId, end }) => end && agentId in tree.landing.changes && (only ?? agentId) === agentId);
+  const ready = tree.agents.filter(
+    ({ agentId, end }) => end && agentId in tree.landing.changes && (only ?? agentId) === agentId,
+  );
   if (ready.length === 0) throw new Refusal("No agent has finished work to land.");
   const items = ready.map((agent) => ({
     ...itemFor(agent),
     detail: `${plural(tree.landing.changes[agent.agentId]?.files.length ?? 0, "file")}, ${agent.end?.status}`,
     picked: agent.end?.status === "completed",
   }));
-  const picked = items.length === 1 ? items : await vscode.window.showQuickPick(items, { title: "Skein: Land whose work?", canPickMany: true });
+  const picked =
+    items.length === 1
+      ? items
+      : await vscode.window.showQuickPick(items, { title: "Skein: Land whose work?", canPickMany: true });
   return items.filter((item) => picked?.includes(item)).flatMap(({ agent }) => agent.worktree?.branch ?? []);
 }
 
 /** How to check the result and where to put it. Undefined if the user changes their mind. */
 async function pickTerms(check: string): Promise<Omit<LandingRequest, "branches"> | undefined> {
-  const first = check ? `First runs ${check} on the merged result.` : "No check is set, so the result is unverified.";
+  const first = check
+    ? `First runs ${check} on the merged result.`
+    : "No check is set, so the result is unverified.";
   const apply = { label: "Land in the Working Tree", detail: first };
   const branch = { label: "Land on a New Branch…", detail: `${first} Your files stay as they are.` };
-  const change = { label: check ? "Change the Check…" : "Set a Check…", detail: "The setting skein.checkCommand keeps one." };
+  const change = {
+    label: check ? "Change the Check…" : "Set a Check…",
+    detail: "The setting skein.checkCommand keeps one.",
+  };
   const picked = await vscode.window.showQuickPick([apply, branch, change], { title: "Skein: Land" });
   if (picked === apply) return { check };
   if (picked === branch) {
-    const validateInput = (name: string): string | undefined => (name.trim() ? undefined : "Name the branch.");
+    const validateInput = (name: string): string | undefined =>
+      name.trim() ? undefined : "Name the branch.";
     const name = await vscode.window.showInputBox({ title: "The new branch", validateInput });
     return name === undefined ? undefined : { check, toBranch: name.trim() };
   }
@@ -41,7 +52,10 @@ async function pickTerms(check: string): Promise<Omit<LandingRequest, "branches"
 }
 
 async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpoint | undefined> {
-  if (landing.checkpoints.length === 0) throw new Refusal("There is no checkpoint yet. One is taken before each of your messages, in a git repository.");
+  if (landing.checkpoints.length === 0)
+    throw new Refusal(
+      "There is no checkpoint yet. One is taken before each of your messages, in a git repository.",
+    );
   const items = landing.checkpoints.toReversed().map((checkpoint) => ({
     checkpoint,
     label: `Before: ${checkpoint.label}`,
@@ -57,13 +71,17 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
       const branches = await pickBranches(tree, agentId);
       if (branches.length === 0) return;
       const lastCheck = tree.landing.landings.findLast(({ by }) => by === "user")?.check;
-      const terms = await pickTerms(lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "");
+      const terms = await pickTerms(
+        lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "",
+      );
       if (terms) await current.send({ type: "land", branches, ...terms });
     },
 
     async undo() {
       await current.send({ type: "undoLanding" });
-      void vscode.window.showInformationMessage("The landing is undone. The agents' work is back in their worktrees.");
+      void vscode.window.showInformationMessage(
+        "The landing is undone. The agents' work is back in their worktrees.",
+      );
     },
 
     async discard({ agentId }) {
@@ -76,8 +94,12 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
       });
       if (!agent) return;
       await current.send({ type: "discard", agentId: agent.agentId });
-      const restore = await vscode.window.showInformationMessage(inert(`Discarded the work of ${labelOf(agent)}.`), "Restore");
-      if (restore && current.session?.id === tree.sessionId) await current.send({ type: "restoreDiscarded", agentId: agent.agentId });
+      const restore = await vscode.window.showInformationMessage(
+        inert(`Discarded the work of ${labelOf(agent)}.`),
+        "Restore",
+      );
+      if (restore && current.session?.id === tree.sessionId)
+        await current.send({ type: "restoreDiscarded", agentId: agent.agentId });
     },
 
     async compareCheckpoint() {
@@ -85,14 +107,20 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
       const checkpoint = await pickCheckpoint(tree, "Skein: Compare with Checkpoint");
       if (!checkpoint) return;
       const { compareCheckpoint } = await loadEngine();
-      await showComparison("Since the checkpoint", tree.cwd, await compareCheckpoint(project.options(tree.cwd), checkpoint.commit));
+      await showComparison(
+        "Since the checkpoint",
+        tree.cwd,
+        await compareCheckpoint(project.options(tree.cwd), checkpoint.commit),
+      );
     },
 
     async restoreCheckpoint() {
       const checkpoint = await pickCheckpoint(await current.requireTree(), "Skein: Restore Checkpoint");
       if (!checkpoint) return;
       await current.send({ type: "restoreCheckpoint", commit: checkpoint.commit });
-      void vscode.window.showInformationMessage("The checkpoint is restored. Your files as they were are the newest checkpoint.");
+      void vscode.window.showInformationMessage(
+        "The checkpoint is restored. Your files as they were are the newest checkpoint.",
+      );
     },
   };
 }

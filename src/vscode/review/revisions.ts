@@ -44,7 +44,8 @@ export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
     this.subscriptions = [
       vscode.workspace.registerFileSystemProvider(SCHEME, this, { isReadonly: true, isCaseSensitive: true }),
       current.onSwitch(() => {
-        for (const [agentId, { tip }] of Object.entries(current.tree?.landing.changes ?? {})) this.move(agentId, tip);
+        for (const [agentId, { tip }] of Object.entries(current.tree?.landing.changes ?? {}))
+          this.move(agentId, tip);
       }),
       current.onEvent((event) => event.type === "worktree.changed" && this.move(event.agentId, event.tip)),
     ];
@@ -59,7 +60,9 @@ export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const { commit } = await this.resolve(uri);
     const { Git, fileAt } = await loadEngine();
-    return (await fileAt(new Git(revisionOf(uri).cwd, process.env), commit, uri.path.slice(1))) ?? new Uint8Array();
+    return (
+      (await fileAt(new Git(revisionOf(uri).cwd, process.env), commit, uri.path.slice(1))) ?? new Uint8Array()
+    );
   }
 
   readDirectory(): [] {

@@ -1,3 +1,6 @@
+import { mkdtemp } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { messageOf } from "../../core/errors.js";
@@ -105,11 +108,12 @@ export class CurrentSession implements vscode.Disposable {
     });
   }
 
-  /** Plays the scripted job on the sample project, which is made in `dir` unless it is there. */
-  async playDemo(dir: string): Promise<void> {
+  /** Plays the scripted job on the sample project, which is made in a temporary folder unless it is in `given`. */
+  async playDemo(given?: string): Promise<void> {
     let task = "";
     const session = await this.replace(async () => {
       const engine = await loadEngine();
+      const dir = given ?? (await mkdtemp(join(tmpdir(), "skein-demo-")));
       const open = await this.withDemo(dir, (options, demoTask) => {
         task = demoTask;
         return engine.startSession(options);
@@ -226,21 +230,12 @@ export class CurrentSession implements vscode.Disposable {
     dir: string,
     open: (options: SessionOptions, task: string) => Promise<Session>,
   ): Promise<Open> {
-    const { startDemo } = await (await loadEngine()).loadDemo();
-    const demo = await startDemo({ dir });
-    const { cwd, url, apiKey, label, allow, task } = demo;
-    const settings = {
-      provider: "anthropic",
-      baseUrl: url,
-      model: "sonnet",
-      mode: "lead",
-      permissionMode: "default",
-    } as const;
+    const { demoOptions, loadDemo } = await loadEngine();
+    const demo = await (await loadDemo()).startDemo({ dir });
+    const settings = { model: "sonnet", mode: "lead", permissionMode: "default" } as const;
     try {
-      return {
-        demo,
-        session: await open({ ...inEditor, cwd, apiKey, label, allow, settings, trust: true }, task),
-      };
+      const options = demoOptions(demo, { ...inEditor, settings, trust: true });
+      return { demo, session: await open(options, demo.task) };
     } catch (error) {
       await demo.close();
       throw error;

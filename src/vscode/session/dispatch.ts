@@ -1,9 +1,6 @@
-import { mkdtemp } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import * as vscode from "vscode";
 import { formatCost } from "../../protocol/format.js";
-import { emptyDraft } from "../../protocol/sidebar.js";
+import { emptyDraft, permissionModeWords } from "../../protocol/sidebar.js";
 import type { Commands } from "../commands.js";
 import { loadEngine } from "../engine.js";
 import type { Project } from "../setup/project.js";
@@ -29,8 +26,8 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
       let prompt = "This goes to the coordinator of the running session.";
       if (!current.isRunning) {
         const { settings } = (await project.setup(project.requireFolder())).current;
-        const { model, maxCostUsd } = { ...settings, ...choices };
-        prompt = `A new session on ${model}, capped at ${formatCost(maxCostUsd)}. The sidebar changes both.`;
+        const { model, maxCostUsd, permissionMode } = { ...settings, ...choices };
+        prompt = `A new session: ${model}, ${formatCost(maxCostUsd)} cap, permissions "${permissionModeWords[permissionMode]}". The sidebar changes these.`;
       }
       const text = await askForTask("Skein: Dispatch Task", prompt);
       if (text === undefined) return;
@@ -70,7 +67,7 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
 
     async demo() {
       await sidebar.reveal();
-      await current.playDemo(await mkdtemp(join(tmpdir(), "skein-demo-")));
+      await current.playDemo();
     },
 
     async newSession() {

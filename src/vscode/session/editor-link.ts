@@ -11,7 +11,9 @@ export const editorLink: EditorLink = {
 
   diagnostics(path) {
     const file = path === undefined ? undefined : vscode.Uri.file(path);
-    const found = file ? [[file, vscode.languages.getDiagnostics(file)] as const] : vscode.languages.getDiagnostics();
+    const found = file
+      ? [[file, vscode.languages.getDiagnostics(file)] as const]
+      : vscode.languages.getDiagnostics();
     return Promise.resolve(
       found
         .filter(([uri]) => uri.scheme === "file")

@@ -1,4 +1,4 @@
-import { formatCost, plural } from "../../protocol/format.js";
+import { costOf, plural } from "../../protocol/format.js";
 import type { Session } from "../../protocol/session.js";
 import { standingOf, standingWords } from "../../protocol/standing.js";
 import type { Entry } from "../../protocol/transcript.js";
@@ -9,14 +9,14 @@ export async function sessionAsMarkdown(session: Pick<Session, "tree" | "transcr
   const { tree } = session;
   const parts = [
     `# ${tree.title}`,
-    `${new Date(tree.startedAt).toISOString()} · ${tree.status} · ${plural(tree.agents.length, "agent")} · ${formatCost(tree.costUsd)}`,
+    `${new Date(tree.startedAt).toISOString()} · ${tree.status} · ${plural(tree.agents.length, "agent")} · ${costOf(tree)}`,
     tree.label,
   ];
   for (const agent of tree.agents) {
     const { entries } = await session.transcript(agent.agentId);
     parts.push(
       `## ${labelOf(agent)}`,
-      `${agent.agentType} · ${agent.model} · ${standingWords[standingOf(tree, agent)]} · ${formatCost(agent.costUsd)}`,
+      `${agent.agentType} · ${agent.model} · ${standingWords[standingOf(tree, agent)]} · ${costOf(agent)}`,
       ...entries.map(markdownOf),
     );
   }

@@ -10,27 +10,40 @@ interface Fix {
   diagnostic: vscode.Diagnostic;
 }
 
-function excerpt(document: vscode.TextDocument, range: vscode.Range): Draft["attachments"][number] {
-  const path = vscode.workspace.asRelativePath(document.uri, false);
-  const [first, last] = [range.start.line + 1, range.end.line + 1];
-  const lines = first === last ? `${first}` : `${first}-${last}`;
-  return { label: `${path}:${lines}`, text: element("selection", document.getText(range), { path, lines }) };
-}
-
 /** Menu entries that start a message. The user finishes it, and sends it, in the sidebar. */
 export function editorCommands(sidebar: Sidebar): Commands<never> {
-  const mention = (uri: vscode.Uri | undefined): Promise<void> =>
-    sidebar.compose({ text: uri ? `${mentionOf(vscode.workspace.asRelativePath(uri, false))} ` : "" });
+  // With several folders, a relative path could name another file in the one that the session works in.
+  const pathOf = (uri: vscode.Uri): string =>
+    (vscode.workspace.workspaceFolders?.length ?? 0) > 1 ? uri.fsPath : vscode.workspace.asRelativePath(uri);
+  const excerpt = (document: vscode.TextDocument, range: vscode.Range): Draft["attachments"][number] => {
+    const [first, last] = [range.start.line + 1, range.end.line + 1];
+    const lines = first === last ? `${first}` : `${first}-${last}`;
+    return {
+      label: `${vscode.workspace.asRelativePath(document.uri)}:${lines}`,
+      text: element("selection", document.getText(range), { path: pathOf(document.uri), lines }),
+    };
+  };
+  const mention = (uris: vscode.Uri[]): Promise<void> =>
+    sidebar.compose({ text: uris.map((uri) => `${mentionOf(pathOf(uri))} `).join("") });
+  const activeFile = (): vscode.Uri[] => {
+    const uri = vscode.window.activeTextEditor?.document.uri;
+    return uri ? [uri] : [];
+  };
   return {
     addSelection() {
       const editor = vscode.window.activeTextEditor;
-      if (!editor || editor.selection.isEmpty) return mention(editor?.document.uri);
+      if (!editor || editor.selection.isEmpty) return mention(activeFile());
       return sidebar.compose({ attachments: [excerpt(editor.document, editor.selection)] });
     },
-    addFile: (uri: unknown) => mention(uri instanceof vscode.Uri ? uri : vscode.window.activeTextEditor?.document.uri),
+    /** The explorer gives the file that was clicked, and then all that are selected. */
+    addFile: (clicked: unknown, selected?: vscode.Uri[]) =>
+      mention(clicked instanceof vscode.Uri ? (selected?.length ? selected : [clicked]) : activeFile()),
     fixProblem({ document, diagnostic: { range, message } }: Fix) {
       const lines = document.lineAt(range.start.line).range.union(document.lineAt(range.end.line).range);
-      return sidebar.compose({ text: `Fix this problem: ${message}`, attachments: [excerpt(document, lines)] });
+      return sidebar.compose({
+        text: `Fix this problem: ${message}`,
+        attachments: [excerpt(document, lines)],
+      });
     },
   };
 }
@@ -44,7 +57,11 @@ export function offerQuickFix(): vscode.Disposable {
       provideCodeActions(document, _range, { diagnostics }) {
         const diagnostic = diagnostics.find(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning);
         if (!diagnostic) return [];
-        const command = { title, command: "skein.fixProblem", arguments: [{ document, diagnostic } satisfies Fix] };
+        const command = {
+          title,
+          command: "skein.fixProblem",
+          arguments: [{ document, diagnostic } satisfies Fix],
+        };
         return [Object.assign(new vscode.CodeAction(title, kind), { command, diagnostics: [diagnostic] })];
       },
     },

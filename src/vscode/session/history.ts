@@ -18,7 +18,8 @@ export async function pastSessions(project: Project): Promise<PastSession[]> {
 
 async function pickSession(project: Project): Promise<string | undefined> {
   const sessions = await pastSessions(project);
-  if (sessions.length === 0) throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
+  if (sessions.length === 0)
+    throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
   const items = sessions.map(({ id, title, status, agents, costUsd, updatedAt }) => ({
     id,
     label: title || "Untitled",
@@ -41,7 +42,9 @@ export function historyCommands(current: CurrentSession, project: Project, sideb
       await current.requireTree();
       if (!current.session) return;
       const content = await sessionAsMarkdown(current.session);
-      await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ language: "markdown", content }));
+      await vscode.window.showTextDocument(
+        await vscode.workspace.openTextDocument({ language: "markdown", content }),
+      );
     },
   };
 }

@@ -18,12 +18,23 @@ export async function complete(word: string, project: Project, cwd: string): Pro
   const fits = ({ name }: { name: string }): boolean => name.toLowerCase().includes(typed);
   if (word.startsWith("/")) {
     const commands = setup.skills.filter((skill) => skill.forUser && fits(skill)).slice(0, OFFERED);
-    return commands.map(({ name, description }) => ({ kind: "command", text: `/${name}`, detail: description }));
+    return commands.map(({ name, description }) => ({
+      kind: "command",
+      text: `/${name}`,
+      detail: description,
+    }));
   }
-  const agents = (await loadEngine()).listDefinitions(setup).filter(fits).slice(0, OFFERED / 2);
+  const agents = (await loadEngine())
+    .listDefinitions(setup)
+    .filter(fits)
+    .slice(0, OFFERED / 2);
   const files = await findFiles(cwd, typed);
   return [
-    ...agents.map(({ name, description }): Completion => ({ kind: "agent", text: mentionOf(name), detail: description })),
+    ...agents.map(({ name, description }): Completion => ({
+      kind: "agent",
+      text: mentionOf(name),
+      detail: description,
+    })),
     ...files.map((path): Completion => ({ kind: "file", text: mentionOf(path) })),
   ].slice(0, OFFERED);
 }
@@ -34,7 +45,9 @@ export function mentionOf(name: string): string {
 
 async function findFiles(cwd: string, typed: string): Promise<string[]> {
   const name = typed.slice(typed.lastIndexOf("/") + 1);
-  const anyCase = name.replace(/[^]/g, (letter) => (/[a-z]/.test(letter) ? `[${letter}${letter.toUpperCase()}]` : /[\w.-]/.test(letter) ? letter : "?"));
+  const anyCase = name.replace(/[^]/g, (letter) =>
+    /[a-z]/.test(letter) ? `[${letter}${letter.toUpperCase()}]` : /[\w.-]/.test(letter) ? letter : "?",
+  );
   const root = vscode.Uri.file(cwd);
   const pattern = new vscode.RelativePattern(root, name ? `**/*${anyCase}*` : "**/*");
   const found = await vscode.workspace.findFiles(pattern, "**/{node_modules,.git,.venv}/**", SEARCHED);

@@ -9,8 +9,11 @@ export function steeringCommands(current: CurrentSession): Commands {
   return {
     async stop({ agentId }) {
       const wanted = { title: "Stop an agent, and all below it", none: "No agent is at work.", agentId };
-      const taskId = agentId ?? (await pickAgent(await current.requireTree(), { ...wanted, fits: ({ end }) => !end }))?.agentId;
-      if (taskId !== undefined) await current.send({ type: "stop", ...(taskId !== COORDINATOR && { taskId }) });
+      const taskId =
+        agentId ??
+        (await pickAgent(await current.requireTree(), { ...wanted, fits: ({ end }) => !end }))?.agentId;
+      if (taskId !== undefined)
+        await current.send({ type: "stop", ...(taskId !== COORDINATOR && { taskId }) });
     },
     stopAll: () => current.send({ type: "stop" }),
     interrupt: () => current.send({ type: "interrupt" }),
@@ -24,7 +27,9 @@ export function steeringCommands(current: CurrentSession): Commands {
         prompt: `In dollars, for the whole session. It has spent ${formatCost(costUsd)} of ${formatCost(maxCostUsd)}.`,
         value: String(maxCostUsd * 2),
         validateInput: (text) =>
-          Number.isFinite(dollars(text)) && dollars(text) > costUsd ? undefined : `Enter an amount above ${formatCost(costUsd)}.`,
+          Number.isFinite(dollars(text)) && dollars(text) > costUsd
+            ? undefined
+            : `Enter an amount above ${formatCost(costUsd)}.`,
       });
       if (answer !== undefined) await current.send({ type: "setCap", maxCostUsd: dollars(answer) });
     },

@@ -12,7 +12,11 @@ export interface Submission {
 }
 
 /** False if the user changed their mind. */
-export async function submit(current: CurrentSession, project: Project, { draft, to = COORDINATOR, fresh }: Submission): Promise<boolean> {
+export async function submit(
+  current: CurrentSession,
+  project: Project,
+  { draft, to = COORDINATOR, fresh }: Submission,
+): Promise<boolean> {
   const cwd = fresh ? await project.pickFolder() : (await current.requireTree()).cwd;
   if (cwd === undefined) return false;
   const { text, images, attachments } = draft;

@@ -21,7 +21,8 @@ export class ApiKey {
       prompt: "An Anthropic API key, or your gateway's. It is kept in the editor's secret storage.",
       password: true,
       ignoreFocusOut: true,
-      validateInput: (text) => (/^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces."),
+      validateInput: (text) =>
+        /^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces.",
     });
     if (key === undefined) return;
     await this.secrets.store(SECRET, key.trim());

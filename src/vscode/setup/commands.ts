@@ -12,13 +12,18 @@ export function setupCommands(current: CurrentSession, project: Project, apiKey:
     removeApiKey: () => apiKey.remove(),
     openFolder: () => vscode.commands.executeCommand("vscode.openFolder"),
     manageTrust: () => vscode.commands.executeCommand("workbench.trust.manage"),
-    showRules: async () => showRules(current, await project.setup(current.tree?.cwd ?? project.requireFolder())),
+    showRules: async () =>
+      showRules(current, await project.setup(current.tree?.cwd ?? project.requireFolder())),
 
     async newAgent() {
       const cwd = await project.pickFolder();
       if (cwd === undefined) return;
       const title = "Skein: New Agent";
-      const name = await vscode.window.showInputBox({ title, prompt: "Its name", placeHolder: "code-reviewer" });
+      const name = await vscode.window.showInputBox({
+        title,
+        prompt: "Its name",
+        placeHolder: "code-reviewer",
+      });
       if (name === undefined) return;
       const places = [
         { scope: "project", label: "For This Project", description: ".claude/agents" },

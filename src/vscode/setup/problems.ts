@@ -16,9 +16,13 @@ export function showProblems(project: Project, reporter: Reporter): vscode.Dispo
   const refresh = async (): Promise<void> => {
     const sources = await Promise.all(project.folders.map(({ uri }) => project.setup(uri.fsPath)));
     // The user's own files are part of every folder's set-up.
-    const problems = new Map(sources.flatMap(({ current }) => current.problems).map((one) => [JSON.stringify(one), one]));
+    const problems = new Map(
+      sources.flatMap(({ current }) => current.problems).map((one) => [JSON.stringify(one), one]),
+    );
     panel.clear();
-    panel.set([...problems.values()].map((problem) => [vscode.Uri.file(problem.file), [diagnosticOf(problem)]]));
+    panel.set(
+      [...problems.values()].map((problem) => [vscode.Uri.file(problem.file), [diagnosticOf(problem)]]),
+    );
   };
   const update = (): void => void refresh().catch((error: unknown) => reporter.log.warn(String(error)));
   const opened = ({ uri }: vscode.TextDocument): void => {

@@ -41,14 +41,18 @@ export class Project implements vscode.Disposable {
 
   requireFolder(): string {
     if (this.folder !== undefined) return this.folder;
-    throw new Refusal("Skein works in a folder. Open one first.", { "Open Folder": "openFolder", "Run the Demo": "demo" });
+    throw new Refusal("Skein works in a folder. Open one first.", {
+      "Open Folder": "openFolder",
+      "Run the Demo": "demo",
+    });
   }
 
   /** Asks only where there are several. Undefined if the user changes their mind. */
   async pickFolder(): Promise<string | undefined> {
     if (this.folders.length < 2) return this.requireFolder();
     const items = this.folders.map(({ name, uri }) => ({ label: name, description: uri.fsPath }));
-    return (await vscode.window.showQuickPick(items, { title: "Which folder should Skein work in?" }))?.description;
+    return (await vscode.window.showQuickPick(items, { title: "Which folder should Skein work in?" }))
+      ?.description;
   }
 
   options(cwd: string): ProjectOptions {
@@ -59,7 +63,9 @@ export class Project implements vscode.Disposable {
   setup(cwd: string): Promise<OpenSetup> {
     const known = this.sources.get(cwd);
     if (known) return known;
-    const opening = loadEngine().then((engine) => engine.openSetup(this.options(cwd), { watch: true, lenient: true }));
+    const opening = loadEngine().then((engine) =>
+      engine.openSetup(this.options(cwd), { watch: true, lenient: true }),
+    );
     this.sources.set(cwd, opening);
     opening.then(
       (source) => {
@@ -88,7 +94,9 @@ export class Project implements vscode.Disposable {
 
   private closeSources(): void {
     for (const opening of this.sources.values()) {
-      opening.then((source) => source.close()).catch((error: unknown) => this.reporter.log.warn(String(error)));
+      opening
+        .then((source) => source.close())
+        .catch((error: unknown) => this.reporter.log.warn(String(error)));
     }
     this.sources.clear();
   }

@@ -18,7 +18,8 @@ export async function showRules(current: CurrentSession, setup: OpenSetup): Prom
       const copies = saved.filter((rule) => rule.text === text);
       return {
         label: text,
-        description: copies.map(({ source }) => vscode.workspace.asRelativePath(source)).join(", ") || "this session",
+        description:
+          copies.map(({ source }) => vscode.workspace.asRelativePath(source)).join(", ") || "this session",
         async revoke() {
           for (const copy of copies) await setup.revokeRule(copy);
           if (ofSession.includes(text)) await current.send({ type: "revokeRule", rule: text });

@@ -67,7 +67,8 @@ export class Feed {
   stream(event: LiveEvent): void {
     const { agentId } = event;
     const sofar = this.streams.get(agentId) ?? silence;
-    if (event.type === "stream") this.streams.set(agentId, { ...sofar, [event.kind]: sofar[event.kind] + event.text });
+    if (event.type === "stream")
+      this.streams.set(agentId, { ...sofar, [event.kind]: sofar[event.kind] + event.text });
     else this.streams.delete(agentId);
     if (this.reading?.agentId !== agentId) return;
     this.reading.grew ||= event.type === "transcript.grew";

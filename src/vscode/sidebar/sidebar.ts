@@ -1,7 +1,14 @@
 import * as vscode from "vscode";
 import { Semaphore } from "../../core/waiting.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import { emptyDraft, sidebarActions, type Choices, type Draft, type FromSidebar, type ToSidebar } from "../../protocol/sidebar.js";
+import {
+  emptyDraft,
+  sidebarActions,
+  type Choices,
+  type Draft,
+  type FromSidebar,
+  type ToSidebar,
+} from "../../protocol/sidebar.js";
 import { runCommand } from "../commands.js";
 import { complete } from "../session/mentions.js";
 import { submit, type Submission } from "../session/submit.js";
@@ -51,7 +58,9 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
   resolveWebviewView(view: vscode.WebviewView): void {
     this.view = view;
     view.badge = this.badge;
-    view.webview.onDidReceiveMessage((message: FromSidebar) => this.parts.reporter.run(() => this.receive(message)));
+    view.webview.onDidReceiveMessage((message: FromSidebar) =>
+      this.parts.reporter.run(() => this.receive(message)),
+    );
     view.onDidChangeVisibility(() => view.visible || this.gone());
     view.onDidDispose(() => {
       this.view = undefined;
@@ -103,7 +112,9 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
 
   private async refresh(): Promise<void> {
     if (this.undelivered) return;
-    await this.refreshes.run(async () => this.post({ type: "surroundings", surroundings: await readSurroundings(this.parts) }));
+    await this.refreshes.run(async () =>
+      this.post({ type: "surroundings", surroundings: await readSurroundings(this.parts) }),
+    );
   }
 
   private async receive(message: FromSidebar): Promise<void> {
@@ -123,7 +134,9 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
         return;
       case "submit":
         // In turn, so that a second quick message joins the session that the first one starts.
-        return this.submissions.run(() => this.submit({ ...message, fresh: current.session ? undefined : this.choices }));
+        return this.submissions.run(() =>
+          this.submit({ ...message, fresh: current.session ? undefined : this.choices }),
+        );
       case "command":
         return current.send(message.command);
       case "action":
@@ -132,7 +145,8 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
       case "complete": {
         const { word } = message;
         const cwd = current.tree?.cwd ?? project.folder;
-        if (cwd !== undefined) this.post({ type: "completions", word, completions: await complete(word, project, cwd) });
+        if (cwd !== undefined)
+          this.post({ type: "completions", word, completions: await complete(word, project, cwd) });
       }
     }
   }

@@ -17,7 +17,13 @@ export interface Sources {
   reporter: Reporter;
 }
 
-export async function readSurroundings({ current, project, apiKey, comments, reporter }: Sources): Promise<Surroundings> {
+export async function readSurroundings({
+  current,
+  project,
+  apiKey,
+  comments,
+  reporter,
+}: Sources): Promise<Surroundings> {
   // The sidebar is drawn all the same. The fault is reported when the user dispatches.
   const shrug = (error: unknown): undefined => void reporter.log.warn(String(error));
   const { tree } = current;
@@ -25,7 +31,7 @@ export async function readSurroundings({ current, project, apiKey, comments, rep
   const [engine, source, key, history] = await Promise.all([
     loadEngine(),
     cwd === undefined ? undefined : project.setup(cwd).catch(shrug),
-    apiKey.get(),
+    apiKey.get().catch(shrug),
     tree ? [] : pastSessions(project).catch(shrug),
   ]);
   const settings = source?.current.settings;

@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import * as vscode from "vscode";
 import type { JournalEvent } from "../../../src/protocol/events.js";
 import { call, type Reply } from "../../../src/stand-in/replies.js";
-import type { SkeinApi } from "../../../src/vscode/api.js";
+import type { SkeinApi } from "../../../src/protocol/editor-api.js";
 
 const extension = vscode.extensions.getExtension<SkeinApi>("skein.skein-agents")!;
 const notes = vscode.Uri.joinPath(vscode.workspace.workspaceFolders![0].uri, "notes.txt");
@@ -18,7 +18,9 @@ describe("inside the extension host", () => {
 
   before(async () => {
     skein = await extension.activate();
-    const { startStandIn } = await import(pathToFileURL(join(extension.extensionPath, "dist/stand-in.js")).href);
+    const { startStandIn } = await import(
+      pathToFileURL(join(extension.extensionPath, "dist/stand-in.js")).href
+    );
     api = await startStandIn({ script: (request: unknown) => replies(request) });
     Object.assign(process.env, { ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: api.apiKey });
   });
@@ -39,13 +41,21 @@ describe("inside the extension host", () => {
   }
 
   it("activates from a bundle that has no SDK and no worker in it", () => {
-    assert.doesNotMatch(readFileSync(join(extension.extensionPath, "dist/extension.cjs"), "utf8"), /node_modules\/|worker_threads/);
+    assert.doesNotMatch(
+      readFileSync(join(extension.extensionPath, "dist/extension.cjs"), "utf8"),
+      /node_modules\/|worker_threads/,
+    );
   });
 
   it("registers every command that it contributes", async () => {
     const registered = await vscode.commands.getCommands();
-    const contributed: string[] = extension.packageJSON.contributes.commands.map(({ command }: any) => command);
-    assert.deepEqual(contributed.filter((id) => !registered.includes(id)), []);
+    const contributed: string[] = extension.packageJSON.contributes.commands.map(
+      ({ command }: any) => command,
+    );
+    assert.deepEqual(
+      contributed.filter((id) => !registered.includes(id)),
+      [],
+    );
   });
 
   it("runs the coordinator on the host's thread and a subagent on another, for another extension", async () => {
@@ -56,14 +66,19 @@ describe("inside the extension host", () => {
     };
     const { result, events, session } = await finish("Look around");
     assert.match(result, /on disk/);
-    assert.deepEqual(events.flatMap((event) => (event.type === "agent.started" ? [event.threadId === 0] : [])), [true, false]);
+    assert.deepEqual(
+      events.flatMap((event) => (event.type === "agent.started" ? [event.threadId === 0] : [])),
+      [true, false],
+    );
     assert.equal(skein.session, session);
   });
 
   it("lets a setting beat Skein's settings file only where the user has set it", async () => {
     replies = () => "Done.";
     assert.equal((await finish("First")).session.tree.maxCostUsd, 3);
-    await vscode.workspace.getConfiguration("skein").update("maxCostUsd", 5, vscode.ConfigurationTarget.Workspace);
+    await vscode.workspace
+      .getConfiguration("skein")
+      .update("maxCostUsd", 5, vscode.ConfigurationTarget.Workspace);
     assert.equal((await finish("Second")).session.tree.maxCostUsd, 5);
   });
 
@@ -73,7 +88,11 @@ describe("inside the extension host", () => {
     vscode.languages.createDiagnosticCollection().set(notes, [new vscode.Diagnostic(range, "Too terse")]);
     replies = ({ results: [result] }) => result?.text ?? call("Diagnostics", { file_path: "notes.txt" });
     assert.match((await finish("Check")).result, /Too terse/);
-    const fixes = await vscode.commands.executeCommand<vscode.CodeAction[]>("vscode.executeCodeActionProvider", notes, range);
+    const fixes = await vscode.commands.executeCommand<vscode.CodeAction[]>(
+      "vscode.executeCodeActionProvider",
+      notes,
+      range,
+    );
     assert.ok(fixes.some(({ title }) => title === "Fix with Skein"));
   });
 
@@ -81,7 +100,9 @@ describe("inside the extension host", () => {
     const editor = await vscode.window.showTextDocument(notes);
     await editor.edit((edit) => edit.insert(new vscode.Position(0, 0), "typed "));
     replies = ({ turns, results }) =>
-      [call("Read", { file_path: "notes.txt" }), call("Write", { file_path: "notes.txt", content: "lost" })][turns] ?? results[0].text;
+      [call("Read", { file_path: "notes.txt" }), call("Write", { file_path: "notes.txt", content: "lost" })][
+        turns
+      ] ?? results[0].text;
     assert.match((await finish("Rewrite")).result, /unsaved/i);
     assert.equal(readFileSync(notes.fsPath, "utf8"), "on disk\n");
     await vscode.commands.executeCommand("workbench.action.revertAndCloseActiveEditor");
@@ -89,7 +110,10 @@ describe("inside the extension host", () => {
 
   it("exports the session as Markdown", async () => {
     await vscode.commands.executeCommand("skein.exportSession");
-    assert.match(vscode.window.activeTextEditor!.document.getText(), /^# Rewrite\n.*## Coordinator.*\*\*Write\*\*/s);
+    assert.match(
+      vscode.window.activeTextEditor!.document.getText(),
+      /^# Rewrite\n.*## Coordinator.*\*\*Write\*\*/s,
+    );
     await vscode.commands.executeCommand("workbench.action.revertAndCloseActiveEditor");
   });
 });

@@ -55,7 +55,9 @@ after(async () => {
 
 /** A proxy that hangs up, so that nothing which the editor's own extensions try leaves this machine. */
 async function deadEnd() {
-  const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1").unref();
+  const server = createServer((socket) => socket.destroy())
+    .listen(0, "127.0.0.1")
+    .unref();
   await once(server, "listening");
   return { HTTPS_PROXY: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, NO_PROXY: "127.0.0.1" };
 }

@@ -11,7 +11,10 @@ function connect() {
   const transcripts: Record<string, Entry[]> = { coordinator: [], worker: [] };
   const session: any = {
     tree: emptyTree,
-    transcript: async (agentId: string, from = 0) => ({ entries: transcripts[agentId].slice(from), next: transcripts[agentId].length }),
+    transcript: async (agentId: string, from = 0) => ({
+      entries: transcripts[agentId].slice(from),
+      next: transcripts[agentId].length,
+    }),
   };
   const screen = { state: initialState(), messages: [] as unknown[] };
   const feed = new Feed((message) => {
@@ -24,7 +27,8 @@ function connect() {
     session.tree = foldTree(session.tree, event);
     feed.record(event);
   };
-  const stream = (agentId: string, text: string) => feed.stream({ type: "stream", agentId, kind: "text", text });
+  const stream = (agentId: string, text: string) =>
+    feed.stream({ type: "stream", agentId, kind: "text", text });
   const write = (agentId: string, entries: Entry[]) => {
     transcripts[agentId].push(...entries);
     feed.stream({ type: "transcript.grew", agentId });
@@ -66,7 +70,10 @@ describe("the feed to the sidebar", () => {
     record({ type: "request.started", agentId: "coordinator", attemptId: "2" });
     stream("coordinator", "whole");
     await until(() => screen.state.conversation?.streamed.text === "whole");
-    const entries = Array.from({ length: 1200 }, (_, index): Entry => ({ type: "text", text: String(index) }));
+    const entries = Array.from({ length: 1200 }, (_, index): Entry => ({
+      type: "text",
+      text: String(index),
+    }));
     write("coordinator", entries);
     await until(() => screen.state.conversation?.streamed.text === "");
     assert.deepEqual(screen.state.conversation?.entries, entries);

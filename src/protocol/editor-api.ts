@@ -1,6 +1,6 @@
-import type { JournalEvent } from "../protocol/events.js";
-import type { Session } from "../protocol/session.js";
-import type { Choices } from "../protocol/sidebar.js";
+import type { JournalEvent } from "./events.js";
+import type { Session } from "./session.js";
+import type { Choices } from "./sidebar.js";
 
 /** What other extensions get from `vscode.extensions.getExtension("skein.skein-agents").activate()`. */
 export interface SkeinApi {

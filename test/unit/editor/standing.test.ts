@@ -1,0 +1,32 @@
+import assert from "node:assert/strict";
+import { headline } from "../../../src/protocol/standing.js";
+import { ranksOf, rowsOf } from "../../../webview-ui/rows.js";
+import { story } from "../../support/journal-story.js";
+
+describe("a session at a glance", () => {
+  const hold = { cause: "network", reason: "No network" } as const;
+
+  it("is never called done or failed while its coordinator works on", () => {
+    const s = story().dispatch("a").dispatch("b");
+    assert.equal(headline(s.tree()), "2 running");
+    assert.equal(headline(s.end("a").tree()), "1 running");
+    assert.equal(headline(s.end("b", "failed").tree()), "running, 1 failed");
+    s.record({ type: "agent.state", agentId: "coordinator", state: "running", hold });
+    assert.equal(headline(s.tree()), "1 stuck, 1 failed");
+    assert.equal(headline(s.record({ type: "session.suspended" }).tree()), "paused");
+  });
+
+  it("keeps a few agents in order of dispatch, and puts a crowd in order of urgency", () => {
+    const s = story().dispatch("done").dispatch("busy").dispatch("parent").dispatch("failed");
+    s.dispatch("stuck", { parentId: "parent" }).end("done").end("failed", "failed");
+    s.record({ type: "agent.state", agentId: "stuck", state: "running", hold });
+    const order = () =>
+      rowsOf(s.tree(), {}, { text: "" }, ranksOf(s.tree()))
+        .map(({ id }) => id)
+        .join(" ");
+    assert.equal(order(), "coordinator done busy parent stuck failed");
+    s.create("queued").dispatch("asks");
+    s.record({ type: "question.asked", requestId: "q", agentId: "asks", title: "Which?", options: [] });
+    assert.equal(order(), "coordinator asks parent stuck failed busy queued done");
+  });
+});
