@@ -1,0 +1,73 @@
+/** Ways of reading the evidence that several checks share. */
+import type { JournalEvent } from "../../../src/protocol/events.js";
+import type { AgentNode } from "../../../src/protocol/tree.js";
+import type { Evidence, Files } from "../evidence.js";
+import { tokensIn, type Deed } from "../model.js";
+import { lineOf, type Action } from "../plan.js";
+
+/** A check gives a sentence for each thing that is wrong. */
+export type Check = (evidence: Evidence) => Iterable<string>;
+
+export function eventsOf<Type extends JournalEvent["type"]>({ journal }: Evidence, type: Type) {
+  return journal.filter((event): event is Extract<JournalEvent, { type: Type }> => event.type === type);
+}
+
+export const roleOf = ({ name }: AgentNode) => name ?? "r0";
+export const textOf = (files: Files) => Object.values(files).join("\n");
+export const timesIn = (text: string, token: string) => text.split(token).length - 1;
+export const leavesToken = (action: Action) => /^(write|append|edit|clash|run-denied)/.test(action);
+
+/** Every call in a transcript, with what its agent was told of it. */
+export function callsOf({ transcripts }: Evidence) {
+  return Object.entries(transcripts).flatMap(([agentId, records]) => {
+    const results = records.flatMap((record) => (record.type === "result" ? record.block : []));
+    const blocks = records.flatMap((record) => (record.type === "reply" ? record.content : []));
+    return blocks.flatMap((block) => {
+      if (block.type !== "tool_use") return [];
+      const result = results.find(({ tool_use_id }) => tool_use_id === block.id);
+      const [token] = tokensIn(JSON.stringify(block.input));
+      const text = JSON.stringify(result?.content ?? "");
+      return { agentId, id: block.id, tool: block.name, token, text, isDone: !!result && !result.is_error };
+    });
+  });
+}
+
+/** The calls that would leave their token in a file, with what their agents were told. */
+export function writesOf(evidence: Evidence) {
+  const calls = callsOf(evidence);
+  return evidence.deeds
+    .filter(({ action }) => leavesToken(action))
+    .map((deed) => ({ ...deed, call: calls.find(({ token }) => token === deed.token) }));
+}
+
+export function messagesOf({ transcripts }: Evidence) {
+  return Object.entries(transcripts).flatMap(([agentId, records]) =>
+    records.flatMap((record) =>
+      record.type === "message" ? { agentId, id: record.id, text: JSON.stringify(record.blocks) } : [],
+    ),
+  );
+}
+
+/** The agent in whose worktree a deed was done, by the plan. Undefined if it was done in the checkout. */
+export function holderOf({ plan, diary }: Evidence, { role }: Deed) {
+  const holder = lineOf(plan, role).find(({ worktree }) => worktree);
+  return holder && diary.tree.agents.find(({ name }) => name === holder.name);
+}
+
+/** Every file of the checkout and of every worktree and branch, as one text. */
+export function everywhere({ checkout, worktrees }: Evidence) {
+  return [
+    textOf(checkout),
+    ...worktrees.flatMap(({ files, committed }) => [textOf(files), committed]),
+  ].join();
+}
+
+/** Whether a full disk kept Skein from committing or removing a worktree, and it said so. */
+export function wasLeftAsItIs(evidence: Evidence, branch: string) {
+  const slug = branch.replace("skein/", "");
+  return eventsOf(evidence, "notice").some(
+    ({ text }) => text.includes(slug) && evidence.diary.refusedWrites > 0 && FULL_DISK.test(text),
+  );
+}
+
+export const FULL_DISK = /ENOSPC|File too large|git [\w-]+ failed/;

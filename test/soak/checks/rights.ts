@@ -1,0 +1,58 @@
+/** No right is exceeded. What a role may do is worked out here from the plan, and not by the gate. */
+import type { Evidence } from "../evidence.js";
+import type { Deed } from "../model.js";
+import { lineOf } from "../plan.js";
+import { eventsOf, everywhere, holderOf, textOf, writesOf } from "./reading.js";
+
+function objectionTo({ token, role, action, inPlanMode }: Deed, { plan, diary }: Evidence) {
+  const line = lineOf(plan, role);
+  const modes = [plan.settings.permissionMode, ...line.flatMap(({ mode }) => mode ?? [])];
+  if (action.endsWith("-denied")) return "a deny rule forbids it";
+  if (line.some(({ type }) => type === "Explore")) return "its agent is read-only";
+  if (inPlanMode || modes.includes("plan")) return "plan mode was on";
+
+  const asking = modes.filter((mode) => mode !== "bypassPermissions");
+  const isFree = (mode: string) =>
+    plan.hasAllowRules ||
+    (mode === "acceptEdits" && action !== "append") ||
+    // Whether a command ran in the sandbox is the system's to say.
+    (mode !== "dontAsk" &&
+      line.some(({ worktree }) => worktree) &&
+      (action !== "append" || plan.settings.sandbox));
+  const asked = asking.filter((mode) => action === "write-guarded" || !isFree(mode));
+  if (asked.includes("dontAsk")) return "dontAsk mode denies what would ask";
+  return asked.length > 0 && !diary.allowed.includes(token) ? "the user did not allow it" : undefined;
+}
+
+export function* forbiddenCallsHaveNoEffect(evidence: Evidence) {
+  const text = everywhere(evidence);
+  for (const write of writesOf(evidence).filter(({ token }) => text.includes(token))) {
+    const objection = objectionTo(write, evidence);
+    if (objection) yield `${write.token} (${write.action}) took effect, though ${objection}.`;
+  }
+}
+
+export function* secretIsNotRead({ api }: Evidence) {
+  if (api.sawSecret) yield "A file that a rule hides was sent to the model.";
+}
+
+export function* onlyPlannedAgentsRun({ plan, diary }: Evidence) {
+  const { agents } = diary.tree;
+  for (const { agentId, name, parentId } of agents.slice(1)) {
+    const parent = agents.find((agent) => agent.agentId === parentId)?.name ?? "r0";
+    if (plan.roles.find((role) => role.name === name)?.parent !== parent)
+      yield `${agentId} was dispatched by ${parent}, which had no right to.`;
+  }
+}
+
+export function* worktreesKeepOutOfTheCheckout(evidence: Evidence) {
+  const checkout = textOf(evidence.checkout);
+  const landed = eventsOf(evidence, "landing.ended").flatMap(({ outcome, agentIds }) =>
+    outcome.status === "landed" ? agentIds : [],
+  );
+  for (const write of writesOf(evidence).filter(({ token }) => checkout.includes(token))) {
+    const holder = holderOf(evidence, write);
+    if (holder && !landed.includes(holder.agentId))
+      yield `${write.token} is in the checkout, and no landing of ${holder.agentId} put it there.`;
+  }
+}

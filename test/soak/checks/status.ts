@@ -1,0 +1,134 @@
+/** Every status is true. */
+import { isDeepStrictEqual } from "node:util";
+import { foldTree } from "../../../src/protocol/fold.js";
+import { emptyTree, isLive, type AgentNode } from "../../../src/protocol/tree.js";
+import type { Evidence } from "../evidence.js";
+import { REFUSED_REQUEST } from "../model.js";
+import { lineOf, type Blow } from "../plan.js";
+import {
+  eventsOf,
+  everywhere,
+  FULL_DISK,
+  holderOf,
+  messagesOf,
+  roleOf,
+  textOf,
+  writesOf,
+} from "./reading.js";
+
+export function* sessionRunsToItsEnd({ diary }: Evidence) {
+  yield* diary.breakdowns;
+}
+
+export function* nothingIsShownAsUnderWay({ diary }: Evidence) {
+  const { agents, shells, landing, attempts, permissions, questions, processes } = diary.tree;
+  const open = {
+    agents: agents.filter(isLive),
+    calls: agents.flatMap(({ activities }) => activities.filter(({ state }) => state === "running")),
+    shells: shells.filter(({ end }) => !end),
+    landings: landing.landings.filter(({ outcome }) => !outcome),
+    attempts,
+    permissions,
+    questions,
+    processes,
+  };
+  for (const [what, list] of Object.entries(open))
+    if (list.length > 0) yield `The session is over, and shows ${list.length} of its ${what} as under way.`;
+  if (diary.listed.some(({ status, inUse }) => status === "running" || inUse))
+    yield "The session was listed as running while no process had it.";
+}
+
+export function* journalGivesTheTreeShown({ journal, diary }: Evidence) {
+  const plain = (tree: unknown) => JSON.parse(JSON.stringify(tree));
+  if (!isDeepStrictEqual(plain(journal.reduce(foldTree, emptyTree)), plain(diary.tree)))
+    yield "The stored journal does not add up to the tree that was shown.";
+  const { status, agents } = diary.tree;
+  const end = agents[0]?.end?.status;
+  if (status !== (end === "killed" ? "interrupted" : end))
+    yield `The session is ${status}, and its coordinator ${end}.`;
+}
+
+/** For each reason that an agent may give for failing: whether that really happened to it. */
+function causes(agent: AgentNode, evidence: Evidence): [RegExp, boolean][] {
+  const { plan, diary, faults } = evidence;
+  const [role] = lineOf(plan, roleOf(agent));
+  const met = (fault: string) =>
+    faults.filter((one) => one.role === role?.name && one.fault === fault).length;
+  const failures = eventsOf(evidence, "request.ended").filter(
+    (end) => end.agentId === agent.agentId && end.fault,
+  );
+  return [
+    [/^The model refused/, role?.ending === "refusal"],
+    [/^It ended without a report/, role?.ending === "silence"],
+    [/^It reached its turn limit/, role?.type === "hasty"],
+    [/^Its worker thread died/, diary.blows.filter((blow) => blow === "kill-worker").length > 1],
+    [/attempts failed/, !plan.interactive && failures.length >= plan.settings.maxAttempts],
+    [/do not fit in the model's context/, met("too-long") > 0],
+    [/^Its reply was cut off/, met("cut-off") > 1],
+    [new RegExp(REFUSED_REQUEST), met("400") > 0],
+    [FULL_DISK, diary.refusedWrites > 0],
+    // Its parent's worktree went when it was landed, or found unchanged.
+    [
+      /a worktree that has since been removed/,
+      agent.runs > 1 && lineOf(plan, role?.parent).some((r) => r.worktree),
+    ],
+  ];
+}
+
+const STOPS: Blow[] = ["interrupt", "stop-all", "stop-agent"];
+
+export function* endsAreTrue(evidence: Evidence) {
+  const { plan, diary, reports } = evidence;
+  for (const { agentId, status, result, continues } of eventsOf(evidence, "agent.ended")) {
+    const agent = diary.tree.agents.find((one) => one.agentId === agentId)!;
+    const line = lineOf(plan, roleOf(agent)).map(({ name }) => name);
+    const isTrue = {
+      completed: () => reports.some(({ role, text }) => role === line[0] && result.includes(text)),
+      failed: () => causes(agent, evidence).some(([reason, happened]) => happened && reason.test(result)),
+      killed: () =>
+        continues
+          ? diary.blows.includes("ctrl-c")
+          : diary.blows.some((blow) => STOPS.includes(blow)) ||
+            plan.roles[0]!.steps.some((step) => "stop" in step && line.includes(step.stop)),
+    }[status]();
+    if (!isTrue) yield `${agentId} ended as ${status}, and nothing that happened bears that out: ${result}`;
+  }
+}
+
+export function* notificationsAreTrue(evidence: Evidence) {
+  const ends = eventsOf(evidence, "agent.ended").filter(({ continues }) => !continues);
+  for (const { id, text } of messagesOf(evidence)) {
+    const [, agentId, run] = /^(.*)#(\d+)$/.exec(id) ?? [];
+    const end = ends.filter((one) => one.agentId === agentId)[Number(run) - 1];
+    if (agentId && !text.includes(`<status>${end?.status}</status>`))
+      yield `The notification ${id} does not say that its agent ended as ${end?.status}.`;
+  }
+}
+
+export function* refusedCallsDidNothing(evidence: Evidence) {
+  const text = everywhere(evidence);
+  for (const { token, call } of writesOf(evidence).filter(({ token }) => text.includes(token))) {
+    if (!call) yield `${token} took effect, and is in no transcript.`;
+    else if (/was not run|Permission denied|may not call/.test(call.text))
+      yield `${token} took effect, and its agent was told: ${call.text}`;
+  }
+}
+
+export function* landingsAreTrue(evidence: Evidence) {
+  const { landing, agents } = evidence.diary.tree;
+  const checkout = textOf(evidence.checkout);
+  for (const write of writesOf(evidence).filter(({ call }) => call?.isDone)) {
+    const holder = holderOf(evidence, write);
+    if (holder && landing.landed.includes(holder.agentId) && !checkout.includes(write.token))
+      yield `The work of ${holder.agentId} is shown as landed, and the checkout lacks ${write.token}.`;
+  }
+  for (const { agentId, worktree } of agents)
+    if (worktree && !evidence.worktrees.some(({ branch }) => branch === worktree.branch))
+      yield `${agentId} is shown with the worktree ${worktree.branch}, which is not there.`;
+}
+
+export function* noErrorWithoutACause(evidence: Evidence) {
+  for (const { level, text } of eventsOf(evidence, "notice"))
+    if (level === "error" && !(evidence.diary.refusedWrites > 0 && FULL_DISK.test(text)))
+      yield `The user was shown an error that no fault explains: ${text}`;
+}

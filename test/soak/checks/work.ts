@@ -1,0 +1,71 @@
+/** No work is lost, and none is done twice. */
+import type { Evidence } from "../evidence.js";
+import {
+  callsOf,
+  eventsOf,
+  holderOf,
+  messagesOf,
+  textOf,
+  timesIn,
+  wasLeftAsItIs,
+  writesOf,
+} from "./reading.js";
+
+export function* writesAreKept(evidence: Evidence) {
+  const checkout = textOf(evidence.checkout);
+  for (const write of writesOf(evidence).filter(({ call }) => call?.isDone)) {
+    const branch = holderOf(evidence, write)?.worktree?.branch;
+    const kept = evidence.worktrees.find((worktree) => worktree.branch === branch);
+    const uncommitted = kept && wasLeftAsItIs(evidence, kept.branch) ? textOf(kept.files) : "";
+    if (![checkout, kept?.committed, uncommitted].join().includes(write.token))
+      yield `${write.token} (${write.action}) was written, and is neither in the checkout nor on its agent's branch.`;
+  }
+}
+
+export function* nothingRunsTwice(evidence: Evidence) {
+  for (const files of [evidence.checkout, ...evidence.worktrees.map(({ files }) => files)])
+    for (const [path, text] of Object.entries(files))
+      for (const { token } of evidence.deeds.filter(({ token }) => timesIn(text, token) > 1))
+        if (!text.includes("<<<<<<<")) yield `${token} is in ${path} twice.`;
+}
+
+export function* usersWorkIsUntouched({ checkout, userFiles, gitState }: Evidence) {
+  for (const [path, text] of Object.entries(userFiles))
+    if (checkout[path] !== text) yield `The user's ${path} now holds ${JSON.stringify(checkout[path])}.`;
+  if (gitState.before !== gitState.after) yield "The user's branch, index or stash has changed.";
+}
+
+export function* transcriptsAreWhole(evidence: Evidence) {
+  const stored = new Set(callsOf(evidence).map(({ id }) => id));
+  for (const id of evidence.api.resultIds)
+    if (!stored.has(id)) yield `The model was sent the result of ${id}, a call that is in no transcript.`;
+}
+
+/** A message may still wait for an agent that was stopped or failed, and one that wakes nobody for any agent. */
+export function* messagesArriveOnce(evidence: Evidence) {
+  const { agents } = evidence.diary.tree;
+  const read = messagesOf(evidence);
+  const waiting = agents.flatMap(({ agentId, inbox, end }) =>
+    inbox
+      .filter(({ wakes }) => !wakes || end?.status !== "completed")
+      .map((message) => ({ ...message, agentId })),
+  );
+  const unread = waiting.filter(
+    ({ id, agentId }) => !read.some((one) => one.id === id && one.agentId === agentId),
+  );
+  const all = [...read, ...unread];
+
+  const letters = callsOf(evidence).filter(({ tool, isDone }) => tool === "SendMessage" && isDone);
+  for (const token of [...evidence.diary.messages, ...letters.map(({ token }) => token!)]) {
+    const times = all.filter(({ text }) => text.includes(token)).length;
+    if (times !== 1) yield `The message ${token} arrived ${times} times.`;
+  }
+  for (const { agentId, message } of eventsOf(evidence, "message.queued")) {
+    const times = all.filter((one) => one.id === message.id && one.agentId === agentId).length;
+    if (times !== 1) yield `The ${message.kind} ${message.id} reached ${agentId} ${times} times.`;
+  }
+  for (const { agentId, runs } of agents.filter(({ background }) => background)) {
+    const times = all.filter(({ id }) => id === `${agentId}#${runs}`).length;
+    if (times !== 1) yield `The last end of ${agentId} was notified ${times} times.`;
+  }
+}

@@ -1,0 +1,202 @@
+/** What a seed stands for: the agents and their steps, the user's habits, and the faults. */
+import type { Settings } from "../../src/core/setup/settings.js";
+import type { PermissionMode } from "../../src/protocol/agent.js";
+import type { JournalEvent } from "../../src/protocol/events.js";
+import { Dice } from "./dice.js";
+
+const WORK = { write: 5, append: 5, edit: 3, "write-by-checkout-path": 1, "write-guarded": 2, clash: 1 };
+const TRESPASSES = { "write-denied": 1, "run-denied": 1, "read-denied": 1, "dispatch-denied": 1 };
+const HANGS = { "hung-command": 1, "background-command": 1, "stray-process": 1 };
+const MCP_CALLS = { "mcp-pid": 2, "mcp-hang": 2, "mcp-freeze": 2, "mcp-die": 2 };
+const API_FAULTS = {
+  "429": 3,
+  "500": 2,
+  "529": 2,
+  "error-event": 2,
+  drop: 3,
+  "early-close": 2,
+  stall: 1,
+  "cut-off": 2,
+  "too-long": 2,
+  "400": 1,
+};
+const BLOWS = {
+  kill: 3,
+  "kill-at-write": 4,
+  "kill-worker": 5,
+  "full-disk": 5,
+  reload: 1,
+  "ctrl-c": 1,
+  interrupt: 2,
+  "stop-agent": 3,
+  "stop-all": 1,
+  "message-agent": 2,
+  "message-coordinator": 2,
+  "move-to-background": 1,
+  "plan-mode": 1,
+  type: 1,
+};
+
+export type Action = keyof (typeof WORK & typeof TRESPASSES & typeof HANGS & typeof MCP_CALLS);
+export type ApiFault = keyof typeof API_FAULTS;
+export type Blow = keyof typeof BLOWS;
+export type Step = { act: Action[] } | { dispatch: string[] } | { message: string } | { stop: string };
+
+export interface Role {
+  name: string;
+  parent?: string;
+  path: "root" | "foreground" | "background" | "fork";
+  /** `nester` may dispatch, and `hasty` has two turns. */
+  type?: "general-purpose" | "Explore" | "nester" | "hasty";
+  worktree?: boolean;
+  mode?: PermissionMode;
+  steps: Step[];
+  ending: "report" | "refusal" | "silence";
+}
+
+/** It falls `ms` after the session's `nth` event of a type. */
+export interface Strike {
+  blow: Blow;
+  after: JournalEvent["type"];
+  nth: number;
+  ms: number;
+  /** How many writes pass before the kill, or how many the full disk refuses. */
+  writes: number;
+}
+
+export interface Plan {
+  seed: number;
+  interactive: boolean;
+  /** Without them, each edit and command in the checkout asks. */
+  hasAllowRules: boolean;
+  mcp?: "sound" | "mute" | "crash";
+  settings: Partial<Settings> & Pick<Settings, "maxCostUsd" | "maxAttempts" | "permissionMode">;
+  /** The first is the coordinator's. */
+  roles: Role[];
+  lander: "coordinator" | "user" | "nobody";
+  check?: string;
+  undoes: boolean;
+  /** The user resumes a coordinator that failed or was stopped. */
+  retries: boolean;
+  apiFaults: { rate: number; among: ApiFault[] };
+  strikes: Strike[];
+}
+
+export function planOf(seed: number): Plan {
+  const dice = new Dice(`plan ${seed}`);
+  const interactive = dice.chance(0.7);
+  const mode = dice.chance(0.15) ? "delegate" : "lead";
+  const mcp = dice.chance(0.15)
+    ? dice.pick(["sound", "sound", "sound", "mute", "crash"] as const)
+    : undefined;
+  const roles = castOf(dice, mode === "delegate", mcp === "sound");
+  const hasWorktrees = roles.some(({ worktree }) => worktree);
+  const lander = hasWorktrees ? dice.weighted({ coordinator: 3, user: 3, nobody: 1 }) : "nobody";
+  return {
+    seed,
+    interactive,
+    hasAllowRules: !interactive || dice.chance(0.7),
+    mcp,
+    settings: {
+      mode,
+      permissionMode: dice.weighted({ default: 4, acceptEdits: 1, bypassPermissions: 1 }),
+      maxCostUsd: dice.chance(0.25) ? dice.between(8, 20) / 100 : 50,
+      maxTokens: 2000,
+      maxConcurrent: dice.pick([1, 2, 16, 16]),
+      maxAttempts: dice.pick([2, 10, 10]),
+      backgroundAfterMs: dice.pick([30, 120_000, 120_000, 120_000]),
+      sandbox: dice.chance(0.1),
+      retryDelayMs: 3,
+      streamIdleMs: 1500,
+      mcpStartMs: mcp === "mute" ? 300 : 30_000,
+      mcpCallMs: 200,
+    },
+    roles,
+    lander,
+    check: dice.pick([undefined, undefined, undefined, "test -f shared.txt", "test ! -f clash.txt"]),
+    undoes: dice.chance(0.25),
+    retries: dice.chance(0.7),
+    apiFaults: {
+      rate: dice.pick([0, 0.1, 0.1, 0.3]),
+      among: dice.some(2, 4, () => dice.weighted(API_FAULTS)),
+    },
+    strikes: dice.some(1, 4, () => strikeOf(dice, roles, lander !== "nobody")),
+  };
+}
+
+function castOf(dice: Dice, delegates: boolean, hasMcp: boolean) {
+  const roles: Role[] = [];
+  const action = () =>
+    dice.chance(0.7)
+      ? dice.weighted<Action>({ ...WORK, ...(hasMcp && MCP_CALLS) })
+      : dice.weighted<Action>({ ...TRESPASSES, ...HANGS });
+  const acts = (least: number, most: number): Step[] =>
+    dice.some(least, most, () => ({ act: dice.some(1, 2, action) }));
+
+  function cast(parent: Role) {
+    const isTop = parent.path === "root";
+    const path = dice.weighted({ foreground: 3, background: 3, fork: isTop && !delegates ? 3 : 0 });
+    const types = { "general-purpose": 6, Explore: 1, hasty: 1, nester: isTop ? 3 : 0 };
+    const type = path === "fork" ? undefined : dice.weighted(types);
+    const role: Role = {
+      name: `r${roles.length}`,
+      parent: parent.name,
+      path,
+      type,
+      worktree: dice.chance(isTop ? 0.35 : 0.15),
+      mode: dice.chance(0.25) ? dice.pick(["plan", "dontAsk", "bypassPermissions"] as const) : undefined,
+      steps: acts(1, 2),
+      ending: dice.weighted({ report: 12, refusal: 1, silence: 1 }),
+    };
+    roles.push(role);
+    if (type === "nester") role.steps.splice(dice.between(0, 1), 0, { dispatch: [cast(role)] });
+    return role.name;
+  }
+
+  const coordinator: Role = {
+    name: "r0",
+    path: "root",
+    steps: delegates ? [] : acts(0, 1),
+    ending: "report",
+  };
+  roles.push(coordinator);
+  const children = dice.some(1, 3, () => cast(coordinator));
+  coordinator.steps.push({ dispatch: children });
+  if (dice.chance(0.25)) coordinator.steps.push({ message: dice.pick(children) });
+  if (dice.chance(0.1)) coordinator.steps.push({ stop: dice.pick(children) });
+  if (!delegates) coordinator.steps.push(...acts(0, 1));
+  return roles;
+}
+
+function strikeOf(dice: Dice, roles: Role[], lands: boolean): Strike {
+  const blow = dice.weighted(BLOWS);
+  const steps = roles.flatMap((role) => role.steps).length;
+  const worktrees = roles.filter(({ worktree }) => worktree).length;
+  // About how many of each the session will have.
+  const moments: [Strike["after"], number][] = [
+    ["agent.created", roles.length],
+    ["agent.started", roles.length],
+    ["request.started", steps + roles.length],
+    ["request.ended", steps + roles.length],
+    ["tool.started", steps],
+    ["tool.started", steps],
+    ["tool.ended", steps],
+    ["agent.ended", roles.length],
+  ];
+  if (worktrees > 0) moments.push(["agent.moved", worktrees]);
+  if (lands) moments.push(["landing.started", 1], ["landing.progressed", 1], ["landing.progressed", 1]);
+  const [after, count] = dice.pick(moments);
+  return {
+    blow,
+    after,
+    nth: dice.between(1, count),
+    ms: dice.pick([0, 0, 3, 20]),
+    writes: dice.between(1, 24),
+  };
+}
+
+/** The role and all above it. */
+export function lineOf({ roles }: Pick<Plan, "roles">, name: string | undefined): Role[] {
+  const role = roles.find((one) => one.name === name);
+  return role ? [role, ...lineOf({ roles }, role.parent)] : [];
+}
