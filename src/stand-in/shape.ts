@@ -1,6 +1,6 @@
 /** Reads a request body, and refuses one with a wrong or unknown field. */
 import * as z from "zod";
-import { Refusal, type MessagesRequest } from "./wire.js";
+import { blocksOf, Refusal, type Block, type MessagesRequest } from "./wire.js";
 
 const any = z.unknown().optional();
 const record = z.record(z.string(), z.unknown());
@@ -23,7 +23,7 @@ const media = [
   kind("document", { source: record, title: any, context: any, citations: any, cache_control }),
   kind("search_result", { source: any, title: any, content: any, citations: any, cache_control }),
 ] as const;
-const toolResult = kind("tool_result", {
+const anyResult = kind("tool_result", {
   tool_use_id: callId,
   content: z.preprocess(
     (content) => (typeof content === "string" ? [] : content),
@@ -42,6 +42,11 @@ const toolResult = kind("tool_result", {
   toolset_name: any,
   cache_control,
 });
+const toolResult = anyResult.refine(
+  ({ is_error, content }: Block) =>
+    !is_error || blocksOf(content as Block[] | undefined).every(({ type }) => type === "text"),
+  "all content must be type `text` if `is_error` is true",
+);
 const call = { id: callId, name: z.string(), input: record, caller: any, toolset_name: any, cache_control };
 const userBlock = z.discriminatedUnion("type", [text, ...media, toolResult]);
 const assistantBlocks: Record<string, z.ZodType> = {
@@ -65,7 +70,11 @@ const customTool = z.strictObject({
       (schema) => !["oneOf", "anyOf", "allOf"].some((key) => key in schema),
       "input_schema does not support oneOf, allOf, or anyOf at the top level",
     )
-    .refine((schema) => schema.type === "object", "type: Input should be 'object'"),
+    .refine((schema) => schema.type === "object", "type: Input should be 'object'")
+    .refine(
+      ({ properties }) => Object.keys(properties ?? {}).every((key) => /^[a-zA-Z0-9_.-]{1,64}$/.test(key)),
+      "Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'",
+    ),
   allowed_callers: any,
   defer_loading: any,
   eager_input_streaming: any,
@@ -73,7 +82,19 @@ const customTool = z.strictObject({
   strict: any,
   cache_control,
 });
-const serverTool = z.looseObject({ type: z.string().regex(/_\d{8}$/), name, cache_control });
+const domains = z.array(z.string()).min(1, "Empty list of domains is ambiguous").nullish();
+const serverTool = z
+  .looseObject({
+    type: z.string().regex(/_\d{8}$/),
+    name,
+    allowed_domains: domains,
+    blocked_domains: domains,
+    cache_control,
+  })
+  .refine(
+    (tool) => !(tool.allowed_domains && tool.blocked_domains),
+    "Give allowed_domains or blocked_domains, not both",
+  );
 
 const stringOrList = z.union([z.string(), z.array(z.looseObject({ type: z.string() }))]);
 const message = z.strictObject({ role: z.enum(["user", "assistant", "system"]), content: stringOrList });

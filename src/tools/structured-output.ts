@@ -24,16 +24,18 @@ export function structuredOutputTool(journal: Journal, transcripts: Transcripts)
     subject: ({ verdict }) => verdict ?? "",
     repeatable: true,
     async run(input, { agent: { agentId, owesVerdict } }) {
-      const { verdict, checks = [] } = input;
-      if (verdict === undefined) {
-        if (owesVerdict) throw new Error('Give a "verdict" of PASS, FAIL or PARTIAL, and your "checks".');
-        journal.record({ type: "agent.output", agentId, json: JSON.stringify(input) });
-      } else {
+      const { verdict, checks = [], ...fields } = input;
+      if (verdict === undefined && owesVerdict)
+        throw new Error('Give a "verdict" of PASS, FAIL or PARTIAL, and your "checks".');
+      if (verdict !== undefined) {
         const { records } = await transcripts.read(agentId);
         const fault = faultInVerdict({ verdict, checks }, commandsRun(records.flatMap(entriesOf)));
         if (fault) throw new Error(fault);
         journal.record({ type: "agent.verdict", agentId, verdict, checks });
       }
+      const data = verdict === undefined ? input : fields;
+      if (Object.keys(data).length > 0)
+        journal.record({ type: "agent.output", agentId, json: JSON.stringify(data) });
       return { text: "Recorded. It goes with your report, so end with a short one." };
     },
   });

@@ -1,11 +1,17 @@
 import type { ContentBlockParam, MessageParam } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
-import { textOf } from "../core/agent/blocks.js";
+import { returnable, textOf } from "../core/agent/blocks.js";
 import type { Consult } from "../core/session/consult.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 
 const MOST_SEARCHES = 5;
 const MOST_PAUSES = 3;
+
+/** Models often give an empty list, which the service refuses. */
+const domainList = z
+  .array(z.string())
+  .transform((list) => (list.length > 0 ? list : undefined))
+  .optional();
 
 /** The service searches, in a request of its own, so that pages of results stay out of the agent's history. */
 export function webSearchTool(consult: Consult): HostTool {
@@ -14,13 +20,15 @@ export function webSearchTool(consult: Consult): HostTool {
     description: "Search the web. Returns a digest with its sources.",
     input: z.object({
       query: z.string().min(2),
-      allowed_domains: z.array(z.string()).optional(),
-      blocked_domains: z.array(z.string()).optional(),
+      allowed_domains: domainList,
+      blocked_domains: domainList.describe("Not with allowed_domains."),
     }),
     access: () => [{ kind: "search" }],
     subject: ({ query }) => query,
     repeatable: true,
     async run({ query, ...domains }, { agent, signal }) {
+      if (domains.allowed_domains && domains.blocked_domains)
+        throw new Error("Give allowed_domains or blocked_domains, not both.");
       const search = {
         type: "web_search_20260318",
         name: "web_search",
@@ -33,7 +41,8 @@ export function webSearchTool(consult: Consult): HostTool {
       };
       const content: ContentBlockParam[] = [];
       for (let pauses = 0; pauses <= MOST_PAUSES; pauses++) {
-        const messages: MessageParam[] = content.length > 0 ? [task, { role: "assistant", content }] : [task];
+        const messages: MessageParam[] =
+          content.length > 0 ? [task, { role: "assistant", content: returnable(content) }] : [task];
         const answer = await consult(
           agent,
           { model: agent.model, tools: [{ ...search, allowed_callers: ["direct"] }], messages },

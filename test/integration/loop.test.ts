@@ -13,6 +13,7 @@ import {
   closeEarly,
   drop,
   errorEvent,
+  hang,
   httpError,
   say,
   spendLimit,
@@ -182,6 +183,17 @@ describe("the agent loop", () => {
       });
     }
 
+    it("retries a request whose response never starts", async () => {
+      const story = await Story.run(
+        "Begin",
+        (request) => (request.attempt === 1 ? hang(request, request) : "Whole."),
+        {
+          settings: { streamIdleMs: 1000 },
+        },
+      );
+      assert.equal(story.end.result, "Whole.");
+    });
+
     it("does not retry a spend limit or a bad request", async () => {
       for (const [fault, said] of [
         [spendLimit(), /spend limit/],
@@ -224,6 +236,12 @@ describe("the agent loop", () => {
       assert.equal(story.end.result, "Done.");
       const hopeless = await Story.run("Begin", steps([think("Hm."), glob], rejection));
       assert.deepEqual([hopeless.end.status, hopeless.api.requests.length], ["failed", 3]);
+    });
+
+    it("drops redacted thinking that is rejected", async () => {
+      const forged = blocks({ type: "redacted_thinking", data: "of another account" });
+      const story = await Story.open(steps([forged, glob], "Done."));
+      assert.deepEqual([(await story.finish("Begin")).result, story.api.rejections.length], ["Done.", 1]);
     });
 
     it("leaves out an image that the service cannot read", async () => {
@@ -339,6 +357,25 @@ describe("the agent loop", () => {
         story.api.requests.find(({ firstText }) => firstText.includes("Notes."))!.firstText,
         /Begin[^]*agent-1 \(general-purpose\), digger: [^]*Mind the roses$/,
       );
+    });
+
+    it("keeps the text of a /command, and what a parent asked after the brief", async () => {
+      const full = stopWith("model_context_window_exceeded");
+      const story = await Story.run(
+        "/tidy",
+        (request) => {
+          const { firstText, turns, tools } = request;
+          if (isSummary(request)) return "Notes.";
+          if (firstText.includes("Notes.")) return "Done.";
+          const message = call("SendMessage", { to: "agent-1", message: "Now fill it in" });
+          return (
+            (tools.includes("Agent") ? [call("Agent", spawn("Dig")), message] : ["Dug.", glob])[turns] ?? full
+          );
+        },
+        { cwd: folder({ ".claude/commands/tidy.md": "Rake the leaves" }) },
+      );
+      assert.match(story.lastOf("/tidy").firstText, /Rake the leaves[^]*Notes\./);
+      assert.match(story.lastOf("Now fill it in").firstText, /Dig[^]*Now fill it in[^]*Notes\./);
     });
 
     it("sums up from a digest when one turn has overrun the window", async () => {

@@ -42,6 +42,22 @@ describe("MCP in a session", () => {
     }
   });
 
+  it("keeps a schema or result that the API would refuse from spoiling every request", async () => {
+    const story = await Story.run(
+      "Begin",
+      steps([byName("mcp__odd__bracket", { "ids[]": "1" }), call("mcp__odd__snap")], resultsOf),
+      { ...project({ odd: smallServer({ MODE: "awkward" }) }), allow: ["mcp__odd"] },
+    );
+    const { tools, firstText, raw } = story.lastOf("Begin");
+    assert.deepEqual(
+      ["snap", "bracket", "old_draft"].map((name) => tools.includes(`mcp__odd__${name}`)),
+      [true, false, false],
+    );
+    assert.match(firstText, /ToolSearch: bracket, old_draft/);
+    assert.match(story.end.result, /\{"ids\[\]":"1"\}\nThe call failed/);
+    assert.ok(raw.includes("image/gif"));
+  });
+
   it("fails only the calls whose servers hang or die", async () => {
     const options = project({ stuck: smallServer(), dead: smallServer() }, { "a.txt": "Still here" });
     const script = byPrompt({

@@ -14,6 +14,7 @@ import {
   errorEvent,
   httpError,
   rateLimit,
+  recorded,
   say,
   stall,
   steps,
@@ -88,6 +89,29 @@ describe("money", () => {
     assert.equal((await story.finish(() => story.session.send({ type: "resume" }))).status, "completed");
     assert.equal(completed(story), 7);
     near(story.end.costUsd, story.api.billed);
+  });
+
+  it("charges the worst case where an endpoint reports no usage, so that the cap still holds", async () => {
+    const usage = { input_tokens: 0, output_tokens: 0 };
+    const reply = (id: string) =>
+      [
+        { type: "message_start", message: { role: "assistant", content: [], usage } },
+        {
+          type: "content_block_start",
+          index: 0,
+          content_block: { type: "tool_use", id, name: "Glob", input: {} },
+        },
+        { type: "message_delta", delta: { stop_reason: "tool_use" }, usage },
+        { type: "message_stop" },
+      ].map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+    const story = await Story.run(
+      "Begin",
+      ({ turns }) => (turns < 30 ? recorded(reply(`call_${turns}`).join("")) : "Never stopped."),
+      { settings: { maxCostUsd: 1 } },
+    );
+    assert.deepEqual([story.end.status, story.tree.estimatedUsd], ["paused", story.end.costUsd]);
+    const [first, second] = story.all("request.started").map(({ reserved }) => reserved.costUsd);
+    assert.ok(second! > first!, "the prompt's size is still counted");
   });
 
   it("sends nothing when not even the first request fits", async () => {

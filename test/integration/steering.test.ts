@@ -214,7 +214,7 @@ describe("steering", () => {
         request.tools.includes("web_search")
           ? found
           : request.turns === 0
-            ? call("WebSearch", { query: "skein" })
+            ? call("WebSearch", { query: "skein", allowed_domains: ["yarn.example"], blocked_domains: [] })
             : resultsOf(request),
       { allow: ["WebSearch"] },
     );
@@ -255,6 +255,17 @@ describe("verification", () => {
     assert.match(story.end.result, /^Verdict: PASS\n- passed: `ls`[^]*It holds/);
     assert.equal(story.agent("Check it").worktree, undefined);
     assert.ok(!existsSync(join(story.cwd, "scratch")));
+  });
+
+  it("passes on the other fields that come with a verdict", async () => {
+    const story = await Story.run(
+      "Begin",
+      byPrompt({
+        Begin: [call("Agent", spawn("Judge")), resultsOf],
+        Judge: [call("StructuredOutput", { verdict: "FAIL", issues: ["no tests"] }), "Judged."],
+      }),
+    );
+    assert.match(story.end.result, /^Verdict: FAIL\n\nJudged.\n\n\{"issues":\["no tests"\]\}/);
   });
 
   it("fails a verifier that only says that all is well", async () => {

@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:https";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { createClient, type Endpoint } from "../../src/node/anthropic/client.js";
 import { modelIdFor } from "../../src/node/anthropic/cloud-model-ids.js";
+import { faultOf } from "../../src/node/anthropic/faults.js";
 import { createFetch } from "../../src/node/web/network.js";
 import { folder } from "../support/scratch.js";
 import { listen, proxyTo, serve } from "../support/servers.js";
@@ -153,6 +155,24 @@ describe("providers", () => {
     assert.deepEqual(hop, { line: `POST ${api.url}/v1/messages`, authorization: `Basic ${btoa("me:pw")}` });
     assert.equal((await hops({ env: { http_proxy: new URL(proxy.url).host } })).length, 1);
     assert.equal((await hops({ env: { HTTP_PROXY: proxy.url, NO_PROXY: "a.test, 127.0.0.1" } })).length, 0);
+  });
+
+  it("charges nothing for a connection that timed out, or that a proxy turned away", async () => {
+    const timeout = Object.assign(new Error("connect ETIMEDOUT"), { code: "ETIMEDOUT", syscall: "connect" });
+    const errors: unknown[] = [
+      new Error("Connection error.", { cause: new AggregateError([timeout, timeout]) }),
+    ];
+    const gate = createHttpServer((_, response) => response.writeHead(407).end());
+    gate.on("connect", (_, socket) => socket.end("HTTP/1.1 407 Who are you\r\n\r\n"));
+    const proxy = `http://127.0.0.1:${await listen(gate)}`;
+    for (const scheme of ["http", "https"]) {
+      const client = await clientFor({ baseUrl: proxy.replace("http", scheme), apiKey: "key", proxy });
+      errors.push(await client.messages.create(question).catch((error) => error));
+    }
+    for (const error of errors) {
+      const { kind, mayBeBilled, message } = faultOf(error, proxy);
+      assert.deepEqual([kind, mayBeBilled], ["unreachable", false], message);
+    }
   });
 
   it("trusts an extra certificate authority, directly and through a tunnel", async () => {

@@ -95,12 +95,14 @@ export function resultBlock(
   callId: string,
   { text, attachments, isError }: ToolResult,
 ): ToolResultBlockParam {
-  const content = attachments?.length
-    ? [...textBlocks([text]), ...attachments]
-    : text.trim()
-      ? text
-      : "(no output)";
-  return { type: "tool_result", tool_use_id: callId, content, ...(isError ? { is_error: true } : {}) };
+  const block = { type: "tool_result", tool_use_id: callId } as const;
+  // The service takes nothing but text in a result that is marked as an error.
+  if (attachments?.length)
+    return {
+      ...block,
+      content: [...textBlocks([isError ? `The call failed.\n${text}` : text]), ...attachments],
+    };
+  return { ...block, content: text.trim() ? text : "(no output)", ...(isError ? { is_error: true } : {}) };
 }
 
 export function resultRecord(callId: string, result: ToolResult): TranscriptRecord {

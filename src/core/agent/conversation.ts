@@ -1,5 +1,6 @@
 import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Todo } from "../../protocol/agent.js";
+import { head } from "../text.js";
 import {
   isThinking,
   resultBlock,
@@ -22,6 +23,18 @@ export interface Position {
   block: number;
 }
 
+const CONTEXT_BYTES = 16_000;
+
+/** A message's text, after the start of each thing that came with it, such as the text of a /command. */
+function askOf(blocks: ContentBlockParam[]): string {
+  const texts = blocks.map((block) => textOf([block]));
+  const context = texts.slice(0, -1).map((text) => {
+    const start = head(text, CONTEXT_BYTES);
+    return start === text ? text : `${start}\n[The rest is left out.]`;
+  });
+  return [...context, texts.at(-1)].filter(Boolean).join("\n\n");
+}
+
 type ResultRecord = Extract<TranscriptRecord, { type: "result" }>;
 
 /** What a transcript's records add up to. The history only ever grows, until a compaction replaces it. */
@@ -31,7 +44,7 @@ export class Conversation {
   isFork = false;
   /** The text that the conversation began with, which a compaction repeats. */
   opening: string[] = [];
-  /** What it was asked to do, by its brief or by the user. */
+  /** What it was asked to do, by the user or, for a subagent, by other agents. */
   asks: string[] = [];
   /** Messages that no reply has followed yet. */
   unanswered: { content: ContentBlockParam[]; ask?: string }[] = [];
@@ -60,6 +73,7 @@ export class Conversation {
   private calls: ToolUseBlockParam[] = [];
   private readonly results = new Map<string, ResultRecord>();
   private cutOff = false;
+  private hasBrief = false;
 
   /** The latest reply's calls that have no result yet. */
   get openCalls(): ToolUseBlockParam[] {
@@ -77,8 +91,9 @@ export class Conversation {
       case "opening":
         return this.open(record);
       case "message": {
-        const isAsk = record.kind === "brief" || record.kind === "user";
-        const ask = isAsk ? textOf(record.blocks.slice(-1)) : undefined;
+        this.hasBrief ||= record.kind === "brief";
+        const isAsk = record.kind === "user" || (this.hasBrief && ["brief", "agent"].includes(record.kind));
+        const ask = isAsk ? askOf(record.blocks) : undefined;
         this.delivered.add(record.id);
         this.unanswered.push({ content: record.blocks, ask });
         this.nudges = 0;
@@ -144,12 +159,12 @@ export class Conversation {
     this.unanswered = [];
     this.answeredAt = this.end;
     this.sharedAt = undefined;
-    this.reportedTokens = reply.promptTokens;
-    // Thinking comes back as a summary, but counts in full.
-    this.added = {
-      most: Math.max(sizeOf(reply.content).most, reply.outputTokens),
-      likely: reply.outputTokens,
-    };
+    const size = sizeOf(reply.content);
+    if (reply.promptTokens > 0) {
+      this.reportedTokens = reply.promptTokens;
+      // Thinking comes back as a summary, but counts in full.
+      this.added = { most: Math.max(size.most, reply.outputTokens), likely: reply.outputTokens };
+    } else this.grow(size);
     this.extend("assistant", reply.content);
     this.standing = reply;
   }
@@ -167,10 +182,13 @@ export class Conversation {
   }
 
   private add(blocks: ContentBlockParam[]): void {
-    const { most, likely } = sizeOf(blocks);
-    this.added = { most: this.added.most + most, likely: this.added.likely + likely };
+    this.grow(sizeOf(blocks));
     this.standing = undefined;
     this.extend("user", blocks);
+  }
+
+  private grow({ most, likely }: Size): void {
+    this.added = { most: this.added.most + most, likely: this.added.likely + likely };
   }
 
   private extend(role: Turn["role"], blocks: ContentBlockParam[]): void {

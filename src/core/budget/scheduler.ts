@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { COORDINATOR, type Hold } from "../../protocol/agent.js";
+import { COORDINATOR, promptTokens, type Hold } from "../../protocol/agent.js";
 import { formatCost } from "../../protocol/format.js";
 import type { Settlement } from "../agent/link.js";
 import type { Journal } from "../session/journal.js";
@@ -82,9 +82,11 @@ export class Scheduler {
     this.inFlight.delete(attemptId);
     if (fault?.kind === "busy") this.pacing.hold(fault.message, fault.retryAfterMs);
 
-    const estimated = fault?.mayBeBilled ?? false;
+    // No prompt is empty: an endpoint that says so has reported nothing.
+    const isReported = usage !== undefined && promptTokens(usage) > 0;
+    const estimated = fault ? fault.mayBeBilled : !isReported;
     let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
-    if (usage && applicant) {
+    if (isReported && applicant) {
       // A stream that broke off has told the size of its prompt, but not how much it went on to write.
       const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
       charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());

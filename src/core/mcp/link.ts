@@ -4,6 +4,8 @@ export interface RemoteTool {
   name: string;
   description?: string;
   inputSchema?: unknown;
+  /** Its schema is not valid JSON Schema 2020-12. */
+  hasOddSchema?: boolean;
   annotations?: { readOnlyHint: boolean };
 }
 

@@ -4,7 +4,7 @@ import { apiName } from "../setup/tool-list.js";
 import { head } from "../text.js";
 import type { RemoteTool } from "./link.js";
 
-/** A server's tool, in a form that the API accepts. */
+/** A server's tool, under a name that the API accepts. */
 export interface Listing {
   /** `mcp__SERVER__TOOL`, of the next two. */
   name: string;
@@ -14,11 +14,14 @@ export interface Listing {
   remoteName: string;
   description: string;
   schema: Record<string, unknown>;
+  /** The API accepts its schema. One that it does not would fail every request, so it stays out of tool lists. */
+  isListable: boolean;
   /** The server's own word that it changes nothing. */
   readOnly: boolean;
 }
 
 const MAX_NAME = 128;
+const PROPERTY_NAME = /^[\w.-]{1,64}$/;
 const MAX_SERVER_NAME = 60;
 const MAX_DESCRIPTION_BYTES = 4096;
 
@@ -38,10 +41,11 @@ export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] 
   const tools = [...new Map(remote.map((tool) => [tool.name, tool])).values()];
   const uses = new Map<string, number>();
   for (const { name } of tools) uses.set(apiName(name), (uses.get(apiName(name)) ?? 0) + 1);
-  const listings = tools.map(({ name, description, inputSchema, annotations }) => {
+  const listings = tools.map(({ name, description, inputSchema, hasOddSchema, annotations }) => {
     const clean = apiName(name);
     const fits = clean.length <= room && (clean === name || uses.get(clean) === 1);
     const tool = fits ? clean : shortened(clean, name, room);
+    const schema = objectSchema(inputSchema);
     return {
       name: `mcp__${server}__${tool}`,
       server,
@@ -51,7 +55,8 @@ export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] 
         description?.trim() || `The tool ${name} of the MCP server ${serverName}.`,
         MAX_DESCRIPTION_BYTES,
       ),
-      schema: objectSchema(inputSchema),
+      schema,
+      isListable: !hasOddSchema && Object.keys(schema.properties).every((key) => PROPERTY_NAME.test(key)),
       readOnly: annotations?.readOnlyHint ?? false,
     };
   });
@@ -59,7 +64,7 @@ export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] 
 }
 
 /** The API wants one object at the top, so alternatives are merged. The server still checks the input. */
-export function objectSchema(schema: unknown): Record<string, unknown> {
+export function objectSchema(schema: unknown): Record<string, unknown> & { properties: object } {
   const root = isRecord(schema) ? schema : {};
   const flatten = (part: unknown, depth: number): { properties: object; required: string[] } => {
     if (!isRecord(part) || depth > 4) return { properties: {}, required: [] };

@@ -51,7 +51,7 @@ export class McpServers implements Feature {
     this.follow();
     const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
     await within(this.faultsOf(this.shared), mcpWaitMs);
-    const offered = this.shared.flatMap(({ tools }) => tools);
+    const offered = this.shared.flatMap(({ tools }) => tools).filter(({ isListable }) => isListable);
     if (offered.length <= mcpDirectTools)
       this.direct = new Map(offered.map((listing) => [listing.name, listing]));
     for (const listing of this.direct.values()) this.pool.set(listing.name, this.toolFor(listing));

@@ -22,7 +22,7 @@ export interface Client {
 
 export type CommonOptions = Pick<
   ClientOptions,
-  "maxRetries" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch"
+  "maxRetries" | "timeout" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch"
 >;
 
 const CLOUDS = {
@@ -35,6 +35,8 @@ const CLOUDS = {
 export async function createClient(endpoint: Endpoint): Promise<Client> {
   const common: CommonOptions = {
     maxRetries: 0,
+    // For a stream, this is the wait for its headers.
+    timeout: endpoint.streamIdleMs,
     streamIdleTimeout: endpoint.streamIdleMs,
     openTelemetry: false,
     logLevel: "off",

@@ -6,6 +6,7 @@ import { oneLine } from "../../core/text.js";
 
 /** No connection was made, so nothing can have been charged. */
 const NOT_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
+const NOT_SENT = /^(bad port$|Proxy response \(\d+\)|Proxy Authentication Required)/;
 const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL/;
 const LONGEST_HOLD_MS = 300_000;
 
@@ -26,7 +27,7 @@ export function faultOf(error: unknown, baseUrl: string): Fault {
       mayBeBilled: false,
     };
   }
-  if (has(NOT_CONNECTED) || cause === "bad port") {
+  if (has(NOT_CONNECTED) || causes.some(isConnecting) || NOT_SENT.test(cause)) {
     return {
       kind: "unreachable",
       message: `Cannot reach ${where} (${cause}). Check the network, the proxy and the base URL (ANTHROPIC_BASE_URL, or the "baseUrl" setting).`,
@@ -79,13 +80,19 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
       `${withoutSecrets(baseUrl)} answered 404: ${said}. Check the model's name and the base URL.`,
     );
   if (status === 413 || /too long|context (length|limit|window)/i.test(said)) return fault("too-long", said);
-  if (/signature/i.test(said)) return fault("signature", said);
+  if (/signature|thinking` block/i.test(said)) return fault("signature", said);
   if (status === 400 && /\b(image|pdf|document)/i.test(said)) return fault("attachment", said);
   return fault("lasting", `The service refused the request (${status}): ${said}`);
 }
 
 function causesOf(error: unknown): unknown[] {
   return error instanceof Error && error.cause !== undefined ? [error, ...causesOf(error.cause)] : [error];
+}
+
+/** With several addresses to try, Node gives one error for each. */
+function isConnecting(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(isConnecting);
+  return error instanceof Error && "syscall" in error && error.syscall === "connect";
 }
 
 function withoutSecrets(url: string): string {

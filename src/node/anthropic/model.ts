@@ -10,6 +10,8 @@ export function connectModel(endpoint: Endpoint): ModelPort {
     async attempt(request, maxTokens, watcher, signal) {
       const client = await (connecting ??= createClient(endpoint)).catch((error: Error) => error);
       if (client instanceof Error || signal.aborted) {
+        // The user may sign in, and resume.
+        if (client instanceof Error) connecting = undefined;
         const message = client instanceof Error ? client.message : "The request was not sent.";
         return { fault: { kind: "lasting", message, mayBeBilled: false } };
       }

@@ -19,6 +19,7 @@ import type { McpServer } from "../../core/setup/setup.js";
 import { oneLine } from "../../core/text.js";
 import { abortable, within } from "../../core/waiting.js";
 import type { ProcessGroup } from "../shell/process-group.js";
+import { isDraft2020 } from "./schemas.js";
 import { GroupTransport } from "./stdio-transport.js";
 
 export interface World {
@@ -111,7 +112,10 @@ async function handshake(transport: Transport, options: LinkOptions): Promise<Mc
         const page = await request(signal, (how) => client.request(message, toolPage, how)).catch(
           (error: unknown) => Promise.reject(explain(error)),
         );
-        tools.push(...page.tools.filter(({ execution }) => execution?.taskSupport !== "required"));
+        for (const { execution, ...tool } of page.tools) {
+          if (execution?.taskSupport !== "required")
+            tools.push({ ...tool, hasOddSchema: !isDraft2020(tool.inputSchema ?? {}) });
+        }
         if (!page.nextCursor) break;
         cursor = page.nextCursor;
       }

@@ -1,4 +1,4 @@
-import { withoutKeys, type Environment } from "../../core/commands/environment.js";
+import type { Environment } from "../../core/commands/environment.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import type { McpServer } from "../../core/setup/setup.js";
@@ -14,21 +14,21 @@ export interface Launcher {
 
 /** Starts a server's process, and journals it, so that a resume ends it if this process crashes. */
 export async function launchServer(
-  { command, args, cwd, env: own }: Extract<McpServer, { type: "stdio" }>,
+  { command, args, cwd, env: granted }: Extract<McpServer, { type: "stdio" }>,
   agentId: string,
-  { journal, env: inherited, provider }: Launcher,
+  { journal, env, provider }: Launcher,
 ): Promise<ProcessGroup> {
-  const env = { ...withoutKeys(inherited, provider), ...own };
+  const common = { cwd, env, provider, granted };
   // On Windows `npx` and its kind are scripts, which only a shell starts.
   const group = await startGroup(
     process.platform === "win32"
       ? {
+          ...common,
           file: await findBash(env),
           args: ["-c", 'exec "$0" "$@"', command, ...args],
-          cwd,
           env: { ...env, MSYS2_ARG_CONV_EXCL: "*" },
         }
-      : { file: command, args, cwd, env },
+      : { ...common, file: command, args },
   );
   const { pid } = group;
   const recorded = startTimeOf(pid)

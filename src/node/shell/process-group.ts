@@ -19,6 +19,8 @@ export interface Launch {
   env: Environment;
   /** Its credentials are taken out of `env`, as Anthropic's keys always are. */
   provider?: Settings["provider"];
+  /** What the user has named for this very program, keys included. */
+  granted?: Environment;
 }
 
 /** A child process, and whatever it starts. */
@@ -34,12 +36,12 @@ export interface ProcessGroup extends Pick<ChildProcessWithoutNullStreams, "stdi
 }
 
 /** The one place where Skein starts a command. */
-export async function startGroup({ file, args, cwd, env, provider }: Launch): Promise<ProcessGroup> {
+export async function startGroup({ file, args, cwd, env, provider, granted }: Launch): Promise<ProcessGroup> {
   let child: ChildProcessWithoutNullStreams;
   try {
     child = spawn(file, args, {
       cwd,
-      env: withoutKeys(env, provider),
+      env: { ...withoutKeys(env, provider), ...granted },
       detached: !isWindows,
       windowsHide: true,
     });

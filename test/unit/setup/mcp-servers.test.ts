@@ -35,11 +35,12 @@ describe("MCP servers", () => {
 
   it("offers a few tools directly, journals the process, keeps the key from it, and ends it", async () => {
     const { mcp, call, direct, journal, use, coordinator } = await start({
-      "my db": smallServer({ OWN: "1" }),
+      "my db": smallServer({ OWN: "1", ANTHROPIC_AUTH_TOKEN: "its own" }),
     });
     assert.ok(direct().includes("mcp__my_db__odd_name"));
     assert.equal(await call("mcp__my_db__odd_name"), "odd");
     assert.equal(await call("mcp__my_db__env", { name: "OWN" }), "1");
+    assert.equal(await call("mcp__my_db__env", { name: "ANTHROPIC_AUTH_TOKEN" }), "its own");
     assert.equal(await call("mcp__my_db__env", { name: "ANTHROPIC_API_KEY" }), "undefined");
     assert.equal((await use(mcp, coordinator, "mcp__my_db__fail", {})).isError, true);
     const pid = Number(await call("mcp__my_db__pid"));

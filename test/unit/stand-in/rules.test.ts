@@ -8,6 +8,8 @@ const after = (...messages: object[]) => ({ messages: [hi, ...messages] });
 const search = { type: "server_tool_use", id: "s", name: "web_search", input: {} };
 const marked = (count: number) => Array.from({ length: count }, () => text("x", mark));
 
+const webSearch = { type: "web_search_20260318", name: "web_search" };
+
 const malformed: Record<string, [object, RegExp]> = {
   "a call with no result": [after(assistant(use("a")), hi), /without `tool_result`.*: a/],
   "one of two calls with no result": [after(assistant(use("a"), use("b")), user(result("a"))), /after: b/],
@@ -38,6 +40,22 @@ const malformed: Record<string, [object, RegExp]> = {
   "oneOf at the top of a schema": [{ tools: [tool("a", { oneOf: [] })] }, /top level/],
   "anyOf at the top of a schema": [{ tools: [tool("a", { anyOf: [] })] }, /top level/],
   "allOf at the top of a schema": [{ tools: [tool("a", { allOf: [] })] }, /top level/],
+  "a bracket in a property's name": [
+    { tools: [tool("a", { properties: { "ids[]": {} } })] },
+    /Property keys/,
+  ],
+  "an image in a failed result": [
+    after(
+      assistant(use("a")),
+      user(result("a", { is_error: true, content: [{ type: "image", source: {} }] })),
+    ),
+    /must be type `text`/,
+  ],
+  "an empty list of domains": [{ tools: [{ ...webSearch, blocked_domains: [] }] }, /Empty list/],
+  "both lists of domains": [
+    { tools: [{ ...webSearch, allowed_domains: ["a.example"], blocked_domains: ["b.example"] }] },
+    /not both/,
+  ],
   "a lone high surrogate": [{ messages: [user(text("🧶".slice(0, 1)))] }, /surrogate/],
   "a lone low surrogate": [{ system: "🧶".slice(1) }, /surrogate/],
   "a prompt that is too long": [
