@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../src/core/waiting.js";
-import { compareCheckpoint } from "../../src/engine/index.js";
+import { compareCheckpoint, landBranches, undoLanding } from "../../src/engine/index.js";
 import { Git } from "../../src/node/git/git.js";
 import { forgetCheckpoints } from "../../src/node/landing/checkpoint-refs.js";
+import { openWorktreeStore } from "../../src/node/worktrees/store.js";
 import { overlapsOf, type LandingRequest } from "../../src/protocol/landing.js";
 import { inBackground, resultsOf, spawn } from "../support/dispatching.js";
 import { lines, onDisk } from "../support/landing.js";
@@ -148,10 +149,43 @@ describe("landing in a session", () => {
     await land(story, { branches: [branchOf(story, "solo")] });
 
     await story.finish(() => story.say("Add more", agentId));
+    assert.deepEqual(story.tree.landing.leftOut[agentId], []);
     writeFiles(story.cwd, { "a.txt": lines() });
     const { files } = await land(story, { branches: [branchOf(story, "solo")] });
     assert.deepEqual([files.length, textOf(story, "a.txt"), textOf(story, "b.txt")], [1, lines(), "b\n"]);
     assert.match(story.lastOf("Begin").userTexts.join(), /The user undid the landing/);
+  });
+
+  it("shares the review with other processes, and shows what they land, undo, discard and restore", async () => {
+    const jobs = { solo: [write("junk.txt", "junk\n"), write("a.txt", "a\n"), "Done."] };
+    const story = await afterJobs(jobs, { Hello: ["Hi."] }, { cwd: repository() });
+    const [{ agentId }, branch, { cwd, options }] = [story.agent("solo"), branchOf(story, "solo"), story];
+    const store = await openWorktreeStore({ cwd, env: options.env!, skeinHome: options.env!.SKEIN_HOME! });
+    const shown = () => {
+      const { changes, discarded, landed } = story.tree.landing;
+      return [
+        story.agent("solo").worktree?.branch,
+        changes[agentId]?.files.length,
+        discarded[agentId],
+        landed,
+      ];
+    };
+    await story.session.send({ type: "leaveOut", agentId, path: "junk.txt", leftOut: true });
+    await land(story, { branches: [branch] });
+
+    await undoLanding(options);
+    await story.reopen();
+    assert.deepEqual([shown(), story.tree.landing.landings[0]!.undone], [[branch, 2, undefined, []], true]);
+    await store.discard(branch);
+    await story.finish("Hello");
+    assert.deepEqual(shown(), [undefined, undefined, branch, []]);
+    await store.restore(branch);
+    await story.finish("Hello");
+    assert.deepEqual(shown(), [branch, 2, undefined, []]);
+    await landBranches(options, { branches: [branch] });
+    await story.finish("Hello");
+    assert.deepEqual(shown().slice(0, 3), [undefined, undefined, undefined]);
+    assert.equal(git(cwd, "status", "--porcelain"), "?? a.txt");
   });
 
   it("warns of an overlap while the agents work, wakes nobody, and does not land a working agent", async () => {
@@ -231,31 +265,32 @@ describe("landing in a session", () => {
     );
   });
 
-  it("knows after a crash that a landing whose end it never recorded did land", async () => {
-    const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
-    await land(story, { branches: [branchOf(story, "solo")], check: "true" });
-    const { outcome } = story.tree.landing.landings[0]!;
-    await story.session.close();
-    const stored = join(story.options.env!.SKEIN_HOME!, "sessions", story.session.id);
-    const journal = join(
-      stored,
-      readdirSync(stored).find((name) => name.startsWith("journal"))!,
-    );
-    const records = readFileSync(journal, "utf8").split(/(?<=\n)/);
-    writeFileSync(
-      journal,
-      records
-        .slice(
-          0,
-          records.findIndex((line) => line.includes('"landing.ended"')),
-        )
-        .join(""),
-    );
+  for (const toBranch of [undefined, "review"])
+    it(`knows after a crash that a landing ${toBranch ? "on a branch" : "in the tree"} did land, though it never recorded the end`, async () => {
+      const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
+      await land(story, { branches: [branchOf(story, "solo")], check: "true", toBranch });
+      const { outcome } = story.tree.landing.landings[0]!;
+      await story.session.close();
+      const stored = join(story.options.env!.SKEIN_HOME!, "sessions", story.session.id);
+      const journal = join(
+        stored,
+        readdirSync(stored).find((name) => name.startsWith("journal"))!,
+      );
+      const records = readFileSync(journal, "utf8").split(/(?<=\n)/);
+      writeFileSync(
+        journal,
+        records
+          .slice(
+            0,
+            records.findIndex((line) => line.includes('"landing.ended"')),
+          )
+          .join(""),
+      );
 
-    await story.reopen();
-    assert.equal(story.all("landing.ended").length, 2);
-    assert.deepEqual(story.tree.landing.landings[0]!.outcome, outcome);
-  });
+      await story.reopen();
+      assert.equal(story.all("landing.ended").length, 2);
+      assert.deepEqual(story.tree.landing.landings[0]!.outcome, outcome);
+    });
 
   it("takes a checkpoint before a turn's direct edits, restores it, and can take that back", async () => {
     const cwd = repository({ "a.txt": "committed\n" });
@@ -284,6 +319,22 @@ describe("landing in a session", () => {
     assert.equal(git(cwd, "for-each-ref", "refs/skein/checkpoints").split("\n").length, 3);
     await forgetCheckpoints(new Git(cwd, story.options.env!), story.session.id);
     assert.equal(git(cwd, "for-each-ref", "refs/skein/checkpoints"), "");
+  });
+
+  it("restores a checkpoint without deleting files that were ignored then, or touching Skein's own", async () => {
+    const cwd = repository({ ".gitignore": "deps/\n", "app/.gitignore": ".env\n" });
+    writeFiles(cwd, { "app/.env": "KEY=1", "deps/a/index.js": "" });
+    const script = byPrompt({ Hello: ["Hi."] });
+    const story = await Story.run("Hello", script, { cwd, env: { SKEIN_HOME: join(cwd, "home") } });
+    const { commit } = story.tree.landing.checkpoints[0]!;
+    writeFiles(cwd, { ".gitignore": "", "app/.gitignore": "", ".env": "new" });
+    await story.session.send({ type: "restoreCheckpoint", commit });
+    assert.equal(git(cwd, "status", "--porcelain", "--ignored"), "?? home/\n!! app/.env\n!! deps/");
+    await story.reopen();
+    assert.deepEqual(
+      [story.agent("coordinator").end?.result, story.tree.landing.checkpoints.length],
+      ["Hi.", 2],
+    );
   });
 
   it("goes on with a warning when no checkpoint can be taken", async () => {

@@ -63,7 +63,7 @@ describe("landing in the working tree", () => {
   });
 
   it("names both branches of a conflict between agents", async () => {
-    const { options, branch } = await landingProject({ "a.txt": lines() });
+    const { options, store, branch } = await landingProject({ "a.txt": lines() });
     const branches = [
       await branch("one", { "a.txt": lines({ 1: "one" }) }),
       await branch("aside", { "b.txt": "b\n" }),
@@ -74,11 +74,35 @@ describe("landing in the working tree", () => {
       /^skein\/two conflicts with skein\/one in a\.txt/,
     );
     await assert.rejects(compareBranches(options, branches), /skein\/two conflicts/);
-    const { files } = await compareBranches(options, branches, { "skein/two": ["a.txt"] });
+    await store.leaveOut("skein/two", "a.txt", true);
+    const { files } = await compareBranches(options, branches);
     assert.deepEqual(
       files.map(({ path }) => path),
       ["a.txt", "b.txt"],
     );
+  });
+
+  it("skips the files left out in review, and keeps a worktree that has no others", async () => {
+    const { dir, options, store, branch } = await landingProject();
+    const branches = [await branch("work", { junk: "junk", wanted: "wanted" })];
+    for (const path of ["junk", "wanted"]) await store.leaveOut("work", path, true);
+    assert.match(
+      expect(await landBranches(options, { branches }), "refused").reason,
+      /skein\/work was left out/,
+    );
+    assert.equal((await store.changes("work")).length, 2);
+
+    await store.leaveOut("work", "wanted", false);
+    expect(await landBranches(options, { branches }), "landed");
+    assert.equal(git(dir, "status", "--porcelain"), "?? wanted");
+  });
+
+  it("leaves no undo point when the same work came in during the check", async () => {
+    const { dir, options, branch } = await landingProject();
+    const branches = [await branch("work", { a: "a" })];
+    const onStep = (step: string) => void (step === "applying" && writeFiles(dir, { a: "a" }));
+    expect(await landBranches(options, { branches }, { onStep }), "empty");
+    await assert.rejects(undoLanding(options), /no landing to undo/);
   });
 
   it("does not bring back an edit that the user has since reverted", async () => {
@@ -169,6 +193,21 @@ describe("the check", () => {
     assert.equal(expect(await landBranches(project, { branches, anyway: true }), "landed").passed, undefined);
   });
 
+  it("ends a check that hangs, and counts it as failed even if it exits with 0", async () => {
+    const { dir, options, branch } = await landingProject();
+    const branches = [await branch("work", { a: "a" })];
+    const check = "trap 'exit 0' TERM; sleep 50 & wait";
+    const outcome = await landBranches(
+      { ...options, settings: { checkTimeoutMs: 200 } },
+      { branches, check },
+    );
+    assert.match(
+      expect(outcome, "check-failed").output,
+      /ended it after 0\.2 s, which is the checkTimeoutMs/,
+    );
+    assert.ok(!existsSync(join(dir, "a")));
+  });
+
   it("installs first when a lockfile changed, and leaves the user's dependencies alone", async () => {
     const app = { name: "app", version: "1.0.0" };
     const { dir, options, branch } = await landingProject({
@@ -212,8 +251,17 @@ describe("landing on a branch", () => {
     writeFiles(dir, { "a.txt": lines({ 9: "user" }), "private.txt": "mine" });
     const branches = [await branch("work", { "a.txt": lines({ 1: "agent", 9: "user" }) })];
     const before = onDisk(dir);
-    assert.match(describeOutcome(await landBranches(options, { branches, toBranch: "main" })), /main exists/);
-    assert.match(describeOutcome(await landBranches(options, { branches, toBranch: "a..b" })), /not a valid/);
+    git(dir, "branch", "team/a");
+    const refusals = {
+      main: /main exists/,
+      "main/x": /main exists/,
+      team: /team\/a exists/,
+      skein: /agents' branches/,
+      "a..b": /not a valid/,
+      "-d": /not a valid/,
+    };
+    for (const [toBranch, reason] of Object.entries(refusals))
+      assert.match(expect(await landBranches(options, { branches, toBranch }), "refused").reason, reason);
 
     expect(
       await landBranches(options, { branches, toBranch: "review", check: "test ! -e private.txt" }),
@@ -248,6 +296,15 @@ describe("a landing is refused", () => {
     assert.match(expect(await landBranches(options, { branches }), "refused").reason, /rebase is under way/);
     assert.equal(read("a.txt"), "a\n");
     await assert.rejects(landBranches(options, { branches: ["skein/wrok"] }), /skein\/work/);
+  });
+
+  it("in the branch's own worktree, which would be removed with the work in it", async () => {
+    const { options, store, branch } = await landingProject();
+    const branches = [await branch("work", { a: "a" })];
+    const { path } = await store.find("work");
+    const { reason } = expect(await landBranches({ ...options, cwd: path }, { branches }), "refused");
+    assert.match(reason, /Land it from your own checkout/);
+    assert.ok(existsSync(join(path, "a")));
   });
 
   it("over an ignored file, folder or link", async () => {

@@ -151,6 +151,12 @@ describe("an agent's worktree", () => {
     assert.ok(!existsSync(parent.path));
   });
 
+  it("says what to do about a branch named skein, which git cannot have beside skein/NAME", async () => {
+    const dir = repository();
+    git(dir, "branch", "skein");
+    await assert.rejects((await worktreeSession(dir)).dispatch("a"), /git branch -m skein NEW-NAME/);
+  });
+
   it("says what to do where there is no repository or no git, and lets other agents run", async () => {
     const plain = await worktreeSession(folder());
     const gitless = await worktreeSession(repository(), { env: { PATH: folder() } });

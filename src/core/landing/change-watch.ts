@@ -10,6 +10,8 @@ const MIN_PAUSE_MS = 750;
 /** The pause after a sweep is this many times its length, so git takes a bounded share of the machine. */
 const PAUSE_RATIO = 4;
 
+export type Measured = Comparison & { leftOut: string[] };
+
 /** Keeps each agent's changed files up to date while it works, and tells the coordinator of overlaps. */
 export class ChangeWatch {
   private readonly stale = new Set<string>();
@@ -23,7 +25,7 @@ export class ChangeWatch {
   constructor(
     private readonly journal: Journal,
     private readonly post: Post,
-    private readonly measure: (worktree: Worktree) => Promise<Comparison | undefined>,
+    private readonly measure: (worktree: Worktree) => Promise<Measured | undefined>,
   ) {
     this.unsubscribe = journal.subscribe((event) => {
       if (event.type !== "tool.ended" || !WRITING_TOOLS.test(event.tool)) return;
@@ -37,15 +39,20 @@ export class ChangeWatch {
 
   /** Measures an agent's worktree now. A failure leaves the last list: it is only shown, never landed from. */
   refresh(agentId: string): Promise<void> {
-    const turn = this.turns.get(agentId) ?? new Semaphore(1);
-    this.turns.set(agentId, turn);
-    return turn.run(async () => {
+    return this.between(agentId, async () => {
       this.stale.delete(agentId);
       const { worktree, isolation } = this.journal.agent(agentId);
       if (!worktree || isolation?.throwaway) return;
       const found = await this.measure(worktree).catch(() => undefined);
       if (found && !this.closed && this.journal.agent(agentId).worktree) this.update(agentId, found);
     });
+  }
+
+  /** Runs a change to what is measured between two measurements, so that neither undoes it on screen. */
+  between<T>(agentId: string, change: () => Promise<T>): Promise<T> {
+    const turn = this.turns.get(agentId) ?? new Semaphore(1);
+    this.turns.set(agentId, turn);
+    return turn.run(change);
   }
 
   async close(): Promise<void> {
@@ -70,7 +77,10 @@ export class ChangeWatch {
     this.schedule();
   }
 
-  private update(agentId: string, found: Comparison): void {
+  private update(agentId: string, { leftOut, ...found }: Measured): void {
+    // The choice is kept with the worktree, so an agent's next one starts with nothing left out.
+    if (leftOut.join("\0") !== (this.journal.tree.landing.leftOut[agentId] ?? []).join("\0"))
+      this.journal.record({ type: "worktree.leftOut", agentId, paths: leftOut });
     const before = this.journal.tree.landing;
     const known = before.changes[agentId];
     if (known ? known.base === found.base && known.tip === found.tip : found.files.length === 0) return;

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 
-const BRANCH_PREFIX = "skein/";
+export const BRANCH_FOLDER = "skein";
+const BRANCH_PREFIX = `${BRANCH_FOLDER}/`;
 export const WORKTREE_NAME = /^[A-Za-z0-9][\w-]{0,39}$/;
 
 /** Ends the name of every worktree of one agent, and of no other agent's. */

@@ -1,6 +1,5 @@
 /** Landing and review without a session, for the command line and the editor. */
 import { randomUUID } from "node:crypto";
-import { UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { homesOf } from "../../node/config/folders.js";
@@ -52,14 +51,13 @@ export async function landBranches(
   request: LandingRequest,
   watch: LandingWatch = {},
 ): Promise<LandingOutcome> {
-  if (request.branches.length === 0) throw new UsageError("Name at least one branch to land.");
   const site = await openSite(project, watch);
   const { onStep = () => undefined, signal = new AbortController().signal } = watch;
   const run = checkRunner(project.env ?? process.env, site.surroundings.settings);
   try {
     onStep("merging");
     const works = await site.landable(request.branches);
-    return await land(site, { ...request, landingId: randomUUID(), works, leftOut: {}, run, onStep, signal });
+    return await land(site, { ...request, landingId: randomUUID(), works, run, onStep, signal });
   } catch (error) {
     if (error instanceof Refusal) return { status: "refused", reason: error.message };
     throw error;
@@ -87,12 +85,8 @@ export async function suggestCheck(project: ProjectOptions): Promise<string | un
 }
 
 /** What landing these branches would change now. Rejects on a conflict. */
-export async function compareBranches(
-  project: ProjectOptions,
-  branches: string[],
-  leftOut: Record<string, string[]> = {},
-): Promise<Comparison> {
-  return combined(await openSite(project), branches, leftOut);
+export async function compareBranches(project: ProjectOptions, branches: string[]): Promise<Comparison> {
+  return combined(await openSite(project), branches);
 }
 
 /** What has changed in the checkout since a checkpoint. */

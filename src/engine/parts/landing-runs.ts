@@ -5,10 +5,10 @@ import { faultIn, sendBackMessage } from "../../core/landing/messages.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Post } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
+import { afterCrash } from "../../node/landing/after-crash.js";
 import { recover } from "../../node/landing/apply.js";
 import type { RunCheck } from "../../node/landing/check.js";
-import { checkOf, compare, land, type Order } from "../../node/landing/land.js";
-import { findLanding } from "../../node/landing/ledger.js";
+import { checkOf, land, type Order } from "../../node/landing/land.js";
 import { catchUp } from "../../node/landing/review.js";
 import type { Site, Work } from "../../node/landing/site.js";
 import { undo } from "../../node/landing/undo.js";
@@ -30,22 +30,15 @@ export class LandingRuns {
     private readonly run: RunCheck,
   ) {}
 
-  /** The files that the user left out, by branch. */
-  get leftOut(): Order["leftOut"] {
-    const { agents, landing } = this.journal.tree;
-    return Object.fromEntries(
-      agents.flatMap(({ agentId, worktree }) =>
-        worktree ? [[worktree.branch, landing.leftOut[agentId] ?? []]] : [],
-      ),
-    );
+  get isUnderWay(): boolean {
+    return this.current !== undefined;
   }
 
   /** Without `permits` the user asked for it, and nothing needs the gate. */
   land(request: LandingRequest, permits?: Permits, signal?: AbortSignal): Promise<LandingOutcome> {
     return this.alone(signal, async (signal) => {
       const { journal, site } = this;
-      if (request.branches.length === 0) throw new UsageError("Name at least one branch to land.");
-      const records = await Promise.all(request.branches.map((name) => site.store.find(name)));
+      const records = await site.find(request.branches);
       const branches = [...new Set(records.map(({ branch }) => branch))];
       const landingId = randomUUID();
       const check = checkOf(request, site);
@@ -62,7 +55,6 @@ export class LandingRuns {
           ...permits,
           landingId,
           works,
-          leftOut: this.leftOut,
           run: this.run,
           onStep: (step) => journal.record({ type: "landing.progressed", landingId, step }),
           signal,
@@ -97,7 +89,7 @@ export class LandingRuns {
       if (!fault || !branch || !agentId)
         throw new UsageError("No agent of this session is at fault in that landing.");
       const earlier = branches.slice(0, branches.indexOf(branch));
-      const marked = await catchUp(this.site, branch, earlier, { leftOut: this.leftOut, toBranch });
+      const marked = await catchUp(this.site, branch, earlier, toBranch);
       const conflicts = marked.length === 0 && fault.status === "conflict" ? fault.paths : marked;
       await this.refresh([agentId]);
       this.journal.record({ type: "landing.sentBack", landingId });
@@ -109,17 +101,14 @@ export class LandingRuns {
   async recover(): Promise<void> {
     const { journal, site } = this;
     await recover(site);
-    for (const { landingId, check } of journal.tree.landing.landings.filter(({ outcome }) => !outcome)) {
-      const entry = await findLanding(site.repository, landingId);
-      const outcome: LandingOutcome = entry
-        ? {
-            status: "landed",
-            passed: check,
-            differs: entry.differs ?? false,
-            ...(await compare(site.repository.git, entry.before, entry.after)),
-          }
-        : { status: "refused", reason: "The landing was interrupted. Land again." };
-      journal.record({ type: "landing.ended", landingId, agentIds: agentsOf(entry?.works ?? []), outcome });
+    for (const landing of journal.tree.landing.landings.filter(({ outcome }) => !outcome)) {
+      const { works, outcome } = await afterCrash(site, landing);
+      journal.record({
+        type: "landing.ended",
+        landingId: landing.landingId,
+        agentIds: agentsOf(works),
+        outcome,
+      });
     }
   }
 

@@ -3,7 +3,8 @@ import { Refusal } from "../../core/landing/refusal.js";
 import type { Access } from "../../core/permissions/access.js";
 import type { GatePort } from "../../core/permissions/gate-port.js";
 import type { Place } from "../../core/toolkit/place.js";
-import { checkOf, trim } from "../../node/landing/land.js";
+import { checkOf } from "../../node/landing/land.js";
+import { trim } from "../../node/landing/merge.js";
 import type { Site } from "../../node/landing/site.js";
 import { differences } from "../../node/landing/trees.js";
 import type { LandingRequest } from "../../protocol/landing.js";
@@ -29,7 +30,7 @@ export function gatedLanding(site: Site, runs: LandingRuns, gate: GatePort): Lan
 
   return {
     async accesses(input, place) {
-      const works = await trim(git, await site.landable(input.branches), runs.leftOut);
+      const works = await trim(git, await site.landable(input.branches));
       const changes = await Promise.all(works.map(({ base, tip }) => differences(git, base, tip)));
       const paths = [...new Set(changes.flat().map(({ path }) => path))];
       listed.set(JSON.stringify(input.branches), paths);

@@ -20,6 +20,7 @@ import type { Command } from "../../protocol/commands.js";
 import { describeOutcome, someOf, type LandingCommand } from "../../protocol/landing.js";
 import { labelOf } from "../../protocol/tree.js";
 import { landTool } from "../../tools/land.js";
+import { followOtherProcesses } from "./landing-elsewhere.js";
 import { LandingRuns } from "./landing-runs.js";
 import { gatedLanding } from "./landing-tool.js";
 
@@ -105,7 +106,7 @@ class LandingDesk {
     });
     this.watch = new ChangeWatch(journal, post, async ({ branch }) => {
       const [work] = await this.site.works([branch]);
-      return work && compare(git, work.base, work.tip);
+      return work && { ...(await compare(git, work.base, work.tip)), leftOut: work.leftOut ?? [] };
     });
     const run = checkRunner(env, () => setup.current.settings, journal);
     this.runs = new LandingRuns(this.site, journal, post, this.watch, run);
@@ -119,9 +120,10 @@ class LandingDesk {
   hooks(): Feature {
     return {
       start: () => this.start(),
-      beforeUserMessage: (_agent, message) => {
+      beforeUserMessage: async (_agent, message) => {
         this.checkpoints.begin(message.text);
-        return Promise.resolve(message);
+        if (!this.runs.isUnderWay) await this.catchUp();
+        return message;
       },
       beforeCall: async (agent, call, signal) => {
         if (!READERS.has(call.tool)) await abortable(this.checkpoints.taken, signal);
@@ -140,7 +142,7 @@ class LandingDesk {
   }
 
   async combine(branches: string[]): Promise<Snapshot> {
-    const { tip } = await combined(this.site, branches, this.runs.leftOut);
+    const { tip } = await combined(this.site, branches);
     return { base: tip, from: this.site.repository.top };
   }
 
@@ -173,17 +175,16 @@ class LandingDesk {
         return this.post.deliver(agentId, { kind: "user", text: commentsMessage(command.comments) }, true);
       }
       case "leaveOut": {
-        const { agentId } = journal.agent(command.agentId);
-        const others = (landing.leftOut[agentId] ?? []).filter((path) => path !== command.path);
-        const paths = command.leftOut ? [...others, command.path] : others;
-        return journal.record({ type: "worktree.leftOut", agentId, paths });
+        const { agentId, branch } = this.worktreeOf(command.agentId);
+        return this.watch.between(agentId, async () => {
+          const paths = await site.store.leaveOut(branch, command.path, command.leftOut);
+          journal.record({ type: "worktree.leftOut", agentId, paths });
+        });
       }
       case "discard": {
-        const agent = journal.agent(command.agentId);
-        if (!agent.worktree) throw new UsageError(`${labelOf(agent)} has no worktree to discard.`);
-        const { branch } = agent.worktree;
+        const { agentId, branch } = this.worktreeOf(command.agentId);
         await site.store.discard(branch);
-        journal.record({ type: "worktree.discarded", agentId: agent.agentId, branch });
+        journal.record({ type: "worktree.discarded", agentId, branch });
         return this.tell(`discarded the work on ${branch}.`);
       }
       case "restoreDiscarded": {
@@ -206,6 +207,12 @@ class LandingDesk {
     }
   }
 
+  private worktreeOf(agentId: string): { agentId: string; branch: string } {
+    const agent = this.journal.agent(agentId);
+    if (!agent.worktree) throw new UsageError(`${labelOf(agent)} has no worktree.`);
+    return { agentId, branch: agent.worktree.branch };
+  }
+
   /** The coordinator must not go on from files or branches that are no longer as it left them. */
   private tell(deed: string): void {
     this.post.deliver(COORDINATOR, { kind: "note", text: `The user ${deed}` }, false);
@@ -214,7 +221,20 @@ class LandingDesk {
   private async start(): Promise<void> {
     const { journal } = this;
     await this.runs.recover().catch((error: unknown) => journal.notice("error", messageOf(error)));
+    await this.catchUp();
     await Promise.all(journal.tree.agents.map(({ agentId }) => this.watch.refresh(agentId)));
+  }
+
+  private async catchUp(): Promise<void> {
+    try {
+      const moved = await followOtherProcesses(this.site.store, this.journal);
+      await Promise.all(moved.map(({ agentId }) => this.watch.refresh(agentId)));
+    } catch (error) {
+      this.journal.notice(
+        "warning",
+        `The agents' worktrees could not be looked through: ${messageOf(error)}`,
+      );
+    }
   }
 
   /** A message from the coordinator to an agent whose branch last failed to land takes the failure along. */

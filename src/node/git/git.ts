@@ -141,6 +141,12 @@ export class Git {
     return this.text(args, { input: `${message.replaceAll("\0", "")}\n` });
   }
 
+  /** Deletes every ref under a prefix, which ends in a slash. */
+  async deleteRefs(prefix: string): Promise<void> {
+    const { stdout } = await this.run(["for-each-ref", "--format=delete %(refname)", prefix]);
+    if (stdout.length > 0) await this.run(["update-ref", "--stdin"], { input: stdout });
+  }
+
   private explain(args: string[], result: GitResult): Error {
     if (/spawn git ENOENT/.test(result.stderr))
       return new NoRepositoryError("Git was not found. Install git 2.39 or later, and put it on the PATH.");

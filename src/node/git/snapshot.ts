@@ -1,9 +1,9 @@
-import { access, constants, copyFile, lstat, mkdtemp, rm, stat, utimes } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { access, constants, copyFile, lstat, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../missing.js";
 import type { Git } from "./git.js";
 import type { Checkout } from "./repository.js";
+import { withIndex } from "./temporary-index.js";
 
 export interface LeftOut {
   path: string;
@@ -33,15 +33,11 @@ const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
 const onDisk = (top: string, path: string): Buffer => bytes(`${raw(top)}/${path}`);
 
 /** Commits all that a checkout holds through a temporary index. Only git's object store is written to. */
-export async function takeSnapshot(checkout: Checkout, options: SnapshotOptions): Promise<CheckoutSnapshot> {
-  const folder = await mkdtemp(join(tmpdir(), "skein-index-"));
-  try {
-    const index = join(folder, "index");
+export function takeSnapshot(checkout: Checkout, options: SnapshotOptions): Promise<CheckoutSnapshot> {
+  return withIndex(checkout.git, async (git, index) => {
     await copyIndex(join(checkout.gitDir, "index"), index);
-    return await commitAll({ ...checkout, git: checkout.git.with({ GIT_INDEX_FILE: index }) }, options);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return commitAll({ ...checkout, git }, options);
+  });
 }
 
 export function describeLeftOut({ path, reason }: LeftOut): string {

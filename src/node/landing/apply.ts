@@ -1,7 +1,6 @@
 /** Changes a working tree all at once or not at all, and never its index. */
 import { lstat, mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import { someOf } from "../../protocol/landing.js";
 import { unlessMissing } from "../missing.js";
@@ -125,14 +124,7 @@ async function settlePending(site: Site): Promise<void> {
 async function complete(site: Site, { id, kind, works }: Entry): Promise<void> {
   const { repository } = site;
   const folder = pendingIn(repository);
-  // The files are in place whatever happens to the worktrees, so a failure here must not read as a failed landing.
-  for (const work of works) {
-    await (kind === "landing" ? site.retire(work) : site.reinstate(work)).catch((error: unknown) =>
-      site.surroundings.warn(
-        `The ${kind} is done, but ${work.branch} could not be brought in line: ${messageOf(error)}`,
-      ),
-    );
-  }
+  await (kind === "landing" ? site.retire(works) : site.reinstate(works));
   await rm(join(folder, "new"), { recursive: true, force: true });
   if (kind === "landing") return filePending(repository);
   const undone = kind === "undo" ? await findLanding(repository, id) : undefined;

@@ -31,13 +31,14 @@ export function checkRunner(
   journal?: Journal,
 ): RunCheck {
   return async (command, cwd, signal, added) => {
-    const { provider } = settings();
+    const { provider, checkTimeoutMs: timeoutMs } = settings();
     const held = await holdCommand({
       command,
       cwd,
       signal,
       env: { ...env, ...added },
       provider,
+      timeoutMs,
       merged: true,
     });
     const { pid, stdout, stderr } = held.group;
@@ -52,7 +53,11 @@ export function checkRunner(
         startTime: (await startTimeOf(pid)) ?? "",
       });
       await journal?.flush();
-      return { exitCode: (await held.go()).exitCode, output: output.text };
+      const { exitCode, endedBy } = await held.go();
+      if (endedBy !== "timeout") return { exitCode, output: output.text };
+      // A watcher may answer the signal that ends it with success.
+      const why = `Skein ended it after ${timeoutMs / 1000} s, which is the checkTimeoutMs setting.`;
+      return { exitCode: exitCode || 1, output: `${output.text.trimEnd()}\n${why}` };
     } finally {
       await held.group.end();
       journal?.record({ type: "process.ended", pid });

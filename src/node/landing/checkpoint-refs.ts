@@ -7,7 +7,6 @@ export async function holdCheckpoint(git: Git, sessionId: string, commit: string
   await git.run(["update-ref", refsOf(sessionId) + commit, commit]);
 }
 
-export async function forgetCheckpoints(git: Git, sessionId: string): Promise<void> {
-  const { stdout } = await git.run(["for-each-ref", "--format=delete %(refname)", refsOf(sessionId)]);
-  await git.run(["update-ref", "--stdin"], { input: stdout });
+export function forgetCheckpoints(git: Git, sessionId: string): Promise<void> {
+  return git.deleteRefs(refsOf(sessionId));
 }

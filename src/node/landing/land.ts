@@ -1,11 +1,11 @@
 import { Refusal } from "../../core/landing/refusal.js";
-import type { Comparison, LandingOutcome, LandingRequest } from "../../protocol/landing.js";
+import { someOf, type Comparison, type LandingOutcome, type LandingRequest } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
 import type { Git } from "../git/git.js";
 import { apply, exclusively, recover } from "./apply.js";
 import { checkStack, type Check } from "./check.js";
-import { leaveOut, stack, unresolvedIn } from "./merge.js";
-import { refuseMidOperation, refuseObstacles } from "./refusals.js";
+import { stack, trim, unresolvedIn } from "./merge.js";
+import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
 import type { Site, Work } from "./site.js";
 import { differences, treeOf } from "./trees.js";
 
@@ -13,8 +13,6 @@ export interface Order
   extends Omit<LandingRequest, "branches">, Pick<Check, "run" | "permit" | "onStep" | "signal"> {
   landingId: string;
   works: Work[];
-  /** By branch. */
-  leftOut: Readonly<Record<string, readonly string[]>>;
   /** Rejects if these files may not be changed. Paths are from the top of the checkout. */
   permitFiles?(paths: string[]): Promise<void>;
 }
@@ -26,11 +24,6 @@ export function checkOf({ check, anyway }: Omit<LandingRequest, "branches">, sit
 
 export async function compare(git: Git, base: string, tip: string): Promise<Comparison> {
   return { base, tip, files: await changesBetween(git, base, tip) };
-}
-
-/** The works without the files that the user left out. */
-export function trim(git: Git, works: readonly Work[], leftOut: Order["leftOut"]): Promise<Work[]> {
-  return Promise.all(works.map((work) => leaveOut(git, work, leftOut[work.branch])));
 }
 
 /** What a landing merges onto. A branch must not get the user's uncommitted files. */
@@ -51,7 +44,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   await refuseMidOperation(site.repository);
   if (toBranch !== undefined) await refuseBranchName(git, toBranch);
 
-  const works = await trim(git, order.works, order.leftOut);
+  const works = await trim(git, order.works);
   for (const work of order.anyway ? [] : works) {
     const unresolved = await unresolvedIn(git, work);
     if (unresolved) return unresolved;
@@ -60,10 +53,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   const merged = await stack(git, start, works);
   if (merged.conflict) return merged.conflict;
   const changes = await differences(git, start, merged.result);
-  if (changes.length === 0) {
-    for (const work of order.works) await site.retire(work);
-    return { status: "empty" };
-  }
+  if (changes.length === 0) return nothingNew(site, order.works, works);
   // Better to hear of these now than after a long check. They are looked at again before the write.
   if (toBranch === undefined) await refuseObstacles(site, changes);
   await order.permitFiles?.(changes.map(({ path }) => path));
@@ -79,7 +69,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   const landed = { status: "landed", passed: command, differs: false } as const;
   if (toBranch !== undefined) {
     await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
-    for (const work of order.works) await site.retire(work);
+    await site.retire(order.works);
     return { ...landed, toBranch, ...(await compare(git, start, merged.result)) };
   }
 
@@ -90,6 +80,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
     if (conflict) return conflict;
     if (differs) await order.permitFiles?.((await differences(git, now, result)).map(({ path }) => path));
     const comparison = await compare(git, now, result);
+    if (comparison.files.length === 0) return nothingNew(site, order.works, works);
     order.signal.throwIfAborted();
     await apply(site, {
       id: order.landingId,
@@ -104,11 +95,13 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   return exclusively(site, write, order.signal);
 }
 
-async function refuseBranchName(git: Git, name: string): Promise<void> {
-  const { exitCode } = await git.run(["check-ref-format", `refs/heads/${name}`], { tolerate: [1] });
-  if (exitCode !== 0 || name.startsWith("-") || name === "HEAD") {
-    throw new Refusal(`"${name}" is not a valid branch name. Choose another.`);
-  }
-  if (await git.resolve(`refs/heads/${name}`))
-    throw new Refusal(`The branch ${name} exists. Choose a new name.`);
+/** No undo follows this, so a worktree with files that were left out must stay: nothing else has them. */
+async function nothingNew(site: Site, whole: Work[], trimmed: Work[]): Promise<LandingOutcome> {
+  const held = whole.filter(({ tip }, at) => tip !== trimmed[at]?.tip).map(({ branch }) => branch);
+  if (held.length > 0)
+    throw new Refusal(
+      `All that is new on ${someOf(held)} was left out in review. Include a file, or discard the work.`,
+    );
+  await site.retire(whole);
+  return { status: "empty" };
 }

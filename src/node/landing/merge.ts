@@ -46,6 +46,8 @@ export interface Stack {
   conflict?: Conflict;
 }
 
+export const subjectFor = (branch: string): string => `Land ${branch}`;
+
 /** Merges each branch's work in order, one commit each. The commits descend from `start` alone. */
 export async function stack(git: Git, start: string, works: readonly Work[]): Promise<Stack> {
   const commits = [start];
@@ -56,7 +58,7 @@ export async function stack(git: Git, start: string, works: readonly Work[]): Pr
       const conflict = await explainConflict(git, start, works.slice(0, index), work, merge);
       return { commits, result, conflict };
     }
-    result = await git.commitTree(merge.tree, [result], `Land ${work.branch}`);
+    result = await git.commitTree(merge.tree, [result], subjectFor(work.branch));
     commits.push(result);
   }
   return { commits, result };
@@ -133,11 +135,16 @@ export async function unresolvedIn(git: Git, work: Work): Promise<Conflict | und
   };
 }
 
-/** The same work without its changes to these files. Leaving out a renamed file leaves out the rename. */
-export async function leaveOut(git: Git, work: Work, paths: readonly string[] = []): Promise<Work> {
+/** The works without the files that the user left out. Leaving out a renamed file leaves out the rename. */
+export function trim(git: Git, works: readonly Work[]): Promise<Work[]> {
+  return Promise.all(works.map((work) => leaveOut(git, work, work.leftOut)));
+}
+
+async function leaveOut(git: Git, work: Work, paths: readonly string[] = []): Promise<Work> {
   if (paths.length === 0) return work;
   const files = await changesBetween(git, work.base, work.tip);
   const unwanted = new Set(files.filter(({ path }) => paths.includes(path)).flatMap(pathsOf));
+  if (unwanted.size === 0) return work;
   const reverted = (await differences(git, work.base, work.tip)).filter(({ path }) => unwanted.has(path));
   return { ...work, tip: await amend(git, work.tip, (indexed) => stage(indexed, reverted, "old")) };
 }

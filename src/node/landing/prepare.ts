@@ -1,9 +1,10 @@
 import { chmod, lstat } from "node:fs/promises";
 import { join, sep } from "node:path";
 import type { Repository } from "../git/repository.js";
+import { withIndex } from "../git/temporary-index.js";
 import { copyEntry, foldersAbove, look, stampOf } from "./disk.js";
 import type { FiledEntry, Step } from "./ledger.js";
-import { nulTerminated, stage, withIndex, type Difference } from "./trees.js";
+import { nulTerminated, stage, type Difference } from "./trees.js";
 
 export interface Prepared {
   steps: Step[];

@@ -1,7 +1,9 @@
 import { lstat, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../core/landing/refusal.js";
+import { BRANCH_FOLDER } from "../../core/worktrees/names.js";
 import { someOf } from "../../protocol/landing.js";
+import type { Git } from "../git/git.js";
 import type { Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { filesUnder, look } from "./disk.js";
@@ -25,6 +27,25 @@ export async function refuseMidOperation({ git, gitDir }: Repository): Promise<v
   if (await git.text(["ls-files", "--unmerged"])) {
     throw new Refusal("The checkout has unresolved conflicts. Resolve them, then try again.");
   }
+}
+
+/** Refuses a name that a new branch cannot have. */
+export async function refuseBranchName(git: Git, name: string): Promise<void> {
+  const { exitCode } = await git.run(["check-ref-format", `refs/heads/${name}`], { tolerate: [1] });
+  if (exitCode !== 0 || name.startsWith("-") || name === "HEAD")
+    throw new Refusal(`"${name}" is not a valid branch name. Choose another.`);
+  if (name === BRANCH_FOLDER)
+    throw new Refusal(
+      `A branch named ${name} would keep git from making agents' branches. Choose another name.`,
+    );
+  // Git cannot have both `a` and `a/b`.
+  const taken = (await git.text(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads/"]))
+    .split("\n")
+    .find((other) => `${other}/`.startsWith(`${name}/`) || name.startsWith(`${other}/`));
+  if (taken)
+    throw new Refusal(
+      `The branch ${taken} exists. Choose ${taken === name ? "a new name" : "a name that does not nest with it"}.`,
+    );
 }
 
 /** Refuses changes that would destroy something which no snapshot holds, or that cannot be written. */

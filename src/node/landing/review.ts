@@ -1,20 +1,16 @@
 import { UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import { describeOutcome, type Comparison } from "../../protocol/landing.js";
-import { compare, startOf, trim, type Order } from "./land.js";
-import { mergeOnto, stack } from "./merge.js";
+import { compare, startOf } from "./land.js";
+import { mergeOnto, stack, trim } from "./merge.js";
 import type { Site } from "./site.js";
 import { snapshotWith } from "./undo.js";
 
 /** The checkout as it is, and as it would be with these branches landed. */
-export async function combined(
-  site: Site,
-  branches: readonly string[],
-  leftOut: Order["leftOut"],
-): Promise<Comparison> {
+export async function combined(site: Site, branches: readonly string[]): Promise<Comparison> {
   const { git } = site.repository;
   const [start, works] = await Promise.all([site.snapshot(), site.works(branches)]);
-  const { result, conflict } = await stack(git, start, await trim(git, works, leftOut));
+  const { result, conflict } = await stack(git, start, await trim(git, works));
   if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
   return compare(git, start, result);
 }
@@ -34,14 +30,14 @@ export async function catchUp(
   site: Site,
   branch: string,
   earlier: readonly string[],
-  { leftOut, toBranch }: Pick<Order, "leftOut" | "toBranch">,
+  toBranch: string | undefined,
 ): Promise<string[]> {
   const { git } = site.repository;
   const [work] = await site.landable([branch]);
   if (!work || (await site.store.find(branch)).gone) throw new Refusal(`${branch} has landed since.`);
   const records = await Promise.all(earlier.map((name) => site.store.find(name)));
   const remaining = records.filter(({ gone }) => !gone).map((record) => record.branch);
-  const others = await trim(git, await site.works(remaining), leftOut);
+  const others = await trim(git, await site.works(remaining));
   const { result: base } = await stack(git, await startOf(site, toBranch), others);
   const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
   const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");

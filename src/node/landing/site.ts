@@ -1,10 +1,10 @@
 import { realpath } from "node:fs/promises";
 import { relative } from "node:path";
+import { messageOf, UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import type { Repository } from "../git/repository.js";
-import { takeSnapshot } from "../git/snapshot.js";
-import type { WorktreeStore } from "../worktrees/store.js";
+import type { WorktreeRecord, WorktreeStore } from "../worktrees/store.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */
 export interface Work {
@@ -13,6 +13,8 @@ export interface Work {
   tip: string;
   /** Set if an agent of the session that is landing it made it. */
   agentId?: string;
+  /** Files of it that the user wants no landing to take. */
+  leftOut?: string[];
 }
 
 export interface Surroundings {
@@ -42,8 +44,7 @@ export class Site {
 
   /** A commit with all that the checkout holds now. */
   async snapshot(): Promise<string> {
-    const { maxUntrackedBytes } = this.surroundings.settings();
-    return (await takeSnapshot(this.repository, { maxUntrackedBytes })).commit;
+    return (await this.store.workshop.snapshotAround(this.repository.top)).commit;
   }
 
   /** What these branches hold now, uncommitted work included. Each counts once. */
@@ -52,10 +53,18 @@ export class Site {
     return works.filter((work, at) => works.findIndex(({ branch }) => branch === work.branch) === at);
   }
 
+  /** Rejects with a `UsageError` unless there is a branch, and each is an agent's. */
+  async find(branches: readonly string[]): Promise<WorktreeRecord[]> {
+    if (branches.length === 0) throw new UsageError("Name at least one branch to land.");
+    return Promise.all(branches.map((name) => this.store.find(name)));
+  }
+
   /** As `works`, but refuses what is not finished or not meant to land. */
   async landable(branches: readonly string[]): Promise<Work[]> {
-    for (const name of branches) {
-      const { branch, throwaway } = await this.store.find(name);
+    for (const { branch, throwaway, path } of await this.find(branches)) {
+      // There is nothing new to land there, so the worktree would be removed as landed.
+      if (path === this.repository.top)
+        throw new Refusal(`This folder is the worktree of ${branch}. Land it from your own checkout.`);
       if (throwaway) throw new Refusal(`${branch} is a verifier's throwaway copy. Nothing lands from it.`);
       if (await this.store.isWorking(branch)) {
         throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
@@ -64,25 +73,43 @@ export class Site {
     return this.works(branches);
   }
 
-  /** Removes a landed worktree, or moves its base if it has newer work. It may be called twice. */
-  async retire({ branch, tip }: Work): Promise<void> {
-    await this.store.landed(branch, tip);
+  /** Removes landed worktrees, or moves the base of one that has newer work. It may be called twice. */
+  retire(works: readonly Work[]): Promise<void> {
+    return this.tidy("landing", works, ({ branch, tip }) => this.store.landed(branch, tip));
   }
 
   /** Makes work landable again after an undo. It may be called twice. */
-  async reinstate({ branch, base, tip }: Work): Promise<void> {
-    await this.store.restore(branch, { base, tip }).catch(async (cause: unknown) => {
-      // Its session may have been pruned. The undo point is about to go, and must not take the work with it.
-      const kept = `${branch}-undone-${tip.slice(0, 7)}`;
-      await this.repository.git.run(["update-ref", `refs/heads/${kept}`, tip]);
-      throw new Error(`its worktree cannot be restored, so its work is on the branch ${kept}.`, { cause });
-    });
+  reinstate(works: readonly Work[]): Promise<void> {
+    return this.tidy("undo", works, ({ branch, base, tip }) =>
+      this.store.restore(branch, { base, tip }).catch(async (cause: unknown) => {
+        // Its session may have been pruned. The undo point is about to go, and must not take the work with it.
+        const kept = `${branch}-undone-${tip.slice(0, 7)}`;
+        await this.repository.git.run(["update-ref", `refs/heads/${kept}`, tip]);
+        throw new Error(`its worktree cannot be restored, so its work is on the branch ${kept}.`, { cause });
+      }),
+    );
+  }
+
+  /** The result is in place whatever happens to the worktrees, so a failure here must not read as its failure. */
+  private async tidy(
+    deed: string,
+    works: readonly Work[],
+    step: (work: Work) => Promise<unknown>,
+  ): Promise<void> {
+    for (const work of works) {
+      await step(work).catch((error: unknown) =>
+        this.surroundings.warn(
+          `The ${deed} is done, but ${work.branch} could not be brought in line: ${messageOf(error)}`,
+        ),
+      );
+    }
   }
 
   private async work(name: string): Promise<Work> {
-    const { branch, base, gone, sessionId, agentId } = await this.store.find(name);
+    const { branch, base, gone, sessionId, agentId, leftOut } = await this.store.find(name);
     if (gone === "discarded") throw new Refusal(`${branch} was discarded. Restore it first.`);
     const tip = gone === "landed" ? base : await this.store.tip(branch);
-    return { branch, base, tip, agentId: sessionId === this.surroundings.sessionId ? agentId : undefined };
+    const isOwn = sessionId === this.surroundings.sessionId;
+    return { branch, base, tip, leftOut, agentId: isOwn ? agentId : undefined };
   }
 }

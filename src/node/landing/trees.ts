@@ -1,7 +1,5 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import type { Git } from "../git/git.js";
+import { withIndex } from "../git/temporary-index.js";
 
 /** A path that differs between two trees. Each side is `MODE ID`, or absent where there is no file. */
 export interface Difference {
@@ -27,16 +25,6 @@ export function treeOf(git: Git, commit: string): Promise<string> {
 }
 
 export const nulTerminated = (lines: readonly string[]): string => lines.map((line) => `${line}\0`).join("");
-
-/** Lends a git with an empty index of its own. The user's index is never opened. */
-export async function withIndex<T>(git: Git, use: (git: Git) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), "skein-index-"));
-  try {
-    return await use(git.with({ GIT_INDEX_FILE: join(folder, "index") }));
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
-}
 
 /** Puts one side of each difference into the index. */
 export async function stage(git: Git, changes: readonly Difference[], side: "old" | "new"): Promise<void> {

@@ -1,14 +1,18 @@
 import { randomUUID } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { sep } from "node:path";
 import { UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import { someOf, type FileChange } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
+import type { Git } from "../git/git.js";
+import { withIndex } from "../git/temporary-index.js";
 import { apply, exclusively } from "./apply.js";
 import { stampOf } from "./disk.js";
 import { findLanding } from "./ledger.js";
 import { mergeOnto } from "./merge.js";
 import type { Site, Work } from "./site.js";
-import { amend, differences, nulTerminated } from "./trees.js";
+import { amend, differences, nulTerminated, stage } from "./trees.js";
 
 export interface Undone {
   landingId: string;
@@ -45,8 +49,29 @@ export function restore(
   return exclusively(site, async () => {
     const now = await snapshotWith(site, checkpoint);
     await keep(now);
-    await apply(site, { id: randomUUID(), kind: "restore", before: now, after: checkpoint, works: [] });
+    const after = await withIgnored(site.repository.git, checkpoint, now);
+    await apply(site, { id: randomUUID(), kind: "restore", before: now, after, works: [] });
   });
+}
+
+/** Adds to a checkpoint the files of `now` that it ignored, such as `.env`: it cannot tell that they are new. */
+async function withIgnored(git: Git, checkpoint: string, now: string): Promise<string> {
+  const deletions = (await differences(git, now, checkpoint)).filter((change) => !change.new);
+  if (deletions.length === 0) return checkpoint;
+  const ignored = await withIndex(git, async (indexed, file) => {
+    const rules = `${file}-rules`;
+    await mkdir(rules);
+    await indexed.run(["read-tree", checkpoint]);
+    const { stdout: input } = await indexed.run(["ls-files", "-z", ":(glob)**/.gitignore"]);
+    await indexed.run(["checkout-index", `--prefix=${rules.replaceAll(sep, "/")}/`, "-z", "--stdin"], {
+      input,
+    });
+    await indexed.run(["read-tree", now]);
+    const list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    return new Set(await indexed.fields(list, { env: { GIT_WORK_TREE: rules } }));
+  });
+  const spared = deletions.filter(({ path }) => ignored.has(path));
+  return spared.length > 0 ? amend(git, checkpoint, (indexed) => stage(indexed, spared, "old")) : checkpoint;
 }
 
 /** A snapshot that also holds those of `commit`'s files which are on disk, but which git now ignores. */

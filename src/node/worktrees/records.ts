@@ -30,6 +30,8 @@ const stored = z.object({
   gone: z.enum(["landed", "discarded"]).optional(),
   /** Its last commit, once its branch has gone. */
   tip: z.string().optional(),
+  /** Files of its work that the user wants no landing to take. */
+  leftOut: z.array(z.string()).default([]),
   included: z.array(z.string()).default([]),
   dependencies: z.array(dependencyFolder).default([]),
   /** Who had the dependencies made private. Until then they are links. */

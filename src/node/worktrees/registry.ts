@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { UsageError } from "../../core/errors.js";
 import { Semaphore } from "../../core/waiting.js";
-import { branchOf } from "../../core/worktrees/names.js";
+import { BRANCH_FOLDER, branchOf } from "../../core/worktrees/names.js";
 import type { Checkout, Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { lock } from "../storage/lock.js";
@@ -47,6 +47,20 @@ export class Registry {
   async setRefs(refs: Record<string, string | undefined>): Promise<void> {
     const lines = Object.entries(refs).map(([ref, id]) => (id ? `update ${ref} ${id}\n` : `delete ${ref}\n`));
     await this.inTurn(() => this.repository.git.run(["update-ref", "--stdin"], { input: lines.join("") }));
+  }
+
+  deleteRefs(prefix: string): Promise<void> {
+    return this.inTurn(() => this.repository.git.deleteRefs(prefix));
+  }
+
+  /** Starts a worktree's branch at `tip`, or moves it there, and holds its base. */
+  async setBranch(slug: string, base: string, tip: string): Promise<void> {
+    await this.setRefs({ [baseRef(slug)]: base, [headRef(slug)]: tip }).catch(async (error: unknown) => {
+      if (!(await this.repository.git.resolve(`refs/heads/${BRANCH_FOLDER}`))) throw error;
+      throw new UsageError(
+        `Git cannot make ${branchOf(slug)} while there is a branch named ${BRANCH_FOLDER}. Rename it: git branch -m ${BRANCH_FOLDER} NEW-NAME`,
+      );
+    });
   }
 
   /** Checks out the worktree's branch, or else `detached`, in place of whatever was there. */

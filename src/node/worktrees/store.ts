@@ -54,6 +54,7 @@ export async function openWorktreeStore({
   const workshop = new Workshop({
     repository,
     root,
+    skeinHome: await resolveLinks(resolve(skeinHome)),
     home,
     env,
     settings: settings ?? (() => defaultSettings),
@@ -133,6 +134,21 @@ export class WorktreeStore {
       await this.takeOver(record);
       return (await this.workshop.commit(record)).tip;
     });
+  }
+
+  /** Keeps a file out of every landing, or lets it back in. Returns all that are left out. */
+  leaveOut(branch: string, path: string, isLeftOut: boolean): Promise<string[]> {
+    return this.changing(branch, async (record) => {
+      const others = record.leftOut.filter((other) => other !== path);
+      const leftOut = isLeftOut ? [...others, path] : others;
+      await this.workshop.records.write({ ...record, leftOut });
+      return leftOut;
+    });
+  }
+
+  /** Tells the listeners how a worktree stands, for when another process may have changed it. */
+  reread(branch: string): Promise<WorktreeRecord> {
+    return this.changing(branch, (record) => Promise.resolve(this.announce(record)));
   }
 
   /** Checks out `tip`, which must have been built on all the work that is there now, and sets the base. */
@@ -234,16 +250,8 @@ export class WorktreeStore {
     await this.dropSnapshots(sessionId);
   }
 
-  async dropSnapshots(sessionId: string): Promise<void> {
-    const refs = await this.repository.git.text([
-      "for-each-ref",
-      "--format=%(refname)",
-      snapshotRefs(sessionId),
-    ]);
-    if (refs)
-      await this.workshop.registry.setRefs(
-        Object.fromEntries(refs.split("\n").map((ref) => [ref, undefined])),
-      );
+  dropSnapshots(sessionId: string): Promise<void> {
+    return this.workshop.registry.deleteRefs(snapshotRefs(sessionId));
   }
 
   private async isBusy({ owner }: WorktreeRecord): Promise<boolean> {

@@ -19,6 +19,8 @@ import { submodulesOf } from "./submodules.js";
 export interface WorkshopOptions {
   repository: Repository;
   root: string;
+  /** By its real path. */
+  skeinHome: string;
   home: Home;
   env: Record<string, string | undefined>;
   settings: () => Pick<Settings, "maxUntrackedBytes" | "sparseCheckout">;
@@ -72,7 +74,7 @@ export class Workshop {
     await this.registry.clearLockFiles(slug);
     if (isScratch(record)) await this.registry.create(slug, [], signal, tip);
     else {
-      await this.registry.setRefs({ [baseRef(slug)]: record.base, [headRef(slug)]: tip });
+      await this.registry.setBranch(slug, record.base, tip);
       await this.registry.create(slug, sparseCheckout, signal);
     }
     const checkout = this.registry.checkout(slug);
@@ -236,7 +238,7 @@ export class Workshop {
 
   /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
   async snapshotAround(folder: string): Promise<CheckoutSnapshot & { top: string }> {
-    const { root, repository, settings } = this.options;
+    const { root, repository, settings, skeinHome } = this.options;
     const slug = isInside(root, folder) && slugIn(relative(root, folder).split(sep)[0] ?? "");
     const record = slug && (await this.records.read(slug));
     if (record) return { ...(await this.snapshot(record)), top: record.path };
@@ -245,7 +247,10 @@ export class Workshop {
       throw new Error(
         `${folder} is in another repository than ${repository.top}. Start a session there, or work without a worktree.`,
       );
-    return { ...(await takeSnapshot(checkout, settings())), top: checkout.top };
+    const { top } = checkout;
+    // Skein's own files are no part of the project: restoring a checkpoint would wind back the journal.
+    const exclude = isInside(top, skeinHome) ? [relative(top, skeinHome).replaceAll(sep, "/")] : [];
+    return { ...(await takeSnapshot(checkout, { ...settings(), exclude })), top };
   }
 
   private async dropBranch(slug: string, refs: Record<string, undefined>): Promise<void> {

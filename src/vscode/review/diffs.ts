@@ -63,14 +63,12 @@ export function diffCommands(current: CurrentSession, project: Project, document
       const tree = await current.requireTree();
       const work = unlanded(tree);
       if (work.length === 0) throw new Refusal("No agent has changes to show.");
-      const leftOut = Object.fromEntries(
-        work.map(({ agentId, branch }) => [branch, tree.landing.leftOut[agentId] ?? []]),
-      );
+      const branches = work.map(({ branch }) => branch);
       const { compareBranches } = await loadEngine();
       await showComparison(
         "Combined result",
         tree.cwd,
-        await compareBranches(project.options(tree.cwd), Object.keys(leftOut), leftOut),
+        await compareBranches(project.options(tree.cwd), branches),
       );
     },
 
