@@ -131,8 +131,9 @@ function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Stand
   const sandboxed = call.sandbox === "inside";
   const bypass = mode === "bypassPermissions";
 
-  const touched =
-    need.kind === "write" ? [need.real] : need.kind === "command" && !sandboxed ? need.mentions : [];
+  // The sandbox stops a command's writes, but tests run in another checkout would pass on the wrong code.
+  const reached = need.kind === "command" ? [...need.folders, ...(sandboxed ? [] : need.mentions)] : [];
+  const touched = need.kind === "write" ? [need.real] : reached;
   const foreign = touched.find((path) => isOthersCheckout(territory, path));
   if (foreign !== undefined && !(bypass && need.kind === "command")) {
     const reason = `${foreign} is outside this agent's worktree, ${territory.worktree}, where its changes belong.`;

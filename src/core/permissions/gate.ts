@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import type { Command } from "../../protocol/commands.js";
 import type { PermissionAnswer } from "../../protocol/requests.js";
 import { messageOf, UsageError } from "../errors.js";
-import type { Feature } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import type { SetupSource } from "../setup/setup.js";
 import { abortable } from "../waiting.js";
@@ -26,7 +25,7 @@ export interface GateParts {
 }
 
 /** Every tool call of every agent passes here. */
-export class Gate implements GatePort, Feature {
+export class Gate implements GatePort {
   private readonly queue: RequestQueue;
   private readonly subscriptions: (() => void)[];
   private saving: Promise<unknown> = Promise.resolve();
@@ -114,7 +113,9 @@ export class Gate implements GatePort, Feature {
     if (decided.decision === "allow") return cleared;
     if (decided.decision === "deny") return { allowed: false, reason: refusal(decided.reason) };
 
-    const rules = await judge.suggest(call, standing, decided);
+    const rules = this.parts.setup.current.managedRulesOnly
+      ? []
+      : await judge.suggest(call, standing, decided);
     const shown = { ...present(given, cwd), reason: decided.reason, rules };
     const key = createHash("sha256")
       .update(JSON.stringify([tool, accesses, cwd, shown]))

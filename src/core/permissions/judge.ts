@@ -75,7 +75,8 @@ export class Judge {
   private rules(tree: Tree, setup: Setup): Promise<ActiveRule[]> {
     const from = [setup.rules, tree.allow, tree.ask, tree.deny, tree.cwd];
     if (!this.compiled?.from.every((part, at) => part === from[at])) {
-      this.compiled = { from, rules: this.compile([...sessionRules(tree), ...setup.rules], tree.cwd) };
+      const own = sessionRules(setup.managedRulesOnly ? { ...tree, allow: [] } : tree);
+      this.compiled = { from, rules: this.compile([...own, ...setup.rules], tree.cwd) };
     }
     return this.compiled.rules;
   }

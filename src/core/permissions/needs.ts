@@ -30,7 +30,9 @@ export interface CommandNeed {
   knownStarts: string[];
   readOnly: boolean;
   changesStash: boolean;
-  /** The real paths of its folder, and of arguments that may lead out of it. */
+  /** The real paths of the folders that it may run in. */
+  folders: string[];
+  /** The real paths of arguments that may lead out of its folder. */
   mentions: string[];
 }
 

@@ -69,7 +69,12 @@ export function reachesInto({ roots, glob }: PathPattern, folder: string): boole
 
 /** The pattern for this one path. */
 export function patternFor(path: string, cwd: string): string {
-  const escape = (text: string): string => text.replaceAll(sep, "/").replace(/[*?[\]\\]/g, "\\$&");
+  // A rule loses a space at its end, and would then name another file.
+  const escape = (text: string): string =>
+    text
+      .replaceAll(sep, "/")
+      .replace(/[*?[\]\\]/g, "\\$&")
+      .replace(/\s$/, "[$&]");
   if (isInside(cwd, path)) return `./${escape(relative(cwd, path))}`;
   return `/${escape(path.replace(/^([a-z]):/i, "/$1"))}`;
 }

@@ -20,6 +20,7 @@ export const PROTECTED_NAMES = [
   ".gitconfig",
   ".skein",
   ".claude",
+  ".claude.json",
   ".mcp.json",
   ".worktreeinclude",
   ".vscode",
@@ -62,8 +63,11 @@ export function isProtected({ worktrees, checkout, skeinHome }: Territory, path:
   const worktree = holder(worktrees, path);
   if (worktree === undefined && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
   const top = worktree ?? holder([checkout], path);
+  // An agent's memory is notes, and configures nothing.
   return (top === undefined ? path : relative(top, path))
     .toLowerCase()
-    .split(sep)
+    .replaceAll(sep, "/")
+    .replace(/(^|\/)\.claude\/agent-memory[^/]*\//, "/")
+    .split("/")
     .some((name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"));
 }

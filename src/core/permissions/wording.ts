@@ -4,6 +4,7 @@ import { isInside } from "../toolkit/place.js";
 import type { Access } from "./access.js";
 import type { GateCall } from "./gate-port.js";
 import type { Outcome } from "./request-queue.js";
+import { quoteWord } from "./shell/words.js";
 
 type Shown = Pick<PermissionRequest, "action" | "detail">;
 
@@ -68,11 +69,39 @@ export function refusalAfter({ by, reason }: Outcome, request: PermissionRequest
     case "stop":
       return "The session closed before the user answered, so the call did not run.";
     case "nobody": {
-      const flags = request.rules.map((rule) => `--allow '${rule.replaceAll("'", "'\\''")}'`).join(" ");
+      const flags = request.rules.map((rule) => `--allow ${quoteWord(rule)}`).join(" ");
       const remedy = flags && ` The user can allow it with ${flags}.`;
       return refusal(
         `${request.reason} That needs approval, and this run has nobody to ask.${remedy} ${CARRY_ON}`,
       );
     }
   }
+}
+
+const BLOCKS: [RegExp, string][] = [
+  [
+    /Read-only file system|\bEROFS\b|Device or resource busy|couldn't set 'refs\//i,
+    "lets a command write only to this worktree (but not its protected files), $TMPDIR and your own branch",
+  ],
+  [
+    /\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|Network is unreachable|Could not resolve|failure in name resolution|blocked by network allowlist|host is not on the allow list|tunnel failed, response 403|403 from proxy|returned error: 403|\bE403\b/i,
+    "has no network, but for the hosts in the sandboxDomains setting",
+  ],
+  [
+    /\bECONNREFUSED\b|Connection refused|Couldn't connect to server|Could not connect to server/i,
+    "has no network, and on Linux gives each command a localhost of its own, so start a server and use it in one command",
+  ],
+  [
+    /Operation not permitted|Permission denied|can only add regular files|\b(EPERM|EACCES)\b/i,
+    "hides the files that a Read rule restricts, and refuses Unix sockets and writes outside this worktree",
+  ],
+];
+
+/** If a sandboxed command's output looks like a block: the cause, and what the agent can do. */
+export function explainBlock(output: string): string | undefined {
+  const cause = BLOCKS.find(([sign]) => sign.test(output))?.[1];
+  return (
+    cause &&
+    `The sandbox may have blocked this: it ${cause}. If the command cannot do without, call it again with dangerouslyDisableSandbox, which asks the user.`
+  );
 }

@@ -5,6 +5,7 @@ import { asset } from "../../node/assets.js";
 import { ripgrepSearch } from "../../node/files/ripgrep.js";
 import { Git, NoRepositoryError } from "../../node/git/git.js";
 import { findRepository } from "../../node/git/repository.js";
+import { Confinement } from "../../node/sandbox/confinement.js";
 import { findBash } from "../../node/shell/shells.js";
 import { plural } from "../../protocol/format.js";
 import type { SessionOptions } from "../options.js";
@@ -49,6 +50,7 @@ export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]>
     check("git", checkGit(new Git(cwd, env))),
     check("shell", findBash(env).then(ok)),
     check("search", checkSearch(env)),
+    check("sandbox", checkSandbox(source.current, env)),
   ]);
   return [key, ...others, configuration];
 }
@@ -91,6 +93,15 @@ async function checkSearch(env: Env): Promise<Finding> {
   );
   for await (const batch of found) if (batch.length > 0) return ok("ripgrep works.");
   return problem("ripgrep found nothing in a file that has a match. Install Skein again.");
+}
+
+async function checkSandbox({ settings }: Setup, env: Env): Promise<Finding> {
+  const asks = "so commands in worktrees ask like any other.";
+  if (!settings.sandbox) return warning(`The sandbox setting is off, ${asks}`);
+  const confinement = new Confinement(env);
+  const fault = await confinement.problem(settings.sandboxDomains).finally(() => confinement.close());
+  if (fault !== undefined) return warning(`It cannot start, ${asks}\n${fault}`);
+  return ok(`A command ran in it. Hosts that it may reach: ${settings.sandboxDomains.join(", ") || "none"}.`);
 }
 
 async function checkConfiguration(options: SessionOptions, setup: Setup): Promise<Finding> {

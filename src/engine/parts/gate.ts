@@ -1,18 +1,19 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { SessionTerms } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";
+import type { CommandSandbox } from "../../core/commands/processes-port.js";
 import { accessesOf } from "../../core/permissions/check.js";
 import { decide, type Decision } from "../../core/permissions/decide.js";
 import type { GatePort } from "../../core/permissions/gate-port.js";
 import { Gate } from "../../core/permissions/gate.js";
 import { Judge } from "../../core/permissions/judge.js";
 import { parseRule, toolNamedBy } from "../../core/permissions/rules.js";
-import type { SandboxPort } from "../../core/permissions/sandbox-port.js";
 import type { Feature } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Setup, SetupSource } from "../../core/setup/setup.js";
 import { bashParser } from "../../node/bash-parser.js";
 import { gateDisk } from "../../node/gate-disk.js";
+import { Sandbox } from "../../node/sandbox/sandbox.js";
 
 export interface GateOptions {
   journal: Journal;
@@ -25,12 +26,31 @@ export interface GateOptions {
   env: Record<string, string | undefined>;
 }
 
-export function openGate(options: GateOptions): { gate: GatePort; feature: Feature; sandbox: SandboxPort } {
+export function openGate(options: GateOptions): {
+  gate: GatePort;
+  feature: Feature;
+  sandbox: CommandSandbox;
+} {
   const { journal, setup, interactive, checkout, userHome, skeinHome, outputDir } = options;
   const judge = new Judge({ checkout, userHome, skeinHome, outputDir, disk: gateDisk, parser: bashParser });
-  const gate = new Gate({ journal, setup, judge, interactive, hasSandbox: () => Promise.resolve(false) });
-  const sandbox = { wrap: () => Promise.reject(new Error("There is no sandbox.")), explain: () => undefined };
-  return { gate, feature: gate, sandbox };
+  const gate: Gate = new Gate({
+    journal,
+    setup,
+    judge,
+    interactive,
+    hasSandbox: () => sandbox.isAvailable(),
+  });
+  const sandbox = new Sandbox({
+    journal,
+    setup,
+    env: options.env,
+    standing: (agentId) => gate.standing(agentId),
+  });
+  const feature: Feature = {
+    handle: (command) => gate.handle(command),
+    close: () => gate.close().finally(() => sandbox.close()),
+  };
+  return { gate, feature, sandbox };
 }
 
 export interface CheckOptions extends Pick<

@@ -68,6 +68,10 @@ export function powerShellPlaces(env: Environment): string[] {
   return names.flatMap((name) => onPath(env, name));
 }
 
+export function findProgram(env: Environment, name: string): Promise<string | undefined> {
+  return firstProgram(onPath(env, name));
+}
+
 /** A relative entry would let a project supply the shell. */
 function onPath(env: Environment, name: string): string[] {
   const folders = (variable(env, "PATH") ?? "").split(delimiter).filter(isAbsolute);

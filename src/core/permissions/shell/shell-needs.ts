@@ -53,9 +53,7 @@ async function stepNeeds(step: Step, disk: Disk): Promise<Need[]> {
   const files = await fileNeeds(step.kind, [step.target], step.folders, disk);
   if (files.every((file) => file !== undefined)) return files;
   const words = [plainWord(step.kind === "write" ? ">" : "<"), plainWord(step.target.raw)];
-  return [
-    commandNeed({ kind: "run", words, spellings: [], altered: false, folders: step.folders }, false, []),
-  ];
+  return [commandNeed({ kind: "run", words, spellings: [], altered: false, folders: step.folders }, false)];
 }
 
 /** Undefined stands for a word whose paths cannot be known. */
@@ -80,7 +78,7 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
   for (const file of reading?.deep ? known(reads) : [])
     file.deep = (await disk.list(file.real)) !== undefined;
   if (reading && !run.altered && !reads.includes(undefined) && !(await mayExpandToOption(run, disk))) {
-    return [commandNeed(run, true, []), ...known(reads)];
+    return [commandNeed(run, true), ...known(reads)];
   }
 
   const files = filesOf(words);
@@ -92,12 +90,13 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
     .slice(1)
     .map((word) => ({ ...word, value: word.value.replace(/^[\w-]+=/, "") }))
     .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
-  const mentions = known(await fileNeeds("read", [plainWord("."), ...leading], folders, disk));
-  const command = commandNeed(
-    run,
-    false,
-    mentions.map(({ real }) => real),
-  );
+  const realPaths = async (named: Word[]): Promise<string[]> =>
+    known(await fileNeeds("read", named, folders, disk)).map(({ real }) => real);
+  const command = {
+    ...commandNeed(run, false),
+    folders: await realPaths([plainWord(".")]),
+    mentions: await realPaths(leading),
+  };
   return [command, ...implied.map((file) => ({ ...file, implied: true }))];
 }
 
@@ -119,7 +118,7 @@ const tidied = (words: Word[]): string =>
 const unquoted = (words: Word[]): string =>
   words.map(({ kind, raw, value }) => (kind === "unknown" ? raw : value)).join(" ");
 
-function commandNeed({ words, spellings, altered }: Run, readOnly: boolean, mentions: string[]): CommandNeed {
+function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): CommandNeed {
   const program = programOf(words);
   const rest = words.slice(1);
   const forms = [words];
@@ -140,6 +139,7 @@ function commandNeed({ words, spellings, altered }: Run, readOnly: boolean, ment
     knownStarts: forms.flatMap(knownStart),
     readOnly,
     changesStash: program === "git" && changesStash(rest),
-    mentions,
+    folders: [],
+    mentions: [],
   };
 }

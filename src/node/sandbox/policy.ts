@@ -1,0 +1,74 @@
+import { mkdir, readdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import type { Standing } from "../../core/permissions/decide.js";
+import { governs } from "../../core/permissions/rulebook.js";
+import { PROTECTED_NAMES } from "../../core/permissions/territory.js";
+import type { Worktree } from "../../protocol/agent.js";
+import type { FilePolicy } from "./confinement.js";
+import { filesMatching } from "./restricted.js";
+
+/** What a worktree agent's command may write, and what it may not read. */
+export async function policyFor(
+  standing: Standing,
+  { path: top, branch }: Pick<Worktree, "path" | "branch">,
+  temp: string,
+): Promise<FilePolicy> {
+  const { territory, rules, readOnly } = standing;
+  const restricted = (kind: "read" | "write"): Promise<string[]> => {
+    const patterns = rules.flatMap(
+      (rule) => (rule.effect !== "allow" && governs(rule, kind) && rule.path) || [],
+    );
+    return filesMatching(patterns, territory, top);
+  };
+  const denyRead = await existing(await restricted("read"));
+  if (readOnly) return { allowWrite: [temp], denyWrite: [], denyRead };
+
+  const git = await gitPolicy(top, branch);
+  const project = join(top, relative(territory.checkout, territory.project));
+  const configuration = [top, project].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)));
+  // To deny a path that does not exist, bubblewrap would put a placeholder there. Landing guards those.
+  const denyWrite = await existing([...git.denyWrite, ...configuration, ...(await restricted("write"))]);
+  return { allowWrite: [top, temp, ...git.allowWrite], denyWrite, denyRead };
+}
+
+async function gitPolicy(top: string, branch: string): Promise<Omit<FilePolicy, "denyRead">> {
+  const pointedTo = async (folder: string, file: string): Promise<string> =>
+    realpath(resolve(folder, (await readFile(join(folder, file), "utf8")).replace(/^gitdir:/, "").trim()));
+  const own = await pointedTo(top, ".git");
+  const common = await pointedTo(own, "commondir");
+  const [ref, log] = [join(common, "refs/heads", branch), join(common, "logs/refs/heads", branch)];
+  await Promise.all(
+    [ref, log].map((file) => mkdir(dirname(file), { recursive: true }).catch(() => undefined)),
+  );
+  // It must exist to be guarded. Git reads it where worktrees have their own settings, as sparse ones do.
+  await writeFile(join(own, "config.worktree"), "", { flag: "a" });
+
+  // Git moves a branch by renaming a new file over it. For that, bubblewrap must open up the whole folder.
+  const byFolder = process.platform === "linux";
+  const others = byFolder ? await readdir(dirname(ref)).catch(() => []) : [];
+  return {
+    allowWrite: [
+      own,
+      join(common, "objects"),
+      join(common, "lfs"),
+      ...(byFolder ? [dirname(ref), dirname(log)] : [ref, `${ref}.lock`, log]),
+    ],
+    denyWrite: [
+      ...["commondir", "gitdir", "config.worktree", "modules"].map((name) => join(own, name)),
+      join(common, "objects/info"),
+      ...others
+        .map((name) => join(dirname(ref), name))
+        .filter((path) => path !== ref && !path.endsWith(".lock")),
+    ],
+  };
+}
+
+async function existing(paths: string[]): Promise<string[]> {
+  const checked = [...new Set(paths)].map((path) =>
+    stat(path).then(
+      () => [path],
+      () => [],
+    ),
+  );
+  return (await Promise.all(checked)).flat();
+}

@@ -1,0 +1,72 @@
+import { readdir } from "node:fs/promises";
+import { join, relative } from "node:path";
+import type { PathPattern } from "../../core/permissions/path-pattern.js";
+import { inCheckout, type Territory } from "../../core/permissions/territory.js";
+import { isInside } from "../../core/toolkit/place.js";
+import type { Git } from "../git/git.js";
+
+const UNSEARCHED = [".git", "node_modules"];
+
+/**
+ * The files and folders that the patterns match now, since a sandbox takes no gitignore patterns. `top` is the
+ * agent's worktree. What is found in the checkout is named in every worktree too, where it may not exist.
+ */
+export async function filesMatching(
+  patterns: PathPattern[],
+  territory: Territory,
+  top: string,
+): Promise<string[]> {
+  const { checkout, worktrees } = territory;
+  const copyIn = (worktree: string, path: string): string[] =>
+    isInside(checkout, path) ? [join(worktree, relative(checkout, path))] : [];
+
+  // Each folder is searched once, for all the patterns that start there.
+  const searches = new Map<string, { depth: number; patterns: PathPattern[] }>();
+  const plan = (folder: string, depth: number, pattern: PathPattern): void => {
+    const { depth: before = 0, patterns: others = [] } = searches.get(folder) ?? {};
+    searches.set(folder, { depth: Math.max(before, depth), patterns: [...others, pattern] });
+  };
+  const found: string[] = [];
+  for (const pattern of patterns) {
+    const { roots, glob } = pattern;
+    if (glob === undefined) found.push(...roots);
+    else {
+      const levels = glob.split("/").filter((segment) => segment !== "" && segment !== "**").length;
+      const depth = glob.includes("**") ? Infinity : levels;
+      for (const root of roots) {
+        // To search all of a home folder or a disk before each command would take minutes.
+        const isWide = root !== checkout && isInside(root, checkout);
+        if (isWide) plan(root, levels, pattern);
+        const start = isWide ? checkout : root;
+        for (const folder of [start, ...copyIn(top, start)]) plan(folder, depth, pattern);
+      }
+    }
+  }
+
+  const search = async (folder: string, depth: number, wanted: PathPattern[]): Promise<void> => {
+    const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+    const twin = inCheckout(territory, folder);
+    const below = entries.map(async (entry) => {
+      const path = join(folder, entry.name);
+      const names = twin === folder ? [path] : [path, join(twin, entry.name)];
+      if (wanted.some((pattern) => names.some((name) => pattern.matches(name)))) found.push(path);
+      else if (depth > 1 && entry.isDirectory() && !UNSEARCHED.includes(entry.name))
+        await search(path, depth - 1, wanted);
+    });
+    await Promise.all(below);
+  };
+  await Promise.all([...searches].map(([folder, one]) => search(folder, one.depth, one.patterns)));
+  return found.flatMap((path) => [path, ...worktrees.flatMap((worktree) => copyIn(worktree, path))]);
+}
+
+/**
+ * To git in the sandbox a hidden file looks replaced or deleted, so `git add -A` would fail or drop it.
+ * Skein's own snapshots look past the mark that this sets.
+ */
+export async function overlookHidden(git: Git, paths: string[]): Promise<void> {
+  const entries = await git.fields(["--literal-pathspecs", "ls-files", "-v", "-z", "--", ...paths]);
+  const input = entries.flatMap((entry) => (entry.startsWith("H") ? `${entry.slice(2)}\0` : [])).join("");
+  // If the agent's own git holds the index now, the next command marks them.
+  if (input)
+    await git.run(["update-index", "-z", "--assume-unchanged", "--stdin"], { input, tolerate: [128] });
+}

@@ -1,0 +1,74 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { accessesOf } from "../../src/core/permissions/check.js";
+import { decide, type Call } from "../../src/core/permissions/decide.js";
+import { Judge } from "../../src/core/permissions/judge.js";
+import { emptySetup, type Setup } from "../../src/core/setup/setup.js";
+import { bashParser } from "../../src/node/bash-parser.js";
+import { gateDisk } from "../../src/node/gate-disk.js";
+import { COORDINATOR } from "../../src/protocol/agent.js";
+import { emptyTree, type AgentNode, type Tree } from "../../src/protocol/tree.js";
+import { folder, writeFiles } from "./scratch.js";
+
+export type Member = Pick<AgentNode, "agentId" | "parentId"> & Partial<AgentNode>;
+export type Terms = Partial<Pick<Tree, "permissionMode" | "allow" | "ask" | "deny">>;
+
+/** A project and two worktrees on disk, and the gate's decisions about them, with no session. */
+export function courtroom() {
+  const files = { "src/a.ts": "", ".env": "", "secrets/key": "", ".claude/settings.json": "{}" };
+  const [project, home, outside] = [folder(files), folder({ notes: "" }), folder({ file: "" })];
+  const skeinHome = join(home, ".skein");
+  const worktrees = ["one", "two"].map((name) => join(skeinHome, "worktrees", name)) as [string, string];
+  for (const top of [project, ...worktrees]) {
+    writeFiles(top, files);
+    const links = {
+      "to-outside": outside,
+      "to-env": ".env",
+      "to-claude": ".claude",
+      dangling: join(outside, "new"),
+      loop: "loop",
+    };
+    for (const [name, target] of Object.entries(links)) symlinkSync(target, join(top, name));
+  }
+  const judge = new Judge({
+    checkout: project,
+    userHome: home,
+    skeinHome,
+    disk: gateDisk,
+    parser: bashParser,
+  });
+
+  const inWorktree = (path: string) => ({ cwd: path, worktree: { path, branch: "skein/x", base: "" } });
+  const treeOf = (terms: Terms, members: Member[]): Tree => ({
+    ...emptyTree,
+    cwd: project,
+    permissionMode: "default",
+    ...terms,
+    agents: members.map((member) => ({ cwd: project, readOnly: false, ...member }) as AgentNode),
+  });
+  const examine = (tool: string, input: string, cwd: string) =>
+    judge.examine(tool, accessesOf(tool, input, cwd), cwd);
+
+  /** For the coordinator, or for a child of its that is like `agent`. Another agent has the second worktree. */
+  async function ruling(
+    tool: string,
+    input: string,
+    terms: Terms = {},
+    more: { agent?: Partial<AgentNode>; sandbox?: Call["sandbox"]; setup?: Partial<Setup> } = {},
+  ) {
+    const tree = treeOf(terms, [
+      { agentId: COORDINATOR, parentId: null },
+      { agentId: "child", parentId: COORDINATOR, ...more.agent },
+      { agentId: "other", parentId: COORDINATOR, ...inWorktree(worktrees[1]) },
+    ]);
+    const call = { ...(await examine(tool, input, more.agent?.cwd ?? project)), sandbox: more.sandbox };
+    const standing = await judge.standing(
+      tree,
+      { ...emptySetup, rules: [], ...more.setup },
+      more.agent ? "child" : COORDINATOR,
+    );
+    const decided = decide(call, standing);
+    return { ...decided, suggest: () => judge.suggest(call, standing, decided) };
+  }
+  return { project, home, outside, skeinHome, worktrees, judge, inWorktree, treeOf, examine, ruling };
+}

@@ -1,0 +1,23 @@
+import { spawnSync } from "node:child_process";
+import { chmodSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { folder } from "./scratch.js";
+
+/** Skips, saying so, where there is no sandbox. It asks the system, so that a fault of Skein's is no skip. */
+export function needsSandbox(test: { skip(): never }) {
+  if (process.platform === "darwin") return;
+  const flags = "--unshare-user --unshare-pid --unshare-net --ro-bind / / --dev /dev --proc /proc";
+  const trial = spawnSync("bwrap", `${flags} socat -V`.split(" "), { encoding: "utf8" });
+  if (trial.status === 0) return;
+  console.warn(`SKIPPED: the sandbox cannot start here: ${trial.error?.message ?? trial.stderr}`);
+  test.skip();
+}
+
+/** A PATH on which bubblewrap fails as it does where user namespaces are forbidden. */
+export function pathWithBrokenSandbox() {
+  const dir = folder({
+    bwrap: "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n",
+  });
+  chmodSync(join(dir, "bwrap"), 0o755);
+  return `${dir}${delimiter}${process.env.PATH}`;
+}
