@@ -44,6 +44,12 @@ function defineCommands(
   );
   add(
     program,
+    "send <id> <message>",
+    "send a message to a session that is open in another terminal or an editor",
+    async () => (await import("./commands/send.js")).send,
+  ).option("--to <agent>", "an agent's name or id (default: the coordinator)");
+  add(
+    program,
     "demo",
     "run the sample job with scripted model replies; needs no key",
     async () => (await import("./commands/demo.js")).demo,

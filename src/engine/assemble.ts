@@ -45,6 +45,7 @@ import { taskStopTool } from "../tools/task-stop.js";
 import { todoWriteTool } from "../tools/todo-write.js";
 import { webSearchTool } from "../tools/web-search.js";
 import type { SessionOptions } from "./options.js";
+import { openTeams } from "./parts/teams.js";
 import { isFolder, type Project } from "./project.js";
 import { openServices } from "./services.js";
 import { loopWorld } from "./world.js";
@@ -67,10 +68,21 @@ export async function assemble(foundation: Foundation): Promise<Session> {
 
   const post: Post = { deliver: (...message) => agents.deliver(...message) };
   const services = await openServices(foundation, post);
-  const features: Feature[] = [...services.features, demandVerdicts()];
+  const questions = new Questions(journal, interactive);
+  const worldData = { endpoint, sessionDir: owned.dir };
+  const teams = openTeams({
+    ...foundation,
+    post,
+    settings,
+    questions,
+    worldData,
+    say: (to, text) => session.send({ type: "message", to, text }),
+    fail: (agentId, why) => agents.stop(agentId, why, "fail"),
+  });
+  // Teams come before hooks: a leader whose team still has work is not about to stop.
+  const features: Feature[] = [...teams, ...services.features, demandVerdicts()];
   const tools: Tool[] = [];
 
-  const worldData = { endpoint, sessionDir: owned.dir };
   const world = loopWorld(worldData);
   const size = settings().workers ?? Math.min(4, Math.ceil(availableParallelism() / 2));
   const workers = new WorkerPool({
@@ -98,7 +110,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
     staysOpen,
     pool: new ToolPool(tools, features),
     pauses: new Pauses(journal, interactive),
-    questions: new Questions(journal, interactive),
+    questions,
     scheduler: new Scheduler(journal, settings),
     stagger: new Stagger(),
     underway: new Underway(),
@@ -134,14 +146,16 @@ export async function assemble(foundation: Foundation): Promise<Session> {
   const tasks = new Tasks(journal, agents, services.commands);
   const dispatcher = new Dispatcher({ ...shared, agents, tasks, isFolder });
 
+  const messenger = new Messenger(journal, post, features);
+
   tools.push(
     ...world.tools,
     ...services.tools,
     agentTool(dispatcher),
     askUserQuestionTool(shared.questions),
     enterPlanModeTool(journal, shared.questions),
-    exitPlanModeTool(journal, shared.questions),
-    sendMessageTool(new Messenger(journal, post, features)),
+    exitPlanModeTool(journal, shared.questions, messenger),
+    sendMessageTool(messenger),
     structuredOutputTool(journal, world.transcripts),
     taskOutputTool(tasks),
     taskStopTool(tasks),

@@ -1,4 +1,5 @@
 import type { Settings } from "../core/setup/settings.js";
+import type { PaneBackend } from "../core/team/ports.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
 
 /** What only an editor knows. */
@@ -7,6 +8,8 @@ export interface EditorLink {
   unsavedFiles(): string[];
   /** The editor's problems for a file, or for all files. Lines count from 1. */
   diagnostics(path?: string): Promise<{ path: string; line: number; severity: string; message: string }[]>;
+  /** Terminals for teammates. */
+  terminals?: PaneBackend;
 }
 
 /** Where to find the project and its configuration. */

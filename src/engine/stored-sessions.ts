@@ -93,6 +93,8 @@ export async function pruneSessions({
     try {
       await forget(session, store, where);
       await store.remove(session.id);
+      const { forgetTeams } = await import("../node/team/folder.js");
+      await forgetTeams(homesOf(where.env ?? process.env).skeinHome, session.id);
       removed.push(session.id);
     } catch (error) {
       kept.push({ id: session.id, reason: messageOf(error) });

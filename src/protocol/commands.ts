@@ -1,6 +1,7 @@
 import type { Image, PermissionMode } from "./agent.js";
 import type { LandingCommand } from "./landing.js";
 import type { PermissionAnswer } from "./requests.js";
+import type { TeamCommand } from "./team.js";
 
 export type SteeringCommand =
   /** To the coordinator unless `to` names an agent. An ended agent is resumed with its history. */
@@ -22,4 +23,4 @@ export type SteeringCommand =
   /** Takes back a rule that a flag or an answer gave this session. */
   | { type: "revokeRule"; rule: string };
 
-export type Command = SteeringCommand | LandingCommand;
+export type Command = SteeringCommand | LandingCommand | TeamCommand;

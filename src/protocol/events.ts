@@ -15,6 +15,7 @@ import type {
 import type { LandingEvent } from "./landing.js";
 import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
+import type { TeamEvent } from "./team.js";
 
 /** `paused` is at the cost cap. */
 export type SessionStatus = "completed" | "failed" | "paused" | "interrupted";
@@ -123,7 +124,8 @@ export type RequestEvent =
   | ({ type: "question.asked" } & Question)
   | { type: "question.answered"; requestId: string; agentId: string; answers: string[] };
 
-export type EventBody = SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent | RemoteEvent;
+export type EventBody =
+  SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent | RemoteEvent | TeamEvent;
 
 /** A record of the journal, and a line of `--json`. `time` is ISO 8601. */
 export type JournalEvent = EventBody & { time: string };

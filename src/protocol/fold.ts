@@ -1,6 +1,7 @@
 import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
 import type { JournalEvent } from "./events.js";
 import { foldLanding } from "./landing.js";
+import { foldBoard, foldTeam } from "./team.js";
 import type { AgentNode, Tree } from "./tree.js";
 
 const KEPT_ACTIVITIES = 5;
@@ -14,6 +15,8 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
     ...tree,
     agents: foldAgents(tree.agents, event, at),
     landing: foldLanding(tree.landing, event),
+    team: foldTeam(tree, event, at),
+    board: foldBoard(tree.board, event),
     updatedAt: at,
     ...foldSession(tree, event, at),
   };
@@ -139,6 +142,9 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { verdict: { verdict: event.verdict, checks: event.checks } };
     case "agent.output":
       return { output: event.json };
+    // Its ancestors' modes still bind it.
+    case "team.memberChanged":
+      return event.changes.plan === "approved" ? { permissionMode: undefined } : undefined;
     case "agent.cacheMissed":
       return { cacheMiss: event.cause };
     case "agent.ended": {

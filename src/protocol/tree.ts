@@ -14,6 +14,7 @@ import {
 import type { Charge, SessionStatus, SessionTerms } from "./events.js";
 import { noLanding, type LandingState } from "./landing.js";
 import type { PermissionRequest, Question } from "./requests.js";
+import { emptyBoard, type Board, type Team } from "./team.js";
 
 export interface Activity {
   callId: string;
@@ -97,6 +98,8 @@ export interface Tree extends SessionTerms, Charge {
   attempts: readonly { attemptId: string; agentId: string; reserved: Charge }[];
   processes: readonly { agentId: string; pid: number; startTime: string }[];
   landing: LandingState;
+  team?: Team;
+  board: Board;
 }
 
 export const emptyTree: Tree = {
@@ -125,6 +128,7 @@ export const emptyTree: Tree = {
   attempts: [],
   processes: [],
   landing: noLanding,
+  board: emptyBoard,
 };
 
 export function findAgent(tree: Tree, agentId: string): AgentNode | undefined {

@@ -1,8 +1,10 @@
 import * as z from "zod";
+import type { Messenger } from "../core/dispatch/messenger.js";
 import type { Journal } from "../core/session/journal.js";
 import type { Questions } from "../core/session/questions.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 import type { PermissionMode } from "../protocol/agent.js";
+import { LEADER } from "../protocol/team.js";
 
 const CHOICES: { label: string; description: string; permissionMode?: PermissionMode }[] = [
   { label: "Approve", description: "Ask before edits and commands", permissionMode: "default" },
@@ -14,7 +16,7 @@ const CHOICES: { label: string; description: string; permissionMode?: Permission
   { label: "Keep planning", description: "Change nothing yet" },
 ];
 
-export function exitPlanModeTool(journal: Journal, questions: Questions): HostTool {
+export function exitPlanModeTool(journal: Journal, questions: Questions, messenger: Messenger): HostTool {
   return defineHostTool({
     name: "ExitPlanMode",
     description: "Submit your plan for approval. If it is approved, plan mode ends and you carry it out.",
@@ -23,7 +25,15 @@ export function exitPlanModeTool(journal: Journal, questions: Questions): HostTo
     subject: ({ plan }) => plan,
     repeatable: true,
     ordered: true,
-    async run({ plan }, { agent: { agentId }, signal }) {
+    async run({ plan }, context) {
+      const {
+        agent: { agentId, path },
+        signal,
+      } = context;
+      if (path === "teammate") {
+        const message = { type: "plan_approval_request", plan };
+        return { text: await messenger.send({ to: LEADER, message }, context) };
+      }
       if (journal.tree.permissionMode !== "plan")
         throw new Error("Plan mode is off, so there is nothing to approve. Go on with the work.");
       if (!questions.canAsk)

@@ -9,7 +9,7 @@ export function sendMessageTool(messenger: Messenger): HostTool {
       "Send a message to an agent, by its name or id. A running agent gets it at its next step. One that has ended " +
       "is resumed with its history, and reports again in a notification.",
     input: z.object({
-      to: z.string(),
+      to: z.string().describe("A name, an id, * for your team, or uds:ID for another Skein session."),
       message: z.union([z.string(), z.looseObject({ type: z.string() })]),
       summary: z.string().optional().describe("A few words, for the user."),
     }),

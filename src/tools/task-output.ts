@@ -18,9 +18,9 @@ export function taskOutputTool(tasks: Tasks): HostTool {
     repeatable: true,
     async run({ task_id, block, timeout }, { agent, yieldSlot, signal }) {
       const taskId = tasks.resolve(agent, task_id);
-      if (block && !tasks.hasEnded(taskId)) {
+      if (block && !tasks.isStill(taskId)) {
         yieldSlot();
-        await tasks.until(() => tasks.hasEnded(taskId), timeout, signal);
+        await tasks.until(() => tasks.isStill(taskId), timeout, signal);
       }
       return { text: await tasks.describe(taskId) };
     },

@@ -105,6 +105,7 @@ export class Dispatcher {
     const child = findAgent(tree ?? journal.tree, agentId) ?? journal.agent(agentId);
     if (!child.background)
       return { text: describeAgent(journal.tree, child), isError: child.end?.status !== "completed", view };
+    if (child.path === "teammate") return { text: `${agentId} has joined the team.`, view };
     const started =
       child.path === "foreground"
         ? "has moved to the background, and goes on"

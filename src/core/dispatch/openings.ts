@@ -5,6 +5,7 @@ import type { ModelTraits } from "../budget/models.js";
 import type { Feature, Post } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
+import teammate from "../team/prompts/teammate.md";
 import { oneLine } from "../text.js";
 import type { Place } from "../toolkit/place.js";
 import type { ToolPool } from "../toolkit/pool.js";
@@ -110,7 +111,7 @@ export class Openings {
     const effort = definition ? definition.effort : setup.current.settings.effort;
     return {
       model: agent.model,
-      system: systemPrompt(definition, journal.tree.mode),
+      system: systemPrompt(agent, definition, journal.tree.mode),
       tools: pool.offeredTo(agent).map((tool) => pool.schemaOf(tool)),
       thinking,
       ...(effort && efforts.includes(effort) ? { effort } : {}),
@@ -144,9 +145,9 @@ export class Openings {
   }
 }
 
-function systemPrompt(definition: Definition | undefined, mode: Mode): string {
+function systemPrompt({ path }: AgentNode, definition: Definition | undefined, mode: Mode): string {
   const coordinator = mode === "lead" ? [lead, coordinating, working] : [delegate, coordinating];
-  return (definition ? [definition.prompt, working, subagent] : coordinator)
+  return (definition ? [definition.prompt, working, path === "teammate" ? teammate : subagent] : coordinator)
     .map((part) => part.trim())
     .join("\n\n")
     .trim();

@@ -1,5 +1,6 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import { formatCost, plural } from "../../protocol/format.js";
+import { isResting, memberOf } from "../../protocol/team.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import type { CommandsPort } from "../commands/commands-port.js";
 import { UsageError } from "../errors.js";
@@ -37,6 +38,8 @@ export function checkMessage(text: string, { maxMessageBytes }: Settings): void 
 export function describeAgent(tree: Tree, agent: AgentNode): string {
   const { agentId, end, worktree, toolUses, costUsd, hold, activities } = agent;
   const figures = `${plural(toolUses, "tool call")}, ${formatCost(costUsd)}`;
+  const said = isResting(agent) && memberOf(tree, agentId)?.lastWords;
+  if (said) return `${said}\n\n[${agentId} is idle: ${figures}.]`;
   if (!end || end.continues) {
     const latest = activities.map(({ tool, subject }) => `\n- ${tool} ${subject}`).join("");
     return `${agentId} (${labelOf(agent)}) is ${stateOf(tree, agent)}${hold ? `: ${hold.reason}` : ""}. ${figures}.${latest}`;
@@ -77,12 +80,18 @@ export class Tasks {
     return agent ? !isLive(agent) : tree.shells.some((shell) => shell.taskId === taskId && shell.end);
   }
 
+  /** It has ended, or is a teammate that has nothing to do. */
+  isStill(taskId: string): boolean {
+    const agent = findAgent(this.journal.tree, taskId);
+    return this.hasEnded(taskId) || (agent !== undefined && isResting(agent));
+  }
+
   /** The tree at the moment when `condition` first holds, or undefined if it does not within `ms`. */
   async until(condition: () => boolean, ms: number, signal: AbortSignal): Promise<Tree | undefined> {
     if (condition()) return this.journal.tree;
     const met = deferred<Tree>();
     const unsubscribe = this.journal.subscribe(({ type }) => {
-      if ((type === "agent.ended" || type === "agent.backgrounded" || type === "shell.ended") && condition())
+      if (["agent.ended", "agent.backgrounded", "agent.state", "shell.ended"].includes(type) && condition())
         met.resolve(this.journal.tree);
     });
     return (await within(met.promise, ms, signal).finally(unsubscribe)) ? met.promise : undefined;

@@ -34,7 +34,9 @@ export class Gate implements GatePort {
     this.queue = new RequestQueue(parts.journal);
     this.subscriptions = [
       parts.setup.onChange(() => void this.queue.review()),
-      parts.journal.subscribe(({ type }) => type === "session.changed" && void this.queue.review()),
+      parts.journal.subscribe(
+        ({ type }) => ["session.changed", "team.pathAllowed"].includes(type) && void this.queue.review(),
+      ),
     ];
   }
 

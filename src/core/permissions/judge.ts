@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
+import { teamPathsFor, teamRules } from "../team/allowed-paths.js";
 import { placeOf } from "../toolkit/place.js";
 import type { Access } from "./access.js";
 import { decide, type Call, type Decision, type Standing } from "./decide.js";
@@ -22,6 +23,7 @@ export interface Surroundings {
 /** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
 export class Judge {
   private compiled?: { from: unknown[]; rules: Promise<ActiveRule[]> };
+  private readonly teamRules = new WeakMap<object, Promise<ActiveRule[]>>();
   private readonly realFolders = new Map<string, Promise<string>>();
 
   constructor(private readonly around: Surroundings) {}
@@ -49,7 +51,7 @@ export class Judge {
       // The coordinator's mode is the session's, which the user can change.
       modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],
       readOnly: lineage.some((agent) => agent.readOnly),
-      rules: await this.rules(tree, setup),
+      rules: [...(await this.rules(tree, setup)), ...(await this.rulesOfTeam(tree, agentId))],
       territory: {
         project: await this.real(tree.cwd),
         checkout: await this.real(checkout),
@@ -79,6 +81,14 @@ export class Judge {
       this.compiled = { from, rules: this.compile([...own, ...setup.rules], tree.cwd) };
     }
     return this.compiled.rules;
+  }
+
+  private async rulesOfTeam(tree: Tree, agentId: string): Promise<ActiveRule[]> {
+    const paths = teamPathsFor(tree, agentId);
+    if (!paths) return [];
+    const rules = this.teamRules.get(paths) ?? this.compile(teamRules(paths, tree.cwd), tree.cwd);
+    this.teamRules.set(paths, rules);
+    return rules;
   }
 
   private compile(texts: RuleText[], cwd: string): Promise<ActiveRule[]> {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.js";
+import { isResting, memberOf, staysOn } from "../../protocol/team.js";
 import {
   childrenOf,
   descendantsOf,
@@ -66,7 +67,7 @@ export class Agents implements Post {
     // What was already on its way must not undo a stop.
     if (this.runs.get(agentId)?.stop && message.kind !== "user") wakes = false;
     journal.record({ type: "message.queued", agentId, message: { id, ...message }, wakes });
-    if (!wakes || (this.isDormant && message.kind === "notification")) return;
+    if (!wakes || (this.isDormant && ["notification", "agent"].includes(message.kind))) return;
     this.wake(agentId);
     if (this.isDormant) this.resume();
   }
@@ -75,8 +76,8 @@ export class Agents implements Post {
   resume(): void {
     this.isDormant = false;
     for (const agent of this.parts.journal.tree.agents) {
-      const isResting = agent.state === "idle" && !hasMail(agent) && this.hasWork(agent);
-      if (isLive(agent) ? !isResting : hasMail(agent) && agent.end?.status === "completed")
+      const waits = isResting(agent) || (agent.state === "idle" && !hasMail(agent) && this.hasWork(agent));
+      if (isLive(agent) ? !waits : hasMail(agent) && agent.end?.status === "completed")
         this.wake(agent.agentId);
     }
   }
@@ -88,7 +89,7 @@ export class Agents implements Post {
   }
 
   /** Ends an agent and all below it. Resolves when they have ended. */
-  async stop(agentId: string, why: string): Promise<void> {
+  async stop(agentId: string, why: string, kind: "stop" | "fail" = "stop"): Promise<void> {
     const { journal } = this.parts;
     const top = journal.agent(agentId);
     const agents = [top, ...descendantsOf(journal.tree, agentId)].filter(
@@ -96,7 +97,8 @@ export class Agents implements Post {
     );
     const runs = agents.map((agent) => {
       const above = lineageOf(journal.tree, agent.agentId).slice(top.depth, -1);
-      const halt = new Halt("stop", why, above.some(isLive));
+      const isQuiet = above.some(isLive) || (agentId === COORDINATOR && agent !== top);
+      const halt = new Halt(agent === top ? kind : "stop", why, isQuiet);
       const run = this.runs.get(agent.agentId) ?? this.begin(agent.agentId, halt);
       run.stop ??= halt;
       run.isWoken = false;
@@ -130,9 +132,16 @@ export class Agents implements Post {
     const { journal } = this.parts;
     const { agents, sessionId, costUsd } = journal.tree;
     const end = agents[0]?.end;
-    if (!end || this.runs.size > 0 || agents.some(isLive)) return;
+    if (!end || this.runs.size > 0 || agents.some((agent) => isLive(agent) && !isResting(agent))) return;
     const status = end.status === "killed" ? "interrupted" : end.status;
     journal.record({ type: "session.ended", sessionId, status, result: end.result, costUsd });
+  }
+
+  /** Nothing will wake a leader whose members all rest. Its loop runs once more, and ends without a request. */
+  private finishIfTeamRests(): void {
+    const { team, agents } = this.parts.journal.tree;
+    const [leader] = agents;
+    if (team && !this.isDormant && leader?.state === "idle" && !this.hasWork(leader)) this.wake(COORDINATOR);
   }
 
   private wake(agentId: string): void {
@@ -155,6 +164,7 @@ export class Agents implements Post {
       );
       this.runs.delete(agentId);
       if (run.isWoken && hasMail(journal.agent(agentId))) this.wake(agentId);
+      this.finishIfTeamRests();
       this.endSessionIfOver();
     });
     const run: Run = { controller, done, isEnding: false, isWoken: false };
@@ -211,10 +221,13 @@ export class Agents implements Post {
     const { text } = outcome;
     if (halt?.kind === "suspend") return "suspended";
     if (halt?.kind === "interrupt" && (this.hasWork(agent) || hasMail(agent))) return "idle";
+    if (halt?.kind === "fail") return { status: "failed", reason: halt.message, text };
     if (halt) return { status: "killed", reason: halt.message, text, quiet: halt.quiet };
     if (outcome.status === "failed") return { status: "failed", reason: outcome.reason, text };
     if (hasMail(agent)) return "again";
-    if (this.hasWork(agent)) return "idle";
+    const { tree } = this.parts.journal;
+    if (this.hasWork(agent) || staysOn(tree, agent.agentId)) return "idle";
+    if (memberOf(tree, agent.agentId)) return { status: "completed", text: text || "It has shut down." };
     return outcome.status === "reported"
       ? { status: "completed", text }
       : { status: "failed", reason: "It ended without a report.", text };
@@ -233,7 +246,7 @@ export class Agents implements Post {
   private hasWork({ agentId }: AgentNode): boolean {
     const { tree } = this.parts.journal;
     const willReport = (below: AgentNode): boolean =>
-      isLive(below) && (below.background || below.parentId !== agentId);
+      isLive(below) && !isResting(below) && (below.background || below.parentId !== agentId);
     const keepsShells = agentId === COORDINATOR && this.parts.staysOpen;
     return (
       descendantsOf(tree, agentId).some(willReport) ||

@@ -72,6 +72,12 @@ export const settingsSchema = z.object({
   streamIdleMs: count.default(120_000).describe("How long a reply may be silent before it is retried."),
   workers: count.optional().describe("Worker threads. One per two cores, and at most four, if unset."),
   workerHeapMb: count.default(2048).describe("The heap limit of a worker thread."),
+  teammateBackend: z
+    .enum(["thread", "auto", "editor", "tmux", "iterm2"])
+    .default("thread")
+    .describe(
+      "Where teammates run: on worker threads, or in panes. auto takes the terminal that Skein runs in.",
+    ),
 
   outputLines: count.default(2000).describe("Lines of a tool's output that go to the model."),
   outputBytes: count.default(50 * KB).describe("Bytes of a tool's output that go to the model."),

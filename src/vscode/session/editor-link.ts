@@ -1,9 +1,12 @@
 import * as vscode from "vscode";
 import type { EditorLink } from "../../engine/options.js";
+import { teamTerminals } from "./team-terminals.js";
 
 const severities = ["error", "warning", "information", "hint"];
 
 export const editorLink: EditorLink = {
+  terminals: teamTerminals,
+
   unsavedFiles: () =>
     [...vscode.workspace.textDocuments, ...vscode.workspace.notebookDocuments]
       .filter(({ isDirty, uri }) => isDirty && uri.scheme === "file")

@@ -1,0 +1,219 @@
+import { COORDINATOR } from "./agent.js";
+import type { JournalEvent } from "./events.js";
+import type { AgentNode, Tree } from "./tree.js";
+
+/** The coordinator's name in its team. */
+export const LEADER = "team-lead";
+export const TEAM_COLORS = ["blue", "green", "orange", "purple", "cyan", "pink", "yellow", "red"] as const;
+const KEPT_MESSAGES = 100;
+
+export type Backend = "thread" | "editor" | "tmux" | "iterm2";
+
+export interface Member {
+  agentId: string;
+  name: string;
+  color: string;
+  backend: Backend;
+  /** Only for a member that was dispatched in plan mode. */
+  plan?: "owed" | "submitted" | "approved";
+  shutdown?: "asked" | "agreed" | "refused";
+  /** What it said when it last ended a turn. It is sent to nobody. */
+  lastWords?: string;
+}
+
+export type MessageKind = "text" | `${"shutdown" | "plan_approval" | "permission"}_${"request" | "response"}`;
+
+/** A message as the user sees it. The whole of it is in the recipient's transcript. */
+export interface TeamMessage {
+  id: string;
+  from: string;
+  to: string;
+  kind: MessageKind;
+  summary: string;
+}
+
+/** A file or folder that the user has opened to every member. */
+export interface AllowedPath {
+  path: string;
+  tools: string[];
+  addedBy: string;
+  /** ISO 8601. */
+  addedAt: string;
+}
+
+export interface Team {
+  name: string;
+  /** The name that was asked for, which another session's team may have had. */
+  alias: string;
+  createdAt: number;
+  /** Without the leader. One that has ended stays listed, since it can be resumed. */
+  members: readonly Member[];
+  paths: readonly AllowedPath[];
+  /** The last hundred. */
+  messages: readonly (TeamMessage & { at: number })[];
+}
+
+export interface BoardTask {
+  id: string;
+  subject: string;
+  description: string;
+  status: "pending" | "in_progress" | "completed";
+  /** Agents' ids, here and below. */
+  owner?: string;
+  createdBy: string;
+  blockedBy: readonly string[];
+  /** Those who have been told that they can start it, the latest last. */
+  offeredTo: readonly string[];
+  /** Its owner, when that ended without finishing it. */
+  returnedBy?: string;
+}
+
+export interface Board {
+  tasks: readonly BoardTask[];
+  /** How many tasks it has ever had, so that no id is used twice. */
+  count: number;
+}
+
+export const emptyBoard: Board = { tasks: [], count: 0 };
+
+export type TeamEvent =
+  | { type: "team.created"; name: string; alias: string }
+  | { type: "team.deleted" }
+  | { type: "team.memberChanged"; agentId: string; changes: Partial<Omit<Member, "agentId" | "name">> }
+  | ({ type: "team.messaged" } & TeamMessage)
+  | ({ type: "team.pathAllowed" } & Omit<AllowedPath, "addedAt">)
+  | { type: "team.pathRevoked"; path: string }
+  /** The tasks that are new or different, whole. */
+  | { type: "board.changed"; tasks: BoardTask[] }
+  | { type: "board.offered"; taskId: string; to: string }
+  | { type: "board.removed"; taskId: string };
+
+export type TeamCommand = { type: "revokeTeamPath"; path: string };
+
+export function memberOf({ team }: Tree, agentId: string): Member | undefined {
+  return team?.members.find((member) => member.agentId === agentId);
+}
+
+/** What the team calls an agent. */
+export function nameIn(tree: Tree, agentId: string): string {
+  if (agentId === COORDINATOR) return tree.team ? LEADER : agentId;
+  return tree.agents.find((agent) => agent.agentId === agentId)?.name ?? agentId;
+}
+
+/** A teammate with nothing to do. It costs nothing, wakes nobody, and keeps no session going. */
+export function isResting({ path, state, inbox }: AgentNode): boolean {
+  return path === "teammate" && state === "idle" && !inbox.some(({ wakes }) => wakes);
+}
+
+/** At the end of its turn it waits for more, where any other agent would report and end. */
+export function staysOn(tree: Tree, agentId: string): boolean {
+  const member = memberOf(tree, agentId);
+  return member !== undefined && member.shutdown !== "agreed";
+}
+
+/** The ids of the unfinished tasks that it waits for. */
+export function blockersOf({ tasks }: Board, task: BoardTask): string[] {
+  return task.blockedBy.filter((id) =>
+    tasks.some((other) => other.id === id && other.status !== "completed"),
+  );
+}
+
+export function foldTeam(tree: Tree, event: JournalEvent, at: number): Team | undefined {
+  const { team } = tree;
+  if (event.type === "team.created")
+    return { name: event.name, alias: event.alias, createdAt: at, members: [], paths: [], messages: [] };
+  if (!team) return undefined;
+  const change = (agentId: string, changes: Partial<Member>): Team => ({
+    ...team,
+    members: team.members.map((one) => (one.agentId === agentId ? { ...one, ...changes } : one)),
+  });
+  const log = (message: TeamMessage): Team =>
+    team.messages.some(({ id }) => id === message.id)
+      ? team
+      : { ...team, messages: [...team.messages, { ...message, at }].slice(-KEPT_MESSAGES) };
+
+  switch (event.type) {
+    case "team.deleted":
+      return undefined;
+    case "agent.created": {
+      const { agentId, path, name = agentId, color = "", permissionMode } = event;
+      if (path !== "teammate") return team;
+      const plan = permissionMode === "plan" ? "owed" : undefined;
+      return { ...team, members: [...team.members, { agentId, name, color, backend: "thread", plan }] };
+    }
+    case "agent.ended":
+      return event.continues ? team : change(event.agentId, { shutdown: undefined });
+    case "team.memberChanged":
+      return change(event.agentId, event.changes);
+    case "team.messaged": {
+      const { type, time, ...message } = event;
+      return log(message);
+    }
+    case "permission.asked": {
+      const from = memberOf(tree, event.agentId)?.name;
+      const summary = `Asks to ${event.action}`;
+      return from
+        ? log({ id: event.requestId, from, to: "user", kind: "permission_request", summary })
+        : team;
+    }
+    case "permission.answered": {
+      const to = memberOf(tree, event.agentId)?.name;
+      const from = event.by === "user" ? "user" : "skein";
+      const summary = `${event.decision === "allow" ? "Allowed" : "Denied"} ${event.tool}`;
+      return to
+        ? log({ id: `${event.requestId}:answer`, from, to, kind: "permission_response", summary })
+        : team;
+    }
+    case "team.pathAllowed": {
+      const { path, addedBy, time } = event;
+      const earlier = team.paths.find((one) => one.path === path);
+      const tools = [...new Set([...(earlier?.tools ?? []), ...event.tools])];
+      const others = team.paths.filter((one) => one !== earlier);
+      return { ...team, paths: [...others, { path, tools, addedBy, addedAt: time }] };
+    }
+    case "team.pathRevoked":
+      return { ...team, paths: team.paths.filter(({ path }) => path !== event.path) };
+    default:
+      return team;
+  }
+}
+
+export function foldBoard(board: Board, event: JournalEvent): Board {
+  const each = (change: (task: BoardTask) => BoardTask): Board => ({
+    ...board,
+    tasks: board.tasks.map(change),
+  });
+  switch (event.type) {
+    case "team.deleted":
+      return emptyBoard;
+    case "board.changed": {
+      const added = event.tasks.filter((task) => !board.tasks.some(({ id }) => id === task.id));
+      const { tasks } = each((task) => event.tasks.find(({ id }) => id === task.id) ?? task);
+      return { tasks: [...tasks, ...added], count: board.count + added.length };
+    }
+    case "board.offered":
+      return each((task) =>
+        task.id === event.taskId ? { ...task, offeredTo: [...task.offeredTo, event.to] } : task,
+      );
+    case "board.removed": {
+      const { tasks } = each((task) => ({
+        ...task,
+        blockedBy: task.blockedBy.filter((id) => id !== event.taskId),
+      }));
+      return { ...board, tasks: tasks.filter(({ id }) => id !== event.taskId) };
+    }
+    // In the same step as the end, so that no crash can leave a task with a dead owner.
+    case "agent.ended": {
+      const { agentId, continues } = event;
+      const isHeld = ({ owner, status }: BoardTask): boolean => owner === agentId && status !== "completed";
+      if (continues || agentId === COORDINATOR || !board.tasks.some(isHeld)) return board;
+      return each((task) =>
+        isHeld(task)
+          ? { ...task, status: "pending", owner: undefined, offeredTo: [], returnedBy: agentId }
+          : task,
+      );
+    }
+    default:
+      return board;
+  }
+}
