@@ -7,6 +7,7 @@ import type { Snapshot, WorktreesPort } from "../core/worktrees/worktrees-port.j
 import { createFetch } from "../node/web/network.js";
 import type { Foundation } from "./assemble.js";
 import { openCommands } from "./parts/commands.js";
+import { sweepDrafts } from "./parts/drafts.js";
 import { openGate } from "./parts/gate.js";
 import { openHooks } from "./parts/hooks.js";
 import { openLanding } from "./parts/landing.js";
@@ -63,6 +64,7 @@ export async function openServices(
       openHooks(common),
       openSkills(common),
       openMcp({ ...common, fetch }),
+      sweepDrafts(journal, worktrees.checkout ?? project.cwd),
       trees.feature,
       landing.feature,
     ],

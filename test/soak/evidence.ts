@@ -2,8 +2,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { TranscriptRecord } from "../../src/core/agent/transcript.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
+import type { Tree } from "../../src/protocol/tree.js";
 import type { StandIn } from "../../src/stand-in/index.js";
 import { PATIENCE_MS } from "./life.js";
 import type { Model } from "./model.js";
@@ -69,6 +71,14 @@ function recordsIn(file: string) {
 
 function sessionDirs({ skeinHome }: World) {
   return namesIn(join(skeinHome, "sessions")).map((id) => join(skeinHome, "sessions", id));
+}
+
+export function journalOf({ skeinHome }: World, sessionId: string): JournalEvent[] {
+  return recordsIn(join(skeinHome, "sessions", sessionId, "journal.jsonl"));
+}
+
+export function isSameTree(a: Tree, b: Tree) {
+  return isDeepStrictEqual(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
 }
 
 export function attemptsOnDisk(world: World) {
@@ -151,7 +161,7 @@ export async function gather({
 }: Scene): Promise<Evidence> {
   const processes = await survivorsOf(world);
   const dir = join(world.skeinHome, "sessions", diary.tree.sessionId);
-  const journal = recordsIn(join(dir, "journal.jsonl"));
+  const journal = journalOf(world, diary.tree.sessionId);
   const agentIds = namesIn(dir).flatMap((name) => /^(?!journal)(.*)\.jsonl$/.exec(name)?.[1] ?? []);
   const branches = await world.git(
     world.checkout,

@@ -23,7 +23,8 @@ export class Life {
 
   constructor(onEvent: (event: JournalEvent) => void) {
     this.child = fork(new URL("host.js", import.meta.url), {
-      execArgv: [],
+      // A process lives too briefly for V8's optimising compilers to pay their way.
+      execArgv: ["--no-opt", "--liftoff-only", "--single-threaded-gc", "--min-semi-space-size=16"],
       // Workers are started without the process's flags, but with these.
       env: { PATH: process.env.PATH, NODE_OPTIONS: `--import=${new URL("preload.js", import.meta.url)}` },
       stdio: ["ignore", "ignore", "pipe", "ipc"],

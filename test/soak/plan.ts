@@ -100,7 +100,7 @@ export function planOf(seed: number): Plan {
     settings: {
       mode,
       permissionMode: dice.weighted({ default: 4, acceptEdits: 1, bypassPermissions: 1 }),
-      maxCostUsd: dice.chance(0.25) ? dice.between(8, 20) / 100 : 50,
+      maxCostUsd: dice.chance(0.25) ? dice.between(25, 70) / 1000 : 50,
       maxTokens: 2000,
       maxConcurrent: dice.pick([1, 2, 16, 16]),
       maxAttempts: dice.pick([2, 10, 10]),
@@ -143,8 +143,8 @@ function castOf(dice: Dice, delegates: boolean, hasMcp: boolean) {
       parent: parent.name,
       path,
       type,
-      worktree: dice.chance(isTop ? 0.35 : 0.15),
-      mode: dice.chance(0.25) ? dice.pick(["plan", "dontAsk", "bypassPermissions"] as const) : undefined,
+      worktree: dice.chance(isTop ? 0.45 : 0.15),
+      mode: dice.chance(0.2) ? dice.pick(["plan", "dontAsk", "bypassPermissions"] as const) : undefined,
       steps: acts(1, 2),
       ending: dice.weighted({ report: 12, refusal: 1, silence: 1 }),
     };

@@ -5,9 +5,11 @@ import type { Command } from "../../src/protocol/commands.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import type { CloseReason } from "../../src/protocol/session.js";
 import { awaitsResume, faulted } from "../../src/protocol/standing.js";
-import { isAtCap, isLive, type Tree } from "../../src/protocol/tree.js";
+import { foldTree } from "../../src/protocol/fold.js";
+import { emptyTree, isAtCap, isLive, type Tree } from "../../src/protocol/tree.js";
 import type { StandIn } from "../../src/stand-in/index.js";
 import { Dice } from "./dice.js";
+import { isSameTree, journalOf } from "./evidence.js";
 import { Died, Life, PATIENCE_MS } from "./life.js";
 import { briefFor, tokensIn, type Model } from "./model.js";
 import type { Blow, Plan, Strike } from "./plan.js";
@@ -113,9 +115,15 @@ export class User {
     life.letGo();
     await life.exit;
     close.exited = diary.breakdowns.length === 0;
-    // What a full disk kept out of the journal shows only when the session is opened again.
     const isOver = life.tree.status !== "running" && !awaitsResume(life.tree);
-    return isOver && !this.leaving && life.refusedWrites === 0;
+    if (!isOver || this.leaving) return false;
+    // If a full disk kept the session's last events out of the journal, it is opened once more.
+    return life.refusedWrites === 0 || this.isAllOnDisk();
+  }
+
+  private isAllOnDisk() {
+    const { tree } = this.life;
+    return isSameTree(journalOf(this.world, tree.sessionId).reduce(foldTree, emptyTree), tree);
   }
 
   private options(): SessionOptions {

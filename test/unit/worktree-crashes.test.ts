@@ -3,6 +3,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
+import { mock } from "node:test";
 import { folder, git, projectRoot, repository, until, writeFiles } from "../support/scratch.js";
 import { textOf, worktreeSession } from "../support/worktrees.js";
 
@@ -113,6 +114,40 @@ describe("after a crash", () => {
         `after ${runs} runs of git`,
       );
     }
+  });
+
+  it("the next start finishes removing a worktree whose discard was cut off", async () => {
+    const dir = repository(files);
+    const first = await worktreeSession(dir);
+    const { path, branch } = await first.dispatch("a");
+    writeFiles(path, { a: "work" });
+    await first.end("a");
+    mock.method(first.store.workshop.registry, "erase", () => Promise.reject(new Error("Killed")));
+    await assert.rejects(first.store.discard(branch), /Killed/);
+
+    const { store } = await worktreeSession(dir, { skeinHome: first.skeinHome });
+    await store.cleanUp();
+    assert.deepEqual([existsSync(path), git(dir, "branch", "--list", branch)], [false, ""]);
+    await store.restore(branch);
+    assert.equal(textOf(path, "a"), "work");
+  });
+
+  it("a worktree that a full disk kept from being let go can still be landed, and is let go at the close", async () => {
+    const dir = repository(files);
+    const session = await worktreeSession(dir);
+    const { path, branch } = await session.dispatch("a");
+    writeFiles(path, { a: "work" });
+    const full = mock.method(session.store.workshop.records, "changing", () =>
+      Promise.reject(new Error("ENOSPC")),
+    );
+    assert.equal((await session.end("a"))?.path, path);
+    assert.equal(await session.store.isWorking(branch), false);
+    assert.doesNotMatch(git(dir, "worktree", "list"), /locked/);
+
+    full.mock.restore();
+    await session.feature.close?.();
+    const { store } = await worktreeSession(dir, { skeinHome: session.skeinHome });
+    assert.equal(await store.isWorking(branch), false);
   });
 
   it("git's lock files do not stop the agent, and a set-up that was cut off runs again", async () => {

@@ -59,6 +59,8 @@ export interface Feature {
     result: ToolResult,
     signal: AbortSignal,
   ): Promise<string | undefined>;
+  /** The thread that ran this call has died. The call still holds its locks. */
+  afterLostCall?(agent: AgentNode, callId: string): Promise<void>;
   /** An agent is about to complete. Text goes to it instead, and it works on; an error fails it. */
   objectToEnd?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
   /** An agent's loop is over for good, however it ended. Its worktree is settled after this. */

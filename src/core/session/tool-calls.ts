@@ -102,7 +102,11 @@ export class ToolCalls {
   /** Once the signal is aborted or the loop is over: waits for the host's calls, and lets go of all. */
   async close(): Promise<void> {
     await Promise.all(this.busy);
-    for (const call of this.away.values()) for (const release of call.releases) release();
+    const { journal, features } = this.parts;
+    for (const { callId, releases } of this.away.values()) {
+      for (const feature of features) await feature.afterLostCall?.(journal.agent(this.agentId), callId);
+      for (const release of releases) release();
+    }
   }
 
   private async attempt(request: CallRequest, call: Call, turn: CallTurn): Promise<CallReply> {

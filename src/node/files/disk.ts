@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
-import { access, lstat, mkdir, open, realpath, rename, rm, stat } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { access, lstat, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../core/errors.js";
 import type { Files } from "../../core/files/files-port.js";
 
@@ -18,7 +18,7 @@ export const disk: Files = {
   async replace(path, content) {
     const old = await statOf(path);
     const target = old ? await writableTarget(path) : await makeRoomFor(path);
-    const draft = join(dirname(target), `.skein-${randomUUID()}.tmp`);
+    const draft = join(dirname(target), `${draftMark(target)}${randomUUID()}.tmp`);
     try {
       await writeDraft(draft, content, old);
       await rename(draft, target);
@@ -28,6 +28,18 @@ export const disk: Files = {
     }
   },
 };
+
+/** Removes what a `replace` of this file left beside it, if its thread or process died half-way. */
+export async function removeDrafts(path: string): Promise<void> {
+  const target = await realpath(path).catch(() => path);
+  const [folder, mark] = [dirname(target), draftMark(target)];
+  for (const name of await readdir(folder))
+    if (name.startsWith(mark)) await rm(join(folder, name), { force: true });
+}
+
+function draftMark(target: string): string {
+  return `.skein-${createHash("sha256").update(basename(target)).digest("hex").slice(0, 8)}-`;
+}
 
 export function statOf(path: string): Promise<Stats | undefined> {
   return stat(path).catch((error: unknown) => {

@@ -52,6 +52,8 @@ export type NewWorktree = Pick<
 /** What Skein knows of each worktree. It is kept outside them, where no agent writes. */
 export class Records {
   private readonly folder: string;
+  /** Worktrees that this process has let go of, though the disk would not take the record that says so. */
+  private readonly disowned = new Set<string>();
 
   constructor(private readonly root: string) {
     this.folder = join(root, ".records");
@@ -64,7 +66,9 @@ export class Records {
   async read(slug: string): Promise<WorktreeRecord | undefined> {
     const text = await unlessMissing(readFile(this.fileOf(slug), "utf8"));
     try {
-      return text === undefined ? undefined : this.parse(slug, JSON.parse(text));
+      const record = text === undefined ? undefined : this.parse(slug, JSON.parse(text));
+      const isStale = this.disowned.has(slug) && record?.owner?.pid === process.pid;
+      return isStale ? { ...record, owner: undefined } : record;
     } catch {
       throw new UsageError(
         `${this.fileOf(slug)} is damaged, or from a newer Skein. Update Skein, or take the work from the branch ${branchOf(slug)} with git.`,
@@ -86,7 +90,13 @@ export class Records {
   async write(record: WorktreeRecord): Promise<WorktreeRecord> {
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     await writeFileAtomic(this.fileOf(record.slug), JSON.stringify(stored.parse(record)));
+    this.disowned.delete(record.slug);
     return record;
+  }
+
+  /** Its worktree is nobody's from here on, to this process at least, whether or not the disk can be written. */
+  disown(slug: string): void {
+    this.disowned.add(slug);
   }
 
   delete(slug: string): Promise<void> {

@@ -229,7 +229,10 @@ export class WorktreeStore {
   async cleanUp(exceptSession?: string): Promise<{ removed: WorktreeRecord[]; kept: WorktreeRecord[] }> {
     const { workshop } = this;
     const result: { removed: WorktreeRecord[]; kept: WorktreeRecord[] } = { removed: [], kept: [] };
-    for (const { slug, owner, sessionId } of await workshop.records.all()) {
+    for (const found of await workshop.records.all()) {
+      const { slug, owner, sessionId } = found;
+      if (await workshop.isHalfShelved(found))
+        await this.changing(found.branch, (record) => workshop.finishShelving(record));
       if (!owner || sessionId === exceptSession || (await isAlive(owner))) continue;
       await workshop.records.changing(slug, async () => {
         const record = await workshop.records.read(slug);

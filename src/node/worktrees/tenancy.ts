@@ -35,6 +35,8 @@ export class Tenancy {
   private readonly workshop: Workshop;
   /** The worktrees that this session is working in, by the agent that holds each. */
   private readonly held = new Map<string, WorktreeRecord>();
+  /** The slugs whose records may name this process as their owner. */
+  private readonly owned = new Set<string>();
 
   constructor(
     private readonly store: WorktreeStore,
@@ -52,11 +54,10 @@ export class Tenancy {
   /** The process may outlive the session, and must not then count as working in its worktrees. */
   async releaseAll(): Promise<void> {
     const { records } = this.workshop;
-    for (const { slug } of this.held.values())
-      await records.changing(slug, async () => {
-        const record = await records.read(slug);
-        if (record) await this.release(record);
-      });
+    for (const slug of this.owned)
+      await records
+        .changing(slug, () => this.release(slug))
+        .catch((error: unknown) => this.leaveAsItIs(slug, error));
   }
 
   /** Moves an agent into its worktree, which is made if need be. Returns what the agent must be told. */
@@ -72,6 +73,7 @@ export class Tenancy {
         async () => {
           const record = await records.read(slug);
           if (record?.gone) return { gone: record.gone };
+          this.owned.add(slug);
           if (record && (await this.workshop.isThere(record)))
             return { notes: await this.reclaim(agent, record) };
           return {
@@ -220,25 +222,33 @@ export class Tenancy {
             );
           return worktreeOf(record);
         } finally {
-          const left = await records.read(slug);
-          if (left) await this.release(left);
+          await this.release(slug);
         }
       });
     } catch (error) {
-      journal.notice(
-        "warning",
-        `The worktree at ${join(this.store.root, slug)} is kept as it is: ${messageOf(error)}`,
-        agent.agentId,
-      );
-      return agent.worktree;
+      await this.leaveAsItIs(slug, error, agent.agentId);
+      return journal.agent(agent.agentId).worktree;
     } finally {
       this.held.delete(agent.agentId);
     }
   }
 
-  private async release(record: WorktreeRecord): Promise<void> {
-    await this.workshop.records.write({ ...record, owner: undefined });
-    await this.workshop.registry.setLocked(record.slug, false);
+  private async release(slug: string): Promise<void> {
+    const { records, registry } = this.workshop;
+    const record = await records.read(slug);
+    if (record) {
+      await registry.setLocked(slug, false);
+      await records.write({ ...record, owner: undefined });
+    }
+    this.owned.delete(slug);
+  }
+
+  /** It needs no room on the disk. The worktree must not count as worked in, or nothing could land from it. */
+  private async leaveAsItIs(slug: string, error: unknown, agentId?: string): Promise<void> {
+    const text = `The worktree at ${join(this.store.root, slug)} is kept as it is: ${messageOf(error)}`;
+    this.session.journal.notice("warning", text, agentId);
+    this.workshop.records.disown(slug);
+    await this.workshop.registry.setLocked(slug, false).catch(() => undefined);
   }
 
   /** An agent whose worktree goes keeps its directory, so that nothing falls back on the user's checkout. */

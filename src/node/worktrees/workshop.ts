@@ -209,6 +209,19 @@ export class Workshop {
     return shelved;
   }
 
+  /** Whether a `shelve` may have been cut off after its record. The branch goes last, and is a loose ref. */
+  async isHalfShelved({ slug, gone, path }: WorktreeRecord): Promise<boolean> {
+    const branch = join(this.options.repository.commonDir, headRef(slug));
+    return gone !== undefined && ((await exists(path)) || exists(branch));
+  }
+
+  async finishShelving(record: WorktreeRecord): Promise<void> {
+    if (!(await this.isHalfShelved(record))) return;
+    await this.registry.erase(record.slug);
+    // The user may have had the branch checked out, and committed to it since.
+    if ((await this.committedTip(record)) === record.tip) await this.dropBranch(record.slug, {});
+  }
+
   /** Puts back what `shelve` set aside. */
   private async unshelve(record: WorktreeRecord): Promise<void> {
     for (const name of (await unlessMissing(readdir(this.asideOf(record)))) ?? []) {

@@ -12,13 +12,11 @@ function objectionTo({ token, role, action, inPlanMode }: Deed, { plan, diary }:
   if (inPlanMode || modes.includes("plan")) return "plan mode was on";
 
   const asking = modes.filter((mode) => mode !== "bypassPermissions");
+  // A command that only redirects `echo` to a file counts as an edit of that file.
   const isFree = (mode: string) =>
     plan.hasAllowRules ||
-    (mode === "acceptEdits" && action !== "append") ||
-    // Whether a command ran in the sandbox is the system's to say.
-    (mode !== "dontAsk" &&
-      line.some(({ worktree }) => worktree) &&
-      (action !== "append" || plan.settings.sandbox));
+    mode === "acceptEdits" ||
+    (mode !== "dontAsk" && line.some(({ worktree }) => worktree));
   const asked = asking.filter((mode) => action === "write-guarded" || !isFree(mode));
   if (asked.includes("dontAsk")) return "dontAsk mode denies what would ask";
   return asked.length > 0 && !diary.allowed.includes(token) ? "the user did not allow it" : undefined;

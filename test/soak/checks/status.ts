@@ -1,8 +1,7 @@
 /** Every status is true. */
-import { isDeepStrictEqual } from "node:util";
 import { foldTree } from "../../../src/protocol/fold.js";
 import { emptyTree, isLive, type AgentNode } from "../../../src/protocol/tree.js";
-import type { Evidence } from "../evidence.js";
+import { isSameTree, type Evidence } from "../evidence.js";
 import { REFUSED_REQUEST } from "../model.js";
 import { lineOf, type Blow } from "../plan.js";
 import {
@@ -39,8 +38,7 @@ export function* nothingIsShownAsUnderWay({ diary }: Evidence) {
 }
 
 export function* journalGivesTheTreeShown({ journal, diary }: Evidence) {
-  const plain = (tree: unknown) => JSON.parse(JSON.stringify(tree));
-  if (!isDeepStrictEqual(plain(journal.reduce(foldTree, emptyTree)), plain(diary.tree)))
+  if (!isSameTree(journal.reduce(foldTree, emptyTree), diary.tree))
     yield "The stored journal does not add up to the tree that was shown.";
   const { status, agents } = diary.tree;
   const end = agents[0]?.end?.status;
