@@ -81,7 +81,7 @@ function shellTool(
       dialect,
       cwd: place.cwd,
       env: { ...(await environmentFor?.(agentId)), ...env },
-      explain: sandboxed ? (output: string) => sandbox.explain(output) : undefined,
+      explain: sandboxed ? (output: string, failed: boolean) => sandbox.explain(output, failed) : undefined,
       timeoutMs: input.timeout,
       signal,
     };

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { explainBlock } from "../../src/core/permissions/wording.js";
+import { explainBlock } from "../../src/core/permissions/blocks.js";
 import { allow, answer, bash, requests, toldTo, write } from "../support/asking.js";
 import { user } from "../support/cli.js";
 import { spawn } from "../support/dispatching.js";
@@ -22,6 +22,7 @@ async function afterCommands(commands: string[], options: StoryOptions) {
   return { story, told: toldTo(story, "The job") };
 }
 const commit = "git -c user.name=Agent -c user.email=agent@example.invalid commit -qm";
+const COMMITTED = /^(\(no output\)|error: .*packed-refs.lock.*\s+.*It does not stop a commit\.)?$/;
 const BLOCKED = /The sandbox may have blocked this: it (.*) If the command .* dangerouslyDisableSandbox/;
 
 describe("the sandbox", () => {
@@ -34,12 +35,16 @@ describe("the sandbox", () => {
       "package.json": JSON.stringify({ scripts: { test: "node lib.test.js" } }),
       "lib.test.js": 'require("node:assert").equal(require("./lib.js"), 4); console.log("all passed");',
     });
+    // Neither could work in the sandbox, and neither may stop a commit.
+    for (const name of ["commit.gpgSign", "rerere.enabled"]) git(cwd, "config", name, "true");
     const work = job(
       write("lib.js", "module.exports = 4;\n"),
       bash(`npm test && git add -A && ${commit} 'Add lib'`),
     );
     const story = await Story.run("Begin", work, { cwd, interactive: true });
-    assert.match(toldTo(story, "The job")[1]!, /all passed\s*$/);
+    const [before, after] = toldTo(story, "The job")[1]!.split("all passed");
+    assert.match(before!, /node lib.test.js/);
+    assert.match(after!.trim(), COMMITTED);
     assert.deepEqual(story.all("permission.asked"), []);
     assert.equal(
       git(cwd, "log", "-1", "--format=%an %s", story.agent("The job").worktree!.branch),
@@ -65,7 +70,7 @@ describe("the sandbox", () => {
       cwd,
     });
     for (const name of names) {
-      assert.deepEqual(toldTo(story, `Part ${name}`), Array(3).fill("(no output)"));
+      for (const text of toldTo(story, `Part ${name}`)) assert.match(text!, COMMITTED);
       assert.equal(
         git(cwd, "log", "-3", "--format=%s", story.agent(`Part ${name}`).worktree!.branch),
         "3\n2\n1",
@@ -110,11 +115,13 @@ describe("the sandbox", () => {
     for (const [at, line] of refused.entries()) {
       assert.match(outputs[at]!, /refused/, line);
       assert.match(
-        explainBlock(outputs[at]!) ?? "",
+        explainBlock(outputs[at]!, true) ?? "",
         /write only to this worktree|writes outside/,
         outputs[at],
       );
     }
+    // It is explained though the script as a whole succeeded.
+    assert.match(told[0]!, BLOCKED);
     assert.match(told[1]!, /^kept/);
     assert.deepEqual([state(), readdirSync(home)], [before, []]);
   });
@@ -145,7 +152,12 @@ describe("the sandbox", () => {
       "open.txt",
     ];
     writeFiles(cwd, { ".env": "SECRET", "deep/.env": "SECRET", "show.sh": `cat ${files.join(" ")}` });
-    const commands = ["sh show.sh", "grep -r SECRET .", `touch b && git add -A && ${commit} b`];
+    const commands = [
+      "sh show.sh",
+      "grep -r SECRET .",
+      `touch b && git add -A && ${commit} b`,
+      "cat $(echo vault)/a",
+    ];
     const seen = async (deny: string[]) => await afterCommands(commands, { cwd, deny, env: { HOME: home } });
     assert.equal((await seen([])).told[0], `${"SECRET".repeat(7)}OPEN`);
     const { story, told } = await seen([
@@ -157,7 +169,8 @@ describe("the sandbox", () => {
     ]);
     assert.doesNotMatch(told.join(), /SECRET/);
     assert.match(told[0]!, /OPEN[^]*hides the files that a Read rule restricts/);
-    assert.equal(told[2], "(no output)");
+    assert.match(told[2]!, COMMITTED);
+    if (process.platform === "linux") assert.match(told[3]!, /shows vault as empty, because a Read rule/);
     const { base, branch } = story.agent("The job").worktree!;
     assert.equal(git(cwd, "log", "--name-status", "--format=", `${base}..${branch}`), "A\tb");
   });

@@ -9,7 +9,9 @@ import { parseRule } from "../../src/core/permissions/rules.js";
 import { quoteWord, readWord } from "../../src/core/permissions/shell/words.js";
 import { escapeWildcards, matchesCommand, matchesWildcards } from "../../src/core/permissions/wildcards.js";
 import { emptySetup } from "../../src/core/setup/setup.js";
+import { isInside } from "../../src/core/toolkit/place.js";
 import { gateDisk } from "../../src/node/gate-disk.js";
+import { filesMatching } from "../../src/node/sandbox/restricted.js";
 import { COORDINATOR, type PermissionMode } from "../../src/protocol/agent.js";
 import { courtroom, type Member } from "../support/judging.js";
 import { repository, writeFiles } from "../support/scratch.js";
@@ -259,7 +261,7 @@ describe("any rule", () => {
     await fc.assert(property, seeded(500));
   });
 
-  it("for a path matches the files that git would ignore", async () => {
+  it("for a path matches the files that git would ignore, and the sandbox hides just those", async () => {
     const names = ["a", "b", "a.ts", ".b"];
     const files = ["", "a/", "b/", "a/b/", "b/a/b/"].flatMap((dir) =>
       ["a.ts", ".b"].map((name) => dir + name),
@@ -279,11 +281,21 @@ describe("any rule", () => {
         ["-c", "core.excludesFile=", "check-ignore", "--no-index", ...files],
         { cwd, encoding: "utf8" },
       );
-      const { matches } = await compilePath(pattern, { cwd, base: cwd, home: cwd }, true, gateDisk);
+      const compiled = await compilePath(pattern, { cwd, base: cwd, home: cwd }, true, gateDisk);
+      const { matches } = compiled;
       assert.deepEqual(
         files.filter((file) => matches(join(cwd, file))),
         stdout.split("\n").filter(Boolean),
       );
+      const territory = { project: cwd, checkout: cwd, additional: [], worktrees: [], skeinHome: "" };
+      const hidden = await filesMatching([compiled], territory, cwd);
+      for (const path of files.map((file) => join(cwd, file))) {
+        assert.equal(
+          hidden.some((one) => isInside(one, path)),
+          matches(path),
+          path,
+        );
+      }
     });
     await fc.assert(property, seeded(100));
   });

@@ -16,7 +16,7 @@ const NOTIFIED_BYTES = 8000;
 export interface CommandRequest extends ShellRequest {
   agentId: string;
   /** What the output tells of a failure's cause. */
-  explain?: (output: string) => string | undefined;
+  explain?: (output: string, failed: boolean) => string | undefined;
 }
 
 /** A command, from before it starts until nothing of it is left. */
@@ -188,6 +188,6 @@ function outcomeOf({ exitCode, endedBy }: CommandEnd): [EndStatus, string] {
 
 function outputOf(shell: HeldShell, { exitCode }: CommandEnd, { explain }: CommandRequest): string {
   const output = shell.output();
-  const cause = exitCode === 0 ? undefined : explain?.(output);
+  const cause = explain?.(output, exitCode !== 0);
   return cause ? `${output}\n${cause}` : output;
 }

@@ -43,5 +43,5 @@ export interface Processes {
 export interface CommandSandbox {
   wrap(agentId: string, command: string): Promise<{ command: string; env?: Record<string, string> }>;
   /** If the output shows that the sandbox blocked something: what, and what the agent can do. */
-  explain(output: string): string | undefined;
+  explain(output: string, failed: boolean): string | undefined;
 }

@@ -77,31 +77,3 @@ export function refusalAfter({ by, reason }: Outcome, request: PermissionRequest
     }
   }
 }
-
-const BLOCKS: [RegExp, string][] = [
-  [
-    /Read-only file system|\bEROFS\b|Device or resource busy|couldn't set 'refs\//i,
-    "lets a command write only to this worktree (but not its protected files), $TMPDIR and your own branch",
-  ],
-  [
-    /\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|Network is unreachable|Could not resolve|failure in name resolution|blocked by network allowlist|host is not on the allow list|tunnel failed, response 403|403 from proxy|returned error: 403|\bE403\b/i,
-    "has no network, but for the hosts in the sandboxDomains setting",
-  ],
-  [
-    /\bECONNREFUSED\b|Connection refused|Couldn't connect to server|Could not connect to server/i,
-    "has no network, and on Linux gives each command a localhost of its own, so start a server and use it in one command",
-  ],
-  [
-    /Operation not permitted|Permission denied|can only add regular files|\b(EPERM|EACCES)\b/i,
-    "hides the files that a Read rule restricts, and refuses Unix sockets and writes outside this worktree",
-  ],
-];
-
-/** If a sandboxed command's output looks like a block: the cause, and what the agent can do. */
-export function explainBlock(output: string): string | undefined {
-  const cause = BLOCKS.find(([sign]) => sign.test(output))?.[1];
-  return (
-    cause &&
-    `The sandbox may have blocked this: it ${cause}. If the command cannot do without, call it again with dangerouslyDisableSandbox, which asks the user.`
-  );
-}

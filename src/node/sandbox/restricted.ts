@@ -7,6 +7,25 @@ import type { Git } from "../git/git.js";
 
 const UNSEARCHED = [".git", "node_modules"];
 
+interface Wanted {
+  pattern: PathPattern;
+  hint: string;
+}
+
+/** Text that every matching name holds. To look for it first spares nearly all files the slow match. */
+function hintOf({ glob = "" }: PathPattern): string {
+  const last =
+    glob
+      .replace(/\\.|\[.*\]/gs, "*")
+      .split("/")
+      .at(-1) ?? "";
+  return last
+    .split(/[*?[]/)
+    .reduce((a, b) => (b.length > a.length ? b : a))
+    .trim()
+    .toLowerCase();
+}
+
 /**
  * The files and folders that the patterns match now, since a sandbox takes no gitignore patterns. `top` is the
  * agent's worktree. What is found in the checkout is named in every worktree too, where it may not exist.
@@ -21,10 +40,13 @@ export async function filesMatching(
     isInside(checkout, path) ? [join(worktree, relative(checkout, path))] : [];
 
   // Each folder is searched once, for all the patterns that start there.
-  const searches = new Map<string, { depth: number; patterns: PathPattern[] }>();
+  const searches = new Map<string, { depth: number; patterns: Wanted[] }>();
   const plan = (folder: string, depth: number, pattern: PathPattern): void => {
     const { depth: before = 0, patterns: others = [] } = searches.get(folder) ?? {};
-    searches.set(folder, { depth: Math.max(before, depth), patterns: [...others, pattern] });
+    searches.set(folder, {
+      depth: Math.max(before, depth),
+      patterns: [...others, { pattern, hint: hintOf(pattern) }],
+    });
   };
   const found: string[] = [];
   for (const pattern of patterns) {
@@ -43,15 +65,19 @@ export async function filesMatching(
     }
   }
 
-  const search = async (folder: string, depth: number, wanted: PathPattern[]): Promise<void> => {
+  const search = async (folder: string, depth: number, wanted: Wanted[]): Promise<void> => {
     const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
     const twin = inCheckout(territory, folder);
-    const below = entries.map(async (entry) => {
-      const path = join(folder, entry.name);
-      const names = twin === folder ? [path] : [path, join(twin, entry.name)];
-      if (wanted.some((pattern) => names.some((name) => pattern.matches(name)))) found.push(path);
+    const isMatch = (name: string): boolean =>
+      wanted.some(
+        ({ hint, pattern }) =>
+          name.toLowerCase().includes(hint) && [folder, twin].some((one) => pattern.matches(join(one, name))),
+      );
+    const below = entries.flatMap((entry) => {
+      if (isMatch(entry.name)) found.push(join(folder, entry.name));
       else if (depth > 1 && entry.isDirectory() && !UNSEARCHED.includes(entry.name))
-        await search(path, depth - 1, wanted);
+        return search(join(folder, entry.name), depth - 1, wanted);
+      return [];
     });
     await Promise.all(below);
   };

@@ -1,10 +1,10 @@
 import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { Environment } from "../../core/commands/environment.js";
 import type { CommandSandbox } from "../../core/commands/processes-port.js";
 import type { Standing } from "../../core/permissions/decide.js";
-import { explainBlock } from "../../core/permissions/wording.js";
+import { explainBlock } from "../../core/permissions/blocks.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { SetupSource } from "../../core/setup/setup.js";
 import { quoteWord } from "../../core/permissions/shell/words.js";
@@ -23,10 +23,14 @@ export interface SandboxParts {
   standing(agentId: string): Promise<Standing>;
 }
 
+/** A commit must not need a signing agent, or files that all worktrees share. */
+const GIT_SETTINGS = `GIT_CONFIG_PARAMETERS="'commit.gpgSign=false' 'rerere.enabled=false' 'maintenance.auto=false'\${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"`;
+
 /** Confines the commands of a session's worktree agents, each to its own worktree. */
 export class Sandbox implements CommandSandbox {
   private readonly confinement: Confinement;
   private readonly marking = new Semaphore(1);
+  private readonly hiddenNames = new Set<string>();
   private probe?: Promise<boolean>;
   private temp?: Promise<string>;
 
@@ -59,6 +63,7 @@ export class Sandbox implements CommandSandbox {
     const standing = await this.parts.standing(agentId);
     const top = standing.territory.worktree ?? worktree.path;
     const policy = await policyFor(standing, { path: top, branch: worktree.branch }, temp);
+    for (const path of policy.denyRead) this.hiddenNames.add(basename(path));
     const hidden = policy.denyRead.filter((path) => isInside(top, path));
     if (hidden.length > 0) await this.marking.run(() => overlookHidden(new Git(top, this.parts.env), hidden));
 
@@ -70,12 +75,12 @@ export class Sandbox implements CommandSandbox {
       GOCACHE: join(temp, "go"),
       UV_CACHE_DIR: join(temp, "uv"),
     }).map(([name, value]) => `${name}=${quoteWord(value)}`);
-    const inner = `export ${variables.join(" ")}; ${command}`;
+    const inner = `export ${variables.join(" ")} ${GIT_SETTINGS}; ${command}`;
     return { command: await this.confinement.wrap(inner, policy, setup.current.settings.sandboxDomains) };
   }
 
-  explain(output: string): string | undefined {
-    return explainBlock(output);
+  explain(output: string, failed: boolean): string | undefined {
+    return explainBlock(output, failed, [...this.hiddenNames]);
   }
 
   async close(): Promise<void> {
