@@ -1,119 +1,105 @@
 // The longest task in the sidebar's webview while a large session streams. The built bundle runs in Chromium,
-// and gets the messages that the extension would send it, twenty batches a second.
+// and gets the messages that the extension would send it. The browser's own trace gives each task's length.
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { findChromium } from "../scripts/editor.js";
 import { root } from "../scripts/project.js";
 import { printTable, spread } from "./support/figures.js";
+import { sidebarMessages } from "./support/sidebar-messages.js";
 
-export async function run({ quick, rounds }) {
+const LONG_MS = 50;
+const BATCH_MS = 50;
+/** A task of known length, which the trace must show. */
+const CONTROL_MS = 80;
+
+export async function run({ dir, quick, rounds }) {
   const executablePath = findChromium();
   if (!executablePath) return console.log("Not measured: there is no Chromium.");
   const size = quick
     ? { agents: 16, entries: 100, batches: 10 }
     : { agents: 256, entries: 5000, batches: 200 };
+  const [style, script] = ["css", "js"].map((kind) => pathToFileURL(join(root, "dist", `webview.${kind}`)));
+  await writeFile(
+    join(dir, "index.html"),
+    `<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="${style}">
+    <body style="margin: 0; font: 13px sans-serif">
+    <script>acquireVsCodeApi = () => ({ postMessage() {}, getState() {}, setState() {} })</script>
+    <script src="${script}"></script>`,
+  );
   const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND"] });
   const samples = [];
   try {
-    while (samples.length < rounds) {
-      const page = await browser.newPage({ viewport: { width: 300, height: 900 } });
-      await page.addStyleTag({ path: join(root, "dist/webview.css") });
-      await page.evaluate(
-        "window.acquireVsCodeApi = () => ({ postMessage() {}, getState() {}, setState() {} })",
-      );
-      await page.addScriptTag({ path: join(root, "dist/webview.js") });
-      samples.push(await page.evaluate(stream, size));
-      await page.close();
-    }
+    while (samples.length < rounds) samples.push(await measure(browser, join(dir, "index.html"), size));
   } finally {
     await browser.close();
   }
-  const column = (field) => spread(samples.map((sample) => sample[field]));
+  const column = (figure) => spread(samples.map(figure));
+  const longest = (tasks, field) => tasks.reduce((most, task) => Math.max(most, task[field]), 0) / 1000;
   printTable([
     {
       agents: size.agents,
       entries: size.entries,
-      "opening ms": column("openingMs"),
-      "median batch ms": column("medianMs"),
-      "longest batch ms": column("longestMs"),
-      "tasks over 50 ms while streaming": column("longTasks"),
+      "tasks over 50 ms": column(
+        ({ streaming }) => streaming.filter(({ dur }) => dur > LONG_MS * 1000).length,
+      ),
+      "longest task ms": column(({ streaming }) => longest(streaming, "dur")),
+      "most CPU ms in a task": column(({ streaming }) => longest(streaming, "tdur")),
+      "longest task ms, opening": column(({ opening }) => longest(opening, "dur")),
     },
   ]);
 }
 
-/* global document, dispatchEvent */
-/** Runs in the page. A batch's time is its script, style and layout. */
-async function stream({ agents, entries, batches }) {
-  const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-  const timed = async (...messages) => {
-    const start = performance.now();
-    for (const data of messages) dispatchEvent(new MessageEvent("message", { data }));
-    // Preact draws in a microtask or a timer, whichever its version prefers.
-    await pause(0);
-    document.body.getBoundingClientRect();
-    return performance.now() - start;
-  };
-  const event = (type, fields) => ({ type, time: new Date().toISOString(), ...fields });
-  const idOf = (index) => (index === 0 ? "coordinator" : `agent-${index}`);
-  const usage = { inputTokens: 50, cacheReadTokens: 9000, cacheWriteTokens: 400, outputTokens: 200 };
-  const lists = ["agents", "shells", "permissions", "questions", "notices", "attempts", "processes"];
-  const landing = { changes: {}, leftOut: {}, discarded: {}, landed: [], landings: [], checkpoints: [] };
-  const terms = { sessionId: "s", title: "Bench", model: "sonnet", mode: "lead", maxCostUsd: 100 };
-  const tree = { ...Object.fromEntries(lists.map((name) => [name, []])), ...terms, landing, costUsd: 0 };
-  const dispatches = Array.from({ length: agents + 1 }, (_, index) => {
-    const [agentId, parentId] = [idOf(index), index === 0 ? null : idOf(0)];
-    const spec = {
-      agentId,
-      parentId,
-      agentType: "Explore",
-      path: "background",
-      description: `Part ${index}`,
-    };
-    return [event("agent.created", { ...spec, brief: "" }), event("agent.started", spec)];
-  });
-  const sentence = "The **parser** in `src/parser.ts:12` needs a type for its [tokens](src/tokens.ts). ";
-  const past = Array.from({ length: entries }, (_, index) => {
-    const callId = String(Math.floor(index / 3));
-    return [
-      { type: "text", text: sentence.repeat(4) },
-      { type: "call", callId, tool: "Read", input: { file_path: `src/${callId}.ts` } },
-      { type: "result", callId, text: sentence.repeat(30), isError: false },
-    ][index % 3];
-  });
-  const conversation = (more, text) => ({
-    type: "conversation",
-    agentId: idOf(0),
-    entries: more,
-    streamed: { text, thinking: "" },
-  });
-
-  const openingMs = await timed(
-    { type: "surroundings", surroundings: { history: [], comments: {} } },
-    { type: "snapshot", tree },
-    { type: "events", events: dispatches.flat() },
-    conversation(past, ""),
+async function measure(browser, file, size) {
+  const page = await browser.newPage({ viewport: { width: 300, height: 900 } });
+  await page.goto(pathToFileURL(file).href);
+  const { opening, batches, lastWords } = sidebarMessages(size);
+  await page.evaluate(
+    (json) => void (globalThis.script = JSON.parse(json)),
+    JSON.stringify({ opening, batches }),
   );
-  await pause(500);
-  let longTasks = 0;
-  new PerformanceObserver((list) => (longTasks += list.getEntries().length)).observe({ type: "longtask" });
-  const times = [];
-  for (let batch = 0; batch < batches; batch++) {
-    const events = Array.from({ length: 8 }, (_, slot) => {
-      const step = { agentId: idOf(1 + ((batch * 8 + slot) % agents)), callId: `${batch}`, tool: "Grep" };
-      return [
-        event("request.ended", { ...step, usage, costUsd: 0.01, unpricedTokens: 0 }),
-        event("tool.started", { ...step, subject: `pattern ${batch}` }),
-      ];
-    }).flat();
-    const reply = `${sentence}\n\n`.repeat(1 + (batch % 50));
-    const finished = batch % 10 === 9 ? [{ type: "text", text: sentence }] : [];
-    times.push(await timed({ type: "events", events }, conversation(finished, reply)));
-    await pause(50);
-  }
-  const rows = document.querySelectorAll("[role=treeitem]").length;
-  if (rows !== agents + 1 || !document.body.textContent.includes(`pattern ${batches - 1}`)) {
+  await browser.startTracing(page, {
+    categories: ["disabled-by-default-devtools.timeline", "blink.user_timing"],
+  });
+  await page.evaluate(play, { BATCH_MS, CONTROL_MS });
+  const { traceEvents } = JSON.parse(await browser.stopTracing());
+
+  const rows = await page.locator("[role=treeitem]").count();
+  const text = await page.locator("body").textContent();
+  if (rows !== size.agents + 1 || !lastWords.every((words) => text.includes(words))) {
     throw new Error(`The sidebar did not keep up: it shows ${rows} agents.`);
   }
-  times.sort((a, b) => a - b);
-  return { openingMs, medianMs: times[times.length >> 1], longestMs: times.at(-1), longTasks };
+  await page.close();
+
+  const mark = (name) => traceEvents.find((event) => event.name === name);
+  const { pid, tid } = mark("opening");
+  const tasks = traceEvents
+    .filter((event) => event.name === "RunTask" && event.pid === pid && event.tid === tid && event.dur)
+    .map((task) => ({ tdur: 0, ...task }));
+  const between = (from, to) => tasks.filter(({ ts }) => ts > mark(from).ts && ts < mark(to).ts);
+  if (!between("control", "end").some(({ dur }) => dur > LONG_MS * 1000)) {
+    throw new Error("The trace does not show a long task that was made on purpose.");
+  }
+  return { opening: between("opening", "streaming"), streaming: between("streaming", "control") };
+}
+
+/** Runs in the page. Messages are posted, so that copying them counts too. */
+async function play({ BATCH_MS, CONTROL_MS }) {
+  const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const { opening, batches } = globalThis.script;
+  performance.mark("opening");
+  for (const message of opening) await pause(0).then(() => globalThis.postMessage(message, "*"));
+  await pause(1500);
+  performance.mark("streaming");
+  for (const batch of batches) {
+    await pause(BATCH_MS);
+    for (const message of batch) globalThis.postMessage(message, "*");
+  }
+  await pause(500);
+  performance.mark("control");
+  await pause(0);
+  for (const end = performance.now() + CONTROL_MS; performance.now() < end;);
+  await pause(0);
+  performance.mark("end");
 }

@@ -21,7 +21,7 @@ export function activityOf(agent: AgentNode, standing: Standing): string {
   if (call) return `${call.tool} ${call.subject}`;
   const step = agent.todos.find(({ status }) => status === "in_progress");
   const last = agent.activities.at(-1);
-  return step?.content ?? (last ? `Thinking, after ${last.tool} ${last.subject}` : "Thinking");
+  return step?.content ?? (last ? `After ${last.tool} ${last.subject}` : "Thinking");
 }
 
 export function usageOf(agent: AgentNode): string {

@@ -1,3 +1,4 @@
+import { createContext } from "preact";
 import { COORDINATOR } from "../src/protocol/agent.js";
 import { foldTree } from "../src/protocol/fold.js";
 import {
@@ -41,6 +42,9 @@ export type Change =
   | { type: "open"; page: string | undefined }
   | { type: "write"; to: string; draft: Draft }
   | { type: "choose"; choices: Partial<Choices> };
+
+/** For the few parts of a conversation that follow the tree, so that the rest need not be drawn again. */
+export const TreeContext = createContext<Tree | undefined>(undefined);
 
 export function initialState(kept: Kept = { drafts: {}, choices: {} }): State {
   return { kept, focusRequests: 0 };

@@ -1,7 +1,8 @@
 /** Figures as the sidebar, the terminal and messages write them. */
 
 export function formatCost(usd: number): string {
-  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 3 : 2)}`;
+  // What has cost something never reads as nothing.
+  return `$${usd > 0 && usd < 0.1 ? Math.max(usd, 0.001).toFixed(3) : usd.toFixed(2)}`;
 }
 
 /** A tilde marks a figure that includes the worst case of a request that never reported its usage. */

@@ -27,6 +27,8 @@ export const standingWords: Record<Standing, string> = {
   done: "done",
 };
 
+export const endStandings = { completed: "done", failed: "failed", killed: "stopped" } as const;
+
 export function isTrouble(standing: Standing): boolean {
   return standing === "asking" || standing === "stuck" || standing === "failed";
 }
@@ -39,9 +41,7 @@ export function standingOf(tree: Tree, agent: AgentNode): Standing {
   if (state === "waiting") return "asking";
   if (state === "ended") {
     if (agent.end?.continues) return "paused";
-    return ({ completed: "done", failed: "failed", killed: "stopped" } as const)[
-      agent.end?.status ?? "killed"
-    ];
+    return endStandings[agent.end?.status ?? "killed"];
   }
   if (tree.status !== "suspended" && agent.hold && obstacles.includes(agent.hold.cause)) return "stuck";
   return state;

@@ -19,6 +19,19 @@ describe("a newcomer", function () {
     await window.row("Coordinator, stopped").waitFor();
   });
 
+  it("reads in the walkthrough that a key is needed, and that a chat subscription will not do", async () => {
+    await window.run("Welcome: Open Walkthrough");
+    await window.search("Get Started with Skein");
+    await window.page.getByText("Set your API key").click();
+    await window.page
+      .getByText("Skein needs an Anthropic API key or a provider. Chat subscriptions do not apply.")
+      .waitFor();
+    await window.picture("walkthrough");
+    await window.page.locator(".getting-started-step").getByRole("button", { name: "Set API Key" }).click();
+    await window.quickInput.getByText("Skein: Set API Key").waitFor();
+    await window.page.keyboard.press("Escape");
+  });
+
   it("sees the demo play to a landed change after npm start, through a reload", async () => {
     const dir = await createSampleProject(folder());
     const { url } = await window.editor.serve({ SKEIN_START: "demo" });

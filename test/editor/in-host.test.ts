@@ -72,6 +72,6 @@ describe("the mocha suite in a real extension host", function () {
 
     const { passed, failed } = JSON.parse(readFileSync(resultsFile, "utf8"));
     assert.deepEqual(failed, []);
-    assert.equal(passed.length, 7);
+    assert.equal(passed.length, 9);
   });
 });

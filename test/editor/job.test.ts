@@ -6,20 +6,39 @@ import { git, repository, until, writeFiles } from "../support/scratch.js";
 import { assertNoRejections, call, calls, hang, type Step } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
-const TASK = "Add types to the three modules";
+const TASK = "Move src to strict TypeScript";
 const MODULES = ["billing", "catalog", "shipping"];
-const source = (name: string, types = "") =>
-  `export function ${name}(items${types}) {\n  return items.length;\n}\n`;
+const LOOSE = `export function NAME(items) {
+  return items.reduce((sum, item) => sum + amountOf(item), 0);
+}
+
+function amountOf(item) {
+  const discount = item.discount;
+  return item.price * item.count * (1 - discount);
+}
+`;
+const STRICT = `export interface Item {
+  price: number;
+  count: number;
+  discount?: number;
+}
+
+${LOOSE.replace("(items)", "(items: Item[]): number").replace("Of(item) {", "Of(item: Item): number {").replace(".discount;", ".discount ?? 0;")}`;
+const source = (name: string, text = LOOSE) =>
+  `/** Sums for ${name}, in cents. */\n\n${text.replace("NAME", name)}`;
 
 describe("the main job, from the installed .vsix", function () {
-  const window = useWindow(this);
+  const window = useWindow(this, { "window.title": "shop", "diffEditor.renderSideBySide": false });
   const dir = repository(Object.fromEntries(MODULES.map((name) => [`src/${name}.ts`, source(name)])));
   const [mayAsk, mayFinish] = [deferred(), deferred()];
   const heard: Record<string, string> = {};
 
-  const work = (name: string, ...rest: Step[]): Step[] => [
-    call("Read", { file_path: `src/${name}.ts` }),
-    call("Edit", { file_path: `src/${name}.ts`, old_string: "(items)", new_string: "(items: string[])" }),
+  const work = (name: string, doing: string, ...rest: Step[]): Step[] => [
+    [
+      call("Read", { file_path: `src/${name}.ts` }),
+      call("TodoWrite", { todos: [{ content: doing, status: "in_progress", activeForm: doing }] }),
+    ],
+    call("Write", { file_path: `src/${name}.ts`, content: source(name, STRICT) }),
     ...rest,
   ];
   const asks = (name: string): Step[] => [
@@ -43,9 +62,9 @@ describe("the main job, from the installed .vsix", function () {
         ],
         "All three modules have types.",
       ],
-      "Annotate src/billing.ts": work("billing", ...asks("billing")),
-      "Annotate src/catalog.ts": work("catalog", ...asks("catalog")),
-      "Annotate src/shipping.ts": work("shipping", () =>
+      "Annotate src/billing.ts": work("billing", "Check the callers", ...asks("billing")),
+      "Annotate src/catalog.ts": work("catalog", "Type the search index", ...asks("catalog")),
+      "Annotate src/shipping.ts": work("shipping", "Run the tests", () =>
         mayFinish.promise.then(() => call("Glob", { pattern: "src/*" })),
       ),
       "Keep the name": [
@@ -68,8 +87,10 @@ describe("the main job, from the installed .vsix", function () {
 
   it("opens a worktree's diff while its agent works", async () => {
     await window.pressOnRow("billing", "Open Diff");
-    await window.editorShows("billing(items: string[])");
-    await window.editorShows("billing(items)");
+    await window.editorShows("billing(items: Item[])");
+    await window.page.locator(".editor-instance .line-delete").first().waitFor();
+    await window.page.locator(".view-line span:text-is('interface')").waitFor();
+    await window.poster("screenshot");
     assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing"));
   });
 
@@ -141,7 +162,7 @@ describe("the main job, from the installed .vsix", function () {
     await window.quickInput.getByRole("button", { name: "OK" }).click();
     await window.pick("Land in the Working Tree");
     await window.sees("Landed 4 files in the working tree, unverified");
-    assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing", ": string[]"));
+    assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing", STRICT));
     await window.run("View: Show Explorer");
     await window.page.locator(".explorer-item", { hasText: basename(dir) }).waitFor();
     await added.waitFor({ state: "hidden" });

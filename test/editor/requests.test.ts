@@ -99,7 +99,7 @@ describe("what needs the user", function () {
   it("pauses when retries run out, and goes on when told to", async () => {
     window.script({ "Be overloaded": [httpError(529)] });
     await window.dispatch("Be overloaded");
-    await window.sees("1 agent paused by a fault");
+    await window.sees("Coordinator is paused by a fault");
     await window.row("Coordinator, stuck").waitFor();
     window.script({ "Be overloaded": ["The service is back."] });
     await window.press("Go On");
@@ -121,6 +121,18 @@ describe("what needs the user", function () {
     await window.pressOnRow("slow, running", "Stop");
     await window.row("slow, stopped").waitFor();
     await window.seesEnd("It was stopped.");
+  });
+
+  it("lists a background command under its agent, and stops it; an interrupt leaves it running", async () => {
+    window.script({ "Serve it": [call("Bash", { command: "sleep 600", run_in_background: true }), hang] });
+    await window.dispatch("Serve it");
+    await window.row("sleep 600").waitFor();
+    await window.press("Interrupt the coordinator");
+    await window.statusBar.getByText("Skein: interrupted").waitFor();
+    window.script({ "Serve it": ["It has stopped."] });
+    await window.pressOnRow("sleep 600", "Stop");
+    await window.row("sleep 600, stopped").waitFor();
+    await window.seesEnd("It has stopped.");
   });
 
   it("pauses at the cap chosen in the sidebar, and finishes once the cap is raised", async () => {

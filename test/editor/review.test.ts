@@ -57,10 +57,12 @@ describe("review and landing", function () {
     await window.run("Notifications: Clear All Notifications");
   });
 
-  it("lists an agent's files with line counts, and leaves one out", async () => {
+  it("lists an agent's files with line counts, and leaves one out from the keyboard", async () => {
     await window.row("author").press("ArrowRight");
     await window.row("greeting.txt, modified").getByText("+1 −1").waitFor();
-    await window.pressOnRow("scratch.txt, added", "Leave Out of Landing");
+    await window.row("greeting.txt, modified").press("ArrowDown");
+    await window.page.keyboard.press("Tab");
+    await window.sidebar.locator("[aria-label='Leave Out of Landing']:focus").press("Enter");
     await window.row("scratch.txt, added, left out").waitFor();
   });
 
@@ -73,7 +75,8 @@ describe("review and landing", function () {
     await window.page.keyboard.type("Make it louder");
     await window.page.locator(".review-widget").getByRole("button", { name: "Add Comment" }).click();
     await window.sees("1 comment not sent");
-    await window.picture("review");
+    await window.inspect("review");
+    await window.picture("comment");
     await window.press("Send Comments");
     await window.row("author, done, Revised").waitFor();
     await window.page.locator(".view-line", { hasText: /hello\sWORLD/ }).waitFor();
@@ -85,6 +88,7 @@ describe("review and landing", function () {
     await window.pick("Land in the Working Tree");
     await window.sees(/node check.cjs fails with skein\/.*author/);
     assert.equal(read("greeting.txt"), "hello\n");
+    await window.inspect("landing-failed");
     await window.press("Send Back");
     await window.row("author, done, Mended").waitFor();
   });
@@ -98,6 +102,7 @@ describe("review and landing", function () {
     assert.deepEqual([read("greeting.txt"), read("notes.txt")], ["hello world!\n", "mine, uncommitted\n"]);
     assert.ok(!existsSync(join(dir, "scratch.txt")));
 
+    await window.inspect("landed");
     await window.press("Undo");
     await window.notification("The landing is undone").waitFor();
     assert.deepEqual([read("greeting.txt"), read("notes.txt")], ["hello\n", "mine, uncommitted\n"]);

@@ -49,10 +49,18 @@ describe("the user's set-up", function () {
     await window.seesEnd("Made.");
   });
 
-  it("shows an agent file's problem at its line, until the file is mended", async () => {
+  it("shows an agent file's problem at its line, offers a quick fix, and drops it once the file is mended", async () => {
     await window.run("Problems: Focus on Problems View");
     const problem = window.page.locator(".markers-panel .monaco-list-row", { hasText: "Telepathy" });
     assert.match(await problem.innerText(), /Ln 4/);
+    await problem.dblclick();
+    await window.statusBar.getByText("Ln 4").waitFor();
+    await window.page.keyboard.press("Control+.");
+    await window.page.locator(".action-widget").getByText("Fix with Skein").waitFor();
+    await window.page.keyboard.press("Enter");
+    await window.sidebar.getByRole("button", { name: "Remove .claude/agents/scout.md:4" }).click();
+    assert.match(await window.messageBox.inputValue(), /^Fix this problem: .*Telepathy/);
+
     writeFiles(dir, { ".claude/agents/scout.md": scout("Read") });
     await problem.waitFor({ state: "hidden" });
   });

@@ -1,20 +1,16 @@
 import assert from "node:assert/strict";
-import axe from "axe-core";
-import type { FrameLocator } from "playwright-core";
-import { deferred } from "../../src/core/waiting.js";
-import { repository, until } from "../support/scratch.js";
-import { call, calls, hang, httpError, stall, think, type Request } from "../support/stand-in.js";
-import { useWindow } from "./support/window.js";
 
-const THEMES = {
-  "Light Modern": "vscode-light",
-  "Dark High Contrast": "vscode-high-contrast",
-  "Dark Modern": "vscode-dark",
-};
-const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
+import { deferred } from "../../src/core/waiting.js";
+import { repository, until, writeFiles } from "../support/scratch.js";
+import { call, calls, hang, httpError, stall, think, type Request } from "../support/stand-in.js";
+import { SIDEBAR, useWindow } from "./support/window.js";
+
 const TASK = "Move src to strict TypeScript";
-const PIXEL =
-  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+const names = (list: string) => list.split(" ");
+const FINISHED = names("auth cart coupons email export gifts import invoices ledger locale");
+const AT_WORK = names(
+  "metrics orders payments pricing refunds returns reviews routes stock taxes tickets users vendors",
+);
 
 describe("the sidebar", function () {
   const window = useWindow(this, { "skein.permissionDialogs": false });
@@ -25,33 +21,8 @@ describe("the sidebar", function () {
     "src/catalog.ts": source(),
     ".claude/commands/tidy.md": "Tidy up $ARGUMENTS",
     ".claude/settings.json": JSON.stringify({ permissions: { ask: ["Bash(npm install *)"] } }),
-    ".skein/settings.json": JSON.stringify({ maxAttempts: 1 }),
+    ".skein/settings.json": JSON.stringify({ maxAttempts: 1, maxConcurrent: 32 }),
   });
-
-  async function assertAccessible(webview: FrameLocator, where: string) {
-    const frame = (await (await webview.locator("body").elementHandle())!.ownerFrame())!;
-    await frame.evaluate(axe.source);
-    const { violations, passes } = await frame.evaluate<axe.AxeResults>("axe.run({ iframes: false })");
-    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    assert.deepEqual(
-      serious.flatMap(({ id, nodes }) =>
-        nodes.map((node) => `${where}, ${id}: ${node.html} ${node.failureSummary}`),
-      ),
-      [],
-    );
-    assert.ok(passes.length > 10);
-  }
-
-  async function inEachTheme(name: string) {
-    for (const [theme, bodyClass] of Object.entries(THEMES)) {
-      await window.run("Preferences: Color Theme");
-      await window.quickInput.getByPlaceholder(/Select Color Theme/).waitFor();
-      await window.search(theme);
-      await window.sidebar.locator(`body.${bodyClass}`).waitFor();
-      await window.picture(`${name}-${bodyClass}`, SIDEBAR);
-      await assertAccessible(window.sidebar, `${name} in ${theme}`);
-    }
-  }
 
   before(async () => {
     await window.open(dir);
@@ -60,10 +31,10 @@ describe("the sidebar", function () {
 
   it("is accessible when empty", async () => {
     await window.sidebar.getByLabel("Model").waitFor();
-    await inEachTheme("empty");
+    await window.inspect("empty", { everyTheme: true });
   });
 
-  it("completes commands, files and agents, and sends them with the selection, an image and the chosen model", async () => {
+  it("completes commands, files and agents, and sends them with an image, made small enough, and the pickers' choices", async () => {
     const asked = deferred<Request>();
     window.editor.model.script = (request) => (asked.resolve(request), "See `src/catalog.ts:2`.");
     for (const [typed, offered] of [
@@ -76,24 +47,30 @@ describe("the sidebar", function () {
       await window.messageBox.press("Tab");
     }
     assert.equal(await window.messageBox.inputValue(), "/tidy @src/billing.ts @Explore ");
-    await window.messageBox.evaluate((box, pixel) => {
+    await window.messageBox.evaluate(async (box) => {
+      const canvas = new OffscreenCanvas(9000, 90);
+      canvas.getContext("2d")!.fillRect(0, 0, 50, 50);
       const clipboardData = new DataTransfer();
-      clipboardData.items.add(
-        new File([Uint8Array.from(atob(pixel), (byte) => byte.charCodeAt(0))], "a.png", {
-          type: "image/png",
-        }),
-      );
+      clipboardData.items.add(new File([await canvas.convertToBlob()], "wide.png", { type: "image/png" }));
       box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
-    }, PIXEL);
+    });
     await window.sees("Image 1");
     await window.sidebar.getByLabel("Model").selectOption("Haiku");
+    await window.sidebar.getByLabel("Mode", { exact: true }).selectOption("Delegate");
+    await window.sidebar.getByLabel("Permissions").selectOption("Accept edits");
     await window.messageBox.press("Enter");
 
-    const { firstText, model, messages } = await asked.promise;
+    const { firstText, model, messages, body } = await asked.promise;
     assert.match(model, /haiku/);
     for (const part of ["Tidy up", "prices.reduce", 'type="Explore"'])
       assert.ok(firstText.includes(part), part);
-    assert.ok(JSON.stringify(messages).includes(PIXEL));
+    const [, image] = /"image\/webp","data":"([^"]+)"/.exec(JSON.stringify(messages))!;
+    const widthOf = async (data: string) =>
+      (await createImageBitmap(new Blob([Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0))]))).width;
+    assert.equal(await window.page.evaluate(widthOf, image), 2000);
+    assert.ok(!JSON.stringify(body.tools).includes('"name":"Edit"'));
+    await window.seesEnd("src/catalog.ts:2");
+    assert.equal(await window.sidebar.getByLabel("Permissions").inputValue(), "acceptEdits");
   });
 
   it("opens a link to a file at its line, and attaches a selection from there", async () => {
@@ -109,22 +86,72 @@ describe("the sidebar", function () {
     await window.seesEnd("It is return.");
   });
 
-  it("keeps markup, command links and remote images inert", async () => {
-    const hostile = `<b id="bold">x</b> [run](command:workbench.action.quit) ![pixel](${window.editor.api.url}/pixel.png) the end`;
-    window.script({ "Show markup": [hostile] });
-    await window.dispatch("Show markup");
-    await window.seesEnd('<b id="bold">x</b> [run](command:workbench.action.quit)');
-    assert.equal(await window.sidebar.locator("#bold, img, a[href^=command]").count(), 0);
+  it("starts a message from the editor's and the explorer's menus", async () => {
+    await window.fromMenu(
+      window.page.locator(".view-line", { hasText: "reduce" }).getByText("reduce"),
+      "Add Selection to Skein",
+    );
+    await window.press("Remove src/catalog.ts:2");
+    await window.run("View: Show Explorer");
+    await window.fromMenu(
+      window.page.locator(".explorer-item", { hasText: "billing.ts" }),
+      "Add File to Skein",
+    );
+    await window.sidebar.locator("textarea:focus").waitFor();
+    assert.equal(await window.messageBox.inputValue(), "@src/billing.ts ");
+    await window.messageBox.fill("");
+    await window.run("Skein: New Session");
+    await window.sidebar.getByLabel("Model").selectOption("Sonnet");
+    await window.sidebar.getByLabel("Mode", { exact: true }).selectOption("Lead");
+    await window.sidebar.getByLabel("Permissions").selectOption("Ask");
   });
 
-  it("says when work ends while it is hidden, and keeps a half-written message", async () => {
-    const hidden = deferred();
-    window.script({ "Take a while": [() => hidden.promise.then(() => "Finished.")] });
+  it("keeps markup, command links and remote images inert, in a reply and in a tool's output", async () => {
+    const hostile = `<b id="bold">x</b> [run](command:workbench.action.quit) ![pixel](${window.editor.api.url}/pixel.png) the end`;
+    writeFiles(dir, { "page.html": hostile });
+    window.script({ "Show markup": [call("Read", { file_path: "page.html" }), hostile] });
+    await window.dispatch("Show markup");
+    await window.seesEnd('<b id="bold">x</b> [run](command:workbench.action.quit)');
+    await window.sidebar.locator("summary", { hasText: "page.html" }).click();
+    await window.sidebar.locator("pre", { hasText: hostile }).waitFor();
+    assert.equal(await window.sidebar.locator("#bold, img, a[href^=command]").count(), 0);
+
+    // Were an image ever let through, the page's policy would still refuse to fetch it.
+    const refused = await window.messageBox.evaluate(
+      (_, url) =>
+        new Promise((resolve) => {
+          addEventListener("securitypolicyviolation", ({ effectiveDirective }) =>
+            resolve(effectiveDirective),
+          );
+          new Image().src = url;
+        }),
+      `${window.editor.api.url}/pixel.png`,
+    );
+    assert.equal(refused, "img-src");
+  });
+
+  it("says when work needs the user or ends while it is hidden, and keeps a half-written message", async () => {
+    const [hidden, hiddenAgain] = [deferred(), deferred()];
+    window.script({
+      "Take a while": [
+        () => hidden.promise.then(() => call("Bash", { command: "npm install left-pad" })),
+        () => hiddenAgain.promise.then(() => "Finished."),
+      ],
+    });
     await window.dispatch("Take a while");
     await window.messageBox.fill("half a thought");
     await window.run("View: Show Explorer");
     await window.page.locator("iframe.webview").waitFor({ state: "detached" });
     hidden.resolve();
+    await window
+      .notification("Coordinator wants to run a command")
+      .getByRole("button", { name: "Show" })
+      .click();
+    await window.sees("npm install left-pad");
+    await window.press("Deny");
+    await window.run("View: Show Explorer");
+    await window.page.locator("iframe.webview").waitFor({ state: "detached" });
+    hiddenAgain.resolve();
     await window
       .notification('Skein has finished "Take a while"')
       .getByRole("button", { name: "Show" })
@@ -138,10 +165,10 @@ describe("the sidebar", function () {
     window.script({ "Rename the API": [httpError(400, { message: "Your credit balance is too low." })] });
     await window.dispatch("Rename the API");
     await window.sees("The task failed");
-    await inEachTheme("failed");
+    await window.inspect("failed", { everyTheme: true });
   });
 
-  describe("with many agents", () => {
+  describe("with thirty agents", () => {
     const agent = (name: string, more = {}) => ({
       name,
       description: name,
@@ -166,7 +193,9 @@ describe("the sidebar", function () {
             calls("Agent", [
               agent("survey", { subagent_type: "Explore" }),
               ...["billing", "catalog"].map((name) => agent(name, { isolation: "worktree" })),
-              ...["shipping", "search", "reports", "accounts"].map((name) => agent(name)),
+              ...["shipping", "search", "reports", "accounts", ...FINISHED, ...AT_WORK].map((name) =>
+                agent(name),
+              ),
             ]),
           ],
         ],
@@ -183,21 +212,32 @@ describe("the sidebar", function () {
         ],
         "Work on search": [httpError(529)],
         "Work on reports": [httpError(400, { message: "The request was refused." })],
-        "Work on accounts": [call("Read", { file_path: "src/billing.ts" }), hang],
+        ...Object.fromEntries(FINISHED.map((name) => [`Work on ${name}`, ["It is strict already."]])),
+        "Work on": [call("Read", { file_path: "src/billing.ts" }), hang],
       });
-      await window.run("Skein: New Session");
-      await window.sidebar.getByLabel("Model").selectOption("Sonnet");
-      await window.write(TASK);
-      for (const count of ["1 waiting for you", "1 stuck", "1 failed", "2 running", "2 done"])
+      await window.dispatch(TASK);
+      for (const count of ["1 waiting for you", "1 stuck", "1 failed", "15 running", "12 done"])
         await window.sees(count);
     });
     after(() => window.run("Skein: Stop All"));
 
-    it("is accessible when busy", async () => {
-      await inEachTheme("busy");
-      await window.pressOnRow("billing", "Open Diff");
-      await window.editorShows("prices: number[]");
-      await window.picture("screenshot");
+    it("has what needs the user, what is stuck and the cost in sight, with no scrolling", async () => {
+      const { y: top, height } = (await window.sidebar.getByRole("tree").boundingBox())!;
+      for (const name of ["catalog, waiting for you", "search, stuck", "reports, failed"]) {
+        const row = (await window.row(name).boundingBox())!;
+        assert.ok(row.y >= top && row.y + row.height <= top + height, name);
+      }
+      assert.match(
+        await window.row("catalog").innerText(),
+        /\d+s\s+\$0\.\d+\s+Waiting for you\s+\d+% cached/,
+      );
+      assert.match((await window.sidebar.getByRole("meter").getAttribute("aria-valuetext"))!, /of \$10\.00/);
+      await window.sidebar
+        .locator("summary", { hasText: "survey" })
+        .getByRole("img", { name: "done" })
+        .waitFor();
+      await window.statusBar.getByText("1 waiting for you, 1 stuck, 1 failed, 15 running").waitFor();
+      await window.inspect("busy", { everyTheme: true });
     });
 
     it("filters the tree by standing and by name", async () => {
@@ -211,7 +251,7 @@ describe("the sidebar", function () {
       await shown(2);
       await window.row("shipping, running").waitFor();
       await window.sidebar.getByLabel("Filter agents").fill("");
-      await shown(8);
+      await shown(31);
     });
 
     it("works from the keyboard, down to an agent's page and back", async () => {
@@ -229,15 +269,51 @@ describe("the sidebar", function () {
       await window.sees("To do: 1 of 2 done");
       await window.sidebar.locator("summary", { hasText: "Edit" }).press("Enter");
       await window.sees("+export function total(prices: number[])");
-      await window.picture("page", SIDEBAR);
-      await assertAccessible(window.sidebar, "an agent's page");
-      await keyboard.press("Escape");
+      assert.equal(await window.sidebar.getByText("The prices are numbers.").count(), 0);
+      await window.sidebar.locator("summary", { hasText: "Thinking" }).press("Enter");
+      await window.sees("The prices are numbers.");
+      await window.sees("Work on catalog");
+      await window.inspect("page");
+      await window.messageBox.press("Escape");
       await focused("catalog");
     });
 
     it("shows a reply from its start on a page opened while it streams", async () => {
       await window.row("shipping").click();
       await window.sidebar.locator(".markdown", { hasText: /^I have/ }).waitFor();
+    });
+
+    it("stops and resumes an agent on its page, and retries one that failed", async () => {
+      const status = (words: string) =>
+        window.sidebar.getByRole("region", { name: "Agent", exact: true }).getByText(words).first().waitFor();
+      window.script({
+        "Work on shipping": ["Shipping is strict now."],
+        "Work on reports": ["Reports are strict now."],
+        "Work on search": [httpError(529)],
+      });
+      await window.press("Stop");
+      await status("stopped");
+      await window.press("Resume");
+      await window.sidebar.locator(".conversation").getByText("Shipping is strict now.").waitFor();
+      await window.press("Back to All Agents");
+      await window.row("reports, failed").click();
+      await status("The request was refused.");
+      await window.press("Retry");
+      await window.sidebar.locator(".conversation").getByText("Reports are strict now.").waitFor();
+      await status("done");
+      await window.press("Back to All Agents");
+    });
+
+    it("keeps a log, and exports every agent's conversation", async () => {
+      await window.run("Skein: Show Log");
+      await window.page
+        .locator(".output-view .view-line", { hasText: /completed,\s\$/ })
+        .first()
+        .waitFor();
+      await window.run("View: Toggle Panel Visibility");
+      await window.run("Skein: Export Session as Markdown");
+      await window.editorShows(`# ${TASK}`);
+      await window.editorShows("31 agents");
     });
 
     it("draws a timeline that tells model time from waiting", async () => {
@@ -253,8 +329,8 @@ describe("the sidebar", function () {
         .getByTitle(/in the model/)
         .first()
         .waitFor();
-      await window.picture("timeline");
-      await assertAccessible(timeline, "the timeline");
+      await timeline.getByText(/Siblings .* read the same files: src\/billing.ts/).waitFor();
+      await window.inspect("timeline", { webview: timeline, clip: { ...SIDEBAR, x: 0, width: 1280 } });
     });
   });
 });

@@ -38,23 +38,16 @@ export function AgentHeader({
       </div>
       <div class="line">
         <StandingIcon standing={standing} />
-        <span class="grow">
-          {standingWords[standing]}
-          <span class="muted"> · {agent.path === "fork" ? "fork" : agent.agentType}</span>
-        </span>
+        <span class="grow standing">{standingWords[standing]}</span>
         <span class="figure">
           <span class="muted">
             {agent.startedAt !== undefined && (
               <Elapsed since={agent.startedAt} until={clockStop(agent, standing)} />
             )}
           </span>{" "}
-          {costOf(agent)}
+          <span class="cost">{costOf(agent)}</span>
         </span>
       </div>
-      <p class="small muted">
-        {agent.model}: {usageOf(agent)}
-        {agent.worktree && `, on ${agent.worktree.branch}`}
-      </p>
       {hold && standing !== "paused" && (
         <p class={`small ${standing}-text`}>
           {hold.reason} (for <Elapsed since={agent.since} />)
@@ -62,9 +55,29 @@ export function AgentHeader({
       )}
       {end?.status === "failed" && <p class="small failed-text">{end.result.split("\n\n", 1)}</p>}
       {agent.cacheMiss && <p class="small stuck-text">Missed the cache: {agent.cacheMiss}</p>}
+      <Details agent={agent} />
       {agent.verdict && <Checks verdict={agent.verdict} />}
       {agent.todos.length > 0 && <Todos todos={agent.todos} />}
     </section>
+  );
+}
+
+function Details({ agent }: { agent: AgentNode }): VNode {
+  const { path, agentType, model, worktree } = agent;
+  return (
+    <Fold
+      summary={
+        <span class="grow small muted">
+          {path === "fork" ? path : agentType} · {model}
+        </span>
+      }
+      body={() => (
+        <p class="small muted">
+          {usageOf(agent)}
+          {worktree && `, on the branch ${worktree.branch}`}
+        </p>
+      )}
+    />
   );
 }
 

@@ -5,7 +5,7 @@ import { emptyDraft } from "../../src/protocol/sidebar.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";
-import { initialState, reduce } from "../state.js";
+import { initialState, reduce, TreeContext } from "../state.js";
 import { AgentHeader } from "./agent-header.js";
 import { AgentTree } from "./agent-tree.js";
 import { Composer } from "./composer.js";
@@ -51,7 +51,7 @@ export function App(): VNode | null {
   return (
     <main class="sidebar" onKeyDown={leavePage}>
       {tree ? (
-        <>
+        <TreeContext.Provider value={tree}>
           <Summary tree={tree} filter={filter} onFilter={applyFilter} />
           <Pinned tree={tree} surroundings={surroundings} onOpen={open} />
           <AgentTree
@@ -70,7 +70,7 @@ export function App(): VNode | null {
             notices={tree.notices}
             onOpen={open}
           />
-        </>
+        </TreeContext.Provider>
       ) : (
         <Welcome surroundings={surroundings} />
       )}

@@ -24,8 +24,8 @@ const standingIcons: Record<Standing, string> = {
   done: "pass",
 };
 
-export function StandingIcon({ standing }: { standing: Standing }): VNode {
-  return <Icon name={standingIcons[standing]} tone={standing} />;
+export function StandingIcon({ standing, label }: { standing: Standing; label?: string }): VNode {
+  return <Icon name={standingIcons[standing]} tone={standing} label={label} />;
 }
 
 interface Pressable {

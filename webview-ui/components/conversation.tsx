@@ -43,10 +43,9 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
     lastTop.current = scrollTop;
   };
 
-  const ended = agent?.state === "ended";
   const past = useMemo(
-    () => drawEntries(entries ?? [], start, { agentId, ended, onOpen }),
-    [entries, start, agentId, ended, onOpen],
+    () => drawEntries(entries ?? [], start, { agentId, onOpen }),
+    [entries, start, agentId, onOpen],
   );
   const own = notices.filter((notice) => agentId === COORDINATOR || notice.agentId === agentId);
   return (
@@ -80,7 +79,7 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
 
 interface Reader {
   agentId: string;
-  ended: boolean;
+
   onOpen: (agentId: string) => void;
 }
 

@@ -19,6 +19,8 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
   const host = useHost();
   const shown = tree ?? choices;
   if (!shown) return null;
+  // A session knows its model by id. The picker keeps the name that the user chose.
+  const model = Object.keys(models).find((alias) => tree?.aliases?.[alias] === shown.model) ?? shown.model;
   const permit = (permissionMode: PermissionMode): void =>
     tree ? host.send({ type: "setPermissionMode", permissionMode }) : onChoose({ permissionMode });
   const cap = (input: HTMLInputElement): void => {
@@ -29,8 +31,8 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
     <div class="pickers small">
       <Picker
         label="Model"
-        options={{ [shown.model]: shown.model, ...models }}
-        value={shown.model}
+        options={{ [model]: model, ...models }}
+        value={model}
         fixed={!!tree}
         onPick={(model) => onChoose({ model })}
       />

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { distinctRequests } from "../../src/protocol/asking.js";
-import { formatCost, plural } from "../../src/protocol/format.js";
+import { formatCost } from "../../src/protocol/format.js";
 import type { Surroundings } from "../../src/protocol/sidebar.js";
 import { awaitsResume, faulted } from "../../src/protocol/standing.js";
-import { findAgent, isAtCap, type Tree } from "../../src/protocol/tree.js";
+import { findAgent, isAtCap, labelOf, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import { Button, Card } from "./controls.js";
 import { PermissionCard } from "./permission-card.js";
@@ -84,15 +84,16 @@ function CapCard({ tree }: { tree: Tree }): VNode | null {
 function FaultCard({ tree }: { tree: Tree }): VNode | null {
   const host = useHost();
   const agents = faulted(tree);
-  if (agents.length === 0) return null;
+  const [first] = agents;
+  if (!first) return null;
   return (
     <Card
       tone="stuck"
       icon="debug-disconnect"
-      title={`${plural(agents.length, "agent")} paused by a fault`}
+      title={`${agents.length === 1 ? `${labelOf(first)} is` : `${agents.length} agents are`} paused by a fault`}
       label="Fault"
     >
-      <p>{agents[0]?.hold?.reason}</p>
+      <p>{first.hold?.reason}</p>
       <div class="buttons">
         <Button primary onPress={() => host.send({ type: "resume" })}>
           Go On

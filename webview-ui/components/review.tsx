@@ -76,7 +76,12 @@ export function Review({ tree, agent, comments }: Props): VNode {
               Review
             </Button>
           )}
-          <Button primary disabled={!ready || underWay} onPress={() => host.run("land", { agentId })}>
+          <Button
+            primary
+            title={ready ? "Merge, check and apply the work" : "Work can land once its agent has ended"}
+            disabled={!ready || underWay}
+            onPress={() => host.run("land", { agentId })}
+          >
             Land…
           </Button>
         </div>

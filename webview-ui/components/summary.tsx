@@ -18,27 +18,27 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
   const counts = tally(tree);
   return (
     <header class="summary">
+      <h1 class="grow" title={tree.title}>
+        {tree.title || "New session"}
+      </h1>
       <div class="line">
-        <h1 class="grow" title={tree.title}>
-          {tree.title || "New session"}
-        </h1>
+        <div
+          class={share >= NEARLY_SPENT || isAtCap(tree) ? "meter nearly-spent" : "meter"}
+          role="meter"
+          aria-label="Cost against the cap"
+          aria-valuenow={Math.round(share * 100)}
+          aria-valuetext={spent}
+        >
+          <div style={{ width: `${share * 100}%` }} />
+        </div>
         <button
           type="button"
           class="flat figure"
           title="Change the cost cap"
           onClick={() => host.run("raiseCap")}
         >
-          {costOf(tree)} <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
+          <b>{costOf(tree)}</b> <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
         </button>
-      </div>
-      <div
-        class={share >= NEARLY_SPENT || isAtCap(tree) ? "meter nearly-spent" : "meter"}
-        role="meter"
-        aria-label="Cost against the cap"
-        aria-valuenow={Math.round(share * 100)}
-        aria-valuetext={spent}
-      >
-        <div style={{ width: `${share * 100}%` }} />
       </div>
       {counts.length > 0 && (
         <div class="counts" role="group" aria-label="Show only agents that are">

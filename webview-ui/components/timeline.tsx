@@ -56,41 +56,45 @@ export function Timeline(): VNode | null {
         <span class="model-span" /> Model {formatDuration(audit.modelMs)}
         <span class="tool-span" /> Tools {formatDuration(audit.toolMs)}
         <span class="waiting-span" /> Waiting {formatDuration(audit.waitingMs)}
+        <i class="muted">summed over agents</i>
       </p>
-      <table>
-        <thead>
-          <tr>
-            <th scope="col">Agent</th>
-            <th scope="col">Path</th>
-            <th scope="col">Status</th>
-            <th scope="col" aria-label="Time">
-              <div class="axis small muted">
-                {TICKS.map((share) => (
-                  <span key={share}>{formatDuration(share * (audit.to - audit.from))}</span>
-                ))}
-              </div>
-            </th>
-            <th scope="col" class="figure">
-              Cost
-            </th>
-            <th scope="col" class="figure">
-              Cache
-            </th>
-          </tr>
-        </thead>
-        <tbody>
-          {audit.agents.map((agent) => (
-            <AgentBar key={agent.agentId} audit={audit} agent={agent} />
+      <div class="beside">
+        <section class="audit" aria-label="Audit">
+          <h2>{audit.waste.length === 0 ? "The audit found no waste" : "Waste that the audit found"}</h2>
+          {audit.waste.map(({ text }) => (
+            <p key={text} class="note">
+              <Icon name="warning" tone="stuck" /> {text}
+            </p>
           ))}
-        </tbody>
-      </table>
-      <h2>Audit: what was wasted</h2>
-      {audit.waste.length === 0 && <p class="muted">Nothing.</p>}
-      {audit.waste.map(({ text }) => (
-        <p key={text} class="note">
-          <Icon name="warning" tone="stuck" /> {text}
-        </p>
-      ))}
+        </section>
+        <table>
+          <thead>
+            <tr>
+              <th scope="col">Agent</th>
+              <th scope="col">Path</th>
+              <th scope="col">Status</th>
+              <th scope="col" aria-label="Time">
+                <div class="axis small muted">
+                  {TICKS.map((share) => (
+                    <span key={share}>{formatDuration(share * (audit.to - audit.from))}</span>
+                  ))}
+                </div>
+              </th>
+              <th scope="col" class="figure">
+                Cost
+              </th>
+              <th scope="col" class="figure">
+                Cache
+              </th>
+            </tr>
+          </thead>
+          <tbody>
+            {audit.agents.map((agent) => (
+              <AgentBar key={agent.agentId} audit={audit} agent={agent} />
+            ))}
+          </tbody>
+        </table>
+      </div>{" "}
     </main>
   );
 }

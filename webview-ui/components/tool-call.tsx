@@ -1,8 +1,12 @@
 import type { VNode } from "preact";
+import { useContext } from "preact/hooks";
+import { standingOf, standingWords } from "../../src/protocol/standing.js";
 import type { Entry } from "../../src/protocol/transcript.js";
+import { findAgent } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
 import { useHost } from "../host.js";
-import { Fold, Icon, LinkButton } from "./controls.js";
+import { TreeContext } from "../state.js";
+import { Fold, Icon, LinkButton, StandingIcon } from "./controls.js";
 
 export type Result = Extract<Entry, { type: "result" }>;
 
@@ -10,8 +14,7 @@ interface Props {
   call: Extract<Entry, { type: "call" }>;
   result?: Result;
   agentId: string;
-  /** A call of an ended agent will get no result. */
-  ended: boolean;
+
   onOpen: (agentId: string) => void;
 }
 
@@ -26,7 +29,7 @@ const SUBJECT_FIELDS = [
   "to",
 ];
 
-export function ToolCall({ call, result, agentId, ended, onOpen }: Props): VNode {
+export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {
   const host = useHost();
   const input = (typeof call.input === "object" ? { ...call.input } : {}) as Record<string, unknown>;
   const subject =
@@ -37,7 +40,7 @@ export function ToolCall({ call, result, agentId, ended, onOpen }: Props): VNode
       <span class="tool-name">{call.tool}</span>
       <span class="grow muted">{firstLine(subject)}</span>
       {result?.isError && <Icon name="error" tone="failed" label="Failed" />}
-      {!result && <Icon name={ended ? "circle-slash" : "ellipsis"} label={ended ? "Cut off" : "Under way"} />}
+      {!result && <Progress agentId={agentId} callId={call.callId} />}
     </>
   );
   const body = (): VNode => (
@@ -53,6 +56,19 @@ export function ToolCall({ call, result, agentId, ended, onOpen }: Props): VNode
     </>
   );
   return <Fold summary={summary} body={body} />;
+}
+
+/** A turn's results come all at once, so until then the tree says how each call is doing. */
+function Progress({ agentId, callId }: { agentId: string; callId: string }): VNode | null {
+  const tree = useContext(TreeContext);
+  const agent = tree && findAgent(tree, agentId);
+  if (!tree || !agent) return null;
+  const child = tree.agents.find((one) => one.parentId === agentId && one.callId === callId);
+  if (!child && agent.end) return <Icon name="circle-slash" tone="stopped" label="Cut off" />;
+  const state = agent.activities.find((activity) => activity.callId === callId)?.state;
+  if (!child && state !== "running") return null;
+  const standing = standingOf(tree, child ?? agent);
+  return <StandingIcon standing={standing} label={standingWords[standing]} />;
 }
 
 function inputText(input: Record<string, unknown>): string {

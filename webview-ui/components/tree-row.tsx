@@ -2,7 +2,7 @@ import { Component, type VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { costOf, formatShare, formatTokens, plural } from "../../src/protocol/format.js";
 import type { FileChange } from "../../src/protocol/landing.js";
-import { clockStop, isTrouble, standingWords } from "../../src/protocol/standing.js";
+import { clockStop, endStandings, isTrouble, standingWords } from "../../src/protocol/standing.js";
 import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
 import { activityOf, usageOf } from "../describe.js";
 import { useHost } from "../host.js";
@@ -84,19 +84,23 @@ function menuContext({ row }: Props): object {
 function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
   const { agent, standing, files, fate, overlaps } = row;
   const activity = activityOf(agent, standing);
+  const cached = agent.contextTokens > 0 && `${formatShare(cacheShare(agent.usage))} cached`;
   const size = files
     ? plural(files.length, "file")
-    : agent.contextTokens > 0 && formatTokens(agent.contextTokens);
+    : !agent.end && agent.contextTokens > 0 && formatTokens(agent.contextTokens);
   return (
     <>
       <StandingIcon standing={standing} />
       <span class="lines">
         <span class="line">
           <span class="grow" title={agent.description}>
-            <span class="name">{labelOf(agent)}</span> <span class="spoken">{standingWords[standing]},</span>{" "}
+            {labelOf(agent)} <span class="spoken">{standingWords[standing]},</span>{" "}
             <span class="small muted">{kindOf(agent)}</span>
           </span>
           {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
+          {agent.cacheMiss && (
+            <Icon name="database" tone="stuck" label={`Missed the cache: ${agent.cacheMiss}`} />
+          )}
           {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
             <span class="muted">
@@ -120,9 +124,8 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
             {activity}
           </span>
           <span class="figure" title={usageOf(agent)}>
-            {fate ?? size}
+            {[!isTrouble(standing) && (fate ?? size), cached].filter(Boolean).join(" · ")}
           </span>
-          {agent.contextTokens > 0 && <CacheShare agent={agent} />}
         </span>
       </span>
     </>
@@ -133,16 +136,6 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
 function kindOf({ agentId, path, agentType }: AgentNode): string {
   if (path === "fork") return path;
   return agentId === COORDINATOR || agentType === "general-purpose" ? "" : agentType;
-}
-
-function CacheShare({ agent: { usage, cacheMiss } }: { agent: AgentNode }): VNode {
-  const label = cacheMiss ? `Missed the cache: ${cacheMiss}` : "Input read from the cache";
-  return (
-    <span class={`figure cache ${cacheMiss ? "stuck" : ""}`} title={label}>
-      <Icon name={cacheMiss ? "warning" : "database"} label={label} />
-      {formatShare(cacheShare(usage))}
-    </span>
-  );
 }
 
 export function LineCounts({ files }: { files: readonly FileChange[] }): VNode {
@@ -167,7 +160,7 @@ function ShellLine({ row: { shell }, isCurrent }: RowProps<"shell">): VNode {
           {command}
         </span>
         <span class="figure small muted">
-          {end?.status} <Elapsed since={startedAt} until={end?.at} />
+          {end && standingWords[endStandings[end.status]]} <Elapsed since={startedAt} until={end?.at} />
         </span>
         {!end && (
           <span class="on-hover">

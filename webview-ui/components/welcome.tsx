@@ -47,10 +47,27 @@ export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode
           </div>
         </Card>
       )}
-      <p>
-        <LinkButton onPress={() => host.run("demo")}>Run the demo</LinkButton>
-        <span class="muted"> on a sample project. Its replies are scripted, so it needs no key.</span>
-      </p>
+      <Card tone="info" icon="beaker" title="See it work first" label="Demo">
+        <p>
+          A sample project goes from task to landing. The replies are scripted, so it is free and needs no
+          key.
+        </p>
+        <div class="buttons">
+          <Button onPress={() => host.run("demo")}>Run the Demo</Button>
+        </div>
+      </Card>
+      {history.length === 0 && (
+        <dl class="tips muted">
+          <dt>
+            <code>@</code>
+          </dt>
+          <dd>names a file or an agent</dd>
+          <dt>
+            <code>/</code>
+          </dt>
+          <dd>runs one of your commands or skills</dd>
+        </dl>
+      )}
       {history.length > 0 && (
         <nav aria-label="Recent sessions">
           <h2 class="section-title">Recent sessions</h2>

@@ -1,4 +1,5 @@
 import { promptTokens } from "../../protocol/agent.js";
+import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import type { AdmitRequest, Settlement } from "../agent/link.js";
 import type { Fault } from "../agent/model.js";
@@ -128,7 +129,7 @@ export class Requests {
       this.failures = 0;
       await pauses.pause(
         agentId,
-        `${message} (${maxAttempts} attempts failed: the "maxAttempts" setting)`,
+        `${message} (${plural(maxAttempts, "attempt")} failed: the "maxAttempts" setting)`,
         this.signal,
       );
     } else {

@@ -58,6 +58,20 @@ describe("inside the extension host", () => {
     );
   });
 
+  it("describes every setting, and each of its values", () => {
+    for (const [name, setting] of Object.entries<any>(
+      extension.packageJSON.contributes.configuration.properties,
+    )) {
+      assert.ok(setting.description ?? setting.markdownDescription, name);
+      assert.equal(setting.enumDescriptions?.length, setting.enum?.length, name);
+    }
+  });
+
+  it("refuses an empty task from another extension, and opens no session for it", async () => {
+    await assert.rejects(skein.dispatch(" "), /empty/);
+    assert.equal(skein.session, undefined);
+  });
+
   it("runs the coordinator on the host's thread and a subagent on another, for another extension", async () => {
     replies = ({ firstText, results: [result] }) => {
       if (result) return result.text;

@@ -1,14 +1,21 @@
+import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import type { Page } from "playwright-core";
+import axe from "axe-core";
+import type { Locator, Page } from "playwright-core";
 import { projectRoot, writeFiles } from "../../support/scratch.js";
 import { byPrompt, type Step } from "../../support/stand-in.js";
 import { sharedEditor, type Editor } from "./editor.js";
+
+const THEMES = { light: "Light Modern", "high-contrast": "Dark High Contrast", dark: "Dark Modern" };
+export const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
+type Clip = typeof SIDEBAR;
 
 /** A window of the real editor, used as a person would use it. */
 export class Window {
   editor!: Editor;
   page!: Page;
+  private theme = "dark";
 
   get sidebar() {
     return this.page.locator("iframe.webview").first().contentFrame().frameLocator("#active-frame");
@@ -144,8 +151,58 @@ export class Window {
     await this.page.locator(".editor-instance .view-line", { hasText: text }).first().waitFor();
   }
 
+  /** Chooses from the menu that a right click opens. */
+  async fromMenu(target: Locator, entry: string) {
+    await target.click({ button: "right" });
+    const item = this.page.getByRole("menuitem", { name: entry });
+    // A new menu ignores the pointer for a moment, and never the keyboard.
+    await item.hover();
+    await this.page.keyboard.press("Enter");
+  }
+
+  async assertAccessible(where: string, webview = this.sidebar) {
+    const frame = (await (await webview.locator("body").elementHandle())!.ownerFrame())!;
+    if (!(await frame.evaluate("'axe' in window"))) await frame.evaluate(axe.source);
+    const { violations, passes } = await frame.evaluate<axe.AxeResults>("axe.run({ iframes: false })");
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    assert.deepEqual(
+      serious.flatMap(({ id, nodes }) =>
+        nodes.map((node) => `${where}, ${id}: ${node.html} ${node.failureSummary}`),
+      ),
+      [],
+    );
+    assert.ok(passes.length > 10);
+  }
+
+  /** Has axe look at a webview in each theme, or in the present one if that is enough and no pictures are wanted. */
+  async inspect(name: string, { everyTheme = false, webview = this.sidebar, clip = SIDEBAR } = {}) {
+    const others = Object.keys(THEMES).filter((theme) => theme !== this.theme);
+    for (const theme of [this.theme, ...(everyTheme || process.env.SKEIN_SCREENSHOTS ? others : [])]) {
+      if (theme !== this.theme) {
+        await this.run("Preferences: Color Theme");
+        await this.quickInput.getByPlaceholder(/Select Color Theme/).waitFor();
+        await this.search(THEMES[theme]);
+        await webview.locator(`body.vscode-${theme}`).waitFor();
+        await this.quickInput.waitFor({ state: "hidden" });
+        this.theme = theme;
+      }
+      await this.picture(`${name}-${theme}`, clip);
+      await this.assertAccessible(`${name} in the ${theme} theme`, webview);
+    }
+  }
+
+  /** A picture for the README: a smaller window, with the pointer out of the way. */
+  async poster(name: string) {
+    if (!process.env.SKEIN_SCREENSHOTS) return;
+    const size = this.page.viewportSize()!;
+    await this.page.setViewportSize({ width: 1100, height: 660 });
+    await this.page.mouse.move(900, 600);
+    await this.picture(name);
+    await this.page.setViewportSize(size);
+  }
+
   /** Saves a picture if SKEIN_SCREENSHOTS names a folder. */
-  async picture(name: string, clip?: { x: number; y: number; width: number; height: number }) {
+  async picture(name: string, clip?: Clip) {
     const dir = process.env.SKEIN_SCREENSHOTS;
     if (dir) await this.page.screenshot({ path: join(dir, `${name}.png`), clip });
   }
