@@ -175,6 +175,15 @@ describe("the sandbox", () => {
     assert.equal(git(cwd, "log", "--name-status", "--format=", `${base}..${branch}`), "A\tb");
   });
 
+  it("hides the tokens of open sessions", async () => {
+    const SKEIN_HOME = folder({ "sockets/token": "SECRET" });
+    const { told } = await afterCommands([`cat ${SKEIN_HOME}/sockets/token`], {
+      cwd: repository(),
+      env: { SKEIN_HOME },
+    });
+    assert.match(told[0]!, /^cat: /);
+  });
+
   it("has no network but for the hosts that a setting names", async () => {
     const heard: string[] = [];
     const [listed, other] = await Promise.all(

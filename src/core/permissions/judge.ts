@@ -51,7 +51,10 @@ export class Judge {
       // The coordinator's mode is the session's, which the user can change.
       modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],
       readOnly: lineage.some((agent) => agent.readOnly),
-      rules: [...(await this.rules(tree, setup)), ...(await this.rulesOfTeam(tree, agentId))],
+      rules: [
+        ...(await this.rules(tree, setup)),
+        ...(setup.managedRulesOnly ? [] : await this.rulesOfTeam(tree, agentId)),
+      ],
       territory: {
         project: await this.real(tree.cwd),
         checkout: await this.real(checkout),

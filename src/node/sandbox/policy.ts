@@ -20,7 +20,8 @@ export async function policyFor(
     );
     return filesMatching(patterns, territory, top);
   };
-  const denyRead = await existing(await restricted("read"));
+  // The tokens in `sockets` let their holder send messages to any of the user's sessions.
+  const denyRead = await existing([join(territory.skeinHome, "sockets"), ...(await restricted("read"))]);
   if (readOnly) return { allowWrite: [temp], denyWrite: [], denyRead };
 
   const git = await gitPolicy(top, branch);

@@ -12,18 +12,10 @@ interface Wanted {
   hint: string;
 }
 
-/** Text that every matching name holds. To look for it first spares nearly all files the slow match. */
+/** Text that every matching path holds. To look for it first spares nearly all files the slow match. */
 function hintOf({ glob = "" }: PathPattern): string {
-  const last =
-    glob
-      .replace(/\\.|\[.*\]/gs, "*")
-      .split("/")
-      .at(-1) ?? "";
-  return last
-    .split(/[*?[]/)
-    .reduce((a, b) => (b.length > a.length ? b : a))
-    .trim()
-    .toLowerCase();
+  const literals = glob.toLowerCase().split(/\\.|\[.*\]|[*?[/\s]/s);
+  return literals.reduce((a, b) => (b.length > a.length ? b : a));
 }
 
 /**
@@ -71,7 +63,8 @@ export async function filesMatching(
     const isMatch = (name: string): boolean =>
       wanted.some(
         ({ hint, pattern }) =>
-          name.toLowerCase().includes(hint) && [folder, twin].some((one) => pattern.matches(join(one, name))),
+          `${folder}/${twin}/${name}`.toLowerCase().includes(hint) &&
+          [folder, twin].some((one) => pattern.matches(join(one, name))),
       );
     const below = entries.flatMap((entry) => {
       if (isMatch(entry.name)) found.push(join(folder, entry.name));
