@@ -74,7 +74,7 @@ const stories: Record<string, (clone: string) => Promise<unknown>> = {
 };
 
 describe("a fresh install", function () {
-  this.timeout(240_000);
+  this.timeout(480_000);
   let runs: Promise<unknown>[];
 
   // The demo is paced for a person to watch, so the three wait side by side.

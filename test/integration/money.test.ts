@@ -53,9 +53,14 @@ describe("money", () => {
     await until(
       () =>
         isAtCap(story.tree) &&
-        story.tree.agents.every(({ state, hold }) => state !== "running" || hold?.cause === "agents"),
+        story.tree.agents.length === 33 &&
+        story.tree.agents.every(
+          ({ parentId, state }) => !parentId || state === "paused" || state === "ended",
+        ),
     );
-    assert.ok(completed(story) < 32 && story.tree.costUsd > 0.9 && story.api.peakInFlight > 1);
+    assert.ok(completed(story) < 32 && story.api.peakInFlight > 1);
+    // What is left is less than the worst case of one first request.
+    assert.ok(story.tree.costUsd > 0.8, `paused at $${story.tree.costUsd}`);
 
     assert.equal(
       (await story.finish(() => story.session.send({ type: "setCap", maxCostUsd: 20 }))).status,

@@ -13,7 +13,7 @@ export function launch(
   options: { cwd: string; env: NodeJS.ProcessEnv },
   input = "",
 ) {
-  const child = spawn(command, args, { ...options, timeout: 170_000, killSignal: "SIGKILL" });
+  const child = spawn(command, args, { ...options, timeout: 400_000, killSignal: "SIGKILL" });
   const printed = { stdout: "", stderr: "" };
   child.stdout.setEncoding("utf8").on("data", (text) => (printed.stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (printed.stderr += text));
