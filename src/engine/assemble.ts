@@ -45,6 +45,7 @@ import { taskStopTool } from "../tools/task-stop.js";
 import { todoWriteTool } from "../tools/todo-write.js";
 import { webSearchTool } from "../tools/web-search.js";
 import type { SessionOptions } from "./options.js";
+import { openRemote } from "./parts/remote.js";
 import { openTeams } from "./parts/teams.js";
 import { isFolder, type Project } from "./project.js";
 import { openServices } from "./services.js";
@@ -120,6 +121,9 @@ export async function assemble(foundation: Foundation): Promise<Session> {
       placeOf(journal.tree, agentId, services.worktrees.checkout ?? project.cwd),
     traitsOf: (model: string) => traitsOf(model, listed, settings()),
   };
+  // First, so that a stopped remote agent's work is back before the others look at it.
+  const allowUpload = options.allowUpload === true;
+  features.unshift(openRemote({ ...shared, endpoint, allowUpload, transcripts: world.transcripts }));
   const openings = new Openings({
     ...shared,
     platform: process.platform,

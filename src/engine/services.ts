@@ -5,6 +5,7 @@ import type { Feature, Post } from "../core/session/feature.js";
 import type { HostTool } from "../core/toolkit/tool.js";
 import type { Snapshot, WorktreesPort } from "../core/worktrees/worktrees-port.js";
 import { createFetch } from "../node/web/network.js";
+import type { WorktreeStore } from "../node/worktrees/store.js";
 import type { Foundation } from "./assemble.js";
 import { openCommands } from "./parts/commands.js";
 import { sweepDrafts } from "./parts/drafts.js";
@@ -19,6 +20,8 @@ export interface Services {
   gate: GatePort;
   commands: CommandsPort;
   worktrees: WorktreesPort;
+  /** Undefined where there is no repository. */
+  store: WorktreeStore | undefined;
   combine: (branches: string[]) => Promise<Snapshot>;
   tools: HostTool[];
   /** In the order in which they are heard. */
@@ -56,6 +59,7 @@ export async function openServices(
   return {
     gate,
     worktrees,
+    store,
     commands: shell.commands,
     tools: shell.tools,
     combine: (branches) => landing.combine(branches),

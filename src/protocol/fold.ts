@@ -1,6 +1,7 @@
 import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
 import type { JournalEvent } from "./events.js";
 import { foldLanding } from "./landing.js";
+import { foldRemote } from "./remote.js";
 import { foldBoard, foldTeam } from "./team.js";
 import type { AgentNode, Tree } from "./tree.js";
 
@@ -15,6 +16,7 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
     ...tree,
     agents: foldAgents(tree.agents, event, at),
     landing: foldLanding(tree.landing, event),
+    remote: foldRemote(tree.remote, event),
     team: foldTeam(tree, event, at),
     board: foldBoard(tree.board, event),
     updatedAt: at,

@@ -13,6 +13,7 @@ import {
 } from "./agent.js";
 import type { Charge, SessionStatus, SessionTerms } from "./events.js";
 import { noLanding, type LandingState } from "./landing.js";
+import { noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { emptyBoard, type Board, type Team } from "./team.js";
 
@@ -98,6 +99,7 @@ export interface Tree extends SessionTerms, Charge {
   attempts: readonly { attemptId: string; agentId: string; reserved: Charge }[];
   processes: readonly { agentId: string; pid: number; startTime: string }[];
   landing: LandingState;
+  remote: RemoteState;
   team?: Team;
   board: Board;
 }
@@ -128,6 +130,7 @@ export const emptyTree: Tree = {
   attempts: [],
   processes: [],
   landing: noLanding,
+  remote: noRemote,
   board: emptyBoard,
 };
 

@@ -25,7 +25,9 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
       isolation: z
         .enum(["worktree", "remote"])
         .optional()
-        .describe("worktree: its own copy of the files, on its own branch."),
+        .describe(
+          "worktree: its own copy of the files, on its own branch. remote: the same, in a hosted container and in the background. It uploads the code, so use it only if the user asks.",
+        ),
       cwd: z.string().optional().describe("The folder to work in. Not with isolation."),
       name: z
         .string()

@@ -1,4 +1,5 @@
 import type { Charge } from "../../protocol/events.js";
+import { heldRemotely } from "../../protocol/remote.js";
 import { isLive, type Tree } from "../../protocol/tree.js";
 import { weigh, worstCase, type PriceSettings } from "./prices.js";
 
@@ -13,11 +14,12 @@ export interface Want {
 
 export type Fit =
   | { fit: "go"; maxTokens: number; reserved: Charge }
-  /** Requests in flight hold what it needs, and will give most of it back. */
+  /** Requests in flight, or remote agents, hold what it needs, and will give most of it back. */
   | { fit: "wait" }
   | { fit: "pause" };
 
-type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts">;
+type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts"> &
+  Partial<Pick<Tree, "remote">>;
 
 /** An attempt starts only if its worst case fits beside all that is spent and all that is reserved. */
 export function fitAttempt(
@@ -28,14 +30,15 @@ export function fitAttempt(
   const worst = (tokens: number): Charge => worstCase(model, promptTokens, tokens, settings);
   const cost = (tokens: number): number => weigh(worst(tokens), settings);
   const left = ledger.maxCostUsd - weigh(ledger, settings);
-  const reserved = ledger.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), 0);
+  const held = ledger.remote ? heldRemotely(ledger.remote) : 0;
+  const reserved = ledger.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), held);
 
   if (cost(maxTokens) <= left - reserved) return { fit: "go", maxTokens, reserved: worst(maxTokens) };
   const least = Math.min(LEAST_REPLY, maxTokens);
   if (cost(least) > left) return { fit: "pause" };
-  if (ledger.attempts.length > 0) return { fit: "wait" };
+  if (ledger.attempts.length > 0 || cost(least) > left - held) return { fit: "wait" };
   const perToken = (cost(maxTokens) - cost(0)) / maxTokens;
-  const lowered = Math.max(least, Math.floor((left - cost(0)) / perToken) - 1);
+  const lowered = Math.max(least, Math.floor((left - held - cost(0)) / perToken) - 1);
   return { fit: "go", maxTokens: lowered, reserved: worst(lowered) };
 }
 

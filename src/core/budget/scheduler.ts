@@ -43,7 +43,12 @@ export class Scheduler {
     );
     journal.subscribe((event) => {
       // The cap may have been raised, or a reservation given back.
-      if (event.type === "session.changed" || event.type === "request.ended") this.serve();
+      if (
+        event.type === "session.changed" ||
+        event.type === "request.ended" ||
+        event.type.startsWith("remote.")
+      )
+        this.serve();
     });
   }
 

@@ -1,4 +1,5 @@
 import type { Access } from "./access.js";
+import type { Standing } from "./decide.js";
 
 export interface GateCall {
   agentId: string;
@@ -9,6 +10,8 @@ export interface GateCall {
   preview?: string;
   /** A hook's opinion. Its `allow` stands in for the user's answer, and beats no deny or ask rule. */
   advice?: { decision: "allow" | "ask"; reason: string };
+  /** For a remote agent: whether its container counts as a sandbox. */
+  contained?: boolean;
 }
 
 export type Clearance =
@@ -28,4 +31,6 @@ export interface GatePort {
   changesNothing(accesses: Access[]): Promise<boolean>;
   /** Of these absolute paths, those that no rule keeps the agent from reading. For search results. */
   readable(agentId: string, paths: string[]): Promise<string[]>;
+  /** An agent's rights now. */
+  standing(agentId: string): Promise<Standing>;
 }

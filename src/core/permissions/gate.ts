@@ -143,10 +143,11 @@ export class Gate implements GatePort {
       : { allowed: false, reason: refusalAfter(outcome, waiting.request) };
   }
 
-  private async sandboxFor({ agentId, tool, accesses }: GateCall): Promise<Call["sandbox"]> {
+  private async sandboxFor({ agentId, tool, accesses, contained }: GateCall): Promise<Call["sandbox"]> {
     const [access] = accesses;
     // Only the Bash tool knows how to run its command in the sandbox.
     if (tool !== "Bash" || access?.kind !== "shell" || access.dialect !== "bash") return undefined;
+    if (contained !== undefined) return contained ? "inside" : undefined;
     const { territory } = await this.standing(agentId);
     if (territory.worktree === undefined || !(await this.parts.hasSandbox())) return undefined;
     return access.outsideSandbox ? "leaving" : "inside";

@@ -39,7 +39,9 @@ export class Judge {
   async standing(tree: Tree, setup: Setup, agentId: string): Promise<Standing> {
     const { checkout = tree.cwd, userHome, skeinHome, outputDir } = this.around;
     const lineage = lineageOf(tree, agentId);
-    const own = placeOf(tree, agentId, checkout).worktree?.path;
+    // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
+    const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
+    const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
     const additional = setup.additionalDirectories.map((folder) =>
       resolve(

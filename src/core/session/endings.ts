@@ -39,7 +39,7 @@ export class Endings {
     const unfinished = runningShells(journal.tree, agentId).map(
       ({ command }) => `\n\n[A command of its own had not finished, and was stopped: ${oneLine(command)}]`,
     );
-    const worktree = await this.release(agentId);
+    const worktree = await this.release(agentId, false);
     const { runs, parentId } = journal.agent(agentId);
     const whole = resultOf(journal.agent(agentId), ending);
     const result =
@@ -71,7 +71,7 @@ export class Endings {
   /** For a process that is interrupted: the agent's work is made safe, and a resume goes on with it. */
   async cutShort(agentId: string): Promise<void> {
     const { journal } = this.parts;
-    const worktree = await this.release(agentId);
+    const worktree = await this.release(agentId, true);
     const { costUsd } = journal.agent(agentId);
     journal.record({
       type: "agent.ended",
@@ -85,7 +85,7 @@ export class Endings {
   }
 
   /** Resolves to its worktree, if that is kept. */
-  private async release(agentId: string): Promise<Worktree | undefined> {
+  private async release(agentId: string, continues: boolean): Promise<Worktree | undefined> {
     const { journal, commands, features, worktrees } = this.parts;
     const complain = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
     for (const { command } of runningShells(journal.tree, agentId)) {
@@ -96,7 +96,8 @@ export class Endings {
       );
     }
     await commands.stopAllOf(agentId).catch(complain);
-    for (const feature of features) await feature.release?.(journal.agent(agentId)).catch(complain);
+    for (const feature of features)
+      await feature.release?.(journal.agent(agentId), continues).catch(complain);
     return worktrees.settle(agentId);
   }
 

@@ -63,8 +63,8 @@ export interface Feature {
   afterLostCall?(agent: AgentNode, callId: string): Promise<void>;
   /** An agent is about to complete. Text goes to it instead, and it works on; an error fails it. */
   objectToEnd?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
-  /** An agent's loop is over for good, however it ended. Its worktree is settled after this. */
-  release?(agent: AgentNode): Promise<void>;
+  /** An agent's loop is over for good, however it ended. Its worktree is settled after this. With `continues`, a resume goes on with it. */
+  release?(agent: AgentNode, continues: boolean): Promise<void>;
   /** Returns undefined for a command that is not this feature's. */
   handle?(command: Command): Promise<void> | undefined;
   close?(): Promise<void>;

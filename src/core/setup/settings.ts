@@ -99,6 +99,29 @@ export const settingsSchema = z.object({
     .describe("Whether commands in a worktree run in a sandbox, without asking."),
   sandboxDomains: z.array(z.string()).default([]).describe("Hosts that a sandboxed command may reach."),
 
+  remoteUrl: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe("The Managed Agents service, if it is not at the base URL. Your key is sent there."),
+  remoteNetwork: z
+    .enum(["none", "packages", "unrestricted"])
+    .default("packages")
+    .describe(
+      "What a remote agent's commands may reach besides sandboxDomains: nothing, package registries or any host.",
+    ),
+  remoteShareUsd: z
+    .number()
+    .min(0.01)
+    .default(2)
+    .describe("The most of the cap that one remote agent holds at a time, in dollars."),
+  remoteCreatesPerMinute: count
+    .default(60)
+    .describe("Calls a minute that create something on Managed Agents."),
+  remoteCallsPerMinute: count.default(600).describe("All other calls a minute to Managed Agents."),
+  maxRemoteBytes: count
+    .default(200 * MB)
+    .describe("The size of the files that go to a remote agent, and of the changes that come back."),
+
   mcpStartMs: count.default(30_000).describe("How long an MCP server may take to start."),
   mcpWaitMs: count
     .default(5000)

@@ -1,0 +1,79 @@
+/** What is where in a remote agent's container, and the script that carries the code in and the changes out. */
+
+export const WORKSPACE = "/workspace";
+export const PROJECT = `${WORKSPACE}/project`;
+export const BUNDLE_NAME = "project.bundle";
+export const SCRIPT_NAME = "skein.sh";
+const UPLOADS = "/mnt/session/uploads";
+
+export const OPEN_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} open && cd ${PROJECT}`;
+export const SAVE_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} save`;
+
+/** The file that a save says it wrote. Its name is its content's, so a list that lags cannot offer an older one. */
+export function savedFileIn(output: string): string | undefined {
+  return /^Saved as (saved-[0-9a-f]{40,64}\.patch)$/m.exec(output)?.[1];
+}
+
+export function isPatchName(name: string): boolean {
+  return /^(draft|saved-[0-9a-f]+)\.patch$/.test(name);
+}
+
+/**
+ * The service runs no command but the agent's, so the agent runs this. Its repository is apart from the agent's,
+ * whose commits and resets then change nothing. The draft is for a session that ends before it can save.
+ */
+export const SCRIPT = `set -eu
+work=${PROJECT}
+own=${WORKSPACE}/.skein
+out=/mnt/session/outputs
+
+keeper() { git -C "$work" --git-dir="$own/git" --work-tree="$work" "$@"; }
+
+unpack() {
+  git init -q "$own/unpacked"
+  git -C "$own/unpacked" fetch -q ${UPLOADS}/${BUNDLE_NAME} 'refs/*:refs/sent/*'
+  git -C "$own/unpacked" update-ref HEAD "$(git -C "$own/unpacked" for-each-ref --format='%(objectname)' refs/sent)"
+  git -C "$own/unpacked" config user.name Agent
+  git -C "$own/unpacked" config user.email agent@localhost
+  mkdir -p "$work" "$out"
+  cp -R "$own/unpacked/.git" "$work/"
+  git -C "$work" read-tree HEAD
+  git -C "$work" checkout-index -q -u -a || true
+  cp "$work/.git/index" "$own/draft.index"
+  cp "$work/.git/index" "$own/save.index"
+  mv "$own/unpacked/.git" "$own/git"
+}
+
+tree() (
+  export GIT_INDEX_FILE="$own/$1.index"
+  rm -f "$GIT_INDEX_FILE.lock"
+  keeper add -A && keeper write-tree
+)
+
+write() {
+  { echo "Changes made by a remote agent."; keeper diff-tree -r -p --binary --no-renames HEAD "$2"; } > "$own/$1.part" &&
+    mv "$own/$1.part" "$out/$3"
+}
+
+case "$1" in
+open)
+  if [ ! -d "$own/git" ]; then
+    unpack
+    nohup sh "$0" watch < /dev/null > /dev/null 2>&1 &
+  fi
+  echo "The project is in $work."
+  ;;
+save)
+  [ -d "$own/git" ] || unpack
+  now=$(tree save)
+  write save "$now" "saved-$now.patch"
+  echo "Saved as saved-$now.patch"
+  ;;
+watch)
+  last=$(keeper rev-parse 'HEAD^{tree}')
+  while sleep 2 && [ -d "$own/git" ]; do
+    if now=$(tree draft) && [ "$now" != "$last" ] && write draft "$now" draft.patch; then last=$now; fi
+  done
+  ;;
+esac
+`;

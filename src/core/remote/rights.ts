@@ -1,0 +1,74 @@
+import { join } from "node:path";
+import type { Standing } from "../permissions/decide.js";
+import { covers, namesTool } from "../permissions/matching.js";
+import { governs, type ActiveRule } from "../permissions/rulebook.js";
+import { isProtected } from "../permissions/territory.js";
+import type { Settings } from "../setup/settings.js";
+
+/** Whether the container counts as the sandbox of a worktree. */
+export function isContained({ sandbox, remoteNetwork }: Settings): boolean {
+  return sandbox && remoteNetwork !== "unrestricted";
+}
+
+function restrictionsOf({ rules, modes }: Standing): ActiveRule[] {
+  const asks = modes.some((mode) => mode !== "bypassPermissions");
+  return rules.filter(({ effect }) => effect === "deny" || (effect === "ask" && asks));
+}
+
+/**
+ * The tools whose calls must wait for the gate here. Any other is one that the gate would allow whatever its
+ * input, so it runs there unasked, and goes on running while Skein is closed.
+ */
+export function toolsToAsk(
+  tools: readonly string[],
+  standing: Standing,
+  { contained, hasHooks }: { contained: boolean; hasHooks: boolean },
+): string[] {
+  const { rules, modes, readOnly } = standing;
+  const restrictions = restrictionsOf(standing);
+  const bypasses = modes.every((mode) => mode === "bypassPermissions");
+  const mayChange = !readOnly && !modes.includes("plan");
+  const isRelaxed = mayChange && !modes.includes("dontAsk");
+
+  const isFree = (tool: string): boolean => {
+    // Files under a rule that hides them were never uploaded.
+    const isReader = ["Read", "Glob", "Grep"].includes(tool);
+    const isWriter = tool === "Edit" || tool === "Write";
+    const bears = (rule: ActiveRule): boolean =>
+      namesTool(rule, tool) ||
+      (isReader ? governs(rule, "read", tool) && !rule.path : rule.tool === tool) ||
+      (isWriter && governs(rule, "write", tool));
+    if (hasHooks || restrictions.some(bears)) return false;
+    if (isReader) return true;
+    if (isWriter) return isRelaxed;
+    const isAllowed = bypasses || rules.some((rule) => rule.effect === "allow" && namesTool(rule, tool));
+    return tool === "Bash" ? (isRelaxed && contained) || (mayChange && isAllowed) : isAllowed;
+  };
+  // An agent without Bash still has it there, for Skein's own two commands.
+  const asked = tools.filter((tool) => !isFree(tool));
+  return [...asked, ...(tools.includes("Bash") ? [] : ["Bash"])].sort();
+}
+
+/** What the rules say of a file that has come back changed, by whatever tool. `path` is from the project's top. */
+export function rulingOn(path: string, standing: Standing): "allow" | "ask" | "deny" {
+  const { territory, readOnly } = standing;
+  const file = join(territory.checkout, path);
+  const need = { kind: "write", given: file, real: file } as const;
+  const matching = restrictionsOf(standing).filter(
+    (rule) => rule.path && covers(rule, need, "Edit", territory),
+  );
+  if (readOnly || matching.some(({ effect }) => effect === "deny")) return "deny";
+  return matching.length > 0 || isProtected(territory, file) ? "ask" : "allow";
+}
+
+/** Whether a symbolic link can lead out of the project. A `..` after another part may climb out of a link. */
+export function leadsOut(path: string, target: string): boolean {
+  const parts = target.split(/[/\\]/).filter((part) => part !== "." && part !== "");
+  const climbs = parts.lastIndexOf("..") + 1;
+  return (
+    /^([/\\]|[a-z]:)/i.test(target) ||
+    parts.slice(0, climbs).some((part) => part !== "..") ||
+    climbs >= path.split("/").length ||
+    parts.some((part) => part.toLowerCase() === ".git")
+  );
+}

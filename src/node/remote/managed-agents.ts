@@ -1,0 +1,279 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import type {
+  BetaManagedAgentsEventParams as EventParams,
+  BetaManagedAgentsUserMessageEventParams as MessageParams,
+} from "@anthropic-ai/sdk/resources/beta/sessions/events";
+import type { BetaManagedAgentsBudgetLimit as Budget } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
+import { backoffMs } from "../../core/budget/pacing.js";
+import { UPLOAD_USE_MS } from "../../core/remote/depot.js";
+import {
+  isKind,
+  RemoteError,
+  type Errand,
+  type Happening,
+  type Order,
+  type Output,
+  type RemoteService,
+  type SessionPlan,
+  type Toolset,
+} from "../../core/remote/service.js";
+import type { Settings } from "../../core/setup/settings.js";
+import { sleep } from "../../core/waiting.js";
+import { createClient, type Endpoint } from "../anthropic/client.js";
+import { Caller } from "./caller.js";
+import { Fixtures, toolsetOf } from "./fixtures.js";
+import { happeningsOf, totalsOf } from "./happenings.js";
+
+/** The SDK adds this to every call but those about files, and a session's files need it too. */
+const FILES = { betas: ["managed-agents-2026-04-01"] };
+const KEY = "skein_posting";
+/** How far back a session is looked for, among all of the organisation's. */
+const SEARCHED_SESSIONS = 2000;
+const PROBE_ATTEMPTS = 3;
+
+const budgetOf = (cents: number): Budget => ({
+  type: "limit",
+  max_list_cost: { amount: String(cents), currency: "USD" },
+});
+
+export async function connectService(
+  endpoint: Endpoint,
+  settings: () => Settings,
+  closing: AbortSignal,
+): Promise<RemoteService> {
+  // Only for Anthropic's own endpoints, whose client is the whole of it.
+  const client = (await createClient({
+    ...endpoint,
+    baseUrl: settings().remoteUrl ?? endpoint.baseUrl,
+  })) as Anthropic;
+  return new ManagedAgents(client, settings, closing);
+}
+
+/** The one place that calls Managed Agents. */
+class ManagedAgents implements RemoteService {
+  readonly address: string;
+  private readonly beta: Anthropic["beta"];
+  private readonly caller: Caller;
+  private readonly fixtures: Fixtures;
+
+  constructor(
+    client: Anthropic,
+    private readonly settings: () => Settings,
+    closing: AbortSignal,
+  ) {
+    const { origin, pathname } = new URL(client.baseURL);
+    this.address = origin + pathname.replace(/\/$/, "");
+    this.beta = client.beta;
+    this.caller = new Caller(this.address, settings);
+    this.fixtures = new Fixtures(this.beta, this.caller, settings, { signal: closing });
+  }
+
+  async probe(errand: Errand): Promise<void> {
+    const attempts = Math.min(PROBE_ATTEMPTS, this.settings().maxAttempts);
+    try {
+      await this.caller.call(errand, (options) => this.beta.environments.list({ limit: 1 }, options), {
+        attempts,
+      });
+    } catch (error) {
+      if (!isKind(error, "missing")) throw error;
+      const remedy = 'Give the address of a service that does as the "remoteUrl" setting.';
+      throw new RemoteError("lasting", `${this.address} does not serve Managed Agents. ${remedy}`);
+    }
+  }
+
+  async upload(name: string, content: Blob, errand: Errand): Promise<string> {
+    const file = new File([content], name, { type: "application/octet-stream" });
+    const params = { file, expires_in_seconds: (2 * UPLOAD_USE_MS) / 1000, ...FILES };
+    return (
+      await this.caller.call(errand, (options) => this.beta.files.upload(params, options), { creates: true })
+    ).id;
+  }
+
+  async create({ key, title, blueprint, files, budgetCents }: SessionPlan, errand: Errand): Promise<string> {
+    const { fixtures, caller, beta } = this;
+    const [environment, agent] = await Promise.all([
+      fixtures.environment(errand.signal),
+      fixtures.agent(blueprint, errand.signal),
+    ]);
+    const params: Parameters<typeof beta.sessions.create>[0] = {
+      agent: { type: "agent", id: agent, version: 1 },
+      environment_id: environment,
+      title,
+      budget: budgetOf(budgetCents),
+      metadata: { [KEY]: key },
+      resources: Object.entries(files).map(([name, file_id]) => ({
+        type: "file",
+        file_id,
+        mount_path: `/${name}`,
+      })),
+    };
+    try {
+      return (
+        await caller.call(errand, (options) => beta.sessions.create(params, options), {
+          creates: true,
+          once: true,
+        })
+      ).id;
+    } catch (error) {
+      if (isKind(error, "missing", "conflict")) fixtures.forget();
+      throw error;
+    }
+  }
+
+  async find(key: string, errand: Errand): Promise<string | undefined> {
+    let searched = 0;
+    const newestFirst = this.caller.list(errand, (page, options) =>
+      this.beta.sessions.list({ page, limit: 100 }, options),
+    );
+    for await (const { id, metadata } of newestFirst) {
+      if (metadata[KEY] === key) return id;
+      if (++searched >= SEARCHED_SESSIONS) break;
+    }
+    return undefined;
+  }
+
+  send(remoteId: string, orders: Order[], errand: Errand): Promise<Happening[]> {
+    const events = orders.map(paramsOf);
+    const once = orders.some(({ type }) => type !== "interrupt");
+    const send = async (options: object): Promise<Happening[]> => {
+      const { data = [] } = await this.beta.sessions.events.send(remoteId, { events }, options);
+      // That one has been read is left for the stream to tell, in its place among the other events.
+      return data
+        .flatMap(happeningsOf)
+        .flatMap((event) => (event.type === "message" ? { ...event, at: undefined } : []));
+    };
+    return this.caller.call(errand, send, { once });
+  }
+
+  async stream(
+    remoteId: string,
+    onText: (text: string) => void,
+    errand: Errand,
+  ): Promise<AsyncIterable<Happening>> {
+    const stream = await this.caller.call(
+      errand,
+      (options) => this.beta.sessions.events.stream(remoteId, { event_deltas: ["agent.message"] }, options),
+      { attempts: 1 },
+    );
+    return (async function* () {
+      for await (const event of stream) {
+        if (event.type === "event_delta") onText(String(event.delta.content.text));
+        else yield* happeningsOf(event);
+      }
+    })();
+  }
+
+  async history(remoteId: string, since: string | undefined, errand: Errand): Promise<Happening[]> {
+    const all: Happening[] = [];
+    const events = this.caller.list(errand, async (page, options) => {
+      const query = { page, order: "asc", "created_at[gte]": since } as const;
+      const { data, next_page } = await this.beta.sessions.events.list(remoteId, query, options);
+      return { data: data.flatMap(happeningsOf), next_page };
+    });
+    for await (const event of events) all.push(event);
+    return all;
+  }
+
+  status(remoteId: string, errand: Errand): ReturnType<RemoteService["status"]> {
+    return this.caller.call(errand, async (options) => {
+      const { status, archived_at, usage } = await this.beta.sessions.retrieve(remoteId, null, options);
+      const state = archived_at || status === "terminated" ? "over" : status === "idle" ? "idle" : "running";
+      return { state, totals: totalsOf(usage) };
+    });
+  }
+
+  async update(remoteId: string, changes: { budgetCents: number } | Toolset, errand: Errand): Promise<void> {
+    const params =
+      "budgetCents" in changes
+        ? { budget: budgetOf(changes.budgetCents) }
+        : { agent: { tools: [toolsetOf(changes)] } };
+    await this.caller.call(errand, (options) => this.beta.sessions.update(remoteId, params, options));
+  }
+
+  async outputs(remoteId: string, errand: Errand): Promise<Output[]> {
+    const all: Output[] = [];
+    const files = this.caller.list(errand, (page, options) =>
+      this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options),
+    );
+    for await (const { id, filename, size_bytes, created_at, downloadable } of files)
+      if (downloadable !== false)
+        all.push({ fileId: id, name: filename, bytes: size_bytes, at: Date.parse(created_at) });
+    return all;
+  }
+
+  download(fileId: string, errand: Errand): Promise<Buffer> {
+    return this.caller.call(errand, async (options) => {
+      const { body } = await this.beta.files.download(fileId, FILES, options);
+      const { maxRemoteBytes } = this.settings();
+      const chunks: Uint8Array[] = [];
+      let bytes = 0;
+      for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+        if ((bytes += chunk.length) > maxRemoteBytes)
+          throw new RemoteError(
+            "lasting",
+            `They are larger than "maxRemoteBytes" allows, which is ${maxRemoteBytes}.`,
+          );
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks);
+    });
+  }
+
+  async removeSession(remoteId: string, errand: Errand): Promise<void> {
+    const { maxAttempts, retryDelayMs } = this.settings();
+    // What a session has written is not said to go with it.
+    for (const { fileId } of await this.outputs(remoteId, errand)
+      .catch(unlessGone)
+      .then((files) => files ?? []))
+      await this.removeFile(fileId, errand).catch((error: unknown) => {
+        if (!isKind(error, "conflict")) throw error;
+      });
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.caller
+          .call(errand, (options) => this.beta.sessions.delete(remoteId, null, options))
+          .catch(unlessGone);
+        return;
+      } catch (error) {
+        // For a moment after it has gone idle, it still counts as running.
+        if (!isKind(error, "conflict") || attempt >= maxAttempts) throw error;
+        await sleep(backoffMs(attempt, retryDelayMs), errand.signal);
+      }
+    }
+  }
+
+  async removeFile(fileId: string, errand: Errand): Promise<void> {
+    await this.caller
+      .call(errand, (options) => this.beta.files.delete(fileId, FILES, options))
+      .catch(unlessGone);
+  }
+}
+
+function unlessGone(error: unknown): undefined {
+  if (!isKind(error, "missing")) throw error;
+  return undefined;
+}
+
+function paramsOf(order: Order): EventParams {
+  switch (order.type) {
+    case "interrupt":
+      return { type: "user.interrupt" };
+    case "confirmation": {
+      const { callId: tool_use_id, refusal } = order;
+      const answer =
+        refusal === undefined
+          ? { result: "allow" as const }
+          : { result: "deny" as const, deny_message: refusal };
+      return { type: "user.tool_confirmation", tool_use_id, ...answer };
+    }
+    case "message": {
+      const content = order.blocks.flatMap((block): MessageParams["content"] => {
+        if (block.type === "text") return [{ type: "text", text: block.text }];
+        return block.type === "image" && block.source.type === "base64"
+          ? [{ type: "image", source: block.source }]
+          : [];
+      });
+      return { type: "user.message", content };
+    }
+  }
+}

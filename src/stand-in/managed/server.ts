@@ -1,0 +1,151 @@
+/** A loopback HTTP server that speaks Managed Agents, strictly. It is for tests, and in no bundle. */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { sendJson } from "../deliver.js";
+import { errorBody } from "../faults.js";
+import { Refusal } from "../wire.js";
+import { Service, type ServiceOptions } from "./service.js";
+import { HostedSession } from "./session.js";
+import { Race } from "./shapes.js";
+
+const BETA = "managed-agents-2026-04-01";
+/** How much of a limit may be used at once. */
+const BURST_SECONDS = 3;
+
+/** A status to answer with, or a connection that breaks before the call is carried out, or after. */
+export type Mishap = number | "drop" | "lose-answer";
+
+export interface ManagedOptions extends ServiceOptions {
+  /** Calls a minute: those that create something, and all others. */
+  limits?: { creates: number; others: number };
+  /** Asked about each call, such as `POST /v1/sessions/ID/events`. `count` is 1 for the route's first. */
+  mishap?: (route: string, count: number, body: Buffer) => Mishap | undefined;
+}
+
+export class ManagedStandIn {
+  url = "";
+  readonly service: Service;
+  /** Calls that no correct client makes, and scripts that threw. */
+  readonly rejections: string[] = [];
+  /** How often each route was called. */
+  readonly calls: Record<string, number> = {};
+  /** Calls that were refused for a rate limit. */
+  throttled = 0;
+  private readonly streams = new Set<ServerResponse>();
+  private readonly buckets = { creates: { tokens: Infinity, at: 0 }, others: { tokens: Infinity, at: 0 } };
+  private readonly server = createServer(
+    (request, response) => void this.serve(request, response).catch(() => response.destroy()),
+  );
+
+  private constructor(readonly options: ManagedOptions) {
+    this.service = new Service(options, (error) =>
+      this.rejections.push(`The script failed: ${String(error)}`),
+    );
+  }
+
+  static async start(options: ManagedOptions): Promise<ManagedStandIn> {
+    const standIn = new ManagedStandIn(options);
+    const { server } = standIn;
+    server.keepAliveTimeout = 0;
+    await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 2048 }), "listening");
+    standIn.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    return standIn;
+  }
+
+  /** In dollars, for tokens and running time. */
+  get billed(): number {
+    return this.service.sessions.reduce((sum, { costUsd }) => sum + costUsd, 0);
+  }
+
+  get openStreams(): number {
+    return this.streams.size;
+  }
+
+  dropStreams(): void {
+    for (const stream of this.streams) stream.destroy();
+  }
+
+  async close(): Promise<void> {
+    this.server.close();
+    this.server.closeAllConnections();
+    await Promise.all([...this.service.live.values()].map((session) => this.service.remove(session)));
+  }
+
+  private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const body = await buffer(request);
+    const { pathname, searchParams: query } = new URL(request.url ?? "", this.url);
+    const id = pathname.split("/")[3] ?? "";
+    const route = `${request.method} ${id ? pathname.replace(id, "ID") : pathname}`;
+    const count = (this.calls[route] = (this.calls[route] ?? 0) + 1);
+    const mishap = this.options.mishap?.(route, count, body);
+    if (mishap === "drop") return void response.destroy();
+    if (typeof mishap === "number") return sendJson(response, mishap, errorBody(mishap));
+    const waitMs = this.throttle(request.method === "POST" && !id ? "creates" : "others");
+    if (waitMs > 0) {
+      this.throttled++;
+      return sendJson(response, 429, errorBody(429), { "retry-after": String(Math.ceil(waitMs / 1000)) });
+    }
+    try {
+      const [parameters, handle] = this.service.routes[route] ?? [];
+      if (!parameters || !handle) throw new Refusal(`There is no route ${route}`, 404);
+      check(request, route, query, parameters);
+      const answer = await handle({ id, query, body, contentType: request.headers["content-type"] ?? "" });
+      if (mishap === "lose-answer") response.destroy();
+      else if (answer instanceof HostedSession) this.stream(answer, query.has("event_deltas[]"), response);
+      else if (answer instanceof Buffer)
+        response.writeHead(200, { "content-type": "application/binary" }).end(answer);
+      else sendJson(response, 200, answer);
+    } catch (error) {
+      const { status, message } = error instanceof Refusal ? error : { status: 500, message: String(error) };
+      if (!(error instanceof Race)) this.rejections.push(`${route}: ${message}`);
+      sendJson(response, status, errorBody(status, message));
+    }
+  }
+
+  /** It has no replay. */
+  private stream(session: HostedSession, hasDeltas: boolean, response: ServerResponse): void {
+    const listener = (event: { type: string }): void => {
+      if (event.type === "event_delta" && !hasDeltas) return;
+      response.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+      if (event.type === "session.deleted") response.end();
+    };
+    response.writeHead(200, { "content-type": "text/event-stream" }).write("event: ping\ndata: {}\n\n");
+    session.listeners.add(listener);
+    this.streams.add(response);
+    response.once("close", () => {
+      session.listeners.delete(listener);
+      this.streams.delete(response);
+    });
+  }
+
+  /** How long until the call would be taken. */
+  private throttle(kind: "creates" | "others"): number {
+    const perMs = (this.options.limits?.[kind] ?? Infinity) / 60_000;
+    if (perMs === Infinity) return 0;
+    const bucket = this.buckets[kind];
+    const now = performance.now();
+    bucket.tokens = Math.min(perMs * BURST_SECONDS * 1000, bucket.tokens + (now - bucket.at) * perMs);
+    bucket.at = now;
+    if (bucket.tokens < 1) return (1 - bucket.tokens) / perMs;
+    bucket.tokens--;
+    return 0;
+  }
+}
+
+function check(
+  { headers, method }: IncomingMessage,
+  route: string,
+  query: URLSearchParams,
+  parameters: string[],
+): void {
+  if (!headers["x-api-key"] && !headers.authorization) throw new Refusal("x-api-key header is required", 401);
+  if (!headers["anthropic-version"]) throw new Refusal("anthropic-version: header is required");
+  const needsBeta = !route.includes("/v1/files") || query.has("scope_id");
+  if (needsBeta && !String(headers["anthropic-beta"]).split(",").includes(BETA))
+    throw new Refusal(`It needs the beta ${BETA}`);
+  const known = ["beta", ...parameters, ...(method === "GET" ? ["page", "limit"] : [])];
+  const unknown = [...query.keys()].find((name) => !known.includes(name));
+  if (unknown) throw new Refusal(`There is no parameter ${unknown}`);
+}
