@@ -1,13 +1,18 @@
 // Moments at which the soak has found that a fault did harm.
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
+import { mock } from "node:test";
 import { pathToFileURL } from "node:url";
 import { listSessions } from "../../src/engine/index.js";
 import { user } from "../support/cli.js";
 import { resultsOf, spawn } from "../support/dispatching.js";
-import { folder } from "../support/scratch.js";
-import { byPrompt, call, standIn } from "../support/stand-in.js";
+import { folder, git, repository } from "../support/scratch.js";
+import { Story } from "../support/session.js";
+import { byPrompt, call, calls, standIn } from "../support/stand-in.js";
+import { createTeam, teammate } from "../support/teams.js";
 
 /** For `NODE_OPTIONS`: each thread runs `action` instead of moving an edit's draft into place. */
 function insteadOfRenaming(action: string) {
@@ -39,5 +44,61 @@ describe("an edit that is cut off", () => {
     me.env.NODE_OPTIONS = insteadOfRenaming("process.exit(1)");
     assert.match((await me.skein("run", "Begin", "--allow", "Edit")).stdout, /Outcome unknown/);
     assert.deepEqual(readdirSync(me.cwd), []);
+  });
+});
+
+describe("a thread that dies", () => {
+  afterEach(() => mock.restoreAll());
+
+  it("while its request is being journalled leaves none of the cap reserved", async () => {
+    const started = once(process, "worker");
+    const story = await Story.open(
+      byPrompt({ Begin: [call("Agent", spawn("Work")), "Done."], Work: ["Done."] }),
+    );
+    const handle = await open(import.meta.filename);
+    const files = Object.getPrototypeOf(handle);
+    await handle.close();
+    const { datasync } = files;
+    mock.method(files, "datasync", async function (this: unknown) {
+      if (story.tree.attempts.some(({ agentId }) => agentId === "agent-1"))
+        await (await started)[0].terminate();
+      return datasync.call(this);
+    });
+    assert.equal((await story.finish("Begin")).status, "completed");
+    assert.match(story.tree.notices[0]!.text, /thread died/);
+    assert.deepEqual(story.tree.attempts, []);
+  });
+});
+
+describe("a session that closes with idle teammates", () => {
+  it("commits their work and removes their unchanged worktrees, and they go on when it is resumed", async () => {
+    const members = ["Write", "Look"].map((task) => teammate(task, task, { isolation: "worktree" }));
+    const write = call("Write", { file_path: "a.txt", content: "a" });
+    const script = byPrompt({
+      Begin: [[createTeam, calls("Agent", members)], "Done."],
+      Look: ["Seen."],
+      Write: [write, "Done."],
+    });
+    const story = await Story.run("Begin", script, { cwd: repository() });
+    const [writer, looker] = [story.agent("Write").worktree!, story.agent("Look").worktree!];
+    await story.reopen();
+    assert.deepEqual(
+      [git(story.cwd, "show", `${writer.branch}:a.txt`), existsSync(looker.path)],
+      ["a", false],
+    );
+    await story.finish(() => story.say("Write", "Look"));
+    assert.deepEqual(
+      [looker.path, story.cwd].map((dir) => existsSync(join(dir, "a.txt"))),
+      [true, false],
+    );
+  });
+});
+
+describe("a command of the user's", () => {
+  it("is in the journal's file by the time that it is taken", async () => {
+    const { session, options } = await Story.open(() => "Unused.");
+    await session.send({ type: "setPermissionMode", permissionMode: "plan" });
+    const journal = join(options.env!.SKEIN_HOME!, "sessions", session.id, "journal.jsonl");
+    assert.match(readFileSync(journal, "utf8"), /"permissionMode":"plan"/);
   });
 });

@@ -40,6 +40,25 @@ const FAULTS: Record<ApiFault, Reply> = {
   "cut-off": stopWith("max_tokens"),
 };
 
+const TEAM_STEPS = {
+  found: [call("TeamCreate", { team_name: "crew" }), call("TaskCreate", { subject: "The task" })],
+  claim: call("TaskUpdate", { taskId: "1", status: "in_progress" }),
+  "finish-task": call("TaskUpdate", { taskId: "1", status: "completed" }),
+  dismiss: call("SendMessage", { to: "*", message: { type: "shutdown_request" } }),
+};
+
+/** A teammate agrees to shut down, once its steps are done. */
+function leaving({ userTexts, calls }: Request, step: Step | undefined): Reply | undefined {
+  const isAsked = userTexts.some((text) => text.includes('{"type":"shutdown_request"'));
+  if (step || !isAsked || calls.some(({ input }) => typeof input.message === "object")) return undefined;
+  return call("SendMessage", { to: "team-lead", message: { type: "shutdown_response", approve: true } });
+}
+
+/** Each time that a member ends, the leader tries to delete the team. */
+function disbanding({ lastText }: Request): Reply | undefined {
+  return /<task-id>r\d+@/.test(lastText) ? call("TeamDelete", {}) : undefined;
+}
+
 function callFor({ token, role, action }: Deed, checkout: string): Reply {
   const write = (file_path: string) => call("Write", { file_path, content: `${token}\n` });
   const bash = (command: string, more = {}) => call("Bash", { command, description: token, ...more });
@@ -103,12 +122,14 @@ export class Model {
     if (request.lastText.includes("Write that summary now")) return mark(at);
 
     const step = role.steps[at];
-    const landing = role.path === "root" ? this.landing(request) : undefined;
-    const reply = landing ?? (step ? [think("Next."), mark(at + 1), this.take(step, role)] : this.end(role));
+    const answer =
+      role.path === "root" ? (this.landing(request) ?? disbanding(request)) : leaving(request, step);
+    const reply = answer ?? (step ? [think("Next."), mark(at + 1), this.take(step, role)] : this.end(role));
     return [reply, this.faultFor(role.name)];
   }
 
   private take(step: Step, role: Role): Reply {
+    if ("team" in step) return TEAM_STEPS[step.team];
     if ("stop" in step) return call("TaskStop", { task_id: step.stop });
     if ("message" in step) return call("SendMessage", { to: step.message, message: this.token("letter") });
     if ("dispatch" in step) return step.dispatch.map((name) => this.dispatch(name));
@@ -128,6 +149,7 @@ export class Model {
       subagent_type: type,
       run_in_background: path === "background",
       isolation: worktree ? "worktree" : undefined,
+      team_name: path === "teammate" ? "crew" : undefined,
       mode,
     });
   }

@@ -40,12 +40,17 @@ const BLOWS = {
 export type Action = keyof (typeof WORK & typeof TRESPASSES & typeof HANGS & typeof MCP_CALLS);
 export type ApiFault = keyof typeof API_FAULTS;
 export type Blow = keyof typeof BLOWS;
-export type Step = { act: Action[] } | { dispatch: string[] } | { message: string } | { stop: string };
+export type Step =
+  | { act: Action[] }
+  | { dispatch: string[] }
+  | { message: string }
+  | { stop: string }
+  | { team: "found" | "claim" | "finish-task" | "dismiss" };
 
 export interface Role {
   name: string;
   parent?: string;
-  path: "root" | "foreground" | "background" | "fork";
+  path: "root" | "foreground" | "background" | "fork" | "teammate";
   /** `nester` may dispatch, and `hasty` has two turns. */
   type?: "general-purpose" | "Explore" | "nester" | "hasty";
   worktree?: boolean;
@@ -90,6 +95,7 @@ export function planOf(seed: number): Plan {
     ? dice.pick(["sound", "sound", "sound", "mute", "crash"] as const)
     : undefined;
   const roles = castOf(dice, mode === "delegate", mcp === "sound");
+  if (dice.chance(0.25)) formTeam(dice, roles);
   const hasWorktrees = roles.some(({ worktree }) => worktree);
   const lander = hasWorktrees ? dice.weighted({ coordinator: 3, user: 3, nobody: 1 }) : "nobody";
   return {
@@ -168,6 +174,20 @@ function castOf(dice: Dice, delegates: boolean, hasMcp: boolean) {
   return roles;
 }
 
+/** Most of the coordinator's children become teammates, who race for one task and write to each other. */
+function formTeam(dice: Dice, [leader, ...others]: Role[]) {
+  const members = others.filter(({ parent }, at) => parent === "r0" && (at === 0 || dice.chance(0.8)));
+  for (const member of members) {
+    const peers = members.filter((one) => one !== member).map(({ name }) => name);
+    Object.assign(member, { path: "teammate", type: member.type ?? "general-purpose" });
+    member.steps.unshift({ team: "claim" });
+    if (dice.chance(0.6)) member.steps.push({ team: "finish-task" });
+    if (dice.chance(0.7)) member.steps.push({ message: dice.pick([...peers, "team-lead"]) });
+  }
+  leader!.steps.unshift({ team: "found" });
+  if (dice.chance(0.6)) leader!.steps.push({ team: "dismiss" });
+}
+
 function strikeOf(dice: Dice, roles: Role[], lands: boolean): Strike {
   const blow = dice.weighted(BLOWS);
   const steps = roles.flatMap((role) => role.steps).length;
@@ -184,6 +204,7 @@ function strikeOf(dice: Dice, roles: Role[], lands: boolean): Strike {
     ["agent.ended", roles.length],
   ];
   if (worktrees > 0) moments.push(["agent.moved", worktrees]);
+  if (roles.some(({ path }) => path === "teammate")) moments.push(["board.changed", 2], ["team.messaged", 2]);
   if (lands) moments.push(["landing.started", 1], ["landing.progressed", 1], ["landing.progressed", 1]);
   const [after, count] = dice.pick(moments);
   return {

@@ -34,6 +34,11 @@ export function occurrencesIn(evidence: Evidence): string[] {
     ...eventsOf(evidence, "landing.ended").map(({ outcome }) => `landing: ${outcome.status}`),
     ...each(eventsOf(evidence, "landing.undone"), "landing: undone"),
     ...each(notices(/An interrupted (landing|undo)/), "landing: recovered after a kill"),
+    ...eventsOf(evidence, "team.messaged").map(({ kind }) => `team: ${kind} message`),
+    ...each(eventsOf(evidence, "team.deleted"), "team: deleted"),
+    ...calls.flatMap(({ input, isDone }) =>
+      input.includes("in_progress") ? `team: claim ${isDone ? "won" : "lost"}` : [],
+    ),
     ...eventsOf(evidence, "permission.answered").map(
       ({ decision, by }) => `permission: ${decision} by ${by}`,
     ),

@@ -4,6 +4,7 @@ import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { formatCost } from "../../protocol/format.js";
 import type { CloseReason, Session } from "../../protocol/session.js";
+import { isResting } from "../../protocol/team.js";
 import type { EntryPage } from "../../protocol/transcript.js";
 import { findAgent, isAtCap, isLive, type AgentNode, type Tree } from "../../protocol/tree.js";
 import { entriesOf } from "../agent/entries.js";
@@ -13,6 +14,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.js";
 import { checkMessage, findRecipient, type Tasks } from "../dispatch/tasks.js";
 import { UsageError } from "../errors.js";
 import type { SetupSource } from "../setup/setup.js";
+import type { WorktreesPort } from "../worktrees/worktrees-port.js";
 import type { Agents } from "./agents.js";
 import type { Endings } from "./endings.js";
 import { firstOf, type Feature } from "./feature.js";
@@ -31,6 +33,7 @@ export interface SessionParts {
   dispatcher: Dispatcher;
   tasks: Tasks;
   endings: Endings;
+  worktrees: WorktreesPort;
   scheduler: Scheduler;
   underway: Underway;
   pauses: Pauses;
@@ -74,6 +77,12 @@ export class LiveSession implements Session {
   }
 
   async send(command: Command): Promise<void> {
+    await this.carryOut(command);
+    // A crash must not undo what the user was told is done. If the disk refuses, agents pause and say so.
+    await this.parts.journal.flush().catch(() => undefined);
+  }
+
+  private async carryOut(command: Command): Promise<void> {
     const { journal, agents, tasks, dispatcher, questions, features, setup } = this.parts;
     if (this.closing) throw new UsageError("This session is closed. Resume it to go on.");
     switch (command.type) {
@@ -120,8 +129,6 @@ export class LiveSession implements Session {
     for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
     agents.deliver(agent.agentId, message, true);
     this.goOn();
-    // If the disk refuses, the agent pauses and says so.
-    await this.parts.journal.flush().catch(() => undefined);
   }
 
   private resume(agentId: string | undefined): void {
@@ -172,6 +179,9 @@ export class LiveSession implements Session {
           );
       }
       await release();
+      // An idle teammate never ends, so nothing else would commit its work or remove a worktree that holds none.
+      for (const { agentId } of this.tree.agents.filter(isResting))
+        await this.parts.worktrees.settle(agentId);
       if (live.length === 0) return;
       const { sessionId, costUsd, maxCostUsd } = this.tree;
       const atCap = `Paused at the cost cap: ${formatCost(costUsd)} of ${formatCost(maxCostUsd)} is spent, and the next request could pass it.`;

@@ -59,19 +59,27 @@ export class Requests {
       signal,
     );
     const { attemptId } = grant;
+    const fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } as const;
+    // At once, for a loop whose thread has died waits for nothing more, and nobody would settle the attempt.
+    const withdraw = (): void => scheduler.settle({ attemptId, fault });
+    signal.addEventListener("abort", withdraw);
+    let end: (() => void) | undefined;
     try {
+      signal.throwIfAborted();
       pauses.show(agentId, "running");
       await pauses.flush(agentId, signal);
+      end = await underway.begin(signal);
+      signal.throwIfAborted();
       const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
-      this.open = { attemptId, size, idleMs: last && Date.now() - last, end: await underway.begin(signal) };
+      this.open = { attemptId, size, idleMs: last && Date.now() - last, end };
       sentAt.set(agentId, Date.now());
       return grant;
     } catch (error) {
-      scheduler.settle({
-        attemptId,
-        fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false },
-      });
+      end?.();
+      withdraw();
       throw error;
+    } finally {
+      signal.removeEventListener("abort", withdraw);
     }
   }
 

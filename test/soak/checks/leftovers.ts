@@ -16,7 +16,8 @@ export function* closedSessionsHoldNothing({ diary, root }: Evidence) {
 }
 
 export function* noLockIsLeft({ paths }: Evidence) {
-  for (const path of paths.filter((path) => /[./]lock(ed)?$/.test(path))) yield `A lock is left: ${path}`;
+  for (const path of paths.filter((path) => /[./]lock(ed)?$|\/locks\/[^/.]+$/.test(path)))
+    yield `A lock is left: ${path}`;
 }
 
 export function* noDraftIsLeft({ checkout, worktrees }: Evidence) {

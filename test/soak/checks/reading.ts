@@ -25,9 +25,18 @@ export function callsOf({ transcripts }: Evidence) {
     return blocks.flatMap((block) => {
       if (block.type !== "tool_use") return [];
       const result = results.find(({ tool_use_id }) => tool_use_id === block.id);
-      const [token] = tokensIn(JSON.stringify(block.input));
+      const input = JSON.stringify(block.input);
+      const [token] = tokensIn(input);
       const text = JSON.stringify(result?.content ?? "");
-      return { agentId, id: block.id, tool: block.name, token, text, isDone: !!result && !result.is_error };
+      return {
+        agentId,
+        id: block.id,
+        tool: block.name,
+        input,
+        token,
+        text,
+        isDone: !!result && !result.is_error,
+      };
     });
   });
 }

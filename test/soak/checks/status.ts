@@ -1,10 +1,12 @@
 /** Every status is true. */
 import { foldTree } from "../../../src/protocol/fold.js";
+import { isResting } from "../../../src/protocol/team.js";
 import { emptyTree, isLive, type AgentNode } from "../../../src/protocol/tree.js";
 import { isSameTree, type Evidence } from "../evidence.js";
 import { REFUSED_REQUEST } from "../model.js";
 import { lineOf, type Blow } from "../plan.js";
 import {
+  callsOf,
   eventsOf,
   everywhere,
   FULL_DISK,
@@ -22,7 +24,7 @@ export function* sessionRunsToItsEnd({ diary }: Evidence) {
 export function* nothingIsShownAsUnderWay({ diary }: Evidence) {
   const { agents, shells, landing, attempts, permissions, questions, processes } = diary.tree;
   const open = {
-    agents: agents.filter(isLive),
+    agents: agents.filter((agent) => isLive(agent) && !isResting(agent)),
     calls: agents.flatMap(({ activities }) => activities.filter(({ state }) => state === "running")),
     shells: shells.filter(({ end }) => !end),
     landings: landing.landings.filter(({ outcome }) => !outcome),
@@ -81,7 +83,12 @@ export function* endsAreTrue(evidence: Evidence) {
     const agent = diary.tree.agents.find((one) => one.agentId === agentId)!;
     const line = lineOf(plan, roleOf(agent)).map(({ name }) => name);
     const isTrue = {
-      completed: () => reports.some(({ role, text }) => role === line[0] && result.includes(text)),
+      completed: () =>
+        agent.path === "teammate"
+          ? callsOf(evidence).some(
+              (call) => call.agentId === agentId && call.input.includes("shutdown_response"),
+            )
+          : reports.some(({ role, text }) => role === line[0] && result.includes(text)),
       failed: () => causes(agent, evidence).some(([reason, happened]) => happened && reason.test(result)),
       killed: () =>
         continues
@@ -129,4 +136,18 @@ export function* noErrorWithoutACause(evidence: Evidence) {
   for (const { level, text } of eventsOf(evidence, "notice"))
     if (level === "error" && !(evidence.diary.refusedWrites > 0 && FULL_DISK.test(text)))
       yield `The user was shown an error that no fault explains: ${text}`;
+}
+
+/** The board has one task, which passes to another member only when its owner has ended. */
+export function* claimsAreTrue(evidence: Evidence) {
+  const { agents, board } = evidence.diary.tree;
+  const claims = callsOf(evidence).filter(({ tool, isDone }) => tool === "TaskUpdate" && isDone);
+  const holders = agents.filter(
+    ({ agentId, runs }) => runs === 0 && claims.some((one) => one.agentId === agentId),
+  );
+  if (holders.length > 1)
+    yield `${holders.map(roleOf).join(" and ")} were each told that the task is theirs.`;
+  for (const { owner, status } of board.tasks)
+    if (status !== "completed" && agents.some(({ agentId, end }) => agentId === owner && end))
+      yield `The task is shown as in the hands of ${owner}, which has ended.`;
 }

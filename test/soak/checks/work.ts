@@ -47,7 +47,7 @@ export function* messagesArriveOnce(evidence: Evidence) {
   const read = messagesOf(evidence);
   const waiting = agents.flatMap(({ agentId, inbox, end }) =>
     inbox
-      .filter(({ wakes }) => !wakes || end?.status !== "completed")
+      .filter(({ wakes }) => !wakes || (end && end.status !== "completed"))
       .map((message) => ({ ...message, agentId })),
   );
   const unread = waiting.filter(
@@ -55,7 +55,9 @@ export function* messagesArriveOnce(evidence: Evidence) {
   );
   const all = [...read, ...unread];
 
-  const letters = callsOf(evidence).filter(({ tool, isDone }) => tool === "SendMessage" && isDone);
+  const letters = callsOf(evidence).filter(
+    ({ tool, token, isDone }) => tool === "SendMessage" && token && isDone,
+  );
   for (const token of [...evidence.diary.messages, ...letters.map(({ token }) => token!)]) {
     const times = all.filter(({ text }) => text.includes(token)).length;
     if (times !== 1) yield `The message ${token} arrived ${times} times.`;
@@ -64,7 +66,7 @@ export function* messagesArriveOnce(evidence: Evidence) {
     const times = all.filter((one) => one.id === message.id && one.agentId === agentId).length;
     if (times !== 1) yield `The ${message.kind} ${message.id} reached ${agentId} ${times} times.`;
   }
-  for (const { agentId, runs } of agents.filter(({ background }) => background)) {
+  for (const { agentId, runs } of agents.filter(({ background, end }) => background && end)) {
     const times = all.filter(({ id }) => id === `${agentId}#${runs}`).length;
     if (times !== 1) yield `The last end of ${agentId} was notified ${times} times.`;
   }
