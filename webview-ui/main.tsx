@@ -2,6 +2,7 @@ import "@vscode/codicons/dist/codicon.css";
 import "./styles/base.css";
 import "./styles/overview.css";
 import "./styles/tree.css";
+import "./styles/team.css";
 import "./styles/conversation.css";
 import "./styles/composer.css";
 import "./styles/timeline.css";

@@ -15,6 +15,7 @@ import { Pickers } from "./pickers.js";
 import { Pinned } from "./pinned.js";
 import { Review } from "./review.js";
 import { Summary } from "./summary.js";
+import { TeamSection } from "./team.js";
 import { Welcome } from "./welcome.js";
 
 export function App(): VNode | null {
@@ -61,6 +62,7 @@ export function App(): VNode | null {
             onFilter={setFilter}
             onOpen={open}
           />
+          <TeamSection tree={tree} hidden={page !== undefined} onOpen={open} />
           {page && <AgentHeader key={watched} tree={tree} agent={page} onBack={() => open(undefined)} />}
           <Review tree={tree} agent={page} comments={surroundings.comments} />
           <ConversationView

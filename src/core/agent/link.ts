@@ -9,6 +9,8 @@ export interface Launch {
   agentId: string;
   /** Calls that the transcript left open belong to a step that was stopped, and must not run. */
   abandonCalls: boolean;
+  /** It is in a team, so its conversation is worth keeping in memory between runs. */
+  wakesOften?: boolean;
   /** Absent: no limit. */
   turnsLeft?: number;
   maxTokens: number;

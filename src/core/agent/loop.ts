@@ -9,6 +9,7 @@ import type { HostLink, Launch, Outcome } from "./link.js";
 import type { Answer, ModelPort } from "./model.js";
 import { Notebook } from "./notebook.js";
 import { buildRequest } from "./request.js";
+import type { Shelf } from "./shelf.js";
 import { isUsable, nextStep } from "./step.js";
 import type { Transcripts } from "./transcript.js";
 
@@ -16,6 +17,7 @@ export interface LoopWorld {
   model: ModelPort;
   transcripts: Transcripts;
   tools: readonly LoopTool[];
+  shelf: Shelf;
 }
 
 interface Loop extends Caller {
@@ -36,9 +38,20 @@ export async function runLoop(
 ): Promise<Outcome> {
   let notebook: Notebook | undefined;
   try {
-    notebook = await Notebook.open(launch.agentId, world.transcripts, host);
+    notebook = await Notebook.open(launch.agentId, world.transcripts, host, world.shelf.take(launch.agentId));
     if (launch.abandonCalls) abandonCalls(notebook);
-    return await converse({ ...world, launch, host, notebook, signal, maxTokens: replyRoom(launch) });
+    const outcome = await converse({
+      ...world,
+      launch,
+      host,
+      notebook,
+      signal,
+      maxTokens: replyRoom(launch),
+    });
+    // Only here is all that the conversation holds known to be on the disk.
+    const { conversation, offset } = notebook;
+    if (launch.wakesOften) world.shelf.put(launch.agentId, { conversation, offset });
+    return outcome;
   } catch (error) {
     const text = notebook?.conversation.lastWords ?? "";
     return signal.aborted ? { status: "halted", text } : { status: "failed", reason: messageOf(error), text };

@@ -2,21 +2,30 @@ import { messageOf } from "../errors.js";
 import type { Log } from "../session/journal.js";
 import { Conversation } from "./conversation.js";
 import type { HostLink } from "./link.js";
+import type { Shelved } from "./shelf.js";
 import { wellFormed, type TranscriptRecord, type Transcripts } from "./transcript.js";
 
 /** An agent's open transcript, and the conversation that it adds up to. */
 export class Notebook {
-  readonly conversation = new Conversation();
-
   private constructor(
     private readonly log: Log<TranscriptRecord>,
     private readonly host: HostLink,
+    readonly conversation = new Conversation(),
   ) {}
 
-  static async open(agentId: string, transcripts: Transcripts, host: HostLink): Promise<Notebook> {
-    const { records, log } = await transcripts.open(agentId);
-    const notebook = new Notebook(log, host);
+  static async open(
+    agentId: string,
+    transcripts: Transcripts,
+    host: HostLink,
+    shelved?: Shelved,
+  ): Promise<Notebook> {
+    const { records, log } = await transcripts.open(agentId, shelved?.offset);
+    const notebook = new Notebook(log, host, shelved?.conversation);
     try {
+      if (shelved) {
+        for (const record of records) notebook.conversation.apply(record);
+        return notebook;
+      }
       const first =
         records[0] ?? wellFormed({ type: "opening" as const, agentId, ...(await host.opening()) });
       if (first.type === "opening" && "parent" in first) {

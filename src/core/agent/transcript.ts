@@ -53,8 +53,8 @@ export type TranscriptRecord =
   | { type: "unthink"; from: number };
 
 export interface Transcripts {
-  /** For the agent's loop, which alone writes it. A torn last line is cut off. */
-  open(agentId: string): Promise<{ records: TranscriptRecord[]; log: Log<TranscriptRecord> }>;
+  /** For the agent's loop, which alone writes it. A torn last line is cut off. With `from`, only later records are read. */
+  open(agentId: string, from?: number): Promise<{ records: TranscriptRecord[]; log: Log<TranscriptRecord> }>;
   /** The whole records between two byte offsets, and where they end. */
   read(agentId: string, from?: number, to?: number): Promise<{ records: TranscriptRecord[]; end: number }>;
 }

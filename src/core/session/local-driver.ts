@@ -78,6 +78,7 @@ export class LocalDriver implements Driver {
     const launch: Launch = {
       agentId,
       abandonCalls,
+      wakesOften: journal.tree.team && (agent.path === "teammate" || agentId === COORDINATOR),
       turnsLeft: agent.maxTurns && agent.maxTurns - agent.turns,
       maxTokens,
       model: traitsOf(agent.model),

@@ -124,6 +124,8 @@ export class Courier {
     const { journal, questions, resolvePath } = this.parts;
     const { agent, signal } = context;
     const path = await resolvePath(journal.tree.cwd, request.path);
+    // A rule's pattern is trimmed, and would then name another path than the user was shown.
+    if (path !== path.trim()) throw new Error("A path that ends in a space cannot be allowed for the team.");
     const what = `${tools.join(", ")} on ${path}`;
     const held = journal.tree.team?.paths.find((one) => one.path === path)?.tools ?? [];
     if (tools.every((tool) => held.includes(tool))) return `The team already has ${what}.`;

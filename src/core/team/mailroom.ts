@@ -1,5 +1,5 @@
 import { COORDINATOR } from "../../protocol/agent.js";
-import { LEADER, nameIn } from "../../protocol/team.js";
+import { nameIn } from "../../protocol/team.js";
 import { isLive } from "../../protocol/tree.js";
 import { messageOf } from "../errors.js";
 import type { Post } from "../session/feature.js";
@@ -97,7 +97,13 @@ export class Mailroom {
         ? start
         : `${start}\n[Cut at ${maxMessageBytes} bytes, the "maxMessageBytes" setting.]`;
     journal.record({ type: "team.messaged", id, from, to, kind: "text", summary: oneLine(summary || start) });
-    this.hand(agentId, { id, from, text }, to === LEADER || isLive(journal.agent(agentId)));
+    // It resumes no member that has ended, and no leader that the user has stopped.
+    const agent = journal.agent(agentId);
+    this.hand(
+      agentId,
+      { id, from, text },
+      isLive(agent) || (agentId === COORDINATOR && agent.end?.status !== "killed"),
+    );
   }
 
   private archive(agentId: string, delivered: string[]): void {

@@ -196,7 +196,8 @@ export class Teams implements Feature {
     const { type } = event;
     if (type === "agent.ended" && event.agentId === COORDINATOR && event.status === "completed") {
       const left = describeLeftovers(journal.tree);
-      if (left) journal.notice("info", left);
+      const isDone = journal.tree.board.tasks.every(({ status }) => status === "completed");
+      if (left) journal.notice(isDone ? "info" : "warning", left);
     }
     if (!this.open) return;
     const isRest = type === "agent.ended" || (type === "agent.state" && event.state === "idle");

@@ -1,5 +1,5 @@
 import { constants, createReadStream } from "node:fs";
-import { open, type FileHandle } from "node:fs/promises";
+import { open, stat, type FileHandle } from "node:fs/promises";
 import * as z from "zod";
 import { codeOf, UsageError } from "../../core/errors.js";
 import type { Log } from "../../core/session/journal.js";
@@ -75,8 +75,11 @@ function checkHeader(file: string, { format, version }: Format, found: Format): 
 export async function openLog<Record>(
   file: string,
   format: Format,
+  from = 0,
 ): Promise<{ records: Record[]; log: Log<Record> }> {
-  const { records, end } = await readLog<Record>(file, format);
+  if (from > 0 && (await stat(file)).size < from)
+    throw new UsageError(`${file} has become shorter while its session was open. Resume the session.`);
+  const { records, end } = await readLog<Record>(file, format, from);
   const handle = await open(file, constants.O_WRONLY | constants.O_CREAT, 0o600);
   await handle.truncate(end);
   const log = new FileLog<Record | Format>(handle, end);

@@ -7,7 +7,7 @@ const FORMAT = { format: "skein-transcript", version: 1 };
 export function transcriptsIn(sessionDir: string): Transcripts {
   const fileOf = (agentId: string): string => join(sessionDir, `${encodeURIComponent(agentId)}.jsonl`);
   return {
-    open: (agentId) => openLog<TranscriptRecord>(fileOf(agentId), FORMAT),
+    open: (agentId, from) => openLog<TranscriptRecord>(fileOf(agentId), FORMAT, from),
     read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, to),
   };
 }

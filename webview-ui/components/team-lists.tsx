@@ -1,0 +1,129 @@
+import type { VNode } from "preact";
+import { revealHidden } from "../../src/protocol/asking.js";
+import { blockersOf, nameIn, type BoardTask, type MessageKind, type Team } from "../../src/protocol/team.js";
+import type { Tree } from "../../src/protocol/tree.js";
+import { useHost } from "../host.js";
+import { Icon, IconButton } from "./controls.js";
+
+/** In the order in which they are listed: what is under way first. */
+const stages = {
+  "in progress": { icon: "circle-large-filled", tone: "running" },
+  ready: { icon: "circle-large", tone: "idle" },
+  blocked: { icon: "lock", tone: "idle" },
+  completed: { icon: "pass", tone: "done" },
+};
+type Stage = keyof typeof stages;
+
+const kindIcons: Record<MessageKind, string | undefined> = {
+  text: undefined,
+  plan_approval_request: "checklist",
+  plan_approval_response: "checklist",
+  shutdown_request: "sign-out",
+  shutdown_response: "sign-out",
+  permission_request: "shield",
+  permission_response: "shield",
+};
+
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+
+/** The colour is on a dot, so that the name can be read in every theme. */
+export function MemberName({ team, name }: { team: Team | undefined; name: string }): VNode {
+  const color = team?.members.find((member) => member.name === name)?.color;
+  return (
+    <span class="member-name" data-color={color}>
+      {name}
+    </span>
+  );
+}
+
+export function BoardList({ tree }: { tree: Tree }): VNode {
+  const { board, team } = tree;
+  if (board.tasks.length === 0) return <p class="muted">The board is empty.</p>;
+  const order = Object.keys(stages);
+  const rows = board.tasks
+    .map((task) => {
+      const blockers = blockersOf(board, task);
+      return { task, blockers, stage: stageOf(task, blockers) };
+    })
+    .sort((a, b) => order.indexOf(a.stage) - order.indexOf(b.stage));
+  return (
+    <ul>
+      {rows.map(({ task, blockers, stage }) => (
+        <li key={task.id} class="line">
+          <Icon name={stages[stage].icon} tone={stages[stage].tone} label={stage} />
+          <span class="figure small muted task-id">{task.id}</span>
+          <span
+            class={stage === "completed" ? "grow muted" : "grow"}
+            title={[task.subject, task.description].join("\n").trim()}
+          >
+            {task.subject}
+          </span>
+          {stage === "blocked" && (
+            <span class="small muted task-fact" title={`Waits for ${blockers.join(", ")}`}>
+              after {blockers.join(", ")}
+            </span>
+          )}
+          {task.owner && (
+            <span class="small task-fact">
+              <MemberName team={team} name={nameIn(tree, task.owner)} />
+            </span>
+          )}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function stageOf({ status }: BoardTask, blockers: string[]): Stage {
+  if (status === "pending") return blockers.length > 0 ? "blocked" : "ready";
+  return status === "completed" ? status : "in progress";
+}
+
+export function MessageList({ team }: { team: Team }): VNode {
+  if (team.messages.length === 0) return <p class="muted">No messages yet.</p>;
+  return (
+    <ul>
+      {team.messages.map(({ id, from, to, kind, summary, at }) => {
+        const icon = kindIcons[kind];
+        return (
+          <li key={id}>
+            <div class="line small">
+              <span class="grow" title={`${from} to ${to}`}>
+                <MemberName team={team} name={from} />{" "}
+                <Icon name="arrow-small-right" tone="idle" label="to" /> <MemberName team={team} name={to} />
+              </span>
+              <span class="figure muted">{clock.format(at)}</span>
+            </div>
+            <p class="note" title={summary}>
+              {icon && <Icon name={icon} tone="idle" />}
+              <span class="trouble">{summary}</span>
+            </p>
+          </li>
+        );
+      })}
+    </ul>
+  );
+}
+
+export function PathList({ team }: { team: Team }): VNode {
+  const host = useHost();
+  return (
+    <ul>
+      {team.paths.map(({ path, tools, addedBy, addedAt }) => (
+        <li key={path} class="note">
+          <span class="lines">
+            <div>{revealHidden(path)}</div>
+            <div class="small muted">
+              {tools.join(", ")} · asked by {addedBy}, {clock.format(Date.parse(addedAt))}
+            </div>
+          </span>
+          <IconButton
+            icon="close"
+            label="Take Back"
+            onPress={() => host.send({ type: "revokeTeamPath", path })}
+          />
+        </li>
+      ))}
+    </ul>
+  );
+}

@@ -1,0 +1,133 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { standingOf, standingWords } from "../../src/protocol/standing.js";
+import type { Member, Team } from "../../src/protocol/team.js";
+import { findAgent, type Tree } from "../../src/protocol/tree.js";
+import { Icon, StandingIcon } from "./controls.js";
+import { BoardList, MemberName, MessageList, PathList } from "./team-lists.js";
+
+type Tab = "Board" | "Messages" | "Paths";
+
+interface Props {
+  tree: Tree;
+  /** It keeps its tab while an agent's page covers it. */
+  hidden: boolean;
+  onOpen: (agentId: string) => void;
+}
+
+/** Who is on the team and who is idle, the board, and what members have said to each other. */
+export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
+  const [shown, setShown] = useState(true);
+  const [chosen, choose] = useState<Tab>();
+  const { team, board } = tree;
+  if (!team && board.tasks.length === 0) return null;
+
+  const done = board.tasks.filter(({ status }) => status === "completed").length;
+  const tabs: Tab[] = team?.paths.length
+    ? ["Board", "Messages", "Paths"]
+    : team
+      ? ["Board", "Messages"]
+      : ["Board"];
+  const tab = tabs.find((one) => one === chosen) ?? (board.tasks.length > 0 ? "Board" : "Messages");
+  return (
+    <section class="team" aria-label={team ? "Team" : "Board"} hidden={hidden}>
+      <div class="line section-header">
+        <button
+          type="button"
+          class="flat section-title"
+          aria-expanded={shown}
+          onClick={() => setShown(!shown)}
+        >
+          <Icon name={shown ? "chevron-down" : "chevron-right"} /> {team ? "Team" : "Board"}
+        </button>
+        <span class="grow small muted" title={team?.name}>
+          {team?.name}
+        </span>
+        {board.tasks.length > 0 && (
+          <span class="figure small muted">
+            {done} of {board.tasks.length} done
+          </span>
+        )}
+      </div>
+      {shown && team && <Roster tree={tree} team={team} onOpen={onOpen} />}
+      {shown && team && <Tabs tabs={tabs} current={tab} onChoose={choose} />}
+      {shown && (
+        <div
+          key={tab}
+          class={`team-panel team-${tab.toLowerCase()}`}
+          role={team ? "tabpanel" : "group"}
+          aria-label={tab}
+          tabIndex={0}
+        >
+          {tab === "Board" && <BoardList tree={tree} />}
+          {tab === "Messages" && team && <MessageList team={team} />}
+          {tab === "Paths" && team && <PathList team={team} />}
+        </div>
+      )}
+    </section>
+  );
+}
+
+function Roster({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }): VNode {
+  const chip = ({ agentId, name, plan, shutdown }: Member): VNode | undefined => {
+    const agent = findAgent(tree, agentId);
+    if (!agent) return undefined;
+    const standing = standingOf(tree, agent);
+    const isPlanning = !agent.end && (plan === "owed" || plan === "submitted");
+    const isLeaving = !agent.end && shutdown === "agreed";
+    const state = `${standingWords[standing]}${isLeaving ? ", shutting down" : isPlanning ? ", its plan is not yet approved" : ""}`;
+    return (
+      <button
+        key={agentId}
+        type="button"
+        class="flat member"
+        title={`${agentId}: ${state}`}
+        aria-label={`${name}, ${state}`}
+        onClick={() => onOpen(agentId)}
+      >
+        <MemberName team={team} name={name} />
+        {isPlanning && <Icon name="lock-small" tone="idle" />}
+        {standing === "idle" ? <span class="muted">idle</span> : <StandingIcon standing={standing} />}
+      </button>
+    );
+  };
+  return (
+    <div class="roster small" role="group" aria-label="Members">
+      {team.members.length > 0 ? team.members.map(chip) : <span class="muted">No members yet.</span>}
+    </div>
+  );
+}
+
+function Tabs({
+  tabs,
+  current,
+  onChoose,
+}: {
+  tabs: Tab[];
+  current: Tab;
+  onChoose: (tab: Tab) => void;
+}): VNode {
+  const navigate = (event: KeyboardEvent): void => {
+    const step = { ArrowRight: 1, ArrowLeft: tabs.length - 1 }[event.key];
+    if (step === undefined) return;
+    const next = (tabs.indexOf(current) + step) % tabs.length;
+    onChoose(tabs[next] ?? current);
+    ((event.currentTarget as HTMLElement).children[next] as HTMLElement).focus();
+  };
+  return (
+    <div class="team-tabs small" role="tablist" aria-label="Team" onKeyDown={navigate}>
+      {tabs.map((tab) => (
+        <button
+          key={tab}
+          type="button"
+          role="tab"
+          aria-selected={tab === current}
+          tabIndex={tab === current ? 0 : -1}
+          onClick={() => onChoose(tab)}
+        >
+          {tab}
+        </button>
+      ))}
+    </div>
+  );
+}
