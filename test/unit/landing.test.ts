@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import {
   chmodSync,
+  cpSync,
   existsSync,
   mkdirSync,
   readFileSync,
@@ -14,7 +15,7 @@ import { join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../src/engine/parts/landing.js";
 import { describeOutcome, type LandingOutcome } from "../../src/protocol/landing.js";
 import { landingProject, lines, onDisk } from "../support/landing.js";
-import { folder, git, projectRoot, writeFiles } from "../support/scratch.js";
+import { folder, git, projectRoot, repository, writeFiles } from "../support/scratch.js";
 
 function expect<Status extends LandingOutcome["status"]>(outcome: LandingOutcome, status: Status) {
   assert.equal(outcome.status, status, JSON.stringify(outcome));
@@ -95,6 +96,49 @@ describe("landing in the working tree", () => {
     await store.leaveOut("work", "wanted", false);
     expect(await landBranches(options, { branches }), "landed");
     assert.equal(git(dir, "status", "--porcelain"), "?? wanted");
+  });
+
+  it("keeps a worktree whose work no commit holds: ignored files alone, or a repository added by mistake", async () => {
+    const { options, store, branch } = await landingProject({ ".gitignore": "out\n" });
+    const report = await branch("report", { "out/report.md": "hours of work" });
+    const nested = await branch("nested", (path) => {
+      cpSync(repository(), join(path, "app"), { recursive: true });
+      git(path, "add", "-A");
+    });
+    const built = await branch("built", { a: "a", "out/a.o": "o" });
+    await store.leaveOut(nested, "app", true);
+    const warnings: string[] = [];
+    await landBranches(
+      options,
+      { branches: [report, nested, built] },
+      { onWarning: (text) => warnings.push(text) },
+    );
+    assert.match(
+      warnings.join("\n"),
+      /^.*report stays, since no commit holds out\..*\n.*nested stays, .* holds app\..*$/,
+    );
+    assert.deepEqual(
+      (await store.list()).map(({ branch }) => branch),
+      [report, nested],
+    );
+
+    await store.discard(nested);
+    assert.ok(existsSync(join((await store.restore(nested)).path, "app/README.md")));
+  });
+
+  it("names a conflict in files whose names look like options", async () => {
+    const names = ["--exec=x", "--upload-pack=x", "-c", ":!a"];
+    const all = (text: string) => Object.fromEntries(names.map((name) => [name, text]));
+    const { dir, options, branch } = await landingProject();
+    const [clash, marked] = [
+      await branch("clash", all("agent\n")),
+      await branch("marked", all(`<<<<<<< ${"0".repeat(40)}\n`)),
+    ];
+    writeFiles(dir, all("user\n"));
+    const { paths, output } = expect(await landBranches(options, { branches: [clash] }), "conflict");
+    assert.deepEqual([paths, output.match(/^user\n=======\nagent$/gm)?.length], [names, names.length]);
+    const unresolved = expect(await landBranches(options, { branches: [marked] }), "conflict");
+    assert.deepEqual([unresolved.paths, /still has conflict markers/.test(unresolved.output)], [names, true]);
   });
 
   it("leaves no undo point when the same work came in during the check", async () => {

@@ -151,6 +151,16 @@ describe("an agent's worktree", () => {
     assert.ok(!existsSync(parent.path));
   });
 
+  it("is not made of a folder that the repository around it ignores, unless files in it are tracked", async () => {
+    const dir = repository({ ".gitignore": "/own\n/forced\n", "own/app/a": "a", "forced/a": "a" });
+    git(dir, "add", "-f", "forced/a");
+    const session = await worktreeSession(join(dir, "own/app"));
+    assert.equal(session.worktrees.checkout, undefined);
+    await assert.rejects(session.dispatch("a"), /ignores .*own.app\. Run "git init" there/);
+    const { cwd } = await (await worktreeSession(join(dir, "forced"))).dispatch("a");
+    assert.equal(textOf(cwd, "a"), "a");
+  });
+
   it("says what to do about a branch named skein, which git cannot have beside skein/NAME", async () => {
     const dir = repository();
     git(dir, "branch", "skein");

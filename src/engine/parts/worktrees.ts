@@ -1,3 +1,4 @@
+import { realpath } from "node:fs/promises";
 import * as z from "zod";
 import { messageOf } from "../../core/errors.js";
 import type { Feature, ToolCall } from "../../core/session/feature.js";
@@ -6,6 +7,7 @@ import type { HostTool } from "../../core/toolkit/tool.js";
 import { holderOf } from "../../core/worktrees/holder.js";
 import { isDependencyPath, mayChangeDependencies } from "../../core/worktrees/installs.js";
 import type { WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
+import { refuseIgnored } from "../../node/git/repository.js";
 import { AgentWorktrees, type SessionParts } from "../../node/worktrees/agent-worktrees.js";
 import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "../../node/worktrees/store.js";
 import { enterWorktreeTool } from "../../tools/enter-worktree.js";
@@ -27,6 +29,7 @@ export async function openWorktrees(
   let store: WorktreeStore;
   try {
     store = await openWorktreeStore({ ...options, settings: () => setup.current.settings });
+    await refuseIgnored(store.repository, await realpath(options.cwd));
   } catch (error) {
     return withoutRepository(journal, messageOf(error));
   }

@@ -3,6 +3,9 @@ import type { Git } from "./git.js";
 
 const STATUS: Record<string, FileChange["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
+/** A path from the top that nothing can take for an option. */
+export const asArgument = (path: string): string => `./${path}`;
+
 /** What differs between two commits or trees. Paths are from the top, with forward slashes. */
 export async function changesBetween(git: Git, from: string, to: string): Promise<FileChange[]> {
   if (from === to) return [];
@@ -32,7 +35,15 @@ export async function fileAt(
   path: string,
   checkedOut = false,
 ): Promise<Buffer | undefined> {
-  const list = ["--literal-pathspecs", "ls-tree", "-z", "--full-tree", "--end-of-options", commit, path];
+  const list = [
+    "--literal-pathspecs",
+    "ls-tree",
+    "-z",
+    "--full-tree",
+    "--end-of-options",
+    commit,
+    asArgument(path),
+  ];
   const entry = (await git.fields(list)).find((line) => line.slice(line.indexOf("\t") + 1) === path);
   const [mode, type, id] = entry?.split(/[ \t]/) ?? [];
   if (type !== "blob" || !id) return undefined;

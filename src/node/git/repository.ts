@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { realpath } from "node:fs/promises";
-import { basename, dirname } from "node:path";
-import type { Git } from "./git.js";
+import { basename, dirname, relative, sep } from "node:path";
+import { asArgument } from "./changes.js";
+import { NoRepositoryError, type Git } from "./git.js";
 
 /** One working tree of a repository: the user's, or a worktree. */
 export interface Checkout {
@@ -32,4 +33,15 @@ export async function findRepository(git: Git): Promise<Repository> {
       .slice(0, 32) || "repository";
   const hash = createHash("sha256").update(commonDir).digest("hex").slice(0, 8);
   return { git: git.at(top), top, gitDir, commonDir, key: `${name}-${hash}` };
+}
+
+/** Rejects with `NoRepositoryError` for a folder that the repository around it ignores: no snapshot holds its files. */
+export async function refuseIgnored({ git, top }: Checkout, folder: string): Promise<void> {
+  if (folder === top) return;
+  const path = asArgument(relative(top, folder).replaceAll(sep, "/"));
+  const { exitCode } = await git.run(["check-ignore", "--quiet", path], { tolerate: [1] });
+  if (exitCode === 0)
+    throw new NoRepositoryError(
+      `The repository at ${top} ignores ${folder}. Run "git init" there, or work without worktrees.`,
+    );
 }

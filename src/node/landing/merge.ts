@@ -1,6 +1,6 @@
 import { head } from "../../core/text.js";
 import { pathsOf, type LandingOutcome } from "../../protocol/landing.js";
-import { changesBetween, fileAt } from "../git/changes.js";
+import { asArgument, changesBetween, fileAt } from "../git/changes.js";
 import type { Git } from "../git/git.js";
 import type { Work } from "./site.js";
 import { amend, differences, stage } from "./trees.js";
@@ -121,7 +121,7 @@ export async function unresolvedIn(git: Git, work: Work): Promise<Conflict | und
     MARKER,
     work.tip,
     "--",
-    ...touched,
+    ...touched.map(asArgument),
   ];
   const paths = (await git.fields(grep, { tolerate: [1] })).map((found) => found.slice(work.tip.length + 1));
   if (paths.length === 0) return undefined;

@@ -3,6 +3,7 @@ import { relative } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
+import { someOf } from "../../protocol/landing.js";
 import type { Repository } from "../git/repository.js";
 import type { WorktreeRecord, WorktreeStore } from "../worktrees/store.js";
 
@@ -75,7 +76,13 @@ export class Site {
 
   /** Removes landed worktrees, or moves the base of one that has newer work. It may be called twice. */
   retire(works: readonly Work[]): Promise<void> {
-    return this.tidy("landing", works, ({ branch, tip }) => this.store.landed(branch, tip));
+    return this.tidy("landing", works, async ({ branch, tip }) => {
+      const { unlanded } = await this.store.landed(branch, tip);
+      if (unlanded)
+        this.surroundings.warn(
+          `The worktree of ${branch} stays, since no commit holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
+        );
+    });
   }
 
   /** Makes work landable again after an undo. It may be called twice. */

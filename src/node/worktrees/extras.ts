@@ -7,7 +7,7 @@ import type { Checkout } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { eachOf } from "./copy.js";
 import type { WorktreeRecord } from "./records.js";
-import { submodulesOf } from "./submodules.js";
+import { repositoriesIn, type Submodule } from "./submodules.js";
 
 /** An ignored folder is listed as a whole, with a slash at its end. */
 export function ignoredIn(git: Git): Promise<string[]> {
@@ -21,8 +21,9 @@ export function isUnder(path: string, folders: string[]): boolean {
 export async function stampExtras(
   { git, top }: Checkout,
   record: WorktreeRecord,
+  submodules: Submodule[],
 ): Promise<Record<string, string>> {
-  const [ignored, submodules] = await Promise.all([ignoredIn(git), submodulesOf(git)]);
+  const ignored = await ignoredIn(git);
   const dependencies = record.dependencies.map(({ path }) => path);
   const paths = [
     ...ignored.map((path) => path.replace(/\/$/, "")),
@@ -43,9 +44,18 @@ export async function stampExtras(
 }
 
 /** Those that are new, or not as they were when the agent began. */
-export async function changedExtras(checkout: Checkout, record: WorktreeRecord): Promise<string[]> {
-  const stamps = Object.entries(await stampExtras(checkout, record));
-  return stamps.filter(([path, stamp]) => record.stamps[path] !== stamp).map(([path]) => path);
+export async function changedExtras(
+  checkout: Checkout,
+  record: WorktreeRecord,
+): Promise<{ ignored: string[]; repositories: string[] }> {
+  const repositories = await repositoriesIn(checkout.git);
+  const stamps = Object.entries(await stampExtras(checkout, record, repositories));
+  const changed = stamps.filter(([path, stamp]) => record.stamps[path] !== stamp).map(([path]) => path);
+  const isRepository = (extra: string): boolean => repositories.some(({ path }) => path === extra);
+  return {
+    ignored: changed.filter((path) => !isRepository(path)),
+    repositories: changed.filter(isRepository),
+  };
 }
 
 /** Git is not asked about a submodule, whose configuration an agent can write. Its index changes on a mere look. */

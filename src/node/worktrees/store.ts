@@ -160,16 +160,23 @@ export class WorktreeStore {
     });
   }
 
-  /** Moves its base to what was landed, and removes it unless its agent is at work or more work remains. */
-  landed(branch: string, base: string): Promise<{ removed: boolean }> {
+  /**
+   * Moves its base to what was landed, and removes it unless its agent is at work or more work remains. `unlanded`
+   * is work that no commit holds. Ignored files count as such only where they are all that the agent made.
+   */
+  landed(branch: string, base: string): Promise<{ removed: boolean; unlanded?: string[] }> {
     return this.changing(branch, async (before) => {
+      const { workshop } = this;
       const record = await this.moveBase(before, base);
       if (record.gone || (await this.isBusy(record))) return { removed: record.gone !== undefined };
       await this.takeOver(record);
-      const findings = await this.workshop.commit(record);
-      if (findings.uncommitted.length > 0 || (await this.workshop.hasWorkBeyondBase(record, findings.tip)))
-        return { removed: false };
-      this.announce(await this.workshop.shelve(record, findings, "landed"));
+      const findings = await workshop.commit(record);
+      const { tip, ignored, uncommitted } = findings;
+      const isAllIgnored = ignored.length > 0 && !(await workshop.hasWorkBeyondBase(before, base));
+      const unlanded = isAllIgnored ? [...uncommitted, ...ignored] : uncommitted;
+      if (unlanded.length > 0) return { removed: false, unlanded };
+      if (await workshop.hasWorkBeyondBase(record, tip)) return { removed: false };
+      this.announce(await workshop.shelve(record, findings, "landed"));
       return { removed: true };
     });
   }

@@ -5,13 +5,22 @@ import { findRepository } from "../git/repository.js";
 import { takeSnapshot, type SnapshotOptions } from "../git/snapshot.js";
 import { exists } from "./registry.js";
 
-/** Each submodule's path and commit, from the index. */
-export async function submodulesOf(git: Git): Promise<{ path: string; commit: string }[]> {
-  if (!(await exists(join(git.cwd, ".gitmodules")))) return [];
+export interface Submodule {
+  path: string;
+  commit: string;
+}
+
+/** Each repository in the index. One that was added with `git add` is in no `.gitmodules`. */
+export async function repositoriesIn(git: Git): Promise<Submodule[]> {
   return (await git.fields(["ls-files", "--stage", "-z"])).flatMap((entry) => {
     const [, commit, path] = /^160000 (\w+) \d\t(.*)$/s.exec(entry) ?? [];
     return commit && path ? [{ path, commit }] : [];
   });
+}
+
+/** Spares a new worktree from reading its whole index: only these have been filled. */
+export async function submodulesOf(git: Git): Promise<Submodule[]> {
+  return (await exists(join(git.cwd, ".gitmodules"))) ? repositoriesIn(git) : [];
 }
 
 /**

@@ -6,7 +6,7 @@ import { batched } from "../../core/worktrees/batched.js";
 import { environmentIn } from "../../core/worktrees/environment.js";
 import { slugIn } from "../../core/worktrees/names.js";
 import { changesBetween } from "../git/changes.js";
-import { findRepository, type Repository } from "../git/repository.js";
+import { findRepository, refuseIgnored, type Repository } from "../git/repository.js";
 import { takeSnapshot, type CheckoutSnapshot } from "../git/snapshot.js";
 import { unlessMissing } from "../missing.js";
 import { makePrivate, movesInto } from "./dependencies.js";
@@ -87,7 +87,10 @@ export class Workshop {
 
   /** From here on, whatever changes in the folder is work. */
   async finish(record: WorktreeRecord): Promise<WorktreeRecord> {
-    const stamps = record.throwaway ? {} : await stampExtras(this.registry.checkout(record.slug), record);
+    const checkout = this.registry.checkout(record.slug);
+    const stamps = record.throwaway
+      ? {}
+      : await stampExtras(checkout, record, await submodulesOf(checkout.git));
     await this.registry.setLocked(record.slug, record.owner !== undefined);
     const ready = await this.records.write({ ...record, stamps, ready: true, tip: undefined });
     await this.unshelve(ready);
@@ -119,12 +122,11 @@ export class Workshop {
       return { tip: (await this.committedTip(record)) ?? record.base, ignored: [], uncommitted: [] };
     const { slug } = record;
     const checkout = this.registry.checkout(slug);
-    const [{ commit, leftOut }, before, on, extras, submodules] = await Promise.all([
+    const [{ commit, leftOut }, before, on, { ignored, repositories }] = await Promise.all([
       this.snapshot(record, record.description),
       this.committedTip(record),
       checkout.git.text(["symbolic-ref", "--quiet", "HEAD"], { tolerate: [1] }),
       changedExtras(checkout, record),
-      submodulesOf(checkout.git),
     ]);
     const strayed = on !== headRef(slug);
     if (strayed || commit !== before) {
@@ -134,12 +136,8 @@ export class Workshop {
       if (strayed) await checkout.git.run(["symbolic-ref", "HEAD", headRef(slug)]);
       await checkout.git.run(["reset", "--quiet"]);
     }
-    const isSubmodule = (extra: string): boolean => submodules.some(({ path }) => path === extra);
-    const uncommitted = [
-      ...leftOut.map(({ path }) => path.replace(/\/$/, "")),
-      ...extras.filter(isSubmodule),
-    ];
-    return { tip: commit, ignored: extras.filter((path) => !isSubmodule(path)), uncommitted };
+    const uncommitted = [...leftOut.map(({ path }) => path.replace(/\/$/, "")), ...repositories];
+    return { tip: commit, ignored, uncommitted };
   }
 
   /** Changes nothing. It rejects rather than guess. */
@@ -149,11 +147,11 @@ export class Workshop {
     if (await exists(this.asideOf(record))) return false;
     if (!(await this.isThere(record))) return true;
     if (record.privateFor === "agent") return false;
-    const [{ commit, leftOut }, extras] = await Promise.all([
+    const [{ commit, leftOut }, { ignored, repositories }] = await Promise.all([
       this.snapshot(record),
       changedExtras(this.registry.checkout(record.slug), record),
     ]);
-    return commit === record.base && leftOut.length + extras.length === 0;
+    return commit === record.base && leftOut.length + ignored.length + repositories.length === 0;
   }
 
   /** Moves the branch and its files on to a commit that was built on what they hold now. */
@@ -260,6 +258,7 @@ export class Workshop {
       throw new Error(
         `${folder} is in another repository than ${repository.top}. Start a session there, or work without a worktree.`,
       );
+    await refuseIgnored(checkout, folder);
     const { top } = checkout;
     // Skein's own files are no part of the project: restoring a checkpoint would wind back the journal.
     const exclude = isInside(top, skeinHome) ? [relative(top, skeinHome).replaceAll(sep, "/")] : [];
