@@ -131,9 +131,9 @@ function newAgent(spec: AgentSpec, at: number): AgentNode {
 function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<AgentNode> | undefined {
   switch (event.type) {
     case "agent.started":
-      return { ...enter("running", at), threadId: event.threadId, startedAt: agent.startedAt ?? at };
+      return { ...enter(agent, "running", at), threadId: event.threadId, startedAt: agent.startedAt ?? at };
     case "agent.state":
-      return { ...enter(event.state, at), hold: event.hold };
+      return { ...enter(agent, event.state, at), hold: event.hold };
     case "agent.moved":
       return { cwd: event.cwd, worktree: event.worktree };
     case "agent.backgrounded":
@@ -151,7 +151,7 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { cacheMiss: event.cause };
     case "agent.ended": {
       const { status, result, worktree, continues = false } = event;
-      const ended = { ...enter("ended", at), end: { status, result, at, continues }, worktree };
+      const ended = { ...enter(agent, "ended", at), end: { status, result, at, continues }, worktree };
       const activities = agent.activities.map((one) =>
         one.state === "running" ? { ...one, state: "failed" as const } : one,
       );
@@ -196,8 +196,10 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
   }
 }
 
-function enter(state: AgentNode["state"], at: number): Partial<AgentNode> {
-  return { state, since: at, hold: undefined, end: undefined };
+function enter(agent: AgentNode, state: AgentNode["state"], at: number): Partial<AgentNode> {
+  const wasAtRest = agent.startedAt !== undefined && (agent.state === "ended" || agent.state === "idle");
+  const rest = wasAtRest && { restMs: (agent.restMs ?? 0) + at - agent.since };
+  return { state, since: at, hold: undefined, end: undefined, ...rest };
 }
 
 function addUsage(a: Usage, b: Usage): Usage {

@@ -58,9 +58,12 @@ export function tally(tree: Tree): [Standing, number][] {
   return [...counts].sort(([a], [b]) => standings.indexOf(a) - standings.indexOf(b));
 }
 
-/** Its time so far ends here. Undefined while its clock runs. */
-export function clockStop(agent: AgentNode, standing: Standing): number | undefined {
-  return agent.end?.at ?? (standing === "paused" || standing === "idle" ? agent.since : undefined);
+/** Its time at work, without its rests, as two moments. `until` is absent while its clock runs. */
+export function clockOf(agent: AgentNode, standing: Standing): { since: number; until?: number } | undefined {
+  const { startedAt, restMs = 0, end, since } = agent;
+  if (startedAt === undefined) return undefined;
+  const isStill = end || standing === "paused" || standing === "idle";
+  return { since: startedAt + restMs, until: isStill ? since : undefined };
 }
 
 /** The session in a few words. While it runs, they are never about agents that have finished. */

@@ -33,6 +33,8 @@ export interface AgentNode extends AgentSpec {
   since: number;
   createdAt: number;
   startedAt?: number;
+  /** How long it has been idle or ended since then, before its present state. */
+  restMs?: number;
   threadId?: number;
   /** Its parent is not waiting for it, and gets a notification when it ends. */
   background: boolean;

@@ -87,10 +87,10 @@ describe("bad input", function () {
     window.script({ "Say hello": ["Hello at last."] });
     await window.saveSettings({ "skein.baseUrl": gone.url });
     await window.press("Send");
-    await window.sidebar.getByRole("group", { name: "Fault" }).getByText(new URL(gone.url).host).waitFor();
+    await window.sidebar.getByRole("group", { name: "Failure" }).getByText(new URL(gone.url).host).waitFor();
 
     await window.saveSettings({ "skein.baseUrl": window.editor.api.url });
-    await window.press("Go On");
+    await window.press("Retry");
     await window.seesEnd("Hello at last.");
   });
 });

@@ -34,7 +34,7 @@ describe("a newcomer", function () {
 
   it("sees the demo play to a landed change after npm start, through a reload", async () => {
     const dir = await createSampleProject(folder());
-    const { url } = await window.editor.serve({ SKEIN_START: "demo" });
+    const { url, stop } = await window.editor.serve({ SKEIN_START: "demo" });
     await window.visit(url, dir);
     await window.sees("replies are scripted");
     await window.sees("3 running");
@@ -52,5 +52,7 @@ describe("a newcomer", function () {
     await window.press("Start Your Own Task");
     await window.sees("Skein needs an API key");
     assert.match(git(dir, "status", "--short"), /src\/billing/);
+    await window.page.goto("about:blank");
+    await stop();
   });
 });

@@ -63,7 +63,7 @@ describe("the main job, from the installed .vsix", function () {
         "All three modules have types.",
       ],
       "Annotate src/billing.ts": work("billing", "Check the callers", ...asks("billing")),
-      "Annotate src/catalog.ts": work("catalog", "Type the search index", ...asks("catalog")),
+      "Annotate src/catalog.ts": work("catalog", "Type the index", ...asks("catalog")),
       "Annotate src/shipping.ts": work("shipping", "Run the tests", () =>
         mayFinish.promise.then(() => call("Glob", { pattern: "src/*" })),
       ),
@@ -89,8 +89,7 @@ describe("the main job, from the installed .vsix", function () {
     await window.pressOnRow("billing", "Open Diff");
     await window.editorShows("billing(items: Item[])");
     await window.page.locator(".editor-instance .line-delete").first().waitFor();
-    await window.page.locator(".view-line span:text-is('interface')").waitFor();
-    await window.poster("screenshot");
+    await window.poster("screenshot", "interface");
     assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing"));
   });
 

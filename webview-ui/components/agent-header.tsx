@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Todo, Verdict } from "../../src/protocol/agent.js";
 import { costOf } from "../../src/protocol/format.js";
-import { clockStop, standingOf, standingWords } from "../../src/protocol/standing.js";
+import { clockOf, standingOf, standingWords } from "../../src/protocol/standing.js";
 import { labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { usageOf } from "../describe.js";
 import { AgentActions } from "./agent-actions.js";
@@ -26,6 +26,7 @@ export function AgentHeader({
     return () => queueMicrotask(() => opener instanceof HTMLElement && document.hasFocus() && opener.focus());
   }, []);
   const standing = standingOf(tree, agent);
+  const clock = clockOf(agent, standing);
   const { hold, end } = agent;
   return (
     <section class="agent-header" aria-label="Agent">
@@ -40,11 +41,7 @@ export function AgentHeader({
         <StandingIcon standing={standing} />
         <span class="grow standing">{standingWords[standing]}</span>
         <span class="figure">
-          <span class="muted">
-            {agent.startedAt !== undefined && (
-              <Elapsed since={agent.startedAt} until={clockStop(agent, standing)} />
-            )}
-          </span>{" "}
+          <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
           <span class="cost">{costOf(agent)}</span>
         </span>
       </div>

@@ -113,7 +113,7 @@ function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result
     case "message":
       if (entry.kind === "notification") return <Aside title={summaryOf(entry.text)} text={entry.text} />;
       if (entry.kind === "note")
-        return <Aside title={`Note: ${firstLine(entry.text.replace(/<[^>]*>/g, ""))}`} text={entry.text} />;
+        return <Aside title={firstLine(entry.text.replace(/<[^>]*>/g, ""))} text={entry.text} />;
       return (
         <div class="said">
           {entry.kind !== "user" && (

@@ -164,7 +164,7 @@ function LandingCard({
         ) : (
           <Button onPress={() => land(landing.anyway ?? false)}>Try Again</Button>
         )}
-        {outcome.status !== "refused" && <Button onPress={() => host.run("showLanding")}>Show Output</Button>}
+        {outcome.status !== "refused" && <Button onPress={() => host.run("showLanding")}>Output</Button>}
         {outcome.status === "check-failed" && (
           <Button title="Land it, marked unverified" onPress={() => land(true)}>
             Land Anyway

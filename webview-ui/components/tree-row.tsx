@@ -2,7 +2,7 @@ import { Component, type VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { costOf, formatShare, formatTokens, plural } from "../../src/protocol/format.js";
 import type { FileChange } from "../../src/protocol/landing.js";
-import { clockStop, endStandings, isTrouble, standingWords } from "../../src/protocol/standing.js";
+import { clockOf, endStandings, isTrouble, standingWords } from "../../src/protocol/standing.js";
 import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
 import { activityOf, usageOf } from "../describe.js";
 import { useHost } from "../host.js";
@@ -84,6 +84,7 @@ function menuContext({ row }: Props): object {
 function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
   const { agent, standing, files, fate, overlaps } = row;
   const activity = activityOf(agent, standing);
+  const clock = clockOf(agent, standing);
   const cached = agent.contextTokens > 0 && `${formatShare(cacheShare(agent.usage))} cached`;
   const size = files
     ? plural(files.length, "file")
@@ -103,11 +104,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           )}
           {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
-            <span class="muted">
-              {agent.startedAt !== undefined && (
-                <Elapsed since={agent.startedAt} until={clockStop(agent, standing)} />
-              )}
-            </span>{" "}
+            <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
             <span class="cost">{costOf(agent)}</span>
           </span>
           <span class="on-hover">

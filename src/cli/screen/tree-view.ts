@@ -6,7 +6,7 @@ import {
   plural,
   costOf,
 } from "../../protocol/format.js";
-import { clockStop, standingOf, standings, standingWords, type Standing } from "../../protocol/standing.js";
+import { clockOf, standingOf, standings, standingWords, type Standing } from "../../protocol/standing.js";
 import { cacheShare, childrenOf, labelOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import { inertLine } from "./inert.js";
 import { fit, pad, widest } from "./layout.js";
@@ -111,10 +111,10 @@ function figureColumns(rows: Row[], now: number, room: number): string[] {
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${formatShare(cacheShare(usage))} cached`,
-    (agent, standing) =>
-      agent.startedAt === undefined
-        ? ""
-        : formatDuration((clockStop(agent, standing) ?? now) - agent.startedAt),
+    (agent, standing) => {
+      const clock = clockOf(agent, standing);
+      return clock ? formatDuration((clock.until ?? now) - clock.since) : "";
+    },
     costOf,
   ];
   let lines = rows.map(() => "");

@@ -27,6 +27,9 @@ const baseSettings = {
   "telemetry.telemetryLevel": "off",
   "remote.autoForwardPorts": false,
   "editor.cursorBlinking": "solid",
+  "editor.minimap.enabled": false,
+  // A language server costs seconds in each window, and only pictures need colour.
+  "files.associations": process.env.SKEIN_SCREENSHOTS ? {} : { "*.ts": "plaintext", "*.md": "plaintext" },
   "typescript.tsserver.useSyntaxServer": "always",
   "npm.fetchOnlinePackageInfo": false,
   "json.schemaDownload.enable": false,

@@ -191,12 +191,14 @@ export class Window {
     }
   }
 
-  /** A picture for the README: a smaller window, with the pointer out of the way. */
-  async poster(name: string) {
+  /** A picture for the README: a smaller window, with `keyword` in colour and the pointer out of the way. */
+  async poster(name: string, keyword: string) {
     if (!process.env.SKEIN_SCREENSHOTS) return;
     const size = this.page.viewportSize()!;
     await this.page.setViewportSize({ width: 1100, height: 660 });
     await this.page.mouse.move(900, 600);
+    await this.page.locator(`.view-line span:text-is("${keyword}")`).waitFor();
+    await this.statusBar.getByText("Analyzing").waitFor({ state: "hidden" });
     await this.picture(name);
     await this.page.setViewportSize(size);
   }

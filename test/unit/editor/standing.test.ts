@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { headline } from "../../../src/protocol/standing.js";
+import { clockOf, headline } from "../../../src/protocol/standing.js";
 import { ranksOf, rowsOf } from "../../../webview-ui/rows.js";
 import { story } from "../../support/journal-story.js";
 
@@ -14,6 +14,12 @@ describe("a session at a glance", () => {
     s.record({ type: "agent.state", agentId: "coordinator", state: "running", hold });
     assert.equal(headline(s.tree()), "1 stuck, 1 failed");
     assert.equal(headline(s.record({ type: "session.suspended" }).tree()), "paused");
+  });
+
+  it("leaves the time between an agent's runs off its clock", () => {
+    const s = story().dispatch("a").pass(3000).end("a").pass(60_000).start("a").pass(2000).end("a");
+    const { since, until } = clockOf(s.tree().agents[1], "done")!;
+    assert.equal(until! - since, 5000);
   });
 
   it("keeps a few agents in order of dispatch, and puts a crowd in order of urgency", () => {
