@@ -50,6 +50,7 @@ export async function buildInto(outdir = join(root, "dist")) {
       entryPoints: {
         engine: "src/engine/index.ts",
         worker: "src/engine/worker.ts",
+        "markdown-worker": "src/node/web/markdown-worker.ts",
         pane: "src/cli/pane/main.ts",
         cli: "src/cli/main.ts",
         "stand-in": "src/stand-in/index.ts",

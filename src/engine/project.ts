@@ -53,5 +53,10 @@ export function endpointOf({ env, setup }: Project, options: SessionOptions): En
   if (url !== undefined && !/^https?:$/.test(URL.parse(url)?.protocol ?? "")) {
     throw new UsageError("ANTHROPIC_BASE_URL is not an address. It must start with https:// or http://.");
   }
+  // The error for such an address would quote it, password and all.
+  if (url !== undefined && /^[^/]*\/\/[^/]*@/.test(url))
+    throw new UsageError(
+      "The base URL cannot hold a name or password. Give a gateway's token in ANTHROPIC_AUTH_TOKEN.",
+    );
   return { provider, apiKey, authToken, baseUrl: url, proxy, certificates, streamIdleMs, env };
 }

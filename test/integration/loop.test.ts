@@ -269,6 +269,10 @@ describe("the agent loop", () => {
         ({ message }: Error) => /line break/.test(message) && !/secret/.test(message),
       );
       await assert.rejects(start({ ANTHROPIC_BASE_URL: "localhost:1" }), /must start with https/);
+      await assert.rejects(
+        start({ ANTHROPIC_BASE_URL: "http://me:secret@127.0.0.1:1" }),
+        /cannot hold a name/,
+      );
       await assert.rejects(start({}, "/no/such/folder"), /no folder/);
       assert.ok(!existsSync(join(env.SKEIN_HOME, "sessions")));
     });

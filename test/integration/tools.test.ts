@@ -52,6 +52,7 @@ describe("tools in a session", () => {
       call("Bash", { command: "true", timeout: -1 }),
       call("Grep", { pattern: "(" }),
       call("Bash", { command: "sleep 600", timeout: 50 }),
+      call("Write", { file_path: "~/notes.txt", content: "" }),
     ];
     const story = await Story.run("Try", steps(wrong, "Done."), { settings: free });
     const { results } = story.lastOf("Try");
@@ -60,6 +61,7 @@ describe("tools in a session", () => {
       /timeout/,
       /unclosed group/,
       /Timed out after 50 ms/,
+      /Give the absolute path/,
     ].entries()) {
       assert.match(results[index]!.text, advice);
       assert.ok(results[index]!.isError);

@@ -63,8 +63,6 @@ export class Conversation {
 
   /** The size of the latest prompt, as the service reported it. */
   reportedTokens = 0;
-  /** What has been added since. */
-  added: Size = { most: 0, likely: 0 };
   /** Where the latest answered prompt ended, and so where the cache has an entry. */
   answeredAt: Position | undefined;
   /** Where the text that siblings share ends, until the first reply. */
@@ -74,6 +72,20 @@ export class Conversation {
   private readonly results = new Map<string, ResultRecord>();
   private cutOff = false;
   private hasBrief = false;
+  /** Measured only when asked for: while a transcript is read, each reply makes all before it moot. */
+  private additions: (() => Size)[] = [];
+
+  /** What has been added since the size of a prompt was last reported. */
+  get added(): Size {
+    const total = this.additions
+      .map((measure) => measure())
+      .reduce((sum, size) => ({ most: sum.most + size.most, likely: sum.likely + size.likely }), {
+        most: 0,
+        likely: 0,
+      });
+    this.additions = [() => total];
+    return total;
+  }
 
   /** The latest reply's calls that have no result yet. */
   get openCalls(): ToolUseBlockParam[] {
@@ -159,12 +171,12 @@ export class Conversation {
     this.unanswered = [];
     this.answeredAt = this.end;
     this.sharedAt = undefined;
-    const size = sizeOf(reply.content);
-    if (reply.promptTokens > 0) {
-      this.reportedTokens = reply.promptTokens;
+    const { content, promptTokens, outputTokens } = reply;
+    if (promptTokens > 0) {
+      this.reportedTokens = promptTokens;
       // Thinking comes back as a summary, but counts in full.
-      this.added = { most: Math.max(size.most, reply.outputTokens), likely: reply.outputTokens };
-    } else this.grow(size);
+      this.additions = [() => ({ most: Math.max(sizeOf(content).most, outputTokens), likely: outputTokens })];
+    } else this.additions.push(() => sizeOf(content));
     this.extend("assistant", reply.content);
     this.standing = reply;
   }
@@ -182,13 +194,9 @@ export class Conversation {
   }
 
   private add(blocks: ContentBlockParam[]): void {
-    this.grow(sizeOf(blocks));
+    this.additions.push(() => sizeOf(blocks));
     this.standing = undefined;
     this.extend("user", blocks);
-  }
-
-  private grow({ most, likely }: Size): void {
-    this.added = { most: this.added.most + most, likely: this.added.likely + likely };
   }
 
   private extend(role: Turn["role"], blocks: ContentBlockParam[]): void {
@@ -199,6 +207,6 @@ export class Conversation {
 
   private measureAfresh(): void {
     this.reportedTokens = 0;
-    this.added = sizeOf(this.frame);
+    this.additions = [() => sizeOf(this.frame)];
   }
 }

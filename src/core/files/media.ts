@@ -4,7 +4,7 @@ import type { ToolResult } from "../toolkit/tool.js";
 export type Attachment = NonNullable<ToolResult["attachments"]>[number];
 
 /** The service's limits. What it rejects would stay in the history, and fail every later request too. */
-export const IMAGE_BYTES = 3.75 * 1024 * 1024;
+const IMAGE_BYTES = 3.75 * 1024 * 1024;
 export const PDF_BYTES = 10 * 1024 * 1024;
 const IMAGE_PIXELS = 8000;
 

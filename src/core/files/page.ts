@@ -1,6 +1,6 @@
 import { head } from "../text.js";
 
-export const LINE_BYTES = 5000;
+const LINE_BYTES = 5000;
 
 /** Numbered lines from one part of a text. Its memory is bounded, however long the text or its lines. */
 export class Page {

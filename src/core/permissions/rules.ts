@@ -38,7 +38,10 @@ export function parseRule(text: string): Rule {
   const parts = /^[\w.*-]+\s*(?:\((.*)\))?$/s.exec(text.trim());
   if (!parts) throw malformed("Write a tool's name, alone or with a pattern in brackets: Bash(npm test).");
   const tool = toolNamedBy(text);
-  const pattern = parts[1]?.trim();
+  // A rule copied from a web page may have no-break spaces, and would match no command.
+  const pattern = parts[1]
+    ?.trim()
+    .replace(/\p{Zs}/gu, (space) => (/^(Bash|PowerShell)$/.test(tool) ? " " : space));
   if (pattern === undefined || pattern === "*") return { tool };
   if (pattern === "") throw malformed(`Put a pattern in the brackets, or write ${tool} for every use.`);
   if (!WITH_PATTERNS.includes(tool))

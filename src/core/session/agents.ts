@@ -76,6 +76,7 @@ export class Agents implements Post {
   resume(): void {
     this.isDormant = false;
     for (const agent of this.parts.journal.tree.agents) {
+      if (this.runs.has(agent.agentId)) continue;
       const waits = isResting(agent) || (agent.state === "idle" && !hasMail(agent) && this.hasWork(agent));
       if (isLive(agent) ? !waits : hasMail(agent) && agent.end?.status === "completed")
         this.wake(agent.agentId);

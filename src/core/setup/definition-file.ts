@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
+import type { Environment } from "../commands/environment.js";
 import { head } from "../text.js";
 import { flag, isRecord, oneOf, spelledLike, text, type Fields } from "./fields.js";
 import { parseFrontMatter, type Entry } from "./front-matter.js";
@@ -29,11 +30,9 @@ const KEYS = [
 ];
 const MEMORY_BYTES = 25 * 1024;
 
-type Env = Record<string, string | undefined>;
-
-export async function loadDefinitions(reading: Reading, env: Env): Promise<Definition[]> {
+export async function loadDefinitions(reading: Reading, env: Environment): Promise<Definition[]> {
   const byScope = reading.claudeFolders().map(async ({ folder, scope }) => {
-    const files = (await reading.files.list(join(folder, "agents"), 8)).filter(isMarkdown);
+    const files = (await reading.list(join(folder, "agents"), 8)).filter(isMarkdown);
     return loadEach(files, reading, (file) => loadDefinition(file, scope, reading, env));
   });
   return overriding((await Promise.all(byScope)).flat());
@@ -43,7 +42,7 @@ async function loadDefinition(
   file: string,
   scope: "user" | "project",
   reading: Reading,
-  env: Env,
+  env: Environment,
 ): Promise<Definition | undefined> {
   const matter = await parseFrontMatter(file, (await reading.prompt(file, scope)) ?? "", KEYS);
   if (!matter) return undefined;
@@ -126,7 +125,7 @@ function toolsOf(
 function serversOf(
   fields: Fields,
   reading: Reading,
-  env: Env,
+  env: Environment,
 ): Pick<Definition, "requiredServers" | "privateServers"> {
   const list = z.preprocess(
     (value) => itemsOf(value) ?? [value].flat(),

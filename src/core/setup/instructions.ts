@@ -48,7 +48,7 @@ export async function loadInstructions(reading: Reading): Promise<string> {
 async function originsOf(reading: Reading): Promise<Origin[]> {
   const { project, claudeHome, managed } = reading.folders;
   const rulesIn = async (folder: string, scope: Scope): Promise<Origin[]> => {
-    const files = await reading.files.list(join(folder, "rules"), 8);
+    const files = await reading.list(join(folder, "rules"), 8);
     return files.filter(isMarkdown).map((file) => ({ file, scope, isRule: true }));
   };
   const inFolder = (boundary: string, names: string[]): Origin[] =>

@@ -93,6 +93,11 @@ export class Reading {
     }
   }
 
+  /** A folder that cannot be listed is a problem, and holds nothing. */
+  async list(folder: string, depth: number): Promise<string[]> {
+    return (await this.attempt(folder, () => this.files.list(folder, depth))) ?? [];
+  }
+
   /** The user's `.claude` folder and then the project's, which in the home folder are one. */
   claudeFolders(): { folder: string; scope: "user" | "project" }[] {
     const user = { folder: this.folders.claudeHome, scope: "user" } as const;

@@ -1,5 +1,6 @@
 import { basename, dirname, join, sep } from "node:path";
 import * as z from "zod";
+import type { Environment } from "../commands/environment.js";
 import { oneLine } from "../text.js";
 import { Fields, flag, isRecord, oneOf, text, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";
@@ -7,15 +8,13 @@ import { overriding } from "./markdown-file.js";
 import { UnreadableFile, type KeyPath, type Reading, type Scope, type Source } from "./reading.js";
 import type { McpServer } from "./setup.js";
 
-type Env = Record<string, string | undefined>;
-
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
 const table = z.record(z.string(), z.unknown());
 const args = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
 
 /** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
-export async function loadServers(reading: Reading, env: Env): Promise<McpServer[]> {
+export async function loadServers(reading: Reading, env: Environment): Promise<McpServer[]> {
   const { project, userHome, claudeHome, managed } = reading.folders;
   const open = (file: string, scope: Scope, maxBytes = reading.maxBytes): Promise<Fields | undefined> =>
     reading.attempt(file, async () => {
@@ -58,7 +57,7 @@ export function parseServer(
   source: Source,
   at: KeyPath,
   reading: Reading,
-  env: Env,
+  env: Environment,
 ): McpServer | undefined {
   try {
     if (!isRecord(value)) source.refuse('It needs a "command" or a "url".', at);
@@ -77,12 +76,12 @@ function readServer(
   fields: Fields,
   at: KeyPath,
   reading: Reading,
-  env: Env,
+  env: Environment,
 ): McpServer | undefined {
   const { project, userHome } = reading.folders;
   const { source } = fields;
   const known = { ...env, CLAUDE_PROJECT_DIR: project, workspaceFolder: project, userHome };
-  const values: Env = { ...known, workspaceFolderBasename: basename(project), pathSeparator: sep };
+  const values: Environment = { ...known, workspaceFolderBasename: basename(project), pathSeparator: sep };
   const expand = (written: string): string =>
     written.replace(/\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}/g, (_, variable: string, fallback?: string) => {
       const value = Object.hasOwn(values, variable) ? values[variable] : undefined;

@@ -60,12 +60,10 @@ function asMeant(schema: z.ZodType): z.ZodType {
     .string()
     .regex(/^(\d+(\.\d+)?|true|false)$/)
     .transform((written): unknown => JSON.parse(written));
-  const blank = z
-    .string()
-    .regex(/^\s*$/)
-    .transform(() => undefined);
+  const blank = z.literal("").transform(() => undefined);
   return z.unknown().transform((value, context) => {
-    const parsed = z.union([blank, schema, quoted.pipe(schema)]).safeParse(value);
+    const trimmed = typeof value === "string" ? value.trim() : value;
+    const parsed = z.union([blank, schema, quoted.pipe(schema)]).safeParse(trimmed);
     for (const issue of parsed.success ? [] : (schema.safeParse(value).error?.issues ?? []))
       context.addIssue({ ...issue });
     return parsed.data;

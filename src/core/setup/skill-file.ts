@@ -17,7 +17,7 @@ export async function loadSkills(reading: Reading): Promise<Skill[]> {
   const groups = reading.claudeFolders().flatMap(({ folder, scope }) =>
     (["command", "skill"] as const).map(async (kind) => {
       const root = join(folder, `${kind}s`);
-      const listed = await reading.files.list(root, kind === "skill" ? 1 : 8);
+      const listed = await reading.list(root, kind === "skill" ? 1 : 8);
       const files = listed.filter((file) =>
         kind === "skill" ? /^skill\.md$/i.test(basename(file)) : isMarkdown(file),
       );
@@ -37,7 +37,7 @@ async function loadSkill(
   reading: Reading,
 ): Promise<Skill | undefined> {
   const content = await reading.prompt(file, scope);
-  if (content === undefined) return undefined;
+  if (!content?.trim()) return undefined;
   const matter = await parseFrontMatter(file, content, [...KEYS, ...HARMLESS, "allowed-tools", "model"]);
   const body = matter?.body ?? content.trim();
   const fields = fieldsOf(file, matter?.entries ?? [], scope, reading);

@@ -14,7 +14,7 @@ export type FolderTrust = z.infer<typeof entry>;
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
-export function trustFile({ skeinHome }: Folders): string {
+function trustFile({ skeinHome }: Folders): string {
   return join(skeinHome, "trust.json");
 }
 

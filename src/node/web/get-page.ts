@@ -1,13 +1,16 @@
 import { lookup } from "node:dns/promises";
+import { once } from "node:events";
 import { isIP, type LookupFunction } from "node:net";
 import { MIMEType } from "node:util";
+import { Worker } from "node:worker_threads";
 import { fetch, type Response } from "undici";
 import { messageOf } from "../../core/errors.js";
 import { attachmentOf, PDF_BYTES } from "../../core/files/media.js";
 import type { ToolResult } from "../../core/toolkit/tool.js";
-import { afterAwake } from "../../core/waiting.js";
+import { abortable, afterAwake } from "../../core/waiting.js";
+import { asset } from "../assets.js";
 import { isPublicAddress } from "./addresses.js";
-import { markdownOf } from "./markdown.js";
+import type { markdownOf } from "./markdown.js";
 import { hasProxy, openDispatcher, type Network } from "./network.js";
 
 const TIMEOUT_MS = 60_000;
@@ -34,7 +37,7 @@ export async function getPage(
     const response = await fetch(url, { ...options, redirect: "manual" });
     const redirect = response.headers.get("location");
     if (redirect && response.status >= 300 && response.status < 400) return { redirect };
-    const page = await readPage(response, url);
+    const page = await readPage(response, url, options.signal);
     return response.ok
       ? page
       : { text: `HTTP ${response.status}\n${page.text.slice(0, 2000)}`, isError: true };
@@ -67,7 +70,22 @@ function assertPublic({ hostname }: URL, found: { address: string }[]): void {
   );
 }
 
-async function readPage(response: Response, url: URL): Promise<ToolResult> {
+/** In a thread of its own, since the host's is the editor's, and a page can take seconds. */
+async function convert(html: string, url: URL, signal: AbortSignal): Promise<ReturnType<typeof markdownOf>> {
+  const worker = new Worker(asset("markdown-worker.js"), {
+    workerData: { html, url: url.href },
+    execArgv: [],
+    resourceLimits: { maxOldGenerationSizeMb: 512 },
+  });
+  try {
+    const [page] = (await abortable(once(worker, "message"), signal)) as [ReturnType<typeof markdownOf>];
+    return page;
+  } finally {
+    await worker.terminate();
+  }
+}
+
+async function readPage(response: Response, url: URL, signal: AbortSignal): Promise<ToolResult> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
@@ -83,7 +101,7 @@ async function readPage(response: Response, url: URL): Promise<ToolResult> {
   const text = new TextDecoder(params.get("charset") ?? "utf-8").decode(body);
   if (text.includes("\0")) throw new Error(`It is binary (${essence}). Download it with a command.`);
   if (!essence.includes("html")) return { text: text || "The page is empty." };
-  const page = markdownOf(text, url);
+  const page = await convert(text, url, signal);
   const shown = page.text || "The page has no text. It may need JavaScript, which is not run.";
   return { text: page.isWhole ? shown : `[Only the first megabyte of this page was read.]\n${shown}` };
 }

@@ -1,6 +1,6 @@
 import TurndownService from "turndown";
 
-/** Converting holds the host's thread, for about a second at this size. */
+/** Converting takes over a second at this size, and longer for long lists. */
 const HTML_CHARACTERS = 1024 * 1024;
 
 export function markdownOf(html: string, base: URL): { text: string; isWhole: boolean } {

@@ -2,9 +2,13 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { loadDefinitions } from "../../../src/core/setup/definition-file.js";
 import { parseFrontMatter } from "../../../src/core/setup/front-matter.js";
+import { Reading } from "../../../src/core/setup/reading.js";
 import { allowedTools } from "../../../src/core/setup/tool-list.js";
 import { createAgentFile } from "../../../src/engine/parts/setup.js";
+import { DiskFiles } from "../../../src/node/config/disk-files.js";
+import { foldersOf } from "../../../src/node/config/folders.js";
 import { publicData } from "../../support/scratch.js";
 import { agentFile, machine, setupOf } from "../../support/setup.js";
 
@@ -252,6 +256,20 @@ hooks:
     assert.deepEqual(
       problems.map(({ message }, n) => causes[n]!.test(message)),
       [true, true, true, true],
+    );
+  });
+
+  it("reports a folder that it may not list, and loads the others", async () => {
+    const { cwd, env, path } = machine({ ...agentFile("mine"), "~/.claude/agents/.keep": "" });
+    const files = new DiskFiles();
+    const list = files.list.bind(files);
+    files.list = (dir, ...rest) =>
+      dir.startsWith(env.HOME) ? Promise.reject(new Error("EACCES")) : list(dir, ...rest);
+    const reading = new Reading(files, foldersOf(cwd, env), true, Infinity);
+    assert.equal((await loadDefinitions(reading, {})).length, 1);
+    assert.deepEqual(
+      reading.problems.map(({ file, message }) => [file, message]),
+      [[path("~/.claude/agents"), "EACCES"]],
     );
   });
 

@@ -7,6 +7,7 @@ import { UsageError } from "../../../src/core/errors.js";
 import { withoutRule, withRule } from "../../../src/core/setup/edit-rules.js";
 import { settingsSchema } from "../../../src/core/setup/settings.js";
 import type { Setup } from "../../../src/core/setup/setup.js";
+import { checkPermission } from "../../../src/engine/check.js";
 import { settingsJsonSchema, trustFolder } from "../../../src/engine/parts/setup.js";
 import { projectRoot, publicData, until } from "../../support/scratch.js";
 import { agentFile, machine, setupOf } from "../../support/setup.js";
@@ -118,10 +119,16 @@ describe("settings files", () => {
     );
   });
 
+  it("takes a no-break space in a command's rule for a space", async () => {
+    const { cwd, env } = machine({ ".claude/settings.json": { permissions: { deny: ["Bash(rm\u00a0*)"] } } });
+    assert.equal((await checkPermission({ cwd, env }, "Bash", "rm -r out")).decision, "deny");
+  });
+
   it("takes a quoted number or truth for what it says, and a blank command for none", async () => {
     const { settings } = await setupOf({
-      ".skein/settings.json": { maxCostUsd: "2.5", forks: "false", checkCommand: " " },
+      ".skein/settings.json": { maxCostUsd: "2.5", forks: "false", checkCommand: " ", model: " opus " },
     });
+    assert.equal(settings.model, "opus");
     assert.deepEqual([settings.maxCostUsd, settings.forks, settings.checkCommand], [2.5, false, undefined]);
   });
 

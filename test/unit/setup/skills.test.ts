@@ -9,6 +9,7 @@ const files = {
   "~/.claude/skills/pdf/SKILL.md": "---\ndescription: Overridden\n---\n",
   "~/.claude/skills/deploy/SKILL.md":
     "---\ndescription: Ships\ndisable-model-invocation: true\n---\nShip it.",
+  ".claude/skills/unwritten/SKILL.md": "\n",
   ".claude/commands/fix.md": "# Fix an issue\nFix $ARGUMENTS now.",
   ".claude/commands/git/move.md":
     "---\nargument-hint: [from] [to]\nallowed-tools: Bash\n---\nMove $1 to $2 for $1.50 or $9.",
