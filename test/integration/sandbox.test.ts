@@ -6,7 +6,7 @@ import { explainBlock } from "../../src/core/permissions/blocks.js";
 import { allow, answer, bash, requests, toldTo, write } from "../support/asking.js";
 import { user } from "../support/cli.js";
 import { spawn } from "../support/dispatching.js";
-import { needsSandbox, pathWithBrokenSandbox } from "../support/sandbox.js";
+import { needsSandbox, pathWithBrokenSandbox, pathWithBubblewrapAfter } from "../support/sandbox.js";
 import { folder, git, repository, writeFiles } from "../support/scratch.js";
 import { serve } from "../support/servers.js";
 import { Story, type StoryOptions } from "../support/session.js";
@@ -76,6 +76,17 @@ describe("the sandbox", () => {
         "3\n2\n1",
       );
     }
+  });
+
+  it("runs a command just once, though another agent's branch moves while the sandbox is set up", async () => {
+    const fault = 'echo "bwrap: Can\'t bind mount /repo/.git/refs/heads/skein/a" >&2; exit 1';
+    const PATH = pathWithBubblewrapAfter(`rm "$0.tried" 2>/dev/null || { touch "$0.tried"; ${fault}; }`);
+    const { told } = await afterCommands([`echo ran >> log; ${fault}`, "cat log"], {
+      cwd: repository(),
+      env: { PATH },
+    });
+    assert.match(told[0]!, /^bwrap: .*\s+Exit code 1$/);
+    assert.equal(told[1]!.trim(), "ran");
   });
 
   it("keeps a command's writes from all but its worktree, its temporary folder and its branch", async () => {
@@ -228,10 +239,15 @@ describe("the sandbox", () => {
   });
 
   it("ends a command at its timeout, and leaves no temporary folder", async () => {
-    const work = job(bash('echo "$TMPDIR"'), bash("sleep 600 & sleep 600", { timeout: 200 }));
+    const work = job(
+      bash('echo "$TMPDIR"'),
+      bash("sleep 600 & sleep 600", { timeout: 200 }),
+      bash("sleep 600 & echo left"),
+    );
     const story = await Story.run("Begin", work, { cwd: repository() });
-    const [temp, slept] = toldTo(story, "The job");
+    const [temp, slept, left] = toldTo(story, "The job");
     assert.match(slept!, /Timed out/);
+    assert.equal(left!.trim(), "left");
     assert.equal(existsSync(temp!.trim()), true);
     await story.session.close();
     assert.equal(existsSync(temp!.trim()), false);

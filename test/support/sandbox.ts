@@ -13,11 +13,13 @@ export function needsSandbox(test: { skip(): never }) {
   test.skip();
 }
 
-/** A PATH on which bubblewrap fails as it does where user namespaces are forbidden. */
-export function pathWithBrokenSandbox() {
-  const dir = folder({
-    bwrap: "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n",
-  });
+/** A PATH on which these shell lines run before bubblewrap does. */
+export function pathWithBubblewrapAfter(lines: string) {
+  const dir = folder({ bwrap: `#!/bin/sh\n${lines}\nPATH=\${PATH#*:} exec bwrap "$@"\n` });
   chmodSync(join(dir, "bwrap"), 0o755);
   return `${dir}${delimiter}${process.env.PATH}`;
 }
+
+/** Bubblewrap fails as it does where user namespaces are forbidden. */
+export const pathWithBrokenSandbox = () =>
+  pathWithBubblewrapAfter("echo 'bwrap: No permissions to create new namespace' >&2; exit 1");

@@ -55,14 +55,9 @@ export class Confinement {
         denyWrite: [...policy.denyWrite.map(plainAncestor), ...inHome],
         denyRead: policy.denyRead.map((path) => path.replace(GLOB_CHARACTERS, "?")),
       };
-      return SandboxManager.wrapWithSandbox(command, bash, { filesystem });
+      return SandboxManager.wrapWithSandbox(`exec 2>&1; ${command}`, bash, { filesystem });
     });
-    // Another agent's branch may be deleted while this command waits for its turn.
-    const end = confined.indexOf(" --dev /dev ") + 1;
-    const mounts = confined
-      .slice(0, end)
-      .replace(/--ro-bind (?=('[^']*|\S*)\/refs\/heads\/)/g, "--ro-bind-try ");
-    return mounts + confined.slice(end);
+    return process.platform === "linux" ? despiteMovingBranches(confined) : confined;
   }
 
   /** Runs a command in the sandbox. Undefined if that works; otherwise why not, and what to do. */
@@ -93,6 +88,22 @@ export class Confinement {
       await SandboxManager.reset();
     });
   }
+}
+
+/**
+ * Other agents' branches are mounted read-only, and one may be deleted or replaced while bubblewrap mounts it.
+ * The command has then not begun, so it is safe to try again. Its own errors go to its output, never to `skein_said`.
+ */
+function despiteMovingBranches(bwrap: string): string {
+  const end = bwrap.indexOf(" --dev /dev ") + 1;
+  const mounts = bwrap.slice(0, end).replace(/--ro-bind (?=('[^']*|\S*)\/refs\/heads\/)/g, "--ro-bind-try ");
+  return `for skein_try in 1 2 3 4 5; do
+    { skein_said=$(${mounts}${bwrap.slice(end)} 2>&1 >&3 3>&-); } 3>&1
+    skein_status=$?
+    case $skein_said in bwrap:*/refs/heads/*) ;; *) break ;; esac
+  done
+  [ -z "$skein_said" ] || printf '%s\\n' "$skein_said" >&2
+  exit $skein_status`;
 }
 
 function plainAncestor(path: string): string {
