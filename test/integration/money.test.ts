@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { coldCacheCost } from "../../src/engine/index.js";
 import { defaultSettings } from "../../src/core/setup/settings.js";
+import { deferred } from "../../src/core/waiting.js";
 import { isAtCap } from "../../src/protocol/tree.js";
 import { inBackground, spawn } from "../support/dispatching.js";
 import { until } from "../support/scratch.js";
@@ -12,6 +13,7 @@ import {
   closeEarly,
   drop,
   errorEvent,
+  holdAfterStart,
   httpError,
   rateLimit,
   recorded,
@@ -21,7 +23,7 @@ import {
 } from "../support/stand-in.js";
 
 const todo = call("TodoWrite", { todos: [] });
-const job = (agents: number, dispatch = spawn) =>
+const job = (agents: number, dispatch = spawn, start: Promise<unknown> = Promise.resolve()) =>
   byPrompt({
     Begin: [
       calls(
@@ -30,7 +32,7 @@ const job = (agents: number, dispatch = spawn) =>
       ),
       "Done.",
     ],
-    Dig: [[say("word ".repeat(2000)), todo], todo, todo, "Dug."],
+    Dig: [[say("word ".repeat(2000)), todo, holdAfterStart(start)], todo, todo, "Dug."],
   });
 const completed = (story: Story) => story.tree.agents.filter(({ end }) => end?.status === "completed").length;
 const near = (a: number, b: number) => assert.ok(Math.abs(a - b) < 1e-9, `${a} is not ${b}`);
@@ -38,7 +40,8 @@ const near = (a: number, b: number) => assert.ok(Math.abs(a - b) < 1e-9, `${a} i
 describe("money", () => {
   it("holds the cap with 32 agents racing under faults, and finishes when it is raised", async () => {
     const among = [httpError(429, { retryAfter: 0 }), httpError(529), errorEvent(), drop(), closeEarly()];
-    const story = await Story.open(job(32), {
+    const race = deferred();
+    const story = await Story.open(job(32, spawn, race.promise), {
       interactive: true,
       settings: { maxConcurrent: 32, maxCostUsd: 1, maxTokens: 4000 },
       api: { faults: { rate: 0.15, seed: 3, among } },
@@ -50,6 +53,8 @@ describe("money", () => {
       highest = Math.max(highest, committed / maxCostUsd, story.api.billed / maxCostUsd);
     });
     await story.say("Begin");
+    await until(() => story.api.inFlight >= 4);
+    race.resolve();
     await until(
       () =>
         isAtCap(story.tree) &&
@@ -58,7 +63,7 @@ describe("money", () => {
           ({ parentId, state }) => !parentId || state === "paused" || state === "ended",
         ),
     );
-    assert.ok(completed(story) < 32 && story.api.peakInFlight > 1);
+    assert.ok(completed(story) < 32);
     // What is left is less than the worst case of one first request.
     assert.ok(story.tree.costUsd > 0.8, `paused at $${story.tree.costUsd}`);
 
