@@ -113,6 +113,13 @@ async function forget(
   if (inUse) throw new Error("It is open.");
   if (status === "suspended" || status === "paused")
     throw new Error("It has not finished. Resume it, or stop it.");
+  const { agents, remote } = (await store.events(id)).reduce(foldTree, emptyTree);
+  const kept = Object.values(remote.postings).flatMap(({ remoteId, isClosed }) =>
+    isClosed ? [] : (remoteId ?? []),
+  );
+  const away = [...kept, ...remote.litter];
+  if (away.length > 0)
+    throw new Error(`It still has remote sessions: ${away.join(", ")}. Resume it and their agents.`);
   const worktrees = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome }).catch(
     () => undefined,
   );
@@ -124,7 +131,7 @@ async function forget(
     branches.push(...own.map(({ branch }) => branch));
   } else {
     // The repository has moved or gone, but its worktrees may still hold the only copy of some work.
-    for (const { worktree } of (await store.events(id)).reduce(foldTree, emptyTree).agents) {
+    for (const { worktree } of agents) {
       if (worktree && (await isFolder(worktree.path))) branches.push(worktree.branch);
     }
   }

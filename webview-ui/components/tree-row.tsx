@@ -131,7 +131,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
 
 /** The usual kind goes without saying. */
 function kindOf({ agentId, path, agentType }: AgentNode): string {
-  if (path === "fork") return path;
+  if (path === "fork" || path === "remote") return path;
   return agentId === COORDINATOR || agentType === "general-purpose" ? "" : agentType;
 }
 

@@ -107,7 +107,8 @@ function activityOf(tree: Tree, agent: AgentNode, standing: Standing, now: numbe
 /** Aligned figures for each row. A narrow screen gives up the leftmost first. */
 function figureColumns(rows: Row[], now: number, room: number): string[] {
   const columns: ((agent: AgentNode, standing: Standing) => string)[] = [
-    ({ path, agentType }) => (path === "root" ? "" : path === "fork" ? path : fit(inertLine(agentType), 16)),
+    ({ path, agentType }) =>
+      path === "root" ? "" : path === "fork" || path === "remote" ? path : fit(inertLine(agentType), 16),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${formatShare(cacheShare(usage))} cached`,

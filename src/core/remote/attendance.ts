@@ -49,7 +49,7 @@ export class Attendance {
     };
     const ring = (): void => this.news.resolve();
     this.course = recorder.course;
-    this.errand = { signal: this.leaving.signal, onHold, isUrgent: ending !== undefined };
+    this.errand = { signal: this.leaving.signal, onHold };
     this.feed = new Feed(parts, agentId, remoteId, recorder, this.errand, ring);
     this.confirmations = new Confirmations(parts, agentId, this.course, ring);
   }

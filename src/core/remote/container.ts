@@ -14,8 +14,9 @@ export function savedFileIn(output: string): string | undefined {
   return /^Saved as (saved-[0-9a-f]{40,64}\.patch)$/m.exec(output)?.[1];
 }
 
-export function isPatchName(name: string): boolean {
-  return /^(draft|saved-[0-9a-f]+)\.patch$/.test(name);
+/** A draft is named after the save that it follows, so which of the two is newer needs no clock. */
+export function draftAfter(savedFile = "nothing.patch"): string {
+  return `draft-after-${savedFile}`;
 }
 
 /**
@@ -67,12 +68,17 @@ save)
   [ -d "$own/git" ] || unpack
   now=$(tree save)
   write save "$now" "saved-$now.patch"
+  echo "$now" > "$own/saved"
   echo "Saved as saved-$now.patch"
   ;;
 watch)
   last=$(keeper rev-parse 'HEAD^{tree}')
+  after=nothing
   while sleep 2 && [ -d "$own/git" ]; do
-    if now=$(tree draft) && [ "$now" != "$last" ] && write draft "$now" draft.patch; then last=$now; fi
+    if [ -s "$own/saved" ] && read -r saved < "$own/saved" && [ "$after" != "saved-$saved" ]; then
+      after=saved-$saved last=$saved
+    fi
+    if now=$(tree draft) && [ "$now" != "$last" ] && write draft "$now" "draft-after-$after.patch"; then last=$now; fi
   done
   ;;
 esac

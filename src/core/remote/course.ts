@@ -74,9 +74,9 @@ export class Course {
 
   /** Whether the event is new. */
   take(event: Happening): boolean {
-    // A message comes once when it is queued, and again when it is read. An interrupt may have no id.
+    // What Skein sends comes once when it is queued, and again when it is read. An interrupt may have no id.
     const key = event.id
-      ? `${event.id} ${event.type === "message" && !event.at}`
+      ? `${event.id} ${["message", "interrupt"].includes(event.type) && !event.at}`
       : `${event.type} ${event.at}`;
     if (this.seen.has(key)) return false;
     this.seen.add(key);
@@ -101,17 +101,16 @@ export class Course {
     this.isAtBudget = false;
     if (this.idle?.reason !== "budget_reached") return;
     this.idle.reason = "end_turn";
-    this.isAboutToRun = this.wasInterrupted = true;
+    this.isAboutToRun = true;
   }
 
   /** The service says that it is idle, and no event says otherwise: whatever was to set it running did not. */
   noteStill(): void {
     if (!this.idle) return;
+    if (this.rest !== undefined) return;
     this.isAboutToRun = false;
-    if (this.unread.size > 0 || (this.idle.reason === "requires_action" && this.waiting.size === 0)) {
-      this.idle.reason = "end_turn";
-      this.wasInterrupted = true;
-    }
+    this.idle.reason = "end_turn";
+    this.wasInterrupted = true;
   }
 
   private apply(event: Happening): void {
@@ -134,6 +133,8 @@ export class Course {
       case "result":
         return this.finish(event);
       case "request":
+        // An interrupt that came while it waited for a confirmation did nothing.
+        this.wasInterrupted = false;
         this.isInRequest = true;
         return;
       case "reply":
@@ -160,7 +161,6 @@ export class Course {
         this.retrying ??= { reason: "The service is starting it again after a fault", isRateLimit: false };
         return this.enter(undefined);
       case "running":
-        if (this.idle?.reason === "budget_reached" || this.isAboutToRun) this.wasInterrupted = false;
         return this.enter(undefined);
       case "idle":
         return this.comeToRest(event);
@@ -180,7 +180,8 @@ export class Course {
       else Object.assign(this, { saveRequests: 0, trouble: undefined });
       if (!at) this.unread.add(eventId);
       // After a failed turn, nothing else shows that the failure is over.
-      if (!at && this.idle && this.idle.reason !== "requires_action") this.idle.reason = "end_turn";
+      if (!at && this.idle && !["requires_action", "budget_reached"].includes(this.idle.reason))
+        this.idle.reason = "end_turn";
     }
     if (!at) return;
     this.unread.delete(eventId);

@@ -5,7 +5,7 @@ import { backoffMs } from "../budget/pacing.js";
 import { messageOf } from "../errors.js";
 import { sleep } from "../waiting.js";
 import { localPath } from "./calls.js";
-import { isPatchName } from "./container.js";
+import { draftAfter } from "./container.js";
 import type { Course } from "./course.js";
 import { postingOf, topOf, type RemoteParts } from "./parts.js";
 import { rulingOn } from "./rights.js";
@@ -13,10 +13,13 @@ import { isKind, type Errand, type Output } from "./service.js";
 
 /** A file shows in the service's list some seconds after it is written. */
 const LOOKS = 6;
+const LOOKS_FOR_DRAFT = 4;
 
 /** Brings a remote agent's changes into a worktree here. Nothing in them is trusted. */
 export class Homecoming {
   private readonly remarks: string[] = [];
+  /** Whoever stops an agent does not want to be asked about it. */
+  private mayAsk = true;
 
   constructor(
     private readonly parts: RemoteParts,
@@ -30,6 +33,7 @@ export class Homecoming {
   async fetch(given: RemoteOutcome): Promise<RemoteOutcome> {
     const { parts, agentId, remoteId, course, remarks } = this;
     const { journal } = parts;
+    this.mayAsk = given.status !== "halted";
     const mayHaveWork =
       !journal.agent(agentId).readOnly && (course.isUnsaved || course.savedFile !== undefined);
     let commit: string | undefined;
@@ -57,17 +61,18 @@ export class Homecoming {
     return outcome;
   }
 
-  /** Its last save; or, if it has worked since, whichever of its saves and drafts is newest. */
+  /** Its last save; or, if it has worked since, the draft that follows that. */
   private async findPatch(): Promise<Output | undefined> {
     const { service, settings } = this.parts;
     const { savedFile, isUnsaved } = this.course;
     for (let look = 1; ; look++) {
-      const files = (await service.outputs(this.remoteId, this.errand))
-        .filter(({ name }) => isPatchName(name))
-        .sort((a, b) => b.at - a.at);
-      const saved = files.find(({ name }) => name === savedFile);
+      const files = (await service.outputs(this.remoteId, this.errand)).sort((a, b) => b.at - a.at);
+      const [saved, draft] = [savedFile, draftAfter(savedFile)].map((wanted) =>
+        files.find(({ name }) => name === wanted),
+      );
       if (saved && !isUnsaved) return saved;
-      if (look >= (isUnsaved ? LOOKS / 2 : LOOKS)) return files[0];
+      // The draft that is listed may be an older one, so the newest is given time to show.
+      if (look >= (isUnsaved ? LOOKS_FOR_DRAFT : LOOKS)) return isUnsaved ? (draft ?? saved) : undefined;
       await sleep(backoffMs(look, settings().retryDelayMs), this.errand.signal);
     }
   }
@@ -115,8 +120,7 @@ export class Homecoming {
     const doubtful = paths.filter((path) => rulings.get(path) === "ask" && !approved.has(join(top, path)));
     const accesses = doubtful.map((path) => ({ kind: "write", path: join(top, path) }) as const);
     const preview = `It has changed these there. Allowing takes the changes into its worktree:\n${doubtful.join("\n")}`;
-    // Whoever stops an agent does not want to be asked about it.
-    const mayAsk = doubtful.length > 0 && !this.errand.isUrgent;
+    const mayAsk = doubtful.length > 0 && this.mayAsk;
     const isAllowed =
       mayAsk && (await gate.clear({ agentId, tool: "Edit", accesses, preview }, this.errand.signal)).allowed;
     const barred = new Set(isAllowed ? [] : doubtful);
@@ -125,7 +129,9 @@ export class Homecoming {
 }
 
 function withRemarks(outcome: RemoteOutcome, problem: string | undefined, remarks: string[]): RemoteOutcome {
-  const notes = remarks.map((remark) => `[Skein: ${remark}]`);
+  const notes = [outcome.status === "halted" ? (problem ?? []) : [], remarks]
+    .flat()
+    .map((remark) => `[Skein: ${remark}]`);
   const text = [outcome.text, ...notes].filter(Boolean).join("\n\n");
   if (problem === undefined || outcome.status === "halted") return { ...outcome, text };
   return {

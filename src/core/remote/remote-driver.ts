@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { COORDINATOR, type Hold } from "../../protocol/agent.js";
 import { formatCost } from "../../protocol/format.js";
-import type { Posting, RemoteOutcome } from "../../protocol/remote.js";
+import type { RemoteOutcome } from "../../protocol/remote.js";
 import { isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
 import type { Outcome } from "../agent/link.js";
 import { messageOf } from "../errors.js";
 import type { Driver } from "../session/agents.js";
+import { haltOf } from "../session/halt.js";
 import { afterAwake, sharedController } from "../waiting.js";
 import { ownFolderOf } from "../worktrees/holder.js";
 import { Admission } from "./admission.js";
@@ -23,20 +24,25 @@ import { Shares } from "./shares.js";
 const STOP_MS = 120_000;
 /** How long an interrupted process tries to tell the service. */
 const LEAVE_MS = 10_000;
+/** About how many calls to the service it takes to stop an agent. */
+const CALLS_TO_STOP = 16;
+const HALTED: RemoteOutcome = { status: "halted", text: "" };
 
 /** Runs agents on Managed Agents. They take no slot and no thread here, and go on while Skein is closed. */
 export class RemoteDriver implements Driver {
   readonly admission: Admission;
-  private readonly closing = sharedController();
   private readonly shares: Shares;
   private readonly depot: Depot;
   /** Agents that are ending, which the tree does not show yet. */
   private readonly released = new Set<string>();
   private tidying: Promise<void> | undefined;
 
-  constructor(readonly parts: RemoteParts) {
-    this.admission = new Admission(parts, this.closing.signal);
-    this.depot = new Depot(parts, this.closing.signal);
+  constructor(
+    readonly parts: RemoteParts,
+    private readonly closing: AbortSignal,
+  ) {
+    this.admission = new Admission(parts, this.closing);
+    this.depot = new Depot(parts, this.closing);
     this.shares = new Shares(parts.journal, parts.pauses, parts.settings);
   }
 
@@ -47,42 +53,45 @@ export class RemoteDriver implements Driver {
     journal.record({ type: "agent.started", agentId, parentId, agentType, path, cwd, threadId: 0 });
     for (;;) {
       try {
+        signal.throwIfAborted();
         return await this.attempt(agentId, signal);
       } catch (error) {
-        if (signal.aborted) return { status: "halted", text: "" };
+        if (haltOf(signal)?.kind === "suspend") return HALTED;
+        if (signal.aborted) return this.stop(agentId);
         if (!isKind(error, "passing", "unsure")) throw error;
-        await pauses.pause(agentId, error.message, signal);
+        await pauses.pause(agentId, error.message, signal).catch((refusal: unknown) => {
+          if (!signal.aborted) throw refusal;
+        });
       }
     }
   }
 
   /** An agent is ending. With `continues` it is only interrupted, and a resume goes on with it. */
   async release({ agentId }: AgentNode, continues: boolean): Promise<void> {
-    const { journal, service } = this.parts;
+    const { journal } = this.parts;
     const posting = journal.tree.remote.postings[agentId];
-    const isOpen = posting !== undefined && !posting.isClosed;
     if (continues) {
-      const { remoteId, outcome } = posting ?? {};
-      if (!isOpen || !remoteId || outcome) return;
-      return this.within(LEAVE_MS, (errand) => service.send(remoteId, [{ type: "interrupt" }], errand)).then(
-        () => undefined,
-        (error: unknown) => this.warnOfRunaway(agentId, error),
+      if (!posting?.remoteId || posting.isClosed || posting.outcome) return;
+      const { remoteId } = posting;
+      return this.within(LEAVE_MS, 1, (errand) => this.interrupt(remoteId, errand)).catch(
+        (error: unknown) => {
+          this.warnOfRunaway(agentId, error);
+        },
       );
     }
-    this.released.add(agentId);
-    if (isOpen && (!posting.outcome || posting.heldUsd > 0)) await this.stop(agentId, posting);
+    await this.stop(agentId);
     const { isSafe, isClosed } = journal.tree.remote.postings[agentId] ?? {};
     if (isSafe && !isClosed) journal.record({ type: "remote.closed", agentId, keep: false });
-    await this.within(STOP_MS, (errand) => this.sweep({ ...errand, isUrgent: false }));
+    await this.within(STOP_MS, CALLS_TO_STOP, (errand) => this.sweep(errand));
   }
 
   /** Deletes what an earlier process left on the service. */
   tidy(): void {
-    this.tidying = this.sweep({ signal: this.closing.signal });
+    this.tidying = this.sweep({ signal: this.closing });
   }
 
+  /** Once `closing` is aborted. */
   async close(): Promise<void> {
-    this.closing.abort(new Error("Skein is closing."));
     await this.tidying;
   }
 
@@ -172,32 +181,46 @@ export class RemoteDriver implements Driver {
     }
   }
 
-  private async stop(agentId: string, { remoteId, key, heldUsd }: Posting): Promise<void> {
+  /** Brings a session that may still be at work to rest, and its changes here. It is tried once for each end. */
+  private async stop(agentId: string): Promise<RemoteOutcome> {
     const { journal, service } = this.parts;
-    await this.within(STOP_MS, async (errand) => {
+    const posting = journal.tree.remote.postings[agentId];
+    const wasTried = this.released.has(agentId);
+    this.released.add(agentId);
+    if (wasTried || !posting || posting.isClosed || (posting.outcome && posting.heldUsd === 0)) return HALTED;
+    const { remoteId, key, heldUsd } = posting;
+    return this.within(STOP_MS, CALLS_TO_STOP, async (errand) => {
       if (remoteId) {
         this.checkAddress(agentId);
-        await this.attend(agentId, remoteId, errand, { status: "halted", text: "" });
-        return;
+        // If it is refused, reading the session shows why.
+        await this.interrupt(remoteId, errand).catch((error: unknown) => {
+          if (!isKind(error, "conflict", "missing")) throw error;
+        });
+        return this.attend(agentId, remoteId, errand, HALTED);
       }
       // A session that was made unbeknown has had no message, so it holds no work and costs nothing.
       const made = heldUsd > 0 ? await service.find(key, errand).catch(() => undefined) : undefined;
       if (made) journal.record({ type: "remote.attached", agentId, remoteId: made });
       journal.record({ type: "remote.closed", agentId, keep: false });
+      return HALTED;
     }).catch((error: unknown) => {
-      this.warnOfRunaway(agentId, error);
+      const warning = this.warnOfRunaway(agentId, error);
       this.chargeRestOfShare(agentId);
+      return { ...HALTED, text: `[Skein: ${warning}]` };
     });
   }
 
-  private warnOfRunaway(agentId: string, error: unknown): void {
+  private async interrupt(remoteId: string, errand: Errand): Promise<void> {
+    await this.parts.service.send(remoteId, [{ type: "interrupt" }], { ...errand, isUrgent: true });
+  }
+
+  private warnOfRunaway(agentId: string, error: unknown): string {
     const { remoteId, heldUsd } = postingOf(this.parts, agentId);
-    this.parts.journal.notice(
-      "warning",
+    const warning =
       `Its remote session, ${remoteId}, could not be stopped, and may spend the ${formatCost(heldUsd)} left of its ` +
-        `share. Its work is kept there, and resuming the agent goes on with it. ${messageOf(error)}`,
-      agentId,
-    );
+      `share. Its work is kept there, and resuming the agent goes on with it. ${messageOf(error)}`;
+    this.parts.journal.notice("warning", warning, agentId);
+    return warning;
   }
 
   /** What cannot be known is charged at its worst, until the session is read again. */
@@ -213,14 +236,21 @@ export class RemoteDriver implements Driver {
   }
 
   private sweep(errand: Errand): Promise<void> {
-    const isAtWork = (agent: AgentNode): boolean =>
-      agent.path === "remote" && isLive(agent) && !this.released.has(agent.agentId);
-    return this.depot.sweep(!this.parts.journal.tree.agents.some(isAtWork), errand);
+    const isAtWork = ({ agentId }: AgentNode): boolean => !this.released.has(agentId);
+    return this.depot.sweep(!this.liveAgents.some(isAtWork), errand);
   }
 
-  private async within<T>(ms: number, work: (errand: Errand) => Promise<T>): Promise<T> {
+  private get liveAgents(): AgentNode[] {
+    return this.parts.journal.tree.agents.filter((agent) => agent.path === "remote" && isLive(agent));
+  }
+
+  /** Every remote agent may be making as many `calls`, so the time that the rate limit takes for those is added. */
+  private async within<T>(ms: number, calls: number, work: (errand: Errand) => Promise<T>): Promise<T> {
+    const queueMs = (this.liveAgents.length * calls * 60_000) / this.parts.settings().remoteCallsPerMinute;
     const limit = sharedController();
-    const cancel = afterAwake(ms, () => limit.abort(new Error("The service did not answer in time.")));
-    return work({ signal: limit.signal, isUrgent: true }).finally(cancel);
+    const cancel = afterAwake(ms + queueMs, () =>
+      limit.abort(new Error("The service did not answer in time.")),
+    );
+    return work({ signal: limit.signal }).finally(cancel);
   }
 }

@@ -31,16 +31,18 @@ export function toolsToAsk(
   const isRelaxed = mayChange && !modes.includes("dontAsk");
 
   const isFree = (tool: string): boolean => {
-    // Files under a rule that hides them were never uploaded.
     const isReader = ["Read", "Glob", "Grep"].includes(tool);
     const isWriter = tool === "Edit" || tool === "Write";
+    // Files under a rule about reading a path were never uploaded.
     const bears = (rule: ActiveRule): boolean =>
       namesTool(rule, tool) ||
-      (isReader ? governs(rule, "read", tool) && !rule.path : rule.tool === tool) ||
-      (isWriter && governs(rule, "write", tool));
+      (!isReader && rule.tool === tool) ||
+      ((isReader || tool === "Bash") && governs(rule, "read", tool) && !rule.path) ||
+      ((isWriter || tool === "Bash") && governs(rule, "write", tool));
     if (hasHooks || restrictions.some(bears)) return false;
     if (isReader) return true;
-    if (isWriter) return isRelaxed;
+    // Otherwise it could write a git configuration that the save command would run.
+    if (isWriter) return isRelaxed && tools.includes("Bash") && isFree("Bash");
     const isAllowed = bypasses || rules.some((rule) => rule.effect === "allow" && namesTool(rule, tool));
     return tool === "Bash" ? (isRelaxed && contained) || (mayChange && isAllowed) : isAllowed;
   };

@@ -18,10 +18,13 @@ export async function connect(options: RemoteOptions, closing: AbortSignal): Pro
   const { endpoint, store, journal, settings } = options;
   const obstacles = sessionObstacles(options);
   if (!store || obstacles.length > 0) refuse(obstacles);
-  return new RemoteDriver({
-    ...options,
-    service: await connectService(endpoint, settings, closing),
-    freight: new GitFreight(store, journal.tree.sessionId, settings),
-    checkout: store.repository.top,
-  });
+  return new RemoteDriver(
+    {
+      ...options,
+      service: await connectService(endpoint, settings, closing),
+      freight: new GitFreight(store, journal.tree.sessionId, settings),
+      checkout: store.repository.top,
+    },
+    closing,
+  );
 }

@@ -1,12 +1,13 @@
 import type { RemoteDriver } from "../../core/remote/remote-driver.js";
 import type { Driver } from "../../core/session/agents.js";
 import type { Feature } from "../../core/session/feature.js";
+import { sharedController } from "../../core/waiting.js";
 import type { RemoteOptions } from "./remote-service.js";
 
 /** Remote agents. Their code is loaded when a session first has one. */
 export function openRemote(options: RemoteOptions): Feature {
   const { journal } = options;
-  const closing = new AbortController();
+  const closing = sharedController();
   let loading: Promise<RemoteDriver> | undefined;
   const code = (): Promise<typeof import("./remote-service.js")> => import("./remote-service.js");
   const load = (): Promise<RemoteDriver> =>
