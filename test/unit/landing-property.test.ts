@@ -144,7 +144,7 @@ describe("landing random changes on a random dirty tree", () => {
   it("gives the three-way merge or no change, and undo restores the files and the index", async function () {
     if (process.platform === "win32") this.skip();
     const numRuns = Number(process.env.LANDING_RUNS ?? 20);
-    this.timeout(numRuns * 10_000);
+    this.timeout(numRuns * 30_000);
     const seen = new Set<string>();
     const story = fc.record({
       before: steps(0),

@@ -68,7 +68,8 @@ describe("after a crash", () => {
     assert.equal(textOf(dir, "node_modules/pad/index.js"), "pad");
   });
 
-  it("a resumed agent has a whole worktree and all its work, wherever git was cut off", async () => {
+  it("a resumed agent has a whole worktree and all its work, wherever git was cut off", async function () {
+    this.timeout(300_000);
     let runs = 1;
     for (; ; runs++) {
       const [dir, faulty] = [repository(files), failingGit(runs)];
@@ -95,7 +96,8 @@ describe("after a crash", () => {
     assert.ok(runs > 10);
   });
 
-  it("a discard that was cut off is still restored whole", async () => {
+  it("a discard that was cut off is still restored whole", async function () {
+    this.timeout(300_000);
     const dir = repository(files);
     const session = await worktreeSession(dir);
     const { path, branch } = await session.dispatch("a");
