@@ -128,10 +128,11 @@ describe("what needs the user", function () {
     await window.dispatch("Serve it");
     await window.row("sleep 600").waitFor();
     await window.press("Interrupt the coordinator");
-    await window.statusBar.getByText("Skein: interrupted").waitFor();
-    window.script({ "Serve it": ["It has stopped."] });
+    await window.row("Coordinator, idle").waitFor();
+    window.script({ "Serve it": ["Noted."], "Is it down": ["It has stopped."] });
     await window.pressOnRow("sleep 600", "Stop");
     await window.row("sleep 600, stopped").waitFor();
+    await window.write("Is it down");
     await window.seesEnd("It has stopped.");
   });
 

@@ -44,7 +44,7 @@ describe("the user's set-up", function () {
       .first()
       .click();
     await window.sidebar.getByText("This folder is not trusted").waitFor({ state: "hidden" });
-    await window.page.keyboard.press("Escape");
+    await window.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
     await window.write("Make a mark");
     await window.seesEnd("Made.");
   });

@@ -50,9 +50,14 @@ export class Project implements vscode.Disposable {
   /** Asks only where there are several. Undefined if the user changes their mind. */
   async pickFolder(): Promise<string | undefined> {
     if (this.folders.length < 2) return this.requireFolder();
+    // It ignores a loss of focus, since a sidebar that is still loading takes the focus when it is ready.
     const items = this.folders.map(({ name, uri }) => ({ label: name, description: uri.fsPath }));
-    return (await vscode.window.showQuickPick(items, { title: "Which folder should Skein work in?" }))
-      ?.description;
+    return (
+      await vscode.window.showQuickPick(items, {
+        title: "Which folder should Skein work in?",
+        ignoreFocusOut: true,
+      })
+    )?.description;
   }
 
   options(cwd: string): ProjectOptions {
