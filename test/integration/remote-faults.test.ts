@@ -22,11 +22,13 @@ import {
   write,
 } from "../support/remote.js";
 import { projectRoot, repository, until, writeFiles } from "../support/scratch.js";
+import { proxyTo } from "../support/servers.js";
 import type { Story, StoryOptions } from "../support/session.js";
 import {
   byPrompt,
   call,
   calls,
+  environmentFor,
   httpError,
   meetingOf,
   standIn,
@@ -211,6 +213,17 @@ describe("a remote agent", () => {
 
   it("is followed by polling where there is no stream", async () => {
     await assertWhole(await run(whole, { mishap: (route) => (route.endsWith("/stream") ? 502 : undefined) }));
+  });
+
+  it("uploads, streams and downloads through a proxy", async () => {
+    const cloud = await managed(there({ Work: whole }));
+    const proxy = await proxyTo(cloud.url);
+    const api = await standIn(dispatching());
+    const env = { ...environmentFor(api), NO_PROXY: new URL(api.url).host };
+    const story = await storyWith(cloud, undefined, { env, settings: { proxy: proxy.url } });
+    await story.finish("Go");
+    await assertWhole({ cloud, story });
+    assert.ok(proxy.seen.some(({ line }) => /^POST .*\/v1\/files/.test(line)));
   });
 
   it("takes the environment that another process has just made, after a 409", async () => {

@@ -395,25 +395,32 @@ describe("a remote agent", () => {
     assertTidy(cloud);
   });
 
-  it("is resumed after its end in a new session, from its worktree and with its history", async () => {
+  it("is sent a conflict back in a new session, which has its history and the merged files", async () => {
     const cloud = await managed(
       there({
-        "Revise it": [open, bash("cat a.txt b.txt > c.txt"), save, "Revised."],
+        "could not be landed": [
+          open,
+          bash("cat a.txt > seen.txt; echo both > a.txt; sed -i '/^[<=>]/d' seen.txt"),
+          save,
+          "Resolved.",
+        ],
         Work: [[open, write("a.txt", "uno\n"), save], "First report."],
       }),
     );
     const story = await storyWith(cloud);
     await story.finish("Go");
-    writeFiles(worktreeOf(story).path, { "b.txt": "by hand\n" });
-    await story.finish(() => story.say("Revise it", "agent-1"));
+    writeFiles(story.cwd, { "a.txt": "eins\n" });
+    await story.session.send({ type: "land", branches: [worktreeOf(story).branch] });
+    const { landingId } = story.all("landing.ended")[0]!;
+    await story.finish(() => story.session.send({ type: "sendBack", landingId }));
 
     assert.match(
       cloud.service.sessions[1]!.conversation.firstText,
       /You were told: Work[^]*You said: First report/,
     );
-    assert.equal(story.agent("Work").end!.result, "Revised.");
+    assert.equal(story.agent("Work").end!.result, "Resolved.");
     await land(story);
-    assert.equal(read(story.cwd, "c.txt"), "uno\nby hand\n");
+    assert.deepEqual([read(story.cwd, "a.txt"), read(story.cwd, "seen.txt")], ["both\n", "eins\nuno\n"]);
     assertCharged(story.agent("Work").costUsd, cloud);
     assertTidy(cloud);
   });

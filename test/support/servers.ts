@@ -32,7 +32,7 @@ export async function proxyTo(target: string) {
     const onward = request({
       host: "127.0.0.1",
       port,
-      path: new URL(incoming.url!).pathname,
+      path: incoming.url!.slice(new URL(incoming.url!).origin.length),
       method,
       headers,
     });

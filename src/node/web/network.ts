@@ -25,7 +25,21 @@ export async function createFetch(network: Network): Promise<typeof fetch> {
   const [undici, dispatcher] = await Promise.all([loadUndici(), openDispatcher(network)]);
   // The two have the same interface, under types that TypeScript takes for different ones.
   const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
-  return (input, init) => routed(input, { ...init, dispatcher });
+  const send: typeof fetch = async (input, init) =>
+    routed(input, { ...(await withFormEncoded(init)), dispatcher });
+  // By this the SDK knows that it may upload with Node's own FormData.
+  return Object.assign(send, { Response });
+}
+
+/** undici takes only its own FormData for a form, and would send Node's as a string. */
+async function withFormEncoded(init: RequestInit | undefined): Promise<RequestInit | undefined> {
+  if (!(init?.body instanceof FormData)) return init;
+  const encoded = new Response(init.body);
+  const headers = {
+    ...Object.fromEntries(new Headers(init.headers)),
+    ...Object.fromEntries(encoded.headers),
+  };
+  return { ...init, headers, body: await encoded.arrayBuffer() };
 }
 
 export function hasProxy(network: Network): boolean {
