@@ -53,6 +53,7 @@ export async function run({ dir, quick, rounds }) {
 
 async function measure(browser, file, size) {
   const page = await browser.newPage({ viewport: { width: 300, height: 900 } });
+  page.on("pageerror", (error) => console.error(error.stack));
   await page.goto(pathToFileURL(file).href);
   const { opening, batches, lastWords } = sidebarMessages(size);
   await page.evaluate(
@@ -65,11 +66,13 @@ async function measure(browser, file, size) {
   await page.evaluate(play, { BATCH_MS, CONTROL_MS });
   const { traceEvents } = JSON.parse(await browser.stopTracing());
 
-  const rows = await page.locator("[role=treeitem]").count();
+  const rows = Number(await page.locator("[aria-level='2']").first().getAttribute("aria-setsize"));
   const text = await page.locator("body").textContent();
-  if (rows !== size.agents + 1 || !lastWords.every((words) => text.includes(words))) {
+  if (rows !== size.agents || !lastWords.every((words) => text.includes(words))) {
     throw new Error(`The sidebar did not keep up: it shows ${rows} agents.`);
   }
+  await page.getByRole("treeitem").first().press("End");
+  await page.locator(`[aria-posinset="${size.agents}"]:focus`).waitFor();
   await page.close();
 
   const mark = (name) => traceEvents.find((event) => event.name === name);

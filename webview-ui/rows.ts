@@ -123,3 +123,26 @@ function matching(tree: Tree, { text, standing }: Filter): readonly AgentNode[] 
   }
   return tree.agents.filter((agent) => shown.has(agent.agentId));
 }
+
+/** Up to so many rows are all drawn. */
+const DRAWN_WHOLE = 50;
+/** Beyond the edges of the view, so that scrolling shows no gap and the guesses at heights need not be exact. */
+const MARGIN_PX = 250;
+
+/** The rows in or near sight, and the one to keep. A number stands for the height of those left out. */
+export function inSight(rows: readonly Row[], top: number, height: number, kept?: Row): (Row | number)[] {
+  if (rows.length <= DRAWN_WHOLE) return [...rows];
+  const heightOf = ({ kind }: Row): number => (kind === "agent" ? 38 : 22);
+  // The list may have become shorter since it was scrolled.
+  const from = Math.min(top, rows.reduce((sum, row) => sum + heightOf(row), 0) - height);
+  const parts: (Row | number)[] = [];
+  let at = 0;
+  for (const row of rows) {
+    const last = parts.at(-1);
+    if (row === kept || (at >= from - MARGIN_PX && at <= from + height + MARGIN_PX)) parts.push(row);
+    else if (typeof last === "number") parts[parts.length - 1] = last + heightOf(row);
+    else parts.push(heightOf(row));
+    at += heightOf(row);
+  }
+  return parts;
+}

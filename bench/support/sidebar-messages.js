@@ -1,4 +1,6 @@
 // What the extension would send the sidebar for a large session: all of it at first, and then in batches.
+import { emptyTree } from "../../dist/engine.js";
+
 const ENTRIES_AT_ONCE = 500;
 const STEPS_IN_A_BATCH = 8;
 const SENTENCE = "The **parser** in `src/parser.ts:12` needs a type for its [tokens](src/tokens.ts). ";
@@ -25,10 +27,7 @@ function entryAt(index) {
 }
 
 function openingOf(agents, entries) {
-  const lists = ["agents", "shells", "permissions", "questions", "notices", "attempts", "processes"];
-  const landing = { changes: {}, leftOut: {}, discarded: {}, landed: [], landings: [], checkpoints: [] };
-  const terms = { sessionId: "s", title: "Bench", model: "sonnet", mode: "lead", maxCostUsd: 100 };
-  const tree = { ...Object.fromEntries(lists.map((name) => [name, []])), ...terms, landing, costUsd: 0 };
+  const tree = { ...emptyTree, sessionId: "s", title: "Bench", model: "sonnet", maxCostUsd: 100 };
   const dispatches = Array.from({ length: agents + 1 }, (_, index) => {
     const [agentId, parentId] = [idOf(index), index === 0 ? null : idOf(0)];
     const spec = {
@@ -97,6 +96,6 @@ export function sidebarMessages({ agents, entries, batches }) {
             ),
           ),
     ]),
-    lastWords: [`pattern ${batches - 1}`, "That was half.", "That is all."],
+    lastWords: [`$${(batches * STEPS_IN_A_BATCH * 0.01).toFixed(2)}`, "That was half.", "That is all."],
   };
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { repository, writeFiles } from "../support/scratch.js";
+import { repository, until, writeFiles } from "../support/scratch.js";
 import { call } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
@@ -55,8 +55,15 @@ describe("the user's set-up", function () {
     assert.match(await problem.innerText(), /Ln 4/);
     await problem.dblclick();
     await window.statusBar.getByText("Ln 4").waitFor();
-    await window.page.keyboard.press("Control+.");
-    await window.page.locator(".action-widget").getByText("Fix with Skein").waitFor();
+    // The editor drops a request for fixes if the file's problems are published again meanwhile.
+    const fix = window.page.locator(".action-widget").getByText("Fix with Skein");
+    await until(async () => {
+      if (!(await fix.isVisible())) await window.page.keyboard.press("Control+.");
+      return fix.waitFor({ timeout: 3000 }).then(
+        () => true,
+        () => false,
+      );
+    });
     await window.page.keyboard.press("Enter");
     await window.sidebar.getByRole("button", { name: "Remove .claude/agents/scout.md:4" }).click();
     assert.match(await window.messageBox.inputValue(), /^Fix this problem: .*Telepathy/);

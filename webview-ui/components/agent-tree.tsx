@@ -1,12 +1,15 @@
 import type { VNode } from "preact";
-import { useCallback, useMemo, useRef, useState } from "preact/hooks";
+import { useCallback, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
-import { CROWD, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
+import { CROWD, inSight, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
 import { Icon } from "./controls.js";
 import { TreeRow } from "./tree-row.js";
+
+/** The most of the sidebar's height that the styles give the tree. */
+const TREE_SHARE = 0.55;
 
 interface Props {
   tree: Tree;
@@ -33,10 +36,21 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
   }, [tree, unfolded, filter, leavings]);
   const current = rows.find(({ id }) => id === focused) ?? rows[0];
 
+  const [scrollTop, setScrollTop] = useState(0);
+  // The row that a key moves to may not have been drawn yet.
+  const takesFocus = useRef<string | undefined>(undefined);
+  useLayoutEffect(() => {
+    if (takesFocus.current === focused)
+      list.current?.querySelector<HTMLElement>(":scope > [tabindex='0']")?.focus();
+    takesFocus.current = undefined;
+  }, [focused]);
+
   const fold = useCallback(
     (id: string, expanded: boolean) => setUnfolded((all) => ({ ...all, [id]: expanded })),
     [],
   );
+  const isDrawn = shown && rows.length > 0;
+  useLayoutEffect(() => setScrollTop(list.current?.scrollTop ?? 0), [isDrawn, hidden]);
   const activate = useCallback(
     (row: Row): void => {
       if (row.kind === "agent") onOpen(row.id);
@@ -50,7 +64,12 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
     // A row's buttons take their own keys.
     if (!current || (event.target instanceof HTMLButtonElement && ["Enter", " "].includes(event.key))) return;
     const index = rows.indexOf(current);
-    const focus = (to: number): void => (list.current?.children[to] as HTMLElement | undefined)?.focus();
+    const focus = (to: number): void => {
+      const row = rows[to];
+      if (!row) return;
+      takesFocus.current = row.id;
+      setFocused(row.id);
+    };
     const expanded = current.kind === "agent" ? current.expanded : undefined;
     const keys: Record<string, () => void> = {
       ArrowDown: () => focus(index + 1),
@@ -90,26 +109,31 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
           />
         )}
       </div>
-      {shown && rows.length > 0 && (
+      {isDrawn && (
         <div
           class="tree"
           role="tree"
           aria-label="Agents"
           ref={list}
           onKeyDown={navigate}
+          onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}
           onPointerLeave={() => setLeavings(leavings + 1)}
         >
-          {rows.map((row) => (
-            <TreeRow
-              key={row.id}
-              row={row}
+          {inSight(rows, scrollTop, innerHeight * TREE_SHARE, current).map((row, index) =>
+            typeof row === "number" ? (
+              <div key={index} role="none" style={{ height: `${row}px` }} />
+            ) : (
+              <TreeRow
+                key={row.id}
+                row={row}
 
-              isCurrent={row === current}
-              onFocus={setFocused}
-              onFold={fold}
-              onActivate={activate}
-            />
-          ))}
+                isCurrent={row === current}
+                onFocus={setFocused}
+                onFold={fold}
+                onActivate={activate}
+              />
+            ),
+          )}
         </div>
       )}
       {shown && rows.length === 0 && tree.agents.length > 0 && (

@@ -74,6 +74,9 @@ export function Elapsed({ since, until }: { since: number; until?: number }): VN
   return <>{formatDuration((until ?? Date.now()) - since)}</>;
 }
 
+/** A long reply is drawn in parts, and those out of sight cost nothing. */
+const BLOCKS_IN_A_PART = 12;
+
 /** Relative links to files start from the agent's folder. */
 export function Markdown({ text, agentId }: { text: string; agentId: string }): VNode {
   const host = useHost();
@@ -88,8 +91,12 @@ export function Markdown({ text, agentId }: { text: string; agentId: string }): 
   };
   return (
     <div class="markdown" onClick={follow}>
-      {blocks.map(({ html }, index) => (
-        <div key={index} dangerouslySetInnerHTML={{ __html: html }} />
+      {Array.from({ length: Math.ceil(blocks.length / BLOCKS_IN_A_PART) }, (_, part) => (
+        <div key={part} class="part">
+          {blocks.slice(part * BLOCKS_IN_A_PART, (part + 1) * BLOCKS_IN_A_PART).map(({ html }, index) => (
+            <div key={index} dangerouslySetInnerHTML={{ __html: html }} />
+          ))}
+        </div>
       ))}
     </div>
   );

@@ -47,6 +47,17 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
     () => drawEntries(entries ?? [], start, { agentId, onOpen }),
     [entries, start, agentId, onOpen],
   );
+  // They have the keys of the entries that they will become, so a reply that ends is not drawn afresh.
+  const live = (
+    [
+      { type: "thinking", text: thinking },
+      { type: "text", text },
+    ] as const
+  )
+    .filter((entry) => entry.text)
+    .map((entry, index) => (
+      <EntryView key={(entries?.length ?? 0) + index} entry={entry} agentId={agentId} onOpen={onOpen} />
+    ));
   const own = notices.filter((notice) => agentId === COORDINATOR || notice.agentId === agentId);
   return (
     <section
@@ -60,9 +71,7 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
         {start > 0 && (
           <LinkButton onPress={() => holdStart(Math.max(0, start - PAGE))}>Show earlier ({start})</LinkButton>
         )}
-        {past}
-        {thinking && <Thinking text={thinking} />}
-        {text && <Markdown text={text} agentId={agentId} />}
+        {[...past, ...live]}
         {agent?.inbox
           .filter(({ kind }) => kind === "user")
           .map((message) => (
@@ -103,7 +112,7 @@ function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result
     case "text":
       return <Markdown text={entry.text} agentId={agentId} />;
     case "thinking":
-      return <Thinking text={entry.text} />;
+      return <Aside title="Thinking" text={entry.text} />;
     case "call":
       return <ToolCall call={entry} result={result} {...reader} />;
     case "result":
@@ -129,10 +138,6 @@ function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result
 function summaryOf(notification: string): string {
   const summary = new DOMParser().parseFromString(notification, "text/xml").querySelector("summary");
   return summary?.textContent ?? "A task ended";
-}
-
-function Thinking({ text }: { text: string }): VNode {
-  return <Aside title="Thinking" text={text} />;
 }
 
 function Aside({ title, text }: { title: string; text: string }): VNode {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { clockOf, headline } from "../../../src/protocol/standing.js";
-import { ranksOf, rowsOf } from "../../../webview-ui/rows.js";
+import { inSight, ranksOf, rowsOf } from "../../../webview-ui/rows.js";
 import { story } from "../../support/journal-story.js";
 
 describe("a session at a glance", () => {
@@ -20,6 +20,21 @@ describe("a session at a glance", () => {
     const s = story().dispatch("a").pass(3000).end("a").pass(60_000).start("a").pass(2000).end("a");
     const { since, until } = clockOf(s.tree().agents[1], "done")!;
     assert.equal(until! - since, 5000);
+  });
+
+  it("draws only the rows near the view of a long tree, and the one that has the keyboard", () => {
+    const s = story();
+    for (let n = 1; n <= 255; n++) s.create(`a${n}`);
+    const rows = rowsOf(s.tree(), {}, { text: "" }, new Map());
+    for (const top of [0, 4000, 99_999]) {
+      const parts = inSight(rows, top, 400, rows[200]);
+      assert.ok(parts.length < 30 && parts.includes(rows[200]));
+      assert.ok(parts.includes(rows[Math.min(255, Math.floor((top + 399) / 38))]));
+      assert.equal(
+        parts.reduce((sum: number, part) => sum + (typeof part === "number" ? part : 38), 0),
+        256 * 38,
+      );
+    }
   });
 
   it("keeps a few agents in order of dispatch, and puts a crowd in order of urgency", () => {
