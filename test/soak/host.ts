@@ -1,5 +1,6 @@
 /** The engine's process: a front end with no screen, which takes its orders from the soak. */
 import { readdirSync, readlinkSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Worker } from "node:worker_threads";
 import type * as Engine from "../../src/engine/index.js";
 import type { CloseReason } from "../../src/protocol/session.js";
@@ -10,6 +11,13 @@ const engine: typeof Engine = await import(new URL("../dist/engine.js", import.m
 const workers = new Set<Worker>();
 process.on("worker", (worker) => workers.add(worker.once("exit", () => workers.delete(worker))));
 let session: Engine.Session;
+
+/** Timers, sockets and children that would keep the process alive, but for its own pipes. */
+function keepers() {
+  const all = process.getActiveResourcesInfo();
+  for (const own of atStart) if (all.includes(own)) all.splice(all.indexOf(own), 1);
+  return all;
+}
 
 function openFiles() {
   return readdirSync("/proc/self/fd").flatMap((fd) => {
@@ -27,11 +35,17 @@ const orders = {
     tell({ tree: session.tree });
     session.subscribe((event) => "time" in event && tell({ event }));
   },
-  list: (options: Engine.SessionOptions) => engine.listSessions(options),
+  list(options: Engine.SessionOptions) {
+    disk.fill(0);
+    return engine.listSessions(options);
+  },
   send: (command: Engine.Command) => session.send(command),
-  async close(reason: CloseReason) {
+  async close(reason: CloseReason, patienceMs: number) {
     await session.close(reason);
-    return { threads: workers.size, files: openFiles() };
+    for (const counter of [FUSE, TO_REFUSE]) Atomics.store(disk, counter, 0);
+    const held = { threads: workers.size, files: openFiles() };
+    for (const end = Date.now() + patienceMs; keepers().length > 0 && Date.now() < end;) await sleep(20);
+    return { ...held, keepers: keepers() };
   },
   async killWorker(which: number) {
     const worker = [...workers][which % workers.size];
@@ -55,6 +69,7 @@ function tell(news: Omit<News, "refused">) {
   if (process.connected) process.send!({ ...news, refused: Atomics.load(disk, REFUSED) });
 }
 
+process.on("disconnect", () => process.exit());
 process.on("message", async ({ id, name, args }: { id: number; name: keyof Orders; args: unknown[] }) => {
   try {
     tell({ id, value: await (orders[name] as (...args: unknown[]) => unknown)(...args) });
@@ -62,3 +77,6 @@ process.on("message", async ({ id, name, args }: { id: number; name: keyof Order
     tell({ id, error: error instanceof Error ? error.message : String(error) });
   }
 });
+// A worker's output would open the second pipe later on.
+process.stderr.write("");
+const atStart = process.getActiveResourcesInfo().filter((kind) => kind === "PipeWrap");

@@ -1,4 +1,4 @@
-/** One process of the engine, from its start to its exit or its death. */
+/** The engine's processes. As in an editor, one serves session after session until it is killed. */
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import type { JournalEvent } from "../../src/protocol/events.js";
@@ -11,38 +11,46 @@ export const PATIENCE_MS = 60_000;
 
 export class Died extends Error {}
 
+class Host {
+  life?: Life;
+  readonly child = fork(new URL("host.js", import.meta.url), {
+    // Threads live too briefly for optimised WebAssembly to pay its way.
+    execArgv: ["--liftoff-only"],
+    // Workers are started without the process's flags, but with these.
+    env: { PATH: process.env.PATH, NODE_OPTIONS: `--import=${new URL("preload.js", import.meta.url)}` },
+    stdio: ["ignore", "ignore", "pipe", "ipc"],
+  });
+  readonly gone;
+
+  constructor() {
+    const { child } = this;
+    child.stderr!.on("data", (text) => this.life && (this.life.stderr += text));
+    child.on("message", (news: News) => this.life?.hear(news));
+    const ends = [once(child, "exit"), once(child.stderr!, "close"), once(child, "disconnect")] as const;
+    this.gone = Promise.all(ends).then(([[code, signal]]) => this.life?.end(signal ?? `exit code ${code}`));
+  }
+}
+
+const idle: Host[] = [];
+
+export async function retireHosts() {
+  await Promise.all(idle.splice(0).map(({ child, gone }) => (child.kill("SIGKILL"), gone)));
+}
+
+/** A session's time in one process, until it is closed or the process dies. */
 export class Life {
   tree = emptyTree;
   refusedWrites = 0;
   stderr = "";
   isOver = false;
-  readonly exit: Promise<{ code: number | null; signal: string | null }>;
-  private readonly child;
+  /** The signal or exit code that its process died with. */
+  death?: string;
+  private readonly host = idle.pop() ?? new Host();
   private readonly waiting = new Map<number, (news: News | Died) => void>();
   private nextId = 0;
 
-  constructor(onEvent: (event: JournalEvent) => void) {
-    this.child = fork(new URL("host.js", import.meta.url), {
-      // A process lives too briefly for V8's optimising compilers to pay their way.
-      execArgv: ["--no-opt", "--liftoff-only", "--single-threaded-gc", "--min-semi-space-size=16"],
-      // Workers are started without the process's flags, but with these.
-      env: { PATH: process.env.PATH, NODE_OPTIONS: `--import=${new URL("preload.js", import.meta.url)}` },
-      stdio: ["ignore", "ignore", "pipe", "ipc"],
-    });
-    this.child.stderr!.on("data", (text) => (this.stderr += text));
-    this.child.on("message", (news: News) => {
-      this.refusedWrites = news.refused;
-      this.tree = news.event ? foldTree(this.tree, news.event) : (news.tree ?? this.tree);
-      if (news.event) onEvent(news.event);
-      if (news.id !== undefined) this.waiting.get(news.id)?.(news);
-    });
-    const read = Promise.all([once(this.child.stderr!, "close"), once(this.child, "disconnect")]);
-    this.exit = once(this.child, "exit").then(async ([code, signal]) => {
-      await read;
-      this.isOver = true;
-      for (const settle of this.waiting.values()) settle(new Died());
-      return { code, signal };
-    });
+  constructor(private readonly onEvent: (event: JournalEvent) => void) {
+    this.host.life = this;
   }
 
   /** Orders that have had no answer yet. */
@@ -60,16 +68,32 @@ export class Life {
         else if (news.error === undefined) resolve(news.value as never);
         else reject(new Error(news.error));
       });
-      this.child.send({ id, name, args }, () => undefined);
+      this.host.child.send({ id, name, args }, () => undefined);
     });
   }
 
   kill() {
-    this.child.kill("SIGKILL");
+    if (!this.isOver) this.host.child.kill("SIGKILL");
   }
 
-  /** With its channel closed, only what the engine has left running keeps the process alive. */
-  letGo() {
-    if (this.child.connected) this.child.disconnect();
+  /** Passes the process on to the next session, unless it has been killed. */
+  async leave() {
+    if (this.host.child.killed) await this.host.gone;
+    if (this.isOver) return;
+    this.end();
+    this.host.life = undefined;
+    idle.push(this.host);
+  }
+
+  hear(news: News) {
+    this.refusedWrites = news.refused;
+    this.tree = news.event ? foldTree(this.tree, news.event) : (news.tree ?? this.tree);
+    if (news.event) this.onEvent(news.event);
+    if (news.id !== undefined) this.waiting.get(news.id)?.(news);
+  }
+
+  end(death?: string) {
+    [this.isOver, this.death] = [true, death];
+    for (const settle of this.waiting.values()) settle(new Died());
   }
 }

@@ -3,11 +3,12 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { violationsIn } from "./checks/index.js";
+import { retireHosts } from "./life.js";
 import { planOf } from "./plan.js";
 import { play } from "./seed.js";
 import { occurrencesIn, Tally } from "./tally.js";
 
-export { play };
+export { play, retireHosts };
 
 /** Resolves to the seeds that failed. Their folders are kept. */
 export async function soak(seeds: number[], jobs: number, print: (text: string) => void) {
@@ -39,6 +40,7 @@ export async function soak(seeds: number[], jobs: number, print: (text: string) 
     }
   };
   await Promise.all(Array.from({ length: jobs }, job));
+  await retireHosts();
 
   const seconds = Math.round((Date.now() - startedAt) / 1000);
   print(`\n${tally}\n\n${seeds.length - failed.length} of ${seeds.length} seeds passed, in ${seconds} s.`);

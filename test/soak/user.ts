@@ -26,8 +26,8 @@ export class Diary {
   readonly messages: string[] = [];
   /** The tokens of the calls that they allowed. */
   readonly allowed: string[] = [];
-  /** What each closed session still held, and whether its process then exited. */
-  readonly closes: { threads: number; files: string[]; exited: boolean }[] = [];
+  /** What each closed session still held. */
+  readonly closes: { threads: number; files: string[]; keepers: string[] }[] = [];
   /** The session's status in the list, each time that no process had it. */
   readonly listed: { status: string; inUse: boolean }[] = [];
   /** Crashes, hangs, and commands that should have worked. */
@@ -80,12 +80,15 @@ export class User {
         if (!(error instanceof Died)) this.breakDown(error.message);
         return false;
       });
-      const { code, signal } = await life.exit;
+      // A fuse that was lit during the close must not burn in the next session.
+      while (this.falling > 0) await sleep(10);
+      await life.leave();
       clearInterval(watch);
-      this.note(`the process ended: ${code ?? signal}`);
-      if (signal && this.mayDie) diary.blows.push("kill");
-      else if (diary.breakdowns.length === 0 && (code !== 0 || life.stderr))
-        diary.breakdowns.push(`The process ended with ${code ?? signal}: ${life.stderr}`);
+      this.note(life.death ? `the process died: ${life.death}` : "the session is closed");
+      isDone &&= !life.death;
+      if (life.death === "SIGKILL" && this.mayDie) diary.blows.push("kill");
+      else if (diary.breakdowns.length === 0 && (life.death || life.stderr))
+        diary.breakdowns.push(`The process crashed or complained: ${life.death ?? ""} ${life.stderr}`);
       diary.refusedWrites += life.refusedWrites;
       diary.tree = life.tree;
     }
@@ -102,19 +105,14 @@ export class User {
     else if (awaitsResume(life.tree)) await this.send({ type: "resume" });
 
     while (!this.leaving) {
-      await sleep(5);
+      await sleep(10);
       if (life.isOver) throw new Died();
       this.attend();
       if (life.tree.status === "running" || life.pending + this.falling > 0) continue;
       if (awaitsResume(life.tree) || this.chores.length === 0) break;
       void this.doChore();
     }
-    const held = await life.order("close", this.leaving ?? "suspend");
-    const close = { ...held, exited: false };
-    diary.closes.push(close);
-    life.letGo();
-    await life.exit;
-    close.exited = diary.breakdowns.length === 0;
+    diary.closes.push(await life.order("close", this.leaving ?? "suspend", PATIENCE_MS / 2));
     const isOver = life.tree.status !== "running" && !awaitsResume(life.tree);
     if (!isOver || this.leaving) return false;
     // If a full disk kept the session's last events out of the journal, it is opened once more.

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { startTimeOf, thisProcess } from "../../src/node/process-identity.js";
-import { lock, ownerOf, tryLock } from "../../src/node/storage/lock.js";
+import { clearDeadIn, lock, ownerOf, tryLock } from "../../src/node/storage/lock.js";
 import { folder, projectRoot, writeFiles } from "../support/scratch.js";
 
 describe("a lock across processes", () => {
@@ -34,6 +36,17 @@ describe("a lock across processes", () => {
     writeFiles(dir, { "reused/a": JSON.stringify({ pid: process.pid, startTime: "earlier" }), "torn/a": "" });
     assert.ok((await tryLock(join(dir, "reused"))).release);
     assert.ok((await tryLock(join(dir, "torn"))).release);
+  });
+
+  it("is cleared away if its owner is dead, and not if it lives or is about to move in", async () => {
+    const staged = `next.lock.${randomUUID()}`;
+    const dir = folder({
+      "dead.lock/a": JSON.stringify({ pid: process.pid, startTime: "earlier" }),
+      [`${staged}/a`]: "",
+    });
+    await lock(join(dir, "live.lock"));
+    await clearDeadIn(dir, /\.lock/);
+    assert.deepEqual(readdirSync(dir).sort(), ["live.lock", staged]);
   });
 
   it("makes others wait until it is released, or until they give up", async () => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Refusal } from "../../core/landing/refusal.js";
 import { someOf } from "../../protocol/landing.js";
 import { unlessMissing } from "../missing.js";
-import { lock } from "../storage/lock.js";
+import { clearIfDead, lock } from "../storage/lock.js";
 import { look, pruneFolders, replace, spareFor, stampOf } from "./disk.js";
 import {
   dropEntry,
@@ -54,6 +54,7 @@ export function exclusively<T>(site: Site, attempt: () => Promise<T>, signal?: A
 export async function recover(site: Site, signal?: AbortSignal): Promise<void> {
   if (await unlessMissing(lstat(pendingIn(site.repository))))
     await locked(site, signal, () => settlePending(site));
+  else await clearIfDead(join(ledgerOf(site.repository), "lock"));
 }
 
 async function locked<T>(site: Site, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {

@@ -16,6 +16,8 @@ export type Release = () => Promise<void>;
 export type LockAttempt = { release: Release; owner?: never } | { owner: ProcessIdentity; release?: never };
 
 const OCCUPIED = ["ENOTEMPTY", "EEXIST", ...(process.platform === "win32" ? ["EPERM"] : [])];
+/** A folder that is yet to be renamed into place. Its owner may be about to fill it. */
+const STAGED = /\.[\da-f-]{36}$/;
 const MAX_TAKEOVERS = 50;
 
 /** Takes the lock, or names the live process that has it, which may be this one. */
@@ -49,6 +51,18 @@ export async function lock(path: string, signal?: AbortSignal): Promise<Release>
     if (release) return release;
     await sleep(pause, signal);
   }
+}
+
+/** Removes a lock that a dead process left, for when nothing may ever need to take it again. */
+export async function clearIfDead(path: string): Promise<void> {
+  const { owner, dead } = await inspect(path);
+  if (!owner) await vacate(path, dead);
+}
+
+/** Does that for each lock in a folder whose name matches. */
+export async function clearDeadIn(folder: string, names: RegExp): Promise<void> {
+  for (const name of (await unlessMissing(readdir(folder))) ?? [])
+    if (names.test(name) && !STAGED.test(name)) await clearIfDead(join(folder, name));
 }
 
 /** The live process that holds the lock. */

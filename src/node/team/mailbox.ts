@@ -22,6 +22,7 @@ class Corrupt extends Error {}
 export class FileMailbox implements Mailbox {
   private readonly file: string;
   private readonly turn = new Semaphore(1);
+  private unlocked?: Promise<void>;
   private batch?: { mails: Mail[]; written: Deferred };
 
   constructor(
@@ -52,7 +53,8 @@ export class FileMailbox implements Mailbox {
   }
 
   /** The file is replaced whole, so reading takes the lock only to judge one that looks broken. */
-  read(): Promise<Mail[]> {
+  async read(): Promise<Mail[]> {
+    await (this.unlocked ??= this.clearLocks().catch(() => undefined));
     return this.parse().catch((error: unknown) => {
       if (error instanceof Corrupt) return this.locked(() => this.readOrSetAside());
       throw error;
@@ -95,6 +97,13 @@ export class FileMailbox implements Mailbox {
         await release();
       }
     });
+  }
+
+  /** Taking the locks is the safe way to remove those that a killed process has left. */
+  private async clearLocks(): Promise<void> {
+    const locks = [join(this.teamDir, "locks", this.member), `${this.file}.lock`];
+    if ((await Promise.all(locks.map((path) => unlessMissing(stat(path))))).some(Boolean))
+      await this.locked(() => Promise.resolve());
   }
 
   private async parse(): Promise<Mail[]> {

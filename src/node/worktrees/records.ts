@@ -51,7 +51,7 @@ export type NewWorktree = Pick<
 
 /** What Skein knows of each worktree. It is kept outside them, where no agent writes. */
 export class Records {
-  private readonly folder: string;
+  readonly folder: string;
   /** Worktrees that this process has let go of, though the disk would not take the record that says so. */
   private readonly disowned = new Set<string>();
 

@@ -10,6 +10,7 @@ import { Git } from "../git/git.js";
 import { findRepository, type Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { isAlive, thisProcess } from "../process-identity.js";
+import { clearDeadIn } from "../storage/lock.js";
 import type { WorktreeRecord } from "./records.js";
 import { baseRef, discardRef } from "./registry.js";
 import { isScratch, Workshop, type WorkshopOptions } from "./workshop.js";
@@ -236,6 +237,7 @@ export class WorktreeStore {
   async cleanUp(exceptSession?: string): Promise<{ removed: WorktreeRecord[]; kept: WorktreeRecord[] }> {
     const { workshop } = this;
     const result: { removed: WorktreeRecord[]; kept: WorktreeRecord[] } = { removed: [], kept: [] };
+    for (const folder of [this.root, workshop.records.folder]) await clearDeadIn(folder, /\.lock$/);
     for (const found of await workshop.records.all()) {
       const { slug, owner, sessionId } = found;
       if (await workshop.isHalfShelved(found))

@@ -7,11 +7,11 @@ export function* noProcessIsLeft({ processes }: Evidence) {
 }
 
 export function* closedSessionsHoldNothing({ diary, root }: Evidence) {
-  for (const { threads, files, exited } of diary.closes) {
+  for (const { threads, files, keepers } of diary.closes) {
     if (threads > 0) yield `A closed session left ${threads} threads.`;
     for (const file of files.filter((path) => path.startsWith(root)))
       yield `A closed session left ${file} open.`;
-    if (!exited) yield "Something kept the process alive after its session had closed.";
+    if (keepers.length > 0) yield `A closed session keeps its process alive: ${keepers.join(", ")}.`;
   }
 }
 
