@@ -185,11 +185,6 @@ export function cacheShare(usage: Usage): number {
   return usage.cacheReadTokens / (promptTokens(usage) || 1);
 }
 
-/** What an agent and all below it have cost. */
-export function subtreeCost(tree: Tree, agent: AgentNode): number {
-  return descendantsOf(tree, agent.agentId).reduce((sum, below) => sum + below.costUsd, agent.costUsd);
-}
-
 /** Nothing can go on until the user raises the cap. */
 export function isAtCap(tree: Tree): boolean {
   return tree.agents.some((agent) => agent.state === "paused" && agent.hold?.cause === "cap");

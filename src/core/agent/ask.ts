@@ -20,7 +20,7 @@ export async function ask(
     const { attemptId, maxTokens } = await host.admit(size);
     const stream = batchStream(host);
     const watcher: StreamWatcher = {
-      onStart: (spentForMs) => host.tell({ type: "responding", attemptId, spentForMs }),
+      onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
     const attempt = await model.attempt(request, maxTokens, watcher, signal);

@@ -56,7 +56,7 @@ export type CallReply =
   | { run: { tool: string; input: unknown; place: Place } };
 
 export type LoopNews =
-  | { type: "responding"; attemptId: string; spentForMs?: number }
+  | { type: "responding"; spentForMs?: number }
   | { type: "stream"; kind: "text" | "thinking"; text: string }
   | { type: "delivered"; ids: string[] }
   | { type: "grew" }
