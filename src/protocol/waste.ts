@@ -77,7 +77,7 @@ function retries(events: readonly JournalEvent[]): Waste[] {
   if (failed.length === 0) return [];
   const costUsd = failed.reduce((sum, attempt) => sum + attempt.costUsd, 0);
   const bound = failed.some(({ estimated }) => estimated) ? "at most " : "";
-  const faults = someOf([...new Set(failed.flatMap(({ fault }) => fault ?? []))], 3);
+  const faults = someOf([...new Set(failed.flatMap(({ fault }) => fault?.replace(/\.$/, "") ?? []))], 3);
   const text = `${plural(failed.length, "model request")} failed, and cost ${bound}${formatCost(costUsd)}: ${faults}`;
   const agentIds = [...new Set(failed.map(({ agentId }) => agentId))];
   return [{ kind: "retries", agentIds, count: failed.length, costUsd, text }];

@@ -233,8 +233,8 @@ describe("the sidebar", function () {
       );
       assert.match((await window.sidebar.getByRole("meter").getAttribute("aria-valuetext"))!, /of \$10\.00/);
       await window.sidebar
-        .locator("summary", { hasText: "survey" })
-        .getByRole("img", { name: "done" })
+        .locator("summary", { hasText: "search" })
+        .getByRole("img", { name: "stuck" })
         .waitFor();
       await window.statusBar.getByText("1 waiting for you, 1 stuck, 1 failed, 15 running").waitFor();
       await window.inspect("busy", { everyTheme: true });

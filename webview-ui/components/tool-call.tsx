@@ -58,7 +58,7 @@ export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {
   return <Fold summary={summary} body={body} />;
 }
 
-/** A turn's results come all at once, so until then the tree says how each call is doing. */
+/** A call that has no result yet may be running, waiting for the user or stuck. The tree knows which. */
 function Progress({ agentId, callId }: { agentId: string; callId: string }): VNode | null {
   const tree = useContext(TreeContext);
   const agent = tree && findAgent(tree, agentId);
