@@ -181,8 +181,9 @@ describe("a team on worker threads", () => {
   });
 
   it("lets a member refuse to shut down, work through a subagent, and then end with its worktree committed", async () => {
+    // As a string, the way that a model now and then sends it.
     const answer = (approve: boolean) =>
-      send("team-lead", { type: "shutdown_response", approve, reason: "Busy" });
+      send("team-lead", JSON.stringify({ type: "shutdown_response", approve, reason: "Busy" }));
     const story = await Story.run(
       "Hire one",
       byPrompt({

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
+import { readableText } from "../../src/protocol/team-words.js";
 import type { Entry } from "../../src/protocol/transcript.js";
 import { labelOf, type AgentNode, type Notice } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
@@ -128,7 +129,7 @@ function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result
           {entry.kind !== "user" && (
             <div class="small muted">{entry.kind === "brief" ? "Brief" : `From ${entry.from}`}</div>
           )}
-          {entry.text}
+          {readableText(entry)}
           {entry.images > 0 && <Icon name="file-media" label={`Images: ${entry.images}`} />}
         </div>
       );

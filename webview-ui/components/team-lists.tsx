@@ -7,7 +7,7 @@ import { Icon, IconButton } from "./controls.js";
 
 /** In the order in which they are listed: what is under way first. */
 const stages = {
-  "in progress": { icon: "circle-large-filled", tone: "running" },
+  "in progress": { icon: "play-circle", tone: "running" },
   ready: { icon: "circle-large", tone: "idle" },
   blocked: { icon: "lock", tone: "idle" },
   completed: { icon: "pass", tone: "done" },

@@ -82,12 +82,18 @@ function Roster({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }):
         type="button"
         class="flat member"
         title={`${agentId}: ${state}`}
-        aria-label={`${name}, ${state}`}
         onClick={() => onOpen(agentId)}
       >
         <MemberName team={team} name={name} />
         {isPlanning && <Icon name="lock-small" tone="idle" />}
-        {standing === "idle" ? <span class="muted">idle</span> : <StandingIcon standing={standing} />}
+        <span class="spoken">, {state}</span>
+        {standing === "idle" ? (
+          <span class="muted" aria-hidden>
+            idle
+          </span>
+        ) : (
+          <StandingIcon standing={standing} />
+        )}
       </button>
     );
   };

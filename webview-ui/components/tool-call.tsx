@@ -25,8 +25,11 @@ const SUBJECT_FIELDS = [
   "pattern",
   "url",
   "query",
+  "subject",
   "description",
   "to",
+  "taskId",
+  "team_name",
 ];
 
 export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {

@@ -5,6 +5,7 @@ import type { Transcripts } from "../../core/agent/transcript.js";
 import { messageOf } from "../../core/errors.js";
 import { oneLine } from "../../core/text.js";
 import type { Welcome } from "../../node/team/pane-runner.js";
+import { readableText } from "../../protocol/team-words.js";
 import type { Entry } from "../../protocol/transcript.js";
 import { inert } from "../screen/inert.js";
 
@@ -81,7 +82,7 @@ export class PaneScreen {
     switch (entry.type) {
       case "message": {
         const from = entry.from ?? { user: "you", brief: "brief" }[entry.kind as string] ?? "skein";
-        return this.print(`${from}: ${entry.text}`, "cyan");
+        return this.print(`${from}: ${readableText(entry)}`, "cyan");
       }
       case "text":
         return this.print(entry.text);

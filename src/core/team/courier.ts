@@ -9,7 +9,7 @@ import type { Journal } from "../session/journal.js";
 import type { Questions } from "../session/questions.js";
 import { oneLine } from "../text.js";
 import type { HostContext } from "../toolkit/tool.js";
-import { findInTeam, meaningOf, readContent, type Content, type PathRequest } from "./letters.js";
+import { findInTeam, meaningOf, readContent, unwrap, type Content, type PathRequest } from "./letters.js";
 import type { Mailroom } from "./mailroom.js";
 
 const ALLOW = "Allow for the team";
@@ -33,9 +33,10 @@ export class Courier {
     const { tree } = this.parts.journal;
     const { agentId: sender } = context.agent;
     if (sender !== COORDINATOR && !memberOf(tree, sender)) return undefined;
-    const { to, message } = letter;
+    const { to } = letter;
+    const message = unwrap(letter.message);
     const asksUser = typeof message !== "string" && message.type === "permission_request";
-    if (to === "*" || asksUser || findInTeam(tree, to)) return this.send(letter, context);
+    if (to === "*" || asksUser || findInTeam(tree, to)) return this.send({ ...letter, message }, context);
     const wanted = to.toLowerCase();
     if (
       to.includes(":") ||

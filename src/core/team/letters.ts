@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { LEADER, memberOf, type Member, type MessageKind } from "../../protocol/team.js";
+import { inWords, structureOf } from "../../protocol/team-words.js";
 import type { Tree } from "../../protocol/tree.js";
 import type { Letter } from "../dispatch/messenger.js";
 import { READING_TOOLS, WRITING_TOOLS } from "../permissions/rules.js";
@@ -35,6 +36,14 @@ export interface Meaning {
   advice?: string;
 }
 
+/** Models now and then send a structured message as a string of JSON. */
+export function unwrap(message: Letter["message"]): Letter["message"] {
+  const inside = typeof message === "string" ? structureOf(message) : undefined;
+  return inside && /^(shutdown|plan_approval|permission)_(request|response)$/.test(inside.type)
+    ? inside
+    : message;
+}
+
 export function readContent(message: Letter["message"]): Content {
   if (typeof message === "string") return { type: "text", text: message };
   if (message.type === "permission_response")
@@ -66,24 +75,20 @@ export function meaningOf(
   const member = memberOf(tree, goesDown ? to : from);
   if (!member || (goesDown ? from : to) !== COORDINATOR)
     throw new Error(`A ${kind} goes from ${goesDown ? `${LEADER} to a member` : `a member to ${LEADER}`}.`);
-  const meaning = (said: string, detail: string | undefined, changes: Partial<Member>): Meaning => ({
+  const meaning = (changes: Partial<Member>): Meaning => ({
     kind,
-    summary: oneLine(detail ? `${said}: ${detail}` : said),
+    summary: oneLine(inWords(content) ?? kind),
     effect: { agentId: member.agentId, changes },
   });
 
   switch (kind) {
     case "shutdown_request":
-      return meaning(
-        "Asks it to shut down",
-        content.reason,
-        member.shutdown === "agreed" ? {} : { shutdown: "asked" },
-      );
+      return meaning(member.shutdown === "agreed" ? {} : { shutdown: "asked" });
     case "shutdown_response":
       if (member.shutdown !== "asked") throw new Error("No request to shut down waits for your answer.");
-      if (!content.approve) return meaning("Will not shut down yet", content.reason, { shutdown: "refused" });
+      if (!content.approve) return meaning({ shutdown: "refused" });
       return {
-        ...meaning("Shuts down", content.reason, { shutdown: "agreed" }),
+        ...meaning({ shutdown: "agreed" }),
         quiet: true,
         advice: "End your turn now, with a short report of your work.",
       };
@@ -93,13 +98,11 @@ export function meaningOf(
         throw new Error("Your plan is with the leader. End your turn, and wait.");
       if (member.plan !== "owed") throw new Error("You need no approval. Go on with the work.");
       return {
-        ...meaning("Submits a plan", content.plan, { plan: "submitted" }),
+        ...meaning({ plan: "submitted" }),
         advice: "End your turn: the answer will wake you.",
       };
     case "plan_approval_response":
       if (member.plan !== "submitted") throw new Error(`No plan of ${member.name} waits for an answer.`);
-      return content.approve
-        ? meaning("Approves the plan", content.feedback, { plan: "approved" })
-        : meaning("Rejects the plan", content.feedback, { plan: "owed" });
+      return meaning({ plan: content.approve ? "approved" : "owed" });
   }
 }
