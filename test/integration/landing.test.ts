@@ -41,6 +41,15 @@ async function land(story: Story, request: LandingRequest) {
   return { landingId, ...outcome! } as any;
 }
 
+describe("a worktree's set-up command", () => {
+  it("is ended when it takes too long, and the agent is told and goes on", async () => {
+    const settings = { worktreeSetup: "sleep 600", checkTimeoutMs: 200 };
+    const story = await afterJobs({ slow: ["Done."] }, {}, { cwd: repository(), settings });
+    assert.equal(story.agent("slow").end?.status, "completed");
+    assert.match(JSON.stringify(story.lastOf("Job slow").body), /Skein ended it after 0.2 s/);
+  });
+});
+
 describe("landing in a session", () => {
   it("catches two branches that pass alone and fail together, and the agent at fault mends it", async () => {
     const check = "node --test";

@@ -90,7 +90,7 @@ export const settingsSchema = z.object({
   checkCommand: z.string().optional().describe("The command that tests a result before it lands."),
   checkTimeoutMs: count
     .default(1_200_000)
-    .describe("How long one run of a landing's check or install may take."),
+    .describe("How long one run of a landing's check or install, or of worktreeSetup, may take."),
   worktreeSetup: z.string().optional().describe("A command to run in each new worktree."),
   sparseCheckout: z.array(z.string()).default([]).describe("The only folders to check out in a worktree."),
   sandbox: z

@@ -12,6 +12,7 @@ import { ripgrepSearch } from "../../node/files/ripgrep.js";
 import { openProcesses } from "../../node/shell/processes.js";
 import { powerShellPlaces } from "../../node/shell/shells.js";
 import { diagnosticsTool } from "../../tools/diagnostics.js";
+import { overdue } from "../../core/landing/project-commands.js";
 import { globTool } from "../../tools/glob.js";
 import { grepTool } from "../../tools/grep.js";
 import { bashTool, powerShellTool, type ShellPorts } from "../../tools/shell.js";
@@ -60,8 +61,10 @@ export function openCommands(options: CommandsOptions): CommandsPart {
       ...(diagnostics ? [diagnosticsTool(diagnostics, gate)] : []),
     ],
     async run(agentId, command, cwd, signal) {
-      const request = { agentId, command, cwd, signal, env: await environmentFor?.(agentId) };
+      const timeoutMs = setup.current.settings.checkTimeoutMs;
+      const request = { agentId, command, cwd, signal, timeoutMs, env: await environmentFor?.(agentId) };
       const { exitCode, output, endedBy } = await commands.run({ ...request, dialect: "bash" }, true);
+      if (endedBy === "timeout") return overdue({ exitCode, output }, timeoutMs);
       if (endedBy) throw signal.aborted ? signal.reason : new Error("The command was stopped.");
       return { exitCode, output };
     },

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { blame, type Failure } from "../../core/landing/blame.js";
-import { installsFor, type Install } from "../../core/landing/project-commands.js";
+import { installsFor, overdue, type Install } from "../../core/landing/project-commands.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { COORDINATOR } from "../../protocol/agent.js";
@@ -54,10 +54,8 @@ export function checkRunner(
       });
       await journal?.flush();
       const { exitCode, endedBy } = await held.go();
-      if (endedBy !== "timeout") return { exitCode, output: output.text };
-      // A watcher may answer the signal that ends it with success.
-      const why = `Skein ended it after ${timeoutMs / 1000} s, which is the checkTimeoutMs setting.`;
-      return { exitCode: exitCode || 1, output: `${output.text.trimEnd()}\n${why}` };
+      const result = { exitCode, output: output.text };
+      return endedBy === "timeout" ? overdue(result, timeoutMs) : result;
     } finally {
       await held.group.end();
       journal?.record({ type: "process.ended", pid });
