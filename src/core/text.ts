@@ -18,6 +18,12 @@ export function tail(text: string, bytes: number): string {
   return encoded.toString("utf8", start);
 }
 
+/** The head of a text, marked if that is not all of it. */
+export function shorten(text: string, bytes: number): string {
+  const start = head(text, bytes);
+  return start === text ? text : `${start}\n[The rest is left out.]`;
+}
+
 export function oneLine(text: string, bytes = 200): string {
   const line = text.trim().replace(/\s+/g, " ");
   return Buffer.byteLength(line) <= bytes ? line : `${head(line, bytes)}…`;

@@ -146,6 +146,17 @@ describe("forks", () => {
     assert.match(story.agent("Late").cacheMiss!, /no entry for its prefix/);
   });
 
+  it("fails after 200 turns, and names the setting", async () => {
+    const story = await Story.run(
+      "Begin",
+      byPrompt({ Begin: [call("Agent", fork("Circle")), "Waiting."], Circle: [call("TodoWrite", { todos: [] })] }),
+      { api: { keepRequests: false } },
+    );
+    const { end, toolUses } = story.agent("Circle");
+    assert.deepEqual([end!.status, toolUses], ["failed", 200]);
+    assert.match(end!.result, /turn limit of 200 \(the "forkTurns" setting\)/);
+  });
+
   it("starts from its brief alone when forks are turned off", async () => {
     const story = await Story.run(
       "Begin",

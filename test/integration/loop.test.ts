@@ -3,13 +3,14 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { startSession } from "../../src/engine/index.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
-import { folder } from "../support/scratch.js";
+import { folder, until } from "../support/scratch.js";
 import { isolatedEnvironment, Story } from "../support/session.js";
 import {
   blocks,
   byPrompt,
   cacheShare,
   call,
+  calls,
   closeEarly,
   drop,
   errorEvent,
@@ -153,7 +154,7 @@ describe("the agent loop", () => {
         { cwd },
       );
       assert.equal(story.agent("Dig").toolUses, 2);
-      assert.match(notificationsIn(story.lastOf("Begin"))[0]!, /<status>failed[^]*turn limit[^]*Half-way/);
+      assert.match(notificationsIn(story.lastOf("Begin"))[0]!, /<status>failed[^]*turn limit of 2 \("maxTurns"[^]*Half-way/);
     });
   });
 
@@ -392,9 +393,35 @@ describe("the agent loop", () => {
       assert.deepEqual(story.api.rejections, []);
     });
 
-    it("fails clearly when the task alone does not fit", async () => {
-      const story = await Story.open(() => "Unused.", { api: { contextWindow: 20_000 } });
-      assert.match((await story.finish("word ".repeat(40_000))).result, /do not fit in the model's context/);
+    for (const when of ["first", "later"]) {
+      it(`fails clearly when a ${when} message alone does not fit, and goes on with a shorter one`, async () => {
+        const story = await Story.open((request) => (isSummary(request) ? "Notes." : "Done."), {
+          api: { contextWindow: 20_000 },
+        });
+        if (when === "later") await story.finish("Begin");
+        assert.match((await story.finish("word ".repeat(40_000))).result, /do not fit in the model's context/);
+        await story.reopen();
+        assert.equal((await story.finish("Never mind")).result, "Done.");
+        assert.match(story.api.requests.at(-1)!.firstText, /word\s+\[The rest is left out\.\]\s+Never mind$/);
+      });
+    }
+
+    it("takes reports that would overrun the window together in several turns, each once", async () => {
+      const diggers = Array.from({ length: 10 }, (_, n) => inBackground(`Dig ${n}`));
+      const story: Story = await Story.open(
+        async (request) => {
+          if (!request.tools.includes("Agent")) return "earth ".repeat(2500);
+          if (isSummary(request)) return "Notes.";
+          if (story.tree.agents.length === 1) return calls("Agent", diggers);
+          await until(() => story.all("agent.ended").length === diggers.length);
+          return "Heard.";
+        },
+        { api: { contextWindow: 30_000 } },
+      );
+      assert.equal((await story.finish("Begin")).result, "Heard.");
+      const heard = story.api.requests.filter((request) => !isSummary(request)).flatMap(notificationsIn);
+      assert.equal(new Set(heard).size, diggers.length);
+      assert.deepEqual(story.api.rejections, []);
     });
   });
 });

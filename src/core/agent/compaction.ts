@@ -1,5 +1,6 @@
-import type { ContentBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import { head, tail } from "../text.js";
+import type { ContentBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Message } from "../../protocol/agent.js";
+import { head, shorten, tail } from "../text.js";
 import { ask, type Asker } from "./ask.js";
 import { sizeOf, textBlocks, textOf } from "./blocks.js";
 import type { Conversation, Turn } from "./conversation.js";
@@ -31,6 +32,42 @@ export function shouldCompact(conversation: Conversation, launch: Launch): boole
   );
 }
 
+/**
+ * The messages to take in one step. Reports that would fill over a third of the context wait for the next,
+ * since a compaction cannot shorten what has not been answered.
+ */
+export function whatFits(messages: readonly Message[], { model }: Pick<Launch, "model">): Message[] {
+  let bytes = 0;
+  return messages.filter(({ kind, text }) => {
+    if (kind !== "notification") return true;
+    const isFirst = bytes === 0;
+    bytes += Buffer.byteLength(text);
+    return isFirst || bytes <= model.contextTokens;
+  });
+}
+
+/**
+ * For a history of one turn that does not fit. A message that was too long fails the agent, but once another
+ * has come it is cut, or the agent could never go on.
+ */
+export function cutEarlierMessages({ turns, unanswered }: Conversation, { model }: Launch): TranscriptRecord {
+  const bytes = Math.ceil(model.contextTokens / 4);
+  const earlier = unanswered.slice(0, -1).flatMap(({ content }) => content.map((block) => textOf([block])));
+  const isLong = (block: ContentBlockParam): block is TextBlockParam =>
+    block.type === "text" && Buffer.byteLength(block.text) > bytes && earlier.includes(block.text);
+  const content = turns[0]?.content ?? [];
+  if (!content.some(isLong)) {
+    throw new Error(
+      "Its instructions and latest message alone do not fit in the model's context. Send a shorter message, or choose a model with a larger one.",
+    );
+  }
+  return {
+    type: "compaction",
+    summary: "A message that did not fit in the model's context was cut short.",
+    blocks: content.map((block) => (isLong(block) ? { ...block, text: shorten(block.text, bytes) } : block)),
+  };
+}
+
 /** Has the model sum up its history, and gives the record that starts a new one. */
 export async function compact(
   asker: Asker,
@@ -42,8 +79,9 @@ export async function compact(
   const { opening, asks, todos, unanswered } = conversation;
   const open = todos.filter(({ status }) => status !== "completed");
   // The first ask is the task. Of the later ones, the newest are kept word for word.
-  const [task, ...later] = asks;
-  const asked = [task, tail(later.join("\n\n"), Math.ceil(launch.model.contextTokens / 10))]
+  const [task = "", ...later] = asks;
+  const { contextTokens } = launch.model;
+  const asked = [shorten(task, Math.ceil(contextTokens * 1.5)), tail(later.join("\n\n"), Math.ceil(contextTokens / 10))]
     .join("\n\n")
     .trim();
   const blocks = textBlocks([

@@ -1,6 +1,6 @@
 import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Todo } from "../../protocol/agent.js";
-import { head } from "../text.js";
+import { shorten } from "../text.js";
 import {
   isThinking,
   resultBlock,
@@ -28,10 +28,7 @@ const CONTEXT_BYTES = 16_000;
 /** A message's text, after the start of each thing that came with it, such as the text of a /command. */
 function askOf(blocks: ContentBlockParam[]): string {
   const texts = blocks.map((block) => textOf([block]));
-  const context = texts.slice(0, -1).map((text) => {
-    const start = head(text, CONTEXT_BYTES);
-    return start === text ? text : `${start}\n[The rest is left out.]`;
-  });
+  const context = texts.slice(0, -1).map((text) => shorten(text, CONTEXT_BYTES));
   return [...context, texts.at(-1)].filter(Boolean).join("\n\n");
 }
 

@@ -11,8 +11,8 @@ export interface Launch {
   abandonCalls: boolean;
   /** It is in a team, so its conversation is worth keeping in memory between runs. */
   wakesOften?: boolean;
-  /** Absent: no limit. */
-  turnsLeft?: number;
+  /** `reason` is what it fails with when no turn is left. */
+  turnLimit?: { left: number; reason: string };
   maxTokens: number;
   /** The model's own limits. */
   model: { contextTokens: number; maxTokens: number };

@@ -4,7 +4,7 @@ import type { LoopTool } from "../toolkit/tool.js";
 import { ask } from "./ask.js";
 import { messageRecord, returnable, textOf } from "./blocks.js";
 import { abandonCalls, runCalls, type Caller } from "./calls.js";
-import { canCompact, compact, likelyTokens, replyRoom, shouldCompact } from "./compaction.js";
+import { canCompact, compact, cutEarlierMessages, likelyTokens, replyRoom, shouldCompact, whatFits } from "./compaction.js";
 import type { HostLink, Launch, Outcome } from "./link.js";
 import type { Answer, ModelPort } from "./model.js";
 import { Notebook } from "./notebook.js";
@@ -63,7 +63,7 @@ export async function runLoop(
 async function converse(loop: Loop): Promise<Outcome> {
   const { notebook, launch, signal } = loop;
   const { conversation } = notebook;
-  for (let turnsLeft = launch.turnsLeft ?? Infinity; ; turnsLeft--) {
+  for (let turns = 0; ; turns++) {
     if (conversation.openCalls.length > 0) await runCalls(loop);
     signal.throwIfAborted();
 
@@ -74,7 +74,7 @@ async function converse(loop: Loop): Promise<Outcome> {
     if (step.next === "rest")
       return { status: step.status, text: conversation.report || conversation.lastWords };
     if (step.next === "fail") throw new Error(step.reason);
-    if (turnsLeft <= 0) throw new Error("It reached its turn limit before it had finished.");
+    if (launch.turnLimit && turns >= launch.turnLimit.left) throw new Error(launch.turnLimit.reason);
     if (step.next === "nudge") notebook.write({ type: "nudge", text: step.text });
 
     keep(loop, await nextAnswer(loop));
@@ -82,8 +82,8 @@ async function converse(loop: Loop): Promise<Outcome> {
 }
 
 /** Whether there was anything new. */
-async function takeMessages({ host, notebook }: Loop, atRest: boolean): Promise<boolean> {
-  const messages = await host.inbox({ atRest });
+async function takeMessages({ host, notebook, launch }: Loop, atRest: boolean): Promise<boolean> {
+  const messages = whatFits(await host.inbox({ atRest }), launch);
   if (messages.length === 0) return false;
   // After a crash the transcript may hold a message that the journal still has as waiting.
   const fresh = messages.filter(({ id }) => !notebook.conversation.delivered.has(id));
@@ -130,12 +130,12 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
 
 async function startAfresh(loop: Loop): Promise<void> {
   const { notebook, launch, host } = loop;
-  if (!canCompact(notebook.conversation)) {
-    throw new Error(
-      "Its task and instructions alone do not fit in the model's context. Shorten them, or choose a model with a larger one.",
-    );
-  }
-  notebook.write(await compact(loop, notebook.conversation, launch, () => host.reminders()));
+  const { conversation } = notebook;
+  notebook.write(
+    canCompact(conversation)
+      ? await compact(loop, conversation, launch, () => host.reminders())
+      : cutEarlierMessages(conversation, launch),
+  );
   await notebook.save(true);
   host.tell({ type: "compacted" });
 }

@@ -1,7 +1,7 @@
 import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
-import { messageOf, UsageError } from "../errors.js";
+import { messageOf } from "../errors.js";
 import type { Agents } from "../session/agents.js";
 import type { Draft, Feature } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
@@ -13,6 +13,7 @@ import type { HostContext, ToolResult } from "../toolkit/tool.js";
 import type { Snapshot, WorktreesPort } from "../worktrees/worktrees-port.js";
 import { isVerifier, listDefinitions } from "./built-ins.js";
 import { coordinatorTools, filterTools } from "./filter.js";
+import { checkDispatch } from "./limits.js";
 import { DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./route.js";
 import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
 
@@ -150,7 +151,7 @@ export class Dispatcher {
     const { settings } = setup.current;
     const definition = route.path === "fork" ? undefined : route.definition;
     checkMessage(input.prompt, settings);
-    this.checkLimits(parent, input.name);
+    checkDispatch(journal.tree, parent, input.name, settings);
     for (const feature of features) if (definition) await feature.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = await this.isolationFor(input, definition, cwd);
@@ -187,34 +188,10 @@ export class Dispatcher {
     const spec = (await path?.admit(draft, input, signal)) ?? draft;
     signal?.throwIfAborted();
     // Again, for its siblings were dispatched meanwhile.
-    this.checkLimits(parent, input.name);
+    checkDispatch(journal.tree, parent, input.name, settings);
     const { agentId = `agent-${journal.tree.agents.length}` } = spec;
     agents.create({ agentId, ...spec });
     return agentId;
-  }
-
-  private checkLimits(parent: AgentNode, name: string | undefined): void {
-    const { agents } = this.parts.journal.tree;
-    const { maxDepth, maxAgents } = this.parts.setup.current.settings;
-    if (parent.depth >= maxDepth)
-      throw new UsageError(
-        `Agents may be ${maxDepth} levels deep (the "maxDepth" setting), and you are at that depth. Do this yourself.`,
-      );
-    if (agents.length > maxAgents) {
-      throw new UsageError(
-        `This session has had ${maxAgents} agents, the most that the "maxAgents" setting allows. Do this yourself, or send it to one of them.`,
-      );
-    }
-    const wanted = name?.toLowerCase();
-    if (
-      wanted &&
-      (/^agent-\d+$/.test(wanted) ||
-        agents.some((agent) => wanted === agent.agentId || wanted === agent.name?.toLowerCase()))
-    ) {
-      throw new UsageError(
-        `The name "${name}" is taken. Choose another, or reach that agent with SendMessage.`,
-      );
-    }
   }
 
   private async folderFor({ cwd }: DispatchInput, parent: AgentNode): Promise<string> {

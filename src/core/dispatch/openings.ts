@@ -94,14 +94,16 @@ export class Openings {
         post.deliver(COORDINATOR, { kind: "note", text }, false);
     };
     let types = this.agentTypes();
-    let { permissionMode } = journal.tree;
+    let isPlanning = journal.tree.permissionMode === "plan";
     journal.subscribe(() => {
-      const [was, is] = [permissionMode, (permissionMode = journal.tree.permissionMode)];
-      if (was !== is && (was === "plan" || is === "plan"))
-        tell(is === "plan" ? PLANNING : "Plan mode is off: changes can be made.");
+      if (isPlanning === (journal.tree.permissionMode === "plan")) return;
+      isPlanning = !isPlanning;
+      tell(isPlanning ? PLANNING : "Plan mode is off: changes can be made.");
     });
     return setup.onChange(() => {
-      if (types !== (types = this.agentTypes())) tell(types);
+      const before = types;
+      types = this.agentTypes();
+      if (types !== before) tell(types);
     });
   }
 

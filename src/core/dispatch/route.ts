@@ -1,4 +1,4 @@
-import type { AgentPath, Mode } from "../../protocol/agent.js";
+import type { AgentPath, Mode, PermissionMode } from "../../protocol/agent.js";
 import type { Definition } from "../setup/setup.js";
 
 export const DEFAULT_TYPE = "general-purpose";
@@ -14,7 +14,7 @@ export interface DispatchInput {
   cwd?: string;
   name?: string;
   team_name?: string;
-  mode?: "default" | "acceptEdits" | "plan" | "dontAsk" | "bypassPermissions";
+  mode?: PermissionMode;
   branches?: string[];
 }
 

@@ -9,6 +9,7 @@ import {
 } from "../agent/link.js";
 import type { ModelTraits } from "../budget/models.js";
 import type { Openings } from "../dispatch/openings.js";
+import { outOfTurns } from "../dispatch/limits.js";
 import { sharedController, type Semaphore } from "../waiting.js";
 import type { WorktreesPort } from "../worktrees/worktrees-port.js";
 import type { Driver } from "./agents.js";
@@ -79,7 +80,7 @@ export class LocalDriver implements Driver {
       agentId,
       abandonCalls,
       wakesOften: journal.tree.team && (agent.path === "teammate" || agentId === COORDINATOR),
-      turnsLeft: agent.maxTurns && agent.maxTurns - agent.turns,
+      turnLimit: agent.maxTurns ? { left: agent.maxTurns - agent.turns, reason: outOfTurns(agent) } : undefined,
       maxTokens,
       model: traitsOf(agent.model),
       limits: { outputLines, outputBytes, maxEditBytes },
