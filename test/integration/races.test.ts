@@ -44,6 +44,45 @@ describe("things that happen at once", () => {
     assert.deepEqual([story.tree.status, story.end.result], ["interrupted", "Stopped by the user."]);
   });
 
+  it("stops an agent that is just then going idle", async () => {
+    const story = await Story.open(
+      byPrompt({ Begin: [call("Agent", inBackground("Deep")), "Waiting."], Deep: [hang] }),
+    );
+    story.session.subscribe((event) => {
+      if (event.type === "agent.state" && event.state === "idle") void story.session.send({ type: "stop" });
+    });
+    assert.equal((await story.finish("Begin")).result.split("\n")[0], "Stopped by the user.");
+  });
+
+  it("lets a stop beat the message just before it, which waits for the next", async () => {
+    const story = await Story.open(() => "Done.");
+    await Promise.all([story.say("Begin"), story.session.send({ type: "stop" })]);
+    await story.event("session.ended");
+    assert.deepEqual([story.tree.status, story.all("agent.started")], ["interrupted", []]);
+    await story.finish("Go on");
+    assert.deepEqual(story.api.requests[0]!.userTexts.slice(-2), ["Begin", "Go on"]);
+  });
+
+  it("refuses a message that the session's closing overtakes", async () => {
+    const story = await Story.open(() => "Unused.");
+    await Promise.all([assert.rejects(story.say("Begin"), /session is closed/), story.session.close()]);
+  });
+
+  it("leaves an agent that has just ended in the foreground", async () => {
+    const story = await Story.run("Begin", byPrompt({ Begin: [call("Agent", spawn("Dig")), "Done."], Dig: ["Dug."] }));
+    await story.session.send({ type: "background", agentId: "agent-1" });
+    assert.equal(story.agent("Dig").background, false);
+  });
+
+  it("finishes its work though a listener throws at every event, and says so", async () => {
+    const story = await Story.open(byPrompt({ Begin: [call("Agent", spawn("Dig")), resultsOf], Dig: ["Dug."] }));
+    story.session.subscribe(() => {
+      throw new Error("Oops");
+    });
+    assert.match((await story.finish("Begin")).result, /^Dug\./);
+    assert.deepEqual(story.tree.notices.map(({ text }) => text), ["A listener to the session failed: Oops"]);
+  });
+
   it("tells the coordinator when a stop of an agent that has failed ends the child that it left", async () => {
     const story = await Story.open(
       byPrompt({

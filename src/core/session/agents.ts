@@ -164,6 +164,9 @@ export class Agents implements Post {
         journal.notice("error", messageOf(error), agentId),
       );
       this.runs.delete(agentId);
+      // A stop that came as it was going idle has yet to end it.
+      if (run.stop && journal.agent(agentId).state === "idle" && !this.isSuspended)
+        return this.begin(agentId, run.stop).done;
       if (run.isWoken && hasMail(journal.agent(agentId))) this.wake(agentId);
       this.finishIfTeamRests();
       this.endSessionIfOver();

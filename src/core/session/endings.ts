@@ -59,7 +59,7 @@ export class Endings {
         result,
         totalTokens: agent.contextTokens + agent.usage.outputTokens,
         toolUses: agent.toolUses,
-        durationMs: Date.now() - (agent.startedAt ?? agent.createdAt),
+        durationMs: Date.now() - (agent.startedAt ?? agent.createdAt) - (agent.restMs ?? 0),
         worktree,
       });
       const { to, wakes } = this.recipientOf(agent, ending);

@@ -1,6 +1,7 @@
 import type { EventBody, JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { foldTree } from "../../protocol/fold.js";
 import { findAgent, type AgentNode, type Tree } from "../../protocol/tree.js";
+import { messageOf } from "../errors.js";
 
 /** A JSON Lines file that only grows. */
 export interface Log<Record> {
@@ -45,11 +46,8 @@ export class Journal {
     this.folded = foldTree(this.folded, event);
     // A listener may record in its turn. Every listener still sees the events in the journal's order.
     if (this.unannounced.push(event) > 1) return;
-    try {
-      for (const next of this.unannounced) for (const listener of this.listeners) listener(next);
-    } finally {
-      this.unannounced.length = 0;
-    }
+    for (const next of this.unannounced) this.show(next);
+    this.unannounced.length = 0;
   }
 
   /** Await this between a record and the spending or side effect that it announces. */
@@ -62,8 +60,15 @@ export class Journal {
     if (!told) this.record({ type: "notice", level, text, agentId });
   }
 
-  show(event: LiveEvent): void {
-    for (const listener of this.listeners) listener(event);
+  /** A listener that throws must not break off the work that the event tells of, nor keep it from the others. */
+  show(event: JournalEvent | LiveEvent): void {
+    for (const listener of this.listeners) {
+      try {
+        listener(event);
+      } catch (error) {
+        if (event.type !== "notice") this.notice("error", `A listener to the session failed: ${messageOf(error)}`);
+      }
+    }
   }
 
   subscribe(listener: Listener): () => void {

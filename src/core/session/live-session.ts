@@ -14,6 +14,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.js";
 import { checkMessage, findRecipient, type Tasks } from "../dispatch/tasks.js";
 import { UsageError } from "../errors.js";
 import type { SetupSource } from "../setup/setup.js";
+import { Semaphore } from "../waiting.js";
 import type { WorktreesPort } from "../worktrees/worktrees-port.js";
 import type { Agents } from "./agents.js";
 import type { Endings } from "./endings.js";
@@ -53,6 +54,9 @@ export interface SessionParts {
 export class LiveSession implements Session {
   private closing: Promise<void> | undefined;
   private capCheck: NodeJS.Immediate | undefined;
+  /** Features may take a while over a message. Messages still arrive in order, and none undoes a later stop. */
+  private readonly messageTurns = new Semaphore(1);
+  private stops = 0;
 
   constructor(private readonly parts: SessionParts) {
     if (!parts.interactive) parts.journal.subscribe(() => this.watchCap());
@@ -84,7 +88,7 @@ export class LiveSession implements Session {
 
   private async carryOut(command: Command): Promise<void> {
     const { journal, agents, tasks, dispatcher, questions, features, setup } = this.parts;
-    if (this.closing) throw new UsageError("This session is closed. Resume it to go on.");
+    this.checkOpen();
     switch (command.type) {
       case "message":
         return this.message(command);
@@ -95,11 +99,14 @@ export class LiveSession implements Session {
       case "interrupt":
         return agents.interrupt();
       case "stop":
+        if ((command.taskId ?? COORDINATOR) === COORDINATOR) this.stops++;
         if (this.tree.agents.length > 0)
           await tasks.stop(command.taskId ?? COORDINATOR, "Stopped by the user.");
         return;
       case "background":
-        return agents.moveToBackground(command.agentId);
+        // One that has ended will send no notification, so its parent must still get the report from its call.
+        if (isLive(journal.agent(command.agentId))) agents.moveToBackground(command.agentId);
+        return;
       case "resume":
         return this.resume(command.agentId);
       case "answerQuestion":
@@ -125,10 +132,19 @@ export class LiveSession implements Session {
     if (!images?.length || text.trim()) checkMessage(text, setup.current.settings);
     const agent =
       to === undefined || to === COORDINATOR ? dispatcher.coordinator() : findRecipient(this.tree, to);
-    let message: Message = { id: randomUUID(), kind: "user", text, context, images };
-    for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
-    agents.deliver(agent.agentId, message, true);
-    this.goOn();
+    const { stops } = this;
+    await this.messageTurns.run(async () => {
+      let message: Message = { id: randomUUID(), kind: "user", text, context, images };
+      for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
+      this.checkOpen();
+      const wakes = stops === this.stops;
+      agents.deliver(agent.agentId, message, wakes);
+      if (wakes) this.goOn();
+    });
+  }
+
+  private checkOpen(): void {
+    if (this.closing) throw new UsageError("This session is closed. Resume it to go on.");
   }
 
   private resume(agentId: string | undefined): void {
