@@ -42,6 +42,7 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
   for (const rule of [options.allow, options.ask, options.deny].flatMap((rules) => rules ?? []))
     parseRule(rule);
   const project = await openProject(options, options.staysOpen === true);
+  let owned = stored?.owned;
   try {
     const setup = project.setup.current;
     const endpoint = endpointOf(project, options);
@@ -51,7 +52,7 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
       : newTerms(project.cwd, setup.settings, resolveAliases(listed, setup.settings), options);
     checkMode(terms.permissionMode, setup);
 
-    const owned = stored?.owned ?? (await new SessionStore(project.skeinHome).create());
+    owned ??= await new SessionStore(project.skeinHome).create();
     const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
     if (options.onEvent) journal.subscribe(options.onEvent);
     journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
@@ -59,6 +60,7 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
     return await assemble({ options, project, endpoint, listed, owned, journal });
   } catch (error) {
     await project.setup.close();
+    if (!stored) await owned?.log.close().finally(owned.unlock);
     throw error;
   }
 }

@@ -1,3 +1,4 @@
+import { realpath } from "node:fs/promises";
 import { messageOf } from "../core/errors.js";
 import { forgetCheckpoints } from "../node/landing/checkpoint-refs.js";
 import { SessionStore } from "../node/storage/session-store.js";
@@ -5,7 +6,6 @@ import { openWorktreeStore } from "../node/worktrees/store.js";
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
-import { realpath } from "node:fs/promises";
 import { homesOf } from "./parts/setup.js";
 import { isFolder } from "./project.js";
 
@@ -41,15 +41,17 @@ export async function listSessions({ cwd, ...where }: Where & { cwd?: string } =
   SessionSummary[]
 > {
   const folder = cwd && (await realpath(cwd).catch(() => cwd));
-  const all = await summaries(storeOf(where));
+  const all = await summaries(storeOf(where), folder);
   return all
     .filter((one) => one.status !== "new" && (!folder || one.cwd === folder))
     .sort((a, b) => b.updatedAt - a.updatedAt);
 }
 
-async function summaries(store: SessionStore): Promise<SessionSummary[]> {
+/** With `folder`, the journals of other folders are not read through. */
+async function summaries(store: SessionStore, folder?: string): Promise<SessionSummary[]> {
   const all: SessionSummary[] = [];
   for (const id of await store.ids()) {
+    if (folder && ((await store.folderOf(id)) ?? folder) !== folder) continue;
     const { tree, problem } = await store.events(id).then(
       (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
       (error: unknown) => ({

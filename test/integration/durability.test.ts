@@ -8,7 +8,7 @@ import { listSessions, pruneSessions, readEvents, resumeSession } from "../../sr
 import { foldTree } from "../../src/protocol/fold.js";
 import { emptyTree, stateOf } from "../../src/protocol/tree.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
-import { repository, until } from "../support/scratch.js";
+import { folder, repository, until } from "../support/scratch.js";
 import { Story } from "../support/session.js";
 import {
   byPrompt,
@@ -150,6 +150,8 @@ describe("a stored session", () => {
         ["Begin", false],
       ],
     );
+
+    assert.deepEqual(await listSessions({ env, cwd: folder() }), []);
 
     const { removed, kept } = await pruneSessions({ env: working.options.env });
     assert.deepEqual(removed, [chat.session.id]);

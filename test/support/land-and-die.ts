@@ -1,7 +1,7 @@
 /** Lands a branch, and is killed just before the rename whose destination matches a pattern. */
 import fs from "node:fs/promises";
 import { syncBuiltinESMExports } from "node:module";
-import { landBranches } from "../../src/engine/parts/landing.js";
+import { landBranches } from "../../src/engine/parts/landing-project.js";
 
 const [cwd = "", branch = "", pattern = ""] = process.argv.slice(2);
 const { rename } = fs;

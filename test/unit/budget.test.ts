@@ -134,4 +134,13 @@ describe("pacing", () => {
     assert.equal(drain(), 100);
     pacing.close();
   });
+
+  it("keeps no timer for a refusal that comes after it has closed", () => {
+    const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === "Timeout").length;
+    const pacing = new Pacing(() => 500, assert.fail);
+    const before = timers();
+    pacing.close();
+    pacing.hold("Busy", 300_000);
+    assert.equal(timers(), before);
+  });
 });

@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, readFileSync, rmdirSync, rmSync, symlinkSync, wri
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
-import { landBranches, undoLanding } from "../../src/engine/parts/landing.js";
+import { landBranches, undoLanding } from "../../src/engine/parts/landing-project.js";
 import { landingProject, onDisk } from "../support/landing.js";
 import { git } from "../support/scratch.js";
 

@@ -12,7 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { compareBranches, landBranches, undoLanding } from "../../src/engine/parts/landing.js";
+import { compareBranches, landBranches, undoLanding } from "../../src/engine/parts/landing-project.js";
 import { describeOutcome, type LandingOutcome } from "../../src/protocol/landing.js";
 import { landingProject, lines, onDisk } from "../support/landing.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../support/scratch.js";

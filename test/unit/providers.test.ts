@@ -6,6 +6,7 @@ import { createServer } from "node:https";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
+import { APIError } from "@anthropic-ai/sdk/core/error";
 import { createClient, type Endpoint } from "../../src/node/anthropic/client.js";
 import { modelIdFor } from "../../src/node/anthropic/cloud-model-ids.js";
 import { faultOf } from "../../src/node/anthropic/faults.js";
@@ -135,6 +136,14 @@ describe("providers", () => {
     );
     await lacks({ apiKey: "key", certificates: [join(folder({ der: "0" }), "der")] }, /no PEM certificate/);
     await lacks({ apiKey: "key", env: { HTTPS_PROXY: "http://me:secret@:x" } }, /^(?!.*secret).*HTTPS_PROXY/);
+  });
+
+  it("takes a refused request signature for a lasting fault, and not for one of a thinking block", () => {
+    const kindOf = (status: number, message: string) =>
+      faultOf(new APIError(status, { error: { message } }, undefined, new Headers()), "http://127.0.0.1").kind;
+    assert.equal(kindOf(403, "Signature expired"), "lasting");
+    assert.equal(kindOf(431, "Header too long"), "lasting");
+    assert.equal(kindOf(400, "messages.1.content.0: Invalid `signature` in `thinking` block"), "signature");
   });
 
   it("passes on an id that is already the provider's", () => {

@@ -19,6 +19,7 @@ export class Pacing {
   private starts = Infinity;
   private heldUntil = 0;
   private failures = 0;
+  private isClosed = false;
   private cancelTimer: (() => void) | undefined;
 
   constructor(
@@ -57,7 +58,9 @@ export class Pacing {
     });
   }
 
+  /** A refusal that comes later starts no timer, which would keep the process alive. */
   close(): void {
+    this.isClosed = true;
     this.cancelTimer?.();
   }
 
@@ -65,13 +68,13 @@ export class Pacing {
     if (this.starts === Infinity) return;
     this.starts = this.starts + starts >= RECOVERED ? Infinity : this.starts + starts;
     // A request that went first and never answers must not hold up the rest.
-    if (this.starts === Infinity) this.close();
+    if (this.starts === Infinity) this.cancelTimer?.();
     else this.after(this.baseMs() * 4, () => this.allow(1));
     this.onOpen();
   }
 
   private after(ms: number, action: () => void): void {
-    this.close();
-    this.cancelTimer = afterAwake(ms, action);
+    this.cancelTimer?.();
+    if (!this.isClosed) this.cancelTimer = afterAwake(ms, action);
   }
 }

@@ -24,8 +24,6 @@ import { followOtherProcesses } from "./landing-elsewhere.js";
 import { LandingRuns } from "./landing-runs.js";
 import { gatedLanding } from "./landing-tool.js";
 
-export * from "./landing-project.js";
-
 export interface LandingParts {
   journal: Journal;
   setup: SetupSource;

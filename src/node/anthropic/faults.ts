@@ -79,9 +79,11 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
       "lasting",
       `${withoutSecrets(baseUrl)} answered 404: ${said}. Check the model's name and the base URL.`,
     );
-  if (status === 413 || /too long|context (length|limit|window)/i.test(said)) return fault("too-long", said);
-  if (/signature|thinking` block/i.test(said)) return fault("signature", said);
-  if (status === 400 && /\b(image|pdf|document)/i.test(said)) return fault("attachment", said);
+  // The loop mends these by rewriting the history, which a 403 about a request's signature must not bring on.
+  const isAbout = (words: RegExp): boolean => (status === 400 || status === 422) && words.test(said);
+  if (status === 413 || isAbout(/too long|context (length|limit|window)/i)) return fault("too-long", said);
+  if (isAbout(/signature|thinking` block/i)) return fault("signature", said);
+  if (isAbout(/\b(image|pdf|document)/i)) return fault("attachment", said);
   return fault("lasting", `The service refused the request (${status}): ${said}`);
 }
 

@@ -11,6 +11,7 @@ import { ownerOf, tryLock } from "./lock.js";
 const FORMAT = { format: "skein-journal", version: 1 };
 const JOURNAL = "journal.jsonl";
 const LOCK = "owner.lock";
+const START_BYTES = 8192;
 
 export class SessionInUse extends UsageError {
   override readonly name = "SessionInUse";
@@ -81,6 +82,13 @@ export class SessionStore {
 
   async events(id: string): Promise<JournalEvent[]> {
     return (await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT)).records;
+  }
+
+  /** Where it began, if the start of its journal says. */
+  async folderOf(id: string): Promise<string | undefined> {
+    const start = await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT, 0, START_BYTES).catch(() => undefined);
+    const first = start?.records[0];
+    return first?.type === "session.started" ? first.cwd : undefined;
   }
 
   async isInUse(id: string): Promise<boolean> {
