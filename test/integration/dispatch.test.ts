@@ -175,7 +175,7 @@ describe("dispatch", () => {
   });
 
   for (const [limit, settings, said] of [
-    ["depth", { maxDepth: 3 }, /"maxDepth"/],
+    ["depth", {}, /2 levels deep \(the "maxDepth"/],
     ["count", { maxDepth: 99, maxAgents: 5 }, /"maxAgents"/],
     ["cost", { maxDepth: 999, maxCostUsd: 0.06 }, /cost cap/],
   ] as const) {

@@ -43,7 +43,7 @@ function hugeFile(path: string, bytes: number) {
   truncateSync(path, bytes);
 }
 
-// The cap on cost and the limit on depth are passed in money.test.ts and dispatch.test.ts.
+// Cost, depth, max_tokens and a fork's turns are passed in the money, dispatch, loop and forks tests.
 describe("each default limit, passed on purpose", () => {
   it("256 agents a session, 16 at once", async () => {
     const many = calls(

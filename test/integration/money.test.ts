@@ -124,6 +124,15 @@ describe("money", () => {
     assert.ok(second! > first!, "the prompt's size is still counted");
   });
 
+  it("stops an agent that never ends at $10, unless told otherwise", async () => {
+    const models = { dear: { price: { input: 1, cacheWrite: 1, cacheRead: 1, output: 1_000 } } };
+    const story = await Story.run("Begin", steps([say("word ".repeat(2000)), todo]), {
+      settings: { model: "dear", models },
+    });
+    assert.match(story.end.result, /^Paused at the cost cap: \$(9\.\d\d|10\.00) of \$10\.00/);
+    assert.ok(story.tree.costUsd <= 10);
+  });
+
   it("sends nothing when not even the first request fits", async () => {
     const story = await Story.run("Begin", steps("Unused."), { settings: { maxCostUsd: 0.001 } });
     assert.deepEqual([story.end.status, story.api.requests.length], ["paused", 0]);

@@ -1,0 +1,15 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import type { HostLink, Launch } from "../../src/core/agent/link.js";
+import { WorkerPool } from "../../src/node/workers/pool.js";
+import { folder } from "../support/scratch.js";
+
+describe("the worker pool", () => {
+  it("loses only the thread that passes its heap limit, and names the setting", async () => {
+    const script = join(folder({ "greedy.mjs": "for (let list; ; ) list = { list };" }), "greedy.mjs");
+    const pool = new WorkerPool({ script, workerData: {}, size: 1, heapMb: 16 });
+    const options = { signal: new AbortController().signal, alone: false, onPlaced: () => undefined };
+    await assert.rejects(pool.run({} as Launch, {} as HostLink, options), /more than 16 MB .*"workerHeapMb"/);
+    await pool.close();
+  });
+});
