@@ -60,7 +60,7 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
     return await assemble({ options, project, endpoint, listed, owned, journal });
   } catch (error) {
     await project.setup.close();
-    if (!stored) await owned?.log.close().finally(owned.unlock);
+    if (owned && !stored) await owned.log.close().finally(owned.unlock);
     throw error;
   }
 }
