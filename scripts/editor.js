@@ -89,6 +89,9 @@ export async function installExtension(editor, vsix, profileDir, env = process.e
   });
 }
 
+/** Runs a program, and ends its process group when the pipe on descriptor 3 closes, as it does however we die. */
+const TETHER = '(read line <&3; kill 0) >/dev/null 2>&1 & exec "$@" 3<&-';
+
 /** Starts code-server on a free loopback port. Without a `password`, whoever reaches the port is let in. */
 export async function startCodeServer(editor, { profileDir, env = process.env, args = [], password }) {
   const flags = [
@@ -96,12 +99,13 @@ export async function startCodeServer(editor, { profileDir, env = process.env, a
     ...["--config", join(profileDir, "config.yaml"), "--bind-addr", "127.0.0.1:0"],
     ...["--auth", password ? "password" : "none", "--disable-telemetry", "--disable-update-check"],
   ];
-  const server = start(editor.command, [...flags, ...args], {
+  const server = start("/bin/sh", ["-c", TETHER, "sh", editor.command, ...flags, ...args], {
     env: { ...env, ...editor.env, ...(password && { PASSWORD: password }) },
-    stdio: ["ignore", "pipe", "pipe"],
+    stdio: ["ignore", "pipe", "pipe", "pipe"],
     detached: true,
   });
-  const exited = once(server, "exit");
+  const cutTether = () => server.stdio[3].destroy();
+  const exited = once(server, "exit").finally(cutTether);
   let output = "";
   const url = await new Promise((resolve, reject) => {
     for (const stream of [server.stdout, server.stderr]) {
@@ -114,8 +118,7 @@ export async function startCodeServer(editor, { profileDir, env = process.env, a
     exited.then(() => reject(new Error(`code-server did not start:\n${output}`)), reject);
   });
   const stop = async () => {
-    // While our child lives, its id is still the id of its own process group.
-    if (server.exitCode === null && server.signalCode === null) process.kill(-server.pid);
+    cutTether();
     await exited;
   };
   return { url, stop, exited, output: () => output };

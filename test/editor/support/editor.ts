@@ -21,6 +21,8 @@ const baseSettings = {
   "files.autoSave": "off",
   "git.enabled": false,
   "workbench.editor.useModal": "off",
+  // A webview takes the focus late on a busy machine, which would close the palette.
+  "workbench.quickOpen.closeOnFocusLost": false,
   "editor.autoClosingBrackets": "never",
   "editor.autoClosingQuotes": "never",
   "editor.autoSurround": "never",
@@ -108,6 +110,6 @@ export type Editor = NonNullable<Awaited<ReturnType<typeof launch>>>;
 export async function sharedEditor(test: Mocha.Context) {
   return (
     (await (launching ??= launch())) ??
-    skipLoudly(test, "The editor's tests need code-server and Chromium. See docs/editor.md.")
+    skipLoudly(test, "The editor's tests need code-server and Chromium. See docs/contributing.md.")
   );
 }
