@@ -10,10 +10,12 @@ import {
   type ToSidebar,
 } from "../src/protocol/sidebar.js";
 import type { Entry } from "../src/protocol/transcript.js";
-import { findAgent, type Tree } from "../src/protocol/tree.js";
+import type { Tree } from "../src/protocol/tree.js";
 
 /** What the user has done in the sidebar, which outlives the webview. */
 export interface Kept {
+  /** The session that `page` and the drafts to subagents belong to. Agents of different sessions have the same ids. */
+  sessionId?: string;
   /** The agent whose page is open. Absent on the overview. */
   page?: string;
   /** By recipient. */
@@ -55,9 +57,14 @@ export function reduce(state: State, change: Change): State {
   switch (change.type) {
     case "snapshot": {
       const { tree } = change;
-      const { page } = state.kept;
-      const stays = tree && page !== undefined && findAgent(tree, page);
-      return { ...keep({ page: stays ? page : undefined }), tree, conversation: undefined };
+      const { sessionId, page, drafts } = state.kept;
+      const isSame = !tree || tree.sessionId === sessionId;
+      const elsewhere = {
+        sessionId: tree?.sessionId,
+        page: undefined,
+        drafts: { [COORDINATOR]: drafts[COORDINATOR] ?? emptyDraft },
+      };
+      return { ...keep(isSame ? { page: tree && page } : elsewhere), tree, conversation: undefined };
     }
     case "events":
       return { ...state, tree: state.tree && change.events.reduce(foldTree, state.tree) };

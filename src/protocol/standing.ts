@@ -1,5 +1,5 @@
 import { COORDINATOR, type Hold } from "./agent.js";
-import { stateOf, type AgentNode, type Tree } from "./tree.js";
+import { findAgent, stateOf, type AgentNode, type Tree } from "./tree.js";
 
 /** How an agent is doing, as a person sorts it at a glance. Most urgent first. */
 export const standings = [
@@ -87,4 +87,9 @@ export function awaitsResume(tree: Tree): boolean {
     tree.status === "paused" ||
     tree.agents.some((agent) => agent.end?.continues)
   );
+}
+
+/** A demo that has played to its end. Its script cannot take a new task. */
+export function demoIsOver(tree: Tree): boolean {
+  return tree.label !== undefined && findAgent(tree, COORDINATOR)?.end?.continues === false;
 }

@@ -15,7 +15,7 @@ export class Refusal extends Error {
   }
 }
 
-/** A notification turns `[text](command:…)` into a live link, and its text may come from a model. */
+/** A notification or a prompt makes `[text](command:…)` a live link, and a model or a project may have written it. */
 export function inert(text: string): string {
   return text.replaceAll("](", "] (");
 }

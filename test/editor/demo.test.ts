@@ -32,7 +32,7 @@ describe("a newcomer", function () {
     await window.page.keyboard.press("Escape");
   });
 
-  it("sees the demo play to a landed change after npm start, through a reload", async () => {
+  it("sees the demo play to a landed change after npm start, through a reload, and keeps a first task that has no key", async () => {
     const dir = await createSampleProject(folder());
     const { url, stop } = await window.editor.serve({ SKEIN_START: "demo" });
     await window.visit(url, dir);
@@ -49,8 +49,13 @@ describe("a newcomer", function () {
     await window.page.getByRole("tab", { name: /Landed/ }).waitFor();
     await window.page.locator(".editor-instance .line-insert").first().waitFor();
     await window.picture("demo");
-    await window.press("Start Your Own Task");
+    await window.sees("Start Your Own Task");
+
+    await window.run("Skein: Dispatch Task");
+    await window.answer("Dispatch Task", "Now my own task");
     await window.sees("Skein needs an API key");
+    await window.sidebar.locator("textarea:not(:placeholder-shown)").waitFor();
+    assert.equal(await window.messageBox.inputValue(), "Now my own task");
     assert.match(git(dir, "status", "--short"), /src\/billing/);
     await window.page.goto("about:blank");
     await stop();

@@ -175,8 +175,8 @@ describe("the main job, from the installed .vsix", function () {
     await window.answer("Add Folder to Workspace", `${other}/`);
     await window.page.locator(".explorer-item", { hasText: basename(other) }).waitFor();
     await window.run("Skein: Dispatch Task");
-    await window.answer("Dispatch Task", "Work over there");
     await window.pick(basename(other));
+    await window.answer("Dispatch Task", "Work over there");
     await until(() => requests.at(-1)?.results[0]?.text.includes("# Sample"));
 
     const sent = requests.length;

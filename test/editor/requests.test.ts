@@ -66,6 +66,18 @@ describe("what needs the user", function () {
     assert.ok(existsSync(join(dir, "d")));
   });
 
+  it("does not let the second half of a double click allow the next request", async () => {
+    window.script({ "Make f": [bash("touch f"), "It was denied."] });
+    await window.dispatch("Make f");
+    await window.choose("Later");
+    await window.sidebar.getByRole("button", { name: "Allow Once" }).hover();
+    await window.page.mouse.down({ clickCount: 2 });
+    await window.page.mouse.up({ clickCount: 2 });
+    await window.press("Deny");
+    await window.seesEnd("It was denied.");
+    assert.ok(!existsSync(join(dir, "f")));
+  });
+
   it("opens a command too long for a modal in a read-only editor, and offers no blind approval", async () => {
     window.script({ "Run long": [bash(`touch e${"\n".repeat(20)}touch at-the-end`), "It was refused."] });
     await window.dispatch("Run long");

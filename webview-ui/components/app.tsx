@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useCallback, useEffect, useLayoutEffect, useReducer, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft } from "../../src/protocol/sidebar.js";
+import { demoIsOver } from "../../src/protocol/standing.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";
@@ -40,8 +41,6 @@ export function App(): VNode | null {
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
 
   if (!surroundings) return null;
-  // A script cannot take a new task.
-  const demoIsOver = tree?.label !== undefined && watched === COORDINATOR && agent?.end?.continues === false;
   const applyFilter = (next: Filter): void => {
     setFilter(next);
     open(undefined);
@@ -52,7 +51,7 @@ export function App(): VNode | null {
   return (
     <main class="sidebar" onKeyDown={leavePage}>
       {tree ? (
-        <TreeContext.Provider value={tree}>
+        <TreeContext.Provider key={tree.sessionId} value={tree}>
           <Summary tree={tree} filter={filter} onFilter={applyFilter} />
           <Pinned tree={tree} surroundings={surroundings} onOpen={open} />
           <AgentTree
@@ -66,7 +65,7 @@ export function App(): VNode | null {
           {page && <AgentHeader key={watched} tree={tree} agent={page} onBack={() => open(undefined)} />}
           <Review tree={tree} agent={page} comments={surroundings.comments} />
           <ConversationView
-            key={`${tree.sessionId}/${watched}`}
+            key={`conversation ${watched}`}
             agent={agent}
             conversation={conversation?.agentId === watched ? conversation : undefined}
             notices={tree.notices}
@@ -76,7 +75,7 @@ export function App(): VNode | null {
       ) : (
         <Welcome surroundings={surroundings} />
       )}
-      {demoIsOver ? (
+      {tree && watched === COORDINATOR && demoIsOver(tree) ? (
         <div class="after-demo">
           <Button primary onPress={() => host.run("newSession")}>
             Start Your Own Task

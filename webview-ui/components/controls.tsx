@@ -37,7 +37,11 @@ export function Button(
   props: Pressable & { primary?: boolean; title?: string; children: ComponentChildren },
 ): VNode {
   const { onPress, primary, ...rest } = props;
-  return <button type="button" class={primary ? "button primary" : "button"} onClick={onPress} {...rest} />;
+  // The first half of a double click can bring the next request's button under the pointer.
+  const press = ({ detail: clicks }: MouseEvent): void => {
+    if (clicks < 2) onPress();
+  };
+  return <button type="button" class={primary ? "button primary" : "button"} onClick={press} {...rest} />;
 }
 
 export function LinkButton(props: Pressable & { title?: string; children: ComponentChildren }): VNode {

@@ -14,7 +14,6 @@ interface Props {
   call: Extract<Entry, { type: "call" }>;
   result?: Result;
   agentId: string;
-
   onOpen: (agentId: string) => void;
 }
 
@@ -29,6 +28,8 @@ const SUBJECT_FIELDS = [
   "description",
   "to",
   "taskId",
+  "task_id",
+  "skill",
   "team_name",
 ];
 
@@ -80,7 +81,7 @@ function inputText(input: Record<string, unknown>): string {
     .join("\n");
 }
 
-export function Output({ text }: { text: string }): VNode {
+function Output({ text }: { text: string }): VNode {
   return (
     <pre class="output" tabIndex={0}>
       {text}

@@ -71,15 +71,31 @@ export class CurrentSession implements vscode.Disposable {
     return this.tree?.status === "running";
   }
 
+  /** It is running, or a landing is under way. */
+  get isBusy(): boolean {
+    const landing = this.tree?.landing.landings.at(-1);
+    return this.isRunning || (landing !== undefined && !landing.outcome);
+  }
+
   /** Either of `onSwitch` and `onEvent`. */
   onChange(listener: () => void): vscode.Disposable {
     return vscode.Disposable.from(this.onSwitch(listener), this.onEvent(listener));
   }
 
-  async requireTree(): Promise<Tree> {
+  /** The open session, once any that is being restored or opened again is back. */
+  async settled(): Promise<Session | undefined> {
     await this.restore();
-    if (this.tree) return this.tree;
+    return this.session ?? this.turns.run(() => Promise.resolve(this.session));
+  }
+
+  async requireSession(): Promise<Session> {
+    const session = await this.settled();
+    if (session) return session;
     throw new Refusal("No session is open.", { "Dispatch Task": "dispatch", "Open Session": "openSession" });
+  }
+
+  async requireTree(): Promise<Tree> {
+    return (await this.requireSession()).tree;
   }
 
   async send(command: Command): Promise<void> {
@@ -88,12 +104,12 @@ export class CurrentSession implements vscode.Disposable {
     // A new key or setting needs the session opened again, which work that is going well is spared.
     if (startsWork && (!this.isRunning || faulted(tree).length > 0)) {
       await this.turns.run(async () => {
-        const given = this.open?.given;
-        if (given && !isDeepStrictEqual(given, await this.options(given.cwd)))
-          await this.load(tree.sessionId);
+        const { given, session } = this.open ?? {};
+        if (given && session && !isDeepStrictEqual(given, await this.options(given.cwd)))
+          await this.load(session.id);
       });
     }
-    await this.session?.send(command);
+    await (await this.requireSession()).send(command);
   }
 
   /** A new session, in place of one that is not running. */
@@ -132,7 +148,7 @@ export class CurrentSession implements vscode.Disposable {
   /** Makes room for a new session. The old one stays in the history. */
   async clear(): Promise<void> {
     await this.turns.run(async () => {
-      this.refuseIfRunning();
+      this.refuseIfBusy();
       this.restoring ??= Promise.resolve();
       await this.close();
       await this.memory.forget();
@@ -177,9 +193,8 @@ export class CurrentSession implements vscode.Disposable {
     this.memory.dispose();
   }
 
-  private refuseIfRunning(): void {
-    const landing = this.tree?.landing.landings.at(-1);
-    if (!this.isRunning && (!landing || landing.outcome)) return;
+  private refuseIfBusy(): void {
+    if (!this.isBusy) return;
     throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", {
       Stop: "stopAll",
     });
@@ -188,7 +203,7 @@ export class CurrentSession implements vscode.Disposable {
   /** The old session stays if the new one cannot be opened. */
   private replace(opening: () => Promise<Open>): Promise<Session> {
     return this.turns.run(async () => {
-      this.refuseIfRunning();
+      this.refuseIfBusy();
       const open = await opening();
       this.restoring ??= Promise.resolve();
       await this.close();

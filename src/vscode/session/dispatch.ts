@@ -3,14 +3,16 @@ import { formatCost } from "../../protocol/format.js";
 import { emptyDraft, permissionModeWords } from "../../protocol/sidebar.js";
 import type { Commands } from "../commands.js";
 import { loadEngine } from "../engine.js";
+import { inert } from "../reporter.js";
 import type { Project } from "../setup/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import type { CurrentSession } from "./current-session.js";
+import type { Submission } from "./submit.js";
 
 function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({
     title,
-    prompt,
+    prompt: inert(prompt),
     placeHolder: "What should be done?",
     ignoreFocusOut: true,
     validateInput: (text) => (text.trim() ? undefined : "Describe the task first."),
@@ -21,21 +23,21 @@ function askForTask(title: string, prompt: string): Thenable<string | undefined>
 export function dispatchCommands(current: CurrentSession, project: Project, sidebar: Sidebar): Commands {
   return {
     async dispatch() {
-      // The session gets what the prompt says, even if the sidebar then wakes with other choices.
+      // The task goes where the prompt says, whatever happens to the session or the sidebar meanwhile.
       const { choices } = sidebar;
       let prompt = "This goes to the coordinator of the running session.";
+      let fresh: Submission["fresh"];
       if (!current.isRunning) {
-        const { settings } = (await project.setup(project.requireFolder())).current;
-        const { model, maxCostUsd, permissionMode } = { ...settings, ...choices };
+        const cwd = await project.pickFolder();
+        if (cwd === undefined) return;
+        fresh = { choices, cwd };
+        const { model, maxCostUsd, permissionMode } = { ...(await project.setup(cwd)).current.settings, ...choices };
         prompt = `A new session: ${model}, ${formatCost(maxCostUsd)} cap, permissions "${permissionModeWords[permissionMode]}". The sidebar changes these.`;
       }
       const text = await askForTask("Skein: Dispatch Task", prompt);
       if (text === undefined) return;
       await sidebar.reveal();
-      await sidebar.submit({
-        draft: { ...emptyDraft, text },
-        fresh: current.isRunning ? undefined : choices,
-      });
+      await sidebar.submit({ draft: { ...emptyDraft, text }, fresh });
     },
 
     async runAgent() {

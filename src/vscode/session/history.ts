@@ -39,9 +39,7 @@ export function historyCommands(current: CurrentSession, project: Project, sideb
     },
 
     async exportSession() {
-      await current.requireTree();
-      if (!current.session) return;
-      const content = await sessionAsMarkdown(current.session);
+      const content = await sessionAsMarkdown(await current.requireSession());
       await vscode.window.showTextDocument(
         await vscode.workspace.openTextDocument({ language: "markdown", content }),
       );

@@ -7,8 +7,8 @@ import { expandMentions } from "./mentions.js";
 export interface Submission {
   draft: Draft;
   to?: string;
-  /** Starts a new session with these. Absent: it goes to the open one. */
-  fresh?: Partial<Choices>;
+  /** Starts a new session, and asks for its folder if that is in doubt. Absent: it goes to the open one. */
+  fresh?: { choices: Partial<Choices>; cwd?: string };
 }
 
 /** False if the user changed their mind. */
@@ -17,11 +17,11 @@ export async function submit(
   project: Project,
   { draft, to = COORDINATOR, fresh }: Submission,
 ): Promise<boolean> {
-  const cwd = fresh ? await project.pickFolder() : (await current.requireTree()).cwd;
+  const cwd = fresh ? (fresh.cwd ?? (await project.pickFolder())) : (await current.requireTree()).cwd;
   if (cwd === undefined) return false;
   const { text, images, attachments } = draft;
   const context = [...attachments.map((one) => one.text), ...(await expandMentions(text, project, cwd))];
-  if (fresh) await current.start(cwd, fresh);
+  if (fresh) await current.start(cwd, fresh.choices);
   await current.send({ type: "message", text, context, images, ...(to !== COORDINATOR && { to }) });
   return true;
 }

@@ -9,6 +9,7 @@ import {
   type FromSidebar,
   type ToSidebar,
 } from "../../protocol/sidebar.js";
+import { demoIsOver } from "../../protocol/standing.js";
 import { runCommand } from "../commands.js";
 import { complete } from "../session/mentions.js";
 import { submit, type Submission } from "../session/submit.js";
@@ -75,6 +76,9 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
 
   /** Adds to a message box, and puts the caret there. */
   async compose(draft: Partial<Draft>, to = COORDINATOR): Promise<void> {
+    const { current } = this.parts;
+    // A demo that is over has no message box.
+    if (to === COORDINATOR && current.tree && demoIsOver(current.tree) && !current.isBusy) await current.clear();
     await this.reveal();
     const message: ToSidebar = { type: "compose", to, draft: { ...emptyDraft, ...draft } };
     if (this.undelivered) this.undelivered.push(message);
@@ -134,9 +138,10 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
         return;
       case "submit":
         // In turn, so that a second quick message joins the session that the first one starts.
-        return this.submissions.run(() =>
-          this.submit({ ...message, fresh: current.session ? undefined : this.choices }),
-        );
+        return this.submissions.run(async () => {
+          const isOpen = await current.settled();
+          await this.submit({ ...message, fresh: isOpen ? undefined : { choices: this.choices } });
+        });
       case "command":
         return current.send(message.command);
       case "action":
