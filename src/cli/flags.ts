@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
 import type { ProjectOptions } from "../engine/options.js";
 import type { Mode, PermissionMode } from "../protocol/agent.js";
+import { parseDollars } from "../protocol/format.js";
 
 /** The flags that every command takes. */
 export interface Flags {
@@ -24,11 +25,6 @@ export interface Flags {
 const MODES: Mode[] = ["lead", "delegate"];
 const PERMISSION_MODES: PermissionMode[] = ["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"];
 const UNIT_MS: Record<string, number> = { m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
-
-export function parseDollars(text: string): number | undefined {
-  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text)?.[1]);
-  return amount > 0 && Number.isFinite(amount) ? amount : undefined;
-}
 
 function refuse(advice: string): never {
   throw new InvalidArgumentError(advice);

@@ -5,6 +5,12 @@ export function formatCost(usd: number): string {
   return `$${usd > 0 && usd < 0.1 ? Math.max(usd, 0.001).toFixed(3) : usd.toFixed(2)}`;
 }
 
+/** An amount above 0, as a person types it: 5, 0.50 or $5. */
+export function parseDollars(text: string): number | undefined {
+  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text.trim())?.[1]);
+  return amount > 0 && Number.isFinite(amount) ? amount : undefined;
+}
+
 /** A tilde marks a figure that includes the worst case of a request that never reported its usage. */
 export function costOf({ costUsd, estimatedUsd }: { costUsd: number; estimatedUsd: number }): string {
   return `${estimatedUsd > 0 ? "~" : ""}${formatCost(costUsd)}`;

@@ -39,6 +39,14 @@ export interface LandingRequest {
 /** `blaming` runs the check again on fewer branches, to find the one at fault. */
 export type LandingStep = "merging" | "installing" | "checking" | "blaming" | "applying";
 
+export const landingStepWords: Record<LandingStep, string> = {
+  merging: "Merging the branches",
+  installing: "Installing dependencies",
+  checking: "Running the check",
+  blaming: "Finding the branch at fault",
+  applying: "Writing the files",
+};
+
 export interface Culprit {
   branch: string;
   /** Absent if no agent of this session made the branch. */

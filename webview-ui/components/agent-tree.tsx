@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import { useCallback, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import { CROWD, inSight, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
@@ -126,7 +125,6 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
               <TreeRow
                 key={row.id}
                 row={row}
-
                 isCurrent={row === current}
                 onFocus={setFocused}
                 onFold={fold}

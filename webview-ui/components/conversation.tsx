@@ -89,7 +89,6 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
 
 interface Reader {
   agentId: string;
-
   onOpen: (agentId: string) => void;
 }
 

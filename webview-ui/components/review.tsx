@@ -2,11 +2,10 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
 import {
-  describeOutcome,
+  describeOutcome, landingStepWords,
   overlapsOf,
   someOf,
   type Landing,
-  type LandingStep,
 } from "../../src/protocol/landing.js";
 import { findAgent, labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
@@ -96,14 +95,6 @@ export function Review({ tree, agent, comments }: Props): VNode {
   );
 }
 
-const steps: Record<LandingStep, string> = {
-  merging: "Merging the branches",
-  installing: "Installing dependencies",
-  checking: "Running the check",
-  blaming: "Finding the branch at fault",
-  applying: "Writing the files",
-};
-
 function LandingCard({
   tree,
   landing,
@@ -119,7 +110,7 @@ function LandingCard({
     return (
       <div class="line" role="status">
         <Icon name="loading codicon-modifier-spin" tone="running" />
-        <span class="grow">{steps[landing.step]}…</span>
+        <span class="grow">{landingStepWords[landing.step]}…</span>
         {landing.step !== "applying" && (
           <Button onPress={() => host.send({ type: "cancelLanding" })}>Cancel</Button>
         )}

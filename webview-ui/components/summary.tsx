@@ -2,7 +2,6 @@ import type { VNode } from "preact";
 import { costOf, formatCost, formatTokens } from "../../src/protocol/format.js";
 import { standingWords, tally } from "../../src/protocol/standing.js";
 import { isAtCap, type Tree } from "../../src/protocol/tree.js";
-
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";
 import { Icon, StandingIcon } from "./controls.js";

@@ -5,7 +5,6 @@ import type { JournalEvent } from "../../src/protocol/events.js";
 import { costOf, formatDuration, formatShare } from "../../src/protocol/format.js";
 import type { ToTimeline } from "../../src/protocol/sidebar.js";
 import { describeDoing } from "../../src/protocol/spans.js";
-
 import { useHost } from "../host.js";
 import { Icon } from "./controls.js";
 
@@ -94,7 +93,7 @@ export function Timeline(): VNode | null {
             ))}
           </tbody>
         </table>
-      </div>{" "}
+      </div>
     </main>
   );
 }

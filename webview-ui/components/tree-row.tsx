@@ -14,7 +14,6 @@ const INDENT_PX = 10;
 
 interface Props {
   row: Row;
-
   /** The one row that Tab stops at, and then at its buttons. */
   isCurrent: boolean;
   onFocus: (id: string) => void;
@@ -184,7 +183,6 @@ const fileIcons = {
 function FileLine({ row: { agentId, file, leftOut, overlaps }, isCurrent }: RowProps<"file">): VNode {
   const host = useHost();
   const { path } = file;
-
   const slash = path.lastIndexOf("/");
   return (
     <>

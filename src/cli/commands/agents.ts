@@ -4,7 +4,7 @@ import { someOf } from "../../protocol/landing.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
 import { fit, printTable } from "../screen/layout.js";
-import { readSetup } from "../session/trust-prompt.js";
+import { readSetup } from "../setup.js";
 
 const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;
 

@@ -1,6 +1,6 @@
 import { landBranches, suggestCheck, undoLanding } from "../../engine/index.js";
 import { plural } from "../../protocol/format.js";
-import { describeOutcome, type FileChange, type LandingStep } from "../../protocol/landing.js";
+import { describeOutcome, landingStepWords, type FileChange } from "../../protocol/landing.js";
 import { EXIT, type ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import { catchInterrupts } from "../interrupts.js";
@@ -11,14 +11,6 @@ interface LandFlags {
   anyway?: boolean;
   toBranch?: string;
 }
-
-const STEPS: Record<LandingStep, string> = {
-  merging: "Merging…",
-  installing: "Installing dependencies…",
-  checking: "Running the check…",
-  blaming: "The check failed. Finding the branch at fault…",
-  applying: "Applying the result…",
-};
 
 function describeFile({ status, from, path }: FileChange): string {
   return `  ${status.padEnd(8)} ${from === undefined ? "" : `${from} -> `}${path}`;
@@ -31,7 +23,7 @@ export async function land({ flags, args: branches, out, err }: Call<LandFlags>)
   const outcome = await landBranches(
     project,
     { branches, check, anyway, toBranch },
-    { signal, onStep: (step) => err.say(STEPS[step], "dim"), onWarning: (text) => err.say(text, "yellow") },
+    { signal, onStep: (step) => err.say(`${landingStepWords[step]}…`, "dim"), onWarning: (text) => err.say(text, "yellow") },
   ).catch((error: unknown) => {
     if (!signal.aborted) throw error;
     return { status: "refused" as const, reason: "Interrupted. Nothing was landed." };

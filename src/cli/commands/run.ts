@@ -5,7 +5,7 @@ import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
 import { drive } from "../session/drive.js";
-import { readSetup } from "../session/trust-prompt.js";
+import { readSetup } from "../setup.js";
 
 export async function run(call: Call): Promise<ExitCode> {
   const options = projectOptions(call.flags);

@@ -1,7 +1,8 @@
 import { trustFolder } from "../../engine/parts/setup.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { describeWithheld, readSetup } from "../session/trust-prompt.js";
+import { describeWithheld } from "../session/trust-prompt.js";
+import { readSetup } from "../setup.js";
 
 export async function trust({ flags, out }: Call<{ revoke?: boolean }>): Promise<void> {
   const options = projectOptions(flags);

@@ -6,7 +6,7 @@ import type { FileChange } from "../../protocol/landing.js";
 import { projectOptions, type Flags } from "../flags.js";
 import type { Call } from "../program.js";
 import { fit, printTable } from "../screen/layout.js";
-import { readSetup } from "../session/trust-prompt.js";
+import { readSetup } from "../setup.js";
 
 async function openStore(flags: Flags): Promise<WorktreeStore> {
   const options = projectOptions(flags);

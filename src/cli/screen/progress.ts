@@ -2,7 +2,7 @@ import { oneLine } from "../../core/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { formatCost } from "../../protocol/format.js";
-import { describeOutcome } from "../../protocol/landing.js";
+import { describeOutcome, landingStepWords } from "../../protocol/landing.js";
 import { findAgent, labelOf, type Tree } from "../../protocol/tree.js";
 import type { Style } from "./output.js";
 
@@ -53,7 +53,7 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
     case "shell.ended":
       return step(event.summary);
     case "landing.progressed":
-      return step(`Landing: ${event.step}`);
+      return step(`${landingStepWords[event.step]}…`);
     case "landing.ended":
       return {
         text: describeOutcome(event.outcome),

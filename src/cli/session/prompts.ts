@@ -1,8 +1,7 @@
-import { revealHidden } from "../../protocol/asking.js";
-import { formatCost } from "../../protocol/format.js";
+import { askerOf, revealHidden } from "../../protocol/asking.js";
+import { formatCost, parseDollars } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../protocol/requests.js";
-import { labelOf, lineageOf, type Tree } from "../../protocol/tree.js";
-import { parseDollars } from "../flags.js";
+import type { Tree } from "../../protocol/tree.js";
 import { exactLine, inertLine } from "../screen/inert.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
@@ -30,12 +29,6 @@ export async function confirm(dialog: Dialog, question: string): Promise<boolean
   return word && word === "yes";
 }
 
-function pathOf(tree: Tree, agentId: string): string {
-  return lineageOf(tree, agentId)
-    .map((agent) => inertLine(labelOf(agent)))
-    .join(" › ");
-}
-
 export async function askPermission(
   dialog: Dialog,
   tree: Tree,
@@ -44,7 +37,7 @@ export async function askPermission(
   const { screen } = dialog;
   const alike = tree.permissions.filter(({ key }) => key === request.key);
   const more = tree.permissions.length - alike.length;
-  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) => pathOf(tree, agentId));
+  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) => askerOf(tree, agentId));
   const rules = request.rules.map(exactLine).join(", ");
   const heading = `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`;
   const lines = [
@@ -85,7 +78,7 @@ export async function askPermission(
 export async function askQuestion(dialog: Dialog, tree: Tree, question: Question): Promise<string[]> {
   const { screen } = dialog;
   const { options, multiSelect } = question;
-  screen.say(`\n${pathOf(tree, question.agentId)} asks: ${question.title}`, "bold");
+  screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
   if (question.detail) screen.say(`\n${question.detail}\n`);
   options.forEach(({ label, description }, index) =>
     screen.say(`  ${index + 1}  ${inertLine(description ? `${label}: ${description}` : label)}`),

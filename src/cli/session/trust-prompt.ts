@@ -1,15 +1,10 @@
 import { relative } from "node:path";
-import type { Setup, Withheld } from "../../core/setup/setup.js";
+import type { Withheld } from "../../core/setup/setup.js";
 import type { ProjectOptions } from "../../engine/options.js";
-import { openSetup, trustFolder } from "../../engine/parts/setup.js";
+import { trustFolder } from "../../engine/parts/setup.js";
 import { exactLine } from "../screen/inert.js";
+import { readSetup } from "../setup.js";
 import { choose, type Dialog } from "./prompts.js";
-
-export async function readSetup(options: ProjectOptions, lenient = false): Promise<Setup> {
-  const setup = await openSetup(options, { watch: false, lenient });
-  await setup.close();
-  return setup.current;
-}
 
 export function describeWithheld({ file, line, what }: Withheld, cwd: string): string {
   return exactLine(`  ${what} (${relative(cwd, file)}${line ? `:${line}` : ""})`);

@@ -28,9 +28,9 @@ export async function showComparison(
 }
 
 /** The branches that have unlanded work, in order of dispatch. */
-export function unlanded(tree: Tree): { agentId: string; branch: string }[] {
+function unlanded(tree: Tree): string[] {
   return tree.agents.flatMap(({ agentId, worktree }) =>
-    worktree && tree.landing.changes[agentId] ? [{ agentId, branch: worktree.branch }] : [],
+    worktree && tree.landing.changes[agentId] ? [worktree.branch] : [],
   );
 }
 
@@ -61,9 +61,8 @@ export function diffCommands(current: CurrentSession, project: Project, document
 
     async openCombinedDiff() {
       const tree = await current.requireTree();
-      const work = unlanded(tree);
-      if (work.length === 0) throw new Refusal("No agent has changes to show.");
-      const branches = work.map(({ branch }) => branch);
+      const branches = unlanded(tree);
+      if (branches.length === 0) throw new Refusal("No agent has changes to show.");
       const { compareBranches } = await loadEngine();
       await showComparison(
         "Combined result",

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { COORDINATOR } from "../../protocol/agent.js";
-import { formatCost } from "../../protocol/format.js";
+import { formatCost, parseDollars } from "../../protocol/format.js";
 import type { Commands } from "../commands.js";
 import { pickAgent } from "../pick-agent.js";
 import type { CurrentSession } from "./current-session.js";
@@ -21,17 +21,17 @@ export function steeringCommands(current: CurrentSession): Commands {
 
     async raiseCap() {
       const { costUsd, maxCostUsd } = await current.requireTree();
-      const dollars = (text: string): number => Number(text.trim().replace(/^\$/, ""));
       const answer = await vscode.window.showInputBox({
         title: "Skein: Change the Cost Cap",
         prompt: `In dollars, for the whole session. It has spent ${formatCost(costUsd)} of ${formatCost(maxCostUsd)}.`,
         value: String(maxCostUsd * 2),
         validateInput: (text) =>
-          Number.isFinite(dollars(text)) && dollars(text) > costUsd
+          (parseDollars(text) ?? 0) > costUsd
             ? undefined
             : `Enter an amount above ${formatCost(costUsd)}.`,
       });
-      if (answer !== undefined) await current.send({ type: "setCap", maxCostUsd: dollars(answer) });
+      const cap = parseDollars(answer ?? "");
+      if (cap !== undefined) await current.send({ type: "setCap", maxCostUsd: cap });
     },
   };
 }
