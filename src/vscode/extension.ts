@@ -27,7 +27,7 @@ import { Storage } from "./storage.js";
 import { Timeline } from "./timeline.js";
 
 /** The editor calls `deactivate` with no arguments, so this one thing lives outside `activate`. */
-let suspend: (() => Promise<void>) | undefined;
+let suspend: (() => Promise<unknown>) | undefined;
 
 export function activate(context: vscode.ExtensionContext): SkeinApi {
   const own = <T extends vscode.Disposable>(thing: T): T => {
@@ -95,6 +95,6 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   };
 }
 
-export function deactivate(): Promise<void> | undefined {
+export function deactivate(): Promise<unknown> | undefined {
   return suspend?.();
 }

@@ -30,13 +30,11 @@ export function worktreeCommands(current: CurrentSession, storage: Storage): Com
     }
     // The editor restarts the extension host when a window becomes multi-root.
     const restarts = vscode.workspace.workspaceFile === undefined;
-    if (restarts) await Promise.all([current.suspend(), storage.write(ADDED_AT, Date.now())]);
+    if (restarts) await storage.write(ADDED_AT, Date.now());
+    const takeBack = restarts ? await current.suspend() : undefined;
     const added = vscode.workspace.updateWorkspaceFolders(folders.length, 0, { uri, name: branch });
-    if (restarts) {
-      if (added) await sleep(RESTART_MS);
-      await current.carryOn();
-      await current.restore();
-    }
+    if (restarts && added) await sleep(RESTART_MS);
+    await takeBack?.();
     if (!added) throw new Refusal(`The editor did not add ${path}. Open it in a new window.`);
   };
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { messageOf } from "../../core/errors.js";
-import { Semaphore, sleep } from "../../core/waiting.js";
+import { deferred, Semaphore, sleep } from "../../core/waiting.js";
 import type { SessionOptions } from "../../engine/options.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
@@ -84,8 +84,9 @@ export class CurrentSession implements vscode.Disposable {
 
   /** The open session, once any that is being restored or opened again is back. */
   async settled(): Promise<Session | undefined> {
+    if (!this.open) await this.turns.run(() => Promise.resolve());
     await this.restore();
-    return this.session ?? this.turns.run(() => Promise.resolve(this.session));
+    return this.session;
   }
 
   async requireSession(): Promise<Session> {
@@ -181,12 +182,25 @@ export class CurrentSession implements vscode.Disposable {
     if (this.tree.status === "suspended") await this.send({ type: "resume" });
   }
 
-  /** Brings agents to a safe point and lets go of the session, for the next extension host to `carryOn`. */
-  suspend(): Promise<void> {
-    return this.turns.run(async () => {
+  /**
+   * Brings agents to a safe point and lets go of the session, for the next extension host to `carryOn`.
+   * Nothing here opens it again, unless the function that this returns is called.
+   */
+  async suspend(): Promise<() => Promise<void>> {
+    const back = deferred();
+    await this.turns.run(async () => {
       await this.close();
-      this.restoring = undefined;
+      this.restoring = back.promise;
     });
+    return async () => {
+      this.restoring = undefined;
+      try {
+        await this.carryOn();
+        await this.restore();
+      } finally {
+        back.resolve();
+      }
+    };
   }
 
   dispose(): void {

@@ -77,9 +77,10 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
   /** Adds to a message box, and puts the caret there. */
   async compose(draft: Partial<Draft>, to = COORDINATOR): Promise<void> {
     const { current } = this.parts;
-    // A demo that is over has no message box.
-    if (to === COORDINATOR && current.tree && demoIsOver(current.tree) && !current.isBusy) await current.clear();
     await this.reveal();
+    const tree = (await current.settled())?.tree;
+    // A demo that is over has no message box.
+    if (to === COORDINATOR && tree && demoIsOver(tree) && !current.isBusy) await current.clear();
     const message: ToSidebar = { type: "compose", to, draft: { ...emptyDraft, ...draft } };
     if (this.undelivered) this.undelivered.push(message);
     else this.post(message);
