@@ -2,7 +2,8 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
 import {
-  describeOutcome, landingStepWords,
+  describeOutcome,
+  landingStepWords,
   overlapsOf,
   someOf,
   type Landing,

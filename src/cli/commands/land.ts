@@ -23,7 +23,11 @@ export async function land({ flags, args: branches, out, err }: Call<LandFlags>)
   const outcome = await landBranches(
     project,
     { branches, check, anyway, toBranch },
-    { signal, onStep: (step) => err.say(`${landingStepWords[step]}…`, "dim"), onWarning: (text) => err.say(text, "yellow") },
+    {
+      signal,
+      onStep: (step) => err.say(`${landingStepWords[step]}…`, "dim"),
+      onWarning: (text) => err.say(text, "yellow"),
+    },
   ).catch((error: unknown) => {
     if (!signal.aborted) throw error;
     return { status: "refused" as const, reason: "Interrupted. Nothing was landed." };

@@ -31,7 +31,10 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
         const cwd = await project.pickFolder();
         if (cwd === undefined) return;
         fresh = { choices, cwd };
-        const { model, maxCostUsd, permissionMode } = { ...(await project.setup(cwd)).current.settings, ...choices };
+        const { model, maxCostUsd, permissionMode } = {
+          ...(await project.setup(cwd)).current.settings,
+          ...choices,
+        };
         prompt = `A new session: ${model}, ${formatCost(maxCostUsd)} cap, permissions "${permissionModeWords[permissionMode]}". The sidebar changes these.`;
       }
       const text = await askForTask("Skein: Dispatch Task", prompt);

@@ -26,9 +26,7 @@ export function steeringCommands(current: CurrentSession): Commands {
         prompt: `In dollars, for the whole session. It has spent ${formatCost(costUsd)} of ${formatCost(maxCostUsd)}.`,
         value: String(maxCostUsd * 2),
         validateInput: (text) =>
-          (parseDollars(text) ?? 0) > costUsd
-            ? undefined
-            : `Enter an amount above ${formatCost(costUsd)}.`,
+          (parseDollars(text) ?? 0) > costUsd ? undefined : `Enter an amount above ${formatCost(costUsd)}.`,
       });
       const cap = parseDollars(answer ?? "");
       if (cap !== undefined) await current.send({ type: "setCap", maxCostUsd: cap });

@@ -218,6 +218,8 @@ export function useWindow(suite: Mocha.Suite, settings = {}) {
   before(async function () {
     window.editor = await sharedEditor(this);
     window.editor.configure(settings);
+    // An earlier window may have sent a wrong key on purpose.
+    window.editor.api.rejections.length = 0;
     window.page = await window.editor.context.newPage();
     window.page.on("console", (message) => log.push(message.text()));
   });
