@@ -21,7 +21,7 @@ describe("the sidebar", function () {
     "src/catalog.ts": source(),
     ".claude/commands/tidy.md": "Tidy up $ARGUMENTS",
     ".claude/settings.json": JSON.stringify({ permissions: { ask: ["Bash(npm install *)"] } }),
-    ".skein/settings.json": JSON.stringify({ maxAttempts: 1, maxConcurrent: 32 }),
+    ".skein/settings.json": JSON.stringify({ maxAttempts: 1, retryDelayMs: 1, maxConcurrent: 32 }),
   });
 
   before(async () => {
