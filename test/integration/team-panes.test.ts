@@ -172,9 +172,11 @@ describe("a team in tmux", () => {
     const me = user(api, folder());
     writeFiles(me.env.SKEIN_HOME!, { "settings.json": JSON.stringify(inTmux) });
     const first = me.start(["run", "Hire them", "--json"]);
-    await until(
-      () => api.requests.length === 5 && /"resting@crew","state":"idle"/.test(first.printed.stdout),
-    );
+    await until(() => api.requests.length === 5);
+    // An event is printed before it is in the file, and only the file outlives the kill.
+    const sessions = join(me.env.SKEIN_HOME!, "sessions");
+    const journal = join(sessions, readdirSync(sessions)[0]!, "journal.jsonl");
+    await until(() => readFileSync(journal, "utf8").includes('"resting@crew","state":"idle"'));
     first.child.kill("SIGKILL");
     const { json: before } = await first.ended;
     const pids = before

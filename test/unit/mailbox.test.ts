@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import lockfile from "proper-lockfile";
@@ -31,29 +31,14 @@ describe("a mailbox", () => {
       platform: "node",
       outfile: bundle,
     });
+    // The first dies while it holds the locks, and two more wherever they are.
+    const deaths = [["40", "locked"], ["80"], ["120"]];
     const senders = Array.from({ length: 8 }, (_, at) => {
       const args = [join(projectRoot, "test/support/mail-sender.js"), bundle, dir, `sender${at}`, "500"];
-      return launch(process.execPath, args, { cwd: dir, env: {} });
-    });
-    const holder = () => {
-      try {
-        const lock = join(dir, "locks", "reader");
-        return JSON.parse(readFileSync(join(lock, readdirSync(lock)[0]!), "utf8")).pid;
-      } catch {
-        return undefined;
-      }
-    };
-    // One dies while it holds the lock, and the others wherever they are.
-    const kills = senders.slice(0, 3).map(async ({ child, printed }, at) => {
-      await until(
-        () => printed.stdout.split("\n").length > 40 * (at + 1) && (at > 0 || holder() === child.pid),
-        "a kill",
-        170_000,
-      );
-      child.kill("SIGKILL");
+      return launch(process.execPath, [...args, ...(deaths[at] ?? [])], { cwd: dir, env: {} });
     });
 
-    const ending = Promise.all([Promise.all(senders.map(({ ended }) => ended)), ...kills]);
+    const ending = Promise.all(senders.map(({ ended }) => ended));
     let areDone = false;
     void ending.finally(() => (areDone = true));
     const received: { from: string; text: string }[] = [];
@@ -66,7 +51,7 @@ describe("a mailbox", () => {
     };
     await until(drain, "the last message", 170_000);
 
-    for (const [at, { code, stdout, stderr }] of (await ending)[0].entries()) {
+    for (const [at, { code, stdout, stderr }] of (await ending).entries()) {
       const acknowledged = stdout.trimEnd().split("\n").length;
       const arrived = received.filter(({ from }) => from === `sender${at}`).map(({ text }) => Number(text));
       assert.deepEqual([code, stderr], [at < 3 ? null : 0, ""]);
@@ -114,12 +99,24 @@ describe("a mailbox", () => {
 
   it("waits for another program that holds its proper-lockfile lock", async () => {
     const { dir, file, mailbox, ids } = mailboxWith("[]");
-    const unlock = await lockfile.lock(file);
+    const unlock = await lockfile.lock(file, { update: 1000 });
     const appending = mailbox.append(mail("1"));
-    await until(() => existsSync(join(dir, "locks", "reader")));
-    assert.deepEqual(await ids(), []);
-    await unlock();
+    try {
+      await until(() => existsSync(join(dir, "locks", "reader")));
+      assert.deepEqual(await ids(), []);
+    } finally {
+      await unlock();
+    }
     await appending;
     assert.deepEqual(await ids(), ["1"]);
+  });
+
+  it("clears a dead process's locks when it is first read", async () => {
+    const dir = folder({ "locks/reader/owner": "torn", "inboxes/reader.json": "[]" });
+    const locks = [join(dir, "locks", "reader"), join(dir, "inboxes", "reader.json.lock")] as const;
+    mkdirSync(locks[1]);
+    utimesSync(locks[1], 0, 0);
+    await new FileMailbox(dir, "reader", assert.fail).read();
+    assert.deepEqual(locks.map(existsSync), [false, false]);
   });
 });

@@ -8,7 +8,7 @@ import { messageOf } from "../../core/errors.js";
 import { mailSchema, type Mail, type Mailbox } from "../../core/team/ports.js";
 import { deferred, Semaphore, type Deferred } from "../../core/waiting.js";
 import { unlessMissing } from "../missing.js";
-import { lock } from "../storage/lock.js";
+import { lock, ownerOf } from "../storage/lock.js";
 
 export const MAX_MAILBOX_BYTES = 16 * 1024 * 1024;
 export const SET_ASIDE = ".corrupt-";
@@ -21,6 +21,7 @@ class Corrupt extends Error {}
 /** `inboxes/MEMBER.json`: a list of the messages that are not yet in the member's transcript. */
 export class FileMailbox implements Mailbox {
   private readonly file: string;
+  private readonly ownLock: string;
   private readonly turn = new Semaphore(1);
   private unlocked?: Promise<void>;
   private batch?: { mails: Mail[]; written: Deferred };
@@ -31,6 +32,7 @@ export class FileMailbox implements Mailbox {
     private readonly report: (problem: string) => void,
   ) {
     this.file = join(teamDir, "inboxes", `${member}.json`);
+    this.ownLock = join(teamDir, "locks", member);
   }
 
   /** Messages that come while the lock is awaited share one write. */
@@ -81,7 +83,7 @@ export class FileMailbox implements Mailbox {
    */
   private locked<T>(work: () => Promise<T>): Promise<T> {
     return this.turn.run(async () => {
-      const release = await lock(join(this.teamDir, "locks", this.member), AbortSignal.timeout(60_000));
+      const release = await lock(this.ownLock, AbortSignal.timeout(60_000));
       try {
         await mkdir(dirname(this.file), { recursive: true, mode: 0o700 });
         const onCompromised = (error: Error): void =>
@@ -99,10 +101,9 @@ export class FileMailbox implements Mailbox {
     });
   }
 
-  /** Taking the locks is the safe way to remove those that a killed process has left. */
+  /** Taking the locks is the safe way to remove those that a killed process has left. A live one's are left alone. */
   private async clearLocks(): Promise<void> {
-    const locks = [join(this.teamDir, "locks", this.member), `${this.file}.lock`];
-    if ((await Promise.all(locks.map((path) => unlessMissing(stat(path))))).some(Boolean))
+    if ((await unlessMissing(stat(this.ownLock))) && !(await ownerOf(this.ownLock)))
       await this.locked(() => Promise.resolve());
   }
 
