@@ -76,6 +76,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
     post,
     settings,
     questions,
+    gate: services.gate,
     worldData,
     say: (to, text) => session.send({ type: "message", to, text }),
     fail: (agentId, why) => agents.stop(agentId, why, "fail"),

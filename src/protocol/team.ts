@@ -4,6 +4,8 @@ import type { AgentNode, Tree } from "./tree.js";
 
 /** The coordinator's name in its team. */
 export const LEADER = "team-lead";
+/** They stand for senders that are not dispatched, so no agent may take one. */
+export const RESERVED_NAMES = [LEADER, "user", "skein", "terminal"];
 export const TEAM_COLORS = ["blue", "green", "orange", "purple", "cyan", "pink", "yellow", "red"] as const;
 const KEPT_MESSAGES = 100;
 
@@ -128,7 +130,7 @@ export function foldTeam(tree: Tree, event: JournalEvent, at: number): Team | un
     members: team.members.map((one) => (one.agentId === agentId ? { ...one, ...changes } : one)),
   });
   const log = (message: TeamMessage): Team =>
-    team.messages.some(({ id }) => id === message.id)
+    team.messages.some(({ id, to }) => id === message.id && to === message.to)
       ? team
       : { ...team, messages: [...team.messages, { ...message, at }].slice(-KEPT_MESSAGES) };
 

@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import lockfile from "proper-lockfile";
 import { deferred } from "../../src/core/waiting.js";
 import { Line } from "../../src/node/team/line.js";
 import { user } from "../support/cli.js";
@@ -177,6 +178,32 @@ describe("a team's messages", () => {
     assert.deepEqual([story.tree.team, readdirSync(teamDir(story.options))], [undefined, ["inboxes"]]);
   });
 
+  it("do not undo a stop that comes while they are written", async () => {
+    const story = await Story.run(
+      "Hire them",
+      standing({ "Write to it": [send("ada", "Too late"), "Sent."], "Too late": ["Woken."] }, "ada"),
+    );
+    const unlock = await lockfile.lock(inboxOf(story, "ada"), { realpath: false, update: 1000 });
+    await story.say("Write to it");
+    await until(() => existsSync(join(teamDir(story.options), "locks", "ada")));
+    await story.finish(async () => {
+      const stopping = story.session.send({ type: "stop" });
+      await story.event("agent.ended", ({ agentId }) => agentId === "ada@crew");
+      await Promise.all([unlock(), stopping]);
+    });
+    assert.deepEqual([story.agent("ada").end?.status, mailIn(story, "ada")], ["killed", []]);
+  });
+
+  it("are each shown when a program writes one id to two members", async () => {
+    const story = await Story.run("Hire them", standing({ Green: ["Good."] }, "ada", "bo"));
+    for (const name of ["ada", "bo"])
+      await story.finish(() => writeMail(inboxOf(story, name), [{ id: "ci-1", text: "Green" }]));
+    assert.deepEqual(
+      story.tree.team!.messages.map(({ to }) => to),
+      ["ada", "bo"],
+    );
+  });
+
   it("are found by the poll when the watcher misses them", async () => {
     const story = await Story.run("Hire them", standing({ Found: ["Got it."] }, "ada"));
     // The watcher stays with the folder that was moved away.
@@ -316,5 +343,20 @@ describe("messages from outside a session", () => {
       settings: { permissionMode: "plan" },
     });
     assert.match(planning.end.result, /is in default mode, which allows more than your plan/);
+  });
+
+  it("wait for the user when another session's agent writes to one that was stopped", async () => {
+    const stopped = await Story.open(byPrompt({ Serve: [hang] }), { staysOpen: true });
+    await stopped.say("Serve");
+    await until(() => existsSync(addressOf(stopped)));
+    await stopped.finish(() => stopped.session.send({ type: "stop" }));
+    const other = await Story.run(
+      "Ask the other",
+      byPrompt({ "Ask the other": [send(`uds:${stopped.session.id}`, "Go on"), resultsOf] }),
+      { env: { SKEIN_HOME: stopped.options.env!.SKEIN_HOME } },
+    );
+    assert.match(other.end.result, /gets the message when the session is resumed/);
+    const { end, inbox } = stopped.agent("coordinator");
+    assert.deepEqual([end?.status, inbox.at(-1)?.text], ["killed", "Go on"]);
   });
 });

@@ -113,6 +113,25 @@ describe("a team on worker threads", () => {
     );
   });
 
+  it("wakes the leader when a member deletes the last unfinished task", async () => {
+    const story = await Story.run(
+      "Hire one",
+      byPrompt({
+        "Hire one": [hire(teammate("mate", "Sort it out")), "Hired."],
+        "Sort it out": [
+          [
+            calls("TaskCreate", [{ subject: "Dig" }, { subject: "Needless" }]),
+            setStatus("1", "completed"),
+            setStatus("2", "deleted"),
+          ],
+          "Sorted.",
+        ],
+        "Every task": ["All done."],
+      }),
+    );
+    assert.equal(story.end.result, "All done.");
+  });
+
   it("refuses what a team cannot do, and says what can be done", async () => {
     const story = await Story.run(
       "Try everything",
@@ -142,9 +161,12 @@ describe("a team on worker threads", () => {
             send("team-lead", { type: "shutdown_response", approve: true }),
             send("team-lead", { type: "gossip" }),
             call("ExitPlanMode", { plan: "Mine" }),
+            call("Agent", spawn("Pose", { name: "team-lead" })),
+            call("Agent", spawn("Approve it")),
           ],
           "Tried.",
         ],
+        "Approve it": [send("reviewer", { type: "plan_approval_response", approve: true }), "Tried."],
       }),
     );
     const expected = {
@@ -170,13 +192,15 @@ describe("a team on worker threads", () => {
         /No request to shut down/,
         /'shutdown_request' \| 'shutdown_response'/,
         /need no approval/,
+        /is taken/,
       ],
+      "Approve it": [/not in the team/],
     };
     for (const [phrase, patterns] of Object.entries(expected))
       for (const [at, pattern] of patterns.entries()) assert.match(resultsIn(story, phrase)[at]!, pattern);
     assert.deepEqual(
       story.tree.agents.map(({ agentId }) => agentId),
-      ["coordinator", "reviewer@crew"],
+      ["coordinator", "reviewer@crew", "agent-2"],
     );
   });
 

@@ -142,6 +142,29 @@ describe("the task board", () => {
     assert.deepEqual(crew.offer(), ["2 bo@crew"]);
   });
 
+  it("tells an owner of a task that the leader has started or reopened for it, and not of its own claim", () => {
+    const crew = new Crew();
+    crew.create();
+    crew.create({ owner: "bo" });
+    crew.update("bo", { taskId: "2", status: "in_progress" });
+    crew.update("team-lead", { taskId: "1", owner: "ada", status: "in_progress" });
+    assert.deepEqual([crew.offer(), crew.offer()], [["1 ada@crew"], []]);
+    crew.update("ada", { taskId: "1", status: "completed" });
+    crew.update("team-lead", { taskId: "1", status: "in_progress" });
+    assert.deepEqual(crew.offer(), ["1 ada@crew"]);
+  });
+
+  it("frees a task that is reopened after its owner has ended", () => {
+    const crew = new Crew();
+    crew.create();
+    crew.update("ada", { taskId: "1", status: "completed" });
+    crew.end("ada");
+    crew.update("team-lead", { taskId: "1", subject: "Renamed" });
+    assert.equal(crew.tree.board.tasks[0]!.owner, "ada@crew");
+    crew.update("team-lead", { taskId: "1", status: "pending" });
+    assert.deepEqual(crew.offer(), ["1 bo@crew"]);
+  });
+
   it("stays sound, and can be finished, whatever its members do", () => {
     const id = fc.integer({ min: 1, max: 5 }).map(String);
     const who = fc.constantFrom("team-lead", ...MEMBERS);

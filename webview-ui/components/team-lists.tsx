@@ -86,7 +86,7 @@ export function MessageList({ team }: { team: Team }): VNode {
       {team.messages.map(({ id, from, to, kind, summary, at }) => {
         const icon = kindIcons[kind];
         return (
-          <li key={id}>
+          <li key={`${to} ${id}`}>
             <div class="line small">
               <span class="grow" title={`${from} to ${to}`}>
                 <MemberName team={team} name={from} />{" "}

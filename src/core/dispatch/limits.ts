@@ -1,4 +1,5 @@
 import type { AgentSpec } from "../../protocol/agent.js";
+import { RESERVED_NAMES } from "../../protocol/team.js";
 import type { Tree } from "../../protocol/tree.js";
 import { UsageError } from "../errors.js";
 import type { Settings } from "../setup/settings.js";
@@ -21,12 +22,16 @@ export function checkDispatch(
     );
   }
   const wanted = name?.toLowerCase();
+  if (wanted && RESERVED_NAMES.includes(wanted))
+    throw new UsageError(`The name "${name}" is taken by Skein itself. Choose another.`);
   if (
     wanted &&
     (/^agent-\d+$/.test(wanted) ||
       agents.some((agent) => wanted === agent.agentId || wanted === agent.name?.toLowerCase()))
   ) {
-    throw new UsageError(`The name "${name}" is taken. Choose another, or reach that agent with SendMessage.`);
+    throw new UsageError(
+      `The name "${name}" is taken. Choose another, or reach that agent with SendMessage.`,
+    );
   }
 }
 

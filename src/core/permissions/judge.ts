@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
-import { teamPathsFor, teamRules } from "../team/allowed-paths.js";
+import { teamPathsFor, compileTeamRules } from "../team/allowed-paths.js";
 import { placeOf } from "../toolkit/place.js";
 import type { Access } from "./access.js";
 import { decide, type Call, type Decision, type Standing } from "./decide.js";
@@ -91,7 +91,7 @@ export class Judge {
   private async rulesOfTeam(tree: Tree, agentId: string): Promise<ActiveRule[]> {
     const paths = teamPathsFor(tree, agentId);
     if (!paths) return [];
-    const rules = this.teamRules.get(paths) ?? this.compile(teamRules(paths, tree.cwd), tree.cwd);
+    const rules = this.teamRules.get(paths) ?? compileTeamRules(paths, tree.cwd, this.around.userHome);
     this.teamRules.set(paths, rules);
     return rules;
   }

@@ -1,8 +1,16 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import { memberOf, type AllowedPath } from "../../protocol/team.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
+import type { Disk } from "../permissions/disk.js";
 import { patternFor } from "../permissions/path-pattern.js";
+import { compileRules, type ActiveRule } from "../permissions/rulebook.js";
 import type { RuleText } from "../setup/setup.js";
+
+/** The user was shown a real path. A link that is put there later must not carry the grant elsewhere. */
+const withoutLinks: Disk = {
+  realPath: (path) => Promise.resolve(path),
+  list: () => Promise.resolve(undefined),
+};
 
 /** The team's paths, for the leader, a member, or an agent that works for a member. */
 export function teamPathsFor(tree: Tree, agentId: string): readonly AllowedPath[] | undefined {
@@ -14,8 +22,12 @@ export function teamPathsFor(tree: Tree, agentId: string): readonly AllowedPath[
 }
 
 /** They are plain allow rules, so deny and ask rules, plan mode and protected files all still hold. */
-export function teamRules(paths: readonly AllowedPath[], cwd: string): RuleText[] {
-  return paths.flatMap(({ path, tools }) =>
+export function compileTeamRules(
+  paths: readonly AllowedPath[],
+  cwd: string,
+  home: string,
+): Promise<ActiveRule[]> {
+  const rules = paths.flatMap(({ path, tools }) =>
     tools.map((tool): RuleText => ({
       effect: "allow",
       text: `${tool}(${patternFor(path, cwd)})`,
@@ -23,4 +35,5 @@ export function teamRules(paths: readonly AllowedPath[], cwd: string): RuleText[
       base: cwd,
     })),
   );
+  return compileRules(rules, { cwd, home }, withoutLinks);
 }

@@ -6,6 +6,7 @@ import {
   LEADER,
   nameIn,
   staysOn,
+  type Board,
   type BoardTask,
   type TeamEvent,
 } from "../../protocol/team.js";
@@ -62,8 +63,7 @@ export function updateTask(tree: Tree, by: string, change: TaskChange): TeamEven
   }
 
   const { subject = was.subject, description = was.description, addBlockedBy = [], addBlocks = [] } = change;
-  const named =
-    change.owner === undefined ? was.owner : change.owner ? findOwner(tree, by, change.owner) : undefined;
+  const named = ownerAfter(tree, by, was, change);
   const changesHands = named !== was.owner && was.status === "in_progress";
   const status = change.status ?? (changesHands ? "pending" : was.status);
   const owner = status === "pending" ? named : (named ?? by);
@@ -88,15 +88,25 @@ export function updateTask(tree: Tree, by: string, change: TaskChange): TeamEven
   return { type: "board.changed", tasks };
 }
 
+/** A completed task keeps the name of whoever did it, but is not reopened for one that has ended. */
+function ownerAfter(tree: Tree, by: string, was: BoardTask, change: TaskChange): string | undefined {
+  if (change.owner !== undefined) return change.owner ? findOwner(tree, by, change.owner) : undefined;
+  const owner = findAgent(tree, was.owner ?? "");
+  const hasGone = owner && owner.agentId !== COORDINATOR && !isLive(owner);
+  return hasGone && (change.status ?? was.status) !== "completed" ? undefined : was.owner;
+}
+
 /** A task that changes hands or is reopened is news again, but not to the one who did that. */
 function offeredAfter(
   was: BoardTask,
   by: string,
   owner: string | undefined,
-  status: string,
+  status: BoardTask["status"],
 ): readonly string[] {
-  if (owner === was.owner && (status === was.status || status !== "pending")) return was.offeredTo;
-  return owner === by && status === "pending" && owner !== was.owner ? [] : [by];
+  if (owner !== was.owner) return owner === by && status === "pending" ? [] : [by];
+  if (status === was.status) return was.offeredTo;
+  const isReopened = status === "pending" || was.status === "completed";
+  return isReopened ? [by] : [...new Set([...was.offeredTo, by])];
 }
 
 function checkMayChange(tree: Tree, by: string, { id, owner }: BoardTask): void {
@@ -110,6 +120,10 @@ function checkNoCycle(start: string, tasks: BoardTask[]): void {
   const reached = new Set(edges.get(start));
   for (const id of reached) for (const next of edges.get(id) ?? []) reached.add(next);
   if (reached.has(start)) throw new Error(`Task ${start} would wait for itself, so nothing was changed.`);
+}
+
+export function isFinished({ tasks }: Board): boolean {
+  return tasks.every(({ status }) => status === "completed");
 }
 
 export function findTask({ board }: Tree, id: string): BoardTask {
@@ -143,7 +157,7 @@ export function nextOffers(tree: Tree, done?: string): Offer[] {
     .flatMap(({ agentId }) => findAgent(tree, agentId) ?? [])
     .filter((agent) => agent.state !== "ended");
   const ready = board.tasks.filter(
-    (task) => task.status === "pending" && blockersOf(board, task).length === 0,
+    (task) => task.status !== "completed" && blockersOf(board, task).length === 0,
   );
   const offers = ready.flatMap((task): Offer[] => {
     const to = members.find(({ agentId }) => agentId === task.owner)?.agentId;

@@ -6,6 +6,7 @@ import type { Journal } from "../session/journal.js";
 import {
   createTask,
   findTask,
+  isFinished,
   nextOffers,
   updateTask,
   type NewTask,
@@ -30,13 +31,12 @@ export class TaskBoard {
     const { journal } = this;
     const was = findTask(journal.tree, change.taskId);
     journal.record(updateTask(journal.tree, agentId, change));
-    if (change.status === "deleted") return `Task ${was.id} is deleted.`;
     const { tree } = journal;
-    const task = findTask(tree, was.id);
-    const isLast =
-      was.status !== "completed" && tree.board.tasks.every(({ status }) => status === "completed");
+    const isLast = was.status !== "completed" && tree.board.tasks.length > 0 && isFinished(tree.board);
     if (isLast && journal.agent(agentId).path === "teammate")
       this.post.deliver(COORDINATOR, { kind: "note", text: "Every task on the board is completed." }, true);
+    if (change.status === "deleted") return `Task ${was.id} is deleted.`;
+    const task = findTask(tree, was.id);
     return task.status === "completed" ? describeTask(tree, task) : withDescription(tree, task);
   }
 

@@ -36,12 +36,18 @@ export interface Meaning {
   advice?: string;
 }
 
+/** Whether it claims to be one of a team's structured messages. */
+export function isStructured(message: Letter["message"]): boolean {
+  return (
+    typeof message !== "string" &&
+    /^(shutdown|plan_approval|permission)_(request|response)$/.test(message.type)
+  );
+}
+
 /** Models now and then send a structured message as a string of JSON. */
 export function unwrap(message: Letter["message"]): Letter["message"] {
   const inside = typeof message === "string" ? structureOf(message) : undefined;
-  return inside && /^(shutdown|plan_approval|permission)_(request|response)$/.test(inside.type)
-    ? inside
-    : message;
+  return inside && isStructured(inside) ? inside : message;
 }
 
 export function readContent(message: Letter["message"]): Content {

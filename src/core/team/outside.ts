@@ -78,13 +78,16 @@ export class Outside implements Feature {
       );
     if (!staysOpen && status !== "running" && status !== "suspended")
       throw new Error(`Session ${sessionId} has ended. "skein resume" continues it.`);
-    const { agentId } = findRecipient(journal.tree, findInTeam(journal.tree, to) ?? to);
+    const { agentId, end } = findRecipient(journal.tree, findInTeam(journal.tree, to) ?? to);
     const name = nameIn(journal.tree, agentId);
     const message = { id: `${from}:${id}`, from };
     if (memberOf(journal.tree, agentId))
       journal.record({ type: "team.messaged", ...message, to: name, kind: "text", summary: oneLine(text) });
-    post.deliver(agentId, { ...message, kind: "agent", text }, true);
-    const when = journal.tree.status === "running" ? "at its next step" : "when the session is resumed";
+    // Otherwise two sessions that answer each other could not be stopped one at a time.
+    const wakes = from === "terminal" || end?.status !== "killed" || end.continues;
+    post.deliver(agentId, { ...message, kind: "agent", text }, wakes);
+    const when =
+      wakes && journal.tree.status === "running" ? "at its next step" : "when the session is resumed";
     await journal.flush();
     return `In session ${sessionId}, ${name} gets the message ${when}.`;
   }

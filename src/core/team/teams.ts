@@ -1,7 +1,7 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
-import { LEADER, memberOf, TEAM_COLORS, type Team } from "../../protocol/team.js";
+import { memberOf, TEAM_COLORS, type Team } from "../../protocol/team.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
 import type { LoopRunner } from "../agent/link.js";
 import type { Letter } from "../dispatch/messenger.js";
@@ -10,17 +10,18 @@ import { messageOf, UsageError } from "../errors.js";
 import type { Draft, Feature } from "../session/feature.js";
 import { head } from "../text.js";
 import type { HostContext } from "../toolkit/tool.js";
+import { isFinished } from "./board-rules.js";
 import type { TaskBoard } from "./board.js";
-import { Courier, type CourierParts } from "./courier.js";
+import { Courier } from "./courier.js";
 import { describeBoard, describeLeftovers, describeTeam } from "./describe.js";
 import { Mailroom, type MailroomParts } from "./mailroom.js";
+import type { PathRequestParts } from "./path-requests.js";
 import type { Panes, TeamStore } from "./ports.js";
 import leading from "./prompts/leading.md";
 
 const LAST_WORDS_BYTES = 4000;
-const RESERVED = [LEADER, "user", "skein"];
 
-export interface TeamParts extends MailroomParts, CourierParts {
+export interface TeamParts extends MailroomParts, PathRequestParts {
   board: TaskBoard;
   store: TeamStore;
   panes: Panes;
@@ -60,7 +61,7 @@ export class Teams implements Feature {
     if (!team) journal.record({ type: "team.created", name, alias });
     if (!this.open) await this.attach(name);
     await journal.flush();
-    const renamed = name === alias ? "" : `Another session has a team named ${alias}. `;
+    const renamed = name === alias ? "" : `The name ${alias} is taken on this machine. `;
     return `${renamed}The team ${name} is ready. ${leading.trim()}`;
   }
 
@@ -76,15 +77,17 @@ export class Teams implements Feature {
         `These members have not ended: ${names}. Send each a shutdown_request, or use TaskStop.`,
       );
     }
-    const left = journal.tree.board.tasks.some(({ status }) => status !== "completed");
-    const board = left ? ` Not all of its work was done. ${describeBoard(journal.tree)}` : "";
+    const board = isFinished(journal.tree.board)
+      ? ""
+      : ` Not all of its work was done. ${describeBoard(journal.tree)}`;
     const { open } = this;
     this.open = undefined;
-    await open?.mailroom.close();
+    // Before any wait, in which a message could resume a member.
+    journal.record({ type: "team.deleted" });
+    await Promise.all([open?.mailroom.close(), journal.flush()]);
     await open?.mailroom.folder
       .remove()
       .catch((error: unknown) => journal.notice("warning", messageOf(error)));
-    journal.record({ type: "team.deleted" });
     return `The team ${team.name} is deleted.${board}`;
   }
 
@@ -174,8 +177,6 @@ export class Teams implements Feature {
     const team = this.named(team_name);
     if (isolation === "remote")
       throw new Error('A teammate runs on this machine. Leave out isolation: "remote".');
-    if (RESERVED.includes(name.toLowerCase()))
-      throw new Error(`The name "${name}" is taken. Choose another.`);
     this.admitted = Math.max(this.admitted, team.members.length);
     const color =
       TEAM_COLORS.find((one) => one === draft.color) ?? TEAM_COLORS[this.admitted % TEAM_COLORS.length];
@@ -196,8 +197,7 @@ export class Teams implements Feature {
     const { type } = event;
     if (type === "agent.ended" && event.agentId === COORDINATOR && event.status === "completed") {
       const left = describeLeftovers(journal.tree);
-      const isDone = journal.tree.board.tasks.every(({ status }) => status === "completed");
-      if (left) journal.notice(isDone ? "info" : "warning", left);
+      if (left) journal.notice(isFinished(journal.tree.board) ? "info" : "warning", left);
     }
     if (!this.open) return;
     const isRest = type === "agent.ended" || (type === "agent.state" && event.state === "idle");

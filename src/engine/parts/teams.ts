@@ -19,7 +19,7 @@ import type { Foundation } from "../assemble.js";
 export interface TeamOptions
   extends
     Foundation,
-    Pick<TeamParts, "post" | "settings" | "questions">,
+    Pick<TeamParts, "post" | "settings" | "questions" | "gate">,
     Pick<PaneParts, "worldData" | "say" | "fail"> {}
 
 /** Teams, the board and the `uds:` route. What touches files, sockets or terminals is loaded on first use. */
@@ -47,6 +47,7 @@ export function openTeams(given: TeamOptions): Feature[] {
   const panes = openPanes(given, listen);
   const teams = new Teams({
     ...given,
+    setup: project.setup,
     board,
     panes,
     store: {
