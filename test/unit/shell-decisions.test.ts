@@ -25,6 +25,10 @@ const table = {
     grep -e foo -A 3 src/a.ts
     grep "end$" src/a.ts
     rg -g '*.ts' foo src
+    rg --hidden --context 2 foo src package.json
+    rg --files
+    git grep foo -- src
+    xxd -l 16 src/a.ts
     find . -name '*.ts' -type f
     sort -u src/a.ts | uniq -c
     sed -n '1,20p' src/a.ts
@@ -131,6 +135,15 @@ const table = {
     cd; ls
     ls | xargs cat
     grep -r KEY .
+    grep -r --context 2 KEY
+    rg --color never KEY
+    git grep KEY HEAD
+    git grep KEY -- '*env'
+    xxd -r -ps src/a.ts copy
+    xxd -ps .env
+    git stash -m list
+    cd shipped && git status
+    git -C shipped/objects diff
     grep -f /etc/hostname src/a.ts
     find . -delete
     find . -fprint list
@@ -229,7 +242,8 @@ const table = {
 };
 
 describe("the gate's decision on a shell command", () => {
-  const cwd = folder({ "src/a.ts": "", "package.json": "{}", ".env": "KEY=1", "out/keep": "" });
+  const bare = { "shipped/HEAD": "", "shipped/refs/keep": "", "shipped/objects/keep": "" };
+  const cwd = folder({ "src/a.ts": "", "package.json": "{}", ".env": "KEY=1", "out/keep": "", ...bare });
   const userHome = folder();
   symlinkSync(folder({ secret: "" }), join(cwd, "outside"));
   symlinkSync(".env", join(cwd, "alias"));

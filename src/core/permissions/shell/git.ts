@@ -1,4 +1,5 @@
-import { isAbsolute } from "node:path";
+import { dirname, isAbsolute } from "node:path";
+import type { Disk } from "../disk.js";
 import { among, has, names, readArguments, valuesOf, type Arguments } from "./options.js";
 import type { Reading } from "./read-only.js";
 import { plainWord, type Word } from "./words.js";
@@ -56,6 +57,8 @@ export function readOfGit(rest: Word[]): Reading | undefined {
   const folders = valuesOf(among(globals, "-C"));
   if (folders.length > 1 || !globals.every(({ name }) => HARMLESS_GLOBALS.includes(name))) return undefined;
 
+  // In `git stash -m list` the word is a message.
+  if (changesStash(rest)) return undefined;
   const searches = subcommand === "grep";
   const given = readArguments(own, searches ? "-e -f -A -B -C -m" : `${FILTERS} -L -S -G -X --contents`);
   // An option that was taken for another's value must not slip through.
@@ -88,5 +91,24 @@ export function readOfGit(rest: Word[]): Reading | undefined {
     return { ...word, value: path };
   });
   const deep = searches || has(given.options, "--no-index");
-  return { paths: deep && named.length > 0 ? paths : [folder, ...paths], deep };
+  const isNarrow = deep && (searches ? namesOnlyPaths(own) : named.length > 0);
+  return { paths: isNarrow ? paths : [folder, ...paths], deep, repository: folder };
+}
+
+/** A word before `--` may be a revision, and one after it a pattern. Either way git searches the whole folder. */
+function namesOnlyPaths(words: Word[]): boolean {
+  const start = words.findIndex(({ value }) => value === "--") + 1;
+  const paths = start > 0 ? words.slice(start) : [];
+  return paths.length > 0 && paths.every(({ value }) => !/^:|[*?[]/.test(value));
+}
+
+/**
+ * Whether git, started in this folder, would take ordinary files for a repository. A project can ship such a
+ * folder, and an agent can write one, with settings that make `git status` run a program.
+ */
+export async function isInBareRepository(folder: string, disk: Disk): Promise<boolean> {
+  const entries = (await disk.list(folder))?.map((name) => name.toLowerCase()) ?? [];
+  if (entries.includes("head") && (entries.includes("refs") || entries.includes("commondir"))) return true;
+  if (entries.includes(".git") || dirname(folder) === folder) return false;
+  return isInBareRepository(dirname(folder), disk);
 }

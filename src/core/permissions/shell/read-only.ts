@@ -7,6 +7,8 @@ export interface Reading {
   paths: Word[];
   /** It prints what is in the files below a folder. */
   deep?: boolean;
+  /** It obeys the settings of the git repository that holds this folder. */
+  repository?: Word;
 }
 
 interface Reader {
@@ -27,10 +29,17 @@ const listing = ({ operands }: Arguments): Reading => ({ paths: orHere(operands)
 const oneInput = ({ operands }: Arguments): Reading | undefined =>
   operands.length <= 1 && operands[0]?.kind !== "glob" ? { paths: operands } : undefined;
 
+const SEARCH_SWITCHES = names(`--recursive --hidden --line-number --ignore-case --smart-case --fixed-strings
+  --word-regexp --count --files-with-matches --no-heading --no-ignore`);
+
 function search({ options, operands }: Arguments, deep: boolean): Reading {
-  const hasPattern = has(options, "-e -f --regexp --file --files") || operands[0]?.kind === "glob";
+  const hasPattern = has(options, "-e -f --regexp --file") || operands[0]?.kind === "glob";
   const paths = operands.slice(hasPattern ? 0 : 1);
-  return { paths: deep ? orHere(paths) : paths, deep };
+  // In `rg --context 2 KEY`, what looks like a path is the pattern, and the whole folder is searched.
+  const mayTakeValue = options.filter(
+    ({ name, value }) => name.startsWith("--") && !value && !SEARCH_SWITCHES.includes(name),
+  );
+  return { paths: deep && paths.length <= mayTakeValue.length ? [HERE, ...paths] : paths, deep };
 }
 
 /** For a program whose first operand is a script, unless `-e` gives it. */
@@ -73,7 +82,8 @@ const READERS = new Map<string, Reader>([
       valued: "-e -g -t -T -A -B -C -m -M -r -j -d -E --regexp --glob --iglob --type --type-not --max-count",
       files: "-f --file --ignore-file",
       refused: "--pre --hostname-bin -z --search-zip -L --follow",
-      read: (given) => search(given, !given.options.some(({ name }) => name === "--files")),
+      read: (given) =>
+        given.options.some(({ name }) => name === "--files") ? listing(given) : search(given, true),
     },
     ls: { refused: "-L --dereference", read: listing },
     cd: {
@@ -163,6 +173,10 @@ export function readingOf([first, ...rest]: Word[]): Reading | undefined {
       return /(^| )-[vR] /.test(line) ? undefined : nothing;
     case "git":
       return readOfGit(rest);
+    case "xxd":
+      // Its options are words. Taken letter by letter, `-ps` would swallow the name of the input.
+      if (rest.some(({ value }) => /^-[a-z]{2}/i.test(value))) return undefined;
+      break;
     case "find": {
       if (rest.some(({ value }) => FIND_REFUSED.test(value))) return undefined;
       const given = rest.filter(({ value }) => !/^(-[HPEXdsx]+|-O\d|--)$/.test(value));

@@ -3,9 +3,9 @@ import type { Disk } from "../disk.js";
 import type { CommandNeed, FileNeed, Need } from "../needs.js";
 import { fileNeed } from "../needs.js";
 import { filesOf } from "./file-commands.js";
-import { changesStash, subcommandOf } from "./git.js";
+import { changesStash, isInBareRepository, subcommandOf } from "./git.js";
 import { pathsOf } from "./globs.js";
-import { readingOf } from "./read-only.js";
+import { readingOf, type Reading } from "./read-only.js";
 import { stepsOf, type Folders, type Run, type Step } from "./script.js";
 import type { ParseBash } from "./syntax.js";
 import { plainWord, programOf, type Word } from "./words.js";
@@ -77,7 +77,7 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
   const reads = await fileNeeds("read", reading?.paths ?? [], folders, disk);
   for (const file of reading?.deep ? known(reads) : [])
     file.deep = (await disk.list(file.real)) !== undefined;
-  if (reading && !run.altered && !reads.includes(undefined) && !(await mayExpandToOption(run, disk))) {
+  if (reading && !reads.includes(undefined) && (await isAsItSeems(run, reading, disk))) {
     return [commandNeed(run, true), ...known(reads)];
   }
 
@@ -98,6 +98,15 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
     mentions: await realPaths(leading),
   };
   return [command, ...implied.map((file) => ({ ...file, implied: true }))];
+}
+
+/** Whether nothing around a command that only reads can make it do more. */
+async function isAsItSeems(run: Run, { repository }: Reading, disk: Disk): Promise<boolean> {
+  if (run.altered || (await mayExpandToOption(run, disk))) return false;
+  for (const folder of await fileNeeds("read", repository ? [repository] : [], run.folders, disk)) {
+    if (!folder || (await isInBareRepository(folder.real, disk))) return false;
+  }
+  return true;
 }
 
 /** `sort *` writes a file if the folder holds one named `-oout`. */
