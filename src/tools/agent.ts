@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { Dispatcher } from "../core/dispatch/dispatcher.js";
+import { PERMISSION_MODES } from "../core/setup/settings.js";
 import { defineHostTool, type HostTool } from "../core/toolkit/tool.js";
 
 export function agentTool(dispatcher: Dispatcher): HostTool {
@@ -36,7 +37,7 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
         .describe("A name to reach it by."),
       team_name: z.string().optional().describe("With name: make it a member of this team."),
       mode: z
-        .enum(["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])
+        .enum(PERMISSION_MODES)
         .optional()
         .describe("Its permission mode. It never gets more than you have."),
       branches: z

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { GatePort } from "../core/permissions/gate-port.js";
+import { hasWildcard, matchesHost } from "../core/permissions/wildcards.js";
 import { defineHostTool, type HostTool, type ToolResult } from "../core/toolkit/tool.js";
 
 const REDIRECTS = 10;
@@ -10,9 +11,7 @@ export interface WebPorts {
     mayBePrivate: boolean,
     signal: AbortSignal,
   ) => Promise<ToolResult | { redirect: string }>;
-  gate: Pick<GatePort, "clear">;
-  /** The allow rules in force, as they were written. */
-  allowRules: () => string[];
+  gate: Pick<GatePort, "clear" | "standing">;
 }
 
 const input = z.object({
@@ -20,10 +19,13 @@ const input = z.object({
   prompt: z.string().optional().describe("What you are looking for. You get the whole page either way."),
 });
 
-export function webFetchTool({ getPage, gate, allowRules }: WebPorts): HostTool<z.infer<typeof input>> {
+export function webFetchTool({ getPage, gate }: WebPorts): HostTool<z.infer<typeof input>> {
   /** A rule for all of WebFetch, or with a wildcard, does not open the user's own network. */
-  const isNamed = ({ hostname }: URL): boolean =>
-    allowRules().some((rule) => rule.replace(/\s/g, "").toLowerCase() === `webfetch(domain:${hostname})`);
+  const isNamed = async ({ hostname }: URL, agentId: string): Promise<boolean> =>
+    (await gate.standing(agentId)).rules.some(
+      ({ effect, tool, pattern = "*" }) =>
+        effect === "allow" && tool === "WebFetch" && !hasWildcard(pattern) && matchesHost(pattern, hostname),
+    );
 
   return defineHostTool({
     name: "WebFetch",
@@ -37,7 +39,7 @@ export function webFetchTool({ getPage, gate, allowRules }: WebPorts): HostTool<
     async run(call, { agent: { agentId }, signal }) {
       let url = new URL(call.url);
       for (let redirects = 0; redirects <= REDIRECTS; redirects++) {
-        const page = await getPage(url, isNamed(url), signal);
+        const page = await getPage(url, await isNamed(url, agentId), signal);
         if (!("redirect" in page))
           return redirects === 0 ? page : { ...page, text: `[Redirected to ${url.href}]\n${page.text}` };
         const from = url;

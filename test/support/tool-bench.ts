@@ -1,5 +1,7 @@
 import { join } from "node:path";
+import type { Standing } from "../../src/core/permissions/decide.js";
 import type { GatePort } from "../../src/core/permissions/gate-port.js";
+import { parseRule } from "../../src/core/permissions/rules.js";
 import { Journal } from "../../src/core/session/journal.js";
 import { defaultSettings, type Settings } from "../../src/core/setup/settings.js";
 import type { Setup } from "../../src/core/setup/setup.js";
@@ -77,6 +79,8 @@ export function hostBench({
       clear: async () => ({ allowed: true, sandboxed: false }),
       changesNothing: async () => false,
       readable: async (_, paths) => paths,
+      standing: async () =>
+        ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as Standing,
       ...options.gate,
     },
   });

@@ -95,6 +95,14 @@ describe("the gate's decision", () => {
     );
   });
 
+  it("holds a restriction however an accent is stored, or a server's name is written", async () => {
+    const [joined, apart] = ["caf\u00e9", "cafe\u0301"];
+    const lines = [joined, apart].flatMap((name) => [`Read ${name}/a`, `Read src/${name}.key`]);
+    for (const name of [joined, apart])
+      await expect({ deny: lines }, { deny: [`Read(./${name}/**)`, `Read(${name}.*)`] });
+    await expect({ deny: ["mcp__a_example__get"] }, { deny: ["mcp__a.example"] });
+  });
+
   it("lets a malformed rule in a file grant nothing, and restrict its whole tool", async () => {
     const rule = (effect: "allow" | "deny") => ({
       setup: { rules: [{ effect, text: "Bash(make", source: "file", base: project }] },

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
 import { teamPathsFor, compileTeamRules } from "../team/allowed-paths.js";
@@ -37,18 +37,13 @@ export class Judge {
   }
 
   async standing(tree: Tree, setup: Setup, agentId: string): Promise<Standing> {
-    const { checkout = tree.cwd, userHome, skeinHome, outputDir } = this.around;
+    const { checkout = tree.cwd, skeinHome, outputDir } = this.around;
     const lineage = lineageOf(tree, agentId);
     // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
     const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
-    const additional = setup.additionalDirectories.map((folder) =>
-      resolve(
-        tree.cwd,
-        folder.replace(/^~(?=$|[/\\])/, () => userHome),
-      ),
-    );
+    
     return {
       // The coordinator's mode is the session's, which the user can change.
       modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],
@@ -60,7 +55,7 @@ export class Judge {
       territory: {
         project: await this.real(tree.cwd),
         checkout: await this.real(checkout),
-        additional: await all(additional),
+        additional: await all(setup.additionalDirectories),
         worktrees: await all(tree.agents.flatMap(({ worktree }) => worktree?.path ?? [])),
         worktree: own && (await this.real(own)),
         outputDir: outputDir && (await this.real(outputDir)),

@@ -5,7 +5,7 @@ import type { Disk } from "./disk.js";
 
 /** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
 export interface PathPattern {
-  /** The same place, as written and through symlinks. */
+  /** The same place, under each of its names. */
   roots: string[];
   /** Absent: the root and all below it. */
   glob?: string;
@@ -48,12 +48,17 @@ export async function compilePath(
   // A link inside the project must not carry a grant out of it.
   const followsLinks = restricts || /^(\/\/|~)/.test(pattern);
   const written = join(await disk.realPath(from), ...fixed);
-  const roots = [...new Set([written, followsLinks ? await disk.realPath(written) : written])];
+  const places = [written, followsLinks ? await disk.realPath(written) : written];
+  // An accent may be stored with its letter or after it, and the two look the same.
+  const forms = (path: string): string[] =>
+    restricts ? [path, path.normalize("NFC"), path.normalize("NFD")] : [path];
+  const roots = [...new Set(places.flatMap(forms))];
 
   const ignorecase = restricts && FOLDS_CASE;
-  const fold = (path: string): string => (ignorecase ? path.toLowerCase() : path);
+  const fold = (path: string): string =>
+    restricts ? (ignorecase ? path.toLowerCase() : path).normalize("NFC") : path;
   const matcher =
-    glob === undefined ? undefined : ignore({ ignorecase, allowRelativePaths: true }).add([glob]);
+    glob === undefined ? undefined : ignore({ ignorecase, allowRelativePaths: true }).add([fold(glob)]);
   const matchesFrom = (root: string, path: string): boolean => {
     if (!isInside(root, path)) return false;
     return !matcher || (root !== path && matcher.ignores(relative(root, path).replaceAll(sep, "/")));

@@ -29,7 +29,13 @@ const NAMES = new Map([
 /** The tool that a rule's text starts with, under its present name, even if the rest is malformed. */
 export function toolNamedBy(text: string): string {
   const name = /^[\w.*-]*/.exec(text.trim())?.[0] ?? "";
-  return NAMES.get(name.toLowerCase()) ?? name;
+  // In a tool's name, a server's dots have become underscores.
+  return name.startsWith("mcp__") ? name.replaceAll(".", "_") : (NAMES.get(name.toLowerCase()) ?? name);
+}
+
+/** Whether it has the shape of a rule, whichever tool it is about. */
+export function looksLikeRule(text: string): boolean {
+  return /^[A-Z]\w*(\(.*\)|:\S.*)$/s.test(text.trim());
 }
 
 /** Throws a `UsageError` that shows the right form. */

@@ -2,13 +2,13 @@ import { join } from "node:path";
 import * as z from "zod";
 import type { Environment } from "../commands/environment.js";
 import { head } from "../text.js";
-import { flag, isRecord, oneOf, spelledLike, text, type Fields } from "./fields.js";
+import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
 import { parseFrontMatter, type Entry } from "./front-matter.js";
 import { parseHooks } from "./hook-config.js";
 import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
 import type { Reading } from "./reading.js";
 import { parseServer } from "./server-config.js";
-import { settingsSchema } from "./settings.js";
+import { EFFORTS } from "./settings.js";
 import type { Definition } from "./setup.js";
 import { allowedTools, apiName, disallowedTools, itemsOf } from "./tool-list.js";
 
@@ -28,6 +28,8 @@ const KEYS = [
   ],
   ...["isolation", "skills", "mcpServers", "hooks", "memory", "color", "initialPrompt", "omitClaudeMd"],
 ];
+/** As when a file is pasted with its code fence, or has a title or comment first. */
+const LATE_FRONT_MATTER = /^(.*\n){1,3}--- *\nname:/;
 const MEMORY_BYTES = 25 * 1024;
 
 export async function loadDefinitions(reading: Reading, env: Environment): Promise<Definition[]> {
@@ -44,8 +46,13 @@ async function loadDefinition(
   reading: Reading,
   env: Environment,
 ): Promise<Definition | undefined> {
-  const matter = await parseFrontMatter(file, (await reading.prompt(file, scope)) ?? "", KEYS);
-  if (!matter) return undefined;
+  const content = (await reading.prompt(file, scope)) ?? "";
+  const matter = await parseFrontMatter(file, content, KEYS);
+  if (!matter) {
+    const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
+    if (LATE_FRONT_MATTER.test(content)) reading.problems.push({ file, line: 1, severity: "warning", message });
+    return undefined;
+  }
   const fields = fieldsOf(file, matter.entries, scope, reading);
   const required = (key: string, schema: z.ZodType<string>): string =>
     fields.strict(key, schema) ?? fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []);
@@ -66,7 +73,7 @@ async function loadDefinition(
     model: modelNamed(fields.optional("model", text)),
     permissionMode: mayHaveMode ? mode : undefined,
     maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),
-    effort: fields.optional("effort", oneOf(settingsSchema.shape.effort.unwrap().options)),
+    effort: fields.optional("effort", oneOf(EFFORTS)),
     background: fields.optional("background", flag),
     isolation: fields.optional("isolation", oneOf(["worktree", "remote"])),
     color: fields.optional("color", text),
@@ -129,7 +136,7 @@ function serversOf(
 ): Pick<Definition, "requiredServers" | "privateServers"> {
   const list = z.preprocess(
     (value) => itemsOf(value) ?? [value].flat(),
-    z.array(z.union([z.string(), z.record(z.string(), z.unknown())])),
+    z.array(z.union([z.string(), table])),
   );
   const items = fields.optional("mcpServers", list) ?? [];
   const own = items.filter((item) => isRecord(item)).flatMap((item) => Object.entries(item));

@@ -1,10 +1,11 @@
 import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
 import type { KeyPath, Source } from "./reading.js";
+import { PERMISSION_MODES } from "./settings.js";
 
 /** A name without what people vary: `disallowed-tools` and `DisallowedTools` are one. */
 export function plain(name: string): string {
-  return name.toLowerCase().replace(/[-_\s]/g, "");
+  return name.normalize("NFKC").toLowerCase().replace(/[-_\s]/g, "");
 }
 
 export function spelledLike<Name extends string>(names: readonly Name[], written: string): Name | undefined {
@@ -23,6 +24,7 @@ export function oneOf<const Name extends string>(names: readonly Name[]): z.ZodT
 
 export const flag = z.union([z.boolean(), z.stringbool()], "expected true or false");
 export const text = z.string().trim().min(1);
+export const table = z.record(z.string(), z.unknown());
 /** A list, or one item alone. */
 export const texts = z.preprocess(
   (value) => (typeof value === "string" ? [value] : value),
@@ -33,7 +35,7 @@ export const variables = z.record(
   z.union([z.string(), z.number(), z.boolean()]).transform(String),
 );
 
-const MODES = ["default", "manual", "auto", "acceptEdits", "plan", "dontAsk", "bypassPermissions"] as const;
+const MODES = [...PERMISSION_MODES, "manual", "auto"] as const;
 
 /** The fields of one object in a file. It reports those that are wrong, and those that nobody asked for. */
 export class Fields {

@@ -1,14 +1,14 @@
 import * as z from "zod";
 import { oneLine } from "../text.js";
-import { Fields, isRecord, spelledLike, text } from "./fields.js";
+import { Fields, isRecord, spelledLike, table, text } from "./fields.js";
 import type { KeyPath, Source } from "./reading.js";
-import { HOOK_EVENTS, type Hook, type HookEvent } from "./setup.js";
+import { HOOK_EVENTS, type Hook, type HookEvent, type Problem } from "./setup.js";
 
 const DEFAULT_SECONDS = 60;
 
 /** The `hooks` field of a settings file or a definition. */
 export function parseHooks(fields: Fields): Hook[] {
-  const events = fields.optional("hooks", z.record(z.string(), z.unknown())) ?? {};
+  const events = fields.optional("hooks", table) ?? {};
   return Object.entries(events).flatMap(([name, groups]) => {
     const at = [...fields.at("hooks"), name];
     const event = spelledLike(HOOK_EVENTS, name);
@@ -20,8 +20,8 @@ export function parseHooks(fields: Fields): Hook[] {
 }
 
 function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPath): Hook[] {
-  const skip = (reason: string, where: KeyPath): Hook[] => {
-    source.report("error", `This ${event} hook never runs: ${reason}`, where);
+  const skip = (reason: string, where: KeyPath, severity: Problem["severity"] = "error"): Hook[] => {
+    source.report(severity, `This ${event} hook never runs: ${reason}`, where);
     return [];
   };
   if (!isRecord(group) || !Array.isArray(group.hooks)) {
@@ -35,7 +35,7 @@ function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPat
     const where = [...at, "hooks", index];
     const fields = new Fields(isRecord(value) ? value : {}, source, where);
     const type = fields.optional("type", text.toLowerCase()) ?? "command";
-    if (type !== "command") return skip(`Skein runs hooks of the type command, not ${type}.`, where);
+    if (type !== "command") return skip(`Skein runs hooks of the type command, not ${type}.`, where, "warning");
     const command = fields.optional("command", text);
     if (command === undefined) return skip("it has no command.", where);
     const seconds = fields.optional("timeout", z.coerce.number().positive()) ?? DEFAULT_SECONDS;

@@ -2,7 +2,7 @@ import { basename, dirname, join, sep } from "node:path";
 import * as z from "zod";
 import type { Environment } from "../commands/environment.js";
 import { oneLine } from "../text.js";
-import { Fields, flag, isRecord, oneOf, text, variables } from "./fields.js";
+import { Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";
 import { overriding } from "./markdown-file.js";
 import { UnreadableFile, type KeyPath, type Reading, type Scope, type Source } from "./reading.js";
@@ -10,7 +10,7 @@ import type { McpServer } from "./setup.js";
 
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
-const table = z.record(z.string(), z.unknown());
+
 const args = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
 
 /** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
@@ -44,10 +44,18 @@ export async function loadServers(reading: Reading, env: Environment): Promise<M
   const key = project.replaceAll(sep, "/");
   const here = user?.optional("projects", table)?.[key];
   const local = user && isRecord(here) ? new Fields(here, user.source, ["projects", key]) : undefined;
-  const servers = [user, editor, shared, local].flatMap(serversIn);
+  const without = (key: string, servers: McpServer[]): McpServer[] => {
+    const off = local?.optional(key, texts) ?? [];
+    return servers.filter(({ name }) => !off.includes(name));
+  };
+  const servers = [
+    ...[user, editor].flatMap(serversIn),
+    ...without("disabledMcpjsonServers", serversIn(shared)),
+    ...serversIn(local),
+  ];
   for (const fields of [editor, shared])
     fields?.reportUnread(["$schema", "description", "inputs"], "warning");
-  return overriding(servers);
+  return overriding(without("disabledMcpServers", servers));
 }
 
 /** Undefined for a server that is turned off, withheld, or reported as wrong. */

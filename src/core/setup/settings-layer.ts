@@ -1,11 +1,12 @@
 import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
-import { ruleProblem, toolNamedBy } from "../permissions/rules.js";
+import { EFFECTS } from "../permissions/rulebook.js";
+import { looksLikeRule, ruleProblem, toolNamedBy } from "../permissions/rules.js";
 import { modelNamed } from "./definition-file.js";
-import { Fields, flag, oneOf, text, texts, variables } from "./fields.js";
+import { Fields, flag, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseHooks } from "./hook-config.js";
 import type { KeyPath, Reading, Source } from "./reading.js";
-import { settingsSchema, type Settings } from "./settings.js";
+import { EFFORTS, settingsSchema, type Settings } from "./settings.js";
 import type { Hook, RuleText } from "./setup.js";
 import { TOOL_NAMES } from "./tool-list.js";
 
@@ -32,8 +33,7 @@ export interface Layer {
   managedHooksOnly: boolean;
 }
 
-const table = z.record(z.string(), z.unknown());
-const EFFECTS = ["deny", "ask", "allow"] as const;
+
 
 export function parseSkeinSettings(fields: Fields, base: string, reading: Reading): Choice[] {
   fields.strict("version", z.literal(1, "this Skein reads version 1"));
@@ -86,7 +86,7 @@ export function parseClaudeSettings(
   const choice = (key: keyof Settings, value: unknown, at: KeyPath): Choice[] =>
     value === undefined ? [] : [{ key, value, source, at }];
   const mode: PermissionMode | undefined = permissions.mode("defaultMode");
-  const effort = fields.optional("effortLevel", oneOf(settingsSchema.shape.effort.unwrap().options));
+  const effort = fields.optional("effortLevel", oneOf(EFFORTS));
   const hooksOff = fields.optional("disableAllHooks", flag);
   const mayTurnHooks =
     hooksOff !== undefined && source.admits("the setting disableAllHooks", fields.at("disableAllHooks"));
@@ -139,7 +139,7 @@ function rulesOf(
       source.report("warning", `${fault} It allows nothing.`, at);
     else if (!isAboutATool(rule) && effect !== "allow") {
       const message = `The ${effect} rule "${rule}" names no tool that Skein has, so it has no effect.`;
-      if (fault === undefined) source.report("warning", message, at);
+      if (fault === undefined || looksLikeRule(rule)) source.report("warning", message, at);
       else source.refuse(fault, at);
     } else if (fault !== undefined) {
       source.report("error", `${fault} Until then it holds for every use of ${toolNamedBy(rule)}.`, at);

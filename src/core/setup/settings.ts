@@ -1,5 +1,8 @@
 import * as z from "zod";
 
+export const PERMISSION_MODES = ["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"] as const;
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
+
 const count = z.number().int().positive();
 const KB = 1024;
 const MB = 1024 * KB;
@@ -23,11 +26,11 @@ export const settingsSchema = z.object({
     .default("lead")
     .describe("In delegate mode the coordinator only dispatches."),
   permissionMode: z
-    .enum(["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])
+    .enum(PERMISSION_MODES)
     .default("default")
     .describe("What needs asking."),
   effort: z
-    .enum(["low", "medium", "high", "xhigh", "max"])
+    .enum(EFFORTS)
     .optional()
     .describe("How hard the coordinator thinks."),
   provider: z

@@ -109,6 +109,7 @@ export interface Setup {
   /** The user's and the project's. They override built-ins of the same name. */
   definitions: Definition[];
   rules: RuleText[];
+  /** Absolute. */
   additionalDirectories: string[];
   /** The text of the instruction files, ready for an agent's first message. */
   instructions: string;

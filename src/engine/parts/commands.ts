@@ -71,13 +71,10 @@ export function openCommands(options: CommandsOptions): CommandsPart {
   };
 }
 
-function webPorts({ journal, setup, gate, env }: CommandsOptions): WebPorts {
+function webPorts({ setup, gate, env }: CommandsOptions): WebPorts {
   return {
     gate,
-    allowRules: () => [
-      ...journal.tree.allow,
-      ...setup.current.rules.flatMap(({ effect, text }) => (effect === "allow" ? [text] : [])),
-    ],
+    
     async getPage(...request) {
       const { getPage } = await import("../../node/web/get-page.js");
       const { proxy, certificates } = setup.current.settings;

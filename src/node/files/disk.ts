@@ -2,12 +2,12 @@ import { createHash, randomUUID } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
 import { access, lstat, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { codeOf } from "../../core/errors.js";
 import type { Files } from "../../core/files/files-port.js";
+import { unlessMissing } from "../missing.js";
 
 export const disk: Files = {
   async sizeOf(path) {
-    const stats = await statOf(path);
+    const stats = await unlessMissing(stat(path));
     if (!stats || stats.isFile()) return stats?.size;
     if (stats.isDirectory()) throw new Error(`${path} is a folder. Use Glob to list its files.`);
     throw new Error(`${path} is a device, pipe or socket. Only ordinary files can be read or written.`);
@@ -16,7 +16,7 @@ export const disk: Files = {
   chunks: (path, signal) => createReadStream(path, { signal }),
 
   async replace(path, content) {
-    const old = await statOf(path);
+    const old = await unlessMissing(stat(path));
     const target = old ? await writableTarget(path) : await makeRoomFor(path);
     const draft = join(dirname(target), `${draftMark(target)}${randomUUID()}.tmp`);
     try {
@@ -41,12 +41,7 @@ function draftMark(target: string): string {
   return `.skein-${createHash("sha256").update(basename(target)).digest("hex").slice(0, 8)}-`;
 }
 
-export function statOf(path: string): Promise<Stats | undefined> {
-  return stat(path).catch((error: unknown) => {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
-  });
-}
+
 
 /** A rename would go straight through a read-only file, which somebody made so on purpose. */
 async function writableTarget(path: string): Promise<string> {

@@ -4,9 +4,10 @@ import { PassThrough } from "node:stream";
 import type { Environment } from "../../core/commands/environment.js";
 import type { Found, Search, TextQuery } from "../../core/files/search.js";
 import { afterAwake } from "../../core/waiting.js";
+import { unlessMissing } from "../missing.js";
 import { startGroup } from "../shell/process-group.js";
 import { Tail } from "../shell/tail.js";
-import { statOf } from "./disk.js";
+
 
 const TIMEOUT_MS = 60_000;
 const BATCH = 1000;
@@ -62,7 +63,7 @@ export function ripgrepSearch(env: Environment): Search {
 
   return {
     async *find(root, text, signal): AsyncIterable<Found[]> {
-      const stats = await statOf(root);
+      const stats = await unlessMissing(stat(root));
       if (!stats) throw new Error(`${root} does not exist.`);
       if (!stats.isDirectory() && !stats.isFile()) throw new Error(`${root} is neither a file nor a folder.`);
       const mode = text ? ["--count", "--with-filename", ...flagsOf(text)] : ["--files"];

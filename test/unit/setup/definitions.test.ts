@@ -99,12 +99,18 @@ hooks:
     ]);
   });
 
+  it("says so when front matter comes too late to count", async () => {
+    const { definitions, problems } = await load("```markdown\n---\nname: a\ndescription: b\n---\n```\n");
+    assert.deepEqual([definitions, problems.map(({ severity }) => severity)], [[], ["warning"]]);
+  });
+
   const clean = "---\nname: a\ndescription: Café notes\ntools: Read\n---\nOne.\nTwo.\n";
   for (const [how, text] of Object.entries({
     "with a BOM": `\uFEFF${clean}`,
     "with CRLF": clean.replaceAll("\n", "\r\n"),
     "with blank lines first": `\n\n${clean}`,
     "with spaces after the fences": clean.replaceAll("---", "---  "),
+    "with full-width letters": clean.replace("tools", "ｔｏｏｌｓ"),
     "with keys in capitals": clean.replace("name", "Name").replace("tools: Read", "TOOLS: read"),
   })) {
     it(`loads a file saved ${how}`, async () => {

@@ -207,7 +207,7 @@ describe("hooks", () => {
     const setup = await setupOf({ ".claude/settings.json": { hooks } });
     assert.deepEqual(
       [setup.hooks, setup.problems.map(({ severity }) => severity)],
-      [[], ["info", "error", "error", "error"]],
+      [[], ["info", "error", "warning", "error"]],
     );
   });
 });

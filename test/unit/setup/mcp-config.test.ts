@@ -66,6 +66,15 @@ describe("MCP files", () => {
     assert.match(problems[0]!.message, /NOWHERE. has no value/);
   });
 
+  it("leaves off the servers that the user has turned off for this project", async () => {
+    const server = { command: "x" };
+    const home = machine({ ".mcp.json": { mcpServers: { a: server, b: server } } });
+    const projects = { [home.cwd]: { disabledMcpjsonServers: ["a"], disabledMcpServers: ["c"] } };
+    home.write({ "~/.claude.json": { mcpServers: { c: server, d: server }, projects } });
+    const { servers } = (await home.open({ trust: true })).current;
+    assert.deepEqual(servers.map(({ name }) => name), ["b", "d"]);
+  });
+
   it("takes the user's servers without trust, and the project's over them with it", async () => {
     const home = machine({
       ".mcp.json": {

@@ -119,6 +119,12 @@ describe("settings files", () => {
     );
   });
 
+  it("gives a notice, and no error, for a rule about a tool that Skein lacks", async () => {
+    const deny = ["SlashCommand(/deploy:*)", "SlashCommand:/deploy", "Bash"];
+    const { problems, rules } = await setupOf({ [SHARED]: { permissions: { deny } } });
+    assert.deepEqual([problems.map(({ severity }) => severity), rules.length], [["warning", "warning"], 3]);
+  });
+
   it("takes a no-break space in a command's rule for a space", async () => {
     const { cwd, env } = machine({ ".claude/settings.json": { permissions: { deny: ["Bash(rm\u00a0*)"] } } });
     assert.equal((await checkPermission({ cwd, env }, "Bash", "rm -r out")).decision, "deny");
