@@ -128,7 +128,9 @@ describe("tools in a session", () => {
       ],
     });
     const story = await Story.run("Run it", script, { cwd, settings: free });
-    assert.deepEqual([story.agent("worker").end?.result, story.end.result], ["Running: 2", "Running: 0"]);
+    const stopped = "[A command of its own had not finished, and was stopped: echo $$ >task; sleep 600]";
+    assert.equal(story.agent("worker").end?.result, `Running: 2\n\n${stopped}`);
+    assert.equal(story.end.result, "Running: 0");
   });
 
   it("ends a running command when the user interrupts", async () => {

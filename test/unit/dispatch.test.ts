@@ -135,11 +135,13 @@ describe("a verdict", () => {
     verdict: "PASS" as const,
     checks: [{ command, passed, finding: "" }],
   });
+  const ran = (command: string, exitCode = 0) => [{ command, exitCode }];
   it("may cite a command of a chain that ran, but not one that was only mentioned or may have been skipped", () => {
-    assert.equal(faultInVerdict(pass("npm  test"), ["cd app && npm test 2>&1 | tail"]), undefined);
-    for (const ran of ["echo npm test", "true || npm test"])
-      assert.match(faultInVerdict(pass("npm test"), [ran])!, /did not run/);
-    assert.match(faultInVerdict(pass("ls", false), ["ls"])!, /Say FAIL/);
+    assert.equal(faultInVerdict(pass("npm  test"), ran("cd app && npm test 2>&1 | tail")), undefined);
+    for (const line of ["echo npm test", "true || npm test", "false && npm test; true"])
+      assert.match(faultInVerdict(pass("npm test"), ran(line))!, /did not run/);
+    assert.match(faultInVerdict(pass("npm test"), ran("tsc && npm test", 2))!, /did not run/);
+    assert.match(faultInVerdict(pass("npm test", false), ran("cd app && npm test", 1))!, /Say FAIL/);
   });
 });
 

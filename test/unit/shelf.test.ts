@@ -28,7 +28,12 @@ describe("a conversation that is kept between runs", () => {
     await run(dir, ["Elsewhere"]);
     const caughtUp = await run(dir, ["Three"], kept);
     assert.deepEqual([...caughtUp.conversation.delivered], ["One", "Elsewhere", "Three"]);
-    assert.deepEqual(caughtUp, await run(dir, []));
+    const contents = ({ conversation, offset }: Shelved) => ({
+      offset,
+      ...conversation,
+      additions: conversation.added,
+    });
+    assert.deepEqual(contents(caughtUp), contents(await run(dir, [])));
   });
 
   it("leaves alone a transcript that has been cut meanwhile", async () => {

@@ -151,6 +151,20 @@ describe("an agent's worktree", () => {
     assert.ok(!existsSync(parent.path));
   });
 
+  it("has its work committed when the agents that share it end at the same moment", async () => {
+    const dir = repository();
+    const session = await worktreeSession(dir);
+    const { path, cwd, branch } = await session.dispatch("parent");
+    for (const child of ["one", "two"]) {
+      session.create(child, { parentId: "parent", cwd });
+      await session.start(child);
+    }
+    await session.end("parent");
+    writeFiles(path, { late: "work" });
+    await Promise.all([session.end("one"), session.end("two")]);
+    assert.equal(git(dir, "show", `${branch}:late`), "work");
+  });
+
   it("is not made of a folder that the repository around it ignores, unless files in it are tracked", async () => {
     const dir = repository({ ".gitignore": "/own\n/forced\n", "own/app/a": "a", "forced/a": "a" });
     git(dir, "add", "-f", "forced/a");

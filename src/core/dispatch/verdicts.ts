@@ -4,36 +4,50 @@ import type { Feature } from "../session/feature.js";
 
 const squeeze = (command: string): string => command.trim().replace(/\s+/g, " ");
 
+export interface CommandRun {
+  command: string;
+  exitCode: number;
+}
+
 /** The commands that really ran: one that was denied, or never began, has no exit code. */
-export function commandsRun(entries: readonly Entry[]): string[] {
-  const ran = new Set(
-    entries.flatMap((entry) =>
-      entry.type === "result" && entry.view?.exitCode !== undefined ? [entry.callId] : [],
-    ),
+export function commandsRun(entries: readonly Entry[]): CommandRun[] {
+  const exitCodes = new Map(
+    entries.flatMap((entry) => (entry.type === "result" ? [[entry.callId, entry.view?.exitCode]] : [])),
   );
   return entries.flatMap((entry) => {
-    const command =
-      entry.type === "call" && ran.has(entry.callId) && (entry.input as { command?: unknown }).command;
-    return typeof command === "string" ? [squeeze(command)] : [];
+    if (entry.type !== "call") return [];
+    const exitCode = exitCodes.get(entry.callId);
+    if (exitCode === undefined) return [];
+    const { command } = entry.input as { command?: unknown };
+    return typeof command === "string" ? [{ command: squeeze(command), exitCode }] : [];
   });
+}
+
+/**
+ * A check may cite one command of a chain, but not a word that merely occurs in one. A command after `&&` may
+ * have been skipped, so it counts as passed only where the exit code shows that it ran.
+ */
+function citable({ command, exitCode }: CommandRun, passed: boolean): string[] {
+  const parts = command.split(/ ?; ?/).flatMap((chain, at, chains) => {
+    const links = chain.split(/ ?&& ?/);
+    return !passed || (exitCode === 0 && at === chains.length - 1) ? links : links.slice(0, 1);
+  });
+  const piped = parts.flatMap((part) => part.split(/ ?(?<!\|)\|(?!\|) ?/));
+  return [command, ...piped.map((part) => part.replace(/ 2>&1$/, ""))];
 }
 
 /** Why a verdict cannot stand, or undefined if it can. */
 export function faultInVerdict(
   { verdict, checks }: Verdict,
-  commands: readonly string[],
+  commands: readonly CommandRun[],
 ): string | undefined {
-  // A check may cite one command of a chain, but not a word that merely occurs in one.
-  const parts = (command: string): string[] => [
-    command,
-    ...command.split(/ ?(?:&&|;|(?<!\|)\|(?!\|)) ?/).map((part) => part.replace(/ 2>&1$/, "")),
-  ];
-  const citable = new Set(commands.flatMap(parts));
-  const unrun = checks.find(({ command }) => !citable.has(squeeze(command)));
+  const unrun = checks.find(
+    ({ command, passed }) => !commands.some((run) => citable(run, passed).includes(squeeze(command))),
+  );
   if (unrun) {
     const ran =
       commands.length > 0
-        ? `You have run:\n${commands.map((command) => `- ${command}`).join("\n")}`
+        ? `You have run:\n${commands.map(({ command }) => `- ${command}`).join("\n")}`
         : "You have run none.";
     return `You did not run \`${unrun.command}\`. Each check cites a command exactly as you ran it. ${ran}`;
   }

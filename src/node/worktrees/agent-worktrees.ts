@@ -17,6 +17,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   readonly checkout: string;
   private readonly snapshots: SessionSnapshots;
   private readonly tenancy: Tenancy;
+  /** The run in which each agent was last settled. Its end is recorded only after that. */
+  private readonly settledIn = new Map<string, number>();
 
   constructor(
     private readonly store: WorktreeStore,
@@ -33,6 +35,7 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
 
   async prepare(agentId: string, signal: AbortSignal): Promise<string | undefined> {
     const { tree } = this.session.journal;
+    this.settledIn.delete(agentId);
     const holder = holderOf(tree, agentId);
     if (holder) return this.tenancy.occupy(holder, holder.name ?? holder.description, signal);
     const { cwd } = this.session.journal.agent(agentId);
@@ -48,12 +51,11 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const holder = holderOf(tree, agentId);
     if (!holder) return undefined;
     // Of the agents that share a worktree, the last to end settles it.
-    const others = [holder, ...companionsOf(tree, holder.agentId)].filter(
-      (agent) => agent.agentId !== agentId,
+    this.settledIn.set(agentId, this.session.journal.agent(agentId).runs);
+    const isInUse = [holder, ...companionsOf(tree, holder.agentId)].some(
+      (agent) => agent.state !== "ended" && this.settledIn.get(agent.agentId) !== agent.runs,
     );
-    const kept = others.some(({ state }) => state !== "ended")
-      ? holder.worktree
-      : await this.tenancy.vacate(holder);
+    const kept = isInUse ? holder.worktree : await this.tenancy.vacate(holder);
     return holder.agentId === agentId && !holder.isolation?.throwaway ? kept : undefined;
   }
 
