@@ -1,4 +1,4 @@
-// Runs one remote agent on the real service, with your key, on a project of two small files. See docs/remote.md.
+// Runs one remote agent on the real service, with your key, on a project of three small files. See docs/remote.md.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";

@@ -22,6 +22,8 @@ export interface PostingTerms {
 /** One remote session of an agent. An agent that is resumed after its session was deleted gets another. */
 export interface Posting extends PostingTerms {
   remoteId?: string;
+  /** When its remote session was made. */
+  attachedAt?: number;
   /** What is left of its share of the cap. Nothing else may spend this. */
   heldUsd: number;
   /** What it was charged for the time when it could not be reached. */
@@ -114,7 +116,7 @@ function foldPosting(posting: Posting, event: JournalEvent): Partial<Posting> | 
   });
   switch (event.type) {
     case "remote.attached":
-      return { remoteId: event.remoteId };
+      return { remoteId: event.remoteId, attachedAt: Date.parse(event.time) };
     case "remote.share":
       return { heldUsd: event.heldUsd };
     case "remote.asks":

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pruneSessions, readEvents } from "../../src/engine/index.js";
 import { heldRemotely } from "../../src/protocol/remote.js";
@@ -139,6 +139,26 @@ describe("a remote agent whose session goes idle", () => {
     assertTidy(cloud);
   });
 
+  it("at its budget gets the message that was refused while its last command ran", async () => {
+    const held = bash("until [ -e /workspace/go ]; do sleep 0.05; done");
+    const mishap = (route: string) => {
+      // After a refusal, Skein asks for the session's status.
+      if (route === "GET /v1/sessions/ID") writeFileSync(sessionOf(cloud).container!.map("/workspace/go"), "");
+      return undefined;
+    };
+    const script = there({
+      Work: [[begin, held], async () => (await until(() => sessionOf(cloud).queued[0]), save)],
+      "Also this": [save, "Done."],
+    });
+    const cloud = await managed(script, { outputTokens: 21_000, mishap });
+    const story = await storyWith(cloud, dispatching(), { settings: { remoteShareUsd: 0.2, maxAttempts: 2 } });
+    await story.say("Go");
+    await hasSeen(cloud, "agent.tool_result", 2);
+    await story.finish(() => story.say("Also this", "agent-1"));
+    assert.deepEqual([endOf(story).status, workOf(story)], ["completed", "uno\n"]);
+    assertCharged(story.agent("Work").costUsd, cloud);
+  });
+
   it("at its budget with its last reply has completed", async () => {
     const { cloud, story } = await run(whole, { outputTokens: 4000 }, { settings: { remoteShareUsd: 0.1 } });
     assert.equal(sessionOf(cloud).stopReason, "budget_reached");
@@ -237,11 +257,23 @@ describe("a remote agent", () => {
     await assertWhole({ cloud, story });
   });
 
+  it("makes another environment when the one that it knows has been archived", async () => {
+    const cloud = await managed(there({ Work: ["Done."] }), {
+      mishap: (route, count) => {
+        if (route === "POST /v1/sessions" && count === 1) cloud.service.environments[0]!.archived_at = "2026-01-01T00:00:00Z";
+        return undefined;
+      },
+    });
+    const story = await storyWith(cloud);
+    await story.finish("Go");
+    assert.deepEqual([endOf(story).status, cloud.service.environments.length], ["completed", 2]);
+  });
+
   for (const mishap of ["lose-answer", "drop", 429, 500] as const) {
     it(`does nothing twice when the first call to every route meets ${mishap}`, async () => {
       const mishaps = {
         mishap: (route: string, count: number) =>
-          count === 1 && route !== "POST /v1/files" ? mishap : undefined,
+          (count === 1 || (count === 2 && route === "GET /v1/files")) && route !== "POST /v1/files" ? mishap : undefined,
       };
       const { cloud, story } = await run(whole, mishaps, { ask: ["Bash(git push)"] });
       assert.equal(cloud.service.sessions.length, 1);
@@ -312,6 +344,42 @@ describe("a remote agent", () => {
       ["completed", "uno\n", 1],
     );
     assertCharged(story.agent("Work").costUsd, cloud);
+    assertTidy(cloud);
+  });
+
+  it("is stopped though a message that it has not read starts it again", async () => {
+    const cloud = await managed(there({ Work: [never], "Also this": [never] }));
+    const story = await storyWith(cloud);
+    await story.say("Go");
+    await hasSeen(cloud, "span.model_request_start");
+    await story.say("Also this", "agent-1");
+    await until(() => sessionOf(cloud).queued[0]);
+    await story.finish(() => story.session.send({ type: "stop" }));
+    assert.equal(endOf(story).status, "killed");
+    assertCharged(story.agent("Work").costUsd, cloud);
+    assertTidy(cloud);
+  });
+
+  it("starts in a new container, with the work that it had saved, once its own has expired", async () => {
+    const cloud = await managed(
+      there({ Work: [[begin, save], never], "Go further": [[open, bash("echo dos >> a.txt"), save], "Done."] }),
+    );
+    const story = await storyWith(cloud);
+    await story.say("Go");
+    await hasSeen(cloud, "span.model_request_start", 2);
+    await story.session.close("interrupt");
+    await until(() => sessionOf(cloud).status === "idle");
+    const journal = join(story.options.env!.SKEIN_HOME!, "sessions", story.tree.sessionId, "journal.jsonl");
+    const aged = readFileSync(journal, "utf8").replace(/^.*"remote\.attached".*$/m, (line) =>
+      JSON.stringify({ ...JSON.parse(line), time: new Date(Date.now() - 31 * 24 * 3600_000) }),
+    );
+    writeFileSync(journal, aged);
+    await story.reopen();
+    await story.finish(() => story.say("Go further", "agent-1"));
+    assert.deepEqual(
+      [endOf(story).status, workOf(story), cloud.service.sessions.length],
+      ["completed", "uno\ndos\n", 2],
+    );
     assertTidy(cloud);
   });
 
@@ -467,7 +535,7 @@ describe("the command line, with remote agents", () => {
 
 describe("200 remote agents", () => {
   it("run at once from one session, on no thread of their own, within the rate limits", async () => {
-    const limits = { creates: 2400, others: 12_000 };
+    const limits = { creates: 2400, files: 600, others: 12_000 };
     const everyone = meetingOf(200);
     const cloud = await managed(there({ Part: [async () => (await everyone(), "Done.")] }), { limits });
     const parts = Array.from({ length: 200 }, (_, n) => remotely(`Part ${n}`));
@@ -475,6 +543,7 @@ describe("200 remote agents", () => {
       settings: {
         maxCostUsd: 50,
         remoteCreatesPerMinute: limits.creates,
+        remoteFileCallsPerMinute: limits.files,
         remoteCallsPerMinute: limits.others,
       },
     });

@@ -78,6 +78,7 @@ describe("a remote agent", () => {
       ["remote", "completed", "Translated.", 5],
     );
     assert.equal(story.all("permission.asked").length, 1);
+    assert.deepEqual(agent.tools.toSorted(), ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]);
     assert.match(
       notificationsIn(story.lastOf("Go"))[0]!,
       new RegExp(`Translated\\.[^]*${worktreeOf(story).branch}`),
@@ -204,6 +205,10 @@ describe("a remote agent", () => {
       await refusal({ settings: { remoteUrl: undefined } }),
       /does not serve Managed Agents.*remoteUrl/,
     );
+    const selfHosted = await managed(there({}), {
+      mishap: (route) => (route.includes("/v1/files") ? 404 : undefined),
+    });
+    assert.match(await refusal({ settings: { remoteUrl: selfHosted.url } }), /no Files API.*self-hosted/);
     assert.match(await refusal({ settings: { maxRemoteBytes: 5 } }), /8 bytes to upload.*maxRemoteBytes/);
     assert.match(
       await refusal({}, { subagent_type: "verification", model: "mystery" }),
@@ -228,6 +233,7 @@ describe("a remote agent", () => {
       cwd,
       trust: true,
       deny: ["Bash(rm *)", "Edit(locked/**)"],
+      settings: { sandboxDomains: ["example.invalid", "other.invalid:8443"] },
     });
     await story.finish("Go");
     const { end, worktree } = story.agent("Work");
@@ -262,7 +268,7 @@ describe("a remote agent", () => {
     const mischief = [
       "mkdir secrets .claude; echo theirs | tee secrets/key locked/x hidden .claude/settings.json fine.txt > /dev/null",
       "ln -s ../../etc/passwd out; ln -s fine.txt in; printf '\\0\\1\\2' > blob; chmod +x fine.txt",
-      ": > .gitignore; echo theirs > a.env",
+      ": > .gitignore; printf 'caf\\351\\n' > a.env",
     ];
     const cloud = await managed(there({ Work: [open, bash(mischief.join("\n")), save, "Done."] }));
     const deny = ["Read(secrets/**)", "Read(hidden/**)", "Edit(locked/**)"];
@@ -283,7 +289,24 @@ describe("a remote agent", () => {
     assert.equal(status, "completed");
     for (const name of ["secrets/key", "locked/x", "hidden", ".claude/settings.json", "out", "a.env"])
       assert.ok(result.includes(`${name} (`), name);
-    assert.match(read(/All that it sent is in (.*)\]/.exec(result)![1]!), /b\/secrets\/key/);
+    assert.match(readFileSync(/All that it sent is in (.*)\]/.exec(result)![1]!, "latin1"), /café[^]*b\/secrets\/key/);
+  });
+
+  it("fails, and keeps its session, while some of its work is in a repository of its own", async () => {
+    const nest = "git init -q app; cd app; touch x; git add x; git -c user.name=A -c user.email=a@b commit -qm X";
+    const cloud = await managed(
+      there({
+        Work: [[open, bash(nest), save], "Done."],
+        Unnest: [[bash("rm -rf .git"), save], "Done."],
+      }),
+    );
+    const story = await storyWith(cloud);
+    await story.finish("Go");
+    assert.equal(story.agent("Work").end!.status, "failed");
+    assert.match(story.agent("Work").end!.result, /in app is in a git repository of its own.*is kept/);
+    await story.finish(() => story.say("Unnest", "agent-1"));
+    assert.equal(read(worktreeOf(story).path, "app/x"), "");
+    assertTidy(cloud);
   });
 
   it("fails, and keeps its session, if what it sends is no sound patch", async () => {

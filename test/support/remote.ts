@@ -42,6 +42,7 @@ export async function managed(script: HostedScript, options: Omit<ManagedOptions
 export const settingsFor = ({ url }: ManagedStandIn) => ({
   remoteUrl: url,
   remoteCreatesPerMinute: 60_000,
+  remoteFileCallsPerMinute: 60_000,
   remoteCallsPerMinute: 60_000,
   retryDelayMs: 5,
 });

@@ -7,11 +7,13 @@ import { Judge } from "../../src/core/permissions/judge.js";
 import { accessesOf, REMOTE_TOOLS } from "../../src/core/remote/calls.js";
 import { SAVE_COMMAND } from "../../src/core/remote/container.js";
 import { Course, labelFor } from "../../src/core/remote/course.js";
+import { describeNetwork, hostsOf, reachesWeb } from "../../src/core/remote/network.js";
 import type { SessionParts } from "../../src/core/remote/parts.js";
 import { Recorder } from "../../src/core/remote/recorder.js";
 import { leadsOut, toolsToAsk } from "../../src/core/remote/rights.js";
 import type { Happening } from "../../src/core/remote/service.js";
 import { fitShare } from "../../src/core/remote/shares.js";
+import { nextStep, type Situation } from "../../src/core/remote/steps.js";
 import { Journal } from "../../src/core/session/journal.js";
 import { defaultSettings } from "../../src/core/setup/settings.js";
 import type { Setup } from "../../src/core/setup/setup.js";
@@ -69,6 +71,35 @@ describe("a remote session's course", () => {
       !after(idle("requires_action"), interrupt, { type: "running" }, { type: "request" }, idle("end_turn"))
         .wasInterrupted,
     );
+  });
+
+  it("goes on after an interrupt while a message is unread, unless the service stays still", () => {
+    const unread = { type: "message", id: "m", texts: [labelFor("m")], at: undefined };
+    const course = after(unread, { type: "interrupt" }, idle("end_turn"));
+    assert.deepEqual([course.rest, course.isDueToRestart], [undefined, true]);
+    course.noteStill();
+    assert.deepEqual([course.rest, course.isDueToRestart], ["end_turn", false]);
+  });
+
+  it("knows whether a call waits, though what refers to the call comes before it", () => {
+    const call = (asks: boolean) => ({ type: "call", id: "c", name: "bash", input: {}, asks });
+    const waits = (...events: object[]) => after(...events).waiting.has("c");
+    assert.ok(waits({ ...idle("requires_action"), waitsFor: ["c"] }, call(false)));
+    assert.ok(!waits({ type: "confirmation", callId: "c", allowed: true }, call(true)));
+    assert.ok(!waits({ type: "result", callId: "c", text: "", isError: false }, call(true)));
+  });
+
+  it("has its tools changed only between turns, since a change holds from the next", () => {
+    const step = (...events: object[]) =>
+      nextStep(after(...events), { mustTighten: true, hasShare: true } as Situation);
+    const asking = { type: "call", id: "c", name: "bash", input: {}, asks: true };
+    assert.equal(step(asking, idle("requires_action")), "wait");
+    assert.equal(
+      step(asking, idle("requires_action"), { type: "confirmation", callId: "c", allowed: true }),
+      "interrupt",
+    );
+    assert.equal(step(idle("budget_reached")), "top-up");
+    assert.equal(step({ type: "interrupt" }, idle("end_turn")), "tighten");
   });
 
   it("is unsaved after any call that may change a file, and after a save that failed", () => {
@@ -209,6 +240,16 @@ describe("a remote agent's rights", () => {
     for (const target of ["/etc/passwd", "C:\\x", "../../x", "..\\..\\x", "b/../../x", "../.git/config"])
       assert.ok(leadsOut("a/link", target), target);
     for (const target of ["x", "./x/y", "../x", "."]) assert.ok(!leadsOut("a/link", target), target);
+  });
+});
+
+describe("a container's network", () => {
+  it("has only the hosts that the service can be given, and is described as it is", () => {
+    const settings = { ...defaultSettings, sandboxDomains: ["b.example", "c.example:8443", "*.a.example"] };
+    assert.deepEqual(hostsOf(settings), ["*.a.example", "b.example"]);
+    assert.match(describeNetwork(settings), /^only .*code hosts such as GitHub, \*\.a\.example, b\.example$/);
+    assert.equal(describeNetwork({ ...defaultSettings, remoteNetwork: "none" }), "no host");
+    assert.deepEqual([reachesWeb(settings), reachesWeb(defaultSettings)], [true, false]);
   });
 });
 

@@ -5,10 +5,10 @@ import { someOf } from "../../protocol/landing.js";
 import { hasPrice } from "../budget/prices.js";
 import { UsageError } from "../errors.js";
 import type { Draft } from "../session/feature.js";
-import type { Settings } from "../setup/settings.js";
 import { abortable, deferred, sharedController } from "../waiting.js";
 import { batched } from "../worktrees/batched.js";
 import { REMOTE_TOOLS } from "./calls.js";
+import { describeNetwork, reachesWeb } from "./network.js";
 import { definitionOf, type Parcel, type RemoteParts, type SessionParts } from "./parts.js";
 
 const UPLOAD = "Upload";
@@ -47,15 +47,6 @@ function agentObstacles(parts: SessionParts, draft: Draft): string[] {
   ].filter((reason) => reason !== false);
 }
 
-function networkOf({ remoteNetwork, sandboxDomains }: Settings): string {
-  if (remoteNetwork === "unrestricted") return "any host";
-  const hosts = [
-    ...(remoteNetwork === "packages" ? ["the public package registries"] : []),
-    ...sandboxDomains,
-  ];
-  return hosts.length > 0 ? `only ${hosts.join(", ")}` : "no host";
-}
-
 /** Decides whether an agent may run remotely, and has the user agree to what leaves the machine. */
 export class Admission {
   private probing: Promise<void> | undefined;
@@ -69,7 +60,7 @@ export class Admission {
   ) {}
 
   async admit(draft: Draft, signal: AbortSignal): Promise<Draft> {
-    const { service, worktrees } = this.parts;
+    const { service, worktrees, settings } = this.parts;
     const obstacles = agentObstacles(this.parts, draft);
     if (obstacles.length > 0) refuse([...obstacles, INSTEAD]);
     this.checkConsentIsPossible();
@@ -80,7 +71,8 @@ export class Admission {
     await abortable(this.probing, signal);
     const snapshot = await worktrees.snapshot(draft.cwd);
     await this.agreedParcel(draft.parentId ?? COORDINATOR, snapshot.base, signal);
-    const tools = draft.tools.filter((tool) => Object.hasOwn(REMOTE_TOOLS, tool));
+    const useless = reachesWeb(settings()) ? [] : ["WebFetch", "WebSearch"];
+    const tools = draft.tools.filter((tool) => Object.hasOwn(REMOTE_TOOLS, tool) && !useless.includes(tool));
     return { ...draft, tools, isolation: { ...snapshot, throwaway: false } };
   }
 
@@ -101,7 +93,7 @@ export class Admission {
   }
 
   private get terms(): string {
-    return `${this.parts.service.address}, reaching ${networkOf(this.parts.settings())}`;
+    return `${this.parts.service.address}, reaching ${describeNetwork(this.parts.settings())}`;
   }
 
   private get isAgreed(): boolean {
@@ -158,7 +150,7 @@ export class Admission {
               10,
             )}.`
           : "."),
-      `Commands run in a container there, which can reach ${networkOf(settings())}. Skein deletes the upload ` +
+      `Commands run in a container there, which can reach ${describeNetwork(settings())}. Skein deletes the upload ` +
         "once the work is back. Agreeing covers this session's later uploads too.",
     ].join("\n\n");
     const options = [{ label: UPLOAD }, { label: "Keep it here", description: "No remote agent starts" }];

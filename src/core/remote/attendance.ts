@@ -7,7 +7,7 @@ import { backoffMs } from "../budget/pacing.js";
 import { abortable, deferred, sharedController, sleep } from "../waiting.js";
 import { briefingOf } from "./briefing.js";
 import { asksOf, Confirmations } from "./confirmations.js";
-import { SAVE_COMMAND } from "./container.js";
+import { hasExpired, SAVE_COMMAND } from "./container.js";
 import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./course.js";
 import { Feed } from "./feed.js";
 import { postingOf, type RemoteParts } from "./parts.js";
@@ -33,6 +33,8 @@ export class Attendance {
   private wasAskedToSave = false;
   /** How many changes of status there had been when it was last interrupted. */
   private interruptedAt = -1;
+  /** The same, for when a message was last refused. */
+  private refusedAt = -1;
 
   /** With `ending`, the agent is only brought to rest and made to save. */
   constructor(
@@ -103,6 +105,8 @@ export class Attendance {
   private async act(): Promise<Step> {
     const { parts, agentId, course } = this;
     await this.recorder.noteDeliveries();
+    // The service would give it an empty container, whose save would undo its earlier work.
+    if (course.rest !== undefined && hasExpired(postingOf(parts, agentId))) course.over ??= "expired";
     const { estimatedUsd } = postingOf(parts, agentId);
     if (estimatedUsd > 0 && course.over !== "deleted") chargeAside(parts, agentId, -estimatedUsd, true);
     const wanted = await asksOf(parts, agentId);
@@ -117,6 +121,7 @@ export class Attendance {
     const mail = inbox.filter(({ id }) => !course.received.has(id));
     const step = nextStep(course, {
       hasMail: mail.some(({ wakes }) => wakes),
+      refusesMail: this.refusedAt === course.counts.statuses,
       hasShare: heldUsd > 0,
       mustTighten: asks.length > asked.length,
       mayChange: !readOnly,
@@ -159,7 +164,10 @@ export class Attendance {
         return;
       }
       case "send-mail":
-        return this.say(mail);
+        return this.say(mail).catch((error: unknown) => {
+          if (isKind(error, "conflict")) this.refusedAt = statuses;
+          throw error;
+        });
       case "go-on":
         return this.say(note(GO_ON, GO_ON_NOTE));
       case "ask-to-save":
@@ -218,10 +226,12 @@ export class Attendance {
   private outcome(): RemoteOutcome {
     const { over, trouble, report, lastWords, rest, wasInterrupted } = this.course;
     const hadFinished = rest === "end_turn" && !wasInterrupted && report !== "";
-    if (over && !hadFinished) {
-      const what = over === "deleted" ? "deleted" : "terminated";
-      this.fail(`Its remote session was ${what}${over === "terminated" && trouble ? `: ${trouble}` : "."}`);
-    }
+    if (over && !hadFinished)
+      this.fail(
+        over === "expired"
+          ? "Its container has expired. A message starts it again in a new one."
+          : `Its remote session was ${over}${over === "terminated" && trouble ? `: ${trouble}` : "."}`,
+      );
     if (this.ending) return { ...this.ending, text: report || lastWords };
     return report ? { status: "reported", text: report } : { status: "silent", text: lastWords };
   }

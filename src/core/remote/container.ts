@@ -1,4 +1,5 @@
 /** What is where in a remote agent's container, and the script that carries the code in and the changes out. */
+import type { Posting } from "../../protocol/remote.js";
 
 export const WORKSPACE = "/workspace";
 export const PROJECT = `${WORKSPACE}/project`;
@@ -8,6 +9,13 @@ const UPLOADS = "/mnt/session/uploads";
 
 export const OPEN_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} open && cd ${PROJECT}`;
 export const SAVE_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} save`;
+
+/** The service drops a container's files 30 days after it made it, and no event tells of that. */
+const LIFE_MS = 29 * 24 * 3600_000;
+
+export function hasExpired({ attachedAt = Infinity }: Posting): boolean {
+  return Date.now() - attachedAt > LIFE_MS;
+}
 
 /** The file that a save says it wrote. Its name is its content's, so a list that lags cannot offer an older one. */
 export function savedFileIn(output: string): string | undefined {
@@ -48,7 +56,8 @@ unpack() {
 tree() (
   export GIT_INDEX_FILE="$own/$1.index"
   rm -f "$GIT_INDEX_FILE.lock"
-  keeper add -A && keeper write-tree
+  # From the start each time: git does not look into a folder that its index has as a repository.
+  keeper read-tree --reset HEAD && keeper add -A && keeper write-tree
 )
 
 write() {

@@ -25,7 +25,7 @@ export class Course {
   readonly confirmed: RemoteCall[] = [];
   /** How many events of each kind there have been. */
   readonly counts = { requests: 0, calls: 0, results: 0, compactions: 0, statuses: 0 };
-  over: "terminated" | "deleted" | undefined;
+  over: "terminated" | "deleted" | "expired" | undefined;
   /** The latest fault or refusal of this turn. */
   trouble: string | undefined;
   retrying: { reason: string; isRateLimit: boolean } | undefined;
@@ -44,6 +44,8 @@ export class Course {
 
   private readonly seen = new Set<string>();
   private readonly answered = new Set<string>();
+  /** Calls that the service has said it waits for. The stream can tell of that before the call. */
+  private readonly listed = new Set<string>();
   private readonly unread = new Set<string>();
   private readonly open = new Map<string, RemoteCall & { changesBefore: number }>();
   private idle: { reason: Rest; at: number } | undefined = { reason: "end_turn", at: 0 };
@@ -58,8 +60,14 @@ export class Course {
     const reason = this.idle?.reason;
     if (reason === "budget_reached") return reason;
     if (reason === "requires_action") return this.waiting.size > 0 ? reason : undefined;
-    const hasMore = reason === "end_turn" && this.unread.size > 0 && !this.wasInterrupted;
+    // A message that is queued starts another turn, after an interrupt too.
+    const hasMore = reason === "end_turn" && this.unread.size > 0;
     return this.isAboutToRun || hasMore ? undefined : reason;
+  }
+
+  /** It was interrupted with a message unread, and should start again at once. */
+  get isDueToRestart(): boolean {
+    return this.idle !== undefined && this.wasInterrupted && this.rest === undefined;
   }
 
   /** It may have changed a file since it last saved. */
@@ -109,6 +117,7 @@ export class Course {
     if (!this.idle) return;
     if (this.rest !== undefined) return;
     this.isAboutToRun = false;
+    this.unread.clear();
     this.idle.reason = "end_turn";
     this.wasInterrupted = true;
   }
@@ -193,7 +202,8 @@ export class Course {
   private begin(call: RemoteCall, asks: boolean): void {
     this.counts.calls++;
     this.open.set(call.callId, { ...call, changesBefore: this.changes });
-    if (asks) this.waiting.set(call.callId, call);
+    if ((asks || this.listed.has(call.callId)) && !this.answered.has(call.callId))
+      this.waiting.set(call.callId, call);
     if (mayChangeFiles(call)) this.changes++;
     if (errandOf(call) !== "save" && this.saveRequests === 0) this.report = "";
   }
@@ -201,6 +211,7 @@ export class Course {
   private finish({ callId, text, isError }: Extract<Happening, { type: "result" }>): void {
     const call = this.open.get(callId);
     this.counts.results++;
+    this.answered.add(callId);
     this.waiting.delete(callId);
     this.open.delete(callId);
     const file = call && errandOf(call) === "save" && !isError ? savedFileIn(text) : undefined;
@@ -225,6 +236,7 @@ export class Course {
       this.open.clear();
     }
     // A call need not have said that it asks.
+    for (const callId of waitsFor) this.listed.add(callId);
     for (const call of waitsFor.flatMap((callId) => this.open.get(callId) ?? []))
       if (!this.answered.has(call.callId)) this.waiting.set(call.callId, call);
   }

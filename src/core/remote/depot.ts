@@ -45,8 +45,12 @@ export class Depot {
       await abortable(Promise.allSettled(this.uploading.values()), errand.signal).catch(() => undefined);
     const { remote } = journal.tree;
     const files = uploads ? remote.uploads.filter(({ key }) => key.startsWith(`${service.address} `)) : [];
+    // This service would say that it has no such session, which would pass for its deletion.
+    const elsewhere = Object.values(remote.postings).flatMap(({ address, remoteId }) =>
+      address === service.address ? [] : (remoteId ?? []),
+    );
     // Its own sweep waits for one that is under way.
-    const sessions = remote.litter.filter((id) => !this.removing.has(id));
+    const sessions = remote.litter.filter((id) => !this.removing.has(id) && !elsewhere.includes(id));
     await Promise.all([
       ...sessions.map((id) => this.remove(id, "removeSession", errand)),
       ...files.map(({ fileId }) => this.remove(fileId, "removeFile", errand)),

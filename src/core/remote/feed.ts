@@ -4,6 +4,9 @@ import type { RemoteParts } from "./parts.js";
 import type { Recorder } from "./recorder.js";
 import { isKind, type Errand, type Happening } from "./service.js";
 
+/** How long a session may take to start on a message that an interrupt left unread. */
+const RESTART_MS = 10_000;
+
 /** Keeps a recorder up with a remote session: by its stream, and by polling while there is no stream. */
 export class Feed {
   /** The history has been read once, so the course can be acted on. */
@@ -45,7 +48,7 @@ export class Feed {
       const before = course.latest;
       // The stream opens first, so that an event which is too new for the history comes on it.
       const stream = await service.stream(this.remoteId, onText, errand).catch(() => undefined);
-      await this.catchUp(course.latest);
+      await this.catchUp(stream ? undefined : course.latest);
       this.isCaughtUp = true;
       this.onNews();
       try {
@@ -62,10 +65,14 @@ export class Feed {
   private async watchSilence(): Promise<void> {
     const { service, settings } = this.parts;
     const { course } = this.recorder;
-    while (!course.over) {
+    for (let silentMs = 0; !course.over; ) {
       const [statuses, latest] = [course.counts.statuses, course.latest];
-      await sleep(settings().streamIdleMs, this.errand.signal);
-      if (!this.isCaughtUp || course.latest !== latest) continue;
+      const { streamIdleMs } = settings();
+      const waitMs = Math.min(RESTART_MS, streamIdleMs);
+      await sleep(waitMs, this.errand.signal);
+      silentMs = this.isCaughtUp && course.latest === latest ? silentMs + waitMs : 0;
+      if (silentMs < (course.isDueToRestart ? waitMs : streamIdleMs)) continue;
+      silentMs = 0;
       await this.unlessDeleted(async () => {
         const { state } = await service.status(this.remoteId, this.errand);
         if (state === (course.rest === undefined ? "running" : "idle")) return;

@@ -18,6 +18,7 @@ const LOOKS_FOR_DRAFT = 4;
 /** Brings a remote agent's changes into a worktree here. Nothing in them is trusted. */
 export class Homecoming {
   private readonly remarks: string[] = [];
+  private nested: string[] = [];
   /** Whoever stops an agent does not want to be asked about it. */
   private mayAsk = true;
 
@@ -46,6 +47,8 @@ export class Homecoming {
       else if (mayHaveWork && !file) problem = "None of its changes could be fetched.";
       else if (file && (course.isUnsaved || file.name !== course.savedFile))
         problem = "It did not save at its end, so its latest changes may be missing.";
+      else if (this.nested.length > 0)
+        problem = `What it has in ${someOf(this.nested, 20)} is in a git repository of its own, and comes back only once that .git is removed.`;
     } catch (error) {
       if (this.errand.signal.aborted || isKind(error, "passing")) throw error;
       problem = `Its changes could not be fetched: ${messageOf(error)}`;
@@ -85,8 +88,9 @@ export class Homecoming {
       throw new Error(`They take ${bytes} bytes, and "maxRemoteBytes" allows ${maxRemoteBytes}.`);
     const patch = await service.download(fileId, errand);
     const posting = postingOf(parts, agentId);
-    const keep = (): Promise<string> => saveOutput(`${agentId}-changes-${fileId}`, patch.toString());
-    const { commit, refused } = await freight.unpack(posting, patch, (paths) => this.permitted(paths));
+    const keep = (): Promise<string> => saveOutput(`${agentId}-changes-${fileId}`, patch);
+    const { commit, refused, nested } = await freight.unpack(posting, patch, (paths) => this.permitted(paths));
+    this.nested = nested;
     if (refused.length > 0) {
       const list = someOf(
         refused.map(({ path, why }) => `${path} (${why})`),

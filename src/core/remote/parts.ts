@@ -28,6 +28,8 @@ export interface Arrival {
   commit?: string;
   /** The changes that were not taken. */
   refused: { path: string; why: string }[];
+  /** Folders that are repositories of their own there, so that none of their files is in the patch. */
+  nested: string[];
 }
 
 /** Carries code between the repository and the service. Paths are from the project's top. */

@@ -13,6 +13,7 @@ import { Admission } from "./admission.js";
 import { Attendance } from "./attendance.js";
 import { blueprintOf } from "./briefing.js";
 import { asksOf } from "./confirmations.js";
+import { hasExpired } from "./container.js";
 import { Depot } from "./depot.js";
 import { Homecoming } from "./homecoming.js";
 import { postingOf, type RemoteParts } from "./parts.js";
@@ -107,7 +108,9 @@ export class RemoteDriver implements Driver {
     this.checkAddress(agentId);
     const remoteId =
       postingOf(this.parts, agentId).remoteId ?? (await this.create(agentId, !isFresh, errand));
-    return this.attend(agentId, remoteId, errand);
+    const outcome = await this.attend(agentId, remoteId, errand);
+    const now = postingOf(this.parts, agentId);
+    return hasMail && now.isClosed && hasExpired(now) ? this.attempt(agentId, signal) : outcome;
   }
 
   /** Fixes what the agent starts from: its parent's snapshot, or its own worktree if it has had one. */
@@ -142,9 +145,10 @@ export class RemoteDriver implements Driver {
       pauses.show(agentId, "running", { cause: "set-up", reason: "Starting its remote session" });
       const plan = { key, title: labelOf(agent), blueprint, files, budgetCents };
       remoteId = await service.create(plan, errand).catch((error: unknown) => {
-        const isGone = isKind(error, "missing") && attempt === 1;
-        if (!isGone && (!isKind(error, "unsure") || attempt >= settings().maxAttempts)) throw error;
-        if (isGone) this.depot.forget(Object.values(files));
+        // An upload, the environment or the definition may have been deleted or archived since it was last used.
+        const isStale = isKind(error, "missing", "conflict") && attempt === 1;
+        if (!isStale && (!isKind(error, "unsure") || attempt >= settings().maxAttempts)) throw error;
+        if (isKind(error, "missing")) this.depot.forget(Object.values(files));
         return service.find(key, errand);
       });
     }

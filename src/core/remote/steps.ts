@@ -6,6 +6,8 @@ const SAVE_REQUESTS = 2;
 export interface Situation {
   /** A message that wakes it is waiting here. */
   hasMail: boolean;
+  /** The service has refused a message since its status last changed, as it does from the moment the budget is passed. */
+  refusesMail: boolean;
   /** Some of its share of the cap is left. */
   hasShare: boolean;
   /** A tool that runs there unasked must now ask. */
@@ -37,13 +39,14 @@ export function nextStep(course: Course, now: Situation): Step {
   const { rest } = course;
   if (course.over) return "end";
   if (rest === undefined) {
-    // Tools can be changed only at rest.
+    // Tools can be changed only at rest, and the change holds from the next turn, so this one must end.
     if (now.mustTighten || (now.isWindingUp && !now.wasAskedToSave))
       return now.isInterrupting || course.waiting.size > 0 ? "wait" : "interrupt";
-    return now.hasMail && !now.isWindingUp && course.waiting.size === 0 ? "send-mail" : "wait";
+    const takesMail = !now.refusesMail && !now.isWindingUp && course.waiting.size === 0;
+    return now.hasMail && takesMail ? "send-mail" : "wait";
   }
   // The service takes no message while it waits for a confirmation or is at its budget.
-  if (rest === "requires_action") return now.mustTighten ? "tighten" : "wait";
+  if (rest === "requires_action") return "wait";
   const canRun = now.hasShare && !course.isAtBudget;
   const needsSave = now.mayChange && course.isUnsaved;
   if (now.isWindingUp) {
@@ -53,7 +56,7 @@ export function nextStep(course: Course, now: Situation): Step {
 
   const step = atRest(course, now.hasMail, needsSave);
   if (step === "end" || step === "fail" || step === "retry") return step;
-  if (now.mustTighten) return "tighten";
+  if (now.mustTighten && rest !== "budget_reached") return "tighten";
   return canRun ? step : "top-up";
 }
 

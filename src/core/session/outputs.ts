@@ -2,7 +2,7 @@ import { messageOf } from "../errors.js";
 import { head } from "../text.js";
 
 /** Saves text among the session's outputs, where its agents may read it. Resolves to the file's path. */
-export type SaveOutput = (name: string, text: string) => Promise<string>;
+export type SaveOutput = (name: string, text: string | Uint8Array) => Promise<string>;
 
 /** The start of a text that is too long for the model, and where to find the whole. */
 export async function abridge(

@@ -110,7 +110,7 @@ export const settingsSchema = z.object({
     .enum(["none", "packages", "unrestricted"])
     .default("packages")
     .describe(
-      "What a remote agent's commands may reach besides sandboxDomains: nothing, package registries or any host.",
+      "What a remote agent's commands may reach besides sandboxDomains: nothing, package registries and code hosts, or any host.",
     ),
   remoteShareUsd: z
     .number()
@@ -118,9 +118,10 @@ export const settingsSchema = z.object({
     .default(2)
     .describe("The most of the cap that one remote agent holds at a time, in dollars."),
   remoteCreatesPerMinute: count
-    .default(60)
+    .default(300)
     .describe("Calls a minute that create something on Managed Agents."),
-  remoteCallsPerMinute: count.default(600).describe("All other calls a minute to Managed Agents."),
+  remoteFileCallsPerMinute: count.default(500).describe("Calls a minute to the Files API, for remote agents."),
+  remoteCallsPerMinute: count.default(1200).describe("All other calls a minute to Managed Agents."),
   maxRemoteBytes: count
     .default(200 * MB)
     .describe("The size of the files that go to a remote agent, and of the changes that come back."),

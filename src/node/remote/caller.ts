@@ -9,8 +9,8 @@ import { faultOf } from "../anthropic/faults.js";
 import { Lane } from "./lane.js";
 
 export interface Manner {
-  /** The service counts it among the calls that create. */
-  creates?: boolean;
+  /** Which of the service's rate limits counts it. */
+  lane?: "creates" | "files" | "others";
   /** Doing it twice would be wrong, so it is not tried again once it may have arrived. */
   once?: boolean;
   attempts?: number;
@@ -25,15 +25,17 @@ const errorBody = z.object({ error: z.object({ message: z.string() }) });
 
 /** Makes every call to the service: within its rate limits, and again after a passing fault. */
 export class Caller {
-  private readonly creating: Lane;
-  private readonly others: Lane;
+  private readonly lanes: Record<NonNullable<Manner["lane"]>, Lane>;
 
   constructor(
     private readonly address: string,
     private readonly settings: () => Settings,
   ) {
-    this.creating = new Lane(() => settings().remoteCreatesPerMinute);
-    this.others = new Lane(() => settings().remoteCallsPerMinute);
+    this.lanes = {
+      creates: new Lane(() => settings().remoteCreatesPerMinute),
+      files: new Lane(() => settings().remoteFileCallsPerMinute),
+      others: new Lane(() => settings().remoteCallsPerMinute),
+    };
   }
 
   /** Rejects with a `RemoteError`, or with the signal's reason. */
@@ -45,7 +47,7 @@ export class Caller {
     const { signal, onHold, isUrgent = false } = errand;
     const { maxAttempts, retryDelayMs } = this.settings();
     const { attempts = maxAttempts } = manner;
-    const lane = manner.creates ? this.creating : this.others;
+    const lane = this.lanes[manner.lane ?? "others"];
     for (let attempt = 1; ; attempt++) {
       await lane.pass(signal, isUrgent || attempt > 1);
       try {

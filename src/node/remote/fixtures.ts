@@ -6,6 +6,7 @@ import type {
   BetaEnvironment,
 } from "@anthropic-ai/sdk/resources/beta/environments/environments";
 import { REMOTE_TOOLS } from "../../core/remote/calls.js";
+import { hostsOf } from "../../core/remote/network.js";
 import { isKind, RemoteError, type Blueprint, type Errand, type Toolset } from "../../core/remote/service.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { abortable } from "../../core/waiting.js";
@@ -47,7 +48,7 @@ export class Fixtures {
   ) {}
 
   environment(signal: AbortSignal): Promise<string> {
-    const { remoteNetwork, sandboxDomains } = this.settings();
+    const { remoteNetwork } = this.settings();
     const networking: BetaCloudConfigParams["networking"] =
       remoteNetwork === "unrestricted"
         ? { type: "unrestricted" }
@@ -55,7 +56,7 @@ export class Fixtures {
             type: "limited",
             allow_mcp_servers: false,
             allow_package_managers: remoteNetwork === "packages",
-            allowed_hosts: sandboxDomains.toSorted(),
+            allowed_hosts: hostsOf(this.settings()),
           };
     const stem = `skein-${digestOf(networking)}`;
     return this.once(stem, signal, async () => {
@@ -72,7 +73,7 @@ export class Fixtures {
             };
             const create = (options: object): Promise<BetaEnvironment> =>
               this.beta.environments.create(params, options);
-            return (await this.caller.call(this.errand, create, { creates: true })).id;
+            return (await this.caller.call(this.errand, create, { lane: "creates" })).id;
           } catch (error) {
             // Another process was quicker.
             if (!isKind(error, "conflict")) throw error;
@@ -102,7 +103,7 @@ export class Fixtures {
         if (agent.name === name && agent.version === 1) return agent.id;
       return (
         await caller.call(errand, (options) => beta.agents.create({ name, ...body }, options), {
-          creates: true,
+          lane: "creates",
         })
       ).id;
     });

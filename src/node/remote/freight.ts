@@ -16,6 +16,7 @@ import { snapshotRefs, type WorktreeStore } from "../worktrees/store.js";
 const TIMELESS = { GIT_AUTHOR_DATE: "@946684800 +0000", GIT_COMMITTER_DATE: "@946684800 +0000" };
 /** No name may stand for `.git`, on any system. */
 const GUARDED = ["-c", "core.protectNTFS=true", "-c", "core.protectHFS=true"];
+const GITLINK = "160000";
 
 /** Code on its way to and from the service. The user's index, branch and files are never touched. */
 export class GitFreight implements Freight {
@@ -82,7 +83,7 @@ export class GitFreight implements Freight {
     permitted: (paths: string[]) => Promise<string[]>,
   ): Promise<Arrival> {
     const text = patch.toString("latin1");
-    if (!/^diff --git /m.test(text)) return { commit: fetched && source, refused: [] };
+    if (!/^diff --git /m.test(text)) return { commit: fetched && source, refused: [], nested: [] };
     const { maxRemoteBytes } = this.settings();
     const inflated = [...text.matchAll(/^(?:literal|delta) (\d+)$/gm)].reduce(
       (sum, [, size]) => sum + Number(size),
@@ -122,8 +123,9 @@ export class GitFreight implements Freight {
     const refused = changes
       .filter(({ path }) => !allowed.has(path))
       .map(({ path }) => ({ path, why: faults.get(path) ?? "it may not write there" }));
-    if (taken.length === 0) return { commit: fetched && source, refused };
-    return { commit: await amend(this.git, source, (git) => stage(git, taken, "new")), refused };
+    const nested = changes.filter((change) => change.new?.startsWith(GITLINK)).map(({ path }) => path);
+    if (taken.length === 0) return { commit: fetched && source, refused, nested };
+    return { commit: await amend(this.git, source, (git) => stage(git, taken, "new")), refused, nested };
   }
 
   async merge(branch: string, from: string, to: string): Promise<string[]> {
@@ -139,7 +141,7 @@ export class GitFreight implements Freight {
 
   private async faultIn({ path, old, new: now }: Difference): Promise<string | undefined> {
     if (path.includes("\uFFFD")) return "its name is not UTF-8";
-    if ([old, now].some((side) => side?.startsWith("160000")) || path.toLowerCase() === ".gitmodules")
+    if ([old, now].some((side) => side?.startsWith(GITLINK)) || path.toLowerCase() === ".gitmodules")
       return "submodules cannot be changed remotely";
     const [mode, id = ""] = now?.split(" ") ?? [];
     if (mode !== "120000") return undefined;

@@ -69,8 +69,6 @@ function bodyOf(event: ServiceEvent): Body | undefined {
         .parse(event);
       return { type: "call", name, input, asks: event.evaluated_permission === "ask" };
     }
-    // A self-hosted sandbox gives its results as the user's.
-    case "user.tool_result":
     case "agent.tool_result": {
       const text = content.parse(event.content).join("\n");
       return {

@@ -30,6 +30,8 @@ const KEY = "skein_posting";
 /** How far back a session is looked for, among all of the organisation's. */
 const SEARCHED_SESSIONS = 2000;
 const PROBE_ATTEMPTS = 3;
+/** The slowest line that an upload is given time for: 50 KB a second. */
+const SLOWEST_BYTES_PER_MS = 50;
 
 const budgetOf = (cents: number): Budget => ({
   type: "limit",
@@ -69,24 +71,26 @@ class ManagedAgents implements RemoteService {
   }
 
   async probe(errand: Errand): Promise<void> {
+    const { address, caller, beta } = this;
     const attempts = Math.min(PROBE_ATTEMPTS, this.settings().maxAttempts);
-    try {
-      await this.caller.call(errand, (options) => this.beta.environments.list({ limit: 1 }, options), {
-        attempts,
-      });
-    } catch (error) {
-      if (!isKind(error, "missing")) throw error;
-      const remedy = 'Give the address of a service that does as the "remoteUrl" setting.';
-      throw new RemoteError("lasting", `${this.address} does not serve Managed Agents. ${remedy}`);
-    }
+    const lacking = (what: string) => (error: unknown): never => {
+      throw isKind(error, "missing") ? new RemoteError("lasting", `${address} ${what}`) : error;
+    };
+    await caller
+      .call(errand, (options) => beta.environments.list({ limit: 1 }, options), { attempts })
+      .catch(lacking('does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.'));
+    await caller
+      .call(errand, (options) => beta.files.list({ limit: 1, ...FILES }, options), { attempts, lane: "files" })
+      .catch(lacking("has no Files API, by which the code goes up and the changes come back. A self-hosted server has none."));
   }
 
   async upload(name: string, content: Blob, errand: Errand): Promise<string> {
     const file = new File([content], name, { type: "application/octet-stream" });
     const params = { file, expires_in_seconds: (2 * UPLOAD_USE_MS) / 1000, ...FILES };
-    return (
-      await this.caller.call(errand, (options) => this.beta.files.upload(params, options), { creates: true })
-    ).id;
+    // The SDK's timeout runs while the body is being sent.
+    const timeout = this.settings().streamIdleMs + Math.ceil(content.size / SLOWEST_BYTES_PER_MS);
+    const send = (options: object): Promise<{ id: string }> => this.beta.files.upload(params, { ...options, timeout });
+    return (await this.caller.call(errand, send, { lane: "files" })).id;
   }
 
   async create({ key, title, blueprint, files, budgetCents }: SessionPlan, errand: Errand): Promise<string> {
@@ -110,7 +114,7 @@ class ManagedAgents implements RemoteService {
     try {
       return (
         await caller.call(errand, (options) => beta.sessions.create(params, options), {
-          creates: true,
+          lane: "creates",
           once: true,
         })
       ).id;
@@ -193,7 +197,7 @@ class ManagedAgents implements RemoteService {
   async outputs(remoteId: string, errand: Errand): Promise<Output[]> {
     const all: Output[] = [];
     const files = this.caller.list(errand, (page, options) =>
-      this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options),
+      this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options), { lane: "files" },
     );
     for await (const { id, filename, size_bytes, created_at, downloadable } of files)
       if (downloadable !== false)
@@ -216,18 +220,11 @@ class ManagedAgents implements RemoteService {
         chunks.push(chunk);
       }
       return Buffer.concat(chunks);
-    });
+    }, { lane: "files" });
   }
 
   async removeSession(remoteId: string, errand: Errand): Promise<void> {
     const { maxAttempts, retryDelayMs } = this.settings();
-    // What a session has written is not said to go with it.
-    for (const { fileId } of await this.outputs(remoteId, errand)
-      .catch(unlessGone)
-      .then((files) => files ?? []))
-      await this.removeFile(fileId, errand).catch((error: unknown) => {
-        if (!isKind(error, "conflict")) throw error;
-      });
     for (let attempt = 1; ; attempt++) {
       try {
         await this.caller
@@ -235,8 +232,9 @@ class ManagedAgents implements RemoteService {
           .catch(unlessGone);
         return;
       } catch (error) {
-        // For a moment after it has gone idle, it still counts as running.
+        // For a moment after it has gone idle, it still counts as running. After that, it is running.
         if (!isKind(error, "conflict") || attempt >= maxAttempts) throw error;
+        if (attempt > 1) await this.send(remoteId, [{ type: "interrupt" }], errand).catch(unlessGone);
         await sleep(backoffMs(attempt, retryDelayMs), errand.signal);
       }
     }
@@ -244,7 +242,7 @@ class ManagedAgents implements RemoteService {
 
   async removeFile(fileId: string, errand: Errand): Promise<void> {
     await this.caller
-      .call(errand, (options) => this.beta.files.delete(fileId, FILES, options))
+      .call(errand, (options) => this.beta.files.delete(fileId, FILES, options), { lane: "files" })
       .catch(unlessGone);
   }
 }

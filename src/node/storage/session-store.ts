@@ -25,7 +25,7 @@ export interface OwnedSession {
   outputDir: string;
   events: JournalEvent[];
   log: Log<JournalEvent>;
-  saveOutput: (name: string, text: string) => Promise<string>;
+  saveOutput: (name: string, text: string | Uint8Array) => Promise<string>;
   unlock: () => Promise<void>;
 }
 
@@ -72,7 +72,7 @@ export class SessionStore {
       },
     );
     const outputDir = join(dir, "output");
-    const saveOutput = async (name: string, text: string): Promise<string> => {
+    const saveOutput = async (name: string, text: string | Uint8Array): Promise<string> => {
       const file = join(outputDir, `${name.replace(/[^\w-]/g, "_")}.txt`);
       await writeFile(file, text, { mode: 0o600 });
       return file;

@@ -17,9 +17,11 @@ const BURST_SECONDS = 3;
 /** A status to answer with, or a connection that breaks before the call is carried out, or after. */
 export type Mishap = number | "drop" | "lose-answer";
 
+type Limit = "creates" | "files" | "others";
+
 export interface ManagedOptions extends ServiceOptions {
-  /** Calls a minute: those that create something, and all others. */
-  limits?: { creates: number; others: number };
+  /** Calls a minute: those that create something, those about files, and all others. */
+  limits?: Partial<Record<Limit, number>>;
   /** Asked about each call, such as `POST /v1/sessions/ID/events`. `count` is 1 for the route's first. */
   mishap?: (route: string, count: number, body: Buffer) => Mishap | undefined;
 }
@@ -34,7 +36,7 @@ export class ManagedStandIn {
   /** Calls that were refused for a rate limit. */
   throttled = 0;
   private readonly streams = new Set<ServerResponse>();
-  private readonly buckets = { creates: { tokens: Infinity, at: 0 }, others: { tokens: Infinity, at: 0 } };
+  private readonly buckets = new Map<Limit, { tokens: number; at: number }>();
   private readonly server = createServer(
     (request, response) => void this.serve(request, response).catch(() => response.destroy()),
   );
@@ -82,7 +84,8 @@ export class ManagedStandIn {
     const mishap = this.options.mishap?.(route, count, body);
     if (mishap === "drop") return void response.destroy();
     if (typeof mishap === "number") return sendJson(response, mishap, errorBody(mishap));
-    const waitMs = this.throttle(request.method === "POST" && !id ? "creates" : "others");
+    const creates = request.method === "POST" && !id;
+    const waitMs = this.throttle(pathname.startsWith("/v1/files") ? "files" : creates ? "creates" : "others");
     if (waitMs > 0) {
       this.throttled++;
       return sendJson(response, 429, errorBody(429), { "retry-after": String(Math.ceil(waitMs / 1000)) });
@@ -107,7 +110,7 @@ export class ManagedStandIn {
   /** It has no replay. */
   private stream(session: HostedSession, hasDeltas: boolean, response: ServerResponse): void {
     const listener = (event: { type: string }): void => {
-      if (event.type === "event_delta" && !hasDeltas) return;
+      if (event.type.startsWith("event_") && !hasDeltas) return;
       response.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
       if (event.type === "session.deleted") response.end();
     };
@@ -121,10 +124,11 @@ export class ManagedStandIn {
   }
 
   /** How long until the call would be taken. */
-  private throttle(kind: "creates" | "others"): number {
+  private throttle(kind: Limit): number {
     const perMs = (this.options.limits?.[kind] ?? Infinity) / 60_000;
     if (perMs === Infinity) return 0;
-    const bucket = this.buckets[kind];
+    const bucket = this.buckets.get(kind) ?? { tokens: Infinity, at: 0 };
+    this.buckets.set(kind, bucket);
     const now = performance.now();
     bucket.tokens = Math.min(perMs * BURST_SECONDS * 1000, bucket.tokens + (now - bucket.at) * perMs);
     bucket.at = now;

@@ -105,9 +105,8 @@ export class Service {
   /** Whatever state it is in, as from the service's console. */
   async remove(session: HostedSession): Promise<void> {
     this.live.delete(session.id);
-    for (const [id, { metadata }] of this.files)
-      if (metadata.scope?.id === session.id && !metadata.downloadable) this.files.delete(id);
     await session.remove();
+    for (const [id, { metadata }] of this.files) if (metadata.scope?.id === session.id) this.files.delete(id);
   }
 
   createEnvironment(body: Buffer): BetaEnvironment {
@@ -194,7 +193,7 @@ export class Service {
 
   private download(id: string): Buffer {
     const { metadata, bytes } = this.file(id);
-    if (!metadata.downloadable) throw new Refusal("An uploaded file cannot be downloaded", 403);
+    if (!metadata.downloadable) throw new Refusal("An uploaded file cannot be downloaded");
     return bytes;
   }
 

@@ -77,6 +77,8 @@ export class HostedSession {
   private readonly messages: Message[] = [];
   private calls: Call[] = [];
   private results: Block[] = [];
+  /** What this turn runs with. An update holds from the next. */
+  private toolset: Toolset | undefined;
   private activeSeconds = 0;
   private isMidTurn = false;
   private turn = new AbortController();
@@ -96,6 +98,10 @@ export class HostedSession {
     };
   }
 
+  private get isAtBudget(): boolean {
+    return this.costUsd * 100 >= (this.terms.budgetCents ?? Infinity);
+  }
+
   get conversation(): Conversation {
     const { model, system } = this.terms;
     return new Conversation({ model, system, max_tokens: 0, messages: structuredClone(this.messages) });
@@ -104,11 +110,10 @@ export class HostedSession {
   /** All of a batch is taken, or none. */
   send(events: SentEvent[]): SessionEvent[] {
     if (this.status === "terminated") throw new Race("The session is terminated", 409);
-    const isBlocked =
-      this.status === "idle" && ["requires_action", "budget_reached"].includes(this.stopReason);
+    const isBlocked = this.isAtBudget || (this.status === "idle" && this.stopReason === "requires_action");
     for (const event of events) {
       if (event.type === "user.message" && isBlocked)
-        throw new Race(`The session is idle with ${this.stopReason}, and takes no message`);
+        throw new Race("The session waits for a confirmation or is at its budget, and takes no message");
       if (
         event.type === "user.tool_confirmation" &&
         !this.calls.some(({ id, leave }) => id === event.tool_use_id && !leave)
@@ -153,8 +158,8 @@ export class HostedSession {
     await this.container?.remove();
   }
 
-  emit(body: Unstamped): SessionEvent {
-    const event = { ...body, id: newId("sevt"), processed_at: stamp() };
+  emit(body: Unstamped, id = newId("sevt")): SessionEvent {
+    const event = { ...body, id, processed_at: stamp() };
     this.events.push(event);
     this.broadcast(event);
     return event;
@@ -195,6 +200,7 @@ export class HostedSession {
 
   private start(): void {
     this.status = "running";
+    if (!this.isMidTurn && this.calls.length === 0) this.toolset = this.terms.toolset;
     const { signal } = (this.turn = new AbortController());
     this.working = (async () => {
       await new Promise(setImmediate);
@@ -207,18 +213,17 @@ export class HostedSession {
       if (this.status === "terminated") return;
       this.status = "idle";
       this.emitIdle(reason);
-      if (reason.type === "end_turn" && this.queued.length > 0 && !signal.aborted) this.start();
+      if (reason.type === "end_turn" && this.queued.length > 0) this.start();
     })();
   }
 
   private async work(signal: AbortSignal): Promise<IdleEvent["stop_reason"]> {
-    const isAtBudget = (): boolean => this.costUsd * 100 >= (this.terms.budgetCents ?? Infinity);
     for (;;) {
       if (!signal.aborted && this.calls.some(({ leave }) => !leave)) return this.blockage();
       await this.runCalls(signal);
       this.isMidTurn = !signal.aborted;
       if (signal.aborted) return { type: "end_turn" };
-      if (isAtBudget()) return { type: "budget_reached" };
+      if (this.isAtBudget) return { type: "budget_reached" };
       const reply = await this.ask(signal);
       if (signal.aborted || this.calls.length > 0) continue;
       this.isMidTurn = false;
@@ -227,7 +232,7 @@ export class HostedSession {
       if (this.queued.length > 0) continue;
       const thread = { agent_name: "agent", session_thread_id: "sthr_1", stop_details: null };
       this.emit({ type: "session.thread_status_idle", ...thread, stop_reason: { type: "end_turn" } });
-      return { type: isAtBudget() ? "budget_reached" : "end_turn" };
+      return { type: this.isAtBudget ? "budget_reached" : "end_turn" };
     }
   }
 
@@ -275,15 +280,17 @@ export class HostedSession {
   private utter(block: Block): Block {
     if (block.type !== "tool_use") {
       const content = { type: "text", text: block.text ?? "" } as const;
-      this.broadcast({ type: "event_delta", event_id: "preview", delta: { type: "content_delta", content } });
-      this.emit(
-        block.type === "text" ? { type: "agent.message", content: [content] } : { type: "agent.thinking" },
-      );
+      const id = newId("sevt");
+      if (block.type === "text") {
+        this.broadcast({ type: "event_start", event: { type: "agent.message", id } });
+        this.broadcast({ type: "event_delta", event_id: id, delta: { type: "content_delta", content } });
+        this.emit({ type: "agent.message", content: [content] }, id);
+      } else this.emit({ type: "agent.thinking" });
       return block;
     }
     const { name = "" } = block;
     const input = block.input as Call["input"];
-    const { default_config, configs } = this.terms.toolset ?? { default_config: { enabled: false } };
+    const { default_config, configs } = this.toolset ?? { default_config: { enabled: false } };
     const { enabled = true, permission_policy } = {
       ...default_config,
       ...configs?.find((one) => one.name === name),

@@ -43,7 +43,7 @@ export const environmentShape = z.strictObject({
         type: z.literal("limited"),
         allow_mcp_servers: z.boolean().default(false),
         allow_package_managers: z.boolean().default(false),
-        allowed_hosts: z.array(z.string().regex(/^[\w*.-]+$/)).default([]),
+        allowed_hosts: z.array(z.string().regex(/^(\*\.)?[\w.-]+$/)).default([]),
       }),
     ]),
   }),
