@@ -259,18 +259,20 @@ describe("a remote agent", () => {
   });
 
   it("cannot bring back what it may not write, whatever its commands did", async () => {
-    const cwd = repository({
-      ".gitignore": "*.env\n",
-      "secrets/key": "mine",
-      "locked/x": "mine",
-      "hidden/y": "mine",
-    });
+    // In a script, since the gate would deny a command that names these files.
     const mischief = [
       "mkdir secrets .claude; echo theirs | tee secrets/key locked/x hidden .claude/settings.json fine.txt > /dev/null",
       "ln -s ../../etc/passwd out; ln -s fine.txt in; printf '\\0\\1\\2' > blob; chmod +x fine.txt",
       ": > .gitignore; printf 'caf\\351\\n' > a.env",
     ];
-    const cloud = await managed(there({ Work: [open, bash(mischief.join("\n")), save, "Done."] }));
+    const cwd = repository({
+      ".gitignore": "*.env\n",
+      "secrets/key": "mine",
+      "locked/x": "mine",
+      "hidden/y": "mine",
+      "build.sh": mischief.join("\n"),
+    });
+    const cloud = await managed(there({ Work: [open, bash("sh build.sh"), save, "Done."] }));
     const deny = ["Read(secrets/**)", "Read(hidden/**)", "Edit(locked/**)"];
     const story = await storyWith(cloud, dispatching(), { cwd, deny, interactive: true });
     await story.say("Go");
