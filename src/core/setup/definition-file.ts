@@ -50,7 +50,8 @@ async function loadDefinition(
   const matter = await parseFrontMatter(file, content, KEYS);
   if (!matter) {
     const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
-    if (LATE_FRONT_MATTER.test(content)) reading.problems.push({ file, line: 1, severity: "warning", message });
+    if (LATE_FRONT_MATTER.test(content))
+      reading.problems.push({ file, line: 1, severity: "warning", message });
     return undefined;
   }
   const fields = fieldsOf(file, matter.entries, scope, reading);
@@ -134,10 +135,9 @@ function serversOf(
   reading: Reading,
   env: Environment,
 ): Pick<Definition, "requiredServers" | "privateServers"> {
-  const list = z.preprocess(
-    (value) => itemsOf(value) ?? [value].flat(),
-    z.array(z.union([z.string(), table])),
-  );
+  // A block that is not valid YAML comes as text, and its pieces must not pass for names.
+  const shared = z.string().refine((name) => !/:(\s|$)/.test(name), "check its YAML, and indent with spaces");
+  const list = z.preprocess((value) => itemsOf(value) ?? [value].flat(), z.array(z.union([shared, table])));
   const items = fields.optional("mcpServers", list) ?? [];
   const own = items.filter((item) => isRecord(item)).flatMap((item) => Object.entries(item));
   const at = fields.at("mcpServers");

@@ -36,10 +36,8 @@ export async function loadSettings(
     } catch (error) {
       if (!isReload) throw unreadable(file, error);
       const { problem } = unreadable(file, error);
-      reading.problems.push({
-        ...problem,
-        message: `${problem.message} Until then, its last good text holds.`,
-      });
+      const meanwhile = lastGood.has(file) ? " Until then, its last good text holds." : "";
+      reading.problems.push({ ...problem, message: problem.message + meanwhile });
       return parse(parseJson(file, lastGood.get(file) ?? "", scope, reading));
     }
   }

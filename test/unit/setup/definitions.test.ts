@@ -143,6 +143,13 @@ hooks:
     });
   }
 
+  it("takes no pieces of a server that is not valid YAML for the names of required ones", async () => {
+    const header = "description: d\nmcpServers:\n  - own:\n\tcommand: node\n      args: [a.js]";
+    const { definitions, problems } = await withHeader(header);
+    assert.deepEqual([definitions[0]?.requiredServers, problems.map(({ line }) => line)], [[], [4]]);
+    assert.match(problems[0]!.message, /mcpServers.*YAML/);
+  });
+
   it("keeps the whole of a description that is not valid YAML", async () => {
     const { definitions } = await withHeader("description: Use: it.\nuser: hello\nmodel: haiku");
     assert.deepEqual(

@@ -105,6 +105,7 @@ describe("settings files", () => {
         problems.map((problem) => [problem.severity, problem.line]),
         [["error", line]],
       );
+      assert.doesNotMatch(problems[0]!.message, /last good/);
     });
   }
 
