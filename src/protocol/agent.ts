@@ -1,7 +1,8 @@
 export const COORDINATOR = "coordinator";
 
 export type Mode = "lead" | "delegate";
-export type PermissionMode = "default" | "acceptEdits" | "plan" | "dontAsk" | "bypassPermissions";
+export const NARROWEST_FIRST = ["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"] as const;
+export type PermissionMode = (typeof NARROWEST_FIRST)[number];
 export type AgentPath = "root" | "foreground" | "background" | "fork" | "teammate" | "remote";
 export type EndStatus = "completed" | "failed" | "killed";
 /** `waiting` is for the user; `paused` is at the cap, or after a fault, until the user goes on. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { explainBlock } from "../../src/core/permissions/blocks.js";
@@ -211,7 +211,12 @@ describe("the sandbox", () => {
     await closed.story.session.close();
 
     const settings = { sandboxDomains: [new URL(listed!).host] };
-    const { told } = await afterCommands(commands, { cwd: repository(), settings });
+    // As on a busy machine, the relay inside the sandbox is slow to listen.
+    const slow = folder();
+    const socat = `#!/bin/sh\ncase $1 in TCP-LISTEN*) sleep 0.2 ;; esac\nPATH='${process.env.PATH}' exec socat "$@"\n`;
+    writeFileSync(join(slow, "socat"), socat, { mode: 0o755 });
+    const env = { PATH: `${slow}:${process.env.PATH}` };
+    const { told } = await afterCommands(commands, { cwd: repository(), settings, env });
     assert.deepEqual([told[1], heard], ["hello 1", ["listed"]]);
     assert.match(BLOCKED.exec(told[2]!)?.[1] ?? told[2]!, /sandboxDomains/);
   });

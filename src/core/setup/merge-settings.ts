@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { PermissionMode } from "../../protocol/agent.js";
+import { NARROWEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import { UsageError } from "../errors.js";
 import { oneLine } from "../text.js";
 import { isRecord } from "./fields.js";
@@ -11,8 +11,6 @@ type Key = keyof Settings;
 /** These two lists are all that a project may set without trust, so a new setting starts out safe. */
 const FREE: Key[] = ["model", "mode", "effort", "forks", "background", "sparseCheckout"];
 const LOWERABLE: Key[] = ["maxCostUsd", "maxTokens", "maxConcurrent", "maxAgents", "maxDepth", "forkTurns"];
-
-const NARROWEST_FIRST: PermissionMode[] = ["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"];
 
 function needsTrust(settings: Settings, { key, value }: Choice): boolean {
   if (FREE.includes(key) || isDeepStrictEqual(value, settings[key])) return false;

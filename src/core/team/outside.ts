@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { COORDINATOR, type PermissionMode } from "../../protocol/agent.js";
+import { COORDINATOR, NARROWEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
@@ -12,9 +12,6 @@ import type { HostContext } from "../toolkit/tool.js";
 import { findInTeam } from "./letters.js";
 import type { MailroomParts } from "./mailroom.js";
 
-/** From the strictest up. */
-const MODES = ["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"] as const;
-
 /** A message from another session or a terminal. It is only ever text. */
 export const noteSchema = z.object({
   id: z.string().min(1).max(200),
@@ -23,7 +20,7 @@ export const noteSchema = z.object({
   to: z.string().optional(),
   text: z.string(),
   /** A sending agent's permission mode. */
-  mode: z.enum(MODES).optional(),
+  mode: z.enum(NARROWEST_FIRST).optional(),
 });
 export type Note = z.infer<typeof noteSchema>;
 
@@ -94,5 +91,5 @@ export class Outside implements Feature {
 }
 
 function strictest(modes: PermissionMode[]): PermissionMode | undefined {
-  return MODES.find((mode) => modes.includes(mode));
+  return NARROWEST_FIRST.find((mode) => modes.includes(mode));
 }

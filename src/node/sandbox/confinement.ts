@@ -14,6 +14,9 @@ export type FilePolicy = Pick<SandboxRuntimeConfig["filesystem"], "allowWrite" |
 const PROBE_MS = 30_000;
 const NO_FILES: FilePolicy = { allowWrite: [], denyWrite: [], denyRead: [] };
 const GLOB_CHARACTERS = /[*?[\]]/g;
+/** The library starts its two relays to the proxy inside the sandbox, and does not wait until they listen. */
+const AWAIT_RELAYS =
+  "(for _ in {1..500}; do : <>/dev/tcp/127.0.0.1/3128 <>/dev/tcp/127.0.0.1/1080 && break; sleep 0.01; done) 2>/dev/null; ";
 
 // The library keeps one configuration and one proxy for the process, so its users share this record of them.
 const domainsOf = new Map<Confinement, string[]>();
@@ -55,7 +58,10 @@ export class Confinement {
         denyWrite: [...policy.denyWrite.map(plainAncestor), ...inHome],
         denyRead: policy.denyRead.map((path) => path.replace(GLOB_CHARACTERS, "?")),
       };
-      return SandboxManager.wrapWithSandbox(`exec 2>&1; ${command}`, bash, { filesystem });
+      const relayed = process.platform === "linux" && allowedDomains.length > 0;
+      return SandboxManager.wrapWithSandbox(`exec 2>&1; ${relayed ? AWAIT_RELAYS : ""}${command}`, bash, {
+        filesystem,
+      });
     });
     return process.platform === "linux" ? despiteMovingBranches(confined) : confined;
   }
