@@ -329,6 +329,7 @@ describe("the sidebar", function () {
         .getByTitle(/in the model/)
         .first()
         .waitFor();
+      await timeline.getByRole("row", { name: /^search.*stuck/ }).waitFor();
       await timeline.getByText(/Siblings .* read the same files: src\/billing.ts/).waitFor();
       await window.inspect("timeline", { webview: timeline, clip: { ...SIDEBAR, x: 0, width: 1280 } });
     });

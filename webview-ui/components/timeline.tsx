@@ -5,17 +5,12 @@ import type { JournalEvent } from "../../src/protocol/events.js";
 import { costOf, formatDuration, formatShare } from "../../src/protocol/format.js";
 import type { ToTimeline } from "../../src/protocol/sidebar.js";
 import { describeDoing } from "../../src/protocol/spans.js";
+import { standingWords } from "../../src/protocol/standing.js";
 import { useHost } from "../host.js";
 import { Icon } from "./controls.js";
 
 const REDRAW_MS = 5000;
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
-/** The sidebar's words. */
-const WORDS: Partial<Record<AgentAudit["status"], string>> = {
-  completed: "done",
-  killed: "stopped",
-  waiting: "waiting for you",
-};
 
 /** A bar for each agent, with the audit beside it. */
 export function Timeline(): VNode | null {
@@ -113,7 +108,7 @@ function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode 
       <td class="muted" title={agent.route}>
         {agent.path}
       </td>
-      <td class={`muted ${agent.status}-text`}>{WORDS[agent.status] ?? agent.status}</td>
+      <td class={`muted ${agent.standing}-text`}>{standingWords[agent.standing]}</td>
       <td class="bar-cell">
         <div class="bar" role="img" aria-label={times}>
           {agent.spans.map((span) => (
