@@ -68,7 +68,7 @@ describe("what needs the user", function () {
 
   it("does not let the second half of a double click allow the next request", async () => {
     window.script({ "Make f": [bash("touch f"), "It was denied."] });
-    await window.dispatch("Make f");
+    await window.write("Make f");
     await window.choose("Later");
     await window.sidebar.getByRole("button", { name: "Allow Once" }).hover();
     await window.page.mouse.down({ clickCount: 2 });
@@ -151,6 +151,8 @@ describe("what needs the user", function () {
   it("pauses at the cap chosen in the sidebar, and finishes once the cap is raised", async () => {
     window.script({ "Spend little": ["There was room."] });
     await window.run("Skein: New Session");
+    await window.sees("One large task");
+    await window.sidebar.locator("textarea:focus").waitFor();
     await window.sidebar.getByLabel("Cap $").fill("0.001");
     await window.write("Spend little");
     await window.sees("Paused at the $0.001 cap");

@@ -36,7 +36,8 @@ export function App(): VNode | null {
   }, [host]);
   const isHeard = surroundings !== undefined;
   useEffect(() => host.post({ type: "watch", agentId: watched }), [host, watched, isHeard]);
-  useEffect(() => host.post({ type: "choose", choices: kept.choices }), [host, kept.choices]);
+  // Not after the paint: a task that is sent at once must not overtake its cap.
+  useLayoutEffect(() => host.post({ type: "choose", choices: kept.choices }), [host, kept.choices]);
   useEffect(() => host.keep(kept), [host, kept]);
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
 

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft, type Draft } from "../../src/protocol/sidebar.js";
 import { labelOf, stateOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
@@ -35,7 +35,7 @@ export function Composer({
   const box = useRef<HTMLTextAreaElement>(null);
   const [unreadable, setUnreadable] = useState(false);
   const completion = useCompletion(box, (text) => onWrite({ ...draft, text }));
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (focusRequests > 0) box.current?.focus();
   }, [focusRequests]);
 
