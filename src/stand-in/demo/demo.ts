@@ -41,7 +41,8 @@ export async function startDemo({ dir, port, paceMs = 600 }: DemoOptions): Promi
     apiKey: api.apiKey,
     cwd,
     task: DEMO_TASK,
-    label: "Demo: the model's replies are scripted and cost nothing. Tools, threads and git are real.",
+    label:
+      "Demo, on a sample project: the model's replies are scripted and free. Tools, threads and git are real.",
     allow: DEMO_RULES,
     close: () => api.close(),
   };
