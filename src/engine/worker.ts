@@ -5,6 +5,9 @@ import { inBatches } from "../node/workers/batches.js";
 import { serveLoops, type ToLoops } from "../node/workers/wire.js";
 import { loopWorld, type WorldData } from "./world.js";
 
+// Node loads its fetch on first use. That is better done now than while the first agent waits.
+new Response("").body?.getReader();
+
 const world = loopWorld(workerData as WorldData);
 const receive = serveLoops(
   inBatches((batch) => parentPort?.postMessage(batch)),
