@@ -19,7 +19,7 @@ import {
   write,
 } from "../support/remote.js";
 import { folder, git, repository, until, writeFiles } from "../support/scratch.js";
-import type { Story } from "../support/session.js";
+import type { Story, StoryOptions } from "../support/session.js";
 import { byPrompt, call, calls } from "../support/stand-in.js";
 
 const read = (...path: string[]) => readFileSync(join(...path), "utf8");
@@ -205,10 +205,6 @@ describe("a remote agent", () => {
       await refusal({ settings: { remoteUrl: undefined } }),
       /does not serve Managed Agents.*remoteUrl/,
     );
-    const selfHosted = await managed(there({}), {
-      mishap: (route) => (route.includes("/v1/files") ? 404 : undefined),
-    });
-    assert.match(await refusal({ settings: { remoteUrl: selfHosted.url } }), /no Files API.*self-hosted/);
     assert.match(await refusal({ settings: { maxRemoteBytes: 5 } }), /8 bytes to upload.*maxRemoteBytes/);
     assert.match(
       await refusal({}, { subagent_type: "verification", model: "mystery" }),
@@ -448,5 +444,62 @@ describe("a remote agent", () => {
     assert.deepEqual([read(story.cwd, "a.txt"), read(story.cwd, "seen.txt")], ["both\n", "eins\nuno\n"]);
     assertCharged(story.agent("Work").costUsd, cloud);
     assertTidy(cloud);
+  });
+});
+
+describe("a remote agent on a self-hosted server", () => {
+  const key = "the-server-key";
+  const setUp = { env: { SKEIN_REMOTE_KEY: key }, settings: { remoteEnvironment: "default" } };
+  afterEach(() => void delete process.env.ANTHROPIC_CUSTOM_HEADERS);
+
+  it("edits code, asks before a command since it has no sandbox, and its branch lands here", async () => {
+    process.env.ANTHROPIC_CUSTOM_HEADERS = "Authorization: Bearer for-the-gateway\nX-Api-Key: also";
+    const work = [open, edit("a.txt", "one", "uno"), bash("./make || touch made.txt"), save, "Translated."];
+    const server = await managed(there({ Work: work }), { selfHosted: { key } });
+    const script = dispatching({}, { Show: [call("Bash", { command: "env" }), resultsOf] });
+    const story = await storyWith(server, script, {
+      env: setUp.env,
+      settings: { ...setUp.settings, sandboxDomains: ["example.invalid"] },
+      allow: ["Bash(env)"],
+      interactive: true,
+      allowUpload: false,
+    });
+    await story.say("Go");
+    const { requestId, detail } = await story.event("question.asked");
+    assert.match(detail!, /can reach whatever the server's operator allows/);
+    await story.session.send({ type: "answerQuestion", requestId, answers: ["Upload"] });
+    await answer(story, "allow");
+    await story.event("session.ended");
+
+    assert.deepEqual(story.all("permission.asked").map(({ detail }) => detail), ["./make || touch made.txt"]);
+    assert.equal(story.agent("Work").end!.result, "Translated.");
+    assertCharged(story.agent("Work").costUsd, server);
+    await land(story);
+    assert.deepEqual([read(story.cwd, "a.txt"), read(story.cwd, "made.txt")], ["uno\n", ""]);
+    assertTidy(server);
+
+    assert.match((await story.finish("Show")).result, /SKEIN_HOME=/);
+    assert.ok(!JSON.stringify(story.events).includes(key));
+  });
+
+  it("is refused, with what the user or the operator must set, before anything is spent", async () => {
+    const server = await managed(there({}), { selfHosted: { key } });
+    const refusal = async (options: StoryOptions, lacks?: "files" | "copying" | "budgets") => {
+      server.options.selfHosted = { key, lacks };
+      const story = await storyWith(server, dispatching(), { ...setUp, ...options });
+      return (await story.finish("Go")).result;
+    };
+    assert.match(await refusal({ env: {} }), /server API key.*SKEIN_REMOTE_KEY/);
+    assert.match(await refusal({ settings: { remoteUrl: undefined } }), /Give its address as "remoteUrl"/);
+    assert.match(await refusal({ settings: { remoteNetwork: "none" } }), /only the operator can limit/);
+    assert.deepEqual(server.calls, {});
+    assert.match(await refusal({ settings: {} }), /"remoteEnvironment" setting must name .*: default\./);
+    assert.match(await refusal({}, "files"), /no Files API.*operator must give it a file store/);
+    assert.deepEqual(server.service.uploads, []);
+    assert.match(await refusal({}, "copying"), /no file resources.*turn on copying/);
+    assert.match(await refusal({}, "budgets"), /cost cap would not hold there/);
+    assert.equal(server.billed, 0);
+    assertTidy(server);
+    assert.match(await refusal({ env: { SKEIN_REMOTE_KEY: "stale" } }), /rejected the key.*SKEIN_REMOTE_KEY/);
   });
 });

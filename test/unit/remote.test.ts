@@ -7,7 +7,7 @@ import { Judge } from "../../src/core/permissions/judge.js";
 import { accessesOf, REMOTE_TOOLS } from "../../src/core/remote/calls.js";
 import { SAVE_COMMAND } from "../../src/core/remote/container.js";
 import { Course, labelFor } from "../../src/core/remote/course.js";
-import { describeNetwork, hostsOf, reachesWeb } from "../../src/core/remote/network.js";
+import { describeNetwork, hostsOf, isContained, reachesWeb } from "../../src/core/remote/network.js";
 import type { SessionParts } from "../../src/core/remote/parts.js";
 import { Recorder } from "../../src/core/remote/recorder.js";
 import { leadsOut, toolsToAsk } from "../../src/core/remote/rights.js";
@@ -82,11 +82,23 @@ describe("a remote session's course", () => {
   });
 
   it("knows whether a call waits, though what refers to the call comes before it", () => {
-    const call = (asks: boolean) => ({ type: "call", id: "c", name: "bash", input: {}, asks });
+    const call = (asks?: boolean) => ({ type: "call", id: "c", name: "bash", input: {}, asks });
     const waits = (...events: object[]) => after(...events).waiting.has("c");
-    assert.ok(waits({ ...idle("requires_action"), waitsFor: ["c"] }, call(false)));
+    assert.ok(waits({ ...idle("requires_action"), waitsFor: ["c"] }, call()));
     assert.ok(!waits({ type: "confirmation", callId: "c", allowed: true }, call(true)));
     assert.ok(!waits({ type: "result", callId: "c", text: "", isError: false }, call(true)));
+  });
+
+  it("is at work, however long, while it is idle for a worker, and is sent no message", () => {
+    const call = { type: "call", id: "c", name: "bash", input: {}, asks: false };
+    const listed = { ...idle("requires_action"), waitsFor: ["c"] };
+    for (const course of [after(call, listed), after(listed, call)]) {
+      course.noteStill();
+      assert.deepEqual([course.rest, course.waiting.size, course.wasInterrupted], [undefined, 0, false]);
+      assert.equal(nextStep(course, { hasMail: true, hasShare: true } as Situation), "wait");
+    }
+    const result = { type: "result", callId: "c", text: "", isError: false };
+    assert.equal(after(call, result, result).counts.results, 1);
   });
 
   it("has its tools changed only between turns, since a change holds from the next", () => {
@@ -246,10 +258,12 @@ describe("a remote agent's rights", () => {
 describe("a container's network", () => {
   it("has only the hosts that the service can be given, and is described as it is", () => {
     const settings = { ...defaultSettings, sandboxDomains: ["b.example", "c.example:8443", "*.a.example"] };
+    const hosted = { isSelfHosted: false };
     assert.deepEqual(hostsOf(settings), ["*.a.example", "b.example"]);
-    assert.match(describeNetwork(settings), /^only .*code hosts such as GitHub, \*\.a\.example, b\.example$/);
-    assert.equal(describeNetwork({ ...defaultSettings, remoteNetwork: "none" }), "no host");
-    assert.deepEqual([reachesWeb(settings), reachesWeb(defaultSettings)], [true, false]);
+    assert.match(describeNetwork(settings, hosted), /^only .*code hosts such as GitHub, \*\.a\.example, b\.example$/);
+    assert.equal(describeNetwork({ ...defaultSettings, remoteNetwork: "none" }, hosted), "no host");
+    assert.deepEqual([reachesWeb(settings, hosted), reachesWeb(defaultSettings, hosted)], [true, false]);
+    assert.deepEqual([isContained(settings, hosted), isContained(settings, { isSelfHosted: true })], [true, false]);
   });
 });
 

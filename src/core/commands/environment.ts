@@ -3,7 +3,7 @@ import type { Settings } from "../setup/settings.js";
 export type Environment = Record<string, string | undefined>;
 
 const MODEL_KEYS =
-  /^(ANTHROPIC_.*(KEY|TOKEN|SECRET|HEADERS).*|AWS_BEARER_TOKEN_BEDROCK|CLAUDE_CODE_OAUTH_TOKEN)$/i;
+  /^(ANTHROPIC_.*(KEY|TOKEN|SECRET|HEADERS).*|AWS_BEARER_TOKEN_BEDROCK|CLAUDE_CODE_OAUTH_TOKEN|SKEIN_REMOTE_KEY)$/i;
 
 /** A cloud's general credentials are Skein's only while that cloud serves the models. */
 const CLOUD_KEYS: Partial<Record<Settings["provider"], RegExp>> = {

@@ -15,11 +15,11 @@ const UPLOAD = "Upload";
 const INSTEAD = 'Use isolation "worktree" instead.';
 
 /** What keeps any agent of this session from running remotely. */
-export function sessionObstacles({ settings, worktrees }: SessionParts): string[] {
+export function sessionObstacles({ settings, worktrees }: SessionParts, isSelfHosted: boolean): string[] {
   const { provider } = settings();
   return [
-    provider !== "anthropic" &&
-      `Managed Agents is reached with an Anthropic key, and the "provider" setting is ${provider}.`,
+    !isSelfHosted && provider !== "anthropic" &&
+      `Hosted Managed Agents is reached with an Anthropic key, and the "provider" setting is ${provider}.`,
     worktrees.checkout === undefined &&
       "The code goes up as a git bundle, and this folder is in no git repository.",
   ].filter((reason) => reason !== false);
@@ -29,7 +29,7 @@ export function refuse(obstacles: string[]): never {
   throw new UsageError(`This agent cannot run remotely. ${obstacles.join(" ")}`);
 }
 
-function agentObstacles(parts: SessionParts, draft: Draft): string[] {
+function agentObstacles(parts: RemoteParts, draft: Draft): string[] {
   const { model, owesVerdict, parentId } = draft;
   const definition = definitionOf(parts, draft);
   const servers = [
@@ -42,6 +42,8 @@ function agentObstacles(parts: SessionParts, draft: Draft): string[] {
     owesVerdict === true && "A verifier gives its verdict through a tool that runs only here.",
     servers.length > 0 &&
       `It needs the MCP ${servers.length > 1 ? "servers" : "server"} ${servers.join(", ")}, which only agents here can reach.`,
+    parts.service.isSelfHosted && parts.settings().remoteNetwork === "none" &&
+      'The "remoteNetwork" setting is none, and on a self-hosted server only the operator can limit the network.',
     !hasPrice(model, parts.settings()) &&
       `Its share of the cap needs a price for ${model}, which the "models" setting can give.`,
   ].filter((reason) => reason !== false);
@@ -71,7 +73,7 @@ export class Admission {
     await abortable(this.probing, signal);
     const snapshot = await worktrees.snapshot(draft.cwd);
     await this.agreedParcel(draft.parentId ?? COORDINATOR, snapshot.base, signal);
-    const useless = reachesWeb(settings()) ? [] : ["WebFetch", "WebSearch"];
+    const useless = reachesWeb(settings(), service) ? [] : ["WebFetch", "WebSearch"];
     const tools = draft.tools.filter((tool) => Object.hasOwn(REMOTE_TOOLS, tool) && !useless.includes(tool));
     return { ...draft, tools, isolation: { ...snapshot, throwaway: false } };
   }
@@ -93,7 +95,7 @@ export class Admission {
   }
 
   private get terms(): string {
-    return `${this.parts.service.address}, reaching ${describeNetwork(this.parts.settings())}`;
+    return `${this.parts.service.address}, reaching ${describeNetwork(this.parts.settings(), this.parts.service)}`;
   }
 
   private get isAgreed(): boolean {
@@ -150,7 +152,7 @@ export class Admission {
               10,
             )}.`
           : "."),
-      `Commands run in a container there, which can reach ${describeNetwork(settings())}. Skein deletes the upload ` +
+      `Commands run in a container there, which can reach ${describeNetwork(settings(), service)}. Skein deletes the upload ` +
         "once the work is back. Agreeing covers this session's later uploads too.",
     ].join("\n\n");
     const options = [{ label: UPLOAD }, { label: "Keep it here", description: "No remote agent starts" }];

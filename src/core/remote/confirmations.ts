@@ -3,8 +3,9 @@ import { messageOf } from "../errors.js";
 import type { CallAdvice } from "../session/feature.js";
 import { accessesOf, errandOf, previewOf, type RemoteCall } from "./calls.js";
 import type { Course } from "./course.js";
+import { isContained } from "./network.js";
 import { definitionOf, topOf, type RemoteParts } from "./parts.js";
-import { isContained, toolsToAsk } from "./rights.js";
+import { toolsToAsk } from "./rights.js";
 import type { Order } from "./service.js";
 
 type Answer = Extract<Order, { type: "confirmation" }>;
@@ -17,7 +18,7 @@ export async function asksOf(parts: RemoteParts, agentId: string): Promise<strin
   const agent = journal.agent(agentId);
   const hooks = [...setup.current.hooks, ...(definitionOf(parts, agent)?.hooks ?? [])];
   return toolsToAsk(agent.tools, await gate.standing(agentId), {
-    contained: isContained(settings()),
+    contained: isContained(settings(), parts.service),
     hasHooks: hooks.some(({ event }) => event === "PreToolUse"),
   });
 }
@@ -92,7 +93,7 @@ export class Confirmations {
     const decision = (["ask", "allow"] as const).find(saying);
     const advice = decision && { decision, reason: saying(decision)?.reason ?? "A hook said so." };
 
-    const contained = isContained(settings());
+    const contained = isContained(settings(), this.parts.service);
     const clearance = await gate.clear(
       { agentId, tool, accesses, preview: previewOf(call), advice, contained },
       signal,

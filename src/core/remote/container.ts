@@ -1,5 +1,6 @@
 /** What is where in a remote agent's container, and the script that carries the code in and the changes out. */
 import type { Posting } from "../../protocol/remote.js";
+import type { RemoteService } from "./service.js";
 
 export const WORKSPACE = "/workspace";
 export const PROJECT = `${WORKSPACE}/project`;
@@ -10,11 +11,12 @@ const UPLOADS = "/mnt/session/uploads";
 export const OPEN_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} open && cd ${PROJECT}`;
 export const SAVE_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} save`;
 
-/** The service drops a container's files 30 days after it made it, and no event tells of that. */
-const LIFE_MS = 29 * 24 * 3600_000;
-
-export function hasExpired({ attachedAt = Infinity }: Posting): boolean {
-  return Date.now() - attachedAt > LIFE_MS;
+/**
+ * The hosted service drops a container's files 30 days after it made it, and a self-hosted server may after 7 idle
+ * days. No event tells of either.
+ */
+export function hasExpired({ attachedAt = Infinity }: Posting, { isSelfHosted }: RemoteService): boolean {
+  return Date.now() - attachedAt > (isSelfHosted ? 6 : 29) * 24 * 3600_000;
 }
 
 /** The file that a save says it wrote. Its name is its content's, so a list that lags cannot offer an older one. */
@@ -44,7 +46,7 @@ unpack() {
   git -C "$own/unpacked" update-ref HEAD "$(git -C "$own/unpacked" for-each-ref --format='%(objectname)' refs/sent)"
   git -C "$own/unpacked" config user.name Agent
   git -C "$own/unpacked" config user.email agent@localhost
-  mkdir -p "$work" "$out"
+  mkdir -p "$work"
   cp -R "$own/unpacked/.git" "$work/"
   git -C "$work" read-tree HEAD
   git -C "$work" checkout-index -q -u -a || true
@@ -61,6 +63,7 @@ tree() (
 )
 
 write() {
+  mkdir -p "$out"
   { echo "Changes made by a remote agent."; keeper diff-tree -r -p --binary --no-renames HEAD "$2"; } > "$own/$1.part" &&
     mv "$own/$1.part" "$out/$3"
 }

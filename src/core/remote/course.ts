@@ -15,6 +15,15 @@ function idIn([first = ""]: string[]): string | undefined {
   return label && Buffer.from(label, "base64url").toString();
 }
 
+function keyOf(event: Happening): string {
+  // A worker and the service may each tell of one result.
+  if (event.type === "result") return `result ${event.callId}`;
+  // What Skein sends comes once when it is queued, and again when it is read. An interrupt may have no id.
+  return event.id
+    ? `${event.id} ${["message", "interrupt"].includes(event.type) && !event.at}`
+    : `${event.type} ${event.at}`;
+}
+
 /** Where a remote session stands, as its events tell it. They may come twice, and messages may come early. */
 export class Course {
   /** The ids of Skein's messages that the service has. */
@@ -47,7 +56,7 @@ export class Course {
   /** Calls that the service has said it waits for. The stream can tell of that before the call. */
   private readonly listed = new Set<string>();
   private readonly unread = new Set<string>();
-  private readonly open = new Map<string, RemoteCall & { changesBefore: number }>();
+  private readonly open = new Map<string, RemoteCall & { changesBefore: number; asks?: boolean }>();
   private idle: { reason: Rest; at: number } | undefined = { reason: "end_turn", at: 0 };
   /** Something has been done that will set it running, and its status does not show that yet. */
   private isAboutToRun = false;
@@ -63,6 +72,11 @@ export class Course {
     // A message that is queued starts another turn, after an interrupt too.
     const hasMore = reason === "end_turn" && this.unread.size > 0;
     return this.isAboutToRun || hasMore ? undefined : reason;
+  }
+
+  /** It waits for a confirmation, or for a self-hosted server's worker to run a call, and so takes no message. */
+  get isBlocked(): boolean {
+    return this.idle?.reason === "requires_action";
   }
 
   /** It was interrupted with a message unread, and should start again at once. */
@@ -82,10 +96,7 @@ export class Course {
 
   /** Whether the event is new. */
   take(event: Happening): boolean {
-    // What Skein sends comes once when it is queued, and again when it is read. An interrupt may have no id.
-    const key = event.id
-      ? `${event.id} ${["message", "interrupt"].includes(event.type) && !event.at}`
-      : `${event.type} ${event.at}`;
+    const key = keyOf(event);
     if (this.seen.has(key)) return false;
     this.seen.add(key);
     if (event.at && !(Date.parse(this.latest ?? "") > Date.parse(event.at))) this.latest = event.at;
@@ -114,8 +125,7 @@ export class Course {
 
   /** The service says that it is idle, and no event says otherwise: whatever was to set it running did not. */
   noteStill(): void {
-    if (!this.idle) return;
-    if (this.rest !== undefined) return;
+    if (!this.idle || this.isBlocked || this.rest !== undefined) return;
     this.isAboutToRun = false;
     this.unread.clear();
     this.idle.reason = "end_turn";
@@ -199,10 +209,10 @@ export class Course {
     if (!id.startsWith(SAVE_REQUEST)) this.report = "";
   }
 
-  private begin(call: RemoteCall, asks: boolean): void {
+  private begin(call: RemoteCall, asks: boolean | undefined): void {
     this.counts.calls++;
-    this.open.set(call.callId, { ...call, changesBefore: this.changes });
-    if ((asks || this.listed.has(call.callId)) && !this.answered.has(call.callId))
+    this.open.set(call.callId, { ...call, changesBefore: this.changes, asks });
+    if ((asks ?? this.listed.has(call.callId)) && !this.answered.has(call.callId))
       this.waiting.set(call.callId, call);
     if (mayChangeFiles(call)) this.changes++;
     if (errandOf(call) !== "save" && this.saveRequests === 0) this.report = "";
@@ -235,10 +245,10 @@ export class Course {
       this.waiting.clear();
       this.open.clear();
     }
-    // A call need not have said that it asks.
+    // A call need not have said that it asks. One that said it does not is waiting for a worker.
     for (const callId of waitsFor) this.listed.add(callId);
     for (const call of waitsFor.flatMap((callId) => this.open.get(callId) ?? []))
-      if (!this.answered.has(call.callId)) this.waiting.set(call.callId, call);
+      if (call.asks !== false && !this.answered.has(call.callId)) this.waiting.set(call.callId, call);
   }
 
   private enter(idle: Course["idle"]): void {

@@ -3,12 +3,6 @@ import type { Standing } from "../permissions/decide.js";
 import { covers, namesTool } from "../permissions/matching.js";
 import { governs, type ActiveRule } from "../permissions/rulebook.js";
 import { isProtected } from "../permissions/territory.js";
-import type { Settings } from "../setup/settings.js";
-
-/** Whether the container counts as the sandbox of a worktree. */
-export function isContained({ sandbox, remoteNetwork }: Settings): boolean {
-  return sandbox && remoteNetwork !== "unrestricted";
-}
 
 function restrictionsOf({ rules, modes }: Standing): ActiveRule[] {
   const asks = modes.some((mode) => mode !== "bypassPermissions");

@@ -19,7 +19,7 @@ export type Happening = { id: string; at?: string } & (
   | { type: "interrupt" }
   | { type: "confirmation"; callId: string; allowed: boolean }
   | { type: "text"; text: string }
-  | { type: "call"; name: string; input: Record<string, unknown>; asks: boolean }
+  | { type: "call"; name: string; input: Record<string, unknown>; /** Absent if it did not say. */ asks?: boolean }
   | { type: "result"; callId: string; text: string; isError: boolean }
   | { type: "request" }
   | { type: "reply"; usage: Usage; isError: boolean }
@@ -96,6 +96,8 @@ export function isKind(error: unknown, ...kinds: RemoteError["kind"][]): error i
 export interface RemoteService {
   /** Where it is, without any password. */
   readonly address: string;
+  /** Its operator, and not Skein, decides what a container can reach. */
+  readonly isSelfHosted: boolean;
   /** Rejects unless the service is there and takes the key. It sends nothing of the project's. */
   probe(errand: Errand): Promise<void>;
   upload(name: string, content: Blob, errand: Errand): Promise<string>;

@@ -42,7 +42,7 @@ export function nextStep(course: Course, now: Situation): Step {
     // Tools can be changed only at rest, and the change holds from the next turn, so this one must end.
     if (now.mustTighten || (now.isWindingUp && !now.wasAskedToSave))
       return now.isInterrupting || course.waiting.size > 0 ? "wait" : "interrupt";
-    const takesMail = !now.refusesMail && !now.isWindingUp && course.waiting.size === 0;
+    const takesMail = !now.refusesMail && !now.isWindingUp && !course.isBlocked && course.waiting.size === 0;
     return now.hasMail && takesMail ? "send-mail" : "wait";
   }
   // The service takes no message while it waits for a confirmation or is at its budget.

@@ -105,7 +105,14 @@ export const settingsSchema = z.object({
   remoteUrl: z
     .url({ protocol: /^https?$/ })
     .optional()
-    .describe("The Managed Agents service, if it is not at the base URL. Your key is sent there."),
+    .describe(
+      "The Managed Agents service, if it is not at the base URL. Your key is sent there, unless SKEIN_REMOTE_KEY or remoteEnvironment is set.",
+    ),
+  remoteEnvironment: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("For a self-hosted server at remoteUrl: the name or id of the environment that its workers serve."),
   remoteNetwork: z
     .enum(["none", "packages", "unrestricted"])
     .default("packages")

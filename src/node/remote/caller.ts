@@ -21,6 +21,9 @@ export interface Page<Item> {
   next_page: string | null;
 }
 
+const WHICH_KEY =
+  "A self-hosted server takes its server API key, in SKEIN_REMOTE_KEY. The hosted service takes your Anthropic key.";
+
 const errorBody = z.object({ error: z.object({ message: z.string() }) });
 
 /** Makes every call to the service: within its rate limits, and again after a passing fault. */
@@ -45,7 +48,7 @@ export class Caller {
     manner: Manner = {},
   ): Promise<T> {
     const { signal, onHold, isUrgent = false } = errand;
-    const { maxAttempts, retryDelayMs } = this.settings();
+    const { maxAttempts, retryDelayMs, remoteUrl } = this.settings();
     const { attempts = maxAttempts } = manner;
     const lane = this.lanes[manner.lane ?? "others"];
     for (let attempt = 1; ; attempt++) {
@@ -57,6 +60,8 @@ export class Caller {
         return answer;
       } catch (error) {
         signal.throwIfAborted();
+        if (error instanceof APIError && error.status === 401 && remoteUrl)
+          throw new RemoteError("lasting", `${this.address} rejected the key (401). ${WHICH_KEY}`);
         const refusal = refusalOf(error);
         if (refusal) throw refusal;
         const { kind, message, retryAfterMs } = faultOf(error, this.address);

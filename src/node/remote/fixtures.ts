@@ -10,6 +10,7 @@ import { hostsOf } from "../../core/remote/network.js";
 import { isKind, RemoteError, type Blueprint, type Errand, type Toolset } from "../../core/remote/service.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { abortable } from "../../core/waiting.js";
+import { someOf } from "../../protocol/landing.js";
 import type { Caller } from "./caller.js";
 
 const PAGE = 100;
@@ -46,6 +47,24 @@ export class Fixtures {
     /** Siblings share a search, so it is no one agent's. */
     private readonly errand: Errand,
   ) {}
+
+  /** Only its operator can give an environment workers, so on a self-hosted server Skein makes none. */
+  operatorsEnvironment(signal: AbortSignal): Promise<string> {
+    const { remoteEnvironment: wanted } = this.settings();
+    return this.once(`operator's ${wanted}`, signal, async () => {
+      const usable = (await this.environments()).filter(
+        ({ config, archived_at }) => config.type === "self_hosted" && !archived_at,
+      );
+      const found = usable.find(({ id, name }) => id === wanted || name === wanted);
+      if (found) return found.id;
+      throw new RemoteError(
+        "lasting",
+        usable.length > 0
+          ? `The "remoteEnvironment" setting must name one of the server's environments: ${someOf(usable.map(({ name }) => name), 20)}.`
+          : "The server has no self-hosted environment. Its operator must make one, and run workers for it.",
+      );
+    });
+  }
 
   environment(signal: AbortSignal): Promise<string> {
     const { remoteNetwork } = this.settings();

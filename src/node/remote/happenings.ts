@@ -67,8 +67,11 @@ function bodyOf(event: ServiceEvent): Body | undefined {
       const { name, input } = z
         .object({ name: z.string(), input: z.record(z.string(), z.unknown()) })
         .parse(event);
-      return { type: "call", name, input, asks: event.evaluated_permission === "ask" };
+      const permission = z.string().nullish().parse(event.evaluated_permission);
+      return { type: "call", name, input, asks: permission ? !["allow", "deny"].includes(permission) : undefined };
     }
+    // The first is from a self-hosted server's worker.
+    case "user.tool_result":
     case "agent.tool_result": {
       const text = content.parse(event.content).join("\n");
       return {

@@ -3,7 +3,7 @@ import type {
   BetaManagedAgentsEventParams as EventParams,
   BetaManagedAgentsUserMessageEventParams as MessageParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import type { BetaManagedAgentsBudgetLimit as Budget } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
+import type { BetaManagedAgentsBudgetLimit as Budget, BetaManagedAgentsSession as Session } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import { backoffMs } from "../../core/budget/pacing.js";
 import { UPLOAD_USE_MS } from "../../core/remote/depot.js";
 import {
@@ -19,8 +19,9 @@ import {
 } from "../../core/remote/service.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { sleep } from "../../core/waiting.js";
-import { createClient, type Endpoint } from "../anthropic/client.js";
+import type { Endpoint } from "../anthropic/client.js";
 import { Caller } from "./caller.js";
+import { clientFor, wantsSelfHosted } from "./client.js";
 import { Fixtures, toolsetOf } from "./fixtures.js";
 import { happeningsOf, totalsOf } from "./happenings.js";
 
@@ -32,6 +33,8 @@ const SEARCHED_SESSIONS = 2000;
 const PROBE_ATTEMPTS = 3;
 /** The slowest line that an upload is given time for: 50 KB a second. */
 const SLOWEST_BYTES_PER_MS = 50;
+const TURN_ON_FILES =
+  "A self-hosted server's operator must give it a file store, and on Kubernetes also turn on copying files to sandboxes.";
 
 const budgetOf = (cents: number): Budget => ({
   type: "limit",
@@ -43,12 +46,8 @@ export async function connectService(
   settings: () => Settings,
   closing: AbortSignal,
 ): Promise<RemoteService> {
-  // Only for Anthropic's own endpoints, whose client is the whole of it.
-  const client = (await createClient({
-    ...endpoint,
-    baseUrl: settings().remoteUrl ?? endpoint.baseUrl,
-  })) as Anthropic;
-  return new ManagedAgents(client, settings, closing);
+  const now = settings();
+  return new ManagedAgents(await clientFor(endpoint, now), wantsSelfHosted(endpoint, now), settings, closing);
 }
 
 /** The one place that calls Managed Agents. */
@@ -60,6 +59,7 @@ class ManagedAgents implements RemoteService {
 
   constructor(
     client: Anthropic,
+    readonly isSelfHosted: boolean,
     private readonly settings: () => Settings,
     closing: AbortSignal,
   ) {
@@ -71,17 +71,18 @@ class ManagedAgents implements RemoteService {
   }
 
   async probe(errand: Errand): Promise<void> {
-    const { address, caller, beta } = this;
+    const { address, caller, beta, isSelfHosted } = this;
     const attempts = Math.min(PROBE_ATTEMPTS, this.settings().maxAttempts);
     const lacking = (what: string) => (error: unknown): never => {
-      throw isKind(error, "missing") ? new RemoteError("lasting", `${address} ${what}`) : error;
+      throw isKind(error, "missing", "conflict") ? new RemoteError("lasting", `${address} ${what} ${error.message}`) : error;
     };
     await caller
       .call(errand, (options) => beta.environments.list({ limit: 1 }, options), { attempts })
       .catch(lacking('does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.'));
     await caller
       .call(errand, (options) => beta.files.list({ limit: 1, ...FILES }, options), { attempts, lane: "files" })
-      .catch(lacking("has no Files API, by which the code goes up and the changes come back. A self-hosted server has none."));
+      .catch(lacking(`has no Files API, by which the code goes up and the changes come back. ${TURN_ON_FILES}`));
+    if (isSelfHosted) await this.fixtures.operatorsEnvironment(errand.signal);
   }
 
   async upload(name: string, content: Blob, errand: Errand): Promise<string> {
@@ -96,7 +97,7 @@ class ManagedAgents implements RemoteService {
   async create({ key, title, blueprint, files, budgetCents }: SessionPlan, errand: Errand): Promise<string> {
     const { fixtures, caller, beta } = this;
     const [environment, agent] = await Promise.all([
-      fixtures.environment(errand.signal),
+      this.isSelfHosted ? fixtures.operatorsEnvironment(errand.signal) : fixtures.environment(errand.signal),
       fixtures.agent(blueprint, errand.signal),
     ]);
     const params: Parameters<typeof beta.sessions.create>[0] = {
@@ -112,14 +113,11 @@ class ManagedAgents implements RemoteService {
       })),
     };
     try {
-      return (
-        await caller.call(errand, (options) => beta.sessions.create(params, options), {
-          lane: "creates",
-          once: true,
-        })
-      ).id;
+      const create = (options: object): Promise<Session> => beta.sessions.create(params, options);
+      return await this.budgeted(await caller.call(errand, create, { lane: "creates", once: true }), errand);
     } catch (error) {
       if (isKind(error, "missing", "conflict")) fixtures.forget();
+      if (this.isSelfHosted && isKind(error, "conflict") && /\bfile/i.test(error.message)) error.message += ` ${TURN_ON_FILES}`;
       throw error;
     }
   }
@@ -129,8 +127,8 @@ class ManagedAgents implements RemoteService {
     const newestFirst = this.caller.list(errand, (page, options) =>
       this.beta.sessions.list({ page, limit: 100 }, options),
     );
-    for await (const { id, metadata } of newestFirst) {
-      if (metadata[KEY] === key) return id;
+    for await (const session of newestFirst) {
+      if (session.metadata[KEY] === key) return this.budgeted(session, errand);
       if (++searched >= SEARCHED_SESSIONS) break;
     }
     return undefined;
@@ -244,6 +242,16 @@ class ManagedAgents implements RemoteService {
     await this.caller
       .call(errand, (options) => this.beta.files.delete(fileId, FILES, options), { lane: "files" })
       .catch(unlessGone);
+  }
+
+  /** The id of a session that has had no message yet. Without a budget, nothing there would hold it to the cap. */
+  private async budgeted({ id, budget }: Session, errand: Errand): Promise<string> {
+    if (budget) return id;
+    await this.removeSession(id, errand);
+    throw new RemoteError(
+      "lasting",
+      `${this.address} did not keep the session's budget, so the cost cap would not hold there. Nothing was spent.`,
+    );
   }
 }
 

@@ -93,6 +93,11 @@ export class ManagedStandIn {
     try {
       const [parameters, handle] = this.service.routes[route] ?? [];
       if (!parameters || !handle) throw new Refusal(`There is no route ${route}`, 404);
+      const { selfHosted } = this.options;
+      const keys = [request.headers["x-api-key"], request.headers.authorization?.replace(/^Bearer /, "")];
+      if (selfHosted && keys.some((key) => key !== undefined && key !== selfHosted.key))
+        throw new Refusal("That is not the server API key", 401);
+      if (selfHosted?.lacks === "files" && route.includes("/v1/files")) throw new Race("Not found", 404);
       check(request, route, query, parameters);
       const answer = await handle({ id, query, body, contentType: request.headers["content-type"] ?? "" });
       if (mishap === "lose-answer") response.destroy();

@@ -39,7 +39,7 @@ export interface Call {
 type AgentAnswer = Pick<Agent, "id" | "type" | "name" | "version" | "system" | "archived_at" | "metadata">;
 type SessionAnswer = Pick<
   Session,
-  "id" | "type" | "status" | "title" | "metadata" | "usage" | "archived_at" | "created_at"
+  "id" | "type" | "status" | "title" | "metadata" | "usage" | "budget" | "archived_at" | "created_at"
 >;
 
 export interface StoredFile {
@@ -100,7 +100,9 @@ export class Service {
   constructor(
     private readonly options: ServiceOptions,
     private readonly onFailure: (error: unknown) => void,
-  ) {}
+  ) {
+    if (options.selfHosted) this.addEnvironment("default", null, { type: "self_hosted" });
+  }
 
   /** Whatever state it is in, as from the service's console. */
   async remove(session: HostedSession): Promise<void> {
@@ -111,16 +113,21 @@ export class Service {
 
   createEnvironment(body: Buffer): BetaEnvironment {
     const { name, description = null, config } = parse(environmentShape, body);
+    if (this.options.selfHosted) throw new Refusal("There are no cloud environments on this server");
     if (this.environments.some((one) => one.name === name))
       throw new Race(`An environment is already named ${name}`, 409);
     const packages = { apt: [], cargo: [], gem: [], go: [], npm: [], pip: [] };
+    return this.addEnvironment(name, description, { ...config, packages });
+  }
+
+  private addEnvironment(name: string, description: string | null, config: BetaEnvironment["config"]): BetaEnvironment {
     const times = { created_at: stamp(), updated_at: stamp(), archived_at: null };
     const made: BetaEnvironment = {
       id: newId("env"),
       type: "environment",
       name,
       description,
-      config: { ...config, packages },
+      config,
       metadata: {},
       ...times,
     };
@@ -130,6 +137,8 @@ export class Service {
 
   private createAgent(body: Buffer): AgentAnswer {
     const { name, model, system = null, metadata = {}, tools } = parse(agentShape, body);
+    if (this.options.selfHosted && tools[0]?.configs?.some((one) => one.name.startsWith("web_") && one.enabled !== false))
+      throw new Refusal("The web tools are off on this server");
     const made: AgentAnswer = {
       id: newId("agent"),
       type: "agent",
@@ -208,11 +217,13 @@ export class Service {
     const environment = this.environments.find(({ id }) => id === environment_id);
     if (!agent || !environment) throw new Race("There is no such agent or environment", 404);
     if (environment.archived_at) throw new Race("The environment is archived");
+    const lacks = this.options.selfHosted?.lacks;
+    if (lacks === "copying" && resources.length > 0) throw new Race("This server takes no file resources");
     const mounts = new Map(
       resources.map(({ file_id, mount_path = `/${file_id}` }) => [mount_path, this.file(file_id).bytes]),
     );
     const { model, system, toolset } = agent;
-    const budgetCents = budget && Number(budget.max_list_cost.amount);
+    const budgetCents = budget && lacks !== "budgets" ? Number(budget.max_list_cost.amount) : undefined;
     const terms = { model, system: system ?? "", toolset, budgetCents, title, metadata, mounts };
     const session: HostedSession = new HostedSession(
       terms,
@@ -246,14 +257,15 @@ export class Service {
   private describe(session: HostedSession): SessionAnswer {
     const { id, status, terms, usage, archivedAt, createdAt, idleSince } = session;
     const lags = status === "idle" && Date.now() < idleSince + (this.options.lagMs ?? 0);
-    const { title = null, metadata } = terms;
+    const { title = null, metadata, budgetCents } = terms;
     return {
       id,
       type: "session",
-      status: lags ? "running" : status,
+      status: session.awaitsWorker ? "idle" : lags ? "running" : status,
       title,
       metadata,
       usage,
+      budget: budgetCents ? { type: "limit", max_list_cost: { amount: String(budgetCents), currency: "USD" } } : null,
       archived_at: archivedAt,
       created_at: createdAt,
     };

@@ -26,6 +26,8 @@ export interface SessionOptions {
   outputTokens?: number;
   /** The running time that each reply is billed for. */
   secondsPerReply?: number;
+  /** Makes it a self-hosted server, with its own key. `lacks` is what its operator or its release has left off. */
+  selfHosted?: { key: string; lacks?: "files" | "copying" | "budgets" };
 }
 
 export interface Terms {
@@ -70,6 +72,8 @@ export class HostedSession {
   status: "idle" | "running" | "terminated" = "idle";
   stopReason = "end_turn";
   idleSince = 0;
+  /** To a client it is then idle. */
+  awaitsWorker = false;
   archivedAt: string | null = null;
   costUsd = 0;
   container: Container | undefined;
@@ -110,10 +114,10 @@ export class HostedSession {
   /** All of a batch is taken, or none. */
   send(events: SentEvent[]): SessionEvent[] {
     if (this.status === "terminated") throw new Race("The session is terminated", 409);
-    const isBlocked = this.isAtBudget || (this.status === "idle" && this.stopReason === "requires_action");
+    const isBlocked = this.isAtBudget || this.awaitsWorker || (this.status === "idle" && this.stopReason === "requires_action");
     for (const event of events) {
       if (event.type === "user.message" && isBlocked)
-        throw new Race("The session waits for a confirmation or is at its budget, and takes no message");
+        throw new Race("The session waits for a call or is at its budget, and takes no message");
       if (
         event.type === "user.tool_confirmation" &&
         !this.calls.some(({ id, leave }) => id === event.tool_use_id && !leave)
@@ -311,7 +315,14 @@ export class HostedSession {
   private async runCalls(signal: AbortSignal): Promise<void> {
     const { calls } = this;
     this.calls = [];
-    for (const { id, name, input, leave } of calls) {
+    const isForWorker = ({ leave }: Call): boolean => !!this.options.selfHosted && leave === true;
+    for (const [at, call] of calls.entries()) {
+      const { id, name, input, leave } = call;
+      const byWorker = isForWorker(call) && !signal.aborted;
+      if (byWorker) {
+        this.awaitsWorker = true;
+        this.emitIdle({ type: "requires_action", event_ids: calls.slice(at).filter(isForWorker).map((one) => one.id) });
+      }
       let output = { text: typeof leave === "string" ? leave : "The call was interrupted.", isError: true };
       if (leave === true && !signal.aborted) {
         this.container ??= await Container.start(this.terms.mounts);
@@ -319,8 +330,11 @@ export class HostedSession {
       }
       const content = [{ type: "text" as const, text: output.text }];
       this.results.push({ type: "tool_result", tool_use_id: id, content, is_error: output.isError });
-      this.emit({ type: "agent.tool_result", tool_use_id: id, content, is_error: output.isError });
+      const type = byWorker ? "user.tool_result" : "agent.tool_result";
+      this.emit({ type, tool_use_id: id, content, is_error: output.isError });
     }
+    if (this.awaitsWorker && !signal.aborted) this.emit({ type: "session.status_running" });
+    this.awaitsWorker = false;
   }
 
   private blockage(): IdleEvent["stop_reason"] {

@@ -1,0 +1,30 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import { refuse } from "../../core/remote/admission.js";
+import type { Settings } from "../../core/setup/settings.js";
+import { createClient, type Endpoint } from "../anthropic/client.js";
+
+/** Either sign is enough, so that with half a set-up neither the Anthropic key nor the code goes astray. */
+export function wantsSelfHosted({ env }: Endpoint, { remoteEnvironment }: Settings): boolean {
+  return remoteEnvironment !== undefined || Boolean(env.SKEIN_REMOTE_KEY?.trim());
+}
+
+/** Sends nothing. A self-hosted server gets its own key, and no credential that is meant for the model's endpoint. */
+export async function clientFor(endpoint: Endpoint, settings: Settings): Promise<Anthropic> {
+  const { remoteUrl } = settings;
+  // Only for Anthropic's own endpoints, whose client is the whole of it.
+  const connect = async (changes: Partial<Endpoint>): Promise<Anthropic> =>
+    (await createClient({ ...endpoint, baseUrl: remoteUrl ?? endpoint.baseUrl, ...changes })) as Anthropic;
+  if (!wantsSelfHosted(endpoint, settings)) return connect({});
+
+  const apiKey = endpoint.env.SKEIN_REMOTE_KEY?.trim() ?? "";
+  if (!remoteUrl)
+    refuse(['SKEIN_REMOTE_KEY and "remoteEnvironment" are for a self-hosted server. Give its address as "remoteUrl".']);
+  // The error for a bad header would quote it.
+  if (!/^[\x20-\x7e]+$/.test(apiKey))
+    refuse(["A self-hosted server needs its server API key, on one line, in SKEIN_REMOTE_KEY."]);
+  // The SDK adds these to every request, unless each is turned off.
+  const custom = process.env.ANTHROPIC_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
+  const without = Object.fromEntries(custom.map((name) => [name.trim(), null]));
+  const client = await connect({ provider: "anthropic", apiKey, authToken: undefined });
+  return client.withOptions({ defaultHeaders: { ...without, authorization: `Bearer ${apiKey}` } });
+}
