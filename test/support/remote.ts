@@ -2,13 +2,15 @@ import assert from "node:assert/strict";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "../../src/core/remote/container.js";
 import { ManagedStandIn, type ManagedOptions } from "../../src/stand-in/managed/server.js";
 import type { HostedScript } from "../../src/stand-in/managed/session.js";
+import { afterEveryTest } from "./cleanup.js";
 import { notificationsIn, resultsOf, spawn } from "./dispatching.js";
 import { repository } from "./scratch.js";
 import { Story, type StoryOptions } from "./session.js";
 import { byPrompt, call, type Conversation, type Script, type Step } from "./stand-in.js";
 
 const started: ManagedStandIn[] = [];
-after(() => Promise.all(started.map((cloud) => cloud.close())));
+// A container that is kept goes on writing drafts.
+afterEveryTest.push(() => Promise.all(started.splice(0).map((cloud) => cloud.close())));
 
 export const bash = (command: string) => call("bash", { command });
 export const open = bash(OPEN_COMMAND);
@@ -32,7 +34,7 @@ export const news = (own: Conversation) => notificationsIn(own).join("\n") || re
 export const dispatching = (more = {}, roles: Record<string, Step[]> = {}) =>
   byPrompt({ Go: [call("Agent", remotely("Work", more)), news], ...roles });
 
-/** A Managed Agents stand-in that is closed when the tests end. */
+/** A Managed Agents stand-in that is closed when its test ends. */
 export async function managed(script: HostedScript, options: Omit<ManagedOptions, "script"> = {}) {
   const cloud = await ManagedStandIn.start({ script, ...options });
   started.push(cloud);

@@ -1,12 +1,13 @@
 import { once } from "node:events";
 import { createServer, request, type RequestListener, type Server } from "node:http";
 import { connect, type AddressInfo, type Socket } from "node:net";
+import { afterEveryFile } from "./cleanup.js";
 
 const sockets = new Set<Socket>();
 const servers: Server[] = [];
-after(() => {
+afterEveryFile.push(() => {
   for (const socket of sockets) socket.destroy();
-  for (const server of servers) server.close();
+  for (const server of servers.splice(0)) server.close();
 });
 
 /** Listens on a free loopback port until the tests end. */

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { resumeSession, startSession, type Session, type SessionOptions } from "../../src/engine/index.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
+import { afterEveryTest } from "./cleanup.js";
 import { folder, until } from "./scratch.js";
 import {
   assertNoRejections,
@@ -20,12 +21,10 @@ export interface StoryOptions extends Partial<SessionOptions> {
 }
 
 const opened = new Set<Session>();
-if (typeof afterEach === "function") {
-  afterEach(async () => {
-    await Promise.all([...opened].map((session) => session.close("interrupt")));
-    opened.clear();
-  });
-}
+afterEveryTest.push(async () => {
+  await Promise.all([...opened].map((session) => session.close("interrupt")));
+  opened.clear();
+});
 
 /** An environment with a home of its own, so that no test reads or writes the real one. */
 export function isolatedEnvironment(api: Pick<StandIn, "url" | "apiKey">, home = folder()) {

@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { Conversation, startStandIn } from "../../src/stand-in/index.js";
 import type { Reply, Request, Script, StandIn, StandInOptions } from "../../src/stand-in/index.js";
+import { afterEveryFile } from "./cleanup.js";
 
 export * from "../../src/stand-in/index.js";
 
 const started: StandIn[] = [];
-if (typeof after === "function") after(() => Promise.all(started.map((api) => api.close())));
+afterEveryFile.push(() => Promise.all(started.splice(0).map((api) => api.close())));
 
 /** A stand-in that is closed when the tests end. */
 export async function standIn(script: Script, options: Omit<StandInOptions, "script"> = {}) {
