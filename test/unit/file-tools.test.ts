@@ -1,11 +1,20 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import {
+  chmodSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  type ReadStream,
+} from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { Page } from "../../src/core/files/page.js";
 import { replaceText } from "../../src/core/files/replace-text.js";
 import type { Settings } from "../../src/core/setup/settings.js";
+import { disk } from "../../src/node/files/disk.js";
 import { folder, writeFiles } from "../support/scratch.js";
 import { fileBench } from "../support/tool-bench.js";
 
@@ -37,6 +46,15 @@ function png(width: number) {
 }
 
 describe("Read", () => {
+  it("leaves no file open when it is stopped before it begins", async () => {
+    const stream = disk.chunks(join(folder({ f: "text" }), "f"), AbortSignal.abort()) as ReadStream;
+    let wasOpened = false;
+    stream.on("open", () => (wasOpened = true)).on("error", () => undefined);
+    await new Promise<void>((resolve) => stream.on("close", resolve));
+    // Otherwise the file opens after the stream has closed, and nothing closes it.
+    assert.deepEqual({ wasOpened, fd: (stream as any).fd }, { wasOpened: true, fd: null });
+  });
+
   it("numbers the lines, the same with a BOM and CRLF as without", async () => {
     const { read } = project({ clean: "één\n\nthree", saved: "\uFEFFéén\r\n\r\nthree\r\n" });
     assert.equal((await read("clean")).text, "1\téén\n2\t\n3\tthree");

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
 import { access, lstat, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { addAbortSignal } from "node:stream";
 import type { Files } from "../../core/files/files-port.js";
 import { unlessMissing } from "../missing.js";
 
@@ -13,7 +14,8 @@ export const disk: Files = {
     throw new Error(`${path} is a device, pipe or socket. Only ordinary files can be read or written.`);
   },
 
-  chunks: (path, signal) => createReadStream(path, { signal }),
+  // Given as an option, a signal that is already aborted leaves the file open for good.
+  chunks: (path, signal) => addAbortSignal(signal, createReadStream(path)),
 
   async replace(path, content) {
     const old = await unlessMissing(stat(path));
@@ -40,8 +42,6 @@ export async function removeDrafts(path: string): Promise<void> {
 function draftMark(target: string): string {
   return `.skein-${createHash("sha256").update(basename(target)).digest("hex").slice(0, 8)}-`;
 }
-
-
 
 /** A rename would go straight through a read-only file, which somebody made so on purpose. */
 async function writableTarget(path: string): Promise<string> {

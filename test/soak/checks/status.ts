@@ -79,12 +79,15 @@ const STOPS: Blow[] = ["interrupt", "stop-all", "stop-agent"];
 
 export function* endsAreTrue(evidence: Evidence) {
   const { plan, diary, reports } = evidence;
-  for (const { agentId, status, result, continues } of eventsOf(evidence, "agent.ended")) {
+  for (const end of eventsOf(evidence, "agent.ended")) {
+    const { agentId, status, result, continues } = end;
+    const before = evidence.journal.slice(0, evidence.journal.indexOf(end));
+    const hasTeam = !before.some(({ type }) => type === "team.deleted");
     const agent = diary.tree.agents.find((one) => one.agentId === agentId)!;
     const line = lineOf(plan, roleOf(agent)).map(({ name }) => name);
     const isTrue = {
       completed: () =>
-        agent.path === "teammate"
+        agent.path === "teammate" && hasTeam
           ? callsOf(evidence).some(
               (call) => call.agentId === agentId && call.input.includes("shutdown_response"),
             )
