@@ -15,6 +15,7 @@ import {
   call,
   calls,
   hang,
+  httpError,
   holdAfterStart,
   meetingOf,
   say,
@@ -60,6 +61,25 @@ describe("a stored session", () => {
     assert.equal(notificationsIn(story.lastOf("Begin")).length, 1);
     assert.equal(readFileSync(join(story.cwd, "log"), "utf8"), "once\n");
     assert.deepEqual([story.tree.agents.length, story.api.rejections], [3, []]);
+  });
+
+  it("tells the parent of a report that follows a failure which was notified but not stored", async () => {
+    const story = await Story.run(
+      "Begin",
+      byPrompt({
+        Begin: [call("Agent", inBackground("Back")), "Heard."],
+        Back: [(_own, request) => (request.attempt === 1 ? httpError(400, "No.") : "From the back.")],
+      }),
+    );
+    await story.session.close();
+    const journal = join(dirOf(story), "journal.jsonl");
+    const lines = readFileSync(journal, "utf8").split(/^/m);
+    const end = lines.findIndex((line) => line.includes('"type":"agent.ended"'));
+    writeFileSync(journal, lines.slice(0, end).join(""));
+
+    await resume(await story.reopen());
+    const told = notificationsIn(story.lastOf("Begin")).map((text) => /<status>(\w+)/.exec(text)![1]);
+    assert.deepEqual([told, story.agent("Back").end?.status], [["failed", "completed"], "completed"]);
   });
 
   it("on an interrupt commits its agents' work, and goes on from there when resumed", async () => {

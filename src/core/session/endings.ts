@@ -50,7 +50,8 @@ export class Endings {
 
     const agent = journal.agent(agentId);
     const { status } = ending;
-    // The notification comes first. If the process dies between the two, the agent ends again, with the same id.
+    // The notification comes first. If its end is then lost, the agent ends again: the same end has the same id, and
+    // another, such as a report after a full disk, is news.
     if (agent.background) {
       const text = formatNotification({
         taskId: agentId,
@@ -63,7 +64,7 @@ export class Endings {
         worktree,
       });
       const { to, wakes } = this.recipientOf(agent, ending);
-      post.deliver(to, { id: `${agentId}#${runs + 1}`, kind: "notification", text }, wakes);
+      post.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
     }
     journal.record({ type: "agent.ended", agentId, status, result, costUsd: agent.costUsd, worktree });
   }

@@ -105,10 +105,15 @@ export function* endsAreTrue(evidence: Evidence) {
 
 export function* notificationsAreTrue(evidence: Evidence) {
   const ends = eventsOf(evidence, "agent.ended").filter(({ continues }) => !continues);
+  const queued = eventsOf(evidence, "message.queued").map(({ message }) => message.id);
+  const { blows, refusedWrites } = evidence.diary;
+  const mayLoseAnEnd = refusedWrites > 0 || blows.includes("kill");
   for (const { id, text } of messagesOf(evidence)) {
-    const [, agentId, run] = /^(.*)#(\d+)$/.exec(id) ?? [];
+    const [, agentId, run] = /^(.*)#(\d+):\w+$/.exec(id) ?? [];
     const end = ends.filter((one) => one.agentId === agentId)[Number(run) - 1];
-    if (agentId && !text.includes(`<status>${end?.status}</status>`))
+    const isCorrected =
+      mayLoseAnEnd && queued.indexOf(`${agentId}#${run}:${end?.status}`) > queued.indexOf(id);
+    if (agentId && !isCorrected && !text.includes(`<status>${end?.status}</status>`))
       yield `The notification ${id} does not say that its agent ended as ${end?.status}.`;
   }
 }

@@ -3,6 +3,7 @@ import type { Evidence } from "../evidence.js";
 import {
   callsOf,
   eventsOf,
+  everywhere,
   holderOf,
   messagesOf,
   textOf,
@@ -11,9 +12,24 @@ import {
   writesOf,
 } from "./reading.js";
 
+/** An agent may write over a file that it has written itself, and so may its fork, which has seen that. */
+function isReplacedOnPurpose(
+  evidence: Evidence,
+  { token, action, call }: ReturnType<typeof writesOf>[number],
+) {
+  const clashes = writesOf(evidence).filter((write) => write.action === "clash");
+  const later = action === "clash" ? clashes.slice(clashes.findIndex((one) => one.token === token) + 1) : [];
+  return later.some((write) => {
+    const by = evidence.diary.tree.agents.find(({ agentId }) => agentId === write.call?.agentId);
+    const hasSeen = by?.agentId === call!.agentId || (by?.path === "fork" && by.parentId === call!.agentId);
+    return hasSeen && everywhere(evidence).includes(write.token);
+  });
+}
+
 export function* writesAreKept(evidence: Evidence) {
   const checkout = textOf(evidence.checkout);
-  for (const write of writesOf(evidence).filter(({ call }) => call?.isDone)) {
+  const writes = writesOf(evidence).filter(({ call }) => call?.isDone);
+  for (const write of writes.filter((one) => !isReplacedOnPurpose(evidence, one))) {
     const branch = holderOf(evidence, write)?.worktree?.branch;
     const kept = evidence.worktrees.find((worktree) => worktree.branch === branch);
     const uncommitted = kept && wasLeftAsItIs(evidence, kept.branch) ? textOf(kept.files) : "";
@@ -66,8 +82,8 @@ export function* messagesArriveOnce(evidence: Evidence) {
     const times = all.filter((one) => one.id === message.id && one.agentId === agentId).length;
     if (times !== 1) yield `The ${message.kind} ${message.id} reached ${agentId} ${times} times.`;
   }
-  for (const { agentId, runs } of agents.filter(({ background, end }) => background && end)) {
-    const times = all.filter(({ id }) => id === `${agentId}#${runs}`).length;
+  for (const { agentId, runs, end } of agents.filter(({ background, end }) => background && end)) {
+    const times = all.filter(({ id }) => id === `${agentId}#${runs}:${end!.status}`).length;
     if (times !== 1) yield `The last end of ${agentId} was notified ${times} times.`;
   }
 }
