@@ -60,6 +60,7 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
       }),
     );
     const inUse = await store.isInUse(id);
+    if (tree.status === "new" && !inUse) await store.clearLock(id);
     const { title, cwd, costUsd, maxCostUsd, updatedAt } = tree;
     // A journal whose process died still says that it is running.
     const status = tree.status === "running" && !inUse ? "suspended" : tree.status;

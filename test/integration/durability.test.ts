@@ -8,7 +8,7 @@ import { listSessions, pruneSessions, readEvents, resumeSession } from "../../sr
 import { foldTree } from "../../src/protocol/fold.js";
 import { emptyTree, stateOf } from "../../src/protocol/tree.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
-import { folder, repository, until } from "../support/scratch.js";
+import { folder, repository, until, writeFiles } from "../support/scratch.js";
 import { Story } from "../support/session.js";
 import {
   byPrompt,
@@ -123,6 +123,15 @@ describe("a stored session", () => {
     await assert.rejects(resumeSession(story.session.id, story.options), { name: "SessionInUse" });
     for (const name of ["", "journal.jsonl", "coordinator.jsonl"])
       assert.equal(statSync(join(dirOf(story), name)).mode & 0o077, 0);
+  });
+
+  it("is not listed, and keeps no lock, if its process died before its task was stored", async () => {
+    const story = await Story.open(steps());
+    await story.session.close();
+    const dead = JSON.stringify({ version: 1, pid: process.pid, startTime: "another process's" });
+    writeFiles(dirOf(story), { "owner.lock/token": dead });
+    assert.deepEqual(await listSessions(story.options), []);
+    assert.ok(!existsSync(join(dirOf(story), "owner.lock")));
   });
 
   it("cuts off a torn last line, and leaves a damaged or newer file as it is", async () => {

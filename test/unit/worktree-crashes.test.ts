@@ -152,6 +152,14 @@ describe("after a crash", () => {
     assert.equal(await store.isWorking(branch), false);
   });
 
+  it("a worktree that a full disk left half removed is not shown as kept", async () => {
+    const session = await worktreeSession(repository(files));
+    await session.dispatch("a");
+    mock.method(session.store.workshop.registry, "setRefs", () => Promise.reject(new Error("ENOSPC")));
+    assert.equal(await session.end("a"), undefined);
+    assert.match(session.notices(), /ENOSPC/);
+  });
+
   it("git's lock files do not stop the agent, and a set-up that was cut off runs again", async () => {
     const [dir, marks] = [repository(files), folder()];
     const settings = {

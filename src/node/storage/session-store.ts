@@ -6,7 +6,7 @@ import type { Log } from "../../core/session/journal.js";
 import type { JournalEvent } from "../../protocol/events.js";
 import { unlessMissing } from "../missing.js";
 import { openLog, readLog } from "./json-lines.js";
-import { ownerOf, tryLock } from "./lock.js";
+import { clearIfDead, ownerOf, tryLock } from "./lock.js";
 
 const FORMAT = { format: "skein-journal", version: 1 };
 const JOURNAL = "journal.jsonl";
@@ -86,13 +86,20 @@ export class SessionStore {
 
   /** Where it began, if the start of its journal says. */
   async folderOf(id: string): Promise<string | undefined> {
-    const start = await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT, 0, START_BYTES).catch(() => undefined);
+    const start = await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT, 0, START_BYTES).catch(
+      () => undefined,
+    );
     const first = start?.records[0];
     return first?.type === "session.started" ? first.cwd : undefined;
   }
 
   async isInUse(id: string): Promise<boolean> {
     return (await ownerOf(join(this.root, id, LOCK))) !== undefined;
+  }
+
+  /** For a session that nobody will open again, and so take over its dead owner's lock. */
+  async clearLock(id: string): Promise<void> {
+    await clearIfDead(join(this.root, id, LOCK)).catch(() => undefined);
   }
 
   async remove(id: string): Promise<void> {

@@ -209,8 +209,10 @@ export class Tenancy {
         try {
           await registry.clearLockFiles(slug);
           if (record.throwaway || (await this.workshop.isProvenUnchanged(record))) {
-            await this.workshop.destroy(record);
-            this.recordMove(agent.agentId, agent.cwd, undefined);
+            // A full disk may stop it after the folder has gone.
+            await this.workshop.destroy(record).finally(async () => {
+              if (!(await exists(record.path))) this.recordMove(agent.agentId, agent.cwd, undefined);
+            });
             return undefined;
           }
           const { uncommitted } = await this.workshop.commit(record);

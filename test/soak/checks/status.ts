@@ -111,8 +111,10 @@ export function* notificationsAreTrue(evidence: Evidence) {
   for (const { id, text } of messagesOf(evidence)) {
     const [, agentId, run] = /^(.*)#(\d+):\w+$/.exec(id) ?? [];
     const end = ends.filter((one) => one.agentId === agentId)[Number(run) - 1];
+    // After an end that was notified and lost, a teammate may go on to rest instead.
+    const rests = !end && evidence.diary.tree.agents.some((one) => one.agentId === agentId && isResting(one));
     const isCorrected =
-      mayLoseAnEnd && queued.indexOf(`${agentId}#${run}:${end?.status}`) > queued.indexOf(id);
+      mayLoseAnEnd && (rests || queued.indexOf(`${agentId}#${run}:${end?.status}`) > queued.indexOf(id));
     if (agentId && !isCorrected && !text.includes(`<status>${end?.status}</status>`))
       yield `The notification ${id} does not say that its agent ended as ${end?.status}.`;
   }
