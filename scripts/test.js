@@ -52,9 +52,10 @@ async function editorTests() {
 await installDependencies();
 await (await import("./build.js")).buildInto();
 
-// Each file has its own folders and ports, so files run side by side. The editor needs the machine to itself.
+// Each file has its own folders and ports, and often waits, so more run side by side than there are cores.
+// The editor needs the machine to itself.
 const sideBySide = ["integration", "unit"].filter((suite) => chosen.includes(suite));
-const tallies = [await mocha(sideBySide, Math.min(availableParallelism(), 4))];
+const tallies = [await mocha(sideBySide, Math.min(availableParallelism() + 1, 5))];
 if (chosen.includes("editor")) tallies.push(await editorTests());
 
 const sum = (field) => tallies.reduce((total, tally) => total + tally[field], 0);
