@@ -168,11 +168,11 @@ describe("the main job, from the installed .vsix", function () {
   });
 
   it("asks which folder to work in, and leaves an older session waiting until it is resumed", async () => {
-    const other = repository();
+    const other = repository({ "README.md": "# Sample\n", "over-there/notes.txt": "" });
     const { requests } = window.editor.api;
     window.script({ "Work over there": [call("Read", { file_path: "README.md" }), hang] });
     await window.run("Workspaces: Add Folder to Workspace");
-    await window.answer("Add Folder to Workspace", `${other}/`);
+    await window.chooseFolder(other, "over-there");
     await window.page.locator(".explorer-item", { hasText: basename(other) }).waitFor();
     await window.run("Skein: Dispatch Task");
     await window.pick(basename(other));

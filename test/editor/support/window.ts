@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import axe from "axe-core";
 import type { Locator, Page } from "playwright-core";
-import { projectRoot, writeFiles } from "../../support/scratch.js";
+import { projectRoot, until, writeFiles } from "../../support/scratch.js";
 import { byPrompt, type Step } from "../../support/stand-in.js";
 import { sharedEditor, type Editor } from "./editor.js";
 
@@ -83,6 +83,18 @@ export class Window {
     const input = this.quickInput.locator(".quick-input-box input");
     await input.fill(text);
     await input.press("Enter");
+  }
+
+  /** In the editor's file dialog, which may overwrite what is typed while it lists a folder. `inside` is in `dir`. */
+  async chooseFolder(dir: string, inside: string) {
+    const input = this.quickInput.locator(".quick-input-box input");
+    const entry = (name: string) => this.quickInput.locator(".label-name").getByText(name, { exact: true });
+    await entry("..").waitFor();
+    await until(async () => {
+      if ((await input.inputValue()) !== `${dir}/`) await input.fill(`${dir}/`);
+      return entry(inside).isVisible();
+    });
+    await this.quickInput.getByRole("button", { name: /^(OK|Add)$/ }).click();
   }
 
   async setKey(key = this.editor.api.apiKey) {
