@@ -130,8 +130,14 @@ function newAgent(spec: AgentSpec, at: number): AgentNode {
 
 function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<AgentNode> | undefined {
   switch (event.type) {
-    case "agent.started":
-      return { ...enter(agent, "running", at), threadId: event.threadId, startedAt: agent.startedAt ?? at };
+    case "agent.started": {
+      // A crash can lose the end of a call. A loop that starts here has none in flight; a remote one may have.
+      const activities = agent.activities.filter(
+        ({ state }) => state !== "running" || agent.path === "remote",
+      );
+      const { threadId } = event;
+      return { ...enter(agent, "running", at), threadId, startedAt: agent.startedAt ?? at, activities };
+    }
     case "agent.state":
       return { ...enter(agent, event.state, at), hold: event.hold };
     case "agent.moved":

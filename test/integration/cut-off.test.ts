@@ -9,6 +9,7 @@ import { pathToFileURL } from "node:url";
 import { listSessions } from "../../src/engine/index.js";
 import { user } from "../support/cli.js";
 import { resultsOf, spawn } from "../support/dispatching.js";
+import { story as handwritten } from "../support/journal-story.js";
 import { folder, git, repository } from "../support/scratch.js";
 import { Story } from "../support/session.js";
 import { byPrompt, call, calls, standIn } from "../support/stand-in.js";
@@ -68,6 +69,43 @@ describe("a thread that dies", () => {
     assert.match(story.tree.notices[0]!.text, /thread died/);
     assert.deepEqual(story.tree.attempts, []);
   });
+
+  it("in a command, just before a stop, does not say that the command was not run", async () => {
+    const started = once(process, "worker");
+    const script = byPrompt({
+      Begin: [call("Agent", spawn("Work")), "Done."],
+      Work: [call("Bash", { command: "sleep 300" })],
+    });
+    const story = await Story.open(script, { permissionMode: "bypassPermissions" });
+    await story.finish(async () => {
+      await story.say("Begin");
+      await story.event("process.started");
+      story.session.subscribe(({ type }) => {
+        if (type === "agent.started") setImmediate(() => story.session.send({ type: "stop" }));
+      });
+      await (await started)[0].terminate();
+    });
+    const transcript = JSON.stringify(await story.session.transcript("agent-1"));
+    assert.match(transcript, /Outcome unknown/);
+    assert.doesNotMatch(transcript, /not run\./);
+  });
+});
+
+describe("a call whose end a crash kept from the journal", () => {
+  const callsAfterRestart = (path: "teammate" | "remote") =>
+    handwritten()
+      .dispatch("a", { path })
+      .record({ type: "tool.started", agentId: "a", callId: "c", tool: "Bash", subject: "ls" })
+      .open(true)
+      .start("a")
+      .tree()
+      .agents[1]!.activities.map(({ state }) => state);
+
+  it("is no longer shown as running once its agent starts again", () =>
+    assert.deepEqual(callsAfterRestart("teammate"), []));
+
+  it("is still running if its agent is remote", () =>
+    assert.deepEqual(callsAfterRestart("remote"), ["running"]));
 });
 
 describe("a session that closes with idle teammates", () => {

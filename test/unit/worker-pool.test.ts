@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { join } from "node:path";
 import type { HostLink, Launch } from "../../src/core/agent/link.js";
 import { WorkerPool } from "../../src/node/workers/pool.js";
@@ -11,5 +12,18 @@ describe("the worker pool", () => {
     const options = { signal: new AbortController().signal, alone: false, onPlaced: () => undefined };
     await assert.rejects(pool.run({} as Launch, {} as HostLink, options), /more than 16 MB .*"workerHeapMb"/);
     await pool.close();
+  });
+
+  it("closes only when a thread that was already ending has gone", async () => {
+    const script = join(folder({ "idle.mjs": "setInterval(() => {}, 1000);" }), "idle.mjs");
+    const pool = new WorkerPool({ script, workerData: {}, size: 1, heapMb: 16 });
+    const started = once(process, "worker");
+    const onPlaced = () => assert.fail("Not placed.");
+    const options = { signal: new AbortController().signal, alone: true, onPlaced };
+    const run = assert.rejects(pool.run({} as Launch, {} as HostLink, options), /Not placed/);
+    await pool.close();
+    const [worker] = await started;
+    assert.equal(worker.threadId, -1);
+    await run;
   });
 });

@@ -40,6 +40,10 @@ interface Call {
   input: unknown;
   subject: string;
   hasStarted: boolean;
+  /** It began before a crash, and nobody knows what it did. */
+  wasCutOff: boolean;
+  /** Its tool is known, and is safe to run twice. */
+  repeatable?: boolean;
   /** Absent until it is its turn. */
   doing?: "working" | "asking" | "awaiting-tasks";
   /** What it holds until it ends. */
@@ -75,6 +79,7 @@ export class ToolCalls {
       input,
       subject: "",
       hasStarted: false,
+      wasCutOff: this.parts.journal.agent(this.agentId).begun.includes(callId),
       releases: [() => turn.leave(), () => this.open.delete(call)],
     };
     this.open.add(call);
@@ -113,10 +118,10 @@ export class ToolCalls {
     const { agentId, signal, parts } = this;
     const { journal, gate, pauses } = parts;
     const tool = this.toolFor(request, call);
+    call.repeatable = tool.repeatable;
     let input = parse(tool.name, tool.input, call.input);
     call.subject = oneLine(tool.subject(input));
-    if (journal.agent(agentId).begun.includes(call.callId) && !tool.repeatable)
-      throw new Error(OUTCOME_UNKNOWN);
+    if (call.wasCutOff && !call.repeatable) throw new Error(OUTCOME_UNKNOWN);
 
     let place = parts.placeOf(agentId);
     let accesses = await accessesOf(tool, input, place);
@@ -221,7 +226,10 @@ export class ToolCalls {
       for (const release of call.releases) release();
       throw halt;
     }
-    const outcome = call.hasStarted ? "The call may have run in part." : "The call was not run.";
+    // Whatever else is wrong now, such as a stop or a server that has gone, says nothing of the first attempt.
+    if (call.wasCutOff && !call.repeatable) return { result: { text: OUTCOME_UNKNOWN, isError: true } };
+    const outcome =
+      call.hasStarted || call.wasCutOff ? "The call may have run in part." : "The call was not run.";
     return { result: { text: halt ? `${halt.message} ${outcome}` : messageOf(error), isError: true } };
   }
 

@@ -30,6 +30,8 @@ interface Thread {
   loops: FarLoops;
   /** It serves one agent, and ends with that run. */
   alone: boolean;
+  /** It takes no more agents, but `close` must still wait for it. */
+  isEnding?: boolean;
   idleTimer?: NodeJS.Timeout;
 }
 
@@ -41,7 +43,7 @@ export class WorkerPool implements LoopRunner {
 
   /** Starts the first thread, so that it loads while the coordinator's first request is under way. */
   warm(): void {
-    if (this.threads.size === 0) this.rest(this.start(false));
+    if (this.shared().length === 0) this.rest(this.start(false));
   }
 
   async run(launch: Launch, link: HostLink, { signal, alone, onPlaced }: RunOptions): Promise<Outcome> {
@@ -66,10 +68,12 @@ export class WorkerPool implements LoopRunner {
     await Promise.all([...this.threads].map((thread) => this.end(thread)));
   }
 
+  private shared(): Thread[] {
+    return [...this.threads].filter(({ alone, isEnding }) => !alone && !isEnding);
+  }
+
   private leastBusy(): Thread {
-    const shared = [...this.threads]
-      .filter(({ alone }) => !alone)
-      .sort((a, b) => a.loops.count - b.loops.count);
+    const shared = this.shared().sort((a, b) => a.loops.count - b.loops.count);
     const [best] = shared;
     return best && (best.loops.count < AGENTS_PER_THREAD || shared.length >= this.options.size)
       ? best
@@ -111,7 +115,7 @@ export class WorkerPool implements LoopRunner {
 
   private async end(thread: Thread): Promise<void> {
     clearTimeout(thread.idleTimer);
-    this.threads.delete(thread);
+    thread.isEnding = true;
     await thread.worker.terminate();
   }
 }
