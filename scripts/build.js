@@ -19,6 +19,18 @@ const engineOnFirstUse = {
     bundler.onResolve({ filter: /\/engine\/index\.js$/ }, () => ({ path: "./engine.js", external: true })),
 };
 
+/** Left external, the editor's API would be copied, name by name, for each file that imports it. This copies it once. */
+const oneEditorApi = {
+  name: "one-editor-api",
+  setup(bundler) {
+    const namespace = "editor-api";
+    bundler.onResolve({ filter: /^vscode$/ }, (from) =>
+      from.namespace === namespace ? { external: true } : { path: "vscode", namespace },
+    );
+    bundler.onLoad({ filter: /^/, namespace }, () => ({ contents: 'export * from "vscode";' }));
+  },
+};
+
 /** The editor checks settings files against the same schema that the engine reads them with. */
 async function writeSettingsSchema(options, file) {
   const entryPoints = ["src/core/setup/settings.ts"];
@@ -71,8 +83,7 @@ export async function buildInto(outdir = join(root, "dist")) {
       entryPoints: { extension: "src/vscode/extension.ts" },
       format: "cjs",
       outExtension: { ".js": ".cjs" },
-      external: ["vscode"],
-      plugins: [engineOnFirstUse],
+      plugins: [engineOnFirstUse, oneEditorApi],
     }),
     build({
       ...common,
