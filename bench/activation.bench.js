@@ -1,7 +1,7 @@
 // The size of the .vsix, and how long the installed extension takes to activate, by a real editor's own account.
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { appendFile, mkdir, readdir, stat, writeFile } from "node:fs/promises";
+import { appendFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
@@ -40,17 +40,28 @@ export async function run({ dir, rounds, capMs }) {
   await installExtension(editor, vsix, dir, env);
   for (const folder of ["data/User", "project"]) await mkdir(join(dir, folder), { recursive: true });
   await writeFile(join(dir, "data/User/settings.json"), JSON.stringify(SETTINGS));
-  const isEngineLoaded = await watchEngine(dir);
+  const installed = (await readdir(join(dir, "extensions"))).find((name) => name.startsWith("skein."));
+  const dist = join(dir, "extensions", installed, "dist");
+  const isEngineLoaded = await watchEngine(dist, join(dir, "engine-loaded"));
+  // The editor's figure includes work of its own, which an extension with no code shows. Skein's goes last, and stays.
+  const main = join(dist, "extension.cjs");
+  const contenders = [
+    { name: "an empty extension", code: "exports.activate = () => {};", samples: [] },
+    { name: "Skein", code: await readFile(main), samples: [] },
+  ];
 
   const server = await startCodeServer(editor, { profileDir: dir, env });
   const args = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"];
   const browser = await chromium.launch({ executablePath, args });
-  const samples = [];
   try {
     const page = await browser.newPage();
     page.setDefaultTimeout(capMs);
-    while (samples.length < rounds)
-      samples.push(await activate(page, `${server.url}/?folder=${join(dir, "project")}`));
+    for (let round = 0; round < rounds; round++) {
+      for (const { code, samples } of contenders) {
+        await writeFile(main, code);
+        samples.push(await activate(page, `${server.url}/?folder=${join(dir, "project")}`));
+      }
+    }
     if (isEngineLoaded()) throw new Error("Activation loaded the engine.");
     await page
       .locator(".activitybar")
@@ -63,22 +74,19 @@ export async function run({ dir, rounds, capMs }) {
     await browser.close();
     await server.stop();
   }
-  printTable([
-    { ".vsix MB": megabytes, "activation ms": spread(samples), "engine, SDK or worker loaded": "no" },
-  ]);
+  printTable([{ ".vsix MB": megabytes, "engine, SDK or worker loaded": "no" }]);
+  printTable(contenders.map(({ name, samples }) => ({ contender: name, "activation ms": spread(samples) })));
 }
 
 /** The SDK and the workers are reached through the engine's bundle alone, so it is made to leave a mark. */
-async function watchEngine(dir) {
-  const installed = (await readdir(join(dir, "extensions"))).find((name) => name.startsWith("skein."));
-  const mark = join(dir, "engine-loaded");
+async function watchEngine(dist, mark) {
   const code = `\n(await import("node:fs")).writeFileSync(${JSON.stringify(mark)}, "");`;
-  await appendFile(join(dir, "extensions", installed, "dist/engine.js"), code);
+  await appendFile(join(dist, "engine.js"), code);
   return () => existsSync(mark);
 }
 
 /** Opens a window, with a new extension host. The editor's figure is the time to load the code and run `activate`. */
-async function activate(page, url) {
+async function activate(page, url, tries = 3) {
   await page.goto(url);
   await page
     .locator(".activitybar")
@@ -88,6 +96,12 @@ async function activate(page, url) {
   await page.locator(".quick-input-widget input[type=text]").fill(">Developer: Show Running Extensions");
   await page.locator(".quick-input-widget .label-name", { hasText: "Show Running Extensions" }).click();
   const row = page.locator(".runtime-extensions-editor .monaco-list-row", { hasText: "Skein" });
-  const text = await row.getByText(/Activation: \d+ms/).innerText();
-  return Number(/(\d+)ms/.exec(text)[1]);
+  try {
+    const text = await row.getByText(/Activation: \d+ms/).innerText({ timeout: 20_000 });
+    return Number(/(\d+)ms/.exec(text)[1]);
+  } catch (error) {
+    if (tries === 1) throw error;
+    console.log("The editor listed no figure for this window, so another is opened.");
+    return activate(page, url, tries - 1);
+  }
 }
