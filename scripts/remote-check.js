@@ -14,7 +14,9 @@ const FILES = {
     "---\nname: far\ndescription: Works remotely\nisolation: remote\n---\nMend the code.\n",
 };
 
-const { values } = parseArgs({ options: { "allow-upload": { type: "boolean" }, url: { type: "string" }, environment: { type: "string" } } });
+const { values } = parseArgs({
+  options: { "allow-upload": { type: "boolean" }, url: { type: "string" }, environment: { type: "string" } },
+});
 if (!values["allow-upload"]) {
   console.error(`This uploads a sample project and spends up to $${CAP_USD}. To agree, add --allow-upload.`);
   process.exit(2);
@@ -32,7 +34,12 @@ execFileSync("git", ["init", "-q"], { cwd });
 const session = await startSession({
   cwd,
   env: { ...process.env, HOME: folder, USERPROFILE: folder, SKEIN_HOME: join(folder, "home") },
-  settings: { maxCostUsd: CAP_USD, remoteUrl: values.url, remoteEnvironment: values.environment, remoteNetwork: values.environment ? undefined : "none" },
+  settings: {
+    maxCostUsd: CAP_USD,
+    remoteUrl: values.url,
+    remoteEnvironment: values.environment,
+    remoteNetwork: values.environment ? undefined : "none",
+  },
   ask: ["Bash(sh test.sh)"],
   deny: ["Land"],
   interactive: true,
@@ -51,7 +58,9 @@ const over = new Promise((resolve) => {
       ({ agentId, path }) => agentId === event.agentId && path === "remote",
     );
     const answer =
-      isRemote && ["Bash", "Edit", "Write"].includes(event.tool) ? { decision: "allow", scope: "once" } : { decision: "deny" };
+      isRemote && ["Bash", "Edit", "Write"].includes(event.tool)
+        ? { decision: "allow", scope: "once" }
+        : { decision: "deny" };
     wasAsked ||= isRemote && event.tool === "Bash";
     void session.send({ type: "answerPermission", requestId: event.requestId, answer });
   });

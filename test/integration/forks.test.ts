@@ -149,7 +149,10 @@ describe("forks", () => {
   it("fails after 200 turns, and names the setting", async () => {
     const story = await Story.run(
       "Begin",
-      byPrompt({ Begin: [call("Agent", fork("Circle")), "Waiting."], Circle: [call("TodoWrite", { todos: [] })] }),
+      byPrompt({
+        Begin: [call("Agent", fork("Circle")), "Waiting."],
+        Circle: [call("TodoWrite", { todos: [] })],
+      }),
       { api: { keepRequests: false } },
     );
     const { end, toolUses } = story.agent("Circle");

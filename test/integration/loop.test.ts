@@ -154,7 +154,10 @@ describe("the agent loop", () => {
         { cwd },
       );
       assert.equal(story.agent("Dig").toolUses, 2);
-      assert.match(notificationsIn(story.lastOf("Begin"))[0]!, /<status>failed[^]*turn limit of 2 \("maxTurns"[^]*Half-way/);
+      assert.match(
+        notificationsIn(story.lastOf("Begin"))[0]!,
+        /<status>failed[^]*turn limit of 2 \("maxTurns"[^]*Half-way/,
+      );
     });
   });
 
@@ -399,7 +402,10 @@ describe("the agent loop", () => {
           api: { contextWindow: 20_000 },
         });
         if (when === "later") await story.finish("Begin");
-        assert.match((await story.finish("word ".repeat(40_000))).result, /do not fit in the model's context/);
+        assert.match(
+          (await story.finish("word ".repeat(40_000))).result,
+          /do not fit in the model's context/,
+        );
         await story.reopen();
         assert.equal((await story.finish("Never mind")).result, "Done.");
         assert.match(story.api.requests.at(-1)!.firstText, /word\s+\[The rest is left out\.\]\s+Never mind$/);

@@ -69,18 +69,26 @@ describe("things that happen at once", () => {
   });
 
   it("leaves an agent that has just ended in the foreground", async () => {
-    const story = await Story.run("Begin", byPrompt({ Begin: [call("Agent", spawn("Dig")), "Done."], Dig: ["Dug."] }));
+    const story = await Story.run(
+      "Begin",
+      byPrompt({ Begin: [call("Agent", spawn("Dig")), "Done."], Dig: ["Dug."] }),
+    );
     await story.session.send({ type: "background", agentId: "agent-1" });
     assert.equal(story.agent("Dig").background, false);
   });
 
   it("finishes its work though a listener throws at every event, and says so", async () => {
-    const story = await Story.open(byPrompt({ Begin: [call("Agent", spawn("Dig")), resultsOf], Dig: ["Dug."] }));
+    const story = await Story.open(
+      byPrompt({ Begin: [call("Agent", spawn("Dig")), resultsOf], Dig: ["Dug."] }),
+    );
     story.session.subscribe(() => {
       throw new Error("Oops");
     });
     assert.match((await story.finish("Begin")).result, /^Dug\./);
-    assert.deepEqual(story.tree.notices.map(({ text }) => text), ["A listener to the session failed: Oops"]);
+    assert.deepEqual(
+      story.tree.notices.map(({ text }) => text),
+      ["A listener to the session failed: Oops"],
+    );
   });
 
   it("tells the coordinator when a stop of an agent that has failed ends the child that it left", async () => {

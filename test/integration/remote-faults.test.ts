@@ -143,7 +143,8 @@ describe("a remote agent whose session goes idle", () => {
     const held = bash("until [ -e /workspace/go ]; do sleep 0.05; done");
     const mishap = (route: string) => {
       // After a refusal, Skein asks for the session's status.
-      if (route === "GET /v1/sessions/ID") writeFileSync(sessionOf(cloud).container!.map("/workspace/go"), "");
+      if (route === "GET /v1/sessions/ID")
+        writeFileSync(sessionOf(cloud).container!.map("/workspace/go"), "");
       return undefined;
     };
     const script = there({
@@ -151,7 +152,9 @@ describe("a remote agent whose session goes idle", () => {
       "Also this": [save, "Done."],
     });
     const cloud = await managed(script, { outputTokens: 21_000, mishap });
-    const story = await storyWith(cloud, dispatching(), { settings: { remoteShareUsd: 0.2, maxAttempts: 2 } });
+    const story = await storyWith(cloud, dispatching(), {
+      settings: { remoteShareUsd: 0.2, maxAttempts: 2 },
+    });
     await story.say("Go");
     await hasSeen(cloud, "agent.tool_result", 2);
     await story.finish(() => story.say("Also this", "agent-1"));
@@ -260,7 +263,8 @@ describe("a remote agent", () => {
   it("makes another environment when the one that it knows has been archived", async () => {
     const cloud = await managed(there({ Work: ["Done."] }), {
       mishap: (route, count) => {
-        if (route === "POST /v1/sessions" && count === 1) cloud.service.environments[0]!.archived_at = "2026-01-01T00:00:00Z";
+        if (route === "POST /v1/sessions" && count === 1)
+          cloud.service.environments[0]!.archived_at = "2026-01-01T00:00:00Z";
         return undefined;
       },
     });
@@ -273,7 +277,9 @@ describe("a remote agent", () => {
     it(`does nothing twice when the first call to every route meets ${mishap}`, async () => {
       const mishaps = {
         mishap: (route: string, count: number) =>
-          (count === 1 || (count === 2 && route === "GET /v1/files")) && route !== "POST /v1/files" ? mishap : undefined,
+          (count === 1 || (count === 2 && route === "GET /v1/files")) && route !== "POST /v1/files"
+            ? mishap
+            : undefined,
       };
       const { cloud, story } = await run(whole, mishaps, { ask: ["Bash(git push)"] });
       assert.equal(cloud.service.sessions.length, 1);
@@ -362,7 +368,10 @@ describe("a remote agent", () => {
 
   it("starts in a new container, with the work that it had saved, once its own has expired", async () => {
     const cloud = await managed(
-      there({ Work: [[begin, save], never], "Go further": [[open, bash("echo dos >> a.txt"), save], "Done."] }),
+      there({
+        Work: [[begin, save], never],
+        "Go further": [[open, bash("echo dos >> a.txt"), save], "Done."],
+      }),
     );
     const story = await storyWith(cloud);
     await story.say("Go");

@@ -287,11 +287,15 @@ describe("a remote agent", () => {
     assert.equal(status, "completed");
     for (const name of ["secrets/key", "locked/x", "hidden", ".claude/settings.json", "out", "a.env"])
       assert.ok(result.includes(`${name} (`), name);
-    assert.match(readFileSync(/All that it sent is in (.*)\]/.exec(result)![1]!, "latin1"), /café[^]*b\/secrets\/key/);
+    assert.match(
+      readFileSync(/All that it sent is in (.*)\]/.exec(result)![1]!, "latin1"),
+      /café[^]*b\/secrets\/key/,
+    );
   });
 
   it("fails, and keeps its session, while some of its work is in a repository of its own", async () => {
-    const nest = "git init -q app; cd app; touch x; git add x; git -c user.name=A -c user.email=a@b commit -qm X";
+    const nest =
+      "git init -q app; cd app; touch x; git add x; git -c user.name=A -c user.email=a@b commit -qm X";
     const cloud = await managed(
       there({
         Work: [[open, bash(nest), save], "Done."],
@@ -471,7 +475,10 @@ describe("a remote agent on a self-hosted server", () => {
     await answer(story, "allow");
     await story.event("session.ended");
 
-    assert.deepEqual(story.all("permission.asked").map(({ detail }) => detail), ["./make || touch made.txt"]);
+    assert.deepEqual(
+      story.all("permission.asked").map(({ detail }) => detail),
+      ["./make || touch made.txt"],
+    );
     assert.equal(story.agent("Work").end!.result, "Translated.");
     assertCharged(story.agent("Work").costUsd, server);
     await land(story);

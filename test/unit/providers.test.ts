@@ -140,7 +140,8 @@ describe("providers", () => {
 
   it("takes a refused request signature for a lasting fault, and not for one of a thinking block", () => {
     const kindOf = (status: number, message: string) =>
-      faultOf(new APIError(status, { error: { message } }, undefined, new Headers()), "http://127.0.0.1").kind;
+      faultOf(new APIError(status, { error: { message } }, undefined, new Headers()), "http://127.0.0.1")
+        .kind;
     assert.equal(kindOf(403, "Signature expired"), "lasting");
     assert.equal(kindOf(431, "Header too long"), "lasting");
     assert.equal(kindOf(400, "messages.1.content.0: Invalid `signature` in `thinking` block"), "signature");

@@ -260,10 +260,16 @@ describe("a container's network", () => {
     const settings = { ...defaultSettings, sandboxDomains: ["b.example", "c.example:8443", "*.a.example"] };
     const hosted = { isSelfHosted: false };
     assert.deepEqual(hostsOf(settings), ["*.a.example", "b.example"]);
-    assert.match(describeNetwork(settings, hosted), /^only .*code hosts such as GitHub, \*\.a\.example, b\.example$/);
+    assert.match(
+      describeNetwork(settings, hosted),
+      /^only .*code hosts such as GitHub, \*\.a\.example, b\.example$/,
+    );
     assert.equal(describeNetwork({ ...defaultSettings, remoteNetwork: "none" }, hosted), "no host");
     assert.deepEqual([reachesWeb(settings, hosted), reachesWeb(defaultSettings, hosted)], [true, false]);
-    assert.deepEqual([isContained(settings, hosted), isContained(settings, { isSelfHosted: true })], [true, false]);
+    assert.deepEqual(
+      [isContained(settings, hosted), isContained(settings, { isSelfHosted: true })],
+      [true, false],
+    );
   });
 });
 

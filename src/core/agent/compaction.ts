@@ -81,7 +81,10 @@ export async function compact(
   // The first ask is the task. Of the later ones, the newest are kept word for word.
   const [task = "", ...later] = asks;
   const { contextTokens } = launch.model;
-  const asked = [shorten(task, Math.ceil(contextTokens * 1.5)), tail(later.join("\n\n"), Math.ceil(contextTokens / 10))]
+  const asked = [
+    shorten(task, Math.ceil(contextTokens * 1.5)),
+    tail(later.join("\n\n"), Math.ceil(contextTokens / 10)),
+  ]
     .join("\n\n")
     .trim();
   const blocks = textBlocks([

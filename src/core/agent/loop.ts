@@ -4,7 +4,15 @@ import type { LoopTool } from "../toolkit/tool.js";
 import { ask } from "./ask.js";
 import { messageRecord, returnable, textOf } from "./blocks.js";
 import { abandonCalls, runCalls, type Caller } from "./calls.js";
-import { canCompact, compact, cutEarlierMessages, likelyTokens, replyRoom, shouldCompact, whatFits } from "./compaction.js";
+import {
+  canCompact,
+  compact,
+  cutEarlierMessages,
+  likelyTokens,
+  replyRoom,
+  shouldCompact,
+  whatFits,
+} from "./compaction.js";
 import type { HostLink, Launch, Outcome } from "./link.js";
 import type { Answer, ModelPort } from "./model.js";
 import { Notebook } from "./notebook.js";

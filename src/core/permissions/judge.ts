@@ -1,4 +1,3 @@
-
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
 import { teamPathsFor, compileTeamRules } from "../team/allowed-paths.js";
@@ -43,7 +42,7 @@ export class Judge {
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
     const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
-    
+
     return {
       // The coordinator's mode is the session's, which the user can change.
       modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],

@@ -18,7 +18,8 @@ const INSTEAD = 'Use isolation "worktree" instead.';
 export function sessionObstacles({ settings, worktrees }: SessionParts, isSelfHosted: boolean): string[] {
   const { provider } = settings();
   return [
-    !isSelfHosted && provider !== "anthropic" &&
+    !isSelfHosted &&
+      provider !== "anthropic" &&
       `Hosted Managed Agents is reached with an Anthropic key, and the "provider" setting is ${provider}.`,
     worktrees.checkout === undefined &&
       "The code goes up as a git bundle, and this folder is in no git repository.",
@@ -42,7 +43,8 @@ function agentObstacles(parts: RemoteParts, draft: Draft): string[] {
     owesVerdict === true && "A verifier gives its verdict through a tool that runs only here.",
     servers.length > 0 &&
       `It needs the MCP ${servers.length > 1 ? "servers" : "server"} ${servers.join(", ")}, which only agents here can reach.`,
-    parts.service.isSelfHosted && parts.settings().remoteNetwork === "none" &&
+    parts.service.isSelfHosted &&
+      parts.settings().remoteNetwork === "none" &&
       'The "remoteNetwork" setting is none, and on a self-hosted server only the operator can limit the network.',
     !hasPrice(model, parts.settings()) &&
       `Its share of the cap needs a price for ${model}, which the "models" setting can give.`,

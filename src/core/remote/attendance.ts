@@ -106,7 +106,8 @@ export class Attendance {
     const { parts, agentId, course } = this;
     await this.recorder.noteDeliveries();
     // The service would give it an empty container, whose save would undo its earlier work.
-    if (course.rest !== undefined && hasExpired(postingOf(parts, agentId), parts.service)) course.over ??= "expired";
+    if (course.rest !== undefined && hasExpired(postingOf(parts, agentId), parts.service))
+      course.over ??= "expired";
     const { estimatedUsd } = postingOf(parts, agentId);
     if (estimatedUsd > 0 && course.over !== "deleted") chargeAside(parts, agentId, -estimatedUsd, true);
     const wanted = await asksOf(parts, agentId);

@@ -65,7 +65,7 @@ export class Feed {
   private async watchSilence(): Promise<void> {
     const { service, settings } = this.parts;
     const { course } = this.recorder;
-    for (let silentMs = 0; !course.over; ) {
+    for (let silentMs = 0; !course.over;) {
       const [statuses, latest] = [course.counts.statuses, course.latest];
       const { streamIdleMs } = settings();
       const waitMs = Math.min(RESTART_MS, streamIdleMs);

@@ -89,7 +89,9 @@ export class Homecoming {
     const patch = await service.download(fileId, errand);
     const posting = postingOf(parts, agentId);
     const keep = (): Promise<string> => saveOutput(`${agentId}-changes-${fileId}`, patch);
-    const { commit, refused, nested } = await freight.unpack(posting, patch, (paths) => this.permitted(paths));
+    const { commit, refused, nested } = await freight.unpack(posting, patch, (paths) =>
+      this.permitted(paths),
+    );
     this.nested = nested;
     if (refused.length > 0) {
       const list = someOf(

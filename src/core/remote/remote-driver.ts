@@ -110,7 +110,9 @@ export class RemoteDriver implements Driver {
       postingOf(this.parts, agentId).remoteId ?? (await this.create(agentId, !isFresh, errand));
     const outcome = await this.attend(agentId, remoteId, errand);
     const now = postingOf(this.parts, agentId);
-    return hasMail && now.isClosed && hasExpired(now, this.parts.service) ? this.attempt(agentId, signal) : outcome;
+    return hasMail && now.isClosed && hasExpired(now, this.parts.service)
+      ? this.attempt(agentId, signal)
+      : outcome;
   }
 
   /** Fixes what the agent starts from: its parent's snapshot, or its own worktree if it has had one. */

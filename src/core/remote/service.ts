@@ -19,7 +19,12 @@ export type Happening = { id: string; at?: string } & (
   | { type: "interrupt" }
   | { type: "confirmation"; callId: string; allowed: boolean }
   | { type: "text"; text: string }
-  | { type: "call"; name: string; input: Record<string, unknown>; /** Absent if it did not say. */ asks?: boolean }
+  | {
+      type: "call";
+      name: string;
+      input: Record<string, unknown>;
+      /** Absent if it did not say. */ asks?: boolean;
+    }
   | { type: "result"; callId: string; text: string; isError: boolean }
   | { type: "request" }
   | { type: "reply"; usage: Usage; isError: boolean }

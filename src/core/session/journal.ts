@@ -66,7 +66,8 @@ export class Journal {
       try {
         listener(event);
       } catch (error) {
-        if (event.type !== "notice") this.notice("error", `A listener to the session failed: ${messageOf(error)}`);
+        if (event.type !== "notice")
+          this.notice("error", `A listener to the session failed: ${messageOf(error)}`);
       }
     }
   }

@@ -135,7 +135,8 @@ export class LiveSession implements Session {
     const { stops } = this;
     await this.messageTurns.run(async () => {
       let message: Message = { id: randomUUID(), kind: "user", text, context, images };
-      for (const feature of features) message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
+      for (const feature of features)
+        message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
       this.checkOpen();
       const wakes = stops === this.stops;
       agents.deliver(agent.agentId, message, wakes);

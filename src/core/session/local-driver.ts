@@ -80,7 +80,9 @@ export class LocalDriver implements Driver {
       agentId,
       abandonCalls,
       wakesOften: journal.tree.team && (agent.path === "teammate" || agentId === COORDINATOR),
-      turnLimit: agent.maxTurns ? { left: agent.maxTurns - agent.turns, reason: outOfTurns(agent) } : undefined,
+      turnLimit: agent.maxTurns
+        ? { left: agent.maxTurns - agent.turns, reason: outOfTurns(agent) }
+        : undefined,
       maxTokens,
       model: traitsOf(agent.model),
       limits: { outputLines, outputBytes, maxEditBytes },

@@ -5,7 +5,10 @@ import { PERMISSION_MODES } from "./settings.js";
 
 /** A name without what people vary: `disallowed-tools` and `DisallowedTools` are one. */
 export function plain(name: string): string {
-  return name.normalize("NFKC").toLowerCase().replace(/[-_\s]/g, "");
+  return name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[-_\s]/g, "");
 }
 
 export function spelledLike<Name extends string>(names: readonly Name[], written: string): Name | undefined {

@@ -35,7 +35,8 @@ function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPat
     const where = [...at, "hooks", index];
     const fields = new Fields(isRecord(value) ? value : {}, source, where);
     const type = fields.optional("type", text.toLowerCase()) ?? "command";
-    if (type !== "command") return skip(`Skein runs hooks of the type command, not ${type}.`, where, "warning");
+    if (type !== "command")
+      return skip(`Skein runs hooks of the type command, not ${type}.`, where, "warning");
     const command = fields.optional("command", text);
     if (command === undefined) return skip("it has no command.", where);
     const seconds = fields.optional("timeout", z.coerce.number().positive()) ?? DEFAULT_SECONDS;

@@ -33,8 +33,6 @@ export interface Layer {
   managedHooksOnly: boolean;
 }
 
-
-
 export function parseSkeinSettings(fields: Fields, base: string, reading: Reading): Choice[] {
   fields.strict("version", z.literal(1, "this Skein reads version 1"));
   const choices = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {

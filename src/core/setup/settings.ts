@@ -25,14 +25,8 @@ export const settingsSchema = z.object({
     .enum(["lead", "delegate"])
     .default("lead")
     .describe("In delegate mode the coordinator only dispatches."),
-  permissionMode: z
-    .enum(PERMISSION_MODES)
-    .default("default")
-    .describe("What needs asking."),
-  effort: z
-    .enum(EFFORTS)
-    .optional()
-    .describe("How hard the coordinator thinks."),
+  permissionMode: z.enum(PERMISSION_MODES).default("default").describe("What needs asking."),
+  effort: z.enum(EFFORTS).optional().describe("How hard the coordinator thinks."),
   provider: z
     .enum(["anthropic", "bedrock", "vertex", "foundry"])
     .default("anthropic")
@@ -112,7 +106,9 @@ export const settingsSchema = z.object({
     .string()
     .min(1)
     .optional()
-    .describe("For a self-hosted server at remoteUrl: the name or id of the environment that its workers serve."),
+    .describe(
+      "For a self-hosted server at remoteUrl: the name or id of the environment that its workers serve.",
+    ),
   remoteNetwork: z
     .enum(["none", "packages", "unrestricted"])
     .default("packages")
@@ -127,7 +123,9 @@ export const settingsSchema = z.object({
   remoteCreatesPerMinute: count
     .default(300)
     .describe("Calls a minute that create something on Managed Agents."),
-  remoteFileCallsPerMinute: count.default(500).describe("Calls a minute to the Files API, for remote agents."),
+  remoteFileCallsPerMinute: count
+    .default(500)
+    .describe("Calls a minute to the Files API, for remote agents."),
   remoteCallsPerMinute: count.default(1200).describe("All other calls a minute to Managed Agents."),
   maxRemoteBytes: count
     .default(200 * MB)

@@ -74,7 +74,7 @@ export function openCommands(options: CommandsOptions): CommandsPart {
 function webPorts({ setup, gate, env }: CommandsOptions): WebPorts {
   return {
     gate,
-    
+
     async getPage(...request) {
       const { getPage } = await import("../../node/web/get-page.js");
       const { proxy, certificates } = setup.current.settings;

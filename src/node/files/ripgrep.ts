@@ -8,7 +8,6 @@ import { unlessMissing } from "../missing.js";
 import { startGroup } from "../shell/process-group.js";
 import { Tail } from "../shell/tail.js";
 
-
 const TIMEOUT_MS = 60_000;
 const BATCH = 1000;
 const BUFFER_BYTES = 16 * 1024 * 1024;

@@ -18,7 +18,9 @@ export async function clientFor(endpoint: Endpoint, settings: Settings): Promise
 
   const apiKey = endpoint.env.SKEIN_REMOTE_KEY?.trim() ?? "";
   if (!remoteUrl)
-    refuse(['SKEIN_REMOTE_KEY and "remoteEnvironment" are for a self-hosted server. Give its address as "remoteUrl".']);
+    refuse([
+      'SKEIN_REMOTE_KEY and "remoteEnvironment" are for a self-hosted server. Give its address as "remoteUrl".',
+    ]);
   // The error for a bad header would quote it.
   if (!/^[\x20-\x7e]+$/.test(apiKey))
     refuse(["A self-hosted server needs its server API key, on one line, in SKEIN_REMOTE_KEY."]);

@@ -60,7 +60,10 @@ export class Fixtures {
       throw new RemoteError(
         "lasting",
         usable.length > 0
-          ? `The "remoteEnvironment" setting must name one of the server's environments: ${someOf(usable.map(({ name }) => name), 20)}.`
+          ? `The "remoteEnvironment" setting must name one of the server's environments: ${someOf(
+              usable.map(({ name }) => name),
+              20,
+            )}.`
           : "The server has no self-hosted environment. Its operator must make one, and run workers for it.",
       );
     });

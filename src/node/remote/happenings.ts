@@ -68,7 +68,12 @@ function bodyOf(event: ServiceEvent): Body | undefined {
         .object({ name: z.string(), input: z.record(z.string(), z.unknown()) })
         .parse(event);
       const permission = z.string().nullish().parse(event.evaluated_permission);
-      return { type: "call", name, input, asks: permission ? !["allow", "deny"].includes(permission) : undefined };
+      return {
+        type: "call",
+        name,
+        input,
+        asks: permission ? !["allow", "deny"].includes(permission) : undefined,
+      };
     }
     // The first is from a self-hosted server's worker.
     case "user.tool_result":

@@ -3,7 +3,10 @@ import type {
   BetaManagedAgentsEventParams as EventParams,
   BetaManagedAgentsUserMessageEventParams as MessageParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import type { BetaManagedAgentsBudgetLimit as Budget, BetaManagedAgentsSession as Session } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
+import type {
+  BetaManagedAgentsBudgetLimit as Budget,
+  BetaManagedAgentsSession as Session,
+} from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import { backoffMs } from "../../core/budget/pacing.js";
 import { UPLOAD_USE_MS } from "../../core/remote/depot.js";
 import {
@@ -73,15 +76,28 @@ class ManagedAgents implements RemoteService {
   async probe(errand: Errand): Promise<void> {
     const { address, caller, beta, isSelfHosted } = this;
     const attempts = Math.min(PROBE_ATTEMPTS, this.settings().maxAttempts);
-    const lacking = (what: string) => (error: unknown): never => {
-      throw isKind(error, "missing", "conflict") ? new RemoteError("lasting", `${address} ${what} ${error.message}`) : error;
-    };
+    const lacking =
+      (what: string) =>
+      (error: unknown): never => {
+        throw isKind(error, "missing", "conflict")
+          ? new RemoteError("lasting", `${address} ${what} ${error.message}`)
+          : error;
+      };
     await caller
       .call(errand, (options) => beta.environments.list({ limit: 1 }, options), { attempts })
-      .catch(lacking('does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.'));
+      .catch(
+        lacking(
+          'does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.',
+        ),
+      );
     await caller
-      .call(errand, (options) => beta.files.list({ limit: 1, ...FILES }, options), { attempts, lane: "files" })
-      .catch(lacking(`has no Files API, by which the code goes up and the changes come back. ${TURN_ON_FILES}`));
+      .call(errand, (options) => beta.files.list({ limit: 1, ...FILES }, options), {
+        attempts,
+        lane: "files",
+      })
+      .catch(
+        lacking(`has no Files API, by which the code goes up and the changes come back. ${TURN_ON_FILES}`),
+      );
     if (isSelfHosted) await this.fixtures.operatorsEnvironment(errand.signal);
   }
 
@@ -90,7 +106,8 @@ class ManagedAgents implements RemoteService {
     const params = { file, expires_in_seconds: (2 * UPLOAD_USE_MS) / 1000, ...FILES };
     // The SDK's timeout runs while the body is being sent.
     const timeout = this.settings().streamIdleMs + Math.ceil(content.size / SLOWEST_BYTES_PER_MS);
-    const send = (options: object): Promise<{ id: string }> => this.beta.files.upload(params, { ...options, timeout });
+    const send = (options: object): Promise<{ id: string }> =>
+      this.beta.files.upload(params, { ...options, timeout });
     return (await this.caller.call(errand, send, { lane: "files" })).id;
   }
 
@@ -117,7 +134,8 @@ class ManagedAgents implements RemoteService {
       return await this.budgeted(await caller.call(errand, create, { lane: "creates", once: true }), errand);
     } catch (error) {
       if (isKind(error, "missing", "conflict")) fixtures.forget();
-      if (this.isSelfHosted && isKind(error, "conflict") && /\bfile/i.test(error.message)) error.message += ` ${TURN_ON_FILES}`;
+      if (this.isSelfHosted && isKind(error, "conflict") && /\bfile/i.test(error.message))
+        error.message += ` ${TURN_ON_FILES}`;
       throw error;
     }
   }
@@ -194,8 +212,10 @@ class ManagedAgents implements RemoteService {
 
   async outputs(remoteId: string, errand: Errand): Promise<Output[]> {
     const all: Output[] = [];
-    const files = this.caller.list(errand, (page, options) =>
-      this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options), { lane: "files" },
+    const files = this.caller.list(
+      errand,
+      (page, options) => this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options),
+      { lane: "files" },
     );
     for await (const { id, filename, size_bytes, created_at, downloadable } of files)
       if (downloadable !== false)
@@ -204,21 +224,25 @@ class ManagedAgents implements RemoteService {
   }
 
   download(fileId: string, errand: Errand): Promise<Buffer> {
-    return this.caller.call(errand, async (options) => {
-      const { body } = await this.beta.files.download(fileId, FILES, options);
-      const { maxRemoteBytes } = this.settings();
-      const chunks: Uint8Array[] = [];
-      let bytes = 0;
-      for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-        if ((bytes += chunk.length) > maxRemoteBytes)
-          throw new RemoteError(
-            "lasting",
-            `They are larger than "maxRemoteBytes" allows, which is ${maxRemoteBytes}.`,
-          );
-        chunks.push(chunk);
-      }
-      return Buffer.concat(chunks);
-    }, { lane: "files" });
+    return this.caller.call(
+      errand,
+      async (options) => {
+        const { body } = await this.beta.files.download(fileId, FILES, options);
+        const { maxRemoteBytes } = this.settings();
+        const chunks: Uint8Array[] = [];
+        let bytes = 0;
+        for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+          if ((bytes += chunk.length) > maxRemoteBytes)
+            throw new RemoteError(
+              "lasting",
+              `They are larger than "maxRemoteBytes" allows, which is ${maxRemoteBytes}.`,
+            );
+          chunks.push(chunk);
+        }
+        return Buffer.concat(chunks);
+      },
+      { lane: "files" },
+    );
   }
 
   async removeSession(remoteId: string, errand: Errand): Promise<void> {

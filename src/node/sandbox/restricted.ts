@@ -14,7 +14,10 @@ interface Wanted {
 
 /** Text that every matching path holds. To look for it first spares nearly all files the slow match. */
 function hintOf({ glob = "" }: PathPattern): string {
-  const literals = glob.normalize("NFC").toLowerCase().split(/\\.|\[.*\]|[*?[/]|[^!-~]/s);
+  const literals = glob
+    .normalize("NFC")
+    .toLowerCase()
+    .split(/\\.|\[.*\]|[*?[/]|[^!-~]/s);
   return literals.reduce((a, b) => (b.length > a.length ? b : a));
 }
 

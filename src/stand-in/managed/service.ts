@@ -120,7 +120,11 @@ export class Service {
     return this.addEnvironment(name, description, { ...config, packages });
   }
 
-  private addEnvironment(name: string, description: string | null, config: BetaEnvironment["config"]): BetaEnvironment {
+  private addEnvironment(
+    name: string,
+    description: string | null,
+    config: BetaEnvironment["config"],
+  ): BetaEnvironment {
     const times = { created_at: stamp(), updated_at: stamp(), archived_at: null };
     const made: BetaEnvironment = {
       id: newId("env"),
@@ -137,7 +141,10 @@ export class Service {
 
   private createAgent(body: Buffer): AgentAnswer {
     const { name, model, system = null, metadata = {}, tools } = parse(agentShape, body);
-    if (this.options.selfHosted && tools[0]?.configs?.some((one) => one.name.startsWith("web_") && one.enabled !== false))
+    if (
+      this.options.selfHosted &&
+      tools[0]?.configs?.some((one) => one.name.startsWith("web_") && one.enabled !== false)
+    )
       throw new Refusal("The web tools are off on this server");
     const made: AgentAnswer = {
       id: newId("agent"),
@@ -265,7 +272,9 @@ export class Service {
       title,
       metadata,
       usage,
-      budget: budgetCents ? { type: "limit", max_list_cost: { amount: String(budgetCents), currency: "USD" } } : null,
+      budget: budgetCents
+        ? { type: "limit", max_list_cost: { amount: String(budgetCents), currency: "USD" } }
+        : null,
       archived_at: archivedAt,
       created_at: createdAt,
     };

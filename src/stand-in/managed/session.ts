@@ -114,7 +114,10 @@ export class HostedSession {
   /** All of a batch is taken, or none. */
   send(events: SentEvent[]): SessionEvent[] {
     if (this.status === "terminated") throw new Race("The session is terminated", 409);
-    const isBlocked = this.isAtBudget || this.awaitsWorker || (this.status === "idle" && this.stopReason === "requires_action");
+    const isBlocked =
+      this.isAtBudget ||
+      this.awaitsWorker ||
+      (this.status === "idle" && this.stopReason === "requires_action");
     for (const event of events) {
       if (event.type === "user.message" && isBlocked)
         throw new Race("The session waits for a call or is at its budget, and takes no message");
@@ -321,7 +324,13 @@ export class HostedSession {
       const byWorker = isForWorker(call) && !signal.aborted;
       if (byWorker) {
         this.awaitsWorker = true;
-        this.emitIdle({ type: "requires_action", event_ids: calls.slice(at).filter(isForWorker).map((one) => one.id) });
+        this.emitIdle({
+          type: "requires_action",
+          event_ids: calls
+            .slice(at)
+            .filter(isForWorker)
+            .map((one) => one.id),
+        });
       }
       let output = { text: typeof leave === "string" ? leave : "The call was interrupted.", isError: true };
       if (leave === true && !signal.aborted) {

@@ -72,7 +72,10 @@ describe("MCP files", () => {
     const projects = { [home.cwd]: { disabledMcpjsonServers: ["a"], disabledMcpServers: ["c"] } };
     home.write({ "~/.claude.json": { mcpServers: { c: server, d: server }, projects } });
     const { servers } = (await home.open({ trust: true })).current;
-    assert.deepEqual(servers.map(({ name }) => name), ["b", "d"]);
+    assert.deepEqual(
+      servers.map(({ name }) => name),
+      ["b", "d"],
+    );
   });
 
   it("takes the user's servers without trust, and the project's over them with it", async () => {

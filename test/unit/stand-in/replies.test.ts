@@ -59,14 +59,12 @@ describe("the stand-in's replies", () => {
         ["thinking", "redacted_thinking", "text", "tool_use", "tool_use"],
       );
       assert.equal(first.stop_reason, "tool_use");
-      const results = first.content
-        .slice(3)
-        .map(({ id }: any, i) => ({
-          type: "tool_result",
-          tool_use_id: id,
-          content: `r${i}`,
-          is_error: i === 1,
-        }));
+      const results = first.content.slice(3).map(({ id }: any, i) => ({
+        type: "tool_result",
+        tool_use_id: id,
+        content: `r${i}`,
+        is_error: i === 1,
+      }));
       const second = await send(
         ask({ messages: [user("Hello"), { role: "assistant", content: first.content }, user(results)] }),
       );
