@@ -121,7 +121,7 @@ export class ToolCalls {
     call.repeatable = tool.repeatable;
     let input = parse(tool.name, tool.input, call.input);
     call.subject = oneLine(tool.subject(input));
-    if (call.wasCutOff && !call.repeatable) throw new Error(OUTCOME_UNKNOWN);
+    if (mustNotRunAgain(call)) throw new Error(OUTCOME_UNKNOWN);
 
     let place = parts.placeOf(agentId);
     let accesses = await accessesOf(tool, input, place);
@@ -227,7 +227,7 @@ export class ToolCalls {
       throw halt;
     }
     // Whatever else is wrong now, such as a stop or a server that has gone, says nothing of the first attempt.
-    if (call.wasCutOff && !call.repeatable) return { result: { text: OUTCOME_UNKNOWN, isError: true } };
+    if (mustNotRunAgain(call)) return { result: { text: OUTCOME_UNKNOWN, isError: true } };
     const outcome =
       call.hasStarted || call.wasCutOff ? "The call may have run in part." : "The call was not run.";
     return { result: { text: halt ? `${halt.message} ${outcome}` : messageOf(error), isError: true } };
@@ -263,6 +263,10 @@ export class ToolCalls {
       for (const release of call.releases) release();
     }
   }
+}
+
+function mustNotRunAgain({ wasCutOff, repeatable }: Call): boolean {
+  return wasCutOff && !repeatable;
 }
 
 function parse<Input>(tool: string, schema: z.ZodType<Input>, input: unknown): Input {
