@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { findChromium, findCodeServer, installExtension, startCodeServer } from "../scripts/editor.js";
 import { packageExtension } from "../scripts/package.js";
-import { printTable, spread } from "./support/figures.js";
+import { interleave, printTable, spread } from "./support/figures.js";
 
 const SETTINGS = {
   "workbench.startupEditor": "none",
@@ -43,25 +43,30 @@ export async function run({ dir, rounds, capMs }) {
   const installed = (await readdir(join(dir, "extensions"))).find((name) => name.startsWith("skein."));
   const dist = join(dir, "extensions", installed, "dist");
   const isEngineLoaded = await watchEngine(dist, join(dir, "engine-loaded"));
-  // The editor's figure includes work of its own, which an extension with no code shows. Skein's goes last, and stays.
   const main = join(dist, "extension.cjs");
-  const contenders = [
-    { name: "an empty extension", code: "exports.activate = () => {};", samples: [] },
-    { name: "Skein", code: await readFile(main), samples: [] },
-  ];
+  const skein = await readFile(main);
 
   const server = await startCodeServer(editor, { profileDir: dir, env });
   const args = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"];
   const browser = await chromium.launch({ executablePath, args });
+  const rows = [];
   try {
     const page = await browser.newPage();
     page.setDefaultTimeout(capMs);
-    for (let round = 0; round < rounds; round++) {
-      for (const { code, samples } of contenders) {
-        await writeFile(main, code);
-        samples.push(await activate(page, `${server.url}/?folder=${join(dir, "project")}`));
-      }
+    const openWith = async (code) => {
+      await writeFile(main, code);
+      return activate(page, `${server.url}/?folder=${join(dir, "project")}`);
+    };
+    const results = await interleave(rounds, {
+      // The editor's figure includes work of its own, which an extension with no code shows.
+      "an empty extension": () => openWith("exports.activate = () => {};"),
+      Skein: () => openWith(skein),
+    });
+    for (const [contender, { samples, error }] of Object.entries(results)) {
+      if (error) throw error;
+      rows.push({ contender, "activation ms": spread(samples) });
     }
+    await openWith(skein);
     if (isEngineLoaded()) throw new Error("Activation loaded the engine.");
     await page
       .locator(".activitybar")
@@ -75,7 +80,7 @@ export async function run({ dir, rounds, capMs }) {
     await server.stop();
   }
   printTable([{ ".vsix MB": megabytes, "engine, SDK or worker loaded": "no" }]);
-  printTable(contenders.map(({ name, samples }) => ({ contender: name, "activation ms": spread(samples) })));
+  printTable(rows);
 }
 
 /** The SDK and the workers are reached through the engine's bundle alone, so it is made to leave a mark. */
