@@ -1,10 +1,11 @@
-import { mkdir, readdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
-import { dirname, join, relative, resolve } from "node:path";
+import { stat } from "node:fs/promises";
+import { join, relative } from "node:path";
 import type { Standing } from "../../core/permissions/decide.js";
 import { governs } from "../../core/permissions/rulebook.js";
 import { PROTECTED_NAMES } from "../../core/permissions/territory.js";
 import type { Worktree } from "../../protocol/agent.js";
 import type { FilePolicy } from "./confinement.js";
+import { gitPolicy } from "./git-policy.js";
 import { filesMatching } from "./restricted.js";
 
 /** What a worktree agent's command may write, and what it may not read. */
@@ -30,38 +31,6 @@ export async function policyFor(
   // To deny a path that does not exist, bubblewrap would put a placeholder there. Landing guards those.
   const denyWrite = await existing([...git.denyWrite, ...configuration, ...(await restricted("write"))]);
   return { allowWrite: [top, temp, ...git.allowWrite], denyWrite, denyRead };
-}
-
-async function gitPolicy(top: string, branch: string): Promise<Omit<FilePolicy, "denyRead">> {
-  const pointedTo = async (folder: string, file: string): Promise<string> =>
-    realpath(resolve(folder, (await readFile(join(folder, file), "utf8")).replace(/^gitdir:/, "").trim()));
-  const own = await pointedTo(top, ".git");
-  const common = await pointedTo(own, "commondir");
-  const [ref, log] = [join(common, "refs/heads", branch), join(common, "logs/refs/heads", branch)];
-  await Promise.all(
-    [ref, log].map((file) => mkdir(dirname(file), { recursive: true }).catch(() => undefined)),
-  );
-  // It must exist to be guarded. Git reads it where worktrees have their own settings, as sparse ones do.
-  await writeFile(join(own, "config.worktree"), "", { flag: "a" });
-
-  // Git moves a branch by renaming a new file over it. For that, bubblewrap must open up the whole folder.
-  const byFolder = process.platform === "linux";
-  const others = byFolder ? await readdir(dirname(ref)).catch(() => []) : [];
-  return {
-    allowWrite: [
-      own,
-      join(common, "objects"),
-      join(common, "lfs"),
-      ...(byFolder ? [dirname(ref), dirname(log)] : [ref, `${ref}.lock`, log]),
-    ],
-    denyWrite: [
-      ...["commondir", "gitdir", "config.worktree", "modules"].map((name) => join(own, name)),
-      join(common, "objects/info"),
-      ...others
-        .map((name) => join(dirname(ref), name))
-        .filter((path) => path !== ref && !path.endsWith(".lock")),
-    ],
-  };
 }
 
 async function existing(paths: string[]): Promise<string[]> {
