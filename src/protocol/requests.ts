@@ -13,10 +13,14 @@ export interface PermissionRequest {
   reason: string;
   /** The narrow rules that "for this session" and "always" would add. Empty if none can cover the call. */
   rules: string[];
+  /** Wider rules that the user may choose instead. `label` completes "Allow …": "all edits in the project". */
+  broader?: { label: string; rules: string[] };
 }
 
 export type PermissionAnswer =
-  { decision: "allow"; scope: "once" | "session" | "always" } | { decision: "deny"; reason?: string };
+  /** With `broader`, "session" and "always" add the request's broader rules in place of its narrow ones. */
+  | { decision: "allow"; scope: "once" | "session" | "always"; broader?: boolean }
+  | { decision: "deny"; reason?: string };
 
 /** A choice put to the user: the coordinator's question, a plan to approve, consent to an upload. */
 export interface Question {

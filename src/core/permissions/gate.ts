@@ -166,10 +166,12 @@ export class Gate implements GatePort {
     const { journal, setup } = this.parts;
     const reason = answer.decision === "deny" ? answer.reason : undefined;
     const request = this.queue.answer(requestId, { decision: answer.decision, by: "user", reason });
-    if (!request?.rules.length || answer.decision === "deny" || answer.scope === "once") return;
-    const allow = [...new Set([...journal.tree.allow, ...request.rules])];
+    if (!request || answer.decision === "deny" || answer.scope === "once") return;
+    const { rules } = (answer.broader && request.broader) || request;
+    if (rules.length === 0) return;
+    const allow = [...new Set([...journal.tree.allow, ...rules])];
     journal.record({ type: "session.changed", changes: { allow } });
-    const saved = answer.scope === "always" ? setup.saveRules(request.rules) : undefined;
+    const saved = answer.scope === "always" ? setup.saveRules(rules) : undefined;
     this.saving = Promise.allSettled([this.saving, saved]);
     await Promise.all([saved, this.queue.review()]);
   }
