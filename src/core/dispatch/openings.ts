@@ -141,6 +141,7 @@ export class Openings {
         !forks &&
         "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
       journal.tree.permissionMode === "plan" && PLANNING,
+      ...this.parts.features.flatMap((feature) => feature.describePlace?.(agent) ?? []),
       `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
     ];
     return lines.filter(Boolean).join("\n");

@@ -4,6 +4,8 @@ export type Access =
   | { kind: "write"; path: string }
   | { kind: "shell"; command: string; dialect: "bash" | "powershell"; outsideSandbox?: boolean }
   | { kind: "fetch"; url: string }
+  /** A sandboxed command opens a connection. */
+  | { kind: "connect"; host: string; port: number }
   | { kind: "search" }
   /** `readOnly` is the server's own word that the tool changes nothing. */
   | { kind: "mcp"; server: string; tool: string; readOnly?: boolean }

@@ -1,5 +1,6 @@
 import type { PermissionMode } from "../../protocol/agent.js";
 import { oneLine } from "../text.js";
+import { addressOf } from "./connections.js";
 import type { GateCall } from "./gate-port.js";
 import { covers, mightCover, namesTool } from "./matching.js";
 import { changesNothing, type Need } from "./needs.js";
@@ -180,10 +181,7 @@ function freedom(
   { territory, readOnly }: Standing,
 ): string | undefined {
   const relaxed = mode !== "plan" && mode !== "dontAsk";
-  const inSandbox =
-    relaxed && !readOnly && call.sandbox === "inside"
-      ? "It runs in the sandbox of the agent's worktree."
-      : undefined;
+  const inSandbox = relaxed && !readOnly && call.sandbox === "inside" ? "It runs in the sandbox." : undefined;
   switch (need.kind) {
     case "read":
       if (need.implied) return "";
@@ -227,7 +225,7 @@ function describe(need: Need): string {
     case "source":
       return `\`${oneLine(need.text, 120)}\``;
     case "fetch":
-      return `fetching from ${need.host}`;
+      return `${need.port === undefined ? "fetching from" : "connecting to"} ${addressOf(need.host, need.port)}`;
     case "search":
       return "searching the web";
     case "mcp":

@@ -149,7 +149,8 @@ export class Gate implements GatePort {
     if (tool !== "Bash" || access?.kind !== "shell" || access.dialect !== "bash") return undefined;
     if (contained !== undefined) return contained ? "inside" : undefined;
     const { territory } = await this.standing(agentId);
-    if (territory.worktree === undefined || !(await this.parts.hasSandbox())) return undefined;
+    const isCovered = territory.worktree !== undefined || this.parts.setup.current.settings.sandboxCheckout;
+    if (!isCovered || !(await this.parts.hasSandbox())) return undefined;
     return access.outsideSandbox ? "leaving" : "inside";
   }
 

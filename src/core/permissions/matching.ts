@@ -1,3 +1,4 @@
+import { coversConnection } from "./connections.js";
 import type { CommandNeed, FileNeed, Need } from "./needs.js";
 import { reachesInto } from "./path-pattern.js";
 import { governs, type ActiveRule } from "./rulebook.js";
@@ -38,6 +39,7 @@ export function covers(rule: ActiveRule, need: Need, tool: string, territory: Te
       );
     }
     case "fetch":
+      if (need.port !== undefined) return coversConnection(rule, need.host, need.port);
       return rule.tool === "WebFetch" && (pattern === undefined || matchesHost(pattern, need.host));
     case "dispatch":
       return (

@@ -42,7 +42,8 @@ export type Need =
   | CommandNeed
   /** Shell source that could not be parsed, or is PowerShell, with a guess at the commands in it. */
   | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
-  | { kind: "fetch"; host: string }
+  /** Only a sandboxed command's connection has a `port`. */
+  | { kind: "fetch"; host: string; port?: number }
   | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "land" }>;
 
 export async function fileNeed(kind: FileNeed["kind"], path: string, disk: Disk): Promise<FileNeed> {
@@ -59,6 +60,8 @@ export async function needsOf(access: Access, around: ShellSurroundings): Promis
     case "fetch":
       if (!URL.canParse(access.url)) throw new Error(`${access.url} is not a URL. Write it with https://.`);
       return [{ kind: "fetch", host: new URL(access.url).hostname }];
+    case "connect":
+      return [{ ...access, kind: "fetch" }];
     case "land": {
       const files = access.paths.map((path) => fileNeed("write", resolve(around.cwd, path), around.disk));
       return [access, ...(await Promise.all(files)).map((file) => ({ ...file, implied: true }))];

@@ -1,3 +1,4 @@
+import { addressOf } from "./connections.js";
 import type { Call } from "./decide.js";
 import type { Need } from "./needs.js";
 import { patternFor } from "./path-pattern.js";
@@ -34,7 +35,7 @@ function ruleFor(need: Need, { script }: Call, territory: Territory): string {
     case "source":
       return `${need.dialect === "bash" ? "Bash" : "PowerShell"}(${escapeWildcards(need.text)})`;
     case "fetch":
-      return `WebFetch(domain:${escapeWildcards(need.host)})`;
+      return `WebFetch(domain:${escapeWildcards(addressOf(need.host, need.port))})`;
     case "search":
       return "WebSearch";
     case "mcp":

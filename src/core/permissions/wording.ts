@@ -2,6 +2,7 @@ import { relative } from "node:path";
 import type { PermissionRequest } from "../../protocol/requests.js";
 import { isInside } from "../toolkit/place.js";
 import type { Access } from "./access.js";
+import { addressOf } from "./connections.js";
 import type { GateCall } from "./gate-port.js";
 import type { Outcome } from "./request-queue.js";
 import { quoteWord } from "./shell/words.js";
@@ -37,6 +38,8 @@ function presentAccess(access: Access, cwd: string): Shown {
       };
     case "fetch":
       return { action: "fetch a web page", detail: access.url };
+    case "connect":
+      return { action: `connect to ${addressOf(access.host, access.port)}`, detail: "" };
     case "search":
       return { action: "search the web", detail: "" };
     case "mcp":

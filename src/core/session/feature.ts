@@ -47,6 +47,8 @@ export interface Feature {
   prepare?(agent: AgentNode, signal: AbortSignal): Promise<void>;
   /** Text for an agent's first message. A fork inherits its parent's instead. */
   introduce?(agent: AgentNode): Promise<string[]>;
+  /** Rules of the place where an agent works. Forks are told too, and so is an agent that has compacted. */
+  describePlace?(agent: AgentNode): string[];
   /** What an agent must still know after it has compacted. */
   remind?(agent: AgentNode): string[];
   /** Before a message of the user's is queued. It may change it, or throw to refuse it. */

@@ -94,6 +94,10 @@ export const settingsSchema = z.object({
     .boolean()
     .default(true)
     .describe("Whether commands in a worktree run in a sandbox, without asking."),
+  sandboxCheckout: z
+    .boolean()
+    .default(false)
+    .describe("Whether commands in your own checkout also run in the sandbox, without asking."),
   sandboxDomains: z.array(z.string()).default([]).describe("Hosts that a sandboxed command may reach."),
 
   remoteUrl: z

@@ -63,7 +63,7 @@ export async function openDispatcher(network: Network, lookup?: LookupFunction):
 }
 
 /** Never undefined, or undici would look in this process's environment instead. */
-function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" | "noProxy", string> {
+export function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" | "noProxy", string> {
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || "";
   const address = (name: string): string => {
     const given = proxy || variable(name) || variable("all_proxy");

@@ -17,7 +17,12 @@ const grants = {
     aliases: { sonnet: "m" },
   },
   ...{ maxCostUsd: 99, tokensPerDollar: 1e9, checkCommand: "x", worktreeSetup: "x", maxConfigBytes: 1 },
-  ...{ sandbox: false, sandboxDomains: ["example.invalid"], permissionMode: "acceptEdits" },
+  ...{
+    sandbox: false,
+    sandboxCheckout: true,
+    sandboxDomains: ["example.invalid"],
+    permissionMode: "acceptEdits",
+  },
 };
 const greedy = {
   ".claude/settings.json": {
