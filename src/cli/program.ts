@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
+import { messageOf } from "../core/errors.js";
 import { asset } from "../node/assets.js";
 import { EXIT, type ExitCode } from "./exit.js";
 import { age, sharedFlags, type Flags } from "./flags.js";
@@ -119,6 +120,7 @@ function defineCommands(
   )
     .option("--check <command>", "the command that tests the result (default: the checkCommand setting)")
     .option("--anyway", "skip the check, and land unverified")
+    .option("--install", "if the work changes dependencies, install them in the checkout afterwards")
     .option("--to-branch <name>", "leave the result on this new branch, not in the working tree");
   add(
     program,
@@ -165,7 +167,14 @@ export async function runProgram(argv: string[], terminal: Terminal): Promise<Ex
     await program.parseAsync(argv, { from: "user" });
     return code;
   } catch (error) {
-    if (!(error instanceof CommanderError)) throw error;
-    return error.exitCode === 0 ? EXIT.completed : EXIT.usage;
+    const isCommander = error instanceof CommanderError;
+    if (isCommander && error.exitCode === 0) return EXIT.completed;
+    // A session that has begun ends its events with the failure, and that line must stay the last.
+    if (argv.includes("--json") && !terminal.out.hasPrinted) {
+      const message = messageOf(error).replace(/^error: /, "");
+      terminal.out.json({ type: "error", time: new Date().toISOString(), status: "error", error: message });
+    }
+    if (isCommander) return EXIT.usage;
+    throw error;
   }
 }

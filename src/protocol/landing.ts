@@ -30,6 +30,8 @@ export interface LandingRequest {
   branches: string[];
   /** The `checkCommand` setting if absent. Empty: no check. */
   check?: string;
+  /** A model's own check. It runs after the user's, never in its place. */
+  addedCheck?: string;
   /** Skips the check, and marks the result unverified. */
   anyway?: boolean;
   /** Leaves the result on this new branch, and the working tree as it is. */
@@ -46,6 +48,13 @@ export const landingStepWords: Record<LandingStep, string> = {
   blaming: "Finding the branch at fault",
   applying: "Writing the files",
 };
+
+/** A command that brings the user's dependencies up to date. */
+export interface Install {
+  /** From the project's folder, which is `.`. */
+  folder: string;
+  command: string;
+}
 
 export interface Culprit {
   branch: string;
@@ -64,6 +73,8 @@ export type LandingOutcome =
       differs: boolean;
       /** The new branch that holds the result. Absent: it is in the working tree. */
       toBranch?: string;
+      /** The work changes dependencies, and the user's are as they were until these have run. */
+      installs?: Install[];
     } & Comparison)
   /** The checkout holds all of this work already. */
   | { status: "empty" }
@@ -238,6 +249,18 @@ export function overlapsOf({ changes, leftOut }: LandingState): Overlap[] {
 export function someOf(names: readonly string[], most = 5): string {
   const rest = names.length - most;
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+/** The checks of a landing as one command, for its outcome. Undefined if there are none. */
+export function checksAsText({ check, addedCheck }: Omit<LandingRequest, "branches">): string | undefined {
+  return [check, addedCheck].filter(Boolean).join(" && ") || undefined;
+}
+
+export function describeInstalls(installs: readonly Install[]): string {
+  const commands = installs.map(
+    ({ folder, command }) => `\`${command}\`${folder === "." ? "" : ` in ${folder}`}`,
+  );
+  return `The work changes dependencies. To install them, run ${commands.join(" and ")}.`;
 }
 
 /** An outcome in a sentence or two, without its `output`: the same words for the user and the model. */

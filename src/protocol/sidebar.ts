@@ -102,6 +102,7 @@ export const sidebarActions = [
   "discard",
   "land",
   "undo",
+  "installDependencies",
   "showLanding",
 ] as const;
 export type SidebarAction = (typeof sidebarActions)[number];

@@ -10,7 +10,9 @@ const input = z.object({
   check: z
     .string()
     .optional()
-    .describe("A shell command that must pass on the merged result. The project's check setting if absent."),
+    .describe(
+      "A further shell command that must pass on the merged result. The user's own check always runs first, so do not repeat it.",
+    ),
 });
 
 export type LandInput = z.infer<typeof input>;
@@ -26,7 +28,7 @@ export function landTool(port: LandPort): HostTool<LandInput> {
     name: "Land",
     description:
       "Apply finished agents' worktree branches to the user's working tree. The branches are merged in order " +
-      "onto the user's current files in a scratch copy, and the check runs there. Only if all of that succeeds " +
+      "onto the user's current files in a scratch copy, and the checks run there. Only if all of that succeeds " +
       "are the user's files changed; their uncommitted edits are kept and nothing is committed. A conflict or a " +
       "failed check changes nothing and names the branch at fault. Land related branches in one call, so that " +
       "they are tested together. Use this, never git merge or copying files, to bring in agents' work.",

@@ -257,6 +257,29 @@ describe("landing in a session", () => {
     assert.deepEqual([textOf(story, "a.txt"), existsSync(proof)], ["a\n", true]);
   });
 
+  it("runs the user's check whatever check the model gives, and tells it to install what has landed", async () => {
+    const ran = join(folder(), "ran");
+    const checkCommand = `echo user >> ${ran}; test ! -e broken`;
+    const added = `echo model >> ${ran}`;
+    const landOf = (name: string, check: string) => () =>
+      call("Land", { branches: [branchOf(story, name)], check });
+    const story: Story = await afterJobs(
+      { bad: [write("broken", ""), "Done."], good: [write("package.json", '{"dependencies":{}}'), "Done."] },
+      { "Land them": [landOf("bad", "ls || true"), landOf("good", added), "Done."] },
+      {
+        cwd: repository(),
+        env: { npm_config_offline: "true", npm_config_update_notifier: "false" },
+        settings: { checkCommand, permissionMode: "bypassPermissions" },
+      },
+    );
+    await story.finish("Land them");
+    const [bad, good] = story.lastOf("Begin").calls.filter(({ name }) => name === "Land");
+    assert.ok(bad!.text.startsWith(`\`${checkCommand}\` fails with skein/bad`), bad!.text);
+    assert.ok(good!.text.includes(`\`${checkCommand} && ${added}\` passed`), good!.text);
+    assert.match(good!.text, /changes dependencies. To install them, run `npm install --no-package-lock`/);
+    assert.equal(readFileSync(ran, "utf8"), "user\nuser\nuser\nmodel\n");
+  });
+
   it("cancels a landing during its check, and leaves nothing behind", async () => {
     const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
     const started = join(folder(), "started");

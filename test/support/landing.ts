@@ -23,9 +23,8 @@ export function onDisk(dir: string, prefix = "") {
 }
 
 /** A repository, made from files or given by its path, where `branch` plays an agent that has finished. */
-export async function landingProject(files?: Record<string, string> | string) {
+export async function landingProject(files?: Record<string, string> | string, home = folder()) {
   const dir = typeof files === "string" ? files : repository(files);
-  const home = folder();
   const env = { PATH: process.env.PATH, HOME: home, SKEIN_HOME: join(home, ".skein") };
   const store = await openWorktreeStore({ cwd: dir, skeinHome: env.SKEIN_HOME, env });
   const { workshop } = store;

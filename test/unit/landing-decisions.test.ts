@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { blame } from "../../src/core/landing/blame.js";
+import { installsFor } from "../../src/core/landing/installs.js";
 import { commentsMessage } from "../../src/core/landing/messages.js";
-import { installsFor } from "../../src/core/landing/project-commands.js";
 import { checkFromScripts } from "../../src/node/landing/suggest-check.js";
 import { folder } from "../support/scratch.js";
 
@@ -70,15 +70,97 @@ describe("the suggested check", () => {
   });
 });
 
-describe("installs before a check", () => {
-  it("follow each changed lockfile into its folder", () => {
-    const installs = installsFor([
-      { path: "web/pnpm-lock.yaml", status: "modified" },
-      { path: "yarn.lock", status: "deleted" },
-      { path: "constructor", status: "added" },
-    ]);
-    assert.deepEqual(installs, [{ folder: "web", command: "pnpm install --frozen-lockfile" }]);
+describe("the installs that a change calls for", () => {
+  type Files = Record<string, string>;
+  const version = (files: Files) => ({
+    read: async (path: string) => files[path] ?? "",
+    list: async (folder: string) =>
+      Object.keys(files).flatMap((path) =>
+        folder === "." || path.startsWith(`${folder}/`)
+          ? path.slice(folder === "." ? 0 : folder.length + 1).split("/", 1)
+          : [],
+      ),
   });
+  async function plan(before: Files, changed: Files, ignored: Files = {}) {
+    const changes = Object.keys(changed).map((path) => ({ path, status: "modified" as const }));
+    const installs = await installsFor(changes, {
+      before: version(before),
+      after: version({ ...before, ...changed }),
+      checkout: version({ ...before, ...ignored }),
+      isWindows: false,
+    });
+    return installs.map(({ folder, exact }) => `${folder}: ${exact}`);
+  }
+  const adds = (more = {}) => JSON.stringify({ dependencies: { dep: "1" }, ...more });
+  const project = (extra: string) => `[project]\nname = "a"\n${extra}\n`;
+  const python = { "pyproject.toml": project('dependencies = ["dep"]') };
+
+  const cases: [string, Parameters<typeof plan>, string[]][] = [
+    ["npm", [{}, { "package.json": adds(), "package-lock.json": "" }], [".: npm ci"]],
+    [
+      "a lockfile that was not updated",
+      [{ "package-lock.json": "" }, { "package.json": adds() }],
+      [".: npm install"],
+    ],
+    ["no lockfile", [{}, { "package.json": `\uFEFF${adds()}` }], [".: npm install --no-package-lock"]],
+    ["an ignored lockfile", [{}, { "package.json": adds() }, { "yarn.lock": "" }], [".: yarn install"]],
+    [
+      "pnpm, known by what it installed",
+      [{}, { "package.json": adds() }, { "node_modules/.modules.yaml": "" }],
+      [".: pnpm install --no-lockfile"],
+    ],
+    [
+      "a lockfile in a subfolder",
+      [{}, { "web/pnpm-lock.yaml": "" }],
+      ["web: pnpm install --frozen-lockfile"],
+    ],
+    ["Yarn 1", [{}, { "yarn.lock": "# yarn lockfile v1" }], [".: yarn install --frozen-lockfile"]],
+    ["Yarn Berry", [{}, { "yarn.lock": "#\r\n__metadata:\r\n" }], [".: yarn install --immutable"]],
+    [
+      "a declared manager",
+      [{}, { "package.json": adds({ packageManager: "yarn@4.1.0" }) }],
+      [".: yarn install --no-immutable"],
+    ],
+    [
+      "a workspace's packages",
+      [
+        { "package.json": '{"workspaces":["p/*"]}' },
+        { "p/a/package.json": adds(), "p/b/package.json": adds(), "package-lock.json": "" },
+      ],
+      [".: npm ci"],
+    ],
+    ["a new script", [{ "package.json": adds() }, { "package.json": adds({ scripts: { a: "a" } }) }], []],
+    [
+      "a fixture, or a name that objects have",
+      [{}, { "test/fixtures/a/package.json": adds(), constructor: "" }],
+      [],
+    ],
+    [
+      "requirements",
+      [{}, { "api/requirements/dev.txt": "dep" }, { "api/.venv/x": "" }],
+      ["api: .venv/bin/python -m pip install -r requirements/dev.txt"],
+    ],
+    ["a name that a shell would run", [{}, { "$(x)requirements.txt": "", "requirements;x.txt": "" }], []],
+    [
+      "pip with an extra",
+      [python, { "pyproject.toml": project('optional-dependencies.dev = ["b"]') }],
+      ['.: python3 -m pip install -e ".[dev]"'],
+    ],
+    [
+      "a linter's setting",
+      [python, { "pyproject.toml": `${python["pyproject.toml"]}[tool.ruff]\nfix = true` }],
+      [],
+    ],
+    ["uv", [{}, { ...python, "uv.lock": "" }], [".: uv sync --frozen"]],
+    [
+      "Poetry",
+      [{ "poetry.lock": "" }, { "pyproject.toml": '[tool.poetry.group.dev.dependencies]\na = "1"' }],
+      [".: poetry install"],
+    ],
+    ["Bundler", [{}, { Gemfile: "gem 'a'" }], [".: bundle install"]],
+  ];
+  for (const [name, files, expected] of cases)
+    it(`with ${name}`, async () => assert.deepEqual(await plan(...files), expected));
 });
 
 describe("line comments", () => {

@@ -11,7 +11,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../src/engine/parts/landing-project.js";
 import { describeOutcome, type LandingOutcome } from "../../src/protocol/landing.js";
 import { landingProject, lines, onDisk } from "../support/landing.js";
@@ -286,6 +286,46 @@ describe("the check", () => {
     );
     assert.deepEqual(steps, ["merging", "installing", "checking", "applying"]);
     assert.deepEqual(onDisk(join(dir, "node_modules")), before);
+  });
+
+  it("blames no branch for an install that fails without it, or for a package manager that is missing", async () => {
+    const { options, branch } = await landingProject({ "package.json": "{}", "bun.lock": "" });
+    const branches = [await branch("work", { "package.json": '{"dependencies":{"dep":"1"}}' })];
+    const landWith = (bun: string) => {
+      const bin = folder();
+      writeFileSync(join(bin, "bun"), `#!/bin/sh\n${bun}\n`, { mode: 0o755 });
+      const env = { ...options.env, PATH: `${bin}:${options.env.PATH}` };
+      return landBranches({ ...options, env }, { branches, check: "true" });
+    };
+    const down = expect(await landWith("echo The registry is down; exit 1"), "check-failed");
+    assert.deepEqual([down.culprit, down.command], [undefined, "bun install"]);
+    assert.match(expect(await landWith("exit 127"), "refused").reason, /`bun install` cannot run/);
+    assert.equal(
+      expect(await landWith("! grep dep package.json"), "check-failed").culprit?.branch,
+      "skein/work",
+    );
+  });
+
+  it("installs a new Python requirement for itself alone, where the user has no virtual environment", async function () {
+    const python = (...args: string[]) => spawnSync("python3", args, { encoding: "utf8" });
+    if (python("-m", "pip", "--version").status !== 0) this.skip();
+    const info = "skein_dep-1.dist-info";
+    const source = folder({
+      "skein_dep.py": "",
+      [`${info}/METADATA`]: "Metadata-Version: 2.1\nName: skein-dep\nVersion: 1\n",
+      [`${info}/WHEEL`]: "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+      [`${info}/RECORD`]: "",
+    });
+    const wheel = join(folder(), "skein_dep-1-py3-none-any.whl");
+    python("-m", "zipfile", "-c", wheel, join(source, "skein_dep.py"), join(source, info));
+    const { options, branch } = await landingProject({ "requirements.txt": "" });
+    const branches = [await branch("work", { "requirements.txt": `--no-index\n${wheel}\n` })];
+    const interpreter = python("-c", "import sys; print(sys.executable)").stdout.trim();
+    const env = { ...options.env, PATH: `${dirname(interpreter)}:${options.env.PATH}` };
+    const check = `${interpreter} -c 'import skein_dep'`;
+    const { installs } = expect(await landBranches({ ...options, env }, { branches, check }), "landed");
+    assert.deepEqual(installs, [{ folder: ".", command: "python3 -m pip install -r requirements.txt" }]);
+    assert.match(spawnSync("sh", ["-c", check], { env, encoding: "utf8" }).stderr, /No module named/);
   });
 });
 

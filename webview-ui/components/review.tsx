@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
 import {
+  describeInstalls,
   describeOutcome,
   landingStepWords,
   overlapsOf,
@@ -106,7 +107,7 @@ function LandingCard({
   onDismiss: () => void;
 }): VNode {
   const host = useHost();
-  const { outcome, landingId, branches, check, toBranch } = landing;
+  const { outcome, landingId, branches, check, addedCheck, toBranch } = landing;
   if (!outcome) {
     return (
       <div class="line" role="status">
@@ -129,8 +130,18 @@ function LandingCard({
         label="Landing"
         onDismiss={onDismiss}
       >
+        {outcome.status === "landed" && outcome.installs && (
+          <p>
+            <Sentence text={describeInstalls(outcome.installs)} />
+          </p>
+        )}
         {outcome.status === "landed" && (
           <div class="buttons">
+            {outcome.installs && (
+              <Button primary onPress={() => host.run("installDependencies")}>
+                Install
+              </Button>
+            )}
             <Button onPress={() => host.run("showLanding")}>Show Changes</Button>
             {!outcome.toBranch && <Button onPress={() => host.run("undo")}>Undo</Button>}
           </div>
@@ -140,7 +151,8 @@ function LandingCard({
   }
   const culpritId = outcome.status === "refused" ? undefined : outcome.culprit?.agentId;
   const culprit = culpritId === undefined ? undefined : findAgent(tree, culpritId);
-  const land = (anyway: boolean): void => host.send({ type: "land", branches, check, toBranch, anyway });
+  const land = (anyway: boolean): void =>
+    host.send({ type: "land", branches, check, addedCheck, toBranch, anyway });
   return (
     <Card tone="failed" icon="error" title={title} label="Landing" onDismiss={onDismiss}>
       {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}

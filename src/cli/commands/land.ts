@@ -1,26 +1,64 @@
 import { landBranches, suggestCheck, undoLanding } from "../../engine/index.js";
+import { runInstall } from "../../engine/parts/landing-project.js";
 import { plural } from "../../protocol/format.js";
-import { describeOutcome, landingStepWords, type FileChange } from "../../protocol/landing.js";
+import {
+  describeInstalls,
+  describeOutcome,
+  landingStepWords,
+  type FileChange,
+  type Install,
+  type LandingOutcome,
+} from "../../protocol/landing.js";
 import { EXIT, type ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
-import { catchInterrupts } from "../interrupts.js";
+import { catchInterrupts, type Interrupts } from "../interrupts.js";
 import type { Call } from "../program.js";
+import { Keyboard } from "../screen/keyboard.js";
 
 interface LandFlags {
   check?: string;
   anyway?: boolean;
   toBranch?: string;
+  install?: boolean;
 }
 
 function describeFile({ status, from, path }: FileChange): string {
   return `  ${status.padEnd(8)} ${from === undefined ? "" : `${from} -> `}${path}`;
 }
 
-export async function land({ flags, args: branches, out, err }: Call<LandFlags>): Promise<ExitCode> {
+/** Installs if the user has asked for it, or agrees now. Undefined if they have not. */
+async function offerInstalls(
+  call: Call<LandFlags>,
+  installs: Install[],
+  { signal, ctrlC }: Interrupts,
+): Promise<boolean | undefined> {
+  const { flags, input, err } = call;
+  if (!flags.install) {
+    if (flags.json) return undefined;
+    err.say(describeInstalls(installs), "yellow");
+    if (!input.isTTY || !err.isTerminal) return undefined;
+    const keyboard = new Keyboard(call, ctrlC);
+    const answer = await keyboard.readLine("Install now? [y/N] ", signal).finally(() => keyboard.close());
+    if (!/^y(es)?$/i.test(answer ?? "")) return undefined;
+  }
+  for (const install of installs) {
+    err.say(`Running ${install.command}…`, "dim");
+    const { exitCode, output } = await runInstall(projectOptions(flags), install, signal);
+    if (exitCode === 0) continue;
+    err.say(`${output.trimEnd()}\nThe work has landed, but \`${install.command}\` failed.`, "red");
+    return false;
+  }
+  err.say("The dependencies are installed.", "green");
+  return true;
+}
+
+export async function land(call: Call<LandFlags>): Promise<ExitCode> {
+  const { flags, args: branches, out, err } = call;
   const project = projectOptions(flags);
   const { check, anyway, toBranch } = flags;
-  const { signal } = catchInterrupts();
-  const outcome = await landBranches(
+  const interrupts = catchInterrupts();
+  const { signal } = interrupts;
+  const outcome: LandingOutcome = await landBranches(
     project,
     { branches, check, anyway, toBranch },
     {
@@ -34,9 +72,14 @@ export async function land({ flags, args: branches, out, err }: Call<LandFlags>)
   });
   const isLanded = outcome.status === "landed" || outcome.status === "empty";
   const code = isLanded ? EXIT.completed : signal.aborted ? EXIT.interrupted : EXIT.failed;
+  const install = async (): Promise<boolean | undefined> =>
+    outcome.status === "landed"
+      ? outcome.installs && offerInstalls(call, outcome.installs, interrupts)
+      : undefined;
   if (flags.json) {
-    out.json(outcome);
-    return code;
+    const installed = await install();
+    out.json({ ...outcome, installed });
+    return installed === false ? EXIT.failed : code;
   }
 
   if ("output" in outcome) out.say(`${outcome.output.trimEnd()}\n`);
@@ -48,7 +91,7 @@ export async function land({ flags, args: branches, out, err }: Call<LandFlags>)
     const suggestion = await suggestCheck(project);
     if (suggestion) err.say(`To test a result before it lands, add: --check "${suggestion}"`);
   }
-  return code;
+  return (await install()) === false ? EXIT.failed : code;
 }
 
 export async function undo({ flags, out, err }: Call): Promise<void> {

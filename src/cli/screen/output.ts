@@ -8,6 +8,7 @@ export type Paint = (style: Style, text: string) => string;
 export class Output {
   /** Resolves if the pipe or the terminal closes. */
   readonly gone: Promise<void>;
+  hasPrinted = false;
 
   constructor(readonly stream: NodeJS.WriteStream) {
     this.gone = new Promise((resolve) => stream.on("error", () => resolve()));
@@ -38,7 +39,9 @@ export class Output {
 
   /** For lines that are inert already, and may be painted. */
   print(lines: readonly string[]): void {
-    if (lines.length > 0) this.stream.write(`${lines.join("\n")}\n`);
+    if (lines.length === 0) return;
+    this.hasPrinted = true;
+    this.stream.write(`${lines.join("\n")}\n`);
   }
 
   json(value: unknown): void {

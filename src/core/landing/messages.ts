@@ -1,6 +1,12 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
-import { describeOutcome, someOf, type LandingOutcome, type LineComment } from "../../protocol/landing.js";
+import {
+  describeInstalls,
+  describeOutcome,
+  someOf,
+  type LandingOutcome,
+  type LineComment,
+} from "../../protocol/landing.js";
 
 export type Fault = Extract<LandingOutcome, { status: "conflict" | "check-failed" }>;
 
@@ -43,12 +49,19 @@ export function sendBackMessage(
   return parts.join("\n\n");
 }
 
+/** What the coordinator must know after a landing, whoever made it. */
+export function afterLanding({ installs }: Extract<LandingOutcome, { status: "landed" }>): string[] {
+  const stale =
+    "Until then the project's commands may fail in the user's checkout. Install, or tell the user.";
+  return installs ? [`${describeInstalls(installs)} ${stale}`] : [];
+}
+
 /** The Land tool's result. */
 export function landResult(outcome: LandingOutcome): string {
   const said = describeOutcome(outcome);
   if (outcome.status === "landed") {
     const paths = outcome.files.map(({ path }) => path);
-    return `${said}\nFiles: ${someOf(paths, 30)}`;
+    return [said, `Files: ${someOf(paths, 30)}`, ...afterLanding(outcome)].join("\n");
   }
   const fault = faultIn(outcome);
   if (!fault) return said;
@@ -56,9 +69,9 @@ export function landResult(outcome: LandingOutcome): string {
 }
 
 function nextStep({ culprit }: Fault): string {
-  if (!culprit) return "Have the check mended first, or tell the user, who can land the work unverified.";
+  if (!culprit) return "Have the check fixed first, or tell the user, who can land the work unverified.";
   if (!culprit.agentId || culprit.agentId === COORDINATOR) {
-    return "No subagent of this session made that branch. Have it mended, or land without it.";
+    return "No subagent of this session made that branch. Have it fixed, or land without it.";
   }
-  return `To have it mended, use SendMessage to ${culprit.agentId}. Skein then merges the other work into its worktree and shows it this failure. Land again when it reports.`;
+  return `To have it fixed, use SendMessage to ${culprit.agentId}. Skein then merges the other work into its worktree and shows it this failure. Land again when it reports.`;
 }

@@ -1,31 +1,3 @@
-import { posix } from "node:path";
-import type { FileChange } from "../../protocol/landing.js";
-
-/** Each installs exactly what its lockfile says. Cargo and Go need none: their builds fetch by themselves. */
-const INSTALLS = new Map([
-  ["package-lock.json", "npm ci"],
-  ["npm-shrinkwrap.json", "npm ci"],
-  ["pnpm-lock.yaml", "pnpm install --frozen-lockfile"],
-  ["yarn.lock", "yarn install --frozen-lockfile"],
-  ["bun.lock", "bun install --frozen-lockfile"],
-  ["bun.lockb", "bun install --frozen-lockfile"],
-  ["uv.lock", "uv sync --frozen"],
-  ["composer.lock", "composer install"],
-]);
-
-export interface Install {
-  /** From the top of the checkout. */
-  folder: string;
-  command: string;
-}
-
-export function installsFor(changes: readonly FileChange[]): Install[] {
-  return changes.flatMap(({ path, status }) => {
-    const command = INSTALLS.get(posix.basename(path));
-    return command && status !== "deleted" ? [{ folder: posix.dirname(path), command }] : [];
-  });
-}
-
 export interface ProjectFiles {
   /** The names in the project's folder, and at the top of its checkout. */
   names: readonly string[];

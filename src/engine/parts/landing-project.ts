@@ -1,5 +1,6 @@
 /** Landing and review without a session, for the command line and the editor. */
 import { randomUUID } from "node:crypto";
+import { resolve } from "node:path";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { homesOf } from "../../node/config/folders.js";
@@ -15,6 +16,7 @@ import { openWorktreeStore } from "../../node/worktrees/store.js";
 import type {
   Comparison,
   FileChange,
+  Install,
   LandingOutcome,
   LandingRequest,
   LandingStep,
@@ -42,7 +44,7 @@ async function openSite(project: ProjectOptions, watch: LandingWatch = {}): Prom
   const settings = (): Settings => current;
   const store = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome, settings });
   const { unsavedFiles = () => [], onWarning: warn = () => undefined } = watch;
-  return new Site(store, { cwd, settings, unsavedFiles, warn });
+  return new Site(store, { cwd, env, settings, unsavedFiles, warn });
 }
 
 /** The user asks for it, so the check passes no gate. Rejects with a `UsageError` for an unknown branch. */
@@ -62,6 +64,21 @@ export async function landBranches(
     if (error instanceof Refusal) return { status: "refused", reason: error.message };
     throw error;
   }
+}
+
+/** Runs an install that a landing offered, in the user's checkout. */
+export async function runInstall(
+  project: ProjectOptions,
+  { command, folder }: Install,
+  signal: AbortSignal,
+): Promise<{ exitCode: number; output: string }> {
+  const settings = await settingsOf(project);
+  return checkRunner(project.env ?? process.env, () => settings)(
+    command,
+    resolve(project.cwd, folder),
+    signal,
+    {},
+  );
 }
 
 /** Takes back the checkout's latest landing, whichever process made it. */

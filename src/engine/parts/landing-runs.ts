@@ -8,7 +8,7 @@ import type { Journal } from "../../core/session/journal.js";
 import { afterCrash } from "../../node/landing/after-crash.js";
 import { recover } from "../../node/landing/apply.js";
 import type { RunCheck } from "../../node/landing/check.js";
-import { checkOf, land, type Order } from "../../node/landing/land.js";
+import { checksOf, land, type Order } from "../../node/landing/land.js";
 import { catchUp } from "../../node/landing/review.js";
 import type { Site, Work } from "../../node/landing/site.js";
 import { undo } from "../../node/landing/undo.js";
@@ -41,9 +41,9 @@ export class LandingRuns {
       const records = await site.find(request.branches);
       const branches = [...new Set(records.map(({ branch }) => branch))];
       const landingId = randomUUID();
-      const check = checkOf(request, site);
+      const checks = checksOf(request, site);
       const by = permits ? "coordinator" : "user";
-      journal.record({ type: "landing.started", landingId, by, ...request, branches, check });
+      journal.record({ type: "landing.started", landingId, by, ...request, branches, ...checks });
 
       let works: Work[] = [];
       let outcome: LandingOutcome;

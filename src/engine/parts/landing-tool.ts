@@ -3,7 +3,7 @@ import { Refusal } from "../../core/landing/refusal.js";
 import type { Access } from "../../core/permissions/access.js";
 import type { GatePort } from "../../core/permissions/gate-port.js";
 import type { Place } from "../../core/toolkit/place.js";
-import { checkOf } from "../../node/landing/land.js";
+import { checksOf } from "../../node/landing/land.js";
 import { trim } from "../../node/landing/merge.js";
 import type { Site } from "../../node/landing/site.js";
 import { differences } from "../../node/landing/trees.js";
@@ -11,11 +11,8 @@ import type { LandingRequest } from "../../protocol/landing.js";
 import type { LandInput, LandPort } from "../../tools/land.js";
 import type { LandingRuns } from "./landing-runs.js";
 
-/** Only the user may skip the project's check, so an empty one counts as none given. */
-const requestOf = ({ branches, check }: LandInput): LandingRequest => ({
-  branches,
-  check: check?.trim() || undefined,
-});
+/** Only the user may replace or skip their check, so the model's is an addition to it. */
+const requestOf = ({ branches, check }: LandInput): LandingRequest => ({ branches, addedCheck: check });
 
 /** The check never runs in the sandbox, so a coordinator in a worktree gets no leave on that ground. */
 function shell(command: string, place: Place): Access {
@@ -34,8 +31,8 @@ export function gatedLanding(site: Site, runs: LandingRuns, gate: GatePort): Lan
       const changes = await Promise.all(works.map(({ base, tip }) => differences(git, base, tip)));
       const paths = [...new Set(changes.flat().map(({ path }) => path))];
       listed.set(JSON.stringify(input.branches), paths);
-      const check = checkOf(requestOf(input), site);
-      return [files(paths), ...(check === undefined ? [] : [shell(check, place)])];
+      const checks = Object.values(checksOf(requestOf(input), site));
+      return [files(paths), ...checks.flatMap((check) => (check ? [shell(check, place)] : []))];
     },
 
     land(input, { agent, place, signal }) {
@@ -51,7 +48,7 @@ export function gatedLanding(site: Site, runs: LandingRuns, gate: GatePort): Lan
       return runs.land(
         requestOf(input),
         {
-          async permit({ command }) {
+          async permit(command) {
             if (!clearedCommands.has(command)) await clear(shell(command, place));
             clearedCommands.add(command);
           },

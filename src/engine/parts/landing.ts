@@ -1,7 +1,7 @@
 import { messageOf, UsageError } from "../../core/errors.js";
 import { ChangeWatch } from "../../core/landing/change-watch.js";
 import { Checkpoints } from "../../core/landing/checkpoints.js";
-import { commentsMessage, faultIn } from "../../core/landing/messages.js";
+import { afterLanding, commentsMessage, faultIn } from "../../core/landing/messages.js";
 import type { GatePort } from "../../core/permissions/gate-port.js";
 import type { Feature, Post, ToolCall } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
@@ -95,6 +95,7 @@ class LandingDesk {
     this.post = post;
     this.site = new Site(store, {
       cwd,
+      env,
       get sessionId() {
         return journal.tree.sessionId;
       },
@@ -153,7 +154,12 @@ class LandingDesk {
         await this.checkpoints.taken;
         const outcome = await runs.land(request);
         if (outcome.status === "landed")
-          this.tell(`landed ${someOf(request.branches)}. ${describeOutcome(outcome)}`);
+          this.tell(
+            [
+              `landed ${someOf(request.branches)}. ${describeOutcome(outcome)}`,
+              ...afterLanding(outcome),
+            ].join("\n"),
+          );
         return;
       }
       case "cancelLanding":

@@ -1,4 +1,5 @@
-import type { Landing, LandingOutcome } from "../../protocol/landing.js";
+import { checksAsText, type Landing, type LandingOutcome } from "../../protocol/landing.js";
+import { installsToOffer } from "./installs.js";
 import { compare } from "./land.js";
 import { findLanding } from "./ledger.js";
 import { subjectFor } from "./merge.js";
@@ -6,14 +7,21 @@ import type { Site, Work } from "./site.js";
 
 /** What became of a landing whose end was never recorded. Call it once the checkout has been recovered. */
 export async function afterCrash(
-  { repository }: Site,
-  { landingId, branches, check: passed, toBranch }: Landing,
+  site: Site,
+  landing: Landing,
 ): Promise<{ outcome: LandingOutcome; works: Work[] }> {
+  const { repository } = site;
   const { git } = repository;
+  const { landingId, branches, toBranch } = landing;
+  const passed = checksAsText(landing);
   const entry = await findLanding(repository, landingId);
   if (entry) {
     const { before, after, works, differs = false } = entry;
-    return { works, outcome: { status: "landed", passed, differs, ...(await compare(git, before, after)) } };
+    const [offer, comparison] = await Promise.all([
+      installsToOffer(site, before, after),
+      compare(git, before, after),
+    ]);
+    return { works, outcome: { status: "landed", passed, differs, ...offer, ...comparison } };
   }
   const tip = toBranch && (await git.resolve(`refs/heads/${toBranch}`));
   const base = tip && (await git.resolve(`${tip}~${branches.length}`));

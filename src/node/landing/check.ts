@@ -1,18 +1,23 @@
 import { join } from "node:path";
 import { blame, type Failure } from "../../core/landing/blame.js";
-import { installsFor, overdue, type Install } from "../../core/landing/project-commands.js";
+import type { PlannedInstall } from "../../core/landing/installs.js";
+import { overdue } from "../../core/landing/project-commands.js";
+import { Refusal } from "../../core/landing/refusal.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { LandingOutcome, LandingStep } from "../../protocol/landing.js";
-import { changesBetween } from "../git/changes.js";
 import { startTimeOf } from "../process-identity.js";
 import { holdCommand } from "../shell/run-command.js";
 import { Tail } from "../shell/tail.js";
+import { installsBetween, privatePython, versionAt } from "./installs.js";
 import { stack, type Stack } from "./merge.js";
 import type { Site, Work } from "./site.js";
 
 const KEPT_OUTPUT_BYTES = 12_000;
+const NOT_FOUND = 127;
+
+type FailedCommand = Failure & { exitCode: number };
 
 export type RunCheck = (
   command: string,
@@ -64,12 +69,13 @@ export function checkRunner(
 }
 
 export interface Check {
-  command: string;
+  /** Each must pass. They run in order, in one scratch worktree. */
+  commands: string[];
   /** The snapshot whose dependencies are installed in the checkout. */
   installed: string;
   run: RunCheck;
   /** Rejects if the install may not run. */
-  permit?(install: Install): Promise<void>;
+  permit?(install: string): Promise<void>;
   onStep(step: LandingStep): void;
   signal: AbortSignal;
 }
@@ -81,13 +87,27 @@ export async function checkStack(
   works: readonly Work[],
   { commits, result }: Stack,
 ): Promise<LandingOutcome | undefined> {
-  const together = await tryCommit(site, check, result);
+  const installs = await installsBetween(site, check.installed, result);
+  const together = await tryCommit(site, check, result, installs);
   if (!together) return undefined;
+  const isInstall = !check.commands.includes(together.command);
+  // The shell did not find the package manager, and no branch can help that.
+  if (isInstall && together.exitCode === NOT_FOUND)
+    throw new Refusal(
+      `The work changes dependencies, and \`${together.command}\` cannot run: ${together.output}`,
+    );
 
   check.onStep("blaming");
-  const again = (commit = result): Promise<Failure | undefined> =>
-    tryCommit(site, { ...check, onStep: () => undefined }, commit);
-  const { culprit, ...failure } = await blame(works.length, together, {
+  // A later command may need the work, as a new test does, and would fail without it for that reason alone.
+  const commands = check.commands.slice(0, check.commands.indexOf(together.command) + 1);
+  const again = async (commit = result): Promise<Failure | undefined> =>
+    tryCommit(
+      site,
+      { ...check, commands, onStep: () => undefined },
+      commit,
+      await installsAt(site, check, commit, installs),
+    );
+  const { culprit, command, output } = await blame(works.length, together, {
     first: (count) => again(commits[count]),
     async alone(index) {
       const alone = await stack(site.repository.git, commits[0] ?? result, works.slice(index, index + 1));
@@ -95,43 +115,67 @@ export async function checkStack(
     },
   });
   const work = culprit && works[culprit.index];
-  if (!work) return { status: "check-failed", ...failure };
+  if (!work) return { status: "check-failed", command, output };
   const alongside = culprit.failsAlone ? [] : works.slice(0, culprit.index).map(({ branch }) => branch);
   return {
     status: "check-failed",
-    ...failure,
+    command,
+    output,
     culprit: { branch: work.branch, agentId: work.agentId, alongside },
   };
 }
 
+/**
+ * A trial on fewer branches installs wherever the whole result did. Otherwise it would pass on the user's own
+ * dependencies, and a branch would be blamed for a registry that is down or a package that was never declared.
+ */
+async function installsAt(
+  site: Site,
+  check: Check,
+  commit: string,
+  whole: PlannedInstall[],
+): Promise<PlannedInstall[]> {
+  const installs = await installsBetween(site, check.installed, commit);
+  const files = versionAt(site.repository.git, commit);
+  for (const install of whole) {
+    const { folder, manifest, command } = install;
+    const isCovered = installs.some((other) => other.folder === folder && other.manifest === manifest);
+    if (!isCovered && (await files.list(folder)).includes(manifest))
+      installs.push({ ...install, exact: command });
+  }
+  return installs;
+}
+
 /** Each run has a new scratch worktree, so that nothing which one run built can decide the next. */
-async function tryCommit(site: Site, check: Check, commit: string): Promise<Failure | undefined> {
-  const installs = installsFor(await changesBetween(site.repository.git, check.installed, commit));
-  for (const install of installs) await check.permit?.(install);
+async function tryCommit(
+  site: Site,
+  check: Check,
+  commit: string,
+  installs: PlannedInstall[],
+): Promise<FailedCommand | undefined> {
+  for (const { exact } of installs) await check.permit?.(exact);
   check.onStep(installs.length > 0 ? "installing" : "checking");
   const scratch = await site.store.scratch(commit, check.signal);
-  const run = async (command: string, folder: string): Promise<Failure | undefined> => {
-    const { exitCode, output } = await check.run(
-      command,
-      join(scratch.path, folder),
-      check.signal,
-      scratch.environment(),
-    );
+  let activated: Record<string, string> = {};
+  const run = async (command: string, folder: string): Promise<FailedCommand | undefined> => {
+    const env = { ...scratch.environment(), ...activated };
+    const { exitCode, output } = await check.run(command, join(scratch.path, folder), check.signal, env);
     check.signal.throwIfAborted();
     // The scratch worktree is about to go, so its paths would lead nowhere.
     const local = output.replaceAll(join(scratch.path, "/"), "").trim();
-    return exitCode === 0 ? undefined : { command, output: local || `Exit code ${exitCode}` };
+    return exitCode === 0 ? undefined : { command, exitCode, output: local || `Exit code ${exitCode}` };
   };
   try {
-    if (installs.length > 0) {
-      await scratch.beforeInstall();
-      for (const { command, folder } of installs) {
-        const failure = await run(command, folder);
-        if (failure) return failure;
-      }
-      check.onStep("checking");
-    }
-    return await run(check.command, await site.subfolder());
+    if (installs.length > 0) await scratch.beforeInstall();
+    const python =
+      installs.some(({ isPython }) => isPython) &&
+      privatePython(scratch.path, { ...site.surroundings.env, ...scratch.environment() });
+    let failure = python ? await run(python.command, ".") : undefined;
+    if (python) activated = python.variables;
+    for (const { exact, folder } of installs) failure ??= await run(exact, folder);
+    if (installs.length > 0 && !failure) check.onStep("checking");
+    for (const command of check.commands) failure ??= await run(command, await site.subfolder());
+    return failure;
   } finally {
     await scratch.remove();
   }

@@ -1,9 +1,16 @@
 import { Refusal } from "../../core/landing/refusal.js";
-import { someOf, type Comparison, type LandingOutcome, type LandingRequest } from "../../protocol/landing.js";
+import {
+  checksAsText,
+  someOf,
+  type Comparison,
+  type LandingOutcome,
+  type LandingRequest,
+} from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
 import type { Git } from "../git/git.js";
 import { apply, exclusively, recover } from "./apply.js";
 import { checkStack, type Check } from "./check.js";
+import { installsToOffer } from "./installs.js";
 import { stack, trim, unresolvedIn } from "./merge.js";
 import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
 import type { Site, Work } from "./site.js";
@@ -17,9 +24,15 @@ export interface Order
   permitFiles?(paths: string[]): Promise<void>;
 }
 
-/** The command to check with. Without one, the result lands unverified. */
-export function checkOf({ check, anyway }: Omit<LandingRequest, "branches">, site: Site): string | undefined {
-  return anyway ? undefined : (check ?? site.surroundings.settings().checkCommand)?.trim() || undefined;
+/** The commands to check with: the user's, then a model's. With neither, the result lands unverified. */
+export function checksOf(
+  request: Omit<LandingRequest, "branches">,
+  site: Site,
+): Pick<LandingRequest, "check" | "addedCheck"> {
+  if (request.anyway) return { check: undefined, addedCheck: undefined };
+  const check = (request.check ?? site.surroundings.settings().checkCommand)?.trim() || undefined;
+  const added = request.addedCheck?.trim() || undefined;
+  return { check, addedCheck: added === check ? undefined : added };
 }
 
 export async function compare(git: Git, base: string, tip: string): Promise<Comparison> {
@@ -39,7 +52,8 @@ export async function startOf(site: Site, toBranch: string | undefined): Promise
 export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   const { git } = site.repository;
   const { toBranch } = order;
-  const command = checkOf(order, site);
+  const checks = checksOf(order, site);
+  const commands = Object.values(checks).filter((command) => command !== undefined);
   await recover(site, order.signal);
   await refuseMidOperation(site.repository);
   if (toBranch !== undefined) await refuseBranchName(git, toBranch);
@@ -58,15 +72,15 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   if (toBranch === undefined) await refuseObstacles(site, changes);
   await order.permitFiles?.(changes.map(({ path }) => path));
 
-  if (command !== undefined) {
+  if (commands.length > 0) {
     const installed = toBranch === undefined ? start : await site.snapshot();
-    const failure = await checkStack(site, { ...order, command, installed }, works, merged);
+    const failure = await checkStack(site, { ...order, commands, installed }, works, merged);
     if (failure) return failure;
   }
 
   order.signal.throwIfAborted();
   order.onStep("applying");
-  const landed = { status: "landed", passed: command, differs: false } as const;
+  const landed = { status: "landed", passed: checksAsText(checks), differs: false } as const;
   if (toBranch !== undefined) {
     await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
     await site.retire(order.works);
@@ -81,6 +95,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
     if (differs) await order.permitFiles?.((await differences(git, now, result)).map(({ path }) => path));
     const comparison = await compare(git, now, result);
     if (comparison.files.length === 0) return nothingNew(site, order.works, works);
+    const offer = await installsToOffer(site, now, result);
     order.signal.throwIfAborted();
     await apply(site, {
       id: order.landingId,
@@ -90,7 +105,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
       works: order.works,
       differs,
     });
-    return { ...landed, differs, ...comparison };
+    return { ...landed, differs, ...offer, ...comparison };
   };
   return exclusively(site, write, order.signal);
 }

@@ -20,6 +20,7 @@ export interface Work {
 
 export interface Surroundings {
   cwd: string;
+  env: Record<string, string | undefined>;
   sessionId?: string;
   settings: () => Settings;
   /** Absolute paths. */

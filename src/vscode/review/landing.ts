@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import * as vscode from "vscode";
 import { plural } from "../../protocol/format.js";
 import type { Checkpoint, LandingRequest } from "../../protocol/landing.js";
@@ -75,6 +76,25 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
         lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "",
       );
       if (terms) await current.send({ type: "land", branches, ...terms });
+    },
+
+    /** Runs in a terminal, where the user sees the output and can answer a package manager's questions. */
+    async installDependencies() {
+      const { cwd, landing } = await current.requireTree();
+      const installs = landing.landings
+        .flatMap(({ outcome, undone }) =>
+          outcome?.status === "landed" && !undone && outcome.installs ? [outcome.installs] : [],
+        )
+        .at(-1);
+      if (!installs) throw new Refusal("No landing of this session has changed dependencies.");
+      for (const folder of new Set(installs.map((install) => install.folder))) {
+        const terminal = vscode.window.createTerminal({ name: "Skein: Install", cwd: resolve(cwd, folder) });
+        terminal.show(true);
+        const commands = installs
+          .filter((install) => install.folder === folder)
+          .map(({ command }) => command);
+        terminal.sendText(commands.join("; "));
+      }
     },
 
     async undo() {
