@@ -14,6 +14,7 @@ import { demandVerdicts } from "../core/dispatch/verdicts.js";
 import { messageOf } from "../core/errors.js";
 import { Agents } from "../core/session/agents.js";
 import { consultWith } from "../core/session/consult.js";
+import type { CredentialSource } from "../core/session/credentials.js";
 import { Endings } from "../core/session/endings.js";
 import { firstOf, type Feature, type Post } from "../core/session/feature.js";
 import type { Journal } from "../core/session/journal.js";
@@ -55,6 +56,7 @@ export interface Foundation {
   options: SessionOptions;
   project: Project;
   endpoint: Endpoint;
+  credentials: CredentialSource;
   listed: ListedModel[];
   owned: OwnedSession;
   journal: Journal;
@@ -70,7 +72,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
   const post: Post = { deliver: (...message) => agents.deliver(...message) };
   const services = await openServices(foundation, post);
   const questions = new Questions(journal, interactive);
-  const worldData = { endpoint, sessionDir: owned.dir };
+  const worldData = { endpoint, sessionDir: owned.dir, keys: journal.secrets.all };
   const teams = openTeams({
     ...foundation,
     post,
@@ -85,7 +87,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
   const features: Feature[] = [...teams, ...services.features, demandVerdicts()];
   const tools: Tool[] = [];
 
-  const world = loopWorld(worldData);
+  const world = loopWorld(worldData, journal.secrets);
   const size = settings().workers ?? Math.min(4, Math.ceil(availableParallelism() / 2));
   const workers = new WorkerPool({
     script: asset("worker.js"),
@@ -103,6 +105,7 @@ export async function assemble(foundation: Foundation): Promise<Session> {
 
   const shared = {
     ...services,
+    credentials: foundation.credentials,
     journal,
     setup,
     settings,

@@ -13,7 +13,7 @@ import { emptyTree, type Tree } from "../protocol/tree.js";
 import { assemble } from "./assemble.js";
 import type { SessionOptions } from "./options.js";
 import { homesOf } from "./parts/setup.js";
-import { endpointOf, openProject } from "./project.js";
+import { endpointOf, followCredentials, openProject } from "./project.js";
 
 /** A new session. Nothing runs until it is sent a message. */
 export function startSession(options: SessionOptions): Promise<Session> {
@@ -54,10 +54,11 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
 
     owned ??= await new SessionStore(project.skeinHome).create();
     const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
+    const credentials = followCredentials(project, options, endpoint, journal.secrets);
     if (options.onEvent) journal.subscribe(options.onEvent);
     journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
     noteProblems(journal, setup);
-    return await assemble({ options, project, endpoint, listed, owned, journal });
+    return await assemble({ options, project, endpoint, credentials, listed, owned, journal });
   } catch (error) {
     await project.setup.close();
     if (owned && !stored) await owned.log.close().finally(owned.unlock);

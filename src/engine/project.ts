@@ -1,5 +1,8 @@
 import { realpath, stat } from "node:fs/promises";
+import type { Credentials } from "../core/agent/model.js";
 import { UsageError } from "../core/errors.js";
+import { keysIn, type Secrets } from "../core/secrets.js";
+import { chooseCredentials, nonBlank, type CredentialSource } from "../core/session/credentials.js";
 import type { Endpoint } from "../node/anthropic/client.js";
 import type { SessionOptions } from "./options.js";
 import { homesOf, openSetup, type OpenSetup } from "./parts/setup.js";
@@ -33,23 +36,71 @@ export async function openProject(options: SessionOptions, watch: boolean): Prom
   return { cwd, env: { ...own, ...setup.current.env }, ...homesOf(own), setup };
 }
 
-export function endpointOf({ env, setup }: Project, options: SessionOptions): Endpoint {
-  const { provider, proxy, certificates, streamIdleMs, baseUrl } = setup.current.settings;
-  const given = (value: string | undefined): string | undefined => value?.trim() || undefined;
-  const apiKey = given(options.apiKey) ?? given(env.ANTHROPIC_API_KEY);
-  const authToken = given(env.ANTHROPIC_AUTH_TOKEN);
-  const url =
+function baseUrlOf({ setup }: Project, options: SessionOptions): string | undefined {
+  const { provider, baseUrl } = setup.current.settings;
+  const { ANTHROPIC_BASE_URL } = { ...(options.env ?? process.env), ...setup.current.env };
+  return (
     options.settings?.baseUrl ??
-    (provider === "anthropic" ? given(env.ANTHROPIC_BASE_URL) : undefined) ??
-    baseUrl;
+    (provider === "anthropic" ? nonBlank(ANTHROPIC_BASE_URL) : undefined) ??
+    baseUrl
+  );
+}
+
+function credentialsOf(project: Project, options: SessionOptions): Credentials {
+  const sources = [project.setup.current.env, options.env ?? process.env];
+  return chooseCredentials(baseUrlOf(project, options), options.apiKey, sources);
+}
+
+/** The error for a bad header would quote it. */
+function isSendable({ apiKey, authToken }: Credentials): boolean {
+  return !/[^\x20-\x7e]/.test(authToken ?? apiKey ?? "");
+}
+
+const NOT_A_KEY = "The API key has a line break or a character that no key has. Set it again.";
+
+/** Follows the key that the user sets and those in the settings files, and adds each to `secrets`. */
+export function followCredentials(
+  project: Project,
+  options: SessionOptions,
+  endpoint: Endpoint,
+  secrets: Secrets,
+): CredentialSource {
+  const { setup } = project;
+  let { apiKey } = options;
+  let current = credentialsOf(project, options);
+  const refresh = (): void => {
+    // A command can print the environment that this process was started with, whichever one the session was given.
+    const environments = [process.env, options.env ?? {}, setup.current.env];
+    secrets.add(nonBlank(apiKey), ...environments.flatMap((env) => keysIn(env, endpoint.provider)));
+    const next = credentialsOf(project, { ...options, apiKey });
+    // An open session keeps its endpoint, so it takes no credentials that were set for another.
+    if (baseUrlOf(project, options) === endpoint.baseUrl && isSendable(next)) current = next;
+  };
+  refresh();
+  setup.onChange(refresh);
+  return {
+    current: () => current,
+    setApiKey(key) {
+      if (!isSendable({ apiKey: nonBlank(key) })) throw new UsageError(NOT_A_KEY);
+      apiKey = key;
+      refresh();
+    },
+  };
+}
+
+export function endpointOf(project: Project, options: SessionOptions): Endpoint {
+  const { env, setup } = project;
+  const { provider, proxy, certificates, streamIdleMs } = setup.current.settings;
+  const url = baseUrlOf(project, options);
+  const { apiKey, authToken } = credentialsOf(project, options);
   if (provider === "anthropic" && !apiKey && !authToken) {
     throw new MissingKey(
-      'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor. The demo needs none.',
+      (nonBlank(env.ANTHROPIC_API_KEY) ?? nonBlank(env.ANTHROPIC_AUTH_TOKEN))
+        ? "There is no API key for this base URL. The one that is set belongs to the ANTHROPIC_BASE_URL beside it, and goes nowhere else."
+        : 'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor. The demo needs none.',
     );
   }
-  // The error for a bad header would quote it.
-  if (/[^\x20-\x7e]/.test(apiKey ?? authToken ?? ""))
-    throw new MissingKey("The API key has a line break or a character that no key has. Set it again.");
+  if (!isSendable({ apiKey, authToken })) throw new MissingKey(NOT_A_KEY);
   if (url !== undefined && !/^https?:$/.test(URL.parse(url)?.protocol ?? "")) {
     throw new UsageError("ANTHROPIC_BASE_URL is not an address. It must start with https:// or http://.");
   }

@@ -12,6 +12,8 @@ export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | 
 export interface Hold {
   cause: "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up";
   reason: string;
+  /** For an agent that is paused at the cap: the lowest cap that lets its next request start. */
+  neededCapUsd?: number;
 }
 
 export interface Usage {

@@ -47,7 +47,16 @@ export type SessionEvent =
   | ({ type: "session.started"; sessionId: string; resumed: boolean } & SessionTerms)
   | { type: "session.changed"; changes: Partial<SessionTerms> }
   /** No agent is at work any more. A message starts the session again. */
-  | { type: "session.ended"; sessionId: string; status: SessionStatus; result: string; costUsd: number }
+  | {
+      type: "session.ended";
+      sessionId: string;
+      status: SessionStatus;
+      result: string;
+      /** The sum of `spentUsd`, which is known, and `reservedUsd`, which may or may not have been billed. */
+      costUsd: number;
+      spentUsd?: number;
+      reservedUsd?: number;
+    }
   /** The process let go of a session that still has work to do. */
   | { type: "session.suspended" }
   | { type: "notice"; level: "info" | "warning" | "error"; text: string; agentId?: string };
@@ -97,7 +106,11 @@ export type WorkEvent =
       usage?: Usage;
       /** The attempt never reported all its usage, and is charged its worst case. */
       estimated: boolean;
+      /** The part of `costUsd` that is not known to be spent. If absent, all of an estimate is. */
+      reservedUsd?: number;
       fault?: string;
+      /** The fault lay with the endpoint, the network or the key, so the same request may work later. */
+      retryable?: boolean;
       /** It was no turn of the agent's conversation, but a tool's own request. */
       aside?: boolean;
     } & Charge)

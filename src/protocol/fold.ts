@@ -58,7 +58,7 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
       return {
         attempts: tree.attempts.filter(({ attemptId }) => attemptId !== event.attemptId),
         costUsd: tree.costUsd + event.costUsd,
-        estimatedUsd: tree.estimatedUsd + (event.estimated ? event.costUsd : 0),
+        estimatedUsd: tree.estimatedUsd + reservedPartOf(event),
         unpricedTokens: tree.unpricedTokens + event.unpricedTokens,
       };
     case "process.started": {
@@ -173,10 +173,11 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
     case "message.delivered":
       return { inbox: agent.inbox.filter(({ id }) => !event.ids.includes(id)) };
     case "request.ended": {
-      const { usage, costUsd, estimated, fault, aside } = event;
+      const { usage, costUsd, fault, aside } = event;
       const charged = {
         costUsd: agent.costUsd + costUsd,
-        estimatedUsd: agent.estimatedUsd + (estimated ? costUsd : 0),
+        estimatedUsd: agent.estimatedUsd + reservedPartOf(event),
+        ...((event.retryable || agent.lastRequestRetryable) && { lastRequestRetryable: event.retryable }),
         usage: usage ? addUsage(agent.usage, usage) : agent.usage,
       };
       if (!usage || fault || aside) return charged;
@@ -206,6 +207,10 @@ function enter(agent: AgentNode, state: AgentNode["state"], at: number): Partial
   const wasAtRest = agent.startedAt !== undefined && (agent.state === "ended" || agent.state === "idle");
   const rest = wasAtRest && { restMs: (agent.restMs ?? 0) + at - agent.since };
   return { state, since: at, hold: undefined, end: undefined, ...rest };
+}
+
+function reservedPartOf(event: Extract<JournalEvent, { type: "request.ended" }>): number {
+  return event.reservedUsd ?? (event.estimated ? event.costUsd : 0);
 }
 
 function addUsage(a: Usage, b: Usage): Usage {

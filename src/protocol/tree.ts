@@ -13,7 +13,7 @@ import {
 } from "./agent.js";
 import type { Charge, SessionStatus, SessionTerms } from "./events.js";
 import { noLanding, type LandingState } from "./landing.js";
-import { noRemote, type RemoteState } from "./remote.js";
+import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { emptyBoard, type Board, type Team } from "./team.js";
 
@@ -62,6 +62,8 @@ export interface AgentNode extends AgentSpec {
   verdict?: Verdict;
   output?: string;
   cacheMiss?: string;
+  /** Its latest request failed on a fault of the endpoint, the network or the key. */
+  lastRequestRetryable?: boolean;
 }
 
 export interface ShellTask {
@@ -168,6 +170,29 @@ export function isLive(agent: AgentNode): boolean {
   return agent.end === undefined || agent.end.continues;
 }
 
+/** The agents that failed on a fault of the endpoint, and whose work nobody has called off. */
+export function stoppedByFault(tree: Tree): AgentNode[] {
+  const isCalledOff = (agent: AgentNode): boolean =>
+    agent.parentId !== null && !isLive(agent) && agent.end?.status === "killed";
+  return tree.agents.filter(
+    ({ agentId, end, lastRequestRetryable }) =>
+      end?.status === "failed" && lastRequestRetryable && !lineageOf(tree, agentId).some(isCalledOff),
+  );
+}
+
+/** The figures of `session.ended`. */
+export function totalsOf({
+  costUsd,
+  estimatedUsd,
+}: Tree): Record<"costUsd" | "spentUsd" | "reservedUsd", number> {
+  return { costUsd, spentUsd: Math.max(0, costUsd - estimatedUsd), reservedUsd: estimatedUsd };
+}
+
+/** The most that the requests in flight, and remote agents, can still add to the cost. */
+export function inFlightUsd({ attempts, remote }: Tree): number {
+  return attempts.reduce((sum, { reserved }) => sum + reserved.costUsd, heldRemotely(remote));
+}
+
 export function labelOf(agent: AgentSpec): string {
   return agent.agentId === COORDINATOR ? "Coordinator" : (agent.name ?? agent.description);
 }
@@ -183,6 +208,13 @@ export function stateOf(tree: Tree, agent: AgentNode): AgentState {
 /** The share of its input that was read from the cache, from 0 to 1. */
 export function cacheShare(usage: Usage): number {
   return usage.cacheReadTokens / (promptTokens(usage) || 1);
+}
+
+/** The hold of the paused agent that needs the highest cap. */
+export function capHoldOf(tree: Tree): Hold | undefined {
+  return tree.agents
+    .flatMap(({ state, hold }) => (state === "paused" && hold?.cause === "cap" ? hold : []))
+    .sort((a, b) => (b.neededCapUsd ?? 0) - (a.neededCapUsd ?? 0))[0];
 }
 
 /** Nothing can go on until the user raises the cap. */

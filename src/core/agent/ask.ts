@@ -17,13 +17,13 @@ export async function ask(
   size: AdmitRequest,
 ): Promise<Attempt> {
   for (;;) {
-    const { attemptId, maxTokens } = await host.admit(size);
+    const { attemptId, maxTokens, credentials } = await host.admit(size);
     const stream = batchStream(host);
     const watcher: StreamWatcher = {
       onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
-    const attempt = await model.attempt(request, maxTokens, watcher, signal);
+    const attempt = await model.attempt(request, maxTokens, watcher, signal, credentials);
     stream.flush();
     if ("answer" in attempt) {
       await host.settle({ attemptId, usage: attempt.answer.usage });

@@ -1,7 +1,7 @@
 import type { Message, Usage } from "../../protocol/agent.js";
 import type { Place } from "../toolkit/place.js";
 import type { OutputLimits, ToolResult } from "../toolkit/tool.js";
-import type { Fault } from "./model.js";
+import type { Credentials, Fault } from "./model.js";
 import type { Opening } from "./transcript.js";
 
 /** All that a loop is told when it starts. Like everything in this file, it is plain JSON. */
@@ -69,7 +69,7 @@ export interface HostLink {
   /** With `atRest`, nothing unless one of the messages is worth a turn. */
   inbox(params: { atRest: boolean }): Promise<Message[]>;
   /** Resolves once the attempt is journalled and may start. */
-  admit(params: AdmitRequest): Promise<{ attemptId: string; maxTokens: number }>;
+  admit(params: AdmitRequest): Promise<{ attemptId: string; maxTokens: number; credentials?: Credentials }>;
   /** After a passing fault it resolves to true when it is time to try again. */
   settle(params: Settlement): Promise<boolean>;
   call(params: CallRequest): Promise<CallReply>;

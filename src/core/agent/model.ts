@@ -13,6 +13,14 @@ export interface Fault {
   retryAfterMs?: number;
   /** The service may have begun the work, and charged for it. */
   mayBeBilled: boolean;
+  /** A `lasting` fault of the key, the account or the address. The same request will work once the user fixes it. */
+  needsUser?: boolean;
+}
+
+/** For Anthropic or a gateway. With a token, the key is not sent. */
+export interface Credentials {
+  apiKey?: string;
+  authToken?: string;
 }
 
 export interface Answer {
@@ -38,5 +46,6 @@ export interface ModelPort {
     maxTokens: number,
     watcher: StreamWatcher,
     signal: AbortSignal,
+    credentials?: Credentials,
   ): Promise<Attempt>;
 }

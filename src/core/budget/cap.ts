@@ -1,6 +1,7 @@
 import type { Charge } from "../../protocol/events.js";
+import { formatCost, formatTokens } from "../../protocol/format.js";
 import { heldRemotely } from "../../protocol/remote.js";
-import { isLive, type Tree } from "../../protocol/tree.js";
+import { isLive, totalsOf, type Tree } from "../../protocol/tree.js";
 import { weigh, worstCase, type PriceSettings } from "./prices.js";
 
 /** A reply that must be shorter than this is not worth its prompt. */
@@ -16,7 +17,7 @@ export type Fit =
   | { fit: "go"; maxTokens: number; reserved: Charge }
   /** Requests in flight, or remote agents, hold what it needs, and will give most of it back. */
   | { fit: "wait" }
-  | { fit: "pause" };
+  | { fit: "pause"; neededCapUsd: number };
 
 type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts"> &
   Partial<Pick<Tree, "remote">>;
@@ -35,11 +36,30 @@ export function fitAttempt(
 
   if (cost(maxTokens) <= left - reserved) return { fit: "go", maxTokens, reserved: worst(maxTokens) };
   const least = Math.min(LEAST_REPLY, maxTokens);
-  if (cost(least) > left) return { fit: "pause" };
+  if (cost(least) > left) {
+    const neededCapUsd = Math.floor((weigh(ledger, settings) + cost(least)) * 100 + 1) / 100;
+    return { fit: "pause", neededCapUsd };
+  }
   if (ledger.attempts.length > 0 || cost(least) > left - held) return { fit: "wait" };
   const perToken = (cost(maxTokens) - cost(0)) / maxTokens;
   const lowered = Math.max(least, Math.floor((left - held - cost(0)) / perToken) - 1);
   return { fit: "go", maxTokens: lowered, reserved: worst(lowered) };
+}
+
+/** What has used the cap, and how much more the next request needs. */
+export function explainCap(tree: Tree, neededCapUsd: number, settings: PriceSettings): string {
+  const { maxCostUsd, unpricedTokens } = tree;
+  const { spentUsd, reservedUsd } = totalsOf(tree);
+  const uses = [
+    reservedUsd > 0 && `${formatCost(reservedUsd)} is reserved for requests that never reported their usage`,
+    unpricedTokens > 0 &&
+      `${formatTokens(unpricedTokens)} tokens with no known price count as ${formatCost(unpricedTokens / settings.tokensPerDollar)}`,
+  ].filter(Boolean);
+  const used =
+    uses.length === 0
+      ? `${formatCost(spentUsd)} of ${formatCost(maxCostUsd)} is spent`
+      : `Of ${formatCost(maxCostUsd)}, ${[...(spentUsd > 0 ? [`${formatCost(spentUsd)} is spent`] : []), ...uses].join(", and ")}`;
+  return `${used}. The next request needs ${formatCost(neededCapUsd - maxCostUsd)} more: a cap of at least ${formatCost(neededCapUsd)}`;
 }
 
 /** What it costs to write a stored session's histories to the cache again: those that a resume would send. */

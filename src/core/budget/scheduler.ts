@@ -1,16 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { COORDINATOR, promptTokens, type Hold } from "../../protocol/agent.js";
-import { formatCost } from "../../protocol/format.js";
 import type { Settlement } from "../agent/link.js";
 import type { Journal } from "../session/journal.js";
 import type { Settings } from "../setup/settings.js";
-import { fitAttempt, type Want } from "./cap.js";
+import { explainCap, fitAttempt, type Want } from "./cap.js";
 import { Pacing } from "./pacing.js";
 import { chargeFor, hasPrice, PRICES_AS_OF } from "./prices.js";
 
 export interface Grant {
   attemptId: string;
   maxTokens: number;
+  /** The cap that it was found to fit. */
+  maxCostUsd: number;
 }
 
 export interface Applicant extends Want {
@@ -30,13 +31,14 @@ export class Scheduler {
   private readonly inFlight = new Map<string, Applicant>();
   private readonly pacing: Pacing;
   private isClosed = false;
-  /** Whether the endpoint has ever answered. */
-  hasReached = false;
+  /** Whether the endpoint has ever answered this session, before a reload too. */
+  hasReached: boolean;
 
   constructor(
     private readonly journal: Journal,
     private readonly settings: () => Settings,
   ) {
+    this.hasReached = journal.tree.agents.some(({ contextTokens }) => contextTokens > 0);
     this.pacing = new Pacing(
       () => settings().retryDelayMs,
       () => this.serve(),
@@ -80,7 +82,7 @@ export class Scheduler {
     else this.pacing.hold("The rate limit is used up", spentForMs);
   }
 
-  settle({ attemptId, usage, fault }: Settlement): void {
+  settle({ attemptId, usage, fault }: Settlement, retryable = false): void {
     const attempt = this.journal.tree.attempts.find((one) => one.attemptId === attemptId);
     if (!attempt) return;
     const applicant = this.inFlight.get(attemptId);
@@ -91,10 +93,12 @@ export class Scheduler {
     const isReported = usage !== undefined && promptTokens(usage) > 0;
     const estimated = fault ? fault.mayBeBilled : !isReported;
     let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
+    let spentUsd = 0;
     if (isReported && applicant) {
       // A stream that broke off has told the size of its prompt, but not how much it went on to write.
       const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
       charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());
+      spentUsd = chargeFor(applicant.model, usage, this.settings()).costUsd;
     }
     const { agentId } = attempt;
     const aside = applicant?.aside || undefined;
@@ -104,7 +108,9 @@ export class Scheduler {
       attemptId,
       usage,
       estimated,
+      reservedUsd: estimated ? Math.max(0, charge.costUsd - spentUsd) : undefined,
       fault: fault?.message,
+      retryable: retryable || undefined,
       aside,
       ...charge,
     });
@@ -132,10 +138,9 @@ export class Scheduler {
       const { tree } = this.journal;
       const fit = fitAttempt(tree, waiter, this.settings());
       if (fit.fit === "pause") {
-        waiter.onHold("paused", {
-          cause: "cap",
-          reason: `Its next request could pass the cost cap of ${formatCost(tree.maxCostUsd)}`,
-        });
+        const { neededCapUsd } = fit;
+        const reason = explainCap(tree, neededCapUsd, this.settings());
+        waiter.onHold("paused", { cause: "cap", reason, neededCapUsd });
       } else if (!this.pacing.isOpen) {
         waiter.onHold("running", { cause: "rate-limit", reason: this.pacing.reason });
       } else if (fit.fit === "wait" || isBlocked) {
@@ -153,7 +158,7 @@ export class Scheduler {
         this.inFlight.set(attemptId, { ...waiter, maxTokens });
         this.pacing.noteStart();
         this.journal.record({ type: "request.started", agentId, attemptId, reserved });
-        waiter.grant({ attemptId, maxTokens });
+        waiter.grant({ attemptId, maxTokens, maxCostUsd: tree.maxCostUsd });
       }
     }
   }

@@ -5,8 +5,11 @@ import {
   childrenOf,
   descendantsOf,
   isLive,
+  labelOf,
   lineageOf,
   runningShells,
+  stoppedByFault,
+  totalsOf,
   type AgentNode,
 } from "../../protocol/tree.js";
 import type { Outcome } from "../agent/link.js";
@@ -83,6 +86,25 @@ export class Agents implements Post {
     }
   }
 
+  /** Starts an agent that failed or was stopped. */
+  retry(agentId: string): void {
+    const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
+    this.deliver(agentId, { kind: "note", text }, true);
+  }
+
+  /** Starts every agent that a fault of the endpoint stopped. Its parent has heard that it failed, and is told. */
+  retryAfterFault(): void {
+    const { journal } = this.parts;
+    for (const agent of stoppedByFault(journal.tree)) {
+      const { agentId, parentId } = agent;
+      if (parentId !== null) {
+        const text = `${agentId} (${labelOf(agent)}) failed on a fault of the endpoint, and is now going on. Its report will arrive as a notification. Do not dispatch its task again.`;
+        this.deliver(parentId, { kind: "note", text }, false);
+      }
+      this.retry(agentId);
+    }
+  }
+
   moveToBackground(agentId: string): void {
     const agent = this.parts.journal.agent(agentId);
     if (agent.parentId !== null && !agent.background)
@@ -131,11 +153,19 @@ export class Agents implements Post {
   /** Records the session's end if no agent is left at work. */
   endSessionIfOver(): void {
     const { journal } = this.parts;
-    const { agents, sessionId, costUsd } = journal.tree;
+    const { agents, sessionId } = journal.tree;
     const end = agents[0]?.end;
     if (!end || this.runs.size > 0 || agents.some((agent) => isLive(agent) && !isResting(agent))) return;
-    const status = end.status === "killed" ? "interrupted" : end.status;
-    journal.record({ type: "session.ended", sessionId, status, result: end.result, costUsd });
+    const ended = { type: "session.ended", sessionId, ...totalsOf(journal.tree) } as const;
+    const undone = end.status === "completed" ? stoppedByFault(journal.tree).map(labelOf) : [];
+    if (undone.length === 0)
+      return journal.record({
+        ...ended,
+        status: end.status === "killed" ? "interrupted" : end.status,
+        result: end.result,
+      });
+    const result = `A fault of the endpoint left work undone: ${undone.join(", ")}. Resume the session to go on with it.\n\n${end.result}`;
+    journal.record({ ...ended, status: "failed", result });
   }
 
   /** Nothing will wake a leader whose members all rest. Its loop runs once more, and ends without a request. */

@@ -2,6 +2,7 @@ import type { EventBody, JournalEvent, LiveEvent } from "../../protocol/events.j
 import { foldTree } from "../../protocol/fold.js";
 import { findAgent, type AgentNode, type Tree } from "../../protocol/tree.js";
 import { messageOf } from "../errors.js";
+import { Secrets } from "../secrets.js";
 
 /** A JSON Lines file that only grows. */
 export interface Log<Record> {
@@ -21,6 +22,8 @@ type Listener = (event: JournalEvent | LiveEvent) => void;
 
 /** Append first, derive state: whatever happens in a session is recorded here, and the tree follows. */
 export class Journal {
+  /** No event holds any of these, on the disk or on its way to a screen. */
+  readonly secrets = new Secrets();
   private readonly listeners = new Set<Listener>();
   private readonly unannounced: JournalEvent[] = [];
 
@@ -41,7 +44,7 @@ export class Journal {
 
   /** The tree changes at once; the file follows. */
   record(body: EventBody): void {
-    const event = { ...body, time: new Date().toISOString() };
+    const event = { ...this.secrets.redactData(body), time: new Date().toISOString() };
     this.log.append(event);
     this.folded = foldTree(this.folded, event);
     // A listener may record in its turn. Every listener still sees the events in the journal's order.
@@ -56,7 +59,8 @@ export class Journal {
   }
 
   notice(level: "info" | "warning" | "error", text: string, agentId?: string): void {
-    const told = this.folded.notices.some((notice) => notice.text === text && notice.agentId === agentId);
+    const shown = this.secrets.redact(text);
+    const told = this.folded.notices.some((notice) => notice.text === shown && notice.agentId === agentId);
     if (!told) this.record({ type: "notice", level, text, agentId });
   }
 

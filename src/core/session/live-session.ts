@@ -6,7 +6,17 @@ import { formatCost } from "../../protocol/format.js";
 import type { CloseReason, Session } from "../../protocol/session.js";
 import { isResting } from "../../protocol/team.js";
 import type { EntryPage } from "../../protocol/transcript.js";
-import { findAgent, isAtCap, isLive, type AgentNode, type Tree } from "../../protocol/tree.js";
+import {
+  capHoldOf,
+  findAgent,
+  inFlightUsd,
+  isAtCap,
+  isLive,
+  stoppedByFault,
+  totalsOf,
+  type AgentNode,
+  type Tree,
+} from "../../protocol/tree.js";
 import { entriesOf } from "../agent/entries.js";
 import type { Transcripts } from "../agent/transcript.js";
 import type { Scheduler } from "../budget/scheduler.js";
@@ -17,6 +27,7 @@ import type { SetupSource } from "../setup/setup.js";
 import { Semaphore } from "../waiting.js";
 import type { WorktreesPort } from "../worktrees/worktrees-port.js";
 import type { Agents } from "./agents.js";
+import type { CredentialSource } from "./credentials.js";
 import type { Endings } from "./endings.js";
 import { firstOf, type Feature } from "./feature.js";
 import type { Journal } from "./journal.js";
@@ -30,6 +41,7 @@ const DRAIN_MS = 2500;
 
 export interface SessionParts {
   journal: Journal;
+  credentials: CredentialSource;
   agents: Agents;
   dispatcher: Dispatcher;
   tasks: Tasks;
@@ -112,9 +124,9 @@ export class LiveSession implements Session {
       case "answerQuestion":
         return questions.answer(command.requestId, command.answers);
       case "setCap":
-        if (!(command.maxCostUsd > 0 && Number.isFinite(command.maxCostUsd)))
-          throw new UsageError("The cap must be an amount above $0.");
-        return journal.record({ type: "session.changed", changes: { maxCostUsd: command.maxCostUsd } });
+        return this.setCap(command.maxCostUsd);
+      case "setApiKey":
+        return this.setApiKey(command.apiKey);
       default: {
         if (command.type === "setPermissionMode") checkMode(command.permissionMode, setup.current);
         const handling = firstOf(features, (feature) => feature.handle?.(command));
@@ -125,6 +137,29 @@ export class LiveSession implements Session {
 
   close(reason: CloseReason = "suspend"): Promise<void> {
     return (this.closing ??= this.shutDown(reason));
+  }
+
+  private setCap(maxCostUsd: number): void {
+    const { journal } = this.parts;
+    if (!(maxCostUsd > 0 && Number.isFinite(maxCostUsd)))
+      throw new UsageError("The cap must be an amount above $0.");
+    journal.record({ type: "session.changed", changes: { maxCostUsd } });
+    const inFlight = inFlightUsd(this.tree);
+    if (inFlight === 0 || this.tree.costUsd + inFlight <= maxCostUsd) return;
+    journal.notice(
+      "warning",
+      `The cap is now ${formatCost(maxCostUsd)}, and no new request starts past it. Those in flight can still add up to ${formatCost(inFlight)}, unless you stop their agents.`,
+    );
+  }
+
+  private setApiKey(apiKey: string | undefined): void {
+    const { credentials, journal } = this.parts;
+    credentials.setApiKey(apiKey);
+    if (apiKey && credentials.current().authToken)
+      journal.notice(
+        "info",
+        "This session's gateway is sent ANTHROPIC_AUTH_TOKEN, so the new key is not used.",
+      );
   }
 
   private async message({ text, to, context, images }: Extract<Command, { type: "message" }>): Promise<void> {
@@ -152,17 +187,16 @@ export class LiveSession implements Session {
     const { agents } = this.parts;
     const agent = findAgent(this.tree, agentId ?? COORDINATOR);
     if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
-    if (!isLive(agent) && agent.end?.status !== "completed") {
-      const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
-      agents.deliver(agent.agentId, { kind: "note", text }, true);
-    }
+    const hasFailed = !isLive(agent) && agent.end?.status !== "completed";
+    if (hasFailed && !stoppedByFault(this.tree).includes(agent)) agents.retry(agent.agentId);
     this.goOn();
     agents.endSessionIfOver();
   }
 
-  /** Whatever the user says to a session also lets all that was paused or cut off go on. */
+  /** Whatever the user says to a session also lets all that was paused, cut off or stopped by a fault go on. */
   private goOn(): void {
     this.parts.pauses.resume();
+    this.parts.agents.retryAfterFault();
     this.parts.agents.resume();
   }
 
@@ -183,6 +217,7 @@ export class LiveSession implements Session {
   private async shutDown(reason: CloseReason | "cap"): Promise<void> {
     const { journal, agents, scheduler, underway, endings, release, unlock } = this.parts;
     const wasRunning = this.tree.status === "running";
+    const capHold = capHoldOf(this.tree);
     try {
       scheduler.close();
       await underway.drain(reason === "interrupt" ? 0 : DRAIN_MS);
@@ -200,19 +235,11 @@ export class LiveSession implements Session {
       for (const { agentId } of this.tree.agents.filter(isResting))
         await this.parts.worktrees.settle(agentId);
       if (live.length === 0) return;
-      const { sessionId, costUsd, maxCostUsd } = this.tree;
-      const atCap = `Paused at the cost cap: ${formatCost(costUsd)} of ${formatCost(maxCostUsd)} is spent, and the next request could pass it.`;
+      const ended = { type: "session.ended", sessionId: this.id, ...totalsOf(this.tree) } as const;
       if (reason === "suspend") journal.record({ type: "session.suspended" });
       else if (reason === "cap")
-        journal.record({ type: "session.ended", sessionId, status: "paused", result: atCap, costUsd });
-      else
-        journal.record({
-          type: "session.ended",
-          sessionId,
-          status: "interrupted",
-          result: "Interrupted.",
-          costUsd,
-        });
+        journal.record({ ...ended, status: "paused", result: `Paused at the cost cap: ${capHold?.reason}.` });
+      else journal.record({ ...ended, status: "interrupted", result: "Interrupted." });
     } finally {
       await unlock();
     }

@@ -1,20 +1,23 @@
+import { isDeepStrictEqual } from "node:util";
 import { promptTokens } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import type { AdmitRequest, Settlement } from "../agent/link.js";
-import type { Fault } from "../agent/model.js";
+import type { Credentials, Fault } from "../agent/model.js";
 import { backoffMs } from "../budget/pacing.js";
 import type { Grant, Scheduler } from "../budget/scheduler.js";
 import type { Stagger } from "../budget/stagger.js";
 import { cacheMissCause, isFork } from "../dispatch/fork.js";
 import type { Settings } from "../setup/settings.js";
 import { sleep } from "../waiting.js";
+import type { CredentialSource } from "./credentials.js";
 import type { Journal } from "./journal.js";
 import type { Pauses } from "./pauses.js";
 import type { Underway } from "./underway.js";
 
 export interface RequestParts {
   journal: Journal;
+  credentials: CredentialSource;
   scheduler: Scheduler;
   stagger: Stagger;
   pauses: Pauses;
@@ -26,12 +29,23 @@ export interface RequestParts {
 
 /** An endpoint that has never answered is more likely mistyped than down. */
 const ATTEMPTS_AT_FIRST_CONTACT = 3;
+/** An attempt that breaks off takes its worst case from the cap, so fewer of those are made. */
+const BROKEN_ATTEMPTS = { atFirstContact: 2, later: 5 };
+const PASSING: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
+
+interface OpenAttempt {
+  attemptId: string;
+  size: AdmitRequest;
+  credentials: Credentials;
+  idleMs: number | undefined;
+  end: () => void;
+}
 
 /** The host's side of one running agent's model requests, which come one at a time. */
 export class Requests {
-  private open:
-    { attemptId: string; size: AdmitRequest; idleMs: number | undefined; end: () => void } | undefined;
-  private failures = 0;
+  private open: OpenAttempt | undefined;
+  /** The passing faults since its last answer or pause. */
+  private failures: Fault[] = [];
   private hasBeenAnswered = false;
   /** What it has in common with its siblings, if this is its first run. */
   private readonly prefix: string | undefined;
@@ -46,8 +60,8 @@ export class Requests {
     this.prefix = JSON.stringify(isFork(agent) ? [parentId, forkOffset] : [agentType, model, tools]);
   }
 
-  async admit(size: AdmitRequest): Promise<Grant> {
-    const { scheduler, stagger, pauses, underway, sentAt } = this.parts;
+  async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {
+    const { journal, scheduler, stagger, pauses, underway, sentAt } = this.parts;
     const { agentId, parentId, model } = this.agent;
     const { prefix, signal } = this;
     if (prefix && !this.hasBeenAnswered) {
@@ -70,10 +84,18 @@ export class Requests {
       await pauses.flush(agentId, signal);
       end = await underway.begin(signal);
       signal.throwIfAborted();
+      if (journal.tree.maxCostUsd < grant.maxCostUsd) {
+        // The cap was lowered while the journal was written, so the request must fit again.
+        end();
+        end = undefined;
+        withdraw();
+        return await this.admit(size);
+      }
+      const credentials = this.parts.credentials.current();
       const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
-      this.open = { attemptId, size, idleMs: last && Date.now() - last, end };
+      this.open = { attemptId, size, credentials, idleMs: last && Date.now() - last, end };
       sentAt.set(agentId, Date.now());
-      return grant;
+      return { ...grant, credentials };
     } catch (error) {
       end?.();
       withdraw();
@@ -93,10 +115,14 @@ export class Requests {
     const { open } = this;
     if (open?.attemptId !== settlement.attemptId) return false;
     this.open = undefined;
-    this.parts.scheduler.settle(settlement);
-    open.end();
     const { usage, fault } = settlement;
-    if (fault) return this.retry(fault);
+    const retryable = fault !== undefined && (PASSING.includes(fault.kind) || fault.needsUser === true);
+    this.parts.scheduler.settle(settlement, retryable);
+    open.end();
+    if (fault) {
+      if (!retryable || this.signal.aborted) return false;
+      return fault.needsUser ? this.awaitFix(fault, open.credentials) : this.retry(fault);
+    }
 
     if (usage && promptTokens(usage) > 0 && isFork(this.agent) && !this.hasBeenAnswered && !open.size.aside) {
       const use = {
@@ -108,7 +134,7 @@ export class Requests {
       if (cause) this.parts.journal.record({ type: "agent.cacheMissed", agentId: this.agent.agentId, cause });
     }
     this.hasBeenAnswered = true;
-    this.failures = 0;
+    this.failures = [];
     return false;
   }
 
@@ -121,28 +147,41 @@ export class Requests {
     this.open = undefined;
   }
 
-  private async retry({ kind, message }: Fault): Promise<boolean> {
+  /** A subagent waits for the user and its parent is not told. The coordinator fails, which offers a retry. */
+  private async awaitFix({ message }: Fault, used: Credentials): Promise<boolean> {
+    const { credentials, pauses } = this.parts;
+    if (!isDeepStrictEqual(used, credentials.current())) return true;
+    if (this.agent.parentId === null) return false;
+    await pauses.pause(this.agent.agentId, message, this.signal);
+    return true;
+  }
+
+  private async retry(fault: Fault): Promise<boolean> {
     const { scheduler, pauses, settings } = this.parts;
     const { agentId } = this.agent;
-    if (this.signal.aborted || !["busy", "broken", "unreachable"].includes(kind)) return false;
+    const { kind, message } = fault;
     const { maxAttempts, retryDelayMs } = settings();
-    this.failures++;
-    if (
-      kind === "unreachable" &&
-      !scheduler.hasReached &&
-      this.failures >= Math.min(maxAttempts, ATTEMPTS_AT_FIRST_CONTACT)
-    )
+    const failed = this.failures.push(fault);
+    const broken = this.failures.filter(({ mayBeBilled }) => mayBeBilled).length;
+    const { hasReached } = scheduler;
+    if (kind === "unreachable" && !hasReached && failed >= Math.min(maxAttempts, ATTEMPTS_AT_FIRST_CONTACT))
       return false;
-    if (this.failures >= maxAttempts) {
-      this.failures = 0;
-      await pauses.pause(
-        agentId,
-        `${message} (${plural(maxAttempts, "attempt")} failed: the "maxAttempts" setting)`,
-        this.signal,
-      );
+
+    let giveUp: string | undefined;
+    if (broken >= BROKEN_ATTEMPTS[hasReached ? "later" : "atFirstContact"]) {
+      const cause = hasReached
+        ? "A proxy, a VPN or a gateway may be cutting long replies, or the service may be in trouble."
+        : "It may not be a Messages API: check the base URL, its port and http or https, and any proxy.";
+      giveUp = `${message} That happened ${broken} times, and each may be billed. ${cause}`;
+    } else if (failed >= maxAttempts) {
+      giveUp = `${message} (${plural(maxAttempts, "attempt")} failed: the "maxAttempts" setting)`;
+    }
+    if (giveUp) {
+      this.failures = [];
+      await pauses.pause(agentId, giveUp, this.signal);
     } else {
       pauses.show(agentId, "running", { cause: kind === "busy" ? "rate-limit" : "network", reason: message });
-      await sleep(backoffMs(this.failures, retryDelayMs), this.signal);
+      await sleep(backoffMs(failed, retryDelayMs), this.signal);
     }
     return true;
   }

@@ -247,7 +247,9 @@ export class ToolCalls {
     try {
       // Tools that cut their own output add a line that says so. The margin spares it.
       const limits = { bytes: settings().outputBytes + 2000, lines: settings().outputLines + 20 };
-      const texts = [await abridge(result.text, limits, `${agentId}-${callId}`, saveOutput)];
+      const texts = [
+        await abridge(journal.secrets.redact(result.text), limits, `${agentId}-${callId}`, saveOutput),
+      ];
       for (const feature of hasStarted && !signal.aborted ? features : []) {
         const note = await feature
           .afterCall?.(journal.agent(agentId), { callId, tool, input }, result, signal)

@@ -45,7 +45,7 @@ export interface CommandsPart {
 
 export function openCommands(options: CommandsOptions): CommandsPart {
   const { journal, setup, post, gate, outputDir, env, cores, diagnostics, environmentFor } = options;
-  const processes = openProcesses(outputDir, env, () => setup.current.settings);
+  const processes = openProcesses(outputDir, env, () => setup.current.settings, journal.secrets);
   const queue = new CommandQueue(journal, setup.current.settings.maxCommands ?? cores);
   const commands = new AgentCommands(journal, processes, queue, post);
   const shell = { ...options, commands };

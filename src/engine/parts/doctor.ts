@@ -61,7 +61,7 @@ async function checkKey(options: SessionOptions): Promise<Finding> {
   const endpoint = endpointOf(project, options);
   await createClient(endpoint);
   if (endpoint.provider !== "anthropic") return ok(`The credentials of ${endpoint.provider} are used.`);
-  return ok(endpoint.apiKey ? "An API key is set." : "ANTHROPIC_AUTH_TOKEN is set.");
+  return ok(endpoint.authToken ? "ANTHROPIC_AUTH_TOKEN is set." : "An API key is set.");
 }
 
 async function checkEndpoint(options: SessionOptions): Promise<Finding> {

@@ -1,14 +1,12 @@
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
+import type { Credentials } from "../../core/agent/model.js";
 import { UsageError } from "../../core/errors.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { createFetch, type Network } from "../web/network.js";
 
-/** Where model requests go. Plain data, so that it can cross to a worker. */
-export interface Endpoint extends Network {
+/** Where model requests go. Plain data, so that it can cross to a worker. A cloud's credentials are in `env`. */
+export interface Endpoint extends Network, Credentials {
   provider: Settings["provider"];
-  /** These two are Anthropic's, or a gateway's. They never go to another provider, whose credentials are in `env`. */
-  apiKey?: string;
-  authToken?: string;
   baseUrl?: string;
   streamIdleMs: number;
 }
@@ -31,6 +29,30 @@ const CLOUDS = {
   foundry: () => import("./foundry.js"),
 };
 
+const MAX_REDIRECTS = 5;
+
+/**
+ * Left to itself, fetch would take the prompt, and any key that is not in `Authorization`, along to any host. This follows a redirect within the
+ * endpoint's origin, and a download's to elsewhere without its headers. Any other is returned as the response.
+ */
+function guardRedirects(send: typeof fetch): typeof fetch {
+  const follow = async (url: URL, init: RequestInit, left: number): Promise<Response> => {
+    const response = await send(url.href, { ...init, redirect: "manual" });
+    const location = response.headers.get("location");
+    const next = location === null ? null : URL.parse(location, url.href);
+    const isGet = (init.method ?? "GET").toUpperCase() === "GET";
+    const isOwn = next?.origin === url.origin;
+    const followed = isGet ? [301, 302, 303, 307, 308] : isOwn ? [307, 308] : [];
+    if (!next || left === 0 || !followed.includes(response.status)) return response;
+    await response.body?.cancel();
+    return follow(next, isOwn ? init : { signal: init.signal }, left - 1);
+  };
+  const guarded: typeof fetch = (input, init = {}) =>
+    follow(new URL(input as string | URL), init, MAX_REDIRECTS);
+  // By this the SDK knows that it may upload with Node's own FormData.
+  return Object.assign(guarded, { Response });
+}
+
 /** Sends nothing. Rejects with a `UsageError` if something that the provider needs is missing. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
   const common: CommonOptions = {
@@ -40,7 +62,7 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     streamIdleTimeout: endpoint.streamIdleMs,
     openTelemetry: false,
     logLevel: "off",
-    fetch: await createFetch(endpoint),
+    fetch: guardRedirects(await createFetch(endpoint)),
   };
   if (endpoint.provider !== "anthropic") {
     const { connect } = await CLOUDS[endpoint.provider]();
@@ -54,7 +76,7 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     );
   return new Anthropic({
     ...common,
-    ...(apiKey ? { apiKey } : { authToken }),
+    ...(authToken ? { authToken } : { apiKey }),
     baseURL: baseUrl ?? null,
     webhookKey: null,
   });

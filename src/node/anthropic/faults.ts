@@ -2,6 +2,7 @@ import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/erro
 import * as z from "zod";
 import type { Fault } from "../../core/agent/model.js";
 import { codeOf, messageOf } from "../../core/errors.js";
+import { Secrets } from "../../core/secrets.js";
 import { oneLine } from "../../core/text.js";
 
 /** No connection was made, so nothing can have been charged. */
@@ -13,18 +14,19 @@ const LONGEST_HOLD_MS = 300_000;
 const errorBody = z.object({ error: z.object({ type: z.string().optional(), message: z.string() }) });
 
 /** What an error means for the agent, in words for the user. */
-export function faultOf(error: unknown, baseUrl: string): Fault {
+export function faultOf(error: unknown, baseUrl: string, secrets = new Secrets()): Fault {
   if (error instanceof APIError && (error.status !== undefined || error.error !== undefined))
-    return refusalOf(error as APIError, baseUrl);
+    return refusalOf(error as APIError, baseUrl, secrets);
   const where = withoutSecrets(baseUrl);
   const causes = causesOf(error);
-  const cause = oneLine(messageOf(causes.at(-1)) || (codeOf(causes.at(-1)) ?? ""));
+  const cause = oneLine(secrets.redact(messageOf(causes.at(-1))) || (codeOf(causes.at(-1)) ?? ""));
   const has = (codes: RegExp): boolean => causes.some((one) => codes.test(codeOf(one) ?? ""));
   if (has(BAD_CERTIFICATE)) {
     return {
       kind: "lasting",
       message: `No secure connection to ${where} (${cause}). Check the base URL, or add its authority to the "certificates" setting.`,
       mayBeBilled: false,
+      needsUser: true,
     };
   }
   if (has(NOT_CONNECTED) || causes.some(isConnecting) || NOT_SENT.test(cause)) {
@@ -38,9 +40,26 @@ export function faultOf(error: unknown, baseUrl: string): Fault {
   return { kind: "broken", message: `The reply from ${where} ${what}.`, mayBeBilled: true };
 }
 
-function refusalOf({ status, error, headers, message }: APIError, baseUrl: string): Fault {
+export function isWebPage(headers: Headers | undefined): boolean {
+  return /html/i.test(headers?.get("content-type") ?? "");
+}
+
+/** No model wrote the page, so nothing was charged. */
+export function webPageFault(baseUrl: string): Fault {
+  return {
+    kind: "lasting",
+    message: `${withoutSecrets(baseUrl)} answered with a web page, not the Messages API. Check the base URL, and whether the network or a proxy wants you to sign in.`,
+    mayBeBilled: false,
+    needsUser: true,
+  };
+}
+
+function refusalOf({ status, error, headers, message }: APIError, baseUrl: string, secrets: Secrets): Fault {
   const body = errorBody.safeParse(error).data?.error;
-  const said = oneLine(body?.message ?? message, 600);
+  const said =
+    !body && isWebPage(headers)
+      ? "a web page, probably from a proxy or a wrong base URL"
+      : oneLine(secrets.redact(body?.message ?? message), 600);
   // An error with no status came in mid-stream.
   const fault = (kind: Fault["kind"], text: string): Fault => ({
     kind,
@@ -48,9 +67,16 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
     mayBeBilled: status === undefined,
   });
 
+  const forUser = (text: string): Fault => ({ ...fault("lasting", text), needsUser: true });
+
+  if (status !== undefined && status >= 300 && status < 400) {
+    const target = withoutSecrets(URL.parse(headers?.get("location") ?? "", baseUrl)?.href ?? "");
+    return forUser(
+      `${withoutSecrets(baseUrl)} redirects to ${target}, where Skein does not send your key. If you trust that address, make it the base URL.`,
+    );
+  }
   if (/_spend_limit_reached/.test(JSON.stringify(error ?? ""))) {
-    return fault(
-      "lasting",
+    return forUser(
       `The account has reached its spend limit: ${said} Raise it with your provider, then resume.`,
     );
   }
@@ -69,9 +95,8 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
   if (status === undefined || status >= 500 || status === 408 || status === 409)
     return fault("broken", `The service failed (${status ?? "in mid-reply"}): ${said}`);
   if (status === 401) {
-    return fault(
-      "lasting",
-      `The API key was rejected (401: ${said}). Set a valid one in ANTHROPIC_API_KEY, or with "Skein: Set API Key", then resume.`,
+    return forUser(
+      `The API key was rejected (401: ${said}). Set a valid one in ANTHROPIC_API_KEY (a gateway's in ANTHROPIC_AUTH_TOKEN), or with "Skein: Set API Key", then resume.`,
     );
   }
   if (status === 404)
@@ -84,7 +109,9 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
   if (status === 413 || isAbout(/too long|context (length|limit|window)/i)) return fault("too-long", said);
   if (isAbout(/signature|thinking` block/i)) return fault("signature", said);
   if (isAbout(/\b(image|pdf|document)/i)) return fault("attachment", said);
-  return fault("lasting", `The service refused the request (${status}): ${said}`);
+  const refused = `The service refused the request (${status}): ${said}`;
+  const isAboutAccount = status === 402 || status === 403 || isAbout(/credit balance|usage limits?\b/i);
+  return isAboutAccount ? forUser(refused) : fault("lasting", refused);
 }
 
 function causesOf(error: unknown): unknown[] {

@@ -1,27 +1,42 @@
-import type { ContentBlockParam, Message, Usage as WireUsage } from "@anthropic-ai/sdk/resources/messages";
-import type { ModelPort } from "../../core/agent/model.js";
+import { isDeepStrictEqual } from "node:util";
+import type { ContentBlockParam, Message } from "@anthropic-ai/sdk/resources/messages";
+import * as z from "zod";
+import type { Credentials, ModelPort } from "../../core/agent/model.js";
+import { Secrets } from "../../core/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
-import { createClient, type Endpoint } from "./client.js";
-import { faultOf, spentForMs } from "./faults.js";
+import { createClient, type Client, type Endpoint } from "./client.js";
+import { faultOf, isWebPage, spentForMs, webPageFault } from "./faults.js";
 
-export function connectModel(endpoint: Endpoint): ModelPort {
-  let connecting: ReturnType<typeof createClient> | undefined;
+export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelPort {
+  let connection: { credentials: Credentials; client: Promise<Client> } | undefined;
+  const clientWith = (credentials: Credentials): Promise<Client> => {
+    if (connection && isDeepStrictEqual(connection.credentials, credentials)) return connection.client;
+    const { apiKey, authToken } = credentials;
+    secrets.add(apiKey, authToken);
+    connection = { credentials, client: createClient({ ...endpoint, apiKey, authToken }) };
+    return connection.client;
+  };
   return {
-    async attempt(request, maxTokens, watcher, signal) {
-      const client = await (connecting ??= createClient(endpoint)).catch((error: Error) => error);
-      if (client instanceof Error || signal.aborted) {
+    async attempt(request, maxTokens, watcher, signal, credentials = endpoint) {
+      const client = await clientWith(credentials).catch((error: Error) => error);
+      if (client instanceof Error) {
         // The user may sign in, and resume.
-        if (client instanceof Error) connecting = undefined;
-        const message = client instanceof Error ? client.message : "The request was not sent.";
-        return { fault: { kind: "lasting", message, mayBeBilled: false } };
+        connection = undefined;
+        return { fault: { kind: "lasting", message: client.message, mayBeBilled: false, needsUser: true } };
       }
+      if (signal.aborted)
+        return { fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } };
+      let headers: Headers | undefined;
       let soFar: Message | undefined;
       try {
-        const stream = client.messages.stream({ ...request, max_tokens: maxTokens }, { signal });
+        const stream = client.messages.stream(
+          { ...secrets.redactData(request), max_tokens: maxTokens },
+          { signal },
+        );
+        stream.on("connect", () => (headers = stream.response?.headers));
         stream.on("streamEvent", (event, snapshot) => {
           soFar = snapshot;
-          if (event.type === "message_start")
-            watcher.onStart(stream.response ? spentForMs(stream.response.headers) : undefined);
+          if (event.type === "message_start") watcher.onStart(headers && spentForMs(headers));
           if (event.type !== "content_block_delta") return;
           if (event.delta.type === "text_delta") watcher.onText("text", event.delta.text);
           if (event.delta.type === "thinking_delta") watcher.onText("thinking", event.delta.thinking);
@@ -39,17 +54,28 @@ export function connectModel(endpoint: Endpoint): ModelPort {
           },
         };
       } catch (error) {
+        if (!soFar && isWebPage(headers)) return { fault: webPageFault(client.baseURL) };
         const fault = signal.aborted
           ? { kind: "lasting" as const, message: "The request was stopped.", mayBeBilled: true }
-          : faultOf(error, client.baseURL);
+          : faultOf(error, client.baseURL, secrets);
         return { fault, usage: soFar && usageOf(soFar.usage) };
       }
     },
   };
 }
 
-/** Other endpoints leave out the counts that they do not have. */
-function usageOf(usage: Partial<WireUsage> | undefined): Usage {
+const count = z.number().nonnegative().nullish();
+const wireUsage = z.object({
+  input_tokens: count,
+  cache_read_input_tokens: count,
+  cache_creation_input_tokens: count,
+  output_tokens: count,
+  server_tool_use: z.object({ web_search_requests: count }).nullish(),
+});
+
+/** Other endpoints leave out the counts that they do not have. With a count that is no amount, none is believed. */
+function usageOf(reported: unknown): Usage {
+  const usage = wireUsage.safeParse(reported).data;
   return {
     inputTokens: usage?.input_tokens ?? 0,
     cacheReadTokens: usage?.cache_read_input_tokens ?? 0,

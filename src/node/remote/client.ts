@@ -1,5 +1,6 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import { refuse } from "../../core/remote/admission.js";
+import { isSameOrigin } from "../../core/session/credentials.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { createClient, type Endpoint } from "../anthropic/client.js";
 
@@ -14,7 +15,17 @@ export async function clientFor(endpoint: Endpoint, settings: Settings): Promise
   // Only for Anthropic's own endpoints, whose client is the whole of it.
   const connect = async (changes: Partial<Endpoint>): Promise<Anthropic> =>
     (await createClient({ ...endpoint, baseUrl: remoteUrl ?? endpoint.baseUrl, ...changes })) as Anthropic;
-  if (!wantsSelfHosted(endpoint, settings)) return connect({});
+  // The SDK adds these to every request, unless each is turned off.
+  const custom = process.env.ANTHROPIC_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
+  const without = Object.fromEntries(custom.map((name) => [name.trim(), null]));
+  if (!wantsSelfHosted(endpoint, settings)) {
+    if (!remoteUrl || isSameOrigin(remoteUrl, endpoint.baseUrl)) return connect({});
+    if (!endpoint.apiKey)
+      refuse([
+        'The service at "remoteUrl" needs ANTHROPIC_API_KEY. ANTHROPIC_AUTH_TOKEN goes only to the base URL.',
+      ]);
+    return (await connect({ authToken: undefined })).withOptions({ defaultHeaders: without });
+  }
 
   const apiKey = endpoint.env.SKEIN_REMOTE_KEY?.trim() ?? "";
   if (!remoteUrl)
@@ -24,9 +35,6 @@ export async function clientFor(endpoint: Endpoint, settings: Settings): Promise
   // The error for a bad header would quote it.
   if (!/^[\x20-\x7e]+$/.test(apiKey))
     refuse(["A self-hosted server needs its server API key, on one line, in SKEIN_REMOTE_KEY."]);
-  // The SDK adds these to every request, unless each is turned off.
-  const custom = process.env.ANTHROPIC_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
-  const without = Object.fromEntries(custom.map((name) => [name.trim(), null]));
   const client = await connect({ provider: "anthropic", apiKey, authToken: undefined });
   return client.withOptions({ defaultHeaders: { ...without, authorization: `Bearer ${apiKey}` } });
 }

@@ -4,6 +4,7 @@ import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { excerpt, type ExcerptLimits } from "../../core/commands/excerpt.js";
 import { messageOf } from "../../core/errors.js";
+import type { Secrets } from "../../core/secrets.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { head } from "../../core/text.js";
 import { Tail } from "./tail.js";
@@ -13,6 +14,7 @@ type Limits = ExcerptLimits & Pick<Settings, "outputFileBytes">;
 /** A command's output: its end in memory, and its start in a file once there is too much for the model. */
 export class Capture {
   private readonly tail: Tail;
+  private readonly redacting: ReturnType<Secrets["redactStream"]>;
   private bytes = 0;
   private file?: WriteStream;
   private fault?: string;
@@ -21,9 +23,12 @@ export class Capture {
     private readonly sources: Readable[],
     private readonly path: string,
     private readonly limits: Limits,
+    secrets: Secrets,
   ) {
     this.tail = new Tail(limits.outputBytes);
-    for (const source of sources) source.setEncoding("utf8").on("data", (text: string) => this.add(text));
+    this.redacting = secrets.redactStream();
+    for (const source of sources)
+      source.setEncoding("utf8").on("data", (text: string) => this.add(this.redacting.write(text)));
   }
 
   get text(): string {
@@ -49,6 +54,7 @@ export class Capture {
   }
 
   async finish(): Promise<void> {
+    this.add(this.redacting.end());
     if (!excerpt(this.tail.text, this.limits).isWhole) this.save();
     if (this.file) await finished(this.file.end()).catch(() => undefined);
   }

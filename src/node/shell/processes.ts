@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Environment } from "../../core/commands/environment.js";
 import type { HeldShell, Processes, ShellRequest } from "../../core/commands/processes-port.js";
+import type { Secrets } from "../../core/secrets.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { startTimeOf } from "../process-identity.js";
 import { Capture, readCapture } from "./capture.js";
@@ -13,7 +14,12 @@ import { startWarden, type Warden } from "./warden.js";
 /** Nobody is there to answer an editor or a prompt. And the extension host's own flag would turn Electron apps into Node. */
 const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
 
-export function openProcesses(outputDir: string, env: Environment, settings: () => Settings): Processes {
+export function openProcesses(
+  outputDir: string,
+  env: Environment,
+  settings: () => Settings,
+  secrets: Secrets,
+): Processes {
   const outputFile = (name: string): string => join(outputDir, `${name}.log`);
   let started: Promise<Warden | undefined> | undefined;
 
@@ -34,7 +40,12 @@ export function openProcesses(outputDir: string, env: Environment, settings: () 
       pid: group.pid,
       startTime: (await startTimeOf(group.pid).catch(() => undefined)) ?? "",
       async go(file) {
-        capture = new Capture([group.stdout, group.stderr], file ?? outputFile(randomUUID()), settings());
+        capture = new Capture(
+          [group.stdout, group.stderr],
+          file ?? outputFile(randomUUID()),
+          settings(),
+          secrets,
+        );
         if (file) capture.save();
         const end = await held.go();
         await capture.finish();

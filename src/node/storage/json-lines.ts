@@ -76,13 +76,14 @@ export async function openLog<Record>(
   file: string,
   format: Format,
   from = 0,
+  redact = <T>(record: T): T => record,
 ): Promise<{ records: Record[]; log: Log<Record> }> {
   if (from > 0 && (await stat(file)).size < from)
     throw new UsageError(`${file} has become shorter while its session was open. Resume the session.`);
   const { records, end } = await readLog<Record>(file, format, from);
   const handle = await open(file, constants.O_WRONLY | constants.O_CREAT, 0o600);
   await handle.truncate(end);
-  const log = new FileLog<Record | Format>(handle, end);
+  const log = new FileLog<Record | Format>(handle, end, redact);
   if (end === 0) log.append(format);
   return { records, log };
 }
@@ -98,13 +99,14 @@ class FileLog<Record> implements Log<Record> {
   constructor(
     private readonly handle: FileHandle,
     public size: number,
+    private readonly redact: (record: Record) => Record,
   ) {
     this.written = this.synced = size;
   }
 
   append(value: Record): void {
     if (this.isClosed) return;
-    const line = `${JSON.stringify(value)}\n`;
+    const line = `${JSON.stringify(this.redact(value))}\n`;
     this.queued.push(line);
     this.size += Buffer.byteLength(line);
     this.soon ??= setTimeout(() => {

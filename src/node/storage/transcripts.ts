@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import type { TranscriptRecord, Transcripts } from "../../core/agent/transcript.js";
+import { Secrets } from "../../core/secrets.js";
 import { openLog, readLog } from "./json-lines.js";
 
 const FORMAT = { format: "skein-transcript", version: 1 };
 
-export function transcriptsIn(sessionDir: string): Transcripts {
+export function transcriptsIn(sessionDir: string, secrets = new Secrets()): Transcripts {
   const fileOf = (agentId: string): string => join(sessionDir, `${encodeURIComponent(agentId)}.jsonl`);
   return {
-    open: (agentId, from) => openLog<TranscriptRecord>(fileOf(agentId), FORMAT, from),
+    open: (agentId, from) =>
+      openLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, (record) => secrets.redactData(record)),
     read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, to),
   };
 }
