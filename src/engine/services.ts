@@ -37,18 +37,19 @@ export async function openServices(
   const common = { ...project, journal, post, sessionId: owned.id, outputDir: owned.outputDir };
 
   const trees = await openWorktrees({ ...common, runSetup: (...request) => shell.run(...request) });
-  const { worktrees, store, environmentFor } = trees;
+  const { worktrees, store, environmentFor, readOnlyFor, makePrivate } = trees;
   const {
     gate,
     sandbox,
     feature: permissions,
-  } = openGate({ ...common, checkout: worktrees.checkout, interactive });
+  } = openGate({ ...common, checkout: worktrees.checkout, readOnlyFor, interactive });
   const diagnostics = editor && ((path?: string) => editor.diagnostics(path));
   const shell = openCommands({
     ...common,
     gate,
     sandbox,
     environmentFor,
+    makePrivate,
     diagnostics,
     cores: availableParallelism(),
   });

@@ -69,6 +69,8 @@ export type LandingOutcome =
       status: "landed";
       /** The check that the result passed. Absent: it is unverified. */
       passed?: string;
+      /** Why a check that passed does not count: it may have tested the checkout's code, and not the work. */
+      doubt?: string;
       /** The user typed on during the check, so the tree is not the one that passed. */
       differs: boolean;
       /** The new branch that holds the result. Absent: it is in the working tree. */
@@ -269,6 +271,8 @@ export function describeOutcome(outcome: LandingOutcome): string {
     case "landed": {
       const where = outcome.toBranch ? `on the branch ${outcome.toBranch}` : "in the working tree";
       const landed = `Landed ${plural(outcome.files.length, "file")} ${where}`;
+      if (outcome.doubt)
+        return `${landed}, unverified: the check may not have tested this work. ${outcome.doubt}`;
       if (outcome.passed === undefined) return `${landed}, unverified: no check has passed.`;
       const differs = " Files were edited during the check, so the tree differs from the one checked.";
       return `${landed}. \`${outcome.passed}\` passed.${outcome.differs ? differs : ""}`;

@@ -14,6 +14,8 @@ export interface ShellPorts {
   gate: Pick<GatePort, "changesNothing">;
   sandbox: CommandSandbox;
   environmentFor?: (agentId: string) => Environment | undefined | Promise<Environment | undefined>;
+  /** Ends the sharing of installed packages with other worktrees, which only the sandbox keeps safe. */
+  makePrivate?: (agentId: string, signal: AbortSignal) => Promise<unknown>;
 }
 
 const common = z.object({
@@ -60,7 +62,7 @@ export function powerShellTool(ports: ShellPorts): HostTool<Input> {
 }
 
 function shellTool(
-  { commands, gate, sandbox, environmentFor }: ShellPorts,
+  { commands, gate, sandbox, environmentFor, makePrivate }: ShellPorts,
   dialect: Dialect,
   face: Pick<HostTool<Input>, "name" | "description" | "input">,
 ): HostTool<Input> {
@@ -72,6 +74,7 @@ function shellTool(
     input: Input,
     { agent: { agentId }, place, sandboxed, signal }: HostContext,
   ): Promise<ToolResult> {
+    if (!sandboxed && !(await gate.changesNothing(access(input)))) await makePrivate?.(agentId, signal);
     const { command, env } = sandboxed
       ? await sandbox.wrap(agentId, input.command)
       : { command: input.command };

@@ -84,10 +84,11 @@ export async function worktreeSession(cwd: string, options: Options = {}) {
       journal.record({ type: "agent.ended", agentId, status: "completed", result: "", costUsd: 0, worktree });
       return worktree;
     },
-    /** As the Bash tool would run it. */
+    /** As the Bash tool would run it outside the sandbox. */
     async bash(agentId: string, command: string) {
       const agent = journal.agent(agentId);
       await feature.beforeCall?.(agent, { callId: "c", tool: "Bash", input: { command } }, never);
+      await part.makePrivate(agentId, never);
       return shell(agentId, command, agent.cwd);
     },
     async tool(agentId: string, name: string, input: object = {}) {

@@ -120,7 +120,7 @@ describe("dependencies in a worktree", () => {
     writeFiles(parent.path, { "node_modules/pad/index.js": "2" });
     const heir = await session.dispatch("heir", { parentId: "parent" });
 
-    assert.equal(await session.end("idle"), undefined, `${idle.path} holds only links`);
+    assert.equal(await session.end("idle"), undefined, `${idle.path} has not been touched`);
     assert.ok(await session.end("parent"), "its edit is in no commit");
     await session.store.discard(parent.branch);
     const seen = [dir, borrower.path, heir.path].map((top) => textOf(top, "node_modules/pad/index.js"));
@@ -226,6 +226,8 @@ describe("foreseeing an install", () => {
     "sed -i s/a/b/ node_modules/x/y.js",
     "echo x >node_modules/x/y.js",
     "rm -rf node_modules/x/",
+    "rm -rf node_modules",
+    "git clean -fdx",
   ];
   const others = [
     "npm test",
@@ -235,7 +237,6 @@ describe("foreseeing an install", () => {
     "git add -A && npm test",
     "grep -i x node_modules/x/y.js",
     "node_modules/.bin/tsc -i",
-    "rm -rf node_modules",
   ];
   it("says yes to installers and to writes among packages, and no to everyday commands", () => {
     assert.deepEqual(

@@ -87,7 +87,7 @@ export async function land(call: Call<LandFlags>): Promise<ExitCode> {
   out.say(describeOutcome(outcome), isLanded ? "green" : "red");
   if (outcome.status === "check-failed") err.say("To land it unverified, add --anyway.");
   if (outcome.status === "landed" && !toBranch) err.say("To take it back: skein undo");
-  if (outcome.status === "landed" && !outcome.passed && !anyway && check === undefined) {
+  if (outcome.status === "landed" && !outcome.passed && !outcome.doubt && !anyway && check === undefined) {
     const suggestion = await suggestCheck(project);
     if (suggestion) err.say(`To test a result before it lands, add: --check "${suggestion}"`);
   }

@@ -19,7 +19,7 @@ import { bashTool, powerShellTool, type ShellPorts } from "../../tools/shell.js"
 import { webFetchTool, type WebPorts } from "../../tools/web-fetch.js";
 import type { EditorLink } from "../options.js";
 
-export interface CommandsOptions extends Pick<ShellPorts, "sandbox" | "environmentFor"> {
+export interface CommandsOptions extends Pick<ShellPorts, "sandbox" | "environmentFor" | "makePrivate"> {
   journal: Journal;
   setup: Pick<SetupSource, "current">;
   post: Post;

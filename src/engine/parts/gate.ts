@@ -23,6 +23,7 @@ export interface GateOptions {
   skeinHome: string;
   outputDir: string;
   interactive: boolean;
+  readOnlyFor?: (agentId: string) => Promise<string[]>;
   env: Record<string, string | undefined>;
 }
 
@@ -44,6 +45,7 @@ export function openGate(options: GateOptions): {
     journal,
     setup,
     env: options.env,
+    readOnlyFor: options.readOnlyFor,
     standing: (agentId) => gate.standing(agentId),
   });
   const feature: Feature = {

@@ -5,7 +5,7 @@ import type { Feature, ToolCall } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { HostTool } from "../../core/toolkit/tool.js";
 import { holderOf } from "../../core/worktrees/holder.js";
-import { isDependencyPath, mayChangeDependencies } from "../../core/worktrees/installs.js";
+import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "../../core/worktrees/installs.js";
 import type { WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import { refuseIgnored } from "../../node/git/repository.js";
 import { AgentWorktrees, type SessionParts } from "../../node/worktrees/agent-worktrees.js";
@@ -20,7 +20,15 @@ export interface WorktreesPart {
   store: WorktreeStore | undefined;
   /** What to add to the environment of an agent's commands. */
   environmentFor: (agentId: string) => Record<string, string>;
+  /** The folders in an agent's worktree that the sandbox must keep read-only. It is asked before each command. */
+  readOnlyFor: (agentId: string) => Promise<string[]>;
+  /** Copies those folders, for a command that runs outside the sandbox. */
+  makePrivate: (agentId: string, signal: AbortSignal) => Promise<unknown>;
 }
+
+const COMMAND_TOOLS = ["Bash", "TaskOutput"];
+const NOW_WRITABLE =
+  "The installed packages were read-only, because other worktrees shared them. This worktree now has its own copies: run the command again as it is, in the sandbox.";
 
 export async function openWorktrees(
   options: SessionParts & Omit<StoreOptions, "settings">,
@@ -44,8 +52,12 @@ export async function openWorktrees(
       return Promise.resolve();
     },
     async beforeCall({ agentId }, call, signal) {
-      if (mayWriteToDependencies(call)) await worktrees.beforeInstall(agentId, signal);
+      if (mayWriteToDependencies(call)) await worktrees.makePrivate(agentId, signal);
       return undefined;
+    },
+    async afterCall({ agentId }, { tool }, { text }, signal) {
+      if (!COMMAND_TOOLS.includes(tool) || !showsRefusedWrite(text)) return undefined;
+      return (await worktrees.makePrivate(agentId, signal)) ? NOW_WRITABLE : undefined;
     },
     remind: ({ cwd, worktree }) =>
       worktree ? [`You work in ${cwd}, in a worktree on the branch ${worktree.branch}.`] : [],
@@ -54,7 +66,14 @@ export async function openWorktrees(
       await worktrees.close();
     },
   };
-  return { worktrees, feature, store, environmentFor: (agentId) => worktrees.environmentFor(agentId) };
+  return {
+    worktrees,
+    feature,
+    store,
+    environmentFor: (agentId) => worktrees.environmentFor(agentId),
+    readOnlyFor: (agentId) => worktrees.readOnlyFor(agentId),
+    makePrivate: (agentId, signal) => worktrees.makePrivate(agentId, signal),
+  };
 }
 
 function toolsOf(moves: WorktreeMoves): HostTool[] {
@@ -75,6 +94,8 @@ function withoutRepository(journal: Journal, reason: string): WorktreesPart {
     feature: { tools: () => tools },
     store: undefined,
     environmentFor: () => ({}),
+    readOnlyFor: () => Promise.resolve([]),
+    makePrivate: () => Promise.resolve(),
   };
 }
 

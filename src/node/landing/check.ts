@@ -6,7 +6,8 @@ import { Refusal } from "../../core/landing/refusal.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import type { LandingOutcome, LandingStep } from "../../protocol/landing.js";
+import type { FileChange, LandingOutcome, LandingStep } from "../../protocol/landing.js";
+import { changesBetween } from "../git/changes.js";
 import { startTimeOf } from "../process-identity.js";
 import { holdCommand } from "../shell/run-command.js";
 import { Tail } from "../shell/tail.js";
@@ -74,23 +75,30 @@ export interface Check {
   /** The snapshot whose dependencies are installed in the checkout. */
   installed: string;
   run: RunCheck;
-  /** Rejects if the install may not run. */
-  permit?(install: string): Promise<void>;
+  /** Rejects if an install or a build may not run. */
+  permit?(command: string): Promise<void>;
   onStep(step: LandingStep): void;
   signal: AbortSignal;
 }
 
-/** Runs the check on the merged result, and if it fails finds the branch at fault. Undefined if it passes. */
+/** `doubt` says why the check may have tested the checkout's code, and not the work. */
+interface Passed {
+  status: "passed";
+  doubt?: string;
+}
+
+/** Runs the check on the merged result, and if it fails finds the branch at fault. */
 export async function checkStack(
   site: Site,
   check: Check,
   works: readonly Work[],
   { commits, result }: Stack,
-): Promise<LandingOutcome | undefined> {
+): Promise<LandingOutcome | Passed> {
   const installs = await installsBetween(site, check.installed, result);
-  const together = await tryCommit(site, check, result, installs);
-  if (!together) return undefined;
-  const isInstall = !check.commands.includes(together.command);
+  const changes = await changesBetween(site.repository.git, check.installed, result);
+  const { failure: together, doubt } = await tryCommit(site, check, result, installs, changes);
+  if (!together) return { status: "passed", doubt };
+  const isInstall = installs.length > 0 && !check.commands.includes(together.command);
   // The shell did not find the package manager, and no branch can help that.
   if (isInstall && together.exitCode === NOT_FOUND)
     throw new Refusal(
@@ -101,12 +109,15 @@ export async function checkStack(
   // A later command may need the work, as a new test does, and would fail without it for that reason alone.
   const commands = check.commands.slice(0, check.commands.indexOf(together.command) + 1);
   const again = async (commit = result): Promise<Failure | undefined> =>
-    tryCommit(
-      site,
-      { ...check, commands, onStep: () => undefined },
-      commit,
-      await installsAt(site, check, commit, installs),
-    );
+    (
+      await tryCommit(
+        site,
+        { ...check, commands, onStep: () => undefined },
+        commit,
+        await installsAt(site, check, commit, installs),
+        changes,
+      )
+    ).failure;
   const { culprit, command, output } = await blame(works.length, together, {
     first: (count) => again(commits[count]),
     async alone(index) {
@@ -146,13 +157,17 @@ async function installsAt(
   return installs;
 }
 
-/** Each run has a new scratch worktree, so that nothing which one run built can decide the next. */
+/**
+ * Each run has a new scratch worktree, so that nothing which one run built can decide the next. `changes` are
+ * those of the whole result, so that a build which was broken before is not blamed on the branch that needs it.
+ */
 async function tryCommit(
   site: Site,
   check: Check,
   commit: string,
   installs: PlannedInstall[],
-): Promise<FailedCommand | undefined> {
+  changes: FileChange[],
+): Promise<{ failure?: FailedCommand; doubt?: string }> {
   for (const { exact } of installs) await check.permit?.(exact);
   check.onStep(installs.length > 0 ? "installing" : "checking");
   const scratch = await site.store.scratch(commit, check.signal);
@@ -166,7 +181,6 @@ async function tryCommit(
     return exitCode === 0 ? undefined : { command, exitCode, output: local || `Exit code ${exitCode}` };
   };
   try {
-    if (installs.length > 0) await scratch.beforeInstall();
     const python =
       installs.some(({ isPython }) => isPython) &&
       privatePython(scratch.path, { ...site.surroundings.env, ...scratch.environment() });
@@ -174,9 +188,22 @@ async function tryCommit(
     if (python) activated = python.variables;
     for (const { exact, folder } of installs) failure ??= await run(exact, folder);
     if (installs.length > 0 && !failure) check.onStep("checking");
+    failure ??= await scratch.setUp(run);
+    failure ??= await scratch.rebuild(changes, run, (command) => mayBuild(check, command));
     for (const command of check.commands) failure ??= await run(command, await site.subfolder());
-    return failure;
+    return failure ? { failure } : { doubt: await scratch.doubt(changes, check.commands.join("\n")) };
   } finally {
     await scratch.remove();
+  }
+}
+
+/** A build that is refused is left out, and the result is then unverified unless the check builds by itself. */
+async function mayBuild(check: Check, command: string): Promise<boolean> {
+  try {
+    if (!check.commands.some((allowed) => allowed.includes(command))) await check.permit?.(command);
+    return true;
+  } catch {
+    check.signal.throwIfAborted();
+    return false;
   }
 }

@@ -72,15 +72,21 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   if (toBranch === undefined) await refuseObstacles(site, changes);
   await order.permitFiles?.(changes.map(({ path }) => path));
 
+  let doubt: string | undefined;
   if (commands.length > 0) {
     const installed = toBranch === undefined ? start : await site.snapshot();
-    const failure = await checkStack(site, { ...order, commands, installed }, works, merged);
-    if (failure) return failure;
+    const checked = await checkStack(site, { ...order, commands, installed }, works, merged);
+    if (checked.status !== "passed") return checked;
+    doubt = checked.doubt;
   }
 
   order.signal.throwIfAborted();
   order.onStep("applying");
-  const landed = { status: "landed", passed: checksAsText(checks), differs: false } as const;
+  const landed = {
+    status: "landed",
+    ...(doubt ? { doubt } : { passed: checksAsText(checks) }),
+    differs: false,
+  } as const;
   if (toBranch !== undefined) {
     await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
     await site.retire(order.works);

@@ -21,6 +21,8 @@ export interface SandboxParts {
   setup: Pick<SetupSource, "current">;
   env: Environment;
   standing(agentId: string): Promise<Standing>;
+  /** Folders in an agent's worktree whose files other worktrees share. */
+  readOnlyFor?: (agentId: string) => Promise<string[]>;
 }
 
 /** A commit must not need a signing agent, or files that all worktrees share. */
@@ -63,6 +65,7 @@ export class Sandbox implements CommandSandbox {
     const standing = await this.parts.standing(agentId);
     const top = standing.territory.worktree ?? worktree.path;
     const policy = await policyFor(standing, { path: top, branch: worktree.branch }, temp);
+    policy.denyWrite.push(...((await this.parts.readOnlyFor?.(agentId)) ?? []));
     for (const path of policy.denyRead) this.hiddenNames.add(basename(path));
     const hidden = policy.denyRead.filter((path) => isInside(top, path));
     if (hidden.length > 0) await this.marking.run(() => overlookHidden(new Git(top, this.parts.env), hidden));

@@ -4,6 +4,8 @@ import { companionsOf, holderOf, ownFolderOf } from "../../core/worktrees/holder
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { labelOf } from "../../protocol/tree.js";
+import { areInPlace } from "./dependencies.js";
+import { sharesPackages } from "./environment.js";
 import type { WorktreeRecord } from "./records.js";
 import { exists } from "./registry.js";
 import { SessionSnapshots } from "./session-snapshots.js";
@@ -55,6 +57,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const isInUse = [holder, ...companionsOf(tree, holder.agentId)].some(
       (agent) => agent.state !== "ended" && this.settledIn.get(agent.agentId) !== agent.runs,
     );
+    // Shared packages that the last command moved would otherwise be kept as the agent's own files.
+    await this.readOnlyFor(agentId).catch(() => undefined);
     const kept = isInUse ? holder.worktree : await this.tenancy.vacate(holder);
     return holder.agentId === agentId && !holder.isolation?.throwaway ? kept : undefined;
   }
@@ -90,19 +94,31 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   /** What to add to the environment of an agent's commands. */
   environmentFor(agentId: string): Record<string, string> {
     const record = this.recordFor(agentId);
-    return record ? this.store.workshop.environment(record) : {};
+    return record ? this.store.workshop.environments.variablesOf(record) : {};
   }
 
-  /** Makes the dependencies of the agent's worktree its own, if it is in one. */
-  async beforeInstall(agentId: string, signal: AbortSignal): Promise<void> {
-    const { slug, dependencies = [] } = this.recordFor(agentId) ?? {};
-    if (!slug || dependencies.length === 0) return;
-    const { records } = this.store.workshop;
-    const work = async (): Promise<void> => {
-      const record = await records.read(slug);
-      if (record) await this.store.workshop.makePrivate(record, "agent", signal);
+  /** Gives the agent's worktree its own copy of every package. False if it had that already, or is in none. */
+  async makePrivate(agentId: string, signal?: AbortSignal): Promise<boolean> {
+    const held = this.recordFor(agentId);
+    if (!held || !sharesPackages(held)) return false;
+    const { records, environments } = this.store.workshop;
+    const work = async (): Promise<boolean> => {
+      const record = await records.read(held.slug);
+      if (!record || !sharesPackages(record)) return false;
+      await records.write(await environments.makePrivate(record, signal));
+      return true;
     };
-    await records.changing(slug, work, signal);
+    return records.changing(held.slug, work, signal);
+  }
+
+  /** The folders in the agent's worktree that a sandboxed command must not write, since their files are shared. */
+  async readOnlyFor(agentId: string): Promise<string[]> {
+    const held = this.recordFor(agentId);
+    if (!held?.shared?.length) return [];
+    const { shared = [] } = (await this.store.workshop.records.read(held.slug)) ?? held;
+    if (await areInPlace(held.path, shared)) return shared.map(({ path }) => join(held.path, path));
+    await this.makePrivate(agentId);
+    return [];
   }
 
   async close(): Promise<void> {

@@ -1,21 +1,25 @@
+import { constants, copyFileSync, utimesSync } from "node:fs";
 import {
-  constants,
   copyFile,
   lstat,
   mkdir,
-  readdir,
   readFile,
   readlink,
   realpath,
   symlink,
+  utimes,
   writeFile,
 } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
-import { moved, type Move } from "../../core/worktrees/environment.js";
+import { moved, withMovedPaths, type Move } from "../../core/worktrees/environment.js";
 import { unlessMissing } from "../missing.js";
+import type { Entry } from "./file-list.js";
 
 const AT_ONCE = 32;
 const MAX_SCRIPT_BYTES = 1024 * 1024;
+/** A larger file is copied in the thread pool, so that it does not hold up the event loop. */
+const MAX_BLOCKING_BYTES = 512 * 1024;
+const COPY_MODE = constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL;
 
 /** A few at a time, since a folder of dependencies can hold more files than a process may open. */
 export async function eachOf<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
@@ -43,31 +47,28 @@ export async function copyLink(from: string, to: string, moves: Move[]): Promise
   await link(!isAbsolute(text) && resolve(dirname(to), text) === target ? text : target, to);
 }
 
-/** Files are copy-on-write where the file system can do that. */
-export async function copyTree(from: string, to: string, moves: Move[], signal?: AbortSignal): Promise<void> {
-  signal?.throwIfAborted();
-  const entry = await lstat(from);
-  if (entry.isSymbolicLink()) return copyLink(from, to, moves);
-  if (entry.isFile()) return copyFile(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
-  if (!entry.isDirectory()) return;
-  await mkdir(to);
-  await eachOf(await readdir(from), (name) => copyTree(join(from, name), join(to, name), moves, signal));
+/** Creates a folder under `top`. False if a symlink is on the way, since it could lead out of the worktree. */
+export async function makeFolder(top: string, path: string): Promise<boolean> {
+  if (path === ".") return true;
+  if (!(await makeFolder(top, dirname(path)))) return false;
+  if (!(await unlessMissing(lstat(join(top, path))))) await mkdir(join(top, path));
+  return isRealFolder(join(top, path));
 }
 
-/** Copies a launcher or an installer's note, so that the paths in it name the worktree. */
-export async function copyRewritten(from: string, to: string, moves: Move[]): Promise<void> {
-  const { size, mode } = await lstat(from);
-  const content = size <= MAX_SCRIPT_BYTES ? await readFile(from) : undefined;
-  if (!content || content.includes(0)) return copyTree(from, to, moves);
-  // Python and JSON double the backslashes of a Windows path.
-  const spellings = new Map(moves.flatMap((move): Move[] => [move, [quoted(move[0]), quoted(move[1])]]));
-  const escaped = [...spellings.keys()].map((path) => path.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(`(?:${escaped.join("|")})(?![\\w.-])`, "g");
-  await writeFile(
-    to,
-    content.toString().replace(pattern, (path) => spellings.get(path) ?? path),
-    { mode, flag: "wx" },
-  );
+/** Copies a file and gives the copy the entry's time. It returns a promise only for a large file. */
+export function copyWithTime(from: string, to: string, { size, mtime }: Entry): Promise<void> | void {
+  const seconds = Math.max(mtime, 0) / 1000;
+  if (size > MAX_BLOCKING_BYTES)
+    return copyFile(from, to, COPY_MODE).then(() => utimes(to, seconds, seconds));
+  copyFileSync(from, to, COPY_MODE);
+  utimesSync(to, seconds, seconds);
 }
 
-const quoted = (path: string): string => path.replaceAll("\\", "\\\\");
+/** Copies a file that may name the checkout, such as a launcher, so that the copy names the worktree. */
+export async function copyRewritten(from: string, to: string, entry: Entry, moves: Move[]): Promise<void> {
+  const content = entry.size <= MAX_SCRIPT_BYTES ? await readFile(from) : undefined;
+  const rewritten = content && !content.includes(0) ? withMovedPaths(content, moves) : undefined;
+  if (!rewritten) return copyWithTime(from, to, entry);
+  await writeFile(to, rewritten, { mode: entry.mode, flag: "wx" });
+  await utimes(to, entry.mtime / 1000, entry.mtime / 1000);
+}

@@ -1,166 +1,195 @@
-import { mkdir, readdir, readFile, readlink, rename, stat, unlink, writeFile } from "node:fs/promises";
-import { basename, dirname, isAbsolute, join, posix, resolve } from "node:path";
-import { isInside } from "../../core/toolkit/place.js";
+/** Puts real dependency folders into a worktree, and turns shared packages into private copies. */
+import { linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { lstat, mkdir, readlink, rename, rm, unlink } from "node:fs/promises";
+import { basename, dirname, join, posix, resolve } from "node:path";
 import type { Move } from "../../core/worktrees/environment.js";
 import { unlessMissing } from "../missing.js";
-import { copyLink, copyRewritten, copyTree, eachOf, isRealFolder, link } from "./copy.js";
-import { copyDependents, planNodeModules, planVirtualEnvironment, type Step } from "./dependency-plan.js";
-import type { DependencyFolder } from "./records.js";
-import { exists, removeFolder } from "./registry.js";
+import { startGroup } from "../shell/process-group.js";
+import { findProgram } from "../shell/shells.js";
+import { copyLink, copyRewritten, copyWithTime, isRealFolder } from "./copy.js";
+import { isInstalled, mayNameCheckout, type DependencyPlan, type Package } from "./dependency-plan.js";
+import { at, fingerprintOf, inSlices, listTree, type Entry } from "./file-list.js";
+import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
+import { removeFolder } from "./registry.js";
 
-export interface DependencyPlan extends DependencyFolder {
-  /** The folder to make a likeness of. It is not the lender when the parent is itself in a worktree. */
-  source: string;
-  steps: Step[];
+type Env = Record<string, string | undefined>;
+
+export interface Placement {
+  top: string;
+  moves: Move[];
+  env: Env;
+  /** The stored copy of a package, to take hard links from. Without one, the package is copied. */
+  storedCopy(plan: DependencyPlan, one: Package): Promise<string | undefined> | undefined;
+  signal?: AbortSignal;
 }
 
-/** Stands in for an activated virtual environment that lives outside the project. */
-const OUTSIDE_VENV = ".skein-venv";
-
-/** `ignored` are the ignored paths of the checkout `from`. `home` is the user's own checkout. */
-export async function planDependencies(
-  from: string,
-  home: string,
-  ignored: string[],
-  activeVenv?: string,
-): Promise<DependencyPlan[]> {
-  const node: DependencyPlan[] = [];
-  const python: DependencyPlan[] = [];
-  const at = (path: string): Omit<DependencyPlan, "steps"> => ({
-    path,
-    source: join(from, path),
-    lender: path === OUTSIDE_VENV && activeVenv ? activeVenv : join(home, path),
-  });
-  // A virtual environment may ignore its own files, and is then not listed as a whole.
-  const candidates = new Set(ignored.map((path) => path.replace(/\/(pyvenv\.cfg)?$/, "")));
-  await eachOf([...candidates], async (path) => {
-    const { source } = at(path);
-    // A link in an agent's worktree could lead to files that the agent may not read.
-    if (from !== home && !(await isRealFolder(source))) return;
-    if (posix.basename(path) === "node_modules" && (await unlessMissing(stat(source)))?.isDirectory())
-      node.push({ ...at(path), steps: await planNodeModules(source) });
-    else if (await exists(join(source, "pyvenv.cfg")))
-      python.push({ ...at(path), steps: await planVirtualEnvironment(source) });
-  });
-  if (
-    activeVenv &&
-    !isInside(home, activeVenv) &&
-    !candidates.has(OUTSIDE_VENV) &&
-    (await exists(join(activeVenv, "pyvenv.cfg")))
-  )
-    python.push({ ...at(OUTSIDE_VENV), source: activeVenv, steps: await planVirtualEnvironment(activeVenv) });
-  await copyDependents(from, node);
-  return [...node, ...python];
-}
+const COPY_PREFIX = ".skein-copy-";
+/** Node cannot clone a file on macOS, so the system's `cp` does it. */
+const CLONE_FLAGS: Partial<Record<NodeJS.Platform, string[]>> = {
+  linux: ["-a", "--reflink=always"],
+  darwin: ["-cRp"],
+};
 
 /** Where the user's folders are in a worktree, the most particular first. */
 export function movesInto(top: string, checkouts: string[], dependencies: DependencyFolder[]): Move[] {
-  const lent = dependencies.map(({ lender, path }): Move => [lender, join(top, path)]);
-  return [[top, top], ...lent, ...checkouts.map((checkout): Move => [checkout, top])];
+  const folders = dependencies.map(({ lender, path }): Move => [lender, join(top, path)]);
+  return [[top, top], ...folders, ...checkouts.map((checkout): Move => [checkout, top])];
 }
 
-/** False if the worktree has no place for it, as outside a sparse checkout, or has tracked files there. */
-export async function provide(
-  { path, source, lender, steps }: DependencyPlan,
-  top: string,
-  checkouts: string[],
-): Promise<boolean> {
-  const folder = join(top, path);
-  if (!(await isRealFolder(dirname(folder))) || (await exists(folder))) return false;
-  const moves = movesInto(top, checkouts, [{ path, lender }]);
-  await mkdir(folder);
-  for (const step of steps) if (step.kind === "folder") await mkdir(join(folder, step.path));
-  await eachOf(steps, (step) => unlessMissing(apply(step)));
-  // It is ignored here even if it was ignored in the user's checkout by a rule that did not come along.
-  await writeFile(join(folder, ".gitignore"), "*\n", { flag: "wx" }).catch(() => undefined);
-  return true;
+/** Makes one dependency folder, and returns the packages in it that are hard links. */
+export async function placeDependencies(
+  plan: DependencyPlan,
+  placement: Placement,
+): Promise<SharedPackage[]> {
+  const { top, env, signal } = placement;
+  const folder = join(top, plan.path);
+  const shared: SharedPackage[] = [];
+  const isCloned = await canClone(plan, dirname(folder), env);
+  for (const one of plan.large) {
+    const [from, to] = [at(plan.source, one.path), at(folder, one.path)];
+    await mkdir(dirname(to), { recursive: true });
+    if (isCloned && (await clone(from, to, env))) continue;
+    const stored = await placement.storedCopy(plan, one);
+    await inSlices(
+      one.entries,
+      (entry) => {
+        const path = at(to, entry.path);
+        if (entry.kind === "folder") return mkdirSync(path);
+        if (!stored || !tryLink(at(stored, entry.path), path))
+          return copyWithTime(at(from, entry.path), path, entry);
+      },
+      signal,
+    );
+    if (stored) shared.push({ path: posix.join(plan.path, one.path), inode: await inodeOf(to) });
+  }
+  const moves: Move[] = [[plan.source, folder], ...placement.moves];
+  await inSlices(
+    plan.rest,
+    (entry) => {
+      // A clone also holds the symlinks and launchers of its package, which still name the checkout.
+      if (isCloned && entry.kind !== "folder") rmSync(at(folder, entry.path), { force: true });
+      return copyEntry(plan.source, folder, entry, moves);
+    },
+    signal,
+  );
+  return shared;
+}
 
-  async function apply({ path, kind }: Step): Promise<void> {
-    const [from, to, lent] = [join(source, path), join(folder, path), join(lender, path)];
-    if (kind === "script") await copyRewritten(from, to, moves);
-    // Only the user's packages are borrowed: another worktree may be removed first.
-    else if (kind === "package" && source === lender) await link(lent, to);
-    else if (kind === "link")
-      await ((await leadsTo(from, lent)) ? link(lent, to) : copyLink(from, to, moves));
-    else if (kind !== "folder") await copyTree(from, to, moves);
+function copyEntry(source: string, folder: string, entry: Entry, moves: Move[]): Promise<void> | void {
+  const [from, to] = [at(source, entry.path), at(folder, entry.path)];
+  if (entry.kind === "folder") return void mkdirSync(to, { recursive: true });
+  if (entry.kind === "link") return copyLink(from, to, moves);
+  return mayNameCheckout(entry.path) ? copyRewritten(from, to, entry, moves) : copyWithTime(from, to, entry);
+}
+
+/** False if the file system has no hard links, the file has too many, or the stored copy was just removed. */
+function tryLink(from: string, to: string): boolean {
+  try {
+    linkSync(from, to);
+    return true;
+  } catch {
+    return false;
   }
 }
 
-async function leadsTo(path: string, target: string): Promise<boolean> {
-  return resolve(dirname(path), await readlink(path)) === target;
+/** Tries one file, since `cp` would fail on every file of a package before it gave up. */
+async function canClone({ source, large: [one] }: DependencyPlan, into: string, env: Env): Promise<boolean> {
+  const file = one?.entries.find(({ kind, size }) => kind === "file" && size > 0);
+  if (!one || !file) return false;
+  const trial = join(into, `${COPY_PREFIX}trial`);
+  return clone(join(source, one.path, file.path), trial, env).finally(() => rm(trial, { force: true }));
 }
 
-/** Replaces every borrowed package by a copy. It may be stopped at any point, and run again. */
-export async function makePrivate(
+/** A copy-on-write copy. It leaves nothing behind if it fails. */
+async function clone(from: string, to: string, env: Env): Promise<boolean> {
+  const flags = CLONE_FLAGS[process.platform];
+  const file = process.platform === "darwin" ? "/bin/cp" : flags && (await findProgram(env, "cp"));
+  if (!flags || !file) return false;
+  const group = await startGroup({ file, args: [...flags, from, to], cwd: "/", env });
+  for (const stream of [group.stdout, group.stderr]) stream.resume();
+  const exitCode = await group.exited;
+  await group.end();
+  if (exitCode !== 0) await removeFolder(to);
+  return exitCode === 0;
+}
+
+async function inodeOf(path: string): Promise<string> {
+  return String((await unlessMissing(lstat(path, { bigint: true })))?.ino);
+}
+
+/** A command may have renamed a folder above a shared package. The sandbox would then protect the wrong path. */
+export async function areInPlace(top: string, shared: SharedPackage[]): Promise<boolean> {
+  const checks = shared.map(async ({ path, inode }) => {
+    const folder = join(top, path);
+    return (await isRealFolder(folder)) && (await inodeOf(folder)) === inode;
+  });
+  return !(await Promise.all(checks)).includes(false);
+}
+
+/** Replaces each hard link by a copy. It may be stopped at any point, and run again. */
+export async function copySharedPackages(
   top: string,
-  home: string,
-  dependencies: DependencyFolder[],
+  shared: SharedPackage[],
   signal?: AbortSignal,
 ): Promise<void> {
-  const moves = movesInto(top, [home], dependencies);
-  for (const { path, lender } of dependencies)
-    if (await isRealFolder(join(top, path))) await visit(join(top, path), lender);
-
-  async function visit(folder: string, lender: string): Promise<void> {
-    const entries = await readdir(folder, { withFileTypes: true });
-    await eachOf(
-      entries.filter(({ name }) => !name.startsWith(".skein-copy-")),
+  const folders = (await areInPlace(top, shared)) ? shared.map(({ path }) => join(top, path)) : [top];
+  for (const folder of folders) {
+    const entries = await listTree(folder, ({ path }) => path !== ".git");
+    await inSlices(
+      entries.filter(({ kind, linkCount }) => kind === "file" && linkCount > 1),
       async (entry) => {
-        const [path, lent] = [join(folder, entry.name), join(lender, entry.name)];
-        if (entry.isDirectory()) return visit(path, lent);
-        if (!entry.isSymbolicLink() || !(await leadsTo(path, lent))) return;
-        // Beside the link, so that relative links inside it hold before and after the rename.
-        const copy = join(folder, `.skein-copy-${entry.name}`);
-        await removeFolder(copy);
-        if (!(await exists(lent))) return unlink(path);
-        await copyTree(lent, copy, moves, signal);
-        await unlink(path);
-        await rename(copy, path);
+        const file = at(folder, entry.path);
+        const copy = join(dirname(file), `${COPY_PREFIX}file`);
+        rmSync(copy, { force: true });
+        await copyWithTime(file, copy, entry);
+        renameSync(copy, file);
       },
+      signal,
     );
   }
 }
 
+/** Version 0.1 gave a worktree a symlink to each of the user's packages. This replaces them by copies. */
+export async function copyLinkedPackages(
+  { path: top, dependencies }: WorktreeRecord,
+  moves: Move[],
+  signal?: AbortSignal,
+): Promise<void> {
+  for (const { path, lender } of dependencies) {
+    if (!(await isRealFolder(join(top, path)))) continue;
+    const entries = await listTree(join(top, path), ({ path }) => !basename(path).startsWith(COPY_PREFIX));
+    for (const entry of entries.filter(({ kind }) => kind === "link")) {
+      const [link, original] = [join(top, path, entry.path), join(lender, entry.path)];
+      if (resolve(dirname(link), await readlink(link)) !== original) continue;
+      // The copy is made beside the link, so that relative links inside it hold after the rename.
+      const copy = join(dirname(link), COPY_PREFIX + basename(link));
+      await removeFolder(copy);
+      await inSlices(await listTree(original), (file) => copyEntry(original, copy, file, moves), signal);
+      await unlink(link);
+      await unlessMissing(rename(copy, link));
+    }
+  }
+}
+
+/** Changes when a package is installed or edited, and not when a tool writes a cache. */
+export async function stampDependencies({ path: top, dependencies }: WorktreeRecord): Promise<string> {
+  const stamps: string[] = [];
+  for (const { path } of dependencies)
+    stamps.push(fingerprintOf(await listTree(join(top, path), (entry) => isInstalled(entry.path))));
+  return stamps.join(" ");
+}
+
 /** Pnpm and uv install hard links to one store, so a package edited in a worktree would change the user's too. */
 export function installerVariables(plans: DependencyPlan[]): Record<string, string> {
-  const has = (name: string): boolean => plans.some(({ steps }) => steps.some(({ path }) => path === name));
+  const has = (name: string): boolean =>
+    plans.some(({ large, rest }) => [...large, ...rest].some(({ path }) => path === name));
   const method = "clone-or-copy";
   return {
     ...(has(".pnpm") && {
       npm_config_package_import_method: method,
       pnpm_config_package_import_method: method,
     }),
+    ...(has(".yarn-state.yml") && { YARN_NM_MODE: "classic" }),
     ...(has("pyvenv.cfg") && process.platform !== "darwin" && { UV_LINK_MODE: "copy" }),
   };
-}
-
-/**
- * The folders of a worktree that Python must search first. With them, even the user's own interpreter, whose
- * editable installs name the user's checkout, imports the worktree's code.
- */
-export async function pythonPathOf(top: string, project: string, plans: DependencyPlan[]): Promise<string[]> {
-  const environments = plans.filter(({ path }) => basename(path) !== "node_modules");
-  if (environments.length === 0) {
-    const marks = await Promise.all(
-      ["pyproject.toml", "setup.py"].map((name) => exists(join(project, name))),
-    );
-    if (!marks.includes(true)) return [];
-    return [(await exists(join(project, "src"))) ? join(project, "src") : project];
-  }
-  const found = new Set<string>();
-  for (const { path, steps } of environments)
-    for (const step of steps.filter(
-      ({ kind, path }) => kind === "script" && /\.pth$|__editable__.*\.py$/.test(path),
-    )) {
-      const text = (await unlessMissing(readFile(join(top, path, step.path), "utf8"))) ?? "";
-      for (const folder of step.path.endsWith(".pth") ? text.split(/\r?\n/) : mappedRoots(text))
-        if (isAbsolute(folder) && isInside(top, folder)) found.add(folder);
-    }
-  return [...found];
-}
-
-/** Setuptools writes `MAPPING = {'name': '/path/to/name'}` into the finder of an editable install. */
-function mappedRoots(finder: string): string[] {
-  const pairs = (/^MAPPING.*$/m.exec(finder)?.[0] ?? "").matchAll(/'(\w+)': '([^']+)'/g);
-  return [...pairs].flatMap(([, name, path = ""]) => (basename(path) === name ? [dirname(path)] : []));
 }

@@ -1,124 +1,130 @@
-/** Reads a folder of dependencies once, and says how to make its likeness in any number of worktrees. */
-import type { Dirent } from "node:fs";
-import { readdir, readFile, readlink } from "node:fs/promises";
-import { basename, dirname, join, relative, resolve, sep } from "node:path";
-import * as z from "zod";
+/** Finds a checkout's dependency folders and reads each once, for any number of worktrees. */
+import { realpath } from "node:fs/promises";
+import { join, posix } from "node:path";
 import { isInside } from "../../core/toolkit/place.js";
 import { unlessMissing } from "../missing.js";
-import { eachOf } from "./copy.js";
+import { eachOf, isRealFolder } from "./copy.js";
+import { listTree, type Entry } from "./file-list.js";
+import type { DependencyFolder } from "./records.js";
+import { exists } from "./registry.js";
 
-export interface Step {
+export interface Package {
   /** From the dependency folder. */
   path: string;
-  /** A `package` may be borrowed by a link; a `script` is a file that may name the checkout. */
-  kind: "folder" | "link" | "script" | "package" | "copy";
+  /** Its folders, and the files that are the same in every worktree. Paths are from the package. */
+  entries: Entry[];
 }
 
-type Sorter = (entry: Dirent, parent: string) => Step["kind"];
+export interface DependencyPlan extends DependencyFolder {
+  /** The folder to copy. It differs from `lender` when the parent agent is itself in a worktree. */
+  source: string;
+  /** The packages that are worth sharing between worktrees. */
+  large: Package[];
+  /** All that `large` does not hold, symlinks and launchers inside large packages included. */
+  rest: Entry[];
+}
 
-const CACHE = /^\.(cache|tmp|temp|vite.*|astro|nx|turbo)$|^__pycache__$/;
+/** Stands in for an activated virtual environment that lives outside the project. */
+const OUTSIDE_VENV = ".skein-venv";
+const DEPENDENCY_FOLDER = /(^|\/)(node_modules|vendor|vendor\/bundle|\.yarn\/(cache|unplugged))$/;
+const CACHE = /^\.(cache|tmp|temp|vite.*|astro|nx|turbo)$|(^|site-packages\/)__pycache__$|\.tsbuildinfo$/;
 /** Where pnpm, Bun, Deno and Yarn keep each package together with links to those that it needs. */
-const STORE = /^\.(pnpm|bun|deno|store)$/;
+const VIRTUAL_STORE = /^\.(pnpm|bun|deno|store)(\/|$)/;
+const NAMES_CHECKOUT =
+  /^((bin|Scripts)\/)?[^/]+(?<!\.zip)$|(^|\/)(\.bin|site-packages)\/[^/]+$|\.dist-info\/direct_url\.json$/;
 
-export function planNodeModules(folder: string): Promise<Step[]> {
-  return plan(folder, ({ name }, parent) => {
-    if (STORE.test(parent) && name !== "node_modules") return "package";
-    if (name === ".bin" || name === "node_modules" || name.startsWith("@") || STORE.test(name))
-      return "folder";
-    return name.startsWith(".") ? "copy" : "package";
-  });
+/** The sandbox mounts each shared package read-only for every command, and each mount takes time. */
+const MAX_SHARED = 128;
+const MIN_SHARED_BYTES = 64 * 1024;
+const BLOCK_BYTES = 4096;
+
+/** Whether a file of a dependency folder is a launcher or an installer's note, which may hold absolute paths. */
+export function mayNameCheckout(path: string): boolean {
+  return NAMES_CHECKOUT.test(path);
 }
 
-export function planVirtualEnvironment(folder: string): Promise<Step[]> {
-  return plan(folder, ({ name }, parent) => {
-    if (basename(parent) === "site-packages") return "package";
-    return /^(bin|scripts|lib|lib64|python[\d.]+t?|site-packages)$/i.test(name) ? "folder" : "package";
-  });
+/** Whether a path in a dependency folder was installed, and is not something that a tool wrote as it ran. */
+export function isInstalled(path: string): boolean {
+  return VIRTUAL_STORE.test(path)
+    ? !path.endsWith("/.cache")
+    : !/^\.|(^|\/)(__pycache__|\.cache)$/.test(path);
 }
 
-/** Parents come before what they hold. */
-async function plan(folder: string, sortFolder: Sorter, parent = ""): Promise<Step[]> {
-  const steps: Step[] = [];
-  for (const entry of await entriesOf(join(folder, parent))) {
-    const path = join(parent, entry.name);
-    if (CACHE.test(entry.name)) continue;
-    if (entry.isSymbolicLink()) steps.push({ path, kind: "link" });
-    else if (entry.isFile()) steps.push({ path, kind: "script" });
-    else if (entry.isDirectory()) {
-      const kind = sortFolder(entry, parent);
-      steps.push({ path, kind });
-      if (kind === "folder") steps.push(...(await plan(folder, sortFolder, path)));
-    }
+/** `ignored` are the ignored paths of the checkout `from`. `home` is the user's own checkout. */
+export async function planDependencies(
+  from: string,
+  home: string,
+  ignored: string[],
+  activeVenv?: string,
+): Promise<DependencyPlan[]> {
+  const found: Omit<DependencyPlan, "large" | "rest">[] = [];
+  // A folder may ignore its own files, as virtual environments do, and is then not listed as a whole.
+  const candidates = new Set(ignored.map((path) => path.replace(/\/(pyvenv\.cfg)?$/, "")));
+  for (const path of ignored.filter((path) => /(^|\/)\.yarn\/$/.test(path)))
+    candidates.add(`${path}cache`).add(`${path}unplugged`);
+  await eachOf([...candidates], async (path) => {
+    const folder = join(from, path);
+    if (!DEPENDENCY_FOLDER.test(path) && !(await exists(join(folder, "pyvenv.cfg")))) return;
+    // A symlink in an agent's worktree could lead to files that the agent may not read.
+    if (from !== home && !(await isRealFolder(folder))) return;
+    const source = await unlessMissing(realpath(folder));
+    const lender = path === OUTSIDE_VENV && activeVenv ? activeVenv : join(home, path);
+    if (source) found.push({ path, source, lender });
+  });
+  if (
+    activeVenv &&
+    !isInside(home, activeVenv) &&
+    !candidates.has(OUTSIDE_VENV) &&
+    (await exists(join(activeVenv, "pyvenv.cfg")))
+  )
+    found.push({ path: OUTSIDE_VENV, source: await realpath(activeVenv), lender: activeVenv });
+
+  const listed = [];
+  for (const folder of found.sort((a, b) => (a.path < b.path ? -1 : 1))) {
+    const entries = await listTree(folder.source, ({ path }) => !CACHE.test(path));
+    if (entries[0]?.kind === "folder")
+      listed.push({ folder, entries, packages: packagesIn(folder.path, entries) });
   }
-  return steps;
-}
-
-async function entriesOf(folder: string): Promise<Dirent[]> {
-  return (await unlessMissing(readdir(folder, { withFileTypes: true }))) ?? [];
-}
-
-/**
- * Node resolves a package's imports from where it really is. So a borrowed package that needs one of the
- * project's own, however indirectly, would load the user's copy of that. Such packages are copied instead.
- */
-export async function copyDependents(
-  checkout: string,
-  plans: { source: string; steps: Step[] }[],
-): Promise<void> {
-  const all = plans.flatMap(({ source, steps }) =>
-    steps.map((step) => ({ step, path: join(source, step.path) })),
+  const largest = new Set(
+    listed
+      .flatMap(({ packages }) => packages)
+      .filter(({ bytes }) => bytes >= MIN_SHARED_BYTES)
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, MAX_SHARED),
   );
-  const own = new Set<string>();
-  await eachOf(
-    all.filter(({ step }) => step.kind === "link" && !step.path.includes(".bin")),
-    async ({ path }) => {
-      const target = resolve(dirname(path), await readlink(path));
-      if (isInside(checkout, target) && !relative(checkout, target).split(sep).includes("node_modules"))
-        own.add(nameOf(path));
-    },
-  );
-  if (own.size === 0) return;
-
-  const packages: { step: Step; provides: string[]; needs: string[] }[] = [];
-  await eachOf(
-    all.filter(({ step }) => step.kind === "package"),
-    async ({ step, path }) => {
-      packages.push({
-        step,
-        ...(await (STORE.test(basename(dirname(path))) ? readStoreEntry : readPackage)(path)),
-      });
-    },
-  );
-  // A Set's iterator also visits what is added on the way.
-  for (const name of own)
-    for (const { step, provides } of packages.filter(({ needs }) => needs.includes(name))) {
-      step.kind = "copy";
-      for (const provided of provides) own.add(provided);
-    }
+  return listed.map(({ folder, entries, packages }) => {
+    const large = packages.filter((one) => largest.has(one));
+    const taken = new Set(large.flatMap((one) => one.entries));
+    return {
+      ...folder,
+      large: large.map(({ path, entries }) => ({
+        path,
+        entries: entries.map((entry) => ({ ...entry, path: entry.path.slice(path ? path.length + 1 : 0) })),
+      })),
+      rest: entries.filter((entry) => !taken.has(entry)),
+    };
+  });
 }
 
-function nameOf(path: string): string {
-  const scope = basename(dirname(path));
-  return scope.startsWith("@") ? `${scope}/${basename(path)}` : basename(path);
-}
-
-const versions = z.record(z.string(), z.unknown()).optional();
-const manifest = z.object({
-  dependencies: versions,
-  peerDependencies: versions,
-  optionalDependencies: versions,
-});
-
-async function readPackage(path: string): Promise<{ provides: string[]; needs: string[] }> {
-  const lists = await readFile(join(path, "package.json"), "utf8")
-    .then((text) => Object.values(manifest.parse(JSON.parse(text))))
-    .catch(() => []);
-  return { provides: [nameOf(path)], needs: lists.flatMap((list) => Object.keys(list ?? {})) };
-}
-
-async function readStoreEntry(path: string): Promise<{ provides: string[]; needs: string[] }> {
-  const steps = await planNodeModules(join(path, "node_modules"));
-  const named = (kind: Step["kind"]): string[] =>
-    steps.filter((step) => step.kind === kind).map((step) => nameOf(step.path));
-  return { provides: named("package"), needs: named("link") };
+/** Groups entries by package. A scope or a virtual store counts as one package. */
+function packagesIn(folder: string, entries: Entry[]): (Package & { bytes: number })[] {
+  const name = posix.basename(folder);
+  const isVenv = entries.some(({ path }) => path === "pyvenv.cfg");
+  const packageOf = (path: string): string | undefined => {
+    if (isVenv) return /^.*?site-packages\/[^/]+/.exec(path)?.[0];
+    if (name !== "node_modules") return "";
+    return /^[^.]/.test(path) || VIRTUAL_STORE.test(path) ? path.split("/", 1)[0] : undefined;
+  };
+  const packages = new Map<string, Package & { bytes: number }>();
+  for (const entry of entries) {
+    const path = packageOf(entry.path);
+    if (path === undefined || entry.kind === "link" || (entry.kind === "file" && mayNameCheckout(entry.path)))
+      continue;
+    const group = packages.get(path) ?? { path, entries: [], bytes: 0 };
+    packages.set(path, group);
+    group.entries.push(entry);
+    group.bytes += entry.size + BLOCK_BYTES;
+  }
+  // The sandbox would read such a path as a pattern, and protect the wrong folder.
+  return [...packages.values()].filter(({ path }) => !/[*?[\]]/.test(folder + path));
 }

@@ -8,9 +8,13 @@ import { unlessMissing } from "../missing.js";
 import { processIdentity } from "../process-identity.js";
 import { lock } from "../storage/lock.js";
 
-/** `path` is from the worktree's top. `lender` is the user's folder, which its links lead to. */
+/** `path` is from the worktree's top. `lender` is the user's folder that it is a copy of. */
 const dependencyFolder = z.object({ path: z.string(), lender: z.string() });
 export type DependencyFolder = z.infer<typeof dependencyFolder>;
+
+/** A package whose files are hard links into the package store. `inode` is that of its folder. */
+const sharedPackage = z.object({ path: z.string(), inode: z.string() });
+export type SharedPackage = z.infer<typeof sharedPackage>;
 
 const stored = z.object({
   version: z.literal(1),
@@ -34,8 +38,13 @@ const stored = z.object({
   leftOut: z.array(z.string()).default([]),
   included: z.array(z.string()).default([]),
   dependencies: z.array(dependencyFolder).default([]),
-  /** Who had the dependencies made private. Until then they are links. */
+  /** Absent in a worktree of version 0.1, whose packages are symlinks to the user's until `privateFor` is set. */
+  shared: z.array(sharedPackage).optional(),
   privateFor: z.enum(["set-up", "agent"]).optional(),
+  /** The installed packages, as they were before the agent began. */
+  dependencyStamp: z.string().optional(),
+  /** Ignored build output that was copied in. */
+  output: z.array(z.string()).default([]),
   pythonPath: z.array(z.string()).default([]),
   /** Settings for package managers, as environment variables. */
   variables: z.record(z.string(), z.string()).default({}),

@@ -13,6 +13,7 @@ import { isAlive, thisProcess } from "../process-identity.js";
 import { clearDeadIn } from "../storage/lock.js";
 import type { WorktreeRecord } from "./records.js";
 import { baseRef, discardRef } from "./registry.js";
+import { Scratch } from "./scratch.js";
 import { isScratch, Workshop, type WorkshopOptions } from "./workshop.js";
 
 export type { WorktreeRecord };
@@ -25,20 +26,12 @@ export interface WorktreeInfo extends WorktreeRecord {
   problem?: string;
 }
 
-/** A checkout of one commit, with dependencies, for running a check. */
-export interface Scratch {
-  path: string;
-  beforeInstall(): Promise<void>;
-  /** To add to the environment of a command that runs in it. */
-  environment(): Record<string, string>;
-  remove(): Promise<void>;
-}
-
 export interface StoreOptions {
   cwd: string;
   skeinHome: string;
   env: Record<string, string | undefined>;
   settings?: WorkshopOptions["settings"];
+  hiddenPaths?: WorkshopOptions["hiddenPaths"];
 }
 
 /** Rejects with `NoRepositoryError` where there is no repository, or no git. It writes nothing. */
@@ -47,6 +40,7 @@ export async function openWorktreeStore({
   skeinHome,
   env,
   settings,
+  hiddenPaths,
 }: StoreOptions): Promise<WorktreeStore> {
   const repository = await findRepository(new Git(cwd, env));
   const root = await resolveLinks(resolve(skeinHome, "worktrees", repository.key));
@@ -58,6 +52,7 @@ export async function openWorktreeStore({
     skeinHome: await resolveLinks(resolve(skeinHome)),
     home,
     env,
+    hiddenPaths,
     settings: settings ?? (() => defaultSettings),
   });
   return new WorktreeStore(repository, root, workshop);
@@ -218,19 +213,19 @@ export class WorktreeStore {
       throwaway: true,
     };
     const draft = { ...workshop.records.draft({ ...facts, base: commit }), owner: await thisProcess() };
-    let { record } = await workshop.make(draft, commit, signal).catch(async (error: unknown) => {
+    const made = await workshop.make(draft, commit, signal).catch(async (error: unknown) => {
       await workshop.destroy(draft);
       throw error;
     });
-    record = await workshop.finish(record);
-    return {
-      path: record.path,
-      async beforeInstall() {
-        record = await workshop.makePrivate(record, "set-up", signal);
-      },
-      environment: () => workshop.environment(record),
+    const record = await workshop.finish(made.record);
+    return new Scratch({
+      record,
+      variables: workshop.environments.variablesOf(record),
+      python: made.survey.python,
+      project: workshop.options.home.project,
+      setupCommand: workshop.options.settings().worktreeSetup,
       remove: () => workshop.destroy(record),
-    };
+    });
   }
 
   /** After a crash: of the worktrees whose process is dead, removes those that are proven to hold no work. */
@@ -238,6 +233,7 @@ export class WorktreeStore {
     const { workshop } = this;
     const result: { removed: WorktreeRecord[]; kept: WorktreeRecord[] } = { removed: [], kept: [] };
     for (const folder of [this.root, workshop.records.folder]) await clearDeadIn(folder, /\.lock$/);
+    await workshop.environments.packages.prune();
     for (const found of await workshop.records.all()) {
       const { slug, owner, sessionId } = found;
       if (await workshop.isHalfShelved(found))

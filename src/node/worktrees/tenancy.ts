@@ -8,6 +8,7 @@ import { isInside } from "../../core/toolkit/place.js";
 import { ownFolderOf } from "../../core/worktrees/holder.js";
 import { markOf, slugOf } from "../../core/worktrees/names.js";
 import type { Worktree } from "../../protocol/agent.js";
+import { someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { thisProcess } from "../process-identity.js";
 import type { WorktreeRecord } from "./records.js";
@@ -157,10 +158,11 @@ export class Tenancy {
       signal,
     );
     const cwd = await this.moveIn(agent, record);
-    const ready = await this.setUp(record, cwd, problems, signal);
-    await this.workshop.finish(ready);
+    await this.setUp(record, cwd, problems, signal);
+    await this.workshop.finish(record);
     for (const problem of problems) journal.notice("warning", problem, agent.agentId);
-    return hadOne ? [describeNewWorktree(record, cwd, tip, gone), ...problems] : problems;
+    const notes = record.output.length > 0 ? [...problems, describeOutput(record.output)] : problems;
+    return hadOne ? [describeNewWorktree(record, cwd, tip, gone), ...notes] : notes;
   }
 
   /** A failure is told to the agent, which may be able to mend it or do without. */
@@ -169,17 +171,15 @@ export class Tenancy {
     cwd: string,
     problems: string[],
     signal: AbortSignal,
-  ): Promise<WorktreeRecord> {
+  ): Promise<void> {
     const command = this.session.setup.current.settings.worktreeSetup;
-    if (!command?.trim()) return record;
-    const owned = await this.workshop.makePrivate(record, "set-up", signal);
+    if (!command?.trim()) return;
     const { exitCode, output } = await this.session.runSetup(record.agentId, command, cwd, signal);
     signal.throwIfAborted();
     if (exitCode !== 0)
       problems.push(
         `The worktree's set-up command, ${command}, failed with exit code ${exitCode}:\n${tail(output, SETUP_OUTPUT_BYTES)}`,
       );
-    return owned;
   }
 
   /** The agent keeps its place within the project. */
@@ -270,6 +270,10 @@ export class Tenancy {
 
 function worktreeOf({ path, branch, base }: WorktreeRecord): Worktree {
   return { path, branch, base };
+}
+
+function describeOutput(output: string[]): string {
+  return `Ignored build output was copied into your worktree: ${someOf(output, 8)}. It holds none of your changes until you build it again.`;
 }
 
 function describeNewWorktree(

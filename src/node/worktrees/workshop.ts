@@ -3,27 +3,25 @@ import { basename, dirname, join, relative, sep } from "node:path";
 import type { Settings } from "../../core/setup/settings.js";
 import { isInside } from "../../core/toolkit/place.js";
 import { batched } from "../../core/worktrees/batched.js";
-import { environmentIn } from "../../core/worktrees/environment.js";
 import { slugIn } from "../../core/worktrees/names.js";
 import { changesBetween } from "../git/changes.js";
 import { findRepository, refuseIgnored, type Repository } from "../git/repository.js";
 import { takeSnapshot, type CheckoutSnapshot } from "../git/snapshot.js";
 import { unlessMissing } from "../missing.js";
-import { makePrivate, movesInto } from "./dependencies.js";
+import { untouchedOutput } from "./build-output.js";
+import { makeFolder } from "./copy.js";
+import { stampDependencies } from "./dependencies.js";
+import { WorktreeEnvironments, type EnvironmentOptions, type Survey } from "./environment.js";
 import { changedExtras, stampExtras } from "./extras.js";
-import { furnish, makeFolder, survey, type Home, type Survey } from "./furnishing.js";
 import { providedIn, Records, type WorktreeRecord } from "./records.js";
 import { baseRef, discardRef, exists, headRef, Registry, removeFolder } from "./registry.js";
 import { submodulesOf } from "./submodules.js";
 
-export interface WorkshopOptions {
+export interface WorkshopOptions extends EnvironmentOptions {
   repository: Repository;
-  root: string;
   /** By its real path. */
   skeinHome: string;
-  home: Home;
-  env: Record<string, string | undefined>;
-  settings: () => Pick<Settings, "maxUntrackedBytes" | "sparseCheckout">;
+  settings: () => Pick<Settings, "maxUntrackedBytes" | "sparseCheckout" | "worktreeSetup">;
 }
 
 /** What is in a worktree: a commit, and the paths that it does not hold. */
@@ -42,15 +40,17 @@ export interface Findings {
 export class Workshop {
   readonly records: Records;
   readonly registry: Registry;
+  readonly environments: WorktreeEnvironments;
   private readonly survey: (from: string) => Promise<Survey>;
 
-  constructor(private readonly options: WorkshopOptions) {
-    const { repository, root, home } = options;
+  constructor(readonly options: WorkshopOptions) {
+    const { repository, root } = options;
     this.records = new Records(root);
     this.registry = new Registry(repository, root);
+    this.environments = new WorktreeEnvironments(options);
     this.survey = batched(async (from) => {
       const isWorktree = dirname(from) === root && (await this.registry.isAttached(basename(from)));
-      return survey(isWorktree ? this.registry.checkout(basename(from)) : repository, home);
+      return this.environments.survey(isWorktree ? this.registry.checkout(basename(from)) : repository);
     });
   }
 
@@ -59,9 +59,9 @@ export class Workshop {
     draft: WorktreeRecord,
     tip: string,
     signal?: AbortSignal,
-  ): Promise<{ record: WorktreeRecord; problems: string[] }> {
+  ): Promise<{ record: WorktreeRecord; problems: string[]; survey: Survey }> {
     const { slug } = draft;
-    const { sparseCheckout, maxUntrackedBytes } = this.options.settings();
+    const { sparseCheckout, maxUntrackedBytes, worktreeSetup } = this.options.settings();
     const record = await this.records.write({
       ...draft,
       ready: false,
@@ -78,11 +78,14 @@ export class Workshop {
       await this.registry.create(slug, sparseCheckout, signal);
     }
     const checkout = this.registry.checkout(slug);
-    const { problems, ...added } = await furnish(checkout, await source, this.options.home, {
+    const survey = await source;
+    const { problems, ...added } = await this.environments.populate(checkout, survey, {
+      // A check and a set-up command run outside the sandbox, where nothing protects a shared file.
+      share: !isScratch(record) && !worktreeSetup?.trim(),
       maxUntrackedBytes,
       signal,
     });
-    return { record: { ...record, ...added }, problems };
+    return { record: { ...record, ...added }, problems, survey };
   }
 
   /** From here on, whatever changes in the folder is work. */
@@ -92,7 +95,14 @@ export class Workshop {
       ? {}
       : await stampExtras(checkout, record, await submodulesOf(checkout.git));
     await this.registry.setLocked(record.slug, record.owner !== undefined);
-    const ready = await this.records.write({ ...record, stamps, ready: true, tip: undefined });
+    const dependencyStamp = record.throwaway ? undefined : await stampDependencies(record);
+    const ready = await this.records.write({
+      ...record,
+      stamps,
+      dependencyStamp,
+      ready: true,
+      tip: undefined,
+    });
     await this.unshelve(ready);
     return ready;
   }
@@ -107,11 +117,11 @@ export class Workshop {
     return (await git.resolve(headRef(slug))) ?? (tip && git.resolve(tip));
   }
 
-  snapshot(record: WorktreeRecord, message?: string): Promise<CheckoutSnapshot> {
+  async snapshot(record: WorktreeRecord, message?: string): Promise<CheckoutSnapshot> {
     const { maxUntrackedBytes } = this.options.settings();
     return takeSnapshot(this.registry.checkout(record.slug), {
       maxUntrackedBytes,
-      exclude: providedIn(record),
+      exclude: [...providedIn(record), ...(await untouchedOutput(record.path, record.output))],
       message,
     });
   }
@@ -147,6 +157,7 @@ export class Workshop {
     if (await exists(this.asideOf(record))) return false;
     if (!(await this.isThere(record))) return true;
     if (record.privateFor === "agent") return false;
+    if (record.dependencyStamp && record.dependencyStamp !== (await stampDependencies(record))) return false;
     const [{ commit, leftOut }, { ignored, repositories }] = await Promise.all([
       this.snapshot(record),
       changedExtras(this.registry.checkout(record.slug), record),
@@ -229,22 +240,6 @@ export class Workshop {
       await rename(join(this.asideOf(record), name), join(record.path, path));
     }
     await rmdir(this.asideOf(record)).catch(() => undefined);
-  }
-
-  async makePrivate(
-    record: WorktreeRecord,
-    privateFor: "set-up" | "agent",
-    signal?: AbortSignal,
-  ): Promise<WorktreeRecord> {
-    if (record.dependencies.length === 0 || record.privateFor === privateFor) return record;
-    if (!record.privateFor)
-      await makePrivate(record.path, this.options.home.top, record.dependencies, signal);
-    return this.records.write({ ...record, privateFor });
-  }
-
-  environment({ path, dependencies, pythonPath, variables }: WorktreeRecord): Record<string, string> {
-    const moves = movesInto(path, [this.options.home.top], dependencies);
-    return { ...variables, ...environmentIn(this.options.env, moves, pythonPath) };
   }
 
   /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
