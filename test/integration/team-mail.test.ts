@@ -186,12 +186,14 @@ describe("a team's messages", () => {
     const unlock = await lockfile.lock(inboxOf(story, "ada"), { realpath: false, update: 1000 });
     await story.say("Write to it");
     await until(() => existsSync(join(teamDir(story.options), "locks", "ada")));
-    await story.finish(async () => {
-      const stopping = story.session.send({ type: "stop" });
-      await story.event("agent.ended", ({ agentId }) => agentId === "ada@crew");
-      await Promise.all([unlock(), stopping]);
-    });
+    // The lock is still held when the stop and the close return.
+    await story.finish(() => story.session.send({ type: "stop" }));
+    const { entries } = await story.session.transcript("coordinator");
+    assert.match(entries.findLast((entry) => entry.type === "result")!.text, /^Stopped by the user/);
+    await story.session.close();
+    await unlock();
     assert.deepEqual([story.agent("ada").end?.status, mailIn(story, "ada")], ["killed", []]);
+    assert.ok(!existsSync(inboxOf(story, "ada")) || !readFileSync(inboxOf(story, "ada"), "utf8").includes("Too late"));
   });
 
   it("are each shown when a program writes one id to two members", async () => {

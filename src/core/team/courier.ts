@@ -110,7 +110,7 @@ export class Courier {
       read: false,
     } as const;
 
-    await this.mailroom.write(recipient, mail);
+    await this.mailroom.write(recipient, mail, signal);
     if (effect) journal.record({ type: "team.memberChanged", ...effect });
     journal.record({ type: "team.messaged", id, from, to, kind, summary });
     // A stop may have come while the mailbox was written, and must not be undone.

@@ -6,11 +6,13 @@ import type { Post } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import type { Settings } from "../setup/settings.js";
 import { head, oneLine } from "../text.js";
-import { Semaphore } from "../waiting.js";
+import { Semaphore, within } from "../waiting.js";
 import type { Mail, TeamFolder } from "./ports.js";
 
 /** Keeps whoever writes a mailbox from taking the id of a brief or a notification. */
 const PREFIX = "mail:";
+/** How long closing waits for a locked mailbox. What is not archived by then is archived on resume. */
+const CLOSE_WAIT_MS = 1000;
 
 export interface MailroomParts {
   journal: Journal;
@@ -49,9 +51,9 @@ export class Mailroom {
   }
 
   /** Writes a message of this session's own. The caller hands it over, and need not wait for the watcher. */
-  async write(agentId: string, mail: Mail): Promise<void> {
+  async write(agentId: string, mail: Mail, signal?: AbortSignal): Promise<void> {
     this.tray(agentId).handed.add(mail.id);
-    await this.folder.mailbox(nameIn(this.parts.journal.tree, agentId)).append(mail);
+    await this.folder.mailbox(nameIn(this.parts.journal.tree, agentId)).append(mail, signal);
   }
 
   hand(agentId: string, { id, from, text }: Pick<Mail, "id" | "from" | "text">, wakes: boolean): void {
@@ -65,8 +67,10 @@ export class Mailroom {
   async close(): Promise<void> {
     this.isClosed = true;
     this.unsubscribe();
-    await Promise.all([...this.trays.values()].map(({ turn }) => turn.run(() => Promise.resolve())));
+    const finished = Promise.all([...this.trays.values()].map(({ turn }) => turn.run(() => Promise.resolve())));
+    await within(finished, CLOSE_WAIT_MS);
     await this.folder.close();
+    await finished;
   }
 
   private agentIds(): string[] {

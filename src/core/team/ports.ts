@@ -17,7 +17,7 @@ export type Mail = z.infer<typeof mailSchema>;
 
 export interface Mailbox {
   /** Once it resolves the message is on the disk. An id that is there already is not added again. */
-  append(mail: Mail): Promise<void>;
+  append(mail: Mail, signal?: AbortSignal): Promise<void>;
   read(): Promise<Mail[]>;
   /** Marks these messages read, and moves them out. */
   archive(ids: ReadonlySet<string>): Promise<void>;
@@ -29,6 +29,7 @@ export interface TeamFolder {
   /** Calls back with the name of a member whose mailbox may have changed. */
   watch(onChange: (member: string) => void): void;
   save(tree: Tree): Promise<void>;
+  /** Stops watching, and ends every wait for a mailbox's lock. */
   close(): Promise<void>;
   remove(): Promise<void>;
 }

@@ -51,6 +51,7 @@ export async function forgetTeams(skeinHome: string, sessionId: string): Promise
 
 class Folder implements TeamFolder {
   private readonly inboxes: string;
+  private readonly closed = new AbortController();
   private readonly mailboxes = new Map<string, Mailbox>();
   private readonly written = new Map<string, string>();
   private unsaved?: Tree;
@@ -67,7 +68,7 @@ class Folder implements TeamFolder {
 
   mailbox(member: string): Mailbox {
     const name = member.toLowerCase();
-    const mailbox = this.mailboxes.get(name) ?? new FileMailbox(this.dir, name, this.report);
+    const mailbox = this.mailboxes.get(name) ?? new FileMailbox(this.dir, name, this.report, this.closed.signal);
     this.mailboxes.set(name, mailbox);
     return mailbox;
   }
@@ -115,6 +116,7 @@ class Folder implements TeamFolder {
   }
 
   async close(): Promise<void> {
+    this.closed.abort();
     this.watcher?.close();
     clearInterval(this.poll);
     this.poll = undefined;

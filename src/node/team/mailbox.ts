@@ -4,9 +4,9 @@ import { dirname, join } from "node:path";
 import lockfile from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { messageOf } from "../../core/errors.js";
+import { codeOf, messageOf } from "../../core/errors.js";
 import { mailSchema, type Mail, type Mailbox } from "../../core/team/ports.js";
-import { deferred, Semaphore, type Deferred } from "../../core/waiting.js";
+import { abortable, deferred, Semaphore, sleep, type Deferred } from "../../core/waiting.js";
 import { unlessMissing } from "../missing.js";
 import { lock, ownerOf } from "../storage/lock.js";
 
@@ -14,9 +14,14 @@ export const MAX_MAILBOX_BYTES = 16 * 1024 * 1024;
 export const SET_ASIDE = ".corrupt-";
 /** The least that the library allows. A writer holds the lock for milliseconds. */
 const STALE_MS = 2000;
-const RETRIES = { retries: 600, minTimeout: 2, maxTimeout: 50 };
+const LOCK_WAIT_MS = 30_000;
 
 class Corrupt extends Error {}
+
+interface Batch {
+  mails: Mail[];
+  written: Deferred;
+}
 
 /** `inboxes/MEMBER.json`: a list of the messages that are not yet in the member's transcript. */
 export class FileMailbox implements Mailbox {
@@ -24,24 +29,33 @@ export class FileMailbox implements Mailbox {
   private readonly ownLock: string;
   private readonly turn = new Semaphore(1);
   private unlocked?: Promise<void>;
-  private batch?: { mails: Mail[]; written: Deferred };
+  private batch?: Batch;
 
   constructor(
     private readonly teamDir: string,
     private readonly member: string,
     private readonly report: (problem: string) => void,
+    /** Ends every wait for a lock. */
+    private readonly closed = new AbortController().signal,
   ) {
     this.file = join(teamDir, "inboxes", `${member}.json`);
     this.ownLock = join(teamDir, "locks", member);
   }
 
-  /** Messages that come while the lock is awaited share one write. */
-  append(mail: Mail): Promise<void> {
-    if (this.batch) {
-      this.batch.mails.push(mail);
-      return this.batch.written.promise;
-    }
-    const batch = (this.batch = { mails: [mail], written: deferred() });
+  /** Messages that come while the lock is awaited share one write. One whose sender is stopped first is not written. */
+  append(mail: Mail, signal?: AbortSignal): Promise<void> {
+    const batch = this.batch ?? this.startBatch();
+    batch.mails.push(mail);
+    if (!signal) return batch.written.promise;
+    return abortable(batch.written.promise, signal).catch((error: unknown) => {
+      if (this.batch !== batch) return batch.written.promise;
+      batch.mails = batch.mails.filter((other) => other !== mail);
+      throw error;
+    });
+  }
+
+  private startBatch(): Batch {
+    const batch: Batch = (this.batch = { mails: [], written: deferred() });
     const seal = (): void => void (this.batch === batch && (this.batch = undefined));
     this.locked(async () => {
       const all = await this.readOrSetAside();
@@ -51,7 +65,7 @@ export class FileMailbox implements Mailbox {
     })
       .finally(seal)
       .then(batch.written.resolve, batch.written.reject);
-    return batch.written.promise;
+    return batch;
   }
 
   /** The file is replaced whole, so reading takes the lock only to judge one that looks broken. */
@@ -83,22 +97,33 @@ export class FileMailbox implements Mailbox {
    */
   private locked<T>(work: () => Promise<T>): Promise<T> {
     return this.turn.run(async () => {
-      const release = await lock(this.ownLock, AbortSignal.timeout(60_000));
+      const giveUp = AbortSignal.any([AbortSignal.timeout(LOCK_WAIT_MS), this.closed]);
+      const explain = (error: unknown): never => {
+        throw giveUp.aborted ? new Error(`Another process holds the lock on ${this.file}.`) : error;
+      };
+      const release = await lock(this.ownLock, giveUp).catch(explain);
       try {
         await mkdir(dirname(this.file), { recursive: true, mode: 0o700 });
-        const onCompromised = (error: Error): void =>
-          this.report(`The lock on ${this.file} was lost: ${error.message}`);
-        const unlock = await lockfile.lock(this.file, {
-          realpath: false,
-          stale: STALE_MS,
-          retries: RETRIES,
-          onCompromised,
-        });
+        const unlock = await this.takeSharedLock(giveUp).catch(explain);
         return await work().finally(() => unlock().catch(() => undefined));
       } finally {
         await release();
       }
     });
+  }
+
+  /** The library's own retries cannot be cancelled. */
+  private async takeSharedLock(signal: AbortSignal): Promise<() => Promise<void>> {
+    const onCompromised = (error: Error): void =>
+      this.report(`The lock on ${this.file} was lost: ${error.message}`);
+    for (let pause = 2; ; pause = Math.min(pause * 2, 50)) {
+      try {
+        return await lockfile.lock(this.file, { realpath: false, stale: STALE_MS, onCompromised });
+      } catch (error) {
+        if (codeOf(error) !== "ELOCKED") throw error;
+      }
+      await sleep(pause, signal);
+    }
   }
 
   /** Taking the locks is the safe way to remove those that a killed process has left. A live one's are left alone. */
