@@ -65,6 +65,21 @@ function checkCalls(messages: Message[]): void {
   expectAnswered(`messages.${messages.length - 1}`);
 }
 
+/** Only a PNG's size is read. */
+function checkImages(messages: Message[]): void {
+  const images = messages
+    .flatMap(({ content }) => blocksOf(content))
+    .flatMap((block) => (block.type === "tool_result" ? blocksOf(block.content as string | Block[]) : block))
+    .filter(({ type }) => type === "image");
+  const isLarge = ({ source }: Block): boolean => {
+    const header = Buffer.from((source as { data?: string }).data?.slice(0, 32) ?? "", "base64");
+    if (header.length < 24 || header.toString("latin1", 1, 4) !== "PNG") return false;
+    return Math.max(header.readUInt32BE(16), header.readUInt32BE(20)) > 2000;
+  };
+  if (images.length > 20 && images.some(isLarge))
+    throw new Refusal("An image is larger than 2000 pixels, the limit for a request with many images");
+}
+
 function checkBreakpoints({ pieces, breakpoints }: Prompt): void {
   if (breakpoints > 4)
     throw new Refusal(`A maximum of 4 blocks with cache_control may be provided. Found ${breakpoints}.`);
@@ -109,6 +124,7 @@ export function checkRules(
   const names = request.tools?.map(({ name }) => name) ?? [];
   if (new Set(names).size < names.length) throw new Refusal("tools: Tool names must be unique.");
   checkCalls(request.messages);
+  checkImages(request.messages);
   checkBreakpoints(prompt);
   checkSettings(request, model);
   if (model.unsteerable) checkSteering(request, resumesPause);

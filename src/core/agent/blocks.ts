@@ -14,6 +14,7 @@ const IMAGE_TOKENS = 8000;
 const LARGEST_CONTEXT = 1_000_000;
 /** Text is seldom denser than this, and a wrong guess only costs one rejected request. */
 const BYTES_PER_TOKEN = 3;
+const MAX_DEPTH = 200;
 
 /** Blank text is left out: the service rejects it. */
 export function textBlocks(texts: readonly string[]): TextBlockParam[] {
@@ -39,6 +40,30 @@ export function returnable(content: ContentBlockParam[]): ContentBlockParam[] {
   return blocks.slice(0, blocks.findLastIndex((block) => !isThinking(block)) + 1);
 }
 
+/** Some endpoints give every call the same id. Results, the journal and the service all need each to be new. */
+export function withUniqueIds(content: ContentBlockParam[], used: ReadonlySet<string>): ContentBlockParam[] {
+  const taken = new Set<string>();
+  return content.map((block) => {
+    if (block.type !== "tool_use") return block;
+    const given = block.id || "call";
+    let id = given;
+    for (let n = used.size + 2; used.has(id) || taken.has(id); n++) id = `${given}_${n}`;
+    taken.add(id);
+    return id === block.id ? block : { ...block, id };
+  });
+}
+
+/** Why a reply cannot be used, if its nesting would overflow the stack of whatever copies or validates it. */
+export function nestingProblem(content: unknown[]): string | undefined {
+  let level = content;
+  for (let depth = 0; level.length > 0; depth++) {
+    if (depth > MAX_DEPTH)
+      return `The model's reply has a tool input that is nested more than ${MAX_DEPTH} levels deep. Nothing in it was run.`;
+    level = level.flatMap((value): unknown[] => (value && typeof value === "object" ? Object.values(value) : []));
+  }
+  return undefined;
+}
+
 export interface Size {
   /** One token for each byte, which no text passes. */
   most: number;
@@ -57,6 +82,15 @@ export function sizeOf(value: unknown): Size {
     most: bytes + images * IMAGE_TOKENS + Math.min(documentBytes * 10, LARGEST_CONTEXT),
     likely: Math.ceil(bytes / BYTES_PER_TOKEN + (images * IMAGE_TOKENS) / 4 + documentBytes / 100),
   };
+}
+
+/** The images and documents among these blocks and in their results. */
+export function countAttachments(blocks: readonly { type: string; content?: unknown }[]): number {
+  return blocks.reduce((count, { type, content }) => {
+    if (type === "tool_result" && Array.isArray(content))
+      return count + countAttachments(content as { type: string }[]);
+    return count + Number(type === "image" || type === "document");
+  }, 0);
 }
 
 /** The block, with a note in place of each image or document that it holds. */

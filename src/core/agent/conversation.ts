@@ -2,6 +2,7 @@ import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/res
 import type { Todo } from "../../protocol/agent.js";
 import { shorten } from "../text.js";
 import {
+  countAttachments,
   isThinking,
   resultBlock,
   sizeOf,
@@ -10,6 +11,7 @@ import {
   withoutAttachments,
   type Size,
 } from "./blocks.js";
+import { Repeats } from "./repeats.js";
 import type { Frame, Opening, Reply, TranscriptRecord } from "./transcript.js";
 
 export interface Turn {
@@ -48,6 +50,9 @@ export class Conversation {
   readonly delivered = new Set<string>();
   readonly known = new Map<string, string>();
   todos: Todo[] = [];
+  /** The id of every call so far, those before a compaction too. */
+  readonly callIds = new Set<string>();
+  readonly repeats = new Repeats();
 
   /** The latest reply, while nothing has been said after it. */
   standing: Reply | undefined;
@@ -107,10 +112,13 @@ export class Conversation {
         this.unanswered.push({ content: record.blocks, ask });
         this.nudges = 0;
         this.cutOff = false;
+        this.repeats.reset();
         return this.add(record.blocks);
       }
       case "nudge":
-        this.nudges++;
+        if (record.repeats === "warn") this.repeats.warned();
+        else if (record.repeats === "pause") this.repeats.reset();
+        else this.nudges++;
         return this.add(textBlocks([record.text]));
       case "reply":
         return this.answer(record);
@@ -124,18 +132,23 @@ export class Conversation {
         this.measureAfresh();
         return this.add(record.blocks);
       case "detach":
-        for (const part of [...this.turns.slice(-1), ...this.unanswered]) {
-          part.content = part.content.map((block) => withoutAttachments(block, record.note));
-        }
-        return;
+        return this.detach(record.note, record.earlier);
       case "unthink":
-        this.turns = this.turns.map((turn, index) =>
-          index < record.from
-            ? turn
-            : { ...turn, content: turn.content.filter((block) => !isThinking(block)) },
-        );
-        return;
+        return this.dropThinking(record.from);
     }
+  }
+
+  private detach(note: string, earlier = false): void {
+    // A thinking block is signed against all that came before it.
+    if (earlier) this.dropThinking(this.turns.findIndex(({ content }) => countAttachments(content) > 0));
+    for (const part of earlier ? this.turns.slice(0, -1) : [...this.turns.slice(-1), ...this.unanswered])
+      part.content = part.content.map((block) => withoutAttachments(block, note));
+  }
+
+  private dropThinking(from: number): void {
+    this.turns = this.turns.map((turn, index) =>
+      index < from ? turn : { ...turn, content: turn.content.filter((block) => !isThinking(block)) },
+    );
   }
 
   private open(opening: Opening): void {
@@ -163,6 +176,7 @@ export class Conversation {
     this.report = (this.cutOff ? this.report : "") + text;
     this.lastWords = this.report || this.lastWords;
     this.calls = reply.content.filter((block) => block.type === "tool_use");
+    for (const { id } of this.calls) this.callIds.add(id);
     this.cutOff = reply.stopReason === "max_tokens" && this.calls.length === 0;
     this.asks.push(...this.unanswered.flatMap(({ ask }) => ask ?? []));
     this.unanswered = [];
@@ -179,7 +193,12 @@ export class Conversation {
   }
 
   private closeCalls(): void {
-    const results = this.calls.flatMap(({ id }) => this.results.get(id) ?? []);
+    const finished = this.calls.flatMap((call) => {
+      const record = this.results.get(call.id);
+      return record ? [{ call, result: record.block, record }] : [];
+    });
+    const results = finished.map(({ record }) => record);
+    this.repeats.addTurn(finished);
     for (const { known = {}, todos } of results) {
       for (const [path, stamp] of Object.entries(known)) this.known.set(path, stamp);
       this.todos = todos ?? this.todos;

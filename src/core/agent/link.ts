@@ -77,7 +77,7 @@ export interface HostLink {
   finish(params: { callId: string; result: ToolResult }): Promise<string | null>;
   /** What the agent must still know after a compaction. */
   reminders(): Promise<string[]>;
-  /** The transcript cannot be written. Resolves when it is time to try again. */
+  /** Pauses the agent, as when its transcript cannot be written. Resolves when the user lets it go on. */
   stall(params: { reason: string }): Promise<void>;
   tell(news: LoopNews): void;
 }

@@ -2,7 +2,7 @@ import { promptTokens } from "../../protocol/agent.js";
 import { messageOf } from "../errors.js";
 import type { LoopTool } from "../toolkit/tool.js";
 import { ask } from "./ask.js";
-import { messageRecord, returnable, textOf } from "./blocks.js";
+import { countAttachments, messageRecord, returnable, textOf, withUniqueIds } from "./blocks.js";
 import { abandonCalls, runCalls, type Caller } from "./calls.js";
 import {
   canCompact,
@@ -14,12 +14,16 @@ import {
   whatFits,
 } from "./compaction.js";
 import type { HostLink, Launch, Outcome } from "./link.js";
-import type { Answer, ModelPort } from "./model.js";
+import type { Answer, Fault, ModelPort } from "./model.js";
 import { Notebook } from "./notebook.js";
 import { buildRequest } from "./request.js";
 import type { Shelf } from "./shelf.js";
 import { isUsable, nextStep } from "./step.js";
-import type { Transcripts } from "./transcript.js";
+import type { Conversation } from "./conversation.js";
+import type { TranscriptRecord, Transcripts } from "./transcript.js";
+
+/** In a request with more images than this, the service accepts only small ones. */
+const MANY_IMAGES = 20;
 
 export interface LoopWorld {
   model: ModelPort;
@@ -83,7 +87,12 @@ async function converse(loop: Loop): Promise<Outcome> {
       return { status: step.status, text: conversation.report || conversation.lastWords };
     if (step.next === "fail") throw new Error(step.reason);
     if (launch.turnLimit && turns >= launch.turnLimit.left) throw new Error(launch.turnLimit.reason);
-    if (step.next === "nudge") notebook.write({ type: "nudge", text: step.text });
+    if (step.next === "nudge") notebook.write({ type: "nudge", text: step.text, repeats: step.repeats });
+    if (step.next === "pause") {
+      await loop.host.stall({ reason: step.reason });
+      notebook.write({ type: "nudge", text: step.text, repeats: "pause" });
+      await takeMessages(loop, false);
+    }
 
     keep(loop, await nextAnswer(loop));
   }
@@ -101,12 +110,12 @@ async function takeMessages({ host, notebook, launch }: Loop, atRest: boolean): 
   return fresh.length > 0;
 }
 
-/** Asks the model, and mends the faults that lie in the history itself. */
+/** Asks the model, and repairs the faults that lie in the history itself. */
 async function nextAnswer(loop: Loop): Promise<Answer> {
   const { notebook, launch } = loop;
   const { conversation } = notebook;
   let isFull = shouldCompact(conversation, launch);
-  for (const mended = new Set<string>(); ;) {
+  for (const repairs = new Set<string>(); ;) {
     if (isFull) await startAfresh(loop);
     const { reportedTokens, added } = conversation;
     const room = Math.max(replyRoom(launch), launch.model.contextTokens - likelyTokens(conversation));
@@ -122,18 +131,24 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
         : attempt.fault.kind === "too-long";
     if (isFull) continue;
     if ("answer" in attempt) return attempt.answer;
-    const { kind, message } = attempt.fault;
-    if (mended.has(kind)) throw new Error(message);
-    mended.add(kind);
-    if (kind === "signature")
-      notebook.write({ type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) });
-    else if (kind === "attachment")
-      notebook.write({
-        type: "detach",
-        note: `[Left out, because the service could not read it: ${message}]`,
-      });
-    else throw new Error(message);
+    const repair = repairFor(attempt.fault, conversation);
+    const tried = JSON.stringify({ ...repair, note: undefined, from: undefined });
+    if (!repair || repairs.has(tried)) throw new Error(attempt.fault.message);
+    repairs.add(tried);
+    notebook.write(repair);
   }
+}
+
+/** The record that takes out of the history what the service has refused. */
+function repairFor({ kind, message }: Fault, { turns }: Conversation): TranscriptRecord | undefined {
+  if (kind === "signature") return { type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) };
+  if (kind !== "attachment") return undefined;
+  const counts = turns.map(({ content }) => countAttachments(content));
+  const [all, latest] = [counts.reduce((sum, count) => sum + count, 0), counts.at(-1) ?? 0];
+  // The model has already seen the earlier images, so they go first where their number may be the cause.
+  if (all > latest && (all > MANY_IMAGES || latest === 0))
+    return { type: "detach", earlier: true, note: "[Left out to make room for newer images. Read it again if you need it.]" };
+  return { type: "detach", note: `[Left out, because the service could not read it: ${message}]` };
 }
 
 async function startAfresh(loop: Loop): Promise<void> {
@@ -150,9 +165,10 @@ async function startAfresh(loop: Loop): Promise<void> {
 
 function keep(loop: Loop, { content, stopReason, explanation, usage }: Answer): void {
   if (stopReason === "max_tokens") loop.maxTokens = Math.min(loop.maxTokens * 2, loop.launch.model.maxTokens);
+  const blocks = returnable(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]);
   loop.notebook.write({
     type: "reply",
-    content: returnable(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]),
+    content: withUniqueIds(blocks, loop.notebook.conversation.callIds),
     stopReason,
     explanation,
     promptTokens: promptTokens(usage),

@@ -1,4 +1,5 @@
 import type { Conversation } from "./conversation.js";
+import type { Repeats } from "./repeats.js";
 
 const MOST_CUT_OFFS = 6;
 
@@ -6,7 +7,9 @@ export type Step =
   | { next: "request" }
   /** The service paused its own turn. Nothing may be added before it is sent back. */
   | { next: "resend" }
-  | { next: "nudge"; text: string }
+  | { next: "nudge"; text: string; repeats?: "warn" }
+  /** The agent is stuck in a loop. `text` is what it is told if the user lets it go on. */
+  | { next: "pause"; reason: string; text: string }
   | { next: "rest"; status: "reported" | "silent" }
   | { next: "fail"; reason: string };
 
@@ -14,18 +17,16 @@ export type Step =
  * What follows once every call has its result. It depends on the transcript alone, so a loop that is
  * started again does what the last one would have done.
  */
-export function nextStep({ standing, report, nudges, turns }: Conversation): Step {
+export function nextStep({ standing, report, nudges, turns, repeats }: Conversation): Step {
   if (nudges > MOST_CUT_OFFS)
     return { next: "fail", reason: `Its reply was cut off ${nudges} times in a row.` };
   if (!standing) {
     const blocks = turns.slice(-2).flatMap(({ content }) => content);
     const isResolved = (id: string): boolean =>
       blocks.some((block) => "tool_use_id" in block && block.tool_use_id === id);
-    return {
-      next: blocks.some((block) => block.type === "server_tool_use" && !isResolved(block.id))
-        ? "resend"
-        : "request",
-    };
+    if (blocks.some((block) => block.type === "server_tool_use" && !isResolved(block.id)))
+      return { next: "resend" };
+    return repeats.verdict ? stepForLoop(repeats.verdict) : { next: "request" };
   }
   switch (standing.stopReason) {
     case "end_turn":
@@ -46,6 +47,14 @@ export function nextStep({ standing, report, nudges, turns }: Conversation): Ste
     default:
       return { next: "fail", reason: `The model stopped with the reason "${standing.stopReason}".` };
   }
+}
+
+function stepForLoop({ action, tools, turns }: NonNullable<Repeats["verdict"]>): Step {
+  const what = `repeated earlier calls (${tools}) for ${turns} turns, with the same results`;
+  const text = `You have ${what}. Try something different, or stop and report what blocks you.`;
+  return action === "warn"
+    ? { next: "nudge", text, repeats: action }
+    : { next: "pause", text, reason: `It has ${what}. Send it a message with advice, or stop it.` };
 }
 
 /** Whether a reply that stopped so is one to act on. The calls of any other never run. */

@@ -41,14 +41,14 @@ export type TranscriptRecord =
       text?: string;
       blocks: ContentBlockParam[];
     }
-  /** The loop's own word to the model, after a reply that was empty or cut off. */
-  | { type: "nudge"; text: string }
+  /** The loop's own message to the model, after a reply that was empty or cut off, or calls that repeat. */
+  | { type: "nudge"; text: string; repeats?: "warn" | "pause" }
   | ({ type: "reply" } & Reply)
   | ({ type: "result"; block: ToolResultBlockParam } & Pick<ToolResult, "view" | "known" | "todos">)
   /** A new history begins, with these blocks. */
   | { type: "compaction"; summary: string; blocks: ContentBlockParam[] }
-  /** The service could not read an image or document of the last turn, so this note stands for them. */
-  | { type: "detach"; note: string }
+  /** The service refused the images or documents of the last turn, or of `earlier` ones. This note replaces them. */
+  | { type: "detach"; note: string; earlier?: boolean }
   /** The service rejected a signature, so thinking is left out from this message on. */
   | { type: "unthink"; from: number };
 

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ContentBlockParam, Message } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
+import { nestingProblem } from "../../core/agent/blocks.js";
 import type { Credentials, ModelPort } from "../../core/agent/model.js";
 import { Secrets } from "../../core/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
@@ -43,6 +44,8 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         });
         // Unlike iterating the stream, this throws if the connection closes early.
         const { stop_reason, stop_details, usage } = await stream.finalMessage();
+        const message = nestingProblem(soFar?.content ?? []);
+        if (message) return { fault: { kind: "lasting", message, mayBeBilled: true }, usage: usageOf(usage) };
         // From the snapshot, to whose blocks the SDK has added nothing of its own.
         const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlockParam[];
         return {
