@@ -10,6 +10,7 @@ import type { Foundation } from "./assemble.js";
 import { openCommands } from "./parts/commands.js";
 import { sweepDrafts } from "./parts/drafts.js";
 import { openGate } from "./parts/gate.js";
+import { gitStatus } from "./parts/git-status.js";
 import { openHooks } from "./parts/hooks.js";
 import { openLanding } from "./parts/landing.js";
 import { openMcp } from "./parts/mcp.js";
@@ -70,6 +71,7 @@ export async function openServices(
       openSkills(common),
       openMcp({ ...common, fetch }),
       sweepDrafts(journal, worktrees.checkout ?? project.cwd),
+      ...(store ? [gitStatus(project.env)] : []),
       trees.feature,
       landing.feature,
     ],

@@ -69,6 +69,24 @@ export function mayCall({ tools, withheld = [] }: ToolGrant, name: string): bool
   return tools.some((pattern) => covers(pattern, name)) && !withheld.some((pattern) => covers(pattern, name));
 }
 
+/** The facts about the user's set-up that decide whether a tool can work. */
+export interface ToolConditions {
+  isRepository: boolean;
+  /** Somebody is there to answer this agent's questions and approve its plans. */
+  canAsk: boolean;
+  hasWebSearch: boolean;
+  /** The text of each deny rule. One that is only a tool's name denies every use of it. */
+  denied: string[];
+}
+
+/** A tool that cannot work is left out of the model's list. A call to it still gets the tool's own error. */
+export function canWork(name: string, { isRepository, canAsk, hasWebSearch, denied }: ToolConditions): boolean {
+  if (denied.some((rule) => covers(rule, name))) return false;
+  if (["EnterWorktree", "ExitWorktree", "Land"].includes(name)) return isRepository;
+  if (["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"].includes(name)) return canAsk;
+  return name !== "WebSearch" || hasWebSearch;
+}
+
 export function coordinatorTools(pool: readonly string[], mode: Mode): ToolGrant {
   if (mode === "delegate") return { tools: pool.filter((name) => DELEGATING.includes(name)) };
   return { tools: [...pool.filter((name) => !isMcp(name) && name !== "StructuredOutput"), ALL_MCP] };

@@ -1,5 +1,5 @@
-import { COORDINATOR, type Message, type Mode } from "../../protocol/agent.js";
-import { childrenOf, isLive, labelOf, runningShells, type AgentNode } from "../../protocol/tree.js";
+import { COORDINATOR, NARROWEST_FIRST, type Message, type Mode, type PermissionMode } from "../../protocol/agent.js";
+import { childrenOf, isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
 import type { Frame, Opening } from "../agent/transcript.js";
 import type { ModelTraits } from "../budget/models.js";
 import type { Feature, Post } from "../session/feature.js";
@@ -10,7 +10,7 @@ import { oneLine } from "../text.js";
 import type { Place } from "../toolkit/place.js";
 import type { ToolPool } from "../toolkit/pool.js";
 import { listDefinitions } from "./built-ins.js";
-import { mayCall } from "./filter.js";
+import { canWork, mayCall } from "./filter.js";
 import { forkDirective, forkOpening, isFork } from "./fork.js";
 import coordinating from "./prompts/coordinating.md";
 import delegate from "./prompts/delegate.md";
@@ -29,10 +29,19 @@ export interface OpeningParts {
   traitsOf: (model: string) => ModelTraits;
   platform: string;
   isRepository: boolean;
+  interactive: boolean;
 }
 
 const PLANNING =
   "Plan mode is on, for every agent: nothing can be changed. Study the task, then give your plan.";
+
+const MODES: Record<PermissionMode, string> = {
+  plan: "You cannot change anything.",
+  dontAsk: "Edits, and commands that are not read-only, are denied unless a rule allows them.",
+  default: "Edits, and commands that are not read-only, need approval unless a rule allows them.",
+  acceptEdits: "Edits in the project are allowed. Commands that are not read-only need approval unless a rule allows them.",
+  bypassPermissions: "Nothing needs approval, but deny rules hold.",
+};
 
 /** What an agent is told. Whatever varies goes in messages, so that agents of one type share a cache entry. */
 export class Openings {
@@ -108,13 +117,22 @@ export class Openings {
   }
 
   private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
-    const { journal, setup, pool, traitsOf } = this.parts;
+    const { journal, setup, pool, traitsOf, isRepository, interactive } = this.parts;
     const { thinking, efforts } = traitsOf(agent.model);
+    const conditions = {
+      isRepository,
+      canAsk: interactive || agent.path === "teammate",
+      hasWebSearch: setup.current.settings.provider !== "bedrock",
+      denied: [
+        ...journal.tree.deny,
+        ...setup.current.rules.flatMap(({ effect, text }) => (effect === "deny" ? text : [])),
+      ],
+    };
     const effort = definition ? definition.effort : setup.current.settings.effort;
     return {
       model: agent.model,
       system: systemPrompt(agent, definition, journal.tree.mode),
-      tools: pool.offeredTo(agent).map((tool) => pool.schemaOf(tool)),
+      tools: pool.offeredTo(agent).filter(({ name }) => canWork(name, conditions)).map((tool) => pool.schemaOf(tool)),
       thinking,
       ...(effort && efforts.includes(effort) ? { effort } : {}),
     };
@@ -127,10 +145,27 @@ export class Openings {
     return `The agent types that you can give as subagent_type:\n${types.join("\n")}`;
   }
 
+  private describeMode(agent: AgentNode, inWorktree: boolean): string {
+    const { tree } = this.parts.journal;
+    const modes = [tree.permissionMode, ...lineageOf(tree, agent.agentId).map((one) => one.permissionMode)];
+    const mode = NARROWEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
+    if (mode === "plan" && agent.parentId === null) return PLANNING;
+    if (agent.readOnly) return MODES.plan;
+    const mayAsk = mode === "default" || mode === "acceptEdits";
+    return [
+      `Permission mode: ${mode}.`,
+      MODES[mode],
+      mayAsk && inWorktree && "Inside your worktree, edits and sandboxed commands need no approval.",
+      mayAsk && !this.parts.interactive && "Nobody is there to approve, so what needs approval is denied.",
+    ]
+      .filter(Boolean)
+      .join(" ");
+  }
+
   private whereabouts(agent: AgentNode): string {
     const { journal, setup, placeOf, platform, isRepository } = this.parts;
     const { cwd, worktree } = placeOf(agent.agentId);
-    const { forks } = setup.current.settings;
+    const { forks, checkCommand } = setup.current.settings;
     const lines = [
       `Working directory: ${cwd}`,
       worktree &&
@@ -140,8 +175,9 @@ export class Openings {
       agent.parentId === null &&
         !forks &&
         "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
-      journal.tree.permissionMode === "plan" && PLANNING,
       ...this.parts.features.flatMap((feature) => feature.describePlace?.(agent) ?? []),
+      checkCommand && `The user's check, which must pass before work lands: ${checkCommand}`,
+      this.describeMode(agent, worktree !== undefined),
       `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
     ];
     return lines.filter(Boolean).join("\n");
