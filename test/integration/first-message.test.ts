@@ -22,7 +22,10 @@ describe("an agent's first request", () => {
     const story = await Story.run(
       "Begin",
       byPrompt({
-        Begin: [[call("Agent", spawn("Survey", { subagent_type: "Explore" })), call("Agent", spawn("Count"))], "Done."],
+        Begin: [
+          [call("Agent", spawn("Survey", { subagent_type: "Explore" })), call("Agent", spawn("Count"))],
+          "Done.",
+        ],
         Survey: ["Seen."],
         Count: ["Counted."],
       }),
@@ -43,7 +46,15 @@ describe("an agent's first request", () => {
     assert.ok(all.includes("Bash"));
     assert.deepEqual(
       all.filter((name) => !few.includes(name)),
-      ["AskUserQuestion", "EnterPlanMode", "EnterWorktree", "ExitPlanMode", "ExitWorktree", "Land", "WebFetch"],
+      [
+        "AskUserQuestion",
+        "EnterPlanMode",
+        "EnterWorktree",
+        "ExitPlanMode",
+        "ExitWorktree",
+        "Land",
+        "WebFetch",
+      ],
     );
   });
 });

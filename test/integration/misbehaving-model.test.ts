@@ -12,7 +12,8 @@ const read = (file_path: string) => call("Read", { file_path });
 
 describe("an endpoint whose call ids are not unique", () => {
   it("gets a result for each call, within one reply and across replies", async () => {
-    const append = (word: string, id?: string) => withId("Bash", { command: `echo ${word} | tee -a log` }, id);
+    const append = (word: string, id?: string) =>
+      withId("Bash", { command: `echo ${word} | tee -a log` }, id);
     const story = await Story.run(
       "Begin",
       steps([append("one"), append("two")], [append("three"), append("four", "")], ({ calls: made }) =>
@@ -40,7 +41,7 @@ describe("an agent that repeats itself", () => {
       interactive: true,
     });
     await story.say("Begin");
-    const [paused] = await until(() => faulted(story.tree).length > 0 && faulted(story.tree)) || [];
+    const [paused] = (await until(() => faulted(story.tree).length > 0 && faulted(story.tree))) || [];
     assert.match(paused!.hold!.reason, /repeated earlier calls \(Read\) for 8 turns/);
     assert.equal(story.api.requests.length, 9);
     assert.match(story.api.requests[4]!.lastText, /for 3 turns.*Try something different/);
@@ -77,9 +78,18 @@ describe("a conversation with many images", () => {
   it("still shows new ones after the service refuses an early tall one", async () => {
     const names = Array.from({ length: 22 }, (_, n) => `${n}.png`);
     const cwd = folder(Object.fromEntries(names.map((name, n) => [name, png(n === 0 ? 5000 : 100 + n)])));
-    const many = calls("Read", names.slice(1, 20).map((file_path) => ({ file_path })));
+    const many = calls(
+      "Read",
+      names.slice(1, 20).map((file_path) => ({ file_path })),
+    );
     const story = await Story.open(
-      steps(read("0.png"), [think("More."), many], [think("Next."), read("20.png")], read("21.png"), resultsOf),
+      steps(
+        read("0.png"),
+        [think("More."), many],
+        [think("Next."), read("20.png")],
+        read("21.png"),
+        resultsOf,
+      ),
       { cwd },
     );
     await story.finish("Begin");
@@ -95,13 +105,19 @@ describe("a tool input that is nested too deeply", () => {
     const partial_json = `{"todos":${"[".repeat(depth)}${"]".repeat(depth)}}`;
     const events = [
       { type: "message_start", message: { id: "msg_1", role: "assistant", content: [], usage } },
-      { type: "content_block_start", index: 0, content_block: { type: "tool_use", id: "t", name: "TodoWrite", input: {} } },
+      {
+        type: "content_block_start",
+        index: 0,
+        content_block: { type: "tool_use", id: "t", name: "TodoWrite", input: {} },
+      },
       { type: "content_block_delta", index: 0, delta: { type: "input_json_delta", partial_json } },
       { type: "content_block_stop", index: 0 },
       { type: "message_delta", delta: { stop_reason: "tool_use" }, usage },
       { type: "message_stop" },
     ];
-    return recorded(events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""));
+    return recorded(
+      events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""),
+    );
   }
 
   for (const depth of [2000, 20_000])

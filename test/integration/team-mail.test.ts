@@ -193,7 +193,9 @@ describe("a team's messages", () => {
     await story.session.close();
     await unlock();
     assert.deepEqual([story.agent("ada").end?.status, mailIn(story, "ada")], ["killed", []]);
-    assert.ok(!existsSync(inboxOf(story, "ada")) || !readFileSync(inboxOf(story, "ada"), "utf8").includes("Too late"));
+    assert.ok(
+      !existsSync(inboxOf(story, "ada")) || !readFileSync(inboxOf(story, "ada"), "utf8").includes("Too late"),
+    );
   });
 
   it("are each shown when a program writes one id to two members", async () => {

@@ -29,7 +29,15 @@ export interface Recipe {
 const TYPESCRIPT = "typescript@5.9.3";
 const json = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
 const TSCONFIG = json({
-  compilerOptions: { module: "nodenext", strict: true, declaration: true, outDir: "dist", types: [] },
+  compilerOptions: {
+    module: "nodenext",
+    strict: true,
+    declaration: true,
+    outDir: "dist",
+    types: [],
+    lib: ["es5"],
+    skipLibCheck: true,
+  },
   include: ["src"],
 });
 

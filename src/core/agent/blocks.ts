@@ -59,7 +59,9 @@ export function nestingProblem(content: unknown[]): string | undefined {
   for (let depth = 0; level.length > 0; depth++) {
     if (depth > MAX_DEPTH)
       return `The model's reply has a tool input that is nested more than ${MAX_DEPTH} levels deep. Nothing in it was run.`;
-    level = level.flatMap((value): unknown[] => (value && typeof value === "object" ? Object.values(value) : []));
+    level = level.flatMap((value): unknown[] =>
+      value && typeof value === "object" ? Object.values(value) : [],
+    );
   }
   return undefined;
 }

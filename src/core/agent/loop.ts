@@ -141,13 +141,18 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
 
 /** The record that takes out of the history what the service has refused. */
 function repairFor({ kind, message }: Fault, { turns }: Conversation): TranscriptRecord | undefined {
-  if (kind === "signature") return { type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) };
+  if (kind === "signature")
+    return { type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) };
   if (kind !== "attachment") return undefined;
   const counts = turns.map(({ content }) => countAttachments(content));
   const [all, latest] = [counts.reduce((sum, count) => sum + count, 0), counts.at(-1) ?? 0];
   // The model has already seen the earlier images, so they go first where their number may be the cause.
   if (all > latest && (all > MANY_IMAGES || latest === 0))
-    return { type: "detach", earlier: true, note: "[Left out to make room for newer images. Read it again if you need it.]" };
+    return {
+      type: "detach",
+      earlier: true,
+      note: "[Left out to make room for newer images. Read it again if you need it.]",
+    };
   return { type: "detach", note: `[Left out, because the service could not read it: ${message}]` };
 }
 

@@ -80,7 +80,10 @@ export interface ToolConditions {
 }
 
 /** A tool that cannot work is left out of the model's list. A call to it still gets the tool's own error. */
-export function canWork(name: string, { isRepository, canAsk, hasWebSearch, denied }: ToolConditions): boolean {
+export function canWork(
+  name: string,
+  { isRepository, canAsk, hasWebSearch, denied }: ToolConditions,
+): boolean {
   if (denied.some((rule) => covers(rule, name))) return false;
   if (["EnterWorktree", "ExitWorktree", "Land"].includes(name)) return isRepository;
   if (["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"].includes(name)) return canAsk;

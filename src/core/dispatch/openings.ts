@@ -1,5 +1,18 @@
-import { COORDINATOR, NARROWEST_FIRST, type Message, type Mode, type PermissionMode } from "../../protocol/agent.js";
-import { childrenOf, isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
+import {
+  COORDINATOR,
+  NARROWEST_FIRST,
+  type Message,
+  type Mode,
+  type PermissionMode,
+} from "../../protocol/agent.js";
+import {
+  childrenOf,
+  isLive,
+  labelOf,
+  lineageOf,
+  runningShells,
+  type AgentNode,
+} from "../../protocol/tree.js";
 import type { Frame, Opening } from "../agent/transcript.js";
 import type { ModelTraits } from "../budget/models.js";
 import type { Feature, Post } from "../session/feature.js";
@@ -39,7 +52,8 @@ const MODES: Record<PermissionMode, string> = {
   plan: "You cannot change anything.",
   dontAsk: "Edits, and commands that are not read-only, are denied unless a rule allows them.",
   default: "Edits, and commands that are not read-only, need approval unless a rule allows them.",
-  acceptEdits: "Edits in the project are allowed. Commands that are not read-only need approval unless a rule allows them.",
+  acceptEdits:
+    "Edits in the project are allowed. Commands that are not read-only need approval unless a rule allows them.",
   bypassPermissions: "Nothing needs approval, but deny rules hold.",
 };
 
@@ -132,7 +146,10 @@ export class Openings {
     return {
       model: agent.model,
       system: systemPrompt(agent, definition, journal.tree.mode),
-      tools: pool.offeredTo(agent).filter(({ name }) => canWork(name, conditions)).map((tool) => pool.schemaOf(tool)),
+      tools: pool
+        .offeredTo(agent)
+        .filter(({ name }) => canWork(name, conditions))
+        .map((tool) => pool.schemaOf(tool)),
       thinking,
       ...(effort && efforts.includes(effort) ? { effort } : {}),
     };

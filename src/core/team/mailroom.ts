@@ -67,7 +67,9 @@ export class Mailroom {
   async close(): Promise<void> {
     this.isClosed = true;
     this.unsubscribe();
-    const finished = Promise.all([...this.trays.values()].map(({ turn }) => turn.run(() => Promise.resolve())));
+    const finished = Promise.all(
+      [...this.trays.values()].map(({ turn }) => turn.run(() => Promise.resolve())),
+    );
     await within(finished, CLOSE_WAIT_MS);
     await this.folder.close();
     await finished;

@@ -68,7 +68,8 @@ class Folder implements TeamFolder {
 
   mailbox(member: string): Mailbox {
     const name = member.toLowerCase();
-    const mailbox = this.mailboxes.get(name) ?? new FileMailbox(this.dir, name, this.report, this.closed.signal);
+    const mailbox =
+      this.mailboxes.get(name) ?? new FileMailbox(this.dir, name, this.report, this.closed.signal);
     this.mailboxes.set(name, mailbox);
     return mailbox;
   }
