@@ -6,7 +6,7 @@ import type { Place } from "../../core/toolkit/place.js";
 import { checksOf } from "../../node/landing/land.js";
 import { trim } from "../../node/landing/merge.js";
 import type { Site } from "../../node/landing/site.js";
-import { differences } from "../../node/landing/trees.js";
+import { differences } from "../../node/git/trees.js";
 import type { LandingRequest } from "../../protocol/landing.js";
 import type { LandInput, LandPort } from "../../tools/land.js";
 import type { LandingRuns } from "./landing-runs.js";

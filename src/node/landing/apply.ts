@@ -21,7 +21,7 @@ import {
 import { prepare } from "./prepare.js";
 import { refuseMidOperation, refuseObstacles } from "./refusals.js";
 import type { Site } from "./site.js";
-import { differences } from "./trees.js";
+import { differences } from "../git/trees.js";
 
 const ATTEMPTS = 3;
 

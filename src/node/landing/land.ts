@@ -14,7 +14,7 @@ import { installsToOffer } from "./installs.js";
 import { stack, trim, unresolvedIn } from "./merge.js";
 import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
 import type { Site, Work } from "./site.js";
-import { differences, treeOf } from "./trees.js";
+import { differences, treeOf } from "../git/trees.js";
 
 export interface Order
   extends Omit<LandingRequest, "branches">, Pick<Check, "run" | "permit" | "onStep" | "signal"> {

@@ -4,7 +4,7 @@ import type { Repository } from "../git/repository.js";
 import { withIndex } from "../git/temporary-index.js";
 import { copyEntry, foldersAbove, look, stampOf } from "./disk.js";
 import type { FiledEntry, Step } from "./ledger.js";
-import { nulTerminated, stage, type Difference } from "./trees.js";
+import { nulTerminated, stage, type Difference } from "../git/trees.js";
 
 export interface Prepared {
   steps: Step[];

@@ -8,7 +8,7 @@ import type { Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { filesUnder, look } from "./disk.js";
 import type { Site } from "./site.js";
-import type { Difference } from "./trees.js";
+import type { Difference } from "../git/trees.js";
 
 const OPERATIONS = [
   ["MERGE_HEAD", "merge"],

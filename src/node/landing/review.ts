@@ -2,7 +2,8 @@ import { UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import { describeOutcome, type Comparison } from "../../protocol/landing.js";
 import { compare, startOf } from "./land.js";
-import { mergeOnto, stack, trim } from "./merge.js";
+import { mergeOnto } from "../git/merge.js";
+import { stack, trim } from "./merge.js";
 import type { Site } from "./site.js";
 import { snapshotWith } from "./undo.js";
 

@@ -10,9 +10,9 @@ import { withIndex } from "../git/temporary-index.js";
 import { apply, exclusively } from "./apply.js";
 import { stampOf } from "./disk.js";
 import { findLanding } from "./ledger.js";
-import { mergeOnto } from "./merge.js";
+import { mergeOnto } from "../git/merge.js";
 import type { Site, Work } from "./site.js";
-import { amend, differences, nulTerminated, stage } from "./trees.js";
+import { amend, differences, nulTerminated, stage } from "../git/trees.js";
 
 export interface Undone {
   landingId: string;

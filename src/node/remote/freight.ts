@@ -8,8 +8,8 @@ import type { Settings } from "../../core/setup/settings.js";
 import type { Posting } from "../../protocol/remote.js";
 import type { Git } from "../git/git.js";
 import { withIndex } from "../git/temporary-index.js";
-import { mergeOnto } from "../landing/merge.js";
-import { amend, differences, nulTerminated, stage, type Difference } from "../landing/trees.js";
+import { mergeOnto } from "../git/merge.js";
+import { amend, differences, nulTerminated, stage, type Difference } from "../git/trees.js";
 import { snapshotRefs, type WorktreeStore } from "../worktrees/store.js";
 
 /** So that the same files make the same commit, which is then uploaded once. */

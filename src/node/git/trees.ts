@@ -1,5 +1,5 @@
-import type { Git } from "../git/git.js";
-import { withIndex } from "../git/temporary-index.js";
+import type { Git } from "./git.js";
+import { withIndex } from "./temporary-index.js";
 
 /** A path that differs between two trees. Each side is `MODE ID`, or absent where there is no file. */
 export interface Difference {
