@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Journal } from "../../src/core/session/journal.js";
 import { defaultSettings, type Settings } from "../../src/core/setup/settings.js";
-import type { Setup } from "../../src/core/setup/setup.js";
+import { emptySetup, type Setup } from "../../src/core/setup/setup.js";
 import { openWorktrees } from "../../src/engine/parts/worktrees.js";
 import { runCommand } from "../../src/node/shell/run-command.js";
 import { COORDINATOR, type AgentSpec } from "../../src/protocol/agent.js";
@@ -14,6 +14,7 @@ export const textOf = (...path: string[]) => readFileSync(join(...path), "utf8")
 
 interface Options {
   settings?: Partial<Settings>;
+  rules?: Setup["rules"];
   env?: Record<string, string>;
   skeinHome?: string;
   sessionId?: string;
@@ -27,7 +28,13 @@ export async function worktreeSession(cwd: string, options: Options = {}) {
   const env = { PATH: process.env.PATH, HOME: folder(), ...options.env };
   const log = { append() {}, flush: async () => {}, size: 0, close: async () => {} };
   const journal = new Journal(log, tree ?? { ...emptyTree, sessionId, cwd });
-  const setup = { current: { settings: { ...defaultSettings, ...options.settings } } as Setup };
+  const setup = {
+    current: {
+      ...emptySetup,
+      rules: options.rules ?? [],
+      settings: { ...defaultSettings, ...options.settings },
+    },
+  };
   const shell = (agentId: string, command: string, dir: string, signal = never) =>
     runCommand({ command, cwd: dir, env: { ...env, ...part.environmentFor(agentId) }, signal, merged: true });
   const part = await openWorktrees({ journal, setup, cwd, skeinHome, sessionId, env, runSetup: shell });

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
+import type { Setup } from "../../core/setup/setup.js";
 import { homesOf } from "../../node/config/folders.js";
 import { Git, NoRepositoryError } from "../../node/git/git.js";
 import { findRepository } from "../../node/git/repository.js";
@@ -12,6 +13,7 @@ import { combined, sinceCheckpoint } from "../../node/landing/review.js";
 import { Site } from "../../node/landing/site.js";
 import { checkFromScripts } from "../../node/landing/suggest-check.js";
 import { undo } from "../../node/landing/undo.js";
+import { hiddenBy } from "../../node/worktrees/hidden-paths.js";
 import { openWorktreeStore } from "../../node/worktrees/store.js";
 import type {
   Comparison,
@@ -32,17 +34,23 @@ export interface LandingWatch {
   signal?: AbortSignal;
 }
 
-async function settingsOf(project: ProjectOptions): Promise<Settings> {
+async function setupOf(project: ProjectOptions): Promise<Setup> {
   const setup = await openSetup(project, { watch: false });
   await setup.close();
-  return setup.current.settings;
+  return setup.current;
 }
 
 async function openSite(project: ProjectOptions, watch: LandingWatch = {}): Promise<Site> {
   const { cwd, env = process.env } = project;
-  const current = await settingsOf(project);
+  const { settings: current, rules } = await setupOf(project);
   const settings = (): Settings => current;
-  const store = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome, settings });
+  const store = await openWorktreeStore({
+    cwd,
+    env,
+    skeinHome: homesOf(env).skeinHome,
+    settings,
+    hiddenPaths: () => hiddenBy(rules, cwd, env),
+  });
   const { unsavedFiles = () => [], onWarning: warn = () => undefined } = watch;
   return new Site(store, { cwd, env, settings, unsavedFiles, warn });
 }
@@ -72,7 +80,7 @@ export async function runInstall(
   { command, folder }: Install,
   signal: AbortSignal,
 ): Promise<{ exitCode: number; output: string }> {
-  const settings = await settingsOf(project);
+  const settings = (await setupOf(project)).settings;
   return checkRunner(project.env ?? process.env, () => settings)(
     command,
     resolve(project.cwd, folder),
@@ -93,7 +101,7 @@ export async function undoLanding(
 /** The `checkCommand` setting, or else a command made from the project's scripts. */
 export async function suggestCheck(project: ProjectOptions): Promise<string | undefined> {
   const { cwd, env = process.env } = project;
-  const { checkCommand } = await settingsOf(project);
+  const { checkCommand } = (await setupOf(project)).settings;
   if (checkCommand) return checkCommand;
   const repository = await findRepository(new Git(cwd, env)).catch((error: unknown) => {
     if (!(error instanceof NoRepositoryError)) throw error;

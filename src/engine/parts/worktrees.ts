@@ -1,6 +1,7 @@
 import { realpath } from "node:fs/promises";
 import * as z from "zod";
 import { messageOf } from "../../core/errors.js";
+import { sessionRules } from "../../core/permissions/rulebook.js";
 import type { Feature, ToolCall } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { HostTool } from "../../core/toolkit/tool.js";
@@ -9,6 +10,7 @@ import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "../.
 import type { WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import { refuseIgnored } from "../../node/git/repository.js";
 import { AgentWorktrees, type SessionParts } from "../../node/worktrees/agent-worktrees.js";
+import { hiddenBy } from "../../node/worktrees/hidden-paths.js";
 import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "../../node/worktrees/store.js";
 import { enterWorktreeTool } from "../../tools/enter-worktree.js";
 import { exitWorktreeTool } from "../../tools/exit-worktree.js";
@@ -36,7 +38,12 @@ export async function openWorktrees(
   const { journal, setup, sessionId } = options;
   let store: WorktreeStore;
   try {
-    store = await openWorktreeStore({ ...options, settings: () => setup.current.settings });
+    store = await openWorktreeStore({
+      ...options,
+      settings: () => setup.current.settings,
+      hiddenPaths: () =>
+        hiddenBy([...sessionRules(journal.tree), ...setup.current.rules], options.cwd, options.env),
+    });
     await refuseIgnored(store.repository, await realpath(options.cwd));
   } catch (error) {
     return withoutRepository(journal, messageOf(error));

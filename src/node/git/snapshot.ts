@@ -63,8 +63,11 @@ async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<
   const status = (await revealHiddenEdits(checkout, entries)) ? await readStatus(git, options.signal) : first;
   const { head, staged } = status;
 
-  const excluded = (options.exclude ?? []).map((path) => `${raw(path)}/`);
-  const isWanted = (path: string): boolean => !excluded.some((prefix) => `${path}/`.startsWith(prefix));
+  const excluded = new Set(options.exclude?.map(raw));
+  const isWanted = (path: string): boolean => {
+    const slash = path.lastIndexOf("/");
+    return !excluded.has(path) && (slash < 0 || isWanted(path.slice(0, slash)));
+  };
   const wanted = status.untracked.filter(isWanted);
   const changed = status.changed.filter(isWanted);
   const deleted = [
