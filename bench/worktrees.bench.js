@@ -167,7 +167,7 @@ async function largeRepository(skein, { dir, rounds, quick }) {
       for (const file of expected) await readFile(join(path, file));
     }
     // The folders stay until the end: ext4 is slow to make files just after it has deleted many.
-    await rm(join(cwd, ".git", "worktrees"), { recursive: true });
+    await rm(join(cwd, ".git", "worktrees"), { recursive: true, force: true });
     return ms;
   };
   async function plain(home) {

@@ -104,13 +104,12 @@ describe("the sandbox", () => {
       `echo x > ${home}/.profile`,
       "git config user.name Agent",
       `echo x > ${cwd}/.git/hooks/pre-commit`,
-      'echo x > "$(git rev-parse --git-dir)/config.worktree"',
+      'echo x > "$(git rev-parse --git-dir)/commondir"',
       "echo x > .git",
       "echo x > .vscode/tasks.json",
       "echo x > dist/a.js",
       "echo x > 'app/[id]/page.ts'",
-      `touch b && git add b && ${commit} b && git update-ref refs/heads/main HEAD`,
-      "git branch -f skein/other HEAD",
+      `git -C ${cwd} branch -D skein/other`,
     ];
     writeFiles(cwd, { "build.sh": refused.map((line) => `(${line}) || echo refused; echo ---`).join("\n") });
     const state = () => [

@@ -169,7 +169,9 @@ export async function gather({
     "--format=%(refname:short)",
     "refs/heads/skein",
   );
-  const registry = join(world.checkout, ".git/worktrees");
+  const registries = namesIn(join(world.skeinHome, "worktrees")).map((key) =>
+    join(world.skeinHome, "worktrees", key, ".git-dirs"),
+  );
   return {
     plan,
     diary,
@@ -192,7 +194,7 @@ export async function gather({
     gitState: { before: gitState, after: await gitStateOf(world) },
     worktrees: await worktreesOf(world, journal),
     branches: branches.split("\n").filter(Boolean),
-    registered: namesIn(registry),
+    registered: registries.flatMap(namesIn),
     paths: readdirSync(world.root, { recursive: true }) as string[],
     root: world.root,
     processes,

@@ -215,7 +215,7 @@ describe("landing in the working tree", () => {
 
 describe("the check", () => {
   it("blames the branch that fails alone, or the one that fails only with others, and changes nothing", async () => {
-    const { dir, options, branch } = await landingProject();
+    const { dir, options, branch, store } = await landingProject();
     const branches = [];
     for (const name of ["a", "b", "c"]) branches.push(await branch(name, { [name]: name }));
     const before = onDisk(dir);
@@ -225,7 +225,10 @@ describe("the check", () => {
     const together = await landBranches(options, { branches, check: "! cat a b" });
     assert.match(describeOutcome(together), /fails when skein\/b joins skein\/a\./);
     assert.deepEqual(onDisk(dir), before);
-    assert.equal(git(dir, "worktree", "list").split("\n").length, 4);
+    assert.deepEqual(
+      (await store.workshop.records.all()).map(({ slug }) => slug),
+      ["a", "b", "c"],
+    );
   });
 
   it("blames nobody when it fails anyway, and the user may land unverified", async () => {

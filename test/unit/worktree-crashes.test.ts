@@ -27,7 +27,7 @@ function failingGit(runs: number) {
 }
 
 describe("after a crash", () => {
-  it("the next start lists locked worktrees, and removes only the unchanged ones of the dead process", async () => {
+  it("the next start lists the worktrees, and removes only the unchanged ones of the dead process", async () => {
     const [dir, skeinHome] = [repository(files), folder()];
     const script = `import { worktreeSession } from "./test/support/worktrees.ts";
       const session = await worktreeSession(process.argv[1], { skeinHome: process.argv[2], sessionId: "crashed" });
@@ -50,7 +50,6 @@ describe("after a crash", () => {
     await once(child, "exit");
     const { idle, busy, scratch } = made;
     writeFiles(busy.path, { a: "uncommitted" });
-    assert.equal(git(dir, "worktree", "list").match(/locked/g)?.length, 3);
 
     const next = await worktreeSession(dir, { skeinHome });
     await next.feature.start?.();
@@ -144,7 +143,6 @@ describe("after a crash", () => {
     );
     assert.equal((await session.end("a"))?.path, path);
     assert.equal(await session.store.isWorking(branch), false);
-    assert.doesNotMatch(git(dir, "worktree", "list"), /locked/);
 
     full.mock.restore();
     await session.feature.close?.();
@@ -179,10 +177,8 @@ describe("after a crash", () => {
     const { path, branch } = await second.start("a");
     assert.equal(textOf(path, "set-up.log"), "done\n");
 
-    writeFiles(join(dir, ".git"), {
-      [`worktrees/${basename(path)}/index.lock`]: "",
-      [`refs/heads/${branch}.lock`]: "",
-    });
+    writeFiles(git(path, "rev-parse", "--git-dir"), { "index.lock": "", [`refs/heads/${branch}.lock`]: "" });
+    writeFiles(join(dir, ".git"), { [`refs/heads/${branch}.lock`]: "" });
     await (await resume(second.journal.tree)).start("a");
     git(path, "commit", "-q", "--allow-empty", "-m", "Works");
   });

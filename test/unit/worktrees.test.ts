@@ -72,7 +72,8 @@ describe("an agent's worktree", () => {
     "a new ignored file": (path) => writeFiles(path, { "out/result.log": "hours of work" }),
     "an edit to an included file": (path) => writeFiles(path, { ".env": "KEY=another" }),
     "a file too large to commit": (path) => writeFiles(path, { large: "x".repeat(200) }),
-    "a git status that fails": (path) => writeFileSync(git(path, "rev-parse", "--git-path", "index"), "torn"),
+    "a fault in reading its git": (path) =>
+      writeFileSync(git(path, "rev-parse", "--git-path", "../state.json"), "torn"),
   };
   for (const [doubt, cause] of Object.entries(doubts))
     it(`stays after ${doubt}`, async () => {
@@ -298,7 +299,7 @@ describe("a resumed agent", () => {
     assert.equal(textOf(path, "work"), "w");
     await session.end("a");
 
-    git(dir, "worktree", "remove", path);
+    rmSync(path, { recursive: true });
     git(dir, "branch", "-D", branch);
     const { note, cwd } = await session.start("a");
     assert.match(note!, /none of your earlier changes/);
@@ -306,10 +307,10 @@ describe("a resumed agent", () => {
     assert.deepEqual(readdirSync(path), [".git", ".gitignore", "app"]);
   });
 
-  it("keeps its uncommitted files when git has forgotten the worktree", async () => {
-    const { dir, session, path, branch } = await afterWork();
+  it("keeps its uncommitted files when its git directory has gone", async () => {
+    const { session, path, branch } = await afterWork();
     writeFiles(path, { later: "l" });
-    rmSync(join(dir, ".git/worktrees", basename(path)), { recursive: true });
+    rmSync(join(dirname(path), ".git-dirs", basename(path)), { recursive: true });
     await session.start("a");
     assert.equal(git(path, "status", "--short", "--branch"), `## ${branch}\n?? later`);
   });
@@ -369,6 +370,7 @@ describe("a resumed agent", () => {
     git(scratch.path, "add", "-A");
     git(scratch.path, "commit", "-qm", "Merged");
     const tip = git(scratch.path, "rev-parse", "HEAD");
+    git(dir, "fetch", "-q", scratch.path, "HEAD");
     await scratch.remove();
 
     await session.store.rebase(branch, { base, tip });

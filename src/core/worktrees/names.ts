@@ -26,6 +26,14 @@ export function branchOf(slug: string): string {
   return BRANCH_PREFIX + slug;
 }
 
+export const headRef = (slug: string): string => `refs/heads/${branchOf(slug)}`;
+export const baseRef = (slug: string): string => `refs/skein/bases/${slug}`;
+export const discardRef = (slug: string): string => `refs/skein/discards/${slug}`;
+/** Where the branch would be, if the user did not have it checked out. */
+export const aheadRef = (slug: string): string => `refs/skein/ahead/${slug}`;
+/** Holds what the worktree's git needs beside its branch: its index, stash and other branches. */
+export const heldRef = (slug: string): string => `refs/skein/held/${slug}`;
+
 /** Takes a branch with or without its prefix. Undefined if Skein could not have made it. */
 export function slugIn(branch: string): string | undefined {
   const slug = branch.startsWith(BRANCH_PREFIX) ? branch.slice(BRANCH_PREFIX.length) : branch;

@@ -60,10 +60,13 @@ export async function openWorktrees(
     },
     async beforeCall({ agentId }, call, signal) {
       if (mayWriteToDependencies(call)) await worktrees.makePrivate(agentId, signal);
+      if (COMMAND_TOOLS.includes(call.tool)) await worktrees.syncGit(agentId);
       return undefined;
     },
     async afterCall({ agentId }, { tool }, { text }, signal) {
-      if (!COMMAND_TOOLS.includes(tool) || !showsRefusedWrite(text)) return undefined;
+      if (!COMMAND_TOOLS.includes(tool)) return undefined;
+      await worktrees.syncGit(agentId);
+      if (!showsRefusedWrite(text)) return undefined;
       return (await worktrees.makePrivate(agentId, signal)) ? NOW_WRITABLE : undefined;
     },
     remind: ({ cwd, worktree }) =>

@@ -65,6 +65,7 @@ export class Git {
     readonly cwd: string,
     env: Record<string, string | undefined>,
     private readonly added: Record<string, string> = {},
+    private readonly config: string[] = [],
   ) {
     for (const [name, value] of Object.entries(withoutKeys(env)))
       if (value !== undefined && !REDIRECTS.test(name)) this.env[name] = value;
@@ -75,9 +76,9 @@ export class Git {
     return new Git(cwd, this.env);
   }
 
-  /** The same git with more environment for every call. */
-  with(env: Record<string, string>): Git {
-    return new Git(this.cwd, this.env, { ...this.added, ...env });
+  /** The same git with more environment, and more `key=value` settings, for every call. */
+  with(env: Record<string, string>, config: string[] = []): Git {
+    return new Git(this.cwd, this.env, { ...this.added, ...env }, [...this.config, ...config]);
   }
 
   async run(
@@ -91,7 +92,7 @@ export class Git {
     try {
       await simpleGit({
         baseDir: this.cwd,
-        config: FIXED_CONFIG,
+        config: [...this.config, ...FIXED_CONFIG],
         // The environment is the user's own, and may configure git as it likes.
         allowEnvironment: Object.keys(env),
         allowConfig: ["*"],

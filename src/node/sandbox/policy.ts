@@ -3,17 +3,12 @@ import { join, relative } from "node:path";
 import type { Standing } from "../../core/permissions/decide.js";
 import { governs } from "../../core/permissions/rulebook.js";
 import { PROTECTED_NAMES } from "../../core/permissions/territory.js";
-import type { Worktree } from "../../protocol/agent.js";
 import type { FilePolicy } from "./confinement.js";
 import { gitPolicy } from "./git-policy.js";
 import { filesMatching } from "./restricted.js";
 
 /** What a worktree agent's command may write, and what it may not read. */
-export async function policyFor(
-  standing: Standing,
-  { path: top, branch }: Pick<Worktree, "path" | "branch">,
-  temp: string,
-): Promise<FilePolicy> {
+export async function policyFor(standing: Standing, top: string, temp: string): Promise<FilePolicy> {
   const { territory, rules, readOnly } = standing;
   const restricted = (kind: "read" | "write"): Promise<string[]> => {
     const patterns = rules.flatMap(
@@ -25,7 +20,7 @@ export async function policyFor(
   const denyRead = await existing([join(territory.skeinHome, "sockets"), ...(await restricted("read"))]);
   if (readOnly) return { allowWrite: [temp], denyWrite: [], denyRead };
 
-  const git = await gitPolicy(top, branch);
+  const git = await gitPolicy(top);
   const project = join(top, relative(territory.checkout, territory.project));
   const configuration = [top, project].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)));
   // To deny a path that does not exist, bubblewrap would put a placeholder there. Landing guards those.

@@ -3,7 +3,6 @@ import { join, relative } from "node:path";
 import type { PathPattern } from "../../core/permissions/path-pattern.js";
 import { inCheckout, type Territory } from "../../core/permissions/territory.js";
 import { isInside } from "../../core/toolkit/place.js";
-import type { Git } from "../git/git.js";
 
 const UNSEARCHED = [".git", "node_modules"];
 
@@ -79,16 +78,4 @@ export async function filesMatching(
   };
   await Promise.all([...searches].map(([folder, one]) => search(folder, one.depth, one.patterns)));
   return found.flatMap((path) => [path, ...worktrees.flatMap((worktree) => copyIn(worktree, path))]);
-}
-
-/**
- * To git in the sandbox a hidden file looks replaced or deleted, so `git add -A` would fail or drop it.
- * Skein's own snapshots look past the mark that this sets.
- */
-export async function overlookHidden(git: Git, paths: string[]): Promise<void> {
-  const entries = await git.fields(["--literal-pathspecs", "ls-files", "-v", "-z", "--", ...paths]);
-  const input = entries.flatMap((entry) => (entry.startsWith("H") ? `${entry.slice(2)}\0` : [])).join("");
-  // If the agent's own git holds the index now, the next command marks them.
-  if (input)
-    await git.run(["update-index", "-z", "--assume-unchanged", "--stdin"], { input, tolerate: [128] });
 }

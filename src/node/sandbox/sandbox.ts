@@ -12,9 +12,9 @@ import { isInside } from "../../core/toolkit/place.js";
 import { Semaphore } from "../../core/waiting.js";
 import { lineageOf } from "../../protocol/tree.js";
 import { Git } from "../git/git.js";
+import { GitDirectories } from "../worktrees/git-directories.js";
 import { Confinement } from "./confinement.js";
 import { policyFor } from "./policy.js";
-import { overlookHidden } from "./restricted.js";
 
 export interface SandboxParts {
   journal: Journal;
@@ -64,11 +64,12 @@ export class Sandbox implements CommandSandbox {
     await mkdir(temp, { recursive: true });
     const standing = await this.parts.standing(agentId);
     const top = standing.territory.worktree ?? worktree.path;
-    const policy = await policyFor(standing, { path: top, branch: worktree.branch }, temp);
+    const policy = await policyFor(standing, top, temp);
     policy.denyWrite.push(...((await this.parts.readOnlyFor?.(agentId)) ?? []));
     for (const path of policy.denyRead) this.hiddenNames.add(basename(path));
     const hidden = policy.denyRead.filter((path) => isInside(top, path));
-    if (hidden.length > 0) await this.marking.run(() => overlookHidden(new Git(top, this.parts.env), hidden));
+    if (hidden.length > 0)
+      await this.marking.run(() => new GitDirectories(top).overlook(new Git(top, this.parts.env), hidden));
 
     // Set inside, since the library gives TMPDIR a value of its own. The usual caches are not writable.
     const variables = Object.entries({

@@ -121,6 +121,13 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     return [];
   }
 
+  /** Brings the git of the agent's worktree, if it is in one, in step with the user's repository. */
+  async syncGit(agentId: string): Promise<void> {
+    const record = this.recordFor(agentId);
+    // A fault here must not stop the agent. It is reported when the agent's work is committed.
+    if (record) await this.store.workshop.registry.sync(record.slug).catch(() => undefined);
+  }
+
   async close(): Promise<void> {
     await this.tenancy.releaseAll();
     await this.snapshots.close();

@@ -1,13 +1,28 @@
-import { lstat, mkdir, rm, writeFile } from "node:fs/promises";
+import { cp, lstat, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
-import { dirname, isAbsolute, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import { isAbsolute, join } from "node:path";
 import { UsageError } from "../../core/errors.js";
 import { Semaphore } from "../../core/waiting.js";
-import { BRANCH_FOLDER, branchOf } from "../../core/worktrees/names.js";
+import { batched } from "../../core/worktrees/batched.js";
+import {
+  aheadRef,
+  baseRef,
+  BRANCH_FOLDER,
+  branchOf,
+  discardRef,
+  headRef,
+  heldRef,
+} from "../../core/worktrees/names.js";
+import { AgentDirectory } from "../git/agent-directory.js";
+import { borrowConfig } from "../git/borrowed-config.js";
+import { asArgument } from "../git/changes.js";
 import type { Checkout, Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { lock } from "../storage/lock.js";
+import { GitDirectories } from "./git-directories.js";
+import { WorktreeGit, type Shared, type WorktreeRefs } from "./worktree-git.js";
+
+export { baseRef, discardRef, headRef };
 
 export async function exists(path: string): Promise<boolean> {
   return (await unlessMissing(lstat(path))) !== undefined;
@@ -18,35 +33,55 @@ export function removeFolder(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
-export const headRef = (slug: string): string => `refs/heads/${branchOf(slug)}`;
-export const baseRef = (slug: string): string => `refs/skein/bases/${slug}`;
-export const discardRef = (slug: string): string => `refs/skein/discards/${slug}`;
-
-/** Git's side of the worktrees under one root: their registration, refs and tracked files. */
+/** Git's side of the worktrees under one root: their git directories, refs and tracked files. */
 export class Registry {
   private readonly turn = new Semaphore(1);
   private readonly filling = new Semaphore(Math.max(2, availableParallelism()));
+  private readonly shared: Shared;
+
+  /**
+   * Imports what was committed in a worktree, gives it the user's refs as they are now, and repairs its git
+   * directories. Its agent may be running.
+   */
+  readonly sync: (slug: string) => Promise<WorktreeRefs> = batched((slug) =>
+    this.using(slug, (worktree) => worktree.sync()),
+  );
 
   constructor(
     private readonly repository: Repository,
     private readonly root: string,
-  ) {}
+  ) {
+    const config = batched(() => borrowConfig(repository));
+    this.shared = { repository, config: () => config(""), updateRefs: (lines) => this.updateRefs(lines) };
+  }
 
-  /** Git is told where everything is, since an agent could point the worktree's `.git` file anywhere. */
+  /** The host's view of a worktree, with the HEAD and index that it had at the last `sync`. */
   checkout(slug: string): Checkout {
-    const { git, commonDir } = this.repository;
-    const [top, gitDir] = [join(this.root, slug), join(commonDir, "worktrees", slug)];
-    return {
-      top,
-      gitDir,
-      git: git.at(top).with({ GIT_DIR: gitDir, GIT_COMMON_DIR: commonDir, GIT_WORK_TREE: top }),
-    };
+    return this.directories(slug).checkout(this.repository.git);
+  }
+
+  /** Puts the branch, HEAD and the index at a commit of the user's repository. With `files`, the files too. */
+  moveTo(slug: string, commit: string, { files = false } = {}): Promise<void> {
+    return this.using(slug, (worktree) => worktree.moveTo(commit, files));
+  }
+
+  /** The last commit of a worktree's branch, whether or not its folder is there. Undefined if both were deleted. */
+  async tipOf(slug: string): Promise<string | undefined> {
+    const { git } = this.repository;
+    const isThere = await exists(join(this.root, slug));
+    if (isThere && (await this.isAttached(slug))) return (await this.sync(slug)).tip;
+    const [branch, ahead] = await Promise.all([git.resolve(headRef(slug)), git.resolve(aheadRef(slug))]);
+    // The folder may have been deleted before its last commits were imported.
+    if (branch && (await this.isAttached(slug))) return (await this.sync(slug)).tip;
+    if (!branch || !ahead) return branch ?? ahead;
+    return (await git.text(["merge-base", branch, ahead], { tolerate: [1] })) === branch ? ahead : branch;
   }
 
   /** Sets each ref, or deletes it where the commit is undefined: all of them or none. */
-  async setRefs(refs: Record<string, string | undefined>): Promise<void> {
-    const lines = Object.entries(refs).map(([ref, id]) => (id ? `update ${ref} ${id}\n` : `delete ${ref}\n`));
-    await this.inTurn(() => this.repository.git.run(["update-ref", "--stdin"], { input: lines.join("") }));
+  setRefs(refs: Record<string, string | undefined>): Promise<void> {
+    return this.updateRefs(
+      Object.entries(refs).map(([ref, id]) => (id ? `update ${ref} ${id}` : `delete ${ref}`)),
+    );
   }
 
   deleteRefs(prefix: string): Promise<void> {
@@ -55,7 +90,8 @@ export class Registry {
 
   /** Starts a worktree's branch at `tip`, or moves it there, and holds its base. */
   async setBranch(slug: string, base: string, tip: string): Promise<void> {
-    await this.setRefs({ [baseRef(slug)]: base, [headRef(slug)]: tip }).catch(async (error: unknown) => {
+    const ref = (await this.isCheckedOutElsewhere(slug)) ? aheadRef(slug) : headRef(slug);
+    await this.setRefs({ [baseRef(slug)]: base, [ref]: tip }).catch(async (error: unknown) => {
       if (!(await this.repository.git.resolve(`refs/heads/${BRANCH_FOLDER}`))) throw error;
       throw new UsageError(
         `Git cannot make ${branchOf(slug)} while there is a branch named ${BRANCH_FOLDER}. Rename it: git branch -m ${BRANCH_FOLDER} NEW-NAME`,
@@ -66,78 +102,87 @@ export class Registry {
   /** Checks out the worktree's branch, or else `detached`, in place of whatever was there. */
   async create(slug: string, sparse: string[], signal?: AbortSignal, detached?: string): Promise<void> {
     const cone = conePatterns(sparse);
-    const { top, gitDir, git } = this.checkout(slug);
     await this.erase(slug);
-    await this.register(top, detached ? ["--detach", detached] : [branchOf(slug)]);
-
-    // `git sparse-checkout` would change the user's configuration. The marks in the index are enough.
-    const patterns = join(gitDir, "info", "sparse-checkout");
-    const inherited = await exists(patterns);
-    if (cone) await mkdir(dirname(patterns), { recursive: true }).then(() => writeFile(patterns, cone));
-    const config = cone ? ["-c", "core.sparseCheckout=true", "-c", "core.sparseCheckoutCone=true"] : [];
-    await this.filling.run(
-      () => git.run([...config, "read-tree", "--reset", "-u", "HEAD"], { signal }),
-      signal,
-    );
-    if (cone && !inherited) await rm(patterns);
+    const commit = detached ?? (await this.tipOf(slug));
+    if (!commit)
+      throw new Error(`The branch ${branchOf(slug)} was deleted while its worktree was being made.`);
+    const config = this.shared.config();
+    const create = (worktree: WorktreeGit): Promise<void> =>
+      config.then((borrowed) =>
+        worktree.create({ commit, detached: !!detached, cone, config: borrowed, signal }),
+      );
+    const [{ hooksFolder }] = await Promise.all([
+      config,
+      this.filling.run(() => this.using(slug, create), signal),
+    ]);
+    if (hooksFolder) await this.copyHooks(slug, hooksFolder);
   }
 
-  async isAttached(slug: string): Promise<boolean> {
-    const { top, gitDir } = this.checkout(slug);
-    const parts = [join(top, ".git"), join(gitDir, "HEAD"), join(gitDir, "index")];
-    return (await Promise.all(parts.map(exists))).every(Boolean);
-  }
-
-  /** Makes git know a folder again, as after `git worktree prune`, and leaves its files as they are. */
-  async reattach(slug: string): Promise<void> {
-    const { top, gitDir, git } = this.checkout(slug);
-    if (!(await exists(join(gitDir, "HEAD")))) {
-      // Git registers only an empty folder, and names the registration after it.
-      const standIn = join(this.root, ".attaching", slug);
-      await Promise.all([removeFolder(standIn), this.inTurn(() => removeFolder(gitDir))]);
-      await this.register(standIn, [branchOf(slug)]);
-      await removeFolder(standIn);
-    }
-    await writeFileAtomic(join(gitDir, "gitdir"), `${join(top, ".git")}\n`);
-    await rm(join(top, ".git"), { force: true });
-    await writeFile(join(top, ".git"), `gitdir: ${gitDir}\n`);
-    if (!(await exists(join(gitDir, "index")))) await git.run(["read-tree", "HEAD"]);
-  }
-
-  /** While it is locked, `git worktree remove` and `prune` leave it alone. */
-  async setLocked(slug: string, locked: boolean): Promise<void> {
-    const file = join(this.checkout(slug).gitDir, "locked");
-    await unlessMissing(locked ? writeFile(file, "A Skein agent is working here.") : rm(file));
+  /** Whether the worktree's git directories are whole enough for `checkout`. */
+  isAttached(slug: string): Promise<boolean> {
+    return exists(this.directories(slug).stateFile);
   }
 
   /** A git that was killed leaves these. Call it only when nothing is running in the worktree. */
   async clearLockFiles(slug: string): Promise<void> {
-    const own = ["index", "HEAD", "ORIG_HEAD"].map((name) => join(this.checkout(slug).gitDir, name));
-    const refs = [headRef, baseRef, discardRef].map((ref) => join(this.repository.commonDir, ref(slug)));
-    await Promise.all([...own, ...refs].map((file) => unlessMissing(rm(`${file}.lock`))));
+    const { agent, view } = this.directories(slug);
+    const own = ["index", "HEAD", "ORIG_HEAD", "packed-refs"].map((name) => join(agent.path, name));
+    const refs = [headRef, baseRef, discardRef, aheadRef, heldRef].map((ref) =>
+      join(this.repository.commonDir, ref(slug)),
+    );
+    await this.using(slug, async () => {
+      const files = [...own, join(view, "index"), join(view, "HEAD"), ...refs];
+      await Promise.all(files.map((file) => unlessMissing(rm(`${file}.lock`))));
+      for (const name of await agent.filesIn("refs")) if (name.endsWith(".lock")) await agent.remove(name);
+    });
   }
 
-  /** Removes the folder and its registration. The refs stay. */
-  async erase(slug: string): Promise<void> {
-    const { top, gitDir } = this.checkout(slug);
-    await removeFolder(top);
-    if (await exists(gitDir)) await this.inTurn(() => removeFolder(gitDir));
+  /** Removes the folder and its git directories. The refs in the user's repository stay. */
+  erase(slug: string): Promise<void> {
+    const { top, folder, stateFile } = this.directories(slug);
+    return this.using(slug, async () => {
+      await rm(stateFile, { force: true });
+      // An earlier Skein registered each worktree with git.
+      const registration = join(this.repository.commonDir, "worktrees", slug);
+      for (const path of [top, folder, registration]) await removeFolder(path);
+    });
   }
 
   /** Whether the user has the branch checked out somewhere else. */
   async isCheckedOutElsewhere(slug: string): Promise<boolean> {
-    const list = await this.inTurn(() => this.repository.git.text(["worktree", "list", "--porcelain", "-z"]));
-    return list
-      .split("\0\0")
-      .map((entry) => entry.split("\0"))
-      .some((lines) => lines.includes(`branch ${headRef(slug)}`) && !lines[0]?.endsWith(`/${slug}`));
+    const path = await this.repository.git.text(["for-each-ref", "--format=%(worktreepath)", headRef(slug)]);
+    return path !== "" && !path.endsWith(`/${slug}`);
   }
 
-  private async register(path: string, what: string[]): Promise<void> {
-    await this.inTurn(() => this.repository.git.run(["worktree", "add", "--no-checkout", path, ...what]));
+  /** Hook managers such as husky generate their scripts and have git ignore them, so no snapshot has them. */
+  private async copyHooks(slug: string, folder: string): Promise<void> {
+    const { git, top } = this.repository;
+    const list = ["--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
+    const worktree = new AgentDirectory(join(this.root, slug));
+    for (const path of await git.fields([...list, "--", asArgument(folder)])) {
+      const target = join(worktree.path, path);
+      if (path.endsWith("/") || (await exists(target))) continue;
+      await worktree.makeFolder(join(path, ".."));
+      await cp(join(top, path), target, { verbatimSymlinks: true });
+    }
   }
 
-  /** Git reads every registration when it adds one, and fails on one that is half written. */
+  private directories(slug: string): GitDirectories {
+    return new GitDirectories(join(this.root, slug));
+  }
+
+  /** Calls on one worktree's git take turns, across processes too. */
+  private async using<T>(slug: string, work: (worktree: WorktreeGit) => Promise<T>): Promise<T> {
+    const release = await lock(join(this.root, `.git-${slug}.lock`));
+    return work(new WorktreeGit(this.shared, join(this.root, slug))).finally(release);
+  }
+
+  private async updateRefs(lines: string[]): Promise<void> {
+    const input = lines.map((line) => `${line}\n`).join("");
+    await this.inTurn(() => this.repository.git.run(["update-ref", "--stdin"], { input }));
+  }
+
+  /** Git gives up on a ref that another git is changing, so changes to the user's refs take turns. */
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
     return this.turn.run(async () => {
       const release = await lock(join(this.root, ".lock"));

@@ -243,7 +243,6 @@ export class WorktreeStore {
         const record = await workshop.records.read(slug);
         if (!record || (await this.isBusy(record))) return;
         const removed = await this.removeIfUnchanged(record);
-        if (!removed) await workshop.registry.setLocked(slug, false);
         if (!isScratch(record)) result[removed ? "removed" : "kept"].push(record);
       });
     }

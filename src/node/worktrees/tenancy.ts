@@ -12,7 +12,7 @@ import { someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { thisProcess } from "../process-identity.js";
 import type { WorktreeRecord } from "./records.js";
-import { exists, headRef } from "./registry.js";
+import { exists } from "./registry.js";
 import type { SessionSnapshots } from "./session-snapshots.js";
 import { resolveLinks, type WorktreeStore } from "./store.js";
 import type { Workshop } from "./workshop.js";
@@ -102,12 +102,7 @@ export class Tenancy {
       if (record.owner) await registry.clearLockFiles(slug);
       record = await records.write({ ...record, owner: await thisProcess() });
     }
-    if (!(await registry.isAttached(slug))) {
-      if (!(await this.workshop.committedTip(record)))
-        await registry.setRefs({ [headRef(slug)]: record.base });
-      await registry.reattach(slug);
-    }
-    await registry.setLocked(slug, true);
+    await registry.sync(slug);
     await this.moveIn(agent, record);
     return [];
   }
@@ -228,7 +223,7 @@ export class Tenancy {
         }
       });
     } catch (error) {
-      await this.leaveAsItIs(slug, error, agent.agentId);
+      this.leaveAsItIs(slug, error, agent.agentId);
       return journal.agent(agent.agentId).worktree;
     } finally {
       this.held.delete(agent.agentId);
@@ -236,21 +231,17 @@ export class Tenancy {
   }
 
   private async release(slug: string): Promise<void> {
-    const { records, registry } = this.workshop;
+    const { records } = this.workshop;
     const record = await records.read(slug);
-    if (record) {
-      await registry.setLocked(slug, false);
-      await records.write({ ...record, owner: undefined });
-    }
+    if (record) await records.write({ ...record, owner: undefined });
     this.owned.delete(slug);
   }
 
   /** It needs no room on the disk. The worktree must not count as worked in, or nothing could land from it. */
-  private async leaveAsItIs(slug: string, error: unknown, agentId?: string): Promise<void> {
+  private leaveAsItIs(slug: string, error: unknown, agentId?: string): void {
     const text = `The worktree at ${join(this.store.root, slug)} is kept as it is: ${messageOf(error)}`;
     this.session.journal.notice("warning", text, agentId);
     this.workshop.records.disown(slug);
-    await this.workshop.registry.setLocked(slug, false).catch(() => undefined);
   }
 
   /** An agent whose worktree goes keeps its directory, so that nothing falls back on the user's checkout. */

@@ -3,7 +3,7 @@ import { basename, dirname, join, relative, sep } from "node:path";
 import type { Settings } from "../../core/setup/settings.js";
 import { isInside } from "../../core/toolkit/place.js";
 import { batched } from "../../core/worktrees/batched.js";
-import { slugIn } from "../../core/worktrees/names.js";
+import { aheadRef, heldRef, slugIn } from "../../core/worktrees/names.js";
 import { changesBetween } from "../git/changes.js";
 import { findRepository, refuseIgnored, type Repository } from "../git/repository.js";
 import { takeSnapshot, type CheckoutSnapshot } from "../git/snapshot.js";
@@ -94,7 +94,6 @@ export class Workshop {
     const stamps = record.throwaway
       ? {}
       : await stampExtras(checkout, record, await submodulesOf(checkout.git));
-    await this.registry.setLocked(record.slug, record.owner !== undefined);
     const dependencyStamp = record.throwaway ? undefined : await stampDependencies(record);
     const ready = await this.records.write({
       ...record,
@@ -114,10 +113,11 @@ export class Workshop {
   /** Its last commit, wherever that is held. Undefined if the user has deleted the branch. */
   async committedTip({ slug, tip }: WorktreeRecord): Promise<string | undefined> {
     const { git } = this.options.repository;
-    return (await git.resolve(headRef(slug))) ?? (tip && git.resolve(tip));
+    return (await this.registry.tipOf(slug)) ?? (tip && git.resolve(tip));
   }
 
   async snapshot(record: WorktreeRecord, message?: string): Promise<CheckoutSnapshot> {
+    await this.registry.sync(record.slug);
     const { maxUntrackedBytes } = this.options.settings();
     return takeSnapshot(this.registry.checkout(record.slug), {
       maxUntrackedBytes,
@@ -132,19 +132,17 @@ export class Workshop {
       return { tip: (await this.committedTip(record)) ?? record.base, ignored: [], uncommitted: [] };
     const { slug } = record;
     const checkout = this.registry.checkout(slug);
-    const [{ commit, leftOut }, before, on, { ignored, repositories }] = await Promise.all([
+    const { tip: before, on } = await this.registry.sync(slug);
+    const [{ commit, leftOut }, { ignored, repositories }] = await Promise.all([
       this.snapshot(record, record.description),
-      this.committedTip(record),
-      checkout.git.text(["symbolic-ref", "--quiet", "HEAD"], { tolerate: [1] }),
       changedExtras(checkout, record),
     ]);
     const strayed = on !== headRef(slug);
     if (strayed || commit !== before) {
       const left =
         strayed && before && before !== record.base ? { [`refs/skein/left/${slug}/${before}`]: before } : {};
-      await this.registry.setRefs({ ...left, [headRef(slug)]: commit });
-      if (strayed) await checkout.git.run(["symbolic-ref", "HEAD", headRef(slug)]);
-      await checkout.git.run(["reset", "--quiet"]);
+      await this.registry.setRefs(left);
+      await this.registry.moveTo(slug, commit);
     }
     const uncommitted = [...leftOut.map(({ path }) => path.replace(/\/$/, "")), ...repositories];
     return { tip: commit, ignored, uncommitted };
@@ -176,9 +174,8 @@ export class Workshop {
     ]);
     if (!builtOn.split("\n").includes(tree))
       throw new Error(`${record.branch} has changed in the meantime. Try again.`);
-    if (await this.isThere(record))
-      await this.registry.checkout(record.slug).git.run(["read-tree", "--reset", "-u", next]);
-    await this.registry.setRefs({ [headRef(record.slug)]: next });
+    if (await this.isThere(record)) await this.registry.moveTo(record.slug, next, { files: true });
+    else await this.registry.setRefs({ [headRef(record.slug)]: next });
   }
 
   async hasWorkBeyondBase(record: WorktreeRecord, tip: string): Promise<boolean> {
@@ -262,7 +259,11 @@ export class Workshop {
 
   private async dropBranch(slug: string, refs: Record<string, undefined>): Promise<void> {
     const inUse = await this.registry.isCheckedOutElsewhere(slug);
-    await this.registry.setRefs(inUse ? refs : { ...refs, [headRef(slug)]: undefined });
+    const own = inUse ? [] : [headRef(slug), aheadRef(slug)];
+    await this.registry.setRefs({
+      ...refs,
+      ...Object.fromEntries([...own, heldRef(slug)].map((ref) => [ref, undefined])),
+    });
   }
 
   private asideOf({ slug }: WorktreeRecord): string {
