@@ -31,14 +31,28 @@ const oneEditorApi = {
   },
 };
 
+/** The exports of a source file, which is run now. */
+async function evaluate(options, file) {
+  const { outputFiles } = await build({ ...options, entryPoints: [file], format: "esm", write: false });
+  return import(`data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString("base64")}`);
+}
+
 /** The editor checks settings files against the same schema that the engine reads them with. */
 async function writeSettingsSchema(options, file) {
-  const entryPoints = ["src/core/setup/settings.ts"];
-  const { outputFiles } = await build({ ...options, entryPoints, format: "esm", write: false });
-  const source = Buffer.from(outputFiles[0].contents).toString("base64");
-  const { settingsJsonSchema } = await import(`data:text/javascript;base64,${source}`);
+  const { settingsJsonSchema } = await evaluate(options, "src/core/setup/settings.ts");
   await writeFile(file, JSON.stringify(settingsJsonSchema(), null, 2));
 }
+
+/** The price library is slow to load, so the bundles hold only the data that Skein takes from it. */
+const PRICE_LIBRARY = "node_modules/@pydantic/genai-prices/package.json";
+const pricesAsData = (options) => ({
+  name: "prices-as-data",
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /budget[/\\]price-list\.ts$/ }, async ({ path }) => ({
+      contents: JSON.stringify({ ...(await evaluate(options, path)) }),
+      loader: "json",
+    })),
+});
 
 export async function buildInto(outdir = join(root, "dist")) {
   const common = {
@@ -70,6 +84,7 @@ export async function buildInto(outdir = join(root, "dist")) {
       format: "esm",
       // Each `await import()` becomes a file of its own, which is loaded only if it is used.
       splitting: true,
+      plugins: [pricesAsData(node)],
       chunkNames: "chunks/[name]-[hash]",
       external: Object.keys(readJson(root, "package.json").dependencies),
       // Bundled CommonJS libraries expect these.
@@ -95,7 +110,11 @@ export async function buildInto(outdir = join(root, "dist")) {
   for (const [name, source] of Object.entries(assets)) await cp(join(root, source), join(outdir, name));
   await Promise.all([buildDemo(outdir), writeSettingsSchema(node, join(outdir, "settings.schema.json"))]);
   const bundled = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
-  await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [...bundled, ...Object.values(assets)]);
+  await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [
+    ...bundled,
+    ...Object.values(assets),
+    PRICE_LIBRARY,
+  ]);
   await chmod(join(outdir, "cli.js"), 0o755);
 }
 

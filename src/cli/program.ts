@@ -69,6 +69,12 @@ function defineCommands(
     async () => (await import("./commands/sessions.js")).prune,
   ).option("--older-than <age>", "only those last used before this, such as 30d", age);
   add(
+    sessions,
+    "repair <id>",
+    "make a damaged session open again, keeping what it has spent",
+    async () => (await import("./commands/sessions.js")).repair,
+  );
+  add(
     program,
     "audit [id]",
     "explain a session's dispatches, cost and waste",

@@ -22,4 +22,11 @@ export * from "./parts/landing-project.js";
 export * from "./parts/setup.js";
 export { probeEndpoint } from "./probe.js";
 export { MissingKey } from "./project.js";
-export { listSessions, pruneSessions, readEvents, type SessionSummary } from "./stored-sessions.js";
+export {
+  listSessions,
+  pruneSessions,
+  readEvents,
+  repairSession,
+  type Repair,
+  type SessionSummary,
+} from "./stored-sessions.js";

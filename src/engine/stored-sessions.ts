@@ -1,12 +1,14 @@
 import { realpath } from "node:fs/promises";
 import { messageOf } from "../core/errors.js";
+import { repairJournal } from "../core/session/repair.js";
+import { defaultSettings } from "../core/setup/settings.js";
 import { forgetCheckpoints } from "../node/landing/checkpoint-refs.js";
 import { SessionStore } from "../node/storage/session-store.js";
 import { openWorktreeStore } from "../node/worktrees/store.js";
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
-import { homesOf } from "./parts/setup.js";
+import { homesOf, openSetup } from "./parts/setup.js";
 import { isFolder } from "./project.js";
 
 interface Where {
@@ -16,7 +18,7 @@ interface Where {
 
 export interface SessionSummary extends Pick<
   Tree,
-  "title" | "cwd" | "status" | "costUsd" | "maxCostUsd" | "updatedAt"
+  "title" | "cwd" | "status" | "costUsd" | "estimatedUsd" | "maxCostUsd" | "updatedAt"
 > {
   id: string;
   /** Not counting the coordinator. */
@@ -54,14 +56,19 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
     if (folder && ((await store.folderOf(id)) ?? folder) !== folder) continue;
     const { tree, problem } = await store.events(id).then(
       (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
-      (error: unknown) => ({
-        tree: { ...emptyTree, status: "failed" as const, title: messageOf(error) },
-        problem: messageOf(error),
-      }),
+      async (error: unknown) => {
+        // Its folder keeps it in the editor's history, where it can be repaired.
+        const readable = await store
+          .readableEvents(id)
+          .then((events) => events.reduce(foldTree, emptyTree))
+          .catch(() => emptyTree);
+        const problem = messageOf(error);
+        return { tree: { ...readable, status: "failed" as const, title: problem }, problem };
+      },
     );
     const inUse = await store.isInUse(id);
     if (tree.status === "new" && !inUse) await store.clearLock(id);
-    const { title, cwd, costUsd, maxCostUsd, updatedAt } = tree;
+    const { title, cwd, costUsd, estimatedUsd, maxCostUsd, updatedAt } = tree;
     // A journal whose process died still says that it is running.
     const status = tree.status === "running" && !inUse ? "suspended" : tree.status;
     all.push({
@@ -70,6 +77,7 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
       cwd,
       status,
       costUsd,
+      estimatedUsd,
       maxCostUsd,
       updatedAt,
       inUse,
@@ -78,6 +86,34 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
     });
   }
   return all;
+}
+
+export interface Repair extends Pick<Tree, "costUsd" | "estimatedUsd" | "maxCostUsd"> {
+  id: string;
+  /** What was added to the cost, as reserved, for requests whose record was lost. */
+  recoveredUsd: number;
+  /** Agents whose dispatch was lost. They cannot go on. */
+  lostAgents: string[];
+  /** The copies that are kept of the files that changed. None if nothing was wrong. */
+  copies: string[];
+}
+
+/** Makes a damaged session open again, without forgetting what it has spent. */
+export async function repairSession(prefix: string, where: Where = {}): Promise<Repair> {
+  const store = storeOf(where);
+  const id = await store.find(prefix);
+  let found: Pick<Repair, "recoveredUsd" | "lostAgents"> = { recoveredUsd: 0, lostAgents: [] };
+  const copies = await store.repair(id, async (remains) => {
+    // The user's own prices hold here too.
+    const { cwd } = remains.events.reduce(foldTree, emptyTree);
+    const setup = cwd ? await openSetup({ ...where, cwd }, { watch: false, lenient: true }) : undefined;
+    await setup?.close();
+    const { events, ...rest } = repairJournal(remains, setup?.current.settings ?? defaultSettings);
+    found = rest;
+    return events;
+  });
+  const { costUsd, estimatedUsd, maxCostUsd } = (await store.events(id)).reduce(foldTree, emptyTree);
+  return { id, costUsd, estimatedUsd, maxCostUsd, ...found, copies };
 }
 
 /** Removes stored sessions, but never one that is open, unfinished, or has work that has not landed. */

@@ -11,9 +11,23 @@ export function parseDollars(text: string): number | undefined {
   return amount > 0 && Number.isFinite(amount) ? amount : undefined;
 }
 
-/** A tilde marks a figure that includes the worst case of a request that never reported its usage. */
-export function costOf({ costUsd, estimatedUsd }: { costUsd: number; estimatedUsd: number }): string {
-  return `${estimatedUsd > 0 ? "~" : ""}${formatCost(costUsd)}`;
+/** `estimatedUsd` is the part of `costUsd` that is only reserved, for requests that never reported their usage. */
+interface Cost {
+  costUsd: number;
+  estimatedUsd: number;
+}
+
+/** What is known to be spent. */
+export function spentOf({ costUsd, estimatedUsd }: Cost): string {
+  // Sums of fractions leave a remainder, which must not read as a cost.
+  return formatCost(costUsd - estimatedUsd < 1e-9 ? 0 : costUsd - estimatedUsd);
+}
+
+/** What is known to be spent, and apart from it what is only reserved. */
+export function costOf(cost: Cost): string {
+  return cost.estimatedUsd < 1e-9
+    ? spentOf(cost)
+    : `${spentOf(cost)} + ${formatCost(cost.estimatedUsd)} reserved`;
 }
 
 /** Rounded down, so that 100% means all. */

@@ -4,6 +4,8 @@ import { withHeaders, type Reply, type ReplyPart } from "./replies.js";
 
 export type Fault =
   | { kind: "http"; status: number; message?: string; errorCode?: string }
+  /** These come in place of a response, and are not billed. */
+  | { kind: "web-page" | "reset" }
   /** These strike once `after` events have been sent: by default, half-way through the content. */
   | { kind: "error-event" | "drop" | "close" | "stall"; after?: number };
 
@@ -36,6 +38,10 @@ export function rateLimit(
 export const spendLimit = (errorCode = "enforced_spend_limit_reached"): ReplyPart => ({
   fault: { kind: "http", status: 429, errorCode, message: "You have reached your spend limit." },
 });
+/** A 200 with HTML, as from a sign-in portal or a wrong base URL. */
+export const webPage = (): ReplyPart => ({ fault: { kind: "web-page" } });
+/** The connection closes before any response. */
+export const reset = (): ReplyPart => ({ fault: { kind: "reset" } });
 /** An `overloaded_error` event in mid-stream. */
 export const errorEvent = (after?: number): ReplyPart => ({ fault: { kind: "error-event", after } });
 /** The connection breaks. */

@@ -5,8 +5,10 @@ export {
   errorEvent,
   httpError,
   rateLimit,
+  reset,
   spendLimit,
   stall,
+  webPage,
   type RandomFaults,
 } from "./faults.js";
 export type { Request, Script } from "./messages.js";

@@ -100,6 +100,11 @@ export class MessagesRoute {
     if (hangUp.signal.aborted) return;
     const { fault } = reply;
     if (fault) request.outcome = fault.kind;
+    if (fault?.kind === "reset") return void response.destroy();
+    if (fault?.kind === "web-page")
+      return void response
+        .writeHead(200, { "content-type": "text/html" })
+        .end("<html><h1>Sign in</h1></html>");
     if (fault?.kind === "http")
       return sendJson(
         response,

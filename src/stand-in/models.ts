@@ -5,6 +5,8 @@ export interface Model {
   id: string;
   /** Dollars per million tokens. */
   price: { input: number; output: number; read: number };
+  /** Above a prompt of this many tokens, prices are multiplied. */
+  longPrompt?: { above: number; input: number; output: number };
   contextWindow: number;
   maxOutput: number;
   shortestCached: number;
@@ -34,48 +36,58 @@ function model(
 
 const current = { unsteerable: true, shortestCached: 512 };
 const beforeXhigh = { efforts: ["high", "low", "max", "medium"] };
+const older = { contextWindow: 200_000, maxOutput: 64_000, efforts: [], adaptiveThinking: false };
 
 /** Newest first, as the Models API lists them. */
 const MODELS = [
   model("fable-5-2", [8, 40, 0.2], current),
   model("opus-5-5", [4, 20, 0.2], current),
   model("sonnet-5-5", [2, 10, 0.1], current),
-  model("haiku-5-5", [0.1, 0.5, 0.01], current),
+  model("haiku-5-5", [0.1, 0.5, 0.01], { ...current, longPrompt: { above: 100_000, input: 5, output: 5 } }),
   model("fable-5-1", [10, 50, 0.25], current),
+  model("fable-5", [10, 50, 1], current),
   model("opus-5", [5, 25, 0.5]),
   model("sonnet-5", [2, 10, 0.2]),
   model("opus-4-8", [5, 25, 0.5]),
   model("opus-4-7", [5, 25, 0.5]),
   model("sonnet-4-6", [3, 15, 0.3], beforeXhigh),
   model("opus-4-6", [5, 25, 0.5], beforeXhigh),
-  model("haiku-4-5", [1, 5, 0.1], {
-    contextWindow: 200_000,
-    maxOutput: 64_000,
-    shortestCached: 4096,
-    efforts: [],
-    adaptiveThinking: false,
-  }),
+  model("opus-4-5", [5, 25, 0.5], older),
+  model("haiku-4-5", [1, 5, 0.1], { ...older, shortestCached: 4096 }),
+  model("sonnet-4-5", [3, 15, 0.3], { ...older, longPrompt: { above: 200_000, input: 2, output: 1.5 } }),
+  model("opus-4-1", [15, 75, 1.5], { ...older, maxOutput: 32_000 }),
+  model("sonnet-4", [3, 15, 0.3], older),
+  model("opus-4", [15, 75, 1.5], { ...older, maxOutput: 32_000 }),
+  model("3-7-sonnet", [3, 15, 0.3], older),
 ];
 const UNLISTED = model("unlisted", [3, 15, 0.3]);
 
 export const MODEL_IDS = MODELS.map(({ id }) => id);
 
-/** Any id is served, as a gateway would. One that is not in the table costs $3 in and $15 out. */
+/**
+ * Any id is served, as a gateway would, with its prefix, date and dots. One that is not in the table costs $3 in and
+ * $15 out. A regional Bedrock profile costs a tenth more.
+ */
 export function findModel(id: string, contextWindow?: number): Model {
-  const undated = id.replace(/-\d{8}$/, "");
-  const found = MODELS.find((known) => known.id === undated) ?? { ...UNLISTED, id };
-  return contextWindow ? { ...found, contextWindow } : found;
+  const bare = id
+    .toLowerCase()
+    .replace(/^.*(?=claude-)|([-@]\d{8})?(-v\d(:\d)?)?(\[1m\])?$/g, "")
+    .replaceAll(".", "-");
+  const found = MODELS.find((known) => known.id === bare) ?? { ...UNLISTED, id };
+  const premium = /^(us|eu|apac)\.anthropic\./.test(id) ? 1.1 : 1;
+  const { input, output, read } = found.price;
+  const price = { input: input * premium, output: output * premium, read: read * premium };
+  return { ...found, price, contextWindow: contextWindow ?? found.contextWindow };
 }
 
-export function costOf({ id, price }: Model, usage: Usage): number {
+export function costOf({ price, longPrompt }: Model, usage: Usage): number {
   const prompt = usage.input_tokens + usage.cache_read_input_tokens + usage.cache_creation_input_tokens;
-  const tier = id === "claude-haiku-5-5" && prompt > 100_000 ? 5 : 1;
+  const tier = longPrompt && prompt > longPrompt.above ? longPrompt : { input: 1, output: 1 };
   const { ephemeral_5m_input_tokens: short, ephemeral_1h_input_tokens: long } = usage.cache_creation;
-  const perMillion =
-    (usage.input_tokens + short * 1.25 + long * 2) * price.input +
-    usage.cache_read_input_tokens * price.read +
-    usage.output_tokens * price.output;
-  return (tier * perMillion) / 1e6 + (usage.server_tool_use?.web_search_requests ?? 0) * 0.01;
+  const promptCost =
+    (usage.input_tokens + short * 1.25 + long * 2) * price.input + usage.cache_read_input_tokens * price.read;
+  const perMillion = tier.input * promptCost + tier.output * usage.output_tokens * price.output;
+  return perMillion / 1e6 + (usage.server_tool_use?.web_search_requests ?? 0) * 0.01;
 }
 
 /** An entry of the Models API. `rank` is its place in the list. */

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
+import { describeSpending } from "../../src/cli/screen/tree-view.js";
 import { coldCacheCost } from "../../src/engine/index.js";
 import { defaultSettings } from "../../src/core/setup/settings.js";
 import { deferred } from "../../src/core/waiting.js";
-import { isAtCap } from "../../src/protocol/tree.js";
+import { capHoldOf, inFlightUsd, isAtCap } from "../../src/protocol/tree.js";
 import { inBackground, spawn } from "../support/dispatching.js";
 import { until } from "../support/scratch.js";
 import { Story } from "../support/session.js";
@@ -17,12 +18,17 @@ import {
   httpError,
   rateLimit,
   recorded,
+  reset,
   say,
   stall,
   steps,
+  webPage,
 } from "../support/stand-in.js";
 
 const todo = call("TodoWrite", { todos: [] });
+/** It differs at each turn, so that the agent is not paused for repeating itself. */
+const newTodo = ({ turns }: { turns: number }) =>
+  call("TodoWrite", { todos: [{ content: `Step ${turns}`, status: "pending" }] });
 const job = (agents: number, dispatch = spawn, start: Promise<unknown> = Promise.resolve()) =>
   byPrompt({
     Begin: [
@@ -73,11 +79,14 @@ describe("money", () => {
     );
     assert.equal(completed(story), 33);
     assert.ok(highest <= 1, `reached ${highest} of the cap`);
-    const answered = story.api.requests.filter(({ outcome }) => outcome === "answered");
     assert.ok(story.tree.estimatedUsd > 0 && story.api.billed <= story.tree.costUsd);
     near(
       story.tree.costUsd - story.tree.estimatedUsd,
-      answered.reduce((sum, { costUsd }) => sum + costUsd, 0),
+      // Of a reply that broke off, only the prompt is known to be spent.
+      story.api.requests.reduce(
+        (sum, one) => sum + (one.outcome === "answered" ? one.costUsd : one.inputCostUsd),
+        0,
+      ),
     );
     near(
       story.tree.costUsd,
@@ -133,6 +142,67 @@ describe("money", () => {
     assert.ok(story.tree.costUsd <= 10);
   });
 
+  for (const model of ["claude-fable-5", "anthropic/claude-opus-4.5", "claude-sonnet-4-5-20250929"]) {
+    it(`holds the cap on ${model}`, async () => {
+      const story = await Story.run("Begin", (request) => [say("word ".repeat(10_000)), newTodo(request)], {
+        settings: { model, maxCostUsd: 1 },
+      });
+      assert.equal(story.end.status, "paused");
+      assert.ok(story.api.billed > 0.5 && story.api.billed <= 1, `billed $${story.api.billed}`);
+      near(story.end.costUsd, story.api.billed);
+    });
+  }
+
+  it("starts no request past a cap that was lowered, and says what is in flight", async () => {
+    const held = deferred();
+    const story = await Story.open(job(3, spawn, held.promise), { interactive: true });
+    await story.say("Begin");
+    await until(() => story.api.requests.length === 4);
+    const inFlight = inFlightUsd(story.tree);
+    await story.session.send({ type: "setCap", maxCostUsd: 0.02 });
+    assert.ok(story.tree.notices.at(-1)!.text.includes(`can still add up to $${inFlight.toFixed(2)}`));
+    held.resolve();
+    await until(() => story.tree.agents.filter(({ state }) => state === "paused").length === 3);
+    assert.equal(story.api.requests.length, 4);
+  });
+
+  it("does not send a request that was admitted just before the cap was lowered", async () => {
+    const story = await Story.open(steps("Unused."));
+    story.session.subscribe(
+      ({ type }) =>
+        type === "request.started" && void story.session.send({ type: "setCap", maxCostUsd: 0.001 }),
+    );
+    await story.finish("Begin");
+    assert.deepEqual([story.end.status, story.end.costUsd, story.api.requests.length], ["paused", 0, 0]);
+  });
+
+  it("shows what a stopped request is known to have spent apart from what stays reserved", async () => {
+    const story = await Story.open(() => [say("word ".repeat(100)), stall(4)]);
+    const streaming = deferred();
+    story.session.subscribe(({ type }) => type === "stream" && streaming.resolve());
+    await story.say("Begin");
+    await streaming.promise;
+    const { costUsd, spentUsd, reservedUsd } = await story.finish(() => story.session.send({ type: "stop" }));
+    near(spentUsd!, story.api.requests[0]!.inputCostUsd);
+    near(reservedUsd!, 0.16);
+    near(costUsd, spentUsd! + reservedUsd!);
+    assert.match(describeSpending(story.tree), /^\$0\.0\d+ of \$10\.00, and \$0\.16 reserved$/);
+  });
+
+  for (const [what, fault, attempts, advice] of [
+    ["returns a web page", webPage(), 1, /web page.*base URL/],
+    ["closes the connection", reset(), 2, /may not be a Messages API: check the base URL/],
+    ["cuts every reply", [say("Half of this is lost."), drop()], 5, /may be cutting long replies/],
+  ] as const) {
+    it(`stops early, and names the likely cause, when the endpoint ${what}`, async () => {
+      const story = await Story.run("Begin", () => [fault].flat());
+      assert.deepEqual([story.end.status, story.api.requests.length], ["failed", attempts]);
+      assert.match(story.end.result, advice);
+      assert.ok(story.end.spentUsd! <= story.api.billed + 1e-9);
+      if (attempts === 1) assert.equal(story.end.costUsd, 0);
+    });
+  }
+
   it("sends nothing when not even the first request fits", async () => {
     const story = await Story.run("Begin", steps("Unused."), { settings: { maxCostUsd: 0.001 } });
     assert.deepEqual([story.end.status, story.api.requests.length], ["paused", 0]);
@@ -183,12 +253,23 @@ describe("money", () => {
   });
 
   it("says so when a price is unknown, and caps tokens instead", async () => {
-    const story = await Story.run("Begin", steps(todo), {
+    const story = await Story.run("Begin", steps(newTodo), {
       settings: { model: "my-local-model", maxCostUsd: 1, tokensPerDollar: 30_000 },
     });
     assert.deepEqual([story.end.status, story.end.costUsd], ["paused", 0]);
     assert.ok(story.tree.unpricedTokens > 0 && story.tree.unpricedTokens <= 30_000);
     assert.match(story.tree.notices[0]!.text, /none for my-local-model/);
+    assert.match(
+      story.end.result,
+      /Of \$1\.00, \d+k tokens with no known price count as \$0\.\d+\. The next request needs \$[\d.]+ more/,
+    );
+
+    const { length } = story.api.requests;
+    await story.reopen({
+      settings: { ...story.options.settings, maxCostUsd: capHoldOf(story.tree)!.neededCapUsd },
+    });
+    await story.finish(() => story.session.send({ type: "resume" }));
+    assert.ok(story.api.requests.length > length, "the cap that it named was enough");
   });
 
   it("takes a price from the settings", async () => {

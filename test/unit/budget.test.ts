@@ -1,10 +1,13 @@
 import assert from "node:assert/strict";
+import { calcPrice, findProvider } from "@pydantic/genai-prices";
 import fc from "fast-check";
 import { fitAttempt } from "../../src/core/budget/cap.js";
+import { listPrice, plainId } from "../../src/core/budget/catalog.js";
 import { resolveAliases, resolveModel, traitsOf } from "../../src/core/budget/models.js";
 import { Pacing } from "../../src/core/budget/pacing.js";
-import { chargeFor, plainId, weigh, worstCase } from "../../src/core/budget/prices.js";
+import { chargeFor, weigh, worstCase } from "../../src/core/budget/prices.js";
 import { defaultSettings as settings } from "../../src/core/setup/settings.js";
+import { costOf, findModel, MODEL_IDS } from "../../src/stand-in/models.js";
 import { until } from "../support/scratch.js";
 
 const seed = 7;
@@ -36,6 +39,80 @@ describe("prices", () => {
         "llama",
       ].map(plainId),
       ["claude-haiku-4-5", "claude-opus-5", "claude-opus-5-6", "claude-sonnet-5", "llama"],
+    );
+  });
+
+  const near = (a: number, b: number, what: string) =>
+    assert.ok(Math.abs(a - b) < 1e-9, `${what}: ${a} is not ${b}`);
+
+  it("charges what the stand-in bills, for each of its models, under each provider's spelling and in each tier", () => {
+    const spellings = (id: string) => [
+      id,
+      `${id}-20250929`,
+      `${id}@20250929`,
+      `global.anthropic.${id}-20250929-v1:0`,
+      `my-gateway/${id.replace(/(\d)-(\d)/, "$1.$2").toUpperCase()}`,
+      `${id}[1m]`,
+    ];
+    for (const id of [
+      ...MODEL_IDS.flatMap(spellings),
+      "us.anthropic.claude-fable-5-2",
+      "eu.anthropic.claude-opus-4-5-20251101-v1:0",
+    ]) {
+      for (const cacheReadTokens of [50_000, 150_000, 250_000]) {
+        const usage = { inputTokens: 100, cacheWriteTokens: 2000, cacheReadTokens, outputTokens: 300 };
+        const billed = costOf(findModel(id), {
+          input_tokens: 100,
+          cache_creation_input_tokens: 2000,
+          cache_read_input_tokens: cacheReadTokens,
+          output_tokens: 300,
+          cache_creation: { ephemeral_5m_input_tokens: 2000, ephemeral_1h_input_tokens: 0 },
+        });
+        near(chargeFor(id, usage, settings).costUsd, billed, id);
+      }
+    }
+  });
+
+  it("never charges less than the library's own calculator, for Claude anywhere and for other makers", () => {
+    const usage = { inputTokens: 250_000, cacheWriteTokens: 0, cacheReadTokens: 0, outputTokens: 1000 };
+    const claudes = (providerId: string) =>
+      findProvider({ providerId })!.models.flatMap(({ id }) =>
+        /claude-(?!instant|v\d)/.test(id) && (providerId !== "openrouter" || id.includes("/"))
+          ? [[providerId, id.replace("regional.", "us.")] as const]
+          : [],
+      );
+    const others = [
+      ["openai", "gpt-5"],
+      ["google", "gemini-2.5-pro"],
+      ["deepseek", "deepseek-chat"],
+    ] as const;
+    let compared = 0;
+    for (const [providerId, id] of [
+      ...["anthropic", "aws", "google", "openrouter"].flatMap(claudes),
+      ...others,
+    ]) {
+      const theirs = calcPrice({ input_tokens: 250_000, output_tokens: 1000 }, id, {
+        providerId,
+      })?.total_price;
+      if (theirs === undefined) continue;
+      const ours = chargeFor(id, usage, settings).costUsd;
+      assert.ok(ours >= theirs - 1e-9, `${providerId} ${id}: ${ours} is below ${theirs}`);
+      compared++;
+    }
+    assert.ok(compared > 60, `compared ${compared}`);
+  });
+
+  it("has no price for a model that is not listed, and lets settings beat the list", () => {
+    for (const id of ["claude-opus-5-6", "claude-sonnet-5-6", "my-local-model", "constructor"])
+      assert.equal(listPrice(id, 0), undefined, id);
+    const price = { input: 1, output: 1, cacheWrite: 1, cacheRead: 1 };
+    const own = { ...settings, models: { "claude-opus-4-5": { price, contextTokens: 5000 } } };
+    assert.equal(worstCase("anthropic/claude-opus-4.5", 1e6, 0, own).costUsd, 1);
+    assert.deepEqual(
+      [traitsOf("anthropic/claude-opus-4.5", [], own), traitsOf("claude-opus-4-6", [], own)].map(
+        (one) => one.contextTokens,
+      ),
+      [5000, 1_000_000],
     );
   });
 

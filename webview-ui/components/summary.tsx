@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import { costOf, formatCost, formatTokens } from "../../src/protocol/format.js";
+import { costOf, formatCost, formatTokens, spentOf } from "../../src/protocol/format.js";
 import { standingWords, tally } from "../../src/protocol/standing.js";
-import { isAtCap, type Tree } from "../../src/protocol/tree.js";
+import { inFlightUsd, isAtCap, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";
 import { Icon, StandingIcon } from "./controls.js";
@@ -14,6 +14,7 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
   const host = useHost();
   const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
+  const inFlight = inFlightUsd(tree);
   const counts = tally(tree);
   return (
     <header class="summary">
@@ -36,7 +37,7 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
           title="Change the cost cap"
           onClick={() => host.run("raiseCap")}
         >
-          <b>{costOf(tree)}</b> <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
+          <b>{spentOf(tree)}</b> <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
         </button>
       </div>
       {counts.length > 0 && (
@@ -56,6 +57,17 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
             </button>
           ))}
         </div>
+      )}
+      {tree.estimatedUsd > 0 && (
+        <p class="note small muted">
+          <Icon name="info" /> {formatCost(tree.estimatedUsd)} more is reserved for requests that never
+          reported their usage.
+        </p>
+      )}
+      {inFlight > 0 && tree.costUsd + inFlight > tree.maxCostUsd && (
+        <p class="note small muted">
+          <Icon name="warning" /> Requests in flight can still add up to {formatCost(inFlight)}.
+        </p>
       )}
       {tree.unpricedTokens > 0 && (
         <p class="note small muted">

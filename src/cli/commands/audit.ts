@@ -1,7 +1,14 @@
 import { messageOf, UsageError } from "../../core/errors.js";
 import { listSessions, readEvents } from "../../engine/index.js";
 import { auditSession, sumAudits, type Audit, type AuditSum, type Figures } from "../../protocol/audit.js";
-import { formatCost, formatDuration, formatShare, formatTokens, plural } from "../../protocol/format.js";
+import {
+  costOf,
+  formatCost,
+  formatDuration,
+  formatShare,
+  formatTokens,
+  plural,
+} from "../../protocol/format.js";
 import type { Waste } from "../../protocol/waste.js";
 import type { Call } from "../program.js";
 import { fit, localTime, printTable } from "../screen/layout.js";
@@ -40,9 +47,15 @@ export async function audit({ flags, args: [id], out, err }: Call<{ since?: numb
   return flags.json ? out.json(sum) : printSum(out, sum, from);
 }
 
-function cells({ costUsd, cacheShare, modelMs, toolMs, waitingMs }: Figures): string[] {
+function cells({ costUsd, estimatedUsd, cacheShare, modelMs, toolMs, waitingMs }: Figures): string[] {
   const time = (ms: number): string => (ms < 9950 ? `${(ms / 1000).toFixed(1)}s` : formatDuration(ms));
-  return [formatCost(costUsd), formatShare(cacheShare), time(modelMs), time(toolMs), time(waitingMs)];
+  return [
+    costOf({ costUsd, estimatedUsd }),
+    formatShare(cacheShare),
+    time(modelMs),
+    time(toolMs),
+    time(waitingMs),
+  ];
 }
 
 function totals({
@@ -53,9 +66,8 @@ function totals({
   cacheShare,
   toolUses,
 }: Figures): string {
-  const estimated = estimatedUsd > 0 ? ` (${formatCost(estimatedUsd)} estimated)` : "";
   const tokens = `${formatTokens(promptTokens)} tokens in (${formatShare(cacheShare)} cached), ${formatTokens(outputTokens)} out`;
-  return `${formatCost(costUsd)}${estimated} · ${tokens} · ${plural(toolUses, "tool call")}`;
+  return `${costOf({ costUsd, estimatedUsd })} · ${tokens} · ${plural(toolUses, "tool call")}`;
 }
 
 function printAudit(out: Output, report: Audit): void {

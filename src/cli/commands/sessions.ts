@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { UsageError } from "../../core/errors.js";
-import { listSessions, pruneSessions } from "../../engine/index.js";
-import { formatCost, plural } from "../../protocol/format.js";
+import { listSessions, pruneSessions, repairSession } from "../../engine/index.js";
+import { costOf, formatCost, plural } from "../../protocol/format.js";
 import type { Call } from "../program.js";
 import { localTime, printTable } from "../screen/layout.js";
 
@@ -12,17 +12,40 @@ export async function list({ flags, out }: Call): Promise<void> {
   printTable(
     out,
     ["ID", "LAST USED", "STATUS", "AGENTS>", "COST>", "CAP>", "FOLDER", "TASK"],
-    sessions.map(({ id, updatedAt, status, inUse, agents, costUsd, maxCostUsd, cwd, title }) => [
-      id,
-      localTime(updatedAt),
-      inUse && status !== "running" ? `${status}, open` : status,
-      String(agents),
-      formatCost(costUsd),
-      formatCost(maxCostUsd),
-      basename(cwd),
-      title,
-    ]),
+    sessions.map(
+      ({ id, updatedAt, status, inUse, agents, costUsd, estimatedUsd, maxCostUsd, cwd, title }) => [
+        id,
+        localTime(updatedAt),
+        inUse && status !== "running" ? `${status}, open` : status,
+        String(agents),
+        costOf({ costUsd, estimatedUsd }),
+        formatCost(maxCostUsd),
+        basename(cwd),
+        title,
+      ],
+    ),
   );
+}
+
+export async function repair({ args: [id = ""], flags, out }: Call): Promise<void> {
+  const repaired = await repairSession(id, { env: process.env });
+  if (flags.json) return out.json(repaired);
+  const { copies, recoveredUsd, lostAgents, maxCostUsd } = repaired;
+  if (copies.length === 0) return out.say(`Session ${repaired.id} needs no repair.`);
+  out.say(`Repaired. It has used ${costOf(repaired)}, and its cap is ${formatCost(maxCostUsd)}.`);
+  if (recoveredUsd > 0)
+    out.say(`${formatCost(recoveredUsd)} of that is the most that its lost requests can have cost.`);
+  if (lostAgents.length > 0)
+    out.say(
+      `These agents cannot go on: ${lostAgents.join(", ")}. "skein worktrees" lists their work.`,
+      "yellow",
+    );
+  out.say(
+    "A summary, a search, or a change of the cap or of permissions may be missing from the journal.",
+    "yellow",
+  );
+  for (const copy of copies) out.say(`The file as it was: ${copy}`);
+  out.say(`To go on: skein resume ${repaired.id}`);
 }
 
 export async function prune({ flags, out }: Call<{ olderThan?: number }>): Promise<void> {

@@ -1,7 +1,7 @@
 import { oneLine } from "../../core/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
-import { formatCost } from "../../protocol/format.js";
+import { costOf } from "../../protocol/format.js";
 import { describeOutcome, landingStepWords } from "../../protocol/landing.js";
 import { findAgent, labelOf, type Tree } from "../../protocol/tree.js";
 import type { Style } from "./output.js";
@@ -45,7 +45,9 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
       if (event.agentId === COORDINATOR) return undefined;
       if (event.status === "failed")
         return { text: `${who}failed: ${oneLine(event.result, 600)}`, style: "red" };
-      return step(`${event.status === "killed" ? "stopped" : event.status}, ${formatCost(event.costUsd)}`);
+      return step(
+        `${event.status === "killed" ? "stopped" : event.status}, ${costOf(agent ?? { ...event, estimatedUsd: 0 })}`,
+      );
     case "tool.started":
       return step(`${event.tool} ${event.subject}`);
     case "tool.ended":

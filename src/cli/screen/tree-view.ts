@@ -5,9 +5,17 @@ import {
   formatTokens,
   plural,
   costOf,
+  spentOf,
 } from "../../protocol/format.js";
 import { clockOf, standingOf, standings, standingWords, type Standing } from "../../protocol/standing.js";
-import { cacheShare, childrenOf, labelOf, type AgentNode, type Tree } from "../../protocol/tree.js";
+import {
+  cacheShare,
+  childrenOf,
+  inFlightUsd,
+  labelOf,
+  type AgentNode,
+  type Tree,
+} from "../../protocol/tree.js";
 import { inertLine } from "./inert.js";
 import { fit, pad, widest } from "./layout.js";
 import type { Paint, Style } from "./output.js";
@@ -139,8 +147,15 @@ function totals(tree: Tree, rows: Row[]): string {
   return `${describeSpending(tree)} · ${counts.join(", ")}`;
 }
 
-export function describeSpending({ costUsd, maxCostUsd, estimatedUsd, unpricedTokens }: Tree): string {
-  const estimated = estimatedUsd > 0 ? ` (${formatCost(estimatedUsd)} estimated)` : "";
-  const unpriced = unpricedTokens > 0 ? ` and ${formatTokens(unpricedTokens)} tokens of unknown price` : "";
-  return `${formatCost(costUsd)} of ${formatCost(maxCostUsd)}${estimated}${unpriced}`;
+export function describeSpending(tree: Tree): string {
+  const { maxCostUsd, estimatedUsd, unpricedTokens } = tree;
+  const inFlight = inFlightUsd(tree);
+  return [
+    `${spentOf(tree)} of ${formatCost(maxCostUsd)}`,
+    estimatedUsd > 0 && `${formatCost(estimatedUsd)} reserved`,
+    inFlight > 0 && tree.costUsd + inFlight > maxCostUsd && `up to ${formatCost(inFlight)} in flight`,
+    unpricedTokens > 0 && `${formatTokens(unpricedTokens)} tokens with no known price`,
+  ]
+    .filter(Boolean)
+    .join(", and ");
 }

@@ -1,11 +1,10 @@
 import { askerOf, revealHidden } from "../../protocol/asking.js";
 import { formatCost, parseDollars } from "../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../protocol/requests.js";
-import type { Tree } from "../../protocol/tree.js";
+import { capHoldOf, type Tree } from "../../protocol/tree.js";
 import { exactLine, inertLine } from "../screen/inert.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
-import { describeSpending } from "../screen/tree-view.js";
 
 /** One exchange with the user. */
 export interface Dialog {
@@ -99,7 +98,7 @@ export async function askQuestion(dialog: Dialog, tree: Tree, question: Question
 
 /** The new cap, or undefined to leave the session paused. */
 export async function askForCap(dialog: Dialog, tree: Tree): Promise<number | undefined> {
-  dialog.screen.say(`\nThe next request could pass the cost cap. Spent: ${describeSpending(tree)}.`, "bold");
+  dialog.screen.say(`\nThe next request could pass the cost cap. ${capHoldOf(tree)?.reason}.`, "bold");
   dialog.screen.say("Type a higher cap in dollars to go on, or n to leave the session paused.");
   for (;;) {
     const typed = await dialog.read("New cap> ");

@@ -2,7 +2,7 @@ import type { JournalEvent, LiveEvent, SessionStatus } from "../../protocol/even
 import { foldTree } from "../../protocol/fold.js";
 import { formatDuration, plural } from "../../protocol/format.js";
 import type { Session } from "../../protocol/session.js";
-import { emptyTree, labelOf, type Tree } from "../../protocol/tree.js";
+import { capHoldOf, emptyTree, labelOf, totalsOf, type Tree } from "../../protocol/tree.js";
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
@@ -29,10 +29,12 @@ export function jsonReport({ out }: Terminal): Report {
   let session: Session | undefined;
   let ended: Ended | undefined;
   const last = (status: SessionStatus, result: string): void => {
-    const { sessionId, costUsd } = session?.tree ?? emptyTree;
+    const tree = session?.tree ?? emptyTree;
     const time = new Date().toISOString();
     out.json(
-      ended?.status === status ? ended : { type: "session.ended", sessionId, status, result, costUsd, time },
+      ended?.status === status
+        ? ended
+        : { type: "session.ended", sessionId: tree.sessionId, status, result, ...totalsOf(tree), time },
     );
   };
   return {
@@ -109,6 +111,9 @@ function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): strin
     lines.push(`To land it: skein land ${unlanded.map(({ branch }) => branch).join(" ")}${where}`);
   }
   if (status === "completed" || !resumable) return lines;
-  const raise = status === "paused" ? ` --max-cost ${Math.ceil(tree.maxCostUsd * 2)}` : "";
+  const raise =
+    status === "paused"
+      ? ` --max-cost ${Math.ceil(Math.max(tree.maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0))}`
+      : "";
   return [...lines, `Nothing is lost. To go on: skein resume ${tree.sessionId}${raise}`];
 }

@@ -1,5 +1,6 @@
 import type { Effort, Settings } from "../setup/settings.js";
-import { hasPrice, plainId } from "./prices.js";
+import { listedContextTokens, plainId } from "./catalog.js";
+import { hasPrice } from "./prices.js";
 
 export interface ModelTraits {
   contextTokens: number;
@@ -44,7 +45,8 @@ export function traitsOf(model: string, listed: readonly ListedModel[], { models
   const told = listed.find((one) => one.id === model) ?? listed.find((one) => plainId(one.id) === id);
   const known = builtInTraits(id);
   return {
-    contextTokens: own?.contextTokens ?? told?.contextTokens ?? known.contextTokens,
+    contextTokens:
+      own?.contextTokens ?? told?.contextTokens ?? listedContextTokens(model) ?? known.contextTokens,
     maxTokens: own?.maxTokens ?? told?.maxTokens ?? known.maxTokens,
     thinking: told?.thinking ?? known.thinking,
     efforts: told?.efforts ?? known.efforts,

@@ -1,57 +1,18 @@
 import { promptTokens, type Usage } from "../../protocol/agent.js";
 import type { Charge } from "../../protocol/events.js";
 import type { Price, Settings } from "../setup/settings.js";
+import { listPrice, plainId } from "./catalog.js";
 
-export const PRICES_AS_OF = "2026-12";
-
-const per = (input: number, output: number, cacheWrite: number, cacheRead: number): Price => ({
-  input,
-  output,
-  cacheWrite,
-  cacheRead,
-});
-
-/** Dollars per million tokens. A cache write is the five-minute kind, the only one that Skein asks for. */
-const PRICES: Record<string, Price> = {
-  "claude-opus-5-5": per(4, 20, 5, 0.2),
-  "claude-sonnet-5-5": per(2, 10, 2.5, 0.1),
-  "claude-haiku-5-5": per(0.1, 0.5, 0.125, 0.01),
-  "claude-fable-5-2": per(8, 40, 10, 0.2),
-  "claude-fable-5-1": per(10, 50, 12.5, 0.25),
-  "claude-opus-5": per(5, 25, 6.25, 0.5),
-  "claude-opus-4-8": per(5, 25, 6.25, 0.5),
-  "claude-opus-4-7": per(5, 25, 6.25, 0.5),
-  "claude-opus-4-6": per(5, 25, 6.25, 0.5),
-  "claude-sonnet-5": per(2, 10, 2.5, 0.2),
-  "claude-sonnet-4-6": per(3, 15, 3.75, 0.3),
-  "claude-haiku-4-5": per(1, 5, 1.25, 0.1),
-};
-const LONG_PROMPT = { model: "claude-haiku-5-5", aboveTokens: 100_000, factor: 5 };
 const WEB_SEARCH_USD = 0.01;
 
 export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar">;
-
-/** A model's id without its date, or a provider's prefix and suffix. */
-export function plainId(model: string): string {
-  return /claude-[a-z]+(-\d{1,2}(?!\d))+/.exec(model)?.[0] ?? model;
-}
 
 export function hasPrice(model: string, settings: PriceSettings): boolean {
   return priceOf(model, 0, settings) !== undefined;
 }
 
 function priceOf(model: string, prompt: number, { models }: PriceSettings): Price | undefined {
-  const id = plainId(model);
-  const own = models[model]?.price ?? models[id]?.price;
-  const listed = Object.hasOwn(PRICES, id) ? PRICES[id] : undefined;
-  if (own || !listed) return own;
-  const factor = id === LONG_PROMPT.model && prompt > LONG_PROMPT.aboveTokens ? LONG_PROMPT.factor : 1;
-  return per(
-    listed.input * factor,
-    listed.output * factor,
-    listed.cacheWrite * factor,
-    listed.cacheRead * factor,
-  );
+  return models[model]?.price ?? models[plainId(model)]?.price ?? listPrice(model, prompt);
 }
 
 export function chargeFor(model: string, usage: Usage, settings: PriceSettings): Charge {

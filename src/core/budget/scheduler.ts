@@ -5,7 +5,7 @@ import type { Journal } from "../session/journal.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type Want } from "./cap.js";
 import { Pacing } from "./pacing.js";
-import { chargeFor, hasPrice, PRICES_AS_OF } from "./prices.js";
+import { chargeFor, hasPrice } from "./prices.js";
 
 export interface Grant {
   attemptId: string;
@@ -168,7 +168,7 @@ export class Scheduler {
     if (hasPrice(model, settings)) return;
     this.journal.notice(
       "warning",
-      `Skein's prices (of ${PRICES_AS_OF}) have none for ${model}, so costs leave it out, and the cap counts ` +
+      `Skein's prices have none for ${model}, so costs leave it out, and the cap counts ` +
         `${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar. Give its price in the "models" setting.`,
     );
   }

@@ -94,11 +94,9 @@ export class Agents implements Post {
 
   /** Starts every agent that a fault of the endpoint stopped. Its parent has heard that it failed, and is told. */
   retryAfterFault(): void {
-    const { journal } = this.parts;
-    for (const agent of stoppedByFault(journal.tree)) {
-      const { agentId, parentId } = agent;
+    for (const { agentId, parentId } of stoppedByFault(this.parts.journal.tree)) {
       if (parentId !== null) {
-        const text = `${agentId} (${labelOf(agent)}) failed on a fault of the endpoint, and is now going on. Its report will arrive as a notification. Do not dispatch its task again.`;
+        const text = `${agentId} failed on a fault of the endpoint, and is now going on. Its report will arrive as a notification. Do not dispatch its task again.`;
         this.deliver(parentId, { kind: "note", text }, false);
       }
       this.retry(agentId);

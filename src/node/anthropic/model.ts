@@ -30,10 +30,9 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       let headers: Headers | undefined;
       let soFar: Message | undefined;
       try {
-        const stream = client.messages.stream(
-          { ...secrets.redactData(request), max_tokens: maxTokens },
-          { signal },
-        );
+        const body = { ...secrets.redactData(request), max_tokens: maxTokens, stream: true };
+        // The SDK sends `body`. If it saw an older model's name, it would print a warning over the screen every time.
+        const stream = client.messages.stream({ ...body, model: "" }, { signal, body });
         stream.on("connect", () => (headers = stream.response?.headers));
         stream.on("streamEvent", (event, snapshot) => {
           soFar = snapshot;

@@ -1,13 +1,20 @@
 import { constants, createReadStream } from "node:fs";
-import { open, stat, type FileHandle } from "node:fs/promises";
+import { copyFile, open, readFile, rename, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { codeOf, UsageError } from "../../core/errors.js";
 import type { Log } from "../../core/session/journal.js";
 
-/** The first line of every stored log. */
+/** `format` and `version` are the first line of every stored log. */
 export interface Format {
   format: string;
   version: number;
+  /** A record that fails this is damage, like a line that is no JSON. */
+  isSound?: (record: { type: string }) => boolean;
+}
+
+export class DamagedSession extends UsageError {
+  override readonly name = "DamagedSession";
 }
 
 const NEWLINE = 0x0a;
@@ -37,8 +44,10 @@ export async function readLog<Record>(
       for (let stop; (stop = chunk.indexOf(NEWLINE, start)) >= 0; start = stop + 1) {
         const line = Buffer.concat([...partial, chunk.subarray(start, stop)]);
         partial = [];
-        if (end === 0) checkHeader(file, format, parseLine(file, end, line, header));
-        else records.push(parseLine(file, end, line, record) as Record);
+        const value =
+          end === 0 ? parseHeader(file, format, line.toString()) : parseRecord(format, line.toString());
+        if (!value) throw damageIn(file, end);
+        if (end > 0) records.push(value as Record);
         end += line.length + 1;
       }
       partial.push(chunk.subarray(start));
@@ -49,26 +58,75 @@ export async function readLog<Record>(
   return { records, end };
 }
 
-function parseLine<T>(file: string, offset: number, line: Buffer, schema: z.ZodType<T>): T {
+function damageIn(file: string, offset: number): DamagedSession {
+  return new DamagedSession(
+    `${file} is damaged at byte ${offset}, and has been left as it is. To repair it: skein sessions repair ${basename(dirname(file))}`,
+  );
+}
+
+function parseLine<T>(line: string, schema: z.ZodType<T>): T | undefined {
   try {
     // The value itself, not zod's copy: the order of a block's keys is part of its bytes.
-    const value: unknown = JSON.parse(line.toString());
-    schema.parse(value);
-    return value as T;
+    const value: unknown = JSON.parse(line);
+    return schema.safeParse(value).success ? (value as T) : undefined;
   } catch {
-    throw new UsageError(
-      `${file} is damaged at byte ${offset}. It has been left as it is: restore it, or cut it off there.`,
-    );
+    return undefined;
   }
 }
 
-function checkHeader(file: string, { format, version }: Format, found: Format): void {
-  if (found.format !== format) throw new UsageError(`${file} is not a ${format} file.`);
-  if (found.version > version) {
+function parseRecord({ isSound }: Format, line: string): { type: string } | undefined {
+  const value = parseLine(line, record);
+  return value && isSound?.(value) !== false ? value : undefined;
+}
+
+/** Undefined if it is damaged. Throws if it is another format's, or a newer version's. */
+function parseHeader(file: string, { format, version }: Format, line: string): Format | undefined {
+  const found = parseLine(line, header);
+  if (found && found.format !== format) throw new UsageError(`${file} is not a ${format} file.`);
+  if (found && found.version > version) {
     throw new UsageError(
       `${file} has format version ${found.version}, and this Skein reads up to ${version}. Update Skein to open it.`,
     );
   }
+  return found;
+}
+
+function headerOf({ format, version }: Format): Format {
+  return { format, version };
+}
+
+export interface Salvage<Record> {
+  /** Every record that can be read. The first `sound` of them come before any damaged record. */
+  records: Record[];
+  sound: number;
+  /** The lines that cannot be read. */
+  damaged: string[];
+}
+
+/** Reads past damage, for a repair. */
+export async function salvageLog<Record>(file: string, format: Format): Promise<Salvage<Record>> {
+  const lines = (await readFile(file, "utf8")).split("\n").slice(0, -1);
+  const records: Record[] = [];
+  const damaged: string[] = [];
+  let sound: number | undefined;
+  for (const [index, line] of lines.entries()) {
+    if (index === 0 && parseHeader(file, format, line)) continue;
+    const value = parseRecord(format, line);
+    if (value) records.push(value as Record);
+    if (!value || index === 0) damaged.push(line);
+    if (!value && index > 0 && line.trim()) sound ??= records.length;
+  }
+  return { records, damaged, sound: sound ?? records.length };
+}
+
+/** Replaces a log in one step. Resolves to the path of a copy of what it held. */
+export async function rewriteLog(file: string, format: Format, records: readonly unknown[]): Promise<string> {
+  const copy = `${file}.damaged-${Date.now()}`;
+  await copyFile(file, copy, constants.COPYFILE_EXCL);
+  const text = [headerOf(format), ...records].map((value) => `${JSON.stringify(value)}\n`).join("");
+  await writeFile(`${file}.new`, text, { mode: 0o600, flush: true });
+  await rename(`${file}.new`, file);
+  return copy;
 }
 
 /** For the one writer of a log. It is made, readable by the user alone, if it is not there. */
@@ -84,7 +142,7 @@ export async function openLog<Record>(
   const handle = await open(file, constants.O_WRONLY | constants.O_CREAT, 0o600);
   await handle.truncate(end);
   const log = new FileLog<Record | Format>(handle, end, redact);
-  if (end === 0) log.append(format);
+  if (end === 0) log.append(headerOf(format));
   return { records, log };
 }
 

@@ -1,14 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import type { TranscriptRecord } from "../../core/agent/transcript.js";
 import { messageOf, UsageError } from "../../core/errors.js";
 import type { Log } from "../../core/session/journal.js";
+import type { Remains } from "../../core/session/repair.js";
 import type { JournalEvent } from "../../protocol/events.js";
 import { unlessMissing } from "../missing.js";
-import { openLog, readLog } from "./json-lines.js";
+import { JOURNAL_FORMAT } from "./journal-format.js";
+import { openLog, readLog, rewriteLog, salvageLog } from "./json-lines.js";
 import { clearIfDead, ownerOf, tryLock } from "./lock.js";
+import { TRANSCRIPT_FORMAT } from "./transcripts.js";
 
-const FORMAT = { format: "skein-journal", version: 1 };
 const JOURNAL = "journal.jsonl";
 const LOCK = "owner.lock";
 const START_BYTES = 8192;
@@ -65,7 +68,7 @@ export class SessionStore {
   async own(id: string): Promise<OwnedSession> {
     const dir = join(this.root, id);
     const unlock = await this.lock(id);
-    const { records, log } = await openLog<JournalEvent>(join(dir, JOURNAL), FORMAT).catch(
+    const { records, log } = await openLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT).catch(
       async (error: unknown) => {
         await unlock();
         throw error;
@@ -81,14 +84,54 @@ export class SessionStore {
   }
 
   async events(id: string): Promise<JournalEvent[]> {
-    return (await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT)).records;
+    return (await readLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+  }
+
+  /** The events that can be read in a journal that may be damaged. */
+  async readableEvents(id: string): Promise<JournalEvent[]> {
+    return (await salvageLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+  }
+
+  /**
+   * Replaces the journal with what `repair` makes of the session's remains, and cuts each damaged transcript off
+   * where the damage starts. Resolves to the copies that are kept of the files that changed.
+   */
+  async repair(id: string, repair: (remains: Remains) => Promise<JournalEvent[]>): Promise<string[]> {
+    const dir = join(this.root, id);
+    const unlock = await this.lock(id);
+    try {
+      const { records: events, damaged } = await salvageLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT);
+      const names = (await readdir(dir)).filter((name) => name.endsWith(".jsonl") && name !== JOURNAL);
+      const logs = await Promise.all(
+        names.map(async (name) => ({
+          name,
+          ...(await salvageLog<TranscriptRecord>(join(dir, name), TRANSCRIPT_FORMAT)),
+        })),
+      );
+      const transcripts = new Map(
+        logs.map(({ name, records }) => [decodeURIComponent(basename(name, ".jsonl")), records]),
+      );
+      const repaired = await repair({ events, damaged, transcripts });
+      const copies: string[] = [];
+      // The journal goes first, since cutting a transcript loses the replies that it was repaired from.
+      if (repaired.length > events.length)
+        copies.push(await rewriteLog(join(dir, JOURNAL), JOURNAL_FORMAT, repaired));
+      for (const { name, records, sound } of logs.filter((log) => log.damaged.length > 0))
+        copies.push(await rewriteLog(join(dir, name), TRANSCRIPT_FORMAT, records.slice(0, sound)));
+      return copies;
+    } finally {
+      await unlock();
+    }
   }
 
   /** Where it began, if the start of its journal says. */
   async folderOf(id: string): Promise<string | undefined> {
-    const start = await readLog<JournalEvent>(join(this.root, id, JOURNAL), FORMAT, 0, START_BYTES).catch(
-      () => undefined,
-    );
+    const start = await readLog<JournalEvent>(
+      join(this.root, id, JOURNAL),
+      JOURNAL_FORMAT,
+      0,
+      START_BYTES,
+    ).catch(() => undefined);
     const first = start?.records[0];
     return first?.type === "session.started" ? first.cwd : undefined;
   }

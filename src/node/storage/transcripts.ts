@@ -3,13 +3,15 @@ import type { TranscriptRecord, Transcripts } from "../../core/agent/transcript.
 import { Secrets } from "../../core/secrets.js";
 import { openLog, readLog } from "./json-lines.js";
 
-const FORMAT = { format: "skein-transcript", version: 1 };
+export const TRANSCRIPT_FORMAT = { format: "skein-transcript", version: 1 };
 
 export function transcriptsIn(sessionDir: string, secrets = new Secrets()): Transcripts {
   const fileOf = (agentId: string): string => join(sessionDir, `${encodeURIComponent(agentId)}.jsonl`);
   return {
     open: (agentId, from) =>
-      openLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, (record) => secrets.redactData(record)),
-    read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), FORMAT, from, to),
+      openLog<TranscriptRecord>(fileOf(agentId), TRANSCRIPT_FORMAT, from, (record) =>
+        secrets.redactData(record),
+      ),
+    read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), TRANSCRIPT_FORMAT, from, to),
   };
 }
