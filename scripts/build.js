@@ -1,10 +1,12 @@
 // Builds everything in dist/.
 import { chmod, cp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { build } from "esbuild";
 import { buildDemo } from "./build-demo.js";
 import { writeNotices } from "./notices.js";
-import { isMain, readJson, root } from "./project.js";
+import { installDependencies, isMain, readJson, root } from "./project.js";
+
+/** The script imports esbuild late, because a fresh clone has to install it first. */
+const build = async (options) => (await import("esbuild")).build(options);
 
 /** Files that are loaded by path, so that no bundle holds them. */
 const assets = {
@@ -118,13 +120,7 @@ export async function buildInto(outdir = join(root, "dist")) {
   await chmod(join(outdir, "cli.js"), 0o755);
 }
 
-/** Only the package's users need the API's declarations, and they take ten times as long as the bundles. */
-function isPacking({ npm_command: command, npm_lifecycle_event: event, npm_config_local_prefix: project }) {
-  const forAnotherProject = event === "prepare" && join(project ?? root, "/") !== root;
-  return command === "pack" || command === "publish" || forAnotherProject;
-}
-
 if (isMain(import.meta.url)) {
+  await installDependencies();
   await buildInto();
-  if (isPacking(process.env)) await (await import("./build-types.js")).buildTypes();
 }

@@ -3,19 +3,11 @@ import { existsSync } from "node:fs";
 import { cp, mkdir, mkdtemp, realpath, rm, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { createVSIX } from "@vscode/vsce";
 import { buildInto } from "./build.js";
-import { isMain, readJson, root } from "./project.js";
+import { installDependencies, isMain, readJson, root, runtimePackages } from "./project.js";
 
 const MAX_BYTES = 10_000_000;
 const target = `${process.platform}-${process.arch === "arm" ? "armhf" : process.arch}`;
-
-/** The folders of the run-time dependencies, and of theirs. Those for other platforms were never installed. */
-function runtimePackages() {
-  return Object.entries(readJson(root, "package-lock.json").packages)
-    .filter(([dir, { dev, devOptional }]) => dir && !dev && !devOptional && existsSync(join(root, dir)))
-    .map(([dir]) => dir);
-}
 
 /** What no running program loads: types, source maps, sources, and helpers for other systems. */
 function isUnused(file) {
@@ -51,6 +43,7 @@ export async function packageExtension(outFile) {
     const { name, version, repository } = await stage(dir);
     const packagePath = resolve(outFile ?? join(root, `${name}-${target}-${version}.vsix`));
     await mkdir(dirname(packagePath), { recursive: true });
+    const { createVSIX } = await import("@vscode/vsce");
     await createVSIX({
       cwd: dir,
       packagePath,
@@ -67,4 +60,7 @@ export async function packageExtension(outFile) {
   }
 }
 
-if (isMain(import.meta.url)) await packageExtension(process.argv[2]);
+if (isMain(import.meta.url)) {
+  await installDependencies();
+  await packageExtension(process.argv[2]);
+}

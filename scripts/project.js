@@ -33,6 +33,13 @@ export async function run(command, args, options) {
   if (code !== 0) throw new Error(`${[command, ...args].join(" ")} exited with ${code}.`);
 }
 
+/** The folders of the run-time dependencies, and of theirs. Those for other platforms were never installed. */
+export function runtimePackages() {
+  return Object.entries(readJson(root, "package-lock.json").packages)
+    .filter(([dir, { dev, devOptional }]) => dir && !dev && !devOptional && existsSync(join(root, dir)))
+    .map(([dir]) => dir);
+}
+
 /** Installs the packages of the lockfile, unless they are there already. */
 export async function installDependencies() {
   const { dependencies, devDependencies } = readJson(root, "package.json");
@@ -47,7 +54,11 @@ export async function installDependencies() {
   if (lstatSync(join(root, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink()) {
     throw new Error(`node_modules is a link, and ${stale} is out of date there. Run npm ci where it points.`);
   }
-  console.log("Installing dependencies…");
+  // Programs read the standard output of `npm pack`, so the install writes only to standard error.
+  console.error("Installing dependencies…");
   const npm = process.platform === "win32" ? "npm.cmd" : "npm";
-  await run(npm, ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
+  // The npm command that started this script passes its own flags on, through the environment.
+  const here = ["--global=false", "--location=project", "--dry-run=false", "--include=dev", "--include=optional"];
+  const quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
+  await run(npm, ["ci", ...here, ...quiet], { stdio: ["ignore", 2, 2] });
 }
