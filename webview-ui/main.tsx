@@ -10,10 +10,9 @@ import { render } from "preact";
 import { App } from "./components/app.js";
 import { Timeline } from "./components/timeline.js";
 import { connect, HostContext } from "./host.js";
+import { reportKeyboardUse } from "./keyboard-use.js";
 
-render(
-  <HostContext.Provider value={connect()}>
-    {document.body.dataset.view === "timeline" ? <Timeline /> : <App />}
-  </HostContext.Provider>,
-  document.body,
-);
+const host = connect();
+const isTimeline = document.body.dataset.view === "timeline";
+render(<HostContext.Provider value={host}>{isTimeline ? <Timeline /> : <App />}</HostContext.Provider>, document.body);
+if (!isTimeline) reportKeyboardUse(host);

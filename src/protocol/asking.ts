@@ -1,6 +1,11 @@
 import type { PermissionRequest } from "./requests.js";
 import { labelOf, lineageOf, type Tree } from "./tree.js";
 
+/** A little more than the systems' usual 500 ms. A click this soon after a request appears was not meant for it. */
+export const DOUBLE_CLICK_MS = 600;
+/** Someone who has pressed no key for this long has stopped typing. */
+export const TYPING_PAUSE_MS = 2000;
+
 const SHORT_LINES = 12;
 const SHORT_CHARACTERS = 700;
 

@@ -113,8 +113,12 @@ export interface ToTimeline {
   events: JournalEvent[];
 }
 
+/** Whether the sidebar has the keyboard, and if it has, whether the user is typing or pointing there. */
+export type KeyboardUse = "elsewhere" | "busy" | "idle";
+
 export type FromSidebar =
   | { type: "ready" }
+  | { type: "keyboard"; use: KeyboardUse }
   /** Only this agent's conversation is sent. */
   | { type: "watch"; agentId: string }
   /** What the pickers say for the next session, where the user has changed them. */

@@ -47,7 +47,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
     new Sidebar({ root: context.extensionUri, current, project, apiKey, comments, reporter }),
   );
   const timeline = own(new Timeline(context.extensionUri, current, reporter));
-  const dialogs = own(new PermissionDialogs(current, documents, reporter));
+  const dialogs = own(new PermissionDialogs(current, sidebar, documents, reporter));
 
   own(
     registerCommands(reporter, {

@@ -96,6 +96,8 @@ describe("the main job, from the installed .vsix", function () {
   it("allows one modal and denies another, each for its own agent", async () => {
     mayAsk.resolve();
     await window.sees("2 waiting for you");
+    await window.messageBox.click();
+    await window.dialog.waitFor();
     await window.picture("modal");
     const left = new Set(["billing", "catalog"]);
     while (left.size > 0) {

@@ -78,6 +78,7 @@ describe("a team in the editor's terminals", function () {
     await terminal().getByText("Reproduced.").waitFor();
     await terminal().click();
     await window.page.keyboard.type("Make a mark\n");
+    await window.notification("Coordinator › tester").getByRole("button", { name: "Show Request" }).click();
     await window.dialog.getByText("Coordinator › tester").waitFor();
     await window.choose("Allow Once");
     await terminal().getByText("The mark is made.").waitFor();

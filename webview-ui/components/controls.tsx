@@ -1,9 +1,13 @@
-import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { createContext, type ComponentChildren, type VNode } from "preact";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { formatDuration } from "../../src/protocol/format.js";
 import type { Standing } from "../../src/protocol/standing.js";
 import { useHost } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
+import { useSteady } from "../steady.js";
+
+/** False inside a request that has only just appeared or moved. */
+const Steady = createContext(true);
 
 export function Icon({ name, tone = "", label }: { name: string; tone?: string; label?: string }): VNode {
   const meaning = label
@@ -37,11 +41,25 @@ export function Button(
   props: Pressable & { primary?: boolean; title?: string; children: ComponentChildren },
 ): VNode {
   const { onPress, primary, ...rest } = props;
-  // The first half of a double click can bring the next request's button under the pointer.
+  const steady = useContext(Steady);
+  // The first half of a double click can bring another button under the pointer.
   const press = ({ detail: clicks }: MouseEvent): void => {
-    if (clicks < 2) onPress();
+    if (steady && clicks < 2) onPress();
   };
-  return <button type="button" class={primary ? "button primary" : "button"} onClick={press} {...rest} />;
+  // A button that is really disabled would lose the keyboard's focus.
+  return (
+    <button type="button" class={primary ? "button primary" : "button"} aria-disabled={!steady || undefined} onClick={press} {...rest} />
+  );
+}
+
+/** A row of buttons that answer a request. They take no click while they are new in their place. */
+export function Answers({ children }: { children: ComponentChildren }): VNode {
+  const row = useRef<HTMLDivElement>(null);
+  return (
+    <div ref={row} class="buttons">
+      <Steady.Provider value={useSteady(row)}>{children}</Steady.Provider>
+    </div>
+  );
 }
 
 export function LinkButton(props: Pressable & { title?: string; children: ComponentChildren }): VNode {

@@ -5,7 +5,7 @@ import { plural } from "../../src/protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
 import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
-import { Button, Card, Icon, LinkButton } from "./controls.js";
+import { Answers, Button, Card, Icon, LinkButton } from "./controls.js";
 
 interface Props {
   tree: Tree;
@@ -19,7 +19,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
   const host = useHost();
   const [more, setMore] = useState(false);
   const [reason, setReason] = useState("");
-  const { requestId, agentId } = request;
+  const { requestId, agentId, broader } = request;
   const answer = (answer: PermissionAnswer): void =>
     host.send({ type: "answerPermission", requestId, answer });
   const deny = (): void => answer({ decision: "deny", reason: reason.trim() || undefined });
@@ -46,7 +46,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
           </LinkButton>
         </p>
       )}
-      <div class="buttons">
+      <Answers>
         <Button primary onPress={() => answer({ decision: "allow", scope: "once" })}>
           Allow Once
         </Button>
@@ -54,20 +54,15 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
         <button type="button" class="flat" aria-expanded={more} onClick={() => setMore(!more)}>
           More <Icon name={more ? "chevron-up" : "chevron-down"} />
         </button>
-      </div>
+      </Answers>
       {more && (
         <>
           <p class="small muted">{request.reason}</p>
           {request.rules.length > 0 && (
-            <>
-              <pre aria-label="The rule that would be added">{revealHidden(request.rules.join("\n"))}</pre>
-              <div class="buttons">
-                <Button onPress={() => answer({ decision: "allow", scope: "session" })}>
-                  Allow for This Session
-                </Button>
-                <Button onPress={() => answer({ decision: "allow", scope: "always" })}>Always Allow</Button>
-              </div>
-            </>
+            <RuleOffer label="this again" rules={request.rules} onAllow={(scope) => answer({ decision: "allow", scope })} />
+          )}
+          {broader && (
+            <RuleOffer {...broader} onAllow={(scope) => answer({ decision: "allow", scope, broader: true })} />
           )}
           <input
             aria-label="Deny with a reason"
@@ -79,5 +74,20 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
         </>
       )}
     </Card>
+  );
+}
+
+/** The rules that a lasting answer would add. `label` completes "Allow …". */
+function RuleOffer(props: { label: string; rules: string[]; onAllow: (scope: "session" | "always") => void }): VNode {
+  const title = `Allow ${revealHidden(props.label)}`;
+  return (
+    <div class="rule-offer" role="group" aria-label={title}>
+      <strong class="small">{title}</strong>
+      <pre>{revealHidden(props.rules.join("\n"))}</pre>
+      <Answers>
+        <Button onPress={() => props.onAllow("session")}>For This Session</Button>
+        <Button onPress={() => props.onAllow("always")}>Always</Button>
+      </Answers>
+    </div>
   );
 }

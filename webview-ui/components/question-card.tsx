@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Question } from "../../src/protocol/requests.js";
 import { useHost } from "../host.js";
-import { Button, Card, Markdown } from "./controls.js";
+import { Answers, Button, Card, Markdown } from "./controls.js";
 
 export function QuestionCard({ question }: { question: Question }): VNode {
   const host = useHost();
@@ -40,12 +40,12 @@ export function QuestionCard({ question }: { question: Question }): VNode {
           event.key === "Enter" && !event.isComposing && answers.length > 0 && answer(answers)
         }
       />
-      <div class="buttons">
+      <Answers>
         <Button primary disabled={answers.length === 0} onPress={() => answer(answers)}>
           Answer
         </Button>
         <Button onPress={() => answer([])}>Skip</Button>
-      </div>
+      </Answers>
     </Card>
   );
 }

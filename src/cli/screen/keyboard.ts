@@ -1,4 +1,6 @@
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../../protocol/asking.js";
 import type { Terminal } from "./output.js";
 
 const CTRL_C = 0x03;
@@ -10,6 +12,7 @@ const CTRL_Z = 0x1a;
  */
 export class Keyboard {
   private open = true;
+  private lastDroppedAt = -Infinity;
 
   constructor(
     private readonly terminal: Terminal,
@@ -20,8 +23,34 @@ export class Keyboard {
     this.hold();
   }
 
+  /**
+   * Returns the function that reads the lines of one dialog. Its first prompt appears only after a pause in the
+   * typing, so that neither the rest of a sentence nor a repeat of the last answer can answer it.
+   */
+  reader(signal: AbortSignal): (prompt: string) => Promise<string | undefined> {
+    let paused: Promise<void> | undefined;
+    return async (prompt) => {
+      await (paused ??= this.pause(signal));
+      return this.readLine(prompt, signal);
+    };
+  }
+
+  close(): void {
+    this.open = false;
+    this.release();
+  }
+
+  private async pause(signal: AbortSignal): Promise<void> {
+    for (let left = DOUBLE_CLICK_MS; left > 0 && !signal.aborted; ) {
+      await sleep(left, undefined, { signal }).catch(() => undefined);
+      // A busy process runs its timers before it reads the keys that wait.
+      await new Promise(setImmediate);
+      left = this.lastDroppedAt + TYPING_PAUSE_MS - performance.now();
+    }
+  }
+
   /** One line, trimmed. Undefined after Ctrl-D, or once `signal` aborts. */
-  async readLine(prompt: string, signal: AbortSignal): Promise<string | undefined> {
+  private async readLine(prompt: string, signal: AbortSignal): Promise<string | undefined> {
     if (signal.aborted || !this.open) return undefined;
     const { input, err } = this.terminal;
     this.release();
@@ -37,11 +66,6 @@ export class Keyboard {
     return line?.trim();
   }
 
-  close(): void {
-    this.open = false;
-    this.release();
-  }
-
   private hold(): void {
     this.terminal.input.setRawMode(true).on("data", this.onKeys).resume();
   }
@@ -52,6 +76,7 @@ export class Keyboard {
 
   /** Raw mode turns off the terminal's own handling of these two. */
   private readonly onKeys = (keys: Buffer): void => {
+    this.lastDroppedAt = performance.now();
     if (keys.includes(CTRL_C)) return this.onCtrlC();
     if (!keys.includes(CTRL_Z) || process.platform === "win32") return;
     this.release();

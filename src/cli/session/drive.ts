@@ -37,7 +37,7 @@ export async function drive(call: Call, job: Job): Promise<ExitCode> {
   const openDialog: OpenDialog | undefined =
     keyboard &&
     ((signal, talk) =>
-      report.lend(() => talk({ screen: err, read: (prompt) => keyboard.readLine(prompt, signal) })));
+      report.lend(() => talk({ screen: err, read: keyboard.reader(signal) })));
 
   try {
     const trust =

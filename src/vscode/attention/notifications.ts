@@ -1,6 +1,5 @@
 import type * as vscode from "vscode";
 import { oneLine } from "../../core/text.js";
-import { askerOf } from "../../protocol/asking.js";
 import { costOf, formatCost } from "../../protocol/format.js";
 import { describeOutcome } from "../../protocol/landing.js";
 import { faulted } from "../../protocol/standing.js";
@@ -32,10 +31,6 @@ export function showNotifications(
       reporter.tell("warning", text, { "Raise the Cap…": "raiseCap" });
     } else if (stalled && !was.faulted) {
       reporter.tell("warning", `Skein has paused: ${stalled.hold?.reason}`, { "Go On": "resume", ...SHOW });
-    } else if (event.type === "permission.asked") {
-      // One word for a whole queue, and none where a dialog says it.
-      if (isOn("permissionDialogs") || tree.permissions.length > 1) return;
-      reporter.tell("warning", `${askerOf(tree, event.agentId)} wants to ${oneLine(event.action)}.`, SHOW);
     } else if (event.type === "question.asked") {
       reporter.tell("info", `Skein asks: ${oneLine(event.title)}`, SHOW);
     } else if (event.type === "landing.ended") {

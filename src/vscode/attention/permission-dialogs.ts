@@ -1,6 +1,8 @@
 import * as vscode from "vscode";
+import { oneLine } from "../../core/text.js";
 import {
   askerOf,
+  DOUBLE_CLICK_MS,
   breakLongLines,
   distinctRequests,
   fitsDialog,
@@ -12,6 +14,7 @@ import type { Documents } from "../documents.js";
 import { Refusal, type Reporter } from "../reporter.js";
 import type { CurrentSession } from "../session/current-session.js";
 import { isOn } from "../setup/settings.js";
+import type { Sidebar } from "../sidebar/sidebar.js";
 
 interface Choice extends vscode.MessageItem {
   answer(): PromiseLike<PermissionAnswer | undefined> | PermissionAnswer | undefined;
@@ -21,6 +24,35 @@ const allow = (title: string, scope: "once" | "session" | "always"): Choice => (
   title,
   answer: () => ({ decision: "allow", scope }),
 });
+
+/** A modal has no room for two more buttons, so the broader rule's button asks how long it should hold. */
+function allowBroader({ label, rules }: NonNullable<PermissionRequest["broader"]>): Choice {
+  const spans = [
+    { scope: "session", label: "For This Session" },
+    { scope: "always", label: "Always" },
+  ] as const;
+  return {
+    title: "Allow Similar…",
+    async answer() {
+      const span = await vscode.window.showQuickPick(spans, {
+        title: `Allow ${revealHidden(label)}`,
+        placeHolder: revealHidden(rules.join(", ")),
+        ignoreFocusOut: true,
+      });
+      return span && { decision: "allow", scope: span.scope, broader: true };
+    },
+  };
+}
+
+function describe({ detail, reason, rules, broader }: PermissionRequest): string {
+  const parts = [
+    detail,
+    reason,
+    rules.length > 0 && `"For This Session" and "Always" add the rule:\n${rules.join("\n")}`,
+    broader && `"Allow Similar…" allows ${broader.label}:\n${broader.rules.join("\n")}`,
+  ];
+  return revealHidden(parts.filter(Boolean).join("\n\n"));
+}
 
 const refusals: Choice[] = [
   { title: "Deny", answer: () => ({ decision: "deny" }) },
@@ -38,21 +70,36 @@ const refusals: Choice[] = [
   { title: "Later", isCloseAffordance: true, answer: () => undefined },
 ];
 
-/** A modal blocks the window and cannot be closed from code, so there is one at a time, chosen as it is shown. */
+/**
+ * A modal takes the keyboard, and an extension cannot see keys in a terminal, an input box or another webview.
+ * So a modal opens only while Skein's own sidebar has the keyboard and reports it idle. Otherwise a notification,
+ * which takes no keys, leads to the sidebar. A modal cannot be closed from code, so there is one at a time.
+ */
 export class PermissionDialogs implements vscode.Disposable {
   private showing = false;
+  /** One notification stands for the whole queue, until the queue empties or the user visits the sidebar. */
+  private announced = false;
   /** Requests that have had their dialog. If they still wait, they do so in the sidebar. */
   private readonly shown = new Set<string>();
   private readonly subscriptions: vscode.Disposable[];
 
   constructor(
     private readonly current: CurrentSession,
+    private readonly sidebar: Sidebar,
     private readonly documents: Documents,
     private readonly reporter: Reporter,
   ) {
     this.subscriptions = [
       current.onSwitch(() => this.shown.clear()),
-      current.onEvent(({ type }) => type === "permission.asked" && this.next()),
+      current.onEvent((event) => {
+        if (event.type !== "permission.asked") return;
+        this.announce(event);
+        this.next();
+      }),
+      sidebar.onKeyboard(() => {
+        if (sidebar.keyboard !== "elsewhere") this.announced = false;
+        this.next();
+      }),
     ];
   }
 
@@ -71,9 +118,20 @@ export class PermissionDialogs implements vscode.Disposable {
     for (const subscription of this.subscriptions) subscription.dispose();
   }
 
+  private announce({ agentId, action }: PermissionRequest): void {
+    const { tree } = this.current;
+    const { keyboard, isVisible } = this.sidebar;
+    const isWanted = isOn("permissionDialogs") || (isOn("notifications") && !isVisible);
+    if (!tree || !isWanted || this.showing || keyboard !== "elsewhere") return;
+    if (this.announced && tree.permissions.length > 1) return;
+    this.announced = true;
+    const text = `${askerOf(tree, agentId)} wants to ${revealHidden(oneLine(action))}.`;
+    this.reporter.tell("warning", text, { "Show Request": "agents.focus" });
+  }
+
   private next(): void {
     const { tree } = this.current;
-    if (!tree || this.showing || !isOn("permissionDialogs")) return;
+    if (!tree || this.showing || this.sidebar.keyboard !== "idle" || !isOn("permissionDialogs")) return;
     const waiting = distinctRequests(tree).find(({ request }) => !this.shown.has(request.requestId));
     if (!waiting) return;
     const { request, others } = waiting;
@@ -82,43 +140,51 @@ export class PermissionDialogs implements vscode.Disposable {
     this.shown.add(request.requestId);
     this.showing = true;
     this.reporter.run(() =>
-      this.ask(asker, request).finally(() => {
-        this.showing = false;
-        this.next();
-      }),
+      this.ask(asker, request).finally(() =>
+        setTimeout(() => {
+          this.showing = false;
+          this.next();
+        }, DOUBLE_CLICK_MS),
+      ),
     );
   }
 
   private async ask(asker: string, request: PermissionRequest): Promise<void> {
     const { session } = this.current;
-    const { requestId, rules } = request;
-    const offer =
-      rules.length > 0 ? `"For This Session" and "Always" add the rule:\n${rules.join("\n")}` : "";
-    const whole = revealHidden([request.detail, request.reason, offer].filter(Boolean).join("\n\n"));
+    const { requestId, rules, broader } = request;
     const fits = fitsDialog(revealHidden(request.detail));
-    const read: Choice = {
-      title: "Read It",
-      answer: async () => {
-        await vscode.commands.executeCommand("skein.agents.focus");
-        await this.showWhole(requestId);
+    // Space and Enter press the first button, so it must answer nothing.
+    const first: Choice = {
+      title: fits ? "Answer in Sidebar" : "Read It",
+      answer: () => {
+        for (const waiting of this.current.tree?.permissions ?? []) this.shown.add(waiting.requestId);
         return undefined;
       },
     };
-    const lasting =
-      rules.length > 0 ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")] : [];
+    const grants = [
+      allow("Allow Once", "once"),
+      ...(rules.length > 0 ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")] : []),
+      ...(broader ? [allowBroader(broader)] : []),
+    ];
+    const openedAt = performance.now();
     const choice = await vscode.window.showWarningMessage(
       `${asker} to ${revealHidden(request.action)}`,
       {
         modal: true,
-        detail: fits
-          ? whole
-          : "It is too long to show here. Read it in the editor, and answer in the sidebar.",
+        detail: fits ? describe(request) : "It is too long to show here. Read it in the editor, and answer in the sidebar.",
       },
-      ...(fits ? [allow("Allow Once", "once"), ...lasting] : [read]),
+      first,
+      ...(fits ? grants : []),
       ...refusals,
     );
-    const answer = await choice?.answer();
-    if (answer && session === this.current.session)
-      await this.current.send({ type: "answerPermission", requestId, answer });
+    // Nobody reads a request that fast: the click was already on its way. The request gets its modal again.
+    const isStray = performance.now() - openedAt < DOUBLE_CLICK_MS && choice && choice !== first && !choice.isCloseAffordance;
+    if (isStray) this.shown.delete(requestId);
+    const answer = isStray ? undefined : await choice?.answer();
+    // The editor gives the keyboard back to the webview's outer frame, where no key reaches the sidebar.
+    await this.sidebar.reveal();
+    if (session !== this.current.session) return;
+    if (answer) await this.current.send({ type: "answerPermission", requestId, answer });
+    else if (choice === first && !fits) await this.showWhole(requestId);
   }
 }

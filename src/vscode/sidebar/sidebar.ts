@@ -7,6 +7,7 @@ import {
   type Choices,
   type Draft,
   type FromSidebar,
+  type KeyboardUse,
   type ToSidebar,
 } from "../../protocol/sidebar.js";
 import { demoIsOver } from "../../protocol/standing.js";
@@ -29,6 +30,10 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
   private readonly subscriptions: vscode.Disposable[];
   private readonly refreshes = new Semaphore(1);
   private readonly submissions = new Semaphore(1);
+  private readonly keyboardChanged = new vscode.EventEmitter<void>();
+
+  keyboard: KeyboardUse = "elsewhere";
+  readonly onKeyboard = this.keyboardChanged.event;
 
   /** What the pickers say, where the user has changed them. */
   choices: Partial<Choices> = {};
@@ -109,6 +114,12 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
   private gone(): void {
     this.undelivered ??= [];
     this.feed.detach();
+    this.setKeyboard("elsewhere");
+  }
+
+  private setKeyboard(use: KeyboardUse): void {
+    this.keyboard = use;
+    this.keyboardChanged.fire();
   }
 
   private post(message: ToSidebar): void {
@@ -132,6 +143,8 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
         for (const draft of this.undelivered ?? []) this.post(draft);
         this.undelivered = undefined;
         return this.refresh();
+      case "keyboard":
+        return this.setKeyboard(this.isVisible ? message.use : "elsewhere");
       case "watch":
         return this.feed.watch(message.agentId);
       case "choose":

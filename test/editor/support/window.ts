@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import axe from "axe-core";
 import type { Locator, Page } from "playwright-core";
+import { DOUBLE_CLICK_MS } from "../../../src/protocol/asking.js";
 import { projectRoot, until, writeFiles } from "../../support/scratch.js";
 import { byPrompt, type Step } from "../../support/stand-in.js";
 import { sharedEditor, type Editor } from "./editor.js";
@@ -141,8 +142,12 @@ export class Window {
     await this.sidebar.getByRole("button", { name: button, exact: true }).click();
   }
 
+  /** Skein ignores a click that comes sooner than anyone could have read the modal. */
   async choose(button: string) {
-    await this.dialog.getByRole("button", { name: button, exact: true }).click();
+    const target = this.dialog.getByRole("button", { name: button, exact: true });
+    await target.waitFor();
+    await this.page.waitForTimeout(DOUBLE_CLICK_MS);
+    await target.click();
   }
 
   async sees(text: string | RegExp) {
