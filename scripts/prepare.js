@@ -18,7 +18,8 @@ async function replaceGlobalLink() {
   if ((await realpath(installed).catch(() => undefined)) !== (await realpath(root))) return;
   await unlink(installed);
   await mkdir(installed);
-  for (const folder of runtimePackages()) await cp(join(root, folder), join(installed, folder), { recursive: true });
+  for (const folder of runtimePackages())
+    await cp(join(root, folder), join(installed, folder), { recursive: true });
 }
 
 const isOwnInstall = join(env.npm_config_local_prefix ?? root, "/") === root;

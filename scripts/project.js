@@ -58,7 +58,13 @@ export async function installDependencies() {
   console.error("Installing dependencies…");
   const npm = process.platform === "win32" ? "npm.cmd" : "npm";
   // The npm command that started this script passes its own flags on, through the environment.
-  const here = ["--global=false", "--location=project", "--dry-run=false", "--include=dev", "--include=optional"];
+  const here = [
+    "--global=false",
+    "--location=project",
+    "--dry-run=false",
+    "--include=dev",
+    "--include=optional",
+  ];
   const quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
   await run(npm, ["ci", ...here, ...quiet], { stdio: ["ignore", 2, 2] });
 }

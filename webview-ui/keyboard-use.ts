@@ -5,7 +5,10 @@ import type { Host } from "./host.js";
 /** Half-written text counts however long the pause, since its writer may go on at any moment. */
 function isWriting(): boolean {
   const field = document.activeElement;
-  return field?.matches("textarea, input:not([type]), input[type=text]") === true && (field as HTMLInputElement).value !== "";
+  return (
+    field?.matches("textarea, input:not([type]), input[type=text]") === true &&
+    (field as HTMLInputElement).value !== ""
+  );
 }
 
 /** Tells the extension whether the sidebar has the keyboard and whether it is in use, so that no modal interrupts. */

@@ -14,5 +14,8 @@ import { reportKeyboardUse } from "./keyboard-use.js";
 
 const host = connect();
 const isTimeline = document.body.dataset.view === "timeline";
-render(<HostContext.Provider value={host}>{isTimeline ? <Timeline /> : <App />}</HostContext.Provider>, document.body);
+render(
+  <HostContext.Provider value={host}>{isTimeline ? <Timeline /> : <App />}</HostContext.Provider>,
+  document.body,
+);
 if (!isTimeline) reportKeyboardUse(host);

@@ -42,7 +42,7 @@ function folder(text: string): string {
 }
 
 /** A flag with its value left out would otherwise swallow the next flag, and a `--deny` would be lost. */
-function word(text: string): string {
+export function word(text: string): string {
   return text.trim() && !text.startsWith("-") ? text : refuse("This flag needs a value.");
 }
 

@@ -3,7 +3,7 @@ import { Command, CommanderError } from "commander";
 import { messageOf } from "../core/errors.js";
 import { asset } from "../node/assets.js";
 import { EXIT, type ExitCode } from "./exit.js";
-import { age, sharedFlags, type Flags } from "./flags.js";
+import { age, sharedFlags, word, type Flags } from "./flags.js";
 import type { Terminal } from "./screen/output.js";
 
 /** What every command is given. */
@@ -17,6 +17,7 @@ type Action = (call: Call) => Promise<ExitCode | void>;
 const FOOTER = `
 Examples:
   skein demo
+  skein init
   skein run "Move src/ to strict mode" --allow "Bash(npm test)" --max-cost 5
   skein check Bash "git push"
 
@@ -55,6 +56,17 @@ function defineCommands(
     "run the sample job with scripted model replies; needs no key",
     async () => (await import("./commands/demo.js")).demo,
   );
+
+  add(
+    program,
+    "init",
+    "find the project's check and set-up, try them in a scratch worktree, and save them",
+    async () => (await import("./commands/init.js")).init,
+  )
+    .option("--check <command>", "try this check, in place of the one found", word)
+    .option("--setup <command>", "run this in each new worktree", word)
+    .option("-y, --yes", "run and save without asking")
+    .option("--dry-run", "try them, but save nothing");
 
   const sessions = add(
     program,

@@ -18,6 +18,7 @@ export { checkPermission } from "./check.js";
 export { demoOptions, loadDemo, type Demo } from "./demo.js";
 export { resumeSession, startSession } from "./open-session.js";
 export type { EditorLink, ProjectOptions, SessionOptions } from "./options.js";
+export { prepareInit, type ProjectTrial } from "./parts/init.js";
 export * from "./parts/landing-project.js";
 export * from "./parts/setup.js";
 export { probeEndpoint } from "./probe.js";

@@ -42,6 +42,8 @@ export interface Surroundings {
   /** A key is stored or in the environment, or the provider needs none. */
   hasKey: boolean;
   trusted: boolean;
+  /** The settings have been read, and name no check. */
+  lacksCheck: boolean;
   /** Absent until the settings have been read. */
   defaults?: Choices;
   history: PastSession[];
@@ -86,6 +88,7 @@ export interface Target {
 /** The editor's commands that the sidebar may run, without their `skein.` prefix. */
 export const sidebarActions = [
   "demo",
+  "init",
   "setApiKey",
   "openFolder",
   "manageTrust",

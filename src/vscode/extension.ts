@@ -20,6 +20,7 @@ import { greetNewcomer } from "./session/npm-start.js";
 import { steeringCommands } from "./session/steering.js";
 import { ApiKey } from "./setup/api-key.js";
 import { setupCommands } from "./setup/commands.js";
+import { initProject } from "./setup/init.js";
 import { showProblems } from "./setup/problems.js";
 import { Project } from "./setup/project.js";
 import { Sidebar } from "./sidebar/sidebar.js";
@@ -52,7 +53,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   own(
     registerCommands(reporter, {
       ...dispatchCommands(current, project, sidebar),
-      ...editorCommands(sidebar),
+      ...editorCommands(sidebar, project),
       ...steeringCommands(current),
       ...historyCommands(current, project, sidebar),
       ...diffCommands(current, project, documents),
@@ -60,6 +61,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
       ...landingCommands(current, project),
       ...setupCommands(current, project, apiKey),
       ...comments.commands,
+      init: () => initProject(project, documents),
       openTimeline: () => timeline.show(),
       openRequest: ({ requestId }) => dialogs.showWhole(requestId),
       showLog: () => log.show(),

@@ -29,7 +29,7 @@ describe("only a deliberate act answers a request", function () {
     await type();
     mayAsk[group].resolve();
     await until(async () => (await type(), (await cards().count()) === expected));
-    for (const end = Date.now() + TYPING_PAUSE_MS + DOUBLE_CLICK_MS; Date.now() < end; ) await type();
+    for (const end = Date.now() + TYPING_PAUSE_MS + DOUBLE_CLICK_MS; Date.now() < end;) await type();
     assert.deepEqual([await window.dialog.count(), await cards().count(), marks()], [0, expected, []]);
     return typed;
   }
@@ -108,11 +108,14 @@ describe("only a deliberate act answers a request", function () {
     await window.picture("request-modal");
     await clickTwice(window.dialog.getByRole("button", { name: "Allow Once" }));
     await until(() => marks().length > 0);
+    // The second click has gone to whatever lay under the modal, and has taken the keyboard there.
+    await window.messageBox.click();
     await window.dialog.waitFor();
     assert.deepEqual([await cards().count(), marks().length], [7, 1]);
   });
 
   it("answers nothing for Space or Enter on a modal, and leaves the queue to the sidebar", async () => {
+    await window.dialog.waitFor();
     await window.page.waitForTimeout(DOUBLE_CLICK_MS);
     await window.page.keyboard.press("Space");
     await window.dialog.waitFor({ state: "hidden" });
@@ -127,13 +130,15 @@ describe("only a deliberate act answers a request", function () {
     await until(() => marks().length > 1);
     await until(async () => (await cards().count()) === 6);
     // A slow second click, which the browser takes for a single one, lands just after the next card has moved up.
-    await cards().nth(1).evaluate((card) => {
-      const poll = setInterval(() => {
-        if (card.previousElementSibling) return;
-        clearInterval(poll);
-        card.querySelector("button.primary").click();
-      }, 10);
-    });
+    await cards()
+      .nth(1)
+      .evaluate((card) => {
+        const poll = setInterval(() => {
+          if (card.previousElementSibling) return;
+          clearInterval(poll);
+          card.querySelector("button.primary").click();
+        }, 10);
+      });
     await allow().click();
     await until(() => marks().length > 2);
     await longPause();

@@ -50,6 +50,28 @@ describe("what needs the user", function () {
     await window.seesEnd("Both were asked.");
   });
 
+  it("offers the broader rule on the card and in the modal, and then asks about no more edits", async () => {
+    const write = (name: string) => call("Write", { file_path: join(dir, name), content: name });
+    const offer = window.sidebar.getByRole("group", { name: /^Allow all edits/ });
+    window.script({ "Write two": [write("one.txt"), write("two.txt"), "Both are written."] });
+    await window.dispatch("Write two");
+    await window.choose("Later");
+    await window.press("More");
+    await offer.getByRole("button", { name: "For This Session", disabled: false }).waitFor();
+    await window.inspect("broader-rule");
+    await offer.getByRole("button", { name: "For This Session" }).click();
+    await window.seesEnd("Both are written.");
+
+    window.script({ "Write more": [write("three.txt"), write("four.txt"), "Those are written."] });
+    await window.dispatch("Write more");
+    await window.dialog.getByText(/allows all edits/).waitFor();
+    await window.picture("broader-rule-modal");
+    await window.choose("Allow Similar…");
+    await window.pick("For This Session");
+    await window.seesEnd("Those are written.");
+    assert.ok(existsSync(join(dir, "two.txt")) && existsSync(join(dir, "four.txt")));
+  });
+
   it("keeps a dismissed request in the sidebar, with a badge and its hidden characters written out", async () => {
     window.script({ "Make d": [bash("touch d # \u202e"), "Made it."] });
     await window.dispatch("Make d");
@@ -70,7 +92,7 @@ describe("what needs the user", function () {
     window.script({ "Make f": [bash("touch f"), "It was denied."] });
     await window.write("Make f");
     await window.choose("Later");
-    await window.sidebar.getByRole("button", { name: "Allow Once" }).hover();
+    await window.sidebar.getByRole("button", { name: "Allow Once", disabled: false }).hover();
     await window.page.mouse.down({ clickCount: 2 });
     await window.page.mouse.up({ clickCount: 2 });
     await window.press("Deny");

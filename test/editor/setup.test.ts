@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { repository, until, writeFiles } from "../support/scratch.js";
 import { call } from "../support/stand-in.js";
@@ -14,7 +14,12 @@ describe("the user's set-up", function () {
     `---\nname: scout\ndescription: Looks around\ntools: ${tools}\n---\nYou scout.\n`;
   const dir = repository({
     ".claude/agents/scout.md": scout("Read, Telepathy"),
-    ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash(touch *)"] } }),
+    ".claude/settings.json": JSON.stringify({
+      permissions: { allow: ["Bash(touch *)"], deny: ["Read(secret.txt)"] },
+    }),
+    "secret.txt": "hunter2",
+    Makefile: "test:\n\tcat .env\n",
+    ".gitignore": ".env\n",
   });
 
   before(async () => {
@@ -47,6 +52,33 @@ describe("the user's set-up", function () {
     await window.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
     await window.write("Make a mark");
     await window.seesEnd("Made.");
+  });
+
+  it("attaches no file that a deny rule hides", async () => {
+    window.editor.model.script = ({ body }) =>
+      `Sent: ${JSON.stringify(body)
+        .match(/hunter2|cat \.env/g)
+        ?.join()}.`;
+    await window.write("Read @secret.txt and @Makefile now");
+    await window.seesEnd("Sent: cat .env.");
+  });
+
+  it("sets the project up from the welcome page, and finds the ignored file that the check needs", async () => {
+    writeFiles(dir, { ".env": "KEY=1\n" });
+    await window.run("Skein: New Session");
+    await window.sees("Test the work before it lands");
+    await window.inspect("set-up");
+    await window.press("Set Up This Project…");
+    await window.quickInput.getByText("The command that tests this project").waitFor();
+    await window.picture("set-up-check");
+    await window.quickInput.locator(".quick-input-box input").press("Enter");
+    const result = window.notification("The check needs .env");
+    await result.waitFor();
+    await window.picture("set-up-result");
+    await result.getByRole("button", { name: "Save" }).click();
+    await window.editorShows('"make test"');
+    await window.sidebar.getByText("Test the work before it lands").waitFor({ state: "hidden" });
+    assert.equal(readFileSync(join(dir, ".worktreeinclude"), "utf8"), "/.env\n");
   });
 
   it("shows an agent file's problem at its line, offers a quick fix, and drops it once the file is mended", async () => {

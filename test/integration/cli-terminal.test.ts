@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { deferred } from "../../src/core/waiting.js";
 import { inTerminal, user } from "../support/cli.js";
-import { git, repository, writeFiles } from "../support/scratch.js";
+import { git, repository, until, writeFiles } from "../support/scratch.js";
 import { byPrompt, call, holdAfterStart, httpError, standIn, steps } from "../support/stand-in.js";
 
 const dispatch = (name: string) =>
@@ -88,6 +88,37 @@ describe("skein in a real terminal", () => {
     assert.ok(terminal.history().includes("│ touch hidden #\\u{d}\\u{1b}[2Kls\\u{1b}]0;taken\\u{7}"));
     assert.ok(!terminal.screen("-e").includes("\x1b[") && !terminal.title().includes("taken"));
     await terminal.answer(/Scroll up/, "n");
+    assert.deepEqual([await terminal.exitCode(), git(me.cwd, "status", "--porcelain")], [0, ""]);
+  });
+
+  it("lets neither typing that goes on, nor a repeated answer, answer a request", async () => {
+    const script = byPrompt({
+      Split: [["alpha", "beta"].map(dispatch), "Over."],
+      "You are alpha": [bash("touch alpha"), "Done."],
+      "You are beta": [bash("touch beta"), "Done."],
+    });
+    const me = user(await standIn(script));
+    terminal = inTerminal(me, ["run", "Split"], { rows: 100 });
+    await terminal.waitFor(/Coordinator/);
+    let linesAfter = 0;
+    await until(() => {
+      terminal.type("y");
+      return /│ touch/.test(terminal.screen()) && ++linesAfter > 20;
+    });
+    await terminal.waitFor(/\n\S.*>$/);
+    assert.equal(git(me.cwd, "status", "--porcelain"), "");
+    terminal.type("y");
+    terminal.type("y");
+    await terminal.answer(/│ touch[^]*│ touch/, "n");
+    assert.equal(await terminal.exitCode(), 0);
+    assert.match(git(me.cwd, "status", "--porcelain"), /^\?\? (alpha|beta)$/);
+  });
+
+  it("asks before init runs anything, and again before it saves", async () => {
+    const me = user(undefined, repository({ Makefile: "test:\n\ttrue\n" }));
+    terminal = inTerminal(me, ["init"]);
+    await terminal.answer(/Run these[^]*make test/, "y");
+    await terminal.answer(/Save these\?\s+checkCommand: make test/, "n");
     assert.deepEqual([await terminal.exitCode(), git(me.cwd, "status", "--porcelain")], [0, ""]);
   });
 

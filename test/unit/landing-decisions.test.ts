@@ -59,6 +59,85 @@ describe("the suggested check", () => {
     assert.equal(await suggest(files, "/app"), "pnpm run test");
   });
 
+  const workspace = (scripts: object) => JSON.stringify({ workspaces: ["packages/*"], scripts });
+  const cases: [string, Record<string, string>, string | undefined][] = [
+    [
+      "the build where nothing else checks types",
+      { "package.json": manifest({ build: "next build", lint: "eslint" }) },
+      "npm run build && npm run lint",
+    ],
+    [
+      "a script that runs once, over a watcher",
+      { "package.json": manifest({ test: "jest --watch", "test:ci": "jest" }) },
+      "npm run test:ci",
+    ],
+    [
+      "a watcher without its flag",
+      { "package.json": manifest({ test: "jest --watchAll --silent" }) },
+      "npx --no -- jest --silent",
+    ],
+    [
+      "vitest watch as vitest run",
+      { "package.json": manifest({ test: "vitest watch" }), "yarn.lock": "" },
+      "yarn run vitest run",
+    ],
+    [
+      "a flag for a tool that watches by default",
+      { "package.json": manifest({ test: "react-scripts test" }) },
+      "npm run test -- --watchAll=false",
+    ],
+    [
+      "no script that calls a watcher",
+      { "package.json": manifest({ test: "npm run w", w: "mocha -w" }) },
+      undefined,
+    ],
+    [
+      "no linter that rewrites files",
+      { "package.json": manifest({ lint: "eslint --fix .", test: "jest --watchAll=false" }) },
+      "npm run test",
+    ],
+    [
+      "the packageManager field",
+      { "package.json": '{"packageManager": "pnpm@10.0.0", "scripts": {"test": "ava"}}' },
+      "pnpm run test",
+    ],
+    [
+      "a workspace's build before its tests",
+      {
+        "package.json": workspace({ typecheck: "tsc" }),
+        "packages/a/package.json": manifest({ build: "tsc", test: "ava" }),
+      },
+      "npm run build --workspaces --if-present && npm run typecheck && npm run test --workspaces --if-present",
+    ],
+    [
+      "only the packages whose tests are real",
+      {
+        "pnpm-workspace.yaml": "packages:\r\n  - ./libs/**\r\n  - '!libs/old'\r\n",
+        "libs/a b/package.json": manifest({ test: "ava" }),
+        "libs/old/package.json": manifest({ test: "ava" }),
+        "libs/new/package.json": manifest({ test: 'echo "Error: no test specified" && exit 1' }),
+      },
+      "(cd './libs/a b' && pnpm run test)",
+    ],
+    [
+      "pytest in the project's own environment",
+      { "pyproject.toml": "", ".venv/bin/pytest": "" },
+      ".venv/bin/python -m pytest",
+    ],
+    [
+      "unittest where there is no pytest",
+      { "setup.py": "", "tests/test_a.py": "" },
+      "python3 -m unittest discover -s tests",
+    ],
+    [
+      "each language's tests",
+      { "package.json": manifest({ test: "ava" }), "go.mod": "" },
+      "npm run test && go test ./...",
+    ],
+  ];
+  for (const [title, files, expected] of cases)
+    it(`takes ${title}`, async () => assert.equal(await suggest(files), expected));
+
   it("passes over npm's placeholder and a broken manifest", async () => {
     const placeholder = manifest({ test: 'echo "Error: no test specified" && exit 1' });
     assert.equal(await suggest({ "package.json": placeholder }), undefined);

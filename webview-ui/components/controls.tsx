@@ -48,7 +48,13 @@ export function Button(
   };
   // A button that is really disabled would lose the keyboard's focus.
   return (
-    <button type="button" class={primary ? "button primary" : "button"} aria-disabled={!steady || undefined} onClick={press} {...rest} />
+    <button
+      type="button"
+      class={primary ? "button primary" : "button"}
+      aria-disabled={!steady || undefined}
+      onClick={press}
+      {...rest}
+    />
   );
 }
 

@@ -59,10 +59,17 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
         <>
           <p class="small muted">{request.reason}</p>
           {request.rules.length > 0 && (
-            <RuleOffer label="this again" rules={request.rules} onAllow={(scope) => answer({ decision: "allow", scope })} />
+            <RuleOffer
+              label="this again"
+              rules={request.rules}
+              onAllow={(scope) => answer({ decision: "allow", scope })}
+            />
           )}
           {broader && (
-            <RuleOffer {...broader} onAllow={(scope) => answer({ decision: "allow", scope, broader: true })} />
+            <RuleOffer
+              {...broader}
+              onAllow={(scope) => answer({ decision: "allow", scope, broader: true })}
+            />
           )}
           <input
             aria-label="Deny with a reason"
@@ -78,7 +85,11 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
 }
 
 /** The rules that a lasting answer would add. `label` completes "Allow …". */
-function RuleOffer(props: { label: string; rules: string[]; onAllow: (scope: "session" | "always") => void }): VNode {
+function RuleOffer(props: {
+  label: string;
+  rules: string[];
+  onAllow: (scope: "session" | "always") => void;
+}): VNode {
   const title = `Allow ${revealHidden(props.label)}`;
   return (
     <div class="rule-offer" role="group" aria-label={title}>

@@ -9,7 +9,7 @@ const RECENT = 8;
 
 export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode {
   const host = useHost();
-  const { hasFolder, hasKey, trusted, history } = surroundings;
+  const { hasFolder, hasKey, trusted, lacksCheck, history } = surroundings;
   return (
     <div class="welcome">
       <h1>One large task, many agents</h1>
@@ -44,6 +44,16 @@ export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode
           <p>Its own allow rules, hooks and MCP servers are off.</p>
           <div class="buttons">
             <Button onPress={() => host.run("manageTrust")}>Manage Trust</Button>
+          </div>
+        </Card>
+      )}
+      {trusted && lacksCheck && (
+        <Card tone="info" icon="checklist" title="Test the work before it lands" label="No check">
+          <p>
+            Skein can find this project's tests, try them in a worktree, and run them before each landing.
+          </p>
+          <div class="buttons">
+            <Button onPress={() => host.run("init")}>Set Up This Project…</Button>
           </div>
         </Card>
       )}

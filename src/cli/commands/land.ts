@@ -38,7 +38,9 @@ async function offerInstalls(
     err.say(describeInstalls(installs), "yellow");
     if (!input.isTTY || !err.isTerminal) return undefined;
     const keyboard = new Keyboard(call, ctrlC);
-    const answer = await keyboard.readLine("Install now? [y/N] ", signal).finally(() => keyboard.close());
+    const answer = await keyboard
+      .reader(signal)("Install now? [y/N] ")
+      .finally(() => keyboard.close());
     if (!/^y(es)?$/i.test(answer ?? "")) return undefined;
   }
   for (const install of installs) {
@@ -89,7 +91,10 @@ export async function land(call: Call<LandFlags>): Promise<ExitCode> {
   if (outcome.status === "landed" && !toBranch) err.say("To take it back: skein undo");
   if (outcome.status === "landed" && !outcome.passed && !outcome.doubt && !anyway && check === undefined) {
     const suggestion = await suggestCheck(project);
-    if (suggestion) err.say(`To test a result before it lands, add: --check "${suggestion}"`);
+    if (suggestion)
+      err.say(
+        `To test a result before it lands, add: --check "${suggestion}"\nTo try and save a check: skein init`,
+      );
   }
   return (await install()) === false ? EXIT.failed : code;
 }

@@ -41,7 +41,7 @@ export class Keyboard {
   }
 
   private async pause(signal: AbortSignal): Promise<void> {
-    for (let left = DOUBLE_CLICK_MS; left > 0 && !signal.aborted; ) {
+    for (let left = DOUBLE_CLICK_MS; left > 0 && !signal.aborted;) {
       await sleep(left, undefined, { signal }).catch(() => undefined);
       // A busy process runs its timers before it reads the keys that wait.
       await new Promise(setImmediate);

@@ -35,9 +35,7 @@ export async function drive(call: Call, job: Job): Promise<ExitCode> {
   const keyboard = interactive ? new Keyboard(call, interrupts.ctrlC) : undefined;
   const report = flags.json ? jsonReport(call) : textReport(call, job.resumable);
   const openDialog: OpenDialog | undefined =
-    keyboard &&
-    ((signal, talk) =>
-      report.lend(() => talk({ screen: err, read: keyboard.reader(signal) })));
+    keyboard && ((signal, talk) => report.lend(() => talk({ screen: err, read: keyboard.reader(signal) })));
 
   try {
     const trust =

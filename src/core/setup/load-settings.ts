@@ -8,7 +8,7 @@ import { defaultSettings, type Settings } from "./settings.js";
 
 export interface SettingsInputs {
   flags: Partial<Settings>;
-  /** Allow rules that the user saved from a prompt in this folder. */
+  /** Allow rules and settings that the user saved through Skein in this folder. */
   approved: string[];
   /** The last readable text of each settings file. Loading keeps it up to date. */
   lastGood: Map<string, string>;
@@ -18,6 +18,15 @@ export interface SettingsInputs {
 
 export function localSettingsFile(project: string): string {
   return join(project, ".claude", "settings.local.json");
+}
+
+export function projectSettingsFile(project: string): string {
+  return join(project, ".skein", "settings.json");
+}
+
+/** How the trust store lists a setting that the user saved. Exactly that value then needs no trust. */
+export function approvalOf(key: string, value: unknown): string {
+  return `setting ${key}: ${JSON.stringify(value)}`;
 }
 
 /** `layers` are Claude Code's files, the weakest first. */
@@ -71,7 +80,12 @@ export async function loadSettings(
     Promise.all(managedFiles.map((file) => claude(file, "managed", project))),
   ]);
   const choicesOf = (layers: Layer[]): Choice[] => layers.flatMap(({ choices }) => choices);
-  const belowFlags = [...user.choices, ...skeinUser, ...choicesOf(shared), ...skeinProject, ...local.choices];
+  const own = skeinProject.map((choice) =>
+    approved.includes(approvalOf(choice.key, choice.value))
+      ? { ...choice, source: { ...choice.source, admits: () => true } }
+      : choice,
+  );
+  const belowFlags = [...user.choices, ...skeinUser, ...choicesOf(shared), ...own, ...local.choices];
   const flagged = applyFlags(applyChoices(defaultSettings, belowFlags), flags);
   const layers = [user, ...shared, local, ...administrator];
   return {

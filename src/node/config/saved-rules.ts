@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { UsageError } from "../../core/errors.js";
-import { withoutRule, withRule } from "../../core/setup/edit-rules.js";
+import { withoutRule, withRule, withSetting } from "../../core/setup/edit-rules.js";
 import { parseJson } from "../../core/setup/json-file.js";
-import { localSettingsFile } from "../../core/setup/load-settings.js";
+import { approvalOf, localSettingsFile, projectSettingsFile } from "../../core/setup/load-settings.js";
 import { Reading, type ConfigFiles, type Folders } from "../../core/setup/reading.js";
 import type { RuleText } from "../../core/setup/setup.js";
 import { isInside } from "../../core/toolkit/place.js";
@@ -16,20 +16,62 @@ export async function saveRules(
   trusted: boolean,
 ): Promise<void> {
   const file = localSettingsFile(folders.project);
-  if (!trusted) {
-    const project = await files.realPath(folders.project);
-    for (const path of [dirname(file), file]) {
-      const real = await files.realPath(path);
-      if (real === path || isInside(project, real)) continue;
-      throw new UsageError(`${path} is a link out of the project. Trust the folder to save rules there.`);
-    }
-  }
+  if (!trusted) await refuseLinksOut(files, folders.project, file);
   await editSettings(file, files, folders, (text) =>
     rules.reduce((edited, rule) => withRule(edited, "allow", rule), text.trim() === "" ? "{}\n" : text),
   );
-  await changeTrust(files, folders, (old) => ({
+  await approve(files, folders, rules);
+}
+
+/** Saves the project's own settings. The user chose these values, so they hold even where the folder is not trusted. */
+export async function saveSettings(
+  files: ConfigFiles,
+  folders: Folders,
+  values: [key: string, value: string][],
+  trusted: boolean,
+): Promise<void> {
+  const file = projectSettingsFile(folders.project);
+  if (!trusted) await refuseLinksOut(files, folders.project, file);
+  await editSettings(file, files, folders, (text) =>
+    values.reduce((edited, [key, value]) => withSetting(edited, key, value), text),
+  );
+  await approve(
+    files,
+    folders,
+    values.map(([key, value]) => approvalOf(key, value)),
+  );
+}
+
+/** Adds a line for each path to a `.worktreeinclude` file, as a pattern that matches only that path. */
+export async function addIncludes(
+  files: ConfigFiles,
+  folders: Folders,
+  file: string,
+  paths: string[],
+  trusted: boolean,
+): Promise<void> {
+  if (!trusted) await refuseLinksOut(files, dirname(file), file);
+  await editFile(file, folders.skeinHome, (text) => {
+    const eol = text.includes("\r\n") ? "\r\n" : "\n";
+    const patterns = paths.map((path) => `/${path.replace(/[\\*?[]| $/g, "\\$&")}`);
+    const added = patterns.filter((pattern) => !text.split(eol).includes(pattern));
+    return text + (text === "" || text.endsWith("\n") ? "" : eol) + added.map((line) => line + eol).join("");
+  });
+}
+
+async function refuseLinksOut(files: ConfigFiles, folder: string, file: string): Promise<void> {
+  const project = await files.realPath(folder);
+  for (const path of [dirname(file), file]) {
+    const real = await files.realPath(path);
+    if (real === path || isInside(project, real)) continue;
+    throw new UsageError(`${path} is a link out of the project. Trust the folder to save there.`);
+  }
+}
+
+function approve(files: ConfigFiles, folders: Folders, texts: string[]): Promise<void> {
+  return changeTrust(files, folders, (old) => ({
     ...old,
-    approved: [...new Set([...old.approved, ...rules])],
+    approved: [...new Set([...old.approved, ...texts])],
   }));
 }
 

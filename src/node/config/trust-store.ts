@@ -5,7 +5,7 @@ import { unreadable, UnreadableFile, type ConfigFiles, type Folders } from "../.
 
 const entry = z.object({
   trusted: z.boolean().optional(),
-  /** Rules that the user answered "always" with. A repository cannot put one here. */
+  /** Rules that the user answered "always" with, and settings saved by `skein init`. A repository cannot put one here. */
   approved: z.array(z.string()).default([]),
 });
 const store = z.object({ version: z.literal(1), folders: z.record(z.string(), entry) });

@@ -163,7 +163,9 @@ export class PermissionDialogs implements vscode.Disposable {
     };
     const grants = [
       allow("Allow Once", "once"),
-      ...(rules.length > 0 ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")] : []),
+      ...(rules.length > 0
+        ? [allow("Allow for This Session", "session"), allow("Always Allow", "always")]
+        : []),
       ...(broader ? [allowBroader(broader)] : []),
     ];
     const openedAt = performance.now();
@@ -171,14 +173,20 @@ export class PermissionDialogs implements vscode.Disposable {
       `${asker} to ${revealHidden(request.action)}`,
       {
         modal: true,
-        detail: fits ? describe(request) : "It is too long to show here. Read it in the editor, and answer in the sidebar.",
+        detail: fits
+          ? describe(request)
+          : "It is too long to show here. Read it in the editor, and answer in the sidebar.",
       },
       first,
       ...(fits ? grants : []),
       ...refusals,
     );
     // Nobody reads a request that fast: the click was already on its way. The request gets its modal again.
-    const isStray = performance.now() - openedAt < DOUBLE_CLICK_MS && choice && choice !== first && !choice.isCloseAffordance;
+    const isStray =
+      performance.now() - openedAt < DOUBLE_CLICK_MS &&
+      choice &&
+      choice !== first &&
+      !choice.isCloseAffordance;
     if (isStray) this.shown.delete(requestId);
     const answer = isStray ? undefined : await choice?.answer();
     // The editor gives the keyboard back to the webview's outer frame, where no key reaches the sidebar.

@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import { plural } from "../../protocol/format.js";
 import type { Checkpoint, LandingRequest } from "../../protocol/landing.js";
 import { labelOf, type Tree } from "../../protocol/tree.js";
-import type { Commands } from "../commands.js";
+import { runCommand, type Commands } from "../commands.js";
 import { loadEngine } from "../engine.js";
 import { itemFor, pickAgent } from "../pick-agent.js";
 import { inert, Refusal } from "../reporter.js";
@@ -29,7 +29,10 @@ async function pickBranches(tree: Tree, only: string | undefined): Promise<strin
 }
 
 /** How to check the result and where to put it. Undefined if the user changes their mind. */
-async function pickTerms(check: string): Promise<Omit<LandingRequest, "branches"> | undefined> {
+async function pickTerms(
+  check: string,
+  isSaved: boolean,
+): Promise<Omit<LandingRequest, "branches"> | undefined> {
   const first = check
     ? `First runs ${check} on the merged result.`
     : "No check is set, so the result is unverified.";
@@ -37,9 +40,12 @@ async function pickTerms(check: string): Promise<Omit<LandingRequest, "branches"
   const branch = { label: "Land on a New Branch…", detail: `${first} Your files stay as they are.` };
   const change = {
     label: check ? "Change the Check…" : "Set a Check…",
-    detail: "The setting skein.checkCommand keeps one.",
+    detail: "For this session's landings.",
   };
-  const picked = await vscode.window.showQuickPick([apply, branch, change], { title: "Skein: Land" });
+  const setUp = { label: "Set Up This Project…", detail: "Tries a check, and saves it for every landing." };
+  const items = [apply, branch, change, ...(isSaved ? [] : [setUp])];
+  const picked = await vscode.window.showQuickPick(items, { title: "Skein: Land" });
+  if (picked === setUp) return runCommand("init").then(() => undefined);
   if (picked === apply) return { check };
   if (picked === branch) {
     const validateInput = (name: string): string | undefined =>
@@ -49,7 +55,7 @@ async function pickTerms(check: string): Promise<Omit<LandingRequest, "branches"
   }
   const prompt = "A command that must pass before anything lands. Leave it empty for none.";
   const other = picked && (await vscode.window.showInputBox({ title: "The check", prompt, value: check }));
-  return other === undefined ? undefined : pickTerms(other.trim());
+  return other === undefined ? undefined : pickTerms(other.trim(), isSaved);
 }
 
 async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpoint | undefined> {
@@ -74,6 +80,7 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
       const lastCheck = tree.landing.landings.findLast(({ by }) => by === "user")?.check;
       const terms = await pickTerms(
         lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "",
+        Boolean((await project.setup(tree.cwd)).current.settings.checkCommand),
       );
       if (terms) await current.send({ type: "land", branches, ...terms });
     },

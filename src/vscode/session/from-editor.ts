@@ -2,6 +2,8 @@ import * as vscode from "vscode";
 import { element } from "../../core/text.js";
 import type { Draft } from "../../protocol/sidebar.js";
 import type { Commands } from "../commands.js";
+import { Refusal } from "../reporter.js";
+import type { Project } from "../setup/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import { mentionOf } from "./mentions.js";
 
@@ -11,11 +13,20 @@ interface Fix {
 }
 
 /** Menu entries that start a message. The user finishes it, and sends it, in the sidebar. */
-export function editorCommands(sidebar: Sidebar): Commands<never> {
+export function editorCommands(sidebar: Sidebar, project: Project): Commands<never> {
   // With several folders, a relative path could name another file in the one that the session works in.
   const pathOf = (uri: vscode.Uri): string =>
     (vscode.workspace.workspaceFolders?.length ?? 0) > 1 ? uri.fsPath : vscode.workspace.asRelativePath(uri);
-  const excerpt = (document: vscode.TextDocument, range: vscode.Range): Draft["attachments"][number] => {
+  const excerpt = async (
+    document: vscode.TextDocument,
+    range: vscode.Range,
+  ): Promise<Draft["attachments"][number]> => {
+    const { uri } = document;
+    const cwd = vscode.workspace.getWorkspaceFolder(uri)?.uri.fsPath ?? project.folder;
+    if (cwd !== undefined && uri.scheme === "file" && (await project.hides(cwd, uri.fsPath)))
+      throw new Refusal(`A deny rule hides ${pathOf(uri)} from agents, so its text was not added.`, {
+        "Show Rules": "showRules",
+      });
     const [first, last] = [range.start.line + 1, range.end.line + 1];
     const lines = first === last ? `${first}` : `${first}-${last}`;
     return {
@@ -30,19 +41,19 @@ export function editorCommands(sidebar: Sidebar): Commands<never> {
     return uri ? [uri] : [];
   };
   return {
-    addSelection() {
+    async addSelection() {
       const editor = vscode.window.activeTextEditor;
       if (!editor || editor.selection.isEmpty) return mention(activeFile());
-      return sidebar.compose({ attachments: [excerpt(editor.document, editor.selection)] });
+      return sidebar.compose({ attachments: [await excerpt(editor.document, editor.selection)] });
     },
     /** The explorer gives the file that was clicked, and then all that are selected. */
     addFile: (clicked: unknown, selected?: vscode.Uri[]) =>
       mention(clicked instanceof vscode.Uri ? (selected?.length ? selected : [clicked]) : activeFile()),
-    fixProblem({ document, diagnostic: { range, message } }: Fix) {
+    async fixProblem({ document, diagnostic: { range, message } }: Fix) {
       const lines = document.lineAt(range.start.line).range.union(document.lineAt(range.end.line).range);
       return sidebar.compose({
         text: `Fix this problem: ${message}`,
-        attachments: [excerpt(document, lines)],
+        attachments: [await excerpt(document, lines)],
       });
     },
   };

@@ -66,16 +66,16 @@ export async function expandMentions(text: string, project: Project, cwd: string
     [...names].map(async (name) =>
       definitions.some((definition) => definition.name === name)
         ? element("mentioned-agent", "The user wants this type of agent used.", { type: name })
-        : attach(cwd, name),
+        : attach(project, cwd, name),
     ),
   );
   return parts.filter((part) => part !== undefined);
 }
 
-async function attach(cwd: string, path: string): Promise<string | undefined> {
+async function attach(project: Project, cwd: string, path: string): Promise<string | undefined> {
   const uri = vscode.Uri.file(resolve(cwd, path));
   // A pasted log can hold `@/any/path`, so only the workspace's own files are attached.
-  if (!vscode.workspace.getWorkspaceFolder(uri)) return undefined;
+  if (!vscode.workspace.getWorkspaceFolder(uri) || (await project.hides(cwd, uri.fsPath))) return undefined;
   try {
     if ((await vscode.workspace.fs.stat(uri)).size > ATTACHED_BYTES) return undefined;
     return element("mentioned-file", (await vscode.workspace.openTextDocument(uri)).getText(), { path });

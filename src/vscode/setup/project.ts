@@ -82,6 +82,12 @@ export class Project implements vscode.Disposable {
     return opening;
   }
 
+  /** Whether a deny rule hides this file from the agents that work in `cwd`. */
+  async hides(cwd: string, file: string): Promise<boolean> {
+    const { checkPermission } = await loadEngine();
+    return (await checkPermission(this.options(cwd), "Read", file)).decision === "deny";
+  }
+
   /** Whether anything has needed the set-up yet. */
   get isInUse(): boolean {
     return this.sources.size > 0;

@@ -41,6 +41,7 @@ export async function readSurroundings({
     hasFolder: project.folder !== undefined,
     hasKey: !needsKey || Boolean(key || env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN),
     trusted: vscode.workspace.isTrusted,
+    lacksCheck: settings !== undefined && !settings.checkCommand,
     defaults: settings && {
       model: settings.model,
       mode: settings.mode,
