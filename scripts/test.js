@@ -6,8 +6,9 @@ import { join } from "node:path";
 import { findChromium, findCodeServer, findDesktop } from "./editor.js";
 import { exitCodeOf, installDependencies, readJson, root } from "./project.js";
 
-const SUITES = ["unit", "integration", "editor"];
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : SUITES;
+const USUAL = ["unit", "integration", "editor"];
+const SUITES = [...USUAL, "projects"];
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : USUAL;
 if (chosen.some((suite) => !SUITES.includes(suite))) {
   console.error(`The suites are: ${SUITES.join(", ")}. For one file, use: npx mocha FILE`);
   process.exit(2);
@@ -56,6 +57,7 @@ await (await import("./build.js")).buildInto();
 // The editor needs the machine to itself.
 const sideBySide = ["integration", "unit"].filter((suite) => chosen.includes(suite));
 const tallies = [await mocha(sideBySide, Math.min(availableParallelism() + 1, 5))];
+if (chosen.includes("projects")) tallies.push(await mocha(["projects"], 1));
 if (chosen.includes("editor")) tallies.push(await editorTests());
 
 const sum = (field) => tallies.reduce((total, tally) => total + tally[field], 0);

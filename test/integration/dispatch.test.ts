@@ -281,7 +281,7 @@ describe("dispatch", () => {
         Begin: [call("Agent", { description: "dig", prompt: "Dig" }), "Waiting."],
         Dig: ["Dug."],
       }),
-      { settings: { mode: "delegate" } },
+      { settings: { mode: "delegate" }, cwd: repository(), interactive: true },
     );
     assert.deepEqual(
       story.lastOf("Begin").tools.filter((tool) => !/^(Task|Team)/.test(tool)),
