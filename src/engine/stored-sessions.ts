@@ -4,7 +4,7 @@ import { repairJournal } from "../core/session/repair.js";
 import { defaultSettings } from "../core/setup/settings.js";
 import { forgetCheckpoints } from "../node/landing/checkpoint-refs.js";
 import { SessionStore } from "../node/storage/session-store.js";
-import { openWorktreeStore } from "../node/worktrees/store.js";
+import { openWorktreeStore, type DeletedFiles } from "../node/worktrees/store.js";
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
@@ -123,14 +123,17 @@ export async function pruneSessions({
 }: Where & { olderThanMs?: number } = {}): Promise<{
   removed: string[];
   kept: { id: string; reason: string }[];
+  /** The ignored and large files that went with landed and discarded worktrees. */
+  deleted: DeletedFiles[];
 }> {
   const store = storeOf(where);
   const removed: string[] = [];
+  const deleted: DeletedFiles[] = [];
   const kept: { id: string; reason: string }[] = [];
   for (const session of await summaries(store)) {
     if (Date.now() - session.updatedAt < olderThanMs) continue;
     try {
-      await forget(session, store, where);
+      deleted.push(...(await forget(session, store, where)));
       await store.remove(session.id);
       const { forgetTeams } = await import("../node/team/folder.js");
       await forgetTeams(homesOf(where.env ?? process.env).skeinHome, session.id);
@@ -139,7 +142,7 @@ export async function pruneSessions({
       kept.push({ id: session.id, reason: messageOf(error) });
     }
   }
-  return { removed, kept };
+  return { removed, kept, deleted };
 }
 
 /** Drops what the session keeps in its repository. Throws the reason why it must stay. */
@@ -147,7 +150,7 @@ async function forget(
   { id, cwd, status, inUse, problem }: SessionSummary,
   store: SessionStore,
   { env = process.env }: Where,
-): Promise<void> {
+): Promise<DeletedFiles[]> {
   if (problem) throw new Error(problem);
   if (inUse) throw new Error("It is open.");
   if (status === "suspended" || status === "paused")
@@ -175,7 +178,8 @@ async function forget(
     }
   }
   if (branches.length > 0) throw new Error(`Its work has not landed: ${branches.join(", ")}.`);
-  if (!worktrees) return;
-  await worktrees.forgetSession(id);
+  if (!worktrees) return [];
+  const deleted = await worktrees.forgetSession(id);
   await forgetCheckpoints(worktrees.repository.git, id);
+  return deleted;
 }

@@ -1,3 +1,5 @@
+import type { LeftBehind } from "./landing.js";
+
 export const COORDINATOR = "coordinator";
 
 export type Mode = "lead" | "delegate";
@@ -34,6 +36,8 @@ export interface Worktree {
   branch: string;
   /** The commit that it started from. The agent's work is the difference from it. */
   base: string;
+  /** What the agent had made, when it ended, that no landing takes. */
+  leftBehind?: LeftBehind[];
 }
 
 /** What is fixed about an agent when it is dispatched: enough to start it again after a crash. */

@@ -19,6 +19,17 @@ export interface Comparison {
   files: FileChange[];
 }
 
+/** Something that an agent made and that no landing takes. It stays in the worktree. */
+export interface LeftBehind {
+  /**
+   * `ignored`: git ignores it. `uncommitted`: a large file, a nested repository or an edited submodule.
+   * `elsewhere`: it is not on the agent's branch, as with a stash, another branch or an unfinished rebase.
+   */
+  kind: "ignored" | "uncommitted" | "elsewhere";
+  /** A path, or for `elsewhere` a description. */
+  name: string;
+}
+
 /** A file that the unlanded work of several agents changes. */
 export interface Overlap {
   path: string;
@@ -77,9 +88,11 @@ export type LandingOutcome =
       toBranch?: string;
       /** The work changes dependencies, and the user's are as they were until these have run. */
       installs?: Install[];
+      /** By branch. */
+      leftBehind?: Record<string, LeftBehind[]>;
     } & Comparison)
   /** The checkout holds all of this work already. */
-  | { status: "empty" }
+  | { status: "empty"; leftBehind?: Record<string, LeftBehind[]> }
   /** `output` has the conflicting lines. */
   | { status: "conflict"; culprit: Culprit; paths: string[]; output: string }
   /** With no `culprit`, the check fails without any of the branches too. */
@@ -116,7 +129,7 @@ export interface LineComment {
 
 export type LandingEvent =
   /** An agent's unlanded work. */
-  | ({ type: "worktree.changed"; agentId: string } & Comparison)
+  | ({ type: "worktree.changed"; agentId: string; leftBehind?: LeftBehind[] } & Comparison)
   | { type: "worktree.leftOut"; agentId: string; paths: string[] }
   | { type: "worktree.discarded"; agentId: string; branch: string }
   | { type: "worktree.restored"; agentId: string }
@@ -151,6 +164,7 @@ export interface LandingState {
   changes: Readonly<Record<string, Comparison>>;
   /** Files that the user wants no landing to take. */
   leftOut: Readonly<Record<string, string[]>>;
+  leftBehind: Readonly<Record<string, LeftBehind[]>>;
   /** The branch of each discarded worktree. */
   discarded: Readonly<Record<string, string>>;
   /** Agents whose work has landed, and that have changed nothing since. */
@@ -164,6 +178,7 @@ export interface LandingState {
 export const noLanding: LandingState = {
   changes: {},
   leftOut: {},
+  leftBehind: {},
   discarded: {},
   landed: [],
   landings: [],
@@ -181,12 +196,18 @@ export function foldLanding(state: LandingState, event: JournalEvent): LandingSt
   switch (event.type) {
     case "worktree.changed": {
       const { agentId, base, tip, files } = event;
-      if (files.length === 0) return { ...state, changes: without(state.changes, [agentId]) };
+      const leftBehind = event.leftBehind
+        ? { ...state.leftBehind, [agentId]: event.leftBehind }
+        : without(state.leftBehind, [agentId]);
+      if (files.length === 0) return { ...state, leftBehind, changes: without(state.changes, [agentId]) };
       const changes = { ...state.changes, [agentId]: { base, tip, files } };
-      return { ...state, changes, landed: state.landed.filter((id) => id !== agentId) };
+      return { ...state, leftBehind, changes, landed: state.landed.filter((id) => id !== agentId) };
     }
-    case "agent.moved":
-      return event.worktree ? state : { ...state, changes: without(state.changes, [event.agentId]) };
+    case "agent.moved": {
+      if (event.worktree) return state;
+      const gone = [event.agentId];
+      return { ...state, changes: without(state.changes, gone), leftBehind: without(state.leftBehind, gone) };
+    }
     case "worktree.leftOut":
       return { ...state, leftOut: { ...state.leftOut, [event.agentId]: event.paths } };
     case "worktree.discarded":
@@ -263,6 +284,28 @@ export function describeInstalls(installs: readonly Install[]): string {
     ({ folder, command }) => `\`${command}\`${folder === "." ? "" : ` in ${folder}`}`,
   );
   return `The work changes dependencies. To install them, run ${commands.join(" and ")}.`;
+}
+
+const LEFT_BEHIND_WORDS: Record<LeftBehind["kind"], (names: string) => string> = {
+  ignored: (names) =>
+    `Ignored by git, so left out of any landing: ${names}. To include a file, run \`git add -f\` on it in the worktree.`,
+  uncommitted: (names) =>
+    `Large files, nested repositories and edits inside submodules will not land: ${names}.`,
+  elsewhere: (names) => `Not on the branch, so left out of any landing: ${names}.`,
+};
+
+export function describeLeftBehind(items: readonly LeftBehind[]): string {
+  const sentences = Object.entries(LEFT_BEHIND_WORDS).flatMap(([kind, words]) => {
+    const names = items.filter((item) => item.kind === kind).map(({ name }) => name);
+    return names.length > 0 ? words(someOf(names, 20)) : [];
+  });
+  return sentences.join(" ");
+}
+
+/** One line for each branch of which a landing left something behind. */
+export function leftBehindBy(outcome: LandingOutcome): string[] {
+  const byBranch = "leftBehind" in outcome ? outcome.leftBehind : undefined;
+  return Object.entries(byBranch ?? {}).map(([branch, items]) => `${branch}: ${describeLeftBehind(items)}`);
 }
 
 /** An outcome in a sentence or two, without its `output`: the same words for the user and the model. */

@@ -115,7 +115,7 @@ describe("landing in the working tree", () => {
     );
     assert.match(
       warnings.join("\n"),
-      /^.*report stays, since no commit holds out\..*\n.*nested stays, .* holds app\..*$/,
+      /^.*report stays, since it also holds out\..*\n.*nested stays, .* holds app\..*$/,
     );
     assert.deepEqual(
       (await store.list()).map(({ branch }) => branch),

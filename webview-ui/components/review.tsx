@@ -3,7 +3,9 @@ import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
 import {
   describeInstalls,
+  describeLeftBehind,
   describeOutcome,
+  leftBehindBy,
   landingStepWords,
   overlapsOf,
   someOf,
@@ -24,7 +26,7 @@ interface Props {
 /** The way from agents' changes to the user's files. */
 export function Review({ tree, agent, comments }: Props): VNode {
   const host = useHost();
-  const { changes, landings, discarded, leftOut } = tree.landing;
+  const { changes, landings, discarded, leftOut, leftBehind } = tree.landing;
   const [dismissed, dismiss] = useState<string>();
   const agentId = agent?.agentId;
   const concerns = ([id]: [string, unknown]): boolean => agentId === undefined || id === agentId;
@@ -53,6 +55,17 @@ export function Review({ tree, agent, comments }: Props): VNode {
           )}
         </p>
       )}
+      {Object.entries(leftBehind)
+        .filter(concerns)
+        .map(([id, items]) => {
+          const owner = findAgent(tree, id);
+          return (
+            <p key={id} class="note small">
+              <Icon name="warning" tone="stuck" /> {owner && !agent && `${labelOf(owner)}: `}
+              <Sentence text={describeLeftBehind(items)} />
+            </p>
+          );
+        })}
       {unsent > 0 && (
         <div class="buttons">
           <span class="grow">{plural(unsent, "comment")} not sent</span>
@@ -130,6 +143,11 @@ function LandingCard({
         label="Landing"
         onDismiss={onDismiss}
       >
+        {leftBehindBy(outcome).map((line) => (
+          <p key={line}>
+            <Sentence text={line} />
+          </p>
+        ))}
         {outcome.status === "landed" && outcome.installs && (
           <p>
             <Sentence text={describeInstalls(outcome.installs)} />

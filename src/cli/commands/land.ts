@@ -5,6 +5,7 @@ import {
   describeInstalls,
   describeOutcome,
   landingStepWords,
+  leftBehindBy,
   type FileChange,
   type Install,
   type LandingOutcome,
@@ -87,6 +88,7 @@ export async function land(call: Call<LandFlags>): Promise<ExitCode> {
   if ("output" in outcome) out.say(`${outcome.output.trimEnd()}\n`);
   if (outcome.status === "landed") for (const file of outcome.files) out.say(describeFile(file));
   out.say(describeOutcome(outcome), isLanded ? "green" : "red");
+  for (const line of leftBehindBy(outcome)) out.say(line, "yellow");
   if (outcome.status === "check-failed") err.say("To land it unverified, add --anyway.");
   if (outcome.status === "landed" && !toBranch) err.say("To take it back: skein undo");
   if (outcome.status === "landed" && !outcome.passed && !outcome.doubt && !anyway && check === undefined) {

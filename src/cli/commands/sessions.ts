@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { UsageError } from "../../core/errors.js";
 import { listSessions, pruneSessions, repairSession } from "../../engine/index.js";
 import { costOf, formatCost, plural } from "../../protocol/format.js";
+import { someOf } from "../../protocol/landing.js";
 import type { Call } from "../program.js";
 import { localTime, printTable } from "../screen/layout.js";
 
@@ -50,8 +51,9 @@ export async function repair({ args: [id = ""], flags, out }: Call): Promise<voi
 
 export async function prune({ flags, out }: Call<{ olderThan?: number }>): Promise<void> {
   if (flags.cwd) throw new UsageError("Pruning takes the sessions of every folder. Leave out --cwd.");
-  const { removed, kept } = await pruneSessions({ env: process.env, olderThanMs: flags.olderThan });
-  if (flags.json) return out.json({ removed, kept });
+  const { removed, kept, deleted } = await pruneSessions({ env: process.env, olderThanMs: flags.olderThan });
+  if (flags.json) return out.json({ removed, kept, deleted });
   out.say(`Removed ${plural(removed.length, "session")}.`);
+  for (const { branch, paths } of deleted) out.say(`Deleted with ${branch}: ${someOf(paths, 20)}`);
   for (const { id, reason } of kept) out.say(`Kept ${id}: ${reason}`);
 }

@@ -2,7 +2,7 @@ import { dirname } from "node:path";
 import { homesOf } from "../../engine/parts/setup.js";
 import { openWorktreeStore, type WorktreeStore } from "../../node/worktrees/store.js";
 import { plural } from "../../protocol/format.js";
-import type { FileChange } from "../../protocol/landing.js";
+import { describeLeftBehind, someOf, type FileChange } from "../../protocol/landing.js";
 import { projectOptions, type Flags } from "../flags.js";
 import type { Call } from "../program.js";
 import { fit, printTable } from "../screen/layout.js";
@@ -30,7 +30,7 @@ function describeChanges(changes: FileChange[]): string {
 
 export async function list({ flags, out }: Call): Promise<void> {
   const worktrees = (await (await openStore(flags)).list()).map(
-    ({ branch, path, base, state, sessionId, agentId, description, changes, problem }) => ({
+    ({ branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem }) => ({
       branch,
       path,
       base,
@@ -39,6 +39,7 @@ export async function list({ flags, out }: Call): Promise<void> {
       agentId,
       description,
       changes,
+      leftBehind,
       problem,
     }),
   );
@@ -56,15 +57,24 @@ export async function list({ flags, out }: Call): Promise<void> {
     ]),
   );
   out.say(`\nThey are in ${dirname(worktrees[0]?.path ?? "")}`, "dim");
-  for (const { branch, problem } of worktrees) if (problem) out.say(`${branch}: ${problem}`, "yellow");
+  for (const { branch, problem, leftBehind } of worktrees)
+    if (problem || leftBehind.length > 0)
+      out.say(`${branch}: ${problem ?? describeLeftBehind(leftBehind)}`, "yellow");
 }
 
 export async function discard({ flags, args: [name = ""], out }: Call): Promise<void> {
   const store = await openStore(flags);
   const { branch } = await store.find(name);
-  await store.discard(branch);
-  if (flags.json) out.json({ branch });
-  else out.say(`Discarded ${branch}. To bring it back: skein worktrees restore ${branch}`);
+  const leftBehind = await store.discard(branch);
+  if (flags.json) return out.json({ branch, ...(leftBehind.length > 0 && { leftBehind }) });
+  const also =
+    leftBehind.length > 0
+      ? `, with ${someOf(
+          leftBehind.map(({ name }) => name),
+          20,
+        )}`
+      : "";
+  out.say(`Discarded ${branch}${also}. To bring it back: skein worktrees restore ${branch}`);
 }
 
 export async function restore({ flags, args: [name = ""], out }: Call): Promise<void> {

@@ -1,4 +1,5 @@
 import type { EndStatus, Worktree } from "../../protocol/agent.js";
+import { describeLeftBehind } from "../../protocol/landing.js";
 import { element } from "../text.js";
 
 export interface TaskEnd {
@@ -29,6 +30,7 @@ export function formatNotification(end: TaskEnd): string {
     ...(worktree
       ? [`<worktree>${element("path", worktree.path)}${element("branch", worktree.branch)}</worktree>`]
       : []),
+    ...(worktree?.leftBehind ? [element("left-behind", describeLeftBehind(worktree.leftBehind))] : []),
     "</task-notification>",
   ].join("\n");
 }

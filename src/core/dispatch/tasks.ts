@@ -1,5 +1,6 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import { formatCost, plural } from "../../protocol/format.js";
+import { describeLeftBehind } from "../../protocol/landing.js";
 import { isResting, memberOf } from "../../protocol/team.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import type { CommandsPort } from "../commands/commands-port.js";
@@ -47,7 +48,8 @@ export function describeAgent(tree: Tree, agent: AgentNode): string {
   const work = worktree
     ? ` Its changes are in the worktree ${worktree.path}, on the branch ${worktree.branch}`
     : "";
-  return `${end.result}\n\n[${agentId} ${end.status}: ${figures}.${work}]`;
+  const left = worktree?.leftBehind ? `\n[${describeLeftBehind(worktree.leftBehind)}]` : "";
+  return `${end.result}\n\n[${agentId} ${end.status}: ${figures}.${work}]${left}`;
 }
 
 /** Agents and background commands are all tasks: one way to wait for, read and stop them. */

@@ -1,5 +1,5 @@
 import { COORDINATOR, type Worktree } from "../../protocol/agent.js";
-import { overlapsOf, someOf, type Comparison } from "../../protocol/landing.js";
+import { overlapsOf, someOf, type Comparison, type LeftBehind } from "../../protocol/landing.js";
 import { lineageOf } from "../../protocol/tree.js";
 import type { Post } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
@@ -10,7 +10,7 @@ const MIN_PAUSE_MS = 750;
 /** The pause after a sweep is this many times its length, so git takes a bounded share of the machine. */
 const PAUSE_RATIO = 4;
 
-export type Measured = Comparison & { leftOut: string[] };
+export type Measured = Comparison & { leftOut: string[]; leftBehind?: LeftBehind[] };
 
 /** Keeps each agent's changed files up to date while it works, and tells the coordinator of overlaps. */
 export class ChangeWatch {
@@ -77,14 +77,20 @@ export class ChangeWatch {
     this.schedule();
   }
 
-  private update(agentId: string, { leftOut, ...found }: Measured): void {
+  private update(agentId: string, { leftOut, leftBehind = [], ...found }: Measured): void {
     // The choice is kept with the worktree, so an agent's next one starts with nothing left out.
     if (leftOut.join("\0") !== (this.journal.tree.landing.leftOut[agentId] ?? []).join("\0"))
       this.journal.record({ type: "worktree.leftOut", agentId, paths: leftOut });
     const before = this.journal.tree.landing;
     const known = before.changes[agentId];
-    if (known ? known.base === found.base && known.tip === found.tip : found.files.length === 0) return;
-    this.journal.record({ type: "worktree.changed", agentId, ...found });
+    const isSame = known ? known.base === found.base && known.tip === found.tip : found.files.length === 0;
+    if (isSame && JSON.stringify(leftBehind) === JSON.stringify(before.leftBehind[agentId] ?? [])) return;
+    this.journal.record({
+      type: "worktree.changed",
+      agentId,
+      ...found,
+      ...(leftBehind.length > 0 && { leftBehind }),
+    });
 
     const mine = (state: typeof before): ReturnType<typeof overlapsOf> =>
       overlapsOf(state).filter(({ agentIds }) => agentIds.includes(agentId));

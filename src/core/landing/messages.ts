@@ -3,6 +3,7 @@ import { plural } from "../../protocol/format.js";
 import {
   describeInstalls,
   describeOutcome,
+  leftBehindBy,
   someOf,
   type LandingOutcome,
   type LineComment,
@@ -50,10 +51,11 @@ export function sendBackMessage(
 }
 
 /** What the coordinator must know after a landing, whoever made it. */
-export function afterLanding({ installs }: Extract<LandingOutcome, { status: "landed" }>): string[] {
+export function afterLanding(outcome: LandingOutcome): string[] {
+  const installs = outcome.status === "landed" && outcome.installs;
   const stale =
     "Until then the project's commands may fail in the user's checkout. Install, or tell the user.";
-  return installs ? [`${describeInstalls(installs)} ${stale}`] : [];
+  return [...leftBehindBy(outcome), ...(installs ? [`${describeInstalls(installs)} ${stale}`] : [])];
 }
 
 /** The Land tool's result. */
@@ -64,7 +66,7 @@ export function landResult(outcome: LandingOutcome): string {
     return [said, `Files: ${someOf(paths, 30)}`, ...afterLanding(outcome)].join("\n");
   }
   const fault = faultIn(outcome);
-  if (!fault) return said;
+  if (!fault) return [said, ...afterLanding(outcome)].join("\n");
   return [said, fault.output, nextStep(fault)].filter(Boolean).join("\n\n");
 }
 

@@ -105,7 +105,13 @@ class LandingDesk {
     });
     this.watch = new ChangeWatch(journal, post, async ({ branch }) => {
       const [work] = await this.site.works([branch]);
-      return work && { ...(await compare(git, work.base, work.tip)), leftOut: work.leftOut ?? [] };
+      return (
+        work && {
+          ...(await compare(git, work.base, work.tip)),
+          leftOut: work.leftOut ?? [],
+          leftBehind: work.leftBehind,
+        }
+      );
     });
     const run = checkRunner(env, () => setup.current.settings, journal);
     this.runs = new LandingRuns(this.site, journal, post, this.watch, run);

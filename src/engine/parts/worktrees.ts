@@ -63,7 +63,10 @@ export async function openWorktrees(
       if (COMMAND_TOOLS.includes(call.tool)) await worktrees.syncGit(agentId);
       return undefined;
     },
-    async afterCall({ agentId }, { tool }, { text }, signal) {
+    async afterCall({ agentId }, { tool, input }, { text, isError }, signal) {
+      const { file_path } = callInput.parse(input);
+      if ((tool === "Edit" || tool === "Write") && file_path && !isError)
+        return worktrees.afterWrite(agentId, file_path);
       if (!COMMAND_TOOLS.includes(tool)) return undefined;
       await worktrees.syncGit(agentId);
       if (!showsRefusedWrite(text)) return undefined;

@@ -17,6 +17,8 @@ export interface CheckoutSnapshot {
   head: string | undefined;
   /** Untracked, and not ignored, yet not in the commit. */
   leftOut: LeftOut[];
+  /** The paths that the index has in conflict. */
+  unmerged: string[];
 }
 
 export interface SnapshotOptions {
@@ -62,6 +64,7 @@ async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<
   const [first, entries] = await Promise.all([readStatus(git, options.signal), readIndex(git)]);
   const status = (await revealHiddenEdits(checkout, entries)) ? await readStatus(git, options.signal) : first;
   const { head, staged } = status;
+  const unmerged = status.unmerged.map((path) => bytes(path).toString());
 
   const excluded = new Set(options.exclude?.map(raw));
   const isWanted = (path: string): boolean => {
@@ -81,7 +84,8 @@ async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<
     if (reason) leftOut.push({ path: bytes(path).toString(), reason });
     else changed.push(path);
   }
-  if (head && !staged && changed.length + deleted.length === 0) return { commit: head, head, leftOut };
+  if (head && !staged && changed.length + deleted.length === 0)
+    return { commit: head, head, leftOut, unmerged };
 
   await updateIndex(git, ["--force-remove"], deleted);
   await updateIndex(git, ["--add", "--remove", "--replace"], changed);
@@ -91,7 +95,7 @@ async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<
     head ? [head] : [],
     options.message ?? "Snapshot of uncommitted work",
   );
-  return { commit, head, leftOut };
+  return { commit, head, leftOut, unmerged };
 }
 
 interface Status {
@@ -100,6 +104,7 @@ interface Status {
   changed: string[];
   deleted: string[];
   untracked: string[];
+  unmerged: string[];
 }
 
 async function readStatus(git: Git, signal?: AbortSignal): Promise<Status> {
@@ -112,12 +117,13 @@ async function readStatus(git: Git, signal?: AbortSignal): Promise<Status> {
     "--ignore-submodules=dirty",
   ];
   const { stdout } = await git.run(["status", "--porcelain=v2", "-z", ...flags], { signal });
-  const status: Status = { staged: false, changed: [], deleted: [], untracked: [] };
+  const status: Status = { staged: false, changed: [], deleted: [], untracked: [], unmerged: [] };
   for (const entry of stdout.toString("latin1").split("\0")) {
     const words = entry.split(" ");
     if (words[0] === "#") status.head ??= /^# branch\.oid ([0-9a-f]+)$/.exec(entry)?.[1];
     else if (words[0] === "?") status.untracked.push(entry.slice(2));
-    else if (words[0] === "u") status.changed.push(words.slice(10).join(" "));
+    else if (words[0] === "u")
+      for (const list of [status.changed, status.unmerged]) list.push(words.slice(10).join(" "));
     else if (words[0] === "1") {
       status.staged ||= entry[2] !== ".";
       if (entry[3] !== ".") status[entry[3] === "D" ? "deleted" : "changed"].push(words.slice(8).join(" "));

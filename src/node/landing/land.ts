@@ -5,6 +5,7 @@ import {
   type Comparison,
   type LandingOutcome,
   type LandingRequest,
+  type LeftBehind,
 } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
 import type { Git } from "../git/git.js";
@@ -86,6 +87,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
     status: "landed",
     ...(doubt ? { doubt } : { passed: checksAsText(checks) }),
     differs: false,
+    ...leftBehindOf(works),
   } as const;
   if (toBranch !== undefined) {
     await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
@@ -124,5 +126,12 @@ async function nothingNew(site: Site, whole: Work[], trimmed: Work[]): Promise<L
       `All that is new on ${someOf(held)} was left out in review. Include a file, or discard the work.`,
     );
   await site.retire(whole);
-  return { status: "empty" };
+  return { status: "empty", ...leftBehindOf(whole) };
+}
+
+function leftBehindOf(works: Work[]): { leftBehind?: Record<string, LeftBehind[]> } {
+  const entries = works.flatMap(({ branch, leftBehind }) =>
+    leftBehind?.length ? [[branch, leftBehind] as const] : [],
+  );
+  return entries.length > 0 ? { leftBehind: Object.fromEntries(entries) } : {};
 }

@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
-import { someOf } from "../../protocol/landing.js";
+import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import type { Repository } from "../git/repository.js";
 import type { WorktreeRecord, WorktreeStore } from "../worktrees/store.js";
 
@@ -16,6 +16,7 @@ export interface Work {
   agentId?: string;
   /** Files of it that the user wants no landing to take. */
   leftOut?: string[];
+  leftBehind?: LeftBehind[];
 }
 
 export interface Surroundings {
@@ -81,7 +82,7 @@ export class Site {
       const { unlanded } = await this.store.landed(branch, tip);
       if (unlanded)
         this.surroundings.warn(
-          `The worktree of ${branch} stays, since no commit holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
+          `The worktree of ${branch} stays, since it also holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
         );
     });
   }
@@ -114,10 +115,13 @@ export class Site {
   }
 
   private async work(name: string): Promise<Work> {
-    const { branch, base, gone, sessionId, agentId, leftOut } = await this.store.find(name);
+    const record = await this.store.find(name);
+    const { branch, gone, sessionId, agentId, leftOut } = record;
     if (gone === "discarded") throw new Refusal(`${branch} was discarded. Restore it first.`);
-    const tip = gone === "landed" ? base : await this.store.tip(branch);
+    const { base, tip, leftBehind } = gone
+      ? { base: record.base, tip: record.base, leftBehind: [] }
+      : await this.store.work(branch);
     const isOwn = sessionId === this.surroundings.sessionId;
-    return { branch, base, tip, leftOut, agentId: isOwn ? agentId : undefined };
+    return { branch, base, tip, leftOut, leftBehind, agentId: isOwn ? agentId : undefined };
   }
 }

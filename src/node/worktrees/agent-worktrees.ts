@@ -1,5 +1,5 @@
-import { join, relative } from "node:path";
-import { isInside } from "../../core/toolkit/place.js";
+import { join, relative, sep } from "node:path";
+import { isInside, locate, placeOf } from "../../core/toolkit/place.js";
 import { companionsOf, holderOf, ownFolderOf } from "../../core/worktrees/holder.js";
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import type { Worktree } from "../../protocol/agent.js";
@@ -126,6 +126,16 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const record = this.recordFor(agentId);
     // A fault here must not stop the agent. It is reported when the agent's work is committed.
     if (record) await this.store.workshop.registry.sync(record.slug).catch(() => undefined);
+  }
+
+  /** Warns an agent that has just written a file in its worktree, if git ignores that file. */
+  async afterWrite(agentId: string, file: string): Promise<string | undefined> {
+    const record = this.recordFor(agentId);
+    const location = locate(placeOf(this.session.journal.tree, agentId, this.checkout), file);
+    if (!record || record.throwaway || !isInside(record.path, location)) return undefined;
+    const path = relative(record.path, location).replaceAll(sep, "/");
+    if (!(await this.store.noteWritten(record, path))) return undefined;
+    return `Git ignores ${path}, so it will not land with your work. If it belongs in the project, add it with \`git add -f\`. If not, mention it in your report.`;
   }
 
   async close(): Promise<void> {

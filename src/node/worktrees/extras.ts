@@ -2,8 +2,11 @@
 import { createHash } from "node:crypto";
 import { lstat, readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { isGenerated, namesOfWork } from "../../core/worktrees/ignored-files.js";
 import type { Git } from "../git/git.js";
+import { asArgument } from "../git/changes.js";
 import type { Checkout } from "../git/repository.js";
+import { nulTerminated } from "../git/trees.js";
 import { unlessMissing } from "../missing.js";
 import { eachOf } from "./copy.js";
 import type { WorktreeRecord } from "./records.js";
@@ -22,11 +25,12 @@ export async function stampExtras(
   { git, top }: Checkout,
   record: WorktreeRecord,
   submodules: Submodule[],
+  isWanted: (path: string) => boolean = () => true,
 ): Promise<Record<string, string>> {
   const ignored = await ignoredIn(git);
   const dependencies = record.dependencies.map(({ path }) => path);
   const paths = [
-    ...ignored.map((path) => path.replace(/\/$/, "")),
+    ...ignored.map((path) => path.replace(/\/$/, "")).filter(isWanted),
     ...record.included,
     ...submodules.map(({ path }) => path),
   ];
@@ -47,15 +51,58 @@ export async function stampExtras(
 export async function changedExtras(
   checkout: Checkout,
   record: WorktreeRecord,
+  isWanted?: (path: string) => boolean,
 ): Promise<{ ignored: string[]; repositories: string[] }> {
   const repositories = await repositoriesIn(checkout.git);
-  const stamps = Object.entries(await stampExtras(checkout, record, repositories));
+  const stamps = Object.entries(await stampExtras(checkout, record, repositories, isWanted));
   const changed = stamps.filter(([path, stamp]) => record.stamps[path] !== stamp).map(([path]) => path);
   const isRepository = (extra: string): boolean => repositories.some(({ path }) => path === extra);
   return {
     ignored: changed.filter((path) => !isRepository(path)),
     repositories: changed.filter(isRepository),
   };
+}
+
+/**
+ * Names the ignored files that may be an agent's work: those that it wrote with a file tool, then those under the
+ * `changed` paths that are neither build output nor caches.
+ */
+export async function ignoredWork(
+  { git, top }: Checkout,
+  record: WorktreeRecord,
+  changed: string[],
+): Promise<string[]> {
+  const names: string[] = [];
+  for (const path of await ignoredAmong(git, record.written))
+    if (await unlessMissing(lstat(join(top, path)))) names.push(path);
+  // Git also lists a folder that is not ignored itself, if all that it holds is.
+  for (const path of changed.filter((outer) => !changed.some((inner) => inner.startsWith(`${outer}/`))))
+    names.push(...(await workUnder(record, path, join(top, path))));
+  return [...new Set(names)];
+}
+
+/** As `namesOfWork`, for an ignored path of a worktree that is now at `location`. What it started with is no work. */
+export async function workUnder(record: WorktreeRecord, path: string, location: string): Promise<string[]> {
+  const since = Object.hasOwn(record.stamps, path) ? (record.readyAt ?? record.createdAt) : 0;
+  const files: string[] = [];
+  const visit = async (inner: string): Promise<void> => {
+    const entry = await unlessMissing(lstat(join(location, inner)));
+    if (!entry?.isDirectory()) return void (entry && entry.mtimeMs >= since && files.push(path + inner));
+    const names = isGenerated(path + inner) ? [] : await readdir(join(location, inner));
+    if (!names.includes("CACHEDIR.TAG") && !names.includes("pyvenv.cfg"))
+      await eachOf(names, (name) => visit(`${inner}/${name}`));
+  };
+  await visit("");
+  return namesOfWork(path, files, isUnder(path, record.output));
+}
+
+/** Those of the paths that git ignores and does not track. */
+export async function ignoredAmong(git: Git, paths: string[]): Promise<string[]> {
+  if (paths.length === 0) return [];
+  const input = nulTerminated(paths.map(asArgument));
+  // Git exits with 128 at a path that lies beyond a symlink or in a submodule.
+  const ignored = await git.fields(["check-ignore", "-z", "--stdin"], { input, tolerate: [1, 128] });
+  return paths.filter((path) => ignored.includes(asArgument(path)));
 }
 
 /** Git is not asked about a submodule, whose configuration an agent can write. Its index changes on a mere look. */

@@ -27,6 +27,8 @@ const stored = z.object({
   from: z.string(),
   throwaway: z.boolean(),
   createdAt: z.number(),
+  /** When its agent could first write in it. */
+  readyAt: z.number().optional(),
   /** The process whose agent is working in it. */
   owner: processIdentity.optional(),
   /** Only a ready folder can hold work: any other is half made, or half removed. */
@@ -36,6 +38,8 @@ const stored = z.object({
   tip: z.string().optional(),
   /** Files of its work that the user wants no landing to take. */
   leftOut: z.array(z.string()).default([]),
+  /** Ignored files that its agent wrote with a file tool, which are therefore no build output. */
+  written: z.array(z.string()).default([]),
   included: z.array(z.string()).default([]),
   dependencies: z.array(dependencyFolder).default([]),
   /** Absent in a worktree of version 0.1, whose packages are symlinks to the user's until `privateFor` is set. */

@@ -4,17 +4,18 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { defaultSettings } from "../../core/setup/settings.js";
 import { slugIn } from "../../core/worktrees/names.js";
-import type { FileChange } from "../../protocol/landing.js";
+import { someOf, type FileChange, type LeftBehind } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
 import { Git } from "../git/git.js";
 import { findRepository, type Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
 import { isAlive, thisProcess } from "../process-identity.js";
 import { clearDeadIn } from "../storage/lock.js";
+import { ignoredAmong, isUnder, workUnder } from "./extras.js";
 import type { WorktreeRecord } from "./records.js";
 import { baseRef, discardRef } from "./registry.js";
 import { Scratch } from "./scratch.js";
-import { isScratch, Workshop, type WorkshopOptions } from "./workshop.js";
+import { isScratch, Workshop, type Findings, type WorkshopOptions } from "./workshop.js";
 
 export type { WorktreeRecord };
 
@@ -22,8 +23,14 @@ export interface WorktreeInfo extends WorktreeRecord {
   /** `orphaned`: its process died. `missing`: its folder has gone, and its branch holds its work. */
   state: "working" | "kept" | "orphaned" | "missing" | "discarded";
   changes: FileChange[];
+  leftBehind: LeftBehind[];
   /** Why its changes could not be read. */
   problem?: string;
+}
+
+export interface DeletedFiles {
+  branch: string;
+  paths: string[];
 }
 
 export interface StoreOptions {
@@ -86,10 +93,11 @@ export class WorktreeStore {
     const listed: WorktreeInfo[] = [];
     for (const record of await this.workshop.records.all()) {
       if (isScratch(record) || record.gone === "landed") continue;
-      const found = await this.changes(record.branch).then(
-        (changes) => ({ changes }),
-        (error: unknown) => ({ changes: [], problem: messageOf(error) }),
-      );
+      const found = await this.review(record).catch((error: unknown) => ({
+        changes: [],
+        leftBehind: [],
+        problem: messageOf(error),
+      }));
       listed.push({ ...record, state: await this.stateOf(record), ...found });
     }
     return listed;
@@ -112,16 +120,27 @@ export class WorktreeStore {
     return this.isBusy(await this.find(branch));
   }
 
-  /** A commit with all its work, uncommitted files too. It changes nothing, so the agent may be running. */
+  /** Its work, uncommitted files too. It changes nothing, so the agent may be running. */
+  async work(branch: string): Promise<Findings> {
+    return this.workshop.inspect(await this.find(branch));
+  }
+
   async tip(branch: string): Promise<string> {
-    const record = await this.find(branch);
-    if (await this.workshop.isThere(record)) return (await this.workshop.snapshot(record)).commit;
-    return (await this.workshop.committedTip(record)) ?? record.base;
+    return (await this.work(branch)).tip;
   }
 
   async changes(branch: string): Promise<FileChange[]> {
-    const [{ base }, tip] = await Promise.all([this.find(branch), this.tip(branch)]);
-    return changesBetween(this.repository.git, base, tip);
+    return (await this.review(await this.find(branch))).changes;
+  }
+
+  /** Notes that an agent wrote a file with a file tool. Returns whether git ignores it, the first time only. */
+  async noteWritten({ slug, branch }: WorktreeRecord, path: string): Promise<boolean> {
+    if ((await ignoredAmong(this.workshop.registry.checkout(slug).git, [path])).length === 0) return false;
+    return this.changing(branch, async (record) => {
+      if (record.written.includes(path)) return false;
+      await this.workshop.records.write({ ...record, written: [...record.written, path] });
+      return true;
+    });
   }
 
   /** Commits what is uncommitted, and returns the branch's head. */
@@ -158,31 +177,39 @@ export class WorktreeStore {
 
   /**
    * Moves its base to what was landed, and removes it unless its agent is at work or more work remains. `unlanded`
-   * is work that no commit holds. Ignored files count as such only where they are all that the agent made.
+   * names what no landing takes. Build output counts as such only where it is all that the agent made.
    */
   landed(branch: string, base: string): Promise<{ removed: boolean; unlanded?: string[] }> {
     return this.changing(branch, async (before) => {
       const { workshop } = this;
-      const record = await this.moveBase(before, base);
-      if (record.gone || (await this.isBusy(record))) return { removed: record.gone !== undefined };
-      await this.takeOver(record);
-      const findings = await workshop.commit(record);
-      const { tip, ignored, uncommitted } = findings;
-      const isAllIgnored = ignored.length > 0 && !(await workshop.hasWorkBeyondBase(before, base));
-      const unlanded = isAllIgnored ? [...uncommitted, ...ignored] : uncommitted;
+      if (before.gone || (await this.isBusy(before))) {
+        await this.moveBase(before, base);
+        return { removed: before.gone !== undefined };
+      }
+      await this.takeOver(before);
+      // The worktree is judged against its old base, as the landing judged it. The base moves even if that fails.
+      const findings = await workshop.commit(before).finally(() => this.moveBase(before, base));
+      const record = { ...before, base };
+      const isSame = async (from: string, to: string): Promise<boolean> =>
+        (await changesBetween(this.repository.git, from, to)).length === 0;
+      if (!(await isSame(base, findings.tip))) return { removed: false };
+      const unlanded = findings.leftBehind.map(({ name }) => name);
+      if (unlanded.length === 0 && (await isSame(findings.base, base)))
+        unlanded.push(...(await workshop.changedIgnored(record)));
       if (unlanded.length > 0) return { removed: false, unlanded };
-      if (await workshop.hasWorkBeyondBase(record, tip)) return { removed: false };
       this.announce(await workshop.shelve(record, findings, "landed"));
       return { removed: true };
     });
   }
 
-  /** Removes the folder and the branch. `restore` brings both back, with ignored and large files. */
-  discard(branch: string): Promise<void> {
+  /** Removes the folder and the branch. `restore` brings both back. Returns what went with them, beside the branch's work. */
+  discard(branch: string): Promise<LeftBehind[]> {
     return this.changing(branch, async (record) => {
-      if (record.gone) return;
+      if (record.gone) return [];
       await this.takeOver(record);
-      this.announce(await this.workshop.shelve(record, await this.workshop.commit(record), "discarded"));
+      const findings = await this.workshop.commit(record);
+      this.announce(await this.workshop.shelve(record, findings, "discarded"));
+      return findings.leftBehind;
     });
   }
 
@@ -190,12 +217,14 @@ export class WorktreeStore {
   restore(branch: string, undone?: { base: string; tip: string }): Promise<WorktreeRecord> {
     return this.changing(branch, async (found) => {
       let record = undone ? await this.moveBase(found, undone.base) : found;
-      if ((await this.workshop.isThere(record)) || (await this.isBusy(record))) return record;
-      const tip = (await this.workshop.committedTip(record)) ?? undone?.tip ?? record.base;
-      record = await this.workshop.finish(
-        (await this.workshop.make({ ...record, owner: undefined }, tip)).record,
-      );
-
+      if (await this.isBusy(record)) return record;
+      if (await this.workshop.isThere(record)) await this.workshop.finishPuttingBack(record);
+      else {
+        const tip = (await this.workshop.committedTip(record)) ?? undone?.tip ?? record.base;
+        record = await this.workshop.finish(
+          (await this.workshop.make({ ...record, owner: undefined }, tip)).record,
+        );
+      }
       await this.workshop.registry.setRefs({ [discardRef(record.slug)]: undefined });
       return this.announce(record);
     });
@@ -249,16 +278,42 @@ export class WorktreeStore {
     return result;
   }
 
-  /** Lets go of a session's snapshots, and of its landed and discarded worktrees. Kept worktrees stay. */
-  async forgetSession(sessionId: string): Promise<void> {
-    for (const { slug, sessionId: owner } of await this.workshop.records.all())
-      if (owner === sessionId && sessionId !== "")
-        await this.changing(slug, async (record) => record.gone && (await this.workshop.destroy(record)));
+  /**
+   * Lets go of a session's snapshots, and of its landed and discarded worktrees. Kept worktrees stay. Returns the
+   * files that this deletes. Rejects if a landed one holds ignored work: the user never chose to give that up.
+   */
+  async forgetSession(sessionId: string): Promise<DeletedFiles[]> {
+    const records = (await this.workshop.records.all()).filter(
+      (record) => record.sessionId === sessionId && sessionId !== "",
+    );
+    const deleted: DeletedFiles[] = [];
+    for (const record of records.filter(({ gone }) => gone)) {
+      const { branch, gone } = record;
+      const entries = await this.workshop.asideOf(record).entries();
+      const found = entries.map(({ location, path }) => workUnder(record, path, location));
+      const work = (await Promise.all(found)).flat();
+      if (gone === "landed" && work.length > 0)
+        throw new Error(
+          `${branch} landed without ${someOf(work)}, which git ignores. To get it back: skein worktrees restore ${branch}`,
+        );
+      const others = entries
+        .map(({ path }) => path)
+        .filter((path) => !work.some((name) => isUnder(name, [path])));
+      if (entries.length > 0) deleted.push({ branch, paths: [...work, ...others] });
+    }
+    for (const { slug } of records)
+      await this.changing(slug, async (record) => record.gone && (await this.workshop.destroy(record)));
     await this.dropSnapshots(sessionId);
+    return deleted;
   }
 
   dropSnapshots(sessionId: string): Promise<void> {
     return this.workshop.registry.deleteRefs(snapshotRefs(sessionId));
+  }
+
+  private async review(record: WorktreeRecord): Promise<Pick<WorktreeInfo, "changes" | "leftBehind">> {
+    const { base, tip, leftBehind } = await this.workshop.inspect(record);
+    return { changes: await changesBetween(this.repository.git, base, tip), leftBehind };
   }
 
   private async isBusy({ owner }: WorktreeRecord): Promise<boolean> {

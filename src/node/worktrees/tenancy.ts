@@ -8,7 +8,7 @@ import { isInside } from "../../core/toolkit/place.js";
 import { ownFolderOf } from "../../core/worktrees/holder.js";
 import { markOf, slugOf } from "../../core/worktrees/names.js";
 import type { Worktree } from "../../protocol/agent.js";
-import { someOf } from "../../protocol/landing.js";
+import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { thisProcess } from "../process-identity.js";
 import type { WorktreeRecord } from "./records.js";
@@ -103,6 +103,7 @@ export class Tenancy {
       record = await records.write({ ...record, owner: await thisProcess() });
     }
     await registry.sync(slug);
+    await this.workshop.finishPuttingBack(record);
     await this.moveIn(agent, record);
     return [];
   }
@@ -203,21 +204,22 @@ export class Tenancy {
         if (!record || record.gone) return undefined;
         try {
           await registry.clearLockFiles(slug);
-          if (record.throwaway || (await this.workshop.isProvenUnchanged(record))) {
+          const findings = record.throwaway ? undefined : await this.workshop.commit(record);
+          if (!findings || (await this.workshop.isProvenUnchanged(record, findings))) {
             // A full disk may stop it after the folder has gone.
             await this.workshop.destroy(record).finally(async () => {
               if (!(await exists(record.path))) this.recordMove(agent.agentId, agent.cwd, undefined);
             });
             return undefined;
           }
-          const { uncommitted } = await this.workshop.commit(record);
-          if (uncommitted.length > 0)
-            journal.notice(
-              "warning",
-              `Large files, nested repositories and edits inside submodules are not committed, and will not land. They are in ${record.path}: ${uncommitted.join(", ")}.`,
-              agent.agentId,
-            );
-          return worktreeOf(record);
+          const { leftBehind } = findings;
+          if (leftBehind.length === 0) return worktreeOf(record);
+          journal.notice(
+            "warning",
+            `${describeLeftBehind(leftBehind)} The worktree is ${record.path}`,
+            agent.agentId,
+          );
+          return { ...worktreeOf(record), leftBehind };
         } finally {
           await this.release(slug);
         }

@@ -1,21 +1,22 @@
-import { mkdir, readdir, rename, rmdir } from "node:fs/promises";
 import { basename, dirname, join, relative, sep } from "node:path";
 import type { Settings } from "../../core/setup/settings.js";
 import { isInside } from "../../core/toolkit/place.js";
 import { batched } from "../../core/worktrees/batched.js";
+import { isGenerated } from "../../core/worktrees/ignored-files.js";
 import { aheadRef, heldRef, slugIn } from "../../core/worktrees/names.js";
-import { changesBetween } from "../git/changes.js";
+import type { LeftBehind } from "../../protocol/landing.js";
 import { findRepository, refuseIgnored, type Repository } from "../git/repository.js";
 import { takeSnapshot, type CheckoutSnapshot } from "../git/snapshot.js";
-import { unlessMissing } from "../missing.js";
+import { findWork, leftRefs, type AgentWork } from "./agent-work.js";
 import { untouchedOutput } from "./build-output.js";
-import { makeFolder } from "./copy.js";
 import { stampDependencies } from "./dependencies.js";
 import { WorktreeEnvironments, type EnvironmentOptions, type Survey } from "./environment.js";
-import { changedExtras, stampExtras } from "./extras.js";
+import { changedExtras, ignoredWork, stampExtras } from "./extras.js";
 import { providedIn, Records, type WorktreeRecord } from "./records.js";
 import { baseRef, discardRef, exists, headRef, Registry, removeFolder } from "./registry.js";
+import { SetAside } from "./set-aside.js";
 import { submodulesOf } from "./submodules.js";
+import type { WorktreeRefs } from "./worktree-git.js";
 
 export interface WorkshopOptions extends EnvironmentOptions {
   repository: Repository;
@@ -24,13 +25,11 @@ export interface WorkshopOptions extends EnvironmentOptions {
   settings: () => Pick<Settings, "maxUntrackedBytes" | "sparseCheckout" | "worktreeSetup">;
 }
 
-/** What is in a worktree: a commit, and the paths that it does not hold. */
-export interface Findings {
-  tip: string;
-  /** Ignored files that are new or changed. */
-  ignored: string[];
-  /** Work that git cannot take: large files, nested repositories and changed submodules. */
-  uncommitted: string[];
+/** What is in a worktree: the agent's work, and what it made that no landing takes. */
+export interface Findings extends AgentWork {
+  leftBehind: LeftBehind[];
+  /** Whether the branch must move, or HEAD return to it, for the branch to hold `tip`. */
+  needsCommit: boolean;
 }
 
 /**
@@ -62,6 +61,9 @@ export class Workshop {
   ): Promise<{ record: WorktreeRecord; problems: string[]; survey: Survey }> {
     const { slug } = draft;
     const { sparseCheckout, maxUntrackedBytes, worktreeSetup } = this.options.settings();
+    // The git directory of a folder that the user deleted is about to be replaced, with its stash and branches.
+    if (draft.ready && (await this.registry.isAttached(slug)))
+      await this.holdStrays(draft, await this.inspect(draft));
     const record = await this.records.write({
       ...draft,
       ready: false,
@@ -100,9 +102,10 @@ export class Workshop {
       stamps,
       dependencyStamp,
       ready: true,
+      readyAt: record.readyAt ?? Date.now(),
       tip: undefined,
     });
-    await this.unshelve(ready);
+    await this.asideOf(ready).putBack(ready.path);
     return ready;
   }
 
@@ -116,57 +119,86 @@ export class Workshop {
     return (await this.registry.tipOf(slug)) ?? (tip && git.resolve(tip));
   }
 
-  async snapshot(record: WorktreeRecord, message?: string): Promise<CheckoutSnapshot> {
-    await this.registry.sync(record.slug);
+  async snapshot(
+    record: WorktreeRecord,
+    message?: string,
+  ): Promise<CheckoutSnapshot & { refs: WorktreeRefs }> {
+    const refs = await this.registry.sync(record.slug);
     const { maxUntrackedBytes } = this.options.settings();
-    return takeSnapshot(this.registry.checkout(record.slug), {
+    const snapshot = await takeSnapshot(this.registry.checkout(record.slug), {
       maxUntrackedBytes,
       exclude: [...providedIn(record), ...(await untouchedOutput(record.path, record.output))],
       message,
     });
+    return { ...snapshot, refs };
   }
 
-  /** Puts all that is in the folder on its branch, even if the agent has left that branch or a merge is open. */
-  async commit(record: WorktreeRecord): Promise<Findings> {
-    if (!(await this.isThere(record)))
-      return { tip: (await this.committedTip(record)) ?? record.base, ignored: [], uncommitted: [] };
-    const { slug } = record;
+  /** Changes nothing, so the agent may be running. */
+  async inspect(record: WorktreeRecord): Promise<Findings> {
+    const { slug, base } = record;
+    const { git } = this.options.repository;
     const checkout = this.registry.checkout(slug);
-    const { tip: before, on } = await this.registry.sync(slug);
-    const [{ commit, leftOut }, { ignored, repositories }] = await Promise.all([
-      this.snapshot(record, record.description),
-      changedExtras(checkout, record),
-    ]);
-    const strayed = on !== headRef(slug);
-    if (strayed || commit !== before) {
-      const left =
-        strayed && before && before !== record.base ? { [`refs/skein/left/${slug}/${before}`]: before } : {};
-      await this.registry.setRefs(left);
-      await this.registry.moveTo(slug, commit);
+    const items = (kind: LeftBehind["kind"], names: string[]): LeftBehind[] =>
+      names.map((name) => ({ kind, name }));
+    const elsewhere = ({ strays }: AgentWork): LeftBehind[] =>
+      items(
+        "elsewhere",
+        strays.map(({ name }) => name),
+      );
+    if (!(await this.isThere(record))) {
+      const refs = (await this.registry.isAttached(slug))
+        ? await this.registry.sync(slug)
+        : { tip: await this.committedTip(record), others: {}, stashes: [], reflog: [] };
+      const work = await findWork(git, { ...refs, slug, base, unmerged: [] });
+      return { ...work, needsCommit: false, leftBehind: elsewhere(work) };
     }
-    const uncommitted = [...leftOut.map(({ path }) => path.replace(/\/$/, "")), ...repositories];
-    return { tip: commit, ignored, uncommitted };
+
+    const { commit: snapshot, leftOut, unmerged, refs } = await this.snapshot(record, record.description);
+    const [work, { ignored, repositories }] = await Promise.all([
+      findWork(git, { ...refs, slug, base, snapshot, unmerged }),
+      changedExtras(checkout, record, (path) => !isGenerated(path)),
+    ]);
+    return {
+      ...work,
+      needsCommit: work.isCurrent && (refs.on !== headRef(slug) || refs.tip !== work.tip),
+      leftBehind: [
+        ...items("ignored", await ignoredWork(checkout, record, ignored)),
+        ...items("uncommitted", [...leftOut.map(({ path }) => path.replace(/\/$/, "")), ...repositories]),
+        ...elsewhere(work),
+      ],
+    };
+  }
+
+  /** Puts the agent's work on its branch. Anything else, such as an unfinished rebase, stays as it is. */
+  async commit(record: WorktreeRecord): Promise<Findings> {
+    await this.finishPuttingBack(record);
+    const findings = await this.inspect(record);
+    if (findings.needsCommit) await this.registry.moveTo(record.slug, findings.tip);
+    return findings;
+  }
+
+  /** The ignored paths that are new or changed, build output and caches included. */
+  async changedIgnored(record: WorktreeRecord): Promise<string[]> {
+    if (!(await this.isThere(record))) return [];
+    return (await changedExtras(this.registry.checkout(record.slug), record)).ignored;
   }
 
   /** Changes nothing. It rejects rather than guess. */
-  async isProvenUnchanged(record: WorktreeRecord): Promise<boolean> {
-    const branch = (await this.committedTip(record)) ?? record.base;
-    if (branch !== record.base) return false;
-    if (await exists(this.asideOf(record))) return false;
+  async isProvenUnchanged(record: WorktreeRecord, findings?: Findings): Promise<boolean> {
+    if (await exists(this.asideOf(record).folder)) return false;
+    const { tip, leftBehind } = findings ?? (await this.inspect(record));
+    if (tip !== record.base || leftBehind.length > 0) return false;
     if (!(await this.isThere(record))) return true;
     if (record.privateFor === "agent") return false;
     if (record.dependencyStamp && record.dependencyStamp !== (await stampDependencies(record))) return false;
-    const [{ commit, leftOut }, { ignored, repositories }] = await Promise.all([
-      this.snapshot(record),
-      changedExtras(this.registry.checkout(record.slug), record),
-    ]);
-    return commit === record.base && leftOut.length + ignored.length + repositories.length === 0;
+    return (await this.changedIgnored(record)).length === 0;
   }
 
   /** Moves the branch and its files on to a commit that was built on what they hold now. */
   async advance(record: WorktreeRecord, next: string): Promise<void> {
     const { git } = this.options.repository;
-    const { tip } = await this.commit(record);
+    const findings = await this.commit(record);
+    const { tip } = findings;
     // Trees are compared, since two snapshots of the same files are different commits.
     const [tree, builtOn] = await Promise.all([
       git.text(["rev-parse", `${tip}^{tree}`]),
@@ -174,12 +206,9 @@ export class Workshop {
     ]);
     if (!builtOn.split("\n").includes(tree))
       throw new Error(`${record.branch} has changed in the meantime. Try again.`);
+    await this.holdStrays(record, findings);
     if (await this.isThere(record)) await this.registry.moveTo(record.slug, next, { files: true });
     else await this.registry.setRefs({ [headRef(record.slug)]: next });
-  }
-
-  async hasWorkBeyondBase(record: WorktreeRecord, tip: string): Promise<boolean> {
-    return (await changesBetween(this.options.repository.git, record.base, tip)).length > 0;
   }
 
   /** Removes the folder, the branch and the record. */
@@ -188,7 +217,7 @@ export class Workshop {
     await this.records.write({ ...record, ready: false });
     await this.registry.clearLockFiles(slug);
     await this.registry.erase(slug);
-    await removeFolder(this.asideOf(record));
+    await removeFolder(this.asideOf(record).folder);
     if (!isScratch(record))
       await this.dropBranch(slug, { [baseRef(slug)]: undefined, [discardRef(slug)]: undefined });
     await this.records.delete(slug);
@@ -197,18 +226,16 @@ export class Workshop {
   /** Removes the folder and the branch, and keeps all that is needed to bring them back. */
   async shelve(
     record: WorktreeRecord,
-    { tip, ignored, uncommitted }: Findings,
+    findings: Findings,
     gone: "landed" | "discarded",
   ): Promise<WorktreeRecord> {
+    const { tip, leftBehind } = findings;
     await this.registry.setRefs({ [discardRef(record.slug)]: tip });
-    for (const path of [...ignored, ...uncommitted].sort()) {
-      // A folder sorts before what it holds, which has then moved with it.
-      if (!(await exists(join(record.path, path)))) continue;
-      const aside = join(this.asideOf(record), encodeURIComponent(path).replaceAll("*", "%2A"));
-      await removeFolder(aside);
-      await mkdir(dirname(aside), { recursive: true, mode: 0o700 });
-      await rename(join(record.path, path), aside);
-    }
+    await this.holdStrays(record, findings);
+    const named = leftBehind
+      .filter(({ kind }) => kind !== "elsewhere")
+      .map(({ name }) => name.replace(/\/$/, ""));
+    await this.asideOf(record).take(record.path, [...(await this.changedIgnored(record)), ...named]);
     const shelved = await this.records.write({ ...record, ready: false, owner: undefined, gone, tip });
     await this.registry.erase(record.slug);
     await this.dropBranch(record.slug, {});
@@ -228,15 +255,17 @@ export class Workshop {
     if ((await this.committedTip(record)) === record.tip) await this.dropBranch(record.slug, {});
   }
 
-  /** Puts back what `shelve` set aside. */
-  private async unshelve(record: WorktreeRecord): Promise<void> {
-    for (const name of (await unlessMissing(readdir(this.asideOf(record)))) ?? []) {
-      const path = decodeURIComponent(name);
-      if (!(await makeFolder(record.path, dirname(path)))) continue;
-      await removeFolder(join(record.path, path));
-      await rename(join(this.asideOf(record), name), join(record.path, path));
-    }
-    await rmdir(this.asideOf(record)).catch(() => undefined);
+  /** After a kill, some of a worktree's files may still be set aside. None replaces a file that has changed since. */
+  async finishPuttingBack(record: WorktreeRecord): Promise<void> {
+    const aside = this.asideOf(record);
+    if (!(await exists(aside.folder)) || !(await this.isThere(record))) return;
+    await this.registry.sync(record.slug);
+    const { ignored, repositories } = await changedExtras(this.registry.checkout(record.slug), record);
+    await aside.putBack(record.path, [...ignored, ...repositories]);
+  }
+
+  asideOf({ slug }: WorktreeRecord): SetAside {
+    return new SetAside(join(this.options.root, ".aside", slug));
   }
 
   /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
@@ -266,8 +295,12 @@ export class Workshop {
     });
   }
 
-  private asideOf({ slug }: WorktreeRecord): string {
-    return join(this.options.root, ".aside", slug);
+  /** These refs outlive the worktree and its session. */
+  private async holdStrays({ slug }: WorktreeRecord, { strays }: Findings): Promise<void> {
+    if (strays.length > 0)
+      await this.registry.setRefs(
+        Object.fromEntries(strays.map(({ commit }) => [leftRefs(slug) + commit, commit])),
+      );
   }
 }
 

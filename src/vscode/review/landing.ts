@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import * as vscode from "vscode";
 import { plural } from "../../protocol/format.js";
-import type { Checkpoint, LandingRequest } from "../../protocol/landing.js";
+import { someOf, type Checkpoint, type LandingRequest } from "../../protocol/landing.js";
 import { labelOf, type Tree } from "../../protocol/tree.js";
 import { runCommand, type Commands } from "../commands.js";
 import { loadEngine } from "../engine.js";
@@ -120,9 +120,10 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
         none: "Only the worktree of an agent that has ended can be discarded.",
       });
       if (!agent) return;
+      const others = tree.landing.leftBehind[agent.agentId]?.map(({ name }) => name);
       await current.send({ type: "discard", agentId: agent.agentId });
       const restore = await vscode.window.showInformationMessage(
-        inert(`Discarded the work of ${labelOf(agent)}.`),
+        inert(`Discarded the work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
         "Restore",
       );
       if (restore && current.session?.id === tree.sessionId)
