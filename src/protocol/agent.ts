@@ -16,6 +16,8 @@ export interface Hold {
   reason: string;
   /** For an agent that is paused at the cap: the lowest cap that lets its next request start. */
   neededCapUsd?: number;
+  /** The endpoint rejected the key. */
+  needsKey?: boolean;
 }
 
 export interface Usage {

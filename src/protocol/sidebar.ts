@@ -31,6 +31,7 @@ export interface PastSession {
   title: string;
   status: Tree["status"];
   costUsd: number;
+  estimatedUsd: number;
   agents: number;
   updatedAt: number;
   inUse: boolean;

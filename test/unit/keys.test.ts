@@ -98,6 +98,16 @@ describe("where a key goes", () => {
       /goes only to the base URL/,
     );
   });
+
+  it("gives the remote service a new key from the next request on", async () => {
+    const service = await recorder();
+    let apiKey = KEY;
+    const client = await clientFor(endpointAt(service.url), defaultSettings, () => ({ apiKey }));
+    await client.beta.environments.list();
+    apiKey = "a-new-key";
+    await client.beta.environments.list();
+    assert.deepEqual(service.seen.map(keyIn), [KEY, "a-new-key"]);
+  });
 });
 
 describe("redacting keys", () => {

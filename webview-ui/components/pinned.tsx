@@ -4,7 +4,7 @@ import { distinctRequests } from "../../src/protocol/asking.js";
 import { formatCost } from "../../src/protocol/format.js";
 import type { Surroundings } from "../../src/protocol/sidebar.js";
 import { awaitsResume, faulted } from "../../src/protocol/standing.js";
-import { findAgent, isAtCap, labelOf, type Tree } from "../../src/protocol/tree.js";
+import { capHoldOf, findAgent, isAtCap, labelOf, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import { Button, Card } from "./controls.js";
 import { PermissionCard } from "./permission-card.js";
@@ -70,7 +70,7 @@ function CapCard({ tree }: { tree: Tree }): VNode | null {
       title={`Paused at the ${formatCost(tree.maxCostUsd)} cap`}
       label="Cost cap"
     >
-      <p>The next request could cost more than is left. Nothing is lost.</p>
+      <p>{capHoldOf(tree)?.reason}. Nothing is lost.</p>
       <div class="buttons">
         <Button primary onPress={() => host.run("raiseCap")}>
           Raise the Cap…
@@ -98,6 +98,7 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
         <Button primary onPress={() => host.send({ type: "resume" })}>
           Go On
         </Button>
+        {first.hold?.needsKey && <Button onPress={() => host.run("setApiKey")}>Set API Key</Button>}
         <Button onPress={() => agents.forEach(({ agentId }) => host.send({ type: "stop", taskId: agentId }))}>
           Stop {agents.length > 1 ? "Them" : "It"}
         </Button>

@@ -1,6 +1,6 @@
 import { Component, type VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { costOf, formatShare, formatTokens, plural } from "../../src/protocol/format.js";
+import { costOf, formatShare, formatTokens, plural, spentOf } from "../../src/protocol/format.js";
 import type { FileChange } from "../../src/protocol/landing.js";
 import { clockOf, endStandings, isTrouble, standingWords } from "../../src/protocol/standing.js";
 import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
@@ -104,7 +104,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
             <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
-            <span class="cost">{costOf(agent)}</span>
+            <span class="cost" title={costOf(agent)}>{spentOf(agent)}</span>
           </span>
           <span class="on-hover">
             <AgentActions agent={agent} hasChanges={!!files} tabIndex={isCurrent ? 0 : -1} />

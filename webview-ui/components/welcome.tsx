@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { formatCost, plural } from "../../src/protocol/format.js";
+import { spentOf, plural } from "../../src/protocol/format.js";
 import type { PastSession, Surroundings } from "../../src/protocol/sidebar.js";
 import type { Standing } from "../../src/protocol/standing.js";
 import { useHost } from "../host.js";
@@ -115,7 +115,7 @@ function PastSessionRow({ session }: { session: PastSession }): VNode {
       <span class="lines">
         <span class="line">
           <span class="grow">{session.title || "Untitled"}</span>
-          <span class="figure">{formatCost(session.costUsd)}</span>
+          <span class="figure">{spentOf(session)}</span>
         </span>
         <span class="line small muted">
           <span class="grow">

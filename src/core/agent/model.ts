@@ -15,6 +15,8 @@ export interface Fault {
   mayBeBilled: boolean;
   /** A `lasting` fault of the key, the account or the address. The same request will work once the user fixes it. */
   needsUser?: boolean;
+  /** That fault is a rejected key. */
+  needsKey?: boolean;
 }
 
 /** For Anthropic or a gateway. With a token, the key is not sent. */

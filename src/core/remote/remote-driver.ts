@@ -61,7 +61,11 @@ export class RemoteDriver implements Driver {
         if (signal.aborted) return this.stop(agentId);
         if (!isKind(error, "passing", "unsure")) throw error;
         await pauses.pause(agentId, error.message, signal).catch((refusal: unknown) => {
-          if (!signal.aborted) throw refusal;
+          if (signal.aborted) return;
+          // By this a resume knows that the agent failed on the service, and picks it up.
+          const charge = { costUsd: 0, unpricedTokens: 0, estimated: false, aside: true };
+          journal.record({ type: "request.ended", agentId, attemptId: "remote", retryable: true, ...charge });
+          throw refusal;
         });
       }
     }

@@ -80,7 +80,7 @@ export interface Errand {
 
 export class RemoteError extends Error {
   /**
-   * - `passing`: the retries ran out, and a later try may work.
+   * - `passing`: the retries ran out or the key was refused, and a later try may work.
    * - `unsure`: no answer came, so it may or may not have been done.
    * - `conflict`: the service will not do this as things stand.
    * - `missing`: the service has no such thing.

@@ -21,10 +21,10 @@ export class Pauses {
   }
 
   /** Waits for the user to go on. With nobody to do that, the reason is an error. */
-  async pause(agentId: string, reason: string, signal: AbortSignal): Promise<void> {
+  async pause(agentId: string, reason: string, signal: AbortSignal, needsKey?: boolean): Promise<void> {
     if (!this.interactive) throw new Error(reason);
     const { promise } = this.resumed;
-    this.show(agentId, "paused", { cause: "fault", reason });
+    this.show(agentId, "paused", { cause: "fault", reason, ...(needsKey && { needsKey }) });
     await abortable(promise, signal);
     this.show(agentId, "running");
   }

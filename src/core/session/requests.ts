@@ -148,11 +148,11 @@ export class Requests {
   }
 
   /** A subagent waits for the user and its parent is not told. The coordinator fails, which offers a retry. */
-  private async awaitFix({ message }: Fault, used: Credentials): Promise<boolean> {
+  private async awaitFix({ message, needsKey }: Fault, used: Credentials): Promise<boolean> {
     const { credentials, pauses } = this.parts;
     if (!isDeepStrictEqual(used, credentials.current())) return true;
     if (this.agent.parentId === null) return false;
-    await pauses.pause(this.agent.agentId, message, this.signal);
+    await pauses.pause(this.agent.agentId, message, this.signal, needsKey);
     return true;
   }
 

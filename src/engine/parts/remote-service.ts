@@ -1,6 +1,7 @@
 import { refuse, sessionObstacles } from "../../core/remote/admission.js";
 import type { SessionParts } from "../../core/remote/parts.js";
 import { RemoteDriver } from "../../core/remote/remote-driver.js";
+import type { CredentialSource } from "../../core/session/credentials.js";
 import type { Endpoint } from "../../node/anthropic/client.js";
 import { wantsSelfHosted } from "../../node/remote/client.js";
 import { GitFreight } from "../../node/remote/freight.js";
@@ -11,6 +12,7 @@ export { carryOverBridge } from "../../core/remote/bridge.js";
 
 export interface RemoteOptions extends SessionParts {
   endpoint: Endpoint;
+  credentials: CredentialSource;
   store: WorktreeStore | undefined;
 }
 
@@ -22,7 +24,7 @@ export async function connect(options: RemoteOptions, closing: AbortSignal): Pro
   return new RemoteDriver(
     {
       ...options,
-      service: await connectService(endpoint, settings, closing),
+      service: await connectService(endpoint, settings, closing, () => options.credentials.current()),
       freight: new GitFreight(store, journal.tree.sessionId, settings),
       checkout: store.repository.top,
     },

@@ -95,9 +95,8 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
   if (status === undefined || status >= 500 || status === 408 || status === 409)
     return fault("broken", `The service failed (${status ?? "in mid-reply"}): ${said}`);
   if (status === 401) {
-    return forUser(
-      `The API key was rejected (401: ${said}). Set a valid one in ANTHROPIC_API_KEY (a gateway's in ANTHROPIC_AUTH_TOKEN), or with "Skein: Set API Key", then resume.`,
-    );
+    const text = `The API key was rejected (401: ${said}). Set a valid one in ANTHROPIC_API_KEY (a gateway's in ANTHROPIC_AUTH_TOKEN), or with "Skein: Set API Key", then resume.`;
+    return { ...forUser(text), needsKey: true };
   }
   if (status === 404)
     return fault(

@@ -61,14 +61,14 @@ export class Caller {
       } catch (error) {
         signal.throwIfAborted();
         if (error instanceof APIError && error.status === 401 && remoteUrl)
-          throw new RemoteError("lasting", `${this.address} rejected the key (401). ${WHICH_KEY}`);
+          throw new RemoteError("passing", `${this.address} rejected the key (401). ${WHICH_KEY}`);
         const refusal = refusalOf(error);
         if (refusal) throw refusal;
-        const { kind, message, retryAfterMs } = faultOf(error, this.address);
+        const { kind, message, retryAfterMs, needsUser } = faultOf(error, this.address);
         const waitMs = retryAfterMs ?? backoffMs(attempt, retryDelayMs);
         if (kind === "busy") lane.hold(waitMs);
         else if (kind === "broken" && manner.once) throw new RemoteError("unsure", message);
-        else if (kind !== "broken" && kind !== "unreachable") throw new RemoteError("lasting", message);
+        else if (kind !== "broken" && kind !== "unreachable") throw new RemoteError(needsUser ? "passing" : "lasting", message);
         if (attempt >= attempts)
           throw new RemoteError(
             "passing",

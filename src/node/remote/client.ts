@@ -1,4 +1,5 @@
 import type Anthropic from "@anthropic-ai/sdk";
+import type { Credentials } from "../../core/agent/model.js";
 import { refuse } from "../../core/remote/admission.js";
 import { isSameOrigin } from "../../core/session/credentials.js";
 import type { Settings } from "../../core/setup/settings.js";
@@ -10,7 +11,7 @@ export function wantsSelfHosted({ env }: Endpoint, { remoteEnvironment }: Settin
 }
 
 /** Sends nothing. A self-hosted server gets its own key, and no credential that is meant for the model's endpoint. */
-export async function clientFor(endpoint: Endpoint, settings: Settings): Promise<Anthropic> {
+export async function clientFor(endpoint: Endpoint, settings: Settings, credentials: () => Credentials = () => endpoint): Promise<Anthropic> {
   const { remoteUrl } = settings;
   // Only for Anthropic's own endpoints, whose client is the whole of it.
   const connect = async (changes: Partial<Endpoint>): Promise<Anthropic> =>
@@ -19,12 +20,17 @@ export async function clientFor(endpoint: Endpoint, settings: Settings): Promise
   const custom = process.env.ANTHROPIC_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
   const without = Object.fromEntries(custom.map((name) => [name.trim(), null]));
   if (!wantsSelfHosted(endpoint, settings)) {
-    if (!remoteUrl || isSameOrigin(remoteUrl, endpoint.baseUrl)) return connect({});
+    const isAtBaseUrl = !remoteUrl || isSameOrigin(remoteUrl, endpoint.baseUrl);
+    if (isAtBaseUrl && endpoint.authToken) return connect({});
     if (!endpoint.apiKey)
       refuse([
         'The service at "remoteUrl" needs ANTHROPIC_API_KEY. ANTHROPIC_AUTH_TOKEN goes only to the base URL.',
       ]);
-    return (await connect({ authToken: undefined })).withOptions({ defaultHeaders: without });
+    return (await connect({ authToken: undefined })).withOptions({
+      // The SDK asks at each request, so a new key takes effect at once.
+      apiKey: () => Promise.resolve(credentials().apiKey ?? ""),
+      defaultHeaders: isAtBaseUrl ? {} : without,
+    });
   }
 
   const apiKey = endpoint.env.SKEIN_REMOTE_KEY?.trim() ?? "";

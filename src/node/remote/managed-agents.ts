@@ -20,6 +20,7 @@ import {
   type SessionPlan,
   type Toolset,
 } from "../../core/remote/service.js";
+import type { Credentials } from "../../core/agent/model.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { sleep } from "../../core/waiting.js";
 import type { Endpoint } from "../anthropic/client.js";
@@ -48,9 +49,10 @@ export async function connectService(
   endpoint: Endpoint,
   settings: () => Settings,
   closing: AbortSignal,
+  credentials?: () => Credentials,
 ): Promise<RemoteService> {
   const now = settings();
-  return new ManagedAgents(await clientFor(endpoint, now), wantsSelfHosted(endpoint, now), settings, closing);
+  return new ManagedAgents(await clientFor(endpoint, now, credentials), wantsSelfHosted(endpoint, now), settings, closing);
 }
 
 /** The one place that calls Managed Agents. */

@@ -1,7 +1,7 @@
 import type * as vscode from "vscode";
 import { oneLine } from "../../core/text.js";
 import type { JournalEvent } from "../../protocol/events.js";
-import { formatCost } from "../../protocol/format.js";
+import { costOf, formatCost } from "../../protocol/format.js";
 import { describeOutcome } from "../../protocol/landing.js";
 import type { CurrentSession } from "../session/current-session.js";
 
@@ -18,7 +18,7 @@ export function logEvents(current: CurrentSession, log: vscode.LogOutputChannel)
 function lineOf(event: JournalEvent): Line | undefined {
   switch (event.type) {
     case "session.ended":
-      return ["info", `Session ${event.sessionId} ${event.status}, ${formatCost(event.costUsd)}`];
+      return ["info", `Session ${event.sessionId} ${event.status}, ${costOf({ ...event, estimatedUsd: event.reservedUsd ?? 0 })}`];
     case "notice":
       return [event.level === "warning" ? "warn" : event.level, event.text];
     case "agent.started":
@@ -30,7 +30,7 @@ function lineOf(event: JournalEvent): Line | undefined {
       return event.hold && ["debug", `${event.agentId} ${event.state}: ${event.hold.reason}`];
     case "agent.ended":
       if (event.status === "failed") return ["error", `${event.agentId} failed: ${event.result}`];
-      return ["info", `${event.agentId} ${event.status}, ${formatCost(event.costUsd)}`];
+      return ["info", `${event.agentId} ${event.status}, at most ${formatCost(event.costUsd)}`];
     case "request.ended":
       return event.fault === undefined ? undefined : ["warn", `${event.agentId}: ${event.fault}`];
     case "tool.started":

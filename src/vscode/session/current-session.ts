@@ -45,6 +45,7 @@ export class CurrentSession implements vscode.Disposable {
   private readonly recorded = new vscode.EventEmitter<JournalEvent>();
   private readonly streamed = new vscode.EventEmitter<LiveEvent>();
   private readonly memory: SessionMemory;
+  private readonly keyWatch: vscode.Disposable;
   /** Opening and closing take turns. */
   private readonly turns = new Semaphore(1);
   private open: Open | undefined;
@@ -57,6 +58,7 @@ export class CurrentSession implements vscode.Disposable {
 
   constructor(private readonly parts: Parts) {
     this.memory = new SessionMemory(parts.storage, parts.reporter);
+    this.keyWatch = parts.apiKey.onChange(() => parts.reporter.run(() => this.passOnKey()));
   }
 
   get session(): Session | undefined {
@@ -102,7 +104,7 @@ export class CurrentSession implements vscode.Disposable {
   async send(command: Command): Promise<void> {
     const tree = await this.requireTree();
     const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
-    // A new key or setting needs the session opened again, which work that is going well is spared.
+    // A new setting needs the session opened again, which work that is going well is spared.
     if (startsWork && (!this.isRunning || faulted(tree).length > 0)) {
       await this.turns.run(async () => {
         const { given, session } = this.open ?? {};
@@ -204,7 +206,19 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   dispose(): void {
+    this.keyWatch.dispose();
     this.memory.dispose();
+  }
+
+  /** Running agents use a new key at once, unless it was set for another endpoint than theirs. */
+  private passOnKey(): Promise<void> {
+    return this.turns.run(async () => {
+      const { given, session } = this.open ?? {};
+      if (!given || !session) return;
+      const { apiKey, settings } = await this.options(given.cwd);
+      if (settings?.baseUrl === given.settings?.baseUrl && settings?.provider === given.settings?.provider)
+        await session.send({ type: "setApiKey", apiKey });
+    });
   }
 
   private refuseIfBusy(): void {

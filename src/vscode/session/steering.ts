@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { COORDINATOR } from "../../protocol/agent.js";
-import { formatCost, parseDollars } from "../../protocol/format.js";
+import { costOf, formatCost, parseDollars } from "../../protocol/format.js";
+import { capHoldOf } from "../../protocol/tree.js";
 import type { Commands } from "../commands.js";
 import { pickAgent } from "../pick-agent.js";
 import type { CurrentSession } from "./current-session.js";
@@ -20,13 +21,14 @@ export function steeringCommands(current: CurrentSession): Commands {
     resume: () => current.send({ type: "resume" }),
 
     async raiseCap() {
-      const { costUsd, maxCostUsd } = await current.requireTree();
+      const tree = await current.requireTree();
+      const { maxCostUsd } = tree;
       const answer = await vscode.window.showInputBox({
         title: "Skein: Change the Cost Cap",
-        prompt: `In dollars, for the whole session. It has spent ${formatCost(costUsd)} of ${formatCost(maxCostUsd)}.`,
-        value: String(maxCostUsd * 2),
+        prompt: `In dollars, for the whole session. It has used ${costOf(tree)} of ${formatCost(maxCostUsd)}.`,
+        value: String(Math.max(maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0)),
         validateInput: (text) =>
-          (parseDollars(text) ?? 0) > costUsd ? undefined : `Enter an amount above ${formatCost(costUsd)}.`,
+          (parseDollars(text) ? undefined : "Enter an amount above $0."),
       });
       const cap = parseDollars(answer ?? "");
       if (cap !== undefined) await current.send({ type: "setCap", maxCostUsd: cap });
