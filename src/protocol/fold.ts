@@ -177,7 +177,9 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       const charged = {
         costUsd: agent.costUsd + costUsd,
         estimatedUsd: agent.estimatedUsd + reservedPartOf(event),
-        ...((event.retryable || (agent.lastRequestRetryable && !aside)) && { lastRequestRetryable: event.retryable }),
+        ...((event.retryable || (agent.lastRequestRetryable && !aside)) && {
+          lastRequestRetryable: event.retryable,
+        }),
         usage: usage ? addUsage(agent.usage, usage) : agent.usage,
       };
       if (!usage || fault || aside) return charged;

@@ -104,7 +104,9 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
             <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
-            <span class="cost" title={costOf(agent)}>{spentOf(agent)}</span>
+            <span class="cost" title={costOf(agent)}>
+              {spentOf(agent)}
+            </span>
           </span>
           <span class="on-hover">
             <AgentActions agent={agent} hasChanges={!!files} tabIndex={isCurrent ? 0 : -1} />

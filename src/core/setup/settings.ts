@@ -43,9 +43,7 @@ export const settingsSchema = z.object({
       z.object({ price: price.optional(), contextTokens: count.optional(), maxTokens: count.optional() }),
     )
     .default({})
-    .describe(
-      "Prices, in dollars per million tokens, and limits, by model id. They beat the built-in table.",
-    ),
+    .describe("Prices, in dollars per million tokens, and limits, by model id. They beat the list prices."),
   aliases: z
     .record(z.string(), z.string())
     .default({})

@@ -68,7 +68,8 @@ export class Caller {
         const waitMs = retryAfterMs ?? backoffMs(attempt, retryDelayMs);
         if (kind === "busy") lane.hold(waitMs);
         else if (kind === "broken" && manner.once) throw new RemoteError("unsure", message);
-        else if (kind !== "broken" && kind !== "unreachable") throw new RemoteError(needsUser ? "passing" : "lasting", message);
+        else if (kind !== "broken" && kind !== "unreachable")
+          throw new RemoteError(needsUser ? "passing" : "lasting", message);
         if (attempt >= attempts)
           throw new RemoteError(
             "passing",

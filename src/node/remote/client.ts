@@ -11,7 +11,11 @@ export function wantsSelfHosted({ env }: Endpoint, { remoteEnvironment }: Settin
 }
 
 /** Sends nothing. A self-hosted server gets its own key, and no credential that is meant for the model's endpoint. */
-export async function clientFor(endpoint: Endpoint, settings: Settings, credentials: () => Credentials = () => endpoint): Promise<Anthropic> {
+export async function clientFor(
+  endpoint: Endpoint,
+  settings: Settings,
+  credentials: () => Credentials = () => endpoint,
+): Promise<Anthropic> {
   const { remoteUrl } = settings;
   // Only for Anthropic's own endpoints, whose client is the whole of it.
   const connect = async (changes: Partial<Endpoint>): Promise<Anthropic> =>

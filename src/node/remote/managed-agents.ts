@@ -52,7 +52,12 @@ export async function connectService(
   credentials?: () => Credentials,
 ): Promise<RemoteService> {
   const now = settings();
-  return new ManagedAgents(await clientFor(endpoint, now, credentials), wantsSelfHosted(endpoint, now), settings, closing);
+  return new ManagedAgents(
+    await clientFor(endpoint, now, credentials),
+    wantsSelfHosted(endpoint, now),
+    settings,
+    closing,
+  );
 }
 
 /** The one place that calls Managed Agents. */

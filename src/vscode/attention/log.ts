@@ -18,7 +18,10 @@ export function logEvents(current: CurrentSession, log: vscode.LogOutputChannel)
 function lineOf(event: JournalEvent): Line | undefined {
   switch (event.type) {
     case "session.ended":
-      return ["info", `Session ${event.sessionId} ${event.status}, ${costOf({ ...event, estimatedUsd: event.reservedUsd ?? 0 })}`];
+      return [
+        "info",
+        `Session ${event.sessionId} ${event.status}, ${costOf({ ...event, estimatedUsd: event.reservedUsd ?? 0 })}`,
+      ];
     case "notice":
       return [event.level === "warning" ? "warn" : event.level, event.text];
     case "agent.started":

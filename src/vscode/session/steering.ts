@@ -27,8 +27,7 @@ export function steeringCommands(current: CurrentSession): Commands {
         title: "Skein: Change the Cost Cap",
         prompt: `In dollars, for the whole session. It has used ${costOf(tree)} of ${formatCost(maxCostUsd)}.`,
         value: String(Math.max(maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0)),
-        validateInput: (text) =>
-          (parseDollars(text) ? undefined : "Enter an amount above $0."),
+        validateInput: (text) => (parseDollars(text) ? undefined : "Enter an amount above $0."),
       });
       const cap = parseDollars(answer ?? "");
       if (cap !== undefined) await current.send({ type: "setCap", maxCostUsd: cap });
