@@ -1,4 +1,4 @@
-import { readdir, readlink, realpath } from "node:fs/promises";
+import { lstat, readdir, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Disk } from "../core/permissions/disk.js";
 
@@ -18,5 +18,12 @@ async function realPath(path: string, links = { left: MAX_LINKS }): Promise<stri
 
 export const gateDisk: Disk = {
   realPath: (path) => realPath(path),
-  list: (path) => readdir(path).catch(() => undefined),
+  async list(path) {
+    const entries = await readdir(path, { withFileTypes: true }).catch(() => undefined);
+    return entries?.map((entry) => ({
+      name: entry.name,
+      kind: entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file",
+    }));
+  },
+  exists: (path) => lstat(path).then(() => true, () => false),
 };

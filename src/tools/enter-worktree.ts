@@ -18,7 +18,7 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
         .optional()
         .describe("A short name for the worktree and its branch."),
     }),
-    access: () => [],
+    access: () => [{ kind: "worktree" }],
     subject: ({ name }) => name ?? "",
     ordered: true,
     run: async ({ name }, { agent, signal }) => ({ text: await moves.enter(agent.agentId, name, signal) }),

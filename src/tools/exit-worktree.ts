@@ -15,7 +15,7 @@ export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "kee
           "keep, the default, leaves the work on its branch. remove discards it; the user can restore it.",
         ),
     }),
-    access: () => [],
+    access: ({ action }) => (action === "remove" ? [{ kind: "worktree" }] : []),
     subject: ({ action }) => action ?? "keep",
     ordered: true,
     run: async ({ action }, { agent }) => ({ text: await moves.exit(agent.agentId, action === "remove") }),

@@ -1,11 +1,12 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { accessesOf } from "../../src/core/permissions/check.js";
-import { decide, type Call } from "../../src/core/permissions/decide.js";
+import type { Call } from "../../src/core/permissions/decide.js";
 import { Judge } from "../../src/core/permissions/judge.js";
 import { emptySetup, type Setup } from "../../src/core/setup/setup.js";
 import { bashParser } from "../../src/node/bash-parser.js";
 import { gateDisk } from "../../src/node/gate-disk.js";
+import { gitFileLister } from "../../src/node/git/known-files.js";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyTree, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { folder, writeFiles } from "./scratch.js";
@@ -35,6 +36,7 @@ export function courtroom() {
     userHome: home,
     skeinHome,
     disk: gateDisk,
+    gitFiles: gitFileLister(process.env),
     parser: bashParser,
   });
 
@@ -54,21 +56,22 @@ export function courtroom() {
     tool: string,
     input: string,
     terms: Terms = {},
-    more: { agent?: Partial<AgentNode>; sandbox?: Call["sandbox"]; setup?: Partial<Setup> } = {},
+    more: { agent?: Partial<AgentNode>; sandbox?: Call["sandbox"]; setup?: Partial<Setup>; fields?: object } = {},
   ) {
     const tree = treeOf(terms, [
       { agentId: COORDINATOR, parentId: null },
       { agentId: "child", parentId: COORDINATOR, ...more.agent },
       { agentId: "other", parentId: COORDINATOR, ...inWorktree(worktrees[1]) },
     ]);
-    const call = { ...(await examine(tool, input, more.agent?.cwd ?? project)), sandbox: more.sandbox };
+    const call = { ...(await examine(tool, input, more.agent?.cwd ?? project)), sandbox: more.sandbox, input: more.fields };
     const standing = await judge.standing(
       tree,
       { ...emptySetup, rules: [], ...more.setup },
       more.agent ? "child" : COORDINATOR,
     );
-    const decided = decide(call, standing);
-    return { ...decided, suggest: () => judge.suggest(call, standing, decided) };
+    const decided = await judge.decide(call, standing);
+    const offer = () => judge.suggest(call, standing, decided);
+    return { ...decided, offer, suggest: async () => (await offer()).rules };
   }
   return { project, home, outside, skeinHome, worktrees, judge, inWorktree, treeOf, examine, ruling };
 }

@@ -10,6 +10,9 @@ export type Access =
   /** `readOnly` is the server's own word that the tool changes nothing. */
   | { kind: "mcp"; server: string; tool: string; readOnly?: boolean }
   | { kind: "skill"; name: string }
-  | { kind: "dispatch"; agentType: string }
+  /** With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs. */
+  | { kind: "dispatch"; agentType: string; inWorktree?: boolean }
+  /** Makes or discards the agent's own worktree. */
+  | { kind: "worktree" }
   /** Applies agents' work to the user's checkout. `paths` are the files that would change. */
   | { kind: "land"; paths: string[] };

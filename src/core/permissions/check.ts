@@ -24,6 +24,8 @@ export function accessesOf(tool: string, input: string, cwd: string): Access[] {
       return [{ kind: "dispatch", agentType: input }];
     case "Skill":
       return [{ kind: "skill", name: input }];
+    case "EnterWorktree":
+      return [{ kind: "worktree" }];
     case "Land":
       return [{ kind: "land", paths: [] }];
   }

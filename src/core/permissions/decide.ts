@@ -2,15 +2,17 @@ import type { PermissionMode } from "../../protocol/agent.js";
 import { oneLine } from "../text.js";
 import { addressOf } from "./connections.js";
 import type { GateCall } from "./gate-port.js";
-import { covers, mightCover, namesTool } from "./matching.js";
-import { changesNothing, type Need } from "./needs.js";
+import { covers, matchesParameter, mightCover, namesTool } from "./matching.js";
+import { changesNothing, type FileNeed, type Need } from "./needs.js";
 import { EFFECTS, nameOf, type ActiveRule, type Effect } from "./rulebook.js";
 import {
+  isCritical,
   isFreeToRead,
   isInProject,
   isOthersCheckout,
   isOwnWorktree,
   isProtected,
+  isToolSetting,
   type Territory,
 } from "./territory.js";
 import { hasWildcard, matchesCommand } from "./wildcards.js";
@@ -20,6 +22,7 @@ export interface Call {
   /** The whole of a Bash command. */
   script?: string;
   needs: Need[];
+  input?: unknown;
   advice?: GateCall["advice"];
   /** Whether its command runs in the sandbox, or has asked to leave one. */
   sandbox?: "inside" | "leaving";
@@ -40,6 +43,8 @@ export interface Decision {
   reason: string;
   /** What an allow rule could settle. */
   open: Need[];
+  /** The rule that decided, if one did. */
+  rule?: ActiveRule;
 }
 
 const allow = (reason: string): Decision => ({ decision: "allow", reason, open: [] });
@@ -57,11 +62,12 @@ export function decide(call: Call, standing: Standing): Decision {
     (some) => some.length > 0,
   );
   if (!strictest?.[0]) return allow(`${call.tool} needs no permission.`);
-  const reasons = [...new Set(strictest.map(({ reason }) => reason))].filter(Boolean);
-  const byRule = reasons.filter((reason) => reason.includes(" rule "));
-  const shown = strictest[0].decision === "allow" && byRule.length > 0 ? byRule : reasons;
+  const { decision } = strictest[0];
+  const byRule = strictest.filter(({ rule }) => rule !== undefined);
+  const shown = decision === "allow" && byRule.length > 0 ? byRule : strictest;
+  const reasons = [...new Set(shown.map(({ reason }) => reason))].filter(Boolean);
   const open = [...new Set(strictest.flatMap((outcome) => outcome.open))];
-  return { decision: strictest[0].decision, reason: shown.slice(0, 3).join(" "), open };
+  return { decision, reason: reasons.slice(0, 3).join(" "), open, rule: byRule[0]?.rule };
 }
 
 function underMode(outcome: Decision, mode: PermissionMode): Decision {
@@ -74,19 +80,19 @@ function underMode(outcome: Decision, mode: PermissionMode): Decision {
 }
 
 /** Restrictions on the tool itself, and on a command line as a whole, such as `curl * | sh`. */
-function decideWhole({ tool, script, advice }: Call, { rules, modes }: Standing): Decision[] {
-  const asks = modes.some((mode) => mode !== "bypassPermissions");
+function decideWhole({ tool, script, input, advice }: Call, { rules }: Standing): Decision[] {
   const matches = (rule: ActiveRule): boolean =>
     namesTool(rule, tool) ||
+    matchesParameter(rule, tool, input) ||
     (rule.tool === "Bash" && script !== undefined && matchesCommand(rule.pattern ?? "*", script));
-  const outcomes = rules
-    .filter((rule) => (rule.effect === "deny" || (rule.effect === "ask" && asks)) && matches(rule))
-    .map((rule) => restrictedBy(rule));
+  const outcomes = rules.filter((rule) => rule.effect !== "allow" && matches(rule)).map((rule) => decidedBy(rule));
   return advice?.decision === "ask" ? [...outcomes, ask(`A hook asks: ${advice.reason}`)] : outcomes;
 }
 
-function restrictedBy(rule: ActiveRule): Decision {
-  return { decision: rule.effect, reason: `The ${nameOf(rule)} matches.`, open: [] };
+function decidedBy(rule: ActiveRule, need?: Need): Decision {
+  // The file is not named, since the rule may hide its name from the agent.
+  const where = need && "within" in need ? ` a file in ${need.within}` : "";
+  return { decision: rule.effect, reason: `The ${nameOf(rule)} matches${where}.`, open: [], rule };
 }
 
 function decideNeed(need: Need, call: Call, mode: PermissionMode, standing: Standing): Decision {
@@ -95,15 +101,15 @@ function decideNeed(need: Need, call: Call, mode: PermissionMode, standing: Stan
     rules.find((rule) => rule.effect === effect && covers(rule, need, call.tool, territory));
 
   const denying = ruleFor("deny");
-  if (denying) return restrictedBy(denying);
+  if (denying) return decidedBy(denying, need);
   const barred = bar(need, mode, standing) ?? safeguard(need, call, mode, standing);
   if (barred) return barred;
-  if (mode === "bypassPermissions") return allow("In bypassPermissions mode nothing asks.");
   const asking = ruleFor("ask");
-  if (asking) return restrictedBy(asking);
+  if (asking) return decidedBy(asking, need);
+  if (mode === "bypassPermissions") return allow("In bypassPermissions mode only an ask rule asks.");
 
   const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, need, call, territory));
-  if (granting) return allow(`The ${nameOf(granting)} matches.`);
+  if (granting) return decidedBy(granting);
   const free = freedom(need, call, mode, standing);
   if (free !== undefined) return allow(free);
   if (call.advice?.decision === "allow") return allow(`A hook allows it: ${call.advice.reason}`);
@@ -118,9 +124,11 @@ function bar(need: Need, mode: PermissionMode, { readOnly, territory }: Standing
         "or the user. Commit on your branch instead, or save a patch with `git diff`.",
     );
   }
+  if (need.kind === "dispatch" && need.inWorktree && mode === "plan")
+    return deny("In plan mode nothing is changed, and a worktree needs a new branch. Dispatch without isolation.");
   if (changesNothing(need) || (!readOnly && mode !== "plan")) return undefined;
   const what =
-    need.kind === "write" || need.kind === "land" ? "changes files" : "is not known to be read-only";
+    ["write", "worktree", "land"].includes(need.kind) ? "changes files" : "is not known to be read-only";
   return deny(
     `${readOnly ? "This agent is read-only" : "In plan mode nothing is changed"}, and ${describe(need)} ${what}.`,
   );
@@ -144,19 +152,24 @@ function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Stand
     return ask(`${need.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
   }
 
-  // The sandbox hides from a command the files that it may not read.
-  const doubt = rules.find(
-    (rule) =>
-      (rule.effect === "deny" || (rule.effect === "ask" && !bypass)) &&
-      !(sandboxed && need.kind === "read") &&
-      mightCover(rule, need, territory),
-  );
+  if (need.kind === "write" && !bypass && [need.real, need.given].some((path) => isToolSetting(territory, path)))
+    return ask(`${need.given} configures a tool that runs commands, so writing it asks.`);
+  const critical = need.kind === "command" && need.removes.find((path) => isCritical(territory, path));
+  if (critical) return ask(`${describe(need)} could remove all of ${critical}, so it always asks.`);
+
+  const doubts = rules.filter((rule) => rule.effect !== "allow" && mightCover(rule, need, territory, sandboxed));
+  const doubt = doubts.find(({ effect }) => effect === "deny") ?? doubts[0];
   if (!doubt) return undefined;
-  const reason =
-    need.kind === "read"
-      ? `The ${nameOf(doubt)} may match files in ${need.given}. The Grep tool leaves those out.`
-      : `The ${nameOf(doubt)} may match: what ${describe(need)} runs cannot be told from its text.`;
-  return bypass ? deny(reason) : ask(reason);
+  const reason = `The ${nameOf(doubt)} may match${whatIsUnclear(need)}`;
+  return bypass && doubt.effect === "deny" ? deny(reason) : ask(reason);
+}
+
+function whatIsUnclear(need: Need): string {
+  if (need.kind === "write") return ` files in ${need.given}. Name the files instead.`;
+  if (need.kind !== "read") return `: what ${describe(need)} runs cannot be told from its text.`;
+  return need.contents?.git
+    ? ` files that git would print from ${need.given}. Name the paths that you need after --, or use --stat.`
+    : ` files in ${need.given}. The Grep tool leaves those out.`;
 }
 
 function grants(
@@ -178,14 +191,19 @@ function freedom(
   need: Need,
   call: Call,
   mode: PermissionMode,
-  { territory, readOnly }: Standing,
+  { territory, readOnly, rules }: Standing,
 ): string | undefined {
   const relaxed = mode !== "plan" && mode !== "dontAsk";
   const inSandbox = relaxed && !readOnly && call.sandbox === "inside" ? "It runs in the sandbox." : undefined;
+  const mayRead = (file: FileNeed): boolean =>
+    isFreeToRead(territory, file.real) ||
+    rules.some((rule) => rule.effect === "allow" && covers(rule, file, call.tool, territory));
   switch (need.kind) {
     case "read":
       if (need.implied) return "";
-      return isFreeToRead(territory, need.real) ? "Reads in the project are free." : inSandbox;
+      if (isFreeToRead(territory, need.real)) return "Reads in the project are free.";
+      // The sandbox does not keep a command from reading outside the project, so it frees no such read.
+      return need.revealsNothing ? inSandbox : undefined;
     case "write":
       if (need.implied) return "";
       if (relaxed && isOwnWorktree(territory, need.real))
@@ -193,12 +211,23 @@ function freedom(
       return mode === "acceptEdits" && isInProject(territory, need.real)
         ? "In acceptEdits mode, edits in the project are free."
         : inSandbox;
-    case "command":
-      return need.readOnly && call.sandbox !== "leaving" ? `${describe(need)} is read-only.` : inSandbox;
+    case "command": {
+      if (call.sandbox === "leaving") return undefined;
+      if (need.readOnly) return `${describe(need)} is read-only.`;
+      if (need.files.some((file) => file.kind === "read" && !file.revealsNothing && !mayRead(file)))
+        return undefined;
+      const staysInProject = need.files.every(({ kind, real }) =>
+        kind === "read" ? isFreeToRead(territory, real) : isInProject(territory, real) || isOwnWorktree(territory, real),
+      );
+      return mode === "acceptEdits" && need.onlyEdits && staysInProject
+        ? "In acceptEdits mode, edits in the project are free."
+        : inSandbox;
+    }
     case "land":
       return mode === "acceptEdits" ? "In acceptEdits mode, edits in the project are free." : undefined;
     case "dispatch":
     case "skill":
+    case "worktree":
       return `${call.tool} needs no permission.`;
     default:
       return undefined;
@@ -234,6 +263,8 @@ function describe(need: Need): string {
       return `the skill ${need.name}`;
     case "dispatch":
       return `dispatching ${need.agentType}`;
+    case "worktree":
+      return "making or discarding a worktree";
     case "land":
       return "landing";
   }

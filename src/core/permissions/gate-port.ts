@@ -6,6 +6,10 @@ export interface GateCall {
   tool: string;
   /** Paths are absolute, and already mapped into the agent's worktree. Symlinks are not yet resolved. */
   accesses: Access[];
+  /** As the model sent it, for rules such as `Agent(model:opus)`. */
+  input?: unknown;
+  /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
+  rehearse?: () => Promise<unknown>;
   /** The exact edit, for the user to see. Absent: the command, path or address says it all. */
   preview?: string;
   /** A hook's opinion. Its `allow` stands in for the user's answer, and beats no deny or ask rule. */

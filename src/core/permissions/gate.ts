@@ -6,13 +6,14 @@ import type { Journal } from "../session/journal.js";
 import type { SetupSource } from "../setup/setup.js";
 import { abortable } from "../waiting.js";
 import type { Access } from "./access.js";
-import { decide, type Call, type Standing } from "./decide.js";
+import type { Call, Standing } from "./decide.js";
 import type { Clearance, GateCall, GatePort } from "./gate-port.js";
 import type { Judge } from "./judge.js";
 import { covers } from "./matching.js";
 import { changesNothing } from "./needs.js";
 import { RequestQueue, type Outcome } from "./request-queue.js";
-import { EFFECTS, governs } from "./rulebook.js";
+import { EFFECTS, governs, sessionRules } from "./rulebook.js";
+import { ruleProblem, whyIgnored } from "./rules.js";
 import { present, refusal, refusalAfter } from "./wording.js";
 
 export interface GateParts {
@@ -40,6 +41,15 @@ export class Gate implements GatePort {
     ];
   }
 
+  /** A settings file's rules are reported at their line. Those from flags have no line, so they get a notice. */
+  reportIgnoredRules(): void {
+    const { journal } = this.parts;
+    for (const { effect, text } of sessionRules(journal.tree)) {
+      const why = ruleProblem(text) ?? whyIgnored(effect, text);
+      if (why !== undefined) journal.notice("warning", why);
+    }
+  }
+
   async clear(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<Clearance> {
     try {
       return await this.pass(given, signal, onAsk);
@@ -58,12 +68,10 @@ export class Gate implements GatePort {
   }
 
   async readable(agentId: string, paths: string[]): Promise<string[]> {
-    const { rules, territory, modes } = await this.standing(agentId);
-    const asks = modes.some((mode) => mode !== "bypassPermissions");
+    const { rules, territory } = await this.standing(agentId);
     // A rule that asks about all reading has been answered for the search as a whole.
     const hiding = rules.filter(
-      (rule) =>
-        governs(rule, "read") && (rule.effect === "deny" || (rule.effect === "ask" && asks && rule.path)),
+      (rule) => governs(rule, "read") && (rule.effect === "deny" || (rule.effect === "ask" && rule.path)),
     );
     if (hiding.length === 0) return paths;
     const accesses = paths.map((path) => ({ kind: "read", path }) as const);
@@ -104,21 +112,24 @@ export class Gate implements GatePort {
 
   private async pass(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<Clearance> {
     const { journal, judge, interactive } = this.parts;
-    const { agentId, tool, accesses, advice } = given;
+    const { agentId, tool, accesses, input, advice } = given;
     const { cwd } = journal.agent(agentId);
     const sandbox = await abortable(this.sandboxFor(given), signal);
-    const call: Call = { ...(await judge.examine(tool, accesses, cwd)), advice, sandbox };
+    const call: Call = { ...(await judge.examine(tool, accesses, cwd)), input, advice, sandbox };
     const cleared = { allowed: true, sandboxed: sandbox === "inside" } as const;
 
     const standing = await this.standing(agentId);
-    const decided = decide(call, standing);
+    const decided = await judge.decide(call, standing);
     if (decided.decision === "allow") return cleared;
     if (decided.decision === "deny") return { allowed: false, reason: refusal(decided.reason) };
 
-    const rules = this.parts.setup.current.managedRulesOnly
-      ? []
+    const failure = interactive ? await this.certainFailure(given, call) : undefined;
+    if (failure !== undefined) return { allowed: false, reason: failure };
+
+    const offered = this.parts.setup.current.managedRulesOnly
+      ? { rules: [] }
       : await judge.suggest(call, standing, decided);
-    const shown = { ...present(given, cwd), reason: decided.reason, rules };
+    const shown = { ...present(given, cwd), reason: decided.reason, ...offered };
     const key = createHash("sha256")
       .update(JSON.stringify([tool, accesses, cwd, shown]))
       .digest("hex")
@@ -143,6 +154,15 @@ export class Gate implements GatePort {
       : { allowed: false, reason: refusalAfter(outcome, waiting.request) };
   }
 
+  /** Why the call would fail if it were allowed. Nothing is said about a file that a rule hides. */
+  private async certainFailure({ agentId, accesses, rehearse }: GateCall, call: Call): Promise<string | undefined> {
+    const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
+    if (paths.length === 0 || (await this.readable(agentId, paths)).length < paths.length) return undefined;
+    if (rehearse) return rehearse().then(() => undefined, messageOf);
+    const missing = call.needs.find((need) => need.kind === "read" && need.revealsNothing);
+    return missing?.kind === "read" ? `${missing.given} does not exist.` : undefined;
+  }
+
   private async sandboxFor({ agentId, tool, accesses, contained }: GateCall): Promise<Call["sandbox"]> {
     const [access] = accesses;
     // Only the Bash tool knows how to run its command in the sandbox.
@@ -156,7 +176,7 @@ export class Gate implements GatePort {
 
   private async review(agentId: string, call: Call): Promise<Outcome | undefined> {
     try {
-      const { decision, reason } = decide(call, await this.standing(agentId));
+      const { decision, reason } = await this.parts.judge.decide(call, await this.standing(agentId));
       return decision === "ask" ? undefined : { decision, by: "rule", reason };
     } catch (error) {
       return { decision: "deny", by: "rule", reason: `The call could not be checked: ${messageOf(error)}` };

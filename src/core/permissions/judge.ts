@@ -1,21 +1,21 @@
+import type { PermissionRequest } from "../../protocol/requests.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
 import { teamPathsFor, compileTeamRules } from "../team/allowed-paths.js";
 import { placeOf } from "../toolkit/place.js";
 import type { Access } from "./access.js";
+import { withContents, type Lookups } from "./contents.js";
 import { decide, type Call, type Decision, type Standing } from "./decide.js";
-import type { Disk } from "./disk.js";
 import { needsOf } from "./needs.js";
 import { compileRules, sessionRules, type ActiveRule } from "./rulebook.js";
 import type { ParseBash } from "./shell/syntax.js";
-import { suggestRules } from "./suggest.js";
+import { suggestBroader, suggestRules } from "./suggest.js";
 
-export interface Surroundings {
+export interface Surroundings extends Lookups {
   checkout: string | undefined;
   userHome: string;
   skeinHome: string;
   outputDir?: string;
-  disk: Disk;
   parser: () => Promise<ParseBash>;
 }
 
@@ -59,18 +59,34 @@ export class Judge {
         worktree: own && (await this.real(own)),
         outputDir: outputDir && (await this.real(outputDir)),
         skeinHome: await this.real(skeinHome),
+        userHome: await this.real(this.around.userHome),
       },
     };
   }
 
-  /** Narrow rules, proven to let the call pass. */
-  async suggest(call: Call, standing: Standing, { open }: Decision): Promise<string[]> {
+  /** Looks into the folders that the call works through, as far as the rules make that necessary, and decides. */
+  async decide(call: Call, standing: Standing): Promise<Decision> {
+    return decide(await withContents(call, standing, this.around), standing);
+  }
+
+  /** The rules to offer the user, each set proven to let the call pass. */
+  async suggest(
+    call: Call,
+    standing: Standing,
+    { open }: Decision,
+  ): Promise<Pick<PermissionRequest, "rules" | "broader">> {
     const cwd = standing.territory.project;
-    const allow = suggestRules(open, call, standing.territory);
-    const added = await this.compile(sessionRules({ cwd, allow, ask: [], deny: [] }), cwd);
-    return decide(call, { ...standing, rules: [...standing.rules, ...added] }).decision === "allow"
-      ? allow
-      : [];
+    const suffices = async (allow: string[]): Promise<boolean> => {
+      const added = await this.compile(sessionRules({ cwd, allow, ask: [], deny: [] }), cwd);
+      const rules = [...standing.rules, ...added];
+      return allow.length > 0 && (await this.decide(call, { ...standing, rules })).decision === "allow";
+    };
+    const rules = suggestRules(open, call, standing.territory);
+    const broader = suggestBroader(open, call, standing.territory);
+    return {
+      rules: (await suffices(rules)) ? rules : [],
+      ...(broader && (await suffices(broader.rules)) && { broader }),
+    };
   }
 
   private rules(tree: Tree, setup: Setup): Promise<ActiveRule[]> {

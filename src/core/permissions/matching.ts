@@ -1,15 +1,26 @@
 import { coversConnection } from "./connections.js";
 import type { CommandNeed, FileNeed, Need } from "./needs.js";
 import { reachesInto } from "./path-pattern.js";
-import { governs, type ActiveRule } from "./rulebook.js";
+import { bearsOn, type ActiveRule } from "./rulebook.js";
+import { MAIN_FIELDS, parameterOf } from "./rules.js";
 import { inCheckout, type Territory } from "./territory.js";
-import { hasWildcard, matchesCommand, matchesHost, matchesWildcards, mayMatchCommand } from "./wildcards.js";
+import { grantsHost, hasWildcard, matchesCommand, matchesHost, matchesWildcards, mayMatchCommand } from "./wildcards.js";
 
 /** Whether a rule without a pattern names this tool, or its MCP server. */
 export function namesTool(rule: ActiveRule, tool: string): boolean {
   if (rule.pattern !== undefined) return false;
   const isServer = /^mcp__(?!.*__)/.test(rule.tool);
   return matchesWildcards(rule.tool, tool) || (isServer && tool.startsWith(`${rule.tool}__`));
+}
+
+/** Whether a rule such as `Agent(model:opus)` matches a field of this call's input. */
+export function matchesParameter(rule: ActiveRule, tool: string, input: unknown): boolean {
+  const parameter = parameterOf(rule.pattern ?? "");
+  if (!parameter || parameter.name === MAIN_FIELDS.get(tool)) return false;
+  if (!namesTool({ ...rule, pattern: undefined }, tool)) return false;
+  const value: unknown = Object.entries(input ?? {}).find(([name]) => name === parameter.name)?.[1];
+  const isScalar = typeof value === "string" || typeof value === "number" || typeof value === "boolean";
+  return isScalar && matchesWildcards(parameter.value, String(value));
 }
 
 /** A restriction is held against every name of a thing, and a grant only against what it really is. */
@@ -19,7 +30,7 @@ export function covers(rule: ActiveRule, need: Need, tool: string, territory: Te
   switch (need.kind) {
     case "read":
     case "write":
-      return governs(rule, need.kind, tool) && coversFile(rule, need, territory);
+      return bearsOn(rule, need.kind, tool) && coversFile(rule, need, territory);
     case "command":
       if (rule.tool !== "Bash") return false;
       if (pattern === undefined) return true;
@@ -40,7 +51,7 @@ export function covers(rule: ActiveRule, need: Need, tool: string, territory: Te
     }
     case "fetch":
       if (need.port !== undefined) return coversConnection(rule, need.host, need.port);
-      return rule.tool === "WebFetch" && (pattern === undefined || matchesHost(pattern, need.host));
+      return rule.tool === "WebFetch" && (pattern === undefined || (restricts ? matchesHost : grantsHost)(pattern, need.host));
     case "dispatch":
       return (
         rule.tool === "Agent" &&
@@ -55,6 +66,8 @@ export function covers(rule: ActiveRule, need: Need, tool: string, territory: Te
       );
     case "search":
       return namesTool(rule, "WebSearch");
+    case "worktree":
+      return namesTool(rule, tool);
     case "land":
       return namesTool(rule, "Land");
   }
@@ -65,16 +78,22 @@ function coversFile({ effect, path }: ActiveRule, { given, real }: FileNeed, ter
   return !path || paths.some((one) => path.matches(one) || path.matches(inCheckout(territory, one)));
 }
 
-function grants(pattern: string, { grantable, wrapped, program }: CommandNeed): boolean {
+function grants(pattern: string, { grantable, wrapped, program, needsExactRule }: CommandNeed): boolean {
+  if (needsExactRule && (hasWildcard(pattern))) return false;
   const texts = pattern.includes(program.split("*", 1)[0] ?? "") ? [...grantable, ...wrapped] : grantable;
   return texts.some((text) => matchesCommand(pattern, text));
 }
 
 /** Whether a restriction might apply, in a way that shows only when the command runs. */
-export function mightCover(rule: ActiveRule, need: Need, territory: Territory): boolean {
+export function mightCover(rule: ActiveRule, need: Need, territory: Territory, sandboxed: boolean): boolean {
   const { pattern, path } = rule;
-  if (need.kind === "read" && need.deep && path && governs(rule, "read")) {
-    return reachesInto(path, need.real) || reachesInto(path, inCheckout(territory, need.real));
+  if (need.kind === "read" || need.kind === "write") {
+    const { contents, real } = need;
+    if (!contents || !path || !bearsOn(rule, need.kind)) return false;
+    // The sandbox keeps a command from the restricted files on disk, but not from those in git's history.
+    if (sandboxed && !contents.all && contents.git !== "ever")
+      return false;
+    return reachesInto(path, real) || reachesInto(path, inCheckout(territory, real));
   }
   if (rule.tool !== "Bash" || pattern === undefined) return false;
   if (need.kind === "source") return need.dialect === "bash";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Access } from "./access.js";
-import type { Disk } from "./disk.js";
+import type { Disk, GitScope } from "./disk.js";
 import { shellNeeds, type ShellSurroundings } from "./shell/shell-needs.js";
 
 export interface FileNeed {
@@ -11,8 +11,19 @@ export interface FileNeed {
   real: string;
   /** It comes with a command or a landing that needs allowing by itself, so only restrictions apply. */
   implied?: boolean;
-  /** All that is in this folder is read. */
-  deep?: boolean;
+  /** A read that tells the agent nothing, because nothing is there or the shell only moves there. */
+  revealsNothing?: boolean;
+  /** It is a folder, and the command works on the files in it. */
+  contents?: {
+    /** Otherwise the command picks some of them, and its text does not tell which. */
+    all: boolean;
+    /** Where those files are now, if that is elsewhere: the source of a copy, or the top of a repository. */
+    from?: string;
+    /** They come out of git, and need not be on disk. */
+    git?: GitScope;
+  };
+  /** The folder that the command names, if the file was found in one. */
+  within?: string;
 }
 
 export interface CommandNeed {
@@ -34,6 +45,14 @@ export interface CommandNeed {
   folders: string[];
   /** The real paths of arguments that may lead out of its folder. */
   mentions: string[];
+  /** The real paths that it removes or empties. */
+  removes: string[];
+  /** The files that it is known to read or write. Each is a need of its own too. */
+  files: FileNeed[];
+  /** It does nothing but change those files. */
+  onlyEdits: boolean;
+  /** An allow rule with a wildcard does not cover it. */
+  needsExactRule: boolean;
 }
 
 /** One thing that a call must be allowed, with all looked up that the decision depends on. */
@@ -44,10 +63,11 @@ export type Need =
   | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
   /** Only a sandboxed command's connection has a `port`. */
   | { kind: "fetch"; host: string; port?: number }
-  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "land" }>;
+  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "worktree" | "land" }>;
 
 export async function fileNeed(kind: FileNeed["kind"], path: string, disk: Disk): Promise<FileNeed> {
-  return { kind, given: resolve(path), real: await disk.realPath(path) };
+  const real = await disk.realPath(path);
+  return { kind, given: resolve(path), real, revealsNothing: kind === "read" && !(await disk.exists(real)) };
 }
 
 export async function needsOf(access: Access, around: ShellSurroundings): Promise<Need[]> {
@@ -73,5 +93,5 @@ export async function needsOf(access: Access, around: ShellSurroundings): Promis
 
 export function changesNothing(need: Need): boolean {
   if (need.kind === "command" || need.kind === "mcp") return need.readOnly === true;
-  return !["write", "source", "land"].includes(need.kind);
+  return !["write", "source", "worktree", "land"].includes(need.kind);
 }

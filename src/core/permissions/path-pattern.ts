@@ -21,12 +21,17 @@ export interface Anchors {
 
 const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
 
-function anchor(pattern: string, { cwd, home, base }: Anchors): { from: string; rest: string } {
+/** `secrets/**`, which restricts a folder of that name at any depth, but grants only the one at the top. */
+export const namesOneFolder = (pattern: string): boolean => /^(?!(\.\.?|~|\*\*|[a-zA-Z]:)\/)[^/]+\/\*\*$/.test(pattern);
+
+function anchor(pattern: string, { cwd, home, base }: Anchors, restricts: boolean): { from: string; rest: string } {
   const drive = process.platform === "win32" ? /^(?:\/\/([a-z])|([a-z]):)\/(.*)/i.exec(pattern) : null;
   if (drive) return { from: `${drive[1] ?? drive[2]}:\\`, rest: drive[3] ?? "" };
   if (pattern.startsWith("//")) return { from: resolve("/"), rest: pattern.slice(2) };
   if (/^~(\/|$)/.test(pattern)) return { from: home, rest: pattern.slice(2) };
   if (pattern.startsWith("/")) return { from: base, rest: pattern.slice(1) };
+  // The folder itself matches too, so that a search of it is refused and the sandbox hides it whole.
+  if (restricts && namesOneFolder(pattern)) return { from: cwd, rest: `**/${pattern.slice(0, -3)}` };
   const atAnyDepth = !/\/.|^\.\.?\/?$/.test(pattern);
   return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
 }
@@ -36,9 +41,9 @@ export async function compilePath(
   pattern: string,
   anchors: Anchors,
   restricts: boolean,
-  disk: Disk,
+  disk: Pick<Disk, "realPath">,
 ): Promise<PathPattern> {
-  const { from, rest } = anchor(pattern, anchors);
+  const { from, rest } = anchor(pattern, anchors, restricts);
   const segments = rest.split("/");
   const firstGlob = segments.findIndex((segment) => /[*?[\\]/.test(segment));
   const fixed = firstGlob < 0 ? segments : segments.slice(0, firstGlob);

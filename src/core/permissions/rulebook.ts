@@ -1,8 +1,8 @@
 import type { SessionTerms } from "../../protocol/events.js";
 import type { RuleText } from "../setup/setup.js";
 import type { Disk } from "./disk.js";
-import { compilePath, type Anchors, type PathPattern } from "./path-pattern.js";
-import { parseRule, READING_TOOLS, ruleProblem, toolNamedBy, WRITING_TOOLS, type Rule } from "./rules.js";
+import { compilePath, namesOneFolder, type Anchors, type PathPattern } from "./path-pattern.js";
+import { parseRule, READING_TOOLS, ruleProblem, toolNamedBy, whyIgnored, WRITING_TOOLS, type Rule } from "./rules.js";
 
 export type Effect = RuleText["effect"];
 
@@ -23,18 +23,24 @@ export function sessionRules(terms: Pick<SessionTerms, Effect | "cwd">): RuleTex
 export async function compileRules(
   texts: RuleText[],
   anchors: Omit<Anchors, "base">,
-  disk: Disk,
+  disk: Pick<Disk, "realPath">,
 ): Promise<ActiveRule[]> {
   const compile = async (written: RuleText): Promise<ActiveRule[]> => {
     const restricts = written.effect !== "allow";
     // Nobody knows what a malformed rule meant: it grants nothing, and restricts its whole tool.
     if (ruleProblem(written.text)) return restricts ? [{ ...written, tool: toolNamedBy(written.text) }] : [];
+    if (whyIgnored(written.effect, written.text)) return [];
     const rule = { ...written, ...parseRule(written.text) };
-    if (rule.pattern === undefined || ![...READING_TOOLS, ...WRITING_TOOLS].includes(rule.tool))
-      return [rule];
-    return [
-      { ...rule, path: await compilePath(rule.pattern, { ...anchors, base: rule.base }, restricts, disk) },
-    ];
+    const { pattern, base, folder } = rule;
+    if (pattern === undefined || ![...READING_TOOLS, ...WRITING_TOOLS].includes(rule.tool)) return [rule];
+    const own = { ...anchors, base };
+    // A file above the session's folder was written for sessions in its own. Its restrictions hold from both.
+    const starts =
+      folder === undefined ? [own] : [{ ...anchors, cwd: folder, base: folder }, ...(restricts ? [own] : [])];
+    // Only the fixed form follows a link, and the folder at the top may be one.
+    const forms = restricts && namesOneFolder(pattern) ? [`./${pattern}`, pattern] : [pattern];
+    const paths = starts.flatMap((start) => forms.map((form) => compilePath(form, start, restricts, disk)));
+    return (await Promise.all(paths)).map((path) => ({ ...rule, path }));
   };
   return (await Promise.all(texts.map(compile))).flat();
 }
@@ -46,6 +52,11 @@ export function governs(rule: ActiveRule, kind: "read" | "write", tool?: string)
   return (
     rule.tool === family[0] || rule.tool === tool || (rule.effect !== "allow" && rule.path !== undefined)
   );
+}
+
+/** Whether a rule bears on a read or a write of a path. A file that may not be read may not be replaced either. */
+export function bearsOn(rule: ActiveRule, kind: "read" | "write", tool?: string): boolean {
+  return governs(rule, kind, tool) || (rule.effect === "deny" && rule.path !== undefined && governs(rule, "read"));
 }
 
 export function nameOf({ effect, text, source }: RuleText): string {

@@ -50,12 +50,38 @@ export function parseRule(text: string): Rule {
     .replace(/\p{Zs}/gu, (space) => (/^(Bash|PowerShell)$/.test(tool) ? " " : space));
   if (pattern === undefined || pattern === "*") return { tool };
   if (pattern === "") throw malformed(`Put a pattern in the brackets, or write ${tool} for every use.`);
-  if (!WITH_PATTERNS.includes(tool))
+  const parameter = parameterOf(pattern)?.name;
+  if (!WITH_PATTERNS.includes(tool) && parameter === undefined)
     throw malformed(`Only these take a pattern: ${WITH_PATTERNS.join(", ")}.`);
-  if (tool !== "WebFetch") return { tool, pattern };
+  if (tool !== "WebFetch" || parameter === "prompt") return { tool, pattern };
   const host = /^domain:\s*([^\s/]+)$/i.exec(pattern)?.[1];
   if (host === undefined) throw malformed("Name a host: WebFetch(domain:example.com).");
   return { tool, pattern: host };
+}
+
+/** A pattern such as `model:opus`, read as one field of a call's input and a pattern for its value. */
+export function parameterOf(pattern: string): { name: string; value: string } | undefined {
+  const [, name, value] = /^([\w-]+)\s*:\s*(.+)$/s.exec(pattern) ?? [];
+  return name === undefined || value === undefined ? undefined : { name, value };
+}
+
+/** The field of each tool's input that its own kind of pattern is about. No `name:value` rule matches it. */
+export const MAIN_FIELDS = new Map([
+  ...["Bash", "PowerShell"].map((tool) => [tool, "command"] as const),
+  ...["Read", "Edit", "Write"].map((tool) => [tool, "file_path"] as const),
+  ...["Grep", "Glob"].map((tool) => [tool, "path"] as const),
+  ["NotebookEdit", "notebook_path"],
+  ["WebFetch", "url"],
+]);
+
+/** Why a well-formed rule has no effect, if it has none. */
+export function whyIgnored(effect: "allow" | "ask" | "deny", text: string): string | undefined {
+  const { tool, pattern = "" } = parseRule(text);
+  if (effect === "allow" && tool.includes("*") && !/^mcp__[^*]+__/.test(tool))
+    return `The allow rule "${text}" allows nothing. A wildcard may stand only for a tool of one server: mcp__SERVER__*.`;
+  const parameter = parameterOf(pattern);
+  if (!parameter || parameter.name !== MAIN_FIELDS.get(tool) || parameter.value === "*") return undefined;
+  return `The ${effect} rule "${text}" has no effect. Write ${tool}(${parameter.value}).`;
 }
 
 /** What is wrong with a rule, if anything. */

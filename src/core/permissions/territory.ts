@@ -1,4 +1,4 @@
-import { join, relative, sep } from "node:path";
+import { dirname, join, relative, sep } from "node:path";
 import { isInside } from "../toolkit/place.js";
 
 /** The folders that matter to a decision, as real paths. */
@@ -13,6 +13,7 @@ export interface Territory {
   worktree?: string;
   outputDir?: string;
   skeinHome: string;
+  userHome?: string;
 }
 
 export const PROTECTED_NAMES = [
@@ -25,6 +26,13 @@ export const PROTECTED_NAMES = [
   ".worktreeinclude",
   ".vscode",
 ];
+
+/** Shells, package managers, build tools and git hooks run what these say. Commands rewrite some as they work. */
+const TOOL_SETTINGS = `.idea .husky .cargo .devcontainer .devcontainer.json .yarn .mvn .gitmodules
+  .bashrc .bash_profile .bash_login .bash_aliases .bash_logout .zshrc .zprofile .zshenv .zlogin .zlogout .profile
+  .envrc .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml .bazelrc
+  .bazelversion .bazeliskrc .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml
+  gradle-wrapper.properties maven-wrapper.properties .ripgreprc pyrightconfig.json`.split(/\s+/);
 
 const holder = (folders: (string | undefined)[], path: string): string | undefined =>
   folders.find((folder) => folder !== undefined && isInside(folder, path));
@@ -59,15 +67,34 @@ export function isInProject({ project, additional }: Territory, path: string): b
 }
 
 /** Git's own files, and those that configure Skein or the editor: writing one can run code or widen rights. */
-export function isProtected({ worktrees, checkout, skeinHome }: Territory, path: string): boolean {
-  const worktree = holder(worktrees, path);
-  if (worktree === undefined && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
-  const top = worktree ?? holder([checkout], path);
+export function isProtected(territory: Territory, path: string): boolean {
+  const { worktrees, checkout, skeinHome } = territory;
+  if (!holder(worktrees, path) && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
+  return namesIn(territory, path).some((name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"));
+}
+
+export function isToolSetting(territory: Territory, path: string): boolean {
+  return namesIn(territory, path).some(
+    (name, at, names) => TOOL_SETTINGS.includes(name) || (name === "git" && names[at - 1] === ".config"),
+  );
+}
+
+/** The parts of a path below the top of its checkout, in lower case. */
+function namesIn({ worktrees, checkout }: Territory, path: string): string[] {
+  const top = holder([...worktrees, checkout], path);
   // An agent's memory is notes, and configures nothing.
   return (top === undefined ? path : relative(top, path))
     .toLowerCase()
     .replaceAll(sep, "/")
     .replace(/(^|\/)\.claude\/agent-memory[^/]*\//, "/")
-    .split("/")
-    .some((name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"));
+    .split("/");
+}
+
+/** The root, a folder directly in it, the home folder, a working folder, or a folder that holds one. */
+export function isCritical({ project, worktree, userHome }: Territory, path: string): boolean {
+  const parent = dirname(path);
+  return (
+    dirname(parent) === parent ||
+    [project, worktree, userHome].some((folder) => folder !== undefined && isInside(path, folder))
+  );
 }

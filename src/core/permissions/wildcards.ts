@@ -45,6 +45,14 @@ export function mayMatchCommand(pattern: string, start: string): boolean {
   return fixed.startsWith(start) || (rest.length > 0 && start.startsWith(fixed));
 }
 
+/** Only a leading `*` spans dots, so that `example.*` does not grant `example.evil.com`. */
+export function grantsHost(pattern: string, host: string): boolean {
+  const labels = (name: string): string[] => name.replace(/\.$/, "").split(".");
+  const count = labels(pattern).length;
+  const compared = labels(pattern)[0] === "*" ? labels(host).slice(-count) : labels(host);
+  return compared.length === count && matchesHost(pattern, compared.join("."));
+}
+
 export function matchesHost(pattern: string, host: string): boolean {
   const plain = (name: string): string => (domainToASCII(name) || name.toLowerCase()).replace(/\.$/, "");
   return matchesWildcards(plain(pattern), plain(host));

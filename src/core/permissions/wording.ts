@@ -48,6 +48,8 @@ function presentAccess(access: Access, cwd: string): Shown {
       return { action: `use the skill ${access.name}`, detail: access.name };
     case "dispatch":
       return { action: `dispatch ${access.agentType}`, detail: access.agentType };
+    case "worktree":
+      return { action: "make or discard a worktree", detail: "" };
     case "land":
       return { action: "land work in your checkout", detail: access.paths.map(short).join("\n") };
   }

@@ -95,7 +95,7 @@ export class Confirmations {
 
     const contained = isContained(settings(), this.parts.service);
     const clearance = await gate.clear(
-      { agentId, tool, accesses, preview: previewOf(call), advice, contained },
+      { agentId, tool, accesses, input, preview: previewOf(call), advice, contained },
       signal,
     );
     return clearance.allowed ? undefined : clearance.reason;

@@ -4,9 +4,8 @@ import { covers, namesTool } from "../permissions/matching.js";
 import { governs, type ActiveRule } from "../permissions/rulebook.js";
 import { isProtected } from "../permissions/territory.js";
 
-function restrictionsOf({ rules, modes }: Standing): ActiveRule[] {
-  const asks = modes.some((mode) => mode !== "bypassPermissions");
-  return rules.filter(({ effect }) => effect === "deny" || (effect === "ask" && asks));
+function restrictionsOf({ rules }: Standing): ActiveRule[] {
+  return rules.filter(({ effect }) => effect !== "allow");
 }
 
 /**

@@ -93,6 +93,8 @@ export interface RuleText {
   source: string;
   /** The folder that a pattern with one leading slash starts from. */
   base: string;
+  /** The folder that its settings file belongs to, if that is above the session's. */
+  folder?: string;
 }
 
 export interface Problem {

@@ -7,10 +7,7 @@ import { compileRules, type ActiveRule } from "../permissions/rulebook.js";
 import type { RuleText } from "../setup/setup.js";
 
 /** The user was shown a real path. A link that is put there later must not carry the grant elsewhere. */
-const withoutLinks: Disk = {
-  realPath: (path) => Promise.resolve(path),
-  list: () => Promise.resolve(undefined),
-};
+const withoutLinks: Pick<Disk, "realPath"> = { realPath: (path) => Promise.resolve(path) };
 
 /** The team's paths, for the leader, a member, or an agent that works for a member. */
 export function teamPathsFor(tree: Tree, agentId: string): readonly AllowedPath[] | undefined {

@@ -3,16 +3,17 @@ import type { SessionTerms } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";
 import type { CommandSandbox } from "../../core/commands/processes-port.js";
 import { accessesOf } from "../../core/permissions/check.js";
-import { decide, type Decision } from "../../core/permissions/decide.js";
+import type { Decision } from "../../core/permissions/decide.js";
 import type { GatePort } from "../../core/permissions/gate-port.js";
 import { Gate } from "../../core/permissions/gate.js";
-import { Judge } from "../../core/permissions/judge.js";
+import { Judge, type Surroundings } from "../../core/permissions/judge.js";
 import { parseRule, toolNamedBy } from "../../core/permissions/rules.js";
 import type { Feature } from "../../core/session/feature.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { Setup, SetupSource } from "../../core/setup/setup.js";
 import { bashParser } from "../../node/bash-parser.js";
 import { gateDisk } from "../../node/gate-disk.js";
+import { gitFileLister } from "../../node/git/known-files.js";
 import { Sandbox } from "../../node/sandbox/sandbox.js";
 
 export interface GateOptions {
@@ -27,13 +28,17 @@ export interface GateOptions {
   env: Record<string, string | undefined>;
 }
 
+function lookupsIn(env: GateOptions["env"]): Pick<Surroundings, "disk" | "parser" | "gitFiles"> {
+  return { disk: gateDisk, parser: bashParser, gitFiles: gitFileLister(env) };
+}
+
 export function openGate(options: GateOptions): {
   gate: GatePort;
   feature: Feature;
   sandbox: CommandSandbox;
 } {
   const { journal, setup, interactive, checkout, userHome, skeinHome, outputDir } = options;
-  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, disk: gateDisk, parser: bashParser });
+  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, ...lookupsIn(options.env) });
   const gate: Gate = new Gate({
     journal,
     setup,
@@ -49,6 +54,7 @@ export function openGate(options: GateOptions): {
     standing: (agentId) => gate.standing(agentId),
   });
   const feature: Feature = {
+    start: () => Promise.resolve(gate.reportIgnoredRules()),
     handle: (command) => gate.handle(command),
     close: () => gate.close().finally(() => sandbox.close()),
   };
@@ -64,19 +70,20 @@ export interface CheckOptions extends Pick<
   skeinHome: string;
 }
 
-/** What the gate would decide for the coordinator. `input` is the command, path, URL or agent type. */
+/** What the gate would decide for the coordinator. `input` is the command, path, URL or agent type, and `fields` the whole input. */
 export async function checkCall(
   { setup, userHome, skeinHome, ...terms }: CheckOptions,
   tool: string,
   input: string,
+  fields?: unknown,
 ): Promise<Pick<Decision, "decision" | "reason">> {
   for (const rule of [...terms.allow, ...terms.ask, ...terms.deny]) parseRule(rule);
-  const judge = new Judge({ checkout: undefined, userHome, skeinHome, disk: gateDisk, parser: bashParser });
+  const judge = new Judge({ checkout: undefined, userHome, skeinHome, ...lookupsIn(process.env) });
   const name = toolNamedBy(tool);
   const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);
   const call = await judge.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
-  const { decision, reason } = decide(
-    call,
+  const { decision, reason } = await judge.decide(
+    { ...call, input: fields },
     await judge.standing({ ...emptyTree, ...terms }, setup, COORDINATOR),
   );
   return { decision, reason };

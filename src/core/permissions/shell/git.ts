@@ -1,12 +1,12 @@
 import { dirname, isAbsolute } from "node:path";
-import type { Disk } from "../disk.js";
+import type { Disk, GitScope } from "../disk.js";
 import { among, has, names, readArguments, valuesOf, type Arguments } from "./options.js";
 import type { Reading } from "./read-only.js";
 import { plainWord, type Word } from "./words.js";
 
 const GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env";
 const HARMLESS_GLOBALS = names("-C -P --no-pager --no-optional-locks --literal-pathspecs");
-const REFUSED = "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help";
+const REFUSED = "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help --batch-all-objects";
 
 const ALWAYS_READ =
   names(`status diff log show blame grep shortlog describe rev-parse rev-list ls-files ls-tree
@@ -102,12 +102,71 @@ function namesOnlyPaths(words: Word[]): boolean {
   return paths.length > 0 && paths.every(({ value }) => !/^:|[*?[]/.test(value));
 }
 
+/** The files that a git command may print out of the repository, whether or not they are on disk. */
+export interface Printed {
+  folder: Word;
+  scope: GitScope;
+  /** From `folder`. Absent: the whole repository. */
+  paths?: Word[];
+  /** The files named as `REVISION:path`, from the top of the repository. */
+  objects: Word[];
+}
+
+const PRINTS_FILES = names(`diff show cat-file diff-tree diff-index diff-files range-diff whatchanged
+  format-patch archive fast-export`);
+const PATCH = /^(-[puUcLW]|--(patch|unified|cc|dd|word-diff|color-words|diff-merges|remerge-diff|binary|function-context))/;
+const SUMMARY = /^(-s|--(no-patch|quiet|name-only|name-status|raw|(short|num)?stat))$/;
+const OBJECT = /^(?:[^:{]+|:[0-3])?:([^/].*)$/s;
+
+export function printedByGit(rest: Word[]): Printed | undefined {
+  const { options: globals, operands: command } = readArguments(rest, GLOBAL_VALUED, true);
+  const [{ value: subcommand } = plainWord(""), ...own] = command;
+  const folder = valuesOf(among(globals, "-C")).at(-1) ?? plainWord(".");
+  const end = own.findIndex(({ value }) => value === "--");
+  const before = end < 0 ? own : own.slice(0, end);
+  const { options, operands } = readArguments(before, "-n -S -G -e --format --pretty");
+  const isUnclear = own.some(({ kind }) => kind === "unknown");
+  const patches = isUnclear || options.some(({ name }) => PATCH.test(name) || name === "--check");
+  const summarises = !patches && options.some(({ name }) => SUMMARY.test(name));
+
+  const prints =
+    (PRINTS_FILES.includes(subcommand) && !(summarises && subcommand.startsWith("diff"))) ||
+    (patches && ["log", "reflog", "stash"].includes(subcommand)) ||
+    (subcommand === "status" && has(options, "-v --verbose")) ||
+    (subcommand === "grep" && (operands.length > (has(options, "-e") ? 0 : 1) || has(options, "--cached")));
+  if (!prints) return undefined;
+
+  const named = isUnclear ? [] : operands.map((word) => ({ ...word, value: OBJECT.exec(word.value)?.[1] ?? "" }));
+  const objects = named.filter(({ value }) => value !== "");
+  if (["show", "cat-file"].includes(subcommand) && objects.length > 0 && objects.length === named.length)
+    return { folder, scope: "ever", paths: [], objects };
+  // `git show --stat ID` still prints a whole file if the id is a blob's.
+  if (subcommand === "show" && summarises && operands.every(({ value }) => value.startsWith("HEAD")))
+    return undefined;
+  const comparesHead =
+    ["diff", "status"].includes(subcommand) && !isUnclear && operands.every(({ value }) => value === "HEAD");
+  const isNarrow =
+    !isUnclear && objects.length === 0 && namesOnlyPaths(own) && !has(options, "--full-diff --follow");
+  return {
+    folder,
+    scope: comparesHead ? "changed" : "ever",
+    paths: isNarrow ? own.slice(end + 1) : undefined,
+    objects,
+  };
+}
+
+/** The top of the repository that holds a folder, if there is one. */
+export async function repositoryOf(folder: string, disk: Disk): Promise<string | undefined> {
+  if (await disk.exists(`${folder}/.git`)) return folder;
+  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder), disk);
+}
+
 /**
  * Whether git, started in this folder, would take ordinary files for a repository. A project can ship such a
  * folder, and an agent can write one, with settings that make `git status` run a program.
  */
 export async function isInBareRepository(folder: string, disk: Disk): Promise<boolean> {
-  const entries = (await disk.list(folder))?.map((name) => name.toLowerCase()) ?? [];
+  const entries = (await disk.list(folder))?.map(({ name }) => name.toLowerCase()) ?? [];
   if (entries.includes("head") && (entries.includes("refs") || entries.includes("commondir"))) return true;
   if (entries.includes(".git") || dirname(folder) === folder) return false;
   return isInBareRepository(dirname(folder), disk);

@@ -26,7 +26,7 @@ export async function pathsOf(word: Word, folders: Folders, disk: Disk): Promise
     const wide = segment.replace(/\[.*\]|\?/gs, "*");
     const matching = async (folder: string): Promise<string[]> => {
       if (!wide.includes("*")) return [below(folder, segment)];
-      return ["..", ...((await disk.list(folder)) ?? [])]
+      return ["..", ...((await disk.list(folder)) ?? []).map(({ name }) => name)]
         .filter((name) => (wide.startsWith(".") || !name.startsWith(".")) && matchesWildcards(wide, name))
         .map((name) => below(folder, name));
     };

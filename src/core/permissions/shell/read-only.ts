@@ -58,6 +58,9 @@ const SED_ADDRESS = String.raw`(?:\+?\d+|\$|/${SED_REGEX}/)`;
 const SED_ACTION = String.raw`(?:[pdq=]|s/${SED_REGEX}/(?:[^/\\\n]|\\.)*/[gpiI\d]*)`;
 const SED_SCRIPT = new RegExp(`^ *(?:(?:${SED_ADDRESS}(?:,${SED_ADDRESS})? *)?!?${SED_ACTION} *(?:; *|$))+$`);
 
+/** Whether a sed script only picks and rewrites lines, and opens no file of its own. */
+export const isHarmlessSed = (script: string): boolean => SED_SCRIPT.test(script);
+
 const grep: Reader = {
   valued: "-e -A -B -C -m -d -D --regexp --include --exclude --exclude-dir --max-count",
   files: "-f --file --exclude-from",
@@ -118,7 +121,7 @@ const READERS = new Map<string, Reader>([
     sed: {
       valued: "-e --expression",
       refused: "-i -I --in-place -f --file -l --line-length",
-      read: scripted((script) => SED_SCRIPT.test(script)),
+      read: scripted(isHarmlessSed),
     },
     awk: {
       valued: "-F -v",
@@ -138,6 +141,9 @@ const READERS = new Map<string, Reader>([
     },
   }),
 ]);
+
+/** Whether the program's operands are, as a rule, files that it reads. */
+export const isReader = (program: string): boolean => READERS.has(program) && program !== "cd";
 
 /** No argument makes these open or change a file. */
 const INERT = names(

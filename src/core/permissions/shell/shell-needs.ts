@@ -1,14 +1,15 @@
-import { basename } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Disk } from "../disk.js";
 import type { CommandNeed, FileNeed, Need } from "../needs.js";
 import { fileNeed } from "../needs.js";
-import { filesOf } from "./file-commands.js";
-import { changesStash, isInBareRepository, subcommandOf } from "./git.js";
+import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./file-commands.js";
+import { changesStash, isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./git.js";
 import { pathsOf } from "./globs.js";
 import { readingOf, type Reading } from "./read-only.js";
 import { stepsOf, type Folders, type Run, type Step } from "./script.js";
 import type { ParseBash } from "./syntax.js";
 import { plainWord, programOf, type Word } from "./words.js";
+import { needsExactRule } from "./wrappers.js";
 
 export interface ShellSurroundings {
   cwd: string;
@@ -34,7 +35,23 @@ export async function shellNeeds(
   const steps =
     dialect === "bash" ? stepsOf(text, around.cwd, around.home, await around.parser()) : undefined;
   if (!steps) return [{ kind: "source", dialect, text: text.trim(), guesses: guessCommands(text, dialect) }];
-  return (await Promise.all(steps.map((step) => stepNeeds(step, around.disk)))).flat();
+  return withoutBlindEdits(await Promise.all(steps.map((step) => stepNeeds(step, around.disk)))).flat();
+}
+
+/**
+ * A folder that is moved or copied may hold links, so the paths of the script's other steps may lead somewhere
+ * else by the time that they run. Such a move is no plain edit.
+ */
+function withoutBlindEdits(steps: Need[][]): Need[][] {
+  const namesFiles = (needs: Need[]): boolean =>
+    needs.some((need) => "real" in need) &&
+    !needs.some((need) => need.kind === "command" && need.program === "mkdir");
+  if (steps.filter(namesFiles).length < 2) return steps;
+  return steps.map((needs) =>
+    needs.some((need) => need.kind === "write" && need.contents?.from !== undefined)
+      ? needs.map((need) => (need.kind === "command" ? { ...need, onlyEdits: false } : need))
+      : needs,
+  );
 }
 
 /** Cuts at everything that may separate commands. Only deny and ask rules are held against the pieces. */
@@ -70,22 +87,64 @@ async function fileNeeds(
   );
 }
 
+const known = (files: (FileNeed | undefined)[]): FileNeed[] => files.filter((file) => file !== undefined);
+
+async function useNeeds(uses: FileUse[], folders: Folders, disk: Disk): Promise<(FileNeed | undefined)[]> {
+  const needs = uses.map(async ({ kind, word, reach }) => {
+    const files = await fileNeeds(kind, [word], folders, disk);
+    for (const file of reach ? known(files) : [])
+      if (await disk.list(file.real)) file.contents = { all: reach === "all" };
+    return files;
+  });
+  return (await Promise.all(needs)).flat();
+}
+
+/** The places where the sources of a copy or a move arrive, each with all that its source holds. */
+async function arrivals({ sources, target, exact }: Transfer, folders: Folders, disk: Disk): Promise<FileNeed[]> {
+  const origins = (await Promise.all(sources.map((word) => pathsOf(word, folders, disk)))).flat();
+  const needs: FileNeed[] = [];
+  for (const place of (await pathsOf(target, folders, disk)) ?? []) {
+    // An earlier part of the script may make the folder, so a target that is missing now counts both ways.
+    const mayBeExact = exact || !(await disk.list(place));
+    for (const origin of origins.filter((path) => path !== undefined)) {
+      const from = await disk.realPath(origin);
+      const contents = (await disk.list(from)) && { all: true, from };
+      for (const path of [`${place}/${basename(origin)}`, ...(mayBeExact ? [place] : [])])
+        needs.push({ ...(await fileNeed("write", path, disk)), contents });
+    }
+  }
+  return needs;
+}
+
+async function gitNeeds({ words, folders }: Run, disk: Disk): Promise<FileNeed[]> {
+  const printed = programOf(words) === "git" ? printedByGit(words.slice(1)) : undefined;
+  if (!printed) return [];
+  const { folder, scope, paths, objects } = printed;
+  const needs: FileNeed[] = [];
+  for (const { real } of known(await fileNeeds("read", [folder], folders, disk))) {
+    const top = await repositoryOf(real, disk);
+    if (top === undefined) continue;
+    const trees = known(await fileNeeds("read", paths ?? [plainWord(top)], [real], disk));
+    const named = known(await fileNeeds("read", objects, [top], disk));
+    needs.push(...named, ...trees.map((tree) => ({ ...tree, contents: { all: false, git: scope, from: top } })));
+  }
+  return needs.map((need) => ({ ...need, implied: true }));
+}
+
 async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
   const { words, folders } = run;
-  const known = (files: (FileNeed | undefined)[]): FileNeed[] => files.filter((file) => file !== undefined);
   const reading = readingOf(words);
-  const reads = await fileNeeds("read", reading?.paths ?? [], folders, disk);
-  for (const file of reading?.deep ? known(reads) : [])
-    file.deep = (await disk.list(file.real)) !== undefined;
+  const reach = reading?.deep ? "some" : undefined;
+  const reads = await useNeeds((reading?.paths ?? []).map((word) => ({ kind: "read", word, reach })), folders, disk);
+  for (const file of programOf(words) === "cd" ? known(reads) : []) file.revealsNothing = true;
+  const inGit = await gitNeeds(run, disk);
   if (reading && !reads.includes(undefined) && (await isAsItSeems(run, reading, disk))) {
-    return [commandNeed(run, true), ...known(reads)];
+    return [commandNeed(run, true), ...known(reads), ...inGit];
   }
 
-  const files = filesOf(words);
-  const implied = known([
-    ...(reading ? reads : await fileNeeds("read", files.reads, folders, disk)),
-    ...(await fileNeeds("write", files.writes, folders, disk)),
-  ]);
+  const { files: uses, transfer } = filesOf(words);
+  const named = reading ? reads : await useNeeds(uses, folders, disk);
+  const files = [...known(named), ...(transfer ? await arrivals(transfer, folders, disk) : [])];
   const leading = words
     .slice(1)
     .map((word) => ({ ...word, value: word.value.replace(/^[\w-]+=/, "") }))
@@ -96,8 +155,32 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
     ...commandNeed(run, false),
     folders: await realPaths([plainWord(".")]),
     mentions: await realPaths(leading),
+    removes: await realPaths(removalsOf(words)),
+    files,
+    onlyEdits:
+      onlyEditsFiles(words) &&
+      !named.includes(undefined) &&
+      (await isAsItSeems(run, { paths: [] }, disk)) &&
+      !(await Promise.all(files.map((file) => isLink(file, disk)))).includes(true),
   };
-  return [command, ...implied.map((file) => ({ ...file, implied: true }))];
+  return [command, ...files.map((file) => ({ ...file, implied: true })), ...inGit];
+}
+
+/** A command may work on a link itself, and not on the file that the gate has judged. */
+async function isLink({ given, real }: FileNeed, disk: Disk): Promise<boolean> {
+  return real !== join(await disk.realPath(dirname(given)), basename(given));
+}
+
+/** What `rm` or `rmdir` removes or empties. `"$DIR"/*` is the root of the disk if the variable is empty. */
+function removalsOf(words: Word[]): Word[] {
+  if (!["rm", "rmdir"].includes(programOf(words))) return [];
+  return filesOf(words).files.flatMap(({ word }) => {
+    if (word.kind === "plain") return [word];
+    if (word.kind === "glob") return /(^|\/)\*\/?$/.test(word.value) ? [plainWord(dirname(word.value))] : [];
+    const bare = word.raw.replace(/["{}]/g, "");
+    if (bare === "$HOME" || /^\$\w+\/\*?$/.test(bare)) return [plainWord("/")];
+    return bare === "$PWD" ? [plainWord(".")] : [];
+  });
 }
 
 /** Whether nothing around a command that only reads can make it do more. */
@@ -150,5 +233,9 @@ function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): Com
     changesStash: program === "git" && changesStash(rest),
     folders: [],
     mentions: [],
+    removes: [],
+    files: [],
+    onlyEdits: false,
+    needsExactRule: needsExactRule(words),
   };
 }

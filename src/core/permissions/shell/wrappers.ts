@@ -29,7 +29,7 @@ const WRAPPERS = new Map<string, Wrapper>(
       skip: 1,
     },
     nice: { valued: "-n --adjustment", harmless: "-n --adjustment -0 -1 -2 -3 -4 -5 -6 -7 -8 -9" },
-    ionice: { valued: "-c -n", harmless: "-c -n -t" },
+    ionice: { valued: "-c -n" },
     stdbuf: { valued: "-i -o -e", harmless: "-i -o -e" },
     time: { valued: "-f -o --format --output", harmless: "-p -v -f" },
     nohup: { harmless: "" },
@@ -45,6 +45,7 @@ const WRAPPERS = new Map<string, Wrapper>(
     sudo: { valued: "-u -g -h -p -C -D -R -T -U --user --group" },
     doas: { valued: "-u -C" },
     setsid: {},
+    noglob: {},
     coproc: {},
     busybox: {},
     flock: { valued: "-w -E", skip: 1 },
@@ -53,6 +54,13 @@ const WRAPPERS = new Map<string, Wrapper>(
 );
 
 const SHELLS = names("sh bash dash zsh ksh");
+
+/** Whether a rule must spell out the whole command, since one for its program would cover any other program. */
+export function needsExactRule(words: Word[]): boolean {
+  const program = programOf(words);
+  if (program === "find") return words.some(({ value }) => /^-(exec|ok|delete)/.test(value));
+  return names("watch setsid ionice flock").includes(program);
+}
 
 export function unwrap(words: Word[]): Wrapped | undefined {
   const program = programOf(words);
