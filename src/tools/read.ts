@@ -42,6 +42,7 @@ export function readTool(files: Files): LoopTool<z.infer<typeof input>> {
       const part = { path: locate(context.place, file_path), first: offset || 1, limit };
       const size = await files.sizeOf(part.path);
       if (size === undefined) throw new Error(`${part.path} does not exist. Use Glob to find the file.`);
+      if (context.isRehearsal) return { text: "" };
       const result = (await readRich(files, part, context)) ?? (await readText(files, part, context));
       return { ...result, view: { path: part.path, line: part.first } };
     },

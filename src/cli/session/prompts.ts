@@ -38,6 +38,7 @@ export async function askPermission(
   const more = tree.permissions.length - alike.length;
   const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) => askerOf(tree, agentId));
   const rules = request.rules.map(exactLine).join(", ");
+  const { broader } = request;
   const heading = `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`;
   const lines = [
     "",
@@ -48,6 +49,7 @@ export async function askPermission(
     screen.paint("dim", inertLine(request.reason)),
     "  y  allow once",
     ...(rules ? [`  s  allow for this session: ${rules}`, `  a  always allow: ${rules}`] : []),
+    ...(broader ? [`  b  allow ${exactLine(broader.label)}: ${broader.rules.map(exactLine).join(", ")}`] : []),
     "  n  deny",
     "  r  deny, and give the agent a reason",
   ];
@@ -56,16 +58,25 @@ export async function askPermission(
   if (height >= screen.rows)
     screen.say(`This request takes ${height} lines. Scroll up and read all of it.`, "yellow");
 
-  const word = await choose(
-    dialog,
-    rules ? ["yes", "session", "always", "no", "reason"] : ["yes", "no", "reason"],
-  );
+  const scopes = ["session", "always"] as const;
+  const word = await choose(dialog, [
+    "yes",
+    ...(rules ? scopes : []),
+    ...(broader ? (["broader"] as const) : []),
+    "no",
+    "reason",
+  ]);
   switch (word) {
     case "yes":
       return { decision: "allow", scope: "once" };
     case "session":
     case "always":
       return { decision: "allow", scope: word };
+    case "broader": {
+      screen.say("For this session, or always?");
+      const scope = await choose(dialog, [...scopes]);
+      return scope ? { decision: "allow", scope, broader: true } : { decision: "deny" };
+    }
     case "reason":
       return { decision: "deny", reason: (await dialog.read("Reason> ")) || undefined };
     default:

@@ -56,6 +56,7 @@ async function runCall(
     input,
     offset,
     forked: name === "Agent" && hasForkMarker(turns),
+    known: tools.some((tool) => tool.name === name && !tool.repeatable) ? Object.fromEntries(known) : undefined,
   });
   if ("result" in reply) return reply.result;
 
@@ -70,6 +71,7 @@ async function runCall(
   }
   // At once, for the next call of this turn may edit the same file.
   for (const [path, stamp] of Object.entries(result.known ?? {})) known.set(path, stamp);
-  const text = await host.finish({ callId, result: { ...result, attachments: undefined } });
-  return text === null ? result : { ...result, text };
+  const amendment = await host.finish({ callId, result: { ...result, attachments: undefined } });
+  for (const [path, stamp] of Object.entries(amendment?.known ?? {})) known.set(path, stamp);
+  return { ...result, ...amendment };
 }

@@ -1,6 +1,6 @@
 import type { Message, Usage } from "../../protocol/agent.js";
 import type { Place } from "../toolkit/place.js";
-import type { OutputLimits, ToolResult } from "../toolkit/tool.js";
+import type { Amendment, OutputLimits, ToolResult } from "../toolkit/tool.js";
 import type { Credentials, Fault } from "./model.js";
 import type { Opening } from "./transcript.js";
 
@@ -48,6 +48,8 @@ export interface CallRequest {
   offset: number;
   /** The history holds a fork's marker. */
   forked: boolean;
+  /** For a tool that changes files: the stamps of those that the agent has read, so that the host can rehearse it. */
+  known?: Record<string, string>;
 }
 
 export type CallReply =
@@ -73,8 +75,8 @@ export interface HostLink {
   /** After a passing fault it resolves to true when it is time to try again. */
   settle(params: Settlement): Promise<boolean>;
   call(params: CallRequest): Promise<CallReply>;
-  /** Resolves to the text for the model, if that differs from the tool's. */
-  finish(params: { callId: string; result: ToolResult }): Promise<string | null>;
+  /** Resolves to what the model gets, if that differs from the tool's result. */
+  finish(params: { callId: string; result: ToolResult }): Promise<Amendment | null>;
   /** What the agent must still know after a compaction. */
   reminders(): Promise<string[]>;
   /** Pauses the agent, as when its transcript cannot be written. Resolves when the user lets it go on. */

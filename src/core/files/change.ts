@@ -33,6 +33,7 @@ export async function changeFile(
   const { content, text } = await change(old, path);
   if (content.length > limits.maxEditBytes) throw tooLarge("The result", limits.maxEditBytes);
   signal.throwIfAborted();
+  if (context.isRehearsal) return { text };
   if (!old?.equals(content)) await files.replace(path, content);
   return { text, known: { [path]: stampOf(content) }, view: await viewOf(path, old, content) };
 }
@@ -43,7 +44,7 @@ export function tooLarge(what: string, limit: number): Error {
   );
 }
 
-async function viewOf(path: string, old: Buffer | undefined, content: Buffer): Promise<ToolView> {
+export async function viewOf(path: string, old: Buffer | undefined, content: Buffer): Promise<ToolView> {
   const { structuredPatch, formatPatch } = await import("diff");
   const [before, after] = [old?.toString() ?? "", content.toString()];
   const patch = structuredPatch(path, path, before, after, undefined, undefined, {

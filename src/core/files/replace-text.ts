@@ -1,4 +1,5 @@
 import { tooLarge } from "./change.js";
+import { describeNearest } from "./nearest.js";
 
 /** Edits work on strings with one character a byte, so bytes that are not UTF-8 come through untouched. */
 const bytesOf = (text: string): string => Buffer.from(text).toString("latin1");
@@ -66,9 +67,11 @@ function adviceFor(view: string, from: string): string {
     return "Read shows \uFFFD for bytes that are not UTF-8. Choose an old_string that leaves them out.";
   if (/^ *\d+\t/.test(from)) return "Leave out the line numbers that Read adds.";
   const squeeze = (text: string): string => text.replace(/[ \t\r\n]+/g, "");
-  return squeeze(view).includes(squeeze(bytesOf(from)))
+  const advice = squeeze(view).includes(squeeze(bytesOf(from)))
     ? "It differs only in white space: copy the file's tabs, spaces and line breaks exactly."
-    : "Read the file again, and copy the text exactly.";
+    : undefined;
+  const nearest = describeNearest(Buffer.from(view, "latin1").toString(), from);
+  return [advice, nearest].filter(Boolean).join(" ") || "Read the file again, and copy the text exactly.";
 }
 
 function sharedEnds(a: string, b: string): [number, number] {

@@ -1,12 +1,15 @@
+import { relative, resolve } from "node:path";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { messageOf, UsageError } from "../errors.js";
+import type { Files } from "../files/files-port.js";
 import type { CallAdvice, Feature, Post, ToolCall } from "../session/feature.js";
 import type { Journal } from "../session/journal.js";
 import { isRecord } from "../setup/fields.js";
 import type { Hook, HookEvent, SetupSource } from "../setup/setup.js";
 import { locate, placeOf } from "../toolkit/place.js";
-import type { ToolResult } from "../toolkit/tool.js";
+import type { Amendment, ToolResult } from "../toolkit/tool.js";
+import { watchEdit } from "./edited-file.js";
 import { hooksFor } from "./matching.js";
 import { combine, nameOf, outcomeOf, type HookExit, type Outcome } from "./outcome.js";
 
@@ -16,6 +19,7 @@ export interface HookPorts {
   post: Post;
   sessionId: string;
   cwd: string;
+  files: Files;
   run(hook: Hook, cwd: string, stdin: string, signal: AbortSignal): Promise<HookExit>;
   /** Whether a call meets a hook's `if`. Undefined where that cannot be told. */
   meets(condition: string, call: ToolCall, agent: AgentNode): Promise<boolean | undefined>;
@@ -93,17 +97,22 @@ export class Hooks implements Feature {
     call: ToolCall,
     result: ToolResult,
     signal: AbortSignal,
-  ): Promise<string | undefined> {
+  ): Promise<string | Amendment | undefined> {
     const remarks = this.remarks.get(agent.agentId);
     const earlier = remarks?.get(call.callId);
     remarks?.delete(call.callId);
     if (result.isError) return earlier;
     const { text, view } = result;
     const fields = { tool_response: { success: true, content: text, stdout: text, filePath: view?.path } };
+    const { setup, files } = this.ports;
+    const mayRun = hooksFor(setup.current, "PostToolUse", agent, call.tool).length > 0;
+    const findChange = mayRun ? await watchEdit(files, result, setup.current.settings, signal) : undefined;
     const said = await this.fire({ event: "PostToolUse", agent, subject: call.tool, call, fields, signal });
     const complaint = said.decision === "deny" && `A hook objects: ${said.reason}`;
     const halt = said.halt && `${said.halt} Stop work, and report.`;
-    return [earlier, complaint, halt, said.context].filter(Boolean).join("\n\n") || undefined;
+    const change = await findChange?.();
+    const note = [earlier, complaint, halt, said.context, change?.text].filter(Boolean).join("\n\n");
+    return change ? { ...change, text: note } : note || undefined;
   }
 
   async objectToEnd(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined> {
@@ -159,15 +168,15 @@ export class Hooks implements Feature {
       const met =
         hook.condition === undefined ||
         (call && agent ? await this.ports.meets(hook.condition, call, agent) : false);
-      if (met !== false && !chosen.get(hook.command)?.isSure)
-        chosen.set(hook.command, { hook, isSure: met === true });
+      const key = JSON.stringify([hook.command, hook.args, hook.shell, hook.folder]);
+      if (met !== false && !chosen.get(key)?.isSure) chosen.set(key, { hook, isSure: met === true });
     }
     if (chosen.size === 0) return {};
 
     const stdin = `${JSON.stringify(this.inputFor(occasion))}\n`;
     const signal = AbortSignal.any([this.closing.signal, ...(occasion.signal ? [occasion.signal] : [])]);
     const outcomes = [...chosen.values()].map(async ({ hook, isSure }): Promise<Outcome> => {
-      const outcome = await this.ports.run(hook, agent?.cwd ?? this.ports.cwd, stdin, signal).then(
+      const outcome = await this.ports.run(hook, this.folderFor(hook, agent), stdin, signal).then(
         (exit) => outcomeOf(hook, exit),
         (error: unknown): Outcome => ({ notice: `${nameOf(hook)} could not run: ${messageOf(error)}` }),
       );
@@ -179,6 +188,14 @@ export class Hooks implements Feature {
     const said = combine(await all.finally(() => this.running.delete(all)));
     signal.throwIfAborted();
     return said;
+  }
+
+  /** A hook from above the session's folder names its scripts from its own folder, so it starts there. */
+  private folderFor({ folder }: Hook, agent: AgentNode | undefined): string {
+    const { journal, cwd } = this.ports;
+    if (folder === undefined) return agent?.cwd ?? cwd;
+    const moved = agent && placeOf(journal.tree, agent.agentId, cwd).worktree ? agent.cwd : cwd;
+    return resolve(moved, relative(cwd, folder));
   }
 
   private inputFor({ event, agent, call, fields }: Occasion): Record<string, unknown> {

@@ -47,8 +47,8 @@ const reply = specific.extend({
   hookSpecificOutput: specific.optional().catch(undefined),
 });
 
-export function nameOf({ event, command }: Hook): string {
-  return `The ${event} hook \`${oneLine(command, 80)}\``;
+export function nameOf({ event, command, args = [] }: Hook): string {
+  return `The ${event} hook \`${oneLine([command, ...args].join(" "), 80)}\``;
 }
 
 export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: HookExit): Outcome {
@@ -58,30 +58,35 @@ export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: Ho
       notice: `${name} was stopped after ${hook.timeoutMs / 1000} s. Raise its timeout in ${hook.file}.`,
     };
   }
+  const printed = stdout.trim();
+  const said = parseReply(printed);
+  const outcome = said && outcomeOfReply(name, said);
   if (exitCode === 2) {
-    return { decision: "deny", reason: head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.` };
+    const stated = outcome?.decision === "deny" && (said?.hookSpecificOutput?.permissionDecisionReason || said?.reason);
+    const reason = stated || head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.`;
+    return { ...outcome, decision: "deny", reason };
   }
+  // A reply counts whatever the exit code is. JSON that says nothing to Skein is just a failed program's output.
+  if (outcome && (exitCode === 0 || Object.values(said).some((field) => field !== undefined))) return outcome;
   if (exitCode !== 0)
     return { notice: `${name} failed with exit code ${exitCode}. ${oneLine(stderr, 500)}`.trim() };
 
-  const printed = stdout.trim();
-  const said = parseReply(printed);
-  if (!said) {
-    const informs = ["SessionStart", "UserPromptSubmit", "SubagentStart"].includes(hook.event);
-    if (informs) return { context: head(printed, MAX_TEXT_BYTES) || undefined };
-    const meantToDecide = /"(permissionDecision|decision)"/.test(printed);
-    return meantToDecide
-      ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` }
-      : {};
-  }
+  const informs = ["SessionStart", "UserPromptSubmit", "SubagentStart"].includes(hook.event);
+  if (informs) return { context: head(printed, MAX_TEXT_BYTES) || undefined };
+  const meantToDecide = /"(permissionDecision|decision)"/.test(printed);
+  return meantToDecide ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` } : {};
+}
+
+function outcomeOfReply(name: string, said: z.infer<typeof reply>): Outcome {
   const details = { ...said, ...said.hookSpecificOutput };
   const verdicts = [details.permissionDecision, said.decision].map((word) =>
-    spelledLike(["deny", "block", "ask", "allow", "approve"], word ?? ""),
+    spelledLike(["deny", "block", "ask", "defer", "allow", "approve"], word ?? ""),
   );
   const has = (...wanted: string[]): boolean => verdicts.some((word) => word && wanted.includes(word));
+  // A hook that defers a call wants someone else to decide, which here is the user.
   const decision = has("deny", "block")
     ? "deny"
-    : has("ask")
+    : has("ask", "defer")
       ? "ask"
       : has("allow", "approve")
         ? "allow"

@@ -5,7 +5,7 @@ import type { LoopRunner } from "../agent/link.js";
 import type { Letter } from "../dispatch/messenger.js";
 import type { DispatchInput } from "../dispatch/route.js";
 import type { Definition } from "../setup/setup.js";
-import type { HostContext, HostTool, ToolResult } from "../toolkit/tool.js";
+import type { Amendment, HostContext, HostTool, ToolResult } from "../toolkit/tool.js";
 import type { Driver } from "./agents.js";
 
 /** An agent that is about to be dispatched. It is numbered unless it has an id. */
@@ -60,7 +60,7 @@ export interface Feature {
     call: ToolCall,
     result: ToolResult,
     signal: AbortSignal,
-  ): Promise<string | undefined>;
+  ): Promise<string | Amendment | undefined>;
   /** The thread that ran this call has died. The call still holds its locks. */
   afterLostCall?(agent: AgentNode, callId: string): Promise<void>;
   /** An agent is about to complete. Text goes to it instead, and it works on; an error fails it. */

@@ -4,12 +4,12 @@ import { mayCall } from "../dispatch/filter.js";
 import { isFork, NO_FORKING } from "../dispatch/fork.js";
 import { messageOf } from "../errors.js";
 import type { Access } from "../permissions/access.js";
-import type { GatePort } from "../permissions/gate-port.js";
+import type { GateCall, GatePort } from "../permissions/gate-port.js";
 import type { Settings } from "../setup/settings.js";
 import { oneLine } from "../text.js";
 import { locate, type Place } from "../toolkit/place.js";
 import { CALL_TOOL, callToolInput, type ToolPool } from "../toolkit/pool.js";
-import type { Tool, ToolResult } from "../toolkit/tool.js";
+import type { Amendment, Tool, ToolResult } from "../toolkit/tool.js";
 import { abortable, deferred } from "../waiting.js";
 import { CallOrder, type CallTurn } from "./call-order.js";
 import type { CallAdvice, Feature } from "./feature.js";
@@ -61,6 +61,8 @@ export class ToolCalls {
   private readonly away = new Map<string, Call>();
   private readonly open = new Set<Call>();
   private readonly busy = new Set<Promise<unknown>>();
+  /** The stamps from this run's results. A request's own miss those of earlier calls in the same turn. */
+  private readonly known: Record<string, string> = {};
 
   constructor(
     private readonly parts: CallParts,
@@ -89,7 +91,7 @@ export class ToolCalls {
         this.refusal(error, call),
       );
       if ("run" in reply) this.away.set(callId, call);
-      else reply.result = { ...reply.result, text: await this.end(call, reply.result) };
+      else reply.result = { ...reply.result, ...(await this.end(call, reply.result)) };
       return reply;
     } finally {
       done.resolve();
@@ -97,11 +99,11 @@ export class ToolCalls {
     }
   }
 
-  async finish(callId: string, result: ToolResult): Promise<string | null> {
+  async finish(callId: string, result: ToolResult): Promise<Amendment | null> {
     const call = this.away.get(callId);
     this.away.delete(callId);
-    const text = call ? await this.end(call, result) : result.text;
-    return text === result.text ? null : text;
+    const amended = call ? await this.end(call, result) : result;
+    return amended.text === result.text ? null : amended;
   }
 
   /** Once the signal is aborted or the loop is over: waits for the host's calls, and lets go of all. */
@@ -143,7 +145,15 @@ export class ToolCalls {
       decision: advice.decision,
       reason: advice.reason ?? "A hook said so.",
     };
-    const gateCall = { agentId, tool: tool.name, accesses, preview: tool.preview?.(input), advice: opinion };
+    const gateCall = {
+      agentId,
+      tool: tool.name,
+      accesses,
+      input: call.input,
+      preview: tool.preview?.(input),
+      rehearse: this.rehearsal(tool, input, place, request),
+      advice: opinion,
+    };
     const clearance = await gate.clear(gateCall, signal, () => this.note(call, "asking"));
     if (!clearance.allowed) throw new Error(clearance.reason);
 
@@ -176,6 +186,15 @@ export class ToolCalls {
     // A result must not reach the transcript before the events that it tells of reach the journal.
     await journal.flush(false).catch(() => undefined);
     return { result };
+  }
+
+  private rehearsal(tool: Tool, input: unknown, place: Place, request: CallRequest): GateCall["rehearse"] {
+    if (tool.runsOn !== "loop" || (!tool.repeatable && !request.known)) return undefined;
+    return async () => {
+      const known = new Map(Object.entries({ ...request.known, ...this.known }));
+      const limits = this.parts.settings();
+      await tool.run(input, { place, limits, known, isRehearsal: true, signal: this.signal });
+    };
   }
 
   /** An agent whose calls all wait for others holds no slot, or it could starve its own children. */
@@ -239,8 +258,8 @@ export class ToolCalls {
     this.parts.journal.record({ type: "tool.started", agentId: this.agentId, callId, tool, subject });
   }
 
-  /** Resolves to the text for the model. */
-  private async end(call: Call, result: ToolResult): Promise<string> {
+  /** Resolves to what the model gets. */
+  private async end(call: Call, result: ToolResult): Promise<Amendment> {
     const { agentId, signal } = this;
     const { journal, features, settings, saveOutput } = this.parts;
     const { callId, tool, input, hasStarted } = call;
@@ -250,16 +269,19 @@ export class ToolCalls {
       const texts = [
         await abridge(journal.secrets.redact(result.text), limits, `${agentId}-${callId}`, saveOutput),
       ];
+      let { known } = result;
       for (const feature of hasStarted && !signal.aborted ? features : []) {
         const note = await feature
           .afterCall?.(journal.agent(agentId), { callId, tool, input }, result, signal)
           .catch(messageOf);
-        if (note) texts.push(note);
+        if (note) texts.push(typeof note === "string" ? note : note.text);
+        if (typeof note === "object") known = { ...known, ...note.known };
       }
+      Object.assign(this.known, known);
       if (!hasStarted) this.start(call);
       if (result.todos) journal.record({ type: "agent.todos", agentId, todos: result.todos });
       journal.record({ type: "tool.ended", agentId, callId, tool, isError: result.isError === true });
-      return texts.join("\n\n");
+      return { text: texts.join("\n\n"), known };
     } finally {
       this.note(call, undefined);
       for (const release of call.releases) release();

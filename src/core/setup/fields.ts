@@ -33,6 +33,7 @@ export const texts = z.preprocess(
   (value) => (typeof value === "string" ? [value] : value),
   z.array(z.string()),
 );
+export const argumentList = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
 export const variables = z.record(
   z.string(),
   z.union([z.string(), z.number(), z.boolean()]).transform(String),

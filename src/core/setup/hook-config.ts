@@ -1,10 +1,12 @@
 import * as z from "zod";
 import { oneLine } from "../text.js";
-import { Fields, isRecord, spelledLike, table, text } from "./fields.js";
+import { argumentList, Fields, isRecord, oneOf, spelledLike, table, text } from "./fields.js";
 import type { KeyPath, Source } from "./reading.js";
 import { HOOK_EVENTS, type Hook, type HookEvent, type Problem } from "./setup.js";
 
-const DEFAULT_SECONDS = 60;
+const DEFAULT_SECONDS = 600;
+/** The user waits for this event's hooks before anything happens. */
+const PROMPT_SECONDS = 30;
 
 /** The `hooks` field of a settings file or a definition. */
 export function parseHooks(fields: Fields): Hook[] {
@@ -39,11 +41,18 @@ function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPat
       return skip(`Skein runs hooks of the type command, not ${type}.`, where, "warning");
     const command = fields.optional("command", text);
     if (command === undefined) return skip("it has no command.", where);
-    const seconds = fields.optional("timeout", z.coerce.number().positive()) ?? DEFAULT_SECONDS;
+    // Without its arguments, `bash` would run the call's input as a script.
+    const { success, data: args } = argumentList.optional().safeParse(fields.raw("args"));
+    if (!success) return skip('its "args" must be a list of texts.', fields.at("args"));
+    const shell = fields.optional("shell", oneOf(["bash", "powershell"]));
+    const usual = event === "UserPromptSubmit" ? PROMPT_SECONDS : DEFAULT_SECONDS;
+    const timeoutMs = (fields.optional("timeout", z.coerce.number().positive()) ?? usual) * 1000;
     const condition = fields.optional("if", text);
     fields.reportUnread(["statusMessage", "description"]);
-    if (!source.admits(`a ${event} hook that runs: ${oneLine(command, 2000)}`, where)) return [];
-    return [{ event, matcher, condition, command, timeoutMs: seconds * 1000, file: source.file }];
+    const line = oneLine([command, ...(args ?? [])].join(" "), 2000);
+    if (!source.admits(`a ${event} hook that runs: ${line}`, where)) return [];
+    const { file, folder } = source;
+    return [{ event, matcher, condition, command, args, shell, timeoutMs, file, folder }];
   });
 }
 

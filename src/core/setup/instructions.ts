@@ -13,12 +13,13 @@ interface Origin {
   boundary?: string;
   /** It is in a `rules` folder, so its front matter may say which files it is about. */
   isRule?: boolean;
+  isImport?: boolean;
 }
 
 /** The instruction files and their imports, each once, from the most general to the most particular. */
 export async function loadInstructions(reading: Reading): Promise<string> {
-  const read = ({ file, scope, boundary }: Origin): Promise<string | undefined> =>
-    reading.attempt(file, () => reading.prompt(file, scope, boundary));
+  const read = ({ file, scope, boundary, isImport }: Origin): Promise<string | undefined> =>
+    reading.attempt(file, () => reading.prompt(file, scope, { boundary, isImport }));
   const origins = await originsOf(reading);
   const texts = await Promise.all(origins.map(read));
   const seen = new Set<string>();
@@ -31,7 +32,7 @@ export async function loadInstructions(reading: Reading): Promise<string> {
     seen.add(realPath);
     sections.push(await sectionOf(origin, text, reading));
     for (const { path, line } of importsOf(text)) {
-      const imported = { ...origin, file: reading.resolve(dirname(origin.file), path), isRule: false };
+      const imported = { ...origin, file: reading.resolve(dirname(origin.file), path), isRule: false, isImport: true };
       const content = await read(imported);
       if (hops < MAX_HOPS) await include(imported, content, hops + 1);
       else if (content !== undefined && !seen.has(await reading.files.realPath(imported.file))) {
@@ -56,7 +57,7 @@ async function originsOf(reading: Reading): Promise<Origin[]> {
       .map((name) => ({ file: join(boundary, name), scope: "project", boundary }) as const)
       .filter(({ file }) => dirname(file) !== claudeHome);
   const shared = ["AGENTS.md", "CLAUDE.md", join(".claude", "CLAUDE.md")];
-  const [userRules = [], projectRules = []] = await Promise.all(
+  const [userRules = [], ...projectRules] = await Promise.all(
     reading.claudeFolders().map(({ folder, scope }) => rulesIn(folder, scope)),
   );
   return [
@@ -65,7 +66,7 @@ async function originsOf(reading: Reading): Promise<Origin[]> {
     ...userRules,
     ...foldersAbove(project).flatMap((folder) => inFolder(folder, [...shared, "CLAUDE.local.md"])),
     ...inFolder(project, shared),
-    ...projectRules,
+    ...projectRules.flat(),
     ...inFolder(project, ["CLAUDE.local.md"]),
   ];
 }

@@ -1,15 +1,18 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Fields } from "./fields.js";
 import { parseJson } from "./json-file.js";
 import { applyChoices, applyFlags } from "./merge-settings.js";
 import { unreadable, type Reading, type Scope } from "./reading.js";
 import { parseClaudeSettings, parseSkeinSettings, type Choice, type Layer } from "./settings-layer.js";
 import { defaultSettings, type Settings } from "./settings.js";
+import type { RuleText } from "./setup.js";
 
 export interface SettingsInputs {
   flags: Partial<Settings>;
-  /** Allow rules and settings that the user saved through Skein in this folder. */
-  approved: string[];
+  /** By folder: the allow rules and settings that the user saved through Skein there. */
+  approved: Map<string, string[]>;
+  /** The deny and ask rules of the flags. */
+  restrictions: RuleText[];
   /** The last readable text of each settings file. Loading keeps it up to date. */
   lastGood: Map<string, string>;
   /** An unreadable file is then a problem, and its last good text holds. Otherwise it is thrown. */
@@ -34,7 +37,7 @@ export async function loadSettings(
   reading: Reading,
   { flags, approved, lastGood, isReload }: SettingsInputs,
 ): Promise<{ settings: Settings; layers: Layer[] }> {
-  const { project, skeinHome, claudeHome, managed } = reading.folders;
+  const { project, above, skeinHome, claudeHome, managed } = reading.folders;
 
   async function load<T>(file: string, scope: Scope, parse: (fields: Fields) => T): Promise<T> {
     try {
@@ -74,20 +77,22 @@ export async function loadSettings(
       reading
         .claudeFolders()
         .slice(1)
-        .map(({ folder }) => claude(join(folder, "settings.json"), "project", project)),
+        .map(({ folder }) => claude(join(folder, "settings.json"), "project", dirname(folder))),
     ),
-    claude(localSettingsFile(project), "project", project, approved),
+    Promise.all(
+      [...above, project].map((folder) => claude(localSettingsFile(folder), "project", project, approved.get(folder))),
+    ),
     Promise.all(managedFiles.map((file) => claude(file, "managed", project))),
   ]);
   const choicesOf = (layers: Layer[]): Choice[] => layers.flatMap(({ choices }) => choices);
   const own = skeinProject.map((choice) =>
-    approved.includes(approvalOf(choice.key, choice.value))
+    approved.get(project)?.includes(approvalOf(choice.key, choice.value))
       ? { ...choice, source: { ...choice.source, admits: () => true } }
       : choice,
   );
-  const belowFlags = [...user.choices, ...skeinUser, ...choicesOf(shared), ...own, ...local.choices];
+  const belowFlags = [...user.choices, ...skeinUser, ...choicesOf(shared), ...own, ...choicesOf(local)];
   const flagged = applyFlags(applyChoices(defaultSettings, belowFlags), flags);
-  const layers = [user, ...shared, local, ...administrator];
+  const layers = [user, ...shared, ...local, ...administrator];
   return {
     settings: withoutForbiddenBypass(applyChoices(flagged, choicesOf(administrator)), layers),
     layers,

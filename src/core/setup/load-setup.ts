@@ -1,10 +1,12 @@
 import { basename } from "node:path";
+import { compileRules, governs, nameOf } from "../permissions/rulebook.js";
 import { loadDefinitions } from "./definition-file.js";
 import { loadInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
 import type { Reading } from "./reading.js";
 import { loadServers } from "./server-config.js";
-import type { Setup } from "./setup.js";
+import { whyBlocked } from "./server-policy.js";
+import type { McpServer, RuleText, Setup } from "./setup.js";
 import { loadSkills } from "./skill-file.js";
 
 export async function loadSetup(
@@ -14,6 +16,7 @@ export async function loadSetup(
 ): Promise<Setup> {
   const { settings, layers } = await loadSettings(reading, inputs);
   const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
+  reading.ruleHiding = await hidingRules([...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)], reading);
   const [definitions, instructions, skills, servers] = await Promise.all([
     loadDefinitions(reading, { ...processEnv, ...env }),
     loadInstructions(reading),
@@ -27,18 +30,31 @@ export async function loadSetup(
   const managedHooksOff = hookSwitch?.hooksOff === true && hookSwitch.source.scope === "managed";
   const otherHooksOff = hookSwitch?.hooksOff === true || layers.some((layer) => layer.managedHooksOnly);
   const disabled = layers.flatMap((layer) => layer.disabledServers);
+  const lists = layers.map(({ serverLists }) => serverLists);
+  const outside = layers.filter(({ source }) => source.scope !== "project");
+  const listEnv = { ...Object.fromEntries(outside.flatMap((layer) => Object.entries(layer.env))), ...processEnv };
+  const mayRun = (server: McpServer): boolean => {
+    const why = whyBlocked(server, lists, listEnv);
+    const message = `The MCP server ${server.name} is not used: ${why}.`;
+    if (why !== undefined) reading.problems.push({ file: server.file, severity: "warning", message });
+    return why === undefined;
+  };
 
   return {
     settings,
-    definitions: otherHooksOff
-      ? definitions.map((definition) => ({ ...definition, hooks: [] }))
-      : definitions,
+    definitions: definitions.map((definition) => ({
+      ...definition,
+      hooks: otherHooksOff ? [] : definition.hooks,
+      privateServers: definition.privateServers?.filter(mayRun),
+    })),
+    servers: servers
+      .filter(({ name, file }) => !(disabled.includes(name) && basename(file) === ".mcp.json"))
+      .filter(mayRun),
     rules: layers.flatMap(({ rules, source }) =>
       rules.filter(({ effect }) => effect !== "allow" || !managedRulesOnly || source.scope === "managed"),
     ),
     additionalDirectories: [...new Set(layers.flatMap((layer) => layer.additionalDirectories))],
     instructions,
-    problems: inFileOrder(reading.problems),
     trusted: reading.trusted,
     withheld: inFileOrder(reading.withheld),
     env,
@@ -48,8 +64,14 @@ export async function loadSetup(
     hooks: layers.flatMap(({ hooks, source }) =>
       (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
     ),
-    servers: servers.filter(({ name, file }) => !(disabled.includes(name) && basename(file) === ".mcp.json")),
+    problems: inFileOrder(reading.problems),
   };
+}
+
+async function hidingRules(texts: RuleText[], { folders, files }: Reading): Promise<Reading["ruleHiding"]> {
+  const restrictions = texts.filter(({ effect }) => effect !== "allow");
+  const rules = await compileRules(restrictions, { cwd: folders.project, home: folders.userHome }, files);
+  return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];
 }
 
 /** Files are read side by side, so findings arrive in any order, and some twice. */

@@ -1,4 +1,4 @@
-import { join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, UsageError } from "../errors.js";
 import { isInside } from "../toolkit/place.js";
 import type { Problem, Withheld } from "./setup.js";
@@ -14,6 +14,8 @@ export interface ConfigFiles {
 
 export interface Folders {
   project: string;
+  /** The folders above the project that are in its repository, from the top down. */
+  above: string[];
   userHome: string;
   skeinHome: string;
   /** `~/.claude`. */
@@ -39,6 +41,8 @@ export class UnreadableFile extends UsageError {
 export interface Source {
   file: string;
   scope: Scope;
+  /** The folder that a project's file belongs to, if that is above the session's. */
+  folder?: string;
   report(severity: Problem["severity"], message: string, at: KeyPath): void;
   /** Whether the file may have this. If it may not, the user hears what trust would add. */
   admits(what: string, at: KeyPath): boolean;
@@ -49,6 +53,8 @@ export interface Source {
 export class Reading {
   readonly problems: Problem[] = [];
   readonly withheld: Withheld[] = [];
+  /** The rule that keeps a file from agents, if any. It is set once the settings are read. */
+  ruleHiding: (path: string) => string | undefined = () => undefined;
 
   constructor(
     readonly files: ConfigFiles,
@@ -58,9 +64,12 @@ export class Reading {
   ) {}
 
   source(file: string, scope: Scope, lineOf: (at: KeyPath) => number | undefined): Source {
+    const { project, above } = this.folders;
+    const isAbove = scope === "project" && !isInside(project, file);
     return {
       file,
       scope,
+      folder: isAbove ? above.findLast((folder) => isInside(folder, file)) : undefined,
       report: (severity, message, at) =>
         void this.problems.push({ file, line: lineOf(at), severity, message }),
       admits: (what, at) => {
@@ -74,9 +83,26 @@ export class Reading {
     };
   }
 
-  /** Text for a prompt. Without trust, a project's link or import reaches nothing outside `boundary`. */
-  async prompt(file: string, scope: Scope, boundary = this.folders.project): Promise<string | undefined> {
+  /**
+   * Text for a prompt. Without trust, a project's link or import reaches nothing outside `boundary`. With or without
+   * it, neither reaches a file that a Read rule hides.
+   */
+  async prompt(
+    file: string,
+    scope: Scope,
+    { boundary = this.folders.above[0] ?? this.folders.project, isImport = false } = {},
+  ): Promise<string | undefined> {
     const found = await this.files.read(file, this.maxBytes);
+    if (found && scope !== "managed") {
+      const named = this.ruleHiding(join(await this.files.realPath(dirname(file)), basename(file)));
+      const target = this.ruleHiding(found.realPath);
+      // A rule about the set-up's own files keeps agents from opening them, not Skein from loading them.
+      const rule = isImport ? (named ?? target) : named === undefined ? target : undefined;
+      if (rule !== undefined) {
+        this.problems.push({ file, severity: "warning", message: `Agents do not get this file: the ${rule} matches.` });
+        return undefined;
+      }
+    }
     if (!found || scope !== "project" || this.trusted) return found?.text;
     if (isInside(await this.files.realPath(boundary), found.realPath)) return found.text;
     this.withheld.push({ file, what: `the text of ${found.realPath}, which is outside the project` });
@@ -98,11 +124,11 @@ export class Reading {
     return (await this.attempt(folder, () => this.files.list(folder, depth))) ?? [];
   }
 
-  /** The user's `.claude` folder and then the project's, which in the home folder are one. */
+  /** The user's `.claude` folder, and then the project's from the top of its repository down. */
   claudeFolders(): { folder: string; scope: "user" | "project" }[] {
-    const user = { folder: this.folders.claudeHome, scope: "user" } as const;
-    const folder = join(this.folders.project, ".claude");
-    return folder === user.folder ? [user] : [user, { folder, scope: "project" }];
+    const { claudeHome, above, project } = this.folders;
+    const own = [...above, project].map((folder) => join(folder, ".claude")).filter((one) => one !== claudeHome);
+    return [{ folder: claudeHome, scope: "user" }, ...own.map((folder) => ({ folder, scope: "project" }) as const)];
   }
 
   /** Resolves a path as people write it in a file, with `~` for their home. */

@@ -2,7 +2,7 @@ import { basename, dirname, join, sep } from "node:path";
 import * as z from "zod";
 import type { Environment } from "../commands/environment.js";
 import { oneLine } from "../text.js";
-import { Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
+import { argumentList, Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";
 import { overriding } from "./markdown-file.js";
 import { UnreadableFile, type KeyPath, type Reading, type Scope, type Source } from "./reading.js";
@@ -11,11 +11,9 @@ import type { McpServer } from "./setup.js";
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
 
-const args = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
-
 /** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
 export async function loadServers(reading: Reading, env: Environment): Promise<McpServer[]> {
-  const { project, userHome, claudeHome, managed } = reading.folders;
+  const { project, above, userHome, claudeHome, managed } = reading.folders;
   const open = (file: string, scope: Scope, maxBytes = reading.maxBytes): Promise<Fields | undefined> =>
     reading.attempt(file, async () => {
       const found = await reading.files.read(file, maxBytes);
@@ -33,16 +31,18 @@ export async function loadServers(reading: Reading, env: Environment): Promise<M
 
   const stateFolder = claudeHome === join(userHome, ".claude") ? dirname(claudeHome) : claudeHome;
   const managedFile = join(managed, "managed-mcp.json");
-  const [administrator, user, editor, shared] = await Promise.all([
+  const [administrator, user, editor, ...shared] = await Promise.all([
     open(managedFile, "managed"),
     open(join(stateFolder, ".claude.json"), "user", STATE_FILE_BYTES),
     open(join(project, ".vscode", "mcp.json"), "project"),
-    open(join(project, ".mcp.json"), "project"),
+    ...[...above, project].map((folder) => open(join(folder, ".mcp.json"), "project")),
   ]);
   const isManaged = administrator !== undefined || reading.problems.some(({ file }) => file === managedFile);
   if (isManaged) return overriding(serversIn(administrator));
-  const key = project.replaceAll(sep, "/");
-  const here = user?.optional("projects", table)?.[key];
+  const projects = user?.optional("projects", table) ?? {};
+  const keys = [...above, project].map((folder) => folder.replaceAll(sep, "/"));
+  const key = keys.findLast((one) => one in projects) ?? "";
+  const here = projects[key];
   const local = user && isRecord(here) ? new Fields(here, user.source, ["projects", key]) : undefined;
   const without = (key: string, servers: McpServer[]): McpServer[] => {
     const off = local?.optional(key, texts) ?? [];
@@ -50,10 +50,10 @@ export async function loadServers(reading: Reading, env: Environment): Promise<M
   };
   const servers = [
     ...[user, editor].flatMap(serversIn),
-    ...without("disabledMcpjsonServers", serversIn(shared)),
+    ...without("disabledMcpjsonServers", shared.flatMap(serversIn)),
     ...serversIn(local),
   ];
-  for (const fields of [editor, shared])
+  for (const fields of [editor, ...shared])
     fields?.reportUnread(["$schema", "description", "inputs"], "warning");
   return overriding(without("disabledMcpServers", servers));
 }
@@ -86,8 +86,9 @@ function readServer(
   reading: Reading,
   env: Environment,
 ): McpServer | undefined {
-  const { project, userHome } = reading.folders;
   const { source } = fields;
+  const { userHome } = reading.folders;
+  const project = source.folder ?? reading.folders.project;
   const known = { ...env, CLAUDE_PROJECT_DIR: project, workspaceFolder: project, userHome };
   const values: Environment = { ...known, workspaceFolderBasename: basename(project), pathSeparator: sep };
   const expand = (written: string): string =>
@@ -101,7 +102,7 @@ function readServer(
 
   const type = fields.strict("type", oneOf(["stdio", "http", "streamable-http", "sse"]));
   const [command, url] = [fields.strict("command", text), fields.strict("url", text)];
-  const [given, environment] = [fields.strict("args", args) ?? [], fields.strict("env", variables)];
+  const [given, environment] = [fields.strict("args", argumentList) ?? [], fields.strict("env", variables)];
   const [headers, cwd] = [fields.strict("headers", variables), fields.strict("cwd", text)];
   fields.reportUnread(["description"]);
 

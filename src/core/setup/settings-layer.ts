@@ -1,11 +1,12 @@
 import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
 import { EFFECTS } from "../permissions/rulebook.js";
-import { looksLikeRule, ruleProblem, toolNamedBy } from "../permissions/rules.js";
+import { looksLikeRule, ruleProblem, toolNamedBy, whyIgnored } from "../permissions/rules.js";
 import { modelNamed } from "./definition-file.js";
 import { Fields, flag, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseHooks } from "./hook-config.js";
 import type { KeyPath, Reading, Source } from "./reading.js";
+import { parseServerLists, type ServerLists } from "./server-policy.js";
 import { EFFORTS, settingsSchema, type Settings } from "./settings.js";
 import type { Hook, RuleText } from "./setup.js";
 import { TOOL_NAMES } from "./tool-list.js";
@@ -28,6 +29,7 @@ export interface Layer {
   hooks: Hook[];
   hooksOff?: boolean;
   disabledServers: string[];
+  serverLists: ServerLists;
   bypassForbidden: boolean;
   managedRulesOnly: boolean;
   managedHooksOnly: boolean;
@@ -102,7 +104,7 @@ export function parseClaudeSettings(
       .filter((path, n) =>
         source.admits(`access to ${path}`, [...permissions.at("additionalDirectories"), n]),
       )
-      .map((path) => reading.resolve(reading.folders.project, path)),
+      .map((path) => reading.resolve(source.folder ?? reading.folders.project, path)),
     env: Object.fromEntries(
       Object.entries(fields.optional("env", variables) ?? {}).filter(([name]) =>
         source.admits(`the variable ${name}`, [...fields.at("env"), name]),
@@ -111,6 +113,7 @@ export function parseClaudeSettings(
     hooks: parseHooks(fields),
     hooksOff: mayTurnHooks ? hooksOff : undefined,
     disabledServers: fields.optional("disabledMcpjsonServers", texts) ?? [],
+    serverLists: parseServerLists(fields),
     bypassForbidden: [permissions, fields].some(
       (where) => where.raw("disableBypassPermissionsMode") === "disable",
     ),
@@ -133,7 +136,9 @@ function rulesOf(
     const [rule, at] = [written.trim(), [...permissions.at(effect), index]];
     if (rule === "") return [];
     const fault = ruleProblem(rule);
-    if (fault !== undefined && effect === "allow")
+    const ignored = fault === undefined ? whyIgnored(effect, rule) : undefined;
+    if (ignored !== undefined) source.report("warning", ignored, at);
+    else if (fault !== undefined && effect === "allow")
       source.report("warning", `${fault} It allows nothing.`, at);
     else if (!isAboutATool(rule) && effect !== "allow") {
       const message = `The ${effect} rule "${rule}" names no tool that Skein has, so it has no effect.`;
@@ -144,7 +149,7 @@ function rulesOf(
     }
     if (effect === "allow" && !approved.includes(rule) && !source.admits(`the allow rule ${rule}`, at))
       return [];
-    return [{ effect, text: rule, source: source.file, base }];
+    return [{ effect, text: rule, source: source.file, base, ...(source.folder && { folder: source.folder }) }];
   });
 }
 

@@ -53,6 +53,11 @@ export interface Hook {
   /** A permission rule that the call must match as well. */
   condition?: string;
   command: string;
+  /** If given, `command` names a program, which gets just these arguments. */
+  args?: string[];
+  shell?: "bash" | "powershell";
+  /** The folder that its file belongs to, if that is above the session's. */
+  folder?: string;
   timeoutMs: number;
   file: string;
 }

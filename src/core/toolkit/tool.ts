@@ -19,6 +19,9 @@ export interface ToolResult {
   todos?: Todo[];
 }
 
+/** What takes the place of a result's text, and the files that the agent knows besides. */
+export type Amendment = Pick<ToolResult, "text" | "known">;
+
 export type OutputLimits = Pick<Settings, "outputLines" | "outputBytes" | "maxEditBytes">;
 
 /** For a tool that runs beside the loop, in the agent's own thread. */
@@ -27,6 +30,8 @@ export interface LoopContext {
   limits: OutputLimits;
   /** The agent's record of files read: the stamps from earlier results' `known`. */
   known: ReadonlyMap<string, string>;
+  /** The tool must fail as it would, but change nothing. Its result is thrown away. */
+  isRehearsal?: boolean;
   signal: AbortSignal;
 }
 

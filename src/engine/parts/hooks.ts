@@ -1,34 +1,43 @@
 import type { Environment } from "../../core/commands/environment.js";
 import { Hooks, type HookPorts } from "../../core/hooks/hooks.js";
+import { quoteWord } from "../../core/permissions/shell/words.js";
 import type { Feature, ToolCall } from "../../core/session/feature.js";
 import { isRecord } from "../../core/setup/fields.js";
-import { emptySetup } from "../../core/setup/setup.js";
+import { emptySetup, type Hook } from "../../core/setup/setup.js";
 import { homesOf } from "../../node/config/folders.js";
-import { runCommand } from "../../node/shell/run-command.js";
+import { disk } from "../../node/files/disk.js";
+import { runCommand, type CommandOptions } from "../../node/shell/run-command.js";
 import { checkCall } from "./gate.js";
 
 /** The fields of a call's input that rules are about. */
 const SUBJECTS = ["command", "file_path", "notebook_path", "path", "url", "subagent_type", "skill"];
 
-export interface HookParts extends Omit<HookPorts, "run" | "meets"> {
+export interface HookParts extends Omit<HookPorts, "run" | "meets" | "files"> {
   env: Environment;
 }
 
 export function openHooks({ journal, setup, post, sessionId, cwd: project, env }: HookParts): Feature {
-  const run: HookPorts["run"] = ({ command, timeoutMs }, cwd, stdin, signal) =>
+  const run: HookPorts["run"] = (hook, cwd, stdin, signal) =>
     runCommand({
-      command,
+      ...commandOf(hook, hook.folder ?? project),
       cwd,
       stdin,
-      timeoutMs,
+      timeoutMs: hook.timeoutMs,
       signal,
-      env: { ...env, CLAUDE_PROJECT_DIR: project },
+      env: { ...env, CLAUDE_PROJECT_DIR: hook.folder ?? project },
       provider: setup.current.settings.provider,
       keepLeftovers: true,
     });
   const meets: HookPorts["meets"] = (condition, call, { cwd }) =>
     meetsRule(condition, call, cwd, env).catch(() => undefined);
-  return new Hooks({ journal, setup, post, sessionId, cwd: project, run, meets });
+  return new Hooks({ journal, setup, post, sessionId, cwd: project, files: disk, run, meets });
+}
+
+/** With `args`, the shell that starts the process group only hands over to the program, and reads nothing as syntax. */
+function commandOf({ command, args, shell }: Hook, project: string): Pick<CommandOptions, "command" | "dialect"> {
+  if (!args) return { command, dialect: shell };
+  const words = [command, ...args].map((word) => word.replaceAll("${CLAUDE_PROJECT_DIR}", () => project));
+  return { command: `exec -- ${words.map(quoteWord).join(" ")}` };
 }
 
 /** Asks the gate what the rule alone would do: as a deny rule it finds any part, as an allow rule the whole. */
@@ -42,7 +51,7 @@ async function meetsRule(
   const subject = SUBJECTS.map((key) => fields[key]).find((value) => typeof value === "string") ?? "";
   const terms = { setup: emptySetup, cwd, ...homesOf(env), allow: [], ask: [], deny: [] };
   const [inPart, inWhole] = await Promise.all([
-    checkCall({ ...terms, deny: [rule], permissionMode: "bypassPermissions" }, tool, subject),
+    checkCall({ ...terms, deny: [rule], permissionMode: "bypassPermissions" }, tool, subject, input),
     checkCall({ ...terms, allow: [rule], permissionMode: "dontAsk" }, tool, subject),
   ]);
   if (inPart.decision === "allow") return false;

@@ -2,6 +2,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { codeOf, UsageError } from "../../core/errors.js";
+import { sessionRules } from "../../core/permissions/rulebook.js";
 import { agentTemplate } from "../../core/setup/agent-template.js";
 import { loadSetup } from "../../core/setup/load-setup.js";
 import { Reading, unreadable } from "../../core/setup/reading.js";
@@ -37,6 +38,8 @@ export interface SetupOptions {
 export async function openSetup(options: ProjectOptions, how: SetupOptions): Promise<OpenSetup> {
   const env = options.env ?? process.env;
   const folders = foldersOf(options.cwd, env, how.managedFolder);
+  const { ask = [], deny = [] } = options;
+  const restrictions = sessionRules({ cwd: folders.project, allow: [], ask, deny });
   const lastGood = new Map<string, string>();
   const listeners = new Set<() => void>();
   const turns = new Semaphore(1);
@@ -50,7 +53,7 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
     const reading = new Reading(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
     const setup = await loadSetup(
       reading,
-      { flags: options.settings ?? {}, approved, lastGood, isReload },
+      { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload },
       env,
     );
     await watcher?.follow(files);

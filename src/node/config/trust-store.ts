@@ -2,6 +2,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import { foldersAbove } from "../../core/setup/instructions.js";
 import { unreadable, UnreadableFile, type ConfigFiles, type Folders } from "../../core/setup/reading.js";
+import { foldersFromTop } from "./folders.js";
 
 const entry = z.object({
   trusted: z.boolean().optional(),
@@ -29,16 +30,26 @@ function parse(file: string, text: string): z.infer<typeof store> {
   }
 }
 
-/** What the user has said of the project, or else of the nearest folder above it. */
-export async function readTrust(files: ConfigFiles, folders: Folders): Promise<Required<FolderTrust>> {
+/**
+ * What the user has said of the project, or else of the nearest folder above it. Trust in a folder does not cover a
+ * repository inside it, which anyone may have written.
+ */
+export async function readTrust(
+  files: ConfigFiles,
+  folders: Folders,
+): Promise<{ trusted: boolean; approved: Map<string, string[]> }> {
   const file = trustFile(folders);
   const [found, project] = await Promise.all([
     files.read(file, MAX_BYTES).catch((error: unknown) => Promise.reject(unreadable(file, error))),
     files.realPath(folders.project),
   ]);
   const known = parse(file, found?.text ?? "").folders;
-  const answers = [...foldersAbove(project), project].flatMap((folder) => known[folder]?.trusted ?? []);
-  return { trusted: answers.at(-1) ?? false, approved: known[project]?.approved ?? [] };
+  const covering = foldersFromTop(project, folders.userHome) ?? [...foldersAbove(project), project];
+  const answers = covering.flatMap((folder) => known[folder]?.trusted ?? []);
+  const approved = new Map<string, string[]>();
+  for (const folder of [...folders.above, folders.project])
+    approved.set(folder, known[await files.realPath(folder)]?.approved ?? []);
+  return { trusted: answers.at(-1) ?? false, approved };
 }
 
 export async function changeTrust(
