@@ -25,5 +25,9 @@ export const gateDisk: Disk = {
       kind: entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file",
     }));
   },
-  exists: (path) => lstat(path).then(() => true, () => false),
+  exists: (path) =>
+    lstat(path).then(
+      () => true,
+      () => false,
+    ),
 };

@@ -45,7 +45,7 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
         .optional()
         .describe("For verification: the agents' branches to merge into its copy."),
     }),
-    access: (input) => [{ kind: "dispatch", agentType: dispatcher.typeOf(input) }],
+    access: (input) => [dispatcher.accessOf(input)],
     subject: ({ description }) => description,
     repeatable: true,
     run: (input, context) => dispatcher.dispatch(input, context),

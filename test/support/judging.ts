@@ -56,14 +56,23 @@ export function courtroom() {
     tool: string,
     input: string,
     terms: Terms = {},
-    more: { agent?: Partial<AgentNode>; sandbox?: Call["sandbox"]; setup?: Partial<Setup>; fields?: object } = {},
+    more: {
+      agent?: Partial<AgentNode>;
+      sandbox?: Call["sandbox"];
+      setup?: Partial<Setup>;
+      fields?: object;
+    } = {},
   ) {
     const tree = treeOf(terms, [
       { agentId: COORDINATOR, parentId: null },
       { agentId: "child", parentId: COORDINATOR, ...more.agent },
       { agentId: "other", parentId: COORDINATOR, ...inWorktree(worktrees[1]) },
     ]);
-    const call = { ...(await examine(tool, input, more.agent?.cwd ?? project)), sandbox: more.sandbox, input: more.fields };
+    const call = {
+      ...(await examine(tool, input, more.agent?.cwd ?? project)),
+      sandbox: more.sandbox,
+      input: more.fields,
+    };
     const standing = await judge.standing(
       tree,
       { ...emptySetup, rules: [], ...more.setup },

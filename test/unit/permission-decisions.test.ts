@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import type { PermissionMode } from "../../src/protocol/agent.js";
 import { courtroom, type Terms } from "../support/judging.js";
+import { git, writeFiles } from "../support/scratch.js";
 
 describe("the gate's decision", () => {
   const { project, home, outside, skeinHome, worktrees, inWorktree, ruling } = courtroom();
@@ -55,7 +56,7 @@ describe("the gate's decision", () => {
   it("puts deny before ask, and ask before allow", async () => {
     const terms = { allow: ["Bash"], ask: ["Bash(git *)"], deny: ["Bash(git push *)"] };
     await expect({ allow: ["Bash make"], ask: ["Bash git status"], deny: ["Bash git push"] }, terms);
-    await expect({ allow: ["Bash git status"], deny: ["Bash git push"] }, { ...terms, ...bypass });
+    await expect({ ask: ["Bash git status"], deny: ["Bash git push"] }, { ...terms, ...bypass });
   });
 
   it("anchors a path rule as it is written", async () => {
@@ -261,6 +262,225 @@ describe("the gate's decision", () => {
         deny: ["Bash(rm *)", "Bash(git push *)"],
       },
     );
+  });
+
+  it("restricts a pattern of one folder at any depth, and grants it only at the top", async () => {
+    await expect(
+      {
+        deny: ["Read secrets/key", "Read pkg/secrets/k", "Grep pkg/secrets"],
+        allow: ["Read pkg/secrets.ts"],
+      },
+      { deny: ["Read(secrets/**)"] },
+    );
+    await expect({ allow: ["Read pkg/a/secrets/k"] }, { deny: ["Read(a/secrets/**)", "Read(/secrets/**)"] });
+    await expect({ deny: [`Read ${outside}/file`] }, { deny: ["Read(to-outside/**)"] });
+    await expect({ allow: ["Edit src/a.ts"], ask: ["Edit pkg/src/a.ts"] }, { allow: ["Edit(src/**)"] });
+  });
+
+  it("lets nothing write a file that a Read rule denies", async () => {
+    const deny = ["Write .env", "Edit .env", "Write src/new/.env", "Bash echo A=1 >> .env", "Edit to-env"];
+    await expect({ deny, allow: ["Edit src/a.ts"] }, { ...bypass, deny: ["Read(.env)"] });
+    await expect({ allow: ["Edit .env"] }, { permissionMode: "acceptEdits", ask: ["Read(.env)"] });
+  });
+
+  it("matches a field of the input by a deny or ask rule, and never by an allow rule", async () => {
+    const cases: [string, string, object, string][] = [
+      ["Agent(model:opus)", "Agent Plan", { model: "opus" }, "deny"],
+      ["Agent(model:opus)", "Agent Plan", { model: "claude-opus-4-5" }, "allow"],
+      ["Agent(model : *opus*)", "Agent Plan", { model: "claude-opus-4-5" }, "deny"],
+      ["Agent(model:*)", "Agent Plan", {}, "allow"],
+      ["Bash(run_in_background:true)", "Bash ls", { run_in_background: true }, "deny"],
+      ["Bash(command:*)", "Bash ls", { command: "ls" }, "allow"],
+      ["mcp__db__query(table:users)", "mcp__db__query", { table: "users" }, "deny"],
+      ["mcp__db__query(table:users)", "mcp__db__query", { table: "logs" }, "allow"],
+    ];
+    for (const [rule, line, fields, expected] of cases)
+      assert.equal((await on(line, { ...bypass, deny: [rule] }, { fields })).decision, expected, rule);
+    const fields = { table: "logs" };
+    await expect({ ask: ["mcp__db__query"] }, { allow: ["mcp__db__query(table:logs)"] }, { fields });
+  });
+
+  it("lets a wildcard grant only one server's tools, and only a leading one span a host's dots", async () => {
+    await expect(
+      { ask: ["mcp__db__query", "Land", "WebSearch"] },
+      { allow: ["mcp__*", "*", "mcp__d*", "L*"] },
+    );
+    await expect({ allow: ["mcp__db__get_a"], ask: ["mcp__db__drop"] }, { allow: ["mcp__db__get_*"] });
+    await expect({ deny: ["mcp__db__query"] }, { deny: ["mcp__*"] });
+    const urls = (...hosts: string[]) => hosts.map((host) => `WebFetch https://${host}/`);
+    await expect(
+      { allow: urls("docs.test", "a.b.c.example"), ask: urls("docs.evil.test", "c.example") },
+      { allow: ["WebFetch(domain:docs.*)", "WebFetch(domain:*.c.example)"] },
+    );
+  });
+
+  const commands = (...lines: string[]) => lines.map((line) => `Bash ${line}`);
+
+  it("holds a rule against all that is in a folder which a command names", async () => {
+    writeFiles(project, {
+      "data/keep.db": "",
+      "app/config/.env": "",
+      "backup/data/keep.db": "",
+      "shipped/.claude/settings.json": "",
+      "node_modules/pkg/.env": "",
+    });
+    await expect(
+      {
+        deny: commands(
+          ...["rm -rf data", "rm -r d*", "mv data old", "chmod -R 0 data", "git rm -r data", "rm -rf app"],
+          ...["cp -r backup/data .", "cp -r backup/. .", "rsync -a backup/ ."],
+          ...[
+            "cp -r app copy",
+            "mv app moved",
+            "tar czf a.tgz app",
+            "tar -C app -cf - .",
+            "zip -r a.zip app",
+          ],
+        ),
+        ask: commands(
+          ...["grep -r KEY app", 'grep -R "$KEY" app', "diff -r app src", "find data -delete"],
+          ...["tar czf a.tgz --exclude=x app", "find app -exec cat {} +", "cp -r shipped/. ."],
+        ),
+        allow: commands(
+          ...[
+            "rm -rf src",
+            "cp -r data copy",
+            "cp -r backup src",
+            "grep -r KEY src",
+            "tar -C src -cf a.tar .",
+          ],
+          "rm -rf node_modules",
+        ),
+      },
+      { allow: ["Bash"], deny: ["Edit(data/keep.db)", "Read(.env)"] },
+    );
+    const { reason } = await on("Bash rm -rf app", { deny: ["Read(.e*)"] });
+    assert.ok(reason.endsWith(`a file in ${project}/app.`), reason);
+  });
+
+  it("asks before git prints a hidden file, wherever in the repository that is", async () => {
+    const { project, ruling, inWorktree, worktrees } = courtroom();
+    const inWorktreeSandbox = { agent: inWorktree(worktrees[0]), sandbox: "inside" } as const;
+    const decisions = async (lines: string[], more = {}) => {
+      const all = lines.map((line) =>
+        ruling("Bash", line, { allow: ["Bash(git *)"], deny: ["Read(./.env)"] }, more),
+      );
+      return (await Promise.all(all)).map(({ decision }) => decision).join(" ");
+    };
+    const history = [
+      "git show",
+      "git log --all -p",
+      "git diff HEAD~1",
+      "git cat-file -p 1a2b3c4",
+      "git -C src show",
+    ];
+    const harmless = [
+      "git log",
+      "git show --stat",
+      "git diff --stat HEAD~1",
+      "git log -p -- src",
+      "git show HEAD:src/a.ts",
+    ];
+    const every = (decision: string) => Array(5).fill(decision).join(" ");
+    const commit = (...add: string[]) => {
+      git(project, "add", ...add);
+      git(project, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "Change");
+    };
+    git(project, "init");
+    writeFiles(project, { ".gitignore": ".env\n" });
+    writeFiles(worktrees[0], { ".git": "" });
+    commit(".");
+    assert.equal(await decisions(history), every("allow"));
+    assert.equal(await decisions(history, inWorktreeSandbox), every("allow"));
+
+    commit("-f", ".env");
+    assert.equal(await decisions(["git diff", "git add -A && git diff --cached"]), "allow ask");
+    writeFiles(project, { ".env": "KEY=2" });
+    assert.equal(await decisions(["git diff", "git status -vv", "git diff -- src"]), "ask ask allow");
+
+    git(project, "rm", "-f", ".env");
+    commit(".");
+    for (const more of [{}, inWorktreeSandbox]) {
+      assert.equal(await decisions(history, more), every("ask"));
+      assert.equal(await decisions(harmless, more), every("allow"));
+      const others = ["cd src && git show HEAD~1:.env", "git grep KEY HEAD~1", "git archive HEAD~1"];
+      assert.equal(await decisions(others, more), "deny ask ask");
+    }
+  });
+
+  it("gives a sandboxed child its parent's answer for a read outside the project", async () => {
+    const ask = commands(
+      `cat ${outside}/file`,
+      `cp ${outside}/file .`,
+      `A=1 cat ${home}/notes`,
+      "wc < to-outside/file",
+    );
+    await expect({ ask });
+    await expect(
+      { ask, allow: commands(`cd ${outside} && make`, `make > ${outside}/log; cat ${outside}/log`) },
+      {},
+      sandboxed,
+    );
+    await expect({ allow: ask.slice(0, 2) }, { allow: [`Read(/${outside}/**)`] }, sandboxed);
+  });
+
+  it("frees plain file commands inside the project in acceptEdits, and no others", async () => {
+    const allow = commands(
+      ...["mkdir -p a/b", "touch src/b.ts", "mv src/a.ts src/b.ts", "cp -r src lib", "rm -rf src", "rmdir a"],
+      ...[
+        "sed -i s/a/b/ src/a.ts",
+        "LANG=C timeout 5 touch a",
+        "mkdir -p lib && mv src lib",
+        "cd src && rm *.ts",
+      ],
+    );
+    const ask = commands(
+      ...[
+        `touch ${outside}/a`,
+        `mv src/a.ts ${outside}`,
+        `cp ${outside}/file .`,
+        "touch to-outside/a",
+        "rm $FILE",
+      ],
+      ...["touch .claude/a", "touch .npmrc", "./touch a", "PATH=. touch a", "cp -s src/a.ts b", "rm to-env"],
+      ...["sed -i 's/a/b/e' src/a.ts", "sed -i 'w /tmp/a' src/a.ts", "mv src lib && touch lib/link/a"],
+    );
+    await expect({ allow, ask }, { permissionMode: "acceptEdits" });
+    await expect({ ask: allow });
+  });
+
+  it("lets no rule or mode approve the removal of a critical folder", async () => {
+    const ask = commands(
+      ...["rm -rf /", "rm -rf /usr", "rm -rf ~", "rm -rf .", "rmdir ..", "rm -rf *", 'rm -rf "$DIR"/*'],
+      'echo "$(rm -rf $HOME)"',
+    );
+    const allow = commands("rm -rf src/*", "rm *.log", 'rm -rf "$DIR"/build');
+    for (const terms of [bypass, { allow: ["Bash"] }]) await expect({ ask, allow }, terms);
+  });
+
+  it("takes an exact rule for a command that runs or deletes whatever it is given", async () => {
+    await expect(
+      { ask: commands("find src -delete", "watch ls", "ionice ls"), allow: commands("flock a ls") },
+      { allow: ["Bash(find *)", "Bash(watch *)", "Bash(ionice *)", "Bash(flock a ls)"] },
+    );
+  });
+
+  it("offers a broader rule where people usually want one", async () => {
+    const offered = {
+      "Edit src/a.ts": "all edits in the project: Edit(./**)",
+      "Bash pytest tests/a.py": "pytest with any arguments: Bash(pytest *)",
+      "Bash go test ./a && rm a.o": "go test with any arguments: Bash(go test *),Bash(rm a.o)",
+      "Bash npx vitest run a":
+        "npx vitest with any arguments and vitest with any arguments: Bash(npx vitest *),Bash(vitest *)",
+      mcp__db__query: "all tools of the MCP server db: mcp__db",
+    };
+    for (const [line, expected] of Object.entries(offered)) {
+      const { broader } = await (await on(line)).offer();
+      assert.equal(`${broader?.label}: ${String(broader?.rules)}`, expected);
+    }
+    const others = commands("rm a", "git push origin", "node a.js", "curl a.example", "npm test");
+    for (const line of [...others, `Edit ${outside}/file`, "Edit .mcp.json", `Read ${home}/notes`])
+      assert.equal((await (await on(line)).offer()).broader, undefined, line);
   });
 
   it("suggests the narrowest rule that covers a call", async () => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { UsageError } from "../../src/core/errors.js";
 import { decide, type Call } from "../../src/core/permissions/decide.js";
-import { compilePath, patternFor } from "../../src/core/permissions/path-pattern.js";
+import { compilePath, namesOneFolder, patternFor } from "../../src/core/permissions/path-pattern.js";
 import { parseRule } from "../../src/core/permissions/rules.js";
 import { quoteWord, readWord } from "../../src/core/permissions/shell/words.js";
 import { escapeWildcards, matchesCommand, matchesWildcards } from "../../src/core/permissions/wildcards.js";
@@ -30,6 +30,7 @@ describe("a random tree of agents", () => {
     "Grep .",
     "Bash ls",
     "Bash cat .env",
+    "Bash cat to-outside/file",
     "WebFetch https://a.example/",
     "Agent Explore",
   ];
@@ -37,12 +38,21 @@ describe("a random tree of agents", () => {
     ...["src/a.ts", ".claude/settings.json", "to-outside/file", join(project, "src/a.ts")].map(
       (path) => `Edit ${path}`,
     ),
-    ...["npm test", "rm -r src", "ls > src/list", "git stash", "$CMD", "ls &&"].map(
-      (command) => `Bash ${command}`,
-    ),
+    ...[
+      "npm test",
+      "rm -r src",
+      "rm -rf .",
+      "mv src lib",
+      "cp to-outside/file a",
+      "ls > src/list",
+      "git stash",
+      "$CMD",
+      "ls &&",
+    ].map((command) => `Bash ${command}`),
     "PowerShell Remove-Item src",
     "mcp__db__drop all",
     "Land all",
+    "EnterWorktree one",
   ];
   const mode = fc.constantFrom<PermissionMode>(
     "default",
@@ -52,7 +62,7 @@ describe("a random tree of agents", () => {
     "bypassPermissions",
   );
   const rule = fc.constantFrom(
-    ..."Bash Edit Read PowerShell WebFetch Land mcp__db Agent(Explore) Read(.env) Edit(src/**) Edit(.claude/**)".split(
+    ..."Bash Edit Read PowerShell WebFetch Land mcp__db mcp__* Agent(Explore) Read(.env) Edit(src/**) Edit(.claude/**)".split(
       " ",
     ),
     ...[
@@ -275,7 +285,8 @@ describe("any rule", () => {
       const pattern = start + segments.join("/");
       // Unlike git's, `x/**` covers x itself, so that a search of the folder is covered too.
       fc.pre(!/(a\.ts|\.b)\/\*\*$/.test(pattern));
-      writeFiles(cwd, { ".gitignore": pattern });
+      // A restriction on one folder holds at any depth.
+      writeFiles(cwd, { ".gitignore": namesOneFolder(pattern) ? `**/${pattern}` : pattern });
       const { stdout } = spawnSync(
         "git",
         ["-c", "core.excludesFile=", "check-ignore", "--no-index", ...files],
@@ -302,6 +313,36 @@ describe("any rule", () => {
 });
 
 describe("any shell command", () => {
+  it("that works through a folder is allowed just when no file in it is restricted", async () => {
+    const { project, ruling } = courtroom();
+    const files = ["a/k.db", "a/b/k.key", "a/b/c/x", "b/x", "c/a/x", "c/d/k.db"];
+    writeFiles(project, Object.fromEntries(files.map((file) => [file, ""])));
+    const seen = new Set<boolean>();
+    const property = fc.asyncProperty(
+      fc.constantFrom("*.db", "k.*", "b/**", "./a/b/c/x", "/c/*/k.db", "**/c/x", "a/*.key", "d"),
+      fc.constantFrom("a", "a/b", "a/b/c", "b", "c", "c/a", "./c/d/"),
+      fc.constantFrom(
+        "cp -r @ new",
+        "mv @ new",
+        "tar cf new.tar @",
+        "grep -r x @",
+        "rm -r @",
+        "zip -r new @",
+      ),
+      async (pattern, folder, command) => {
+        const terms = { allow: ["Bash"], deny: [`Read(${pattern})`] };
+        const inside = files.filter((file) => isInside(join(project, folder), join(project, file)));
+        const reads = await Promise.all(inside.map((file) => ruling("Read", file, terms)));
+        const isFree = reads.every(({ decision }) => decision === "allow");
+        const { decision } = await ruling("Bash", command.replace("@", folder), terms);
+        assert.equal(decision === "allow", isFree);
+        seen.add(isFree);
+      },
+    );
+    await fc.assert(property, seeded(200));
+    assert.equal(seen.size, 2);
+  });
+
   it("has its plain words read as Bash reads them", () => {
     const piece = fc.oneof(
       textOf("a-=:,%"),

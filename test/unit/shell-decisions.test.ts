@@ -140,7 +140,6 @@ const table = {
     git grep KEY HEAD
     git grep KEY -- '*env'
     xxd -r -ps src/a.ts copy
-    xxd -ps .env
     git stash -m list
     cd shipped && git status
     git -C shipped/objects diff
@@ -229,6 +228,7 @@ const table = {
     git 2>/dev/null push
     cat .env
     cat .e*
+    xxd -ps .env
     cat src/../.env
     cat alias
     head < .env

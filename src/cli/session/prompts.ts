@@ -49,7 +49,9 @@ export async function askPermission(
     screen.paint("dim", inertLine(request.reason)),
     "  y  allow once",
     ...(rules ? [`  s  allow for this session: ${rules}`, `  a  always allow: ${rules}`] : []),
-    ...(broader ? [`  b  allow ${exactLine(broader.label)}: ${broader.rules.map(exactLine).join(", ")}`] : []),
+    ...(broader
+      ? [`  b  allow ${exactLine(broader.label)}: ${broader.rules.map(exactLine).join(", ")}`]
+      : []),
     "  n  deny",
     "  r  deny, and give the agent a reason",
   ];

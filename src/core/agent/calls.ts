@@ -56,7 +56,9 @@ async function runCall(
     input,
     offset,
     forked: name === "Agent" && hasForkMarker(turns),
-    known: tools.some((tool) => tool.name === name && !tool.repeatable) ? Object.fromEntries(known) : undefined,
+    known: tools.some((tool) => tool.name === name && !tool.repeatable)
+      ? Object.fromEntries(known)
+      : undefined,
   });
   if ("result" in reply) return reply.result;
 

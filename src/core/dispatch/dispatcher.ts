@@ -1,3 +1,4 @@
+import type { Access } from "../permissions/access.js";
 import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
@@ -64,9 +65,18 @@ export class Dispatcher {
     return journal.agent(COORDINATOR);
   }
 
-  /** The type that a rule such as `Agent(Explore)` is matched against. */
-  typeOf({ subagent_type }: DispatchInput): string {
-    return findDefinition(listDefinitions(this.parts.setup.current), subagent_type ?? DEFAULT_TYPE).name;
+  /** What the gate must know of a dispatch. */
+  accessOf(input: DispatchInput): Access {
+    const definitions = listDefinitions(this.parts.setup.current);
+    const definition = findDefinition(definitions, input.subagent_type ?? DEFAULT_TYPE);
+    return { kind: "dispatch", agentType: definition.name, inWorktree: this.getsWorktree(input, definition) };
+  }
+
+  private getsWorktree(input: DispatchInput, definition: Definition | undefined): boolean {
+    return (
+      (input.isolation ?? definition?.isolation) === "worktree" ||
+      (definition !== undefined && isVerifier(definition) && this.parts.worktrees.checkout !== undefined)
+    );
   }
 
   private route(input: DispatchInput, caller: AgentSpec): Route {
@@ -216,9 +226,8 @@ export class Dispatcher {
         );
       return { ...(await combine(input.branches)), throwaway };
     }
-    const isWanted =
-      (input.isolation ?? definition?.isolation) === "worktree" ||
-      (throwaway && worktrees.checkout !== undefined);
-    return isWanted ? { ...(await worktrees.snapshot(cwd)), throwaway } : undefined;
+    return this.getsWorktree(input, definition)
+      ? { ...(await worktrees.snapshot(cwd)), throwaway }
+      : undefined;
   }
 }

@@ -10,9 +10,13 @@ const LOOK_ALIKES = [
   "-\u2010\u2011\u2012\u2013\u2014\u2015\u2212",
   "x\u00d7\u0445",
   ..."a\u0430 c\u0441 e\u0435 i\u0456 o\u043e\u03bf p\u0440 y\u0443".split(" "),
-  ..."A\u0410\u0391 B\u0412\u0392 C\u0421 E\u0415\u0395 H\u041d\u0397 O\u041e\u039f P\u0420\u03a1 T\u0422\u03a4".split(" "),
+  ..."A\u0410\u0391 B\u0412\u0392 C\u0421 E\u0415\u0395 H\u041d\u0397 O\u041e\u039f P\u0420\u03a1 T\u0422\u03a4".split(
+    " ",
+  ),
 ];
-const PLAIN = new Map(LOOK_ALIKES.flatMap(([plain = "", ...others]) => others.map((other) => [other, plain])));
+const PLAIN = new Map(
+  LOOK_ALIKES.flatMap(([plain = "", ...others]) => others.map((other) => [other, plain])),
+);
 
 /** The text as it looks: without spaces and invisible characters, and with one form of each look-alike. */
 function appearanceOf(text: string): string {
@@ -25,8 +29,12 @@ function appearanceOf(text: string): string {
 export function describeNearest(file: string, wanted: string): string | undefined {
   const lines = file.split("\n");
   const looks = lines.map(appearanceOf);
-  const own = wanted.replace(/\r/g, "").replace(/^\n+|\n+$/g, "").split("\n");
-  const start = startOfLookAlike(looks, appearanceOf(wanted)) ?? startOfMostLines(looks, own.map(appearanceOf));
+  const own = wanted
+    .replace(/\r/g, "")
+    .replace(/^\n+|\n+$/g, "")
+    .split("\n");
+  const start =
+    startOfLookAlike(looks, appearanceOf(wanted)) ?? startOfMostLines(looks, own.map(appearanceOf));
   if (start === undefined) return undefined;
 
   const nearest = lines.slice(start, start + own.length);
@@ -65,6 +73,8 @@ function differenceOf(inFile: string, wanted: string): string {
       })
       .join(", ");
   const [theirs, ours] = [onlyIn(inFile, wanted), onlyIn(wanted, inFile)];
-  const parts = [theirs && `only the file has ${theirs}`, ours && `only old_string has ${ours}`].filter(Boolean);
+  const parts = [theirs && `only the file has ${theirs}`, ours && `only old_string has ${ours}`].filter(
+    Boolean,
+  );
   return `${parts.join(", and ") || `old_string has ${JSON.stringify(head(wanted, 200))} instead`}.`;
 }

@@ -62,7 +62,8 @@ export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: Ho
   const said = parseReply(printed);
   const outcome = said && outcomeOfReply(name, said);
   if (exitCode === 2) {
-    const stated = outcome?.decision === "deny" && (said?.hookSpecificOutput?.permissionDecisionReason || said?.reason);
+    const stated =
+      outcome?.decision === "deny" && (said?.hookSpecificOutput?.permissionDecisionReason || said?.reason);
     const reason = stated || head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.`;
     return { ...outcome, decision: "deny", reason };
   }
@@ -74,7 +75,9 @@ export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: Ho
   const informs = ["SessionStart", "UserPromptSubmit", "SubagentStart"].includes(hook.event);
   if (informs) return { context: head(printed, MAX_TEXT_BYTES) || undefined };
   const meantToDecide = /"(permissionDecision|decision)"/.test(printed);
-  return meantToDecide ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` } : {};
+  return meantToDecide
+    ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` }
+    : {};
 }
 
 function outcomeOfReply(name: string, said: z.infer<typeof reply>): Outcome {

@@ -1,7 +1,7 @@
 /** How `WebFetch(domain:HOST)` and `WebFetch(domain:HOST:PORT)` rules apply to a sandboxed command's connections. */
 
 import type { ActiveRule } from "./rulebook.js";
-import { matchesHost } from "./wildcards.js";
+import { grantsHost, matchesHost } from "./wildcards.js";
 
 /** `host` is spelled as in a URL. */
 export function isThisMachine(host: string): boolean {
@@ -18,6 +18,7 @@ export function addressOf(host: string, port?: number): string {
 export function coversConnection({ tool, pattern, effect }: ActiveRule, host: string, port: number): boolean {
   if (tool !== "WebFetch" || pattern === undefined) return false;
   const [, name = pattern, onlyPort] = /^(.+):(\d+)$/.exec(pattern) ?? [];
-  if (onlyPort !== undefined) return Number(onlyPort) === port && matchesHost(name, host);
-  return matchesHost(name, host) && (effect !== "allow" || !isThisMachine(host));
+  const isNamed = (effect === "allow" ? grantsHost : matchesHost)(name, host);
+  if (onlyPort !== undefined) return Number(onlyPort) === port && isNamed;
+  return isNamed && (effect !== "allow" || !isThisMachine(host));
 }

@@ -21,7 +21,9 @@ export interface Lookups {
 export async function withContents(call: Call, standing: Standing, lookups: Lookups): Promise<Call> {
   const needs = await Promise.all(
     call.needs.map((need) =>
-      "contents" in need && need.contents ? contentsOf(need, call, standing, lookups) : Promise.resolve([need]),
+      "contents" in need && need.contents
+        ? contentsOf(need, call, standing, lookups)
+        : Promise.resolve([need]),
     ),
   );
   return { ...call, needs: needs.flat() };
@@ -108,9 +110,11 @@ async function filesInGit(
 ): Promise<Iterable<FileNeed> | AsyncIterable<FileNeed> | undefined> {
   const top = need.contents?.from ?? need.real;
   const original = inCheckout(territory, top);
-  if (!isInside(original, territory.checkout))
-    return filesOnDisk({ ...need, contents: undefined }, [], disk);
-  const paths = await gitFiles?.(territory.checkout, scope === "changed" && original !== top ? "present" : scope);
+  if (!isInside(original, territory.checkout)) return filesOnDisk({ ...need, contents: undefined }, [], disk);
+  const paths = await gitFiles?.(
+    territory.checkout,
+    scope === "changed" && original !== top ? "present" : scope,
+  );
   const wanted = inCheckout(territory, need.real);
   return paths?.filter((path) => isInside(wanted, path)).map((path) => fileIn(need, relative(wanted, path)));
 }

@@ -85,7 +85,9 @@ function decideWhole({ tool, script, input, advice }: Call, { rules }: Standing)
     namesTool(rule, tool) ||
     matchesParameter(rule, tool, input) ||
     (rule.tool === "Bash" && script !== undefined && matchesCommand(rule.pattern ?? "*", script));
-  const outcomes = rules.filter((rule) => rule.effect !== "allow" && matches(rule)).map((rule) => decidedBy(rule));
+  const outcomes = rules
+    .filter((rule) => rule.effect !== "allow" && matches(rule))
+    .map((rule) => decidedBy(rule));
   return advice?.decision === "ask" ? [...outcomes, ask(`A hook asks: ${advice.reason}`)] : outcomes;
 }
 
@@ -125,10 +127,13 @@ function bar(need: Need, mode: PermissionMode, { readOnly, territory }: Standing
     );
   }
   if (need.kind === "dispatch" && need.inWorktree && mode === "plan")
-    return deny("In plan mode nothing is changed, and a worktree needs a new branch. Dispatch without isolation.");
+    return deny(
+      "In plan mode nothing is changed, and a worktree needs a new branch. Dispatch an agent that needs none.",
+    );
   if (changesNothing(need) || (!readOnly && mode !== "plan")) return undefined;
-  const what =
-    ["write", "worktree", "land"].includes(need.kind) ? "changes files" : "is not known to be read-only";
+  const what = ["write", "worktree", "land"].includes(need.kind)
+    ? "changes files"
+    : "is not known to be read-only";
   return deny(
     `${readOnly ? "This agent is read-only" : "In plan mode nothing is changed"}, and ${describe(need)} ${what}.`,
   );
@@ -152,12 +157,18 @@ function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Stand
     return ask(`${need.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
   }
 
-  if (need.kind === "write" && !bypass && [need.real, need.given].some((path) => isToolSetting(territory, path)))
+  if (
+    need.kind === "write" &&
+    !bypass &&
+    [need.real, need.given].some((path) => isToolSetting(territory, path))
+  )
     return ask(`${need.given} configures a tool that runs commands, so writing it asks.`);
   const critical = need.kind === "command" && need.removes.find((path) => isCritical(territory, path));
   if (critical) return ask(`${describe(need)} could remove all of ${critical}, so it always asks.`);
 
-  const doubts = rules.filter((rule) => rule.effect !== "allow" && mightCover(rule, need, territory, sandboxed));
+  const doubts = rules.filter(
+    (rule) => rule.effect !== "allow" && mightCover(rule, need, territory, sandboxed),
+  );
   const doubt = doubts.find(({ effect }) => effect === "deny") ?? doubts[0];
   if (!doubt) return undefined;
   const reason = `The ${nameOf(doubt)} may match${whatIsUnclear(need)}`;
@@ -217,7 +228,9 @@ function freedom(
       if (need.files.some((file) => file.kind === "read" && !file.revealsNothing && !mayRead(file)))
         return undefined;
       const staysInProject = need.files.every(({ kind, real }) =>
-        kind === "read" ? isFreeToRead(territory, real) : isInProject(territory, real) || isOwnWorktree(territory, real),
+        kind === "read"
+          ? isFreeToRead(territory, real)
+          : isInProject(territory, real) || isOwnWorktree(territory, real),
       );
       return mode === "acceptEdits" && need.onlyEdits && staysInProject
         ? "In acceptEdits mode, edits in the project are free."

@@ -155,7 +155,10 @@ export class Gate implements GatePort {
   }
 
   /** Why the call would fail if it were allowed. Nothing is said about a file that a rule hides. */
-  private async certainFailure({ agentId, accesses, rehearse }: GateCall, call: Call): Promise<string | undefined> {
+  private async certainFailure(
+    { agentId, accesses, rehearse }: GateCall,
+    call: Call,
+  ): Promise<string | undefined> {
     const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
     if (paths.length === 0 || (await this.readable(agentId, paths)).length < paths.length) return undefined;
     if (rehearse) return rehearse().then(() => undefined, messageOf);

@@ -4,7 +4,14 @@ import { reachesInto } from "./path-pattern.js";
 import { bearsOn, type ActiveRule } from "./rulebook.js";
 import { MAIN_FIELDS, parameterOf } from "./rules.js";
 import { inCheckout, type Territory } from "./territory.js";
-import { grantsHost, hasWildcard, matchesCommand, matchesHost, matchesWildcards, mayMatchCommand } from "./wildcards.js";
+import {
+  grantsHost,
+  hasWildcard,
+  matchesCommand,
+  matchesHost,
+  matchesWildcards,
+  mayMatchCommand,
+} from "./wildcards.js";
 
 /** Whether a rule without a pattern names this tool, or its MCP server. */
 export function namesTool(rule: ActiveRule, tool: string): boolean {
@@ -51,7 +58,10 @@ export function covers(rule: ActiveRule, need: Need, tool: string, territory: Te
     }
     case "fetch":
       if (need.port !== undefined) return coversConnection(rule, need.host, need.port);
-      return rule.tool === "WebFetch" && (pattern === undefined || (restricts ? matchesHost : grantsHost)(pattern, need.host));
+      return (
+        rule.tool === "WebFetch" &&
+        (pattern === undefined || (restricts ? matchesHost : grantsHost)(pattern, need.host))
+      );
     case "dispatch":
       return (
         rule.tool === "Agent" &&
@@ -79,7 +89,7 @@ function coversFile({ effect, path }: ActiveRule, { given, real }: FileNeed, ter
 }
 
 function grants(pattern: string, { grantable, wrapped, program, needsExactRule }: CommandNeed): boolean {
-  if (needsExactRule && (hasWildcard(pattern))) return false;
+  if (needsExactRule && hasWildcard(pattern)) return false;
   const texts = pattern.includes(program.split("*", 1)[0] ?? "") ? [...grantable, ...wrapped] : grantable;
   return texts.some((text) => matchesCommand(pattern, text));
 }
@@ -91,8 +101,7 @@ export function mightCover(rule: ActiveRule, need: Need, territory: Territory, s
     const { contents, real } = need;
     if (!contents || !path || !bearsOn(rule, need.kind)) return false;
     // The sandbox keeps a command from the restricted files on disk, but not from those in git's history.
-    if (sandboxed && !contents.all && contents.git !== "ever")
-      return false;
+    if (sandboxed && !contents.all && contents.git !== "ever") return false;
     return reachesInto(path, real) || reachesInto(path, inCheckout(territory, real));
   }
   if (rule.tool !== "Bash" || pattern === undefined) return false;

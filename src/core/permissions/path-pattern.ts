@@ -22,16 +22,24 @@ export interface Anchors {
 const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
 
 /** `secrets/**`, which restricts a folder of that name at any depth, but grants only the one at the top. */
-export const namesOneFolder = (pattern: string): boolean => /^(?!(\.\.?|~|\*\*|[a-zA-Z]:)\/)[^/]+\/\*\*$/.test(pattern);
+export const namesOneFolder = (pattern: string): boolean =>
+  /^(?!(\.\.?|~|\*\*|[a-zA-Z]:)\/)[^/]+\/\*\*$/.test(pattern);
 
-function anchor(pattern: string, { cwd, home, base }: Anchors, restricts: boolean): { from: string; rest: string } {
+function anchor(
+  pattern: string,
+  { cwd, home, base }: Anchors,
+  restricts: boolean,
+): { from: string; rest: string } {
   const drive = process.platform === "win32" ? /^(?:\/\/([a-z])|([a-z]):)\/(.*)/i.exec(pattern) : null;
   if (drive) return { from: `${drive[1] ?? drive[2]}:\\`, rest: drive[3] ?? "" };
   if (pattern.startsWith("//")) return { from: resolve("/"), rest: pattern.slice(2) };
   if (/^~(\/|$)/.test(pattern)) return { from: home, rest: pattern.slice(2) };
   if (pattern.startsWith("/")) return { from: base, rest: pattern.slice(1) };
-  // The folder itself matches too, so that a search of it is refused and the sandbox hides it whole.
-  if (restricts && namesOneFolder(pattern)) return { from: cwd, rest: `**/${pattern.slice(0, -3)}` };
+  if (restricts && namesOneFolder(pattern)) {
+    // A folder that is named outright matches itself, so that a search of it is refused and the sandbox hides it whole.
+    const name = pattern.slice(0, -3);
+    return { from: cwd, rest: `**/${/[*?[]/.test(name) ? pattern : name}` };
+  }
   const atAnyDepth = !/\/.|^\.\.?\/?$/.test(pattern);
   return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
 }

@@ -2,7 +2,15 @@ import type { SessionTerms } from "../../protocol/events.js";
 import type { RuleText } from "../setup/setup.js";
 import type { Disk } from "./disk.js";
 import { compilePath, namesOneFolder, type Anchors, type PathPattern } from "./path-pattern.js";
-import { parseRule, READING_TOOLS, ruleProblem, toolNamedBy, whyIgnored, WRITING_TOOLS, type Rule } from "./rules.js";
+import {
+  parseRule,
+  READING_TOOLS,
+  ruleProblem,
+  toolNamedBy,
+  whyIgnored,
+  WRITING_TOOLS,
+  type Rule,
+} from "./rules.js";
 
 export type Effect = RuleText["effect"];
 
@@ -56,7 +64,9 @@ export function governs(rule: ActiveRule, kind: "read" | "write", tool?: string)
 
 /** Whether a rule bears on a read or a write of a path. A file that may not be read may not be replaced either. */
 export function bearsOn(rule: ActiveRule, kind: "read" | "write", tool?: string): boolean {
-  return governs(rule, kind, tool) || (rule.effect === "deny" && rule.path !== undefined && governs(rule, "read"));
+  return (
+    governs(rule, kind, tool) || (rule.effect === "deny" && rule.path !== undefined && governs(rule, "read"))
+  );
 }
 
 export function nameOf({ effect, text, source }: RuleText): string {

@@ -25,10 +25,12 @@ export function suggestRules(open: Need[], call: Call, territory: Territory): st
 const WITH_SUBCOMMANDS =
   /^(python3? -m \w+|node --test|(npx|bunx|(npm|pnpm|yarn|bundle) exec|(uv|poetry|pipenv) run) [a-z][\w.-]*|(git|npm|pnpm|yarn|bun|deno|cargo|go|dotnet|swift|mix|make|just|mvn|gradle|\.\/(gradlew|mvnw)) [a-z][\w:.-]*)(?= |$)/;
 /** Test runners, checkers and builders, which people run again and again with other arguments. */
-const TOOLS = names(`pytest jest vitest mocha rspec phpunit tox ctest tsc eslint prettier biome ruff black mypy
+const TOOLS =
+  names(`pytest jest vitest mocha rspec phpunit tox ctest tsc eslint prettier biome ruff black mypy
   pyright rubocop gofmt golangci-lint mkdir touch`);
 /** With any arguments, these run anything, publish, or destroy work. */
-const TOO_WIDE = names(`node python python3 sh bash exec run x dlx eval rm push publish reset clean checkout restore
+const TOO_WIDE =
+  names(`node python python3 sh bash exec run x dlx eval rm push publish reset clean checkout restore
   rebase config submodule bisect`);
 
 /** The start that all commands of this kind share, if it is safe to offer them all. */
@@ -53,7 +55,9 @@ function broaderRuleFor(need: Need, territory: Territory): { label: string; rule
     }
     case "command": {
       const kind = kindOf(need.grantable[0] ?? "");
-      return kind === undefined ? undefined : { label: `${kind} with any arguments`, rule: `Bash(${kind} *)` };
+      return kind === undefined
+        ? undefined
+        : { label: `${kind} with any arguments`, rule: `Bash(${kind} *)` };
     }
     case "mcp":
       return { label: `all tools of the MCP server ${need.server}`, rule: `mcp__${need.server}` };

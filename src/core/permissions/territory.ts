@@ -70,7 +70,9 @@ export function isInProject({ project, additional }: Territory, path: string): b
 export function isProtected(territory: Territory, path: string): boolean {
   const { worktrees, checkout, skeinHome } = territory;
   if (!holder(worktrees, path) && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
-  return namesIn(territory, path).some((name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"));
+  return namesIn(territory, path).some(
+    (name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"),
+  );
 }
 
 export function isToolSetting(territory: Territory, path: string): boolean {

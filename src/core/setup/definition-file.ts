@@ -154,7 +154,10 @@ async function memoryOf(name: string, fields: Fields, reading: Reading): Promise
   if (!kind) return undefined;
   if (kind === "user" && !fields.source.admits(`your own notes for ${name}`, fields.at("memory")))
     return undefined;
-  const root = kind === "user" ? reading.folders.claudeHome : join(fields.source.folder ?? reading.folders.project, ".claude");
+  const root =
+    kind === "user"
+      ? reading.folders.claudeHome
+      : join(fields.source.folder ?? reading.folders.project, ".claude");
   const file = join(
     root,
     kind === "local" ? "agent-memory-local" : "agent-memory",

@@ -32,7 +32,12 @@ export async function loadInstructions(reading: Reading): Promise<string> {
     seen.add(realPath);
     sections.push(await sectionOf(origin, text, reading));
     for (const { path, line } of importsOf(text)) {
-      const imported = { ...origin, file: reading.resolve(dirname(origin.file), path), isRule: false, isImport: true };
+      const imported = {
+        ...origin,
+        file: reading.resolve(dirname(origin.file), path),
+        isRule: false,
+        isImport: true,
+      };
       const content = await read(imported);
       if (hops < MAX_HOPS) await include(imported, content, hops + 1);
       else if (content !== undefined && !seen.has(await reading.files.realPath(imported.file))) {

@@ -80,7 +80,9 @@ export async function loadSettings(
         .map(({ folder }) => claude(join(folder, "settings.json"), "project", dirname(folder))),
     ),
     Promise.all(
-      [...above, project].map((folder) => claude(localSettingsFile(folder), "project", project, approved.get(folder))),
+      [...above, project].map((folder) =>
+        claude(localSettingsFile(folder), "project", project, approved.get(folder)),
+      ),
     ),
     Promise.all(managedFiles.map((file) => claude(file, "managed", project))),
   ]);

@@ -16,7 +16,10 @@ export async function loadSetup(
 ): Promise<Setup> {
   const { settings, layers } = await loadSettings(reading, inputs);
   const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
-  reading.ruleHiding = await hidingRules([...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)], reading);
+  reading.ruleHiding = await hidingRules(
+    [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],
+    reading,
+  );
   const [definitions, instructions, skills, servers] = await Promise.all([
     loadDefinitions(reading, { ...processEnv, ...env }),
     loadInstructions(reading),
@@ -32,7 +35,10 @@ export async function loadSetup(
   const disabled = layers.flatMap((layer) => layer.disabledServers);
   const lists = layers.map(({ serverLists }) => serverLists);
   const outside = layers.filter(({ source }) => source.scope !== "project");
-  const listEnv = { ...Object.fromEntries(outside.flatMap((layer) => Object.entries(layer.env))), ...processEnv };
+  const listEnv = {
+    ...Object.fromEntries(outside.flatMap((layer) => Object.entries(layer.env))),
+    ...processEnv,
+  };
   const mayRun = (server: McpServer): boolean => {
     const why = whyBlocked(server, lists, listEnv);
     const message = `The MCP server ${server.name} is not used: ${why}.`;

@@ -99,7 +99,11 @@ export class Reading {
       // A rule about the set-up's own files keeps agents from opening them, not Skein from loading them.
       const rule = isImport ? (named ?? target) : named === undefined ? target : undefined;
       if (rule !== undefined) {
-        this.problems.push({ file, severity: "warning", message: `Agents do not get this file: the ${rule} matches.` });
+        this.problems.push({
+          file,
+          severity: "warning",
+          message: `Agents do not get this file: the ${rule} matches.`,
+        });
         return undefined;
       }
     }
@@ -127,8 +131,13 @@ export class Reading {
   /** The user's `.claude` folder, and then the project's from the top of its repository down. */
   claudeFolders(): { folder: string; scope: "user" | "project" }[] {
     const { claudeHome, above, project } = this.folders;
-    const own = [...above, project].map((folder) => join(folder, ".claude")).filter((one) => one !== claudeHome);
-    return [{ folder: claudeHome, scope: "user" }, ...own.map((folder) => ({ folder, scope: "project" }) as const)];
+    const own = [...above, project]
+      .map((folder) => join(folder, ".claude"))
+      .filter((one) => one !== claudeHome);
+    return [
+      { folder: claudeHome, scope: "user" },
+      ...own.map((folder) => ({ folder, scope: "project" }) as const),
+    ];
   }
 
   /** Resolves a path as people write it in a file, with `~` for their home. */

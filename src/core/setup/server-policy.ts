@@ -64,7 +64,10 @@ function matchesServer(one: Entry, server: McpServer, env: Environment): boolean
     );
   if ("serverName" in one) return one.serverName === server.name;
   if ("serverUrl" in one) return server.type !== "stdio" && matchesUrl(expand(one.serverUrl), server.url);
-  return server.type === "stdio" && isDeepStrictEqual(one.serverCommand.map(expand), [server.command, ...server.args]);
+  return (
+    server.type === "stdio" &&
+    isDeepStrictEqual(one.serverCommand.map(expand), [server.command, ...server.args])
+  );
 }
 
 /** The parts are matched one by one, so that a wildcard in the host cannot be satisfied by the path. */

@@ -149,7 +149,9 @@ function rulesOf(
     }
     if (effect === "allow" && !approved.includes(rule) && !source.admits(`the allow rule ${rule}`, at))
       return [];
-    return [{ effect, text: rule, source: source.file, base, ...(source.folder && { folder: source.folder }) }];
+    return [
+      { effect, text: rule, source: source.file, base, ...(source.folder && { folder: source.folder }) },
+    ];
   });
 }
 

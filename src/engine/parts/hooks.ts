@@ -1,5 +1,7 @@
 import type { Environment } from "../../core/commands/environment.js";
 import { Hooks, type HookPorts } from "../../core/hooks/hooks.js";
+import { namesOneFolder } from "../../core/permissions/path-pattern.js";
+import { parseRule, READING_TOOLS, WRITING_TOOLS } from "../../core/permissions/rules.js";
 import { quoteWord } from "../../core/permissions/shell/words.js";
 import type { Feature, ToolCall } from "../../core/session/feature.js";
 import { isRecord } from "../../core/setup/fields.js";
@@ -34,7 +36,10 @@ export function openHooks({ journal, setup, post, sessionId, cwd: project, env }
 }
 
 /** With `args`, the shell that starts the process group only hands over to the program, and reads nothing as syntax. */
-function commandOf({ command, args, shell }: Hook, project: string): Pick<CommandOptions, "command" | "dialect"> {
+function commandOf(
+  { command, args, shell }: Hook,
+  project: string,
+): Pick<CommandOptions, "command" | "dialect"> {
   if (!args) return { command, dialect: shell };
   const words = [command, ...args].map((word) => word.replaceAll("${CLAUDE_PROJECT_DIR}", () => project));
   return { command: `exec -- ${words.map(quoteWord).join(" ")}` };
@@ -42,11 +47,15 @@ function commandOf({ command, args, shell }: Hook, project: string): Pick<Comman
 
 /** Asks the gate what the rule alone would do: as a deny rule it finds any part, as an allow rule the whole. */
 async function meetsRule(
-  rule: string,
+  condition: string,
   { tool, input }: ToolCall,
   cwd: string,
   env: Environment,
 ): Promise<boolean | undefined> {
+  // Unlike a deny rule, a condition such as `Edit(src/**)` means only the folder at the top.
+  const { tool: named, pattern = "" } = parseRule(condition);
+  const isPath = [...READING_TOOLS, ...WRITING_TOOLS].includes(named);
+  const rule = isPath && namesOneFolder(pattern) ? `${named}(./${pattern})` : condition;
   const fields = isRecord(input) ? input : {};
   const subject = SUBJECTS.map((key) => fields[key]).find((value) => typeof value === "string") ?? "";
   const terms = { setup: emptySetup, cwd, ...homesOf(env), allow: [], ask: [], deny: [] };

@@ -35,7 +35,10 @@ export function gitFileLister(env: Environment): ListGitFiles {
             ["diff", ...NAMES],
             ["diff", "--cached", ...NAMES],
           ]
-        : [["ls-files", "-z", "--cached", "--others", "--exclude-standard"], ["diff", "--cached", ...NAMES]];
+        : [
+            ["ls-files", "-z", "--cached", "--others", "--exclude-standard"],
+            ["diff", "--cached", ...NAMES],
+          ];
     const lists = await Promise.all([
       ...commands.map((args) => git.fields(args, { signal })),
       scope === "ever" ? turns.run(() => inHistory(git, signal)) : [],

@@ -84,6 +84,47 @@ describe("hooks", () => {
     assert.match(await verdict(prints({ continue: false, stopReason: "Enough." })), /^deny: Enough\./);
   });
 
+  it("with args start the program itself, and give it each one as written", async () => {
+    const args = ["${CLAUDE_PROJECT_DIR}/guard.sh", "it's $(touch oops) *"];
+    const { hooks, coordinator, path } = await withHooks(
+      {
+        PreToolUse: [
+          group({ command: "bash", args }),
+          group({ command: "bash", args: ["-c", "touch second"] }),
+        ],
+      },
+      { "guard.sh": 'echo "$1" >&2; exit 2' },
+    );
+    const call = { ...ls, input: { command: "$(touch oops)" } };
+    assert.deepEqual(await hooks.beforeCall!(coordinator, call, never), {
+      decision: "deny",
+      reason: args[1],
+    });
+    assert.deepEqual([existsSync(path("oops")), existsSync(path("second"))], [false, true]);
+    assert.deepEqual(
+      (
+        await setupOf({
+          ".claude/settings.json": { hooks: { Stop: [group({ command: "bash", args: "a" })] } },
+        })
+      ).hooks,
+      [],
+    );
+  });
+
+  it("are heard at any exit code if they print a decision", async () => {
+    assert.deepEqual(await adviceOf(`${decides("deny")}; exit 1`), {
+      decision: "deny",
+      reason: "I deny",
+      notices: "",
+    });
+    assert.equal((await adviceOf(`${decides("deny")}; echo Other >&2; exit 2`)).reason, "I deny");
+    assert.equal((await adviceOf(decides("defer"))).decision, "ask");
+    assert.match(
+      (await adviceOf(`${prints({ error: "Broken" })}; exit 1`)).notices,
+      /failed with exit code 1/,
+    );
+  });
+
   it("may replace the input, which another hook's consent does not cover", async () => {
     const updatedInput = { command: "ls -a" };
     const { decision, input } = await adviceOf(

@@ -82,7 +82,9 @@ export function filesOf(words: Word[]): { files: FileUse[]; transfer?: Transfer 
     case "perl": {
       const given = readArguments(rest, "-e -f --expression --file");
       const files = given.operands.slice(has(given.options, "-e -f --expression --file") ? 0 : 1);
-      return { files: [...uses("read", files), ...uses("write", has(given.options, "-i --in-place") ? files : [])] };
+      return {
+        files: [...uses("read", files), ...uses("write", has(given.options, "-i --in-place") ? files : [])],
+      };
     }
     case "sort": {
       const given = readArguments(rest, "-o -k -t --output");

@@ -6,7 +6,8 @@ import { plainWord, type Word } from "./words.js";
 
 const GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env";
 const HARMLESS_GLOBALS = names("-C -P --no-pager --no-optional-locks --literal-pathspecs");
-const REFUSED = "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help --batch-all-objects";
+const REFUSED =
+  "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help --batch-all-objects";
 
 const ALWAYS_READ =
   names(`status diff log show blame grep shortlog describe rev-parse rev-list ls-files ls-tree
@@ -114,7 +115,8 @@ export interface Printed {
 
 const PRINTS_FILES = names(`diff show cat-file diff-tree diff-index diff-files range-diff whatchanged
   format-patch archive fast-export`);
-const PATCH = /^(-[puUcLW]|--(patch|unified|cc|dd|word-diff|color-words|diff-merges|remerge-diff|binary|function-context))/;
+const PATCH =
+  /^(-[puUcLW]|--(patch|unified|cc|dd|word-diff|color-words|diff-merges|remerge-diff|binary|function-context))/;
 const SUMMARY = /^(-s|--(no-patch|quiet|name-only|name-status|raw|(short|num)?stat))$/;
 const OBJECT = /^(?:[^:{]+|:[0-3])?:([^/].*)$/s;
 
@@ -136,7 +138,9 @@ export function printedByGit(rest: Word[]): Printed | undefined {
     (subcommand === "grep" && (operands.length > (has(options, "-e") ? 0 : 1) || has(options, "--cached")));
   if (!prints) return undefined;
 
-  const named = isUnclear ? [] : operands.map((word) => ({ ...word, value: OBJECT.exec(word.value)?.[1] ?? "" }));
+  const named = isUnclear
+    ? []
+    : operands.map((word) => ({ ...word, value: OBJECT.exec(word.value)?.[1] ?? "" }));
   const objects = named.filter(({ value }) => value !== "");
   if (["show", "cat-file"].includes(subcommand) && objects.length > 0 && objects.length === named.length)
     return { folder, scope: "ever", paths: [], objects };

@@ -100,7 +100,11 @@ async function useNeeds(uses: FileUse[], folders: Folders, disk: Disk): Promise<
 }
 
 /** The places where the sources of a copy or a move arrive, each with all that its source holds. */
-async function arrivals({ sources, target, exact }: Transfer, folders: Folders, disk: Disk): Promise<FileNeed[]> {
+async function arrivals(
+  { sources, target, exact }: Transfer,
+  folders: Folders,
+  disk: Disk,
+): Promise<FileNeed[]> {
   const origins = (await Promise.all(sources.map((word) => pathsOf(word, folders, disk)))).flat();
   const needs: FileNeed[] = [];
   for (const place of (await pathsOf(target, folders, disk)) ?? []) {
@@ -126,7 +130,10 @@ async function gitNeeds({ words, folders }: Run, disk: Disk): Promise<FileNeed[]
     if (top === undefined) continue;
     const trees = known(await fileNeeds("read", paths ?? [plainWord(top)], [real], disk));
     const named = known(await fileNeeds("read", objects, [top], disk));
-    needs.push(...named, ...trees.map((tree) => ({ ...tree, contents: { all: false, git: scope, from: top } })));
+    needs.push(
+      ...named,
+      ...trees.map((tree) => ({ ...tree, contents: { all: false, git: scope, from: top } })),
+    );
   }
   return needs.map((need) => ({ ...need, implied: true }));
 }
@@ -135,7 +142,11 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
   const { words, folders } = run;
   const reading = readingOf(words);
   const reach = reading?.deep ? "some" : undefined;
-  const reads = await useNeeds((reading?.paths ?? []).map((word) => ({ kind: "read", word, reach })), folders, disk);
+  const reads = await useNeeds(
+    (reading?.paths ?? []).map((word) => ({ kind: "read", word, reach })),
+    folders,
+    disk,
+  );
   for (const file of programOf(words) === "cd" ? known(reads) : []) file.revealsNothing = true;
   const inGit = await gitNeeds(run, disk);
   if (reading && !reads.includes(undefined) && (await isAsItSeems(run, reading, disk))) {
