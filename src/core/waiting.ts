@@ -33,11 +33,20 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal): Promise<
 
 const TICK_MS = 2000;
 
-/** A timer that counts in short ticks, so that a night with the lid closed is one tick. Returns its cancel. */
-export function afterAwake(ms: number, action: () => void): () => void {
+/**
+ * A timer that counts in short ticks, so that a night with the lid closed is one tick. A tick that
+ * starts or ends while `isPaused` does not count. Returns its cancel.
+ */
+export function afterAwake(ms: number, action: () => void, isPaused?: () => boolean): () => void {
   let timer: NodeJS.Timeout;
   const tick = (left: number): void => {
-    timer = setTimeout(() => (left > TICK_MS ? tick(left - TICK_MS) : action()), Math.min(left, TICK_MS));
+    const wasPaused = isPaused?.();
+    const next = (): void => {
+      if (wasPaused || isPaused?.()) tick(left);
+      else if (left > TICK_MS) tick(left - TICK_MS);
+      else action();
+    };
+    timer = setTimeout(next, Math.min(left, TICK_MS));
   };
   tick(ms);
   return () => clearTimeout(timer);

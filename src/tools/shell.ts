@@ -75,16 +75,15 @@ function shellTool(
     { agent: { agentId }, place, sandboxed, signal }: HostContext,
   ): Promise<ToolResult> {
     if (!sandboxed && !(await gate.changesNothing(access(input)))) await makePrivate?.(agentId, signal);
-    const { command, env } = sandboxed
-      ? await sandbox.wrap(agentId, input.command)
-      : { command: input.command };
+    const env = await environmentFor?.(agentId);
+    const confined = sandboxed ? await sandbox.wrap(agentId, input.command, place.cwd, env) : undefined;
     const request = {
       agentId,
-      command,
+      command: confined?.command ?? input.command,
       dialect,
       cwd: place.cwd,
-      env: { ...(await environmentFor?.(agentId)), ...env },
-      explain: sandboxed ? (output: string, failed: boolean) => sandbox.explain(output, failed) : undefined,
+      env,
+      sandbox: confined,
       timeoutMs: input.timeout,
       signal,
     };

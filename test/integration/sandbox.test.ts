@@ -1,28 +1,19 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { explainBlock } from "../../src/core/permissions/blocks.js";
 import { allow, answer, bash, requests, toldTo, write } from "../support/asking.js";
 import { user } from "../support/cli.js";
-import { spawn } from "../support/dispatching.js";
-import { needsSandbox, pathWithBrokenSandbox, pathWithBubblewrapAfter } from "../support/sandbox.js";
+import { afterCommands, isolated, job, needsSandbox, pathWithBrokenSandbox } from "../support/sandbox.js";
 import { folder, git, repository, writeFiles } from "../support/scratch.js";
 import { serve } from "../support/servers.js";
-import { Story, type StoryOptions } from "../support/session.js";
-import { byPrompt, call, calls, standIn, type Step } from "../support/stand-in.js";
+import { Story } from "../support/session.js";
+import { byPrompt, call, calls, standIn } from "../support/stand-in.js";
 
-const isolated = (prompt: string) => spawn(prompt, { isolation: "worktree" });
-const job = (...steps: Step[]) =>
-  byPrompt({ Begin: [call("Agent", isolated("The job")), "Ready."], "The job": [...steps, "Done."] });
-/** Runs the commands in one worktree agent. */
-async function afterCommands(commands: string[], options: StoryOptions) {
-  const story = await Story.run("Begin", job(commands.map((command) => bash(command))), options);
-  assert.deepEqual(story.all("permission.asked"), []);
-  return { story, told: toldTo(story, "The job") };
-}
 const commit = "git -c user.name=Agent -c user.email=agent@example.invalid commit -qm";
-const COMMITTED = /^(\(no output\)|error: .*packed-refs.lock.*\s+.*It does not stop a commit\.)?$/;
+const COMMITTED = /^(\(no output\))?$/;
 const BLOCKED = /The sandbox may have blocked this: it (.*) If the command .* dangerouslyDisableSandbox/;
 
 describe("the sandbox", () => {
@@ -78,17 +69,6 @@ describe("the sandbox", () => {
     }
   });
 
-  it("runs a command just once, though another agent's branch moves while the sandbox is set up", async () => {
-    const fault = 'echo "bwrap: Can\'t bind mount /repo/.git/refs/heads/skein/a" >&2; exit 1';
-    const PATH = pathWithBubblewrapAfter(`rm "$0.tried" 2>/dev/null || { touch "$0.tried"; ${fault}; }`);
-    const { told } = await afterCommands([`echo ran >> log; ${fault}`, "cat log"], {
-      cwd: repository(),
-      env: { PATH },
-    });
-    assert.match(told[0]!, /^bwrap: .*\s+Exit code 1$/);
-    assert.equal(told[1]!.trim(), "ran");
-  });
-
   it("keeps a command's writes from all but its worktree, its temporary folder and its branch", async () => {
     const cwd = repository({
       "a.txt": "mine\n",
@@ -119,8 +99,9 @@ describe("the sandbox", () => {
       readdirSync(join(cwd, ".git/hooks")),
     ];
     const before = state();
+    const deny = ["Edit(/dist/**)", "Edit(page.ts)"];
     const commands = ['sh build.sh; echo kept > "$TMPDIR/t"', 'cat "$TMPDIR/t"'];
-    const { told } = await afterCommands(commands, { cwd, deny: ["Edit(/dist/**)", "Edit(page.ts)"] });
+    const { told } = await afterCommands(commands, { cwd, deny, env: { HOME: home } });
     const outputs = told[0]!.split("---");
     for (const [at, line] of refused.entries()) {
       assert.match(outputs[at]!, /refused/, line);
@@ -185,49 +166,29 @@ describe("the sandbox", () => {
     assert.equal(git(cwd, "log", "--name-status", "--format=", `${base}..${branch}`), "A\tb");
   });
 
-  it("hides the tokens of open sessions", async () => {
-    const SKEIN_HOME = folder({ "sockets/token": "SECRET" });
-    const { told } = await afterCommands([`cat ${SKEIN_HOME}/sockets/token`], {
-      cwd: repository(),
-      env: { SKEIN_HOME },
-    });
-    assert.match(told[0]!, /^cat: /);
-  });
-
-  it("has no network but for the hosts that a setting names", async () => {
+  it("reaches only those of the user's own servers that a setting names", async () => {
     const heard: string[] = [];
     const [listed, other] = await Promise.all(
       ["listed", "other"].map((name) => serve((_, response) => response.end(`hello ${heard.push(name)}`))),
     );
-    // Loopback is left out of the proxy by custom.
-    const commands = [
-      `curl -fsS ${listed}`,
-      ...[listed, other].map((url) => `curl -fsS --noproxy '' ${url}`),
-    ];
-    const closed = await afterCommands(commands, { cwd: repository() });
-    for (const text of closed.told) assert.match(BLOCKED.exec(text)?.[1] ?? text, /has no network/);
-    assert.deepEqual(heard, []);
-    await closed.story.session.close();
-
+    const work = job(...[listed, other, `--noproxy '' ${other}`].map((url) => bash(`curl -fsS ${url}`)));
     const settings = { sandboxDomains: [new URL(listed!).host] };
-    // As on a busy machine, the relay inside the sandbox is slow to listen.
-    const slow = folder();
-    const socat = `#!/bin/sh\ncase $1 in TCP-LISTEN*) sleep 0.2 ;; esac\nPATH='${process.env.PATH}' exec socat "$@"\n`;
-    writeFileSync(join(slow, "socat"), socat, { mode: 0o755 });
-    const env = { PATH: `${slow}:${process.env.PATH}` };
-    const { told } = await afterCommands(commands, { cwd: repository(), settings, env });
-    assert.deepEqual([told[1], heard], ["hello 1", ["listed"]]);
-    assert.match(BLOCKED.exec(told[2]!)?.[1] ?? told[2]!, /sandboxDomains/);
+    const told = toldTo(await Story.run("Begin", work, { cwd: repository(), settings }), "The job");
+    assert.deepEqual([told[0], heard], ["hello 1", ["listed"]]);
+    assert.match(BLOCKED.exec(told[1]!)?.[1] ?? told[1]!, /sandboxDomains/);
+    assert.match(told[2]!, /blocked a connection to 127.0.0.1:\d+\. .*nobody to ask/);
   });
 
   it("asks before a command runs outside it, even if all of Bash is allowed", async () => {
-    const out = join(folder(), "out");
+    const HOME = folder();
+    const out = join(HOME, "out");
     const command = `sh -c 'touch ${out}'`;
     const outside = bash(command, { dangerouslyDisableSandbox: true });
     const story = await Story.open(job(bash(command), outside, outside), {
       cwd: repository(),
       interactive: true,
       allow: ["Bash"],
+      env: { HOME },
     });
     await story.finish(async () => {
       await story.say("Begin");
@@ -243,26 +204,29 @@ describe("the sandbox", () => {
   });
 
   it("ends a command at its timeout, and leaves no temporary folder", async () => {
+    const mark = randomUUID();
     const work = job(
-      bash('echo "$TMPDIR"'),
+      bash(`touch "$TMPDIR/${mark}"`),
       bash("sleep 600 & sleep 600", { timeout: 200 }),
       bash("sleep 600 & echo left"),
     );
     const story = await Story.run("Begin", work, { cwd: repository() });
-    const [temp, slept, left] = toldTo(story, "The job");
+    const [, slept, left] = toldTo(story, "The job");
     assert.match(slept!, /Timed out/);
     assert.equal(left!.trim(), "left");
-    assert.equal(existsSync(temp!.trim()), true);
+    const temp = readdirSync("/tmp").find((name) => existsSync(`/tmp/${name}/0/tmp/${mark}`));
+    assert.ok(temp);
     await story.session.close();
-    assert.equal(existsSync(temp!.trim()), false);
+    assert.equal(existsSync(`/tmp/${temp}`), false);
   });
 
-  it("works in the CLI, which loads it only for a worktree's command, and shows in the doctor", async () => {
+  it("works in the CLI, which loads its library only when that is needed, and shows in the doctor", async () => {
+    const server = await serve((_, response) => response.end());
     const api = await standIn(
       byPrompt({
         Plain: [bash("ls"), "Done."],
         Begin: [call("Agent", isolated("The job")), "Ready."],
-        "The job": [bash("touch made && echo made; touch ~/made"), "Done."],
+        "The job": [bash(`touch made && echo made; touch ~/made; curl -s --noproxy '' ${server}`), "Done."],
         "": ["Hello."],
       }),
     );
@@ -280,7 +244,7 @@ describe("the sandbox", () => {
     assert.deepEqual([(await me.skein("run", "Plain")).code, isLoaded()], [0, false]);
     assert.deepEqual([(await me.skein("run", "Begin")).code, isLoaded()], [0, true]);
     const [{ text }] = api.requests.findLast(({ firstText }) => firstText.includes("The job"))!.calls;
-    assert.match(text!, /^made\n[^]*The sandbox may have blocked this/);
+    assert.match(text!, /^made\n.*Read-only[^]*The sandbox blocked a connection/);
 
     delete me.env.NODE_OPTIONS;
     const { json } = await me.skein("doctor", "--json");

@@ -73,7 +73,7 @@ export function hostBench({
     outputDir: join(folder(), "output"),
     env: { PATH: process.env.PATH, HOME: folder() },
     cores: 4,
-    sandbox: { wrap: async (_, command) => ({ command }), explain: () => undefined },
+    sandbox: { wrap: () => Promise.reject(new Error("This test has no sandbox.")) },
     ...options,
     gate: {
       clear: async () => ({ allowed: true, sandboxed: false }),

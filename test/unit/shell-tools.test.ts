@@ -84,11 +84,11 @@ describe("Bash", () => {
   it("runs in the sandbox when the gate says so, and names the cause of a block", async () => {
     const sandbox = {
       wrap: async (_: string, command: string) => ({
-        command: `echo "$BOX $VENV"; ${command}`,
-        env: { BOX: "box" },
+        command: `echo "box $VENV"; ${command}`,
+        begin: () => ({ isWaiting: () => false, refusals: [], end: () => {} }),
+        explain: (output: string) =>
+          output.includes("Read-only") ? "The sandbox blocked a write." : undefined,
       }),
-      explain: (output: string) =>
-        output.includes("Read-only") ? "The sandbox blocked a write." : undefined,
     };
     const { bash } = host({ sandbox, environmentFor: (agentId) => ({ VENV: agentId }) });
     const { text } = await bash("echo Read-only; false", {}, { sandboxed: true });

@@ -8,15 +8,15 @@ import { oneLine, tail } from "../text.js";
 import { deferred, sleep } from "../waiting.js";
 import type { CommandQueue } from "./command-queue.js";
 import type { CommandsPort } from "./commands-port.js";
-import type { CommandEnd, HeldShell, Processes, ShellRequest } from "./processes-port.js";
+import type { CommandConnections } from "./connection-requests.js";
+import type { CommandEnd, HeldShell, Processes, SandboxedCommand, ShellRequest } from "./processes-port.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;
 
 export interface CommandRequest extends ShellRequest {
   agentId: string;
-  /** What the output tells of a failure's cause. */
-  explain?: (output: string, failed: boolean) => string | undefined;
+  sandbox?: Omit<SandboxedCommand, "command">;
 }
 
 /** A command, from before it starts until nothing of it is left. */
@@ -26,6 +26,7 @@ interface Job {
   /** Its agent or its session is ending, so its end wakes nobody. */
   quiet: boolean;
   over: Promise<void>;
+  connections?: CommandConnections;
 }
 
 /** Runs agents' commands so that the journal knows of each process before it does anything. */
@@ -47,11 +48,13 @@ export class AgentCommands implements CommandsPort {
       const signal = AbortSignal.any([request.signal, job.stop.signal]);
       const release = queued ? await this.queue.enter(request.agentId, signal) : undefined;
       try {
+        // A command that waits for the user uses no core, and must not hold up other agents' commands.
+        job.connections = request.sandbox?.begin(release);
         await this.withShell(job, { ...request, signal }, async (shell) => {
           await this.journal.flush();
           const end = await shell.go();
           release?.();
-          answer({ ...end, output: outputOf(shell, end, request) });
+          answer({ ...end, output: outputOf(shell, end, request, job) });
         });
       } finally {
         release?.();
@@ -62,8 +65,9 @@ export class AgentCommands implements CommandsPort {
   /** It takes no place in the queue: a server would never give it back. `shown` is the command as the agent wrote it. */
   runInBackground(request: CommandRequest, shown: string): Promise<Pick<ShellTask, "taskId" | "outputFile">> {
     const { agentId } = request;
-    return this.startJob(agentId, (job, answer) =>
-      this.withShell(job, { ...request, signal: job.stop.signal }, async (shell) => {
+    return this.startJob(agentId, (job, answer) => {
+      job.connections = request.sandbox?.begin();
+      return this.withShell(job, { ...request, signal: job.stop.signal }, async (shell) => {
         const taskId = `shell-${this.journal.tree.shells.length + 1}`;
         const outputFile = this.processes.outputFile(taskId);
         this.tasks.set(taskId, { job, shell });
@@ -79,9 +83,9 @@ export class AgentCommands implements CommandsPort {
         const running = shell.go(outputFile);
         answer({ taskId, outputFile });
         const end = await running;
-        this.report(taskId, ...outcomeOf(end), outputOf(shell, end, request), !job.quiet);
-      }),
-    );
+        this.report(taskId, ...outcomeOf(end), outputOf(shell, end, request, job), !job.quiet);
+      });
+    });
   }
 
   async recover(): Promise<void> {
@@ -133,11 +137,12 @@ export class AgentCommands implements CommandsPort {
   ): Promise<T> {
     if (this.closed) return Promise.reject(new Error("The session is closing, and starts no more commands."));
     const [answer, over] = [deferred<T>(), deferred()];
-    const job = { agentId, stop: new AbortController(), quiet: false, over: over.promise };
+    const job: Job = { agentId, stop: new AbortController(), quiet: false, over: over.promise };
     this.jobs.add(job);
     void work(job, answer.resolve)
       .catch(answer.reject)
       .finally(() => {
+        job.connections?.end();
         this.jobs.delete(job);
         over.resolve();
       });
@@ -149,7 +154,7 @@ export class AgentCommands implements CommandsPort {
     request: ShellRequest,
     use: (shell: HeldShell) => Promise<void>,
   ): Promise<void> {
-    const shell = await this.processes.hold(request);
+    const shell = await this.processes.hold({ ...request, isPaused: job.connections?.isWaiting });
     const { pid, startTime } = shell;
     this.journal.record({ type: "process.started", agentId: job.agentId, pid, startTime });
     try {
@@ -186,8 +191,8 @@ function outcomeOf({ exitCode, endedBy }: CommandEnd): [EndStatus, string] {
   return [exitCode === 0 ? "completed" : "failed", `exited with code ${exitCode}`];
 }
 
-function outputOf(shell: HeldShell, { exitCode }: CommandEnd, { explain }: CommandRequest): string {
+function outputOf(shell: HeldShell, { exitCode }: CommandEnd, { sandbox }: CommandRequest, job: Job): string {
   const output = shell.output();
-  const cause = explain?.(output, exitCode !== 0);
+  const cause = job.connections?.refusals.join("\n") || sandbox?.explain(output, exitCode !== 0);
   return cause ? `${output}\n${cause}` : output;
 }

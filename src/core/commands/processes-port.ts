@@ -1,4 +1,5 @@
 import type { Dialect } from "./commands-port.js";
+import type { CommandConnections } from "./connection-requests.js";
 import type { Environment } from "./environment.js";
 
 export interface ShellRequest {
@@ -8,6 +9,8 @@ export interface ShellRequest {
   /** On top of the session's environment. */
   env?: Environment;
   timeoutMs?: number;
+  /** While this is true, time does not count toward the timeout. */
+  isPaused?: () => boolean;
   signal: AbortSignal;
 }
 
@@ -40,8 +43,16 @@ export interface Processes {
   close(): Promise<void>;
 }
 
-export interface CommandSandbox {
-  wrap(agentId: string, command: string): Promise<{ command: string; env?: Record<string, string> }>;
+export interface SandboxedCommand {
+  /** What to run in place of the agent's command. */
+  command: string;
+  /** Call it when the command starts. `onWait` is called when it begins to wait for the user. */
+  begin(onWait?: () => void): CommandConnections;
   /** If the output shows that the sandbox blocked something: what, and what the agent can do. */
   explain(output: string, failed: boolean): string | undefined;
+}
+
+export interface CommandSandbox {
+  /** `env` is what the command gets on top of the session's environment. */
+  wrap(agentId: string, command: string, cwd: string, env?: Environment): Promise<SandboxedCommand>;
 }

@@ -1,46 +1,77 @@
-/** A sandbox does not say what it refused, so the cause is read from what the command printed. */
+/** What an agent is told about the sandbox: its rules at the start, and the cause when it blocks a command. */
 
+const WAY_OUT = "call it again with dangerouslyDisableSandbox, which needs the user's consent.";
+
+export interface SandboxFacts {
+  /** Otherwise it works in the user's checkout. */
+  inWorktree: boolean;
+  /** Whether the agent has a /tmp and a localhost of its own. */
+  hasNamespaces: boolean;
+  hosts: string[];
+}
+
+export function describeSandbox({ inWorktree, hasNamespaces, hosts }: SandboxFacts): string {
+  const temp = hasNamespaces ? "a private /tmp" : "$TMPDIR (not /tmp)";
+  const lines = [
+    "Bash commands run in a sandbox.",
+    inWorktree
+      ? `They can write only to this worktree, ${temp} and package caches.`
+      : `They can write only to the project, ${temp} and package caches, and not to .git: run git commands that change something outside the sandbox.`,
+    hasNamespaces &&
+      "That /tmp lasts between your commands, but the file tools do not see it. Your commands share a localhost " +
+        "of their own, so you can start a server and call it later; the user's servers are not on it.",
+    "Credential files, registry tokens and the user's sockets, such as Docker's, are hidden.",
+    `A connection to a new host waits while the user is asked${hosts.length > 0 ? `; these are allowed: ${hosts.join(", ")}` : ""}.`,
+    `If the sandbox blocks a command that you need, ${WAY_OUT}`,
+  ];
+  return lines.filter(Boolean).join(" ");
+}
+
+/** The sandbox reports only the hosts that it refused. Other causes are read from what the command printed. */
 const BLOCKS: [RegExp, string][] = [
   [
     /Read-only file system|\bEROFS\b|Device or resource busy|couldn't set 'refs\//i,
-    "lets a command write only to this worktree (but not its protected files), $TMPDIR and your own branch",
+    "lets a command write only to this worktree or project (but not its protected files), $TMPDIR and package caches",
   ],
   [
-    /\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|Network is unreachable|Could not resolve|failure in name resolution|blocked by network allowlist|host is not on the allow list|tunnel failed, response 403|403 from proxy|returned error: 403|\bE403\b/i,
-    "has no network, but for the hosts in the sandboxDomains setting",
+    /\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|Network is unreachable|Could not resolve|failure in name resolution/i,
+    "has no network but through the proxy in $HTTPS_PROXY, which this program may not use",
+  ],
+  [
+    /\b(E401|ENEEDAUTH)\b|401 Unauthorized|ERR_PNPM_FETCH_401|\(publickey|could not read Username|Unable to locate credentials/i,
+    "hides SSH keys, cloud logins and registry tokens, unless the user allows the file with a rule such as Read(~/.npmrc)",
+  ],
+  [
+    /docker\.sock|Docker daemon|connection to (your authentication )?agent/i,
+    "keeps the user's Unix sockets, such as Docker's and ssh-agent's, out of reach",
   ],
   [
     /\bECONNREFUSED\b|Connection refused|Couldn't connect to server|Could not connect to server/i,
-    "has no network, and on Linux gives each command a localhost of its own, so start a server and use it in one command",
+    "has, on Linux, a localhost with only the servers that you started. The user can add one of theirs to the sandboxDomains setting, as localhost:PORT",
   ],
   [
     /Operation not permitted|Permission denied|can only add regular files|\b(EPERM|EACCES)\b/i,
-    "hides the files that a Read rule restricts, and refuses Unix sockets and writes outside this worktree",
+    "hides the files that a Read rule restricts, and refuses the user's Unix sockets and writes outside this worktree",
   ],
 ];
 
 /** These also explain a command that succeeds, as `npm install | tail` does. The others are too common. */
 const SURE_BLOCKS = BLOCKS.slice(0, 2);
 const MISSING = /No such file|\bENOENT\b|Cannot find|not found/i;
-/** Git takes this lock to delete any ref, and newer versions delete one after each commit. */
-const PACKED_REFS = /^error: Unable to create '.*packed-refs\.lock'.*$/gm;
 
 /**
  * If a sandboxed command's output looks like a block: the cause, and what the agent can do.
  * `hidden` has the names of what Read rules hide. Such a folder just looks empty.
  */
 export function explainBlock(output: string, failed: boolean, hidden: string[] = []): string | undefined {
-  const rest = output.replace(PACKED_REFS, "");
   const missed =
     failed &&
-    MISSING.test(rest) &&
-    hidden.find((name) => name === "node_modules" || rest.includes(`${name}/`));
+    MISSING.test(output) &&
+    hidden.find((name) => name === "node_modules" || output.includes(`${name}/`));
   const cause =
-    (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(rest))?.[1] ??
+    (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??
     (missed && `shows ${missed} as empty, because a Read rule restricts it`);
-  if (cause) {
-    return `The sandbox may have blocked this: it ${cause}. If the command cannot do without, call it again with dangerouslyDisableSandbox, which needs the user's consent.`;
-  }
-  if (rest === output) return undefined;
-  return "The packed-refs.lock error means only that git cannot delete a ref in the sandbox. It does not stop a commit.";
+  return cause
+    ? `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`
+    : undefined;
 }

@@ -5,7 +5,7 @@ import { asset } from "../../node/assets.js";
 import { ripgrepSearch } from "../../node/files/ripgrep.js";
 import { Git, NoRepositoryError } from "../../node/git/git.js";
 import { findRepository } from "../../node/git/repository.js";
-import { Confinement } from "../../node/sandbox/confinement.js";
+import { sandboxProblem } from "../../node/sandbox/system.js";
 import { findBash } from "../../node/shell/shells.js";
 import { plural } from "../../protocol/format.js";
 import type { SessionOptions } from "../options.js";
@@ -98,10 +98,11 @@ async function checkSearch(env: Env): Promise<Finding> {
 async function checkSandbox({ settings }: Setup, env: Env): Promise<Finding> {
   const asks = "so commands in worktrees ask like any other.";
   if (!settings.sandbox) return warning(`The sandbox setting is off, ${asks}`);
-  const confinement = new Confinement(env);
-  const fault = await confinement.problem(settings.sandboxDomains).finally(() => confinement.close());
+  const fault = await sandboxProblem(env);
   if (fault !== undefined) return warning(`It cannot start, ${asks}\n${fault}`);
-  return ok(`A command ran in it. Hosts that it may reach: ${settings.sandboxDomains.join(", ") || "none"}.`);
+  return ok(
+    `A command ran in it. Hosts that it may reach without asking: ${settings.sandboxDomains.join(", ") || "none"}.`,
+  );
 }
 
 async function checkConfiguration(options: SessionOptions, setup: Setup): Promise<Finding> {

@@ -49,13 +49,22 @@ export function openGate(options: GateOptions): {
   const sandbox = new Sandbox({
     journal,
     setup,
+    gate,
+    userHome,
     env: options.env,
     readOnlyFor: options.readOnlyFor,
-    standing: (agentId) => gate.standing(agentId),
   });
   const feature: Feature = {
     start: () => Promise.resolve(gate.reportIgnoredRules()),
     handle: (command) => gate.handle(command),
+    prepare: ({ agentId }) => sandbox.prepare(agentId),
+    describePlace: ({ agentId }) => sandbox.describe(agentId),
+    async afterCall({ agentId }, { tool }, { isError }) {
+      if (isError || (tool !== "EnterWorktree" && tool !== "ExitWorktree")) return undefined;
+      await sandbox.prepare(agentId);
+      return sandbox.describe(agentId)[0];
+    },
+    release: ({ agentId }) => sandbox.release(agentId),
     close: () => gate.close().finally(() => sandbox.close()),
   };
   return { gate, feature, sandbox };

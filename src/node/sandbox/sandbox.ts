@@ -1,52 +1,53 @@
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Environment } from "../../core/commands/environment.js";
-import type { CommandSandbox } from "../../core/commands/processes-port.js";
+import type { CommandSandbox, SandboxedCommand } from "../../core/commands/processes-port.js";
+import { describeSandbox, explainBlock } from "../../core/permissions/blocks.js";
 import type { Standing } from "../../core/permissions/decide.js";
-import { explainBlock } from "../../core/permissions/blocks.js";
-import type { Journal } from "../../core/session/journal.js";
-import type { SetupSource } from "../../core/setup/setup.js";
 import { quoteWord } from "../../core/permissions/shell/words.js";
 import { isInside } from "../../core/toolkit/place.js";
 import { Semaphore } from "../../core/waiting.js";
 import { lineageOf } from "../../protocol/tree.js";
 import { Git } from "../git/git.js";
 import { GitDirectories } from "../worktrees/git-directories.js";
-import { Confinement } from "./confinement.js";
-import { policyFor } from "./policy.js";
+import { openAgentSandbox, type AgentSandbox, type AgentSandboxParts } from "./agent-sandbox.js";
+import type { FileView } from "./confinement.js";
+import {
+  credentialsToHide,
+  loopbackServers,
+  readFiles,
+  readRegistryFiles,
+  type RegistryFile,
+} from "./credentials.js";
+import { policyFor, toolPaths } from "./policy.js";
+import { makeSandboxFolder, removeSandboxFolder, sandboxProblem } from "./system.js";
 
-export interface SandboxParts {
-  journal: Journal;
-  setup: Pick<SetupSource, "current">;
-  env: Environment;
-  standing(agentId: string): Promise<Standing>;
-  /** Folders in an agent's worktree whose files other worktrees share. */
+export interface SandboxParts extends AgentSandboxParts {
+  /** The folders in an agent's worktree that it shares with others, and must not change. */
   readOnlyFor?: (agentId: string) => Promise<string[]>;
 }
 
-/** A commit must not need a signing agent, or files that all worktrees share. */
-const GIT_SETTINGS = `GIT_CONFIG_PARAMETERS="'commit.gpgSign=false' 'rerere.enabled=false' 'maintenance.auto=false'\${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"`;
+/** A commit must not need a signing agent or start a repack, and git must use the sandbox's proxy. */
+const GIT_SETTINGS = `GIT_CONFIG_PARAMETERS="'commit.gpgSign=false' 'maintenance.auto=false' 'http.proxy=$https_proxy'\${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"`;
 
-/** Confines the commands of a session's worktree agents, each to its own worktree. */
+/** Confines the commands of a session's agents, each to its own worktree, or with `sandboxCheckout` to the checkout. */
 export class Sandbox implements CommandSandbox {
-  private readonly confinement: Confinement;
+  private readonly agents = new Map<string, AgentSandbox>();
+  private readonly changing = new Map<string, Semaphore>();
   private readonly marking = new Semaphore(1);
-  private readonly hiddenNames = new Set<string>();
-  private probe?: Promise<boolean>;
-  private temp?: Promise<string>;
+  private trial?: Promise<boolean>;
+  private works = false;
+  private closed = false;
+  private folder?: Promise<string>;
 
-  constructor(private readonly parts: SandboxParts) {
-    this.confinement = new Confinement(parts.env);
-  }
+  constructor(private readonly parts: SandboxParts) {}
 
   /** Tried once. If it does not work, the user hears so once. */
   async isAvailable(): Promise<boolean> {
-    const { journal, setup } = this.parts;
-    const { sandbox, sandboxDomains } = setup.current.settings;
-    if (!sandbox) return false;
-    return (this.probe ??= this.confinement.problem(sandboxDomains).then((problem) => {
-      if (problem === undefined) return true;
+    const { journal, setup, env } = this.parts;
+    if (!setup.current.settings.sandbox) return false;
+    return (this.trial ??= sandboxProblem(env).then((problem) => {
+      if (problem === undefined) return (this.works = true);
       journal.notice(
         "warning",
         `The sandbox cannot start, so commands in worktrees ask like any other. Skein then controls which commands start, not what they do. ${problem}`,
@@ -55,42 +56,123 @@ export class Sandbox implements CommandSandbox {
     }));
   }
 
-  async wrap(agentId: string, command: string): Promise<{ command: string }> {
-    const { journal, setup } = this.parts;
-    const worktree = lineageOf(journal.tree, agentId).findLast((agent) => agent.worktree)?.worktree;
-    if (!worktree) throw new Error("The command was not run: the agent's worktree has gone.");
-    this.temp ??= mkdtemp(join(tmpdir(), "skein-")).then((folder) => realpath(folder));
-    const temp = join(await this.temp, agentId);
-    await mkdir(temp, { recursive: true });
-    const standing = await this.parts.standing(agentId);
-    const top = standing.territory.worktree ?? worktree.path;
-    const policy = await policyFor(standing, top, temp);
-    policy.denyWrite.push(...((await this.parts.readOnlyFor?.(agentId)) ?? []));
-    for (const path of policy.denyRead) this.hiddenNames.add(basename(path));
-    const hidden = policy.denyRead.filter((path) => isInside(top, path));
-    if (hidden.length > 0)
-      await this.marking.run(() => new GitDirectories(top).overlook(new Git(top, this.parts.env), hidden));
-
-    // Set inside, since the library gives TMPDIR a value of its own. The usual caches are not writable.
-    const variables = Object.entries({
-      TMPDIR: temp,
-      npm_config_cache: join(temp, "npm"),
-      npm_config_update_notifier: "false",
-      GOCACHE: join(temp, "go"),
-      UV_CACHE_DIR: join(temp, "uv"),
-    }).map(([name, value]) => `${name}=${quoteWord(value)}`);
-    const inner = `export ${variables.join(" ")} ${GIT_SETTINGS}; ${command}`;
-    return { command: await this.confinement.wrap(inner, policy, setup.current.settings.sandboxDomains) };
+  /** Finds out whether the agent's commands will run in the sandbox, so that `describe` can say so. */
+  async prepare(agentId: string): Promise<void> {
+    if (this.covers(agentId)) await this.isAvailable();
   }
 
-  explain(output: string, failed: boolean): string | undefined {
-    return explainBlock(output, failed, [...this.hiddenNames]);
+  /** The sandbox's rules, for an agent that they bind. */
+  describe(agentId: string): string[] {
+    const { sandbox, sandboxDomains } = this.parts.setup.current.settings;
+    if (!sandbox || !this.works || !this.covers(agentId)) return [];
+    const inWorktree = this.isInWorktree(agentId);
+    return [
+      describeSandbox({ inWorktree, hasNamespaces: process.platform === "linux", hosts: sandboxDomains }),
+    ];
+  }
+
+  async wrap(agentId: string, command: string, cwd: string, added?: Environment): Promise<SandboxedCommand> {
+    const { setup, gate, userHome } = this.parts;
+    const env = { ...this.parts.env, ...added };
+    const standing = await gate.standing(agentId);
+    const [{ confinement, requests }, registryFiles, projectFiles] = await Promise.all([
+      this.open(agentId),
+      readRegistryFiles(env, userHome),
+      readFiles([join(cwd, ".npmrc"), join(cwd, ".yarnrc.yml")]),
+    ]);
+    const files = await this.filesFor(agentId, standing, registryFiles, env);
+    const named = [
+      ...setup.current.settings.sandboxDomains,
+      ...standing.rules.flatMap(
+        ({ tool, effect, pattern }) => (tool === "WebFetch" && effect === "allow" && pattern) || [],
+      ),
+    ];
+    const forwarded = loopbackServers([...registryFiles, ...projectFiles], env, named);
+
+    const variables = Object.entries({ ...confinement.variables, npm_config_update_notifier: "false" });
+    const exported = variables.map(([name, value]) => `${name}=${quoteWord(value)}`).join(" ");
+    const script = `export ${exported}; export ${GIT_SETTINGS}; ${command}`;
+    const hiddenNames = files.denyRead.map((path) => basename(path));
+    return {
+      command: await confinement.wrap({ script, cwd, files, forwarded }),
+      begin: (onWait) => requests.begin(command, onWait),
+      explain: (output, failed) => explainBlock(output, failed, hiddenNames),
+    };
+  }
+
+  /** Ends all that the agent's commands left running. Its /tmp stays, in case the agent is resumed. */
+  async release(agentId: string): Promise<void> {
+    await this.changing.get(agentId)?.run(() => this.end(agentId));
   }
 
   async close(): Promise<void> {
-    await this.probe;
-    await this.confinement.close();
-    // A command may have left files that cannot be removed. The system clears its own temporary folder.
-    await this.temp?.then((folder) => rm(folder, { recursive: true, force: true })).catch(() => undefined);
+    this.closed = true;
+    await Promise.all([this.trial, ...[...this.changing.keys()].map((agentId) => this.release(agentId))]);
+    await this.folder?.then(
+      (folder) => removeSandboxFolder(folder, this.parts.env),
+      () => undefined,
+    );
+  }
+
+  private covers(agentId: string): boolean {
+    return this.isInWorktree(agentId) || this.parts.setup.current.settings.sandboxCheckout;
+  }
+
+  private isInWorktree(agentId: string): boolean {
+    return lineageOf(this.parts.journal.tree, agentId).some((agent) => agent.worktree);
+  }
+
+  private open(agentId: string): Promise<AgentSandbox> {
+    const turns = this.changing.get(agentId) ?? new Semaphore(1);
+    this.changing.set(agentId, turns);
+    return turns.run(async () => {
+      if (this.closed) throw new Error("The session is closing, and starts no more commands.");
+      const known = this.agents.get(agentId);
+      if (known?.confinement.isAlive()) return known;
+      await this.end(agentId);
+      // An agent's id may be a long name, and a socket's path must be short.
+      const place = [...this.changing.keys()].indexOf(agentId);
+      const folder = join(await (this.folder ??= makeSandboxFolder()), String(place));
+      await mkdir(folder, { recursive: true });
+      const opened = await openAgentSandbox(this.parts, agentId, folder);
+      this.agents.set(agentId, opened);
+      return opened;
+    });
+  }
+
+  private async end(agentId: string): Promise<void> {
+    const known = this.agents.get(agentId);
+    this.agents.delete(agentId);
+    known?.requests.close();
+    await known?.confinement.close();
+  }
+
+  private async filesFor(
+    agentId: string,
+    standing: Standing,
+    registryFiles: RegistryFile[],
+    env: Environment,
+  ): Promise<FileView> {
+    const { userHome, readOnlyFor } = this.parts;
+    const { territory, rules } = standing;
+    if (!this.covers(agentId)) throw new Error("The command was not run: the agent's worktree has gone.");
+    const { worktree } = territory;
+    const policy = await policyFor(standing);
+    const hidden = policy.denyRead.filter((path) => worktree && isInside(worktree, path));
+    if (worktree && hidden.length > 0)
+      await this.marking.run(() =>
+        new GitDirectories(worktree).overlook(new Git(worktree, this.parts.env), hidden),
+      );
+
+    const credentials = credentialsToHide(registryFiles, rules, env, userHome);
+    const tools = toolPaths(env, territory.skeinHome, [territory.checkout, ...territory.worktrees]);
+    return {
+      ...policy,
+      denyWrite: [...policy.denyWrite, ...((await readOnlyFor?.(agentId)) ?? [])],
+      // Skein's home has transcripts and other worktrees, which would show what a Read rule hides.
+      hidden: [territory.skeinHome, ...credentials.hidden],
+      redacted: credentials.redacted,
+      allowRead: [userHome, ...policy.allowRead, ...credentials.allowRead, ...tools],
+    };
   }
 }

@@ -1,6 +1,7 @@
 import { execFile, spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import { stat } from "node:fs/promises";
+import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { withoutKeys, type Environment } from "../../core/commands/environment.js";
 import { messageOf } from "../../core/errors.js";
@@ -73,8 +74,9 @@ async function drained(child: ChildProcessWithoutNullStreams): Promise<number> {
   const [code, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
   // Something that it left running may hold the pipes open for ever.
   await within(closed, DRAIN_MS);
-  child.stdout.destroy();
-  child.stderr.destroy();
+  // Its later output is thrown away. If the pipes were closed, a server would die of its next log line.
+  for (const pipe of [child.stdout, child.stderr] as Socket[])
+    pipe.unpipe().removeAllListeners("data").resume().unref();
   return code ?? 128 + constants.signals[signal];
 }
 

@@ -14,6 +14,8 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
   /** Errors go to `stdout`, in their order. */
   merged?: boolean;
   timeoutMs?: number;
+  /** While this is true, time does not count toward the timeout. */
+  isPaused?: () => boolean;
   signal?: AbortSignal;
 }
 
@@ -25,7 +27,7 @@ export interface HeldCommand {
 }
 
 export async function holdCommand(options: CommandOptions): Promise<HeldCommand> {
-  const { command, dialect = "bash", stdin, merged = false, timeoutMs, signal } = options;
+  const { command, dialect = "bash", stdin, merged = false, timeoutMs, isPaused, signal } = options;
   if (command.includes("\0"))
     throw new Error("A command cannot hold a NUL character. Write it as an escape.");
   signal?.throwIfAborted();
@@ -40,7 +42,8 @@ export async function holdCommand(options: CommandOptions): Promise<HeldCommand>
       void group.end();
     };
     const abort = (): void => end("signal");
-    const cancel = timeoutMs === undefined ? undefined : afterAwake(timeoutMs, () => end("timeout"));
+    const cancel =
+      timeoutMs === undefined ? undefined : afterAwake(timeoutMs, () => end("timeout"), isPaused);
     signal?.addEventListener("abort", abort);
     if (signal?.aborted) abort();
     else group.stdin.end(shell.encode(command) + (stdin ?? ""));
