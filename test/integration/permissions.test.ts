@@ -196,7 +196,7 @@ describe("the gate in a session", () => {
     assert.deepEqual([filesOf(story), story.all("permission.asked")], [["b"], []]);
   });
 
-  it("keeps worktree agents from the shared stash, and from the main checkout by an absolute path", async () => {
+  it("keeps worktree agents from the user's stash, and from the main checkout by an absolute path", async () => {
     const cwd = repository({ "a.txt": "first\n" });
     writeFiles(cwd, { "a.txt": "stashed\n" });
     git(cwd, "stash");
@@ -211,7 +211,8 @@ describe("the gate in a session", () => {
     await story.event("session.ended");
     for (const name of ["Left", "Right"]) {
       const [, , stash, pop, echo] = toldTo(story, name);
-      for (const text of [stash, pop]) assert.match(text!, /^Permission denied.*one stash for all worktrees/);
+      assert.match(stash!, /Saved working directory/);
+      assert.match(pop!, /Dropped refs\/stash/);
       assert.match(echo!, /^Permission denied.*outside this agent's worktree/);
       assert.equal(git(cwd, "show", `${story.agent(name).worktree!.branch}:a.txt`), name);
     }

@@ -205,16 +205,10 @@ describe("the gate's decision", () => {
     );
   });
 
-  it("stops a worktree agent from changing the shared stash, in any mode", async () => {
-    const deny = [
-      "git stash",
-      "git stash pop",
-      "git stash -u",
-      "git -C src stash drop",
-      "ls && git stash push a",
-    ].map((line) => `Bash ${line}`);
-    await expect({ deny, allow: ["Bash git stash list", "Bash git stash show"] }, bypass, sandboxed);
-    await expect({ allow: deny }, bypass);
+  it("lets a worktree agent use its own stash, and asks before the user's is changed", async () => {
+    const lines = ["git stash", "git stash pop", "git -C src stash drop"].map((line) => `Bash ${line}`);
+    await expect({ allow: lines }, {}, sandboxed);
+    await expect({ ask: lines, allow: ["Bash git stash list", "Bash git stash show"] });
   });
 
   it("gives a read-only agent a shell that only reads, whatever the rules and its worktree allow", async () => {

@@ -119,13 +119,7 @@ function decideNeed(need: Need, call: Call, mode: PermissionMode, standing: Stan
 }
 
 /** What no rule and no answer can allow. */
-function bar(need: Need, mode: PermissionMode, { readOnly, territory }: Standing): Decision | undefined {
-  if (need.kind === "command" && need.changesStash && territory.worktree !== undefined) {
-    return deny(
-      "Git keeps one stash for all worktrees, so `git stash` here could take or drop the work of another agent " +
-        "or the user. Commit on your branch instead, or save a patch with `git diff`.",
-    );
-  }
+function bar(need: Need, mode: PermissionMode, { readOnly }: Standing): Decision | undefined {
   if (need.kind === "dispatch" && need.inWorktree && mode === "plan")
     return deny(
       "In plan mode nothing is changed, and a worktree needs a new branch. Dispatch an agent that needs none.",

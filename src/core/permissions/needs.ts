@@ -40,7 +40,6 @@ export interface CommandNeed {
   /** If the shell fills in a part of it, the ways to spell what comes before that part. */
   knownStarts: string[];
   readOnly: boolean;
-  changesStash: boolean;
   /** The real paths of the folders that it may run in. */
   folders: string[];
   /** The real paths of arguments that may lead out of its folder. */

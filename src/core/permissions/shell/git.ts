@@ -46,8 +46,7 @@ export function subcommandOf(rest: Word[]): Word[] {
   return readArguments(rest, GLOBAL_VALUED, true).operands;
 }
 
-/** Whether these arguments change the stash, of which a repository has one for all its worktrees. */
-export function changesStash(rest: Word[]): boolean {
+function changesStash(rest: Word[]): boolean {
   const [subcommand, action] = subcommandOf(rest);
   return subcommand?.value === "stash" && !["list", "show", "create"].includes(action?.value ?? "");
 }

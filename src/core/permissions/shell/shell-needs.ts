@@ -3,7 +3,7 @@ import type { Disk } from "../disk.js";
 import type { CommandNeed, FileNeed, Need } from "../needs.js";
 import { fileNeed } from "../needs.js";
 import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./file-commands.js";
-import { changesStash, isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./git.js";
+import { isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./git.js";
 import { pathsOf } from "./globs.js";
 import { readingOf, type Reading } from "./read-only.js";
 import { stepsOf, type Folders, type Run, type Step } from "./script.js";
@@ -241,7 +241,6 @@ function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): Com
     spellings: [...new Set([...forms, ...spellings].flatMap((form) => [asWritten(form), unquoted(form)]))],
     knownStarts: forms.flatMap(knownStart),
     readOnly,
-    changesStash: program === "git" && changesStash(rest),
     folders: [],
     mentions: [],
     removes: [],
