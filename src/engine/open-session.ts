@@ -1,4 +1,4 @@
-import { resolveAliases } from "../core/budget/models.js";
+import { resolveAliases, resolveModel } from "../core/budget/models.js";
 import { UsageError } from "../core/errors.js";
 import { parseRule } from "../core/permissions/rules.js";
 import { Journal } from "../core/session/journal.js";
@@ -58,6 +58,12 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
     if (options.onEvent) journal.subscribe(options.onEvent);
     journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
     noteProblems(journal, setup);
+    const model = options.settings?.model;
+    if (stored && model && resolveModel(model, terms.aliases) !== terms.model)
+      journal.notice(
+        "warning",
+        `This session stays on ${terms.model}, at its prices. To use ${model}, start a new session.`,
+      );
     return await assemble({ options, project, endpoint, credentials, listed, owned, journal });
   } catch (error) {
     await project.setup.close();

@@ -68,7 +68,9 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
     );
     const inUse = await store.isInUse(id);
     if (tree.status === "new" && !inUse) await store.clearLock(id);
-    const { title, cwd, costUsd, estimatedUsd, maxCostUsd, updatedAt } = tree;
+    const { title, cwd, maxCostUsd, updatedAt } = tree;
+    // Requests that were in flight when the process died may have been billed, and a resume will count them.
+    const lostUsd = inUse ? 0 : tree.attempts.reduce((sum, { reserved }) => sum + reserved.costUsd, 0);
     // A journal whose process died still says that it is running.
     const status = tree.status === "running" && !inUse ? "suspended" : tree.status;
     all.push({
@@ -76,8 +78,8 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
       title,
       cwd,
       status,
-      costUsd,
-      estimatedUsd,
+      costUsd: tree.costUsd + lostUsd,
+      estimatedUsd: tree.estimatedUsd + lostUsd,
       maxCostUsd,
       updatedAt,
       inUse,

@@ -56,6 +56,8 @@ export type SessionEvent =
       costUsd: number;
       spentUsd?: number;
       reservedUsd?: number;
+      /** The ids of the agents that failed, if any did. The coordinator may have completed without their work. */
+      failedAgents?: string[];
     }
   /** The process let go of a session that still has work to do. */
   | { type: "session.suspended" }

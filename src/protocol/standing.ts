@@ -1,5 +1,6 @@
 import { COORDINATOR, type Hold } from "./agent.js";
-import { findAgent, stateOf, type AgentNode, type Tree } from "./tree.js";
+import { plural } from "./format.js";
+import { failedAgents, findAgent, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
 
 /** How an agent is doing, as a person sorts it at a glance. Most urgent first. */
 export const standings = [
@@ -68,10 +69,22 @@ export function clockOf(agent: AgentNode, standing: Standing): { since: number; 
 
 /** The session in a few words. While it runs, they are never about agents that have finished. */
 export function headline(tree: Tree): string {
+  const failed = failedAgents(tree).length;
+  if (tree.status === "completed" && failed > 0) return `completed, ${failed} failed`;
   if (tree.status !== "running") return tree.status === "suspended" ? "paused" : tree.status;
   const counts = tally(tree).filter(([standing]) => isTrouble(standing) || standing === "running");
   const words = counts.map(([standing, count]) => `${count} ${standingWords[standing]}`);
   return (counts.every(([standing]) => standing === "failed") ? ["running", ...words] : words).join(", ");
+}
+
+const NAMED_FAILURES = 5;
+
+/** Goes with "completed": Skein cannot tell whether another agent did the work of one that failed. */
+export function describeFailures(tree: Tree): string | undefined {
+  const labels = failedAgents(tree).map(labelOf);
+  if (labels.length === 0) return undefined;
+  const more = labels.length > NAMED_FAILURES ? `, and ${labels.length - NAMED_FAILURES} more` : "";
+  return `${plural(labels.length, "agent")} failed, so work may be missing: ${labels.slice(0, NAMED_FAILURES).join(", ")}${more}.`;
 }
 
 /** Agents whose retries ran out, and that go on when the user says so. */

@@ -180,6 +180,22 @@ export function stoppedByFault(tree: Tree): AgentNode[] {
   );
 }
 
+/** The agents that the user set to work after the coordinator had completed, and then stopped. */
+export function stoppedAfterEnd(tree: Tree): AgentNode[] {
+  const coordinator = findAgent(tree, COORDINATOR);
+  if (coordinator?.end?.status !== "completed") return [];
+  const { at } = coordinator.end;
+  // A teammate is idle once the coordinator has completed, and stopping it then leaves no work undone.
+  return tree.agents.filter(
+    ({ end, path }) => end?.status === "killed" && !end.continues && end.at > at && path !== "teammate",
+  );
+}
+
+/** The agents below the coordinator whose latest run failed. */
+export function failedAgents(tree: Tree): AgentNode[] {
+  return tree.agents.filter(({ parentId, end }) => parentId !== null && end?.status === "failed");
+}
+
 /** The figures of `session.ended`. */
 export function totalsOf({
   costUsd,

@@ -2,9 +2,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../src/core/waiting.js";
 import { listSessions } from "../../src/engine/index.js";
-import { resultsOf, spawn } from "../support/dispatching.js";
+import { inBackground, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
 import { folder, until } from "../support/scratch.js";
-import { call, drop, say } from "../support/stand-in.js";
+import { Story } from "../support/session.js";
+import { byPrompt, call, drop, httpError, say } from "../support/stand-in.js";
 import { useWindow } from "./support/window.js";
 
 describe("recovering from faults", function () {
@@ -62,5 +63,25 @@ describe("recovering from faults", function () {
     await window.notification("files are damaged").getByRole("button", { name: "Repair" }).click();
     await window.sidebar.getByRole("heading", { name: "Delegate", level: 1 }).waitFor();
     await window.sees("The journal was repaired");
+  });
+
+  it("offers a retry when a fault stopped an agent, though the coordinator completed", async () => {
+    const Unattended = [call("Agent", inBackground("Dig")), "Done."];
+    const story = await Story.run("Unattended", byPrompt({ Unattended, Dig: [httpError(503)] }), {
+      cwd: dir,
+      env: { SKEIN_HOME: window.editor.env.SKEIN_HOME },
+      settings: { maxAttempts: 1 },
+    });
+    await story.session.close();
+    window.script({
+      Unattended: [(own) => `Heard: ${notificationsIn(own).at(-1)?.includes("Dug.")}`],
+      Dig: ["Dug."],
+    });
+
+    await window.run("Skein: Open Session");
+    await window.pick(/Unattended/);
+    await window.sidebar.getByRole("group", { name: "Failure" }).getByText(/503/).waitFor();
+    await window.press("Retry");
+    await window.seesEnd(/Heard: true/);
   });
 });

@@ -110,22 +110,30 @@ describe("money", () => {
     near(story.end.costUsd, story.api.billed);
   });
 
+  function callWithUsage(id: string, input_tokens: number) {
+    const usage = { input_tokens, output_tokens: 0 };
+    const events = [
+      { type: "message_start", message: { role: "assistant", content: [], usage } },
+      {
+        type: "content_block_start",
+        index: 0,
+        content_block: { type: "tool_use", id, name: "Glob", input: {} },
+      },
+      { type: "message_delta", delta: { stop_reason: "tool_use" }, usage },
+      { type: "message_stop" },
+    ].map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+    return recorded(events.join(""));
+  }
+
+  it("reserves the longest reply where an endpoint counts the prompt but not the output", async () => {
+    const story = await Story.run("Begin", steps(callWithUsage("call_0", 5000), "Done."));
+    near(story.end.reservedUsd!, 0.16);
+  });
+
   it("charges the worst case where an endpoint reports no usage, so that the cap still holds", async () => {
-    const usage = { input_tokens: 0, output_tokens: 0 };
-    const reply = (id: string) =>
-      [
-        { type: "message_start", message: { role: "assistant", content: [], usage } },
-        {
-          type: "content_block_start",
-          index: 0,
-          content_block: { type: "tool_use", id, name: "Glob", input: {} },
-        },
-        { type: "message_delta", delta: { stop_reason: "tool_use" }, usage },
-        { type: "message_stop" },
-      ].map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
     const story = await Story.run(
       "Begin",
-      ({ turns }) => (turns < 30 ? recorded(reply(`call_${turns}`).join("")) : "Never stopped."),
+      ({ turns }) => (turns < 30 ? callWithUsage(`call_${turns}`, 0) : "Never stopped."),
       { settings: { maxCostUsd: 1 } },
     );
     assert.deepEqual([story.end.status, story.tree.estimatedUsd], ["paused", story.end.costUsd]);

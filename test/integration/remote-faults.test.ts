@@ -139,6 +139,25 @@ describe("a remote agent whose session goes idle", () => {
     assertTidy(cloud);
   });
 
+  it("loses its share when the cap is lowered, and goes on when that is raised", async () => {
+    const replyUsd = 0.06;
+    const busy = Array.from({ length: 8 }, () => call("glob", { pattern: "*" }));
+    const lowered = async () => (await until(() => heldRemotely(story.tree.remote) <= 0.01), busy[0]!);
+    const cloud = await managed(there({ Work: [begin, lowered, ...busy, save, "Done."] }), {
+      outputTokens: replyUsd * 1e5,
+    });
+    const story: Story = await storyWith(cloud, dispatching(), { interactive: true });
+    await story.say("Go");
+    await hasSeen(cloud, "span.model_request_start", 2);
+    await story.session.send({ type: "setCap", maxCostUsd: 0.1 });
+    await story.event("agent.state", ({ state, agentId }) => state === "paused" && agentId === "agent-1");
+    assert.ok(cloud.billed < 3 * replyUsd, `only the request in flight is added, not $${cloud.billed}`);
+
+    await story.finish(() => story.session.send({ type: "setCap", maxCostUsd: 5 }));
+    assert.deepEqual([endOf(story).status, workOf(story)], ["completed", "uno\n"]);
+    assertCharged(story.agent("Work").costUsd, cloud);
+  });
+
   it("at its budget gets the message that was refused while its last command ran", async () => {
     const held = bash("until [ -e /workspace/go ]; do sleep 0.05; done");
     const mishap = (route: string) => {

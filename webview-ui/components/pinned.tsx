@@ -4,7 +4,14 @@ import { distinctRequests } from "../../src/protocol/asking.js";
 import { formatCost } from "../../src/protocol/format.js";
 import type { Surroundings } from "../../src/protocol/sidebar.js";
 import { awaitsResume, faulted } from "../../src/protocol/standing.js";
-import { capHoldOf, findAgent, isAtCap, labelOf, type Tree } from "../../src/protocol/tree.js";
+import {
+  capHoldOf,
+  findAgent,
+  isAtCap,
+  labelOf,
+  stoppedByFault,
+  type Tree,
+} from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import { Button, Card } from "./controls.js";
 import { PermissionCard } from "./permission-card.js";
@@ -47,6 +54,7 @@ function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number 
   return (
     <Card tone="info" icon="debug-pause" title="This session has work left" label="Paused session">
       <p>
+        {tree.unpricedTokens > 0 && "Less than "}
         {formatCost(Math.max(0, tree.maxCostUsd - tree.costUsd))} of its cap remains.
         {coldCacheUsd ? ` Filling the cache again will cost about ${formatCost(coldCacheUsd)}.` : ""}
       </p>
@@ -110,8 +118,10 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
 function FailureCard({ tree }: { tree: Tree }): VNode | null {
   const host = useHost();
   const end = findAgent(tree, COORDINATOR)?.end;
-  if (end?.status !== "failed") return null;
-  const [reason = ""] = end.result.split("\n\n", 1);
+  // The session also fails when the coordinator has completed without the agents that a fault stopped.
+  const failure = end?.status === "failed" ? end : tree.status === "failed" && stoppedByFault(tree)[0]?.end;
+  if (!failure) return null;
+  const [reason = ""] = failure.result.split("\n\n", 1);
   return (
     <Card tone="failed" icon="error" title="The task failed" label="Failure">
       <p>{reason}</p>

@@ -2,6 +2,7 @@ import type { JournalEvent, LiveEvent, SessionStatus } from "../../protocol/even
 import { foldTree } from "../../protocol/fold.js";
 import { formatDuration, plural } from "../../protocol/format.js";
 import type { Session } from "../../protocol/session.js";
+import { describeFailures } from "../../protocol/standing.js";
 import { capHoldOf, emptyTree, labelOf, totalsOf, type Tree } from "../../protocol/tree.js";
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
@@ -80,7 +81,9 @@ export function textReport({ out, err }: Terminal, resumable: boolean): Report {
       if (result && status === "completed") out.say(result);
       else if (result) err.say(result, status === "failed" ? "red" : undefined);
       const summary = `${HEADLINES[status]} after ${formatDuration(Date.now() - startedAt)}. Spent: ${describeSpending(tree())}.`;
-      err.say(`\n${summary}`, status === "completed" ? "green" : "yellow");
+      const failures = status === "completed" && describeFailures(tree());
+      err.say(`\n${summary}`, status === "completed" && !failures ? "green" : "yellow");
+      if (failures) err.say(failures, "yellow");
       if (unanswered.size > 0) {
         err.say(
           `Nobody could be asked, so ${plural(unanswered.size, "call")} ${unanswered.size > 1 ? "were" : "was"} denied. Use --allow, or run in a terminal.`,

@@ -1,6 +1,7 @@
+import { returnable } from "./blocks.js";
 import type { AdmitRequest, RequestLink } from "./link.js";
 import type { Attempt, ModelPort, StreamWatcher } from "./model.js";
-import type { ModelRequest } from "./request.js";
+import { withSearchLimit, type ModelRequest } from "./request.js";
 
 const BATCH_MS = 50;
 
@@ -17,16 +18,22 @@ export async function ask(
   size: AdmitRequest,
 ): Promise<Attempt> {
   for (;;) {
-    const { attemptId, maxTokens, credentials } = await host.admit(size);
+    const { attemptId, maxTokens, searches, credentials } = await host.admit(size);
     const stream = batchStream(host);
     const watcher: StreamWatcher = {
       onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
-    const attempt = await model.attempt(request, maxTokens, watcher, signal, credentials);
+    const granted = searches === undefined ? request : withSearchLimit(request, searches);
+    const attempt = await model.attempt(granted, maxTokens, watcher, signal, credentials);
     stream.flush();
     if ("answer" in attempt) {
-      await host.settle({ attemptId, usage: attempt.answer.usage });
+      const { usage, content } = attempt.answer;
+      await host.settle({
+        attemptId,
+        usage,
+        lacksOutputCount: usage.outputTokens === 0 && returnable(content).length > 0,
+      });
       return attempt;
     }
     const again = await host.settle({ attemptId, ...attempt });

@@ -32,12 +32,16 @@ export interface AdmitRequest {
   cachedTokens: number;
   /** It is no turn of the conversation, but a summary of it or a tool's own request. */
   aside: boolean;
+  /** How many web searches it asks the service to allow. */
+  searches?: number;
 }
 
 export interface Settlement {
   attemptId: string;
   usage?: Usage;
   fault?: Fault;
+  /** The reply has content, but the endpoint counted no output tokens. */
+  lacksOutputCount?: boolean;
 }
 
 export interface CallRequest {
@@ -71,7 +75,9 @@ export interface HostLink {
   /** With `atRest`, nothing unless one of the messages is worth a turn. */
   inbox(params: { atRest: boolean }): Promise<Message[]>;
   /** Resolves once the attempt is journalled and may start. */
-  admit(params: AdmitRequest): Promise<{ attemptId: string; maxTokens: number; credentials?: Credentials }>;
+  admit(
+    params: AdmitRequest,
+  ): Promise<{ attemptId: string; maxTokens: number; searches?: number; credentials?: Credentials }>;
   /** After a passing fault it resolves to true when it is time to try again. */
   settle(params: Settlement): Promise<boolean>;
   call(params: CallRequest): Promise<CallReply>;

@@ -36,6 +36,16 @@ export function buildRequest(conversation: Conversation): ModelRequest {
   return frameRequest(conversation.frame, turns);
 }
 
+/** How many web searches the request lets the service make, if it has that tool. */
+export function searchLimitOf({ tools = [] }: ModelRequest): number | undefined {
+  return tools.flatMap((tool) => ("max_uses" in tool ? (tool.max_uses ?? []) : []))[0];
+}
+
+export function withSearchLimit(request: ModelRequest, searches: number): ModelRequest {
+  const tools = request.tools?.map((tool) => ("max_uses" in tool ? { ...tool, max_uses: searches } : tool));
+  return { ...request, tools };
+}
+
 /** At most three: the system prompt has the fourth. */
 function breakpoints({ turns, end, answeredAt, sharedAt, isFork }: Conversation): Position[] {
   // A fork marks what its parent marked, so that the two requests agree to the byte, and then its rules.

@@ -11,10 +11,12 @@ export interface Want {
   model: string;
   promptTokens: number;
   maxTokens: number;
+  /** How many web searches the service may make for it. */
+  searches?: number;
 }
 
 export type Fit =
-  | { fit: "go"; maxTokens: number; reserved: Charge }
+  | { fit: "go"; maxTokens: number; searches?: number; reserved: Charge }
   /** Requests in flight, or remote agents, hold what it needs, and will give most of it back. */
   | { fit: "wait" }
   | { fit: "pause"; neededCapUsd: number };
@@ -23,12 +25,21 @@ type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts
   Partial<Pick<Tree, "remote">>;
 
 /** An attempt starts only if its worst case fits beside all that is spent and all that is reserved. */
-export function fitAttempt(
+export function fitAttempt(ledger: Ledger, want: Want, settings: PriceSettings): Fit {
+  const fit = fitReply(ledger, want, settings);
+  const { searches } = want;
+  if (searches === undefined) return fit;
+  if (fit.fit === "pause" && searches > 1)
+    return fitAttempt(ledger, { ...want, searches: searches - 1 }, settings);
+  return fit.fit === "go" ? { ...fit, searches } : fit;
+}
+
+function fitReply(
   ledger: Ledger,
-  { model, promptTokens, maxTokens }: Want,
+  { model, promptTokens, maxTokens, searches }: Want,
   settings: PriceSettings,
 ): Fit {
-  const worst = (tokens: number): Charge => worstCase(model, promptTokens, tokens, settings);
+  const worst = (tokens: number): Charge => worstCase(model, promptTokens, tokens, settings, searches);
   const cost = (tokens: number): number => weigh(worst(tokens), settings);
   const left = ledger.maxCostUsd - weigh(ledger, settings);
   const held = ledger.remote ? heldRemotely(ledger.remote) : 0;

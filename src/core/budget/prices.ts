@@ -4,6 +4,8 @@ import type { Price, Settings } from "../setup/settings.js";
 import { listPrice, plainId } from "./catalog.js";
 
 const WEB_SEARCH_USD = 0.01;
+/** The service sets no limit on these. In a recording of it, the tool took 2,000 tokens, and a search at most 9,200. */
+const SEARCH_TOKENS = { tool: 3000, results: 12_000 };
 
 export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar">;
 
@@ -32,8 +34,21 @@ export function chargeFor(model: string, usage: Usage, settings: PriceSettings):
   return { costUsd: millionths / 1e6 + searchUsd, unpricedTokens: 0 };
 }
 
-/** The most that an attempt can cost: all of its prompt at the dearest rate, and the longest reply. */
-export function worstCase(model: string, prompt: number, maxTokens: number, settings: PriceSettings): Charge {
+/** The service reads the prompt again after each search, with all the results so far, and bills every reading. */
+function withSearchResults(prompt: number, searches: number): number {
+  if (searches === 0) return prompt;
+  return (searches + 1) * (prompt + SEARCH_TOKENS.tool + (searches * SEARCH_TOKENS.results) / 2);
+}
+
+/** The most that an attempt can cost: all of its prompt at the dearest rate, its searches, and the longest reply. */
+export function worstCase(
+  model: string,
+  sentTokens: number,
+  maxTokens: number,
+  settings: PriceSettings,
+  searches = 0,
+): Charge {
+  const prompt = withSearchResults(sentTokens, searches);
   const price = priceOf(model, prompt, settings);
   const dearest = price && price.input > price.cacheWrite ? "inputTokens" : "cacheWriteTokens";
   const usage = {
@@ -41,6 +56,7 @@ export function worstCase(model: string, prompt: number, maxTokens: number, sett
     cacheWriteTokens: 0,
     cacheReadTokens: 0,
     outputTokens: maxTokens,
+    webSearches: searches,
     [dearest]: prompt,
   };
   return chargeFor(model, usage, settings);

@@ -5,11 +5,12 @@ import type { Journal } from "../session/journal.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type Want } from "./cap.js";
 import { Pacing } from "./pacing.js";
-import { chargeFor, hasPrice } from "./prices.js";
+import { chargeFor, hasPrice, weigh } from "./prices.js";
 
 export interface Grant {
   attemptId: string;
   maxTokens: number;
+  searches?: number;
   /** The cap that it was found to fit. */
   maxCostUsd: number;
 }
@@ -82,7 +83,7 @@ export class Scheduler {
     else this.pacing.hold("The rate limit is used up", spentForMs);
   }
 
-  settle({ attemptId, usage, fault }: Settlement, retryable = false): void {
+  settle({ attemptId, usage, fault, lacksOutputCount }: Settlement, retryable = false): void {
     const attempt = this.journal.tree.attempts.find((one) => one.attemptId === attemptId);
     if (!attempt) return;
     const applicant = this.inFlight.get(attemptId);
@@ -91,13 +92,20 @@ export class Scheduler {
 
     // No prompt is empty: an endpoint that says so has reported nothing.
     const isReported = usage !== undefined && promptTokens(usage) > 0;
-    const estimated = fault ? fault.mayBeBilled : !isReported;
+    const estimated = fault ? fault.mayBeBilled : !isReported || lacksOutputCount === true;
     let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
     let spentUsd = 0;
     if (isReported && applicant) {
       // A stream that broke off has told the size of its prompt, but not how much it went on to write.
       const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
       charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());
+      // Nor has it told what its searches added to the prompt.
+      if (
+        estimated &&
+        applicant.searches &&
+        weigh(attempt.reserved, this.settings()) > weigh(charge, this.settings())
+      )
+        charge = attempt.reserved;
       spentUsd = chargeFor(applicant.model, usage, this.settings()).costUsd;
     }
     const { agentId } = attempt;
@@ -152,13 +160,13 @@ export class Scheduler {
         });
       } else {
         const { agentId } = waiter;
-        const { maxTokens, reserved } = fit;
+        const { maxTokens, searches, reserved } = fit;
         const attemptId = randomUUID().slice(0, 13);
         this.waiters = this.waiters.filter((other) => other !== waiter);
         this.inFlight.set(attemptId, { ...waiter, maxTokens });
         this.pacing.noteStart();
         this.journal.record({ type: "request.started", agentId, attemptId, reserved });
-        waiter.grant({ attemptId, maxTokens, maxCostUsd: tree.maxCostUsd });
+        waiter.grant({ attemptId, maxTokens, searches, maxCostUsd: tree.maxCostUsd });
       }
     }
   }

@@ -1,5 +1,5 @@
 import { COORDINATOR } from "../../protocol/agent.js";
-import { formatCost, plural } from "../../protocol/format.js";
+import { costOf, plural } from "../../protocol/format.js";
 import { describeLeftBehind } from "../../protocol/landing.js";
 import { isResting, memberOf } from "../../protocol/team.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
@@ -37,8 +37,8 @@ export function checkMessage(text: string, { maxMessageBytes }: Settings): void 
 
 /** An agent as its parent reads of it: its report if it has ended, and otherwise its progress. */
 export function describeAgent(tree: Tree, agent: AgentNode): string {
-  const { agentId, end, worktree, toolUses, costUsd, hold, activities } = agent;
-  const figures = `${plural(toolUses, "tool call")}, ${formatCost(costUsd)}`;
+  const { agentId, end, worktree, toolUses, hold, activities } = agent;
+  const figures = `${plural(toolUses, "tool call")}, ${costOf(agent)}`;
   const said = isResting(agent) && memberOf(tree, agentId)?.lastWords;
   if (said) return `${said}\n\n[${agentId} is idle: ${figures}.]`;
   if (!end || end.continues) {

@@ -13,9 +13,11 @@ import { Feed } from "./feed.js";
 import { postingOf, type RemoteParts } from "./parts.js";
 import { chargeAside, type Recorder } from "./recorder.js";
 import { isKind, type Errand, type Order } from "./service.js";
-import type { Shares } from "./shares.js";
+import { sharesPassCap, type Shares } from "./shares.js";
 import { nextStep, type Step } from "./steps.js";
 
+/** The service takes no budget that is not above what is spent. */
+const LAST_CENTS = 1;
 const SAVE_NOTE = `Do nothing else now. Run exactly this with bash, then end your turn:\n${SAVE_COMMAND}`;
 const GO_ON_NOTE =
   "You were cut off. Go on with your task from where you were. Your last call may have run in part.";
@@ -110,6 +112,7 @@ export class Attendance {
       course.over ??= "expired";
     const { estimatedUsd } = postingOf(parts, agentId);
     if (estimatedUsd > 0 && course.over !== "deleted") chargeAside(parts, agentId, -estimatedUsd, true);
+    await this.followLoweredCap();
     const wanted = await asksOf(parts, agentId);
 
     const { inbox, tools, readOnly, turns, maxTurns = Infinity } = parts.journal.agent(agentId);
@@ -139,6 +142,24 @@ export class Attendance {
     }
     await this.take(step, mail, asks);
     return step;
+  }
+
+  /** Takes back a share that no longer fits. The agent then stops at its budget, and asks for one that does. */
+  private async followLoweredCap(): Promise<void> {
+    const { parts, agentId, remoteId, course, errand } = this;
+    const { journal, service, settings } = parts;
+    const heldUsd = LAST_CENTS / 100;
+    if (this.ending || course.over || course.isAtBudget || postingOf(parts, agentId).heldUsd <= heldUsd)
+      return;
+    if (!sharesPassCap(journal.tree, settings())) return;
+    try {
+      const spent = Math.max(course.spentCents, (await service.status(remoteId, errand)).totals.cents);
+      await service.update(remoteId, { budgetCents: spent + LAST_CENTS }, errand);
+      journal.record({ type: "remote.share", agentId, heldUsd });
+    } catch (error) {
+      // A request that ended meanwhile has passed the new budget. Its event brings another try.
+      if (!isKind(error, "conflict")) throw error;
+    }
   }
 
   private async take(step: Step, mail: Message[], asks: string[]): Promise<void> {

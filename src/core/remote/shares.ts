@@ -29,6 +29,11 @@ export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pau
   return Math.min(most, Math.max(least, Math.floor((free * PORTION) / Math.max(1, wanting.length))));
 }
 
+/** Whether the shares no longer fit in the cap, as after it is lowered. */
+export function sharesPassCap(tree: Tree, settings: Settings): boolean {
+  return weigh(tree, settings) + heldRemotely(tree.remote) > tree.maxCostUsd + 1e-6;
+}
+
 /** Reserves remote agents' shares of the cap, in order of asking. */
 export class Shares {
   private readonly waiters = new Map<string, Deferred<number>>();

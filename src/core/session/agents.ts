@@ -4,10 +4,12 @@ import { isResting, memberOf, staysOn } from "../../protocol/team.js";
 import {
   childrenOf,
   descendantsOf,
+  failedAgents,
   isLive,
   labelOf,
   lineageOf,
   runningShells,
+  stoppedAfterEnd,
   stoppedByFault,
   totalsOf,
   type AgentNode,
@@ -154,7 +156,20 @@ export class Agents implements Post {
     const { agents, sessionId } = journal.tree;
     const end = agents[0]?.end;
     if (!end || this.runs.size > 0 || agents.some((agent) => isLive(agent) && !isResting(agent))) return;
-    const ended = { type: "session.ended", sessionId, ...totalsOf(journal.tree) } as const;
+    const failed = failedAgents(journal.tree).map(({ agentId }) => agentId);
+    const ended = {
+      type: "session.ended",
+      sessionId,
+      ...totalsOf(journal.tree),
+      ...(failed.length > 0 && { failedAgents: failed }),
+    } as const;
+    const stopped = stoppedAfterEnd(journal.tree).map(labelOf);
+    if (stopped.length > 0)
+      return journal.record({
+        ...ended,
+        status: "interrupted",
+        result: `Stopped before it had finished: ${stopped.join(", ")}.`,
+      });
     const undone = end.status === "completed" ? stoppedByFault(journal.tree).map(labelOf) : [];
     if (undone.length === 0)
       return journal.record({

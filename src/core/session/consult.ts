@@ -3,7 +3,7 @@ import { ask } from "../agent/ask.js";
 import { sizeOf } from "../agent/blocks.js";
 import type { RequestLink } from "../agent/link.js";
 import type { Answer, ModelPort } from "../agent/model.js";
-import type { ModelRequest } from "../agent/request.js";
+import { searchLimitOf, type ModelRequest } from "../agent/request.js";
 import { wellFormed } from "../agent/transcript.js";
 import { Requests, type RequestParts } from "./requests.js";
 
@@ -20,7 +20,13 @@ export function consultWith(parts: RequestParts, model: ModelPort): Consult {
       settle: (settlement) => requests.settle(settlement),
       tell: (news) => news.type === "responding" && requests.noteResponse(news.spentForMs),
     };
-    const size = { promptTokens: sizeOf(request).most, maxTokens: MAX_TOKENS, cachedTokens: 0, aside: true };
+    const size = {
+      promptTokens: sizeOf(request).most,
+      maxTokens: MAX_TOKENS,
+      cachedTokens: 0,
+      aside: true,
+      searches: searchLimitOf(request),
+    };
     const attempt = await ask({ host, model, signal }, wellFormed(request), size);
     if ("fault" in attempt) throw new Error(attempt.fault.message);
     return attempt.answer;

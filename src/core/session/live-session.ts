@@ -12,6 +12,7 @@ import {
   inFlightUsd,
   isAtCap,
   isLive,
+  stoppedAfterEnd,
   stoppedByFault,
   totalsOf,
   type AgentNode,
@@ -189,6 +190,8 @@ export class LiveSession implements Session {
     if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
     const hasFailed = !isLive(agent) && agent.end?.status !== "completed";
     if (hasFailed && !stoppedByFault(this.tree).includes(agent)) agents.retry(agent.agentId);
+    if (agent.agentId === COORDINATOR)
+      for (const one of stoppedAfterEnd(this.tree)) agents.retry(one.agentId);
     this.goOn();
     agents.endSessionIfOver();
   }

@@ -3,7 +3,7 @@ import { messageOf } from "../../core/errors.js";
 import type { Journal } from "../../core/session/journal.js";
 import type { PaneBackend } from "../../core/team/ports.js";
 import { abortable, afterAwake, within } from "../../core/waiting.js";
-import { formatCost } from "../../protocol/format.js";
+import { costOf } from "../../protocol/format.js";
 import { standingOf, standingWords } from "../../protocol/standing.js";
 import { asset } from "../assets.js";
 import { FarLoops, type ToHost, type ToLoops } from "../workers/wire.js";
@@ -158,6 +158,6 @@ export class PaneRunner {
       standing === "asking"
         ? `It asks${request ? ` to ${request.action}` : " a question"}. Answer where the leader runs.`
         : agent.hold?.reason;
-    return { type: "status", state: `${standingWords[standing]}, ${formatCost(agent.costUsd)}`, why };
+    return { type: "status", state: `${standingWords[standing]}, ${costOf(agent)}`, why };
   }
 }

@@ -2,7 +2,7 @@ import type * as vscode from "vscode";
 import { oneLine } from "../../core/text.js";
 import { costOf, formatCost } from "../../protocol/format.js";
 import { describeOutcome } from "../../protocol/landing.js";
-import { faulted } from "../../protocol/standing.js";
+import { describeFailures, faulted } from "../../protocol/standing.js";
 import { isAtCap } from "../../protocol/tree.js";
 import type { Reporter } from "../reporter.js";
 import type { CurrentSession } from "../session/current-session.js";
@@ -40,7 +40,10 @@ export function showNotifications(
         SHOW,
       );
     } else if (event.type === "session.ended" && event.status === "completed") {
-      reporter.tell("info", `Skein has finished "${oneLine(tree.title, 60)}", for ${costOf(tree)}.`, SHOW);
+      const finished = `Skein has finished "${oneLine(tree.title, 60)}", for ${costOf(tree)}.`;
+      const failures = describeFailures(tree);
+      if (failures) reporter.tell("warning", `${finished} ${oneLine(failures, 300)}`, SHOW);
+      else reporter.tell("info", finished, SHOW);
     } else if (event.type === "session.ended" && event.status === "failed") {
       reporter.tell("error", `Skein's task failed: ${oneLine(event.result)}`, SHOW);
     }
