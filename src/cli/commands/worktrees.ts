@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { homesOf } from "../../engine/parts/setup.js";
+import { hiddenBy } from "../../node/worktrees/hidden-paths.js";
 import { openWorktreeStore, type WorktreeStore } from "../../node/worktrees/store.js";
 import { plural } from "../../protocol/format.js";
 import { describeLeftBehind, someOf, type FileChange } from "../../protocol/landing.js";
@@ -10,13 +11,14 @@ import { readSetup } from "../setup.js";
 
 async function openStore(flags: Flags): Promise<WorktreeStore> {
   const options = projectOptions(flags);
-  const { settings } = await readSetup(options, true);
+  const { settings, rules } = await readSetup(options, true);
   const { env } = process;
   return openWorktreeStore({
     cwd: options.cwd,
     skeinHome: homesOf(env).skeinHome,
     env,
     settings: () => settings,
+    hiddenPaths: () => hiddenBy(rules, options.cwd, env),
   });
 }
 

@@ -9,11 +9,10 @@ import type { SetupSource } from "../../core/setup/setup.js";
 import { abortable } from "../../core/waiting.js";
 import type { Snapshot } from "../../core/worktrees/worktrees-port.js";
 import { checkRunner } from "../../node/landing/check.js";
-import { holdCheckpoint } from "../../node/landing/checkpoint-refs.js";
+import { checkpointStore, restore } from "../../node/landing/checkpoints.js";
 import { compare } from "../../node/landing/land.js";
 import { combined } from "../../node/landing/review.js";
 import { Site } from "../../node/landing/site.js";
-import { restore } from "../../node/landing/undo.js";
 import type { WorktreeStore } from "../../node/worktrees/store.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
@@ -116,10 +115,7 @@ class LandingDesk {
     const run = checkRunner(env, () => setup.current.settings, journal);
     this.runs = new LandingRuns(this.site, journal, post, this.watch, run);
     this.gated = gatedLanding(this.site, this.runs, gate);
-    this.checkpoints = new Checkpoints(journal, {
-      snapshot: () => this.site.snapshot(),
-      hold: (commit) => holdCheckpoint(git, journal.tree.sessionId, commit),
-    });
+    this.checkpoints = new Checkpoints(journal, checkpointStore(this.site, journal.tree.sessionId));
   }
 
   hooks(): Feature {

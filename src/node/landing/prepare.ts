@@ -1,6 +1,7 @@
 import { chmod, lstat } from "node:fs/promises";
 import { join, sep } from "node:path";
 import type { Repository } from "../git/repository.js";
+import { hasBytesOf } from "../git/snapshot.js";
 import { withIndex } from "../git/temporary-index.js";
 import { copyEntry, foldersAbove, look, stampOf } from "./disk.js";
 import type { FiledEntry, Step } from "./ledger.js";
@@ -52,7 +53,7 @@ export async function prepare(
   }
 
   // This comes after the stamps, so an edit at any moment shows in the one or the other.
-  const moved = await withIndex(git, async (indexed) => {
+  const differing = await withIndex(git, async (indexed) => {
     await stage(
       indexed,
       changes.filter(({ old }) => old),
@@ -62,6 +63,12 @@ export async function prepare(
     await indexed.run([...unassuming, "update-index", "-q", "--really-refresh"], { tolerate: [1] });
     return indexed.fields(["diff-files", "-z", "--name-only"]);
   });
+  const moved: string[] = [];
+  for (const path of differing) {
+    const [mode, blob = ""] = changes.find((change) => change.path === path)?.old?.split(" ") ?? [];
+    const isExecutable = (((await look(top, path))?.stats.mode ?? 0) & 0o100) !== 0;
+    if (isExecutable !== (mode === "100755") || !(await hasBytesOf(join(top, path), blob))) moved.push(path);
+  }
   return { steps, folders, moved };
 }
 

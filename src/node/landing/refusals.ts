@@ -71,6 +71,16 @@ export async function refuseObstacles(site: Site, changes: readonly Difference[]
     (paths) => `The editor has unsaved changes to ${paths}. Save or revert them, then try again.`,
   );
 
+  const { workshop } = site.store;
+  const isHidden = await workshop.hiddenIn();
+  const hidden = changes.filter(({ path }) => isHidden(path));
+  const unseen = hidden.length > 0 ? (await workshop.snapshotAround(top)).leftOut : [];
+  refuse(
+    hidden.filter((change) => unseen.some(({ path }) => path === change.path)),
+    (paths) =>
+      `This would overwrite your uncommitted ${paths}, which a Read rule hides. Leave it out, or land on a branch.`,
+  );
+
   const absent: Difference[] = [];
   for (const change of changes) if (change.old && !(await look(top, change.path))) absent.push(change);
   refuse(

@@ -1,11 +1,11 @@
 import { UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import { describeOutcome, type Comparison } from "../../protocol/landing.js";
+import { besideCheckpoint } from "./checkpoints.js";
 import { compare, startOf } from "./land.js";
 import { mergeOnto } from "../git/merge.js";
 import { stack, trim } from "./merge.js";
 import type { Site } from "./site.js";
-import { snapshotWith } from "./undo.js";
 
 /** The checkout as it is, and as it would be with these branches landed. */
 export async function combined(site: Site, branches: readonly string[]): Promise<Comparison> {
@@ -20,7 +20,8 @@ export async function sinceCheckpoint(site: Site, checkpoint: string): Promise<C
   const { git } = site.repository;
   const commit = await git.resolve(checkpoint);
   if (!commit) throw new UsageError(`This repository has no checkpoint ${checkpoint}.`);
-  return compare(git, commit, await snapshotWith(site, commit));
+  const { now, then } = await besideCheckpoint(site, commit);
+  return compare(git, then, now.commit);
 }
 
 /**

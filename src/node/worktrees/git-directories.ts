@@ -45,7 +45,7 @@ export class GitDirectories {
   }
 
   /** Writes all that names the user's repository, or is copied from it. */
-  async connect({ gitDir, commonDir }: Repository, config: BorrowedConfig, cone: boolean): Promise<void> {
+  async connect({ gitDir, commonDir }: Repository, config: BorrowedConfig, { cone, verbatim }: { cone: boolean; verbatim: string[] }): Promise<void> {
     const { agent, view } = this;
     await Promise.all([agent.path, view].map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
     const sparse = cone ? "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n" : "";
@@ -54,10 +54,13 @@ export class GitDirectories {
     await agent.overwrite("config", configText(config.agent) + sparse);
     // This file could send git to another configuration. It has to exist for the sandbox to guard it.
     await agent.overwrite("commondir", ".\n");
-    for (const name of ["info/exclude", "info/attributes", "shallow"]) {
+    for (const name of ["info/exclude", "shallow"]) {
       const data = await unlessMissing(readFile(join(commonDir, name)));
       await (data ? agent.write(name, data) : agent.remove(name));
     }
+    const attributes = (await unlessMissing(readFile(join(commonDir, "info", "attributes"), "utf8"))) ?? "";
+    const unconverted = verbatim.map((path) => `${JSON.stringify(`/${path.replace(/[*?[\\]/g, "\\$&")}`)} -text\n`);
+    await agent.write("info/attributes", `${attributes}\n${unconverted.join("")}`);
     const link = async (target: string, folder: string): Promise<void> => {
       await rm(join(folder, basename(target)), { recursive: true, force: true });
       await symlink(target, join(folder, basename(target)), "junction");

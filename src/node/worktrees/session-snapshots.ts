@@ -9,6 +9,7 @@ export class SessionSnapshots {
   /** Of the checkout that holds a folder. Calls made at the same moment share one snapshot. */
   readonly take = batched((cwd) => this.takeNow(cwd));
   private tookOne = false;
+  private readonly said = new Set<string>();
 
   constructor(
     private readonly store: WorktreeStore,
@@ -25,8 +26,16 @@ export class SessionSnapshots {
 
   private async takeNow(cwd: string): Promise<Snapshot> {
     const { workshop } = this.store;
-    const { commit, leftOut, top } = await workshop.snapshotAround(await resolveLinks(cwd));
-    for (const file of leftOut) this.journal.notice("warning", describeLeftOut(file));
+    const { commit, leftOut, top, untrackedBytes } = await workshop.snapshotAround(await resolveLinks(cwd));
+    const warnings = describeLeftOut(leftOut);
+    if (untrackedBytes > workshop.options.settings().maxUntrackedBytes)
+      warnings.push(
+        `The snapshot copies ${Math.ceil(untrackedBytes / 2 ** 20)} MB of untracked files into git's store, and into each worktree. Have git ignore those that agents do not need.`,
+      );
+    for (const warning of warnings) {
+      if (!this.said.has(warning)) this.journal.notice("warning", warning);
+      this.said.add(warning);
+    }
     await workshop.registry.setRefs({ [snapshotRefs(this.sessionId) + commit]: commit });
     this.tookOne = true;
     return { base: commit, from: top };

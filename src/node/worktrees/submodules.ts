@@ -33,12 +33,13 @@ export async function fillSubmodules(git: Git, home: string, options: SnapshotOp
     const [source, folder] = [join(home, path), join(git.cwd, path)];
     if (!(await exists(join(source, ".git"))) || !(await exists(folder))) continue;
     try {
-      const snapshot = await takeSnapshot(await findRepository(git.at(source)), options);
+      const within = { ...options, isHidden: (file: string) => options.isHidden?.(`${path}/${file}`) ?? false };
+      const snapshot = await takeSnapshot(await findRepository(git.at(source)), within);
       const inner = git.at(folder);
       await inner.run(["clone", "--quiet", "--shared", "--no-checkout", "--", source, "."]);
       await inner.run(["update-ref", "--no-deref", "HEAD", commit]);
       await inner.run(["read-tree", "--reset", "-u", snapshot.head === commit ? snapshot.commit : commit]);
-      problems.push(...(await fillSubmodules(inner, source, options)));
+      problems.push(...(await fillSubmodules(inner, source, within)));
     } catch (error) {
       options.signal?.throwIfAborted();
       problems.push(`The submodule ${path} could not be checked out in the worktree: ${messageOf(error)}`);

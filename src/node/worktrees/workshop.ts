@@ -85,6 +85,7 @@ export class Workshop {
       // A check and a set-up command run outside the sandbox, where nothing protects a shared file.
       share: !isScratch(record) && !worktreeSetup?.trim(),
       maxUntrackedBytes,
+      isHidden: await this.hiddenIn(),
       signal,
     });
     return { record: { ...record, ...added }, problems, survey };
@@ -127,6 +128,7 @@ export class Workshop {
     const { maxUntrackedBytes } = this.options.settings();
     const snapshot = await takeSnapshot(this.registry.checkout(record.slug), {
       maxUntrackedBytes,
+      isHidden: await this.hiddenIn(record.path),
       exclude: [...providedIn(record), ...(await untouchedOutput(record.path, record.output))],
       message,
     });
@@ -269,7 +271,7 @@ export class Workshop {
   }
 
   /** A snapshot of whichever checkout of this repository holds a folder, given by its real path. */
-  async snapshotAround(folder: string): Promise<CheckoutSnapshot & { top: string }> {
+  async snapshotAround(folder: string, limitsTotal = false): Promise<CheckoutSnapshot & { top: string }> {
     const { root, repository, settings, skeinHome } = this.options;
     const slug = isInside(root, folder) && slugIn(relative(root, folder).split(sep)[0] ?? "");
     const record = slug && (await this.records.read(slug));
@@ -283,7 +285,15 @@ export class Workshop {
     const { top } = checkout;
     // Skein's own files are no part of the project: restoring a checkpoint would wind back the journal.
     const exclude = isInside(top, skeinHome) ? [relative(top, skeinHome).replaceAll(sep, "/")] : [];
-    return { ...(await takeSnapshot(checkout, { ...settings(), exclude })), top };
+    const isHidden = await this.hiddenIn(top);
+    return { ...(await takeSnapshot(checkout, { ...settings(), exclude, isHidden, limitsTotal })), top };
+  }
+
+  /** Tests a path from the top against the Read rules, both in the user's checkout and in `other`. */
+  async hiddenIn(other?: string): Promise<(path: string) => boolean> {
+    const isHidden = await this.options.hiddenPaths?.();
+    const tops = [...new Set([this.options.repository.top, other ?? []].flat())];
+    return (path) => isHidden !== undefined && tops.some((top) => isHidden(join(top, path)));
   }
 
   private async dropBranch(slug: string, refs: Record<string, undefined>): Promise<void> {

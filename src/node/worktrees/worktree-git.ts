@@ -48,6 +48,8 @@ const stored = z.object({
   version: z.literal(1),
   /** Whether the sparseCheckout setting applied when the worktree was made. */
   cone: z.boolean().default(false),
+  /** Files that git would store with other line endings than they were committed with. */
+  verbatim: z.array(z.string()).default([]),
   /** Changes when the user's repository moves, or its configuration does. */
   connectedTo: z.string().default(""),
   /** The user's refs, as they were last given to the worktree. */
@@ -106,6 +108,11 @@ export class WorktreeGit {
     await this.setViewHead(commit);
     await this.view.run(["read-tree", "--reset", "-u", commit], { signal });
     await dirs.indexToAgent();
+    // Such a file looks changed as soon as it is checked out, so `git add -A` would commit it, and a rebase refuse.
+    if (await unlessMissing(lstat(join(dirs.top, ".gitattributes")))) {
+      state.verbatim = await this.view.fields(["diff-files", "-z", "--name-only", "--diff-filter=M"]);
+      if (state.verbatim.length > 0) await dirs.connect(this.shared.repository, config, state);
+    }
     const imported = { stamp: await this.stamp([commit]), commits: { [commit]: commit } };
     await this.save({ ...state, published: user.refs[branch], imported });
   }
@@ -175,7 +182,7 @@ export class WorktreeGit {
     const stats = await Promise.all(sources.map((file) => unlessMissing(lstat(file))));
     const connectedTo = [top, commonDir, this.dirs.top, ...stats.map((one) => one?.mtimeMs)].join("\n");
     if (connectedTo === state.connectedTo && (await this.dirs.agent.read("config"))) return false;
-    await this.dirs.connect(repository, config ?? (await this.shared.config()), state.cone);
+    await this.dirs.connect(repository, config ?? (await this.shared.config()), state);
     state.connectedTo = connectedTo;
     return true;
   }
