@@ -28,6 +28,7 @@ export {
   pruneSessions,
   readEvents,
   repairSession,
+  sessionFolder,
   type Repair,
   type SessionSummary,
 } from "./stored-sessions.js";

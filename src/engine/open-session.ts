@@ -11,6 +11,7 @@ import { plural } from "../protocol/format.js";
 import type { Session } from "../protocol/session.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
 import { assemble } from "./assemble.js";
+import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
 import type { SessionOptions } from "./options.js";
 import { homesOf } from "./parts/setup.js";
 import { endpointOf, followCredentials, openProject } from "./project.js";
@@ -20,7 +21,7 @@ export function startSession(options: SessionOptions): Promise<Session> {
   return open(options);
 }
 
-/** A stored session, in the folder where it began. Nothing runs until it is sent `resume` or a message. */
+/** A stored session, in its own folder, or around `cwd` if its project has moved there. Nothing runs until it is sent `resume` or a message. */
 export async function resumeSession(
   id: string,
   options: Omit<SessionOptions, "cwd"> & { cwd?: string },
@@ -31,14 +32,18 @@ export async function resumeSession(
     const tree = owned.events.splice(0).reduce(foldTree, emptyTree);
     if (!tree.sessionId)
       throw new UsageError(`Session ${owned.id} never began, so there is nothing to resume.`);
-    return await open({ ...options, cwd: tree.cwd }, { owned, tree });
+    const { cwd, env = process.env } = options;
+    const isElsewhere = cwd !== undefined && cwd !== tree.cwd;
+    const move = isElsewhere ? await moveOf(tree, await sessionsAround(cwd, env), env) : undefined;
+    const moved = { ...tree, cwd: afterMove(tree.cwd, move) };
+    return await open({ ...options, cwd: moved.cwd }, { owned, tree: moved, move });
   } catch (error) {
     await owned.log.close().finally(owned.unlock);
     throw error;
   }
 }
 
-async function open(options: SessionOptions, stored?: { owned: OwnedSession; tree: Tree }): Promise<Session> {
+async function open(options: SessionOptions, stored?: { owned: OwnedSession; tree: Tree; move?: Move }): Promise<Session> {
   for (const rule of [options.allow, options.ask, options.deny].flatMap((rules) => rules ?? []))
     parseRule(rule);
   const project = await openProject(options, options.staysOpen === true);
@@ -57,6 +62,7 @@ async function open(options: SessionOptions, stored?: { owned: OwnedSession; tre
     const credentials = followCredentials(project, options, endpoint, journal.secrets);
     if (options.onEvent) journal.subscribe(options.onEvent);
     journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
+    if (stored?.move) recordMove(journal, stored.move);
     noteProblems(journal, setup);
     const model = options.settings?.model;
     if (stored && model && resolveModel(model, terms.aliases) !== terms.model)

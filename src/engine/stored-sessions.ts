@@ -8,6 +8,7 @@ import { openWorktreeStore, type DeletedFiles } from "../node/worktrees/store.js
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
+import { afterMove, moveOf, sessionsAround } from "./moved-project.js";
 import { homesOf, openSetup } from "./parts/setup.js";
 import { isFolder } from "./project.js";
 
@@ -38,22 +39,36 @@ export async function readEvents(id: string, where: Where = {}): Promise<Journal
   return store.events(await store.find(id));
 }
 
-/** Newest first. With `cwd`, only those that began in that folder. */
+/** The folder in which a session resumes: its own, unless its project has moved to around one of `near`. */
+export async function sessionFolder(id: string, near: string[], where: Where = {}): Promise<string | undefined> {
+  const { env = process.env } = where;
+  const tree = (await readEvents(id, where)).reduce(foldTree, emptyTree);
+  if (!tree.sessionId) return undefined;
+  for (const folder of near.includes(tree.cwd) ? [] : near) {
+    const move = await moveOf(tree, await sessionsAround(folder, env), env);
+    if (move) return afterMove(tree.cwd, move);
+  }
+  return tree.cwd;
+}
+
+/** Newest first. With `cwd`, only those of that folder, even if they began before the project was moved there. */
 export async function listSessions({ cwd, ...where }: Where & { cwd?: string } = {}): Promise<
   SessionSummary[]
 > {
   const folder = cwd && (await realpath(cwd).catch(() => cwd));
-  const all = await summaries(storeOf(where), folder);
+  const all = await summaries(where, folder);
   return all
     .filter((one) => one.status !== "new" && (!folder || one.cwd === folder))
     .sort((a, b) => b.updatedAt - a.updatedAt);
 }
 
 /** With `folder`, the journals of other folders are not read through. */
-async function summaries(store: SessionStore, folder?: string): Promise<SessionSummary[]> {
+async function summaries(where: Where, folder?: string): Promise<SessionSummary[]> {
+  const [store, env] = [storeOf(where), where.env ?? process.env];
+  const here = folder ? await sessionsAround(folder, env) : undefined;
   const all: SessionSummary[] = [];
   for (const id of await store.ids()) {
-    if (folder && ((await store.folderOf(id)) ?? folder) !== folder) continue;
+    if (folder && !here?.sessions.has(id) && ((await store.folderOf(id)) ?? folder) !== folder) continue;
     const { tree, problem } = await store.events(id).then(
       (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
       async (error: unknown) => {
@@ -68,9 +83,10 @@ async function summaries(store: SessionStore, folder?: string): Promise<SessionS
     );
     const inUse = await store.isInUse(id);
     if (tree.status === "new" && !inUse) await store.clearLock(id);
-    const { title, cwd, maxCostUsd, updatedAt } = tree;
+    const { title, maxCostUsd, updatedAt } = tree;
     // Requests that were in flight when the process died may have been billed, and a resume will count them.
     const lostUsd = inUse ? 0 : tree.attempts.reduce((sum, { reserved }) => sum + reserved.costUsd, 0);
+    const cwd = afterMove(tree.cwd, await moveOf(tree, here, env));
     // A journal whose process died still says that it is running.
     const status = tree.status === "running" && !inUse ? "suspended" : tree.status;
     all.push({
@@ -132,7 +148,7 @@ export async function pruneSessions({
   const removed: string[] = [];
   const deleted: DeletedFiles[] = [];
   const kept: { id: string; reason: string }[] = [];
-  for (const session of await summaries(store)) {
+  for (const session of await summaries(where)) {
     if (Date.now() - session.updatedAt < olderThanMs) continue;
     try {
       deleted.push(...(await forget(session, store, where)));

@@ -1,5 +1,5 @@
 import { UsageError } from "../../core/errors.js";
-import { readEvents, resumeSession, startSession } from "../../engine/index.js";
+import { sessionFolder, resumeSession, startSession } from "../../engine/index.js";
 import type { ProjectOptions } from "../../engine/options.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
@@ -18,8 +18,7 @@ export async function run(call: Call): Promise<ExitCode> {
 export async function resume(call: Call): Promise<ExitCode> {
   const [id = "", message] = call.args;
   const given = projectOptions(call.flags);
-  const started = (await readEvents(id, given)).findLast((event) => event.type === "session.started");
-  const options = { ...given, cwd: started?.cwd ?? given.cwd };
+  const options = { ...given, cwd: (await sessionFolder(id, [given.cwd], given)) ?? given.cwd };
   const text = message && (await textOf(call, message, options));
   if (text === "")
     throw new UsageError("The message is empty. Leave it out to go on from where the session stopped.");

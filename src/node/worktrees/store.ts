@@ -16,6 +16,7 @@ import type { WorktreeRecord } from "./records.js";
 import { baseRef, discardRef } from "./registry.js";
 import { Scratch } from "./scratch.js";
 import { isScratch, Workshop, type Findings, type WorkshopOptions } from "./workshop.js";
+import { findRoot } from "./root.js";
 
 export type { WorktreeRecord };
 
@@ -41,7 +42,7 @@ export interface StoreOptions {
   hiddenPaths?: WorkshopOptions["hiddenPaths"];
 }
 
-/** Rejects with `NoRepositoryError` where there is no repository, or no git. It writes nothing. */
+/** Rejects with `NoRepositoryError` where there is no repository, or no git. It writes only if the project has moved. */
 export async function openWorktreeStore({
   cwd,
   skeinHome,
@@ -50,7 +51,7 @@ export async function openWorktreeStore({
   hiddenPaths,
 }: StoreOptions): Promise<WorktreeStore> {
   const repository = await findRepository(new Git(cwd, env));
-  const root = await resolveLinks(resolve(skeinHome, "worktrees", repository.key));
+  const root = await resolveLinks(await findRoot(repository, await resolveLinks(resolve(skeinHome, "worktrees"))));
   const project = relative(repository.top, await realpath(cwd));
   const home = { top: repository.top, project, activeVenv: env.VIRTUAL_ENV && resolve(env.VIRTUAL_ENV) };
   const workshop = new Workshop({

@@ -258,10 +258,9 @@ export class CurrentSession implements vscode.Disposable {
     const demoDir = await this.memory.demoDirOf(id);
     if (demoDir !== undefined)
       return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
-    const [first] = await engine.readEvents(id);
-    if (first?.type !== "session.started")
-      throw new Refusal("That session never began, so there is nothing to show.");
-    const given = await this.options(first.cwd);
+    const cwd = await engine.sessionFolder(id, this.parts.project.folders.map(({ uri }) => uri.fsPath));
+    if (cwd === undefined) throw new Refusal("That session never began, so there is nothing to show.");
+    const given = await this.options(cwd);
     return { given, session: await engine.resumeSession(id, keepingTerms(given)) };
   }
 
