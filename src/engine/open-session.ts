@@ -43,7 +43,10 @@ export async function resumeSession(
   }
 }
 
-async function open(options: SessionOptions, stored?: { owned: OwnedSession; tree: Tree; move?: Move }): Promise<Session> {
+async function open(
+  options: SessionOptions,
+  stored?: { owned: OwnedSession; tree: Tree; move?: Move },
+): Promise<Session> {
   for (const rule of [options.allow, options.ask, options.deny].flatMap((rules) => rules ?? []))
     parseRule(rule);
   const project = await openProject(options, options.staysOpen === true);

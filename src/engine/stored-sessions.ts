@@ -40,7 +40,11 @@ export async function readEvents(id: string, where: Where = {}): Promise<Journal
 }
 
 /** The folder in which a session resumes: its own, unless its project has moved to around one of `near`. */
-export async function sessionFolder(id: string, near: string[], where: Where = {}): Promise<string | undefined> {
+export async function sessionFolder(
+  id: string,
+  near: string[],
+  where: Where = {},
+): Promise<string | undefined> {
   const { env = process.env } = where;
   const tree = (await readEvents(id, where)).reduce(foldTree, emptyTree);
   if (!tree.sessionId) return undefined;

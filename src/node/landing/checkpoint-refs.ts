@@ -15,7 +15,9 @@ export async function holdCheckpoint(
 ): Promise<void> {
   const lines = [`update ${refsOf(sessionId)}${commit} ${commit}\n`];
   if (leftOut.length > 0) {
-    const note = await git.text(["hash-object", "-w", "--stdin"], { input: leftOut.map(markOf).join("\n") + "\n" });
+    const note = await git.text(["hash-object", "-w", "--stdin"], {
+      input: leftOut.map(markOf).join("\n") + "\n",
+    });
     lines.push(`update ${refsOf(sessionId)}${commit}-without-${note} ${note}\n`);
   }
   await git.run(["update-ref", "--stdin"], { input: lines.join("") });

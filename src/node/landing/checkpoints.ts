@@ -29,7 +29,11 @@ export function checkpointStore({ store, repository }: Site, sessionId: string):
 }
 
 /** Makes the files what they were at a checkpoint. `keep` is first given a checkpoint of them as they are. */
-export function restore(site: Site, checkpoint: string, keep: (now: Checkpoint) => Promise<void>): Promise<void> {
+export function restore(
+  site: Site,
+  checkpoint: string,
+  keep: (now: Checkpoint) => Promise<void>,
+): Promise<void> {
   return exclusively(site, async () => {
     const { now, then } = await besideCheckpoint(site, checkpoint);
     await keep(now);
@@ -41,7 +45,10 @@ export function restore(site: Site, checkpoint: string, keep: (now: Checkpoint) 
  * The checkout as it is, and as a restore would make it. A file stays as it is if a Read rule hides it, or if the
  * checkpoint ignored it or left it out: the checkpoint cannot tell what such a file was, or that it is new.
  */
-export async function besideCheckpoint(site: Site, checkpoint: string): Promise<{ now: Checkpoint; then: string }> {
+export async function besideCheckpoint(
+  site: Site,
+  checkpoint: string,
+): Promise<{ now: Checkpoint; then: string }> {
   const { git } = site.repository;
   const now = await snapshotWith(site, checkpoint, true);
   const [changes, wasLeftOut, isHidden] = await Promise.all([
@@ -49,7 +56,9 @@ export async function besideCheckpoint(site: Site, checkpoint: string): Promise<
     leftOutOf(git, checkpoint),
     site.store.workshop.hiddenIn(),
   ]);
-  const ignored = changes.every((change) => change.new) ? undefined : await ignoredBy(git, checkpoint, now.commit);
+  const ignored = changes.every((change) => change.new)
+    ? undefined
+    : await ignoredBy(git, checkpoint, now.commit);
   const spared = changes.filter(
     ({ path, new: was }) => isHidden(path) || wasLeftOut(path) || (!was && ignored?.has(path)),
   );
@@ -85,6 +94,7 @@ export async function snapshotWith(site: Site, commit: string, limitsTotal = fal
   const leftOut = now.leftOut.map(({ path }) => path).filter((path) => !added.has(path));
   if (added.size === 0) return { commit: now.commit, leftOut };
   const input = nulTerminated([...added]);
-  const add = (indexed: Git): Promise<unknown> => indexed.run(["update-index", "--add", "-z", "--stdin"], { input });
+  const add = (indexed: Git): Promise<unknown> =>
+    indexed.run(["update-index", "--add", "-z", "--stdin"], { input });
   return { commit: await amend(git, now.commit, add), leftOut };
 }

@@ -45,7 +45,11 @@ export class GitDirectories {
   }
 
   /** Writes all that names the user's repository, or is copied from it. */
-  async connect({ gitDir, commonDir }: Repository, config: BorrowedConfig, { cone, verbatim }: { cone: boolean; verbatim: string[] }): Promise<void> {
+  async connect(
+    { gitDir, commonDir }: Repository,
+    config: BorrowedConfig,
+    { cone, verbatim }: { cone: boolean; verbatim: string[] },
+  ): Promise<void> {
     const { agent, view } = this;
     await Promise.all([agent.path, view].map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
     const sparse = cone ? "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n" : "";
@@ -59,7 +63,9 @@ export class GitDirectories {
       await (data ? agent.write(name, data) : agent.remove(name));
     }
     const attributes = (await unlessMissing(readFile(join(commonDir, "info", "attributes"), "utf8"))) ?? "";
-    const unconverted = verbatim.map((path) => `${JSON.stringify(`/${path.replace(/[*?[\\]/g, "\\$&")}`)} -text\n`);
+    const unconverted = verbatim.map(
+      (path) => `${JSON.stringify(`/${path.replace(/[*?[\\]/g, "\\$&")}`)} -text\n`,
+    );
     await agent.write("info/attributes", `${attributes}\n${unconverted.join("")}`);
     const link = async (target: string, folder: string): Promise<void> => {
       await rm(join(folder, basename(target)), { recursive: true, force: true });

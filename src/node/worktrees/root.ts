@@ -48,10 +48,12 @@ async function chooseKey(repository: Repository, all: string): Promise<string> {
     await followMove(repository.top, root, own);
     return key;
   }
-  // Another repository that used to be at this path may still have its worktrees under the usual name.
-  if (!(await recordsIn(join(all, repository.key))).some(({ slug }) => usual.some((one) => one.slug === slug)))
-    return repository.key;
-  for (let count = 2; ; count++) if (!keys.includes(`${repository.key}-${count}`)) return `${repository.key}-${count}`;
+  // Another repository that used to be at this path may still have its worktrees under the usual name. The records
+  // are read again, since one of this repository's may have been removed between the first reading and the refs.
+  const remaining = await recordsIn(join(all, repository.key));
+  if (!remaining.some(({ slug }) => usual.some((one) => one.slug === slug))) return repository.key;
+  for (let count = 2; ; count++)
+    if (!keys.includes(`${repository.key}-${count}`)) return `${repository.key}-${count}`;
 }
 
 /** Those of agents' worktrees that were made whole. Each has refs in its repository. */
@@ -65,7 +67,11 @@ async function slugsIn({ git }: Repository): Promise<Set<string>> {
 }
 
 /** A copy of a project has the same refs. The worktrees stay with the original for as long as that exists. */
-async function isCopy({ git, commonDir }: Repository, root: string, records: WorktreeRecord[]): Promise<boolean> {
+async function isCopy(
+  { git, commonDir }: Repository,
+  root: string,
+  records: WorktreeRecord[],
+): Promise<boolean> {
   for (const { from, slug } of records.filter((record) => !isInside(root, record.from))) {
     const other = await findRepository(git.at(from)).catch(() => undefined);
     if (other && other.commonDir !== commonDir && (await slugsIn(other)).has(slug)) return true;

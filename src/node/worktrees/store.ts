@@ -51,7 +51,9 @@ export async function openWorktreeStore({
   hiddenPaths,
 }: StoreOptions): Promise<WorktreeStore> {
   const repository = await findRepository(new Git(cwd, env));
-  const root = await resolveLinks(await findRoot(repository, await resolveLinks(resolve(skeinHome, "worktrees"))));
+  const root = await resolveLinks(
+    await findRoot(repository, await resolveLinks(resolve(skeinHome, "worktrees"))),
+  );
   const project = relative(repository.top, await realpath(cwd));
   const home = { top: repository.top, project, activeVenv: env.VIRTUAL_ENV && resolve(env.VIRTUAL_ENV) };
   const workshop = new Workshop({

@@ -33,7 +33,10 @@ export async function fillSubmodules(git: Git, home: string, options: SnapshotOp
     const [source, folder] = [join(home, path), join(git.cwd, path)];
     if (!(await exists(join(source, ".git"))) || !(await exists(folder))) continue;
     try {
-      const within = { ...options, isHidden: (file: string) => options.isHidden?.(`${path}/${file}`) ?? false };
+      const within = {
+        ...options,
+        isHidden: (file: string) => options.isHidden?.(`${path}/${file}`) ?? false,
+      };
       const snapshot = await takeSnapshot(await findRepository(git.at(source)), within);
       const inner = git.at(folder);
       await inner.run(["clone", "--quiet", "--shared", "--no-checkout", "--", source, "."]);

@@ -258,7 +258,10 @@ export class CurrentSession implements vscode.Disposable {
     const demoDir = await this.memory.demoDirOf(id);
     if (demoDir !== undefined)
       return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
-    const cwd = await engine.sessionFolder(id, this.parts.project.folders.map(({ uri }) => uri.fsPath));
+    const cwd = await engine.sessionFolder(
+      id,
+      this.parts.project.folders.map(({ uri }) => uri.fsPath),
+    );
     if (cwd === undefined) throw new Refusal("That session never began, so there is nothing to show.");
     const given = await this.options(cwd);
     return { given, session: await engine.resumeSession(id, keepingTerms(given)) };
