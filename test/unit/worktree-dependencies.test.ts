@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
 import { mayChangeDependencies } from "../../src/core/worktrees/installs.js";
@@ -125,6 +125,84 @@ describe("dependencies in a worktree", () => {
     await session.store.discard(parent.branch);
     const seen = [dir, borrower.path, heir.path].map((top) => textOf(top, "node_modules/pad/index.js"));
     assert.deepEqual(seen, ["1", "1", "2"]);
+  });
+
+  describe("that are large", () => {
+    const FILE = "node_modules/big/index.js";
+    const LARGE = "x".repeat(100_000);
+    const project = () => repository({ ".gitignore": "node_modules\n", [FILE]: LARGE, "node_modules/small/index.js": "" });
+    const inode = (top: string) => lstatSync(join(top, FILE)).ino;
+    /** Stands in for a file system that has copy-on-write, or has not. */
+    function withCloning(works: boolean) {
+      const dir = folder({ cp: works ? '#!/bin/sh\nexec /bin/cp -a "$3" "$4"\n' : "#!/bin/sh\nexit 1\n" });
+      chmodSync(join(dir, "cp"), 0o755);
+      return { env: { PATH: dir + delimiter + process.env.PATH } };
+    }
+    before(function () {
+      if (process.platform !== "linux") this.skip();
+    });
+
+    it("are stored once, never linked to the user's, and copied before a command outside the sandbox", async () => {
+      const dir = project();
+      const session = await worktreeSession(dir, withCloning(false));
+      const [a, b] = await Promise.all([session.dispatch("a"), session.dispatch("b")]);
+      const child = await session.dispatch("child", { parentId: "a" });
+      assert.deepEqual([inode(b.path), inode(child.path)], [inode(a.path), inode(a.path)]);
+      assert.equal(lstatSync(join(dir, FILE)).nlink, 1);
+      assert.deepEqual(await session.readOnlyFor("a"), [join(a.path, "node_modules/big")]);
+
+      await session.bash("b", `node -e 'fs.writeFileSync("node_" + "modules/big/index.js", "b")'`);
+      assert.deepEqual([dir, a.path, b.path].map((top) => textOf(top, FILE)), [LARGE, LARGE, "b"]);
+      assert.deepEqual(await session.readOnlyFor("b"), []);
+      assert.ok(await session.end("b"), "its edit is in no commit");
+      await session.bash("child", "mkdir node_modules/.cache && touch node_modules/.cache/entry");
+      assert.equal(await session.end("child"), undefined);
+    });
+
+    it("follow the user's when they change, survive a damaged store, and leave no old copy behind", async () => {
+      const dir = project();
+      const session = await worktreeSession(dir, withCloning(false));
+      const store = join(session.store.root, ".packages");
+      const first = await session.dispatch("first");
+      writeFiles(dir, { [FILE]: `${LARGE}new` });
+      const second = await session.dispatch("second");
+      assert.deepEqual([textOf(first.path, FILE), textOf(second.path, FILE)], [LARGE, `${LARGE}new`]);
+
+      writeFiles(second.path, { [FILE]: "written through the link, as an editor might" });
+      assert.equal(textOf((await session.dispatch("third")).path, FILE), `${LARGE}new`);
+      const [copy, ...old] = readdirSync(store);
+      assert.deepEqual(old, []);
+      await session.store.cleanUp();
+      utimesSync(join(store, copy!), 0, 0);
+      await session.store.cleanUp();
+      assert.deepEqual(readdirSync(store), []);
+    });
+
+    it("are clones where the file system has copy-on-write, with links that lead to the worktree", async () => {
+      const dir = project();
+      symlinkSync(dir, join(dir, "node_modules/big/project"));
+      const session = await worktreeSession(dir, withCloning(true));
+      const { path } = await session.dispatch("a");
+      assert.deepEqual([textOf(path, FILE), lstatSync(join(path, FILE)).nlink], [LARGE, 1]);
+      assert.equal(readlinkSync(join(path, "node_modules/big/project")), path);
+      assert.deepEqual(await session.readOnlyFor("a"), []);
+    });
+  });
+
+  it("that version 0.1 linked to the user's are copied before an install", async () => {
+    const dir = repository({ ".gitignore": "node_modules\n", "node_modules/pad/index.js": "1" });
+    const first = await worktreeSession(dir);
+    const { path, branch } = await first.dispatch("a");
+    writeFiles(path, { "work.txt": "" });
+    await first.end("a");
+    rmSync(join(path, "node_modules/pad"), { recursive: true });
+    symlinkSync(join(dir, "node_modules/pad"), join(path, "node_modules/pad"));
+    const record = await first.store.find(branch);
+    await first.store.workshop.records.write({ ...record, shared: undefined, dependencyStamp: undefined });
+
+    await first.start("a");
+    await first.bash("a", "echo 2 > node_modules/pad/index.js");
+    assert.deepEqual([dir, path].map((top) => textOf(top, "node_modules/pad/index.js")), ["1", "2\n"]);
   });
 
   describe("of a Python project", () => {

@@ -171,11 +171,14 @@ export async function copyLinkedPackages(
   }
 }
 
-/** Changes when a package is installed or edited, and not when a tool writes a cache. */
-export async function stampDependencies({ path: top, dependencies }: WorktreeRecord): Promise<string> {
+/** Changes when a package is installed or edited, and not when a tool writes a cache. Shared packages cannot change. */
+export async function stampDependencies({ path: top, dependencies, shared }: WorktreeRecord): Promise<string> {
+  const readOnly = new Set(shared?.map(({ path }) => path));
   const stamps: string[] = [];
-  for (const { path } of dependencies)
-    stamps.push(fingerprintOf(await listTree(join(top, path), (entry) => isInstalled(entry.path))));
+  for (const { path: folder } of dependencies) {
+    const counts = ({ path }: Entry): boolean => isInstalled(path) && !readOnly.has(at(folder, path));
+    stamps.push(fingerprintOf(await listTree(join(top, folder), counts)));
+  }
   return stamps.join(" ");
 }
 

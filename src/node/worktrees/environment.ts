@@ -19,6 +19,7 @@ import {
   installerVariables,
   movesInto,
   placeDependencies,
+  stampDependencies,
 } from "./dependencies.js";
 import { planDependencies, type DependencyPlan, type Package } from "./dependency-plan.js";
 import { ignoredIn, isUnder } from "./extras.js";
@@ -149,8 +150,10 @@ export class WorktreeEnvironments {
   /** Returns the record of a worktree that shares no file with the user or another worktree. */
   async makePrivate(record: WorktreeRecord, signal?: AbortSignal): Promise<WorktreeRecord> {
     if (record.shared) {
+      const isUnchanged = record.dependencyStamp === (await stampDependencies(record));
       await copySharedPackages(record.path, record.shared, signal);
-      return { ...record, shared: [] };
+      const own = { ...record, shared: [] };
+      return isUnchanged ? { ...own, dependencyStamp: await stampDependencies(own) } : own;
     }
     if (!record.privateFor) await copyLinkedPackages(record, this.movesOf(record), signal);
     return { ...record, shared: [], privateFor: "agent" };
