@@ -156,7 +156,7 @@ describe("an editable Python install outside the project", () => {
   const sh = (cwd: string, env: object, command: string) =>
     execFileSync("bash", ["-c", command], { cwd, env: { PATH: process.env.PATH, ...env }, encoding: "utf8", stdio: "pipe" }).trim();
   before(function () {
-    if (spawnSync("python3", ["-c", "import pip, setuptools, site; assert site.ENABLE_USER_SITE"]).status === 0) return;
+    if (spawnSync("python3", ["-c", "import setuptools, pip, site; assert site.ENABLE_USER_SITE"]).status === 0) return;
     console.warn("SKIPPED: there is no python3 with pip, setuptools and a user site");
     this.skip();
   });
