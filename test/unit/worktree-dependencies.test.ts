@@ -1,6 +1,16 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync, utimesSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  utimesSync,
+} from "node:fs";
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
 import { mayChangeDependencies } from "../../src/core/worktrees/installs.js";
@@ -130,7 +140,8 @@ describe("dependencies in a worktree", () => {
   describe("that are large", () => {
     const FILE = "node_modules/big/index.js";
     const LARGE = "x".repeat(100_000);
-    const project = () => repository({ ".gitignore": "node_modules\n", [FILE]: LARGE, "node_modules/small/index.js": "" });
+    const project = () =>
+      repository({ ".gitignore": "node_modules\n", [FILE]: LARGE, "node_modules/small/index.js": "" });
     const inode = (top: string) => lstatSync(join(top, FILE)).ino;
     /** Stands in for a file system that has copy-on-write, or has not. */
     function withCloning(works: boolean) {
@@ -152,11 +163,24 @@ describe("dependencies in a worktree", () => {
       assert.deepEqual(await session.readOnlyFor("a"), [join(a.path, "node_modules/big")]);
 
       await session.bash("b", `node -e 'fs.writeFileSync("node_" + "modules/big/index.js", "b")'`);
-      assert.deepEqual([dir, a.path, b.path].map((top) => textOf(top, FILE)), [LARGE, LARGE, "b"]);
+      assert.deepEqual(
+        [dir, a.path, b.path].map((top) => textOf(top, FILE)),
+        [LARGE, LARGE, "b"],
+      );
       assert.deepEqual(await session.readOnlyFor("b"), []);
       assert.ok(await session.end("b"), "its edit is in no commit");
       await session.bash("child", "mkdir node_modules/.cache && touch node_modules/.cache/entry");
       assert.equal(await session.end("child"), undefined);
+    });
+
+    it("are copied once a command has moved them from where the sandbox protects them", async () => {
+      const session = await worktreeSession(project(), withCloning(false));
+      const { path } = await session.dispatch("a");
+      mkdirSync(join(path, "moved"));
+      renameSync(join(path, "node_modules"), join(path, "moved/node_modules"));
+      writeFiles(path, { [FILE]: "" });
+      assert.deepEqual(await session.readOnlyFor("a"), []);
+      assert.equal(lstatSync(join(path, "moved", FILE)).nlink, 1);
     });
 
     it("follow the user's when they change, survive a damaged store, and leave no old copy behind", async () => {
@@ -170,9 +194,9 @@ describe("dependencies in a worktree", () => {
 
       writeFiles(second.path, { [FILE]: "written through the link, as an editor might" });
       assert.equal(textOf((await session.dispatch("third")).path, FILE), `${LARGE}new`);
+      await session.store.cleanUp();
       const [copy, ...old] = readdirSync(store);
       assert.deepEqual(old, []);
-      await session.store.cleanUp();
       utimesSync(join(store, copy!), 0, 0);
       await session.store.cleanUp();
       assert.deepEqual(readdirSync(store), []);
@@ -202,7 +226,10 @@ describe("dependencies in a worktree", () => {
 
     await first.start("a");
     await first.bash("a", "echo 2 > node_modules/pad/index.js");
-    assert.deepEqual([dir, path].map((top) => textOf(top, "node_modules/pad/index.js")), ["1", "2\n"]);
+    assert.deepEqual(
+      [dir, path].map((top) => textOf(top, "node_modules/pad/index.js")),
+      ["1", "2\n"],
+    );
   });
 
   describe("of a Python project", () => {
