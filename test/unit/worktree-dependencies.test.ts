@@ -4,9 +4,11 @@ import {
   chmodSync,
   existsSync,
   lstatSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
   readlinkSync,
+  renameSync,
   rmSync,
   symlinkSync,
   utimesSync,
@@ -15,6 +17,7 @@ import { delimiter, join } from "node:path";
 import fc from "fast-check";
 import { mayChangeDependencies } from "../../src/core/worktrees/installs.js";
 import { markOf, slugIn, slugOf } from "../../src/core/worktrees/names.js";
+import { editableProject } from "../support/python.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../support/scratch.js";
 import { never, textOf, worktreeSession } from "../support/worktrees.js";
 
@@ -239,24 +242,11 @@ describe("dependencies in a worktree", () => {
       this.skip();
     });
 
-    // A build backend of its own keeps pip off the network. Like most backends, it installs a .pth file.
-    const backend = `import os, zipfile
-def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
-    name, info = "calc-1-py3-none-any.whl", "calc-1.dist-info/"
-    with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
-        wheel.writestr("calc.pth", os.path.abspath("src"))
-        wheel.writestr(info + "METADATA", "Metadata-Version: 2.1\\nName: calc\\nVersion: 1\\n")
-        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr(info + "entry_points.txt", "[console_scripts]\\ncheck = calc:check\\n")
-        wheel.writestr(info + "RECORD", "")
-    return name
-`;
     const calc = (sum: string) => `def check():\n    assert ${sum} == 5, "wrong sum"\n`;
     const project = () =>
       repository({
         ".gitignore": ".venv/\n__pycache__/\n",
-        "pyproject.toml": `[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n`,
-        "backend.py": backend,
+        ...editableProject(),
         "src/calc/__init__.py": calc("2 + 3"),
       });
 

@@ -7,6 +7,7 @@ import { withMovedPackages, withMovedPaths } from "../../src/core/worktrees/envi
 import { landBranches } from "../../src/engine/parts/landing-project.js";
 import { describeOutcome } from "../../src/protocol/landing.js";
 import { landingProject } from "../support/landing.js";
+import { editableProject } from "../support/python.js";
 import { folder, git, repository, writeFiles } from "../support/scratch.js";
 import { textOf, worktreeSession } from "../support/worktrees.js";
 
@@ -156,16 +157,15 @@ describe("an editable Python install outside the project", () => {
   const sh = (cwd: string, env: object, command: string) =>
     execFileSync("bash", ["-c", command], { cwd, env: { PATH: process.env.PATH, ...env }, encoding: "utf8", stdio: "pipe" }).trim();
   before(function () {
-    if (spawnSync("python3", ["-c", "import setuptools, pip, site; assert site.ENABLE_USER_SITE"]).status === 0) return;
-    console.warn("SKIPPED: there is no python3 with pip, setuptools and a user site");
+    if (spawnSync("python3", ["-c", "import pip, site; assert site.ENABLE_USER_SITE"]).status === 0) return;
+    console.warn("SKIPPED: there is no python3 with pip and a user site");
     this.skip();
   });
   const check = (name: string) => `python3 -Bc "import ${name}; assert ${name}.SUM == 5, 'wrong sum'"`;
 
   it("made by pip install --user -e, leads the check to the work, or the result is unverified", async () => {
     const dir = repository({
-      ".gitignore": "*.egg-info\n",
-      "backend/setup.py": `from setuptools import setup\nsetup(name="calc", package_dir={"": "src"}, packages=["calc"])\n`,
+      ...editableProject("backend"),
       "backend/src/calc/__init__.py": "SUM = 2 + 3\n",
     });
     const env = { PYTHONUSERBASE: folder(), PYTHONDONTWRITEBYTECODE: "1" };
