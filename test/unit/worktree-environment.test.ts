@@ -67,10 +67,15 @@ describe("ignored build output", () => {
     const rules = [{ effect: "deny" as const, text: "Read(**/hidden/**)", source: "test", base: dir }];
     const session = await worktreeSession(dir, { rules });
     const { path, branch, note } = await session.dispatch("a");
-    assert.deepEqual([...output, ...others].filter((file) => existsSync(join(path, file))), output);
+    assert.deepEqual(
+      [...output, ...others].filter((file) => existsSync(join(path, file))),
+      output,
+    );
     assert.match(note!, /build output was copied .* build it again/);
     assert.equal(textOf(path, "src/client/index.ts"), `export * from "${path}/src/main";`);
-    assert.ok(statSync(join(path, output[0]!)).mtimeMs < statSync(join(path, "src/main.ts")).mtimeMs - 60_000);
+    assert.ok(
+      statSync(join(path, output[0]!)).mtimeMs < statSync(join(path, "src/main.ts")).mtimeMs - 60_000,
+    );
 
     await session.dispatch("idle");
     assert.equal(await session.end("idle"), undefined);
@@ -87,7 +92,11 @@ describe("ignored build output", () => {
       "sum/src/index.js": "module.exports = 2 + 3;",
       "test.js": `if (require("sum") !== 5) throw "the sum is " + require("sum");`,
     });
-    execFileSync("sh", ["-c", "cp -R sum/src sum/dist && mkdir node_modules && ln -s ../sum node_modules/sum"], { cwd: dir });
+    execFileSync(
+      "sh",
+      ["-c", "cp -R sum/src sum/dist && mkdir node_modules && ln -s ../sum node_modules/sum"],
+      { cwd: dir },
+    );
     return dir;
   }
   const broken = { "sum/src/index.js": "module.exports = 2 * 3;" };
@@ -102,11 +111,20 @@ describe("ignored build output", () => {
     const land = await landing(workspace({}));
     const harmless = { "sum/src/index.js": "module.exports = 5;" };
     assert.match(await land(harmless, "cp sum/src/* sum/dist && node test.js"), /passed\.$/);
-    assert.match(await land(broken, "node test.js"), /unverified: .* sum\/dist was built from the checkout's code/);
+    assert.match(
+      await land(broken, "node test.js"),
+      /unverified: .* sum\/dist was built from the checkout's code/,
+    );
   });
 
   it("is built again in the order in which packages need each other, and not for a test or a note", () => {
-    const one = (name: string, ...needs: string[]) => ({ name, folder: name, needs, outputs: [], canBuild: true });
+    const one = (name: string, ...needs: string[]) => ({
+      name,
+      folder: name,
+      needs,
+      outputs: [],
+      canBuild: true,
+    });
     const packages = [one("app", "ui"), one("ui", "core", "app"), one("core"), one("other")];
     const outdated = (...changed: string[]) => outdatedPackages(packages, changed).map(({ name }) => name);
     assert.deepEqual(outdated("core/src/a.ts"), ["core", "ui", "app"]);
@@ -118,8 +136,14 @@ describe("a worktree's environment", () => {
   it("has what worktreeSetup generates in the landing's check too", async () => {
     const dir = repository({ ".gitignore": "client.txt\n", "schema.txt": "old\n" });
     const land = await landing(dir, {}, { worktreeSetup: "cp schema.txt client.txt" });
-    assert.match(await land({ "schema.txt": "new\n" }, "grep new client.txt"), /`grep new client.txt` passed/);
-    assert.match(await land((path) => rmSync(join(path, "schema.txt")), "true"), /`cp schema.txt client.txt` fails with skein\/work-2/);
+    assert.match(
+      await land({ "schema.txt": "new\n" }, "grep new client.txt"),
+      /`grep new client.txt` passed/,
+    );
+    assert.match(
+      await land((path) => rmSync(join(path, "schema.txt")), "true"),
+      /`cp schema.txt client.txt` fails with skein\/work-2/,
+    );
     assert.ok(!existsSync(join(dir, "client.txt")));
   });
 
@@ -139,15 +163,26 @@ describe("a worktree's environment", () => {
   });
 
   it("renames only whole paths in a launcher, and keeps its other bytes", () => {
-    const text = (top: string) => Buffer.concat([Buffer.from(`${top}/bin "${top}" x/wé /wé2`), Buffer.of(0xff)]);
+    const text = (top: string) =>
+      Buffer.concat([Buffer.from(`${top}/bin "${top}" x/wé /wé2`), Buffer.of(0xff)]);
     assert.deepEqual(withMovedPaths(text("/wé"), [["/wé", "/tree"]]), text("/tree"));
   });
 
   it("leads Plug'n'Play to Yarn's global cache, and to the worktree's own packages", () => {
-    const map = (...locations: string[]) => json(locations.map((packageLocation) => ({ packageLocation })), null, 1);
+    const map = (...locations: string[]) =>
+      json(
+        locations.map((packageLocation) => ({ packageLocation })),
+        null,
+        1,
+      );
     const own = ["./", "./packages/a/", "./.yarn/__virtual__/a-1/1/packages/a/"];
     assert.equal(
-      withMovedPackages(map(...own, "../cache/b.zip/b/", "./.yarn/__virtual__/c-1/2/cache/c.zip/c/"), "/home/app", "/home/trees/one", [["/home/app", "/home/trees/one"]]),
+      withMovedPackages(
+        map(...own, "../cache/b.zip/b/", "./.yarn/__virtual__/c-1/2/cache/c.zip/c/"),
+        "/home/app",
+        "/home/trees/one",
+        [["/home/app", "/home/trees/one"]],
+      ),
       map(...own, "../../cache/b.zip/b/", "./.yarn/__virtual__/c-1/3/cache/c.zip/c/"),
     );
   });
@@ -155,7 +190,12 @@ describe("a worktree's environment", () => {
 
 describe("an editable Python install outside the project", () => {
   const sh = (cwd: string, env: object, command: string) =>
-    execFileSync("bash", ["-c", command], { cwd, env: { PATH: process.env.PATH, ...env }, encoding: "utf8", stdio: "pipe" }).trim();
+    execFileSync("bash", ["-c", command], {
+      cwd,
+      env: { PATH: process.env.PATH, ...env },
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
   before(function () {
     if (spawnSync("python3", ["-c", "import pip, site; assert site.ENABLE_USER_SITE"]).status === 0) return;
     console.warn("SKIPPED: there is no python3 with pip and a user site");
@@ -169,12 +209,19 @@ describe("an editable Python install outside the project", () => {
       "backend/src/calc/__init__.py": "SUM = 2 + 3\n",
     });
     const env = { PYTHONUSERBASE: folder(), PYTHONDONTWRITEBYTECODE: "1" };
-    sh(dir, { ...env, PIP_BREAK_SYSTEM_PACKAGES: "1" }, "python3 -m pip install -q --user --no-index --no-build-isolation --disable-pip-version-check -e backend");
+    sh(
+      dir,
+      { ...env, PIP_BREAK_SYSTEM_PACKAGES: "1" },
+      "python3 -m pip install -q --user --no-index --no-build-isolation --disable-pip-version-check -e backend",
+    );
     const land = await landing(dir, env);
     const broken = { "backend/src/calc/__init__.py": "SUM = 2 * 3\n" };
     assert.match(await land(broken, check("calc")), /fails with skein\/work-1[^]*wrong sum/);
     const remove = (path: string) => rmSync(join(path, "backend/src/calc"), { recursive: true });
-    assert.match(await land(broken, `PYTHONPATH=. ${check("calc")}`), /unverified: .* replaces or ignores PYTHONPATH/);
+    assert.match(
+      await land(broken, `PYTHONPATH=. ${check("calc")}`),
+      /unverified: .* replaces or ignores PYTHONPATH/,
+    );
     git(dir, "checkout", ".");
     assert.match(await land(remove, check("calc")), /unverified: .*__init__.py was removed/);
   });
@@ -187,7 +234,13 @@ describe("an editable Python install outside the project", () => {
       "_native_editable_loader.py": `install({'native'}, '${dir}/native')\n`,
     });
     const land = await landing(dir, env);
-    assert.match(await land({ "code/__init__.py": "SUM = 6\n" }, check("calc")), /fails with skein\/work-1[^]*wrong sum/);
-    assert.match(await land({ "native/a.py": "broken" }, check("calc")), /unverified: .* Python imports native from the checkout/);
+    assert.match(
+      await land({ "code/__init__.py": "SUM = 6\n" }, check("calc")),
+      /fails with skein\/work-1[^]*wrong sum/,
+    );
+    assert.match(
+      await land({ "native/a.py": "broken" }, check("calc")),
+      /unverified: .* Python imports native from the checkout/,
+    );
   });
 });

@@ -172,7 +172,11 @@ export async function copyLinkedPackages(
 }
 
 /** Changes when a package is installed or edited, and not when a tool writes a cache. Shared packages cannot change. */
-export async function stampDependencies({ path: top, dependencies, shared }: WorktreeRecord): Promise<string> {
+export async function stampDependencies({
+  path: top,
+  dependencies,
+  shared,
+}: WorktreeRecord): Promise<string> {
   const readOnly = new Set(shared?.map(({ path }) => path));
   const stamps: string[] = [];
   for (const { path: folder } of dependencies) {
