@@ -21,6 +21,7 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
     access: () => [{ kind: "worktree" }],
     subject: ({ name }) => name ?? "",
     ordered: true,
+    rehearse: (_, { agent }) => moves.checkMove(agent.agentId, "enter"),
     run: async ({ name }, { agent, signal }) => ({ text: await moves.enter(agent.agentId, name, signal) }),
   });
 }

@@ -18,6 +18,7 @@ export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "kee
     access: ({ action }) => (action === "remove" ? [{ kind: "worktree" }] : []),
     subject: ({ action }) => action ?? "keep",
     ordered: true,
+    rehearse: (_, { agent }) => moves.checkMove(agent.agentId, "exit"),
     run: async ({ action }, { agent }) => ({ text: await moves.exit(agent.agentId, action === "remove") }),
   });
 }

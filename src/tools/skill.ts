@@ -12,15 +12,17 @@ export function skillTool(skills: () => Skill[]): HostTool {
     access: ({ skill }) => [{ kind: "skill", name: findSkill(skills(), skill)?.name ?? skill }],
     subject: ({ skill }) => skill,
     repeatable: true,
+    rehearse: ({ skill }) => skillNamed(skills(), skill),
     run({ skill: name, args }) {
-      const skill = findSkill(skills(), name);
-      if (skill) return { text: skillText(skill, args), view: { path: skill.file } };
-      const choices = skills()
-        .map((known) => known.name)
-        .join(", ");
-      throw new Error(
-        `There is no skill ${name}. ${choices === "" ? "Go on without one." : `There are: ${choices}.`}`,
-      );
+      const skill = skillNamed(skills(), name);
+      return { text: skillText(skill, args), view: { path: skill.file } };
     },
   });
+}
+
+function skillNamed(skills: Skill[], name: string): Skill {
+  const skill = findSkill(skills, name);
+  if (skill) return skill;
+  const choices = skills.map((known) => known.name).join(", ");
+  throw new Error(`There is no skill ${name}. ${choices === "" ? "Go on without one." : `There are: ${choices}.`}`);
 }

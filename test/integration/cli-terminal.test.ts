@@ -73,6 +73,21 @@ describe("skein in a real terminal", () => {
     ]);
   });
 
+  it("offers a broader rule, and then asks about no more calls of that kind", async () => {
+    const write = (file_path: string) => call("Write", { file_path, content: "a" });
+    const work = [write("a"), write("lib/b"), bash("touch c"), bash("touch d")];
+    const me = user(await standIn(steps(work, "Done.")));
+    terminal = inTerminal(me, ["run", "Work"], { rows: 100 });
+    await terminal.answer(/b {2}allow all edits in the project: Edit\(\.\/\*\*\)/, "b");
+    await terminal.answer(/For this session, or always/, "s");
+    await terminal.answer(/b {2}allow touch with any arguments: Bash\(touch \*\)/, "b");
+    await terminal.answer(/touch \*[^]*For this session, or always/, "a");
+    assert.equal(await terminal.exitCode(), 0);
+    assert.equal(git(me.cwd, "status", "--porcelain", "--", ":!.claude"), "?? a\n?? c\n?? d\n?? lib/");
+    assert.match((await me.skein("check", "Bash", "touch e")).stdout, /^allow/);
+    assert.match((await me.skein("check", "Edit", "e")).stdout, /^ask/);
+  });
+
   it("hides no part of a command, takes no answer typed ahead, and obeys NO_COLOR", async () => {
     const typed = deferred();
     const sly = `touch hidden #\r\x1b[2Kls\x1b]0;taken\x07${"\n".repeat(30)}ls`;

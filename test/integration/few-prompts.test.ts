@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { answer, bash, read, toldTo, write } from "../support/asking.js";
 import { spawn } from "../support/dispatching.js";
@@ -48,12 +48,14 @@ describe("a user who accepts the rules on offer", () => {
   });
 
   it("is not asked about a call that is bound to fail, unless the failure would tell of a hidden file", async () => {
-    const cwd = folder({
+    const cwd = repository({
+      ".claude/skills/deploy/SKILL.md": "Deploy it.",
       "a.txt": "it\u2019s here\nx x\n",
       "unread.txt": "a",
       "stale.txt": "a",
       "src/b": "",
     });
+    symlinkSync("missing", join(cwd, "dangling"));
     const outside = folder();
     const failing: [Step, RegExp][] = [
       [edit("a.txt", "absent", "b"), /not in the file/],
@@ -69,6 +71,15 @@ describe("a user who accepts the rules on offer", () => {
       [read(join(outside, "missing")), /does not exist/],
       [call("Grep", { pattern: "a", path: join(outside, "missing") }), /does not exist/],
       [call("Agent", spawn("Job", { subagent_type: "nobody" })), /no agent type/],
+      [call("Agent", spawn("Job", { name: "coordinator" })), /is taken/],
+      [call("Agent", spawn("Job", { cwd: "missing" })), /is not a folder/],
+      [write("a.txt/b"), /a\.txt is a file/],
+      [write("dangling"), /link to a file that does not exist/],
+      [call("NotebookEdit", { notebook_path: "a.txt", new_source: "" }), /not a valid Jupyter/],
+      [call("Skill", { skill: "nothing" }), /no skill nothing/],
+      [call("ExitWorktree", { action: "remove" }), /none to leave/],
+      [call("Land", { branches: ["skein/nothing"] }), /skein\/nothing/],
+      [call("WebFetch", { url: "docs" }), /whole address/],
     ];
     const { asked, told } = await work(
       [
@@ -78,7 +89,7 @@ describe("a user who accepts the rules on offer", () => {
         ...failing.map(([step]) => step),
         edit("key.pem", "a", "b"),
       ],
-      { cwd, allow: ["Bash"], ask: ["Read(*.pem)", "Agent"] },
+      { cwd, allow: ["Bash"], ask: ["Read(*.pem)", "Agent", "Skill", "ExitWorktree"] },
     );
     failing.forEach(([, error], at) => assert.match(told[at + 3]!, error));
     assert.deepEqual(
@@ -134,5 +145,41 @@ describe("plan mode, from a subfolder of the repository", () => {
       [git(top, "branch", "--list", "skein/*").trim(), existsSync(join(top, "ran"))],
       ["", false],
     );
+  });
+});
+
+describe("a committed file that a Read rule denies", () => {
+  const commands = [
+    ...["git show", "git show :.env", "git show HEAD:./.env", "git cat-file -p HEAD:.env", "git blame .env"],
+    ...["git log -p", "git log --all -p", "git log --pretty -p", "git log --stat -u", "git log -1 -U1"],
+    ...["git log -L1,1:.env", "git log -p -- .", "git log -p -- src/..", "git log -p -- '.en[v]'"],
+    ...["git log -p -- :/", "git log -p --full-diff -- src", "git -C src log -p", "git reflog -p"],
+    ...["git diff", "git diff HEAD~1", "git diff --stat -p", "git diff --patch-with-stat", "git diff --check"],
+    ...["git diff --no-index src/a .env", "git diff-tree -p HEAD", "git status -vv", "git status --verb --verb"],
+    ...["git stash show -p", "git show stash", "git show --stat --pretty -p", "git blame --contents .env src/a"],
+    ...["git grep KEY", "git grep KEY HEAD", "git grep --cached KEY", "cd src && git grep KEY -- .."],
+    ...["cd src && git grep KEY -- :/", "git grep --no-index KEY", "git grep -e KEY HEAD"],
+    ...["git log --grep -S --invert-grep -p", "git diff --src-prefix --stat", "git diff -Is"],
+    ...["git -C src grep KEY -- '../*'", "git -c color.ui=never grep KEY", "git -C src grep --untracked KEY :/"],
+    ...["grep -r KEY", "grep -rn KEY src/..", "grep -d recurse KEY .", "diff -rN src .", "cat .e*", "sort < .env"],
+  ];
+
+  it("is printed by no command that needs no prompt", async () => {
+    const cwd = repository({ "src/a": "one\n" });
+    const identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.com"];
+    writeFiles(cwd, { ".env": "KEY=SECRET1\n", "src/a": "two\n" });
+    git(cwd, "add", "-f", ".");
+    git(cwd, ...identity, "commit", "-m", "Add the key");
+    writeFiles(cwd, { ".env": "KEY=SECRET2 \n" });
+    git(cwd, ...identity, "stash");
+    git(cwd, "stash", "apply");
+    const printing = async (options: StoryOptions) => {
+      const story = await Story.open(steps([commands.map((command) => bash(command))], "Done."), { cwd, ...options });
+      await story.finish(() => story.say("Work"));
+      const told = toldTo(story, "Work");
+      return commands.filter((_, at) => told[at]!.includes("SECRET"));
+    };
+    assert.deepEqual(await printing({ allow: ["Bash"] }), commands);
+    assert.deepEqual(await printing({ allow: ["Bash"], deny: ["Read(.env)"] }), []);
   });
 });

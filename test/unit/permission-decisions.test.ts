@@ -59,6 +59,14 @@ describe("the gate's decision", () => {
     await expect({ ask: ["Bash git status"], deny: ["Bash git push"] }, { ...terms, ...bypass });
   });
 
+  it("gives the same reasons whatever words a command holds", async () => {
+    for (const word of ["the rule is", "the word is"]) {
+      const { reason, rule } = await on(`Bash echo ${word} && make`, { allow: ["Bash(make)"] });
+      assert.match(reason, /^The allow rule Bash\(make\)[^`]* matches\.$/);
+      assert.equal(rule?.text, "Bash(make)");
+    }
+  });
+
   it("anchors a path rule as it is written", async () => {
     const deny = [`Read(/${outside}/**)`, "Read(~/notes)", "Read(/top)", "Read(./here)", "Read(*.pem)"];
     await expect(

@@ -181,9 +181,50 @@ describe("a random tree of agents", () => {
     });
     await fc.assert(property, seeded(150));
   });
+
+  it("offers only rules that let the call pass, and that lift no denial and no ask rule", async () => {
+    let offers = 0;
+    const property = fc.asyncProperty(terms, fc.nat(), async (terms, pick) => {
+      const members = [{ agentId: COORDINATOR, parentId: null }];
+      const standingWith = (added: string[]) =>
+        judge.standing(treeOf({ ...terms, allow: [...terms.allow, ...added] }, members), emptySetup, COORDINATOR);
+      const [all, before] = [calls.get(project)!, await standingWith([])];
+      const asking = all.filter((call) => decide(call, before).decision === "ask");
+      fc.pre(asking.length > 0);
+      const call = asking[pick % asking.length]!;
+      const { rules, broader } = await judge.suggest(call, before, await judge.decide(call, before));
+      for (const offered of [rules, broader?.rules ?? []].filter((some) => some.length > 0)) {
+        const after = await standingWith(offered);
+        assert.equal((await judge.decide(call, after)).decision, "allow", call.line);
+        for (const other of all) {
+          const { decision, rule } = decide(other, before);
+          if (rule && rule.effect !== "allow") assert.equal(decide(other, after).decision, decision, other.line);
+        }
+        offers++;
+      }
+    });
+    await fc.assert(property, seeded(100));
+    assert.ok(offers > 20);
+  });
 });
 
 describe("any rule", () => {
+  it("that denies reading a folder denies reading and writing in it, at any depth and in any worktree", async () => {
+    const { ruling, inWorktree, worktrees } = courtroom();
+    const property = fc.asyncProperty(
+      fc.array(fc.constantFrom("pkg", "secrets", "secrets2", "my-secrets"), { maxLength: 4 }),
+      fc.constantFrom("Read @", "Edit @", "Write @", "Bash cat @", "Bash echo a > @", "Bash touch @"),
+      fc.constantFrom({}, { agent: inWorktree(worktrees[0]) }),
+      async (folders, line, where) => {
+        const [tool, ...input] = line.replace("@", [...folders, "k"].join("/")).split(" ");
+        const terms = { allow: ["Bash", "Edit"], deny: ["Read(secrets/**)"] };
+        const { decision } = await ruling(tool!, input.join(" "), terms, where);
+        assert.equal(decision, folders.includes("secrets") ? "deny" : "allow");
+      },
+    );
+    await fc.assert(property, seeded(200));
+  });
+
   it("parses, or is refused with its own text", () => {
     const text = fc
       .tuple(fc.constantFrom("", "Bash", "read", "WebFetch", "Land", "mcp__a"), textOf("()*: a/\n\\"))

@@ -91,13 +91,30 @@ export class Dispatcher {
     });
   }
 
+  /** Throws if the dispatch is bound to be refused. */
+  async rehearse(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
+    if (this.madeEarlier(input, context)) return;
+    const { journal, setup } = this.parts;
+    this.route(input, context.agent);
+    checkMessage(input.prompt, setup.current.settings);
+    checkDispatch(journal.tree, context.agent, input.name, setup.current.settings);
+    await this.folderFor(input, context.agent);
+  }
+
+  private madeEarlier(
+    { prompt }: DispatchInput,
+    { agent, callId }: Pick<HostContext, "agent" | "callId">,
+  ): AgentNode | undefined {
+    return childrenOf(this.parts.journal.tree, agent.agentId).find(
+      (child) => child.callId === callId && child.brief === prompt,
+    );
+  }
+
   /** The Agent tool. A call that is repeated after a cut-off finds the agent that it made before. */
   async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
     const { journal, tasks, agents } = this.parts;
-    const { agent: caller, callId, settings, signal } = context;
-    const earlier = childrenOf(journal.tree, caller.agentId).find(
-      (child) => child.callId === callId && child.brief === input.prompt,
-    );
+    const { agent: caller, settings, signal } = context;
+    const earlier = this.madeEarlier(input, context);
     const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
 
     const isOver = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));

@@ -33,8 +33,12 @@ export async function changeFile(
   const { content, text } = await change(old, path);
   if (content.length > limits.maxEditBytes) throw tooLarge("The result", limits.maxEditBytes);
   signal.throwIfAborted();
-  if (context.isRehearsal) return { text };
-  if (!old?.equals(content)) await files.replace(path, content);
+  const isChanged = !old?.equals(content);
+  if (context.isRehearsal) {
+    if (isChanged) await files.checkWritable(path);
+    return { text };
+  }
+  if (isChanged) await files.replace(path, content);
   return { text, known: { [path]: stampOf(content) }, view: await viewOf(path, old, content) };
 }
 

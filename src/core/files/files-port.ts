@@ -3,6 +3,8 @@ export interface Files {
   /** Undefined if nothing is there. Rejects for what is not an ordinary file, such as a folder or a FIFO. */
   sizeOf(path: string): Promise<number | undefined>;
   chunks(path: string, signal: AbortSignal): AsyncIterable<Buffer>;
+  /** Rejects where `replace` is bound to, as for a read-only file. It changes nothing. */
+  checkWritable(path: string): Promise<void>;
   /** Atomic. It writes through a symlink, keeps the mode, and makes missing folders. */
   replace(path: string, content: Buffer): Promise<void>;
 }

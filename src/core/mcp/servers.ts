@@ -198,6 +198,11 @@ export class McpServers implements Feature {
   }
 
   private toolFor({ name, server, tool, description, schema, readOnly }: Listing): HostTool {
+    const connectionFor = (agent: AgentNode): Connection => {
+      const connection = this.connectionsOf(agent).find((one) => serverKey(one.server.name) === server);
+      if (connection) return connection;
+      throw new Error(`You have no MCP server ${server}: it is another agent's own, or has been removed.`);
+    };
     return defineHostTool({
       name,
       description,
@@ -206,12 +211,9 @@ export class McpServers implements Feature {
       access: () => [{ kind: "mcp", server, tool, readOnly }],
       subject: (input) => oneLine(JSON.stringify(input)),
       preview: (input) => `${name} ${JSON.stringify(input, null, 2)}`,
+      rehearse: (_, { agent }) => connectionFor(agent),
       run: async (input, { agent, signal }) => {
-        const connection = this.connectionsOf(agent).find((one) => serverKey(one.server.name) === server);
-        if (!connection)
-          throw new Error(
-            `You have no MCP server ${server}: it is another agent's own, or has been removed.`,
-          );
+        const connection = connectionFor(agent);
         await abortable(connection.ready(), signal);
         const listing = connection.tools.find((offered) => offered.name === name);
         if (!listing)

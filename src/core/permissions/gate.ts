@@ -160,8 +160,10 @@ export class Gate implements GatePort {
     call: Call,
   ): Promise<string | undefined> {
     const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
-    if (paths.length === 0 || (await this.readable(agentId, paths)).length < paths.length) return undefined;
-    if (rehearse) return rehearse().then(() => undefined, messageOf);
+    if ((await this.readable(agentId, paths)).length < paths.length) return undefined;
+    const failure = await rehearse?.().then(() => undefined, messageOf);
+    // A command may well expect a file to be missing, or make it first.
+    if (failure !== undefined || paths.length === 0) return failure;
     const missing = call.needs.find((need) => need.kind === "read" && need.revealsNothing);
     return missing?.kind === "read" ? `${missing.given} does not exist.` : undefined;
   }

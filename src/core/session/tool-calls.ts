@@ -189,8 +189,12 @@ export class ToolCalls {
   }
 
   private rehearsal(tool: Tool, input: unknown, place: Place, request: CallRequest): GateCall["rehearse"] {
-    if (tool.runsOn !== "loop" || (!tool.repeatable && !request.known)) return undefined;
     return async () => {
+      if (tool.runsOn === "host") {
+        await tool.rehearse?.(input, { agent: this.parts.journal.agent(this.agentId), callId: request.callId });
+        return;
+      }
+      if (!tool.repeatable && !request.known) return;
       const known = new Map(Object.entries({ ...request.known, ...this.known }));
       const limits = this.parts.settings();
       await tool.run(input, { place, limits, known, isRehearsal: true, signal: this.signal });

@@ -78,6 +78,8 @@ export interface LoopTool<Input = unknown> extends ToolBase<Input> {
 
 export interface HostTool<Input = unknown> extends ToolBase<Input> {
   runsOn: "host";
+  /** Throws what `run` is bound to throw, so that the user is not asked in vain. It changes nothing. */
+  rehearse?(input: Input, context: Pick<HostContext, "agent" | "callId">): unknown;
   run(input: Input, context: HostContext): ToolResult | Promise<ToolResult>;
 }
 

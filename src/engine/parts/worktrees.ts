@@ -95,8 +95,12 @@ function toolsOf(moves: WorktreeMoves): HostTool[] {
 
 /** All else works. An agent that had a worktree must not go on without one. */
 function withoutRepository(journal: Journal, reason: string): WorktreesPart {
-  const refuse = (): Promise<never> => Promise.reject(new Error(`No worktree can be made. ${reason}`));
-  const tools = toolsOf({ enter: refuse, exit: refuse });
+  const message = `No worktree can be made. ${reason}`;
+  const refuse = (): Promise<never> => Promise.reject(new Error(message));
+  const checkMove = (): never => {
+    throw new Error(message);
+  };
+  const tools = toolsOf({ checkMove, enter: refuse, exit: refuse });
   return {
     worktrees: {
       checkout: undefined,

@@ -17,9 +17,13 @@ export const disk: Files = {
   // Given as an option, a signal that is already aborted leaves the file open for good.
   chunks: (path, signal) => addAbortSignal(signal, createReadStream(path)),
 
+  checkWritable,
+
   async replace(path, content) {
+    await checkWritable(path);
     const old = await unlessMissing(stat(path));
-    const target = old ? await writableTarget(path) : await makeRoomFor(path);
+    if (!old) await mkdir(dirname(path), { recursive: true });
+    const target = old ? await realpath(path) : path;
     const draft = join(dirname(target), `${draftMark(target)}${randomUUID()}.tmp`);
     try {
       await writeDraft(draft, content, old);
@@ -43,19 +47,20 @@ function draftMark(target: string): string {
   return `.skein-${createHash("sha256").update(basename(target)).digest("hex").slice(0, 8)}-`;
 }
 
-/** A rename would go straight through a read-only file, which somebody made so on purpose. */
-async function writableTarget(path: string): Promise<string> {
-  await access(path, constants.W_OK).catch(() => {
-    throw new Error(`${path} is read-only. Leave it as it is, or make it writable first.`);
-  });
-  return realpath(path);
-}
-
-async function makeRoomFor(path: string): Promise<string> {
+async function checkWritable(path: string): Promise<void> {
+  if (await unlessMissing(stat(path))) {
+    // A rename would go straight through a read-only file, which somebody made so on purpose.
+    return access(path, constants.W_OK).catch(() => {
+      throw new Error(`${path} is read-only. Leave it as it is, or make it writable first.`);
+    });
+  }
   if (await lstat(path).catch(() => undefined))
     throw new Error(`${path} is a link to a file that does not exist. Write to the link's target instead.`);
-  await mkdir(dirname(path), { recursive: true });
-  return path;
+  for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
+    const stats = await unlessMissing(stat(folder));
+    if (stats?.isDirectory()) return;
+    if (stats) throw new Error(`${folder} is a file, so it cannot hold ${basename(path)}. Choose another path.`);
+  }
 }
 
 async function writeDraft(path: string, content: Buffer, old: Stats | undefined): Promise<void> {

@@ -11,6 +11,7 @@ import { exists } from "./registry.js";
 import { SessionSnapshots } from "./session-snapshots.js";
 import type { WorktreeStore } from "./store.js";
 import { Tenancy, type SessionParts } from "./tenancy.js";
+import type { AgentNode } from "../../protocol/tree.js";
 
 export type { SessionParts };
 
@@ -63,13 +64,28 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     return holder.agentId === agentId && !holder.isolation?.throwaway ? kept : undefined;
   }
 
+  checkMove(agentId: string, move: "enter" | "exit"): void {
+    const { journal } = this.session;
+    const agent = journal.agent(agentId);
+    if (move === "exit") this.folderToLeave(agent);
+    else if (agent.readOnly)
+      throw new Error("You are read-only, so a worktree is of no use to you. Work where you are.");
+    else if (holderOf(journal.tree, agentId)) throw new Error(`You are already in a worktree, at ${agent.cwd}.`);
+    this.refuseWithCompanions(agentId);
+  }
+
+  private folderToLeave(agent: AgentNode): string {
+    if (agent.isolation)
+      throw new Error("You were dispatched into this worktree, and cannot leave it. Finish your task here.");
+    const folder = ownFolderOf(this.session.journal.tree, agent);
+    if (!folder) throw new Error("You have not entered a worktree, so there is none to leave.");
+    return folder;
+  }
+
   async enter(agentId: string, name: string | undefined, signal: AbortSignal): Promise<string> {
     const { journal } = this.session;
     const agent = journal.agent(agentId);
-    if (agent.readOnly)
-      throw new Error("You are read-only, so a worktree is of no use to you. Work where you are.");
-    if (holderOf(journal.tree, agentId)) throw new Error(`You are already in a worktree, at ${agent.cwd}.`);
-    this.refuseWithCompanions(agentId);
+    this.checkMove(agentId, "enter");
     const notes = await this.tenancy.occupy(agent, name ?? labelOf(agent), signal);
     const { cwd, worktree } = journal.agent(agentId);
     return [`You now work in ${cwd}, on the branch ${worktree?.branch}.`, notes].filter(Boolean).join("\n");
@@ -78,11 +94,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   async exit(agentId: string, discard: boolean): Promise<string> {
     const { journal } = this.session;
     const agent = journal.agent(agentId);
-    if (agent.isolation)
-      throw new Error("You were dispatched into this worktree, and cannot leave it. Finish your task here.");
-    const folder = ownFolderOf(journal.tree, agent);
-    if (!folder) throw new Error("You have not entered a worktree, so there is none to leave.");
-    this.refuseWithCompanions(agentId);
+    this.checkMove(agentId, "exit");
+    const folder = this.folderToLeave(agent);
     const cwd = join(this.tenancy.heldBy(agentId)?.from ?? this.checkout, relative(folder, agent.cwd));
     const kept = await this.tenancy.vacate(agent);
     if (kept && discard) await this.store.discard(kept.branch);

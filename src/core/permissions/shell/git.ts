@@ -105,7 +105,8 @@ function namesOnlyPaths(words: Word[]): boolean {
 /** The files that a git command may print out of the repository, whether or not they are on disk. */
 export interface Printed {
   folder: Word;
-  scope: GitScope;
+  /** Absent: the files on disk, ignored ones too. */
+  scope?: GitScope;
   /** From `folder`. Absent: the whole repository. */
   paths?: Word[];
   /** The files named as `REVISION:path`, from the top of the repository. */
@@ -119,22 +120,48 @@ const PATCH =
 const SUMMARY = /^(-s|--(no-patch|quiet|name-only|name-status|raw|(short|num)?stat))$/;
 const OBJECT = /^(?:[^:{]+|:[0-3])?:([^/].*)$/s;
 
+/** Options that are known not to take the next word for their value. */
+const SWITCH = /^(--(cached|staged|oneline|no-color|no-ext-diff|no-renames|summary)|-[rwM]|-\d+|--[^=]+=.*)$/s;
+
+/** Git has too many options with values to list them, so each word is judged by itself. */
+function asksForPatch(word: Word): boolean {
+  const { options } = readArguments([word], "-n -S -G -e");
+  return options.some(({ name }) => PATCH.test(name) || name === "--check");
+}
+
+/** In `git diff --src-prefix --stat`, the last word is a prefix, and the whole patch is printed. */
+function asksForSummary(words: Word[]): boolean {
+  const options = words.map(({ value }) => value.replace(/^--stat=.*/s, "--stat"));
+  return options.some((option, at) => {
+    const previous = options[at - 1] ?? "";
+    return SUMMARY.test(option) && (!previous.startsWith("-") || SWITCH.test(previous));
+  });
+}
+
 export function printedByGit(rest: Word[]): Printed | undefined {
   const { options: globals, operands: command } = readArguments(rest, GLOBAL_VALUED, true);
   const [{ value: subcommand } = plainWord(""), ...own] = command;
   const folder = valuesOf(among(globals, "-C")).at(-1) ?? plainWord(".");
   const end = own.findIndex(({ value }) => value === "--");
   const before = end < 0 ? own : own.slice(0, end);
-  const { options, operands } = readArguments(before, "-n -S -G -e --format --pretty");
+  const { options, operands } = readArguments(before, "-n -S -G -e");
   const isUnclear = own.some(({ kind }) => kind === "unknown");
-  const patches = isUnclear || options.some(({ name }) => PATCH.test(name) || name === "--check");
-  const summarises = !patches && options.some(({ name }) => SUMMARY.test(name));
+  const patches = isUnclear || before.some(asksForPatch);
+  const summarises = !patches && asksForSummary(before);
+  const narrowed =
+    !isUnclear && namesOnlyPaths(own) && !has(options, "--full-diff --follow") ? own.slice(end + 1) : undefined;
 
+  const mayNameRevision = operands.length > (has(options, "-e") ? 0 : 1) || has(options, "--cached");
+  if (subcommand === "grep" && (!mayNameRevision || has(options, "--untracked --no-index"))) {
+    // A pathspec such as `:/` or `../*` leads out of the folder that git starts in.
+    const mayLeave = isUnclear || own.some(({ value }) => /^(:|\/|.*\.\.)/s.test(value));
+    return { folder, paths: narrowed ?? (mayLeave ? undefined : [plainWord(".")]), objects: [] };
+  }
   const prints =
     (PRINTS_FILES.includes(subcommand) && !(summarises && subcommand.startsWith("diff"))) ||
     (patches && ["log", "reflog", "stash"].includes(subcommand)) ||
     (subcommand === "status" && has(options, "-v --verbose")) ||
-    (subcommand === "grep" && (operands.length > (has(options, "-e") ? 0 : 1) || has(options, "--cached")));
+    subcommand === "grep";
   if (!prints) return undefined;
 
   const named = isUnclear
@@ -148,12 +175,10 @@ export function printedByGit(rest: Word[]): Printed | undefined {
     return undefined;
   const comparesHead =
     ["diff", "status"].includes(subcommand) && !isUnclear && operands.every(({ value }) => value === "HEAD");
-  const isNarrow =
-    !isUnclear && objects.length === 0 && namesOnlyPaths(own) && !has(options, "--full-diff --follow");
   return {
     folder,
     scope: comparesHead ? "changed" : "ever",
-    paths: isNarrow ? own.slice(end + 1) : undefined,
+    paths: objects.length === 0 ? narrowed : undefined,
     objects,
   };
 }
