@@ -24,5 +24,7 @@ function skillNamed(skills: Skill[], name: string): Skill {
   const skill = findSkill(skills, name);
   if (skill) return skill;
   const choices = skills.map((known) => known.name).join(", ");
-  throw new Error(`There is no skill ${name}. ${choices === "" ? "Go on without one." : `There are: ${choices}.`}`);
+  throw new Error(
+    `There is no skill ${name}. ${choices === "" ? "Go on without one." : `There are: ${choices}.`}`,
+  );
 }

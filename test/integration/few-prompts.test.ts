@@ -154,14 +154,41 @@ describe("a committed file that a Read rule denies", () => {
     ...["git log -p", "git log --all -p", "git log --pretty -p", "git log --stat -u", "git log -1 -U1"],
     ...["git log -L1,1:.env", "git log -p -- .", "git log -p -- src/..", "git log -p -- '.en[v]'"],
     ...["git log -p -- :/", "git log -p --full-diff -- src", "git -C src log -p", "git reflog -p"],
-    ...["git diff", "git diff HEAD~1", "git diff --stat -p", "git diff --patch-with-stat", "git diff --check"],
-    ...["git diff --no-index src/a .env", "git diff-tree -p HEAD", "git status -vv", "git status --verb --verb"],
-    ...["git stash show -p", "git show stash", "git show --stat --pretty -p", "git blame --contents .env src/a"],
+    ...[
+      "git diff",
+      "git diff HEAD~1",
+      "git diff --stat -p",
+      "git diff --patch-with-stat",
+      "git diff --check",
+    ],
+    ...[
+      "git diff --no-index src/a .env",
+      "git diff-tree -p HEAD",
+      "git status -vv",
+      "git status --verb --verb",
+    ],
+    ...[
+      "git stash show -p",
+      "git show stash",
+      "git show --stat --pretty -p",
+      "git blame --contents .env src/a",
+    ],
     ...["git grep KEY", "git grep KEY HEAD", "git grep --cached KEY", "cd src && git grep KEY -- .."],
     ...["cd src && git grep KEY -- :/", "git grep --no-index KEY", "git grep -e KEY HEAD"],
     ...["git log --grep -S --invert-grep -p", "git diff --src-prefix --stat", "git diff -Is"],
-    ...["git -C src grep KEY -- '../*'", "git -c color.ui=never grep KEY", "git -C src grep --untracked KEY :/"],
-    ...["grep -r KEY", "grep -rn KEY src/..", "grep -d recurse KEY .", "diff -rN src .", "cat .e*", "sort < .env"],
+    ...[
+      "git -C src grep KEY -- '../*'",
+      "git -c color.ui=never grep KEY",
+      "git -C src grep --untracked KEY :/",
+    ],
+    ...[
+      "grep -r KEY",
+      "grep -rn KEY src/..",
+      "grep -d recurse KEY .",
+      "diff -rN src .",
+      "cat .e*",
+      "sort < .env",
+    ],
   ];
 
   it("is printed by no command that needs no prompt", async () => {
@@ -174,7 +201,10 @@ describe("a committed file that a Read rule denies", () => {
     git(cwd, ...identity, "stash");
     git(cwd, "stash", "apply");
     const printing = async (options: StoryOptions) => {
-      const story = await Story.open(steps([commands.map((command) => bash(command))], "Done."), { cwd, ...options });
+      const story = await Story.open(steps([commands.map((command) => bash(command))], "Done."), {
+        cwd,
+        ...options,
+      });
       await story.finish(() => story.say("Work"));
       const told = toldTo(story, "Work");
       return commands.filter((_, at) => told[at]!.includes("SECRET"));

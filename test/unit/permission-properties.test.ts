@@ -187,7 +187,11 @@ describe("a random tree of agents", () => {
     const property = fc.asyncProperty(terms, fc.nat(), async (terms, pick) => {
       const members = [{ agentId: COORDINATOR, parentId: null }];
       const standingWith = (added: string[]) =>
-        judge.standing(treeOf({ ...terms, allow: [...terms.allow, ...added] }, members), emptySetup, COORDINATOR);
+        judge.standing(
+          treeOf({ ...terms, allow: [...terms.allow, ...added] }, members),
+          emptySetup,
+          COORDINATOR,
+        );
       const [all, before] = [calls.get(project)!, await standingWith([])];
       const asking = all.filter((call) => decide(call, before).decision === "ask");
       fc.pre(asking.length > 0);
@@ -198,7 +202,8 @@ describe("a random tree of agents", () => {
         assert.equal((await judge.decide(call, after)).decision, "allow", call.line);
         for (const other of all) {
           const { decision, rule } = decide(other, before);
-          if (rule && rule.effect !== "allow") assert.equal(decide(other, after).decision, decision, other.line);
+          if (rule && rule.effect !== "allow")
+            assert.equal(decide(other, after).decision, decision, other.line);
         }
         offers++;
       }

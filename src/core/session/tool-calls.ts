@@ -191,7 +191,10 @@ export class ToolCalls {
   private rehearsal(tool: Tool, input: unknown, place: Place, request: CallRequest): GateCall["rehearse"] {
     return async () => {
       if (tool.runsOn === "host") {
-        await tool.rehearse?.(input, { agent: this.parts.journal.agent(this.agentId), callId: request.callId });
+        await tool.rehearse?.(input, {
+          agent: this.parts.journal.agent(this.agentId),
+          callId: request.callId,
+        });
         return;
       }
       if (!tool.repeatable && !request.known) return;

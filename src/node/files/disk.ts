@@ -59,7 +59,8 @@ async function checkWritable(path: string): Promise<void> {
   for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
     const stats = await unlessMissing(stat(folder));
     if (stats?.isDirectory()) return;
-    if (stats) throw new Error(`${folder} is a file, so it cannot hold ${basename(path)}. Choose another path.`);
+    if (stats)
+      throw new Error(`${folder} is a file, so it cannot hold ${basename(path)}. Choose another path.`);
   }
 }
 

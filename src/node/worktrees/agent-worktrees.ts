@@ -70,7 +70,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     if (move === "exit") this.folderToLeave(agent);
     else if (agent.readOnly)
       throw new Error("You are read-only, so a worktree is of no use to you. Work where you are.");
-    else if (holderOf(journal.tree, agentId)) throw new Error(`You are already in a worktree, at ${agent.cwd}.`);
+    else if (holderOf(journal.tree, agentId))
+      throw new Error(`You are already in a worktree, at ${agent.cwd}.`);
     this.refuseWithCompanions(agentId);
   }
 

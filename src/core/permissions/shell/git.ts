@@ -121,7 +121,8 @@ const SUMMARY = /^(-s|--(no-patch|quiet|name-only|name-status|raw|(short|num)?st
 const OBJECT = /^(?:[^:{]+|:[0-3])?:([^/].*)$/s;
 
 /** Options that are known not to take the next word for their value. */
-const SWITCH = /^(--(cached|staged|oneline|no-color|no-ext-diff|no-renames|summary)|-[rwM]|-\d+|--[^=]+=.*)$/s;
+const SWITCH =
+  /^(--(cached|staged|oneline|no-color|no-ext-diff|no-renames|summary)|-[rwM]|-\d+|--[^=]+=.*)$/s;
 
 /** Git has too many options with values to list them, so each word is judged by itself. */
 function asksForPatch(word: Word): boolean {
@@ -149,7 +150,9 @@ export function printedByGit(rest: Word[]): Printed | undefined {
   const patches = isUnclear || before.some(asksForPatch);
   const summarises = !patches && asksForSummary(before);
   const narrowed =
-    !isUnclear && namesOnlyPaths(own) && !has(options, "--full-diff --follow") ? own.slice(end + 1) : undefined;
+    !isUnclear && namesOnlyPaths(own) && !has(options, "--full-diff --follow")
+      ? own.slice(end + 1)
+      : undefined;
 
   const mayNameRevision = operands.length > (has(options, "-e") ? 0 : 1) || has(options, "--cached");
   if (subcommand === "grep" && (!mayNameRevision || has(options, "--untracked --no-index"))) {

@@ -132,7 +132,10 @@ async function gitNeeds({ words, folders }: Run, disk: Disk): Promise<FileNeed[]
     const named = known(await fileNeeds("read", objects, [top], disk));
     needs.push(
       ...named,
-      ...trees.map((tree) => ({ ...tree, contents: { all: false, ...(scope && { git: scope, from: top }) } })),
+      ...trees.map((tree) => ({
+        ...tree,
+        contents: { all: false, ...(scope && { git: scope, from: top }) },
+      })),
     );
   }
   return needs.map((need) => ({ ...need, implied: true }));
