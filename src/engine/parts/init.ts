@@ -95,7 +95,7 @@ export async function prepareInit(project: ProjectOptions, chosen: Chosen = {}):
 
       // If a change to any Python file could go untested, the user should hear of it now, not at a landing.
       const pythonFiles = (await repository.git.fields(["ls-files", "-z", "--", "*.py"])).map(
-        (path): FileChange => ({ path, status: "modified", added: 0, removed: 0 }),
+        (path): FileChange => ({ path, status: "modified" }),
       );
       let doubt: string | undefined;
       const places: Places = {
