@@ -56,7 +56,7 @@ describe("what needs the user", function () {
     window.script({ "Write two": [write("one.txt"), write("two.txt"), "Both are written."] });
     await window.dispatch("Write two");
     await window.choose("Later");
-    await window.press("More");
+    await offer.getByText(/^Edit\(/).waitFor();
     await offer.getByRole("button", { name: "For This Session", disabled: false }).waitFor();
     await window.inspect("broader-rule");
     await offer.getByRole("button", { name: "For This Session" }).click();

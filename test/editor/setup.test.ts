@@ -75,10 +75,24 @@ describe("the user's set-up", function () {
     const result = window.notification("The check needs .env");
     await result.waitFor();
     await window.picture("set-up-result");
+    await result.getByRole("button", { name: "Show Details" }).click();
+    await window.editorShows(".worktreeinclude: .env");
+    assert.ok(!existsSync(join(dir, ".worktreeinclude")));
     await result.getByRole("button", { name: "Save" }).click();
     await window.editorShows('"make test"');
     await window.sidebar.getByText("Test the work before it lands").waitFor({ state: "hidden" });
     assert.equal(readFileSync(join(dir, ".worktreeinclude"), "utf8"), "/.env\n");
+  });
+
+  it("shows the output of a check that fails during set-up, and keeps the saved one", async () => {
+    await window.run("Skein: Set Up This Project");
+    await window.answer("Set Up This Project", "cat absent.txt");
+    await window
+      .notification('"cat absent.txt" fails in your checkout')
+      .getByRole("button", { name: "Show Details" })
+      .click();
+    await window.editorShows("cat: absent.txt");
+    assert.match(readFileSync(join(dir, ".skein/settings.json"), "utf8"), /"make test"/);
   });
 
   it("shows an agent file's problem at its line, offers a quick fix, and drops it once the file is mended", async () => {

@@ -65,12 +65,6 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
               onAllow={(scope) => answer({ decision: "allow", scope })}
             />
           )}
-          {broader && (
-            <RuleOffer
-              {...broader}
-              onAllow={(scope) => answer({ decision: "allow", scope, broader: true })}
-            />
-          )}
           <input
             aria-label="Deny with a reason"
             placeholder="Deny with a reason, then Enter"
@@ -79,6 +73,9 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
             onKeyDown={(event) => event.key === "Enter" && !event.isComposing && deny()}
           />
         </>
+      )}
+      {broader && (
+        <RuleOffer {...broader} onAllow={(scope) => answer({ decision: "allow", scope, broader: true })} />
       )}
     </Card>
   );

@@ -22,6 +22,35 @@ function runWithProgress(trial: ProjectTrial): Thenable<InitReport | undefined> 
   });
 }
 
+/**
+ * Shows the result, and returns whether the user wants `changes` saved. The trial can take minutes, so its result
+ * comes as a notification, which takes no keys from other work.
+ */
+async function confirmReport(report: InitReport, changes: string[], documents: Documents): Promise<boolean> {
+  const { status, summary, notes, failure } = report;
+  const details = [summary, ...notes, changes.length > 0 && `To save:\n${changes.join("\n")}`, failure?.output];
+  const showDetails = (): Promise<void> =>
+    documents.show("Project set-up.log", details.filter(Boolean).join("\n\n"));
+  // A notification draws no code spans.
+  const plain = (...sentences: string[]): string => inert(sentences.join(" ").replaceAll("`", '"'));
+
+  if (status !== "ready") {
+    if (await vscode.window.showErrorMessage(plain(summary), "Show Details")) await showDetails();
+    return false;
+  }
+  if (changes.length === 0) {
+    void vscode.window.showInformationMessage(plain(summary, ...notes, "Your settings need no change."));
+    return false;
+  }
+  const question = plain(summary, ...notes, "Save this set-up in the project?");
+  for (;;) {
+    const choice = await vscode.window.showInformationMessage(question, "Save", "Show Details");
+    if (choice !== "Show Details") return choice === "Save";
+    // Any button closes the notification, so the question is asked again beside the details.
+    await showDetails();
+  }
+}
+
 /** The editor's `skein init`. */
 export async function initProject(project: Project, documents: Documents): Promise<void> {
   if (!vscode.workspace.isTrusted)
@@ -48,23 +77,8 @@ export async function initProject(project: Project, documents: Documents): Promi
   const report = await runWithProgress(trial);
   if (!report) return;
 
-  // The trial can take minutes, so its result comes as a notification, which takes no keys from other work.
   const changes = report.status === "ready" ? trial.changes(report) : [];
-  const details = [
-    report.summary,
-    ...report.notes,
-    changes.length > 0 && `To save:\n${changes.join("\n")}`,
-    report.failure?.output,
-  ];
-  const showDetails = (): Promise<void> =>
-    documents.show("Project set-up.log", details.filter(Boolean).join("\n\n"));
-  if (report.status !== "ready") {
-    if (await vscode.window.showErrorMessage(inert(report.summary), "Show Details")) await showDetails();
-    return;
-  }
-  const ending = changes.length > 0 ? "Save this set-up?" : "Your settings need no change.";
-  const text = inert([report.summary, ...report.notes, ending].join(" ").replaceAll("`", '"'));
-  if (!(await vscode.window.showInformationMessage(text, ...(changes.length > 0 ? ["Save"] : [])))) return;
+  if (!(await confirmReport(report, changes, documents))) return;
 
   const [first] = await trial.save(report);
   if (first) await vscode.window.showTextDocument(vscode.Uri.file(first));
