@@ -44,10 +44,20 @@ async function mocha(suites, jobs) {
 }
 
 async function editorTests() {
-  if (((await findCodeServer()) && findChromium()) || findDesktop()) return mocha(["editor"], 1);
-  const reason =
-    "ALL EDITOR TESTS: they need code-server (micromamba installs it) and Chromium, or desktop VS Code";
-  return { passed: 0, failed: process.env.CI === "true" ? 1 : 0, skipped: [reason] };
+  if (!((await findCodeServer()) && findChromium()) && !findDesktop()) {
+    const reason =
+      "ALL EDITOR TESTS: they need code-server (micromamba installs it) and Chromium, or desktop VS Code";
+    return { passed: 0, failed: process.env.CI === "true" ? 1 : 0, skipped: [reason] };
+  }
+  // Each job has an editor and a browser of its own, and they all install one .vsix.
+  const dir = await mkdtemp(join(tmpdir(), "skein-editor-"));
+  try {
+    const { packageExtension } = await import("./package.js");
+    process.env.SKEIN_VSIX ??= await packageExtension(join(dir, "skein.vsix"));
+    return await mocha(["editor"], Math.min(availableParallelism(), 3));
+  } finally {
+    await rm(dir, { recursive: true });
+  }
 }
 
 await installDependencies();

@@ -11,7 +11,7 @@ import { useWindow } from "./support/window.js";
 describe("only a deliberate act answers a request", function () {
   const window = useWindow(this, { "editor.quickSuggestions": { other: "off" } });
   const dir = repository({ "notes.txt": "" });
-  const groups = ["editor", "terminal", "palette", "composer"];
+  const groups = ["editor", "terminal", "palette", "composer", "clicks"];
   const mayAsk = Object.fromEntries(groups.map((group) => [group, deferred<void>()]));
   const agents = groups.flatMap((group) => [1, 2].map((n) => ({ group, name: `${group}${n}` })));
   const marks = () => readdirSync(dir).filter((name) => name.endsWith(".mark"));
@@ -51,12 +51,12 @@ describe("only a deliberate act answers a request", function () {
       [() => mayAsk[group].promise.then(() => call("Bash", { command: `touch ${name}.mark` })), "Done."],
     ]);
     window.script({
-      "Start eight": [...start, ...Array<Step>(12).fill("They are at work.")],
+      "Start ten": [...start, ...Array<Step>(12).fill("They are at work.")],
       ...Object.fromEntries(roles),
     });
     await window.open(dir);
     await window.setKey();
-    await window.dispatch("Start eight");
+    await window.dispatch("Start ten");
     await window.sees("They are at work.");
   });
 
@@ -74,11 +74,9 @@ describe("only a deliberate act answers a request", function () {
   it("loses nothing typed in a terminal, where an extension sees no keys", async () => {
     await window.run("Terminal: Create New Terminal");
     await window.page.locator(".terminal.xterm.focus").waitFor();
-    await until(async () => {
-      await window.page.keyboard.type("exec tee typed.txt\n");
-      await window.page.waitForTimeout(1000);
-      return readdirSync(dir).includes("typed.txt");
-    });
+    await window.page.locator(".terminal.xterm.focus").locator(".xterm-rows", { hasText: /[$#%] */ }).waitFor();
+    await window.page.keyboard.type("exec tee typed.txt\n");
+    await until(() => readdirSync(dir).includes("typed.txt"));
     const typed = await typeThroughRequests("terminal", "b y\n");
     await until(() => readFileSync(join(dir, "typed.txt"), "utf8").endsWith(typed));
   });
@@ -143,5 +141,32 @@ describe("only a deliberate act answers a request", function () {
     await until(() => marks().length > 2);
     await longPause();
     assert.deepEqual([await cards().count(), marks().length], [5, 3]);
+  });
+
+  it("answers nothing for double clicks in an editor and in the message box while requests arrive", async () => {
+    for (let left = 4; left >= 0; left--) {
+      await cards().first().getByRole("button", { name: "Deny", exact: true }).click();
+      await until(async () => (await cards().count()) === left);
+    }
+    const { width, height } = window.page.viewportSize()!;
+    const clickAround = async () => {
+      await window.messageBox.dblclick();
+      // A modal would open here.
+      await window.page.mouse.dblclick(width / 2, height / 2);
+    };
+    await clickAround();
+    mayAsk.clicks.resolve();
+    await until(async () => (await clickAround(), (await cards().count()) === 2));
+    for (const end = Date.now() + 2 * DOUBLE_CLICK_MS; Date.now() < end; ) await clickAround();
+    assert.deepEqual([await window.dialog.count(), await cards().count(), marks().length], [0, 2, 3]);
+  });
+
+  it("allows one of two waiting requests for a double click on Allow Once", async () => {
+    await clickTwice(cards().first().getByRole("button", { name: "Allow Once" }));
+    await until(() => marks().length > 3);
+    // The other request gets its modal, so it has not been answered.
+    await window.messageBox.click();
+    await window.dialog.waitFor();
+    assert.deepEqual([await cards().count(), marks().length], [1, 4]);
   });
 });

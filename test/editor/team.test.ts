@@ -7,7 +7,7 @@ import { createTeam, send, setStatus, teammate } from "../support/teams.js";
 import { useWindow } from "./support/window.js";
 
 describe("a team in the editor's terminals", function () {
-  const window = useWindow(this, { "terminal.integrated.gpuAcceleration": "off" });
+  const window = useWindow(this);
   const dir = repository({ ".skein/settings.json": JSON.stringify({ teammateBackend: "auto" }) });
   const notes = folder();
   const team = () => window.sidebar.getByRole("region", { name: "Team" });

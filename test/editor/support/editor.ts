@@ -1,4 +1,4 @@
-// One code-server with the .vsix installed, one browser and one stand-in, shared by every test of the editor.
+// One code-server with the .vsix installed, one browser and one stand-in, shared by the tests in a process.
 import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -6,7 +6,7 @@ import { chromium } from "playwright-core";
 import { findChromium, findCodeServer, installExtension, startCodeServer } from "../../../scripts/editor.js";
 import { packageExtension } from "../../../scripts/package.js";
 import { folder, writeFiles } from "../../support/scratch.js";
-import { standIn, type Script } from "../../support/stand-in.js";
+import { startStandIn, type Script } from "../../support/stand-in.js";
 
 const baseSettings = {
   "workbench.startupEditor": "none",
@@ -30,6 +30,7 @@ const baseSettings = {
   "remote.autoForwardPorts": false,
   "editor.cursorBlinking": "solid",
   "editor.minimap.enabled": false,
+  "terminal.integrated.gpuAcceleration": "off",
   // A language server costs seconds in each window, and only pictures need colour.
   "files.associations": process.env.SKEIN_SCREENSHOTS ? {} : { "*.ts": "plaintext", "*.md": "plaintext" },
   "typescript.tsserver.useSyntaxServer": "always",
@@ -54,9 +55,11 @@ export function skipLoudly(test: Mocha.Context, why: string): never {
 }
 
 const closers: (() => Promise<unknown>)[] = [];
-after(async () => {
-  for (const close of closers.reverse()) await close();
-});
+// A parallel worker would run this hook after its first file. It keeps its editor, which ends when the worker exits.
+if (process.env.MOCHA_WORKER_ID === undefined)
+  after(async () => {
+    for (const close of closers.reverse()) await close();
+  });
 
 /** A proxy that hangs up, so that nothing which the editor's own extensions try leaves this machine. */
 async function deadEnd() {
@@ -72,9 +75,11 @@ async function launch() {
   if (!codeServer || !executablePath) return undefined;
   const profileDir = folder();
   const model = { script: (() => "No script is set.") as Script };
-  const api = await standIn((request) => model.script(request), { apiKey: "the-right-key" });
+  const api = await startStandIn({ script: (request) => model.script(request), apiKey: "the-right-key" });
+  closers.push(() => api.close());
   const env = { ...isolatedEnvironment(), ...(await deadEnd()), ANTHROPIC_BASE_URL: api.url };
-  await installExtension(codeServer, await packageExtension(join(profileDir, "skein.vsix")), profileDir, env);
+  const vsix = process.env.SKEIN_VSIX ?? (await packageExtension(join(profileDir, "skein.vsix")));
+  await installExtension(codeServer, vsix, profileDir, env);
 
   const serve = async (extra = {}) => {
     const server = await startCodeServer(codeServer, { profileDir, env: { ...env, ...extra } });
@@ -82,15 +87,21 @@ async function launch() {
     return server;
   };
   const { url } = await serve();
-  const browser = await chromium.launch({
+  // Only a profile on disk caches the editor's large scripts, and their compiled code, from one window to the next.
+  const context = await chromium.launchPersistentContext("", {
     executablePath,
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"],
-  });
-  closers.push(() => browser.close());
-  const context = await browser.newContext({
+    args: [
+      "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
+      // Without a graphics card, Chromium would emulate one, which costs more than drawing without it.
+      "--disable-gpu",
+      "--disable-software-rasterizer",
+    ],
+    // The server would otherwise compress each script for a trip over loopback.
+    extraHTTPHeaders: { "Accept-Encoding": "identity" },
     viewport: { width: 1280, height: 860 },
     reducedMotion: "reduce",
   });
+  closers.push(() => context.close());
   context.setDefaultTimeout(Number(process.env.SKEIN_EDITOR_TIMEOUT_MS ?? 60_000));
 
   /** For the next window that opens. */
