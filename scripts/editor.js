@@ -121,7 +121,11 @@ export async function startCodeServer(editor, { profileDir, env = process.env, a
     cutTether();
     await exited;
   };
-  return { url, stop, exited, output: () => output };
+  /** Ends its processes at once. After `stop`, an extension host can still be writing its logs. */
+  const kill = () => {
+    if (server.exitCode === null && server.signalCode === null) process.kill(-server.pid, "SIGKILL");
+  };
+  return { url, stop, kill, exited, output: () => output };
 }
 
 if (isMain(import.meta.url)) {

@@ -83,7 +83,9 @@ async function launch() {
 
   const serve = async (extra = {}) => {
     const server = await startCodeServer(codeServer, { profileDir, env: { ...env, ...extra } });
-    closers.push(server.stop);
+    // Nothing may still write to the profile when the scratch folder is removed.
+    process.prependOnceListener("exit", server.kill);
+    closers.push(() => (server.kill(), server.exited));
     return server;
   };
   const { url } = await serve();

@@ -247,8 +247,15 @@ export function useWindow(suite: Mocha.Suite, settings = {}) {
       [`${name}.log`]: log.join("\n"),
     });
   };
+  // Each test starts where the last one left the window, so after a failure the rest would only time out.
+  let hasFailed = false;
+  beforeEach(function () {
+    if (hasFailed) this.skip();
+  });
   afterEach(async function () {
-    if (this.currentTest?.isFailed()) await keepEvidence(this.currentTest.title);
+    if (!this.currentTest?.isFailed()) return;
+    hasFailed = true;
+    await keepEvidence(this.currentTest.title);
   });
   after(async () => {
     if (!window.page) return;
