@@ -5,7 +5,7 @@ import { plural } from "../../src/protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
 import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
-import { Answers, Button, Card, Icon, LinkButton } from "./controls.js";
+import { Answers, Button, Card, Icon, LinkButton, Sentence } from "./controls.js";
 
 interface Props {
   tree: Tree;
@@ -57,14 +57,9 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
       </Answers>
       {more && (
         <>
-          <p class="small muted">{request.reason}</p>
-          {request.rules.length > 0 && (
-            <RuleOffer
-              label="this again"
-              rules={request.rules}
-              onAllow={(scope) => answer({ decision: "allow", scope })}
-            />
-          )}
+          <div class="small muted">
+            <Sentence text={revealHidden(request.reason)} />
+          </div>
           <input
             aria-label="Deny with a reason"
             placeholder="Deny with a reason, then Enter"
@@ -73,6 +68,14 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
             onKeyDown={(event) => event.key === "Enter" && !event.isComposing && deny()}
           />
         </>
+      )}
+      {/* The widest rule spares the most requests, so it is always in sight. */}
+      {request.rules.length > 0 && (more || !broader) && (
+        <RuleOffer
+          label="calls that match"
+          rules={request.rules}
+          onAllow={(scope) => answer({ decision: "allow", scope })}
+        />
       )}
       {broader && (
         <RuleOffer {...broader} onAllow={(scope) => answer({ decision: "allow", scope, broader: true })} />
@@ -90,7 +93,7 @@ function RuleOffer(props: {
   const title = `Allow ${revealHidden(props.label)}`;
   return (
     <div class="rule-offer" role="group" aria-label={title}>
-      <strong class="small">{title}</strong>
+      <span class="small">{title}</span>
       <pre>{revealHidden(props.rules.join("\n"))}</pre>
       <Answers>
         <Button onPress={() => props.onAllow("session")}>For This Session</Button>

@@ -13,6 +13,7 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
   const { tree, filter, onFilter } = props;
   const host = useHost();
   const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
+  const spentShare = Math.min(1, (tree.costUsd - tree.estimatedUsd) / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
   const inFlight = inFlightUsd(tree);
   const counts = tally(tree);
@@ -29,7 +30,8 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
           aria-valuenow={Math.round(share * 100)}
           aria-valuetext={spent}
         >
-          <div style={{ width: `${share * 100}%` }} />
+          <div style={{ width: `${spentShare * 100}%` }} />
+          <div class="reserved" style={{ width: `${(share - spentShare) * 100}%` }} />
         </div>
         <button
           type="button"
@@ -40,6 +42,23 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
           <b>{spentOf(tree)}</b> <span class="muted">of {formatCost(tree.maxCostUsd)}</span>
         </button>
       </div>
+      {tree.estimatedUsd > 0 && (
+        <p class="note small muted">
+          <Icon name="info" /> {formatCost(tree.estimatedUsd)} more is reserved for requests that never
+          reported their usage.
+        </p>
+      )}
+      {inFlight > 0 && tree.costUsd + inFlight > tree.maxCostUsd && (
+        <p class="note small muted">
+          <Icon name="warning" /> Requests in flight can still add up to {formatCost(inFlight)}.
+        </p>
+      )}
+      {tree.unpricedTokens > 0 && (
+        <p class="note small muted">
+          <Icon name="info" /> {formatTokens(tree.unpricedTokens)} tokens have no known price; the cap counts
+          them too.
+        </p>
+      )}
       {counts.length > 0 && (
         <div class="counts" role="group" aria-label="Show only agents that are">
           {counts.map(([standing, count]) => (
@@ -57,23 +76,6 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
             </button>
           ))}
         </div>
-      )}
-      {tree.estimatedUsd > 0 && (
-        <p class="note small muted">
-          <Icon name="info" /> {formatCost(tree.estimatedUsd)} more is reserved for requests that never
-          reported their usage.
-        </p>
-      )}
-      {inFlight > 0 && tree.costUsd + inFlight > tree.maxCostUsd && (
-        <p class="note small muted">
-          <Icon name="warning" /> Requests in flight can still add up to {formatCost(inFlight)}.
-        </p>
-      )}
-      {tree.unpricedTokens > 0 && (
-        <p class="note small muted">
-          <Icon name="info" /> {formatTokens(tree.unpricedTokens)} tokens have no known price; the cap counts
-          them too.
-        </p>
       )}
       {tree.label && (
         <p class="note small muted">

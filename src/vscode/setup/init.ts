@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import type { InitReport } from "../../core/init/try-commands.js";
 import type { ProjectTrial } from "../../engine/parts/init.js";
+import { someOf } from "../../protocol/landing.js";
 import type { Documents } from "../documents.js";
 import { loadEngine } from "../engine.js";
 import { inert, Refusal } from "../reporter.js";
@@ -42,7 +43,8 @@ async function confirmReport(report: InitReport, changes: string[], documents: D
     void vscode.window.showInformationMessage(plain(summary, ...notes, "Your settings need no change."));
     return false;
   }
-  const question = plain(summary, ...notes, "Save this set-up in the project?");
+  const copying = report.include.length > 0 ? `, and copy ${someOf(report.include)} into each worktree` : "";
+  const question = plain(summary, ...notes, `Save this set-up${copying}?`);
   for (;;) {
     const choice = await vscode.window.showInformationMessage(question, "Save", "Show Details");
     if (choice !== "Show Details") return choice === "Save";
