@@ -74,7 +74,10 @@ describe("only a deliberate act answers a request", function () {
   it("loses nothing typed in a terminal, where an extension sees no keys", async () => {
     await window.run("Terminal: Create New Terminal");
     await window.page.locator(".terminal.xterm.focus").waitFor();
-    await window.page.locator(".terminal.xterm.focus").locator(".xterm-rows", { hasText: /[$#%] */ }).waitFor();
+    await window.page
+      .locator(".terminal.xterm.focus")
+      .locator(".xterm-rows", { hasText: /[$#%] */ })
+      .waitFor();
     await window.page.keyboard.type("exec tee typed.txt\n");
     await until(() => readdirSync(dir).includes("typed.txt"));
     const typed = await typeThroughRequests("terminal", "b y\n");
@@ -157,7 +160,7 @@ describe("only a deliberate act answers a request", function () {
     await clickAround();
     mayAsk.clicks.resolve();
     await until(async () => (await clickAround(), (await cards().count()) === 2));
-    for (const end = Date.now() + 2 * DOUBLE_CLICK_MS; Date.now() < end; ) await clickAround();
+    for (const end = Date.now() + 2 * DOUBLE_CLICK_MS; Date.now() < end;) await clickAround();
     assert.deepEqual([await window.dialog.count(), await cards().count(), marks().length], [0, 2, 3]);
   });
 

@@ -184,9 +184,10 @@ describe("what needs the user", function () {
     await window.sees("of $2.00");
   });
 
-  it("opens an earlier session from the history", async () => {
+  it("opens a session that is too old for the list of recent ones", async () => {
     await window.run("Skein: New Session");
-    await window.press(/^Make marks/);
+    await window.press(/^All \d+ sessions/);
+    await window.search("Make marks");
     await window.sees("Both were asked.");
   });
 });

@@ -29,7 +29,12 @@ function runWithProgress(trial: ProjectTrial): Thenable<InitReport | undefined> 
  */
 async function confirmReport(report: InitReport, changes: string[], documents: Documents): Promise<boolean> {
   const { status, summary, notes, failure } = report;
-  const details = [summary, ...notes, changes.length > 0 && `To save:\n${changes.join("\n")}`, failure?.output];
+  const details = [
+    summary,
+    ...notes,
+    changes.length > 0 && `To save:\n${changes.join("\n")}`,
+    failure?.output,
+  ];
   const showDetails = (): Promise<void> =>
     documents.show("Project set-up.log", details.filter(Boolean).join("\n\n"));
   // A notification draws no code spans.
