@@ -10,6 +10,11 @@ const run = (command: string, options: Partial<CommandOptions> = {}) =>
   runCommand({ command, cwd: folder(), env, ...options });
 
 describe("running a command", () => {
+  it("strips colours, since a hook's output may reach the model", async () => {
+    const { stdout, stderr } = await run("printf '\\033[32mok\\033[0m'; printf '\\033[31mbad\\033[0m' >&2");
+    assert.deepEqual([stdout, stderr], ["ok", "bad"]);
+  });
+
   it("gives its exit code, and its output and errors apart", async () => {
     const { exitCode, stdout, stderr } = await run("echo 'é \"a\" \\n'; echo oops >&2; exit 3");
     assert.deepEqual([exitCode, stdout, stderr], [3, 'é "a" \\n\n', "oops\n"]);

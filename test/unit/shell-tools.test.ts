@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { colourStripper } from "../../src/core/commands/colours.js";
 import { deferred } from "../../src/core/waiting.js";
 import { isRunning, pidIn } from "../support/processes.js";
 import { folder, projectRoot, until, writeFiles } from "../support/scratch.js";
@@ -28,6 +29,16 @@ describe("Bash", () => {
     const result = await bash("echo a; printf '\\033[31mb\\033[0m\\n' >&2; echo c; exit 2");
     assert.deepEqual(result, { text: "a\nb\nc\nExit code 2", isError: true, view: { exitCode: 2 } });
     assert.equal((await bash("true")).text, "(no output)");
+  });
+
+  it("saves output without colours too, wherever a code is cut", async () => {
+    const coloured = "\x1b[1;31mred\x1b[0m \x1b]8;;file:///a\x07link\x1b]8;;\x07 [0m\x1b(B";
+    for (let at = 0; at <= coloured.length; at++) {
+      const { write, end } = colourStripper();
+      assert.equal(write(coloured.slice(0, at)) + write(coloured.slice(at)) + end(), "red link [0m", `${at}`);
+    }
+    const { text } = await host().bash(`printf '\\033[32mpassed\\033[0m\\n%.0s' $(seq 20000)`);
+    assert.equal(readFileSync(/All of it is in (.*)\]/.exec(text)![1]!, "utf8"), "passed\n".repeat(20000));
   });
 
   it("keeps the end of long output, and all of it in a file", async () => {

@@ -17,10 +17,13 @@ export function describeSandbox({ inWorktree, hasNamespaces, hosts }: SandboxFac
     inWorktree
       ? `They can write only to this worktree, ${temp} and package caches.`
       : `They can write only to the project, ${temp} and package caches, and not to .git: run git commands that change something outside the sandbox.`,
+    "Settings such as .claude and .vscode, and files that an Edit rule restricts, are read-only.",
+    inWorktree && "Large installed packages are read-only until you run an install command.",
     hasNamespaces &&
-      "That /tmp lasts between your commands, but the file tools do not see it. Your commands share a localhost " +
+      "That /tmp lasts between your commands, but it is not the one that the file tools and the user see. Your commands share a localhost " +
         "of their own, so you can start a server and call it later; the user's servers are not on it.",
-    "Credential files, registry tokens and the user's sockets, such as Docker's, are hidden.",
+    "Files that a Read rule restricts, other agents' worktrees, credential files, registry tokens and the user's " +
+      "sockets, such as Docker's, are hidden.",
     `A connection to a new host waits while the user is asked${hosts.length > 0 ? `; these are allowed: ${hosts.join(", ")}` : ""}.`,
     `If the sandbox blocks a command that you need, ${WAY_OUT}`,
   ];
@@ -57,21 +60,28 @@ const BLOCKS: [RegExp, string][] = [
 
 /** These also explain a command that succeeds, as `npm install | tail` does. The others are too common. */
 const SURE_BLOCKS = BLOCKS.slice(0, 2);
-const MISSING = /No such file|\bENOENT\b|Cannot find|not found/i;
+const MISSING = /No such file|\bENOENT\b|Cannot find|not found|Directory nonexistent/i;
+const TEMP_PATH = /(?<![\w./-])(\/var)?\/tmp\/[^\s'":]+/g;
 
-/**
- * If a sandboxed command's output looks like a block: the cause, and what the agent can do.
- * `hidden` has the names of what Read rules hide. Such a folder just looks empty.
- */
-export function explainBlock(output: string, failed: boolean, hidden: string[] = []): string | undefined {
-  const missed =
-    failed &&
-    MISSING.test(output) &&
-    hidden.find((name) => name === "node_modules" || output.includes(`${name}/`));
+/** What a command finds missing although it is there. */
+export interface Unseen {
+  /** The names of what Read rules hide. Such a folder just looks empty. */
+  names: string[];
+  /** Whether the path is in the user's /tmp, where the agent has its own. */
+  isInUsersTemp(path: string): boolean;
+}
+
+/** If a sandboxed command's output looks like a block: the cause, and what the agent can do. */
+export function explainBlock(output: string, failed: boolean, unseen?: Unseen): string | undefined {
   const cause =
     (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??
-    (missed && `shows ${missed} as empty, because a Read rule restricts it`);
-  return cause
-    ? `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`
-    : undefined;
+    (failed && unseen && MISSING.test(output) ? whyMissing(output, unseen) : undefined);
+  return cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`;
+}
+
+function whyMissing(output: string, unseen: Unseen): string | undefined {
+  const name = unseen.names.find((one) => one === "node_modules" || output.includes(`${one}/`));
+  if (name) return `shows ${name} as empty, because a Read rule restricts it`;
+  const path = output.match(TEMP_PATH)?.find((one) => unseen.isInUsersTemp(one));
+  return path && `has a private /tmp, and ${path} is in the user's, which the Read tool sees`;
 }

@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Environment } from "../../core/commands/environment.js";
 import type { CommandSandbox, SandboxedCommand } from "../../core/commands/processes-port.js";
-import { describeSandbox, explainBlock } from "../../core/permissions/blocks.js";
+import { describeSandbox, explainBlock, type Unseen } from "../../core/permissions/blocks.js";
 import type { Standing } from "../../core/permissions/decide.js";
 import { quoteWord } from "../../core/permissions/shell/words.js";
 import { isInside } from "../../core/toolkit/place.js";
@@ -92,11 +93,10 @@ export class Sandbox implements CommandSandbox {
     const variables = Object.entries({ ...confinement.variables, npm_config_update_notifier: "false" });
     const exported = variables.map(([name, value]) => `${name}=${quoteWord(value)}`).join(" ");
     const script = `export ${exported}; export ${GIT_SETTINGS}; ${command}`;
-    const hiddenNames = files.denyRead.map((path) => basename(path));
     return {
       command: await confinement.wrap({ script, cwd, files, forwarded }),
       begin: (onWait) => requests.begin(command, onWait),
-      explain: (output, failed) => explainBlock(output, failed, hiddenNames),
+      explain: (output, failed) => explainBlock(output, failed, unseenIn(files)),
     };
   }
 
@@ -175,4 +175,12 @@ export class Sandbox implements CommandSandbox {
       allowRead: [userHome, ...policy.allowRead, ...credentials.allowRead, ...tools],
     };
   }
+}
+
+function unseenIn({ denyRead, allowRead }: FileView): Unseen {
+  return {
+    names: denyRead.map((path) => basename(path)),
+    isInUsersTemp: (path) =>
+      process.platform === "linux" && !allowRead.some((shown) => isInside(shown, path)) && existsSync(path),
+  };
 }

@@ -2,6 +2,7 @@ import { createWriteStream, type WriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { colourStripper } from "../../core/commands/colours.js";
 import { excerpt, type ExcerptLimits } from "../../core/commands/excerpt.js";
 import { messageOf } from "../../core/errors.js";
 import type { Secrets } from "../../core/secrets.js";
@@ -15,6 +16,7 @@ type Limits = ExcerptLimits & Pick<Settings, "outputFileBytes">;
 export class Capture {
   private readonly tail: Tail;
   private readonly redacting: ReturnType<Secrets["redactStream"]>;
+  private readonly stripping = colourStripper();
   private bytes = 0;
   private file?: WriteStream;
   private fault?: string;
@@ -27,8 +29,9 @@ export class Capture {
   ) {
     this.tail = new Tail(limits.outputBytes);
     this.redacting = secrets.redactStream();
-    for (const source of sources)
-      source.setEncoding("utf8").on("data", (text: string) => this.add(this.redacting.write(text)));
+    // Colours go first: the model may read the file, and a colour inside a key would keep it from being redacted.
+    const take = (text: string): void => this.add(this.redacting.write(this.stripping.write(text)));
+    for (const source of sources) source.setEncoding("utf8").on("data", take);
   }
 
   get text(): string {
@@ -54,7 +57,7 @@ export class Capture {
   }
 
   async finish(): Promise<void> {
-    this.add(this.redacting.end());
+    this.add(this.redacting.write(this.stripping.end()) + this.redacting.end());
     if (!excerpt(this.tail.text, this.limits).isWhole) this.save();
     if (this.file) await finished(this.file.end()).catch(() => undefined);
   }

@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { Dialect } from "../../core/commands/commands-port.js";
 import type { CommandEnd } from "../../core/commands/processes-port.js";
 import { afterAwake } from "../../core/waiting.js";
@@ -60,7 +61,7 @@ export interface CommandResult {
   /** Never 0 after a timeout. */
   exitCode: number;
   timedOut: boolean;
-  /** The last megabyte of each. `output` is both, as they arrived. */
+  /** The last megabyte of each, without terminal codes. `output` is both, as they arrived. */
   stdout: string;
   stderr: string;
   output: string;
@@ -89,8 +90,8 @@ export async function runCommand(
   return {
     exitCode: timedOut ? exitCode || 124 : exitCode,
     timedOut,
-    stdout: tails.stdout.text,
-    stderr: tails.stderr.text,
-    output: output.text,
+    stdout: stripVTControlCharacters(tails.stdout.text),
+    stderr: stripVTControlCharacters(tails.stderr.text),
+    output: stripVTControlCharacters(output.text),
   };
 }
