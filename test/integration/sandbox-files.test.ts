@@ -21,7 +21,11 @@ describe("files in the sandbox", () => {
     const text = `--bind / / --unshare-net $1 $& \\ ! ' " é\n\n  -- bwrap`;
     const commit = "git -c user.name=A -c user.email=a@example.invalid commit -qm Add";
     const { told } = await afterCommands(
-      [`cat > said <<'END'\n${text}\nEND\ncat said`, "sh show.sh", `git add -A && ${commit} && git log -1 --format=%s`],
+      [
+        `cat > said <<'END'\n${text}\nEND\ncat said`,
+        "sh show.sh",
+        `git add -A && ${commit} && git log -1 --format=%s`,
+      ],
       { cwd, deny: ["Read(key)"], env: { SKEIN_HOME: join(folder(), odd) } },
     );
     assert.equal(told[0], text);
@@ -50,7 +54,9 @@ describe("files in the sandbox", () => {
       "The job": [bash("sh quiet.sh"), bash("sh patch.sh"), bash("sh patch.sh"), "Done."],
     });
     const story = await Story.run("Begin", roles, { cwd });
-    const [siblings, own] = ["The sibling", "The job"].map((name) => join(story.agent(name).worktree!.path, file));
+    const [siblings, own] = ["The sibling", "The job"].map((name) =>
+      join(story.agent(name).worktree!.path, file),
+    );
     // A file system that can clone files shares nothing, so there is nothing to guard.
     if (statSync(siblings!).nlink === 1) this.skip();
     const [quiet, refused] = toldTo(story, "The job");

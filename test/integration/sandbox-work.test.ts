@@ -85,7 +85,10 @@ describe("work in the sandbox", () => {
     it("ends `npm install left-pad` with the cause when there is nobody to ask", async () => {
       const env = npmUser(`registry=${await registry()}`);
       const story = await Story.run("Begin", job(bash(INSTALL)), { cwd: project(), env });
-      assert.match(toldTo(story, "The job")[0]!, /E403[^]*blocked a connection to 127.0.0.1:\d+\. .*nobody to ask/);
+      assert.match(
+        toldTo(story, "The job")[0]!,
+        /E403[^]*blocked a connection to 127.0.0.1:\d+\. .*nobody to ask/,
+      );
     });
 
     it("is reached through the user's proxy, for one command or the session, with the timeout on hold", async () => {
@@ -274,7 +277,8 @@ describe("work in the sandbox", () => {
       ],
     });
     const story = await Story.run("Begin", roles, { cwd: repository() });
-    const RULES = /Bash commands run in a sandbox.*private \/tmp.*read-only.*localhost.*hidden.*new host.*dangerouslyDisableSandbox/;
+    const RULES =
+      /Bash commands run in a sandbox.*private \/tmp.*read-only.*localhost.*hidden.*new host.*dangerouslyDisableSandbox/;
     const sent = story.api.requests.map(({ body }) => body);
     const newest = sent.map(({ messages }) => JSON.stringify(messages.at(-1)));
     assert.doesNotMatch(story.lastOf("Begin").firstText, RULES);

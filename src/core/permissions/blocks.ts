@@ -76,7 +76,9 @@ export function explainBlock(output: string, failed: boolean, unseen?: Unseen): 
   const cause =
     (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??
     (failed && unseen && MISSING.test(output) ? whyMissing(output, unseen) : undefined);
-  return cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`;
+  return (
+    cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`
+  );
 }
 
 function whyMissing(output: string, unseen: Unseen): string | undefined {
