@@ -35,6 +35,13 @@ describe("skein land", () => {
     );
   });
 
+  it("names an ignored source file, as the list of worktrees does", async () => {
+    const { me, branch } = await project({ ".gitignore": "lib/\n" });
+    const work = await branch("work", { "src/main.py": "", "src/lib/util.py": "" });
+    for (const args of [["worktrees"], ["land", work]])
+      assert.match((await me.skein(...args)).stdout, /skein\/work: Ignored by git.*: src\/lib\/util\.py\./);
+  });
+
   it("prints a JSON error when git fails, as every command does for any error", async () => {
     const { me, dir, branch } = await project();
     const work = await branch("work", { a: "a" });

@@ -280,6 +280,23 @@ describe("landing in a session", () => {
     assert.equal(readFileSync(ran, "utf8"), "user\nuser\nuser\nmodel\n");
   });
 
+  it("names an ignored source file to the agent, its parent, the review and whoever lands", async () => {
+    const story: Story = await afterJobs(
+      { solo: [write("src/lib/util.py", "util\n"), write("src/main.py", "main\n"), "Done."] },
+      { "Land it": [() => call("Land", { branches: [branchOf(story, "solo")] }), "Done."] },
+      { cwd: repository({ ".gitignore": "lib/\n" }) },
+    );
+    await story.finish("Land it");
+    assert.match(story.lastOf("Job solo").calls[0]!.text, /Git ignores src\/lib\/util\.py/);
+    assert.deepEqual(
+      story.lastOf("Begin").calls.map(({ name, text }) => [name, /any landing: src\/lib\/util\.py/.test(text)]),
+      [["Agent", true], ["Land", true]],
+    );
+    const { agentId, worktree } = story.agent("solo");
+    assert.deepEqual(story.tree.landing.leftBehind[agentId], [{ kind: "ignored", name: "src/lib/util.py" }]);
+    assert.ok(existsSync(join(worktree!.path, "src/lib/util.py")));
+  });
+
   it("cancels a landing during its check, and leaves nothing behind", async () => {
     const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
     const started = join(folder(), "started");

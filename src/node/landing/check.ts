@@ -200,7 +200,9 @@ async function tryCommit(
 /** A build that is refused is left out, and the result is then unverified unless the check builds by itself. */
 async function mayBuild(check: Check, command: string): Promise<boolean> {
   try {
-    if (!check.commands.some((allowed) => allowed.includes(command))) await check.permit?.(command);
+    // The gate has already judged each step of a check, but not text that a check only quotes.
+    const steps = check.commands.flatMap((one) => (/["'\\#<]/.test(one) ? [] : one.split(/\s*&&\s*/)));
+    if (!steps.includes(command)) await check.permit?.(command);
     return true;
   } catch {
     check.signal.throwIfAborted();
