@@ -176,8 +176,8 @@ describe("landing in the working tree", () => {
     const { dir, options, branch, read } = await landingProject({ "a.txt": lines() });
     const branches = [await branch("work", { "a.txt": lines({ 1: "agent" }) })];
     let asked = 0;
-    // The editor is asked once before the check, and once between the snapshot and the write.
-    const unsavedFiles = () => (++asked === 2 && writeFiles(dir, { "a.txt": lines({ 9: "typed" }) }), []);
+    // The editor is asked twice before the check, and next between the snapshot and the write.
+    const unsavedFiles = () => (++asked === 3 && writeFiles(dir, { "a.txt": lines({ 9: "typed" }) }), []);
     assert.ok(expect(await landBranches(options, { branches }, { unsavedFiles }), "landed").differs);
     assert.equal(read("a.txt"), lines({ 1: "agent", 9: "typed" }));
   });

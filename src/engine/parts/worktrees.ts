@@ -69,8 +69,8 @@ export async function openWorktrees(
         return worktrees.afterWrite(agentId, file_path);
       if (!COMMAND_TOOLS.includes(tool)) return undefined;
       await worktrees.syncGit(agentId);
-      if (!showsRefusedWrite(text)) return undefined;
-      return (await worktrees.makePrivate(agentId, signal)) ? NOW_WRITABLE : undefined;
+      if (showsRefusedWrite(text) && (await worktrees.makePrivate(agentId, signal))) return NOW_WRITABLE;
+      return worktrees.afterCommand(agentId);
     },
     remind: ({ cwd, worktree }) =>
       worktree ? [`You work in ${cwd}, in a worktree on the branch ${worktree.branch}.`] : [],

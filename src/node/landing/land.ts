@@ -15,6 +15,7 @@ import { installsToOffer } from "./installs.js";
 import { stack, trim, unresolvedIn } from "./merge.js";
 import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
 import type { Site, Work } from "./site.js";
+import { keepUntracked, warnOfDroppedEdits } from "./users-files.js";
 import { differences, treeOf } from "../git/trees.js";
 
 export interface Order
@@ -59,7 +60,12 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   await refuseMidOperation(site.repository);
   if (toBranch !== undefined) await refuseBranchName(git, toBranch);
 
-  const works = await trim(git, order.works);
+  const trimmed = await trim(git, order.works);
+  const { works, notes } = toBranch === undefined ? await keepUntracked(site, trimmed) : { works: trimmed, notes: [] };
+  const tell = (outcome: LandingOutcome, more: string[] = []): LandingOutcome => {
+    for (const note of [...notes, ...more]) site.surroundings.warn(note);
+    return outcome;
+  };
   for (const work of order.anyway ? [] : works) {
     const unresolved = await unresolvedIn(git, work);
     if (unresolved) return unresolved;
@@ -68,7 +74,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   const merged = await stack(git, start, works);
   if (merged.conflict) return merged.conflict;
   const changes = await differences(git, start, merged.result);
-  if (changes.length === 0) return nothingNew(site, order.works, works);
+  if (changes.length === 0) return tell(await nothingNew(site, order.works, trimmed));
   // Better to hear of these now than after a long check. They are looked at again before the write.
   if (toBranch === undefined) await refuseObstacles(site, changes);
   await order.permitFiles?.(changes.map(({ path }) => path));
@@ -90,6 +96,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
     ...leftBehindOf(works),
   } as const;
   if (toBranch !== undefined) {
+    await site.refuseChanged(order.works);
     await git.run(["update-ref", `refs/heads/${toBranch}`, merged.result, ""]);
     await site.retire(order.works);
     return { ...landed, toBranch, ...(await compare(git, start, merged.result)) };
@@ -102,8 +109,10 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
     if (conflict) return conflict;
     if (differs) await order.permitFiles?.((await differences(git, now, result)).map(({ path }) => path));
     const comparison = await compare(git, now, result);
-    if (comparison.files.length === 0) return nothingNew(site, order.works, works);
+    if (comparison.files.length === 0) return tell(await nothingNew(site, order.works, trimmed));
     const offer = await installsToOffer(site, now, result);
+    const dropped = await warnOfDroppedEdits(git, comparison);
+    await site.refuseChanged(order.works);
     order.signal.throwIfAborted();
     await apply(site, {
       id: order.landingId,
@@ -113,7 +122,7 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
       works: order.works,
       differs,
     });
-    return { ...landed, differs, ...offer, ...comparison };
+    return tell({ ...landed, differs, ...offer, ...comparison }, dropped);
   };
   return exclusively(site, write, order.signal);
 }

@@ -6,12 +6,14 @@ import { compare, startOf } from "./land.js";
 import { mergeOnto } from "../git/merge.js";
 import { stack, trim } from "./merge.js";
 import type { Site } from "./site.js";
+import { keepUntracked } from "./users-files.js";
 
 /** The checkout as it is, and as it would be with these branches landed. */
 export async function combined(site: Site, branches: readonly string[]): Promise<Comparison> {
   const { git } = site.repository;
   const [start, works] = await Promise.all([site.snapshot(), site.works(branches)]);
-  const { result, conflict } = await stack(git, start, await trim(git, works));
+  const kept = await keepUntracked(site, await trim(git, works));
+  const { result, conflict } = await stack(git, start, kept.works);
   if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
   return compare(git, start, result);
 }

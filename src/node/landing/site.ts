@@ -3,9 +3,10 @@ import { relative } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
+import { isInside } from "../../core/toolkit/place.js";
 import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import type { Repository } from "../git/repository.js";
-import type { WorktreeRecord, WorktreeStore } from "../worktrees/store.js";
+import { resolveLinks, type WorktreeRecord, type WorktreeStore } from "../worktrees/store.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */
 export interface Work {
@@ -64,7 +65,7 @@ export class Site {
 
   /** As `works`, but refuses what is not finished or not meant to land. */
   async landable(branches: readonly string[]): Promise<Work[]> {
-    for (const { branch, throwaway, path } of await this.find(branches)) {
+    for (const { branch, throwaway, path, gone } of await this.find(branches)) {
       // There is nothing new to land there, so the worktree would be removed as landed.
       if (path === this.repository.top)
         throw new Refusal(`This folder is the worktree of ${branch}. Land it from your own checkout.`);
@@ -72,18 +73,42 @@ export class Site {
       if (await this.store.isWorking(branch)) {
         throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
       }
+      if (gone === "landed")
+        this.surroundings.warn(`${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`);
     }
-    return this.works(branches);
+    const works = await this.works(branches);
+    await this.refuseChanged(works);
+    return works;
+  }
+
+  /** Refuses work that the user has discarded or trimmed since it was read, or has edited without saving. */
+  async refuseChanged(works: readonly Work[]): Promise<void> {
+    const unsaved = await Promise.all(
+      this.surroundings.unsavedFiles().map((file) => resolveLinks(file).catch(() => file)),
+    );
+    for (const work of works) {
+      const { branch, gone, leftOut, path } = await this.store.find(work.branch);
+      if (gone === "discarded") throw new Refusal(`${branch} was discarded during the landing, so nothing landed.`);
+      if (leftOut.toSorted().join("\0") !== (work.leftOut ?? []).toSorted().join("\0"))
+        throw new Refusal(`The files left out of ${branch} changed during the landing. Land again.`);
+      const edited = unsaved.filter((file) => !gone && isInside(path, file)).map((file) => relative(path, file));
+      if (edited.length > 0)
+        throw new Refusal(
+          `The editor has unsaved changes to ${someOf(edited)} in the worktree of ${branch}. Save or revert them, then try again.`,
+        );
+    }
   }
 
   /** Removes landed worktrees, or moves the base of one that has newer work. It may be called twice. */
   retire(works: readonly Work[]): Promise<void> {
     return this.tidy("landing", works, async ({ branch, tip }) => {
-      const { unlanded } = await this.store.landed(branch, tip);
+      const { removed, unlanded } = await this.store.landed(branch, tip);
       if (unlanded)
         this.surroundings.warn(
           `The worktree of ${branch} stays, since it also holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
         );
+      else if (!removed)
+        this.surroundings.warn(`The worktree of ${branch} stays, since work went on in it during the landing. Land it again to take that too.`);
     });
   }
 

@@ -3,9 +3,11 @@ import { isInside, locate, placeOf } from "../../core/toolkit/place.js";
 import { companionsOf, holderOf, ownFolderOf } from "../../core/worktrees/holder.js";
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import type { Worktree } from "../../protocol/agent.js";
-import { labelOf } from "../../protocol/tree.js";
+import { describeLeftBehind, someOf } from "../../protocol/landing.js";
+import { labelOf, type AgentNode } from "../../protocol/tree.js";
 import { areInPlace } from "./dependencies.js";
 import { sharesPackages } from "./environment.js";
+import { newIgnoredWork } from "./extras.js";
 import type { WorktreeRecord } from "./records.js";
 import { exists } from "./registry.js";
 import { SessionSnapshots } from "./session-snapshots.js";
@@ -15,6 +17,9 @@ import type { AgentNode } from "../../protocol/tree.js";
 
 export type { SessionParts };
 
+const describeIgnored = (paths: string[]): string =>
+  `Git ignores ${someOf(paths)}, so it will not land with your work. If it belongs in the project, add it with \`git add -f\`. If not, mention it in your report.`;
+
 /** Worktrees as a session sees them: which agent works in whose, and who may enter or leave one. */
 export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   readonly checkout: string;
@@ -22,6 +27,8 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
   private readonly tenancy: Tenancy;
   /** The run in which each agent was last settled. Its end is recorded only after that. */
   private readonly settledIn = new Map<string, number>();
+  /** The ignored files of commands that agents have been told about, by absolute path. */
+  private readonly toldIgnored = new Set<string>();
 
   constructor(
     private readonly store: WorktreeStore,
@@ -99,10 +106,12 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     const folder = this.folderToLeave(agent);
     const cwd = join(this.tenancy.heldBy(agentId)?.from ?? this.checkout, relative(folder, agent.cwd));
     const kept = await this.tenancy.vacate(agent);
-    if (kept && discard) await this.store.discard(kept.branch);
+    if (kept && discard) await this.discardFor(agent, kept);
     journal.record({ type: "agent.moved", agentId, cwd });
     if (!kept) return `You are back in ${cwd}. Nothing had changed in the worktree, so it was removed.`;
-    return `You are back in ${cwd}. Your work ${discard ? "was discarded, with" : "is on"} the branch ${kept.branch}.`;
+    if (discard) return `You are back in ${cwd}. Your work was discarded, with the branch ${kept.branch}.`;
+    const leftBehind = describeLeftBehind(kept.leftBehind ?? []);
+    return `You are back in ${cwd}. Your work is on the branch ${kept.branch}. ${leftBehind}`.trim();
   }
 
   /** What to add to the environment of an agent's commands. */
@@ -149,12 +158,36 @@ export class AgentWorktrees implements WorktreesPort, WorktreeMoves {
     if (!record || record.throwaway || !isInside(record.path, location)) return undefined;
     const path = relative(record.path, location).replaceAll(sep, "/");
     if (!(await this.store.noteWritten(record, path))) return undefined;
-    return `Git ignores ${path}, so it will not land with your work. If it belongs in the project, add it with \`git add -f\`. If not, mention it in your report.`;
+    return describeIgnored([path]);
+  }
+
+  /** Warns an agent once of each ignored file that a command made in its worktree, apart from build output. */
+  async afterCommand(agentId: string): Promise<string | undefined> {
+    const held = this.recordFor(agentId);
+    if (!held || held.throwaway) return undefined;
+    const { records, registry } = this.store.workshop;
+    // A fault here must not stop the agent. The files are named again when its work is committed.
+    const found = await records
+      .read(held.slug)
+      .then((record) => (record?.ready ? newIgnoredWork(registry.checkout(held.slug), record) : []))
+      .catch(() => []);
+    const fresh = found.filter((path) => !this.toldIgnored.has(join(held.path, path)));
+    for (const path of fresh) this.toldIgnored.add(join(held.path, path));
+    return fresh.length > 0 ? describeIgnored(fresh) : undefined;
   }
 
   async close(): Promise<void> {
     await this.tenancy.releaseAll();
     await this.snapshots.close();
+  }
+
+  /** The user did not choose this discard, so they are told what went. */
+  private async discardFor(agent: AgentNode, { branch }: Worktree): Promise<void> {
+    const files = (await this.store.changes(branch)).map(({ path }) => path);
+    const names = [...files, ...(await this.store.discard(branch)).map(({ name }) => name)];
+    if (names.length === 0) return;
+    const text = `${labelOf(agent)} discarded its work on ${someOf(names, 20)}. To bring it back: skein worktrees restore ${branch}`;
+    this.session.journal.notice("warning", text, agent.agentId);
   }
 
   private recordFor(agentId: string): WorktreeRecord | undefined {

@@ -9,7 +9,7 @@ import type { Checkout } from "../git/repository.js";
 import { nulTerminated } from "../git/trees.js";
 import { unlessMissing } from "../missing.js";
 import { eachOf } from "./copy.js";
-import type { WorktreeRecord } from "./records.js";
+import { providedIn, type WorktreeRecord } from "./records.js";
 import { repositoriesIn, type Submodule } from "./submodules.js";
 
 /** An ignored folder is listed as a whole, with a slash at its end. */
@@ -79,6 +79,16 @@ export async function ignoredWork(
   for (const path of changed.filter((outer) => !changed.some((inner) => inner.startsWith(`${outer}/`))))
     names.push(...(await workUnder(record, path, join(top, path))));
   return [...new Set(names)];
+}
+
+/** A quick form of `ignoredWork`, which looks only at ignored paths that the worktree did not start with. */
+export async function newIgnoredWork(checkout: Checkout, record: WorktreeRecord): Promise<string[]> {
+  const provided = providedIn(record);
+  const paths = (await ignoredIn(checkout.git))
+    .map((path) => path.replace(/\/$/, ""))
+    .filter((path) => !isGenerated(path) && !Object.hasOwn(record.stamps, path) && !isUnder(path, provided));
+  const names = await ignoredWork(checkout, { ...record, written: [] }, paths);
+  return names.filter((name) => !record.written.includes(name));
 }
 
 /** As `namesOfWork`, for an ignored path of a worktree that is now at `location`. What it started with is no work. */

@@ -34,11 +34,13 @@ const stored = z.object({
   /** Only a ready folder can hold work: any other is half made, or half removed. */
   ready: z.boolean(),
   gone: z.enum(["landed", "discarded"]).optional(),
+  /** When its folder was removed. A newer file in that folder was saved afterwards, as from an open editor. */
+  goneAt: z.number().optional(),
   /** Its last commit, once its branch has gone. */
   tip: z.string().optional(),
   /** Files of its work that the user wants no landing to take. */
   leftOut: z.array(z.string()).default([]),
-  /** Ignored files that its agent wrote with a file tool, which are therefore no build output. */
+  /** Files that its agent wrote with a file tool, and that git ignores or whose names suggest build output. */
   written: z.array(z.string()).default([]),
   included: z.array(z.string()).default([]),
   dependencies: z.array(dependencyFolder).default([]),

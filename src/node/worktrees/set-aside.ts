@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
-import { mkdir, readdir, readFile, rename } from "node:fs/promises";
+import { lstat, mkdir, readdir, readFile, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
+import { isGenerated } from "../../core/worktrees/ignored-files.js";
 import { unlessMissing } from "../missing.js";
 import { makeFolder } from "./copy.js";
 import { isUnder } from "./extras.js";
+import { GitDirectories } from "./git-directories.js";
 import { exists, removeFolder } from "./registry.js";
 
 /**
@@ -13,8 +15,20 @@ import { exists, removeFolder } from "./registry.js";
  * The names of version 2 start with `%_`, which no encoded path does, so one folder can hold both.
  */
 const INDEX = "%_index.json";
+const MODULES = "%_modules";
 const index = z.object({ version: z.literal(2), paths: z.array(z.string()) });
 const nameOf = (path: string): string => `%_${createHash("sha256").update(path).digest("hex")}`;
+const modulesOf = (top: string): string => join(new GitDirectories(top).agent.path, "modules");
+
+/** The files under `top` that were written after `time`, apart from build output and caches. */
+export async function filesSince(top: string, time: number, path = ""): Promise<string[]> {
+  const entry = path === ".git" || isGenerated(path) ? undefined : await unlessMissing(lstat(join(top, path)));
+  if (!entry?.isDirectory()) return entry && path && entry.mtimeMs > time ? [path] : [];
+  const found: string[] = [];
+  for (const name of (await unlessMissing(readdir(join(top, path)))) ?? [])
+    found.push(...(await filesSince(top, time, path ? `${path}/${name}` : name)));
+  return found;
+}
 
 /** The files of one removed worktree that no commit holds. Each step can be run again after a kill. */
 export class SetAside {
@@ -50,9 +64,19 @@ export class SetAside {
     }
   }
 
+  /** A submodule that the agent checked out itself keeps its commits in the agent's git directory. */
+  async takeModules(top: string): Promise<void> {
+    if (!(await exists(modulesOf(top)))) return;
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await removeFolder(join(this.folder, MODULES));
+    await rename(modulesOf(top), join(this.folder, MODULES));
+  }
+
   /** Moves everything back, in place of what is there. An entry that would replace one of `newer` stays aside. */
   async putBack(top: string, newer: string[] = []): Promise<void> {
-    let isDone = true;
+    const modules = join(this.folder, MODULES);
+    if ((await exists(modules)) && !(await exists(modulesOf(top)))) await rename(modules, modulesOf(top));
+    let isDone = !(await exists(modules));
     for (const { path, location } of await this.entries()) {
       const target = join(top, path);
       const isTaken =

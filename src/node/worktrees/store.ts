@@ -3,6 +3,7 @@ import { realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { defaultSettings } from "../../core/setup/settings.js";
+import { isGenerated } from "../../core/worktrees/ignored-files.js";
 import { slugIn } from "../../core/worktrees/names.js";
 import { someOf, type FileChange, type LeftBehind } from "../../protocol/landing.js";
 import { changesBetween } from "../git/changes.js";
@@ -138,11 +139,13 @@ export class WorktreeStore {
 
   /** Notes that an agent wrote a file with a file tool. Returns whether git ignores it, the first time only. */
   async noteWritten({ slug, branch }: WorktreeRecord, path: string): Promise<boolean> {
-    if ((await ignoredAmong(this.workshop.registry.checkout(slug).git, [path])).length === 0) return false;
+    const isIgnored = (await ignoredAmong(this.workshop.registry.checkout(slug).git, [path])).length > 0;
+    // The agent may add an ignore rule later, and the file would then pass for build output.
+    if (!isIgnored && !isGenerated(path)) return false;
     return this.changing(branch, async (record) => {
       if (record.written.includes(path)) return false;
       await this.workshop.records.write({ ...record, written: [...record.written, path] });
-      return true;
+      return isIgnored;
     });
   }
 
@@ -292,17 +295,19 @@ export class WorktreeStore {
     const deleted: DeletedFiles[] = [];
     for (const record of records.filter(({ gone }) => gone)) {
       const { branch, gone } = record;
+      await this.workshop.setAsideLateFiles(record);
       const entries = await this.workshop.asideOf(record).entries();
       const found = entries.map(({ location, path }) => workUnder(record, path, location));
       const work = (await Promise.all(found)).flat();
       if (gone === "landed" && work.length > 0)
         throw new Error(
-          `${branch} landed without ${someOf(work)}, which git ignores. To get it back: skein worktrees restore ${branch}`,
+          `${branch} landed without ${someOf(work)}. To get it back: skein worktrees restore ${branch}`,
         );
       const others = entries
         .map(({ path }) => path)
         .filter((path) => !work.some((name) => isUnder(name, [path])));
-      if (entries.length > 0) deleted.push({ branch, paths: [...work, ...others] });
+      const paths = [...new Set([...(await this.unlandedFiles(record)), ...work, ...others])];
+      if (paths.length > 0) deleted.push({ branch, paths });
     }
     for (const { slug } of records)
       await this.changing(slug, async (record) => record.gone && (await this.workshop.destroy(record)));
@@ -317,6 +322,13 @@ export class WorktreeStore {
   private async review(record: WorktreeRecord): Promise<Pick<WorktreeInfo, "changes" | "leftBehind">> {
     const { base, tip, leftBehind } = await this.workshop.inspect(record);
     return { changes: await changesBetween(this.repository.git, base, tip), leftBehind };
+  }
+
+  /** The committed changes of a removed worktree that never landed. A damaged branch must not stop a prune. */
+  private async unlandedFiles(record: WorktreeRecord): Promise<string[]> {
+    if (record.gone === "landed") return record.leftOut;
+    const changes = await this.changes(record.branch).catch(() => []);
+    return changes.map(({ path }) => path);
   }
 
   private async isBusy({ owner }: WorktreeRecord): Promise<boolean> {

@@ -14,7 +14,7 @@ import { WorktreeEnvironments, type EnvironmentOptions, type Survey } from "./en
 import { changedExtras, ignoredWork, stampExtras } from "./extras.js";
 import { providedIn, Records, type WorktreeRecord } from "./records.js";
 import { baseRef, discardRef, exists, headRef, Registry, removeFolder } from "./registry.js";
-import { SetAside } from "./set-aside.js";
+import { filesSince, SetAside } from "./set-aside.js";
 import { submodulesOf } from "./submodules.js";
 import type { WorktreeRefs } from "./worktree-git.js";
 
@@ -64,10 +64,12 @@ export class Workshop {
     // The git directory of a folder that the user deleted is about to be replaced, with its stash and branches.
     if (draft.ready && (await this.registry.isAttached(slug)))
       await this.holdStrays(draft, await this.inspect(draft));
+    await this.setAsideLateFiles(draft);
     const record = await this.records.write({
       ...draft,
       ready: false,
       gone: undefined,
+      goneAt: undefined,
       privateFor: undefined,
       tip,
     });
@@ -238,7 +240,9 @@ export class Workshop {
       .filter(({ kind }) => kind !== "elsewhere")
       .map(({ name }) => name.replace(/\/$/, ""));
     await this.asideOf(record).take(record.path, [...(await this.changedIgnored(record)), ...named]);
-    const shelved = await this.records.write({ ...record, ready: false, owner: undefined, gone, tip });
+    if (leftBehind.some(({ kind }) => kind === "uncommitted")) await this.asideOf(record).takeModules(record.path);
+    const removal = { gone, goneAt: Date.now(), tip };
+    const shelved = await this.records.write({ ...record, ready: false, owner: undefined, ...removal });
     await this.registry.erase(record.slug);
     await this.dropBranch(record.slug, {});
     return shelved;
@@ -251,10 +255,15 @@ export class Workshop {
   }
 
   async finishShelving(record: WorktreeRecord): Promise<void> {
-    if (!(await this.isHalfShelved(record))) return;
+    if (!(await this.isHalfShelved(record)) || (await this.lateFiles(record)).length > 0) return;
     await this.registry.erase(record.slug);
     // The user may have had the branch checked out, and committed to it since.
     if ((await this.committedTip(record)) === record.tip) await this.dropBranch(record.slug, {});
+  }
+
+  /** Saving a file that is still open in an editor brings a removed folder back. A restore must keep that file. */
+  async setAsideLateFiles(record: WorktreeRecord): Promise<void> {
+    await this.asideOf(record).take(record.path, await this.lateFiles(record));
   }
 
   /** After a kill, some of a worktree's files may still be set aside. None replaces a file that has changed since. */
@@ -294,6 +303,11 @@ export class Workshop {
     const isHidden = await this.options.hiddenPaths?.();
     const tops = [...new Set([this.options.repository.top, other ?? []].flat())];
     return (path) => isHidden !== undefined && tops.some((top) => isHidden(join(top, path)));
+  }
+
+  private async lateFiles({ gone, goneAt, path }: WorktreeRecord): Promise<string[]> {
+    // A file's time has fractions of a millisecond, which `Date.now()` drops.
+    return gone && goneAt ? filesSince(path, goneAt + 1) : [];
   }
 
   private async dropBranch(slug: string, refs: Record<string, undefined>): Promise<void> {
