@@ -289,8 +289,13 @@ describe("landing in a session", () => {
     await story.finish("Land it");
     assert.match(story.lastOf("Job solo").calls[0]!.text, /Git ignores src\/lib\/util\.py/);
     assert.deepEqual(
-      story.lastOf("Begin").calls.map(({ name, text }) => [name, /any landing: src\/lib\/util\.py/.test(text)]),
-      [["Agent", true], ["Land", true]],
+      story
+        .lastOf("Begin")
+        .calls.map(({ name, text }) => [name, /any landing: src\/lib\/util\.py/.test(text)]),
+      [
+        ["Agent", true],
+        ["Land", true],
+      ],
     );
     const { agentId, worktree } = story.agent("solo");
     assert.deepEqual(story.tree.landing.leftBehind[agentId], [{ kind: "ignored", name: "src/lib/util.py" }]);

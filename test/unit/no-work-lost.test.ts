@@ -33,14 +33,21 @@ describe("the user's uncommitted files", () => {
     const { files } = await compareBranches(options, branches);
     const { watch, said } = listening();
     await landBranches(options, { branches }, watch);
-    assert.deepEqual(files.map(({ path }) => path), [".gitignore", "local.example", "old.txt"]);
+    assert.deepEqual(
+      files.map(({ path }) => path),
+      [".gitignore", "local.example", "old.txt"],
+    );
     assert.deepEqual([read("local.json"), read("keys.json")], [lines({ 1: "mine" }), "never committed"]);
     assert.ok(!existsSync(join(dir, "old.txt")));
     assert.match(said(), /stops tracking keys\.json, local\.json\. Your copy stays/);
   });
 
   it("are named when a landing deletes or reverts them, and come back with an undo", async () => {
-    const { dir, options, branch, read } = await landingProject({ reverted: "old", edited: lines(), clean: "c" });
+    const { dir, options, branch, read } = await landingProject({
+      reverted: "old",
+      edited: lines(),
+      clean: "c",
+    });
     writeFiles(dir, { reverted: "mine", edited: lines({ 1: "mine" }), deleted: "notes", moved: "draft" });
     const work = await branch("work", (path) => {
       git(path, "checkout", "main", "--", "reverted");
@@ -144,7 +151,12 @@ describe("what an agent made", () => {
     const session = await worktreeSession(repository({ ".gitignore": "lib/\n*.log\n" }));
     const { path } = await session.dispatch("a");
     const after = (tool: string, input = {}) =>
-      session.feature.afterCall!(session.journal.agent("a"), { callId: "c", tool, input }, { text: "" }, never);
+      session.feature.afterCall!(
+        session.journal.agent("a"),
+        { callId: "c", tool, input },
+        { text: "" },
+        never,
+      );
     writeFiles(path, { "src/lib/util.py": "", "run.log": "", "build/release.sh": "" });
     assert.match((await after("Bash"))!, /^Git ignores src\/lib\/util\.py, so/);
     assert.equal(await after("Bash"), undefined);
@@ -152,7 +164,10 @@ describe("what an agent made", () => {
     assert.equal(await after("Write", { file_path: "build/release.sh" }), undefined);
     writeFiles(path, { ".gitignore": "lib/\n*.log\nbuild/\n" });
     const { leftBehind } = (await session.end("a"))!;
-    assert.deepEqual(leftBehind!.map(({ name }) => name), ["build/release.sh", "src/lib/util.py"]);
+    assert.deepEqual(
+      leftBehind!.map(({ name }) => name),
+      ["build/release.sh", "src/lib/util.py"],
+    );
   });
 
   it("is named when it discards its own worktree, and by the prune that deletes it", async () => {

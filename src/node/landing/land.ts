@@ -61,7 +61,8 @@ export async function land(site: Site, order: Order): Promise<LandingOutcome> {
   if (toBranch !== undefined) await refuseBranchName(git, toBranch);
 
   const trimmed = await trim(git, order.works);
-  const { works, notes } = toBranch === undefined ? await keepUntracked(site, trimmed) : { works: trimmed, notes: [] };
+  const { works, notes } =
+    toBranch === undefined ? await keepUntracked(site, trimmed) : { works: trimmed, notes: [] };
   const tell = (outcome: LandingOutcome, more: string[] = []): LandingOutcome => {
     for (const note of [...notes, ...more]) site.surroundings.warn(note);
     return outcome;

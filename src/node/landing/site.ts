@@ -1,11 +1,13 @@
 import { realpath } from "node:fs/promises";
-import { relative } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.js";
 import { Refusal } from "../../core/landing/refusal.js";
 import type { Settings } from "../../core/setup/settings.js";
 import { isInside } from "../../core/toolkit/place.js";
+import { slugIn } from "../../core/worktrees/names.js";
 import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import type { Repository } from "../git/repository.js";
+import { GitDirectories } from "../worktrees/git-directories.js";
 import { resolveLinks, type WorktreeRecord, type WorktreeStore } from "../worktrees/store.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */
@@ -60,21 +62,25 @@ export class Site {
   /** Rejects with a `UsageError` unless there is a branch, and each is an agent's. */
   async find(branches: readonly string[]): Promise<WorktreeRecord[]> {
     if (branches.length === 0) throw new UsageError("Name at least one branch to land.");
+    const { top } = this.repository;
+    const own = branches.find((name) => slugIn(name) === basename(top));
+    // A worktree has a git directory of its own, so its repository may not know the branch as an agent's.
+    if (own && (dirname(top) === this.store.root || (await new GitDirectories(top).borrowedFrom())))
+      throw new Refusal(`This folder is the worktree of ${own}. Land it from your own checkout.`);
     return Promise.all(branches.map((name) => this.store.find(name)));
   }
 
   /** As `works`, but refuses what is not finished or not meant to land. */
   async landable(branches: readonly string[]): Promise<Work[]> {
-    for (const { branch, throwaway, path, gone } of await this.find(branches)) {
-      // There is nothing new to land there, so the worktree would be removed as landed.
-      if (path === this.repository.top)
-        throw new Refusal(`This folder is the worktree of ${branch}. Land it from your own checkout.`);
+    for (const { branch, throwaway, gone } of await this.find(branches)) {
       if (throwaway) throw new Refusal(`${branch} is a verifier's throwaway copy. Nothing lands from it.`);
       if (await this.store.isWorking(branch)) {
         throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
       }
       if (gone === "landed")
-        this.surroundings.warn(`${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`);
+        this.surroundings.warn(
+          `${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`,
+        );
     }
     const works = await this.works(branches);
     await this.refuseChanged(works);
@@ -88,10 +94,13 @@ export class Site {
     );
     for (const work of works) {
       const { branch, gone, leftOut, path } = await this.store.find(work.branch);
-      if (gone === "discarded") throw new Refusal(`${branch} was discarded during the landing, so nothing landed.`);
+      if (gone === "discarded")
+        throw new Refusal(`${branch} was discarded during the landing, so nothing landed.`);
       if (leftOut.toSorted().join("\0") !== (work.leftOut ?? []).toSorted().join("\0"))
         throw new Refusal(`The files left out of ${branch} changed during the landing. Land again.`);
-      const edited = unsaved.filter((file) => !gone && isInside(path, file)).map((file) => relative(path, file));
+      const edited = unsaved
+        .filter((file) => !gone && isInside(path, file))
+        .map((file) => relative(path, file));
       if (edited.length > 0)
         throw new Refusal(
           `The editor has unsaved changes to ${someOf(edited)} in the worktree of ${branch}. Save or revert them, then try again.`,
@@ -108,7 +117,9 @@ export class Site {
           `The worktree of ${branch} stays, since it also holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
         );
       else if (!removed)
-        this.surroundings.warn(`The worktree of ${branch} stays, since work went on in it during the landing. Land it again to take that too.`);
+        this.surroundings.warn(
+          `The worktree of ${branch} stays, since work went on in it during the landing. Land it again to take that too.`,
+        );
     });
   }
 

@@ -41,11 +41,16 @@ export async function keepUntracked(
 /** A warning if a landing deletes a file that has uncommitted changes, or puts it back as it is in HEAD. */
 export async function warnOfDroppedEdits(git: Git, { base, tip, files }: Comparison): Promise<string[]> {
   const head = (await git.resolve("HEAD")) ?? (await git.text(["mktree"]));
-  const [uncommitted, changes] = await Promise.all([differences(git, head, base), differences(git, base, tip)]);
+  const [uncommitted, changes] = await Promise.all([
+    differences(git, head, base),
+    differences(git, base, tip),
+  ]);
   const committed = new Map(uncommitted.map(({ path, old }) => [path, old]));
   const renamed = new Set(files.filter(({ status }) => status === "renamed").flatMap(pathsOf));
   const dropped = changes
-    .filter((change) => committed.has(change.path) && (!change.new || change.new === committed.get(change.path)))
+    .filter(
+      (change) => committed.has(change.path) && (!change.new || change.new === committed.get(change.path)),
+    )
     .map(({ path }) => path)
     .filter((path) => !renamed.has(path));
   if (dropped.length === 0) return [];

@@ -4,7 +4,7 @@ import { companionsOf, holderOf, ownFolderOf } from "../../core/worktrees/holder
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../core/worktrees/worktrees-port.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind, someOf } from "../../protocol/landing.js";
-import { labelOf, type AgentNode } from "../../protocol/tree.js";
+import { labelOf } from "../../protocol/tree.js";
 import { areInPlace } from "./dependencies.js";
 import { sharesPackages } from "./environment.js";
 import { newIgnoredWork } from "./extras.js";

@@ -22,7 +22,8 @@ const modulesOf = (top: string): string => join(new GitDirectories(top).agent.pa
 
 /** The files under `top` that were written after `time`, apart from build output and caches. */
 export async function filesSince(top: string, time: number, path = ""): Promise<string[]> {
-  const entry = path === ".git" || isGenerated(path) ? undefined : await unlessMissing(lstat(join(top, path)));
+  const entry =
+    path === ".git" || isGenerated(path) ? undefined : await unlessMissing(lstat(join(top, path)));
   if (!entry?.isDirectory()) return entry && path && entry.mtimeMs > time ? [path] : [];
   const found: string[] = [];
   for (const name of (await unlessMissing(readdir(join(top, path)))) ?? [])

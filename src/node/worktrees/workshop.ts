@@ -240,7 +240,8 @@ export class Workshop {
       .filter(({ kind }) => kind !== "elsewhere")
       .map(({ name }) => name.replace(/\/$/, ""));
     await this.asideOf(record).take(record.path, [...(await this.changedIgnored(record)), ...named]);
-    if (leftBehind.some(({ kind }) => kind === "uncommitted")) await this.asideOf(record).takeModules(record.path);
+    if (leftBehind.some(({ kind }) => kind === "uncommitted"))
+      await this.asideOf(record).takeModules(record.path);
     const removal = { gone, goneAt: Date.now(), tip };
     const shelved = await this.records.write({ ...record, ready: false, owner: undefined, ...removal });
     await this.registry.erase(record.slug);
