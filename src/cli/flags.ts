@@ -81,5 +81,8 @@ export function projectOptions(flags: Flags): ProjectOptions {
   const given = Object.entries({ model, mode, permissionMode, maxCostUsd: maxCost, maxConcurrent, baseUrl });
   const settings = Object.fromEntries(given.filter(([, value]) => value !== undefined));
   const { allow, ask, deny, trust } = flags;
-  return { cwd, env: process.env, settings, allow, ask, deny, trust };
+  // The flag replaces the shell's base URL, so the shell's key goes with it. A key in a settings file does not.
+  const env =
+    baseUrl && process.env.ANTHROPIC_BASE_URL ? { ...process.env, ANTHROPIC_BASE_URL: baseUrl } : process.env;
+  return { cwd, env, settings, allow, ask, deny, trust };
 }
