@@ -94,7 +94,12 @@ async function projectInUse() {
   return { cwd, env, assertLanded };
 }
 
-const SETTINGS = JSON.stringify({ checkCommand: CHECK, permissionMode: "acceptEdits" });
+// The landing's check runs outside the sandbox, so it needs the user's consent.
+const SETTINGS = JSON.stringify({
+  checkCommand: CHECK,
+  permissionMode: "acceptEdits",
+  permissions: { allow: [`Bash(${CHECK})`] },
+});
 
 describe("the main job on Next.js", () => {
   before(function () {
