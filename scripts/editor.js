@@ -28,7 +28,14 @@ const existing = (...files) => files.find((file) => existsSync(file));
 export function findChromium() {
   return (
     fromEnv("SKEIN_CHROMIUM") ??
-    onPath("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome") ??
+    onPath(
+      "chromium-headless-shell",
+      "chromium",
+      "chromium-browser",
+      "google-chrome",
+      "google-chrome-stable",
+      "chrome",
+    ) ??
     existing(
       "/Applications/Chromium.app/Contents/MacOS/Chromium",
       "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",

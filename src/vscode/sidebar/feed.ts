@@ -104,13 +104,14 @@ export class Feed {
     if (this.events.length > 0) this.post({ type: "events", events: this.events.splice(0) });
 
     const { agentId, grew, sent } = reading;
-    const streamed = this.streamOf(reading);
-    Object.assign(reading, { grew: false, sent: streamed });
-    if (!session || !findAgent(session.tree, agentId) || (!grew && streamed === sent)) return;
+    Object.assign(reading, { grew: false, sent: this.streamOf(reading) });
+    if (!session || !findAgent(session.tree, agentId) || (!grew && reading.sent === sent)) return;
     const fresh = reading.next === undefined;
     const page = grew || fresh ? await session.transcript(agentId, reading.next) : undefined;
     if (this.reading !== reading) return;
 
+    // A reply that ended during the read may be in the page, and its streamed text would show it twice.
+    const streamed = (reading.sent = this.streamOf(reading));
     reading.next = page?.next ?? reading.next;
     const all = page?.entries ?? [];
     for (let start = 0; start === 0 || start < all.length; start += ENTRIES_AT_ONCE) {
