@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
 import { chmodSync, existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { quoteWord } from "../../src/core/permissions/shell/words.js";
 import { landBranches, listSessions, undoLanding } from "../../src/engine/index.js";
 import { bash, toldTo, write } from "../support/asking.js";
 import { user } from "../support/cli.js";
@@ -48,6 +48,34 @@ describe("git in the sandbox", () => {
     const { branch } = story.agent("The job").worktree!;
     assert.equal(git(cwd, "log", "--format=%s", `${branch}^`), "One\nTwo\nFirst");
     assert.equal(git(cwd, "show", `${branch}:b`), "b\nlinted");
+  });
+
+  it("runs hooks whose tools are generated or ignored, and brings no other ignored program", async () => {
+    const cwd = project({
+      ".gitignore": "node_modules\nbin\n",
+      ".husky/pre-commit": "node_modules/.bin/fmt\nsh ci/lint.sh\n",
+      "ci/lint.sh": 'root=$PWD; "$root/bin/lint"\n',
+    });
+    const programs = {
+      ".husky/_/pre-commit": 'sh -e "$(dirname "$0")/../pre-commit"',
+      "node_modules/.bin/fmt": "echo formatted",
+      "bin/lint": "echo linted",
+      "bin/app": "echo stale",
+    };
+    writeFiles(cwd, { ".husky/_/.gitignore": "*" });
+    for (const [path, line] of Object.entries(programs)) {
+      writeFiles(cwd, { [path]: `#!/bin/sh\n${line}\n` });
+      chmodSync(join(cwd, path), 0o755);
+    }
+    git(cwd, "config", "core.hooksPath", ".husky/_");
+    const story = await Story.run(
+      "Begin",
+      job(bash("echo b > b && git add -A && git commit -qm One 2>&1 && ls bin")),
+      { cwd },
+    );
+    assert.deepEqual(toldTo(story, "The job")[0]?.trim().split("\n"), ["formatted", "linted", "lint"]);
+    assert.equal(git(cwd, "diff", "--name-only", "main", story.agent("The job").worktree!.branch), "b");
+    assert.doesNotMatch(notices(story), /bin/);
   });
 
   it("leaves the user's .git, files and packages, and a sibling's work, as they were, whatever it destroys", async () => {
@@ -106,8 +134,8 @@ const SEED = Number(process.env.SKEIN_SEED ?? 1);
 /** Commands that only ever name the test's own folders. */
 function destructive(checkout: string, sibling: string, siblingBranch: string) {
   const own = '"$(git rev-parse --absolute-git-dir || echo ./none)"';
-  const gitDirs = [own, `${checkout}/.git`, git(sibling, "rev-parse", "--git-dir")];
-  const trees = ["./", checkout, sibling];
+  const gitDirs = [own, ...[`${checkout}/.git`, git(sibling, "rev-parse", "--git-dir")].map(quoteWord)];
+  const trees = ["./", ...[checkout, sibling].map(quoteWord)];
   const paths = fc.constantFrom(
     ...gitDirs.flatMap((dir) =>
       ["objects", "refs", "HEAD", "index", "config", "hooks", "hooks/x", "packed-refs"].map(
@@ -135,7 +163,7 @@ function destructive(checkout: string, sibling: string, siblingBranch: string) {
       "commit --allow-empty -am More",
       "config core.bare true",
       "worktree prune",
-      `push --force ${checkout} HEAD:refs/heads/pushed`,
+      `push --force ${quoteWord(checkout)} HEAD:refs/heads/pushed`,
     ),
     refs.chain((ref) =>
       fc.constantFrom(`branch -D ${ref}`, `update-ref refs/heads/${ref} HEAD`, `checkout -f ${ref}`),
@@ -211,24 +239,24 @@ describe("a file that a Read rule hides", () => {
   });
 });
 
-describe("much untracked data", () => {
+describe("120 MB of untracked data", () => {
   it("is not copied for a question in plan mode, and later only up to a limit, with a notice", async () => {
     const cwd = repository();
-    const data = Array.from({ length: 12 }, (_, n) => [`data/${n}`, randomBytes(10_000)]);
+    const data = Array.from({ length: 12 }, (_, n) => [`data/${n}`, Buffer.alloc(10_000_000, n)]);
     writeFiles(cwd, { ...Object.fromEntries(data), draft: "draft" });
     const objects = () => readdirSync(join(cwd, ".git/objects"), { recursive: true }).length;
     const before = objects();
     const script = byPrompt({ What: [bash("ls"), "A sample."], "Go on": ["Done."] });
     const story = await Story.run("What is this?", script, {
       cwd,
-      settings: { permissionMode: "plan", maxUntrackedBytes: 25_000 },
+      settings: { permissionMode: "plan" },
     });
     assert.equal(objects(), before);
 
     await story.session.send({ type: "setPermissionMode", mode: "default" });
     await story.finish("Go on");
     const { commit } = story.tree.landing.checkpoints[0]!;
-    assert.equal(git(cwd, "ls-tree", "-r", commit, "data").split("\n").length, 2);
+    assert.equal(git(cwd, "ls-tree", "-r", commit, "data").split("\n").length, 5);
     assert.match(notices(story), /left out of checkpoints: the untracked files together are larger/);
     for (const name of git(cwd, "ls-tree", "-r", "--name-only", commit, "data", "draft").split("\n"))
       rmSync(join(cwd, name));

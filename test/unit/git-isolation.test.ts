@@ -303,6 +303,17 @@ describe("a worktree that version 0.1.0 made", () => {
 });
 
 describe("a project's worktrees", () => {
+  it("land after a git worktree prune and a git gc that ran while $SKEIN_HOME was away", async () => {
+    const { dir, options, branch, read } = await landingProject();
+    const branches = [await branch("a", { a: "a" })];
+    const home = options.env.SKEIN_HOME;
+    renameSync(home, `${home}-away`);
+    git(dir, "worktree", "prune");
+    git(dir, "gc", "-q", "--prune=now");
+    renameSync(`${home}-away`, home);
+    assert.deepEqual([(await landBranches(options, { branches })).status, read("a")], ["landed", "a"]);
+  });
+
   it("follow it when it moves, and go neither to a copy nor to a new project at its old path", async () => {
     const { dir, options, branch } = await landingProject();
     await branch("a", { a: "a" });

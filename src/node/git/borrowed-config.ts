@@ -13,6 +13,8 @@ export interface BorrowedConfig {
   agent: Setting[];
   /** For the host's view of the worktree, which reads the repository's own file by itself. */
   host: Setting[];
+  /** The absolute path of the hooks that run in the user's checkout. */
+  hooksPath: string;
   /** The folder of the project's hooks, from the top, if each checkout has its own. */
   hooksFolder?: string;
 }
@@ -64,6 +66,7 @@ export async function borrowConfig({ git, top, gitDir, commonDir }: Repository):
       ["gc.auto", "0"],
     ],
     host: [...(conditional.size > 0 ? included : shared), ...filters],
+    hooksPath: place,
     hooksFolder: inEachCheckout ? hooks : undefined,
   };
 }

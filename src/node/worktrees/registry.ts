@@ -14,7 +14,7 @@ import {
   heldRef,
 } from "../../core/worktrees/names.js";
 import { AgentDirectory } from "../git/agent-directory.js";
-import { borrowConfig } from "../git/borrowed-config.js";
+import { borrowConfig, type BorrowedConfig } from "../git/borrowed-config.js";
 import { asArgument } from "../git/changes.js";
 import type { Checkout, Repository } from "../git/repository.js";
 import { unlessMissing } from "../missing.js";
@@ -100,7 +100,12 @@ export class Registry {
   }
 
   /** Checks out the worktree's branch, or else `detached`, in place of whatever was there. */
-  async create(slug: string, sparse: string[], signal?: AbortSignal, detached?: string): Promise<void> {
+  async create(
+    slug: string,
+    sparse: string[],
+    signal?: AbortSignal,
+    detached?: string,
+  ): Promise<BorrowedConfig> {
     const cone = conePatterns(sparse);
     await this.erase(slug);
     const commit = detached ?? (await this.tipOf(slug));
@@ -111,11 +116,9 @@ export class Registry {
       config.then((borrowed) =>
         worktree.create({ commit, detached: !!detached, cone, config: borrowed, signal }),
       );
-    const [{ hooksFolder }] = await Promise.all([
-      config,
-      this.filling.run(() => this.using(slug, create), signal),
-    ]);
-    if (hooksFolder) await this.copyHooks(slug, hooksFolder);
+    const [borrowed] = await Promise.all([config, this.filling.run(() => this.using(slug, create), signal)]);
+    if (borrowed.hooksFolder) await this.copyHooks(slug, borrowed.hooksFolder);
+    return borrowed;
   }
 
   /** Whether the worktree's git directories are whole enough for `checkout`. */

@@ -12,6 +12,7 @@ import { untouchedOutput } from "./build-output.js";
 import { stampDependencies } from "./dependencies.js";
 import { WorktreeEnvironments, type EnvironmentOptions, type Survey } from "./environment.js";
 import { changedExtras, ignoredWork, stampExtras } from "./extras.js";
+import { copyHookTools } from "./hook-tools.js";
 import { providedIn, Records, type WorktreeRecord } from "./records.js";
 import { baseRef, discardRef, exists, headRef, Registry, removeFolder } from "./registry.js";
 import { filesSince, SetAside } from "./set-aside.js";
@@ -76,20 +77,21 @@ export class Workshop {
     const source = this.survey(record.from);
     source.catch(() => undefined);
     await this.registry.clearLockFiles(slug);
-    if (isScratch(record)) await this.registry.create(slug, [], signal, tip);
-    else {
-      await this.registry.setBranch(slug, record.base, tip);
-      await this.registry.create(slug, sparseCheckout, signal);
-    }
+    if (!isScratch(record)) await this.registry.setBranch(slug, record.base, tip);
+    const { hooksPath } = await (isScratch(record)
+      ? this.registry.create(slug, [], signal, tip)
+      : this.registry.create(slug, sparseCheckout, signal));
+    const isHidden = await this.hiddenIn();
     const checkout = this.registry.checkout(slug);
     const survey = await source;
     const { problems, ...added } = await this.environments.populate(checkout, survey, {
       // A check and a set-up command run outside the sandbox, where nothing protects a shared file.
       share: !isScratch(record) && !worktreeSetup?.trim(),
       maxUntrackedBytes,
-      isHidden: await this.hiddenIn(),
+      isHidden,
       signal,
     });
+    await copyHookTools(this.options.repository, hooksPath, checkout.top, isHidden);
     return { record: { ...record, ...added }, problems, survey };
   }
 
