@@ -78,4 +78,18 @@ describe("the feed to the sidebar", () => {
     await until(() => screen.state.conversation?.streamed.text === "");
     assert.deepEqual(screen.state.conversation?.entries, entries);
   });
+
+  it("shows a reply once when it ends while the transcript is being read", async () => {
+    const { feed, session, screen, stream, write } = connect();
+    const read = session.transcript;
+    session.transcript = (...args: unknown[]) => {
+      session.transcript = read;
+      write("coordinator", [{ type: "text", text: "Said once" }]);
+      return read(...args);
+    };
+    feed.attach();
+    stream("coordinator", "Said once");
+    await until(() => screen.state.conversation?.entries.length === 1);
+    assert.equal(JSON.stringify(screen.messages).match(/Said once/g)?.length, 1);
+  });
 });
