@@ -36,7 +36,7 @@ export class FileMailbox implements Mailbox {
     private readonly member: string,
     private readonly report: (problem: string) => void,
     /** Ends every wait for a lock. */
-    private readonly closed = new AbortController().signal,
+    private readonly closed: AbortSignal = new AbortController().signal,
   ) {
     this.file = join(teamDir, "inboxes", `${member}.json`);
     this.ownLock = join(teamDir, "locks", member);
