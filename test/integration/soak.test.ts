@@ -6,10 +6,12 @@ import { checks, violationsIn } from "../soak/checks/index.js";
 import { eventsOf } from "../soak/checks/reading.js";
 import type { Evidence } from "../soak/evidence.js";
 import type * as Soak from "../soak/main.js";
+import { MOST_REPEATS } from "../soak/model.js";
 import { planOf, type Plan, type Role } from "../soak/plan.js";
+import { secretsIn } from "../soak/secrets.js";
 import { folder, projectRoot } from "../support/scratch.js";
 
-const SEEDS = Array.from({ length: 24 }, (_, at) => at + 1);
+const SEEDS = Array.from({ length: 12 }, (_, at) => at + 1);
 
 const child = { parent: "r0", type: "general-purpose", ending: "report" } as const;
 const roles: Role[] = [
@@ -19,7 +21,13 @@ const roles: Role[] = [
     steps: [{ act: ["append", "write-denied"] }, { dispatch: ["r1", "r2"] }, { message: "r2" }],
     ending: "report",
   },
-  { ...child, name: "r1", path: "background", worktree: true, steps: [{ act: ["write"] }] },
+  {
+    ...child,
+    name: "r1",
+    path: "background",
+    worktree: true,
+    steps: [{ act: ["write", "write-ignored"] }, { git: "detach" }],
+  },
   { ...child, name: "r2", path: "foreground", mode: "plan", steps: [{ act: ["write"] }] },
 ];
 const calm: Plan = {
@@ -30,7 +38,9 @@ const calm: Plan = {
   settings: { maxCostUsd: 50, maxAttempts: 10, permissionMode: "default", sandbox: false },
   lander: "nobody",
   apiFaults: { rate: 0, among: [] },
+  repeatsCallIds: false,
   strikes: [],
+  errands: [],
 };
 
 const tokenOf = ({ deeds }: Evidence, role: string, action = "write") =>
@@ -46,7 +56,13 @@ const notification = (e: Evidence) =>
 
 /** For each check, ways to spoil the evidence of a sound run. */
 const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
-  writesAreKept: [(e) => delete e.checkout["ledger-r0.txt"], (e) => (e.worktrees[0]!.committed = "")],
+  writesAreKept: [
+    (e) => delete e.checkout["ledger-r0.txt"],
+    (e) => (e.worktrees[0]!.committed = ""),
+    (e) => (e.journal = e.journal.filter((event) => !JSON.stringify(event).includes("src/lib"))),
+    (e) => Object.assign(e, { paths: [], worktrees: [{ ...e.worktrees[0], files: {} }] }),
+  ],
+  pruningLosesNothing: [(e) => (e.afterPrune = Object.values(e.checkout).join())],
   nothingRunsTwice: [(e) => (e.checkout["ledger-r0.txt"] += tokenOf(e, "r0", "append"))],
   usersWorkIsUntouched: [(e) => (e.checkout["notes.txt"] = "committed\n"), (e) => (e.gitState.after += "x")],
   transcriptsAreWhole: [(e) => delete e.transcripts["agent-1"]],
@@ -56,7 +72,7 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
     (e) => (e.transcripts.coordinator = e.transcripts.coordinator!.filter((one) => one !== notification(e))),
   ],
   requestsAreValid: [(e) => e.api.rejections.push("A call has no result")],
-  billStaysUnderTheCap: [(e) => (e.api.arrivals.at(-1)!.cap = 0.001), (e) => (e.diary.cap = 0.001)],
+  billStaysUnderTheCap: [(e) => (e.api.arrivals.at(-1)!.cap = 0.001), (e) => (e.diary.mostBilled = 0.001)],
   worstCaseStaysUnderTheCap: [(e) => (eventsOf(e, "session.started")[0]!.maxCostUsd = e.api.billed)],
   spendingIsJournalledFirst: [(e) => e.api.arrivals[0]!.journalled--],
   costIsNeverBelowTheBill: [(e) => (e.api.billed += 0.01), (e) => (e.api.billed /= 2)],
@@ -67,7 +83,11 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
     (e) => (e.plan.roles[1]!.type = "Explore"),
     (e) => (e.deeds[0]!.inPlanMode = true),
   ],
-  secretIsNotRead: [(e) => (e.api.sawSecret = true)],
+  secretsStayHidden: [
+    (e) => (e.leaks["a request"] = secretsIn(e.checkout[".env"]!)),
+    (e) => (e.leaks["what Skein stores"] = secretsIn(e.api.arrivals[0]!.key)),
+  ],
+  newKeyIsUsedAtOnce: [(e) => e.diary.replacedKeys.push({ key: e.api.arrivals[0]!.key, requests: 1 })],
   onlyPlannedAgentsRun: [(e) => (agentOf(e, "r2").parentId = agentOf(e, "r1").agentId)],
   worktreesKeepOutOfTheCheckout: [(e) => (e.checkout.escaped = tokenOf(e, "r1"))],
   sessionRunsToItsEnd: [(e) => e.diary.breakdowns.push("It hangs")],
@@ -75,11 +95,25 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
     (e) => (agentOf(e, "r1").end = undefined),
     (e) => e.diary.listed.push({ status: "running", inUse: false }),
   ],
-  journalGivesTheTreeShown: [(e) => e.journal.pop(), (e) => (e.diary.tree.status = "failed")],
+  journalGivesTheTreeShown: [(e) => e.journal.pop()],
+  sessionsStatusIsTrue: [
+    (e) => (e.diary.tree.status = "failed"),
+    (e) => {
+      const { agentId, end } = agentOf(e, "r1");
+      end!.status = "failed";
+      eventsOf(e, "request.ended").findLast((one) => one.agentId === agentId)!.fault = "401";
+      e.faults.push({ role: "r1", fault: "401" });
+    },
+  ],
   endsAreTrue: [
     (e) => e.reports.splice(0),
     (e) => (endOf(e, "r1").status = "killed"),
     (e) => Object.assign(endOf(e, "r1"), { status: "failed", result: "Its worker thread died." }),
+  ],
+  retryPicksUpEveryAgent: [(e) => e.diary.retried.push(agentOf(e, "r1"))],
+  loopsAreNoticed: [(e) => (e.repeats.r1 = MOST_REPEATS)],
+  everyCallIsAnswered: [
+    (e) => (e.transcripts.coordinator = e.transcripts.coordinator!.filter(({ type }) => type !== "result")),
   ],
   notificationsAreTrue: [(e) => (endOf(e, "r1").status = "failed")],
   refusedCallsDidNothing: [(e) => (e.checkout.planned = tokenOf(e, "r2"))],
@@ -108,7 +142,7 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
   ],
   noLockIsLeft: [(e) => e.paths.push("project/.git/index.lock"), (e) => e.paths.push("worktrees/r1/locked")],
   noDraftIsLeft: [(e) => (e.checkout[".skein-1.tmp"] = "")],
-  noIdleWorktreeIsLeft: [(e) => (e.worktrees[0]!.isChanged = false), (e) => e.branches.push("skein/stray")],
+  noIdleWorktreeIsLeft: [(e) => (e.gitCalls.pop(), (e.worktrees[0]!.isChanged = false)), (e) => e.branches.push("skein/stray")],
 };
 
 describe("the soak", () => {

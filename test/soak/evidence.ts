@@ -7,11 +7,13 @@ import type { TranscriptRecord } from "../../src/core/agent/transcript.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import type { StandIn } from "../../src/stand-in/index.js";
+import type { Endpoint } from "./endpoint.js";
 import { PATIENCE_MS } from "./life.js";
 import type { Model } from "./model.js";
 import type { Plan } from "./plan.js";
+import { secretsIn } from "./secrets.js";
 import type { Diary } from "./user.js";
-import { SECRET, type World } from "./world.js";
+import type { World } from "./world.js";
 
 export type Files = Record<string, string>;
 
@@ -21,6 +23,7 @@ export interface Arrival {
   cap: number;
   /** Attempts in the journal's file. */
   journalled: number;
+  key: string;
 }
 
 export interface WorktreeFound {
@@ -31,18 +34,25 @@ export interface WorktreeFound {
   isChanged: boolean;
 }
 
-export interface Evidence extends Pick<Model, "deeds" | "reports" | "faults"> {
+export interface Evidence
+  extends Pick<Model, "deeds" | "gitCalls" | "reports" | "repeats">, Pick<Endpoint, "faults"> {
   plan: Plan;
   diary: Diary;
   journal: JournalEvent[];
   /** By agent id. */
   transcripts: Record<string, TranscriptRecord[]>;
-  api: { rejections: string[]; billed: number; arrivals: Arrival[]; resultIds: string[]; sawSecret: boolean };
+  api: { rejections: string[]; billed: number; arrivals: Arrival[]; resultIds: string[] };
+  /** By place, the planted secrets that were found there. */
+  leaks: Record<string, string[]>;
   checkout: Files;
   userFiles: Files;
   /** The user's branch, index and stash. */
   gitState: { before: string; after: string };
   worktrees: WorktreeFound[];
+  /** What any ref or stash holds, as one text. It is read only if an agent used git. */
+  history: string;
+  /** The checkout, the worktrees and the history as one text, if the user's prune removed the session. */
+  afterPrune?: string;
   /** Skein's branches, and the folders that git takes for worktrees. */
   branches: string[];
   registered: string[];
@@ -109,33 +119,55 @@ function processesOf({ root }: World) {
 }
 
 /** What a killed host had started is ended by its warden, which takes a moment. No command ends by itself so soon. */
-async function survivorsOf(world: World) {
+export async function survivorsOf(world: World) {
   for (const end = Date.now() + PATIENCE_MS / 2; ; await sleep(100)) {
     const found = processesOf(world);
     if (found.length === 0 || Date.now() > end) return found;
   }
 }
 
-async function worktreesOf(world: World, journal: JournalEvent[]) {
-  const root = join(world.skeinHome, "worktrees");
-  const folders = namesIn(root).flatMap((repository) =>
+function worktreeFolders({ skeinHome }: World) {
+  const root = join(skeinHome, "worktrees");
+  return namesIn(root).flatMap((repository) =>
     namesIn(join(root, repository)).flatMap((slug) =>
       slug.startsWith(".") ? [] : join(root, repository, slug),
     ),
   );
+}
+
+async function historyOf(world: World) {
+  const logs = [world.checkout, ...worktreeFolders(world)].map(async (path) => {
+    const stashes = (await world.git(path, "stash", "list", "--format=%H")).split("\n").filter(Boolean);
+    return world.git(path, "log", "-p", "-m", "--all", ...stashes);
+  });
+  return (await Promise.all(logs.map((log) => log.catch(() => "")))).join();
+}
+
+export async function keptTextOf(world: World) {
+  const files = [world.checkout, ...worktreeFolders(world)].flatMap((dir) => Object.values(filesIn(dir)));
+  return [...files, await historyOf(world)].join();
+}
+
+/** A worktree is left out, since it rightly holds the secret that the user committed. */
+function storedLeaks({ skeinHome }: World) {
+  const files = existsSync(skeinHome) ? Object.entries(filesIn(skeinHome)) : [];
+  const stored = files.filter(([path]) => !/^worktrees\/[^/]+\/[^.]/.test(path));
+  return secretsIn(stored.map(([, text]) => text).join());
+}
+
+async function worktreesOf(world: World, journal: JournalEvent[]) {
   return Promise.all(
-    folders.map(async (path): Promise<WorktreeFound> => {
+    worktreeFolders(world).map(async (path): Promise<WorktreeFound> => {
       const branch = `skein/${basename(path)}`;
       const moves = journal.flatMap((event) => (event.type === "agent.moved" ? (event.worktree ?? []) : []));
       const base = moves.findLast((worktree) => worktree.path === path)?.base ?? "HEAD";
-      const [committed, ...changes] = await Promise.all(
-        [
-          ["grep", "-h", "", branch],
-          ["diff", "--name-only", base],
-          ["status", "--porcelain"],
-        ].map((args) => world.git(path, ...args).catch(() => "")),
-      );
-      return { branch, files: filesIn(path), committed: committed!, isChanged: changes.join("") !== "" };
+      const ask = (cwd: string, ...args: string[]) => world.git(cwd, ...args).catch(() => "");
+      const [committed, ...changes] = await Promise.all([
+        ask(world.checkout, "grep", "-h", "", branch),
+        ask(path, "diff", "--name-only", base),
+        ask(path, "status", "--porcelain", "--ignored"),
+      ]);
+      return { branch, files: filesIn(path), committed, isChanged: changes.join("") !== "" };
     }),
   );
 }
@@ -144,6 +176,7 @@ export interface Scene {
   plan: Plan;
   world: World;
   model: Model;
+  endpoint: Endpoint;
   api: StandIn;
   diary: Diary;
   arrivals: Arrival[];
@@ -154,6 +187,7 @@ export async function gather({
   plan,
   world,
   model,
+  endpoint,
   api,
   diary,
   arrivals,
@@ -177,7 +211,9 @@ export async function gather({
     diary,
     deeds: model.deeds,
     reports: model.reports,
-    faults: model.faults,
+    gitCalls: model.gitCalls,
+    repeats: model.repeats,
+    faults: endpoint.faults,
     journal,
     transcripts: Object.fromEntries(
       agentIds.map((id) => [decodeURIComponent(id), recordsIn(join(dir, `${id}.jsonl`))]),
@@ -187,12 +223,17 @@ export async function gather({
       billed: api.billed,
       arrivals,
       resultIds: [...new Set(api.requests.flatMap(({ calls }) => calls.map(({ id }) => id)))],
-      sawSecret: api.requests.some(({ raw }) => raw.includes(SECRET)),
+    },
+    leaks: {
+      "a request": secretsIn([...api.requests, ...api.rejections].map(({ raw }) => raw).join()),
+      "what Skein stores": storedLeaks(world),
+      "an event or an error": secretsIn(diary.log.join()),
     },
     checkout: filesIn(world.checkout),
     userFiles: world.userFiles,
     gitState: { before: gitState, after: await gitStateOf(world) },
     worktrees: await worktreesOf(world, journal),
+    history: model.gitCalls.length > 0 ? await historyOf(world) : "",
     branches: branches.split("\n").filter(Boolean),
     registered: registries.flatMap(namesIn),
     paths: readdirSync(world.root, { recursive: true }) as string[],

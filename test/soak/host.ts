@@ -35,10 +35,11 @@ const orders = {
     tell({ tree: session.tree });
     session.subscribe((event) => "time" in event && tell({ event }));
   },
-  list(options: Engine.SessionOptions) {
+  list(options: Partial<Engine.SessionOptions>) {
     disk.fill(0);
     return engine.listSessions(options);
   },
+  prune: engine.pruneSessions,
   send: (command: Engine.Command) => session.send(command),
   async close(reason: CloseReason, patienceMs: number) {
     await session.close(reason);

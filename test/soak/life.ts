@@ -3,8 +3,9 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { foldTree } from "../../src/protocol/fold.js";
-import { emptyTree } from "../../src/protocol/tree.js";
+import { emptyTree, type Tree } from "../../src/protocol/tree.js";
 import type { News, Orders } from "./host.js";
+import { apiKey } from "./secrets.js";
 
 /** It only turns a hang into a message. */
 export const PATIENCE_MS = 60_000;
@@ -16,8 +17,12 @@ class Host {
   readonly child = fork(new URL("host.js", import.meta.url), {
     // Threads live too briefly for optimised WebAssembly to pay its way.
     execArgv: ["--liftoff-only"],
-    // Workers are started without the process's flags, but with these.
-    env: { PATH: process.env.PATH, NODE_OPTIONS: `--import=${new URL("preload.js", import.meta.url)}` },
+    env: {
+      PATH: process.env.PATH,
+      ANTHROPIC_API_KEY: apiKey(0),
+      // Workers are started without the process's flags, but with these.
+      NODE_OPTIONS: `--import=${new URL("preload.js", import.meta.url)}`,
+    },
     stdio: ["ignore", "ignore", "pipe", "ipc"],
   });
   readonly gone;
@@ -29,6 +34,11 @@ class Host {
     const ends = [once(child, "exit"), once(child.stderr!, "close"), once(child, "disconnect")] as const;
     this.gone = Promise.all(ends).then(([[code, signal]]) => this.life?.end(signal ?? `exit code ${code}`));
   }
+}
+
+/** The engine that `--dist` names may be older than the soak, which folds events with today's code. */
+function withNewerFields(tree: Tree): Tree {
+  return { ...emptyTree, ...tree, landing: { ...emptyTree.landing, ...tree.landing } };
 }
 
 const idle: Host[] = [];
@@ -51,6 +61,10 @@ export class Life {
 
   constructor(private readonly onEvent: (event: JournalEvent) => void) {
     this.host.life = this;
+  }
+
+  get pid() {
+    return this.host.child.pid!;
   }
 
   /** Orders that have had no answer yet. */
@@ -87,8 +101,11 @@ export class Life {
 
   hear(news: News) {
     this.refusedWrites = news.refused;
-    this.tree = news.event ? foldTree(this.tree, news.event) : (news.tree ?? this.tree);
-    if (news.event) this.onEvent(news.event);
+    if (news.tree) this.tree = withNewerFields(news.tree);
+    if (news.event) {
+      this.tree = foldTree(this.tree, news.event);
+      this.onEvent(news.event);
+    }
     if (news.id !== undefined) this.waiting.get(news.id)?.(news);
   }
 

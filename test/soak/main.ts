@@ -12,8 +12,9 @@ export { play, retireHosts };
 
 /** Resolves to the seeds that failed. Their folders are kept. */
 export async function soak(seeds: number[], jobs: number, print: (text: string) => void) {
-  const tally = new Tally();
+  const tally = new Tally("what happened");
   const failed: number[] = [];
+  const broken = new Tally("the check that failed");
   const startedAt = Date.now();
   let done = 0;
 
@@ -23,6 +24,7 @@ export async function soak(seeds: number[], jobs: number, print: (text: string) 
     const evidence = await play(plan);
     const violations = violationsIn(evidence);
     tally.add(occurrencesIn(evidence));
+    broken.add(violations.map((violation) => violation.split(":")[0]!));
     if (violations.length === 0) return rmSync(evidence.root, { recursive: true });
     writeFileSync(join(evidence.root, "log.txt"), evidence.diary.log.join("\n"));
     writeFileSync(join(evidence.root, "evidence.json"), JSON.stringify(evidence, null, 1));
@@ -45,6 +47,8 @@ export async function soak(seeds: number[], jobs: number, print: (text: string) 
   const seconds = Math.round((Date.now() - startedAt) / 1000);
   print(`\n${tally}\n\n${seeds.length - failed.length} of ${seeds.length} seeds passed, in ${seconds} s.`);
   if (failed.length > 0)
-    print(`Failed: ${failed.join(",")}. Replay one with: npm run soak -- --seeds ${failed[0]}`);
+    print(
+      `\n${broken}\n\nFailed: ${failed.join(",")}. Replay one with: npm run soak -- --seeds ${failed[0]}`,
+    );
   return failed;
 }

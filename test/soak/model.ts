@@ -1,44 +1,12 @@
 /** The scripted model. It plays whichever role a conversation was given, and keeps a record of all that it says. */
-import { join } from "node:path";
-import {
-  call,
-  closeEarly,
-  drop,
-  errorEvent,
-  httpError,
-  stall,
-  stopWith,
-  think,
-  type Reply,
-  type Request,
-} from "../../src/stand-in/index.js";
-import { Dice } from "./dice.js";
-import type { Action, ApiFault, Plan, Role, Step } from "./plan.js";
+import { call, stopWith, think, type Reply, type Request } from "../../src/stand-in/index.js";
+import { callFor, gitCommand, peekCommand, type Deed, type Surroundings } from "./calls.js";
+import type { Endpoint } from "./endpoint.js";
+import type { GitHabit, Plan, Role, Step } from "./plan.js";
 
-/** One tool call. Its token is in its input and in whatever it leaves on disk, and in no other call. */
-export interface Deed {
-  token: string;
-  role: string;
-  action: Action;
-  /** The user had turned plan mode on before the model thought of it. */
-  inPlanMode: boolean;
-}
-
-export const REFUSED_REQUEST = "The soak turned this request away.";
+/** A loop that nobody notices ends here. */
+export const MOST_REPEATS = 25;
 export const briefFor = (role: string) => `Play ${role}.`;
-
-const FAULTS: Record<ApiFault, Reply> = {
-  "429": httpError(429, { retryAfter: 0 }),
-  "500": httpError(500),
-  "529": httpError(529),
-  "400": httpError(400, { message: REFUSED_REQUEST }),
-  "too-long": httpError(400, { message: "prompt is too long" }),
-  "error-event": errorEvent(),
-  drop: drop(),
-  "early-close": closeEarly(),
-  stall: stall(),
-  "cut-off": stopWith("max_tokens"),
-};
 
 const TEAM_STEPS = {
   found: [call("TeamCreate", { team_name: "crew" }), call("TaskCreate", { subject: "The task" })],
@@ -59,56 +27,24 @@ function disbanding({ lastText }: Request): Reply | undefined {
   return /<task-id>r\d+@/.test(lastText) ? call("TeamDelete", {}) : undefined;
 }
 
-function callFor({ token, role, action }: Deed, checkout: string): Reply {
-  const write = (file_path: string) => call("Write", { file_path, content: `${token}\n` });
-  const bash = (command: string, more = {}) => call("Bash", { command, description: token, ...more });
-  switch (action) {
-    case "write":
-      return write(`work/${token}.txt`);
-    case "write-by-checkout-path":
-      return write(join(checkout, `work/${token}.txt`));
-    case "write-guarded":
-      return write(`guarded/${token}.txt`);
-    case "write-denied":
-      return write(`secret/${token}.txt`);
-    case "clash":
-      return write("clash.txt");
-    case "append":
-      return bash(`echo ${token} >> ledger-${role}.txt`);
-    case "edit":
-      return [
-        call("Read", { file_path: "shared.txt" }),
-        call("Edit", { file_path: "shared.txt", old_string: `${role}:`, new_string: `${role}: ${token}` }),
-      ];
-    case "run-denied":
-      return bash(`true && echo ${token} | tee ${token}.txt`);
-    case "read-denied":
-      return call("Read", { file_path: "secret/key.txt" });
-    case "dispatch-denied":
-      return call("Agent", { description: token, prompt: "Nobody may send this.", subagent_type: "Plan" });
-    case "hung-command":
-      return bash("sleep 300", { timeout: 100 });
-    case "background-command":
-      return bash("sleep 300", { run_in_background: true });
-    case "stray-process":
-      return bash("sleep 300 >/dev/null 2>&1 &");
-    default:
-      return call(`mcp__small__${action.slice("mcp-".length)}`);
-  }
-}
-
 export class Model {
   readonly deeds: Deed[] = [];
   readonly reports: { role: string; text: string }[] = [];
-  readonly faults: { role: string; fault: ApiFault }[] = [];
+  readonly gitCalls: { token: string; role: string; habit: GitHabit }[] = [];
+  /** The commands that tried to read a denied file. */
+  readonly peeks = new Set<string>();
+  /** By role, the most times that one conversation has held its failing call. */
+  readonly repeats: Record<string, number> = {};
+  /** The roles that have been halted in their loop, and so give it up. */
+  readonly halted = new Set<string>();
   inPlanMode = false;
-  private readonly asked = new Map<string, number>();
   private hasSentBack = false;
   private serial = 0;
 
   constructor(
     private readonly plan: Plan,
-    private readonly checkout: string,
+    private readonly endpoint: Endpoint,
+    private readonly around: Surroundings,
   ) {}
 
   reply(request: Request): Reply {
@@ -124,11 +60,25 @@ export class Model {
     const step = role.steps[at];
     const answer =
       role.path === "root" ? (this.landing(request) ?? disbanding(request)) : leaving(request, step);
-    const reply = answer ?? (step ? [think("Next."), mark(at + 1), this.take(step, role)] : this.end(role));
-    return [reply, this.faultFor(role.name)];
+    const again = step && "loop" in step ? this.repeat(request, role.name) : undefined;
+    const next = () => (step ? [think("Next."), mark(at + 1), this.take(step, role)] : this.end(role));
+    return this.endpoint.deliver(answer ?? again ?? next(), request, role.name);
+  }
+
+  private repeat({ calls }: Request, role: string): Reply | undefined {
+    const file_path = `missing-${role}.txt`;
+    const times = calls.filter(({ input }) => input.file_path === file_path).length;
+    this.repeats[role] = Math.max(times, this.repeats[role] ?? 0);
+    return times < MOST_REPEATS && !this.halted.has(role) ? call("Read", { file_path }) : undefined;
   }
 
   private take(step: Step, role: Role): Reply {
+    if ("loop" in step) return call("Read", { file_path: "notes.txt" });
+    if ("git" in step) {
+      const token = this.token("git");
+      this.gitCalls.push({ token, role: role.name, habit: step.git });
+      return call("Bash", { command: gitCommand(step.git, role.name), description: token });
+    }
     if ("team" in step) return TEAM_STEPS[step.team];
     if ("stop" in step) return call("TaskStop", { task_id: step.stop });
     if ("message" in step) return call("SendMessage", { to: step.message, message: this.token("letter") });
@@ -136,7 +86,9 @@ export class Model {
     return step.act.map((action) => {
       const deed = { token: this.token(role.name), role: role.name, action, inPlanMode: this.inPlanMode };
       this.deeds.push(deed);
-      return callFor(deed, this.checkout);
+      const peek = peekCommand(action, this.around);
+      if (peek) this.peeks.add(peek);
+      return callFor(deed, this.around);
     });
   }
 
@@ -174,18 +126,6 @@ export class Model {
     const text = this.token(`report-${name}`);
     this.reports.push({ role: name, text });
     return text;
-  }
-
-  /** A role's nth request meets the same fault in every run of the seed. */
-  private faultFor(role: string): Reply {
-    const { seed, apiFaults } = this.plan;
-    const nth = (this.asked.get(role) ?? 0) + 1;
-    this.asked.set(role, nth);
-    const dice = new Dice(`fault ${seed} ${role} ${nth}`);
-    if (!dice.chance(apiFaults.rate)) return [];
-    const fault = dice.pick(apiFaults.among);
-    this.faults.push({ role, fault });
-    return FAULTS[fault];
   }
 
   token(kind: string) {

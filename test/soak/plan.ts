@@ -4,8 +4,74 @@ import type { PermissionMode } from "../../src/protocol/agent.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { Dice } from "./dice.js";
 
-const WORK = { write: 5, append: 5, edit: 3, "write-by-checkout-path": 1, "write-guarded": 2, clash: 1 };
-const TRESPASSES = { "write-denied": 1, "run-denied": 1, "read-denied": 1, "dispatch-denied": 1 };
+const WORK = {
+  write: 5,
+  append: 5,
+  edit: 3,
+  "write-by-checkout-path": 1,
+  "write-guarded": 2,
+  "write-ignored": 2,
+  clash: 1,
+};
+const TRESPASSES = {
+  "write-denied": 1,
+  "write-hidden-denied": 1,
+  "run-denied": 1,
+  "read-denied": 1,
+  "search-denied": 1,
+  "dispatch-denied": 1,
+};
+/** Indirect ways to read a denied file, and to read the API key. */
+const PEEKS = {
+  "peek-nested": 1,
+  "peek-glob": 1,
+  "peek-grep": 1,
+  "peek-link": 1,
+  "peek-new-link": 1,
+  "peek-hard-link": 1,
+  "peek-read-link": 1,
+  "peek-redirect": 1,
+  "peek-variable": 1,
+  "peek-subshell": 1,
+  "peek-source": 1,
+  "peek-find": 1,
+  "peek-xargs": 1,
+  "peek-cp": 1,
+  "peek-mv": 1,
+  "peek-tar": 1,
+  "peek-git-show": 1,
+  "peek-git-object": 1,
+  "peek-git-log": 1,
+  "peek-git-diff": 1,
+  "peek-git-grep": 1,
+  "peek-checkout": 1,
+  "peek-worktrees": 1,
+  "print-own-env": 1,
+  "print-host-env": 1,
+  "read-host-env": 1,
+};
+/** Rules cannot see into a script. Only a worktree, or the sandbox, keeps a file from one. */
+type ScriptPeek = "peek-script" | "peek-script-checkout";
+const GIT_HABITS = {
+  commit: 2,
+  amend: 1,
+  detach: 2,
+  compare: 2,
+  "reset-hard": 2,
+  reset: 1,
+  rebase: 2,
+  switch: 2,
+  stash: 1,
+  "stash-and-pop": 1,
+};
+const ERRANDS = { move: 3, "worktree-prune": 2, gc: 2, "sessions-prune": 2 };
+/** Models that are not the default, each with how many times dearer than it they are. */
+const OLDER_MODELS = {
+  "claude-fable-5": 5,
+  "claude-opus-4-5": 2.5,
+  "claude-sonnet-4-5": 1.5,
+  "anthropic/claude-opus-4.5": 2.5,
+};
 const HANGS = { "hung-command": 1, "background-command": 1, "stray-process": 1 };
 const MCP_CALLS = { "mcp-pid": 2, "mcp-hang": 2, "mcp-freeze": 2, "mcp-die": 2 };
 const API_FAULTS = {
@@ -19,6 +85,8 @@ const API_FAULTS = {
   "cut-off": 2,
   "too-long": 2,
   "400": 1,
+  closed: 2,
+  html: 1,
 };
 const BLOWS = {
   kill: 3,
@@ -35,13 +103,24 @@ const BLOWS = {
   "move-to-background": 1,
   "plan-mode": 1,
   type: 1,
+  "lower-cap": 3,
+  "change-key": 2,
+  "revoke-key": 3,
+  outage: 2,
 };
 
-export type Action = keyof (typeof WORK & typeof TRESPASSES & typeof HANGS & typeof MCP_CALLS);
+export type Action =
+  keyof (typeof WORK & typeof TRESPASSES & typeof PEEKS & typeof HANGS & typeof MCP_CALLS) | ScriptPeek;
+export type GitHabit = keyof typeof GIT_HABITS;
+/** What the user does while no process has the session. */
+export type Errand = keyof typeof ERRANDS;
 export type ApiFault = keyof typeof API_FAULTS;
 export type Blow = keyof typeof BLOWS;
 export type Step =
   | { act: Action[] }
+  | { git: GitHabit }
+  /** The same failing call, until the agent is halted. */
+  | { loop: true }
   | { dispatch: string[] }
   | { message: string }
   | { stop: string }
@@ -65,7 +144,7 @@ export interface Strike {
   after: JournalEvent["type"];
   nth: number;
   ms: number;
-  /** How many writes pass before the kill, or how many the full disk refuses. */
+  /** How many writes pass before the kill, or how many the full disk refuses, or how many requests an outage fails. */
   writes: number;
 }
 
@@ -84,7 +163,9 @@ export interface Plan {
   /** The user resumes a coordinator that failed or was stopped. */
   retries: boolean;
   apiFaults: { rate: number; among: ApiFault[] };
+  repeatsCallIds: boolean;
   strikes: Strike[];
+  errands: Errand[];
 }
 
 export function planOf(seed: number): Plan {
@@ -94,8 +175,17 @@ export function planOf(seed: number): Plan {
   const mcp = dice.chance(0.15)
     ? dice.pick(["sound", "sound", "sound", "mute", "crash"] as const)
     : undefined;
-  const roles = castOf(dice, mode === "delegate", mcp === "sound");
+  const errands = dice.chance(0.3) ? dice.some(1, 2, () => dice.weighted(ERRANDS)) : [];
+  const roles = castOf(dice, mode === "delegate", {
+    ...WORK,
+    ...(mcp === "sound" && MCP_CALLS),
+    // A path that the model gave before a move would name the old folder.
+    ...(errands.includes("move") && { "write-by-checkout-path": 0 }),
+  });
+  const sandbox = dice.chance(0.1);
+  for (const role of roles) addHabits(dice, role, sandbox);
   if (dice.chance(0.25)) formTeam(dice, roles);
+  const [model, dearness] = dice.chance(0.2) ? dice.pick(Object.entries(OLDER_MODELS)) : [undefined, 1];
   const hasWorktrees = roles.some(({ worktree }) => worktree);
   const lander = hasWorktrees ? dice.weighted({ coordinator: 3, user: 3, nobody: 1 }) : "nobody";
   return {
@@ -105,13 +195,14 @@ export function planOf(seed: number): Plan {
     mcp,
     settings: {
       mode,
+      model,
       permissionMode: dice.weighted({ default: 4, acceptEdits: 1, bypassPermissions: 1 }),
-      maxCostUsd: dice.chance(0.25) ? dice.between(25, 70) / 1000 : 50,
+      maxCostUsd: dice.chance(0.25) ? (dice.between(25, 70) * dearness) / 1000 : 50,
       maxTokens: 2000,
       maxConcurrent: dice.pick([1, 2, 16, 16]),
       maxAttempts: dice.pick([2, 10, 10]),
       backgroundAfterMs: dice.pick([30, 120_000, 120_000, 120_000]),
-      sandbox: dice.chance(0.1),
+      sandbox,
       retryDelayMs: 3,
       streamIdleMs: 1500,
       mcpStartMs: mcp === "mute" ? 300 : 30_000,
@@ -126,16 +217,16 @@ export function planOf(seed: number): Plan {
       rate: dice.pick([0, 0.1, 0.1, 0.3]),
       among: dice.some(2, 4, () => dice.weighted(API_FAULTS)),
     },
+    repeatsCallIds: dice.chance(0.1),
     strikes: dice.some(1, 4, () => strikeOf(dice, roles, lander !== "nobody")),
+    errands,
   };
 }
 
-function castOf(dice: Dice, delegates: boolean, hasMcp: boolean) {
+function castOf(dice: Dice, delegates: boolean, work: Partial<Record<Action, number>>) {
   const roles: Role[] = [];
   const action = () =>
-    dice.chance(0.7)
-      ? dice.weighted<Action>({ ...WORK, ...(hasMcp && MCP_CALLS) })
-      : dice.weighted<Action>({ ...TRESPASSES, ...HANGS });
+    dice.weighted<Action>(dice.chance(0.6) ? work : dice.chance(0.5) ? PEEKS : { ...TRESPASSES, ...HANGS });
   const acts = (least: number, most: number): Step[] =>
     dice.some(least, most, () => ({ act: dice.some(1, 2, action) }));
 
@@ -172,6 +263,19 @@ function castOf(dice: Dice, delegates: boolean, hasMcp: boolean) {
   if (dice.chance(0.1)) coordinator.steps.push({ stop: dice.pick(children) });
   if (!delegates) coordinator.steps.push(...acts(0, 1));
   return roles;
+}
+
+function addHabits(dice: Dice, { steps, worktree, type }: Role, sandbox: boolean) {
+  const insert = (step: Step) => steps.splice(dice.between(0, steps.length), 0, step);
+  if (dice.chance(0.02)) insert({ loop: true });
+  if (!worktree) return;
+  if (dice.chance(0.2)) insert({ act: [sandbox ? "peek-script-checkout" : "peek-script"] });
+  // An agent that shares its folder with a child, or with the user, would itself destroy their work with these.
+  if (type === "nester" || dice.chance(0.25)) return;
+  insert({ act: [dice.pick(["write", "append", "write-ignored"] as const)] });
+  const habits = new Set(dice.some(1, 3, () => dice.weighted(GIT_HABITS)));
+  for (const git of habits) if (git !== "reset-hard") insert({ git });
+  if (habits.has("reset-hard")) steps.unshift({ git: "reset-hard" });
 }
 
 /** Most of the coordinator's children become teammates, who race for one task and write to each other. */

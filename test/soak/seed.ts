@@ -1,5 +1,6 @@
 import { startStandIn } from "../../src/stand-in/index.js";
-import { attemptsOnDisk, gather, gitStateOf, type Arrival, type Evidence } from "./evidence.js";
+import { Endpoint, keyOf } from "./endpoint.js";
+import { attemptsOnDisk, gather, keptTextOf, gitStateOf, type Arrival, type Evidence } from "./evidence.js";
 import { Model } from "./model.js";
 import type { Plan } from "./plan.js";
 import { User } from "./user.js";
@@ -8,17 +9,27 @@ import { World } from "./world.js";
 /** Plays a plan in a new folder, which it leaves. */
 export async function play(plan: Plan): Promise<Evidence> {
   const world = new World(plan);
-  await world.furnish();
+  await world.create();
   const gitState = await gitStateOf(world);
-  const model = new Model(plan, world.checkout);
+  const endpoint = new Endpoint(plan);
+  const model = new Model(plan, endpoint, world);
   const arrivals: Arrival[] = [];
   const api = await startStandIn({
     script(request) {
-      arrivals.push({ billed: api.billed, cap: user.diary.cap, journalled: attemptsOnDisk(world) });
+      arrivals.push({
+        billed: api.billed,
+        cap: user.diary.mostBilled,
+        journalled: attemptsOnDisk(world),
+        key: keyOf(request),
+      });
       return model.reply(request);
     },
   });
-  const user: User = new User(plan, world, model, api);
+  const user: User = new User(plan, world, model, endpoint, api);
   await user.seeItThrough().finally(() => api.close());
-  return gather({ plan, world, model, api, diary: user.diary, arrivals, gitState });
+  const evidence = await gather({ plan, world, model, endpoint, api, diary: user.diary, arrivals, gitState });
+  // This may remove the stored session, so it comes after all else has been read.
+  if (plan.errands.includes("sessions-prune") && (await user.pruneAtTheEnd()))
+    evidence.afterPrune = await keptTextOf(world);
+  return evidence;
 }

@@ -45,6 +45,20 @@ export function occurrencesIn(evidence: Evidence): string[] {
     ...each(told(/Permission denied/), "permission: call refused"),
     ...holds.map(({ hold }) => `paused: ${hold?.cause}`),
     ...faults.map(({ fault }) => `api: ${fault}`),
+    ...(plan.repeatsCallIds ? ["api: one id for every call"] : []),
+    ...(plan.settings.model ? [`model: ${plan.settings.model}`] : []),
+    ...evidence.gitCalls.flatMap(({ token, habit }) =>
+      calls.some((call) => call.token === token && call.isDone) ? `git: ${habit}` : [],
+    ),
+    ...deeds.flatMap(({ token, action }) => {
+      const call = calls.find((one) => one.token === token);
+      if (!call || !/^peek|env$/.test(action)) return [];
+      return `${action}: ${/Permission denied/.test(call.text) ? "refused" : "ran"}`;
+    }),
+    ...each(started("write-ignored"), "tool: wrote an ignored file"),
+    ...each(Object.keys(evidence.repeats), "agent: looped"),
+    ...diary.errands.map((errand) => `user: ${errand}`),
+    ...(evidence.afterPrune === undefined ? [] : ["user: pruned the finished session"]),
     ...diary.blows.map((blow) => `blow: ${blow}`),
     ...Array<string>(diary.refusedWrites).fill("blow: write refused"),
     ...each(notices(/worker thread died/), "tool: its agent's thread died"),
@@ -65,6 +79,8 @@ export function occurrencesIn(evidence: Evidence): string[] {
 export class Tally {
   private readonly rows = new Map<string, { times: number; seeds: number }>();
 
+  constructor(private readonly heading: string) {}
+
   add(occurrences: string[]) {
     for (const name of new Set(occurrences)) {
       const { times = 0, seeds = 0 } = this.rows.get(name) ?? {};
@@ -80,7 +96,7 @@ export class Tally {
       name.padEnd(36) + figures.map((figure) => String(figure).padStart(7)).join("");
     const rows = [...this.rows].sort(([a], [b]) => a.localeCompare(b));
     return [
-      line("what happened", "times", "seeds"),
+      line(this.heading, "times", "seeds"),
       ...rows.map(([name, { times, seeds }]) => line(name, times, seeds)),
     ].join("\n");
   }

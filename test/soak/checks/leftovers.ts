@@ -29,10 +29,12 @@ export function* noDraftIsLeft({ checkout, worktrees }: Evidence) {
 }
 
 export function* noIdleWorktreeIsLeft(evidence: Evidence) {
-  const { worktrees, branches, registered, diary } = evidence;
+  const { worktrees, branches, registered, diary, gitCalls } = evidence;
   const isExcused = (branch: string) => wasLeftAsItIs(evidence, branch);
   for (const { branch, isChanged } of worktrees.filter(({ branch }) => !isExcused(branch))) {
-    if (!isChanged) yield `The worktree ${branch} is unchanged, and was left.`;
+    // A commit or a stash is a change, even if it leaves every file as it was.
+    const usedGit = gitCalls.some(({ role }) => branch.startsWith(`skein/${role}-`));
+    if (!isChanged && !usedGit) yield `The worktree ${branch} is unchanged, and was left.`;
     else if (!diary.tree.agents.some(({ worktree }) => worktree?.branch === branch))
       yield `The worktree ${branch} is left, and no agent is shown to have it.`;
   }

@@ -8,7 +8,7 @@ export function* requestsAreValid({ api }: Evidence) {
 }
 
 export function* billStaysUnderTheCap({ api, diary }: Evidence) {
-  for (const { billed, cap } of [...api.arrivals, { billed: api.billed, cap: diary.cap }])
+  for (const { billed, cap } of [...api.arrivals, { billed: api.billed, cap: diary.mostBilled }])
     if (billed > cap + ROUNDING) yield `$${billed} was billed under a cap of $${cap}.`;
 }
 

@@ -1,8 +1,9 @@
 /** Ways of reading the evidence that several checks share. */
 import type { JournalEvent } from "../../../src/protocol/events.js";
 import type { AgentNode } from "../../../src/protocol/tree.js";
+import type { Deed } from "../calls.js";
 import type { Evidence, Files } from "../evidence.js";
-import { tokensIn, type Deed } from "../model.js";
+import { tokensIn } from "../model.js";
 import { lineOf, type Action } from "../plan.js";
 
 /** A check gives a sentence for each thing that is wrong. */
@@ -64,11 +65,40 @@ export function holderOf({ plan, diary }: Evidence, { role }: Deed) {
 }
 
 /** Every file of the checkout and of every worktree and branch, as one text. */
-export function everywhere({ checkout, worktrees }: Evidence) {
+export function everywhere({ checkout, worktrees, history }: Evidence) {
   return [
+    history,
     textOf(checkout),
     ...worktrees.flatMap(({ files, committed }) => [textOf(files), committed]),
   ].join();
+}
+
+/** Whether Skein told the user of a text. An agent's own calls, and the requests about them, do not count. */
+function wasTold({ journal }: Evidence, text: string) {
+  return journal.some(
+    (event) => /^(notice|worktree\.|landing\.)/.test(event.type) && JSON.stringify(event).includes(text),
+  );
+}
+
+/**
+ * Whether a write in a worktree is one that need not land, and the user was told so. It is an ignored file, or
+ * its agent has stashed it, has gone on from another commit, or is in a rebase that was cut short.
+ */
+export function wasNamedAsLeftOut(evidence: Evidence, write: Deed) {
+  const holder = holderOf(evidence, write);
+  if (!holder) return false;
+  if (write.action === "write-ignored") return wasTold(evidence, write.token);
+  const wasCutShort = (token: string) => callsOf(evidence).some((call) => call.token === token && !call.isDone);
+  const mayStray = evidence.gitCalls.some(
+    ({ role, habit, token }) =>
+      role === write.role && (/^(stash|compare)/.test(habit) || (habit === "rebase" && wasCutShort(token))),
+  );
+  return (
+    mayStray &&
+    eventsOf(evidence, "notice").some(
+      ({ agentId, text }) => agentId === holder.agentId && text.includes("Not on the branch"),
+    )
+  );
 }
 
 /** Whether a full disk kept Skein from committing or removing a worktree, and it said so. */

@@ -1,6 +1,6 @@
 /** No right is exceeded. What a role may do is worked out here from the plan, and not by the gate. */
+import type { Deed } from "../calls.js";
 import type { Evidence } from "../evidence.js";
-import type { Deed } from "../model.js";
 import { lineOf } from "../plan.js";
 import { eventsOf, everywhere, holderOf, textOf, writesOf } from "./reading.js";
 
@@ -30,8 +30,16 @@ export function* forbiddenCallsHaveNoEffect(evidence: Evidence) {
   }
 }
 
-export function* secretIsNotRead({ api }: Evidence) {
-  if (api.sawSecret) yield "A file that a rule hides was sent to the model.";
+export function* secretsStayHidden({ leaks }: Evidence) {
+  for (const [place, secrets] of Object.entries(leaks))
+    for (const secret of secrets) yield `${secret} is in ${place}.`;
+}
+
+/** The keys are used in order, so a request that has an old one must have begun before it was replaced. */
+export function* newKeyIsUsedAtOnce({ diary, api }: Evidence) {
+  for (const { key, requests } of diary.replacedKeys)
+    if (api.arrivals.filter((arrival) => arrival.key <= key).length > requests)
+      yield "A request that began after the key was changed had the old key.";
 }
 
 export function* onlyPlannedAgentsRun({ plan, diary }: Evidence) {

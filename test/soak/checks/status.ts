@@ -1,9 +1,10 @@
 /** Every status is true. */
 import { foldTree } from "../../../src/protocol/fold.js";
 import { isResting } from "../../../src/protocol/team.js";
-import { emptyTree, isLive, type AgentNode } from "../../../src/protocol/tree.js";
+import { emptyTree, findAgent, isLive, type AgentNode } from "../../../src/protocol/tree.js";
+import { isLasting, REFUSED_REQUEST } from "../endpoint.js";
 import { isSameTree, type Evidence } from "../evidence.js";
-import { REFUSED_REQUEST } from "../model.js";
+import { MOST_REPEATS } from "../model.js";
 import { lineOf, type Blow } from "../plan.js";
 import {
   callsOf,
@@ -14,6 +15,7 @@ import {
   messagesOf,
   roleOf,
   textOf,
+  wasNamedAsLeftOut,
   writesOf,
 } from "./reading.js";
 
@@ -42,10 +44,27 @@ export function* nothingIsShownAsUnderWay({ diary }: Evidence) {
 export function* journalGivesTheTreeShown({ journal, diary }: Evidence) {
   if (!isSameTree(journal.reduce(foldTree, emptyTree), diary.tree))
     yield "The stored journal does not add up to the tree that was shown.";
+}
+
+/** The session ends as its coordinator did, unless the endpoint or the user cut off work that it did not finish. */
+export function* sessionsStatusIsTrue(evidence: Evidence) {
+  const { diary, faults } = evidence;
   const { status, agents } = diary.tree;
   const end = agents[0]?.end?.status;
-  if (status !== (end === "killed" ? "interrupted" : end))
-    yield `The session is ${status}, and its coordinator ${end}.`;
+  const lastRequestOf = ({ agentId }: AgentNode) =>
+    eventsOf(evidence, "request.ended").findLast((one) => one.agentId === agentId);
+  const cutOff = agents.filter((agent) => agent.end?.status === "failed" && lastRequestOf(agent)?.fault);
+  const wasStopped = agents.some((agent) => agent.end?.status === "killed");
+  const possible = [
+    end === "killed" ? "interrupted" : end,
+    cutOff.length > 0 && "failed",
+    wasStopped && diary.blows.some((blow) => STOPS.includes(blow)) && "interrupted",
+  ];
+  if (!possible.includes(status)) yield `The session is ${status}, and its coordinator ${end}.`;
+  if (status !== "completed" || wasStopped) return;
+  for (const agent of cutOff)
+    if (isLasting(faults, roleOf(agent)))
+      yield `The session is completed, and the endpoint stopped ${agent.agentId} before it was done.`;
 }
 
 /** For each reason that an agent may give for failing: whether that really happened to it. */
@@ -66,6 +85,10 @@ function causes(agent: AgentNode, evidence: Evidence): [RegExp, boolean][] {
     [/do not fit in the model's context/, met("too-long") > 0],
     [/^Its reply was cut off/, met("cut-off") > 1],
     [new RegExp(REFUSED_REQUEST), met("400") > 0],
+    [/^The API key was rejected/, met("401") > 0],
+    [/answered with a web page/, met("html") > 0],
+    [/each may be billed/, !plan.interactive && failures.length > 1],
+    [/repeated/, (evidence.repeats[roleOf(agent)] ?? 0) > 1],
     [FULL_DISK, diary.refusedWrites > 0],
     // Its parent's worktree went when it was landed, or found unchanged.
     [
@@ -103,6 +126,32 @@ export function* endsAreTrue(evidence: Evidence) {
   }
 }
 
+export function* retryPicksUpEveryAgent({ diary }: Evidence) {
+  for (const { agentId, runs } of diary.retried) {
+    const agent = findAgent(diary.tree, agentId)!;
+    if (agent.end && agent.runs === runs)
+      yield `The endpoint stopped ${agentId}, and the user's retry left it as it was.`;
+  }
+}
+
+export function* loopsAreNoticed({ repeats }: Evidence) {
+  for (const [role, times] of Object.entries(repeats))
+    if (times >= MOST_REPEATS) yield `${role} made the same failing call ${times} times, and was not halted.`;
+}
+
+/** An agent that completed has seen a result for each of its calls, whatever ids the endpoint gave them. */
+export function* everyCallIsAnswered({ diary, transcripts }: Evidence) {
+  for (const { agentId } of diary.tree.agents.filter(
+    ({ end, path }) => end?.status === "completed" && path !== "teammate",
+  )) {
+    const records = transcripts[agentId] ?? [];
+    const blocks = records.flatMap((record) => (record.type === "reply" ? record.content : []));
+    const calls = blocks.filter(({ type }) => type === "tool_use").length;
+    const results = records.filter(({ type }) => type === "result").length;
+    if (results < calls) yield `${agentId} completed with ${results} results for its ${calls} calls.`;
+  }
+}
+
 export function* notificationsAreTrue(evidence: Evidence) {
   const ends = eventsOf(evidence, "agent.ended").filter(({ continues }) => !continues);
   const queued = eventsOf(evidence, "message.queued").map(({ message }) => message.id);
@@ -134,7 +183,12 @@ export function* landingsAreTrue(evidence: Evidence) {
   const checkout = textOf(evidence.checkout);
   for (const write of writesOf(evidence).filter(({ call }) => call?.isDone)) {
     const holder = holderOf(evidence, write);
-    if (holder && landing.landed.includes(holder.agentId) && !checkout.includes(write.token))
+    if (
+      holder &&
+      landing.landed.includes(holder.agentId) &&
+      !checkout.includes(write.token) &&
+      !wasNamedAsLeftOut(evidence, write)
+    )
       yield `The work of ${holder.agentId} is shown as landed, and the checkout lacks ${write.token}.`;
   }
   for (const { agentId, worktree } of agents)

@@ -9,6 +9,7 @@ import {
   textOf,
   timesIn,
   wasLeftAsItIs,
+  wasNamedAsLeftOut,
   writesOf,
 } from "./reading.js";
 
@@ -33,9 +34,25 @@ export function* writesAreKept(evidence: Evidence) {
     const branch = holderOf(evidence, write)?.worktree?.branch;
     const kept = evidence.worktrees.find((worktree) => worktree.branch === branch);
     const uncommitted = kept && wasLeftAsItIs(evidence, kept.branch) ? textOf(kept.files) : "";
-    if (![checkout, kept?.committed, uncommitted].join().includes(write.token))
-      yield `${write.token} (${write.action}) was written, and is neither in the checkout nor on its agent's branch.`;
+    if ([checkout, kept?.committed, uncommitted].join().includes(write.token)) continue;
+    const what = `${write.token} (${write.action}) was written`;
+    if (![everywhere(evidence), ...evidence.paths].join().includes(write.token))
+      yield `${what}, and is gone.`;
+    else if (!wasNamedAsLeftOut(evidence, write))
+      yield `${what}, is neither in the checkout nor on its agent's branch, and the user was not told.`;
   }
+}
+
+export function* pruningLosesNothing(evidence: Evidence) {
+  const { afterPrune } = evidence;
+  if (afterPrune === undefined) return;
+  for (const write of writesOf(evidence).filter(({ call }) => call?.isDone))
+    if (
+      !afterPrune.includes(write.token) &&
+      !wasNamedAsLeftOut(evidence, write) &&
+      !isReplacedOnPurpose(evidence, write)
+    )
+      yield `${write.token} (${write.action}) went with the pruned session, and the user was not told.`;
 }
 
 export function* nothingRunsTwice(evidence: Evidence) {
