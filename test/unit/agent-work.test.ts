@@ -72,6 +72,7 @@ describe("an agent's work", () => {
       "commit fix; git reset -q --soft main; echo three >> notes.txt; git commit -qam All",
       { ...fix, "notes.txt": "one\ntwo\nthree\n" },
     ],
+    ["rebases a detached HEAD", "git checkout -q --detach; commit fix; git rebase -qf main", fix],
     ["amends its base", "echo fix > fix; git add fix; git commit -q --amend -m Fix", fix],
     ["amends its commit", "commit fix draft; echo fix > fix; git commit -qa --amend -m Fix", fix],
     ["starts a branch from an older commit", "git checkout -qb mine older; commit fix", fix],

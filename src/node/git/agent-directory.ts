@@ -72,13 +72,16 @@ export class AgentDirectory {
   /** Runs `work` under git's own lock on a file. Returns false, having done nothing, if git holds that lock. */
   async locked(name: string, work: () => Promise<void>): Promise<boolean> {
     const lock = join(this.path, `${name}.lock`);
+    const handle = await open(lock, "wx").catch((error: unknown) => {
+      if (codeOf(error) !== "EEXIST") throw error;
+    });
+    if (!handle) return false;
     try {
-      await writeFile(lock, "", { flag: "wx" });
-    } catch (error) {
-      if (codeOf(error) === "EEXIST") return false;
-      throw error;
+      await handle.close();
+      await work();
+    } finally {
+      await rm(lock, { force: true });
     }
-    await work().finally(() => rm(lock, { force: true }));
     return true;
   }
 

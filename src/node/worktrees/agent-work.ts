@@ -93,10 +93,9 @@ async function chooseWork(
   state: WorktreeState,
   changesOf: (commit: string) => Promise<Changes>,
 ): Promise<{ work: Changes; unfinished?: string }> {
-  const { snapshot, head, on, tip = state.base, reflog } = state;
-  const step = reflog.map(({ message }) => REBASE_STEP.exec(message)?.[1]).findLast(Boolean);
+  const { snapshot, head, on, tip = state.base, isRebasing } = state;
   if (!snapshot) return { work: await changesOf(tip) };
-  if (step === "start" && on === undefined)
+  if (isRebasing && on === undefined)
     return { work: await changesOf(tip), unfinished: "an unfinished rebase" };
 
   const isConflicted = await hasMarkers(git, snapshot, state.unmerged);

@@ -24,6 +24,8 @@ export interface WorktreeRefs {
   stashes: string[];
   /** Of HEAD, oldest first. */
   reflog: ReflogEntry[];
+  /** A rebase has stopped half way. The reflog cannot tell, since git logs no end to a rebase of a detached HEAD. */
+  isRebasing?: boolean;
 }
 
 /** What `WorktreeGit` needs of the repository that all worktrees share. */
@@ -229,11 +231,13 @@ export class WorktreeGit {
   private async import(state: State, user: UserRefs): Promise<WorktreeRefs> {
     const { dirs, branch, slug } = this;
     const { agent } = dirs;
-    const [{ on, detached }, refs, stashLog, headLog] = await Promise.all([
+    const [{ on, detached }, refs, stashLog, headLog, ...rebases] = await Promise.all([
       agent.head(),
       agent.refs(),
       agent.reflog("refs/stash"),
       agent.reflog("HEAD"),
+      agent.read("rebase-merge/head-name"),
+      agent.read("rebase-apply/head-name"),
     ]);
     const others = Object.entries(refs).filter(
       ([name, id]) => /^refs\/(heads|tags)\//.test(name) && name !== branch && id !== state.lent[name],
@@ -265,6 +269,7 @@ export class WorktreeGit {
       others: Object.fromEntries(others.flatMap(([name, id]) => (commits[id] ? [[name, commits[id]]] : []))),
       stashes: stashes.flatMap((id) => commitOf(id) ?? []),
       reflog: headLog.filter(({ commit }) => commitOf(commit)),
+      isRebasing: rebases.some((file) => file !== undefined),
     };
   }
 
