@@ -342,6 +342,7 @@ describe("the gate's decision", () => {
         ask: commands(
           ...["grep -r KEY app", 'grep -R "$KEY" app', "diff -r app src", "find data -delete"],
           ...["tar czf a.tgz --exclude=x app", "find app -exec cat {} +", "cp -r shipped/. ."],
+          ...["name=env; cat app/.$name", "ls | xargs cat", 'tr a b < "$FILE"', "cd $DIR && cat notes"],
         ),
         allow: commands(
           ...[
@@ -351,7 +352,7 @@ describe("the gate's decision", () => {
             "grep -r KEY src",
             "tar -C src -cf a.tar .",
           ],
-          "rm -rf node_modules",
+          ...["rm -rf node_modules", "ls | xargs wc -l", 'cat src/a > "$OUT"', 'cp src/a "$OUT"'],
         ),
       },
       { allow: ["Bash"], deny: ["Edit(data/keep.db)", "Read(.env)"] },

@@ -171,6 +171,8 @@ function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Stand
 
 function whatIsUnclear(need: Need): string {
   if (need.kind === "write") return ` files in ${need.given}. Name the files instead.`;
+  if (need.kind === "command" && need.readsUnknownFile)
+    return `: which files ${describe(need)} reads cannot be told from its text. Name them, or use the Read or Grep tool.`;
   if (need.kind !== "read") return `: what ${describe(need)} runs cannot be told from its text.`;
   return need.contents?.git
     ? ` files that git would print from ${need.given}. Name the paths that you need after --, or use --stat.`

@@ -104,6 +104,7 @@ export function mightCover(rule: ActiveRule, need: Need, territory: Territory, s
     if (sandboxed && !contents.all && contents.git !== "ever") return false;
     return reachesInto(path, real) || reachesInto(path, inCheckout(territory, real));
   }
+  if (need.kind === "command" && need.readsUnknownFile && path && bearsOn(rule, "read")) return !sandboxed;
   if (rule.tool !== "Bash" || pattern === undefined) return false;
   if (need.kind === "source") return need.dialect === "bash";
   return need.kind === "command" && need.knownStarts.some((start) => mayMatchCommand(pattern, start));

@@ -48,6 +48,8 @@ export interface CommandNeed {
   removes: string[];
   /** The files that it is known to read or write. Each is a need of its own too. */
   files: FileNeed[];
+  /** It prints or copies a file whose name the shell fills in, as `cat $FILE` and `xargs cat` do. */
+  readsUnknownFile: boolean;
   /** It does nothing but change those files. */
   onlyEdits: boolean;
   /** An allow rule with a wildcard does not cover it. */

@@ -5,6 +5,7 @@ import { fileNeed } from "../needs.js";
 import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./file-commands.js";
 import { isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./git.js";
 import { pathsOf } from "./globs.js";
+import { names } from "./options.js";
 import { readingOf, type Reading } from "./read-only.js";
 import { stepsOf, type Folders, type Run, type Step } from "./script.js";
 import type { ParseBash } from "./syntax.js";
@@ -19,6 +20,7 @@ export interface ShellSurroundings {
 }
 
 const DEVICE = /^\/dev\/(null|stdin|stdout|stderr|zero|u?random|fd\/[012])$/;
+const SHOW_NO_CONTENT = names("cd ls tree find stat du df wc file realpath readlink date");
 const POWERSHELL_NAMES: [RegExp, string][] = [
   [/^(remove-item|ri|del|erase|rd)\b(?!-)/i, "rm"],
   [/^(move-item|mi|move)\b(?!-)/i, "mv"],
@@ -61,7 +63,7 @@ function guessCommands(source: string, dialect: "bash" | "powershell"): string[]
     const bare = command.replace(/^((if|then|else|do|sudo|time|\$?\w+ ?=\S*) )*(\S*[/\\])?/, "");
     if (dialect === "bash") return [command, bare];
     const lower = bare.replace(/^\S+/, (name) => name.toLowerCase().replace(/\.exe$/, ""));
-    return [command, lower, ...POWERSHELL_NAMES.map(([names, usual]) => lower.replace(names, usual))];
+    return [command, lower, ...POWERSHELL_NAMES.map(([aliases, usual]) => lower.replace(aliases, usual))];
   });
 }
 
@@ -70,7 +72,8 @@ async function stepNeeds(step: Step, disk: Disk): Promise<Need[]> {
   const files = await fileNeeds(step.kind, [step.target], step.folders, disk);
   if (files.every((file) => file !== undefined)) return files;
   const words = [plainWord(step.kind === "write" ? ">" : "<"), plainWord(step.target.raw)];
-  return [commandNeed({ kind: "run", words, spellings: [], altered: false, folders: step.folders }, false)];
+  const run: Run = { kind: "run", words, spellings: [], altered: false, folders: step.folders };
+  return [{ ...commandNeed(run, false), readsUnknownFile: step.kind === "read" }];
 }
 
 /** Undefined stands for a word whose paths cannot be known. */
@@ -165,12 +168,14 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
     .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
   const realPaths = async (named: Word[]): Promise<string[]> =>
     known(await fileNeeds("read", named, folders, disk)).map(({ real }) => real);
+  const read = reading ? reads : await useNeeds(uses.filter(({ kind }) => kind === "read"), folders, disk);
   const command = {
     ...commandNeed(run, false),
     folders: await realPaths([plainWord(".")]),
     mentions: await realPaths(leading),
     removes: await realPaths(removalsOf(words)),
     files,
+    readsUnknownFile: read.includes(undefined) && !SHOW_NO_CONTENT.includes(programOf(words)),
     onlyEdits:
       onlyEditsFiles(words) &&
       !named.includes(undefined) &&
@@ -248,6 +253,7 @@ function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): Com
     mentions: [],
     removes: [],
     files: [],
+    readsUnknownFile: false,
     onlyEdits: false,
     needsExactRule: needsExactRule(words),
   };
