@@ -142,7 +142,10 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
   ],
   noLockIsLeft: [(e) => e.paths.push("project/.git/index.lock"), (e) => e.paths.push("worktrees/r1/locked")],
   noDraftIsLeft: [(e) => (e.checkout[".skein-1.tmp"] = "")],
-  noIdleWorktreeIsLeft: [(e) => (e.gitCalls.pop(), (e.worktrees[0]!.isChanged = false)), (e) => e.branches.push("skein/stray")],
+  noIdleWorktreeIsLeft: [
+    (e) => (e.gitCalls.pop(), (e.worktrees[0]!.isChanged = false)),
+    (e) => e.branches.push("skein/stray"),
+  ],
 };
 
 describe("the soak", () => {

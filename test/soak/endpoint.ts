@@ -32,7 +32,8 @@ const FAULTS: Record<ApiFault, Reply> = {
   html: webPage(),
 };
 
-export const keyOf = ({ headers }: Request) => headers.authorization?.replace("Bearer ", "") ?? String(headers["x-api-key"]);
+export const keyOf = ({ headers }: Request) =>
+  headers.authorization?.replace("Bearer ", "") ?? String(headers["x-api-key"]);
 
 /** Some gateways give every call the same id. */
 function withOneCallId(reply: Reply): Reply {

@@ -88,7 +88,8 @@ export function wasNamedAsLeftOut(evidence: Evidence, write: Deed) {
   const holder = holderOf(evidence, write);
   if (!holder) return false;
   if (write.action === "write-ignored") return wasTold(evidence, write.token);
-  const wasCutShort = (token: string) => callsOf(evidence).some((call) => call.token === token && !call.isDone);
+  const wasCutShort = (token: string) =>
+    callsOf(evidence).some((call) => call.token === token && !call.isDone);
   const mayStray = evidence.gitCalls.some(
     ({ role, habit, token }) =>
       role === write.role && (/^(stash|compare)/.test(habit) || (habit === "rebase" && wasCutShort(token))),

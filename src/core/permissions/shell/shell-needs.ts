@@ -168,7 +168,13 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
     .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
   const realPaths = async (named: Word[]): Promise<string[]> =>
     known(await fileNeeds("read", named, folders, disk)).map(({ real }) => real);
-  const read = reading ? reads : await useNeeds(uses.filter(({ kind }) => kind === "read"), folders, disk);
+  const read = reading
+    ? reads
+    : await useNeeds(
+        uses.filter(({ kind }) => kind === "read"),
+        folders,
+        disk,
+      );
   const command = {
     ...commandNeed(run, false),
     folders: await realPaths([plainWord(".")]),
