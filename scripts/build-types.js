@@ -12,7 +12,7 @@ export async function buildTypes() {
     root,
   );
   const common = { ...options, preserveSymlinks: true, typeRoots: [join(root, "node_modules", "@types")] };
-  const sources = ["src/engine/index.ts", "src/text-files.d.ts"].map((file) => join(root, file));
+  const sources = ["src/app/index.ts", "src/text-files.d.ts"].map((file) => join(root, file));
   const emit = { noEmit: false, noCheck: true, declaration: true, emitDeclarationOnly: true };
   const { diagnostics } = ts
     .createProgram(sources, { ...common, ...emit, rootDir: join(root, "src"), outDir })

@@ -41,7 +41,7 @@ async function evaluate(options, file) {
 
 /** The editor checks settings files against the same schema that the engine reads them with. */
 async function writeSettingsSchema(options, file) {
-  const { settingsJsonSchema } = await evaluate(options, "src/core/setup/settings.ts");
+  const { settingsJsonSchema } = await evaluate(options, "src/kernel/setup/settings.ts");
   await writeFile(file, JSON.stringify(settingsJsonSchema(), null, 2));
 }
 
@@ -76,11 +76,11 @@ export async function buildInto(outdir = join(root, "dist")) {
     build({
       ...node,
       entryPoints: {
-        engine: "src/engine/index.ts",
-        worker: "src/engine/worker.ts",
-        "markdown-worker": "src/node/web/markdown-worker.ts",
-        pane: "src/cli/pane/main.ts",
-        cli: "src/cli/main.ts",
+        engine: "src/app/index.ts",
+        worker: "src/app/worker.ts",
+        "markdown-worker": "src/features/web/markdown-worker.ts",
+        pane: "src/frontends/cli/pane/main.ts",
+        cli: "src/frontends/cli/main.ts",
         "stand-in": "src/stand-in/index.ts",
       },
       format: "esm",
@@ -97,7 +97,7 @@ export async function buildInto(outdir = join(root, "dist")) {
     }),
     build({
       ...node,
-      entryPoints: { extension: "src/vscode/extension.ts" },
+      entryPoints: { extension: "src/frontends/vscode/extension.ts" },
       format: "cjs",
       outExtension: { ".js": ".cjs" },
       plugins: [engineOnFirstUse, oneEditorApi],

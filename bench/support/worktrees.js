@@ -5,9 +5,9 @@ import { root } from "../../scripts/project.js";
 
 /** The engine's own code for worktrees, without the model's side of a session. */
 export async function loadSkein(dir) {
-  const contents = `export { openWorktrees } from "./src/engine/parts/worktrees.ts";
-    export { Journal } from "./src/core/session/journal.ts";
-    export { emptySetup } from "./src/core/setup/setup.ts";
+  const contents = `export { openWorktrees } from "./src/features/worktrees/index.ts";
+    export { Journal } from "./src/kernel/journal/journal.ts";
+    export { emptySetup } from "./src/kernel/setup/setup.ts";
     export { emptyTree } from "./src/protocol/tree.ts";`;
   const outfile = join(dir, "skein.cjs");
   await build({

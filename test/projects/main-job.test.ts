@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { appendFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { useWindow } from "../editor/support/window.js";
+import { useWindow } from "../frontends/vscode/browser/support/window.js";
 import { launch, user } from "../support/cli.js";
 import { fork, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
 import { needsSandbox } from "../support/sandbox.js";

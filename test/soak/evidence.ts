@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { TranscriptRecord } from "../../src/core/agent/transcript.js";
+import type { TranscriptRecord } from "../../src/kernel/loop/transcript.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import type { StandIn } from "../../src/stand-in/index.js";

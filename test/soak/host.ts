@@ -2,7 +2,7 @@
 import { readdirSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Worker } from "node:worker_threads";
-import type * as Engine from "../../src/engine/index.js";
+import type * as Engine from "../../src/app/index.js";
 import type { CloseReason } from "../../src/protocol/session.js";
 import { disk, FUSE, REFUSED, TO_REFUSE } from "./disk.js";
 

@@ -1,5 +1,5 @@
 /** What a seed stands for: the agents and their steps, the user's habits, and the faults. */
-import type { Settings } from "../../src/core/setup/settings.js";
+import type { Settings } from "../../src/kernel/setup/settings.js";
 import type { PermissionMode } from "../../src/protocol/agent.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { Dice } from "./dice.js";

@@ -1,7 +1,7 @@
 /** The user, who sees one session through to its end, and the bad luck that they have on the way. */
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { SessionOptions } from "../../src/engine/index.js";
+import type { SessionOptions } from "../../src/app/index.js";
 import type { Command } from "../../src/protocol/commands.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import type { CloseReason } from "../../src/protocol/session.js";

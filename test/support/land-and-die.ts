@@ -1,7 +1,7 @@
 /** Lands a branch, or with `--undo` takes a landing back, and is killed just before the rename whose destination matches a pattern. */
 import fs from "node:fs/promises";
 import { syncBuiltinESMExports } from "node:module";
-import { landBranches, undoLanding } from "../../src/engine/parts/landing-project.js";
+import { landBranches, undoLanding } from "../../src/app/landing.js";
 
 const [cwd = "", branch = "", pattern = ""] = process.argv.slice(2);
 const { rename } = fs;

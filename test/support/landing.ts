@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { openWorktreeStore } from "../../src/node/worktrees/store.js";
+import { openWorktreeStore } from "../../src/features/worktrees/store.js";
 import { folder, repository, writeFiles } from "./scratch.js";
 
 /** Nine numbered lines, with some replaced. */

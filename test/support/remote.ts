@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "../../src/core/remote/container.js";
+import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "../../src/drivers/managed/container.js";
 import { ManagedStandIn, type ManagedOptions } from "../../src/stand-in/managed/server.js";
 import type { HostedScript } from "../../src/stand-in/managed/session.js";
 import { afterEveryTest } from "./cleanup.js";

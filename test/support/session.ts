@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { resumeSession, startSession, type Session, type SessionOptions } from "../../src/engine/index.js";
+import { resumeSession, startSession, type Session, type SessionOptions } from "../../src/app/index.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { afterEveryTest } from "./cleanup.js";
 import { folder, until } from "./scratch.js";

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import type { Feature, Post } from "../../src/core/session/feature.js";
-import { Journal } from "../../src/core/session/journal.js";
-import type { HostContext } from "../../src/core/toolkit/tool.js";
-import type { ProjectOptions } from "../../src/engine/options.js";
-import { openSetup, type SetupOptions } from "../../src/engine/parts/setup.js";
+import type { Feature, Post } from "../../src/kernel/session/feature.js";
+import { Journal } from "../../src/kernel/journal/journal.js";
+import type { HostContext } from "../../src/kernel/tools/tool.js";
+import type { ProjectOptions } from "../../src/app/options.js";
+import { openSetup, type SetupOptions } from "../../src/features/config/index.js";
 import { COORDINATOR, type AgentSpec } from "../../src/protocol/agent.js";
 import { emptyTree } from "../../src/protocol/tree.js";
 import { folder, writeFiles } from "./scratch.js";

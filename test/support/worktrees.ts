@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Journal } from "../../src/core/session/journal.js";
-import { defaultSettings, type Settings } from "../../src/core/setup/settings.js";
-import { emptySetup, type Setup } from "../../src/core/setup/setup.js";
-import { openWorktrees } from "../../src/engine/parts/worktrees.js";
-import { runCommand } from "../../src/node/shell/run-command.js";
+import { Journal } from "../../src/kernel/journal/journal.js";
+import { defaultSettings, type Settings } from "../../src/kernel/setup/settings.js";
+import { emptySetup, type Setup } from "../../src/kernel/setup/setup.js";
+import { openWorktrees } from "../../src/features/worktrees/index.js";
+import { runCommand } from "../../src/platform/process/run-command.js";
 import { COORDINATOR, type AgentSpec } from "../../src/protocol/agent.js";
 import { emptyTree, type Tree } from "../../src/protocol/tree.js";
 import { folder } from "./scratch.js";

@@ -1,0 +1,38 @@
+import { pathToFileURL } from "node:url";
+import { asset } from "../platform/assets.js";
+import type { SessionOptions } from "./options.js";
+
+/** A sample project, and a scripted model to run a session against. */
+export interface Demo {
+  url: string;
+  apiKey: string;
+  cwd: string;
+  task: string;
+  label: string;
+  allow: string[];
+  close(): Promise<void>;
+}
+
+export interface DemoBundle {
+  startDemo: (options: { dir: string; port?: number; paceMs?: number }) => Promise<Demo>;
+  createSampleProject: (dir: string) => Promise<unknown>;
+}
+
+/** The stand-in is a bundle of its own. The engine meets it only as an address. */
+export function loadDemo(): Promise<DemoBundle> {
+  return import(pathToFileURL(asset("stand-in.js")).href) as Promise<DemoBundle>;
+}
+
+/** Whatever the user has set up for a live model, the demo goes straight to its own server. */
+export function demoOptions(demo: Demo, given: Partial<SessionOptions>): SessionOptions {
+  const { cwd, apiKey, label, url } = demo;
+  return {
+    ...given,
+    cwd,
+    apiKey,
+    label,
+    env: { ...(given.env ?? process.env), ANTHROPIC_AUTH_TOKEN: undefined, NO_PROXY: "*", no_proxy: "*" },
+    settings: { ...given.settings, provider: "anthropic", baseUrl: url },
+    allow: [...demo.allow, ...(given.allow ?? [])],
+  };
+}

@@ -1,0 +1,128 @@
+import { openSetup } from "../features/config/index.js";
+import { ripgrepSearch } from "../features/files/index.js";
+import type { Setup } from "../kernel/setup/setup.js";
+import { asset } from "../platform/assets.js";
+import { messageOf } from "../platform/errors.js";
+import { Git, NoRepositoryError } from "../platform/git/git.js";
+import { findRepository } from "../platform/git/repository.js";
+import { findBash } from "../platform/process/shells.js";
+import { sandboxProblem } from "../platform/sandbox/system.js";
+import { plural } from "../protocol/format.js";
+import { createClient } from "../providers/anthropic/index.js";
+import type { SessionOptions } from "./options.js";
+import { probeEndpoint } from "./probe.js";
+import { endpointOf, openProject } from "./project.js";
+
+/** With a `warning` Skein runs, and does less. With a `problem` it does not run. */
+interface Finding {
+  status: "ok" | "warning" | "problem";
+  detail: string;
+}
+
+export type DoctorCheck = { name: string } & Finding;
+
+type Env = Record<string, string | undefined>;
+
+const OLDEST_GIT = { major: 2, minor: 39 };
+const ok = (detail: string): Finding => ({ status: "ok", detail });
+const warning = (detail: string): Finding => ({ status: "warning", detail });
+const problem = (detail: string): Finding => ({ status: "problem", detail });
+
+async function check(name: string, finding: Promise<Finding>): Promise<DoctorCheck> {
+  return { name, ...(await finding.catch((error: unknown) => problem(messageOf(error)))) };
+}
+
+/** Tries each thing that a session needs. It costs one model request, of one token. */
+export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]> {
+  const { cwd, env = process.env } = options;
+  const source = await openSetup(options, { watch: false, lenient: true });
+  await source.close();
+  const configuration = await check("configuration", checkConfiguration(options, source.current));
+  const untried = (cause: string): Promise<Finding> =>
+    Promise.resolve(warning(`Not tried. Mend the ${cause} first.`));
+  const key = await check(
+    "key",
+    configuration.status === "problem" ? untried("configuration") : checkKey(options),
+  );
+  const blocker = [configuration, key].find(({ status }) => status === "problem");
+  const others = await Promise.all([
+    check("endpoint", blocker ? untried(blocker.name) : checkEndpoint(options)),
+    check("git", checkGit(new Git(cwd, env))),
+    check("shell", findBash(env).then(ok)),
+    check("search", checkSearch(env)),
+    check("sandbox", checkSandbox(source.current, env)),
+  ]);
+  return [key, ...others, configuration];
+}
+
+async function checkKey(options: SessionOptions): Promise<Finding> {
+  const project = await openProject(options, false);
+  await project.setup.close();
+  const endpoint = endpointOf(project, options);
+  await createClient(endpoint);
+  if (endpoint.provider !== "anthropic") return ok(`The credentials of ${endpoint.provider} are used.`);
+  return ok(endpoint.authToken ? "ANTHROPIC_AUTH_TOKEN is set." : "An API key is set.");
+}
+
+async function checkEndpoint(options: SessionOptions): Promise<Finding> {
+  const probe = await probeEndpoint(options);
+  return probe.problem ? problem(probe.problem) : ok(`${probe.model} answered.`);
+}
+
+async function checkGit(git: Git): Promise<Finding> {
+  try {
+    const { top } = await findRepository(git);
+    const version = await git.text(["version"]);
+    const [major = 0, minor = 0] = (version.match(/\d+/g) ?? []).map(Number);
+    const isOld = (major - OLDEST_GIT.major || minor - OLDEST_GIT.minor) < 0;
+    if (isOld)
+      return warning(`${version} is untested. Install ${OLDEST_GIT.major}.${OLDEST_GIT.minor} or later.`);
+    return ok(`${version}, in ${top}`);
+  } catch (error) {
+    if (!(error instanceof NoRepositoryError)) throw error;
+    return warning(`Agents get no worktrees. ${error.message}`);
+  }
+}
+
+/** Searches a file of Skein's own, which is sure to be there. */
+async function checkSearch(env: Env): Promise<Finding> {
+  const found = ripgrepSearch(env).find(
+    asset("../package.json"),
+    { pattern: "skein" },
+    AbortSignal.timeout(20_000),
+  );
+  for await (const batch of found) if (batch.length > 0) return ok("ripgrep works.");
+  return problem("ripgrep found nothing in a file that has a match. Install Skein again.");
+}
+
+async function checkSandbox({ settings }: Setup, env: Env): Promise<Finding> {
+  const asks = "so commands in worktrees ask like any other.";
+  if (!settings.sandbox) return warning(`The sandbox setting is off, ${asks}`);
+  const fault = await sandboxProblem(env);
+  if (fault !== undefined) return warning(`It cannot start, ${asks}\n${fault}`);
+  return ok(
+    `A command ran in it. Hosts that it may reach without asking: ${settings.sandboxDomains.join(", ") || "none"}.`,
+  );
+}
+
+async function checkConfiguration(options: SessionOptions, setup: Setup): Promise<Finding> {
+  // What a session would refuse to start with is thrown here.
+  await (await openSetup(options, { watch: false })).close();
+  const { definitions, rules, skills, hooks, servers, problems, withheld } = setup;
+  const counts = Object.entries({
+    definition: definitions,
+    rule: rules,
+    skill: skills,
+    hook: hooks,
+    "MCP server": servers,
+  });
+  const faults = problems.filter(({ severity }) => severity !== "info");
+  const notes = [
+    ...(faults.length > 0 ? [`${plural(faults.length, "problem")} in your files: see "skein agents".`] : []),
+    ...(withheld.length > 0
+      ? [`Withheld until you run "skein trust": ${plural(withheld.length, "setting")}.`]
+      : []),
+  ];
+  const found = `${counts.map(([noun, list]) => plural(list.length, noun)).join(", ")}.`;
+  return notes.length > 0 ? warning([found, ...notes].join("\n")) : ok(found);
+}

@@ -1,0 +1,34 @@
+// The engine's API: what the editor, the CLI and other programs use.
+export { coldCacheCost } from "../kernel/budget/cap.js";
+export { listDefinitions } from "../kernel/session/built-ins.js";
+export { UsageError } from "../platform/errors.js";
+export type { Settings } from "../kernel/setup/settings.js";
+export type { Definition, Problem, Setup } from "../kernel/setup/setup.js";
+export { changesBetween, fileAt } from "../platform/git/changes.js";
+export { Git } from "../platform/git/git.js";
+export { SessionInUse } from "./session-store.js";
+export { openWorktreeStore } from "../features/worktrees/index.js";
+export type { Command } from "../protocol/commands.js";
+export type { SkeinApi } from "../protocol/editor-api.js";
+export type { JournalEvent, LiveEvent } from "../protocol/events.js";
+export { foldTree } from "../protocol/fold.js";
+export type { Session } from "../protocol/session.js";
+export { emptyTree, type AgentNode, type Tree } from "../protocol/tree.js";
+export { checkPermission } from "./check.js";
+export { demoOptions, loadDemo, type Demo } from "./demo.js";
+export { resumeSession, startSession } from "./open-session.js";
+export type { EditorLink, ProjectOptions, SessionOptions } from "./options.js";
+export { prepareInit, type ProjectTrial } from "../features/init/index.js";
+export * from "./landing.js";
+export * from "../features/config/index.js";
+export { probeEndpoint } from "./probe.js";
+export { MissingKey } from "./project.js";
+export {
+  listSessions,
+  pruneSessions,
+  readEvents,
+  repairSession,
+  sessionFolder,
+  type Repair,
+  type SessionSummary,
+} from "./stored-sessions.js";

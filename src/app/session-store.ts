@@ -1,0 +1,157 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { JOURNAL_FORMAT } from "../kernel/journal/format.js";
+import type { Log } from "../kernel/journal/journal.js";
+import type { TranscriptRecord } from "../kernel/loop/transcript.js";
+import { messageOf, unlessMissing, UsageError } from "../platform/errors.js";
+import { openLog, readLog, rewriteLog, salvageLog } from "../platform/storage/json-lines.js";
+import { clearIfDead, ownerOf, tryLock } from "../platform/storage/lock.js";
+import type { JournalEvent } from "../protocol/events.js";
+import type { Remains } from "./repair-journal.js";
+import { TRANSCRIPT_FORMAT } from "./transcripts.js";
+
+const JOURNAL = "journal.jsonl";
+const LOCK = "owner.lock";
+const START_BYTES = 8192;
+
+export class SessionInUse extends UsageError {
+  override readonly name = "SessionInUse";
+}
+
+/** A session's folder, which this process owns until it unlocks it. */
+export interface OwnedSession {
+  id: string;
+  dir: string;
+  /** Long outputs and reports, which agents may read. */
+  outputDir: string;
+  events: JournalEvent[];
+  log: Log<JournalEvent>;
+  saveOutput: (name: string, text: string | Uint8Array) => Promise<string>;
+  unlock: () => Promise<void>;
+}
+
+export class SessionStore {
+  private readonly root: string;
+
+  constructor(skeinHome: string) {
+    this.root = join(skeinHome, "sessions");
+  }
+
+  async ids(): Promise<string[]> {
+    const entries = (await unlessMissing(readdir(this.root, { withFileTypes: true }))) ?? [];
+    return entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
+  }
+
+  /** The one session whose id starts so. */
+  async find(prefix: string): Promise<string> {
+    const ids = prefix ? (await this.ids()).filter((id) => id.startsWith(prefix)) : [];
+    const [only, ...others] = ids;
+    if (only === undefined)
+      throw new UsageError(`There is no session "${prefix}". "skein sessions" lists them.`);
+    if (others.length > 0)
+      throw new UsageError(`"${prefix}" is the start of several sessions: ${ids.join(", ")}.`);
+    return only;
+  }
+
+  async create(): Promise<OwnedSession> {
+    const id = randomBytes(6).toString("hex");
+    await mkdir(join(this.root, id, "output"), { recursive: true, mode: 0o700 }).catch((error: unknown) => {
+      throw new UsageError(
+        `Skein cannot keep sessions in ${this.root}: ${messageOf(error)}. Set SKEIN_HOME to a folder that you can write to.`,
+      );
+    });
+    return this.own(id);
+  }
+
+  async own(id: string): Promise<OwnedSession> {
+    const dir = join(this.root, id);
+    const unlock = await this.lock(id);
+    const { records, log } = await openLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT).catch(
+      async (error: unknown) => {
+        await unlock();
+        throw error;
+      },
+    );
+    const outputDir = join(dir, "output");
+    const saveOutput = async (name: string, text: string | Uint8Array): Promise<string> => {
+      const file = join(outputDir, `${name.replace(/[^\w-]/g, "_")}.txt`);
+      await writeFile(file, text, { mode: 0o600 });
+      return file;
+    };
+    return { id, dir, outputDir, events: records, log, saveOutput, unlock };
+  }
+
+  async events(id: string): Promise<JournalEvent[]> {
+    return (await readLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+  }
+
+  /** The events that can be read in a journal that may be damaged. */
+  async readableEvents(id: string): Promise<JournalEvent[]> {
+    return (await salvageLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+  }
+
+  /**
+   * Replaces the journal with what `repair` makes of the session's remains, and cuts each damaged transcript off
+   * where the damage starts. Resolves to the copies that are kept of the files that changed.
+   */
+  async repair(id: string, repair: (remains: Remains) => Promise<JournalEvent[]>): Promise<string[]> {
+    const dir = join(this.root, id);
+    const unlock = await this.lock(id);
+    try {
+      const { records: events, damaged } = await salvageLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT);
+      const names = (await readdir(dir)).filter((name) => name.endsWith(".jsonl") && name !== JOURNAL);
+      const logs = await Promise.all(
+        names.map(async (name) => ({
+          name,
+          ...(await salvageLog<TranscriptRecord>(join(dir, name), TRANSCRIPT_FORMAT)),
+        })),
+      );
+      const transcripts = new Map(
+        logs.map(({ name, records }) => [decodeURIComponent(basename(name, ".jsonl")), records]),
+      );
+      const repaired = await repair({ events, damaged, transcripts });
+      const copies: string[] = [];
+      // The journal goes first, since cutting a transcript loses the replies that it was repaired from.
+      if (repaired.length > events.length)
+        copies.push(await rewriteLog(join(dir, JOURNAL), JOURNAL_FORMAT, repaired));
+      for (const { name, records, sound } of logs.filter((log) => log.damaged.length > 0))
+        copies.push(await rewriteLog(join(dir, name), TRANSCRIPT_FORMAT, records.slice(0, sound)));
+      return copies;
+    } finally {
+      await unlock();
+    }
+  }
+
+  /** Where it began, if the start of its journal says. */
+  async folderOf(id: string): Promise<string | undefined> {
+    const start = await readLog<JournalEvent>(
+      join(this.root, id, JOURNAL),
+      JOURNAL_FORMAT,
+      0,
+      START_BYTES,
+    ).catch(() => undefined);
+    const first = start?.records[0];
+    return first?.type === "session.started" ? first.cwd : undefined;
+  }
+
+  async isInUse(id: string): Promise<boolean> {
+    return (await ownerOf(join(this.root, id, LOCK))) !== undefined;
+  }
+
+  /** For a session that nobody will open again, and so take over its dead owner's lock. */
+  async clearLock(id: string): Promise<void> {
+    await clearIfDead(join(this.root, id, LOCK)).catch(() => undefined);
+  }
+
+  async remove(id: string): Promise<void> {
+    await this.lock(id);
+    await rm(join(this.root, id), { recursive: true, force: true });
+  }
+
+  private async lock(id: string): Promise<() => Promise<void>> {
+    const { release, owner } = await tryLock(join(this.root, id, LOCK));
+    if (release) return release;
+    throw new SessionInUse(`Session ${id} is open in process ${owner.pid}. Close it there first.`);
+  }
+}

@@ -1,0 +1,207 @@
+import { realpath } from "node:fs/promises";
+import { homesOf, openSetup } from "../features/config/index.js";
+import { forgetCheckpoints } from "../features/landing/index.js";
+import { openWorktreeStore, type DeletedFiles } from "../features/worktrees/index.js";
+import { defaultSettings } from "../kernel/setup/settings.js";
+import { messageOf } from "../platform/errors.js";
+import type { JournalEvent } from "../protocol/events.js";
+import { foldTree } from "../protocol/fold.js";
+import { emptyTree, type Tree } from "../protocol/tree.js";
+import { afterMove, moveOf, sessionsAround } from "./moved-project.js";
+import { isFolder } from "./project.js";
+import { repairJournal } from "./repair-journal.js";
+import { SessionStore } from "./session-store.js";
+
+interface Where {
+  /** For `SKEIN_HOME`. The process's own if absent. */
+  env?: Record<string, string | undefined>;
+}
+
+export interface SessionSummary extends Pick<
+  Tree,
+  "title" | "cwd" | "status" | "costUsd" | "estimatedUsd" | "maxCostUsd" | "updatedAt"
+> {
+  id: string;
+  /** Not counting the coordinator. */
+  agents: number;
+  /** A live process owns it. */
+  inUse: boolean;
+  /** Why it cannot be read, if it cannot. */
+  problem?: string;
+}
+
+function storeOf({ env = process.env }: Where): SessionStore {
+  return new SessionStore(homesOf(env).skeinHome);
+}
+
+export async function readEvents(id: string, where: Where = {}): Promise<JournalEvent[]> {
+  const store = storeOf(where);
+  return store.events(await store.find(id));
+}
+
+/** The folder in which a session resumes: its own, unless its project has moved to around one of `near`. */
+export async function sessionFolder(
+  id: string,
+  near: string[],
+  where: Where = {},
+): Promise<string | undefined> {
+  const { env = process.env } = where;
+  const tree = (await readEvents(id, where)).reduce(foldTree, emptyTree);
+  if (!tree.sessionId) return undefined;
+  for (const folder of near.includes(tree.cwd) ? [] : near) {
+    const move = await moveOf(tree, await sessionsAround(folder, env), env);
+    if (move) return afterMove(tree.cwd, move);
+  }
+  return tree.cwd;
+}
+
+/** Newest first. With `cwd`, only those of that folder, even if they began before the project was moved there. */
+export async function listSessions({ cwd, ...where }: Where & { cwd?: string } = {}): Promise<
+  SessionSummary[]
+> {
+  const folder = cwd && (await realpath(cwd).catch(() => cwd));
+  const all = await summaries(where, folder);
+  return all
+    .filter((one) => one.status !== "new" && (!folder || one.cwd === folder))
+    .sort((a, b) => b.updatedAt - a.updatedAt);
+}
+
+/** With `folder`, the journals of other folders are not read through. */
+async function summaries(where: Where, folder?: string): Promise<SessionSummary[]> {
+  const [store, env] = [storeOf(where), where.env ?? process.env];
+  const here = folder ? await sessionsAround(folder, env) : undefined;
+  const all: SessionSummary[] = [];
+  for (const id of await store.ids()) {
+    if (folder && !here?.sessions.has(id) && ((await store.folderOf(id)) ?? folder) !== folder) continue;
+    const { tree, problem } = await store.events(id).then(
+      (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
+      async (error: unknown) => {
+        // Its folder keeps it in the editor's history, where it can be repaired.
+        const readable = await store
+          .readableEvents(id)
+          .then((events) => events.reduce(foldTree, emptyTree))
+          .catch(() => emptyTree);
+        const problem = messageOf(error);
+        return { tree: { ...readable, status: "failed" as const, title: problem }, problem };
+      },
+    );
+    const inUse = await store.isInUse(id);
+    if (tree.status === "new" && !inUse) await store.clearLock(id);
+    const { title, maxCostUsd, updatedAt } = tree;
+    // Requests that were in flight when the process died may have been billed, and a resume will count them.
+    const lostUsd = inUse ? 0 : tree.attempts.reduce((sum, { reserved }) => sum + reserved.costUsd, 0);
+    const cwd = afterMove(tree.cwd, await moveOf(tree, here, env));
+    // A journal whose process died still says that it is running.
+    const status = tree.status === "running" && !inUse ? "suspended" : tree.status;
+    all.push({
+      id,
+      title,
+      cwd,
+      status,
+      costUsd: tree.costUsd + lostUsd,
+      estimatedUsd: tree.estimatedUsd + lostUsd,
+      maxCostUsd,
+      updatedAt,
+      inUse,
+      problem,
+      agents: Math.max(0, tree.agents.length - 1),
+    });
+  }
+  return all;
+}
+
+export interface Repair extends Pick<Tree, "costUsd" | "estimatedUsd" | "maxCostUsd"> {
+  id: string;
+  /** What was added to the cost, as reserved, for requests whose record was lost. */
+  recoveredUsd: number;
+  /** Agents whose dispatch was lost. They cannot go on. */
+  lostAgents: string[];
+  /** The copies that are kept of the files that changed. None if nothing was wrong. */
+  copies: string[];
+}
+
+/** Makes a damaged session open again, without forgetting what it has spent. */
+export async function repairSession(prefix: string, where: Where = {}): Promise<Repair> {
+  const store = storeOf(where);
+  const id = await store.find(prefix);
+  let found: Pick<Repair, "recoveredUsd" | "lostAgents"> = { recoveredUsd: 0, lostAgents: [] };
+  const copies = await store.repair(id, async (remains) => {
+    // The user's own prices hold here too.
+    const { cwd } = remains.events.reduce(foldTree, emptyTree);
+    const setup = cwd ? await openSetup({ ...where, cwd }, { watch: false, lenient: true }) : undefined;
+    await setup?.close();
+    const { events, ...rest } = repairJournal(remains, setup?.current.settings ?? defaultSettings);
+    found = rest;
+    return events;
+  });
+  const { costUsd, estimatedUsd, maxCostUsd } = (await store.events(id)).reduce(foldTree, emptyTree);
+  return { id, costUsd, estimatedUsd, maxCostUsd, ...found, copies };
+}
+
+/** Removes stored sessions, but never one that is open, unfinished, or has work that has not landed. */
+export async function pruneSessions({
+  olderThanMs = 0,
+  ...where
+}: Where & { olderThanMs?: number } = {}): Promise<{
+  removed: string[];
+  kept: { id: string; reason: string }[];
+  /** The ignored and large files that went with landed and discarded worktrees. */
+  deleted: DeletedFiles[];
+}> {
+  const store = storeOf(where);
+  const removed: string[] = [];
+  const deleted: DeletedFiles[] = [];
+  const kept: { id: string; reason: string }[] = [];
+  for (const session of await summaries(where)) {
+    if (Date.now() - session.updatedAt < olderThanMs) continue;
+    try {
+      deleted.push(...(await forget(session, store, where)));
+      await store.remove(session.id);
+      const { forgetTeams } = await import("../features/teams/folder.js");
+      await forgetTeams(homesOf(where.env ?? process.env).skeinHome, session.id);
+      removed.push(session.id);
+    } catch (error) {
+      kept.push({ id: session.id, reason: messageOf(error) });
+    }
+  }
+  return { removed, kept, deleted };
+}
+
+/** Drops what the session keeps in its repository. Throws the reason why it must stay. */
+async function forget(
+  { id, cwd, status, inUse, problem }: SessionSummary,
+  store: SessionStore,
+  { env = process.env }: Where,
+): Promise<DeletedFiles[]> {
+  if (problem) throw new Error(problem);
+  if (inUse) throw new Error("It is open.");
+  if (status === "suspended" || status === "paused")
+    throw new Error("It has not finished. Resume it, or stop it.");
+  const { agents, remote } = (await store.events(id)).reduce(foldTree, emptyTree);
+  const kept = Object.values(remote.postings).flatMap(({ remoteId, isClosed }) =>
+    isClosed ? [] : (remoteId ?? []),
+  );
+  const away = [...kept, ...remote.litter];
+  if (away.length > 0)
+    throw new Error(`It still has remote sessions: ${away.join(", ")}. Resume it and their agents.`);
+  const worktrees = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome }).catch(
+    () => undefined,
+  );
+  const branches: string[] = [];
+  if (worktrees) {
+    const own = (await worktrees.list()).filter(
+      ({ sessionId, state }) => sessionId === id && state !== "discarded",
+    );
+    branches.push(...own.map(({ branch }) => branch));
+  } else {
+    // The repository has moved or gone, but its worktrees may still hold the only copy of some work.
+    for (const { worktree } of agents) {
+      if (worktree && (await isFolder(worktree.path))) branches.push(worktree.branch);
+    }
+  }
+  if (branches.length > 0) throw new Error(`Its work has not landed: ${branches.join(", ")}.`);
+  if (!worktrees) return [];
+  const deleted = await worktrees.forgetSession(id);
+  await forgetCheckpoints(worktrees.repository.git, id);
+  return deleted;
+}

@@ -1,0 +1,16 @@
+// A worker thread's entry: it runs subagents' loops, model streams and file tools.
+import { parentPort, workerData } from "node:worker_threads";
+import { inBatches, serveLoops, type ToLoops } from "../drivers/local/index.js";
+import { runLoop } from "../kernel/loop/loop.js";
+import { loopWorld, type WorldData } from "./world.js";
+
+// Node loads its fetch on first use. That is better done now than while the first agent waits.
+new Response("").body?.getReader();
+
+const world = loopWorld(workerData as WorldData);
+const receive = serveLoops(
+  inBatches((batch) => parentPort?.postMessage(batch)),
+  (launch, host, signal) => runLoop(launch, host, world, signal),
+);
+
+parentPort?.on("message", (batch: ToLoops[]) => batch.forEach(receive));

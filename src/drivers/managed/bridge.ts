@@ -1,0 +1,74 @@
+import { COORDINATOR } from "../../protocol/agent.js";
+import { textBlocks } from "../../kernel/loop/blocks.js";
+import { wellFormed } from "../../kernel/loop/transcript.js";
+import { Messenger, type Letter } from "../../kernel/session/messenger.js";
+import { element } from "../../platform/text.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import type { RemoteParts } from "./parts.js";
+import { isKind } from "./service.js";
+
+export const BRIDGE = "bridge:";
+const SEND = "Send";
+
+/** SendMessage to `bridge:` and a remote agent's name or id, or the id of any session on the service. */
+export async function carryOverBridge(
+  parts: RemoteParts,
+  letter: Letter,
+  context: HostContext,
+): Promise<string> {
+  const { journal, post } = parts;
+  const name = letter.to.slice(BRIDGE.length).trim();
+  const { agents, remote } = journal.tree;
+  const remoteAgents = agents.filter(({ path }) => path === "remote");
+  const own = remoteAgents.find(({ agentId, name: given }) =>
+    [agentId, given, remote.postings[agentId]?.remoteId].some(
+      (one) => one?.toLowerCase() === name.toLowerCase(),
+    ),
+  );
+  if (own) return new Messenger(journal, post, []).send({ ...letter, to: own.agentId }, context);
+
+  const known = remoteAgents.map(({ agentId, name: given }) => BRIDGE + (given ?? agentId));
+  const unknown = new Error(
+    `There is no remote session "${name}". ${known.length > 0 ? `This session's are: ${known.join(", ")}.` : "This session has none."}`,
+  );
+  if (!/^sesn_\w+$/.test(name)) throw unknown;
+  return carryAbroad(parts, name, letter, context).catch((error: unknown) => {
+    throw isKind(error, "missing") ? unknown : error;
+  });
+}
+
+/** Such a session has rights and a budget of its own, so only the user may set it to work. */
+async function carryAbroad(
+  parts: RemoteParts,
+  remoteId: string,
+  { message }: Letter,
+  context: HostContext,
+): Promise<string> {
+  const { journal, service, questions, allowUpload } = parts;
+  const { agent, signal } = context;
+  const { agentId } = agent;
+  if (agentId !== COORDINATOR || journal.tree.permissionMode === "plan")
+    throw new Error(
+      "Only the coordinator may write to a remote session that is not this session's, and not in plan mode.",
+    );
+  if (!questions.canAsk && !allowUpload)
+    throw new Error(
+      "That needs the user's consent, and this run has nobody to ask. The user can give it with --allow-upload.",
+    );
+  await service.status(remoteId, { signal });
+  const text = typeof message === "string" ? message : JSON.stringify(message);
+  if (questions.canAsk) {
+    const title = `Send this to the remote session ${remoteId}? It is outside this session's rules and cost cap.`;
+    const options = [{ label: SEND }, { label: "Do not send" }];
+    const [answer] = await questions.ask(
+      { agentId, title, detail: text.replace(/^/gm, "    "), options },
+      signal,
+    );
+    if (answer !== SEND) throw new Error("The user did not agree, so the message was not sent.");
+  }
+  const blocks = textBlocks([
+    element("agent-message", text, { from: `Skein session ${journal.tree.sessionId}` }),
+  ]);
+  await service.send(remoteId, wellFormed([{ type: "message", blocks }]), { signal });
+  return `${remoteId} has the message. It is no task of this session, so no report will come.`;
+}

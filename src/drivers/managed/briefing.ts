@@ -1,0 +1,61 @@
+import { relative, sep } from "node:path";
+import { ownFolderOf } from "../../features/worktrees/index.js";
+import { entriesOf } from "../../kernel/loop/entries.js";
+import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
+import subagent from "../../kernel/session/prompts/subagent.md";
+import { element, head, oneLine, tail } from "../../platform/text.js";
+import type { AgentNode } from "../../protocol/tree.js";
+import { subjectOf } from "./calls.js";
+import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
+import { definitionOf, type RemoteParts } from "./parts.js";
+import working from "./remote.md";
+import type { Blueprint } from "./service.js";
+
+const RECAP_BYTES = 60_000;
+
+/** The same for all agents of one type, so that the service keeps one definition for them. */
+export function blueprintOf(parts: RemoteParts, agent: AgentNode, asks: string[]): Blueprint {
+  const { agentType, model, tools } = agent;
+  const definition = definitionOf(parts, agent);
+  if (!definition) throw new Error(`There is no agent type "${agentType}" any more.`);
+  const rules = working.replace("OPEN_COMMAND", OPEN_COMMAND).replace("SAVE_COMMAND", SAVE_COMMAND);
+  const system = [definition.prompt, rules, subagent].map((part) => part.trim()).join("\n\n");
+  const effort = parts.traitsOf(model).efforts.find((one) => one === definition.effort);
+  return { agentType, model, effort, system: system.trim(), tools, asks };
+}
+
+/** What goes before the first message of a remote session. */
+export async function briefingOf(
+  parts: RemoteParts,
+  agent: AgentNode,
+  earlier: TranscriptRecord[],
+): Promise<string[]> {
+  const { journal, setup, features, checkout } = parts;
+  const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? checkout;
+  const folder = [PROJECT, ...relative(top, agent.cwd).split(sep)].filter(Boolean).join("/");
+  const own = await Promise.all(features.map(async (feature) => (await feature.introduce?.(agent)) ?? []));
+  return [
+    definitionOf(parts, agent)?.omitInstructions ? "" : setup.current.instructions,
+    ...own.flat(),
+    `Working directory: ${folder}\nA path in ${top} means the same file in ${PROJECT}.\n` +
+      `Date: ${new Date().toISOString().slice(0, 10)}.`,
+    recapOf(earlier),
+  ];
+}
+
+/** The service cannot be given a history, so an agent that starts again there is told of its own. */
+function recapOf(records: TranscriptRecord[]): string {
+  const [task, ...rest] = records.flatMap(entriesOf).flatMap((entry) => {
+    if (entry.type === "message") return `You were told: ${entry.text}`;
+    if (entry.type === "text") return `You said: ${entry.text}`;
+    if (entry.type === "result") return `It gave: ${head(entry.text, 500)}`;
+    if (entry.type !== "call") return [];
+    return `You called ${entry.tool}: ${oneLine(subjectOf({ ...entry, input: entry.input as Record<string, unknown> }))}`;
+  });
+  if (task === undefined) return "";
+  return (
+    "You have worked on this before, in a container that is gone. The project in this one is as it stands now, " +
+    "with the changes that came back from you, unless the user discarded them. Open it again. This is what happened:\n" +
+    element("earlier", `${task}\n${tail(rest.join("\n"), RECAP_BYTES)}`)
+  );
+}

@@ -1,0 +1,89 @@
+import type { Hold } from "../../protocol/agent.js";
+import { formatCost } from "../../protocol/format.js";
+import { heldRemotely } from "../../protocol/remote.js";
+import { isLive, type Tree } from "../../protocol/tree.js";
+import { weigh } from "../../kernel/budget/prices.js";
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { Pauses } from "../../kernel/session/pauses.js";
+import type { Settings } from "../../kernel/setup/settings.js";
+import { abortable, deferred, type Deferred } from "../../platform/async.js";
+
+/** A smaller share would not cover a request, so it would only be passed. */
+const LEAST_CENTS = 10;
+/** Of what is free. The rest is for the coordinator and the agents here. */
+const PORTION = 0.8;
+
+/** A share in whole cents, as the service takes it: an equal part for each remote agent that has none. */
+export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pause" {
+  const cents = (usd: number): number => Math.floor(usd * 100 + 1e-6);
+  const left = tree.maxCostUsd - weigh(tree, settings);
+  const reserved = tree.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), 0);
+  const free = cents(left - reserved - heldRemotely(tree.remote));
+  const most = Math.max(1, cents(settings.remoteShareUsd));
+  const least = Math.min(LEAST_CENTS, most);
+  if (cents(left) < least) return "pause";
+  if (free < least) return "wait";
+  const wanting = tree.agents.filter(
+    (agent) => agent.path === "remote" && isLive(agent) && !tree.remote.postings[agent.agentId]?.heldUsd,
+  );
+  return Math.min(most, Math.max(least, Math.floor((free * PORTION) / Math.max(1, wanting.length))));
+}
+
+/** Whether the shares no longer fit in the cap, as after it is lowered. */
+export function sharesPassCap(tree: Tree, settings: Settings): boolean {
+  return weigh(tree, settings) + heldRemotely(tree.remote) > tree.maxCostUsd + 1e-6;
+}
+
+/** Reserves remote agents' shares of the cap, in order of asking. */
+export class Shares {
+  private readonly waiters = new Map<string, Deferred<number>>();
+  private isServing = false;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly pauses: Pauses,
+    private readonly settings: () => Settings,
+  ) {
+    const freeing = ["session.changed", "request.ended", "remote.fetched", "remote.closed", "remote.share"];
+    journal.subscribe(({ type }) => freeing.includes(type) && this.serve());
+  }
+
+  /** Gives back what is left of its share, and resolves to the cents of a new one, once the journal has it. */
+  async reserve(agentId: string, signal: AbortSignal): Promise<number> {
+    const { journal, pauses } = this;
+    const granted = deferred<number>();
+    if (journal.tree.remote.postings[agentId]?.heldUsd)
+      journal.record({ type: "remote.share", agentId, heldUsd: 0 });
+    this.waiters.set(agentId, granted);
+    this.serve();
+    const cents = await abortable(granted.promise, signal).finally(() => this.waiters.delete(agentId));
+    pauses.show(agentId, "running");
+    await pauses.flush(agentId, signal);
+    return cents;
+  }
+
+  private serve(): void {
+    if (this.isServing) return;
+    this.isServing = true;
+    let fit: ReturnType<typeof fitShare> | undefined;
+    for (const [agentId, granted] of this.waiters) {
+      if (typeof fit !== "string") fit = fitShare(this.journal.tree, this.settings());
+      if (typeof fit === "string")
+        this.pauses.show(agentId, fit === "pause" ? "paused" : "queued", this.holdFor(fit));
+      else {
+        this.waiters.delete(agentId);
+        this.journal.record({ type: "remote.share", agentId, heldUsd: fit / 100 });
+        granted.resolve(fit);
+      }
+    }
+    this.isServing = false;
+  }
+
+  private holdFor(fit: "wait" | "pause"): Hold {
+    const reason =
+      fit === "wait"
+        ? "Other agents hold the rest of the cost cap"
+        : `Its next request could pass the cost cap of ${formatCost(this.journal.tree.maxCostUsd)}`;
+    return { cause: "cap", reason };
+  }
+}

@@ -1,0 +1,169 @@
+import { join } from "node:path";
+import * as z from "zod";
+import type { Environment } from "../../platform/process/environment.js";
+import { head } from "../../platform/text.js";
+import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
+import { parseFrontMatter, type Entry } from "./front-matter.js";
+import { parseHooks } from "./hook-config.js";
+import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
+import type { Reading } from "./reading.js";
+import { parseServer } from "./server-config.js";
+import { EFFORTS } from "../../kernel/setup/settings.js";
+import type { Definition } from "../../kernel/setup/setup.js";
+import { allowedTools, apiName, disallowedTools, itemsOf } from "./tool-list.js";
+
+/** The last two are slips for the first. To ignore them would give the agent every tool. */
+const TOOL_KEYS = ["tools", "allowedTools", "tool"];
+const KEYS = [
+  ...TOOL_KEYS,
+  ...[
+    "name",
+    "description",
+    "disallowedTools",
+    "model",
+    "permissionMode",
+    "maxTurns",
+    "effort",
+    "background",
+  ],
+  ...["isolation", "skills", "mcpServers", "hooks", "memory", "color", "initialPrompt", "omitClaudeMd"],
+];
+/** As when a file is pasted with its code fence, or has a title or comment first. */
+const LATE_FRONT_MATTER = /^(.*\n){1,3}--- *\nname:/;
+const MEMORY_BYTES = 25 * 1024;
+
+export async function loadDefinitions(reading: Reading, env: Environment): Promise<Definition[]> {
+  const byScope = reading.claudeFolders().map(async ({ folder, scope }) => {
+    const files = (await reading.list(join(folder, "agents"), 8)).filter(isMarkdown);
+    return loadEach(files, reading, (file) => loadDefinition(file, scope, reading, env));
+  });
+  return overriding((await Promise.all(byScope)).flat());
+}
+
+async function loadDefinition(
+  file: string,
+  scope: "user" | "project",
+  reading: Reading,
+  env: Environment,
+): Promise<Definition | undefined> {
+  const content = (await reading.prompt(file, scope)) ?? "";
+  const matter = await parseFrontMatter(file, content, KEYS);
+  if (!matter) {
+    const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
+    if (LATE_FRONT_MATTER.test(content))
+      reading.problems.push({ file, line: 1, severity: "warning", message });
+    return undefined;
+  }
+  const fields = fieldsOf(file, matter.entries, scope, reading);
+  const required = (key: string, schema: z.ZodType<string>): string =>
+    fields.strict(key, schema) ?? fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []);
+  const name = required("name", text.regex(/^.{1,100}$/, "expected one short line"));
+  const description = required("description", text);
+
+  const mode = fields.mode("permissionMode");
+  const isWider = mode === "acceptEdits" || mode === "bypassPermissions";
+  const mayHaveMode =
+    !isWider || fields.source.admits(`the mode ${mode} for ${name}`, fields.at("permissionMode"));
+  const definition: Definition = {
+    name,
+    description,
+    prompt: matter.body,
+    source: scope,
+    file,
+    ...toolsOf(matter.entries, file, reading),
+    model: modelNamed(fields.optional("model", text)),
+    permissionMode: mayHaveMode ? mode : undefined,
+    maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),
+    effort: fields.optional("effort", oneOf(EFFORTS)),
+    background: fields.optional("background", flag),
+    isolation: fields.optional("isolation", oneOf(["worktree", "remote"])),
+    color: fields.optional("color", text),
+    omitInstructions: fields.optional("omitClaudeMd", flag),
+    initialPrompt: fields.optional("initialPrompt", text),
+    skills: fields.optional("skills", z.preprocess(itemsOf, z.array(z.string()))),
+    hooks: parseHooks(fields),
+    memory: await memoryOf(name, fields, reading),
+    ...serversOf(fields, reading, env),
+  };
+  // In a file with no tool list, an unknown field may be a misspelt one.
+  fields.reportUnread(KEYS, definition.tools === "*" ? "warning" : "info");
+  return definition;
+}
+
+/** A line or an id as Skein names it. Undefined for the names that mean "whatever is in use". */
+export function modelNamed(written: string | undefined): string | undefined {
+  const name = written?.replace(/\[1m\]$/i, "");
+  if (name === undefined || spelledLike(["inherit", "default"], name)) return undefined;
+  return spelledLike(["opusplan"], name)
+    ? "opus"
+    : (spelledLike(["opus", "sonnet", "haiku", "fable"], name) ?? name);
+}
+
+/** Where a list is given twice, an agent gets only what both allow. */
+function toolsOf(
+  entries: Entry[],
+  file: string,
+  reading: Reading,
+): Pick<Definition, "tools" | "disallowedTools"> {
+  let tools: Definition["tools"] = "*";
+  const disallowed: string[] = [];
+  for (const { key, value, line } of entries) {
+    const warn = (message: string): void =>
+      void reading.problems.push({ file, line, severity: "warning", message });
+    if (spelledLike(TOOL_KEYS, key)) {
+      const { tools: listed, dropped } = allowedTools(value);
+      if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));
+      if (dropped.length > 0) warn(`Skein has no such tools, and leaves them out: ${dropped.join(", ")}.`);
+      if (dropped.some((name) => name.includes("("))) {
+        warn("A tool list takes whole tools. Name the tool alone, and narrow it with permission rules.");
+      }
+      if (tools.length === 0) warn('This agent has no tools. Name some, or write "*" for all.');
+    } else if (spelledLike(["disallowedTools"], key)) {
+      const { tools: listed, dropped } = disallowedTools(value);
+      if (listed === "*") tools = [];
+      else disallowed.push(...listed);
+      if (listed === "*") warn(`"${key}" is not a list of tools' names, so this agent has no tools.`);
+      else if (dropped.length > 0) warn(`Skein has no such tools to take away: ${dropped.join(", ")}.`);
+    }
+  }
+  return { tools, disallowedTools: disallowed };
+}
+
+/** An item is the name of a shared server, or maps a name to a server of the agent's own. */
+function serversOf(
+  fields: Fields,
+  reading: Reading,
+  env: Environment,
+): Pick<Definition, "requiredServers" | "privateServers"> {
+  // A block that is not valid YAML comes as text, and its pieces must not pass for names.
+  const shared = z.string().refine((name) => !/:(\s|$)/.test(name), "check its YAML, and indent with spaces");
+  const list = z.preprocess((value) => itemsOf(value) ?? [value].flat(), z.array(z.union([shared, table])));
+  const items = fields.optional("mcpServers", list) ?? [];
+  const own = items.filter((item) => isRecord(item)).flatMap((item) => Object.entries(item));
+  const at = fields.at("mcpServers");
+  return {
+    requiredServers: items.filter((item) => typeof item === "string"),
+    privateServers: own.flatMap(
+      ([name, value]) => parseServer(name, value, fields.source, [...at, name], reading, env) ?? [],
+    ),
+  };
+}
+
+async function memoryOf(name: string, fields: Fields, reading: Reading): Promise<Definition["memory"]> {
+  const kind = fields.optional("memory", oneOf(["user", "project", "local"]));
+  if (!kind) return undefined;
+  if (kind === "user" && !fields.source.admits(`your own notes for ${name}`, fields.at("memory")))
+    return undefined;
+  const root =
+    kind === "user"
+      ? reading.folders.claudeHome
+      : join(fields.source.folder ?? reading.folders.project, ".claude");
+  const file = join(
+    root,
+    kind === "local" ? "agent-memory-local" : "agent-memory",
+    apiName(name),
+    "MEMORY.md",
+  );
+  const notes = await reading.attempt(file, () => reading.prompt(file, kind === "user" ? "user" : "project"));
+  return { file, text: head(notes ?? "", MEMORY_BYTES) };
+}

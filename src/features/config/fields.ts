@@ -1,0 +1,118 @@
+import * as z from "zod";
+import type { PermissionMode } from "../../protocol/agent.js";
+import type { KeyPath, Source } from "./reading.js";
+import { PERMISSION_MODES } from "../../kernel/setup/settings.js";
+
+/** A name without what people vary: `disallowed-tools` and `DisallowedTools` are one. */
+export function plain(name: string): string {
+  return name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[-_\s]/g, "");
+}
+
+export function spelledLike<Name extends string>(names: readonly Name[], written: string): Name | undefined {
+  return names.find((name) => plain(name) === plain(written));
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function oneOf<const Name extends string>(names: readonly Name[]): z.ZodType<Name> {
+  const respell = (value: unknown): unknown =>
+    (typeof value === "string" && spelledLike(names, value)) || value;
+  return z.preprocess(respell, z.enum(names));
+}
+
+export const flag = z.union([z.boolean(), z.stringbool()], "expected true or false");
+export const text = z.string().trim().min(1);
+export const table = z.record(z.string(), z.unknown());
+/** A list, or one item alone. */
+export const texts = z.preprocess(
+  (value) => (typeof value === "string" ? [value] : value),
+  z.array(z.string()),
+);
+export const argumentList = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
+export const variables = z.record(
+  z.string(),
+  z.union([z.string(), z.number(), z.boolean()]).transform(String),
+);
+
+const MODES = [...PERMISSION_MODES, "manual", "auto"] as const;
+
+/** The fields of one object in a file. It reports those that are wrong, and those that nobody asked for. */
+export class Fields {
+  private readonly unread: Set<string>;
+
+  constructor(
+    private readonly values: Record<string, unknown>,
+    readonly source: Source,
+    private readonly path: KeyPath = [],
+  ) {
+    this.unread = new Set(Object.keys(values));
+  }
+
+  at(name: string): KeyPath {
+    return [...this.path, this.keyOf(name)];
+  }
+
+  raw(name: string): unknown {
+    const key = this.keyOf(name);
+    this.unread.delete(key);
+    return this.values[key] ?? undefined;
+  }
+
+  /** A wrong value is reported, and left out. */
+  optional<T>(name: string, schema: z.ZodType<T>): T | undefined {
+    return this.parse(name, schema, (fault, at) =>
+      this.source.report("warning", `${fault} It is ignored.`, at),
+    );
+  }
+
+  /** For a field that it is not safe to leave out: a wrong value refuses the whole file. */
+  strict<T>(name: string, schema: z.ZodType<T>): T | undefined {
+    return this.parse(name, schema, (fault, at) => this.source.refuse(fault, at));
+  }
+
+  /** A project's file never turns on `bypassPermissions`, and a mode that is not understood asks. */
+  mode(name: string): PermissionMode | undefined {
+    const mode = this.parse(name, oneOf(MODES), (fault, at) =>
+      this.source.report("warning", `${fault} It counts as default.`, at),
+    );
+    if (mode === "bypassPermissions" && this.source.scope === "project") {
+      this.source.report("warning", "A project's file cannot turn on bypassPermissions.", this.at(name));
+      return undefined;
+    }
+    if (mode === "auto") this.source.report("info", "Skein treats the mode auto as default.", this.at(name));
+    if (mode === "auto" || mode === "manual") return "default";
+    return mode ?? (this.raw(name) === undefined ? undefined : "default");
+  }
+
+  /** Call it last. `harmless` fields, such as a description for people, need no notice. */
+  reportUnread(harmless: string[] = [], severity: "info" | "warning" = "info"): void {
+    for (const key of this.unread) {
+      if (spelledLike(harmless, key)) continue;
+      this.source.report(severity, `Skein does not support "${key}", and ignores it.`, [...this.path, key]);
+    }
+  }
+
+  private keyOf(name: string): string {
+    return Object.hasOwn(this.values, name) ? name : (spelledLike(Object.keys(this.values), name) ?? name);
+  }
+
+  private parse<T>(
+    name: string,
+    schema: z.ZodType<T>,
+    onFault: (fault: string, at: KeyPath) => void,
+  ): T | undefined {
+    const value = this.raw(name);
+    if (value === undefined) return undefined;
+    const parsed = schema.safeParse(value);
+    if (parsed.success) return parsed.data;
+    const [issue] = parsed.error.issues;
+    const at = [...this.at(name), ...((issue?.path ?? []) as KeyPath)];
+    onFault(`"${at.join(".")}" has a wrong value (${issue?.message}).`, at);
+    return undefined;
+  }
+}

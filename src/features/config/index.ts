@@ -1,0 +1,139 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { codeOf, UsageError } from "../../platform/errors.js";
+import { sessionRules } from "../../kernel/permissions/rulebook.js";
+import { agentTemplate } from "./agent-template.js";
+import { loadSetup } from "./load-setup.js";
+import { Reading, unreadable } from "./reading.js";
+import { defaultSettings } from "../../kernel/setup/settings.js";
+import type { RuleText, Setup, SetupSource } from "../../kernel/setup/setup.js";
+import { Semaphore } from "../../platform/async.js";
+import { DiskFiles } from "./disk-files.js";
+import { foldersOf } from "./folders.js";
+import { changeTrust, readTrust } from "./trust-store.js";
+import type { ProjectOptions } from "../../app/options.js";
+
+export { UnreadableFile } from "./reading.js";
+export { settingsJsonSchema } from "../../kernel/setup/settings.js";
+export { homesOf } from "./folders.js";
+export { isRecord, spelledLike } from "./fields.js";
+export { OLD_NAMES, apiName } from "./tool-list.js";
+export { projectSettingsFile } from "./load-settings.js";
+export { DiskFiles } from "./disk-files.js";
+export { foldersOf } from "./folders.js";
+export { addIncludes, saveSettings } from "./saved-rules.js";
+
+export interface OpenSetup extends SetupSource {
+  /** Takes one of `current.rules` out of its file. */
+  revokeRule(rule: RuleText): Promise<void>;
+  /** Reads the files again now. */
+  reload(): Promise<void>;
+}
+
+export interface SetupOptions {
+  /** Reload when a file changes. */
+  watch: boolean;
+  /** Open even if a settings file is unreadable, with that as a problem. For showing, never for running. */
+  lenient?: boolean;
+  /** In place of the system's folder for managed settings. */
+  managedFolder?: string;
+}
+
+/** Rejects with an `UnreadableFile` if a settings file cannot be read: to skip it would drop its deny rules. */
+export async function openSetup(options: ProjectOptions, how: SetupOptions): Promise<OpenSetup> {
+  const env = options.env ?? process.env;
+  const folders = foldersOf(options.cwd, env, how.managedFolder);
+  const { ask = [], deny = [] } = options;
+  const restrictions = sessionRules({ cwd: folders.project, allow: [], ask, deny });
+  const lastGood = new Map<string, string>();
+  const listeners = new Set<() => void>();
+  const turns = new Semaphore(1);
+  const watcher = how.watch
+    ? new (await import("./watcher.js")).ConfigWatcher(() => void reload())
+    : undefined;
+
+  async function read(isReload: boolean): Promise<Setup> {
+    const files = new DiskFiles();
+    const { trusted, approved } = await readTrust(files, folders);
+    const reading = new Reading(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
+    const setup = await loadSetup(
+      reading,
+      { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload },
+      env,
+    );
+    await watcher?.follow(files);
+    return setup;
+  }
+
+  function reload(): Promise<void> {
+    return turns.run(async () => {
+      const next = await read(true).catch((error: unknown): Setup => {
+        const { problem } = unreadable(folders.project, error);
+        return {
+          ...current,
+          problems: [...current.problems.filter((old) => old.file !== problem.file), problem],
+        };
+      });
+      if (isDeepStrictEqual(next, current)) return;
+      current = next;
+      for (const listener of [...listeners]) listener();
+    });
+  }
+
+  let current = await turns.run(() => read(how.lenient ?? false));
+  const savedRules = (): Promise<typeof import("./saved-rules.js")> =>
+    import("./saved-rules.js");
+  return {
+    get current() {
+      return current;
+    },
+    onChange(listener) {
+      listeners.add(listener);
+      return () => listeners.delete(listener);
+    },
+    async saveRules(rules) {
+      if (current.managedRulesOnly) throw new UsageError("Your administrator allows no rules but their own.");
+      await (await savedRules()).saveRules(new DiskFiles(), folders, rules, current.trusted);
+      await reload();
+    },
+    async revokeRule(rule) {
+      if (!current.rules.some((held) => isDeepStrictEqual(held, rule))) {
+        throw new UsageError(`No settings file has the ${rule.effect} rule ${rule.text}.`);
+      }
+      await (await savedRules()).revokeRule(new DiskFiles(), folders, rule);
+      await reload();
+    },
+    reload,
+    async close() {
+      watcher?.close();
+      listeners.clear();
+      await turns.run(() => Promise.resolve());
+    },
+  };
+}
+
+/** Remembers the user's answer for this folder and those below it. */
+export function trustFolder({ cwd, env = process.env }: ProjectOptions, trusted = true): Promise<void> {
+  return changeTrust(new DiskFiles(), foldersOf(cwd, env), (old) => ({ ...old, trusted }));
+}
+
+/** Writes a definition from the template, and returns its path. It overwrites nothing. */
+export async function createAgentFile(
+  { cwd, env = process.env }: ProjectOptions,
+  name: string,
+  scope: "project" | "user" = "project",
+): Promise<string> {
+  if (!/^[a-z0-9][\w-]{0,63}$/i.test(name)) {
+    throw new UsageError("Name the agent with letters, digits and hyphens, such as code-reviewer.");
+  }
+  const { project, claudeHome } = foldersOf(cwd, env);
+  const file = join(scope === "user" ? claudeHome : join(project, ".claude"), "agents", `${name}.md`);
+  await mkdir(dirname(file), { recursive: true });
+  await writeFile(file, agentTemplate(name), { flag: "wx" }).catch((error: unknown) => {
+    throw codeOf(error) === "EEXIST"
+      ? new UsageError(`${file} is already there. Choose another name.`)
+      : error;
+  });
+  return file;
+}

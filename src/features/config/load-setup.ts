@@ -1,0 +1,89 @@
+import { basename } from "node:path";
+import { compileRules, governs, nameOf } from "../../kernel/permissions/rulebook.js";
+import { loadDefinitions } from "./definition-file.js";
+import { loadInstructions } from "./instructions.js";
+import { loadSettings, type SettingsInputs } from "./load-settings.js";
+import type { Reading } from "./reading.js";
+import { loadServers } from "./server-config.js";
+import { whyBlocked } from "./server-policy.js";
+import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
+import { loadSkills } from "./skill-file.js";
+
+export async function loadSetup(
+  reading: Reading,
+  inputs: SettingsInputs,
+  processEnv: Record<string, string | undefined>,
+): Promise<Setup> {
+  const { settings, layers } = await loadSettings(reading, inputs);
+  const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
+  reading.ruleHiding = await hidingRules(
+    [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],
+    reading,
+  );
+  const [definitions, instructions, skills, servers] = await Promise.all([
+    loadDefinitions(reading, { ...processEnv, ...env }),
+    loadInstructions(reading),
+    loadSkills(reading),
+    loadServers(reading, { ...processEnv, ...env }),
+  ]);
+
+  const managedRulesOnly = layers.some((layer) => layer.managedRulesOnly);
+  const hookSwitch = layers.findLast(({ hooksOff }) => hooksOff !== undefined);
+  // Only an administrator turns off an administrator's hooks.
+  const managedHooksOff = hookSwitch?.hooksOff === true && hookSwitch.source.scope === "managed";
+  const otherHooksOff = hookSwitch?.hooksOff === true || layers.some((layer) => layer.managedHooksOnly);
+  const disabled = layers.flatMap((layer) => layer.disabledServers);
+  const lists = layers.map(({ serverLists }) => serverLists);
+  const outside = layers.filter(({ source }) => source.scope !== "project");
+  const listEnv = {
+    ...Object.fromEntries(outside.flatMap((layer) => Object.entries(layer.env))),
+    ...processEnv,
+  };
+  const mayRun = (server: McpServer): boolean => {
+    const why = whyBlocked(server, lists, listEnv);
+    const message = `The MCP server ${server.name} is not used: ${why}.`;
+    if (why !== undefined) reading.problems.push({ file: server.file, severity: "warning", message });
+    return why === undefined;
+  };
+
+  return {
+    settings,
+    definitions: definitions.map((definition) => ({
+      ...definition,
+      hooks: otherHooksOff ? [] : definition.hooks,
+      privateServers: definition.privateServers?.filter(mayRun),
+    })),
+    servers: servers
+      .filter(({ name, file }) => !(disabled.includes(name) && basename(file) === ".mcp.json"))
+      .filter(mayRun),
+    rules: layers.flatMap(({ rules, source }) =>
+      rules.filter(({ effect }) => effect !== "allow" || !managedRulesOnly || source.scope === "managed"),
+    ),
+    additionalDirectories: [...new Set(layers.flatMap((layer) => layer.additionalDirectories))],
+    instructions,
+    trusted: reading.trusted,
+    withheld: inFileOrder(reading.withheld),
+    env,
+    bypassForbidden: layers.some((layer) => layer.bypassForbidden),
+    managedRulesOnly,
+    skills,
+    hooks: layers.flatMap(({ hooks, source }) =>
+      (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
+    ),
+    problems: inFileOrder(reading.problems),
+  };
+}
+
+async function hidingRules(texts: RuleText[], { folders, files }: Reading): Promise<Reading["ruleHiding"]> {
+  const restrictions = texts.filter(({ effect }) => effect !== "allow");
+  const rules = await compileRules(restrictions, { cwd: folders.project, home: folders.userHome }, files);
+  return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];
+}
+
+/** Files are read side by side, so findings arrive in any order, and some twice. */
+function inFileOrder<Finding extends { file: string; line?: number }>(findings: Finding[]): Finding[] {
+  const distinct = new Map(findings.map((finding) => [JSON.stringify(finding), finding]));
+  return [...distinct.values()].sort((a, b) =>
+    a.file === b.file ? (a.line ?? 0) - (b.line ?? 0) : a.file < b.file ? -1 : 1,
+  );
+}

@@ -1,0 +1,104 @@
+import { dirname } from "node:path";
+import { UsageError } from "../../platform/errors.js";
+import { withoutRule, withRule, withSetting } from "./edit-rules.js";
+import { parseJson } from "./json-file.js";
+import { approvalOf, localSettingsFile, projectSettingsFile } from "./load-settings.js";
+import { Reading, type ConfigFiles, type Folders } from "./reading.js";
+import type { RuleText } from "../../kernel/setup/setup.js";
+import { isInside } from "../../kernel/tools/place.js";
+import { editFile } from "./edit-file.js";
+import { changeTrust } from "./trust-store.js";
+
+export async function saveRules(
+  files: ConfigFiles,
+  folders: Folders,
+  rules: string[],
+  trusted: boolean,
+): Promise<void> {
+  const file = localSettingsFile(folders.project);
+  if (!trusted) await refuseLinksOut(files, folders.project, file);
+  await editSettings(file, files, folders, (text) =>
+    rules.reduce((edited, rule) => withRule(edited, "allow", rule), text.trim() === "" ? "{}\n" : text),
+  );
+  await approve(files, folders, rules);
+}
+
+/** Saves the project's own settings. The user chose these values, so they hold even where the folder is not trusted. */
+export async function saveSettings(
+  files: ConfigFiles,
+  folders: Folders,
+  values: [key: string, value: string][],
+  trusted: boolean,
+): Promise<void> {
+  const file = projectSettingsFile(folders.project);
+  if (!trusted) await refuseLinksOut(files, folders.project, file);
+  await editSettings(file, files, folders, (text) =>
+    values.reduce((edited, [key, value]) => withSetting(edited, key, value), text),
+  );
+  await approve(
+    files,
+    folders,
+    values.map(([key, value]) => approvalOf(key, value)),
+  );
+}
+
+/** Adds a line for each path to a `.worktreeinclude` file, as a pattern that matches only that path. */
+export async function addIncludes(
+  files: ConfigFiles,
+  folders: Folders,
+  file: string,
+  paths: string[],
+  trusted: boolean,
+): Promise<void> {
+  if (!trusted) await refuseLinksOut(files, dirname(file), file);
+  await editFile(file, folders.skeinHome, (text) => {
+    const eol = text.includes("\r\n") ? "\r\n" : "\n";
+    const patterns = paths.map((path) => `/${path.replace(/[\\*?[]| $/g, "\\$&")}`);
+    const added = patterns.filter((pattern) => !text.split(eol).includes(pattern));
+    return text + (text === "" || text.endsWith("\n") ? "" : eol) + added.map((line) => line + eol).join("");
+  });
+}
+
+async function refuseLinksOut(files: ConfigFiles, folder: string, file: string): Promise<void> {
+  const project = await files.realPath(folder);
+  for (const path of [dirname(file), file]) {
+    const real = await files.realPath(path);
+    if (real === path || isInside(project, real)) continue;
+    throw new UsageError(`${path} is a link out of the project. Trust the folder to save there.`);
+  }
+}
+
+function approve(files: ConfigFiles, folders: Folders, texts: string[]): Promise<void> {
+  return changeTrust(files, folders, (old) => ({
+    ...old,
+    approved: [...new Set([...old.approved, ...texts])],
+  }));
+}
+
+export async function revokeRule(files: ConfigFiles, folders: Folders, rule: RuleText): Promise<void> {
+  if (isInside(folders.managed, rule.source)) {
+    throw new UsageError(
+      `${rule.text} is an administrator's rule, in ${rule.source}. Ask them to remove it.`,
+    );
+  }
+  await editSettings(rule.source, files, folders, (text) => withoutRule(text, rule.effect, rule.text));
+  if (rule.effect !== "allow" || rule.source !== localSettingsFile(folders.project)) return;
+  await changeTrust(files, folders, (old) => ({
+    ...old,
+    approved: old.approved.filter((text) => text !== rule.text),
+  }));
+}
+
+/** A file that is not valid, before the edit or after it, is left as it is. */
+function editSettings(
+  file: string,
+  files: ConfigFiles,
+  folders: Folders,
+  edit: (text: string) => string,
+): Promise<void> {
+  const valid = (text: string): string => {
+    parseJson(file, text, "user", new Reading(files, folders, false, Infinity));
+    return text;
+  };
+  return editFile(file, folders.skeinHome, (text) => valid(edit(valid(text))));
+}

@@ -1,0 +1,58 @@
+import { basename, dirname, join, relative, sep } from "node:path";
+import * as z from "zod";
+import { oneLine } from "../../platform/text.js";
+import { flag, text } from "./fields.js";
+import { parseFrontMatter } from "./front-matter.js";
+import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
+import type { Reading, Scope } from "./reading.js";
+import type { Skill } from "../../kernel/setup/setup.js";
+
+const HARMLESS = ["license", "metadata", "version", "author", "compatibility", "tags"];
+const KEYS = ["name", "description", "argument-hint", "disable-model-invocation", "user-invocable"];
+/** `[file]` is a list to YAML, and a hint to its author. */
+const hint = z.union([text, z.array(z.string()).transform((items) => `[${items.join(", ")}]`)]);
+
+/** Skills and commands. The project's beat the user's, and a skill beats a command. */
+export async function loadSkills(reading: Reading): Promise<Skill[]> {
+  const groups = reading.claudeFolders().flatMap(({ folder, scope }) =>
+    (["command", "skill"] as const).map(async (kind) => {
+      const root = join(folder, `${kind}s`);
+      const listed = await reading.list(root, kind === "skill" ? 1 : 8);
+      const files = listed.filter((file) =>
+        kind === "skill" ? /^skill\.md$/i.test(basename(file)) : isMarkdown(file),
+      );
+      const nameOf = (file: string): string =>
+        kind === "skill" ? basename(dirname(file)) : relative(root, file).slice(0, -3).replaceAll(sep, ":");
+      return loadEach(files, reading, (file) => loadSkill(file, nameOf(file), kind, scope, reading));
+    }),
+  );
+  return overriding((await Promise.all(groups)).flat());
+}
+
+async function loadSkill(
+  file: string,
+  fileName: string,
+  kind: Skill["kind"],
+  scope: Scope,
+  reading: Reading,
+): Promise<Skill | undefined> {
+  const content = await reading.prompt(file, scope);
+  if (!content?.trim()) return undefined;
+  const matter = await parseFrontMatter(file, content, [...KEYS, ...HARMLESS, "allowed-tools", "model"]);
+  const body = matter?.body ?? content.trim();
+  const fields = fieldsOf(file, matter?.entries ?? [], scope, reading);
+  const description = fields.optional("description", text);
+  const isHidden = fields.optional("disable-model-invocation", flag) ?? false;
+  const skill: Skill = {
+    name: ((kind === "skill" && fields.optional("name", text)) || fileName).replace(/\s+/g, "-"),
+    description: description ?? oneLine(body.split("\n", 1)[0]?.replace(/^#+/, "") ?? ""),
+    argumentHint: fields.optional("argument-hint", hint),
+    body,
+    file,
+    kind,
+    forAgents: !isHidden && (kind === "skill" || description !== undefined),
+    forUser: fields.optional("user-invocable", flag) ?? true,
+  };
+  fields.reportUnread([...KEYS, ...HARMLESS]);
+  return skill;
+}

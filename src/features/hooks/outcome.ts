@@ -1,0 +1,132 @@
+import * as z from "zod";
+import type { Hook } from "../../kernel/setup/setup.js";
+import { head, oneLine } from "../../platform/text.js";
+import { spelledLike } from "../config/index.js";
+
+export interface HookExit {
+  exitCode: number;
+  timedOut: boolean;
+  stdout: string;
+  stderr: string;
+}
+
+/** What one hook said. */
+export interface Outcome {
+  /** `deny` blocks whatever the event announced. */
+  decision?: "allow" | "ask" | "deny";
+  reason?: string;
+  /** `continue: false`: it wants no more work done, and this is why. */
+  halt?: string;
+  /** For the agent. */
+  context?: string;
+  input?: Record<string, unknown>;
+  /** For the user. */
+  notice?: string;
+}
+
+const MAX_TEXT_BYTES = 50 * 1024;
+
+/** One wrong field must not void a denial beside it. */
+const words = z
+  .string()
+  .transform((text) => head(text, MAX_TEXT_BYTES))
+  .optional()
+  .catch(undefined);
+const specific = z.object({
+  permissionDecision: words,
+  permissionDecisionReason: words,
+  additionalContext: words,
+  updatedInput: z.record(z.string(), z.unknown()).optional().catch(undefined),
+});
+const reply = specific.extend({
+  continue: z.boolean().optional().catch(undefined),
+  stopReason: words,
+  systemMessage: words,
+  decision: words,
+  reason: words,
+  hookSpecificOutput: specific.optional().catch(undefined),
+});
+
+export function nameOf({ event, command, args = [] }: Hook): string {
+  return `The ${event} hook \`${oneLine([command, ...args].join(" "), 80)}\``;
+}
+
+export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: HookExit): Outcome {
+  const name = nameOf(hook);
+  if (timedOut) {
+    return {
+      notice: `${name} was stopped after ${hook.timeoutMs / 1000} s. Raise its timeout in ${hook.file}.`,
+    };
+  }
+  const printed = stdout.trim();
+  const said = parseReply(printed);
+  const outcome = said && outcomeOfReply(name, said);
+  if (exitCode === 2) {
+    const stated =
+      outcome?.decision === "deny" && (said?.hookSpecificOutput?.permissionDecisionReason || said?.reason);
+    const reason = stated || head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.`;
+    return { ...outcome, decision: "deny", reason };
+  }
+  // A reply counts whatever the exit code is. JSON that says nothing to Skein is just a failed program's output.
+  if (outcome && (exitCode === 0 || Object.values(said).some((field) => field !== undefined))) return outcome;
+  if (exitCode !== 0)
+    return { notice: `${name} failed with exit code ${exitCode}. ${oneLine(stderr, 500)}`.trim() };
+
+  const informs = ["SessionStart", "UserPromptSubmit", "SubagentStart"].includes(hook.event);
+  if (informs) return { context: head(printed, MAX_TEXT_BYTES) || undefined };
+  const meantToDecide = /"(permissionDecision|decision)"/.test(printed);
+  return meantToDecide
+    ? { notice: `${name} printed a decision that is not valid JSON, so it has no effect.` }
+    : {};
+}
+
+function outcomeOfReply(name: string, said: z.infer<typeof reply>): Outcome {
+  const details = { ...said, ...said.hookSpecificOutput };
+  const verdicts = [details.permissionDecision, said.decision].map((word) =>
+    spelledLike(["deny", "block", "ask", "defer", "allow", "approve"], word ?? ""),
+  );
+  const has = (...wanted: string[]): boolean => verdicts.some((word) => word && wanted.includes(word));
+  // A hook that defers a call wants someone else to decide, which here is the user.
+  const decision = has("deny", "block")
+    ? "deny"
+    : has("ask", "defer")
+      ? "ask"
+      : has("allow", "approve")
+        ? "allow"
+        : undefined;
+  return {
+    decision,
+    reason: details.permissionDecisionReason || said.reason || `${name} said ${decision}.`,
+    halt: said.continue === false ? said.stopReason || `${name} said to stop.` : undefined,
+    context: details.additionalContext || undefined,
+    input: details.updatedInput,
+    notice: said.systemMessage || undefined,
+  };
+}
+
+function parseReply(printed: string): z.infer<typeof reply> | undefined {
+  try {
+    return reply.parse(JSON.parse(printed));
+  } catch {
+    return undefined;
+  }
+}
+
+/** What several hooks said together: the strictest decision, with the reasons of those that gave it. */
+export function combine(outcomes: Outcome[]): Outcome {
+  const joined = (texts: (string | undefined)[]): string | undefined =>
+    texts.filter(Boolean).join("\n\n") || undefined;
+  const decision = (["deny", "ask", "allow"] as const).find((word) =>
+    outcomes.some((one) => one.decision === word),
+  );
+  const rewriter = outcomes.findLast((one) => one.input);
+  return {
+    // One hook's consent was for the input that it saw, not for another's replacement.
+    decision: decision === "allow" && rewriter ? rewriter.decision : decision,
+    reason:
+      decision && joined(outcomes.filter((one) => one.decision === decision).map(({ reason }) => reason)),
+    halt: joined(outcomes.map(({ halt }) => halt)),
+    context: joined(outcomes.map(({ context }) => context)),
+    input: rewriter?.input,
+  };
+}

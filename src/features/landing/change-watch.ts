@@ -1,0 +1,109 @@
+import { COORDINATOR, type Worktree } from "../../protocol/agent.js";
+import { overlapsOf, someOf, type Comparison, type LeftBehind } from "../../protocol/landing.js";
+import { lineageOf } from "../../protocol/tree.js";
+import type { Post } from "../../kernel/session/feature.js";
+import type { Journal } from "../../kernel/journal/journal.js";
+import { Semaphore } from "../../platform/async.js";
+
+const WRITING_TOOLS = /^(Edit|Write|NotebookEdit|Bash|PowerShell|mcp__.*)$/;
+const MIN_PAUSE_MS = 750;
+/** The pause after a sweep is this many times its length, so git takes a bounded share of the machine. */
+const PAUSE_RATIO = 4;
+
+export type Measured = Comparison & { leftOut: string[]; leftBehind?: LeftBehind[] };
+
+/** Keeps each agent's changed files up to date while it works, and tells the coordinator of overlaps. */
+export class ChangeWatch {
+  private readonly stale = new Set<string>();
+  private readonly turns = new Map<string, Semaphore>();
+  private readonly unsubscribe: () => void;
+  private timer: NodeJS.Timeout | undefined;
+  private sweeping: Promise<void> | undefined;
+  private pauseMs = MIN_PAUSE_MS;
+  private closed = false;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly post: Post,
+    private readonly measure: (worktree: Worktree) => Promise<Measured | undefined>,
+  ) {
+    this.unsubscribe = journal.subscribe((event) => {
+      if (event.type !== "tool.ended" || !WRITING_TOOLS.test(event.tool)) return;
+      // An agent without a worktree of its own writes in its ancestor's.
+      const owner = lineageOf(journal.tree, event.agentId).findLast(({ worktree }) => worktree);
+      if (!owner) return;
+      this.stale.add(owner.agentId);
+      this.schedule();
+    });
+  }
+
+  /** Measures an agent's worktree now. A failure leaves the last list: it is only shown, never landed from. */
+  refresh(agentId: string): Promise<void> {
+    return this.between(agentId, async () => {
+      this.stale.delete(agentId);
+      const { worktree, isolation } = this.journal.agent(agentId);
+      if (!worktree || isolation?.throwaway) return;
+      const found = await this.measure(worktree).catch(() => undefined);
+      if (found && !this.closed && this.journal.agent(agentId).worktree) this.update(agentId, found);
+    });
+  }
+
+  /** Runs a change to what is measured between two measurements, so that neither undoes it on screen. */
+  between<T>(agentId: string, change: () => Promise<T>): Promise<T> {
+    const turn = this.turns.get(agentId) ?? new Semaphore(1);
+    this.turns.set(agentId, turn);
+    return turn.run(change);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    this.unsubscribe();
+    clearTimeout(this.timer);
+    await this.sweeping;
+  }
+
+  private schedule(): void {
+    if (this.closed || this.timer || this.stale.size === 0) return;
+    this.timer = setTimeout(() => void (this.sweeping = this.sweep()), this.pauseMs).unref();
+  }
+
+  private async sweep(): Promise<void> {
+    const began = performance.now();
+    for (const agentId of [...this.stale]) {
+      if (!this.closed && this.stale.has(agentId)) await this.refresh(agentId);
+    }
+    this.pauseMs = Math.max(MIN_PAUSE_MS, PAUSE_RATIO * (performance.now() - began));
+    this.timer = undefined;
+    this.schedule();
+  }
+
+  private update(agentId: string, { leftOut, leftBehind = [], ...found }: Measured): void {
+    // The choice is kept with the worktree, so an agent's next one starts with nothing left out.
+    if (leftOut.join("\0") !== (this.journal.tree.landing.leftOut[agentId] ?? []).join("\0"))
+      this.journal.record({ type: "worktree.leftOut", agentId, paths: leftOut });
+    const before = this.journal.tree.landing;
+    const known = before.changes[agentId];
+    const isSame = known ? known.base === found.base && known.tip === found.tip : found.files.length === 0;
+    if (isSame && JSON.stringify(leftBehind) === JSON.stringify(before.leftBehind[agentId] ?? [])) return;
+    this.journal.record({
+      type: "worktree.changed",
+      agentId,
+      ...found,
+      ...(leftBehind.length > 0 && { leftBehind }),
+    });
+
+    const mine = (state: typeof before): ReturnType<typeof overlapsOf> =>
+      overlapsOf(state).filter(({ agentIds }) => agentIds.includes(agentId));
+    const told = new Set(mine(before).map(({ path }) => path));
+    const fresh = mine(this.journal.tree.landing).filter(({ path }) => !told.has(path));
+    if (fresh.length === 0) return;
+    const others = new Set(fresh.flatMap(({ agentIds }) => agentIds).filter((id) => id !== agentId));
+    const name = (id: string): string => this.journal.agent(id).name ?? id;
+    const paths = someOf(
+      fresh.map(({ path }) => path),
+      10,
+    );
+    const text = `Overlap: ${name(agentId)} has changed ${paths}, and so has ${someOf([...others].map(name))}. Changes to the same lines will conflict when they land.`;
+    this.post.deliver(COORDINATOR, { kind: "note", text }, false);
+  }
+}

@@ -1,0 +1,75 @@
+import { readdir, readFile } from "node:fs/promises";
+import { delimiter, join, relative, sep } from "node:path";
+import type { PlannedInstall, ProjectVersion } from "./install-commands.js";
+import { isInside } from "../../kernel/tools/place.js";
+import type { Install } from "../../protocol/landing.js";
+import { changesBetween, fileAt } from "../../platform/git/changes.js";
+import type { Git } from "../../platform/git/git.js";
+import type { Site } from "./site.js";
+
+const isWindows = process.platform === "win32";
+
+/** The installs that take the dependencies of the commit `from` to those of `to`. */
+export async function installsBetween(
+  { repository }: Site,
+  from: string,
+  to: string,
+): Promise<PlannedInstall[]> {
+  const { git, top } = repository;
+  const { installsFor } = await import("./install-commands.js");
+  const checkout: ProjectVersion = {
+    list: (folder) => readdir(join(top, folder)).catch(() => []),
+    read: (path) => readFile(join(top, path), "utf8").catch(() => ""),
+  };
+  const [before, after] = [versionAt(git, from), versionAt(git, to)];
+  return installsFor(await changesBetween(git, from, to), { before, after, checkout, isWindows });
+}
+
+/** What the user should run once a landing has changed their files from `from` to `to`. */
+export async function installsToOffer(
+  site: Site,
+  from: string,
+  to: string,
+): Promise<{ installs?: Install[] }> {
+  const project = await site.subfolder();
+  const installs = (await installsBetween(site, from, to)).map(({ folder, command }) => ({
+    folder: relative(project, folder).replaceAll(sep, "/") || ".",
+    command,
+  }));
+  return installs.length > 0 ? { installs } : {};
+}
+
+export function versionAt(git: Git, commit: string): ProjectVersion {
+  return {
+    list: (folder) =>
+      git.fields(["ls-tree", "-z", "--name-only", `${commit}:${folder === "." ? "" : folder}`], {
+        tolerate: [128],
+      }),
+    read: async (path) => (await fileAt(git, commit, path))?.toString() ?? "",
+  };
+}
+
+/**
+ * Without a virtual environment of the scratch worktree's own, an install would change the user's Python.
+ * Returns the command that makes one, which still sees the user's packages, and the variables that activate it.
+ */
+export function privatePython(
+  scratch: string,
+  env: Record<string, string | undefined>,
+): { command: string; variables: Record<string, string> } | undefined {
+  if (env.VIRTUAL_ENV && isInside(scratch, env.VIRTUAL_ENV)) return undefined;
+  const venv = join(scratch, ".skein-install");
+  const make = "-m venv --system-site-packages --without-pip .skein-install";
+  // A script such as `pytest` starts the user's interpreter, which finds the new packages only by PYTHONPATH.
+  const packages = join(venv, isWindows ? "Lib/site-packages" : "packages");
+  return {
+    command: isWindows
+      ? `python ${make}`
+      : `python3 ${make} && ln -s "$PWD"/.skein-install/lib/*/site-packages .skein-install/packages`,
+    variables: {
+      VIRTUAL_ENV: venv,
+      PATH: [join(venv, isWindows ? "Scripts" : "bin"), env.PATH].join(delimiter),
+      PYTHONPATH: [env.PYTHONPATH, packages].filter(Boolean).join(delimiter),
+    },
+  };
+}

@@ -1,0 +1,96 @@
+/**
+ * What Skein has written into a checkout, kept in that checkout's git folder. `pending` is the change under way,
+ * and each numbered folder a landing that can be undone. Each holds `entry.json` and the originals in `old`.
+ */
+import { readdir, readFile, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import * as z from "zod";
+import type { Repository } from "../../platform/git/repository.js";
+import { unlessMissing } from "../../platform/errors.js";
+
+const KEPT_LANDINGS = 20;
+
+const entrySchema = z.object({
+  version: z.literal(1),
+  id: z.string(),
+  kind: z.enum(["landing", "undo", "restore"]),
+  /** Every file is in place. After a crash, what is written is completed, and anything else is rolled back. */
+  written: z.boolean(),
+  /** The tree is not the one that was checked. */
+  differs: z.boolean().optional(),
+  before: z.string(),
+  after: z.string(),
+  /** `old` and `new` are stamps of the file on disk; `blob` is what git made of the old one. */
+  steps: z.array(
+    z.object({
+      path: z.string(),
+      old: z.string().optional(),
+      new: z.string().optional(),
+      blob: z.string().optional(),
+    }),
+  ),
+  /** Folders that were there before a new file went into them. */
+  folders: z.array(z.string()),
+  works: z.array(
+    z.object({ branch: z.string(), base: z.string(), tip: z.string(), agentId: z.string().optional() }),
+  ),
+});
+
+export type Entry = z.infer<typeof entrySchema>;
+export type Step = Entry["steps"][number];
+export type FiledEntry = Entry & { folder: string };
+
+export const ledgerOf = ({ gitDir }: Repository): string => join(gitDir, "skein", "landings");
+export const pendingIn = (repository: Repository): string => join(ledgerOf(repository), "pending");
+export const undoRef = (id: string): string => `refs/skein/undo/${id}`;
+
+export async function readEntry(folder: string): Promise<FiledEntry | undefined> {
+  const file = join(folder, "entry.json");
+  const text = await unlessMissing(readFile(file, "utf8"));
+  if (text === undefined) return undefined;
+  try {
+    return { ...entrySchema.parse(JSON.parse(text)), folder };
+  } catch (cause) {
+    throw new Error(`${file} is damaged, or from a newer Skein. Update Skein, or move its folder away.`, {
+      cause,
+    });
+  }
+}
+
+export async function writeEntry(folder: string, entry: Entry): Promise<void> {
+  const { default: writeFileAtomic } = await import("write-file-atomic");
+  await writeFileAtomic(join(folder, "entry.json"), JSON.stringify(entry));
+}
+
+async function numbers(repository: Repository): Promise<number[]> {
+  const names = (await unlessMissing(readdir(ledgerOf(repository)))) ?? [];
+  return names
+    .filter((name) => /^\d+$/.test(name))
+    .map(Number)
+    .sort((a, b) => a - b);
+}
+
+/** The latest that can be undone, or the one with this id. */
+export async function findLanding(repository: Repository, id?: string): Promise<FiledEntry | undefined> {
+  for (const number of (await numbers(repository)).reverse()) {
+    const entry = await readEntry(join(ledgerOf(repository), String(number)));
+    if (entry && (id === undefined || id === entry.id)) return entry;
+  }
+  return undefined;
+}
+
+/** Makes the pending landing the latest, and lets the oldest go. */
+export async function filePending(repository: Repository): Promise<void> {
+  const taken = await numbers(repository);
+  const folderOf = (number: number): string => join(ledgerOf(repository), String(number));
+  await rename(pendingIn(repository), folderOf((taken.at(-1) ?? 0) + 1));
+  for (const number of taken.slice(0, 1 - KEPT_LANDINGS)) await dropEntry(repository, folderOf(number));
+}
+
+export async function dropEntry(repository: Repository, folder: string): Promise<void> {
+  const entry = await readEntry(folder);
+  // The entry goes first, so that a crash cannot leave one whose originals are half gone.
+  await rm(join(folder, "entry.json"), { force: true });
+  if (entry?.kind === "landing") await repository.git.run(["update-ref", "-d", undoRef(entry.id)]);
+  await rm(folder, { recursive: true, force: true });
+}

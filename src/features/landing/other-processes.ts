@@ -1,0 +1,34 @@
+import { basename } from "node:path";
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { AgentNode } from "../../protocol/tree.js";
+import { ownFolderOf, type WorktreeStore } from "../worktrees/index.js";
+import { findLanding } from "./ledger.js";
+
+/**
+ * Brings the journal in line with what `skein land`, `skein undo` and `skein worktrees` have done to this session's
+ * worktrees. Returns the agents whose worktree was not as the journal had it.
+ */
+export async function followOtherProcesses(store: WorktreeStore, journal: Journal): Promise<AgentNode[]> {
+  const moved: AgentNode[] = [];
+  for (const { agentId } of journal.tree.agents) {
+    const folder = ownFolderOf(journal.tree, journal.agent(agentId));
+    const found = folder && (await store.workshop.records.read(basename(folder)).catch(() => undefined));
+    if (!found || found.owner) continue;
+    const wasDiscarded = (): boolean => journal.tree.landing.discarded[agentId] === found.branch;
+    const isSame = journal.agent(agentId).worktree?.base === (found.gone ? undefined : found.base);
+    if (isSame && wasDiscarded() === (found.gone === "discarded")) continue;
+
+    const { branch, gone } = await store.reread(found.branch);
+    if (gone === "discarded" && !wasDiscarded())
+      journal.record({ type: "worktree.discarded", agentId, branch });
+    if (gone !== "discarded" && wasDiscarded()) journal.record({ type: "worktree.restored", agentId });
+    moved.push(journal.agent(agentId));
+  }
+  for (const { landingId, branches, outcome, undone, toBranch } of journal.tree.landing.landings) {
+    const back = moved.filter(({ worktree }) => worktree && branches.includes(worktree.branch));
+    if (outcome?.status !== "landed" || undone || toBranch || back.length === 0) continue;
+    if (!(await findLanding(store.repository, landingId)))
+      journal.record({ type: "landing.undone", landingId, agentIds: back.map(({ agentId }) => agentId) });
+  }
+  return moved;
+}

@@ -1,0 +1,117 @@
+import { lstat, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { unlessMissing } from "../../platform/errors.js";
+import type { Git } from "../../platform/git/git.js";
+import type { Repository } from "../../platform/git/repository.js";
+import type { Difference } from "../../platform/git/trees.js";
+import { someOf } from "../../protocol/landing.js";
+import { BRANCH_FOLDER } from "../worktrees/index.js";
+import { filesUnder, look } from "./disk.js";
+import { Refusal } from "./refusal.js";
+import type { Site } from "./site.js";
+
+const OPERATIONS = [
+  ["MERGE_HEAD", "merge"],
+  ["rebase-merge", "rebase"],
+  ["rebase-apply", "rebase"],
+  ["CHERRY_PICK_HEAD", "cherry-pick"],
+  ["REVERT_HEAD", "revert"],
+] as const;
+
+export async function refuseMidOperation({ git, gitDir }: Repository): Promise<void> {
+  for (const [file, operation] of OPERATIONS) {
+    if (await unlessMissing(lstat(join(gitDir, file)))) {
+      throw new Refusal(`A ${operation} is under way in the checkout. Finish or abort it, then try again.`);
+    }
+  }
+  if (await git.text(["ls-files", "--unmerged"])) {
+    throw new Refusal("The checkout has unresolved conflicts. Resolve them, then try again.");
+  }
+}
+
+/** Refuses a name that a new branch cannot have. */
+export async function refuseBranchName(git: Git, name: string): Promise<void> {
+  const { exitCode } = await git.run(["check-ref-format", `refs/heads/${name}`], { tolerate: [1] });
+  if (exitCode !== 0 || name.startsWith("-") || name === "HEAD")
+    throw new Refusal(`"${name}" is not a valid branch name. Choose another.`);
+  if (name === BRANCH_FOLDER)
+    throw new Refusal(
+      `A branch named ${name} would keep git from making agents' branches. Choose another name.`,
+    );
+  // Git cannot have both `a` and `a/b`.
+  const taken = (await git.text(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads/"]))
+    .split("\n")
+    .find((other) => `${other}/`.startsWith(`${name}/`) || name.startsWith(`${other}/`));
+  if (taken)
+    throw new Refusal(
+      `The branch ${taken} exists. Choose ${taken === name ? "a new name" : "a name that does not nest with it"}.`,
+    );
+}
+
+/** Refuses changes that would destroy something which no snapshot holds, or that cannot be written. */
+export async function refuseObstacles(site: Site, changes: readonly Difference[]): Promise<void> {
+  const { top } = site.repository;
+  const refuse = (found: readonly Difference[], say: (paths: string) => string): void => {
+    if (found.length > 0) throw new Refusal(say(someOf(found.map(({ path }) => path))));
+  };
+  refuse(
+    changes.filter((change) => [change.old, change.new].some((side) => side?.startsWith("160000"))),
+    (paths) => `This would change the submodule ${paths}. Leave it out, or land on a branch.`,
+  );
+  refuse(
+    changes.filter(({ path }) => path.includes("\uFFFD")),
+    (paths) => `The name of ${paths} is not UTF-8. Land on a branch instead.`,
+  );
+
+  const unsaved = await Promise.all(
+    site.surroundings.unsavedFiles().map((path) => realpath(path).catch(() => path)),
+  );
+  refuse(
+    changes.filter(({ path }) => unsaved.includes(join(top, path))),
+    (paths) => `The editor has unsaved changes to ${paths}. Save or revert them, then try again.`,
+  );
+
+  const { workshop } = site.store;
+  const isHidden = await workshop.hiddenIn();
+  const hidden = changes.filter(({ path }) => isHidden(path));
+  const unseen = hidden.length > 0 ? (await workshop.snapshotAround(top)).leftOut : [];
+  refuse(
+    hidden.filter((change) => unseen.some(({ path }) => path === change.path)),
+    (paths) =>
+      `This would overwrite your uncommitted ${paths}, which a Read rule hides. Leave it out, or land on a branch.`,
+  );
+
+  const absent: Difference[] = [];
+  for (const change of changes) if (change.old && !(await look(top, change.path))) absent.push(change);
+  refuse(
+    absent,
+    (paths) => `${paths} is not on disk, as in a sparse checkout. Check it out, or land on a branch.`,
+  );
+
+  refuse(
+    (await inTheWay(top, changes)).map((path) => ({ path })),
+    (paths) =>
+      `This would overwrite ${paths}, which git ignores or which is too large for a snapshot. Move it away, then try again.`,
+  );
+}
+
+/** Files that stand where new ones must go, and are not being deleted. */
+async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
+  const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
+  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
+  // Where the file system ignores case, a rename from `Name` to `name` finds the old file at the new path.
+  const isDeleted = async (path: string): Promise<boolean> => {
+    if (deleted.has(path)) return true;
+    const twin = byLowerCase.get(path.toLowerCase());
+    return twin !== undefined && (await look(top, twin))?.stats.ino === (await look(top, path))?.stats.ino;
+  };
+  const found = new Set<string>();
+  for (const change of changes.filter(({ old }) => !old)) {
+    const there = await look(top, change.path);
+    if (!there) continue;
+    for (const path of there.stats.isDirectory() ? await filesUnder(top, there.path) : [there.path]) {
+      if (!(await isDeleted(path))) found.add(path);
+    }
+  }
+  return [...found];
+}

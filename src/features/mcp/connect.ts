@@ -1,0 +1,166 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
+import {
+  StreamableHTTPClientTransport,
+  StreamableHTTPError,
+} from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
+import type { FetchLike, Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import {
+  CallToolResultSchema,
+  ErrorCode,
+  McpError,
+  ToolListChangedNotificationSchema,
+} from "@modelcontextprotocol/sdk/types.js";
+import * as z from "zod";
+import { messageOf } from "../../platform/errors.js";
+import { SessionLost, type LinkOptions, type McpLink, type RemoteTool } from "./link.js";
+import type { McpServer } from "../../kernel/setup/setup.js";
+import { oneLine } from "../../platform/text.js";
+import { abortable, within } from "../../platform/async.js";
+import type { ProcessGroup } from "../../platform/process/process-group.js";
+import { isDraft2020 } from "./schemas.js";
+import { GroupTransport } from "./stdio-transport.js";
+
+export interface World {
+  launch(server: Extract<McpServer, { type: "stdio" }>, agentId: string): Promise<ProcessGroup>;
+  fetch?: FetchLike;
+}
+
+/** Callers set the limits, with timers that do not count time asleep. */
+const NEVER = 2 ** 31 - 1;
+const MAX_PAGES = 100;
+const GOODBYE_MS = 1000;
+
+/** Looser than the SDK's, where one tool with an odd schema costs the server all its tools. */
+const toolPage = z.object({
+  tools: z.array(
+    z.object({
+      name: z.string(),
+      description: z.string().optional().catch(undefined),
+      inputSchema: z.unknown().optional(),
+      annotations: z.object({ readOnlyHint: z.boolean() }).optional().catch(undefined),
+      execution: z.object({ taskSupport: z.string() }).optional().catch(undefined),
+    }),
+  ),
+  nextCursor: z.string().nullish(),
+});
+
+export async function connect(server: McpServer, options: LinkOptions, world: World): Promise<McpLink> {
+  if (server.type === "stdio")
+    return handshake(new GroupTransport(await world.launch(server, options.agentId)), options);
+  const [url, init] = [new URL(server.url), { requestInit: { headers: server.headers }, fetch: world.fetch }];
+  const overSse = (): Promise<McpLink> => handshake(new SSEClientTransport(url, init), options);
+  if (server.type === "sse") return overSse();
+  return handshake(new StreamableHTTPClientTransport(url, init), options).catch((error: Error) => {
+    // This is how the protocol has a client find out that a server speaks only the older transport.
+    if (![404, 405].includes(statusOf(error.cause) ?? 0)) throw error;
+    return overSse().catch(() => Promise.reject(error));
+  });
+}
+
+async function handshake(transport: Transport, options: LinkOptions): Promise<McpLink> {
+  const client = new Client({ name: "skein", version: "1" });
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= hangUp(transport));
+  const explain = (error: unknown): Error => new Error(causeOf(error, transport), { cause: error });
+  try {
+    await abortable(client.connect(transport, { timeout: NEVER }), options.signal);
+  } catch (error) {
+    const explained = explain(error);
+    await close();
+    throw explained;
+  }
+
+  /** The SDK never lets go of a signal, and would tell the server to cancel requests that it has answered. */
+  async function request<T>(signal: AbortSignal, send: (options: RequestOptions) => Promise<T>): Promise<T> {
+    const own = new AbortController();
+    return abortable(send({ signal: own.signal, timeout: NEVER }), signal).finally(() => {
+      if (signal.aborted) own.abort(signal.reason);
+    });
+  }
+  // An error is an answer too: not every server knows ping.
+  const isResponsive = (signal: AbortSignal): Promise<boolean> =>
+    request(signal, (how) => client.ping(how)).then(
+      () => true,
+      (error: unknown) => error instanceof McpError && !isClosure(error),
+    );
+
+  let isProbing = false;
+  client.onclose = () => options.onClosed();
+  client.setNotificationHandler(ToolListChangedNotificationSchema, () => options.onToolsChanged());
+  // Over HTTP, a broken stream is all that shows of a server's death, and its calls would wait on.
+  client.onerror = (error) => {
+    if (error instanceof SseError) return void close();
+    if (isProbing || !error.message.startsWith("SSE stream disconnected")) return;
+    isProbing = true;
+    void isResponsive(new AbortController().signal).then(async (isAlive) => {
+      isProbing = false;
+      if (!isAlive) await close();
+    });
+  };
+
+  return {
+    instructions: client.getInstructions(),
+    isResponsive,
+    close,
+    async listTools(signal) {
+      const tools: RemoteTool[] = [];
+      if (!client.getServerCapabilities()?.tools) return tools;
+      for (let pages = 0, cursor: string | undefined; pages < MAX_PAGES; pages++) {
+        const message = { method: "tools/list", params: { cursor } };
+        const page = await request(signal, (how) => client.request(message, toolPage, how)).catch(
+          (error: unknown) => Promise.reject(explain(error)),
+        );
+        for (const { execution, ...tool } of page.tools) {
+          if (execution?.taskSupport !== "required")
+            tools.push({ ...tool, hasOddSchema: !isDraft2020(tool.inputSchema ?? {}) });
+        }
+        if (!page.nextCursor) break;
+        cursor = page.nextCursor;
+      }
+      return tools;
+    },
+    call: (name, input, signal, onprogress) =>
+      request(signal, (how) =>
+        client.request({ method: "tools/call", params: { name, arguments: input } }, CallToolResultSchema, {
+          ...how,
+          onprogress,
+        }),
+      ).catch((error: unknown) => {
+        const isForgotten = transport.sessionId !== undefined && [400, 404].includes(statusOf(error) ?? 0);
+        throw isForgotten ? new SessionLost(causeOf(error, transport)) : explain(error);
+      }),
+  };
+}
+
+async function hangUp(transport: Transport): Promise<void> {
+  if (transport instanceof StreamableHTTPClientTransport)
+    await within(transport.terminateSession(), GOODBYE_MS);
+  // Closing calls back at once, and the callback must find that it has begun.
+  await Promise.resolve();
+  await transport.close();
+}
+
+function isClosure(error: unknown): boolean {
+  return (
+    error instanceof McpError &&
+    error.code === Number(ErrorCode.ConnectionClosed) &&
+    error.message.endsWith("Connection closed")
+  );
+}
+
+function statusOf(error: unknown): number | undefined {
+  return error instanceof StreamableHTTPError || error instanceof SseError ? error.code : undefined;
+}
+
+function causeOf(error: unknown, transport: Transport): string {
+  if (transport instanceof GroupTransport && transport.farewell) return transport.farewell;
+  if (isClosure(error)) return "the connection was lost.";
+  const status = statusOf(error);
+  if (status === 401 || status === 403) {
+    return `it answered ${status}. Skein has no browser sign-in: give the server a token in its "headers".`;
+  }
+  const below = error instanceof Error && error.cause !== undefined ? ` (${messageOf(error.cause)})` : "";
+  return oneLine(messageOf(error) + below, 1000);
+}

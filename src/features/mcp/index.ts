@@ -1,0 +1,31 @@
+import type { Environment } from "../../platform/process/environment.js";
+import type { Connect } from "./link.js";
+import { McpServers, type ServerPorts } from "./servers.js";
+import type { Feature } from "../../kernel/session/feature.js";
+import type { World } from "./connect.js";
+import { launchServer } from "./launch.js";
+import { toolSearchTool } from "./tool-search-tool.js";
+
+export interface McpParts extends Omit<ServerPorts, "connect"> {
+  env: Environment;
+  /** For servers over HTTP, where the user has a proxy or certificates. */
+  fetch?: World["fetch"];
+}
+
+export function openMcp({ journal, setup, post, env, fetch }: McpParts): Feature {
+  const launch: World["launch"] = (server, agentId) =>
+    launchServer(server, agentId, { journal, env, provider: setup.current.settings.provider });
+  const connect: Connect = async (server, options) =>
+    (await import("./connect.js")).connect(server, options, { launch, fetch });
+  const servers = new McpServers({ journal, setup, post, connect });
+  const search = toolSearchTool((agent, signal) => servers.catalogue(agent, signal));
+  return {
+    tools: () => [search, ...servers.tools()],
+    start: () => servers.start(),
+    beforeDispatch: (definition) => servers.beforeDispatch(definition),
+    prepare: (agent, signal) => servers.prepare(agent, signal),
+    introduce: (agent) => Promise.resolve(servers.introduction(agent)),
+    release: (agent) => servers.release(agent),
+    close: () => servers.close(),
+  };
+}

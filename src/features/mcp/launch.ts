@@ -1,0 +1,43 @@
+import type { Environment } from "../../platform/process/environment.js";
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { Settings } from "../../kernel/setup/settings.js";
+import type { McpServer } from "../../kernel/setup/setup.js";
+import { startTimeOf } from "../../platform/process/identity.js";
+import { startGroup, type ProcessGroup } from "../../platform/process/process-group.js";
+import { findBash } from "../../platform/process/shells.js";
+
+export interface Launcher {
+  journal: Journal;
+  env: Environment;
+  provider: Settings["provider"];
+}
+
+/** Starts a server's process, and journals it, so that a resume ends it if this process crashes. */
+export async function launchServer(
+  { command, args, cwd, env: granted }: Extract<McpServer, { type: "stdio" }>,
+  agentId: string,
+  { journal, env, provider }: Launcher,
+): Promise<ProcessGroup> {
+  const common = { cwd, env, provider, granted };
+  // On Windows `npx` and its kind are scripts, which only a shell starts.
+  const group = await startGroup(
+    process.platform === "win32"
+      ? {
+          ...common,
+          file: await findBash(env),
+          args: ["-c", 'exec "$0" "$@"', command, ...args],
+          env: { ...env, MSYS2_ARG_CONV_EXCL: "*" },
+        }
+      : { ...common, file: command, args },
+  );
+  const { pid } = group;
+  const recorded = startTimeOf(pid)
+    .catch(() => undefined)
+    .then((startTime = "") => journal.record({ type: "process.started", agentId, pid, startTime }));
+  let ending: Promise<void> | undefined;
+  const end = (): Promise<void> =>
+    (ending ??= Promise.all([recorded, group.end()]).then(() =>
+      journal.record({ type: "process.ended", pid }),
+    ));
+  return { ...group, end };
+}

@@ -1,0 +1,105 @@
+import { createHash } from "node:crypto";
+import { head } from "../../platform/text.js";
+import { apiName, isRecord } from "../config/index.js";
+import type { RemoteTool } from "./link.js";
+
+/** A server's tool, under a name that the API accepts. */
+export interface Listing {
+  /** `mcp__SERVER__TOOL`, of the next two. */
+  name: string;
+  server: string;
+  tool: string;
+  /** What the server calls it. */
+  remoteName: string;
+  description: string;
+  schema: Record<string, unknown>;
+  /** The API accepts its schema. One that it does not would fail every request, so it stays out of tool lists. */
+  isListable: boolean;
+  /** The server's own word that it changes nothing. */
+  readOnly: boolean;
+}
+
+const MAX_NAME = 128;
+const PROPERTY_NAME = /^[\w.-]{1,64}$/;
+const MAX_SERVER_NAME = 60;
+const MAX_DESCRIPTION_BYTES = 4096;
+
+function shortened(name: string, original: string, length: number): string {
+  return `${name.slice(0, length - 9)}_${createHash("sha256").update(original).digest("hex").slice(0, 8)}`;
+}
+
+/** A server's name as it stands in its tools' names, and so in rules. */
+export function serverKey(name: string): string {
+  return name.length > MAX_SERVER_NAME ? shortened(apiName(name), name, MAX_SERVER_NAME) : apiName(name);
+}
+
+/** Sorted, and with names that do not depend on the order in which the server gave them. */
+export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] {
+  const server = serverKey(serverName);
+  const room = MAX_NAME - `mcp__${server}__`.length;
+  const tools = [...new Map(remote.map((tool) => [tool.name, tool])).values()];
+  const uses = new Map<string, number>();
+  for (const { name } of tools) uses.set(apiName(name), (uses.get(apiName(name)) ?? 0) + 1);
+  const listings = tools.map(({ name, description, inputSchema, hasOddSchema, annotations }) => {
+    const clean = apiName(name);
+    const fits = clean.length <= room && (clean === name || uses.get(clean) === 1);
+    const tool = fits ? clean : shortened(clean, name, room);
+    const schema = objectSchema(inputSchema);
+    return {
+      name: `mcp__${server}__${tool}`,
+      server,
+      tool,
+      remoteName: name,
+      description: head(
+        description?.trim() || `The tool ${name} of the MCP server ${serverName}.`,
+        MAX_DESCRIPTION_BYTES,
+      ),
+      schema,
+      isListable: !hasOddSchema && Object.keys(schema.properties).every((key) => PROPERTY_NAME.test(key)),
+      readOnly: annotations?.readOnlyHint ?? false,
+    };
+  });
+  return listings.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** The API wants one object at the top, so alternatives are merged. The server still checks the input. */
+export function objectSchema(schema: unknown): Record<string, unknown> & { properties: object } {
+  const root = isRecord(schema) ? schema : {};
+  const flatten = (part: unknown, depth: number): { properties: object; required: string[] } => {
+    if (!isRecord(part) || depth > 4) return { properties: {}, required: [] };
+    const parts = (list: unknown): ReturnType<typeof flatten>[] =>
+      Array.isArray(list) ? list.map((item) => flatten(item, depth + 1)) : [];
+    const all = [...parts(part.allOf), ...parts([pointedAt(root, part.$ref)])];
+    const some = [...parts(part.anyOf), ...parts(part.oneOf)];
+    const own = isRecord(part.properties) ? part.properties : {};
+    const properties = new Map<string, unknown[]>();
+    for (const [name, value] of some.flatMap((one) => Object.entries(one.properties))) {
+      properties.set(name, [...(properties.get(name) ?? []), value]);
+    }
+    const alternatives = [...properties].map(
+      ([name, anyOf]) => [name, anyOf.length === 1 ? anyOf[0] : { anyOf }] as const,
+    );
+    const required = Array.isArray(part.required)
+      ? part.required.filter((name) => typeof name === "string")
+      : [];
+    return {
+      properties: Object.fromEntries([
+        ...alternatives,
+        ...all.flatMap((one) => Object.entries(one.properties)),
+        ...Object.entries(own),
+      ]),
+      required: [...new Set([...required, ...all.flatMap((one) => one.required)])],
+    };
+  };
+  const { $schema, $ref, allOf, anyOf, oneOf, required: written, ...rest } = root;
+  const { properties, required } = flatten(root, 0);
+  return { ...rest, type: "object", properties, ...(required.length > 0 && { required }) };
+}
+
+function pointedAt(root: unknown, ref: unknown): unknown {
+  if (typeof ref !== "string" || !ref.startsWith("#/")) return undefined;
+  return ref
+    .split("/")
+    .slice(1)
+    .reduce((node, key) => (isRecord(node) ? node[key] : undefined), root);
+}

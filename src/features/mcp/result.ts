@@ -1,0 +1,40 @@
+import type { ToolResult } from "../../kernel/tools/tool.js";
+import { attachmentOf, type Attachment } from "../files/index.js";
+import type { RemoteContent, RemoteResult } from "./link.js";
+
+const MAX_ATTACHMENTS = 20;
+
+export function toolResultOf({ content, structuredContent, isError }: RemoteResult): ToolResult {
+  const attachments: Attachment[] = [];
+  const binary = (data: string, label = "unknown type"): string => {
+    if (attachments.length >= MAX_ATTACHMENTS)
+      return `[Content past the first ${MAX_ATTACHMENTS} attachments: ${label}]`;
+    try {
+      const attachment = attachmentOf(Buffer.from(data, "base64"));
+      return attachment
+        ? `[Attachment ${attachments.push(attachment)}]`
+        : `[Content that cannot be shown: ${label}]`;
+    } catch {
+      return `[Content too large to show: ${label}]`;
+    }
+  };
+  const describe = (part: RemoteContent): string => {
+    switch (part.type) {
+      case "text":
+        return part.text;
+      case "image":
+      case "audio":
+        return binary(part.data, part.mimeType);
+      case "resource_link":
+        return `[${part.name}: ${part.uri}]`;
+      case "resource":
+        return `[${part.resource.uri}]\n${part.resource.text ?? binary(part.resource.blob ?? "", part.resource.mimeType)}`;
+    }
+  };
+  const parts = content.map(describe);
+  if (structuredContent !== undefined && !content.some(({ type }) => type === "text")) {
+    parts.push(JSON.stringify(structuredContent));
+  }
+  const text = parts.join("\n").trim() || "The tool returned nothing.";
+  return { text, isError, ...(attachments.length > 0 && { attachments }) };
+}

@@ -1,0 +1,236 @@
+import { isDeepStrictEqual } from "node:util";
+import * as z from "zod";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { findAgent, type AgentNode } from "../../protocol/tree.js";
+import { mayCall } from "../../kernel/tools/filter.js";
+import { messageOf } from "../../platform/errors.js";
+import type { Feature, Post } from "../../kernel/session/feature.js";
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { Definition, McpServer, SetupSource } from "../../kernel/setup/setup.js";
+import { head, oneLine } from "../../platform/text.js";
+import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
+import { abortable, within } from "../../platform/async.js";
+import { Connection } from "./connection.js";
+import type { Connect } from "./link.js";
+import { serverKey, type Listing } from "./listing.js";
+import { toolResultOf } from "./result.js";
+
+export interface ServerPorts {
+  journal: Journal;
+  setup: Pick<SetupSource, "current" | "onChange">;
+  post: Post;
+  connect: Connect;
+}
+
+/** The server checks the input against its own schema. */
+const anyInput = z.record(z.string(), z.unknown());
+
+/** A session's MCP servers: those that all agents share, and those that live as long as one agent. */
+export class McpServers implements Feature {
+  private shared: Connection[] = [];
+  private readonly owned = new Map<string, Connection[]>();
+  /** Fixed when the session starts, so that agents of one type always get the same tool list. */
+  private direct = new Map<string, Listing>();
+  /** Every tool heard of. Whether an agent has its server is settled when it calls. */
+  private readonly pool = new Map<string, HostTool>();
+  private readonly announced = new Set<string>();
+  private readonly closings = new Set<Promise<void>>();
+  private unsubscribe?: () => void;
+  private hasStarted = false;
+  private isClosed = false;
+
+  constructor(private readonly ports: ServerPorts) {}
+
+  tools(): HostTool[] {
+    return [...this.pool.values()];
+  }
+
+  async start(): Promise<void> {
+    const { setup } = this.ports;
+    this.unsubscribe = setup.onChange(() => this.follow());
+    this.follow();
+    const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
+    await within(this.faultsOf(this.shared), mcpWaitMs);
+    const offered = this.shared.flatMap(({ tools }) => tools).filter(({ isListable }) => isListable);
+    if (offered.length <= mcpDirectTools)
+      this.direct = new Map(offered.map((listing) => [listing.name, listing]));
+    for (const listing of this.direct.values()) this.pool.set(listing.name, this.toolFor(listing));
+    this.hasStarted = true;
+  }
+
+  async beforeDispatch({ name, requiredServers = [] }: Definition): Promise<void> {
+    const required = requiredServers.map((wanted) => {
+      const found = this.shared.find(({ server }) => server.name.toLowerCase() === wanted.toLowerCase());
+      if (found) return found;
+      const choices = this.shared.map(({ server }) => server.name).join(", ") || "none";
+      const isWithheld = this.ports.setup.current.withheld.some(({ what }) =>
+        what.startsWith(`the MCP server ${wanted},`),
+      );
+      const why = isWithheld ? "is off until the user trusts this folder" : "is not set up";
+      throw new Error(`The agent ${name} needs the MCP server ${wanted}, which ${why}. Servers: ${choices}.`);
+    });
+    const faults = await this.faultsOf(required);
+    if (faults.length > 0) throw new Error(`The agent ${name} cannot start. ${faults.join(" ")}`);
+  }
+
+  /** Starts the agent's own servers, and fails it if one does not start. */
+  async prepare(agent: AgentNode, signal: AbortSignal): Promise<void> {
+    const faults = await abortable(this.faultsOf(this.ownedBy(agent)), signal);
+    if (faults.length > 0) throw new Error(faults.join(" "));
+  }
+
+  introduction(agent: AgentNode): string[] {
+    return this.connectionsOf(agent).flatMap((connection) => this.describe(connection, agent));
+  }
+
+  /** What an agent may call, once the servers that are starting or away have had their chance. */
+  async catalogue(agent: AgentNode, signal: AbortSignal): Promise<{ tools: Listing[]; faults: string[] }> {
+    const connections = this.connectionsOf(agent);
+    const faults = await abortable(
+      this.faultsOf(connections.filter(({ tools }) => tools.length === 0)),
+      signal,
+    );
+    return {
+      tools: connections.flatMap(({ tools }) => tools).filter(({ name }) => mayCall(agent, name)),
+      faults,
+    };
+  }
+
+  async release({ agentId }: AgentNode): Promise<void> {
+    const connections = this.owned.get(agentId) ?? [];
+    this.owned.delete(agentId);
+    await Promise.all(connections.map((connection) => this.end(connection)));
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    this.unsubscribe?.();
+    for (const connection of [...this.shared, ...[...this.owned.values()].flat()]) void this.end(connection);
+    await Promise.all(this.closings);
+  }
+
+  /** Brings the servers in line with the files, and with the folder's trust. */
+  private follow(): void {
+    const { journal, setup } = this.ports;
+    const wanted = [
+      ...new Map(setup.current.servers.map((server) => [serverKey(server.name), server])).values(),
+    ];
+    const old = this.shared;
+    this.shared = wanted.map((server) => {
+      const kept = old.find((connection) => isDeepStrictEqual(connection.server, server));
+      if (kept) return kept;
+      const connection = this.connection(server, COORDINATOR);
+      connection.ready().catch((error: unknown) => {
+        if (!this.isClosed && this.shared.includes(connection)) journal.notice("warning", messageOf(error));
+      });
+      return connection;
+    });
+    for (const connection of old) if (!this.shared.includes(connection)) void this.end(connection);
+    for (const [agentId, connections] of this.owned) {
+      const names = this.privateServersOf(journal.agent(agentId)).map(({ name }) => name);
+      const gone = connections.filter(({ server }) => !names.includes(server.name));
+      for (const connection of gone) void this.end(connection);
+    }
+  }
+
+  private privateServersOf({ parentId, agentType }: AgentNode): McpServer[] {
+    const { definitions } = this.ports.setup.current;
+    return definitions.find(({ name }) => parentId !== null && name === agentType)?.privateServers ?? [];
+  }
+
+  private ownedBy(agent: AgentNode): Connection[] {
+    const { agentId } = agent;
+    const servers = this.isClosed ? [] : this.privateServersOf(agent);
+    if (!this.owned.has(agentId) && servers.length > 0) {
+      this.owned.set(
+        agentId,
+        servers.map((server) => this.connection(server, agentId)),
+      );
+    }
+    return this.owned.get(agentId) ?? [];
+  }
+
+  /** Its own server hides a shared one of the same name. */
+  private connectionsOf(agent: AgentNode): Connection[] {
+    const all = [...this.shared, ...(this.owned.get(agent.agentId) ?? [])];
+    return [...new Map(all.map((connection) => [serverKey(connection.server.name), connection])).values()];
+  }
+
+  private connection(server: McpServer, agentId: string): Connection {
+    const { connect, setup } = this.ports;
+    const connection = new Connection(
+      server,
+      agentId,
+      { connect, settings: () => setup.current.settings },
+      () => {
+        for (const listing of connection.tools) {
+          if (!this.direct.has(listing.name))
+            this.pool.set(listing.name, { ...this.toolFor(listing), deferred: true });
+        }
+        if (agentId === COORDINATOR) this.announce(connection);
+      },
+    );
+    return connection;
+  }
+
+  /** Tools that come after the coordinator's first message reach it as a message. */
+  private announce(connection: Connection): void {
+    const fresh = connection.tools.filter(({ name }) => !this.announced.has(name));
+    for (const { name } of fresh) this.announced.add(name);
+    const coordinator = findAgent(this.ports.journal.tree, COORDINATOR);
+    if (fresh.length === 0 || this.isClosed || !this.hasStarted || coordinator?.startedAt === undefined)
+      return;
+    for (const text of this.describe(connection, coordinator))
+      this.ports.post.deliver(COORDINATOR, { kind: "note", text }, false);
+  }
+
+  private describe({ server, tools, instructions }: Connection, agent: AgentNode): string[] {
+    const usable = tools.filter(({ name }) => mayCall(agent, name));
+    const hidden = usable.filter(({ name }) => !this.direct.has(name)).map(({ tool }) => tool);
+    const lines = [
+      hidden.length > 0 &&
+        `The MCP server ${server.name} has ${hidden.length} tools for you to find with ToolSearch: ${oneLine(hidden.join(", "), 1500)}`,
+      usable.length > 0 &&
+        instructions &&
+        `The MCP server ${server.name} says of itself:\n${head(instructions, 2048)}`,
+    ].filter(Boolean);
+    return lines.length > 0 ? [lines.join("\n")] : [];
+  }
+
+  private toolFor({ name, server, tool, description, schema, readOnly }: Listing): HostTool {
+    const connectionFor = (agent: AgentNode): Connection => {
+      const connection = this.connectionsOf(agent).find((one) => serverKey(one.server.name) === server);
+      if (connection) return connection;
+      throw new Error(`You have no MCP server ${server}: it is another agent's own, or has been removed.`);
+    };
+    return defineHostTool({
+      name,
+      description,
+      schema,
+      input: anyInput,
+      access: () => [{ kind: "mcp", server, tool, readOnly }],
+      subject: (input) => oneLine(JSON.stringify(input)),
+      preview: (input) => `${name} ${JSON.stringify(input, null, 2)}`,
+      rehearse: (_, { agent }) => connectionFor(agent),
+      run: async (input, { agent, signal }) => {
+        const connection = connectionFor(agent);
+        await abortable(connection.ready(), signal);
+        const listing = connection.tools.find((offered) => offered.name === name);
+        if (!listing)
+          throw new Error(`The MCP server ${server} has no tool ${tool} now. Find another with ToolSearch.`);
+        return toolResultOf(await connection.call(listing.remoteName, input, signal));
+      },
+    });
+  }
+
+  private async faultsOf(connections: Connection[]): Promise<string[]> {
+    const settled = await Promise.allSettled(connections.map((connection) => connection.ready()));
+    return settled.flatMap((one) => (one.status === "rejected" ? [messageOf(one.reason)] : []));
+  }
+
+  private end(connection: Connection): Promise<void> {
+    const closing = connection.close().finally(() => this.closings.delete(closing));
+    this.closings.add(closing);
+    return closing;
+  }
+}

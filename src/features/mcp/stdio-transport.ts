@@ -1,0 +1,57 @@
+import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine, tail } from "../../platform/text.js";
+import type { ProcessGroup } from "../../platform/process/process-group.js";
+
+/** The SDK's own transport ends only the first process, which for `npx` is not the server. */
+export class GroupTransport implements Transport {
+  onclose?: () => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  /** Why the server ended, once it has. */
+  farewell?: string;
+  private readonly buffer = new ReadBuffer();
+  private errors = "";
+
+  constructor(private readonly group: ProcessGroup) {}
+
+  start(): Promise<void> {
+    const { stdout, stderr, exited } = this.group;
+    stderr.setEncoding("utf8").on("data", (text: string) => (this.errors = tail(this.errors + text, 600)));
+    stdout.on("data", (chunk: Buffer) => this.receive(chunk));
+    void exited.then((code) => {
+      this.farewell ??= `it exited with code ${code}. ${oneLine(this.errors, 600)}`.trim();
+      this.onclose?.();
+    });
+    return Promise.resolve();
+  }
+
+  send(message: JSONRPCMessage): Promise<void> {
+    this.group.stdin.write(serializeMessage(message));
+    return Promise.resolve();
+  }
+
+  async close(): Promise<void> {
+    this.group.stdin.end();
+    await this.group.end();
+  }
+
+  private receive(chunk: Buffer): void {
+    try {
+      this.buffer.append(chunk);
+    } catch (error) {
+      this.farewell ??= `it sent too long a message (${messageOf(error)}).`;
+      void this.close();
+    }
+    for (;;) {
+      try {
+        const message = this.buffer.readMessage();
+        if (message === null) return;
+        this.onmessage?.(message);
+      } catch {
+        // Many servers log to their standard output, between messages.
+      }
+    }
+  }
+}

@@ -1,0 +1,78 @@
+import { mkdir, stat } from "node:fs/promises";
+import { delimiter, isAbsolute, join, relative } from "node:path";
+import type { Standing } from "../../kernel/permissions/decide.js";
+import { governs } from "../../kernel/permissions/rulebook.js";
+import { PROTECTED_NAMES } from "../../kernel/permissions/territory.js";
+import { isInside } from "../../kernel/tools/place.js";
+import type { Environment } from "../../platform/process/environment.js";
+import type { FilePolicy } from "../../platform/sandbox/confinement.js";
+import { GitDirectories, GUARDED_FILES } from "../worktrees/index.js";
+import { filesMatching } from "./restricted-paths.js";
+
+/** Settings in these take effect at once, so a command in the checkout must not be able to create them. */
+const SETTINGS_FOLDERS = [".skein", ".claude", ".vscode"];
+/** The variables that lead to programs, libraries and certificates. */
+const TOOL_VARIABLES = /PATH$|CERT|CA_BUNDLE|CAINFO|^GIT_CONFIG_(GLOBAL|SYSTEM)$|^VIRTUAL_ENV$/;
+const SYSTEM_HIDDEN = ["/tmp", "/var/tmp", "/run"];
+
+/** What a command may write, and what rules keep it from reading. With no worktree, it runs in the checkout. */
+export async function policyFor({ territory, rules, readOnly }: Standing): Promise<FilePolicy> {
+  const { checkout, worktree, additional, outputDir } = territory;
+  const top = worktree ?? checkout;
+  const restricted = (kind: "read" | "write"): Promise<string[]> => {
+    const patterns = rules.flatMap(
+      (rule) => (rule.effect !== "allow" && governs(rule, kind) && rule.path) || [],
+    );
+    return filesMatching(patterns, territory, top);
+  };
+  const denyRead = await existing(await restricted("read"));
+  const git = worktree ? await gitPolicy(top) : { allowWrite: [], denyWrite: [], allowRead: [] };
+  const allowRead = [top, checkout, ...additional, ...(outputDir ? [outputDir] : []), ...git.allowRead];
+  if (readOnly) return { allowWrite: [], denyWrite: [], denyRead, allowRead };
+
+  const project = join(top, relative(checkout, territory.project));
+  // Bubblewrap can guard only a path that exists. In a worktree, the landing guards the new ones.
+  if (!worktree && process.platform === "linux")
+    await Promise.allSettled(SETTINGS_FOLDERS.map((name) => mkdir(join(project, name))));
+  const configuration = [top, project].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)));
+  const denyWrite = [...git.denyWrite, ...configuration, ...(await restricted("write"))];
+  return { allowWrite: [top, ...git.allowWrite], denyWrite: [...new Set(denyWrite)], denyRead, allowRead };
+}
+
+/**
+ * The paths in `env` that tools need and the sandbox would hide, such as a version manager's folder in /run.
+ * One in a `writable` folder is left out, since a command could make it a link to anywhere.
+ */
+export function toolPaths(env: Environment, skeinHome: string, writable: string[]): string[] {
+  const holds = (folders: string[], path: string): boolean =>
+    folders.some((folder) => isInside(folder, path));
+  return Object.entries(env)
+    .flatMap(([name, value = ""]) => (TOOL_VARIABLES.test(name) ? value.split(delimiter) : []))
+    .filter(
+      (path) => isAbsolute(path) && holds([...SYSTEM_HIDDEN, skeinHome], path) && !holds(writable, path),
+    );
+}
+
+async function existing(paths: string[]): Promise<string[]> {
+  const checked = [...new Set(paths)].map((path) =>
+    stat(path).then(
+      () => [path],
+      () => [],
+    ),
+  );
+  return (await Promise.all(checked)).flat();
+}
+
+
+/** A command in the worktree at `top` writes that worktree's own git directory, and only reads the user's. */
+export async function gitPolicy(
+  top: string,
+): Promise<Record<"allowWrite" | "denyWrite" | "allowRead", string[]>> {
+  const directories = new GitDirectories(top);
+  const [{ path }, borrowed] = [directories.agent, await directories.borrowedFrom()];
+  return {
+    allowWrite: [path],
+    denyWrite: GUARDED_FILES.map((name) => join(path, name)),
+    allowRead: borrowed ? [path, borrowed] : [],
+  };
+}

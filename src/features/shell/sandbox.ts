@@ -1,0 +1,180 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { describeSandbox, explainBlock, type Unseen } from "../../kernel/permissions/blocks.js";
+import type { Standing } from "../../kernel/permissions/decide.js";
+import { quoteWord } from "../../kernel/permissions/shell/words.js";
+import { isInside } from "../../kernel/tools/place.js";
+import { Semaphore } from "../../platform/async.js";
+import { Git } from "../../platform/git/git.js";
+import type { Environment } from "../../platform/process/environment.js";
+import type { FileView } from "../../platform/sandbox/confinement.js";
+import { makeSandboxFolder, removeSandboxFolder, sandboxProblem } from "../../platform/sandbox/system.js";
+import { lineageOf } from "../../protocol/tree.js";
+import { GitDirectories } from "../worktrees/index.js";
+import { openAgentSandbox, type AgentSandbox, type AgentSandboxParts } from "./agent-sandbox.js";
+import { credentialsToHide, loopbackServers, readFiles, readRegistryFiles, type RegistryFile } from "./hidden-credentials.js";
+import type { CommandSandbox, SandboxedCommand } from "./processes-port.js";
+import { policyFor, toolPaths } from "./sandbox-policy.js";
+
+export interface SandboxParts extends AgentSandboxParts {
+  /** The folders in an agent's worktree that it shares with others, and must not change. */
+  readOnlyFor?: (agentId: string) => Promise<string[]>;
+}
+
+/** A commit must not need a signing agent or start a repack, and git must use the sandbox's proxy. */
+const GIT_SETTINGS = `GIT_CONFIG_PARAMETERS="'commit.gpgSign=false' 'maintenance.auto=false' 'http.proxy=$https_proxy'\${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"`;
+
+/** Confines the commands of a session's agents, each to its own worktree, or with `sandboxCheckout` to the checkout. */
+export class Sandbox implements CommandSandbox {
+  private readonly agents = new Map<string, AgentSandbox>();
+  private readonly changing = new Map<string, Semaphore>();
+  private readonly marking = new Semaphore(1);
+  private trial?: Promise<boolean>;
+  private works = false;
+  private closed = false;
+  private folder?: Promise<string>;
+
+  constructor(private readonly parts: SandboxParts) {}
+
+  /** Tried once. If it does not work, the user hears so once. */
+  async isAvailable(): Promise<boolean> {
+    const { journal, setup, env } = this.parts;
+    if (!setup.current.settings.sandbox) return false;
+    return (this.trial ??= sandboxProblem(env).then((problem) => {
+      if (problem === undefined) return (this.works = true);
+      journal.notice(
+        "warning",
+        `The sandbox cannot start, so commands in worktrees ask like any other. Skein then controls which commands start, not what they do. ${problem}`,
+      );
+      return false;
+    }));
+  }
+
+  /** Finds out whether the agent's commands will run in the sandbox, so that `describe` can say so. */
+  async prepare(agentId: string): Promise<void> {
+    if (this.covers(agentId)) await this.isAvailable();
+  }
+
+  /** The sandbox's rules, for an agent that they bind. */
+  describe(agentId: string): string[] {
+    const { sandbox, sandboxDomains } = this.parts.setup.current.settings;
+    if (!sandbox || !this.works || !this.covers(agentId)) return [];
+    const inWorktree = this.isInWorktree(agentId);
+    return [
+      describeSandbox({ inWorktree, hasNamespaces: process.platform === "linux", hosts: sandboxDomains }),
+    ];
+  }
+
+  async wrap(agentId: string, command: string, cwd: string, added?: Environment): Promise<SandboxedCommand> {
+    const { setup, gate, userHome } = this.parts;
+    const env = { ...this.parts.env, ...added };
+    const standing = await gate.standing(agentId);
+    const [{ confinement, requests }, registryFiles, projectFiles] = await Promise.all([
+      this.open(agentId),
+      readRegistryFiles(env, userHome),
+      readFiles([join(cwd, ".npmrc"), join(cwd, ".yarnrc.yml")]),
+    ]);
+    const files = await this.filesFor(agentId, standing, registryFiles, env);
+    const named = [
+      ...setup.current.settings.sandboxDomains,
+      ...standing.rules.flatMap(
+        ({ tool, effect, pattern }) => (tool === "WebFetch" && effect === "allow" && pattern) || [],
+      ),
+    ];
+    const forwarded = loopbackServers([...registryFiles, ...projectFiles], env, named);
+
+    const variables = Object.entries({ ...confinement.variables, npm_config_update_notifier: "false" });
+    const exported = variables.map(([name, value]) => `${name}=${quoteWord(value)}`).join(" ");
+    const script = `export ${exported}; export ${GIT_SETTINGS}; ${command}`;
+    return {
+      command: await confinement.wrap({ script, cwd, files, forwarded }),
+      begin: (onWait) => requests.begin(command, onWait),
+      explain: (output, failed) => explainBlock(output, failed, unseenIn(files)),
+    };
+  }
+
+  /** Ends all that the agent's commands left running. Its /tmp stays, in case the agent is resumed. */
+  async release(agentId: string): Promise<void> {
+    await this.changing.get(agentId)?.run(() => this.end(agentId));
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all([this.trial, ...[...this.changing.keys()].map((agentId) => this.release(agentId))]);
+    await this.folder?.then(
+      (folder) => removeSandboxFolder(folder, this.parts.env),
+      () => undefined,
+    );
+  }
+
+  private covers(agentId: string): boolean {
+    return this.isInWorktree(agentId) || this.parts.setup.current.settings.sandboxCheckout;
+  }
+
+  private isInWorktree(agentId: string): boolean {
+    return lineageOf(this.parts.journal.tree, agentId).some((agent) => agent.worktree);
+  }
+
+  private open(agentId: string): Promise<AgentSandbox> {
+    const turns = this.changing.get(agentId) ?? new Semaphore(1);
+    this.changing.set(agentId, turns);
+    return turns.run(async () => {
+      if (this.closed) throw new Error("The session is closing, and starts no more commands.");
+      const known = this.agents.get(agentId);
+      if (known?.confinement.isAlive()) return known;
+      await this.end(agentId);
+      // An agent's id may be a long name, and a socket's path must be short.
+      const place = [...this.changing.keys()].indexOf(agentId);
+      const folder = join(await (this.folder ??= makeSandboxFolder()), String(place));
+      await mkdir(folder, { recursive: true });
+      const opened = await openAgentSandbox(this.parts, agentId, folder);
+      this.agents.set(agentId, opened);
+      return opened;
+    });
+  }
+
+  private async end(agentId: string): Promise<void> {
+    const known = this.agents.get(agentId);
+    this.agents.delete(agentId);
+    known?.requests.close();
+    await known?.confinement.close();
+  }
+
+  private async filesFor(
+    agentId: string,
+    standing: Standing,
+    registryFiles: RegistryFile[],
+    env: Environment,
+  ): Promise<FileView> {
+    const { userHome, readOnlyFor } = this.parts;
+    const { territory, rules } = standing;
+    if (!this.covers(agentId)) throw new Error("The command was not run: the agent's worktree has gone.");
+    const { worktree } = territory;
+    const policy = await policyFor(standing);
+    const hidden = policy.denyRead.filter((path) => worktree && isInside(worktree, path));
+    if (worktree && hidden.length > 0)
+      await this.marking.run(() =>
+        new GitDirectories(worktree).overlook(new Git(worktree, this.parts.env), hidden),
+      );
+
+    const credentials = credentialsToHide(registryFiles, rules, env, userHome);
+    const tools = toolPaths(env, territory.skeinHome, [territory.checkout, ...territory.worktrees]);
+    return {
+      ...policy,
+      denyWrite: [...policy.denyWrite, ...((await readOnlyFor?.(agentId)) ?? [])],
+      // Skein's home has transcripts and other worktrees, which would show what a Read rule hides.
+      hidden: [territory.skeinHome, ...credentials.hidden],
+      redacted: credentials.redacted,
+      allowRead: [userHome, ...policy.allowRead, ...credentials.allowRead, ...tools],
+    };
+  }
+}
+
+function unseenIn({ denyRead, allowRead }: FileView): Unseen {
+  return {
+    names: denyRead.map((path) => basename(path)),
+    isInUsersTemp: (path) =>
+      process.platform === "linux" && !allowRead.some((shown) => isInside(shown, path)) && existsSync(path),
+  };
+}

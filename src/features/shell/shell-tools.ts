@@ -1,0 +1,114 @@
+import * as z from "zod";
+import type { AgentCommands } from "./agent-commands.js";
+import type { Dialect } from "../../kernel/session/commands-port.js";
+import type { Environment } from "../../platform/process/environment.js";
+import type { CommandEnd, CommandSandbox } from "./processes-port.js";
+import type { Access } from "../../kernel/permissions/access.js";
+import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import { defineHostTool, type HostContext, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
+
+const TIMEOUT_MS = 120_000;
+
+export interface ShellPorts {
+  commands: AgentCommands;
+  gate: Pick<GatePort, "changesNothing">;
+  sandbox: CommandSandbox;
+  environmentFor?: (agentId: string) => Environment | undefined | Promise<Environment | undefined>;
+  /** Ends the sharing of installed packages with other worktrees, which only the sandbox keeps safe. */
+  makePrivate?: (agentId: string, signal: AbortSignal) => Promise<unknown>;
+}
+
+const common = z.object({
+  command: z.string().min(1),
+  description: z.string().optional().describe("What it does, in a few words."),
+  timeout: z
+    .number()
+    .positive()
+    .optional()
+    .describe(`Milliseconds. Default: ${TIMEOUT_MS}, or none in the background.`),
+  run_in_background: z.boolean().optional(),
+});
+const bashInput = common.extend({
+  dangerouslyDisableSandbox: z
+    .boolean()
+    .optional()
+    .describe("Ask the user to run it outside the sandbox. Only after the sandbox has blocked it."),
+});
+type Input = z.infer<typeof bashInput>;
+
+export function bashTool(ports: ShellPorts): HostTool<Input> {
+  return shellTool(ports, "bash", {
+    name: "Bash",
+    input: bashInput,
+    description:
+      "Run a Bash command, and get the end of its output and errors. Each call starts afresh in your directory: " +
+      "cd and variables do not carry over. There is no input and no terminal, so pass the flags that avoid " +
+      "prompts. Use Read, Edit, Write, Glob and Grep for files.\n" +
+      "For a server, or a job that runs while you do other work, set run_in_background rather than using &. You " +
+      "get a task id at once, and a notification if it ends while you work. Your last message may end it, so " +
+      "never end your turn to wait for it: wait with TaskOutput if you have that, or else run it in the " +
+      "foreground with a longer timeout.",
+  });
+}
+
+export function powerShellTool(ports: ShellPorts): HostTool<Input> {
+  return shellTool(ports, "powershell", {
+    name: "PowerShell",
+    input: common,
+    description:
+      "Run a PowerShell command, with no profile and no input. It works as the Bash tool does, but more " +
+      "often needs the user's consent, so use it only for what needs PowerShell.",
+  });
+}
+
+function shellTool(
+  { commands, gate, sandbox, environmentFor, makePrivate }: ShellPorts,
+  dialect: Dialect,
+  face: Pick<HostTool<Input>, "name" | "description" | "input">,
+): HostTool<Input> {
+  const access = ({ command, dangerouslyDisableSandbox }: Input): Access[] => [
+    { kind: "shell", command, dialect, ...(dangerouslyDisableSandbox && { outsideSandbox: true }) },
+  ];
+
+  async function run(
+    input: Input,
+    { agent: { agentId }, place, sandboxed, signal }: HostContext,
+  ): Promise<ToolResult> {
+    if (!sandboxed && !(await gate.changesNothing(access(input)))) await makePrivate?.(agentId, signal);
+    const env = await environmentFor?.(agentId);
+    const confined = sandboxed ? await sandbox.wrap(agentId, input.command, place.cwd, env) : undefined;
+    const request = {
+      agentId,
+      command: confined?.command ?? input.command,
+      dialect,
+      cwd: place.cwd,
+      env,
+      sandbox: confined,
+      timeoutMs: input.timeout,
+      signal,
+    };
+    if (input.run_in_background) {
+      const { taskId, outputFile } = await commands.runInBackground(request, input.command);
+      return {
+        text: `Started task ${taskId}. Its output goes to ${outputFile}`,
+      };
+    }
+    const timeoutMs = input.timeout ?? TIMEOUT_MS;
+    const end = await commands.run({ ...request, timeoutMs }, !(await gate.changesNothing(access(input))));
+    const fault = faultOf(end, timeoutMs);
+    return {
+      text: [end.output, fault].filter(Boolean).join("\n") || "(no output)",
+      isError: fault !== undefined,
+      view: { exitCode: end.exitCode },
+    };
+  }
+
+  return defineHostTool({ ...face, access, subject: ({ command }) => command, run });
+}
+
+function faultOf({ exitCode, endedBy }: CommandEnd, timeoutMs: number): string | undefined {
+  if (endedBy === "timeout")
+    return `Timed out after ${timeoutMs} ms. Raise timeout, or set run_in_background.`;
+  if (endedBy === "signal") return "The command was stopped before it finished.";
+  return exitCode === 0 ? undefined : `Exit code ${exitCode}`;
+}

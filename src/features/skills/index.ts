@@ -1,0 +1,88 @@
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { Feature, Post } from "../../kernel/session/feature.js";
+import type { Definition, Setup, SetupSource, Skill } from "../../kernel/setup/setup.js";
+import { mayCall } from "../../kernel/tools/filter.js";
+import { UsageError } from "../../platform/errors.js";
+import { COORDINATOR, type Message } from "../../protocol/agent.js";
+import { findAgent, type AgentNode } from "../../protocol/tree.js";
+import { findSkill, skillList, skillText } from "./skill-text.js";
+import { skillTool } from "./skill-tool.js";
+
+export function openSkills(ports: SkillPorts): Feature {
+  const tool = skillTool(() => agentSkills(ports.setup.current));
+  return { ...skillsFeature(ports), tools: () => [tool] };
+}
+
+
+export interface SkillPorts {
+  journal: Journal;
+  setup: Pick<SetupSource, "current" | "onChange">;
+  post: Post;
+}
+
+export function agentSkills({ skills }: Setup): Skill[] {
+  return skills.filter(({ forAgents }) => forAgents);
+}
+
+/** Tells agents of their skills and their memory, and expands the user's `/NAME`. */
+export function skillsFeature({ journal, setup, post }: SkillPorts): Feature {
+  const listFor = (agent: AgentNode | undefined, skills: Skill[]): string[] =>
+    agent && skills.length > 0 && mayCall(agent, "Skill") ? [skillList(skills)] : [];
+
+  function preloaded({ name, skills = [] }: Definition): string[] {
+    return skills.flatMap((wanted) => {
+      const skill = findSkill(setup.current.skills, wanted);
+      if (!skill)
+        journal.notice("warning", `The agent ${name} names the skill ${wanted}, and there is none.`);
+      return skill ? [skillText(skill)] : [];
+    });
+  }
+
+  function briefing(agent: AgentNode): string[] {
+    const definition = setup.current.definitions.find(
+      ({ name }) => agent.parentId && name === agent.agentType,
+    );
+    const own = definition ? [...preloaded(definition), ...memoryOf(definition, agent)] : [];
+    return [...listFor(agent, agentSkills(setup.current)), ...own];
+  }
+
+  let known = agentSkills(setup.current);
+  const unsubscribe = setup.onChange(() => {
+    const added = agentSkills(setup.current).filter(
+      (skill) => !known.some(({ name }) => name === skill.name),
+    );
+    known = agentSkills(setup.current);
+    const coordinator = findAgent(journal.tree, COORDINATOR);
+    if (coordinator?.startedAt === undefined) return;
+    for (const text of listFor(coordinator, added)) post.deliver(COORDINATOR, { kind: "note", text }, false);
+  });
+
+  return {
+    introduce: (agent) => Promise.resolve(briefing(agent)),
+    beforeUserMessage: (_, message) => Promise.resolve().then(() => withCommand(message, setup.current)),
+    close: () => Promise.resolve(unsubscribe()),
+  };
+}
+
+function memoryOf({ memory }: Definition, agent: AgentNode): string[] {
+  if (!memory) return [];
+  const mayWrite = !agent.readOnly && (mayCall(agent, "Write") || mayCall(agent, "Edit"));
+  const advice = mayWrite ? " Before you finish, add what the next agent of your kind should know." : "";
+  return [
+    `Your notes from earlier sessions are kept in ${memory.file}.${advice}\n\n${memory.text || "There are none yet."}`,
+  ];
+}
+
+/** The screen keeps what the user typed, and the model gets the command's text with it. */
+function withCommand(message: Message, { skills }: Setup): Message {
+  const [, name, args] = /^\s*\/([^\s/]+)(?:\s+(.*))?$/s.exec(message.text) ?? [];
+  if (name === undefined) return message;
+  const commands = skills.filter(({ forUser }) => forUser);
+  const command = findSkill(commands, name);
+  if (command) return { ...message, context: [...(message.context ?? []), skillText(command, args?.trim())] };
+  // "/tmp is full" is a task, not a misspelt command.
+  if (args?.trim()) return message;
+  const choices = commands.map((known) => `/${known.name}`).join(", ");
+  const advice = choices === "" ? `Write it in .claude/commands/${name}.md.` : `There are: ${choices}.`;
+  throw new UsageError(`There is no command /${name}. ${advice}`);
+}

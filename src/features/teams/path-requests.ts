@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { revealHidden } from "../../protocol/asking.js";
+import { nameIn } from "../../protocol/team.js";
+import { labelOf } from "../../protocol/tree.js";
+import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import { inCheckout } from "../../kernel/permissions/territory.js";
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { Questions } from "../../kernel/session/questions.js";
+import type { SetupSource } from "../../kernel/setup/setup.js";
+import { oneLine } from "../../platform/text.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import type { PathRequest } from "./letters.js";
+
+const ALLOW = "Allow for the team";
+
+export interface PathRequestParts {
+  journal: Journal;
+  questions: Questions;
+  gate: Pick<GatePort, "standing">;
+  setup: Pick<SetupSource, "current">;
+  /** The real path that an agent in this folder means. */
+  resolvePath: (cwd: string, path: string) => Promise<string>;
+}
+
+/** Asks the user to open a path to the whole team. The answer comes over the host's own connection. */
+export async function askForPath(
+  { journal, questions, gate, setup, resolvePath }: PathRequestParts,
+  { tools, reason, ...request }: PathRequest,
+  { agent, signal, yieldSlot }: Pick<HostContext, "agent" | "signal" | "yieldSlot">,
+): Promise<string> {
+  const { modes, territory } = await gate.standing(agent.agentId);
+  // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
+  const path = inCheckout(territory, await resolvePath(agent.cwd, request.path));
+  const what = `${tools.join(", ")} on ${path}`;
+  const refusal = (why: string): Error =>
+    new Error(`${why}, so the team cannot have ${what}. Go on with what you can.`);
+  if (setup.current.managedRulesOnly) throw refusal("The administrator allows no rules but their own");
+  const held = journal.tree.team?.paths.find((one) => one.path === path)?.tools ?? [];
+  if (tools.every((tool) => held.includes(tool))) return `The team already has ${what}.`;
+  if (modes.includes("dontAsk")) throw refusal("In dontAsk mode the user is not asked");
+  if (!questions.canAsk) throw refusal("Nobody is there to ask");
+
+  const asker = nameIn(journal.tree, agent.agentId);
+  const log = (kind: "request" | "response", from: string, to: string, verb: string): void => {
+    const summary = oneLine(`${verb} ${what}`);
+    journal.record({
+      type: "team.messaged",
+      id: randomUUID(),
+      kind: `permission_${kind}`,
+      from,
+      to,
+      summary,
+    });
+  };
+  log("request", asker, "user", "Asks for");
+  yieldSlot();
+  const [answer] = await questions.ask(
+    {
+      agentId: agent.agentId,
+      title: `Let every member of the team use ${revealHidden(what).replaceAll("\n", "\\n")}, and all below it?`,
+      detail: reason && `${labelOf(agent)} says: ${oneLine(reason, 600)}`,
+      options: [
+        { label: ALLOW, description: "Until the team is deleted, or you take it back" },
+        { label: "Deny" },
+      ],
+    },
+    signal,
+  );
+  log("response", "user", asker, answer === ALLOW ? "Allowed" : "Denied");
+  if (answer !== ALLOW) throw new Error(`The user did not allow ${what}. They said: ${answer ?? "nothing"}`);
+  journal.record({ type: "team.pathAllowed", path, tools, addedBy: asker });
+  return `The user has allowed ${what}, for the whole team.`;
+}

@@ -1,0 +1,74 @@
+import { constants, copyFileSync, utimesSync } from "node:fs";
+import {
+  copyFile,
+  lstat,
+  mkdir,
+  readFile,
+  readlink,
+  realpath,
+  symlink,
+  utimes,
+  writeFile,
+} from "node:fs/promises";
+import { dirname, isAbsolute, join, resolve } from "node:path";
+import { moved, withMovedPaths, type Move } from "./environment-variables.js";
+import { unlessMissing } from "../../platform/errors.js";
+import type { Entry } from "./file-list.js";
+
+const AT_ONCE = 32;
+const MAX_SCRIPT_BYTES = 1024 * 1024;
+/** A larger file is copied in the thread pool, so that it does not hold up the event loop. */
+const MAX_BLOCKING_BYTES = 512 * 1024;
+const COPY_MODE = constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL;
+
+/** A few at a time, since a folder of dependencies can hold more files than a process may open. */
+export async function eachOf<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
+  for (let at = 0; at < items.length; at += AT_ONCE) {
+    // All are awaited before a failure is passed on, so that nothing still writes during the clean-up.
+    const results = await Promise.allSettled(items.slice(at, at + AT_ONCE).map(work));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+}
+
+/** Whether a folder is there, and no link leads to it: what is written in it then stays in the worktree. */
+export async function isRealFolder(path: string): Promise<boolean> {
+  return (await unlessMissing(realpath(path))) === path;
+}
+
+/** Windows needs no privilege for a junction. Other systems ignore the type. */
+export function link(target: string, path: string): Promise<void> {
+  return symlink(target, path, "junction");
+}
+
+/** A link that led into a moved folder leads into its copy. Any other leads where it did. */
+export async function copyLink(from: string, to: string, moves: Move[]): Promise<void> {
+  const text = await readlink(from);
+  const target = moved(resolve(dirname(from), text), moves);
+  await link(!isAbsolute(text) && resolve(dirname(to), text) === target ? text : target, to);
+}
+
+/** Creates a folder under `top`. False if a symlink is on the way, since it could lead out of the worktree. */
+export async function makeFolder(top: string, path: string): Promise<boolean> {
+  if (path === ".") return true;
+  if (!(await makeFolder(top, dirname(path)))) return false;
+  if (!(await unlessMissing(lstat(join(top, path))))) await mkdir(join(top, path));
+  return isRealFolder(join(top, path));
+}
+
+/** Copies a file and gives the copy the entry's time. It returns a promise only for a large file. */
+export function copyWithTime(from: string, to: string, { size, mtime }: Entry): Promise<void> | void {
+  const seconds = Math.max(mtime, 0) / 1000;
+  if (size > MAX_BLOCKING_BYTES)
+    return copyFile(from, to, COPY_MODE).then(() => utimes(to, seconds, seconds));
+  copyFileSync(from, to, COPY_MODE);
+  utimesSync(to, seconds, seconds);
+}
+
+/** Copies a file that may name the checkout, such as a launcher, so that the copy names the worktree. */
+export async function copyRewritten(from: string, to: string, entry: Entry, moves: Move[]): Promise<void> {
+  const content = entry.size <= MAX_SCRIPT_BYTES ? await readFile(from) : undefined;
+  const rewritten = content && !content.includes(0) ? withMovedPaths(content, moves) : undefined;
+  if (!rewritten) return copyWithTime(from, to, entry);
+  await writeFile(to, rewritten, { mode: entry.mode, flag: "wx" });
+  await utimes(to, entry.mtime / 1000, entry.mtime / 1000);
+}

@@ -1,0 +1,202 @@
+/** Puts real dependency folders into a worktree, and turns shared packages into private copies. */
+import { linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { lstat, mkdir, readlink, rename, rm, unlink } from "node:fs/promises";
+import { basename, dirname, join, posix, resolve } from "node:path";
+import type { Move } from "./environment-variables.js";
+import { unlessMissing } from "../../platform/errors.js";
+import { startGroup } from "../../platform/process/process-group.js";
+import { findProgram } from "../../platform/process/shells.js";
+import { copyLink, copyRewritten, copyWithTime, isRealFolder } from "./copy.js";
+import { isInstalled, mayNameCheckout, type DependencyPlan, type Package } from "./dependency-plan.js";
+import { at, fingerprintOf, inSlices, listTree, type Entry } from "./file-list.js";
+import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
+import { removeFolder } from "./registry.js";
+
+type Env = Record<string, string | undefined>;
+
+export interface Placement {
+  top: string;
+  moves: Move[];
+  env: Env;
+  /** The stored copy of a package, to take hard links from. Without one, the package is copied. */
+  storedCopy(plan: DependencyPlan, one: Package): Promise<string | undefined> | undefined;
+  signal?: AbortSignal;
+}
+
+const COPY_PREFIX = ".skein-copy-";
+/** Node cannot clone a file on macOS, so the system's `cp` does it. */
+const CLONE_FLAGS: Partial<Record<NodeJS.Platform, string[]>> = {
+  linux: ["-a", "--reflink=always"],
+  darwin: ["-cRp"],
+};
+
+/** Where the user's folders are in a worktree, the most particular first. */
+export function movesInto(top: string, checkouts: string[], dependencies: DependencyFolder[]): Move[] {
+  const folders = dependencies.map(({ lender, path }): Move => [lender, join(top, path)]);
+  return [[top, top], ...folders, ...checkouts.map((checkout): Move => [checkout, top])];
+}
+
+/** Makes one dependency folder, and returns the packages in it that are hard links. */
+export async function placeDependencies(
+  plan: DependencyPlan,
+  placement: Placement,
+): Promise<SharedPackage[]> {
+  const { top, env, signal } = placement;
+  const folder = join(top, plan.path);
+  const shared: SharedPackage[] = [];
+  const isCloned = await canClone(plan, dirname(folder), env);
+  for (const one of plan.large) {
+    const [from, to] = [at(plan.source, one.path), at(folder, one.path)];
+    await mkdir(dirname(to), { recursive: true });
+    if (isCloned && (await clone(from, to, env))) continue;
+    const stored = await placement.storedCopy(plan, one);
+    await inSlices(
+      one.entries,
+      (entry) => {
+        const path = at(to, entry.path);
+        if (entry.kind === "folder") return mkdirSync(path);
+        if (!stored || !tryLink(at(stored, entry.path), path))
+          return copyWithTime(at(from, entry.path), path, entry);
+      },
+      signal,
+    );
+    if (stored) shared.push({ path: posix.join(plan.path, one.path), inode: await inodeOf(to) });
+  }
+  const moves: Move[] = [[plan.source, folder], ...placement.moves];
+  await inSlices(
+    plan.rest,
+    (entry) => {
+      // A clone also holds the symlinks and launchers of its package, which still name the checkout.
+      if (isCloned && entry.kind !== "folder") rmSync(at(folder, entry.path), { force: true });
+      return copyEntry(plan.source, folder, entry, moves);
+    },
+    signal,
+  );
+  return shared;
+}
+
+function copyEntry(source: string, folder: string, entry: Entry, moves: Move[]): Promise<void> | void {
+  const [from, to] = [at(source, entry.path), at(folder, entry.path)];
+  if (entry.kind === "folder") return void mkdirSync(to, { recursive: true });
+  if (entry.kind === "link") return copyLink(from, to, moves);
+  return mayNameCheckout(entry.path) ? copyRewritten(from, to, entry, moves) : copyWithTime(from, to, entry);
+}
+
+/** False if the file system has no hard links, the file has too many, or the stored copy was just removed. */
+function tryLink(from: string, to: string): boolean {
+  try {
+    linkSync(from, to);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Tries one file, since `cp` would fail on every file of a package before it gave up. */
+async function canClone({ source, large: [one] }: DependencyPlan, into: string, env: Env): Promise<boolean> {
+  const file = one?.entries.find(({ kind, size }) => kind === "file" && size > 0);
+  if (!one || !file) return false;
+  const trial = join(into, `${COPY_PREFIX}trial`);
+  return clone(join(source, one.path, file.path), trial, env).finally(() => rm(trial, { force: true }));
+}
+
+/** A copy-on-write copy. It leaves nothing behind if it fails. */
+async function clone(from: string, to: string, env: Env): Promise<boolean> {
+  const flags = CLONE_FLAGS[process.platform];
+  const file = process.platform === "darwin" ? "/bin/cp" : flags && (await findProgram(env, "cp"));
+  if (!flags || !file) return false;
+  const group = await startGroup({ file, args: [...flags, from, to], cwd: "/", env });
+  for (const stream of [group.stdout, group.stderr]) stream.resume();
+  const exitCode = await group.exited;
+  await group.end();
+  if (exitCode !== 0) await removeFolder(to);
+  return exitCode === 0;
+}
+
+async function inodeOf(path: string): Promise<string> {
+  return String((await unlessMissing(lstat(path, { bigint: true })))?.ino);
+}
+
+/** A command may have renamed a folder above a shared package. The sandbox would then protect the wrong path. */
+export async function areInPlace(top: string, shared: SharedPackage[]): Promise<boolean> {
+  const checks = shared.map(async ({ path, inode }) => {
+    const folder = join(top, path);
+    return (await isRealFolder(folder)) && (await inodeOf(folder)) === inode;
+  });
+  return !(await Promise.all(checks)).includes(false);
+}
+
+/** Replaces each hard link by a copy. It may be stopped at any point, and run again. */
+export async function copySharedPackages(
+  top: string,
+  shared: SharedPackage[],
+  signal?: AbortSignal,
+): Promise<void> {
+  const folders = (await areInPlace(top, shared)) ? shared.map(({ path }) => join(top, path)) : [top];
+  for (const folder of folders) {
+    const entries = await listTree(folder, ({ path }) => path !== ".git");
+    await inSlices(
+      entries.filter(({ kind, linkCount }) => kind === "file" && linkCount > 1),
+      async (entry) => {
+        const file = at(folder, entry.path);
+        const copy = join(dirname(file), `${COPY_PREFIX}file`);
+        rmSync(copy, { force: true });
+        await copyWithTime(file, copy, entry);
+        renameSync(copy, file);
+      },
+      signal,
+    );
+  }
+}
+
+/** Version 0.1 gave a worktree a symlink to each of the user's packages. This replaces them by copies. */
+export async function copyLinkedPackages(
+  { path: top, dependencies }: WorktreeRecord,
+  moves: Move[],
+  signal?: AbortSignal,
+): Promise<void> {
+  for (const { path, lender } of dependencies) {
+    if (!(await isRealFolder(join(top, path)))) continue;
+    const entries = await listTree(join(top, path), ({ path }) => !basename(path).startsWith(COPY_PREFIX));
+    for (const entry of entries.filter(({ kind }) => kind === "link")) {
+      const [link, original] = [join(top, path, entry.path), join(lender, entry.path)];
+      if (resolve(dirname(link), await readlink(link)) !== original) continue;
+      // The copy is made beside the link, so that relative links inside it hold after the rename.
+      const copy = join(dirname(link), COPY_PREFIX + basename(link));
+      await removeFolder(copy);
+      await inSlices(await listTree(original), (file) => copyEntry(original, copy, file, moves), signal);
+      await unlink(link);
+      await unlessMissing(rename(copy, link));
+    }
+  }
+}
+
+/** Changes when a package is installed or edited, and not when a tool writes a cache. Shared packages cannot change. */
+export async function stampDependencies({
+  path: top,
+  dependencies,
+  shared,
+}: WorktreeRecord): Promise<string> {
+  const readOnly = new Set(shared?.map(({ path }) => path));
+  const stamps: string[] = [];
+  for (const { path: folder } of dependencies) {
+    const counts = ({ path }: Entry): boolean => isInstalled(path) && !readOnly.has(at(folder, path));
+    stamps.push(fingerprintOf(await listTree(join(top, folder), counts)));
+  }
+  return stamps.join(" ");
+}
+
+/** Pnpm and uv install hard links to one store, so a package edited in a worktree would change the user's too. */
+export function installerVariables(plans: DependencyPlan[]): Record<string, string> {
+  const has = (name: string): boolean =>
+    plans.some(({ large, rest }) => [...large, ...rest].some(({ path }) => path === name));
+  const method = "clone-or-copy";
+  return {
+    ...(has(".pnpm") && {
+      npm_config_package_import_method: method,
+      pnpm_config_package_import_method: method,
+    }),
+    ...(has(".yarn-state.yml") && { YARN_NM_MODE: "classic" }),
+    ...(has("pyvenv.cfg") && process.platform !== "darwin" && { UV_LINK_MODE: "copy" }),
+  };
+}

@@ -1,0 +1,55 @@
+/** Gives a worktree the ignored programs that the project's git hooks run, such as a linter downloaded to `bin/`. */
+import { constants, copyFile, readdir, readFile, stat } from "node:fs/promises";
+import { dirname, join, posix } from "node:path";
+import type { Checkout } from "../../platform/git/repository.js";
+import { makeFolder } from "./copy.js";
+import { ignoredAmong } from "./extras.js";
+import { exists } from "./registry.js";
+
+/** The files in which hook managers keep their commands. */
+const MANAGER_FILE = /^(\.lintstagedrc|lint-staged\.config\.|\.?lefthook[.-]|\.pre-commit-config\.)/;
+const MAX_SCRIPT_BYTES = 64 * 1024;
+
+/**
+ * Copies each ignored executable file that a hook names, or that a script named by a hook does. Other ignored
+ * programs stay behind, since one may be a build of the project, which would not have the agent's changes.
+ */
+export async function copyHookTools(
+  { git, top }: Checkout,
+  hooksPath: string,
+  worktree: string,
+  isHidden: (path: string) => boolean,
+): Promise<void> {
+  const filesIn = async (folder: string, isWanted: (name: string) => boolean): Promise<string[]> =>
+    (await readdir(folder).catch(() => [])).filter(isWanted).map((name) => join(folder, name));
+  const isHook = (name: string): boolean => !name.includes(".");
+  const scripts = new Set([
+    ...(await filesIn(hooksPath, isHook)),
+    ...(await filesIn(join(top, ".husky"), isHook)),
+    ...(await filesIn(top, (name) => MANAGER_FILE.test(name))),
+  ]);
+  const missing: string[] = [];
+  // The set grows during the loop, so the scripts that a script names are read too.
+  for (const script of scripts)
+    for (const path of await pathsIn(script)) {
+      const source = join(top, path);
+      const file = scripts.has(source) ? undefined : await stat(source).catch(() => undefined);
+      if (!file?.isFile() || isHidden(path)) continue;
+      const isProgram = (file.mode & 0o100) !== 0;
+      if (isProgram || path.endsWith(".sh")) scripts.add(source);
+      if (isProgram && !(await exists(join(worktree, path)))) missing.push(path);
+    }
+  for (const path of await ignoredAmong(git, missing))
+    if (await makeFolder(worktree, dirname(path)))
+      await copyFile(join(top, path), join(worktree, path), constants.COPYFILE_FICLONE);
+}
+
+/** What the words of a script could name, from the top. The first part of a word may be a variable that holds the top. */
+async function pathsIn(script: string): Promise<string[]> {
+  const file = await stat(script).catch(() => undefined);
+  if (!file?.isFile() || file.size > MAX_SCRIPT_BYTES) return [];
+  const text = await readFile(script, "utf8").catch(() => "");
+  const words = text.split(/[^\w.@+/-]+/).filter((word) => word.includes("/"));
+  const paths = words.flatMap((word) => [word, word.slice(word.indexOf("/") + 1)]);
+  return [...new Set(paths.map((path) => posix.normalize(path)))].filter((path) => !/^(\/|\.\.)/.test(path));
+}

@@ -1,0 +1,100 @@
+import { join, posix, sep } from "node:path";
+import { outdatedFile, outdatedPackages, isUnderFolder } from "./build-output-rules.js";
+import { pathsOf, type FileChange } from "../../protocol/landing.js";
+import { builtPackages, untouchedOutput } from "./build-output.js";
+import type { PythonInstalls } from "./python.js";
+import type { WorktreeRecord } from "./records.js";
+import { exists, removeFolder } from "./registry.js";
+
+/** Runs a command in a folder, given from the top of the worktree. It resolves to nothing if the command passes. */
+export type RunStep<Failure> = (command: string, folder: string) => Promise<Failure | undefined>;
+
+export interface ScratchParts {
+  record: WorktreeRecord;
+  variables: Record<string, string>;
+  python: PythonInstalls;
+  /** The project's folder, from the top. */
+  project: string;
+  setupCommand: string | undefined;
+  remove(): Promise<void>;
+}
+
+const RUNNERS = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun" };
+const DROPS_PYTHONPATH = /\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\bpython[\d.]* -[a-zA-Z]*[IE]\b/;
+
+/** A checkout of one commit, in an agent's environment but with private dependencies, for running a check. */
+export class Scratch {
+  readonly path: string;
+
+  constructor(private readonly parts: ScratchParts) {
+    this.path = parts.record.path;
+  }
+
+  /** To add to the environment of a command that runs in it. */
+  environment(): Record<string, string> {
+    return this.parts.variables;
+  }
+
+  /** Runs the `worktreeSetup` setting, if there is one. */
+  async setUp<Failure>(run: RunStep<Failure>): Promise<Failure | undefined> {
+    const { setupCommand, project } = this.parts;
+    return setupCommand?.trim() ? run(setupCommand, project.replaceAll(sep, "/") || ".") : undefined;
+  }
+
+  /**
+   * Builds each package again whose copied output `changes` have outdated, so that the check does not test the
+   * checkout's code. A package is left as it is if `mayRun` refuses its command.
+   */
+  async rebuild<Failure>(
+    changes: readonly FileChange[],
+    run: RunStep<Failure>,
+    mayRun: (command: string, folder: string) => Promise<boolean>,
+  ): Promise<Failure | undefined> {
+    const packages = await builtPackages(this.path, this.parts.record.output);
+    for (const { folder, outputs, canBuild } of outdatedPackages(packages, changes.flatMap(pathsOf))) {
+      const command = `${await this.runnerOf(folder)} run build`;
+      if (!canBuild || !(await mayRun(command, folder))) continue;
+      // Most compilers leave the output of a deleted source file in place.
+      for (const file of await untouchedOutput(this.path, outputs)) await removeFolder(join(this.path, file));
+      const failure = await run(command, folder);
+      if (failure) return failure;
+    }
+    return undefined;
+  }
+
+  /** After a check has passed: why it may have tested the checkout's code in place of `changes`, if it may. */
+  async doubt(changes: readonly FileChange[], command: string): Promise<string | undefined> {
+    const { record, python } = this.parts;
+    const changed = changes.flatMap(pathsOf);
+    const untouched = await untouchedOutput(this.path, record.output);
+    const packages = outdatedPackages(await builtPackages(this.path, record.output), changed);
+    const old =
+      packages.flatMap(({ outputs }) => outputs)[0] ??
+      changed.flatMap((path) => outdatedFile(untouched, path) ?? [])[0];
+    if (old)
+      return `${old} was built from the checkout's code, and nothing built it again. Build it in worktreeSetup or in the check.`;
+
+    const touches = (folder: string): boolean =>
+      changed.some((path) => isUnderFolder(folder, path) && /\.pyi?$/.test(path));
+    const hooked = python.hooked.find(touches);
+    if (hooked)
+      return `Python imports ${hooked} from the checkout, through an editable install that Skein cannot redirect. Use a virtual environment in the project.`;
+    if (DROPS_PYTHONPATH.test(command) && python.alsoInCheckout.some(touches))
+      return "The check replaces or ignores PYTHONPATH, so Python may import the checkout's code through an editable install.";
+    for (const root of python.alsoInCheckout)
+      for (const path of changed.filter((path) => /^\w+(\/__init__)?\.py$/.test(posix.relative(root, path))))
+        if (!(await exists(join(this.path, path))))
+          return `${path} was removed, but Python still finds the checkout's copy through an editable install.`;
+    return undefined;
+  }
+
+  remove(): Promise<void> {
+    return this.parts.remove();
+  }
+
+  private async runnerOf(folder: string): Promise<string> {
+    for (const [lockfile, runner] of Object.entries(RUNNERS))
+      if (await exists(join(this.path, folder, lockfile))) return runner;
+    return folder === "." ? "npm" : this.runnerOf(posix.dirname(folder));
+  }
+}

@@ -1,0 +1,94 @@
+import { createHash } from "node:crypto";
+import { lstat, mkdir, readdir, readFile, rename } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { isGenerated } from "./ignored-files.js";
+import { unlessMissing } from "../../platform/errors.js";
+import { makeFolder } from "./copy.js";
+import { isUnder } from "./extras.js";
+import { GitDirectories } from "./git-directories.js";
+import { exists, removeFolder } from "./registry.js";
+
+/**
+ * Version 1 had no index, and named each entry by its URL-encoded path, which can be too long for a file's name.
+ * The names of version 2 start with `%_`, which no encoded path does, so one folder can hold both.
+ */
+const INDEX = "%_index.json";
+const MODULES = "%_modules";
+const index = z.object({ version: z.literal(2), paths: z.array(z.string()) });
+const nameOf = (path: string): string => `%_${createHash("sha256").update(path).digest("hex")}`;
+const modulesOf = (top: string): string => join(new GitDirectories(top).agent.path, "modules");
+
+/** The files under `top` that were written after `time`, apart from build output and caches. */
+export async function filesSince(top: string, time: number, path = ""): Promise<string[]> {
+  const entry =
+    path === ".git" || isGenerated(path) ? undefined : await unlessMissing(lstat(join(top, path)));
+  if (!entry?.isDirectory()) return entry && path && entry.mtimeMs > time ? [path] : [];
+  const found: string[] = [];
+  for (const name of (await unlessMissing(readdir(join(top, path)))) ?? [])
+    found.push(...(await filesSince(top, time, path ? `${path}/${name}` : name)));
+  return found;
+}
+
+/** The files of one removed worktree that no commit holds. Each step can be run again after a kill. */
+export class SetAside {
+  constructor(readonly folder: string) {}
+
+  /** Each file or folder by its path in the worktree, and where it is now. Folders come before what they hold. */
+  async entries(): Promise<{ path: string; location: string }[]> {
+    const names = (await unlessMissing(readdir(this.folder))) ?? [];
+    const text = names.includes(INDEX) && (await readFile(join(this.folder, INDEX), "utf8"));
+    const indexed = new Map(
+      (text ? index.parse(JSON.parse(text)).paths : []).map((path) => [nameOf(path), path]),
+    );
+    return names
+      .flatMap((name) => {
+        const path = name.startsWith("%_") ? indexed.get(name) : decodeURIComponent(name);
+        return path === undefined ? [] : { path, location: join(this.folder, name) };
+      })
+      .sort((a, b) => (a.path < b.path ? -1 : 1));
+  }
+
+  /** Moves these paths out of the worktree at `top`. */
+  async take(top: string, paths: string[]): Promise<void> {
+    if (paths.length === 0) return;
+    const earlier = await this.entries();
+    const all = new Set([...earlier.map(({ path }) => path), ...paths]);
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await writeFileAtomic(join(this.folder, INDEX), JSON.stringify({ version: 2, paths: [...all] }));
+    for (const path of paths.toSorted()) {
+      // A folder sorts before what it holds, which has then moved with it.
+      if (!(await exists(join(top, path)))) continue;
+      for (const entry of earlier) if (entry.path === path) await removeFolder(entry.location);
+      await rename(join(top, path), join(this.folder, nameOf(path)));
+    }
+  }
+
+  /** A submodule that the agent checked out itself keeps its commits in the agent's git directory. */
+  async takeModules(top: string): Promise<void> {
+    if (!(await exists(modulesOf(top)))) return;
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await removeFolder(join(this.folder, MODULES));
+    await rename(modulesOf(top), join(this.folder, MODULES));
+  }
+
+  /** Moves everything back, in place of what is there. An entry that would replace one of `newer` stays aside. */
+  async putBack(top: string, newer: string[] = []): Promise<void> {
+    const modules = join(this.folder, MODULES);
+    if ((await exists(modules)) && !(await exists(modulesOf(top)))) await rename(modules, modulesOf(top));
+    let isDone = !(await exists(modules));
+    for (const { path, location } of await this.entries()) {
+      const target = join(top, path);
+      const isTaken =
+        newer.some((other) => isUnder(other, [path]) || isUnder(path, [other])) && (await exists(target));
+      if (isTaken || !(await makeFolder(top, dirname(path)))) {
+        isDone = false;
+        continue;
+      }
+      await removeFolder(target);
+      await rename(location, target);
+    }
+    if (isDone) await removeFolder(this.folder);
+  }
+}

@@ -1,0 +1,45 @@
+import type { Problem } from "../../../kernel/setup/setup.js";
+import { listDefinitions } from "../../../app/index.js";
+import { someOf } from "../../../protocol/landing.js";
+import { projectOptions } from "../flags.js";
+import type { Call } from "../program.js";
+import { fit, printTable } from "../screen/layout.js";
+import { readSetup } from "../setup.js";
+
+const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;
+
+export async function agents({ flags, out }: Call): Promise<void> {
+  const setup = await readSetup(projectOptions(flags), true);
+  const agents = listDefinitions(setup).map(
+    ({ name, description, source, file, tools, disallowedTools, model }) => ({
+      name,
+      description,
+      source,
+      file: file ?? null,
+      tools,
+      disallowedTools,
+      model: model ?? "inherit",
+    }),
+  );
+  if (flags.json) return out.json({ agents, problems: setup.problems });
+  printTable(
+    out,
+    ["NAME", "SOURCE", "MODEL", "TOOLS", "WHEN TO USE IT"],
+    agents.map(({ name, source, model, tools, disallowedTools, description }) => {
+      const less = disallowedTools.length > 0 ? ` but ${someOf(disallowedTools, 2)}` : "";
+      return [
+        name,
+        source,
+        model,
+        (tools === "*" ? "all" : someOf(tools, 3) || "none") + less,
+        fit(description, 200),
+      ];
+    }),
+  );
+  if (setup.problems.length > 0) out.say("\nProblems", "bold");
+  for (const problem of setup.problems) out.say(describeProblem(problem), STYLES[problem.severity]);
+}
+
+function describeProblem({ file, line, severity, message }: Problem): string {
+  return `${file}${line ? `:${line}` : ""}: ${severity}: ${message}`;
+}

@@ -1,0 +1,21 @@
+import { runDoctor } from "../../../app/doctor.js";
+import { EXIT, type ExitCode } from "../exit.js";
+import { projectOptions } from "../flags.js";
+import type { Call } from "../program.js";
+import { inert } from "../screen/inert.js";
+
+const STYLES = { ok: "green", warning: "yellow", problem: "red" } as const;
+
+export async function doctor({ flags, out }: Call): Promise<ExitCode> {
+  const checks = await runDoctor(projectOptions(flags));
+  if (flags.json) out.json({ checks });
+  else {
+    out.print(
+      checks.map(({ name, status, detail }) => {
+        const text = inert(detail).replaceAll("\n", `\n${" ".repeat(24)}`);
+        return `${out.paint(STYLES[status], status.padEnd(9))}${name.padEnd(15)}${text}`;
+      }),
+    );
+  }
+  return checks.some(({ status }) => status === "problem") ? EXIT.failed : EXIT.completed;
+}

@@ -1,0 +1,110 @@
+import { landBranches, suggestCheck, undoLanding } from "../../../app/index.js";
+import { runInstall } from "../../../app/landing.js";
+import { plural } from "../../../protocol/format.js";
+import {
+  describeInstalls,
+  describeOutcome,
+  landingStepWords,
+  leftBehindBy,
+  type FileChange,
+  type Install,
+  type LandingOutcome,
+} from "../../../protocol/landing.js";
+import { EXIT, type ExitCode } from "../exit.js";
+import { projectOptions } from "../flags.js";
+import { catchInterrupts, type Interrupts } from "../interrupts.js";
+import type { Call } from "../program.js";
+import { Keyboard } from "../screen/keyboard.js";
+
+interface LandFlags {
+  check?: string;
+  anyway?: boolean;
+  toBranch?: string;
+  install?: boolean;
+}
+
+function describeFile({ status, from, path }: FileChange): string {
+  return `  ${status.padEnd(8)} ${from === undefined ? "" : `${from} -> `}${path}`;
+}
+
+/** Installs if the user has asked for it, or agrees now. Undefined if they have not. */
+async function offerInstalls(
+  call: Call<LandFlags>,
+  installs: Install[],
+  { signal, ctrlC }: Interrupts,
+): Promise<boolean | undefined> {
+  const { flags, input, err } = call;
+  if (!flags.install) {
+    if (flags.json) return undefined;
+    err.say(describeInstalls(installs), "yellow");
+    if (!input.isTTY || !err.isTerminal) return undefined;
+    const keyboard = new Keyboard(call, ctrlC);
+    const answer = await keyboard
+      .reader(signal)("Install now? [y/N] ")
+      .finally(() => keyboard.close());
+    if (!/^y(es)?$/i.test(answer ?? "")) return undefined;
+  }
+  for (const install of installs) {
+    err.say(`Running ${install.command}…`, "dim");
+    const { exitCode, output } = await runInstall(projectOptions(flags), install, signal);
+    if (exitCode === 0) continue;
+    err.say(`${output.trimEnd()}\nThe work has landed, but \`${install.command}\` failed.`, "red");
+    return false;
+  }
+  err.say("The dependencies are installed.", "green");
+  return true;
+}
+
+export async function land(call: Call<LandFlags>): Promise<ExitCode> {
+  const { flags, args: branches, out, err } = call;
+  const project = projectOptions(flags);
+  const { check, anyway, toBranch } = flags;
+  const interrupts = catchInterrupts();
+  const { signal } = interrupts;
+  const outcome: LandingOutcome = await landBranches(
+    project,
+    { branches, check, anyway, toBranch },
+    {
+      signal,
+      onStep: (step) => err.say(`${landingStepWords[step]}…`, "dim"),
+      onWarning: (text) => err.say(text, "yellow"),
+    },
+  ).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+    return { status: "refused" as const, reason: "Interrupted. Nothing was landed." };
+  });
+  const isLanded = outcome.status === "landed" || outcome.status === "empty";
+  const code = isLanded ? EXIT.completed : signal.aborted ? EXIT.interrupted : EXIT.failed;
+  const install = async (): Promise<boolean | undefined> =>
+    outcome.status === "landed"
+      ? outcome.installs && offerInstalls(call, outcome.installs, interrupts)
+      : undefined;
+  if (flags.json) {
+    const installed = await install();
+    out.json({ ...outcome, installed });
+    return installed === false ? EXIT.failed : code;
+  }
+
+  if ("output" in outcome) out.say(`${outcome.output.trimEnd()}\n`);
+  if (outcome.status === "landed") for (const file of outcome.files) out.say(describeFile(file));
+  out.say(describeOutcome(outcome), isLanded ? "green" : "red");
+  for (const line of leftBehindBy(outcome)) out.say(line, "yellow");
+  if (outcome.status === "check-failed") err.say("To land it unverified, add --anyway.");
+  if (outcome.status === "landed" && !toBranch) err.say("To take it back: skein undo");
+  if (outcome.status === "landed" && !outcome.passed && !outcome.doubt && !anyway && check === undefined) {
+    const suggestion = await suggestCheck(project);
+    if (suggestion)
+      err.say(
+        `To test a result before it lands, add: --check "${suggestion}"\nTo try and save a check: skein init`,
+      );
+  }
+  return (await install()) === false ? EXIT.failed : code;
+}
+
+export async function undo({ flags, out, err }: Call): Promise<void> {
+  const watch = { signal: catchInterrupts().signal, onWarning: (text: string) => err.say(text, "yellow") };
+  const { branches, files } = await undoLanding(projectOptions(flags), watch);
+  if (flags.json) return out.json({ branches, files });
+  for (const file of files) out.say(describeFile(file));
+  out.say(`Took back ${plural(files.length, "file")}. The work is still on ${branches.join(", ")}.`);
+}

@@ -1,0 +1,16 @@
+import { trustFolder } from "../../../features/config/index.js";
+import { projectOptions } from "../flags.js";
+import type { Call } from "../program.js";
+import { describeWithheld } from "../session/trust-prompt.js";
+import { readSetup } from "../setup.js";
+
+export async function trust({ flags, out }: Call<{ revoke?: boolean }>): Promise<void> {
+  const options = projectOptions(flags);
+  const trusted = !flags.revoke;
+  const { withheld } = await readSetup({ ...options, trust: false }, true);
+  await trustFolder(options, trusted);
+  if (flags.json) return out.json({ folder: options.cwd, trusted });
+  out.say(`${options.cwd} is ${trusted ? "now" : "no longer"} trusted.`);
+  if (withheld.length > 0) out.say(trusted ? "These take effect:" : "These are withheld:");
+  out.print(withheld.map((one) => describeWithheld(one, options.cwd)));
+}

@@ -1,0 +1,85 @@
+import { dirname } from "node:path";
+import { homesOf } from "../../../features/config/index.js";
+import { hiddenBy, openWorktreeStore, type WorktreeStore } from "../../../features/worktrees/index.js";
+import { plural } from "../../../protocol/format.js";
+import { describeLeftBehind, someOf, type FileChange } from "../../../protocol/landing.js";
+import { projectOptions, type Flags } from "../flags.js";
+import type { Call } from "../program.js";
+import { fit, printTable } from "../screen/layout.js";
+import { readSetup } from "../setup.js";
+
+async function openStore(flags: Flags): Promise<WorktreeStore> {
+  const options = projectOptions(flags);
+  const { settings, rules } = await readSetup(options, true);
+  const { env } = process;
+  return openWorktreeStore({
+    cwd: options.cwd,
+    skeinHome: homesOf(env).skeinHome,
+    env,
+    settings: () => settings,
+    hiddenPaths: () => hiddenBy(rules, options.cwd, env),
+  });
+}
+
+function describeChanges(changes: FileChange[]): string {
+  const lines = (field: "added" | "removed"): number =>
+    changes.reduce((sum, file) => sum + (file[field] ?? 0), 0);
+  return changes.length > 0
+    ? `${plural(changes.length, "file")} +${lines("added")} -${lines("removed")}`
+    : "none";
+}
+
+export async function list({ flags, out }: Call): Promise<void> {
+  const worktrees = (await (await openStore(flags)).list()).map(
+    ({ branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem }) => ({
+      branch,
+      path,
+      base,
+      state,
+      sessionId,
+      agentId,
+      description,
+      changes,
+      leftBehind,
+      problem,
+    }),
+  );
+  if (flags.json) return out.json({ worktrees });
+  if (worktrees.length === 0) return out.say("No agent has a worktree of this repository.");
+  printTable(
+    out,
+    ["BRANCH", "STATE", "CHANGES", "SESSION", "AGENT"],
+    worktrees.map(({ branch, state, changes, problem, sessionId, description }) => [
+      branch,
+      state,
+      problem ? "unknown" : describeChanges(changes),
+      sessionId,
+      fit(description, 60),
+    ]),
+  );
+  out.say(`\nThey are in ${dirname(worktrees[0]?.path ?? "")}`, "dim");
+  for (const { branch, problem, leftBehind } of worktrees)
+    if (problem || leftBehind.length > 0)
+      out.say(`${branch}: ${problem ?? describeLeftBehind(leftBehind)}`, "yellow");
+}
+
+export async function discard({ flags, args: [name = ""], out }: Call): Promise<void> {
+  const store = await openStore(flags);
+  const { branch } = await store.find(name);
+  const leftBehind = await store.discard(branch);
+  if (flags.json) return out.json({ branch, ...(leftBehind.length > 0 && { leftBehind }) });
+  const also =
+    leftBehind.length > 0
+      ? `, with ${someOf(
+          leftBehind.map(({ name }) => name),
+          20,
+        )}`
+      : "";
+  out.say(`Discarded ${branch}${also}. To bring it back: skein worktrees restore ${branch}`);
+}
+
+export async function restore({ flags, args: [name = ""], out }: Call): Promise<void> {
+  const { branch, path } = await (await openStore(flags)).restore(name);
+  if (flags.json) out.json({ branch, path });
+  else out.say(`Restored ${branch}, in ${path}`);
+}

@@ -1,0 +1,100 @@
+import { createLogUpdate } from "log-update";
+import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
+import type { Tree } from "../../../protocol/tree.js";
+import { inert, inertLine } from "./inert.js";
+import { fit, heightOf } from "./layout.js";
+import type { Output } from "./output.js";
+import { describeEvent, Narration, type ProgressLine } from "./progress.js";
+import { drawTree } from "./tree-view.js";
+
+const FRAME_MS = 100;
+
+/** A session's progress for a person: lines that stay and, if `live`, the tree redrawn below them. */
+export class Display {
+  private readonly narration = new Narration();
+  private readonly redraw;
+  private timer: NodeJS.Timeout | undefined;
+  private frame: string[] = [];
+  /** While a prompt has the screen, the lines that wait for it. */
+  private held: string[] | undefined;
+
+  constructor(
+    private readonly output: Output,
+    private readonly live: boolean,
+    private readonly tree: () => Tree,
+  ) {
+    // With the cursor left alone, not even a kill leaves the terminal in a bad state.
+    this.redraw = createLogUpdate(output.stream, { showCursor: true });
+    this.timer = live ? setInterval(() => this.draw(), FRAME_MS) : undefined;
+  }
+
+  show(event: JournalEvent | LiveEvent): void {
+    const remark = this.narration.take(event, this.tree());
+    if (remark) this.say({ text: this.live ? `${remark}\n` : `[Coordinator] ${remark}` });
+    const line = "time" in event ? describeEvent(event, this.tree()) : undefined;
+    if (line && !(line.inTree && this.live)) this.say(line);
+  }
+
+  say({ text, style }: ProgressLine): void {
+    const line = style ? this.output.paint(style, inert(text)) : inert(text);
+    if (this.held) return void this.held.push(line);
+    this.erase();
+    this.output.print([line]);
+  }
+
+  /** Gives the screen to a prompt. */
+  async lend<T>(prompt: () => Promise<T>): Promise<T> {
+    this.erase();
+    const held: string[] = (this.held = []);
+    try {
+      return await prompt();
+    } finally {
+      this.held = undefined;
+      this.output.print(held);
+    }
+  }
+
+  /** Leaves the whole tree on the screen. */
+  close(): void {
+    if (!this.timer) return;
+    clearInterval(this.timer);
+    this.timer = undefined;
+    this.erase();
+    const { columns, paint } = this.output;
+    if (this.tree().agents.length < 2) return;
+    this.output.print([
+      ...drawTree(this.tree(), Date.now(), { columns: columns - 1, rows: Infinity, paint }),
+      "",
+    ]);
+  }
+
+  private erase(): void {
+    if (!this.live) return;
+    const wrapped = this.wrappedRows();
+    this.redraw.clear();
+    this.frame = [];
+    if (wrapped === 0) return;
+    this.output.stream.moveCursor(0, -wrapped);
+    this.output.stream.clearScreenDown();
+  }
+
+  /** A window that is made narrower wraps the last frame, onto rows that `redraw` knows nothing of. */
+  private wrappedRows(): number {
+    return heightOf(this.frame, this.output.columns) - this.frame.length;
+  }
+
+  private draw(): void {
+    if (this.held || this.tree().agents.length === 0) return;
+    const { paint } = this.output;
+    const columns = this.output.columns - 1;
+    const saying = inert(this.narration.current.slice(-2000))
+      .split("\n")
+      .map((line) => fit(inertLine(line), columns))
+      .filter(Boolean)
+      .slice(-3);
+    const rows = this.output.rows - saying.length - 2;
+    if (this.wrappedRows() > 0) this.erase();
+    this.frame = [...saying, ...drawTree(this.tree(), Date.now(), { columns, rows, paint })];
+    this.redraw(this.frame.join("\n"));
+  }
+}

@@ -1,0 +1,90 @@
+import { messageOf } from "../../../platform/errors.js";
+import { deferred } from "../../../platform/async.js";
+import type { SessionOptions } from "../../../app/options.js";
+import type { Command } from "../../../protocol/commands.js";
+import type { SessionStatus } from "../../../protocol/events.js";
+import type { CloseReason, Session } from "../../../protocol/session.js";
+import { EXIT, type ExitCode } from "../exit.js";
+import { catchInterrupts, type Interrupts } from "../interrupts.js";
+import type { Call } from "../program.js";
+import { Keyboard } from "../screen/keyboard.js";
+import { attend, type OpenDialog } from "./attend.js";
+import { jsonReport, textReport, type Report } from "./report.js";
+import { askForTrust } from "./trust-prompt.js";
+
+export interface Job {
+  options: SessionOptions;
+  open(options: SessionOptions): Promise<Session>;
+  /** What sets the session going. */
+  command: Command;
+  resumable: boolean;
+}
+
+interface Ending {
+  status: SessionStatus;
+  closeAs: CloseReason;
+}
+
+/** Runs a session in this terminal until it ends, the user leaves it, or a signal arrives. */
+export async function drive(call: Call, job: Job): Promise<ExitCode> {
+  const { flags, input, out, err } = call;
+  const interrupts = catchInterrupts();
+  // Nobody would hear of the work or its cost any more.
+  if (flags.json) void out.gone.then(interrupts.stop);
+  const interactive = !flags.json && input.isTTY === true && err.isTerminal;
+  const keyboard = interactive ? new Keyboard(call, interrupts.ctrlC) : undefined;
+  const report = flags.json ? jsonReport(call) : textReport(call, job.resumable);
+  const openDialog: OpenDialog | undefined =
+    keyboard && ((signal, talk) => report.lend(() => talk({ screen: err, read: keyboard.reader(signal) })));
+
+  try {
+    const trust =
+      job.options.trust ??
+      (await openDialog?.(interrupts.signal, (dialog) => askForTrust(dialog, job.options)));
+    if (interrupts.signal.aborted) return EXIT.interrupted;
+    const { allowUpload } = flags;
+    const session = await job.open({ ...job.options, trust, interactive, allowUpload, onEvent: report.show });
+    report.follow(session);
+    return EXIT[await see(session, job.command, report, interrupts, openDialog)];
+  } finally {
+    keyboard?.close();
+    report.close();
+  }
+}
+
+/** Sees an open session to its end, and closes it whatever happens. */
+async function see(
+  session: Session,
+  command: Command,
+  report: Report,
+  { signal }: Interrupts,
+  openDialog: OpenDialog | undefined,
+): Promise<SessionStatus> {
+  const ending = deferred<Ending>();
+  const over = new AbortController();
+  session.subscribe((event) => {
+    if (event.type === "session.ended") ending.resolve({ status: event.status, closeAs: "suspend" });
+  });
+  const interrupt = (): void => ending.resolve({ status: "interrupted", closeAs: "interrupt" });
+  signal.addEventListener("abort", interrupt);
+
+  const work = async (): Promise<void> => {
+    await session.send(command);
+    const leave = openDialog && (await attend(session, openDialog, over.signal));
+    if (leave) ending.resolve({ status: leave, closeAs: "suspend" });
+  };
+  if (signal.aborted) interrupt();
+  else work().catch(ending.reject);
+
+  try {
+    const { status, closeAs } = await ending.promise.finally(() => over.abort());
+    if (closeAs === "interrupt") report.stopping();
+    await session.close(closeAs);
+    report.finish(status);
+    return status;
+  } catch (error) {
+    await session.close("interrupt").catch(() => undefined);
+    report.abandon(messageOf(error));
+    throw error;
+  }
+}

@@ -1,0 +1,123 @@
+import { askerOf, revealHidden } from "../../../protocol/asking.js";
+import { formatCost, parseDollars } from "../../../protocol/format.js";
+import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
+import { capHoldOf, type Tree } from "../../../protocol/tree.js";
+import { exactLine, inertLine } from "../screen/inert.js";
+import { heightOf } from "../screen/layout.js";
+import type { Output } from "../screen/output.js";
+
+/** One exchange with the user. */
+export interface Dialog {
+  screen: Output;
+  /** Undefined when the user ends the input, or the prompt is withdrawn. */
+  read(prompt: string): Promise<string | undefined>;
+}
+
+/** Asks until the answer is a choice's word or its first letter. There is no default: Enter grants nothing. */
+export async function choose<Word extends string>(dialog: Dialog, words: Word[]): Promise<Word | undefined> {
+  for (;;) {
+    const typed = (await dialog.read(`${words.map((word) => word[0]).join("/")}> `))?.toLowerCase();
+    const word = words.find((word) => typed === word || typed === word[0]);
+    if (word || typed === undefined) return word;
+  }
+}
+
+export async function confirm(dialog: Dialog, question: string): Promise<boolean | undefined> {
+  dialog.screen.say(question, "bold");
+  const word = await choose(dialog, ["yes", "no"]);
+  return word && word === "yes";
+}
+
+export async function askPermission(
+  dialog: Dialog,
+  tree: Tree,
+  request: PermissionRequest,
+): Promise<PermissionAnswer> {
+  const { screen } = dialog;
+  const alike = tree.permissions.filter(({ key }) => key === request.key);
+  const more = tree.permissions.length - alike.length;
+  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) => askerOf(tree, agentId));
+  const rules = request.rules.map(exactLine).join(", ");
+  const { broader } = request;
+  const heading = `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`;
+  const lines = [
+    "",
+    screen.paint("bold", heading) + screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
+    ...revealHidden(request.detail)
+      .split("\n")
+      .map((line) => `${screen.paint("yellow", "│")} ${line}`),
+    screen.paint("dim", inertLine(request.reason)),
+    "  y  allow once",
+    ...(rules ? [`  s  allow for this session: ${rules}`, `  a  always allow: ${rules}`] : []),
+    ...(broader
+      ? [`  b  allow ${exactLine(broader.label)}: ${broader.rules.map(exactLine).join(", ")}`]
+      : []),
+    "  n  deny",
+    "  r  deny, and give the agent a reason",
+  ];
+  screen.print(lines);
+  const height = heightOf(lines, screen.columns);
+  if (height >= screen.rows)
+    screen.say(`This request takes ${height} lines. Scroll up and read all of it.`, "yellow");
+
+  const scopes = ["session", "always"] as const;
+  const word = await choose(dialog, [
+    "yes",
+    ...(rules ? scopes : []),
+    ...(broader ? (["broader"] as const) : []),
+    "no",
+    "reason",
+  ]);
+  switch (word) {
+    case "yes":
+      return { decision: "allow", scope: "once" };
+    case "session":
+    case "always":
+      return { decision: "allow", scope: word };
+    case "broader": {
+      screen.say("For this session, or always?");
+      const scope = await choose(dialog, [...scopes]);
+      return scope ? { decision: "allow", scope, broader: true } : { decision: "deny" };
+    }
+    case "reason":
+      return { decision: "deny", reason: (await dialog.read("Reason> ")) || undefined };
+    default:
+      return { decision: "deny" };
+  }
+}
+
+/** An empty list declines to answer. */
+export async function askQuestion(dialog: Dialog, tree: Tree, question: Question): Promise<string[]> {
+  const { screen } = dialog;
+  const { options, multiSelect } = question;
+  screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
+  if (question.detail) screen.say(`\n${question.detail}\n`);
+  options.forEach(({ label, description }, index) =>
+    screen.say(`  ${index + 1}  ${inertLine(description ? `${label}: ${description}` : label)}`),
+  );
+  const numbers = multiSelect ? "numbers with commas between them" : "a number";
+  screen.say(`Type ${options.length > 0 ? `${numbers}, or ` : ""}your own answer. Ctrl-D declines.`, "dim");
+  for (;;) {
+    const typed = await dialog.read("Answer> ");
+    if (typed === undefined) return [];
+    if (typed === "") continue;
+    if (options.length === 0 || !/^[\d, ]+$/.test(typed)) return [typed];
+    const picks = [...new Set(typed.match(/\d+/g))].map((number) => options[Number(number) - 1]?.label);
+    const isValid = picks.length === 1 || (multiSelect && picks.length > 1);
+    if (isValid && picks.every((label) => label !== undefined)) return picks;
+    screen.say(`Type ${numbers}, from 1 to ${options.length}.`, "yellow");
+  }
+}
+
+/** The new cap, or undefined to leave the session paused. */
+export async function askForCap(dialog: Dialog, tree: Tree): Promise<number | undefined> {
+  dialog.screen.say(`\nThe next request could pass the cost cap. ${capHoldOf(tree)?.reason}.`, "bold");
+  dialog.screen.say("Type a higher cap in dollars to go on, or n to leave the session paused.");
+  for (;;) {
+    const typed = await dialog.read("New cap> ");
+    if (typed === undefined || /^no?$/i.test(typed)) return undefined;
+    const cap = parseDollars(typed);
+    if (cap !== undefined && cap > tree.maxCostUsd) return cap;
+    dialog.screen.say(`Type an amount above ${formatCost(tree.maxCostUsd)}, or n.`, "yellow");
+  }
+}

@@ -1,0 +1,122 @@
+import type { JournalEvent, LiveEvent, SessionStatus } from "../../../protocol/events.js";
+import { foldTree } from "../../../protocol/fold.js";
+import { formatDuration, plural } from "../../../protocol/format.js";
+import type { Session } from "../../../protocol/session.js";
+import { describeFailures } from "../../../protocol/standing.js";
+import { capHoldOf, emptyTree, labelOf, totalsOf, type Tree } from "../../../protocol/tree.js";
+import { Display } from "../screen/display.js";
+import type { Terminal } from "../screen/output.js";
+import { describeSpending } from "../screen/tree-view.js";
+
+/** How a session's run is told: to a person, or to a program. */
+export interface Report {
+  show: (event: JournalEvent | LiveEvent) => void;
+  /** The session is open. Events may have come before this. */
+  follow(session: Session): void;
+  /** Gives the screen to a prompt. */
+  lend<T>(prompt: () => Promise<T>): Promise<T>;
+  stopping(): void;
+  /** The session is closed. */
+  finish(status: SessionStatus): void;
+  /** The session is closed because of an error, which the caller prints. */
+  abandon(reason: string): void;
+  close(): void;
+}
+
+type Ended = Extract<JournalEvent, { type: "session.ended" }>;
+
+/** Closing a session records events too, so `session.ended` is kept back to be the last line. */
+export function jsonReport({ out }: Terminal): Report {
+  let session: Session | undefined;
+  let ended: Ended | undefined;
+  const last = (status: SessionStatus, result: string): void => {
+    const tree = session?.tree ?? emptyTree;
+    const time = new Date().toISOString();
+    out.json(
+      ended?.status === status
+        ? ended
+        : { type: "session.ended", sessionId: tree.sessionId, status, result, ...totalsOf(tree), time },
+    );
+  };
+  return {
+    show(event) {
+      if (event.type === "session.ended") ended = event;
+      else if ("time" in event) out.json(event);
+    },
+    follow: (opened) => (session = opened),
+    lend: (prompt) => prompt(),
+    stopping: () => undefined,
+    finish: (status) => last(status, ""),
+    abandon: (reason) => last("failed", reason),
+    close: () => undefined,
+  };
+}
+
+/** Progress goes to standard error, and the coordinator's result alone to standard output. */
+export function textReport({ out, err }: Terminal, resumable: boolean): Report {
+  let session: Session | undefined;
+  let opening = emptyTree;
+  let ended: Ended | undefined;
+  const unanswered = new Set<string>();
+  const tree = (): Tree => session?.tree ?? opening;
+  const startedAt = Date.now();
+  const display = new Display(err, out.isTerminal && err.isTerminal && process.env.TERM !== "dumb", tree);
+  return {
+    show(event) {
+      if (!session && "time" in event) opening = foldTree(opening, event);
+      if (event.type === "session.ended") ended = event;
+      if (event.type === "permission.answered" && event.by === "nobody") unanswered.add(event.requestId);
+      display.show(event);
+    },
+    follow: (opened) => (session = opened),
+    lend: (prompt) => display.lend(prompt),
+    stopping: () =>
+      display.say({
+        text: "Stopping, and saving the agents' work. Ctrl-C again quits at once.",
+        style: "yellow",
+      }),
+    finish(status) {
+      display.close();
+      const result = ended?.status === status ? ended.result.trim() : "";
+      if (result && status === "completed") out.say(result);
+      else if (result) err.say(result, status === "failed" ? "red" : undefined);
+      const summary = `${HEADLINES[status]} after ${formatDuration(Date.now() - startedAt)}. Spent: ${describeSpending(tree())}.`;
+      const failures = status === "completed" && describeFailures(tree());
+      err.say(`\n${summary}`, status === "completed" && !failures ? "green" : "yellow");
+      if (failures) err.say(failures, "yellow");
+      if (unanswered.size > 0) {
+        err.say(
+          `Nobody could be asked, so ${plural(unanswered.size, "call")} ${unanswered.size > 1 ? "were" : "was"} denied. Use --allow, or run in a terminal.`,
+        );
+      }
+      for (const line of nextSteps(tree(), status, resumable)) err.say(line);
+    },
+    abandon: () => undefined,
+    close: () => display.close(),
+  };
+}
+
+const HEADLINES: Record<SessionStatus, string> = {
+  completed: "Completed",
+  failed: "Failed",
+  paused: "Paused at the cost cap",
+  interrupted: "Interrupted",
+};
+
+function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): string[] {
+  const unlanded = tree.agents.flatMap((agent) => {
+    const isLeft = !tree.landing.landed.includes(agent.agentId) && !agent.isolation?.throwaway;
+    return agent.worktree && isLeft ? [{ ...agent.worktree, label: labelOf(agent) }] : [];
+  });
+  const lines = unlanded.map(({ label, branch, path }) => `${label} left work on ${branch}, in ${path}`);
+  if (unlanded.length > 0 && status === "completed") {
+    const where = tree.cwd === process.cwd() ? "" : ` --cwd "${tree.cwd}"`;
+    lines.push(`To land it: skein land ${unlanded.map(({ branch }) => branch).join(" ")}${where}`);
+  }
+  if (status === "completed" || !resumable) return lines;
+  const raise =
+    status === "paused"
+      ? ` --max-cost ${Math.ceil(Math.max(tree.maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0))}`
+      : "";
+  return [...lines, `Nothing is lost. To go on: skein resume ${tree.sessionId}${raise}`];
+}

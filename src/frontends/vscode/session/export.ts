@@ -1,0 +1,48 @@
+import { costOf, plural } from "../../../protocol/format.js";
+import type { Session } from "../../../protocol/session.js";
+import { standingOf, standingWords } from "../../../protocol/standing.js";
+import type { Entry } from "../../../protocol/transcript.js";
+import { labelOf } from "../../../protocol/tree.js";
+
+/** Every agent's conversation, without its thinking. */
+export async function sessionAsMarkdown(session: Pick<Session, "tree" | "transcript">): Promise<string> {
+  const { tree } = session;
+  const parts = [
+    `# ${tree.title}`,
+    `${new Date(tree.startedAt).toISOString()} · ${tree.status} · ${plural(tree.agents.length, "agent")} · ${costOf(tree)}`,
+    tree.label,
+  ];
+  for (const agent of tree.agents) {
+    const { entries } = await session.transcript(agent.agentId);
+    parts.push(
+      `## ${labelOf(agent)}`,
+      `${agent.agentType} · ${agent.model} · ${standingWords[standingOf(tree, agent)]} · ${costOf(agent)}`,
+      ...entries.map(markdownOf),
+    );
+  }
+  return `${parts.filter(Boolean).join("\n\n")}\n`;
+}
+
+function markdownOf(entry: Entry): string | undefined {
+  switch (entry.type) {
+    case "message":
+      return `**${entry.from ?? entry.kind}**\n\n${fenced(entry.text)}`;
+    case "text":
+      return entry.text;
+    case "call":
+      return `**${entry.tool}**\n\n${fenced(JSON.stringify(entry.input, null, 2), "json")}`;
+    case "result":
+      return entry.view?.diff ? fenced(entry.view.diff, "diff") : fenced(entry.text);
+    case "compaction":
+      return `**summary of earlier turns**\n\n${fenced(entry.summary)}`;
+    case "thinking":
+      return undefined;
+  }
+}
+
+/** The fence is longer than any run of backticks inside it. */
+function fenced(text: string, language = ""): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${text}\n${fence}`;
+}

@@ -1,0 +1,81 @@
+import * as vscode from "vscode";
+import { element } from "../../../platform/text.js";
+import type { Draft } from "../../../protocol/sidebar.js";
+import type { Commands } from "../commands.js";
+import { Refusal } from "../reporter.js";
+import type { Project } from "../setup/project.js";
+import type { Sidebar } from "../sidebar/sidebar.js";
+import { mentionOf } from "./mentions.js";
+
+interface Fix {
+  document: vscode.TextDocument;
+  diagnostic: vscode.Diagnostic;
+}
+
+/** Menu entries that start a message. The user finishes it, and sends it, in the sidebar. */
+export function editorCommands(sidebar: Sidebar, project: Project): Commands<never> {
+  // With several folders, a relative path could name another file in the one that the session works in.
+  const pathOf = (uri: vscode.Uri): string =>
+    (vscode.workspace.workspaceFolders?.length ?? 0) > 1 ? uri.fsPath : vscode.workspace.asRelativePath(uri);
+  const excerpt = async (
+    document: vscode.TextDocument,
+    range: vscode.Range,
+  ): Promise<Draft["attachments"][number]> => {
+    const { uri } = document;
+    const cwd = vscode.workspace.getWorkspaceFolder(uri)?.uri.fsPath ?? project.folder;
+    if (cwd !== undefined && uri.scheme === "file" && (await project.hides(cwd, uri.fsPath)))
+      throw new Refusal(`A deny rule hides ${pathOf(uri)} from agents, so its text was not added.`, {
+        "Show Rules": "showRules",
+      });
+    const [first, last] = [range.start.line + 1, range.end.line + 1];
+    const lines = first === last ? `${first}` : `${first}-${last}`;
+    return {
+      label: `${vscode.workspace.asRelativePath(document.uri)}:${lines}`,
+      text: element("selection", document.getText(range), { path: pathOf(document.uri), lines }),
+    };
+  };
+  const mention = (uris: vscode.Uri[]): Promise<void> =>
+    sidebar.compose({ text: uris.map((uri) => `${mentionOf(pathOf(uri))} `).join("") });
+  const activeFile = (): vscode.Uri[] => {
+    const uri = vscode.window.activeTextEditor?.document.uri;
+    return uri ? [uri] : [];
+  };
+  return {
+    async addSelection() {
+      const editor = vscode.window.activeTextEditor;
+      if (!editor || editor.selection.isEmpty) return mention(activeFile());
+      return sidebar.compose({ attachments: [await excerpt(editor.document, editor.selection)] });
+    },
+    /** The explorer gives the file that was clicked, and then all that are selected. */
+    addFile: (clicked: unknown, selected?: vscode.Uri[]) =>
+      mention(clicked instanceof vscode.Uri ? (selected?.length ? selected : [clicked]) : activeFile()),
+    async fixProblem({ document, diagnostic: { range, message } }: Fix) {
+      const lines = document.lineAt(range.start.line).range.union(document.lineAt(range.end.line).range);
+      return sidebar.compose({
+        text: `Fix this problem: ${message}`,
+        attachments: [await excerpt(document, lines)],
+      });
+    },
+  };
+}
+
+export function offerQuickFix(): vscode.Disposable {
+  const title = "Fix with Skein";
+  const kind = vscode.CodeActionKind.QuickFix;
+  return vscode.languages.registerCodeActionsProvider(
+    { scheme: "file" },
+    {
+      provideCodeActions(document, _range, { diagnostics }) {
+        const diagnostic = diagnostics.find(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning);
+        if (!diagnostic) return [];
+        const command = {
+          title,
+          command: "skein.fixProblem",
+          arguments: [{ document, diagnostic } satisfies Fix],
+        };
+        return [Object.assign(new vscode.CodeAction(title, kind), { command, diagnostics: [diagnostic] })];
+      },
+    },
+    { providedCodeActionKinds: [kind] },
+  );
+}

@@ -1,0 +1,43 @@
+import * as vscode from "vscode";
+import type { Problem } from "../../../kernel/setup/setup.js";
+import type { Reporter } from "../reporter.js";
+import type { Project } from "./project.js";
+
+const CONFIGURATION_FILE = /\/\.(claude|skein)\/|\/\.mcp\.json$/;
+const severities = {
+  error: vscode.DiagnosticSeverity.Error,
+  warning: vscode.DiagnosticSeverity.Warning,
+  info: vscode.DiagnosticSeverity.Information,
+};
+
+/** Keeps the Problems panel in step with the configuration files, once Skein or one of them is opened. */
+export function showProblems(project: Project, reporter: Reporter): vscode.Disposable {
+  const panel = vscode.languages.createDiagnosticCollection("skein");
+  const refresh = async (): Promise<void> => {
+    const sources = await Promise.all(project.folders.map(({ uri }) => project.setup(uri.fsPath)));
+    // The user's own files are part of every folder's set-up.
+    const problems = new Map(
+      sources.flatMap(({ current }) => current.problems).map((one) => [JSON.stringify(one), one]),
+    );
+    panel.clear();
+    panel.set(
+      [...problems.values()].map((problem) => [vscode.Uri.file(problem.file), [diagnosticOf(problem)]]),
+    );
+  };
+  const update = (): void => void refresh().catch((error: unknown) => reporter.log.warn(String(error)));
+  const opened = ({ uri }: vscode.TextDocument): void => {
+    if (CONFIGURATION_FILE.test(uri.path)) update();
+  };
+  vscode.workspace.textDocuments.forEach(opened);
+  let wanted = false;
+  return vscode.Disposable.from(
+    panel,
+    project.onChange(() => (wanted ||= project.isInUse) && update()),
+    vscode.workspace.onDidOpenTextDocument(opened),
+  );
+}
+
+function diagnosticOf({ line = 1, message, severity }: Problem): vscode.Diagnostic {
+  const range = new vscode.Range(line - 1, 0, line - 1, Number.MAX_SAFE_INTEGER);
+  return Object.assign(new vscode.Diagnostic(range, message, severities[severity]), { source: "Skein" });
+}

@@ -1,0 +1,122 @@
+import { COORDINATOR } from "../../../protocol/agent.js";
+import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
+import type { Session } from "../../../protocol/session.js";
+import type { Streamed, ToSidebar } from "../../../protocol/sidebar.js";
+import { findAgent } from "../../../protocol/tree.js";
+
+const BATCH_MS = 50;
+/** A long transcript goes in parts, so that no one message holds the webview up. */
+const ENTRIES_AT_ONCE = 500;
+const silence: Streamed = { text: "", thinking: "" };
+
+/** How far the webview has got in the conversation on its screen. */
+interface Reading {
+  agentId: string;
+  /** Absent until the first page has gone. */
+  next?: number;
+  grew: boolean;
+  sent?: Streamed;
+}
+
+/** Turns a session into messages for a webview: a snapshot, then batches, with text for one agent alone. */
+export class Feed {
+  private session: Session | undefined;
+  /** Absent while no webview listens. */
+  private reading: Reading | undefined;
+  private events: JournalEvent[] = [];
+  /** Kept for every agent, so that a page opened in mid-reply shows the reply from its start. */
+  private readonly streams = new Map<string, Streamed>();
+  private busy = false;
+
+  constructor(
+    private readonly post: (message: ToSidebar) => void,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  /** A webview is ready. */
+  attach(): void {
+    this.events = [];
+    this.post({ type: "snapshot", tree: this.session?.tree });
+    this.reading = { agentId: this.reading?.agentId ?? COORDINATOR, grew: true };
+    this.schedule();
+  }
+
+  detach(): void {
+    this.reading = undefined;
+  }
+
+  follow(session: Session | undefined): void {
+    this.session = session;
+    this.streams.clear();
+    if (this.reading) this.attach();
+  }
+
+  watch(agentId: string): void {
+    if (!this.reading || this.reading.agentId === agentId) return;
+    this.reading = { agentId, grew: true };
+    this.schedule(0);
+  }
+
+  record(event: JournalEvent): void {
+    if (event.type === "request.started" || event.type === "agent.ended") this.streams.delete(event.agentId);
+    if (!this.reading) return;
+    this.events.push(event);
+    this.schedule();
+  }
+
+  stream(event: LiveEvent): void {
+    const { agentId } = event;
+    const sofar = this.streams.get(agentId) ?? silence;
+    if (event.type === "stream")
+      this.streams.set(agentId, { ...sofar, [event.kind]: sofar[event.kind] + event.text });
+    else this.streams.delete(agentId);
+    if (this.reading?.agentId !== agentId) return;
+    this.reading.grew ||= event.type === "transcript.grew";
+    this.schedule();
+  }
+
+  private schedule(delayMs = BATCH_MS): void {
+    if (this.busy) return;
+    this.busy = true;
+    setTimeout(() => {
+      void this.flush()
+        .catch(this.onError)
+        .finally(() => {
+          this.busy = false;
+          if (this.isBehind()) this.schedule();
+        });
+    }, delayMs);
+  }
+
+  private isBehind(): boolean {
+    const { reading } = this;
+    if (!reading) return false;
+    return this.events.length > 0 || reading.grew || reading.sent !== this.streamOf(reading);
+  }
+
+  private streamOf({ agentId }: Reading): Streamed {
+    return this.streams.get(agentId) ?? silence;
+  }
+
+  private async flush(): Promise<void> {
+    const { session, reading } = this;
+    if (!reading) return;
+    if (this.events.length > 0) this.post({ type: "events", events: this.events.splice(0) });
+
+    const { agentId, grew, sent } = reading;
+    Object.assign(reading, { grew: false, sent: this.streamOf(reading) });
+    if (!session || !findAgent(session.tree, agentId) || (!grew && reading.sent === sent)) return;
+    const fresh = reading.next === undefined;
+    const page = grew || fresh ? await session.transcript(agentId, reading.next) : undefined;
+    if (this.reading !== reading) return;
+
+    // A reply that ended during the read may be in the page, and its streamed text would show it twice.
+    const streamed = (reading.sent = this.streamOf(reading));
+    reading.next = page?.next ?? reading.next;
+    const all = page?.entries ?? [];
+    for (let start = 0; start === 0 || start < all.length; start += ENTRIES_AT_ONCE) {
+      const entries = all.slice(start, start + ENTRIES_AT_ONCE);
+      this.post({ type: "conversation", agentId, fresh: fresh && start === 0, entries, streamed });
+    }
+  }
+}

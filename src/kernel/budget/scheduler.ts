@@ -1,0 +1,183 @@
+import { randomUUID } from "node:crypto";
+import { COORDINATOR, promptTokens, type Hold } from "../../protocol/agent.js";
+import type { Settlement } from "../loop/link.js";
+import type { Journal } from "../journal/journal.js";
+import type { Settings } from "../setup/settings.js";
+import { explainCap, fitAttempt, type Want } from "./cap.js";
+import { Pacing } from "./pacing.js";
+import { chargeFor, hasPrice, weigh } from "./prices.js";
+
+export interface Grant {
+  attemptId: string;
+  maxTokens: number;
+  searches?: number;
+  /** The cap that it was found to fit. */
+  maxCostUsd: number;
+}
+
+export interface Applicant extends Want {
+  agentId: string;
+  aside: boolean;
+  /** Called whenever the request is found unable to start. */
+  onHold: (state: "running" | "paused", hold: Hold) => void;
+}
+
+interface Waiter extends Applicant {
+  grant: (grant: Grant) => void;
+}
+
+/** Sees every model request of a session: admits each attempt within the cap and the rate limits, and charges it. */
+export class Scheduler {
+  private waiters: Waiter[] = [];
+  private readonly inFlight = new Map<string, Applicant>();
+  private readonly pacing: Pacing;
+  private isClosed = false;
+  /** Whether the endpoint has ever answered this session, before a reload too. */
+  hasReached: boolean;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly settings: () => Settings,
+  ) {
+    this.hasReached = journal.tree.agents.some(({ contextTokens }) => contextTokens > 0);
+    this.pacing = new Pacing(
+      () => settings().retryDelayMs,
+      () => this.serve(),
+    );
+    journal.subscribe((event) => {
+      // The cap may have been raised, or a reservation given back.
+      if (
+        event.type === "session.changed" ||
+        event.type === "request.ended" ||
+        event.type.startsWith("remote.")
+      )
+        this.serve();
+    });
+  }
+
+  /** Resolves once the attempt's worst case is recorded. The caller flushes the journal, and must `settle`. */
+  admit(applicant: Applicant, signal: AbortSignal): Promise<Grant> {
+    signal.throwIfAborted();
+    this.noteUnknownPrice(applicant.model);
+    return new Promise((resolve, reject) => {
+      const leave = (): void => {
+        this.waiters = this.waiters.filter((other) => other !== waiter);
+        reject(signal.reason as Error);
+      };
+      const waiter: Waiter = {
+        ...applicant,
+        grant: (grant) => {
+          signal.removeEventListener("abort", leave);
+          resolve(grant);
+        },
+      };
+      signal.addEventListener("abort", leave, { once: true });
+      this.waiters[applicant.agentId === COORDINATOR ? "unshift" : "push"](waiter);
+      this.serve();
+    });
+  }
+
+  noteResponse(spentForMs: number | undefined): void {
+    this.hasReached = true;
+    if (spentForMs === undefined) this.pacing.noteResponse();
+    else this.pacing.hold("The rate limit is used up", spentForMs);
+  }
+
+  settle({ attemptId, usage, fault, lacksOutputCount }: Settlement, retryable = false): void {
+    const attempt = this.journal.tree.attempts.find((one) => one.attemptId === attemptId);
+    if (!attempt) return;
+    const applicant = this.inFlight.get(attemptId);
+    this.inFlight.delete(attemptId);
+    if (fault?.kind === "busy") this.pacing.hold(fault.message, fault.retryAfterMs);
+
+    // No prompt is empty: an endpoint that says so has reported nothing.
+    const isReported = usage !== undefined && promptTokens(usage) > 0;
+    const estimated = fault ? fault.mayBeBilled : !isReported || lacksOutputCount === true;
+    let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
+    let spentUsd = 0;
+    if (isReported && applicant) {
+      // A stream that broke off has told the size of its prompt, but not how much it went on to write.
+      const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
+      charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());
+      // Nor has it told what its searches added to the prompt.
+      if (
+        estimated &&
+        applicant.searches &&
+        weigh(attempt.reserved, this.settings()) > weigh(charge, this.settings())
+      )
+        charge = attempt.reserved;
+      spentUsd = chargeFor(applicant.model, usage, this.settings()).costUsd;
+    }
+    const { agentId } = attempt;
+    const aside = applicant?.aside || undefined;
+    this.journal.record({
+      type: "request.ended",
+      agentId,
+      attemptId,
+      usage,
+      estimated,
+      reservedUsd: estimated ? Math.max(0, charge.costUsd - spentUsd) : undefined,
+      fault: fault?.message,
+      retryable: retryable || undefined,
+      aside,
+      ...charge,
+    });
+  }
+
+  /** Charges the worst case for an attempt whose thread or process is gone. */
+  forfeit(attemptId: string): void {
+    this.settle({
+      attemptId,
+      fault: { kind: "broken", message: "The request was cut off.", mayBeBilled: true },
+    });
+  }
+
+  /** Admits nothing more. */
+  close(): void {
+    this.isClosed = true;
+    this.pacing.close();
+  }
+
+  private serve(): void {
+    if (this.isClosed) return;
+    let isBlocked = false;
+    for (const waiter of [...this.waiters]) {
+      if (!this.waiters.includes(waiter)) continue;
+      const { tree } = this.journal;
+      const fit = fitAttempt(tree, waiter, this.settings());
+      if (fit.fit === "pause") {
+        const { neededCapUsd } = fit;
+        const reason = explainCap(tree, neededCapUsd, this.settings());
+        waiter.onHold("paused", { cause: "cap", reason, neededCapUsd });
+      } else if (!this.pacing.isOpen) {
+        waiter.onHold("running", { cause: "rate-limit", reason: this.pacing.reason });
+      } else if (fit.fit === "wait" || isBlocked) {
+        // Smaller requests do not slip past, or a large one would never start.
+        isBlocked = true;
+        waiter.onHold("running", {
+          cause: "cap",
+          reason: "Requests in flight hold the rest of the cost cap",
+        });
+      } else {
+        const { agentId } = waiter;
+        const { maxTokens, searches, reserved } = fit;
+        const attemptId = randomUUID().slice(0, 13);
+        this.waiters = this.waiters.filter((other) => other !== waiter);
+        this.inFlight.set(attemptId, { ...waiter, maxTokens });
+        this.pacing.noteStart();
+        this.journal.record({ type: "request.started", agentId, attemptId, reserved });
+        waiter.grant({ attemptId, maxTokens, searches, maxCostUsd: tree.maxCostUsd });
+      }
+    }
+  }
+
+  private noteUnknownPrice(model: string): void {
+    const settings = this.settings();
+    if (hasPrice(model, settings)) return;
+    this.journal.notice(
+      "warning",
+      `Skein's prices have none for ${model}, so costs leave it out, and the cap counts ` +
+        `${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar. Give its price in the "models" setting.`,
+    );
+  }
+}

@@ -1,0 +1,40 @@
+import { deferred, within, type Deferred } from "../../platform/async.js";
+
+const LONGEST_WAIT_MS = 5000;
+/** A little less than a cache entry lives. */
+const WARM_MS = 270_000;
+
+/**
+ * A cache entry can be read only once the response that writes it has started. So of the siblings that share
+ * a prefix one goes first, and the rest wait for its response.
+ */
+export class Stagger {
+  private readonly prefixes = new Map<string, { leader: string; started: Deferred; warmAt?: number }>();
+
+  /** Resolves when the agent may send its first request. `onWait` is called if that is not at once. */
+  async follow(prefix: string, agentId: string, signal: AbortSignal, onWait: () => void): Promise<void> {
+    const known = this.prefixes.get(prefix);
+    if (known?.warmAt !== undefined && Date.now() - known.warmAt < WARM_MS) return;
+    if (!known || known.warmAt !== undefined) {
+      this.prefixes.set(prefix, { leader: agentId, started: deferred() });
+    } else if (known.leader !== agentId) {
+      onWait();
+      await within(known.started.promise, LONGEST_WAIT_MS, signal);
+    }
+  }
+
+  noteResponse(prefix: string): void {
+    const known = this.prefixes.get(prefix);
+    if (!known) return;
+    known.warmAt = Date.now();
+    known.started.resolve();
+  }
+
+  /** An agent that will send nothing more leads nobody. */
+  leave(prefix: string, agentId: string): void {
+    const known = this.prefixes.get(prefix);
+    if (known?.leader !== agentId || known.warmAt !== undefined) return;
+    this.prefixes.delete(prefix);
+    known.started.resolve();
+  }
+}

@@ -1,0 +1,60 @@
+import { returnable } from "./blocks.js";
+import type { AdmitRequest, RequestLink } from "./link.js";
+import type { Attempt, ModelPort, StreamWatcher } from "../model/model.js";
+import { withSearchLimit, type ModelRequest } from "./request.js";
+
+const BATCH_MS = 50;
+
+export interface Asker {
+  host: RequestLink;
+  model: ModelPort;
+  signal: AbortSignal;
+}
+
+/** Sends a request until it is answered or the host says to give up. The host admits and charges each attempt. */
+export async function ask(
+  { host, model, signal }: Asker,
+  request: ModelRequest,
+  size: AdmitRequest,
+): Promise<Attempt> {
+  for (;;) {
+    const { attemptId, maxTokens, searches, credentials } = await host.admit(size);
+    const stream = batchStream(host);
+    const watcher: StreamWatcher = {
+      onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
+      onText: size.aside ? () => undefined : stream.add,
+    };
+    const granted = searches === undefined ? request : withSearchLimit(request, searches);
+    const attempt = await model.attempt(granted, maxTokens, watcher, signal, credentials);
+    stream.flush();
+    if ("answer" in attempt) {
+      const { usage, content } = attempt.answer;
+      await host.settle({
+        attemptId,
+        usage,
+        lacksOutputCount: usage.outputTokens === 0 && returnable(content).length > 0,
+      });
+      return attempt;
+    }
+    const again = await host.settle({ attemptId, ...attempt });
+    signal.throwIfAborted();
+    if (!again) return attempt;
+  }
+}
+
+/** Streamed text crosses to the host in batches. */
+function batchStream(host: RequestLink): { add: StreamWatcher["onText"]; flush: () => void } {
+  let batch: { kind: "text" | "thinking"; text: string; timer: NodeJS.Timeout } | undefined;
+  const flush = (): void => {
+    if (!batch) return;
+    clearTimeout(batch.timer);
+    host.tell({ type: "stream", kind: batch.kind, text: batch.text });
+    batch = undefined;
+  };
+  const add: StreamWatcher["onText"] = (kind, text) => {
+    if (batch?.kind !== kind) flush();
+    batch ??= { kind, text: "", timer: setTimeout(flush, BATCH_MS) };
+    batch.text += text;
+  };
+  return { add, flush };
+}

@@ -1,0 +1,79 @@
+import type { ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import { hasForkMarker } from "../session/fork.js";
+import { messageOf } from "../../platform/errors.js";
+import type { LoopTool, ToolResult } from "../tools/tool.js";
+import { resultRecord } from "./blocks.js";
+import type { HostLink, Launch } from "./link.js";
+import type { Notebook } from "./notebook.js";
+
+export interface Caller {
+  launch: Launch;
+  notebook: Notebook;
+  host: HostLink;
+  tools: readonly LoopTool[];
+  signal: AbortSignal;
+}
+
+const CUT_OFF =
+  "This call was not run: your reply reached the length limit in the middle of it. Make it again, in smaller parts if it is long.";
+const ABANDONED = "This call was interrupted. It may have run in part, or not at all.";
+
+/** Hands all the open calls to the host at once. The host decides which of them run side by side. */
+export async function runCalls(caller: Caller): Promise<void> {
+  const { notebook, tools } = caller;
+  const { openCalls, standing } = notebook.conversation;
+  // Its partial input parses and looks valid.
+  const cutOff = standing?.stopReason === "max_tokens" ? standing.content.at(-1) : undefined;
+  // A power cut that loses a turn of reads loses nothing that cannot be had again.
+  const durable = !openCalls.every(({ name }) => tools.some((tool) => tool.name === name && tool.repeatable));
+  await notebook.save(durable);
+  const { offset } = notebook;
+  const settled = await Promise.allSettled(
+    openCalls.map(async (call) => {
+      const result = call === cutOff ? { text: CUT_OFF, isError: true } : await runCall(caller, call, offset);
+      notebook.write(resultRecord(call.id, result));
+      await notebook.save(durable);
+    }),
+  );
+  for (const outcome of settled) if (outcome.status === "rejected") throw outcome.reason;
+}
+
+export function abandonCalls(notebook: Notebook): void {
+  for (const { id } of notebook.conversation.openCalls)
+    notebook.write(resultRecord(id, { text: ABANDONED, isError: true }));
+}
+
+async function runCall(
+  caller: Caller,
+  { id: callId, name, input }: ToolUseBlockParam,
+  offset: number,
+): Promise<ToolResult> {
+  const { launch, notebook, host, tools, signal } = caller;
+  const { known, turns } = notebook.conversation;
+  const reply = await host.call({
+    callId,
+    name,
+    input,
+    offset,
+    forked: name === "Agent" && hasForkMarker(turns),
+    known: tools.some((tool) => tool.name === name && !tool.repeatable)
+      ? Object.fromEntries(known)
+      : undefined,
+  });
+  if ("result" in reply) return reply.result;
+
+  const { run } = reply;
+  let result: ToolResult;
+  try {
+    const tool = tools.find((candidate) => candidate.name === run.tool);
+    if (!tool) throw new Error(`${run.tool} cannot run in this thread.`);
+    result = await tool.run(run.input, { place: run.place, limits: launch.limits, known, signal });
+  } catch (error) {
+    result = { text: messageOf(error), isError: true };
+  }
+  // At once, for the next call of this turn may edit the same file.
+  for (const [path, stamp] of Object.entries(result.known ?? {})) known.set(path, stamp);
+  const amendment = await host.finish({ callId, result: { ...result, attachments: undefined } });
+  for (const [path, stamp] of Object.entries(amendment?.known ?? {})) known.set(path, stamp);
+  return { ...result, ...amendment };
+}

@@ -1,0 +1,159 @@
+import type { ContentBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Message } from "../../protocol/agent.js";
+import { head, shorten, tail } from "../../platform/text.js";
+import { ask, type Asker } from "./ask.js";
+import { sizeOf, textBlocks, textOf } from "./blocks.js";
+import type { Conversation, Turn } from "./conversation.js";
+import type { Launch } from "./link.js";
+import compactPrompt from "./prompts/compact.md";
+import { buildRequest, frameRequest, type ModelRequest } from "./request.js";
+import { wellFormed, type TranscriptRecord } from "./transcript.js";
+
+const BLOCK_BYTES = 2000;
+
+/** What is kept free for a reply. */
+export function replyRoom({ maxTokens, model }: Launch): number {
+  return Math.min(maxTokens, model.maxTokens, Math.ceil(model.contextTokens / 4));
+}
+
+export function likelyTokens({ reportedTokens, added }: Conversation): number {
+  return reportedTokens + added.likely;
+}
+
+/** A history of one turn is as short as it can be made. */
+export function canCompact({ turns }: Conversation): boolean {
+  return turns.length > 1;
+}
+
+export function shouldCompact(conversation: Conversation, launch: Launch): boolean {
+  return (
+    canCompact(conversation) &&
+    likelyTokens(conversation) > 0.85 * (launch.model.contextTokens - replyRoom(launch))
+  );
+}
+
+/**
+ * The messages to take in one step. Reports that would fill over a third of the context wait for the next,
+ * since a compaction cannot shorten what has not been answered.
+ */
+export function whatFits(messages: readonly Message[], { model }: Pick<Launch, "model">): Message[] {
+  let bytes = 0;
+  return messages.filter(({ kind, text }) => {
+    if (kind !== "notification") return true;
+    const isFirst = bytes === 0;
+    bytes += Buffer.byteLength(text);
+    return isFirst || bytes <= model.contextTokens;
+  });
+}
+
+/**
+ * For a history of one turn that does not fit. A message that was too long fails the agent, but once another
+ * has come it is cut, or the agent could never go on.
+ */
+export function cutEarlierMessages({ turns, unanswered }: Conversation, { model }: Launch): TranscriptRecord {
+  const bytes = Math.ceil(model.contextTokens / 4);
+  const earlier = unanswered.slice(0, -1).flatMap(({ content }) => content.map((block) => textOf([block])));
+  const isLong = (block: ContentBlockParam): block is TextBlockParam =>
+    block.type === "text" && Buffer.byteLength(block.text) > bytes && earlier.includes(block.text);
+  const content = turns[0]?.content ?? [];
+  if (!content.some(isLong)) {
+    throw new Error(
+      "Its instructions and latest message alone do not fit in the model's context. Send a shorter message, or choose a model with a larger one.",
+    );
+  }
+  return {
+    type: "compaction",
+    summary: "A message that did not fit in the model's context was cut short.",
+    blocks: content.map((block) => (isLong(block) ? { ...block, text: shorten(block.text, bytes) } : block)),
+  };
+}
+
+/** Has the model sum up its history, and gives the record that starts a new one. */
+export async function compact(
+  asker: Asker,
+  conversation: Conversation,
+  launch: Launch,
+  reminders: () => Promise<string[]>,
+): Promise<TranscriptRecord> {
+  const summary = await summarise(asker, conversation, launch);
+  const { opening, asks, todos, unanswered } = conversation;
+  const open = todos.filter(({ status }) => status !== "completed");
+  // The first ask is the task. Of the later ones, the newest are kept word for word.
+  const [task = "", ...later] = asks;
+  const { contextTokens } = launch.model;
+  const asked = [
+    shorten(task, Math.ceil(contextTokens * 1.5)),
+    tail(later.join("\n\n"), Math.ceil(contextTokens / 10)),
+  ]
+    .join("\n\n")
+    .trim();
+  const blocks = textBlocks([
+    ...opening,
+    asked && `What you were asked:\n\n${asked}`,
+    `Your context was full. These are your own notes on the work so far; go on from them.\n\n${summary}`,
+    open.length > 0
+      ? `Your open to-dos:\n${open.map(({ content, status }) => `- ${content} (${status})`).join("\n")}`
+      : "",
+    ...(await reminders()),
+  ]);
+  return {
+    type: "compaction",
+    summary,
+    blocks: [...blocks, ...unanswered.flatMap((message) => message.content)],
+  };
+}
+
+async function summarise(asker: Asker, conversation: Conversation, launch: Launch): Promise<string> {
+  for (const { request, promptTokens } of summaryRequests(conversation, launch)) {
+    const attempt = await ask(asker, request, {
+      promptTokens,
+      maxTokens: replyRoom(launch),
+      cachedTokens: 0,
+      aside: true,
+    });
+    if ("answer" in attempt) {
+      const { content, stopReason } = attempt.answer;
+      if (["end_turn", "max_tokens"].includes(stopReason) && textOf(content).trim()) return textOf(content);
+    } else if (!["too-long", "signature", "attachment"].includes(attempt.fault.kind)) {
+      throw new Error(attempt.fault.message);
+    }
+  }
+  throw new Error("Its context is full, and the model gave no summary to go on from.");
+}
+
+/** First on top of the history, which the cache holds, if that can fit. Then from ever shorter digests of it. */
+function* summaryRequests(
+  conversation: Conversation,
+  { model }: Launch,
+): Iterable<{ request: ModelRequest; promptTokens: number }> {
+  const { frame, turns, reportedTokens, added } = conversation;
+  const prompt = textBlocks([compactPrompt]);
+  if (likelyTokens(conversation) < 0.95 * model.contextTokens) {
+    const whole = buildRequest(conversation);
+    const request = { ...whole, messages: [...whole.messages, { role: "user" as const, content: prompt }] };
+    yield { request, promptTokens: reportedTokens + added.most + sizeOf(prompt).most };
+  }
+  for (const share of [1.5, 0.6, 0.2]) {
+    const history = `A record of your work, with long parts cut:\n\n${digest(turns, Math.floor(model.contextTokens * share))}`;
+    const request = frameRequest(
+      frame,
+      wellFormed([{ role: "user", content: [...textBlocks([history]), ...prompt] }]),
+    );
+    yield { request, promptTokens: sizeOf(request).most };
+  }
+}
+
+/** The history as text. The first turn holds any earlier summary, so its end is always kept. */
+function digest([first, ...rest]: Turn[], bytes: number): string {
+  const start = tail(textOf(first?.content, "\n\n"), Math.floor(bytes / 3));
+  const steps = rest.flatMap(({ role, content }) =>
+    content.map((block) => head(describe(role, block), BLOCK_BYTES)),
+  );
+  return `${start}\n\n${tail(steps.filter(Boolean).join("\n\n"), bytes - Buffer.byteLength(start))}`;
+}
+
+function describe(role: Turn["role"], block: ContentBlockParam): string {
+  if (block.type === "text") return `${role === "user" ? "Message" : "You"}: ${block.text}`;
+  if (block.type === "tool_use") return `You called ${block.name} with ${JSON.stringify(block.input)}`;
+  return block.type === "tool_result" ? `Result: ${textOf(block.content)}` : "";
+}

@@ -1,0 +1,228 @@
+import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Todo } from "../../protocol/agent.js";
+import { shorten } from "../../platform/text.js";
+import {
+  countAttachments,
+  isThinking,
+  resultBlock,
+  sizeOf,
+  textBlocks,
+  textOf,
+  withoutAttachments,
+  type Size,
+} from "./blocks.js";
+import { Repeats } from "./repeats.js";
+import type { Frame, Opening, Reply, TranscriptRecord } from "./transcript.js";
+
+export interface Turn {
+  role: "user" | "assistant";
+  content: ContentBlockParam[];
+}
+
+/** A block's place in the history. */
+export interface Position {
+  turn: number;
+  block: number;
+}
+
+const CONTEXT_BYTES = 16_000;
+
+/** A message's text, after the start of each thing that came with it, such as the text of a /command. */
+function askOf(blocks: ContentBlockParam[]): string {
+  const texts = blocks.map((block) => textOf([block]));
+  const context = texts.slice(0, -1).map((text) => shorten(text, CONTEXT_BYTES));
+  return [...context, texts.at(-1)].filter(Boolean).join("\n\n");
+}
+
+type ResultRecord = Extract<TranscriptRecord, { type: "result" }>;
+
+/** What a transcript's records add up to. The history only ever grows, until a compaction replaces it. */
+export class Conversation {
+  frame: Frame = { model: "", system: "", tools: [], thinking: false };
+  turns: Turn[] = [];
+  isFork = false;
+  /** The text that the conversation began with, which a compaction repeats. */
+  opening: string[] = [];
+  /** What it was asked to do, by the user or, for a subagent, by other agents. */
+  asks: string[] = [];
+  /** Messages that no reply has followed yet. */
+  unanswered: { content: ContentBlockParam[]; ask?: string }[] = [];
+  readonly delivered = new Set<string>();
+  readonly known = new Map<string, string>();
+  todos: Todo[] = [];
+  /** The id of every call so far, those before a compaction too. */
+  readonly callIds = new Set<string>();
+  readonly repeats = new Repeats();
+
+  /** The latest reply, while nothing has been said after it. */
+  standing: Reply | undefined;
+  /** The latest reply's text, with the parts before it if they were cut off. */
+  report = "";
+  /** The last thing that it said at all. */
+  lastWords = "";
+  /** Nudges since it last called a tool or got a message. */
+  nudges = 0;
+
+  /** The size of the latest prompt, as the service reported it. */
+  reportedTokens = 0;
+  /** Where the latest answered prompt ended, and so where the cache has an entry. */
+  answeredAt: Position | undefined;
+  /** Where the text that siblings share ends, until the first reply. */
+  sharedAt: Position | undefined;
+
+  private calls: ToolUseBlockParam[] = [];
+  private readonly results = new Map<string, ResultRecord>();
+  private cutOff = false;
+  private hasBrief = false;
+  /** Measured only when asked for: while a transcript is read, each reply makes all before it moot. */
+  private additions: (() => Size)[] = [];
+
+  /** What has been added since the size of a prompt was last reported. */
+  get added(): Size {
+    const total = this.additions
+      .map((measure) => measure())
+      .reduce((sum, size) => ({ most: sum.most + size.most, likely: sum.likely + size.likely }), {
+        most: 0,
+        likely: 0,
+      });
+    this.additions = [() => total];
+    return total;
+  }
+
+  /** The latest reply's calls that have no result yet. */
+  get openCalls(): ToolUseBlockParam[] {
+    return this.calls.filter(({ id }) => !this.results.has(id));
+  }
+
+  /** The last block of the last user turn. */
+  get end(): Position {
+    const turn = this.turns.findLastIndex(({ role }) => role === "user");
+    return { turn, block: (this.turns[turn]?.content.length ?? 0) - 1 };
+  }
+
+  apply(record: TranscriptRecord): void {
+    switch (record.type) {
+      case "opening":
+        return this.open(record);
+      case "message": {
+        this.hasBrief ||= record.kind === "brief";
+        const isAsk = record.kind === "user" || (this.hasBrief && ["brief", "agent"].includes(record.kind));
+        const ask = isAsk ? askOf(record.blocks) : undefined;
+        this.delivered.add(record.id);
+        this.unanswered.push({ content: record.blocks, ask });
+        this.nudges = 0;
+        this.cutOff = false;
+        this.repeats.reset();
+        return this.add(record.blocks);
+      }
+      case "nudge":
+        if (record.repeats === "warn") this.repeats.warned();
+        else if (record.repeats === "pause") this.repeats.reset();
+        else this.nudges++;
+        return this.add(textBlocks([record.text]));
+      case "reply":
+        return this.answer(record);
+      case "result":
+        this.results.set(record.block.tool_use_id, record);
+        if (this.results.size === this.calls.length) this.closeCalls();
+        return;
+      case "compaction":
+        this.turns = [];
+        this.answeredAt = this.sharedAt = undefined;
+        this.measureAfresh();
+        return this.add(record.blocks);
+      case "detach":
+        return this.detach(record.note, record.earlier);
+      case "unthink":
+        return this.dropThinking(record.from);
+    }
+  }
+
+  private detach(note: string, earlier = false): void {
+    // A thinking block is signed against all that came before it.
+    if (earlier) this.dropThinking(this.turns.findIndex(({ content }) => countAttachments(content) > 0));
+    for (const part of earlier ? this.turns.slice(0, -1) : [...this.turns.slice(-1), ...this.unanswered])
+      part.content = part.content.map((block) => withoutAttachments(block, note));
+  }
+
+  private dropThinking(from: number): void {
+    this.turns = this.turns.map((turn, index) =>
+      index < from ? turn : { ...turn, content: turn.content.filter((block) => !isThinking(block)) },
+    );
+  }
+
+  private open(opening: Opening): void {
+    if ("frame" in opening) {
+      this.frame = opening.frame;
+      this.measureAfresh();
+    } else {
+      // Whatever results the parent has had by now, every fork of this turn gets the same ones.
+      this.add(this.calls.map(({ id }) => resultBlock(id, { text: opening.parent.placeholder })));
+      this.calls = [];
+      this.results.clear();
+      this.isFork = true;
+      this.asks = [];
+      this.todos = [];
+      this.lastWords = "";
+    }
+    this.opening.push(...opening.shared, ...opening.own);
+    this.add(textBlocks(opening.shared));
+    if (opening.shared.length > 0) this.sharedAt = this.end;
+    this.add(textBlocks(opening.own));
+  }
+
+  private answer(reply: Reply): void {
+    const text = textOf(reply.content);
+    this.report = (this.cutOff ? this.report : "") + text;
+    this.lastWords = this.report || this.lastWords;
+    this.calls = reply.content.filter((block) => block.type === "tool_use");
+    for (const { id } of this.calls) this.callIds.add(id);
+    this.cutOff = reply.stopReason === "max_tokens" && this.calls.length === 0;
+    this.asks.push(...this.unanswered.flatMap(({ ask }) => ask ?? []));
+    this.unanswered = [];
+    this.answeredAt = this.end;
+    this.sharedAt = undefined;
+    const { content, promptTokens, outputTokens } = reply;
+    if (promptTokens > 0) {
+      this.reportedTokens = promptTokens;
+      // Thinking comes back as a summary, but counts in full.
+      this.additions = [() => ({ most: Math.max(sizeOf(content).most, outputTokens), likely: outputTokens })];
+    } else this.additions.push(() => sizeOf(content));
+    this.extend("assistant", reply.content);
+    this.standing = reply;
+  }
+
+  private closeCalls(): void {
+    const finished = this.calls.flatMap((call) => {
+      const record = this.results.get(call.id);
+      return record ? [{ call, result: record.block, record }] : [];
+    });
+    const results = finished.map(({ record }) => record);
+    this.repeats.addTurn(finished);
+    for (const { known = {}, todos } of results) {
+      for (const [path, stamp] of Object.entries(known)) this.known.set(path, stamp);
+      this.todos = todos ?? this.todos;
+    }
+    this.nudges = this.standing?.stopReason === "max_tokens" ? this.nudges + 1 : 0;
+    this.calls = [];
+    this.results.clear();
+    this.add(results.map(({ block }) => block));
+  }
+
+  private add(blocks: ContentBlockParam[]): void {
+    this.additions.push(() => sizeOf(blocks));
+    this.standing = undefined;
+    this.extend("user", blocks);
+  }
+
+  private extend(role: Turn["role"], blocks: ContentBlockParam[]): void {
+    const last = this.turns.at(-1);
+    if (last?.role === role) last.content.push(...blocks);
+    else if (blocks.length > 0) this.turns.push({ role, content: [...blocks] });
+  }
+
+  private measureAfresh(): void {
+    this.reportedTokens = 0;
+    this.additions = [() => sizeOf(this.frame)];
+  }
+}

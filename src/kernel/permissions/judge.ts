@@ -1,0 +1,119 @@
+import { compileTeamRules, teamPathsFor } from "../../features/teams/index.js";
+import type { PermissionRequest } from "../../protocol/requests.js";
+import { lineageOf, type Tree } from "../../protocol/tree.js";
+import type { RuleText, Setup } from "../setup/setup.js";
+import { placeOf } from "../tools/place.js";
+import type { Access } from "./access.js";
+import { withContents, type Lookups } from "./contents.js";
+import { decide, type Call, type Decision, type Standing } from "./decide.js";
+import { needsOf } from "./needs.js";
+import { compileRules, sessionRules, type ActiveRule } from "./rulebook.js";
+import type { ParseBash } from "./shell/syntax.js";
+import { suggestBroader, suggestRules } from "./suggest.js";
+
+export interface Surroundings extends Lookups {
+  checkout: string | undefined;
+  userHome: string;
+  skeinHome: string;
+  outputDir?: string;
+  parser: () => Promise<ParseBash>;
+}
+
+/** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
+export class Judge {
+  private compiled?: { from: unknown[]; rules: Promise<ActiveRule[]> };
+  private readonly teamRules = new WeakMap<object, Promise<ActiveRule[]>>();
+  private readonly realFolders = new Map<string, Promise<string>>();
+
+  constructor(private readonly around: Surroundings) {}
+
+  async examine(tool: string, accesses: Access[], cwd: string): Promise<Call> {
+    const { userHome: home, disk, parser } = this.around;
+    const needs = await Promise.all(accesses.map((access) => needsOf(access, { cwd, home, disk, parser })));
+    const [only, ...others] = accesses;
+    const isScript = only?.kind === "shell" && only.dialect === "bash" && others.length === 0;
+    return { tool, needs: needs.flat(), script: isScript ? only.command.trim() : undefined };
+  }
+
+  async standing(tree: Tree, setup: Setup, agentId: string): Promise<Standing> {
+    const { checkout = tree.cwd, skeinHome, outputDir } = this.around;
+    const lineage = lineageOf(tree, agentId);
+    // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
+    const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
+    const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
+    const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
+
+    return {
+      // The coordinator's mode is the session's, which the user can change.
+      modes: [tree.permissionMode, ...lineage.slice(1).flatMap((agent) => agent.permissionMode ?? [])],
+      readOnly: lineage.some((agent) => agent.readOnly),
+      rules: [
+        ...(await this.rules(tree, setup)),
+        ...(setup.managedRulesOnly ? [] : await this.rulesOfTeam(tree, agentId)),
+      ],
+      territory: {
+        project: await this.real(tree.cwd),
+        checkout: await this.real(checkout),
+        additional: await all(setup.additionalDirectories),
+        worktrees: await all(tree.agents.flatMap(({ worktree }) => worktree?.path ?? [])),
+        worktree: own && (await this.real(own)),
+        outputDir: outputDir && (await this.real(outputDir)),
+        skeinHome: await this.real(skeinHome),
+        userHome: await this.real(this.around.userHome),
+      },
+    };
+  }
+
+  /** Looks into the folders that the call works through, as far as the rules make that necessary, and decides. */
+  async decide(call: Call, standing: Standing): Promise<Decision> {
+    return decide(await withContents(call, standing, this.around), standing);
+  }
+
+  /** The rules to offer the user, each set proven to let the call pass. */
+  async suggest(
+    call: Call,
+    standing: Standing,
+    { open }: Decision,
+  ): Promise<Pick<PermissionRequest, "rules" | "broader">> {
+    const cwd = standing.territory.project;
+    const suffices = async (allow: string[]): Promise<boolean> => {
+      const added = await this.compile(sessionRules({ cwd, allow, ask: [], deny: [] }), cwd);
+      const rules = [...standing.rules, ...added];
+      return allow.length > 0 && (await this.decide(call, { ...standing, rules })).decision === "allow";
+    };
+    const rules = suggestRules(open, call, standing.territory);
+    const broader = suggestBroader(open, call, standing.territory);
+    return {
+      rules: (await suffices(rules)) ? rules : [],
+      ...(broader && (await suffices(broader.rules)) && { broader }),
+    };
+  }
+
+  private rules(tree: Tree, setup: Setup): Promise<ActiveRule[]> {
+    const from = [setup.rules, tree.allow, tree.ask, tree.deny, tree.cwd];
+    if (!this.compiled?.from.every((part, at) => part === from[at])) {
+      const own = sessionRules(setup.managedRulesOnly ? { ...tree, allow: [] } : tree);
+      this.compiled = { from, rules: this.compile([...own, ...setup.rules], tree.cwd) };
+    }
+    return this.compiled.rules;
+  }
+
+  private async rulesOfTeam(tree: Tree, agentId: string): Promise<ActiveRule[]> {
+    const paths = teamPathsFor(tree, agentId);
+    if (!paths) return [];
+    const rules = this.teamRules.get(paths) ?? compileTeamRules(paths, tree.cwd, this.around.userHome);
+    this.teamRules.set(paths, rules);
+    return rules;
+  }
+
+  private compile(texts: RuleText[], cwd: string): Promise<ActiveRule[]> {
+    return compileRules(texts, { cwd, home: this.around.userHome }, this.around.disk);
+  }
+
+  /** Resolved once, so that replacing a folder with a link later moves no boundary. */
+  private real(folder: string): Promise<string> {
+    const real = this.realFolders.get(folder) ?? this.around.disk.realPath(folder);
+    this.realFolders.set(folder, real);
+    return real;
+  }
+}

@@ -1,0 +1,98 @@
+import { join, relative, resolve, sep } from "node:path";
+import ignore from "ignore";
+import { isInside } from "../tools/place.js";
+import type { Disk } from "./disk.js";
+
+/** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
+export interface PathPattern {
+  /** The same place, under each of its names. */
+  roots: string[];
+  /** Absent: the root and all below it. */
+  glob?: string;
+  matches(path: string): boolean;
+}
+
+export interface Anchors {
+  cwd: string;
+  home: string;
+  /** The project of the settings file that the rule is from. */
+  base: string;
+}
+
+const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
+
+/** `secrets/**`, which restricts a folder of that name at any depth, but grants only the one at the top. */
+export const namesOneFolder = (pattern: string): boolean =>
+  /^(?!(\.\.?|~|\*\*|[a-zA-Z]:)\/)[^/]+\/\*\*$/.test(pattern);
+
+function anchor(
+  pattern: string,
+  { cwd, home, base }: Anchors,
+  restricts: boolean,
+): { from: string; rest: string } {
+  const drive = process.platform === "win32" ? /^(?:\/\/([a-z])|([a-z]):)\/(.*)/i.exec(pattern) : null;
+  if (drive) return { from: `${drive[1] ?? drive[2]}:\\`, rest: drive[3] ?? "" };
+  if (pattern.startsWith("//")) return { from: resolve("/"), rest: pattern.slice(2) };
+  if (/^~(\/|$)/.test(pattern)) return { from: home, rest: pattern.slice(2) };
+  if (pattern.startsWith("/")) return { from: base, rest: pattern.slice(1) };
+  if (restricts && namesOneFolder(pattern)) {
+    // A folder that is named outright matches itself, so that a search of it is refused and the sandbox hides it whole.
+    const name = pattern.slice(0, -3);
+    return { from: cwd, rest: `**/${/[*?[]/.test(name) ? pattern : name}` };
+  }
+  const atAnyDepth = !/\/.|^\.\.?\/?$/.test(pattern);
+  return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
+}
+
+/** A pattern that `restricts` is read widely, and one that grants narrowly. */
+export async function compilePath(
+  pattern: string,
+  anchors: Anchors,
+  restricts: boolean,
+  disk: Pick<Disk, "realPath">,
+): Promise<PathPattern> {
+  const { from, rest } = anchor(pattern, anchors, restricts);
+  const segments = rest.split("/");
+  const firstGlob = segments.findIndex((segment) => /[*?[\\]/.test(segment));
+  const fixed = firstGlob < 0 ? segments : segments.slice(0, firstGlob);
+  const below = segments.slice(fixed.length).join("/");
+  const glob = below === "" || below === "**" ? undefined : `/${below}`;
+
+  // A link inside the project must not carry a grant out of it.
+  const followsLinks = restricts || /^(\/\/|~)/.test(pattern);
+  const written = join(await disk.realPath(from), ...fixed);
+  const places = [written, followsLinks ? await disk.realPath(written) : written];
+  // An accent may be stored with its letter or after it, and the two look the same.
+  const forms = (path: string): string[] =>
+    restricts ? [path, path.normalize("NFC"), path.normalize("NFD")] : [path];
+  const roots = [...new Set(places.flatMap(forms))];
+
+  const ignorecase = restricts && FOLDS_CASE;
+  const fold = (path: string): string =>
+    restricts ? (ignorecase ? path.toLowerCase() : path).normalize("NFC") : path;
+  const matcher =
+    glob === undefined ? undefined : ignore({ ignorecase, allowRelativePaths: true }).add([fold(glob)]);
+  const matchesFrom = (root: string, path: string): boolean => {
+    if (!isInside(root, path)) return false;
+    return !matcher || (root !== path && matcher.ignores(relative(root, path).replaceAll(sep, "/")));
+  };
+  return { roots, glob, matches: (path) => roots.some((root) => matchesFrom(fold(root), fold(path))) };
+}
+
+/** Whether the pattern could match something in this folder. */
+export function reachesInto({ roots, glob }: PathPattern, folder: string): boolean {
+  const goesDeep = glob !== undefined && glob.lastIndexOf("/") > 0;
+  return roots.some((root) => isInside(folder, root) || (goesDeep && isInside(root, folder)));
+}
+
+/** The pattern for this one path. */
+export function patternFor(path: string, cwd: string): string {
+  // A rule loses a space at its end, and would then name another file.
+  const escape = (text: string): string =>
+    text
+      .replaceAll(sep, "/")
+      .replace(/[*?[\]\\]/g, "\\$&")
+      .replace(/\s$/, "[$&]");
+  if (isInside(cwd, path)) return `./${escape(relative(cwd, path))}`;
+  return `/${escape(path.replace(/^([a-z]):/i, "/$1"))}`;
+}

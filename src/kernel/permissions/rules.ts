@@ -1,0 +1,95 @@
+import { messageOf, UsageError } from "../../platform/errors.js";
+
+/** A rule's form, apart from its effect. Without a pattern it covers every use of the tool. */
+export interface Rule {
+  tool: string;
+  pattern?: string;
+}
+
+export const READING_TOOLS = ["Read", "Grep", "Glob"];
+export const WRITING_TOOLS = ["Edit", "Write", "NotebookEdit"];
+const WITH_PATTERNS = [
+  ...READING_TOOLS,
+  ...WRITING_TOOLS,
+  "Bash",
+  "PowerShell",
+  "WebFetch",
+  "Agent",
+  "Skill",
+];
+
+const NAMES = new Map([
+  ...[...WITH_PATTERNS, "WebSearch", "Land"].map((name) => [name.toLowerCase(), name] as const),
+  ["task", "Agent"],
+  ["multiedit", "Edit"],
+  ["ls", "Glob"],
+  ["notebookread", "Read"],
+]);
+
+/** The tool that a rule's text starts with, under its present name, even if the rest is malformed. */
+export function toolNamedBy(text: string): string {
+  const name = /^[\w.*-]*/.exec(text.trim())?.[0] ?? "";
+  // In a tool's name, a server's dots have become underscores.
+  return name.startsWith("mcp__") ? name.replaceAll(".", "_") : (NAMES.get(name.toLowerCase()) ?? name);
+}
+
+/** Whether it has the shape of a rule, whichever tool it is about. */
+export function looksLikeRule(text: string): boolean {
+  return /^[A-Z]\w*(\(.*\)|:\S.*)$/s.test(text.trim());
+}
+
+/** Throws a `UsageError` that shows the right form. */
+export function parseRule(text: string): Rule {
+  const malformed = (advice: string): Error => new UsageError(`The rule "${text}" is malformed. ${advice}`);
+  const parts = /^[\w.*-]+\s*(?:\((.*)\))?$/s.exec(text.trim());
+  if (!parts) throw malformed("Write a tool's name, alone or with a pattern in brackets: Bash(npm test).");
+  const tool = toolNamedBy(text);
+  // A rule copied from a web page may have no-break spaces, and would match no command.
+  const pattern = parts[1]
+    ?.trim()
+    .replace(/\p{Zs}/gu, (space) => (/^(Bash|PowerShell)$/.test(tool) ? " " : space));
+  if (pattern === undefined || pattern === "*") return { tool };
+  if (pattern === "") throw malformed(`Put a pattern in the brackets, or write ${tool} for every use.`);
+  const parameter = parameterOf(pattern)?.name;
+  if (!WITH_PATTERNS.includes(tool) && parameter === undefined)
+    throw malformed(`Only these take a pattern: ${WITH_PATTERNS.join(", ")}.`);
+  if (tool !== "WebFetch" || parameter === "prompt") return { tool, pattern };
+  const host = /^domain:\s*([^\s/]+)$/i.exec(pattern)?.[1];
+  if (host === undefined) throw malformed("Name a host: WebFetch(domain:example.com).");
+  return { tool, pattern: host };
+}
+
+/** A pattern such as `model:opus`, read as one field of a call's input and a pattern for its value. */
+export function parameterOf(pattern: string): { name: string; value: string } | undefined {
+  const [, name, value] = /^([\w-]+)\s*:\s*(.+)$/s.exec(pattern) ?? [];
+  return name === undefined || value === undefined ? undefined : { name, value };
+}
+
+/** The field of each tool's input that its own kind of pattern is about. No `name:value` rule matches it. */
+export const MAIN_FIELDS = new Map([
+  ...["Bash", "PowerShell"].map((tool) => [tool, "command"] as const),
+  ...["Read", "Edit", "Write"].map((tool) => [tool, "file_path"] as const),
+  ...["Grep", "Glob"].map((tool) => [tool, "path"] as const),
+  ["NotebookEdit", "notebook_path"],
+  ["WebFetch", "url"],
+]);
+
+/** Why a well-formed rule has no effect, if it has none. */
+export function whyIgnored(effect: "allow" | "ask" | "deny", text: string): string | undefined {
+  const { tool, pattern = "" } = parseRule(text);
+  if (effect === "allow" && tool.includes("*") && !/^mcp__[^*]+__/.test(tool))
+    return `The allow rule "${text}" allows nothing. A wildcard may stand only for a tool of one server: mcp__SERVER__*.`;
+  const parameter = parameterOf(pattern);
+  if (!parameter || parameter.name !== MAIN_FIELDS.get(tool) || parameter.value === "*") return undefined;
+  return `The ${effect} rule "${text}" has no effect. Write ${tool}(${parameter.value}).`;
+}
+
+/** What is wrong with a rule, if anything. */
+export function ruleProblem(text: string): string | undefined {
+  try {
+    parseRule(text);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}

@@ -1,0 +1,102 @@
+import { dirname, join, relative, sep } from "node:path";
+import { isInside } from "../tools/place.js";
+
+/** The folders that matter to a decision, as real paths. */
+export interface Territory {
+  project: string;
+  /** The top of the user's checkout, or the project where there is no repository. */
+  checkout: string;
+  additional: string[];
+  /** All of this session's. */
+  worktrees: string[];
+  /** The one that the agent works in. */
+  worktree?: string;
+  outputDir?: string;
+  skeinHome: string;
+  userHome?: string;
+}
+
+export const PROTECTED_NAMES = [
+  ".git",
+  ".gitconfig",
+  ".skein",
+  ".claude",
+  ".claude.json",
+  ".mcp.json",
+  ".worktreeinclude",
+  ".vscode",
+];
+
+/** Shells, package managers, build tools and git hooks run what these say. Commands rewrite some as they work. */
+const TOOL_SETTINGS = `.idea .husky .cargo .devcontainer .devcontainer.json .yarn .mvn .gitmodules
+  .bashrc .bash_profile .bash_login .bash_aliases .bash_logout .zshrc .zprofile .zshenv .zlogin .zlogout .profile
+  .envrc .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml .bazelrc
+  .bazelversion .bazeliskrc .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml
+  gradle-wrapper.properties maven-wrapper.properties .ripgreprc pyrightconfig.json`.split(/\s+/);
+
+const holder = (folders: (string | undefined)[], path: string): string | undefined =>
+  folders.find((folder) => folder !== undefined && isInside(folder, path));
+
+/** The same file in the user's checkout. */
+export function inCheckout({ worktrees, checkout }: Territory, path: string): string {
+  const worktree = holder(worktrees, path);
+  return worktree === undefined ? path : join(checkout, relative(worktree, path));
+}
+
+export function isFreeToRead(territory: Territory, path: string): boolean {
+  const { project, checkout, additional, worktrees, outputDir } = territory;
+  // A project in a subfolder, and every worktree, gets its packages from the top of the checkout.
+  return (
+    holder([project, ...additional, ...worktrees, outputDir, join(checkout, "node_modules")], path) !==
+    undefined
+  );
+}
+
+export function isOwnWorktree({ worktree }: Territory, path: string): boolean {
+  return worktree !== undefined && isInside(worktree, path);
+}
+
+/** For a worktree agent, the user's checkout and other agents' worktrees. For the rest, nothing. */
+export function isOthersCheckout(territory: Territory, path: string): boolean {
+  if (territory.worktree === undefined || isOwnWorktree(territory, path)) return false;
+  return holder([territory.checkout, ...territory.worktrees], path) !== undefined;
+}
+
+export function isInProject({ project, additional }: Territory, path: string): boolean {
+  return holder([project, ...additional], path) !== undefined;
+}
+
+/** Git's own files, and those that configure Skein or the editor: writing one can run code or widen rights. */
+export function isProtected(territory: Territory, path: string): boolean {
+  const { worktrees, checkout, skeinHome } = territory;
+  if (!holder(worktrees, path) && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
+  return namesIn(territory, path).some(
+    (name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"),
+  );
+}
+
+export function isToolSetting(territory: Territory, path: string): boolean {
+  return namesIn(territory, path).some(
+    (name, at, names) => TOOL_SETTINGS.includes(name) || (name === "git" && names[at - 1] === ".config"),
+  );
+}
+
+/** The parts of a path below the top of its checkout, in lower case. */
+function namesIn({ worktrees, checkout }: Territory, path: string): string[] {
+  const top = holder([...worktrees, checkout], path);
+  // An agent's memory is notes, and configures nothing.
+  return (top === undefined ? path : relative(top, path))
+    .toLowerCase()
+    .replaceAll(sep, "/")
+    .replace(/(^|\/)\.claude\/agent-memory[^/]*\//, "/")
+    .split("/");
+}
+
+/** The root, a folder directly in it, the home folder, a working folder, or a folder that holds one. */
+export function isCritical({ project, worktree, userHome }: Territory, path: string): boolean {
+  const parent = dirname(path);
+  return (
+    dirname(parent) === parent ||
+    [project, worktree, userHome].some((folder) => folder !== undefined && isInside(path, folder))
+  );
+}

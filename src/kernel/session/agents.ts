@@ -1,0 +1,307 @@
+import { randomUUID } from "node:crypto";
+import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.js";
+import { isResting, memberOf, staysOn } from "../../protocol/team.js";
+import {
+  childrenOf,
+  descendantsOf,
+  failedAgents,
+  isLive,
+  labelOf,
+  lineageOf,
+  runningShells,
+  stoppedAfterEnd,
+  stoppedByFault,
+  totalsOf,
+  type AgentNode,
+} from "../../protocol/tree.js";
+import type { Outcome } from "../loop/link.js";
+import { messageOf } from "../../platform/errors.js";
+import { sharedController } from "../../platform/async.js";
+import type { Ending, Endings } from "./endings.js";
+import type { Feature, Post } from "./feature.js";
+import { Halt, haltOf } from "./halt.js";
+import type { Journal } from "../journal/journal.js";
+
+/** Takes an agent as far as it can go: until it has nothing more to say, fails, or the signal is aborted. */
+export interface Driver {
+  run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome>;
+}
+
+export interface AgentsParts {
+  journal: Journal;
+  features: readonly Feature[];
+  driverFor: (agent: AgentNode) => Driver;
+  endings: Endings;
+  /** The coordinator's background commands keep it from ending. */
+  staysOpen: boolean;
+}
+
+interface Run {
+  controller: AbortController;
+  done: Promise<void>;
+  isEnding: boolean;
+  /** A message came too late for this run, and needs another. */
+  isWoken: boolean;
+  /** It beats an interrupt that aborted the signal first. */
+  stop?: Halt;
+}
+
+/** The life of every agent: started, woken, left idle, stopped, ended. An idle agent has no run and no thread. */
+export class Agents implements Post {
+  private readonly runs = new Map<string, Run>();
+  private isSuspended = false;
+  /** A restored session waits for the user: news alone starts nothing. */
+  private isDormant: boolean;
+
+  constructor(private readonly parts: AgentsParts) {
+    this.isDormant = parts.journal.tree.agents.length > 0;
+  }
+
+  create(spec: AgentSpec): void {
+    this.parts.journal.record({ type: "agent.created", ...spec });
+    if (spec.brief) this.wake(spec.agentId);
+  }
+
+  deliver(
+    agentId: string,
+    { id = randomUUID(), ...message }: Omit<Message, "id"> & { id?: string },
+    wakes: boolean,
+  ): void {
+    const { journal } = this.parts;
+    if (journal.agent(agentId).inbox.some((queued) => queued.id === id)) return;
+    // What was already on its way must not undo a stop.
+    if (this.runs.get(agentId)?.stop && message.kind !== "user") wakes = false;
+    journal.record({ type: "message.queued", agentId, message: { id, ...message }, wakes });
+    if (!wakes || (this.isDormant && ["notification", "agent"].includes(message.kind))) return;
+    this.wake(agentId);
+    if (this.isDormant) this.resume();
+  }
+
+  /** Starts every agent that has something to do and no run: after a restart, all that were at work. */
+  resume(): void {
+    this.isDormant = false;
+    for (const agent of this.parts.journal.tree.agents) {
+      if (this.runs.has(agent.agentId)) continue;
+      const waits = isResting(agent) || (agent.state === "idle" && !hasMail(agent) && this.hasWork(agent));
+      if (isLive(agent) ? !waits : hasMail(agent) && agent.end?.status === "completed")
+        this.wake(agent.agentId);
+    }
+  }
+
+  /** Starts an agent that failed or was stopped. */
+  retry(agentId: string): void {
+    const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
+    this.deliver(agentId, { kind: "note", text }, true);
+  }
+
+  /** Starts every agent that a fault of the endpoint stopped. Its parent has heard that it failed, and is told. */
+  retryAfterFault(): void {
+    for (const { agentId, parentId } of stoppedByFault(this.parts.journal.tree)) {
+      if (parentId !== null) {
+        const text = `${agentId} failed on a fault of the endpoint, and is now going on. Its report will arrive as a notification. Do not dispatch its task again.`;
+        this.deliver(parentId, { kind: "note", text }, false);
+      }
+      this.retry(agentId);
+    }
+  }
+
+  moveToBackground(agentId: string): void {
+    const agent = this.parts.journal.agent(agentId);
+    if (agent.parentId !== null && !agent.background)
+      this.parts.journal.record({ type: "agent.backgrounded", agentId });
+  }
+
+  /** Ends an agent and all below it. Resolves when they have ended. */
+  async stop(agentId: string, why: string, kind: "stop" | "fail" = "stop"): Promise<void> {
+    const { journal } = this.parts;
+    const top = journal.agent(agentId);
+    const agents = [top, ...descendantsOf(journal.tree, agentId)].filter(
+      (agent) => isLive(agent) || this.runs.has(agent.agentId),
+    );
+    const runs = agents.map((agent) => {
+      const above = lineageOf(journal.tree, agent.agentId).slice(top.depth, -1);
+      const isQuiet = above.some(isLive) || (agentId === COORDINATOR && agent !== top);
+      const halt = new Halt(agent === top ? kind : "stop", why, isQuiet);
+      const run = this.runs.get(agent.agentId) ?? this.begin(agent.agentId, halt);
+      run.stop ??= halt;
+      run.isWoken = false;
+      run.controller.abort(halt);
+      return run;
+    });
+    await Promise.all(runs.map(({ done }) => done));
+  }
+
+  /** Ends the coordinator's current step and its foreground children. */
+  async interrupt(): Promise<void> {
+    const why = "Interrupted by the user.";
+    const run = this.runs.get(COORDINATOR);
+    run?.controller.abort(new Halt("interrupt", why));
+    const waitedFor = childrenOf(this.parts.journal.tree, COORDINATOR).filter(
+      (child) => isLive(child) && !child.background,
+    );
+    await Promise.all([...waitedFor.map(({ agentId }) => this.stop(agentId, why)), run?.done]);
+  }
+
+  /** Halts every run and starts no more. The journal still has the agents as they were. */
+  async suspend(): Promise<void> {
+    this.isSuspended = true;
+    const runs = [...this.runs.values()];
+    for (const { controller } of runs) controller.abort(new Halt("suspend", "Skein is closing."));
+    await Promise.all(runs.map(({ done }) => done));
+  }
+
+  /** Records the session's end if no agent is left at work. */
+  endSessionIfOver(): void {
+    const { journal } = this.parts;
+    const { agents, sessionId } = journal.tree;
+    const end = agents[0]?.end;
+    if (!end || this.runs.size > 0 || agents.some((agent) => isLive(agent) && !isResting(agent))) return;
+    const failed = failedAgents(journal.tree).map(({ agentId }) => agentId);
+    const ended = {
+      type: "session.ended",
+      sessionId,
+      ...totalsOf(journal.tree),
+      ...(failed.length > 0 && { failedAgents: failed }),
+    } as const;
+    const stopped = stoppedAfterEnd(journal.tree).map(labelOf);
+    if (stopped.length > 0)
+      return journal.record({
+        ...ended,
+        status: "interrupted",
+        result: `Stopped before it had finished: ${stopped.join(", ")}.`,
+      });
+    const undone = end.status === "completed" ? stoppedByFault(journal.tree).map(labelOf) : [];
+    if (undone.length === 0)
+      return journal.record({
+        ...ended,
+        status: end.status === "killed" ? "interrupted" : end.status,
+        result: end.result,
+      });
+    const result = `A fault of the endpoint left work undone: ${undone.join(", ")}. Resume the session to go on with it.\n\n${end.result}`;
+    journal.record({ ...ended, status: "failed", result });
+  }
+
+  /** Nothing will wake a leader whose members all rest. Its loop runs once more, and ends without a request. */
+  private finishIfTeamRests(): void {
+    const { team, agents } = this.parts.journal.tree;
+    const [leader] = agents;
+    if (team && !this.isDormant && leader?.state === "idle" && !this.hasWork(leader)) this.wake(COORDINATOR);
+  }
+
+  private wake(agentId: string): void {
+    if (this.isSuspended) return;
+    const run = this.runs.get(agentId);
+    if (!run) this.begin(agentId);
+    else if (run.isEnding || run.controller.signal.aborted) run.isWoken = true;
+  }
+
+  private begin(agentId: string, halt?: Halt): Run {
+    const { journal } = this.parts;
+    const agent = journal.agent(agentId);
+    const controller = sharedController();
+    if (halt) controller.abort(halt);
+    const abandonCalls = !isLive(agent) || agent.state === "idle";
+    // The work starts a moment later, so that a stop can reach all of its agents before any of them acts on it.
+    const done = Promise.resolve().then(async () => {
+      await this.live(agentId, abandonCalls, run).catch((error: unknown) =>
+        journal.notice("error", messageOf(error), agentId),
+      );
+      this.runs.delete(agentId);
+      // A stop that came as it was going idle has yet to end it.
+      if (run.stop && journal.agent(agentId).state === "idle" && !this.isSuspended)
+        return this.begin(agentId, run.stop).done;
+      if (run.isWoken && hasMail(journal.agent(agentId))) this.wake(agentId);
+      this.finishIfTeamRests();
+      this.endSessionIfOver();
+    });
+    const run: Run = { controller, done, isEnding: false, isWoken: false };
+    this.runs.set(agentId, run);
+    // Nobody waits for an agent that a message has resumed.
+    if (!isLive(agent)) this.moveToBackground(agentId);
+    if (!halt && (agent.state !== "queued" || journal.tree.status !== "running"))
+      journal.record({ type: "agent.state", agentId, state: "queued" });
+    return run;
+  }
+
+  private async live(agentId: string, abandonCalls: boolean, run: Run): Promise<void> {
+    const { journal, driverFor, endings } = this.parts;
+    const { signal } = run.controller;
+    let next: Ending | "again" | "idle" | "suspended" = "again";
+    for (let abandon = abandonCalls; next === "again"; abandon = false) {
+      let outcome: Outcome = { status: "halted", text: "" };
+      try {
+        if (!signal.aborted) outcome = await driverFor(journal.agent(agentId)).run(agentId, abandon, signal);
+        if (outcome.status === "reported" && !signal.aborted)
+          await this.hearObjections(agentId, outcome.text, signal);
+      } catch (error) {
+        outcome = { status: "failed", reason: messageOf(error), text: outcome.text };
+      }
+      // The children that an interrupt stops are no work to wait for.
+      if (haltOf(signal)?.kind === "interrupt") await this.haltsBelow(agentId);
+      next = this.whatFollows(journal.agent(agentId), outcome, run.stop ?? haltOf(signal));
+    }
+    run.isEnding = true;
+    // What was waiting for the step that an interrupt ended is read next.
+    if (haltOf(signal)?.kind === "interrupt" && !run.stop) run.isWoken = true;
+    if (next === "suspended") return;
+    if (next === "idle") return journal.record({ type: "agent.state", agentId, state: "idle" });
+
+    // Stopped children end first. Any others go on, and report to whoever is left above.
+    await this.haltsBelow(agentId);
+    for (const child of childrenOf(journal.tree, agentId).filter(isLive))
+      this.moveToBackground(child.agentId);
+    await endings.end(agentId, next, this);
+  }
+
+  private async haltsBelow(agentId: string): Promise<void> {
+    const below = descendantsOf(this.parts.journal.tree, agentId).flatMap(
+      (one) => this.runs.get(one.agentId) ?? [],
+    );
+    await Promise.all(below.filter(({ controller }) => controller.signal.aborted).map(({ done }) => done));
+  }
+
+  private whatFollows(
+    agent: AgentNode,
+    outcome: Outcome,
+    halt: Halt | undefined,
+  ): Ending | "again" | "idle" | "suspended" {
+    const { text } = outcome;
+    if (halt?.kind === "suspend") return "suspended";
+    if (halt?.kind === "interrupt" && (this.hasWork(agent) || hasMail(agent))) return "idle";
+    if (halt?.kind === "fail") return { status: "failed", reason: halt.message, text };
+    if (halt) return { status: "killed", reason: halt.message, text, quiet: halt.quiet };
+    if (outcome.status === "failed") return { status: "failed", reason: outcome.reason, text };
+    if (hasMail(agent)) return "again";
+    const { tree } = this.parts.journal;
+    if (this.hasWork(agent) || staysOn(tree, agent.agentId)) return "idle";
+    if (memberOf(tree, agent.agentId)) return { status: "completed", text: text || "It has shut down." };
+    return outcome.status === "reported"
+      ? { status: "completed", text }
+      : { status: "failed", reason: "It ended without a report.", text };
+  }
+
+  private async hearObjections(agentId: string, report: string, signal: AbortSignal): Promise<void> {
+    for (const feature of this.parts.features) {
+      const agent = this.parts.journal.agent(agentId);
+      if (hasMail(agent) || this.hasWork(agent)) return;
+      const text = await feature.objectToEnd?.(agent, report, signal);
+      if (text) this.deliver(agentId, { kind: "note", text }, true);
+    }
+  }
+
+  /** Whether a task below it will wake it. */
+  private hasWork({ agentId }: AgentNode): boolean {
+    const { tree } = this.parts.journal;
+    const willReport = (below: AgentNode): boolean =>
+      isLive(below) && !isResting(below) && (below.background || below.parentId !== agentId);
+    const keepsShells = agentId === COORDINATOR && this.parts.staysOpen;
+    return (
+      descendantsOf(tree, agentId).some(willReport) ||
+      (keepsShells && runningShells(tree, agentId).length > 0)
+    );
+  }
+}
+
+function hasMail({ inbox }: AgentNode): boolean {
+  return inbox.some(({ wakes }) => wakes);
+}

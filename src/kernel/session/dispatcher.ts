@@ -1,0 +1,250 @@
+import type { Access } from "../permissions/access.js";
+import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
+import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
+import { resolveModel } from "../budget/models.js";
+import { messageOf } from "../../platform/errors.js";
+import type { Agents } from "./agents.js";
+import type { Draft, Feature } from "./feature.js";
+import type { Journal } from "../journal/journal.js";
+import type { Definition, SetupSource } from "../setup/setup.js";
+import { oneLine } from "../../platform/text.js";
+import { locate, type Place } from "../tools/place.js";
+import type { ToolPool } from "../tools/pool.js";
+import type { HostContext, ToolResult } from "../tools/tool.js";
+import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
+import { isVerifier, listDefinitions } from "./built-ins.js";
+import { coordinatorTools, filterTools } from "../tools/filter.js";
+import { checkDispatch } from "./limits.js";
+import { DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./route.js";
+import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
+
+export interface DispatcherParts {
+  journal: Journal;
+  setup: SetupSource;
+  pool: ToolPool;
+  agents: Agents;
+  tasks: Tasks;
+  features: readonly Feature[];
+  worktrees: WorktreesPort;
+  /** The user's checkout with these branches merged in. */
+  combine: (branches: string[]) => Promise<Snapshot>;
+  isFolder: (path: string) => Promise<boolean>;
+  placeOf: (agentId: string) => Place;
+}
+
+type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> & { agent: AgentNode };
+
+const EVERY_TOOL: Pick<Definition, "tools" | "disallowedTools"> = { tools: "*", disallowedTools: [] };
+
+/** Turns a dispatch into an agent, and gives the caller what its path promises. */
+export class Dispatcher {
+  constructor(private readonly parts: DispatcherParts) {}
+
+  /** Made on first use. */
+  coordinator(): AgentNode {
+    const { journal, agents, pool } = this.parts;
+    const { model, cwd, mode } = journal.tree;
+    if (!findAgent(journal.tree, COORDINATOR)) {
+      const identity = {
+        agentId: COORDINATOR,
+        parentId: null,
+        agentType: COORDINATOR,
+        path: "root",
+        description: "Coordinator",
+      } as const;
+      agents.create({
+        ...identity,
+        brief: "",
+        model,
+        cwd,
+        depth: 0,
+        readOnly: false,
+        ...coordinatorTools(pool.names, mode),
+      });
+    }
+    return journal.agent(COORDINATOR);
+  }
+
+  /** What the gate must know of a dispatch. */
+  accessOf(input: DispatchInput): Access {
+    const definitions = listDefinitions(this.parts.setup.current);
+    const definition = findDefinition(definitions, input.subagent_type ?? DEFAULT_TYPE);
+    return { kind: "dispatch", agentType: definition.name, inWorktree: this.getsWorktree(input, definition) };
+  }
+
+  private getsWorktree(input: DispatchInput, definition: Definition | undefined): boolean {
+    return (
+      (input.isolation ?? definition?.isolation) === "worktree" ||
+      (definition !== undefined && isVerifier(definition) && this.parts.worktrees.checkout !== undefined)
+    );
+  }
+
+  private route(input: DispatchInput, caller: AgentSpec): Route {
+    const { journal, setup } = this.parts;
+    const { forks, background } = setup.current.settings;
+    return routeDispatch(input, {
+      caller: caller.path,
+      mode: journal.tree.mode,
+      forks,
+      background,
+      definitions: listDefinitions(setup.current),
+    });
+  }
+
+  /** Throws if the dispatch is bound to be refused. */
+  async rehearse(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
+    if (this.madeEarlier(input, context)) return;
+    const { journal, setup } = this.parts;
+    this.route(input, context.agent);
+    checkMessage(input.prompt, setup.current.settings);
+    checkDispatch(journal.tree, context.agent, input.name, setup.current.settings);
+    await this.folderFor(input, context.agent);
+  }
+
+  private madeEarlier(
+    { prompt }: DispatchInput,
+    { agent, callId }: Pick<HostContext, "agent" | "callId">,
+  ): AgentNode | undefined {
+    return childrenOf(this.parts.journal.tree, agent.agentId).find(
+      (child) => child.callId === callId && child.brief === prompt,
+    );
+  }
+
+  /** The Agent tool. A call that is repeated after a cut-off finds the agent that it made before. */
+  async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
+    const { journal, tasks, agents } = this.parts;
+    const { agent: caller, settings, signal } = context;
+    const earlier = this.madeEarlier(input, context);
+    const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
+
+    const isOver = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
+    if (!isOver()) context.yieldSlot();
+    const mayDetach = settings.background && caller.path !== "teammate";
+    const tree = await tasks
+      .until(isOver, mayDetach ? settings.backgroundAfterMs : Infinity, signal)
+      .catch((error: unknown) => {
+        const text = `${messageOf(error)} ${agentId} was stopped with it. SendMessage would resume it with its history.`;
+        return { stopped: text };
+      });
+    const view = { agentId };
+    if (tree && "stopped" in tree) return { text: tree.stopped, isError: true, view };
+    if (!tree) agents.moveToBackground(agentId);
+
+    const child = findAgent(tree ?? journal.tree, agentId) ?? journal.agent(agentId);
+    if (!child.background)
+      return { text: describeAgent(journal.tree, child), isError: child.end?.status !== "completed", view };
+    if (child.path === "teammate") return { text: `${agentId} has joined the team.`, view };
+    const started =
+      child.path === "foreground"
+        ? "has moved to the background, and goes on"
+        : "has started in the background";
+    return { text: `${agentId} ${started}. Its report will come by itself, as a notification.`, view };
+  }
+
+  /** Runs a definition for the user, in the background, below the coordinator. */
+  async runForUser(agentType: string, prompt: string): Promise<void> {
+    const { journal, agents } = this.parts;
+    const agent = this.coordinator();
+    const { initialPrompt } = findDefinition(listDefinitions(this.parts.setup.current), agentType);
+    const input = {
+      description: oneLine(prompt, 60),
+      prompt: [initialPrompt, prompt].filter(Boolean).join("\n\n"),
+      subagent_type: agentType,
+    };
+    const route = this.route(input, agent);
+    const agentId = await this.create(
+      input,
+      route.path === "foreground" ? { ...route, path: "background" } : route,
+      { agent },
+    );
+    agents.deliver(
+      COORDINATOR,
+      {
+        kind: "note",
+        text: `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`,
+      },
+      false,
+    );
+    if (journal.agent(COORDINATOR).startedAt === undefined)
+      journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
+  }
+
+  private async create(
+    input: DispatchInput,
+    route: Route,
+    { agent: parent, callId, offset, signal }: Origin,
+  ): Promise<string> {
+    const { journal, setup, pool, agents, features } = this.parts;
+    const { settings } = setup.current;
+    const definition = route.path === "fork" ? undefined : route.definition;
+    checkMessage(input.prompt, settings);
+    checkDispatch(journal.tree, parent, input.name, settings);
+    for (const feature of features) if (definition) await feature.beforeDispatch?.(definition);
+    const cwd = await this.folderFor(input, parent);
+    const isolation = await this.isolationFor(input, definition, cwd);
+    const depth = parent.depth + 1;
+    const model =
+      (definition && [input.model, definition.model].find((name) => name !== undefined)) ?? "inherit";
+    const background = route.path !== "foreground";
+    const draft: Draft = {
+      parentId: parent.agentId,
+      callId,
+      agentType: definition?.name ?? "fork",
+      path: route.path,
+      waitedFor: route.path === "fork" && !settings.background ? true : undefined,
+      name: input.name,
+      description: oneLine(input.description, 120),
+      brief: input.prompt,
+      model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
+      cwd,
+      depth,
+      ...filterTools(pool.names, {
+        definition: definition ?? EVERY_TOOL,
+        background,
+        teammate: route.path === "teammate",
+      }),
+      permissionMode: input.mode ?? definition?.permissionMode,
+      readOnly: definition?.readOnly ?? false,
+      maxTurns: definition ? definition.maxTurns : settings.forkTurns,
+      color: definition?.color,
+      isolation,
+      forkOffset: definition ? undefined : offset,
+      owesVerdict: definition && isVerifier(definition) ? true : undefined,
+    };
+    const path = features.find((feature) => feature.path?.name === route.path)?.path;
+    const spec = (await path?.admit(draft, input, signal)) ?? draft;
+    signal?.throwIfAborted();
+    // Again, for its siblings were dispatched meanwhile.
+    checkDispatch(journal.tree, parent, input.name, settings);
+    const { agentId = `agent-${journal.tree.agents.length}` } = spec;
+    agents.create({ agentId, ...spec });
+    return agentId;
+  }
+
+  private async folderFor({ cwd }: DispatchInput, parent: AgentNode): Promise<string> {
+    const place = this.parts.placeOf(parent.agentId);
+    if (cwd === undefined) return place.cwd;
+    const folder = locate(place, cwd);
+    if (await this.parts.isFolder(folder)) return folder;
+    throw new Error(`${folder} is not a folder. Give "cwd" a folder that exists, or leave it out.`);
+  }
+
+  private async isolationFor(
+    input: DispatchInput,
+    definition: Definition | undefined,
+    cwd: string,
+  ): Promise<AgentSpec["isolation"]> {
+    const { worktrees, combine } = this.parts;
+    const throwaway = definition !== undefined && isVerifier(definition);
+    if (input.branches?.length) {
+      if (!throwaway)
+        throw new Error(
+          '"branches" is for the verification agent. To go on with an agent\'s work, send it a message.',
+        );
+      return { ...(await combine(input.branches)), throwaway };
+    }
+    return this.getsWorktree(input, definition)
+      ? { ...(await worktrees.snapshot(cwd)), throwaway }
+      : undefined;
+  }
+}

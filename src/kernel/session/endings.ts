@@ -1,0 +1,126 @@
+import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
+import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
+import type { CommandsPort } from "./commands-port.js";
+import { formatNotification } from "./notification.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
+import type { WorktreesPort } from "./worktrees-port.js";
+import type { Feature, Post } from "./feature.js";
+import type { Journal } from "../journal/journal.js";
+import { abridge, type SaveOutput } from "./outputs.js";
+
+/** About 4,000 tokens. A parent that needs more of a report reads the file. */
+const REPORT_LIMITS = { bytes: 16_000, lines: 400 };
+
+export interface Ending {
+  status: EndStatus;
+  /** Why it did not complete. */
+  reason?: string;
+  /** Its report, or its last words. */
+  text: string;
+  /** Its notification wakes nobody. */
+  quiet?: boolean;
+}
+
+export interface EndingParts {
+  journal: Journal;
+  features: readonly Feature[];
+  commands: CommandsPort;
+  worktrees: WorktreesPort;
+  saveOutput: SaveOutput;
+}
+
+/** What happens when an agent ends: its processes go, its work is committed, and its parent is told, once. */
+export class Endings {
+  constructor(private readonly parts: EndingParts) {}
+
+  async end(agentId: string, ending: Ending, post: Post): Promise<void> {
+    const { journal, saveOutput } = this.parts;
+    const unfinished = runningShells(journal.tree, agentId).map(
+      ({ command }) => `\n\n[A command of its own had not finished, and was stopped: ${oneLine(command)}]`,
+    );
+    const worktree = await this.release(agentId, false);
+    const { runs, parentId } = journal.agent(agentId);
+    const whole = resultOf(journal.agent(agentId), ending);
+    const result =
+      parentId === null
+        ? whole
+        : (await abridge(whole, REPORT_LIMITS, `${agentId}-report-${runs + 1}`, saveOutput)) +
+          unfinished.join("");
+
+    const agent = journal.agent(agentId);
+    const { status } = ending;
+    // The notification comes first. If its end is then lost, the agent ends again: the same end has the same id, and
+    // another, such as a report after a full disk, is news.
+    if (agent.background) {
+      const text = formatNotification({
+        taskId: agentId,
+        status,
+        summary: `${labelOf(agent)}: ${status}${ending.reason ? `. ${oneLine(ending.reason)}` : ""}`,
+        result,
+        totalTokens: agent.contextTokens + agent.usage.outputTokens,
+        toolUses: agent.toolUses,
+        durationMs: Date.now() - (agent.startedAt ?? agent.createdAt) - (agent.restMs ?? 0),
+        worktree,
+      });
+      const { to, wakes } = this.recipientOf(agent, ending);
+      post.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
+    }
+    journal.record({ type: "agent.ended", agentId, status, result, costUsd: agent.costUsd, worktree });
+  }
+
+  /** For a process that is interrupted: the agent's work is made safe, and a resume goes on with it. */
+  async cutShort(agentId: string): Promise<void> {
+    const { journal } = this.parts;
+    const worktree = await this.release(agentId, true);
+    const { costUsd } = journal.agent(agentId);
+    journal.record({
+      type: "agent.ended",
+      agentId,
+      status: "killed",
+      result: "Interrupted.",
+      costUsd,
+      worktree,
+      continues: true,
+    });
+  }
+
+  /** Resolves to its worktree, if that is kept. */
+  private async release(agentId: string, continues: boolean): Promise<Worktree | undefined> {
+    const { journal, commands, features, worktrees } = this.parts;
+    const complain = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
+    for (const { command } of runningShells(journal.tree, agentId)) {
+      journal.notice(
+        "info",
+        `A background command was still running, and ended with its agent: ${oneLine(command)}`,
+        agentId,
+      );
+    }
+    await commands.stopAllOf(agentId).catch(complain);
+    for (const feature of features)
+      await feature.release?.(journal.agent(agentId), continues).catch(complain);
+    return worktrees.settle(agentId);
+  }
+
+  /** Its parent, or the nearest ancestor that has not ended. News wakes no coordinator that the user stopped. */
+  private recipientOf({ agentId, parentId }: AgentNode, { quiet }: Ending): { to: string; wakes: boolean } {
+    const { journal } = this.parts;
+    if (quiet) return { to: parentId ?? COORDINATOR, wakes: false };
+    const ancestor = lineageOf(journal.tree, agentId).slice(0, -1).findLast(isLive);
+    return {
+      to: ancestor?.agentId ?? COORDINATOR,
+      wakes: ancestor !== undefined || journal.agent(COORDINATOR).end?.status !== "killed",
+    };
+  }
+}
+
+function resultOf({ verdict, output }: AgentNode, { reason, text }: Ending): string {
+  if (reason !== undefined)
+    return text.trim() ? `${reason}\n\nIts last words, which are no report:\n${text}` : reason;
+  const checks = verdict?.checks.map(
+    ({ passed, command, finding }) => `- ${passed ? "passed" : "failed"}: \`${command}\`: ${finding}`,
+  );
+  return [verdict && [`Verdict: ${verdict.verdict}`, ...(checks ?? [])].join("\n"), text, output]
+    .filter(Boolean)
+    .join("\n\n");
+}

@@ -1,0 +1,64 @@
+import type { AgentSpec } from "../../protocol/agent.js";
+import type { Turn } from "../loop/conversation.js";
+import type { Opening } from "../loop/transcript.js";
+import forkRules from "./prompts/fork.md";
+
+const MARKER = "<fork-rules>";
+const PLACEHOLDER = "This call is handled by the coordinator.";
+
+export const NO_FORKING =
+  "A fork cannot dispatch agents. Do your directive yourself, and report what is left over.";
+
+/** A fork's transcript points at its parent's. All that it adds here is the same for its siblings. */
+export function forkOpening(parentId: string, offset: number): Opening {
+  const rules = `${MARKER}\n${forkRules.trim()}\n</fork-rules>`;
+  return { parent: { agentId: parentId, offset, placeholder: PLACEHOLDER }, shared: [rules], own: [] };
+}
+
+/** The one block in which siblings differ. */
+export function forkDirective(directive: string, whereabouts: string): string {
+  return `${whereabouts}\n\nYour directive:\n\n${directive}`;
+}
+
+/** The first guard against a fork that forks: where it came from, which no compaction changes. */
+export function isFork(agent: AgentSpec): boolean {
+  return agent.path === "fork";
+}
+
+/** The second guard, which needs no record but the history itself. */
+export function hasForkMarker(turns: readonly Turn[]): boolean {
+  return turns.some(
+    ({ role, content }) =>
+      role === "user" && content.some((block) => block.type === "text" && block.text.startsWith(MARKER)),
+  );
+}
+
+export interface FirstUse {
+  /** What the parent's, or the fork's own, last request put in the cache. */
+  expectedTokens: number;
+  readTokens: number;
+  writtenTokens: number;
+  /** Since that request. Undefined if it was made by an earlier process. */
+  idleMs: number | undefined;
+}
+
+const ENTRY_LIFE_MS = 300_000;
+const SHORTEST_ENTRY = 4096;
+
+/** Why a fork paid full price for what it inherited, or undefined if it did not. */
+export function cacheMissCause({
+  expectedTokens,
+  readTokens,
+  writtenTokens,
+  idleMs,
+}: FirstUse): string | undefined {
+  if (readTokens >= 0.9 * expectedTokens) return undefined;
+  if (readTokens + writtenTokens === 0) {
+    return expectedTokens < SHORTEST_ENTRY
+      ? "Its prompt is too short to be cached"
+      : "The endpoint reports no use of the cache";
+  }
+  if (idleMs === undefined || idleMs > ENTRY_LIFE_MS)
+    return "The cache entry had expired: it lives five minutes";
+  return "The service had no entry for its prefix: it was evicted, or a gateway changed the request";
+}

@@ -1,0 +1,48 @@
+import { isLive, lineageOf, type AgentNode } from "../../protocol/tree.js";
+import { firstOf, type Feature, type Post } from "./feature.js";
+import type { Journal } from "../journal/journal.js";
+import type { HostContext } from "../tools/tool.js";
+import { checkMessage, findRecipient } from "./tasks.js";
+
+export interface Letter {
+  to: string;
+  message: string | { type: string };
+  summary?: string;
+}
+
+/** Carries SendMessage from one agent to another. */
+export class Messenger {
+  constructor(
+    private readonly journal: Journal,
+    private readonly post: Post,
+    private readonly features: readonly Feature[],
+  ) {}
+
+  /** Resolves to what the sender is told. */
+  async send(letter: Letter, context: HostContext): Promise<string> {
+    const { to, message } = letter;
+    const { agent: sender, callId, settings } = context;
+    const text = typeof message === "string" ? message : JSON.stringify(message);
+    checkMessage(text, settings);
+    const carried = firstOf(this.features, (feature) => feature.carry?.(letter, context));
+    if (carried) return carried;
+    const recipient = findRecipient(this.journal.tree, to);
+    const { agentId } = recipient;
+    if (agentId === sender.agentId) throw new Error("That is you. Give another agent's name or id.");
+    const hasEnded = !isLive(recipient);
+    if (hasEnded && !this.mayResume(sender, recipient))
+      throw new Error(`${agentId} has ended, and only an agent above it can resume it.`);
+
+    const id = `${sender.agentId}:${callId}`;
+    this.post.deliver(agentId, { id, kind: "agent", from: sender.name ?? sender.agentId, text }, true);
+    await this.journal.flush();
+    return hasEnded
+      ? `${agentId} is resumed with your message. Its report will come as a notification.`
+      : `${agentId} gets the message at its next step.`;
+  }
+
+  /** Otherwise two agents could wake each other for ever, and one could set another to work with rights that it lacks. */
+  private mayResume(sender: AgentNode, { agentId }: AgentNode): boolean {
+    return lineageOf(this.journal.tree, agentId).some((above) => above.agentId === sender.agentId);
+  }
+}

@@ -1,0 +1,210 @@
+import {
+  COORDINATOR,
+  NARROWEST_FIRST,
+  type Message,
+  type Mode,
+  type PermissionMode,
+} from "../../protocol/agent.js";
+import {
+  childrenOf,
+  isLive,
+  labelOf,
+  lineageOf,
+  runningShells,
+  type AgentNode,
+} from "../../protocol/tree.js";
+import type { Frame, Opening } from "../loop/transcript.js";
+import type { ModelTraits } from "../budget/models.js";
+import type { Feature, Post } from "./feature.js";
+import type { Journal } from "../journal/journal.js";
+import type { Definition, SetupSource } from "../setup/setup.js";
+import teammate from "../../features/teams/prompts/teammate.md";
+import { oneLine } from "../../platform/text.js";
+import type { Place } from "../tools/place.js";
+import type { ToolPool } from "../tools/pool.js";
+import { listDefinitions } from "./built-ins.js";
+import { canWork, mayCall } from "../tools/filter.js";
+import { forkDirective, forkOpening, isFork } from "./fork.js";
+import coordinating from "./prompts/coordinating.md";
+import delegate from "./prompts/delegate.md";
+import lead from "./prompts/lead.md";
+import subagent from "./prompts/subagent.md";
+import working from "./prompts/working.md";
+import { findDefinition } from "./route.js";
+
+export interface OpeningParts {
+  journal: Journal;
+  setup: SetupSource;
+  pool: ToolPool;
+  features: readonly Feature[];
+  post: Post;
+  placeOf: (agentId: string) => Place;
+  traitsOf: (model: string) => ModelTraits;
+  platform: string;
+  isRepository: boolean;
+  interactive: boolean;
+}
+
+const PLANNING =
+  "Plan mode is on, for every agent: nothing can be changed. Study the task, then give your plan.";
+
+const MODES: Record<PermissionMode, string> = {
+  plan: "You cannot change anything.",
+  dontAsk: "Edits, and commands that are not read-only, are denied unless a rule allows them.",
+  default: "Edits, and commands that are not read-only, need approval unless a rule allows them.",
+  acceptEdits:
+    "Edits in the project are allowed. Commands that are not read-only need approval unless a rule allows them.",
+  bypassPermissions: "Nothing needs approval, but deny rules hold.",
+};
+
+/** What an agent is told. Whatever varies goes in messages, so that agents of one type share a cache entry. */
+export class Openings {
+  constructor(private readonly parts: OpeningParts) {}
+
+  async open(agentId: string): Promise<Opening> {
+    const { journal, setup, features } = this.parts;
+    const agent = journal.agent(agentId);
+    if (agent.parentId !== null && agent.forkOffset !== undefined)
+      return forkOpening(agent.parentId, agent.forkOffset);
+
+    const definition =
+      agentId === COORDINATOR ? undefined : findDefinition(listDefinitions(setup.current), agent.agentType);
+    const { instructions } = setup.current;
+    const common = instructions && !definition?.omitInstructions ? [instructions] : [];
+    const own = [
+      ...(
+        await Promise.all(features.map(async (feature) => (await feature.introduce?.(agent)) ?? []))
+      ).flat(),
+      ...(mayCall(agent, "Agent") ? [this.agentTypes()] : []),
+      this.whereabouts(agent),
+    ];
+    const frame = this.frameOf(agent, definition);
+    return definition ? { frame, shared: common, own } : { frame, shared: [], own: [...common, ...own] };
+  }
+
+  /** A message as the agent gets it. */
+  dress(agentId: string, message: Message): Message {
+    const agent = this.parts.journal.agent(agentId);
+    return message.kind === "brief" && isFork(agent)
+      ? { ...message, text: forkDirective(message.text, this.whereabouts(agent)) }
+      : message;
+  }
+
+  reminders(agentId: string): string[] {
+    const { journal, features } = this.parts;
+    const agent = journal.agent(agentId);
+    const children = childrenOf(journal.tree, agentId).map((child) => {
+      const state = isLive(child) ? "at work" : child.end?.status;
+      return `- ${child.agentId} (${child.agentType}), ${labelOf(child)}: ${state}${child.worktree ? `, branch ${child.worktree.branch}` : ""}`;
+    });
+    const shells = runningShells(journal.tree, agentId);
+    const tasks = [
+      ...children,
+      ...shells.map(({ taskId, command }) => `- ${taskId}, the command ${oneLine(command)}: running`),
+    ];
+    return [
+      ...(tasks.length > 0 ? [`The tasks that you started:\n${tasks.join("\n")}`] : []),
+      ...features.flatMap((feature) => feature.remind?.(agent) ?? []),
+      `As things stand now:\n${this.whereabouts(agent)}`,
+    ];
+  }
+
+  /** A system prompt never changes, so the coordinator hears of changes in notes. Returns the unsubscribe. */
+  announceChanges(): () => void {
+    const { journal, setup, post } = this.parts;
+    const tell = (text: string): void => {
+      if (journal.tree.agents[0]?.startedAt !== undefined)
+        post.deliver(COORDINATOR, { kind: "note", text }, false);
+    };
+    let types = this.agentTypes();
+    let isPlanning = journal.tree.permissionMode === "plan";
+    journal.subscribe(() => {
+      if (isPlanning === (journal.tree.permissionMode === "plan")) return;
+      isPlanning = !isPlanning;
+      tell(isPlanning ? PLANNING : "Plan mode is off: changes can be made.");
+    });
+    return setup.onChange(() => {
+      const before = types;
+      types = this.agentTypes();
+      if (types !== before) tell(types);
+    });
+  }
+
+  private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
+    const { journal, setup, pool, traitsOf, isRepository, interactive } = this.parts;
+    const { thinking, efforts } = traitsOf(agent.model);
+    const conditions = {
+      isRepository,
+      canAsk: interactive || agent.path === "teammate",
+      hasWebSearch: setup.current.settings.provider !== "bedrock",
+      denied: [
+        ...journal.tree.deny,
+        ...setup.current.rules.flatMap(({ effect, text }) => (effect === "deny" ? text : [])),
+      ],
+    };
+    const effort = definition ? definition.effort : setup.current.settings.effort;
+    return {
+      model: agent.model,
+      system: systemPrompt(agent, definition, journal.tree.mode),
+      tools: pool
+        .offeredTo(agent)
+        .filter(({ name }) => canWork(name, conditions))
+        .map((tool) => pool.schemaOf(tool)),
+      thinking,
+      ...(effort && efforts.includes(effort) ? { effort } : {}),
+    };
+  }
+
+  private agentTypes(): string {
+    const types = listDefinitions(this.parts.setup.current).map(
+      ({ name, description }) => `- ${name}: ${oneLine(description, 600)}`,
+    );
+    return `The agent types that you can give as subagent_type:\n${types.join("\n")}`;
+  }
+
+  private describeMode(agent: AgentNode, inWorktree: boolean): string {
+    const { tree } = this.parts.journal;
+    const modes = [tree.permissionMode, ...lineageOf(tree, agent.agentId).map((one) => one.permissionMode)];
+    const mode = NARROWEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
+    if (mode === "plan" && agent.parentId === null) return PLANNING;
+    if (agent.readOnly) return MODES.plan;
+    const mayAsk = mode === "default" || mode === "acceptEdits";
+    return [
+      `Permission mode: ${mode}.`,
+      MODES[mode],
+      mayAsk && inWorktree && "Inside your worktree, edits and sandboxed commands need no approval.",
+      mayAsk && !this.parts.interactive && "Nobody is there to approve, so what needs approval is denied.",
+    ]
+      .filter(Boolean)
+      .join(" ");
+  }
+
+  private whereabouts(agent: AgentNode): string {
+    const { journal, setup, placeOf, platform, isRepository } = this.parts;
+    const { cwd, worktree } = placeOf(agent.agentId);
+    const { forks, checkCommand } = setup.current.settings;
+    const lines = [
+      `Working directory: ${cwd}`,
+      worktree &&
+        `It is in a git worktree, a copy of ${worktree.copyOf.join(" and ")}. File tools take a path there to mean ` +
+          "the same file in the copy; in commands, use relative paths. Stay on this branch.",
+      !isRepository && "It is not in a git repository, so there are no worktrees.",
+      agent.parentId === null &&
+        !forks &&
+        "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
+      ...this.parts.features.flatMap((feature) => feature.describePlace?.(agent) ?? []),
+      checkCommand && `The user's check, which must pass before work lands: ${checkCommand}`,
+      this.describeMode(agent, worktree !== undefined),
+      `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
+    ];
+    return lines.filter(Boolean).join("\n");
+  }
+}
+
+function systemPrompt({ path }: AgentNode, definition: Definition | undefined, mode: Mode): string {
+  const coordinator = mode === "lead" ? [lead, coordinating, working] : [delegate, coordinating];
+  return (definition ? [definition.prompt, working, path === "teammate" ? teammate : subagent] : coordinator)
+    .map((part) => part.trim())
+    .join("\n\n")
+    .trim();
+}

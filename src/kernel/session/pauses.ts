@@ -1,0 +1,47 @@
+import type { Hold } from "../../protocol/agent.js";
+import { messageOf } from "../../platform/errors.js";
+import { abortable, deferred } from "../../platform/async.js";
+import type { Journal } from "../journal/journal.js";
+
+/** Shows why an agent is not getting on, and holds it where only the user can help. */
+export class Pauses {
+  private resumed = deferred();
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly interactive: boolean,
+  ) {}
+
+  /** Records only a change, so that `since` stays true. */
+  show(agentId: string, state: "queued" | "running" | "paused", hold?: Hold): void {
+    const agent = this.journal.agent(agentId);
+    if (agent.state !== state || agent.hold?.reason !== hold?.reason) {
+      this.journal.record({ type: "agent.state", agentId, state, hold });
+    }
+  }
+
+  /** Waits for the user to go on. With nobody to do that, the reason is an error. */
+  async pause(agentId: string, reason: string, signal: AbortSignal, needsKey?: boolean): Promise<void> {
+    if (!this.interactive) throw new Error(reason);
+    const { promise } = this.resumed;
+    this.show(agentId, "paused", { cause: "fault", reason, ...(needsKey && { needsKey }) });
+    await abortable(promise, signal);
+    this.show(agentId, "running");
+  }
+
+  resume(): void {
+    this.resumed.resolve();
+    this.resumed = deferred();
+  }
+
+  /** Nothing is spent or changed until the journal has it. */
+  async flush(agentId: string, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      try {
+        return await this.journal.flush();
+      } catch (error) {
+        await this.pause(agentId, `The session's journal cannot be written: ${messageOf(error)}`, signal);
+      }
+    }
+  }
+}

@@ -1,0 +1,188 @@
+import { isDeepStrictEqual } from "node:util";
+import { sleep } from "../../platform/async.js";
+import { promptTokens } from "../../protocol/agent.js";
+import { plural } from "../../protocol/format.js";
+import type { AgentNode } from "../../protocol/tree.js";
+import type { CredentialSource } from "../../providers/anthropic/index.js";
+import { backoffMs } from "../budget/pacing.js";
+import type { Grant, Scheduler } from "../budget/scheduler.js";
+import type { Stagger } from "../budget/stagger.js";
+import type { Journal } from "../journal/journal.js";
+import type { AdmitRequest, Settlement } from "../loop/link.js";
+import type { Credentials, Fault } from "../model/model.js";
+import type { Settings } from "../setup/settings.js";
+import { cacheMissCause, isFork } from "./fork.js";
+import type { Pauses } from "./pauses.js";
+import type { Underway } from "./underway.js";
+
+export interface RequestParts {
+  journal: Journal;
+  credentials: CredentialSource;
+  scheduler: Scheduler;
+  stagger: Stagger;
+  pauses: Pauses;
+  underway: Underway;
+  settings: () => Settings;
+  /** When each agent's latest request started. */
+  sentAt: Map<string, number>;
+}
+
+/** An endpoint that has never answered is more likely mistyped than down. */
+const ATTEMPTS_AT_FIRST_CONTACT = 3;
+/** An attempt that breaks off takes its worst case from the cap, so fewer of those are made. */
+const BROKEN_ATTEMPTS = { atFirstContact: 2, later: 5 };
+const PASSING: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
+
+interface OpenAttempt {
+  attemptId: string;
+  size: AdmitRequest;
+  credentials: Credentials;
+  idleMs: number | undefined;
+  end: () => void;
+}
+
+/** The host's side of one running agent's model requests, which come one at a time. */
+export class Requests {
+  private open: OpenAttempt | undefined;
+  /** The passing faults since its last answer or pause. */
+  private failures: Fault[] = [];
+  private hasBeenAnswered = false;
+  /** What it has in common with its siblings, if this is its first run. */
+  private readonly prefix: string | undefined;
+
+  constructor(
+    private readonly parts: RequestParts,
+    private readonly agent: AgentNode,
+    private readonly signal: AbortSignal,
+  ) {
+    const { parentId, contextTokens, forkOffset, agentType, model, tools } = agent;
+    if (parentId === null || contextTokens > 0) return;
+    this.prefix = JSON.stringify(isFork(agent) ? [parentId, forkOffset] : [agentType, model, tools]);
+  }
+
+  async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {
+    const { journal, scheduler, stagger, pauses, underway, sentAt } = this.parts;
+    const { agentId, parentId, model } = this.agent;
+    const { prefix, signal } = this;
+    if (prefix && !this.hasBeenAnswered) {
+      const hold = { cause: "cache", reason: "A sibling is writing the cache that they share" } as const;
+      await stagger.follow(prefix, agentId, signal, () => pauses.show(agentId, "running", hold));
+    }
+    const grant = await scheduler.admit(
+      { ...size, agentId, model, onHold: (state, hold) => pauses.show(agentId, state, hold) },
+      signal,
+    );
+    const { attemptId } = grant;
+    const fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } as const;
+    // At once, for a loop whose thread has died waits for nothing more, and nobody would settle the attempt.
+    const withdraw = (): void => scheduler.settle({ attemptId, fault });
+    signal.addEventListener("abort", withdraw);
+    let end: (() => void) | undefined;
+    try {
+      signal.throwIfAborted();
+      pauses.show(agentId, "running");
+      await pauses.flush(agentId, signal);
+      end = await underway.begin(signal);
+      signal.throwIfAborted();
+      if (journal.tree.maxCostUsd < grant.maxCostUsd) {
+        // The cap was lowered while the journal was written, so the request must fit again.
+        end();
+        end = undefined;
+        withdraw();
+        return await this.admit(size);
+      }
+      const credentials = this.parts.credentials.current();
+      const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
+      this.open = { attemptId, size, credentials, idleMs: last && Date.now() - last, end };
+      sentAt.set(agentId, Date.now());
+      return { ...grant, credentials };
+    } catch (error) {
+      end?.();
+      withdraw();
+      throw error;
+    } finally {
+      signal.removeEventListener("abort", withdraw);
+    }
+  }
+
+  noteResponse(spentForMs: number | undefined): void {
+    this.parts.scheduler.noteResponse(spentForMs);
+    if (this.prefix) this.parts.stagger.noteResponse(this.prefix);
+  }
+
+  /** Whether to try again, once it is time to. */
+  async settle(settlement: Settlement): Promise<boolean> {
+    const { open } = this;
+    if (open?.attemptId !== settlement.attemptId) return false;
+    this.open = undefined;
+    const { usage, fault } = settlement;
+    const retryable = fault !== undefined && (PASSING.includes(fault.kind) || fault.needsUser === true);
+    this.parts.scheduler.settle(settlement, retryable);
+    open.end();
+    if (fault) {
+      if (!retryable || this.signal.aborted) return false;
+      return fault.needsUser ? this.awaitFix(fault, open.credentials) : this.retry(fault);
+    }
+
+    if (usage && promptTokens(usage) > 0 && isFork(this.agent) && !this.hasBeenAnswered && !open.size.aside) {
+      const use = {
+        expectedTokens: open.size.cachedTokens,
+        readTokens: usage.cacheReadTokens,
+        writtenTokens: usage.cacheWriteTokens,
+      };
+      const cause = cacheMissCause({ ...use, idleMs: open.idleMs });
+      if (cause) this.parts.journal.record({ type: "agent.cacheMissed", agentId: this.agent.agentId, cause });
+    }
+    this.hasBeenAnswered = true;
+    this.failures = [];
+    return false;
+  }
+
+  /** An attempt that is still open lost its thread. */
+  close(): void {
+    if (this.prefix) this.parts.stagger.leave(this.prefix, this.agent.agentId);
+    if (!this.open) return;
+    this.parts.scheduler.forfeit(this.open.attemptId);
+    this.open.end();
+    this.open = undefined;
+  }
+
+  /** A subagent waits for the user and its parent is not told. The coordinator fails, which offers a retry. */
+  private async awaitFix({ message, needsKey }: Fault, used: Credentials): Promise<boolean> {
+    const { credentials, pauses } = this.parts;
+    if (!isDeepStrictEqual(used, credentials.current())) return true;
+    if (this.agent.parentId === null) return false;
+    await pauses.pause(this.agent.agentId, message, this.signal, needsKey);
+    return true;
+  }
+
+  private async retry(fault: Fault): Promise<boolean> {
+    const { scheduler, pauses, settings } = this.parts;
+    const { agentId } = this.agent;
+    const { kind, message } = fault;
+    const { maxAttempts, retryDelayMs } = settings();
+    const failed = this.failures.push(fault);
+    const broken = this.failures.filter(({ mayBeBilled }) => mayBeBilled).length;
+    const { hasReached } = scheduler;
+    if (kind === "unreachable" && !hasReached && failed >= Math.min(maxAttempts, ATTEMPTS_AT_FIRST_CONTACT))
+      return false;
+
+    let giveUp: string | undefined;
+    if (broken >= BROKEN_ATTEMPTS[hasReached ? "later" : "atFirstContact"]) {
+      const cause = hasReached
+        ? "A proxy, a VPN or a gateway may be cutting long replies, or the service may be in trouble."
+        : "It may not be a Messages API: check the base URL, its port and http or https, and any proxy.";
+      giveUp = `${message} That happened ${broken} times, and each may be billed. ${cause}`;
+    } else if (failed >= maxAttempts) {
+      giveUp = `${message} (${plural(maxAttempts, "attempt")} failed: the "maxAttempts" setting)`;
+    }
+    if (giveUp) {
+      this.failures = [];
+      await pauses.pause(agentId, giveUp, this.signal);
+    } else {
+      pauses.show(agentId, "running", { cause: kind === "busy" ? "rate-limit" : "network", reason: message });
+      await sleep(backoffMs(failed, retryDelayMs), this.signal);
+    }
+    return true;
+  }
+}

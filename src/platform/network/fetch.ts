@@ -1,0 +1,96 @@
+import { readFile } from "node:fs/promises";
+import type { LookupFunction } from "node:net";
+import type { default as Undici, Dispatcher } from "undici";
+import type { Environment } from "../process/environment.js";
+import { messageOf, UsageError } from "../errors.js";
+
+/** The way out of this machine. Plain data, so that it can cross to a worker. */
+export interface Network {
+  /** In place of the proxy variables. `NO_PROXY` holds for it too. */
+  proxy?: string;
+  /** Paths of PEM files. */
+  certificates: string[];
+  env: Environment;
+}
+
+/** In the bundle, a CommonJS package that is loaded on use has only a default export. */
+const loadUndici = async (): Promise<typeof Undici> => (await import("undici")).default;
+
+/**
+ * A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own.
+ * A bad setting is found here, and not in a request, where it would pass for a network fault and be retried.
+ */
+export async function createFetch(network: Network): Promise<typeof fetch> {
+  if (!hasProxy(network) && network.certificates.length === 0) return fetch;
+  const [undici, dispatcher] = await Promise.all([loadUndici(), openDispatcher(network)]);
+  // The two have the same interface, under types that TypeScript takes for different ones.
+  const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
+  const send: typeof fetch = async (input, init) =>
+    routed(input, { ...(await withFormEncoded(init)), dispatcher });
+  // By this the SDK knows that it may upload with Node's own FormData.
+  return Object.assign(send, { Response });
+}
+
+/** undici takes only its own FormData for a form, and would send Node's as a string. */
+async function withFormEncoded(init: RequestInit | undefined): Promise<RequestInit | undefined> {
+  if (!(init?.body instanceof FormData)) return init;
+  const encoded = new Response(init.body);
+  const headers = {
+    ...Object.fromEntries(new Headers(init.headers)),
+    ...Object.fromEntries(encoded.headers),
+  };
+  return { ...init, headers, body: await encoded.arrayBuffer() };
+}
+
+export function hasProxy(network: Network): boolean {
+  const { httpProxy, httpsProxy } = proxiesOf(network);
+  return httpProxy !== "" || httpsProxy !== "";
+}
+
+/** `lookup` resolves the names of hosts that are reached with no proxy. */
+export async function openDispatcher(network: Network, lookup?: LookupFunction): Promise<Dispatcher> {
+  const [{ EnvHttpProxyAgent }, ca] = await Promise.all([loadUndici(), authoritiesOf(network)]);
+  try {
+    // Plain HTTP is forwarded, not tunnelled: many proxies allow a tunnel only to port 443.
+    const options = { ...proxiesOf(network), proxyTunnel: false, proxyTls: { ca }, connect: { ca, lookup } };
+    return new EnvHttpProxyAgent(options);
+  } catch {
+    // The cause would quote the address, which may hold a password.
+    throw new UsageError(
+      "The proxy's address is not valid. Check the proxy setting, HTTPS_PROXY and HTTP_PROXY.",
+    );
+  }
+}
+
+/** Never undefined, or undici would look in this process's environment instead. */
+export function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" | "noProxy", string> {
+  const variable = (name: string): string => env[name] || env[name.toUpperCase()] || "";
+  const address = (name: string): string => {
+    const given = proxy || variable(name) || variable("all_proxy");
+    return given === "" || given.includes("://") ? given : `http://${given}`;
+  };
+  return {
+    httpProxy: address("http_proxy"),
+    httpsProxy: address("https_proxy"),
+    noProxy: variable("no_proxy"),
+  };
+}
+
+/** Undefined means Node's own. A list replaces those, so it must repeat them. */
+async function authoritiesOf({ certificates, env }: Network): Promise<string[] | undefined> {
+  if (certificates.length === 0) return undefined;
+  const { rootCertificates } = await import("node:tls");
+  const extra = await Promise.all(certificates.map(readCertificate));
+  const nodes = env.NODE_EXTRA_CA_CERTS ? await readCertificate(env.NODE_EXTRA_CA_CERTS).catch(() => []) : [];
+  return rootCertificates.concat(extra, nodes);
+}
+
+async function readCertificate(path: string): Promise<string> {
+  const pem = await readFile(path, "utf8").catch((error: unknown) => {
+    throw new UsageError(`A file in the certificates setting cannot be read: ${messageOf(error)}`);
+  });
+  if (pem.includes("-----BEGIN CERTIFICATE-----")) return pem;
+  throw new UsageError(
+    `${path}, in the certificates setting, holds no PEM certificate. Convert it with openssl x509.`,
+  );
+}

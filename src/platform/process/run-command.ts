@@ -1,0 +1,97 @@
+import { stripVTControlCharacters } from "node:util";
+import type { CommandEnd } from "../../features/shell/index.js";
+import type { Dialect } from "../../kernel/session/commands-port.js";
+import { afterAwake } from "../async.js";
+import { startGroup, type Launch, type ProcessGroup } from "./process-group.js";
+import { openShell } from "./shells.js";
+import { Tail } from "./tail.js";
+
+const KEPT_BYTES = 1024 * 1024;
+
+export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider"> {
+  command: string;
+  dialect?: Dialect;
+  stdin?: string;
+  /** Errors go to `stdout`, in their order. */
+  merged?: boolean;
+  timeoutMs?: number;
+  /** While this is true, time does not count toward the timeout. */
+  isPaused?: () => boolean;
+  signal?: AbortSignal;
+}
+
+/** A shell that is ready, and has not yet been told its command. */
+export interface HeldCommand {
+  group: ProcessGroup;
+  /** Runs the command, and resolves when it has exited. What it left in its group is the caller's to end. */
+  go(): Promise<CommandEnd>;
+}
+
+export async function holdCommand(options: CommandOptions): Promise<HeldCommand> {
+  const { command, dialect = "bash", stdin, merged = false, timeoutMs, isPaused, signal } = options;
+  if (command.includes("\0"))
+    throw new Error("A command cannot hold a NUL character. Write it as an escape.");
+  signal?.throwIfAborted();
+  const shell = await openShell(dialect, options.env, { input: stdin !== undefined, merged });
+  const group = await startGroup({ ...options, file: shell.file, args: shell.args });
+
+  async function go(): Promise<CommandEnd> {
+    let endedBy: CommandEnd["endedBy"];
+    const end = (cause: CommandEnd["endedBy"]): void => {
+      if (group.hasExited()) return;
+      endedBy ??= cause;
+      void group.end();
+    };
+    const abort = (): void => end("signal");
+    const cancel =
+      timeoutMs === undefined ? undefined : afterAwake(timeoutMs, () => end("timeout"), isPaused);
+    signal?.addEventListener("abort", abort);
+    if (signal?.aborted) abort();
+    else group.stdin.end(shell.encode(command) + (stdin ?? ""));
+    const exitCode = await group.exited;
+    cancel?.();
+    signal?.removeEventListener("abort", abort);
+    if (endedBy) await group.end();
+    return { exitCode, endedBy };
+  }
+  return { group, go };
+}
+
+export interface CommandResult {
+  /** Never 0 after a timeout. */
+  exitCode: number;
+  timedOut: boolean;
+  /** The last megabyte of each, without terminal codes. `output` is both, as they arrived. */
+  stdout: string;
+  stderr: string;
+  output: string;
+}
+
+/**
+ * Runs a command of the user's own, such as a hook. Rejects if it cannot start, and with the signal's reason once
+ * an abort has ended it. What it leaves running is ended, unless `keepLeftovers` is set.
+ */
+export async function runCommand(
+  options: CommandOptions & { keepLeftovers?: boolean },
+): Promise<CommandResult> {
+  const held = await holdCommand(options);
+  const tails = { stdout: new Tail(KEPT_BYTES), stderr: new Tail(KEPT_BYTES) };
+  const output = new Tail(KEPT_BYTES);
+  for (const name of ["stdout", "stderr"] as const) {
+    held.group[name].setEncoding("utf8").on("data", (text: string) => {
+      tails[name].add(text);
+      output.add(text);
+    });
+  }
+  const { exitCode, endedBy } = await held.go();
+  if (!options.keepLeftovers) await held.group.end();
+  options.signal?.throwIfAborted();
+  const timedOut = endedBy === "timeout";
+  return {
+    exitCode: timedOut ? exitCode || 124 : exitCode,
+    timedOut,
+    stdout: stripVTControlCharacters(tails.stdout.text),
+    stderr: stripVTControlCharacters(tails.stderr.text),
+    output: stripVTControlCharacters(output.text),
+  };
+}

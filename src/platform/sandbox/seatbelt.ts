@@ -1,0 +1,77 @@
+import { randomUUID } from "node:crypto";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { userNpmrc } from "../../features/shell/index.js";
+import { findBash } from "../process/shells.js";
+import { cacheFolders, makeSubstitute } from "./caches.js";
+import type { ConfinedCommand, Confinement, ConfinementOptions } from "./confinement.js";
+import { proxyVariables } from "./proxy.js";
+import { Listeners } from "./relays.js";
+
+const GLOB_CHARACTERS = /[*?[\]]/g;
+const DEVICES = ["stdout", "stderr", "null", "tty", "dtracehelper", "autofs_nowait"].map(
+  (name) => `/dev/${name}`,
+);
+/** On macOS these tools keep their caches in ~/Library, whatever XDG_CACHE_HOME says. */
+const LIBRARY_CACHES = ["GOCACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR"];
+
+/** The sandbox on macOS. Seatbelt has no namespaces, so /tmp and localhost are the user's own. */
+export async function openSeatbelt(options: ConfinementOptions): Promise<Confinement> {
+  const { env, home, folder } = options;
+  const { wrapCommandWithSandboxMacOS } =
+    await import("@anthropic-ai/sandbox-runtime/dist/sandbox/macos-sandbox-utils.js");
+  const [temp, npmrc, bash] = [join(folder, "tmp"), join(folder, "npmrc"), await findBash(env)];
+  await mkdir(temp, { recursive: true });
+  const caches = Object.fromEntries(
+    await Promise.all(
+      cacheFolders(env, home).map(async (one) => [one.variable, await makeSubstitute(one, folder)] as const),
+    ),
+  );
+  // Any program on the machine can reach the port, so the proxy asks for a token.
+  const token = randomUUID();
+  const listeners = new Listeners();
+  const port = await listeners.listenOnLoopback((socket) => options.onProxyConnection(socket, token));
+
+  async function wrap({ script, files }: ConfinedCommand): Promise<string> {
+    // A file cannot be shown with other content here, so npm is pointed to the copy.
+    const copy = files.redacted.find(({ path }) => path === userNpmrc(env, home));
+    if (copy) await writeFile(npmrc, copy.text, { mode: 0o600 });
+    const writable = [...files.allowWrite, temp, ...Object.values(caches)];
+    const unreadable = [...files.hidden, ...files.denyRead, ...files.redacted.map(({ path }) => path)];
+    const shown = files.allowRead.filter(
+      (path) => !files.denyRead.some((one) => `${path}/`.startsWith(`${one}/`)),
+    );
+    return wrapCommandWithSandboxMacOS({
+      command: script,
+      binShell: bash,
+      setEnvVars: copy && { npm_config_userconfig: npmrc },
+      needsNetworkRestriction: true,
+      httpProxyPort: port,
+      proxyAuthToken: token,
+      allowLocalBinding: true,
+      allowUnixSockets: [temp],
+      // The library takes `[id]` for a pattern. It matches one that hides, and drops one that guards.
+      readConfig: {
+        denyOnly: [dirname(folder), ...unreadable].map((path) => path.replace(GLOB_CHARACTERS, "?")),
+        allowWithinDeny: [...shown, ...writable, npmrc],
+      },
+      writeConfig: {
+        allowOnly: [...DEVICES, ...writable],
+        denyWithinAllow: files.denyWrite.map(plainAncestor),
+      },
+    });
+  }
+
+  const variables = {
+    ...caches,
+    ...Object.fromEntries(LIBRARY_CACHES.map((name) => [name, join(temp, name)])),
+    ...proxyVariables(`http://srt:${token}@127.0.0.1:${port}`),
+    TMPDIR: temp,
+  };
+  return { variables, wrap, isAlive: () => true, close: () => Promise.resolve(listeners.close()) };
+}
+
+function plainAncestor(path: string): string {
+  const at = path.search(GLOB_CHARACTERS);
+  return at < 0 ? path : dirname(path.slice(0, at + 1));
+}

@@ -1,0 +1,61 @@
+import { mkdtemp, realpath, rm } from "node:fs/promises";
+import type { Environment } from "../process/environment.js";
+import { messageOf } from "../errors.js";
+import { quoteWord } from "../../kernel/permissions/shell/words.js";
+import { oneLine } from "../text.js";
+import { runCommand } from "../process/run-command.js";
+import { openBubblewrap } from "./bubblewrap.js";
+import type { Confinement, ConfinementOptions } from "./confinement.js";
+import { openSeatbelt } from "./seatbelt.js";
+
+const TRIAL_MS = 30_000;
+const LINUX_ADVICE =
+  " Install the bubblewrap, socat and util-linux packages, and allow unprivileged user namespaces.";
+
+export function openConfinement(options: ConfinementOptions): Promise<Confinement> {
+  return process.platform === "linux" ? openBubblewrap(options) : openSeatbelt(options);
+}
+
+/** It is in /tmp whatever TMPDIR says: commands do not see the real /tmp, and a socket's path must be short. */
+export async function makeSandboxFolder(): Promise<string> {
+  return realpath(await mkdtemp("/tmp/skein-"));
+}
+
+/** What cannot be removed is left for the system, which clears /tmp. */
+export async function removeSandboxFolder(folder: string, env: Environment): Promise<void> {
+  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+  // Go makes the folders in its cache read-only.
+  const unlock = { command: `chmod -R u+rwX ${quoteWord(folder)}`, cwd: "/", env };
+  await remove()
+    .catch(() => runCommand(unlock).then(remove))
+    .catch(() => undefined);
+}
+
+/** Runs a command in the sandbox. Undefined if that works; otherwise why not, and what to do. */
+export async function sandboxProblem(env: Environment): Promise<string | undefined> {
+  if (process.platform !== "linux" && process.platform !== "darwin")
+    return "This system has neither bubblewrap nor Seatbelt.";
+  let folder: string | undefined;
+  let confinement: Confinement | undefined;
+  try {
+    folder = await makeSandboxFolder();
+    confinement = await openConfinement({
+      env: { PATH: env.PATH },
+      home: folder,
+      folder,
+      onProxyConnection: (socket) => socket.destroy(),
+      onForwardedConnection: (socket) => socket.destroy(),
+      onServer: () => undefined,
+    });
+    const files = { allowWrite: [], denyWrite: [], denyRead: [], allowRead: [], hidden: [], redacted: [] };
+    const command = await confinement.wrap({ script: "true", cwd: "/", files, forwarded: [] });
+    const { exitCode, output } = await runCommand({ command, cwd: "/", env, timeoutMs: TRIAL_MS });
+    if (exitCode !== 0) throw new Error(output || "A trial command did not succeed.");
+    return undefined;
+  } catch (error) {
+    return `${oneLine(messageOf(error)).replace(/\.$/, "")}.${process.platform === "linux" ? LINUX_ADVICE : ""}`;
+  } finally {
+    await confinement?.close();
+    if (folder) await removeSandboxFolder(folder, env);
+  }
+}

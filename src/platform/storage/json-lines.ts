@@ -1,0 +1,208 @@
+import { constants, createReadStream } from "node:fs";
+import { copyFile, open, readFile, rename, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { basename, dirname } from "node:path";
+import * as z from "zod";
+import { codeOf, UsageError } from "../errors.js";
+import type { Log } from "../../kernel/journal/journal.js";
+
+/** `format` and `version` are the first line of every stored log. */
+export interface Format {
+  format: string;
+  version: number;
+  /** A record that fails this is damage, like a line that is no JSON. */
+  isSound?: (record: { type: string }) => boolean;
+}
+
+export class DamagedSession extends UsageError {
+  override readonly name = "DamagedSession";
+}
+
+const NEWLINE = 0x0a;
+/** How long a record that nobody waits for may stay unwritten, so that it can go with the next. */
+const LINGER_MS = 20;
+const header = z.object({ format: z.string(), version: z.number() });
+const record = z.looseObject({ type: z.string() });
+
+/** The whole records between two offsets, and where they end. A torn last line is no record. */
+export async function readLog<Record>(
+  file: string,
+  format: Format,
+  from = 0,
+  to = Infinity,
+): Promise<{ records: Record[]; end: number }> {
+  const records: Record[] = [];
+  let end = from;
+  let partial: Buffer[] = [];
+  try {
+    // In chunks, so that a long file does not block the thread.
+    for await (const chunk of createReadStream(file, {
+      start: from,
+      end: to - 1,
+      highWaterMark: 256 * 1024,
+    }) as AsyncIterable<Buffer>) {
+      let start = 0;
+      for (let stop; (stop = chunk.indexOf(NEWLINE, start)) >= 0; start = stop + 1) {
+        const line = Buffer.concat([...partial, chunk.subarray(start, stop)]);
+        partial = [];
+        const value =
+          end === 0 ? parseHeader(file, format, line.toString()) : parseRecord(format, line.toString());
+        if (!value) throw damageIn(file, end);
+        if (end > 0) records.push(value as Record);
+        end += line.length + 1;
+      }
+      partial.push(chunk.subarray(start));
+    }
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT") throw error;
+  }
+  return { records, end };
+}
+
+function damageIn(file: string, offset: number): DamagedSession {
+  return new DamagedSession(
+    `${file} is damaged at byte ${offset}, and has been left as it is. To repair it: skein sessions repair ${basename(dirname(file))}`,
+  );
+}
+
+function parseLine<T>(line: string, schema: z.ZodType<T>): T | undefined {
+  try {
+    // The value itself, not zod's copy: the order of a block's keys is part of its bytes.
+    const value: unknown = JSON.parse(line);
+    return schema.safeParse(value).success ? (value as T) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function parseRecord({ isSound }: Format, line: string): { type: string } | undefined {
+  const value = parseLine(line, record);
+  return value && isSound?.(value) !== false ? value : undefined;
+}
+
+/** Undefined if it is damaged. Throws if it is another format's, or a newer version's. */
+function parseHeader(file: string, { format, version }: Format, line: string): Format | undefined {
+  const found = parseLine(line, header);
+  if (found && found.format !== format) throw new UsageError(`${file} is not a ${format} file.`);
+  if (found && found.version > version) {
+    throw new UsageError(
+      `${file} has format version ${found.version}, and this Skein reads up to ${version}. Update Skein to open it.`,
+    );
+  }
+  return found;
+}
+
+function headerOf({ format, version }: Format): Format {
+  return { format, version };
+}
+
+export interface Salvage<Record> {
+  /** Every record that can be read. The first `sound` of them come before any damaged record. */
+  records: Record[];
+  sound: number;
+  /** The lines that cannot be read. */
+  damaged: string[];
+}
+
+/** Reads past damage, for a repair. */
+export async function salvageLog<Record>(file: string, format: Format): Promise<Salvage<Record>> {
+  const lines = (await readFile(file, "utf8")).split("\n").slice(0, -1);
+  const records: Record[] = [];
+  const damaged: string[] = [];
+  let sound: number | undefined;
+  for (const [index, line] of lines.entries()) {
+    if (index === 0 && parseHeader(file, format, line)) continue;
+    const value = parseRecord(format, line);
+    if (value) records.push(value as Record);
+    if (!value || index === 0) damaged.push(line);
+    if (!value && index > 0 && line.trim()) sound ??= records.length;
+  }
+  return { records, damaged, sound: sound ?? records.length };
+}
+
+/** Replaces a log in one step. Resolves to the path of a copy of what it held. */
+export async function rewriteLog(file: string, format: Format, records: readonly unknown[]): Promise<string> {
+  const copy = `${file}.damaged-${Date.now()}`;
+  await copyFile(file, copy, constants.COPYFILE_EXCL);
+  const text = [headerOf(format), ...records].map((value) => `${JSON.stringify(value)}\n`).join("");
+  await writeFile(`${file}.new`, text, { mode: 0o600, flush: true });
+  await rename(`${file}.new`, file);
+  return copy;
+}
+
+/** For the one writer of a log. It is made, readable by the user alone, if it is not there. */
+export async function openLog<Record>(
+  file: string,
+  format: Format,
+  from = 0,
+  redact = <T>(record: T): T => record,
+): Promise<{ records: Record[]; log: Log<Record> }> {
+  if (from > 0 && (await stat(file)).size < from)
+    throw new UsageError(`${file} has become shorter while its session was open. Resume the session.`);
+  const { records, end } = await readLog<Record>(file, format, from);
+  const handle = await open(file, constants.O_WRONLY | constants.O_CREAT, 0o600);
+  await handle.truncate(end);
+  const log = new FileLog<Record | Format>(handle, end, redact);
+  if (end === 0) log.append(headerOf(format));
+  return { records, log };
+}
+
+class FileLog<Record> implements Log<Record> {
+  private queued: string[] = [];
+  private written: number;
+  private synced: number;
+  private turn: Promise<unknown> = Promise.resolve();
+  private soon: NodeJS.Timeout | undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly handle: FileHandle,
+    public size: number,
+    private readonly redact: (record: Record) => Record,
+  ) {
+    this.written = this.synced = size;
+  }
+
+  append(value: Record): void {
+    if (this.isClosed) return;
+    const line = `${JSON.stringify(this.redact(value))}\n`;
+    this.queued.push(line);
+    this.size += Buffer.byteLength(line);
+    this.soon ??= setTimeout(() => {
+      this.soon = undefined;
+      // A failure shows at the next flush that somebody waits for.
+      this.flush(false).catch(() => undefined);
+    }, LINGER_MS);
+  }
+
+  /** Callers that come while one write is under way share the next. */
+  flush(durable: boolean): Promise<void> {
+    const target = this.size;
+    const flushing = this.turn.then(async () => {
+      if ((durable ? this.synced : this.written) >= target) return;
+      await this.write();
+      if (!durable) return;
+      await this.handle.datasync();
+      this.synced = this.written;
+    });
+    this.turn = flushing.catch(() => undefined);
+    return flushing;
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearTimeout(this.soon);
+    await this.flush(true).catch(() => undefined);
+    await this.handle.close();
+  }
+
+  /** At a fixed position, so that a write which failed half-way is simply made again. */
+  private async write(): Promise<void> {
+    const count = this.queued.length;
+    const bytes = Buffer.from(this.queued.join(""));
+    for (let done = 0; done < bytes.length;) {
+      done += (await this.handle.write(bytes, done, bytes.length - done, this.written + done)).bytesWritten;
+    }
+    this.queued = this.queued.slice(count);
+    this.written += bytes.length;
+  }
+}

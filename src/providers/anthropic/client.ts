@@ -1,0 +1,83 @@
+import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
+import type { Credentials } from "../../kernel/model/model.js";
+import { UsageError } from "../../platform/errors.js";
+import type { Settings } from "../../kernel/setup/settings.js";
+import { createFetch, type Network } from "../../platform/network/fetch.js";
+
+/** Where model requests go. Plain data, so that it can cross to a worker. A cloud's credentials are in `env`. */
+export interface Endpoint extends Network, Credentials {
+  provider: Settings["provider"];
+  baseUrl?: string;
+  streamIdleMs: number;
+}
+
+/** What every provider's client has. Only Anthropic's own has `models`. */
+export interface Client {
+  baseURL: string;
+  messages: Pick<Anthropic["messages"], "create" | "stream">;
+  models?: Anthropic["models"];
+}
+
+export type CommonOptions = Pick<
+  ClientOptions,
+  "maxRetries" | "timeout" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch"
+>;
+
+const CLOUDS = {
+  bedrock: () => import("./bedrock.js"),
+  vertex: () => import("./vertex.js"),
+  foundry: () => import("./foundry.js"),
+};
+
+const MAX_REDIRECTS = 5;
+
+/**
+ * Left to itself, fetch would take the prompt, and any key that is not in `Authorization`, along to any host. This follows a redirect within the
+ * endpoint's origin, and a download's to elsewhere without its headers. Any other is returned as the response.
+ */
+function guardRedirects(send: typeof fetch): typeof fetch {
+  const follow = async (url: URL, init: RequestInit, left: number): Promise<Response> => {
+    const response = await send(url.href, { ...init, redirect: "manual" });
+    const location = response.headers.get("location");
+    const next = location === null ? null : URL.parse(location, url.href);
+    const isGet = (init.method ?? "GET").toUpperCase() === "GET";
+    const isOwn = next?.origin === url.origin;
+    const followed = isGet ? [301, 302, 303, 307, 308] : isOwn ? [307, 308] : [];
+    if (!next || left === 0 || !followed.includes(response.status)) return response;
+    await response.body?.cancel();
+    return follow(next, isOwn ? init : { signal: init.signal }, left - 1);
+  };
+  const guarded: typeof fetch = (input, init = {}) =>
+    follow(new URL(input as string | URL), init, MAX_REDIRECTS);
+  // By this the SDK knows that it may upload with Node's own FormData.
+  return Object.assign(guarded, { Response });
+}
+
+/** Sends nothing. Rejects with a `UsageError` if something that the provider needs is missing. */
+export async function createClient(endpoint: Endpoint): Promise<Client> {
+  const common: CommonOptions = {
+    maxRetries: 0,
+    // For a stream, this is the wait for its headers.
+    timeout: endpoint.streamIdleMs,
+    streamIdleTimeout: endpoint.streamIdleMs,
+    openTelemetry: false,
+    logLevel: "off",
+    fetch: guardRedirects(await createFetch(endpoint)),
+  };
+  if (endpoint.provider !== "anthropic") {
+    const { connect } = await CLOUDS[endpoint.provider]();
+    return connect(endpoint, common);
+  }
+  const { apiKey, authToken, baseUrl } = endpoint;
+  // Given no credential, the SDK would go looking for one.
+  if (!apiKey && !authToken)
+    throw new UsageError(
+      'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor.',
+    );
+  return new Anthropic({
+    ...common,
+    ...(authToken ? { authToken } : { apiKey }),
+    baseURL: baseUrl ?? null,
+    webhookKey: null,
+  });
+}

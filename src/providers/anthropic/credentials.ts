@@ -1,0 +1,40 @@
+import type { Credentials } from "../../kernel/model/model.js";
+import type { Environment } from "../../platform/process/environment.js";
+
+const ANTHROPIC = "https://api.anthropic.com";
+
+/** The session's credentials, which can change while agents run. */
+export interface CredentialSource {
+  current(): Credentials;
+  /** Replaces the key that the session was opened with. Throws if it is no key. */
+  setApiKey(apiKey: string | undefined): void;
+}
+
+export function isSameOrigin(a = ANTHROPIC, b = ANTHROPIC): boolean {
+  return URL.parse(a)?.origin === URL.parse(b)?.origin;
+}
+
+export function nonBlank(value: string | undefined): string | undefined {
+  return value?.trim() || undefined;
+}
+
+/**
+ * The credentials for a base URL. `sources` are the settings' variables and the shell's, the strongest first.
+ * A source that names a base URL gives its credentials to that endpoint alone. A token is what a gateway is given,
+ * so there it beats a key, which is most likely Anthropic's.
+ */
+export function chooseCredentials(
+  baseUrl: string | undefined,
+  givenKey: string | undefined,
+  sources: readonly Environment[],
+): Credentials {
+  const urlIn = (env: Environment): string | undefined => nonBlank(env.ANTHROPIC_BASE_URL);
+  const first = (name: string, among: Environment[]): string | undefined =>
+    among.map((env) => nonBlank(env[name])).find(Boolean);
+  const own = sources.filter((env) => urlIn(env) && isSameOrigin(urlIn(env), baseUrl));
+  const usable = sources.filter((env) => !urlIn(env) || own.includes(env));
+  const apiKey = nonBlank(givenKey) ?? first("ANTHROPIC_API_KEY", usable);
+  const tokenSources = first("ANTHROPIC_API_KEY", own) ? own : usable;
+  const authToken = first("ANTHROPIC_AUTH_TOKEN", tokenSources);
+  return { apiKey, authToken: apiKey && isSameOrigin(baseUrl) ? undefined : authToken };
+}

@@ -1,0 +1,88 @@
+import { isDeepStrictEqual } from "node:util";
+import type { ContentBlockParam, Message } from "@anthropic-ai/sdk/resources/messages";
+import * as z from "zod";
+import { nestingProblem } from "../../kernel/loop/blocks.js";
+import type { Credentials, ModelPort } from "../../kernel/model/model.js";
+import { Secrets } from "../../platform/secrets.js";
+import type { Usage } from "../../protocol/agent.js";
+import { createClient, type Client, type Endpoint } from "./client.js";
+import { faultOf, isWebPage, spentForMs, webPageFault } from "./faults.js";
+
+export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelPort {
+  let connection: { credentials: Credentials; client: Promise<Client> } | undefined;
+  const clientWith = (credentials: Credentials): Promise<Client> => {
+    if (connection && isDeepStrictEqual(connection.credentials, credentials)) return connection.client;
+    const { apiKey, authToken } = credentials;
+    secrets.add(apiKey, authToken);
+    connection = { credentials, client: createClient({ ...endpoint, apiKey, authToken }) };
+    return connection.client;
+  };
+  return {
+    async attempt(request, maxTokens, watcher, signal, credentials = endpoint) {
+      const client = await clientWith(credentials).catch((error: Error) => error);
+      if (client instanceof Error) {
+        // The user may sign in, and resume.
+        connection = undefined;
+        return { fault: { kind: "lasting", message: client.message, mayBeBilled: false, needsUser: true } };
+      }
+      if (signal.aborted)
+        return { fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } };
+      let headers: Headers | undefined;
+      let soFar: Message | undefined;
+      try {
+        const body = { ...secrets.redactData(request), max_tokens: maxTokens, stream: true };
+        // The SDK sends `body`. If it saw an older model's name, it would print a warning over the screen every time.
+        const stream = client.messages.stream({ ...body, model: "" }, { signal, body });
+        stream.on("connect", () => (headers = stream.response?.headers));
+        stream.on("streamEvent", (event, snapshot) => {
+          soFar = snapshot;
+          if (event.type === "message_start") watcher.onStart(headers && spentForMs(headers));
+          if (event.type !== "content_block_delta") return;
+          if (event.delta.type === "text_delta") watcher.onText("text", event.delta.text);
+          if (event.delta.type === "thinking_delta") watcher.onText("thinking", event.delta.thinking);
+        });
+        // Unlike iterating the stream, this throws if the connection closes early.
+        const { stop_reason, stop_details, usage } = await stream.finalMessage();
+        const message = nestingProblem(soFar?.content ?? []);
+        if (message) return { fault: { kind: "lasting", message, mayBeBilled: true }, usage: usageOf(usage) };
+        // From the snapshot, to whose blocks the SDK has added nothing of its own.
+        const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlockParam[];
+        return {
+          answer: {
+            content,
+            stopReason: stop_reason ?? "none",
+            explanation: stop_details?.explanation ?? undefined,
+            usage: usageOf(usage),
+          },
+        };
+      } catch (error) {
+        if (!soFar && isWebPage(headers)) return { fault: webPageFault(client.baseURL) };
+        const fault = signal.aborted
+          ? { kind: "lasting" as const, message: "The request was stopped.", mayBeBilled: true }
+          : faultOf(error, client.baseURL, secrets);
+        return { fault, usage: soFar && usageOf(soFar.usage) };
+      }
+    },
+  };
+}
+
+const count = z.number().nonnegative().nullish();
+const wireUsage = z.object({
+  input_tokens: count,
+  cache_read_input_tokens: count,
+  cache_creation_input_tokens: count,
+  output_tokens: count,
+  server_tool_use: z.object({ web_search_requests: count }).nullish(),
+});
+
+/** Other endpoints leave out the counts that they do not have. With a count that is no amount, none is believed. */
+function usageOf(reported: unknown): Usage {
+  const usage = wireUsage.safeParse(reported).data;
+  return {
+    inputTokens: usage?.input_tokens ?? 0,
+    cacheReadTokens: usage?.cache_read_input_tokens ?? 0,
+    cacheWriteTokens: usage?.cache_creation_input_tokens ?? 0,
+    outputTokens: usage?.output_tokens ?? 0,
+    webSearches: usage?.server_tool_use?.web_search_requests || undefined,
+  };
+}

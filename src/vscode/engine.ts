@@ -1,6 +1,0 @@
-import type * as Engine from "../engine/index.js";
-
-/** The engine is a bundle of its own, so that activation loads no SDK and starts no thread. */
-export function loadEngine(): Promise<typeof Engine> {
-  return import("../engine/index.js");
-}
