@@ -10,8 +10,8 @@ import { plural } from "../protocol/format.js";
 import type { Session } from "../protocol/session.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
 import { listModels } from "../providers/anthropic/index.js";
-import { assemble } from "./assemble.js";
 import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
+import { buildSession } from "./build-session.js";
 import type { SessionOptions } from "./options.js";
 import { endpointOf, followCredentials, openProject } from "./project.js";
 import { SessionStore, type OwnedSession } from "./session-store.js";
@@ -73,7 +73,7 @@ async function open(
         "warning",
         `This session stays on ${terms.model}, at its prices. To use ${model}, start a new session.`,
       );
-    return await assemble({ options, project, endpoint, credentials, listed, owned, journal });
+    return await buildSession({ options, project, endpoint, credentials, listed, owned, journal });
   } catch (error) {
     await project.setup.close();
     if (owned && !stored) await owned.log.close().finally(owned.unlock);

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import type { Feature, Post } from "../../src/kernel/session/feature.js";
-import { Journal } from "../../src/kernel/journal/journal.js";
-import type { HostContext } from "../../src/kernel/tools/tool.js";
 import type { ProjectOptions } from "../../src/app/options.js";
 import { openSetup, type SetupOptions } from "../../src/features/config/index.js";
+import { Journal } from "../../src/kernel/journal/journal.js";
+import type { Feature, Inboxes } from "../../src/kernel/session/feature.js";
+import type { HostContext, HostTool } from "../../src/kernel/tools/tool.js";
 import { COORDINATOR, type AgentSpec } from "../../src/protocol/agent.js";
 import { emptyTree } from "../../src/protocol/tree.js";
 import { folder, writeFiles } from "./scratch.js";
@@ -49,7 +49,7 @@ export async function bareSession(files: Files, options: Partial<ProjectOptions>
   const log = { append() {}, flush: async () => {}, close: async () => {}, size: 0 };
   const journal = new Journal(log, { ...emptyTree, cwd: place.cwd });
   const notes: string[] = [];
-  const post: Post = { deliver: (_, { text }) => void notes.push(text) };
+  const inboxes: Inboxes = { deliver: (_, { text }) => void notes.push(text) };
 
   function agent(agentType: string, spec: Partial<AgentSpec> = {}) {
     const isRoot = agentType === COORDINATOR;
@@ -78,13 +78,13 @@ export async function bareSession(files: Files, options: Partial<ProjectOptions>
   ) {
     const tool = feature.tools?.().find((offered) => offered.name === name);
     if (!tool) throw new Error(`The feature has no tool ${name}.`);
-    return tool.run(tool.input.parse(input), { agent: by, signal } as HostContext);
+    return (tool as HostTool).run(tool.input.parse(input), { agent: by, signal } as HostContext);
   }
 
   const parts = {
     journal,
     setup,
-    post,
+    inboxes,
     sessionId: "s1",
     cwd: place.cwd,
     env: { ...place.env, ...options.env },

@@ -1,14 +1,21 @@
 import { join } from "node:path";
+import type { Diagnose } from "../../src/features/files/diagnostics-tool.js";
+import { filesFeature, loopTools } from "../../src/features/files/index.js";
+import { openCommands, shellFeature } from "../../src/features/shell/index.js";
+import type { CommandSandbox } from "../../src/features/shell/processes-port.js";
+import { Sandbox } from "../../src/features/shell/sandbox.js";
+import type { ShellPorts } from "../../src/features/shell/shell-tools.js";
+import { webFeature } from "../../src/features/web/index.js";
+import { Journal } from "../../src/kernel/journal/journal.js";
 import type { Standing } from "../../src/kernel/permissions/decide.js";
 import type { GatePort } from "../../src/kernel/permissions/gate-port.js";
 import { parseRule } from "../../src/kernel/permissions/rules.js";
-import { Journal } from "../../src/kernel/journal/journal.js";
+import type { SessionContext } from "../../src/kernel/session/feature.js";
 import { defaultSettings, type Settings } from "../../src/kernel/setup/settings.js";
 import type { Setup } from "../../src/kernel/setup/setup.js";
 import type { Place } from "../../src/kernel/tools/place.js";
-import type { HostContext } from "../../src/kernel/tools/tool.js";
-import { openCommands, type CommandsOptions } from "../../src/features/shell/index.js";
-import { loopTools } from "../../src/features/files/index.js";
+import type { HostContext, HostTool } from "../../src/kernel/tools/tool.js";
+import type { Environment } from "../../src/platform/process/environment.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { emptyTree, type Tree } from "../../src/protocol/tree.js";
 import { folder } from "./scratch.js";
@@ -30,7 +37,12 @@ export function fileBench(place: Place, settings: Partial<Settings> = {}, known 
   return { call, known };
 }
 
-interface HostBench extends Partial<Omit<CommandsOptions, "gate">> {
+interface HostBench {
+  env?: Environment;
+  diagnostics?: Diagnose;
+  cores?: number;
+  sandbox?: CommandSandbox;
+  environmentFor?: ShellPorts["environmentFor"];
   cwd?: string;
   settings?: Partial<Settings>;
   gate?: Partial<GatePort>;
@@ -63,29 +75,34 @@ export function hostBench({
     journal.record({ type: "agent.state", agentId, state: "running" });
   }
   const settings = { ...defaultSettings, ...options.settings };
-  const part = openCommands({
+  const context = {
     journal,
     setup: { current: { settings, rules: [] } as unknown as Setup },
-    post: {
+    inboxes: {
       deliver: (agentId, message, wakes) =>
         journal.record({ type: "message.queued", agentId, message: { id: "", ...message }, wakes }),
     },
     outputDir: join(folder(), "output"),
     env: { PATH: process.env.PATH, HOME: folder() },
-    cores: 4,
-    sandbox: { wrap: () => Promise.reject(new Error("This test has no sandbox.")) },
     ...options,
-    gate: {
-      clear: async () => ({ allowed: true, sandboxed: false }),
-      changesNothing: async () => false,
-      readable: async (_, paths) => paths,
-      standing: async () =>
-        ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as Standing,
-      ...options.gate,
-    },
-  });
+  } as SessionContext;
+  const gate: GatePort = {
+    clear: async () => ({ allowed: true, sandboxed: false }),
+    changesNothing: async () => false,
+    readable: async (_, paths) => paths,
+    standing: async () =>
+      ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as Standing,
+    ...options.gate,
+  };
+  const commands = openCommands(context, options.cores ?? 4);
+  const sandbox = options.sandbox as Sandbox;
+  const tools = [
+    shellFeature({ commands, gate, sandbox, environmentFor: options.environmentFor }, context.env),
+    filesFeature(context, { gate, checkout: cwd, diagnose: options.diagnostics }),
+    webFeature(context, gate, () => Promise.reject(new Error("This test has no model."))),
+  ].flatMap((feature) => feature.tools!() as HostTool[]);
   async function call(name: string, input: object, context: Partial<HostContext> = {}) {
-    const tool = part.tools.find((one) => one.name === name)!;
+    const tool = tools.find((one) => one.name === name)!;
     const { signal } = new AbortController();
     const base = {
       agent: journal.agent("a"),
@@ -97,5 +114,5 @@ export function hostBench({
     };
     return tool.run(tool.input.parse(input), { ...base, yieldSlot: () => {}, signal, ...context });
   }
-  return { ...part, cwd, journal, events, call };
+  return { commands, tools, cwd, journal, events, call };
 }

@@ -37,7 +37,15 @@ export async function worktreeSession(cwd: string, options: Options = {}) {
   };
   const shell = (agentId: string, command: string, dir: string, signal = never) =>
     runCommand({ command, cwd: dir, env: { ...env, ...part.environmentFor(agentId) }, signal, merged: true });
-  const part = await openWorktrees({ journal, setup, cwd, skeinHome, sessionId, env, runSetup: shell });
+  const part = await openWorktrees({
+    journal,
+    setup,
+    cwd,
+    skeinHome,
+    sessionId,
+    env,
+    runSetup: ({ agentId, command, cwd, signal }) => shell(agentId, command, cwd, signal),
+  });
   const { worktrees, feature } = part;
 
   function create(agentId: string, spec: Partial<AgentSpec> = {}) {
@@ -94,7 +102,7 @@ export async function worktreeSession(cwd: string, options: Options = {}) {
     /** As the Bash tool would run it outside the sandbox. */
     async bash(agentId: string, command: string) {
       const agent = journal.agent(agentId);
-      await feature.beforeCall?.(agent, { callId: "c", tool: "Bash", input: { command } }, never);
+      await feature.calls!.beforeCall?.(agent, { callId: "c", tool: "Bash", input: { command } }, never);
       await part.makePrivate(agentId, never);
       return shell(agentId, command, agent.cwd);
     },

@@ -1,5 +1,39 @@
-
-export { LocalDriver } from "./local-driver.js";
-export { WorkerPool } from "./pool.js";
+import { availableParallelism } from "node:os";
+import { threadId } from "node:worker_threads";
+import type { LoopRunner } from "../../kernel/loop/link.js";
+import { runLoop, type LoopWorld } from "../../kernel/loop/loop.js";
+import { firstOf, type Feature } from "../../kernel/session/feature.js";
+import { asset } from "../../platform/assets.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { AgentNode } from "../../protocol/tree.js";
+import { LocalDriver, type DriverParts } from "./local-driver.js";
+import { WorkerPool } from "./pool.js";
 export { inBatches } from "./batches.js";
 export { FarLoops, serveLoops, type ToHost, type ToLoops } from "./wire.js";
+
+/** Runs the coordinator's loop on the host thread, and other agents' loops in worker threads. */
+export function localFeature(
+  parts: Omit<DriverParts, "runnerFor">,
+  world: LoopWorld,
+  workerData: unknown,
+): Feature {
+  const { features, settings } = parts.calls;
+  const workers = new WorkerPool({
+    script: asset("worker.js"),
+    workerData,
+    size: settings().workers ?? Math.min(4, Math.ceil(availableParallelism() / 2)),
+    heapMb: settings().workerHeapMb,
+  });
+  const host: LoopRunner = {
+    run(launch, link, { signal, onPlaced }) {
+      workers.warm();
+      onPlaced(threadId);
+      return runLoop(launch, link, world, signal);
+    },
+  };
+  const runnerFor = (agent: AgentNode): LoopRunner =>
+    firstOf(features.routing, (routing) => routing.runnerFor?.(agent)) ??
+    (agent.agentId === COORDINATOR ? host : workers);
+  const driver = new LocalDriver({ ...parts, runnerFor });
+  return { routing: { driverFor: () => driver }, close: () => workers.close() };
+}

@@ -1,4 +1,4 @@
-import { COORDINATOR } from "../../protocol/agent.js";
+import type { ModelTraits } from "../../kernel/budget/models.js";
 import {
   RunnerLost,
   type HostLink,
@@ -7,25 +7,26 @@ import {
   type LoopRunner,
   type Outcome,
 } from "../../kernel/loop/link.js";
-import type { ModelTraits } from "../../kernel/budget/models.js";
-import type { Openings } from "../../kernel/session/openings.js";
-import { outOfTurns } from "../../kernel/session/limits.js";
-import { sharedController, type Semaphore } from "../../platform/async.js";
-import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import type { Driver } from "../../kernel/session/agents.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Driver, Inboxes } from "../../kernel/session/feature.js";
 import { Halt } from "../../kernel/session/halt.js";
+import { outOfTurns } from "../../kernel/session/limits.js";
+import type { Openings } from "../../kernel/session/openings.js";
 import { Requests, type RequestParts } from "../../kernel/session/requests.js";
 import { Slot } from "../../kernel/session/slot.js";
 import { ToolCalls, type CallParts } from "../../kernel/session/tool-calls.js";
+import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
+import { Semaphore, sharedController } from "../../platform/async.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { AgentNode } from "../../protocol/tree.js";
 
-export interface DriverParts extends CallParts, RequestParts {
+export interface DriverParts {
+  requests: RequestParts;
+  calls: CallParts;
   /** Where an agent's loop runs. */
-  runnerFor: (agentId: string) => LoopRunner;
-  slots: Semaphore;
+  runnerFor: (agent: AgentNode) => LoopRunner;
   worktrees: WorktreesPort;
   openings: Openings;
-  post: Post;
+  inboxes: Inboxes;
   traitsOf: (model: string) => ModelTraits;
 }
 
@@ -35,22 +36,27 @@ export class LocalDriver implements Driver {
   private readonly suspects = new Set<string>();
   private readonly threads = new Map<string, number>();
 
-  constructor(private readonly parts: DriverParts) {}
+  private readonly slots: Semaphore;
+
+  constructor(private readonly parts: DriverParts) {
+    this.slots = new Semaphore(parts.calls.journal.tree.maxConcurrent);
+  }
 
   async run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome> {
-    const { journal, pauses, slots, worktrees, post } = this.parts;
+    const { worktrees, inboxes } = this.parts;
+    const { journal, pauses, features } = this.parts.calls;
     const onQueued = (): void => {
       const reason = `${journal.tree.maxConcurrent} agents are running, the most that "maxConcurrent" allows`;
       pauses.show(agentId, "queued", { cause: "slot", reason });
     };
-    const slot = new Slot(agentId === COORDINATOR ? undefined : slots, signal, onQueued);
+    const slot = new Slot(agentId === COORDINATOR ? undefined : this.slots, signal, onQueued);
     try {
       await slot.take();
       // Otherwise a crash could leave a transcript or worktree under an id that the next agent is given.
       await pauses.flush(agentId, signal);
       const news = await worktrees.prepare(agentId, signal);
-      if (news) post.deliver(agentId, { kind: "note", text: news }, false);
-      for (const feature of this.parts.features) await feature.prepare?.(journal.agent(agentId), signal);
+      if (news) inboxes.deliver(agentId, { kind: "note", text: news }, false);
+      for (const hooks of features.agents) await hooks.beforeRun?.(journal.agent(agentId), signal);
       return await this.launch(agentId, abandonCalls, slot, signal).catch((error: unknown) => {
         if (!(error instanceof RunnerLost) || signal.aborted || this.suspects.has(agentId)) throw error;
         this.suspects.add(agentId);
@@ -72,7 +78,8 @@ export class LocalDriver implements Driver {
     slot: Slot,
     runSignal: AbortSignal,
   ): Promise<Outcome> {
-    const { journal, settings, traitsOf, runnerFor, pauses, openings } = this.parts;
+    const { traitsOf, runnerFor, openings } = this.parts;
+    const { journal, settings, pauses } = this.parts.calls;
     runSignal.throwIfAborted();
     const agent = journal.agent(agentId);
     const { maxTokens, outputLines, outputBytes, maxEditBytes } = settings();
@@ -93,8 +100,8 @@ export class LocalDriver implements Driver {
     const { signal } = loop;
     const passOn = (): void => loop.abort(runSignal.reason);
     runSignal.addEventListener("abort", passOn, { once: true });
-    const requests = new Requests(this.parts, agent, signal);
-    const calls = new ToolCalls(this.parts, agentId, slot, signal);
+    const requests = new Requests(this.parts.requests, agent, signal);
+    const calls = new ToolCalls(this.parts.calls, agentId, slot, signal);
     const link: HostLink = {
       opening: () => openings.open(agentId),
       inbox: ({ atRest }) => {
@@ -115,7 +122,7 @@ export class LocalDriver implements Driver {
     };
     try {
       const onPlaced = (threadId: number): void => this.place(agentId, threadId);
-      return await runnerFor(agentId).run(launch, link, {
+      return await runnerFor(agent).run(launch, link, {
         signal,
         alone: this.suspects.has(agentId),
         onPlaced,
@@ -130,7 +137,7 @@ export class LocalDriver implements Driver {
 
   /** Waking from idle on the same thread is no new start. */
   private place(agentId: string, threadId: number): void {
-    const { journal, pauses } = this.parts;
+    const { journal, pauses } = this.parts.calls;
     const { parentId, agentType, path, cwd, runs, turns } = journal.agent(agentId);
     if (this.threads.get(`${agentId}#${runs}`) === threadId && turns > 0)
       return pauses.show(agentId, "running");
@@ -139,7 +146,7 @@ export class LocalDriver implements Driver {
   }
 
   private hear(agentId: string, news: LoopNews, requests: Requests): void {
-    const { journal } = this.parts;
+    const { journal } = this.parts.calls;
     switch (news.type) {
       case "responding":
         return requests.noteResponse(news.spentForMs);

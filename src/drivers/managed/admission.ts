@@ -1,7 +1,7 @@
 import { join, relative, sep } from "node:path";
 import { batched } from "../../features/worktrees/index.js";
 import { hasPrice } from "../../kernel/budget/prices.js";
-import type { Draft } from "../../kernel/session/feature.js";
+import type { NewAgent } from "../../kernel/session/feature.js";
 import { abortable, deferred, sharedController } from "../../platform/async.js";
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
@@ -30,7 +30,7 @@ export function refuse(obstacles: string[]): never {
   throw new UsageError(`This agent cannot run remotely. ${obstacles.join(" ")}`);
 }
 
-function agentObstacles(parts: RemoteParts, draft: Draft): string[] {
+function agentObstacles(parts: RemoteParts, draft: NewAgent): string[] {
   const { model, owesVerdict, parentId } = draft;
   const definition = definitionOf(parts, draft);
   const servers = [
@@ -63,7 +63,7 @@ export class Admission {
     private readonly closing: AbortSignal,
   ) {}
 
-  async admit(draft: Draft, signal: AbortSignal): Promise<Draft> {
+  async admit(draft: NewAgent, signal: AbortSignal): Promise<NewAgent> {
     const { service, worktrees, settings } = this.parts;
     const obstacles = agentObstacles(this.parts, draft);
     if (obstacles.length > 0) refuse([...obstacles, INSTEAD]);

@@ -200,7 +200,7 @@ export class Attendance {
         const reason = `The service gave up retrying: ${course.trouble ?? "it gave no reason."}`;
         if (course.saveRequests > 0 || !parts.questions.canAsk) return this.fail(reason);
         await this.whilePaused(() => pauses.pause(agentId, reason, errand.signal));
-        return parts.post.deliver(agentId, { kind: "note", text: GO_ON_NOTE }, true);
+        return parts.inboxes.deliver(agentId, { kind: "note", text: GO_ON_NOTE }, true);
       }
       case "fail": {
         const what =

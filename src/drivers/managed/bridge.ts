@@ -1,9 +1,10 @@
-import { COORDINATOR } from "../../protocol/agent.js";
 import { textBlocks } from "../../kernel/loop/blocks.js";
 import { wellFormed } from "../../kernel/loop/transcript.js";
-import { Messenger, type Letter } from "../../kernel/session/messenger.js";
-import { element } from "../../platform/text.js";
+import type { OutgoingMessage } from "../../kernel/session/feature.js";
+import { Messenger } from "../../kernel/session/messenger.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
+import { element } from "../../platform/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
 import type { RemoteParts } from "./parts.js";
 import { isKind } from "./service.js";
 
@@ -13,10 +14,10 @@ const SEND = "Send";
 /** SendMessage to `bridge:` and a remote agent's name or id, or the id of any session on the service. */
 export async function carryOverBridge(
   parts: RemoteParts,
-  letter: Letter,
+  letter: OutgoingMessage,
   context: HostContext,
 ): Promise<string> {
-  const { journal, post } = parts;
+  const { journal, inboxes } = parts;
   const name = letter.to.slice(BRIDGE.length).trim();
   const { agents, remote } = journal.tree;
   const remoteAgents = agents.filter(({ path }) => path === "remote");
@@ -25,7 +26,7 @@ export async function carryOverBridge(
       (one) => one?.toLowerCase() === name.toLowerCase(),
     ),
   );
-  if (own) return new Messenger(journal, post, []).send({ ...letter, to: own.agentId }, context);
+  if (own) return new Messenger(journal, inboxes, []).send({ ...letter, to: own.agentId }, context);
 
   const known = remoteAgents.map(({ agentId, name: given }) => BRIDGE + (given ?? agentId));
   const unknown = new Error(
@@ -41,7 +42,7 @@ export async function carryOverBridge(
 async function carryAbroad(
   parts: RemoteParts,
   remoteId: string,
-  { message }: Letter,
+  { message }: OutgoingMessage,
   context: HostContext,
 ): Promise<string> {
   const { journal, service, questions, allowUpload } = parts;

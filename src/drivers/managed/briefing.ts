@@ -33,10 +33,9 @@ export async function briefingOf(
   const { journal, setup, features, checkout } = parts;
   const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? checkout;
   const folder = [PROJECT, ...relative(top, agent.cwd).split(sep)].filter(Boolean).join("/");
-  const own = await Promise.all(features.map(async (feature) => (await feature.introduce?.(agent)) ?? []));
   return [
     definitionOf(parts, agent)?.omitInstructions ? "" : setup.current.instructions,
-    ...own.flat(),
+    ...(await features.firstMessage(agent)),
     `Working directory: ${folder}\nA path in ${top} means the same file in ${PROJECT}.\n` +
       `Date: ${new Date().toISOString().slice(0, 10)}.`,
     recapOf(earlier),

@@ -83,8 +83,8 @@ export class Confirmations {
     const [file] = accesses.flatMap((access) => ("path" in access ? access.path : []));
     const input = "file_path" in call.input ? { ...call.input, file_path: file } : call.input;
     const opinions: CallAdvice[] = [];
-    for (const feature of features)
-      opinions.push((await feature.beforeCall?.(agent, { ...call, input }, signal)) ?? {});
+    for (const hooks of features.calls)
+      opinions.push((await hooks.beforeCall?.(agent, { ...call, input }, signal)) ?? {});
     const saying = (decision: CallAdvice["decision"]): CallAdvice | undefined =>
       opinions.find((opinion) => opinion.decision === decision);
     if (saying("deny")) return saying("deny")?.reason ?? "A hook refused this call.";

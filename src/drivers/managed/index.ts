@@ -1,11 +1,10 @@
-import type { RemoteDriver } from "./remote-driver.js";
-import type { Driver } from "../../kernel/session/agents.js";
-import type { Feature } from "../../kernel/session/feature.js";
+import type { Driver, Feature } from "../../kernel/session/feature.js";
 import { sharedController } from "../../platform/async.js";
 import type { RemoteOptions } from "./connect.js";
+import type { RemoteDriver } from "./remote-driver.js";
 
 /** Remote agents. Their code is loaded when a session first has one. */
-export function openRemote(options: RemoteOptions): Feature {
+export function managedFeature(options: RemoteOptions): Feature {
   const { journal } = options;
   const closing = sharedController();
   let loading: Promise<RemoteDriver> | undefined;
@@ -20,23 +19,28 @@ export function openRemote(options: RemoteOptions): Feature {
   const driver: Driver = { run: async (...run) => (await load()).run(...run) };
 
   return {
-    path: {
-      name: "remote",
-      admit: async (draft, _input, signal) => (await load()).admission.admit(draft, signal ?? closing.signal),
+    routing: {
+      path: {
+        name: "remote",
+        admit: async (draft, _input, signal) =>
+          (await load()).admission.admit(draft, signal ?? closing.signal),
+      },
+      driverFor: ({ path }) => (path === "remote" ? driver : undefined),
+      sendMessage: (letter, context) =>
+        letter.to.startsWith("bridge:")
+          ? Promise.all([code(), load()]).then(([{ carryOverBridge }, { parts }]) =>
+              carryOverBridge(parts, letter, context),
+            )
+          : undefined,
     },
-    driverFor: ({ path }) => (path === "remote" ? driver : undefined),
-    carry: (letter, context) =>
-      letter.to.startsWith("bridge:")
-        ? Promise.all([code(), load()]).then(([{ carryOverBridge }, { parts }]) =>
-            carryOverBridge(parts, letter, context),
-          )
-        : undefined,
     async start() {
       const { litter, uploads } = journal.tree.remote;
       if (litter.length + uploads.length > 0) (await load().catch(() => undefined))?.tidy();
     },
-    async release(agent, continues) {
-      if (agent.path === "remote") await (await load()).release(agent, continues);
+    agents: {
+      async cleanUp(agent, continues) {
+        if (agent.path === "remote") await (await load()).release(agent, continues);
+      },
     },
     async close() {
       const driver = await loading?.catch(() => undefined);

@@ -1,17 +1,17 @@
-import type { Posting } from "../../protocol/remote.js";
-import type { AgentNode } from "../../protocol/tree.js";
-import type { Transcripts } from "../../kernel/loop/transcript.js";
 import type { ModelTraits } from "../../kernel/budget/models.js";
-import { listDefinitions } from "../../kernel/session/built-ins.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
-import type { Feature, Post } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
+import type { Transcripts } from "../../kernel/loop/transcript.js";
+import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import { listDefinitions } from "../../kernel/session/built-ins.js";
+import { Features, type Inboxes } from "../../kernel/session/feature.js";
 import type { SaveOutput } from "../../kernel/session/outputs.js";
 import type { Pauses } from "../../kernel/session/pauses.js";
 import type { Questions } from "../../kernel/session/questions.js";
+import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { Definition, SetupSource } from "../../kernel/setup/setup.js";
-import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
+import type { Posting } from "../../protocol/remote.js";
+import type { AgentNode } from "../../protocol/tree.js";
 import type { RemoteService } from "./service.js";
 
 /** What would leave the machine. */
@@ -57,8 +57,8 @@ export interface SessionParts {
   transcripts: Transcripts;
   pauses: Pauses;
   questions: Questions;
-  post: Post;
-  features: readonly Feature[];
+  inboxes: Inboxes;
+  features: Features;
   saveOutput: SaveOutput;
   traitsOf: (model: string) => ModelTraits;
   allowUpload: boolean;

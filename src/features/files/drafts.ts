@@ -19,6 +19,6 @@ export function sweepDrafts(journal: Journal, checkout: string): Feature {
     async start() {
       for (const agent of journal.tree.agents) await sweep(agent);
     },
-    afterLostCall: sweep,
+    calls: { afterLostCall: sweep },
   };
 }

@@ -1,6 +1,13 @@
 import { relative, resolve } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
-import type { CallAdvice, Feature, Post, ToolCall } from "../../kernel/session/feature.js";
+import type {
+  AgentHooks,
+  CallAdvice,
+  CallHooks,
+  Inboxes,
+  PromptHooks,
+  ToolCall,
+} from "../../kernel/session/feature.js";
 import type { Hook, HookEvent, SetupSource } from "../../kernel/setup/setup.js";
 import { locate, placeOf } from "../../kernel/tools/place.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
@@ -16,7 +23,7 @@ import { combine, nameOf, outcomeOf, type HookExit, type Outcome } from "./outco
 export interface HookPorts {
   journal: Journal;
   setup: Pick<SetupSource, "current">;
-  post: Post;
+  inboxes: Inboxes;
   sessionId: string;
   cwd: string;
   files: Files;
@@ -36,7 +43,7 @@ interface Occasion {
 }
 
 /** Runs the user's hooks at the points of a session that they name. */
-export class Hooks implements Feature {
+export class Hooks implements PromptHooks, CallHooks, AgentHooks {
   private readonly closing = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
   /** By agent: how many times in a row hooks have sent it back to work. */
@@ -59,7 +66,7 @@ export class Hooks implements Feature {
     await this.sessionStart(isResumed ? "resume" : "startup");
   }
 
-  async introduce(agent: AgentNode): Promise<string[]> {
+  async firstMessage(agent: AgentNode): Promise<string[]> {
     if (agent.parentId === null) return this.opening === undefined ? [] : [this.opening];
     const { context } = await this.announce({ event: "SubagentStart", agent, subject: agent.agentType });
     return context === undefined ? [] : [context];
@@ -115,7 +122,7 @@ export class Hooks implements Feature {
     return change ? { ...change, text: note } : note || undefined;
   }
 
-  async objectToEnd(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined> {
+  async beforeComplete(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined> {
     const before = this.objections.get(agent.agentId) ?? 0;
     const fields = { stop_hook_active: before > 0, last_assistant_message: report };
     const occasion: Occasion =
@@ -133,7 +140,7 @@ export class Hooks implements Feature {
     return `A ${occasion.event} hook says that you are not finished: ${reason}`;
   }
 
-  release({ agentId }: AgentNode): Promise<void> {
+  cleanUp({ agentId }: AgentNode): Promise<void> {
     this.objections.delete(agentId);
     this.remarks.delete(agentId);
     return Promise.resolve();
@@ -149,7 +156,7 @@ export class Hooks implements Feature {
     const { context } = await this.announce({ event: "SessionStart", subject: source, fields: { source } });
     if (source === "startup") this.opening = context;
     else if (context !== undefined)
-      this.ports.post.deliver(COORDINATOR, { kind: "note", text: context }, false);
+      this.ports.inboxes.deliver(COORDINATOR, { kind: "note", text: context }, false);
   }
 
   /** For the events that nothing can block: an objection goes to the user. */

@@ -17,7 +17,7 @@ export interface HookParts extends Omit<HookPorts, "run" | "meets" | "files"> {
   env: Environment;
 }
 
-export function openHooks({ journal, setup, post, sessionId, cwd: project, env }: HookParts): Feature {
+export function hooksFeature({ journal, setup, inboxes, sessionId, cwd: project, env }: HookParts): Feature {
   const run: HookPorts["run"] = (hook, cwd, stdin, signal) =>
     runCommand({
       ...commandOf(hook, hook.folder ?? project),
@@ -31,7 +31,14 @@ export function openHooks({ journal, setup, post, sessionId, cwd: project, env }
     });
   const meets: HookPorts["meets"] = (condition, call, { cwd }) =>
     meetsRule(condition, call, cwd, env).catch(() => undefined);
-  return new Hooks({ journal, setup, post, sessionId, cwd: project, files: disk, run, meets });
+  const hooks = new Hooks({ journal, setup, inboxes, sessionId, cwd: project, files: disk, run, meets });
+  return {
+    prompts: hooks,
+    calls: hooks,
+    agents: hooks,
+    start: () => hooks.start(),
+    close: () => hooks.close(),
+  };
 }
 
 /** With `args`, the shell that starts the process group only hands over to the program, and reads nothing as syntax. */

@@ -1,7 +1,7 @@
 import { COORDINATOR, type Worktree } from "../../protocol/agent.js";
 import { overlapsOf, someOf, type Comparison, type LeftBehind } from "../../protocol/landing.js";
 import { lineageOf } from "../../protocol/tree.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { Semaphore } from "../../platform/async.js";
 
@@ -24,7 +24,7 @@ export class ChangeWatch {
 
   constructor(
     private readonly journal: Journal,
-    private readonly post: Post,
+    private readonly inboxes: Inboxes,
     private readonly measure: (worktree: Worktree) => Promise<Measured | undefined>,
   ) {
     this.unsubscribe = journal.subscribe((event) => {
@@ -104,6 +104,6 @@ export class ChangeWatch {
       10,
     );
     const text = `Overlap: ${name(agentId)} has changed ${paths}, and so has ${someOf([...others].map(name))}. Changes to the same lines will conflict when they land.`;
-    this.post.deliver(COORDINATOR, { kind: "note", text }, false);
+    this.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   }
 }

@@ -1,6 +1,6 @@
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
-import type { Feature, Post, ToolCall } from "../../kernel/session/feature.js";
+import type { Feature, Inboxes, ToolCall } from "../../kernel/session/feature.js";
 import type { Snapshot } from "../../kernel/session/worktrees-port.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
 import { abortable } from "../../platform/async.js";
@@ -36,7 +36,7 @@ export interface LandingParts {
   journal: Journal;
   setup: SetupSource;
   gate: GatePort;
-  post: Post;
+  inboxes: Inboxes;
   cwd: string;
   /** Undefined where there is no repository. */
   store: WorktreeStore | undefined;
@@ -47,7 +47,7 @@ export interface LandingParts {
 export interface OpenLanding {
   feature: Feature;
   /** The user's checkout with these branches merged in, for a verifier. Rejects on a conflict. */
-  combine(branches: string[]): Promise<Snapshot>;
+  combine: (branches: string[]) => Promise<Snapshot>;
 }
 
 const READERS = new Set(["Read", "Grep", "Glob"]);
@@ -91,16 +91,16 @@ function isLandingCommand(command: Command): command is LandingCommand {
 class LandingDesk {
   readonly gated: ReturnType<typeof gatedLanding>;
   private readonly journal: Journal;
-  private readonly post: Post;
+  private readonly inboxes: Inboxes;
   private readonly site: Site;
   private readonly watch: ChangeWatch;
   private readonly runs: LandingRuns;
   private readonly checkpoints: Checkpoints;
 
-  constructor({ journal, setup, gate, post, cwd, env, unsavedFiles }: LandingParts, store: WorktreeStore) {
+  constructor({ journal, setup, gate, inboxes, cwd, env, unsavedFiles }: LandingParts, store: WorktreeStore) {
     const { git } = store.repository;
     this.journal = journal;
-    this.post = post;
+    this.inboxes = inboxes;
     this.site = new Site(store, {
       cwd,
       env,
@@ -111,7 +111,7 @@ class LandingDesk {
       unsavedFiles,
       warn: (text) => journal.notice("warning", text),
     });
-    this.watch = new ChangeWatch(journal, post, async ({ branch }) => {
+    this.watch = new ChangeWatch(journal, inboxes, async ({ branch }) => {
       const [work] = await this.site.works([branch]);
       return (
         work && {
@@ -122,7 +122,7 @@ class LandingDesk {
       );
     });
     const run = checkRunner(env, () => setup.current.settings, journal);
-    this.runs = new LandingRuns(this.site, journal, post, this.watch, run);
+    this.runs = new LandingRuns(this.site, journal, inboxes, this.watch, run);
     this.gated = gatedLanding(this.site, this.runs, gate);
     this.checkpoints = new Checkpoints(journal, checkpointStore(this.site, journal.tree.sessionId));
   }
@@ -130,20 +130,24 @@ class LandingDesk {
   hooks(): Feature {
     return {
       start: () => this.start(),
-      beforeUserMessage: async (_agent, message) => {
-        this.checkpoints.begin(message.text);
-        if (!this.runs.isUnderWay) await this.catchUp();
-        return message;
+      calls: {
+        beforeCall: async (agent, call, signal) => {
+          if (!READERS.has(call.tool)) await abortable(this.checkpoints.taken, signal);
+          if (agent.agentId === COORDINATOR && call.tool === "SendMessage") await this.attachFailure(call);
+          return undefined;
+        },
       },
-      beforeCall: async (agent, call, signal) => {
-        if (!READERS.has(call.tool)) await abortable(this.checkpoints.taken, signal);
-        if (agent.agentId === COORDINATOR && call.tool === "SendMessage") await this.attachFailure(call);
-        return undefined;
-      },
-      objectToEnd: (_agent, _report, signal) =>
-        abortable(this.checkpoints.taken, signal).then(() => undefined),
-      release: async ({ agentId }) => {
-        await Promise.all([this.checkpoints.taken, this.watch.refresh(agentId)]);
+      agents: {
+        beforeUserMessage: async (_agent, message) => {
+          this.checkpoints.begin(message.text);
+          if (!this.runs.isUnderWay) await this.catchUp();
+          return message;
+        },
+        beforeComplete: (_agent, _report, signal) =>
+          abortable(this.checkpoints.taken, signal).then(() => undefined),
+        cleanUp: async ({ agentId }) => {
+          await Promise.all([this.checkpoints.taken, this.watch.refresh(agentId)]);
+        },
       },
       close: async () => {
         await Promise.all([this.runs.cancel(), this.watch.close(), this.checkpoints.taken]);
@@ -187,7 +191,7 @@ class LandingDesk {
       case "comment": {
         const { agentId } = journal.agent(command.agentId);
         if (command.comments.length === 0) throw new UsageError("There are no comments to send.");
-        return this.post.deliver(agentId, { kind: "user", text: commentsMessage(command.comments) }, true);
+        return this.inboxes.deliver(agentId, { kind: "user", text: commentsMessage(command.comments) }, true);
       }
       case "leaveOut": {
         const { agentId, branch } = this.worktreeOf(command.agentId);
@@ -230,7 +234,7 @@ class LandingDesk {
 
   /** The coordinator must not go on from files or branches that are no longer as it left them. */
   private tell(deed: string): void {
-    this.post.deliver(COORDINATOR, { kind: "note", text: `The user ${deed}` }, false);
+    this.inboxes.deliver(COORDINATOR, { kind: "note", text: `The user ${deed}` }, false);
   }
 
   private async start(): Promise<void> {

@@ -3,7 +3,7 @@ import { messageOf, UsageError } from "../../platform/errors.js";
 import type { ChangeWatch } from "./change-watch.js";
 import { faultIn, sendBackMessage } from "./messages.js";
 import { Refusal } from "./refusal.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { afterCrash } from "./after-crash.js";
 import { recover } from "./apply.js";
@@ -25,7 +25,7 @@ export class LandingRuns {
   constructor(
     private readonly site: Site,
     private readonly journal: Journal,
-    private readonly post: Post,
+    private readonly inboxes: Inboxes,
     private readonly watch: ChangeWatch,
     private readonly run: RunCheck,
   ) {}
@@ -93,7 +93,11 @@ export class LandingRuns {
       const conflicts = marked.length === 0 && fault.status === "conflict" ? fault.paths : marked;
       await this.refresh([agentId]);
       this.journal.record({ type: "landing.sentBack", landingId });
-      this.post.deliver(agentId, { kind: "note", text: sendBackMessage(fault, earlier, conflicts) }, wakes);
+      this.inboxes.deliver(
+        agentId,
+        { kind: "note", text: sendBackMessage(fault, earlier, conflicts) },
+        wakes,
+      );
     });
   }
 

@@ -12,20 +12,18 @@ export interface McpParts extends Omit<ServerPorts, "connect"> {
   fetch?: World["fetch"];
 }
 
-export function openMcp({ journal, setup, post, env, fetch }: McpParts): Feature {
+export function mcpFeature({ journal, setup, inboxes, env, fetch }: McpParts): Feature {
   const launch: World["launch"] = (server, agentId) =>
     launchServer(server, agentId, { journal, env, provider: setup.current.settings.provider });
   const connect: Connect = async (server, options) =>
     (await import("./connect.js")).connect(server, options, { launch, fetch });
-  const servers = new McpServers({ journal, setup, post, connect });
+  const servers = new McpServers({ journal, setup, inboxes, connect });
   const search = toolSearchTool((agent, signal) => servers.catalogue(agent, signal));
   return {
     tools: () => [search, ...servers.tools()],
     start: () => servers.start(),
-    beforeDispatch: (definition) => servers.beforeDispatch(definition),
-    prepare: (agent, signal) => servers.prepare(agent, signal),
-    introduce: (agent) => Promise.resolve(servers.introduction(agent)),
-    release: (agent) => servers.release(agent),
+    agents: servers,
+    prompts: { firstMessage: (agent) => Promise.resolve(servers.introduction(agent)) },
     close: () => servers.close(),
   };
 }

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import { COORDINATOR } from "../../protocol/agent.js";
-import { findAgent, type AgentNode } from "../../protocol/tree.js";
-import { mayCall } from "../../kernel/tools/filter.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Feature, Post } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
+import type { AgentHooks, Inboxes } from "../../kernel/session/feature.js";
 import type { Definition, McpServer, SetupSource } from "../../kernel/setup/setup.js";
-import { head, oneLine } from "../../platform/text.js";
+import { mayCall } from "../../kernel/tools/filter.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { abortable, within } from "../../platform/async.js";
+import { messageOf } from "../../platform/errors.js";
+import { head, oneLine } from "../../platform/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { Connection } from "./connection.js";
 import type { Connect } from "./link.js";
 import { serverKey, type Listing } from "./listing.js";
@@ -18,7 +18,7 @@ import { toolResultOf } from "./result.js";
 export interface ServerPorts {
   journal: Journal;
   setup: Pick<SetupSource, "current" | "onChange">;
-  post: Post;
+  inboxes: Inboxes;
   connect: Connect;
 }
 
@@ -26,7 +26,7 @@ export interface ServerPorts {
 const anyInput = z.record(z.string(), z.unknown());
 
 /** A session's MCP servers: those that all agents share, and those that live as long as one agent. */
-export class McpServers implements Feature {
+export class McpServers implements AgentHooks {
   private shared: Connection[] = [];
   private readonly owned = new Map<string, Connection[]>();
   /** Fixed when the session starts, so that agents of one type always get the same tool list. */
@@ -74,7 +74,7 @@ export class McpServers implements Feature {
   }
 
   /** Starts the agent's own servers, and fails it if one does not start. */
-  async prepare(agent: AgentNode, signal: AbortSignal): Promise<void> {
+  async beforeRun(agent: AgentNode, signal: AbortSignal): Promise<void> {
     const faults = await abortable(this.faultsOf(this.ownedBy(agent)), signal);
     if (faults.length > 0) throw new Error(faults.join(" "));
   }
@@ -96,7 +96,7 @@ export class McpServers implements Feature {
     };
   }
 
-  async release({ agentId }: AgentNode): Promise<void> {
+  async cleanUp({ agentId }: AgentNode): Promise<void> {
     const connections = this.owned.get(agentId) ?? [];
     this.owned.delete(agentId);
     await Promise.all(connections.map((connection) => this.end(connection)));
@@ -181,7 +181,7 @@ export class McpServers implements Feature {
     if (fresh.length === 0 || this.isClosed || !this.hasStarted || coordinator?.startedAt === undefined)
       return;
     for (const text of this.describe(connection, coordinator))
-      this.ports.post.deliver(COORDINATOR, { kind: "note", text }, false);
+      this.ports.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   }
 
   private describe({ server, tools, instructions }: Connection, agent: AgentNode): string[] {

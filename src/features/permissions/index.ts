@@ -1,73 +1,39 @@
-import type { Journal } from "../../kernel/journal/journal.js";
 import { accessesOf } from "../../kernel/permissions/check.js";
 import type { Decision } from "../../kernel/permissions/decide.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
 import { Gate } from "../../kernel/permissions/gate.js";
 import { Judge, type Surroundings } from "../../kernel/permissions/judge.js";
 import { parseRule, toolNamedBy } from "../../kernel/permissions/rules.js";
-import type { Feature } from "../../kernel/session/feature.js";
-import type { Setup, SetupSource } from "../../kernel/setup/setup.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import type { Setup } from "../../kernel/setup/setup.js";
+import type { Environment } from "../../platform/process/environment.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { SessionTerms } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";
-import { Sandbox, type CommandSandbox } from "../shell/index.js";
 import { bashParser } from "./bash-parser.js";
 import { gateDisk } from "./disk.js";
 import { gitFileLister } from "./known-files.js";
 export { gateDisk } from "./disk.js";
 
-export interface GateOptions {
-  journal: Journal;
-  setup: SetupSource;
-  checkout: string | undefined;
-  userHome: string;
-  skeinHome: string;
-  outputDir: string;
-  interactive: boolean;
-  readOnlyFor?: (agentId: string) => Promise<string[]>;
-  env: Record<string, string | undefined>;
-}
-
-function lookupsIn(env: GateOptions["env"]): Pick<Surroundings, "disk" | "parser" | "gitFiles"> {
+function lookupsIn(env: Environment): Pick<Surroundings, "disk" | "parser" | "gitFiles"> {
   return { disk: gateDisk, parser: bashParser, gitFiles: gitFileLister(env) };
 }
 
-export function openGate(options: GateOptions): {
-  gate: GatePort;
-  feature: Feature;
-  sandbox: CommandSandbox;
-} {
-  const { journal, setup, interactive, checkout, userHome, skeinHome, outputDir } = options;
-  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, ...lookupsIn(options.env) });
-  const gate: Gate = new Gate({
-    journal,
-    setup,
-    judge,
-    interactive,
-    hasSandbox: () => sandbox.isAvailable(),
-  });
-  const sandbox = new Sandbox({
-    journal,
-    setup,
-    gate,
-    userHome,
-    env: options.env,
-    readOnlyFor: options.readOnlyFor,
-  });
-  const feature: Feature = {
-    start: () => Promise.resolve(gate.reportIgnoredRules()),
+export function openGate(
+  { journal, setup, interactive, env, userHome, skeinHome, outputDir }: SessionContext,
+  checkout: string | undefined,
+  hasSandbox: () => Promise<boolean>,
+): Gate {
+  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, ...lookupsIn(env) });
+  return new Gate({ journal, setup, judge, interactive, hasSandbox });
+}
+
+/** Takes the user's answers, mode changes and revoked rules to the gate. */
+export function gateFeature(gate: Gate): Feature {
+  return {
     handle: (command) => gate.handle(command),
-    prepare: ({ agentId }) => sandbox.prepare(agentId),
-    describePlace: ({ agentId }) => sandbox.describe(agentId),
-    async afterCall({ agentId }, { tool }, { isError }) {
-      if (isError || (tool !== "EnterWorktree" && tool !== "ExitWorktree")) return undefined;
-      await sandbox.prepare(agentId);
-      return sandbox.describe(agentId)[0];
-    },
-    release: ({ agentId }) => sandbox.release(agentId),
-    close: () => gate.close().finally(() => sandbox.close()),
+    start: () => Promise.resolve(gate.reportIgnoredRules()),
+    close: () => gate.close(),
   };
-  return { gate, feature, sandbox };
 }
 
 export interface CheckOptions extends Pick<

@@ -2,7 +2,7 @@ import type { EndStatus } from "../../protocol/agent.js";
 import type { ShellTask } from "../../protocol/tree.js";
 import { formatNotification } from "../../kernel/session/notification.js";
 import { messageOf } from "../../platform/errors.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { oneLine, tail } from "../../platform/text.js";
 import { deferred, sleep } from "../../platform/async.js";
@@ -39,7 +39,7 @@ export class AgentCommands implements CommandsPort {
     private readonly journal: Journal,
     private readonly processes: Processes,
     private readonly queue: CommandQueue,
-    private readonly post: Post,
+    private readonly inboxes: Inboxes,
   ) {}
 
   /** With `queued` it waits for a free core. Its timeout starts after that. */
@@ -88,6 +88,7 @@ export class AgentCommands implements CommandsPort {
     });
   }
 
+  /** Ends the processes that outlived an earlier owner of the session, and reports its background commands. */
   async recover(): Promise<void> {
     const { processes, shells } = this.journal.tree;
     await Promise.all(
@@ -175,7 +176,7 @@ export class AgentCommands implements CommandsPort {
     const result = shown === output ? output : `[Earlier output is in ${outputFile}]\n${shown}`;
     const usage = { totalTokens: 0, toolUses: 0, durationMs: Date.now() - startedAt };
     const text = formatNotification({ taskId, status, summary, result, ...usage });
-    this.post.deliver(agentId, { id: `${taskId}:ended`, kind: "notification", text }, wakes);
+    this.inboxes.deliver(agentId, { id: `${taskId}:ended`, kind: "notification", text }, wakes);
     this.journal.record({ type: "shell.ended", taskId, status, summary });
   }
 

@@ -1,84 +1,72 @@
 import { existsSync } from "node:fs";
-import type { EditorLink } from "../../app/options.js";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
-import type { CommandsPort } from "../../kernel/session/commands-port.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
-import type { HostTool } from "../../kernel/tools/tool.js";
 import type { Environment } from "../../platform/process/environment.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
-import { diagnosticsTool, globTool, grepTool, ripgrepSearch } from "../files/index.js";
 import { overdue } from "../landing/index.js";
-import { webFetchTool, type WebPorts } from "../web/index.js";
+import type { SessionParts } from "../worktrees/index.js";
 import { AgentCommands } from "./agent-commands.js";
 import { CommandQueue } from "./command-queue.js";
 import { openProcesses } from "./processes.js";
+import { Sandbox } from "./sandbox.js";
 import { bashTool, powerShellTool, type ShellPorts } from "./shell-tools.js";
-export { type CommandEnd, type CommandSandbox } from "./processes-port.js";
-export { Sandbox } from "./sandbox.js";
+export { Sandbox, SandboxCheck } from "./sandbox.js";
+export { type CommandEnd } from "./processes-port.js";
 export { userNpmrc } from "./hidden-credentials.js";
 
-export interface CommandsOptions extends Pick<ShellPorts, "sandbox" | "environmentFor" | "makePrivate"> {
-  journal: Journal;
-  setup: Pick<SetupSource, "current">;
-  post: Post;
-  gate: GatePort;
-  /** Where long output, and that of background commands, is kept. */
-  outputDir: string;
-  env: Environment;
-  cores: number;
-  diagnostics?: EditorLink["diagnostics"];
-}
-
-export interface CommandsPart {
-  commands: CommandsPort;
-  tools: HostTool[];
-  /** For a command that needs no gate, such as a worktree's set-up. It is queued and journalled as the agent's. */
-  run: (
-    agentId: string,
-    command: string,
-    cwd: string,
-    signal: AbortSignal,
-  ) => Promise<{ exitCode: number; output: string }>;
-}
-
-export function openCommands(options: CommandsOptions): CommandsPart {
-  const { journal, setup, post, gate, outputDir, env, cores, diagnostics, environmentFor } = options;
+export function openCommands(
+  {
+    journal,
+    setup,
+    inboxes,
+    outputDir,
+    env,
+  }: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env">,
+  cores: number,
+): AgentCommands {
   const processes = openProcesses(outputDir, env, () => setup.current.settings, journal.secrets);
   const queue = new CommandQueue(journal, setup.current.settings.maxCommands ?? cores);
-  const commands = new AgentCommands(journal, processes, queue, post);
-  const shell = { ...options, commands };
-  const searching = { search: ripgrepSearch(env), gate };
-  return {
-    commands,
-    tools: [
-      bashTool(shell),
-      ...(powerShellPlaces(env).some((place) => existsSync(place)) ? [powerShellTool(shell)] : []),
-      globTool(searching),
-      grepTool(searching),
-      webFetchTool(webPorts(options)),
-      ...(diagnostics ? [diagnosticsTool(diagnostics, gate)] : []),
-    ],
-    async run(agentId, command, cwd, signal) {
-      const timeoutMs = setup.current.settings.checkTimeoutMs;
-      const request = { agentId, command, cwd, signal, timeoutMs, env: await environmentFor?.(agentId) };
-      const { exitCode, output, endedBy } = await commands.run({ ...request, dialect: "bash" }, true);
-      if (endedBy === "timeout") return overdue({ exitCode, output }, timeoutMs);
-      if (endedBy) throw signal.aborted ? signal.reason : new Error("The command was stopped.");
-      return { exitCode, output };
-    },
+  return new AgentCommands(journal, processes, queue, inboxes);
+}
+
+/** Ends an agent's processes with the agent, and all processes with the session. */
+export function commandsFeature(commands: AgentCommands): Feature {
+  return { agents: { cleanUp: ({ agentId }) => commands.stopAllOf(agentId) }, close: () => commands.close() };
+}
+
+/** Runs `worktreeSetup`, which needs no permission. It is queued and journalled as the agent's own command. */
+export function setupRunner(commands: AgentCommands, setup: SetupSource): SessionParts["runSetup"] {
+  return async (request) => {
+    const timeoutMs = setup.current.settings.checkTimeoutMs;
+    const { exitCode, output, endedBy } = await commands.run(
+      { ...request, timeoutMs, dialect: "bash" },
+      true,
+    );
+    if (endedBy === "timeout") return overdue({ exitCode, output }, timeoutMs);
+    if (endedBy) throw request.signal.aborted ? request.signal.reason : new Error("The command was stopped.");
+    return { exitCode, output };
   };
 }
 
-function webPorts({ setup, gate, env }: CommandsOptions): WebPorts {
+/** The Bash and PowerShell tools, and the sandbox that their commands run in. */
+export function shellFeature(ports: ShellPorts & { sandbox: Sandbox }, env: Environment): Feature {
+  const { sandbox } = ports;
+  const hasPowerShell = powerShellPlaces(env).some((place) => existsSync(place));
+  const tools = [bashTool(ports), ...(hasPowerShell ? [powerShellTool(ports)] : [])];
   return {
-    gate,
-
-    async getPage(...request) {
-      const { getPage } = await import("../web/get-page.js");
-      const { proxy, certificates } = setup.current.settings;
-      return getPage({ proxy, certificates, env }, ...request);
+    tools: () => tools,
+    prompts: { environment: ({ agentId }) => sandbox.describe(agentId) },
+    calls: {
+      async afterCall({ agentId }, { tool }, { isError }) {
+        if (isError || (tool !== "EnterWorktree" && tool !== "ExitWorktree")) return undefined;
+        await sandbox.prepare(agentId);
+        return sandbox.describe(agentId)[0];
+      },
     },
+    agents: {
+      beforeRun: ({ agentId }) => sandbox.prepare(agentId),
+      cleanUp: ({ agentId }) => sandbox.release(agentId),
+    },
+    close: () => sandbox.close(),
   };
 }

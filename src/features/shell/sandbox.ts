@@ -13,11 +13,18 @@ import { makeSandboxFolder, removeSandboxFolder, sandboxProblem } from "../../pl
 import { lineageOf } from "../../protocol/tree.js";
 import { GitDirectories } from "../worktrees/index.js";
 import { openAgentSandbox, type AgentSandbox, type AgentSandboxParts } from "./agent-sandbox.js";
-import { credentialsToHide, loopbackServers, readFiles, readRegistryFiles, type RegistryFile } from "./hidden-credentials.js";
+import {
+  credentialsToHide,
+  loopbackServers,
+  readFiles,
+  readRegistryFiles,
+  type RegistryFile,
+} from "./hidden-credentials.js";
 import type { CommandSandbox, SandboxedCommand } from "./processes-port.js";
 import { policyFor, toolPaths } from "./sandbox-policy.js";
 
 export interface SandboxParts extends AgentSandboxParts {
+  check: SandboxCheck;
   /** The folders in an agent's worktree that it shares with others, and must not change. */
   readOnlyFor?: (agentId: string) => Promise<string[]>;
 }
@@ -25,17 +32,12 @@ export interface SandboxParts extends AgentSandboxParts {
 /** A commit must not need a signing agent or start a repack, and git must use the sandbox's proxy. */
 const GIT_SETTINGS = `GIT_CONFIG_PARAMETERS="'commit.gpgSign=false' 'maintenance.auto=false' 'http.proxy=$https_proxy'\${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"`;
 
-/** Confines the commands of a session's agents, each to its own worktree, or with `sandboxCheckout` to the checkout. */
-export class Sandbox implements CommandSandbox {
-  private readonly agents = new Map<string, AgentSandbox>();
-  private readonly changing = new Map<string, Semaphore>();
-  private readonly marking = new Semaphore(1);
-  private trial?: Promise<boolean>;
-  private works = false;
-  private closed = false;
-  private folder?: Promise<string>;
+/** Finds out whether the sandbox works on this machine. */
+export class SandboxCheck {
+  trial?: Promise<boolean>;
+  works = false;
 
-  constructor(private readonly parts: SandboxParts) {}
+  constructor(private readonly parts: Pick<SandboxParts, "journal" | "setup" | "env">) {}
 
   /** Tried once. If it does not work, the user hears so once. */
   async isAvailable(): Promise<boolean> {
@@ -50,16 +52,27 @@ export class Sandbox implements CommandSandbox {
       return false;
     }));
   }
+}
+
+/** Confines the commands of a session's agents, each to its own worktree, or with `sandboxCheckout` to the checkout. */
+export class Sandbox implements CommandSandbox {
+  private readonly agents = new Map<string, AgentSandbox>();
+  private readonly changing = new Map<string, Semaphore>();
+  private readonly marking = new Semaphore(1);
+  private closed = false;
+  private folder?: Promise<string>;
+
+  constructor(private readonly parts: SandboxParts) {}
 
   /** Finds out whether the agent's commands will run in the sandbox, so that `describe` can say so. */
   async prepare(agentId: string): Promise<void> {
-    if (this.covers(agentId)) await this.isAvailable();
+    if (this.covers(agentId)) await this.parts.check.isAvailable();
   }
 
   /** The sandbox's rules, for an agent that they bind. */
   describe(agentId: string): string[] {
     const { sandbox, sandboxDomains } = this.parts.setup.current.settings;
-    if (!sandbox || !this.works || !this.covers(agentId)) return [];
+    if (!sandbox || !this.parts.check.works || !this.covers(agentId)) return [];
     const inWorktree = this.isInWorktree(agentId);
     return [
       describeSandbox({ inWorktree, hasNamespaces: process.platform === "linux", hosts: sandboxDomains }),
@@ -101,7 +114,10 @@ export class Sandbox implements CommandSandbox {
 
   async close(): Promise<void> {
     this.closed = true;
-    await Promise.all([this.trial, ...[...this.changing.keys()].map((agentId) => this.release(agentId))]);
+    await Promise.all([
+      this.parts.check.trial,
+      ...[...this.changing.keys()].map((agentId) => this.release(agentId)),
+    ]);
     await this.folder?.then(
       (folder) => removeSandboxFolder(folder, this.parts.env),
       () => undefined,

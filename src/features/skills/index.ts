@@ -1,5 +1,5 @@
 import type { Journal } from "../../kernel/journal/journal.js";
-import type { Feature, Post } from "../../kernel/session/feature.js";
+import type { Feature, Inboxes } from "../../kernel/session/feature.js";
 import type { Definition, Setup, SetupSource, Skill } from "../../kernel/setup/setup.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { UsageError } from "../../platform/errors.js";
@@ -8,16 +8,10 @@ import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { findSkill, skillList, skillText } from "./skill-text.js";
 import { skillTool } from "./skill-tool.js";
 
-export function openSkills(ports: SkillPorts): Feature {
-  const tool = skillTool(() => agentSkills(ports.setup.current));
-  return { ...skillsFeature(ports), tools: () => [tool] };
-}
-
-
 export interface SkillPorts {
   journal: Journal;
   setup: Pick<SetupSource, "current" | "onChange">;
-  post: Post;
+  inboxes: Inboxes;
 }
 
 export function agentSkills({ skills }: Setup): Skill[] {
@@ -25,7 +19,7 @@ export function agentSkills({ skills }: Setup): Skill[] {
 }
 
 /** Tells agents of their skills and their memory, and expands the user's `/NAME`. */
-export function skillsFeature({ journal, setup, post }: SkillPorts): Feature {
+export function skillsFeature({ journal, setup, inboxes }: SkillPorts): Feature {
   const listFor = (agent: AgentNode | undefined, skills: Skill[]): string[] =>
     agent && skills.length > 0 && mayCall(agent, "Skill") ? [skillList(skills)] : [];
 
@@ -54,12 +48,17 @@ export function skillsFeature({ journal, setup, post }: SkillPorts): Feature {
     known = agentSkills(setup.current);
     const coordinator = findAgent(journal.tree, COORDINATOR);
     if (coordinator?.startedAt === undefined) return;
-    for (const text of listFor(coordinator, added)) post.deliver(COORDINATOR, { kind: "note", text }, false);
+    for (const text of listFor(coordinator, added))
+      inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   });
 
+  const tools = [skillTool(() => agentSkills(setup.current))];
   return {
-    introduce: (agent) => Promise.resolve(briefing(agent)),
-    beforeUserMessage: (_, message) => Promise.resolve().then(() => withCommand(message, setup.current)),
+    tools: () => tools,
+    prompts: { firstMessage: (agent) => Promise.resolve(briefing(agent)) },
+    agents: {
+      beforeUserMessage: (_, message) => Promise.resolve().then(() => withCommand(message, setup.current)),
+    },
     close: () => Promise.resolve(unsubscribe()),
   };
 }

@@ -1,7 +1,7 @@
 import { COORDINATOR } from "../../protocol/agent.js";
 import { nameIn } from "../../protocol/team.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import {
   createTask,
@@ -18,7 +18,7 @@ import { describeBoard, describeRunning, describeTask, withDescription } from ".
 export class TaskBoard {
   constructor(
     private readonly journal: Journal,
-    private readonly post: Post,
+    private readonly inboxes: Inboxes,
   ) {}
 
   create({ agentId }: AgentNode, input: NewTask): string {
@@ -34,7 +34,11 @@ export class TaskBoard {
     const { tree } = journal;
     const isLast = was.status !== "completed" && tree.board.tasks.length > 0 && isFinished(tree.board);
     if (isLast && journal.agent(agentId).path === "teammate")
-      this.post.deliver(COORDINATOR, { kind: "note", text: "Every task on the board is completed." }, true);
+      this.inboxes.deliver(
+        COORDINATOR,
+        { kind: "note", text: "Every task on the board is completed." },
+        true,
+      );
     if (change.status === "deleted") return `Task ${was.id} is deleted.`;
     const task = findTask(tree, was.id);
     return task.status === "completed" ? describeTask(tree, task) : withDescription(tree, task);
@@ -46,13 +50,13 @@ export class TaskBoard {
 
   /** Tells members of the tasks that they can start. `done` is an agent whose turn is just over. */
   offer(done?: string): void {
-    const { journal, post } = this;
+    const { journal, inboxes } = this;
     for (const { task, to } of nextOffers(journal.tree, done)) {
       const returned = task.returnedBy ? ` ${nameIn(journal.tree, task.returnedBy)} left it unfinished.` : "";
       const what = task.owner
         ? `Task ${task.id} is yours, and can start.`
         : `Task ${task.id} is free. Claim it if it suits your role, and otherwise end your turn.`;
-      post.deliver(
+      inboxes.deliver(
         to,
         { kind: "note", text: `${what}${returned}\n${withDescription(journal.tree, task)}` },
         true,

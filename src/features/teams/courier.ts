@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
+import type { OutgoingMessage } from "../../kernel/session/feature.js";
+import { haltOf } from "../../kernel/session/halt.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { LEADER, memberOf, nameIn } from "../../protocol/team.js";
 import { isLive } from "../../protocol/tree.js";
-import type { Letter } from "../../kernel/session/messenger.js";
-import { messageOf } from "../../platform/errors.js";
-import { haltOf } from "../../kernel/session/halt.js";
-import { oneLine } from "../../platform/text.js";
-import type { HostContext } from "../../kernel/tools/tool.js";
 import {
   findInTeam,
   isStructured,
@@ -27,7 +27,7 @@ export class Courier {
   ) {}
 
   /** Undefined for a letter between agents that are not both in the team. */
-  carry(letter: Letter, context: HostContext): Promise<string> | undefined {
+  carry(letter: OutgoingMessage, context: HostContext): Promise<string> | undefined {
     const { tree } = this.parts.journal;
     const { agentId: sender } = context.agent;
     const { to } = letter;
@@ -54,7 +54,7 @@ export class Courier {
     throw new Error(`There is no member or agent "${to}". The members are: ${members.join(", ")}.${rest}`);
   }
 
-  private async send({ to, message, summary }: Letter, context: HostContext): Promise<string> {
+  private async send({ to, message, summary }: OutgoingMessage, context: HostContext): Promise<string> {
     const { journal } = this.parts;
     const { agentId: sender } = context.agent;
     const content = readContent(message);

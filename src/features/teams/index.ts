@@ -1,14 +1,15 @@
 import { join, resolve } from "node:path";
-import type { Foundation } from "../../app/assemble.js";
-import type { Feature } from "../../kernel/session/feature.js";
+import { Agents } from "../../kernel/session/agents.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import type { Session } from "../../protocol/session.js";
 import type { Backend } from "../../protocol/team.js";
 import { gateDisk } from "../permissions/index.js";
 import { chooseBackend } from "./backend.js";
 import { taskCreateTool, taskListTool, taskUpdateTool } from "./board-tools.js";
 import { TaskBoard } from "./board.js";
 import { Outside } from "./outside.js";
-import type { PaneParts, PaneRunner } from "./pane-runner.js";
-import type { Panes, TeamStore } from "./ports.js";
+import type { PaneRunner } from "./pane-runner.js";
+import type { PaneBackend, Panes, TeamStore } from "./ports.js";
 import type { Switchboard } from "./switchboard.js";
 import { teamCreateTool, teamDeleteTool } from "./team-tools.js";
 import { Teams, type TeamParts } from "./teams.js";
@@ -17,38 +18,36 @@ export { arrive, sendToSession } from "./switchboard.js";
 export { type FromPane, type ToPane, type Welcome } from "./pane-runner.js";
 export { compileTeamRules, teamPathsFor } from "./allowed-paths.js";
 
-export interface TeamOptions
-  extends
-    Foundation,
-    Pick<TeamParts, "post" | "settings" | "questions" | "gate">,
-    Pick<PaneParts, "worldData" | "say" | "fail"> {}
+export interface TeamOptions extends SessionContext, Pick<TeamParts, "settings" | "questions" | "gate"> {
+  worldData: unknown;
+  staysOpen: boolean;
+  /** The editor's terminals, if there is an editor. */
+  terminals: PaneBackend | undefined;
+  session: Session;
+  agents: Agents;
+}
 
 /** Teams, the board and the `uds:` route. What touches files, sockets or terminals is loaded on first use. */
-export function openTeams(given: TeamOptions): Feature[] {
-  const { journal, post, project, owned, options } = given;
-  const { skeinHome, userHome } = project;
+export function teamFeatures(given: TeamOptions): Feature[] {
+  const { journal, inboxes, sessionId, skeinHome, userHome } = given;
 
-  const sockets = (): Promise<typeof import("./switchboard.js")> =>
-    import("./switchboard.js");
+  const sockets = (): Promise<typeof import("./switchboard.js")> => import("./switchboard.js");
   let listening: Promise<Switchboard> | undefined;
   const listen = (): Promise<Switchboard> =>
     (listening ??= sockets().then(({ openSwitchboard }) =>
-      openSwitchboard(skeinHome, owned.id, (note) => outside.hear(note)),
+      openSwitchboard(skeinHome, sessionId, (note) => outside.hear(note)),
     ));
   const outside = new Outside({
     ...given,
-    staysOpen: options.staysOpen === true,
     listen,
     send: async (sessionId, note) => (await sockets()).sendToSession(skeinHome, sessionId, note),
   });
 
-  const files = async (): Promise<TeamStore> =>
-    (await import("./folder.js")).teamStore(skeinHome);
-  const board = new TaskBoard(journal, post);
+  const files = async (): Promise<TeamStore> => (await import("./folder.js")).teamStore(skeinHome);
+  const board = new TaskBoard(journal, inboxes);
   const panes = openPanes(given, listen);
   const teams = new Teams({
     ...given,
-    setup: project.setup,
     board,
     panes,
     store: {
@@ -75,16 +74,26 @@ export function openTeams(given: TeamOptions): Feature[] {
     await panes.close();
     await (await listening?.catch(() => undefined))?.close();
   };
-  return [outside, teams, { tools: () => tools, close }];
+  return [
+    { routing: outside, start: () => outside.start() },
+    {
+      tools: () => tools,
+      prompts: teams,
+      agents: teams,
+      routing: teams,
+      handle: (command) => teams.handle(command),
+      start: () => teams.start(),
+      close: () => teams.close(),
+    },
+    { close },
+  ];
 }
 
 function openPanes(
   given: TeamOptions,
   listen: () => Promise<Switchboard>,
 ): Panes & Required<Pick<Feature, "close">> {
-  const { journal, settings, project, options } = given;
-  const { env, cwd } = project;
-  const terminals = options.editor?.terminals;
+  const { journal, settings, env, cwd, terminals, session, agents } = given;
   let chosen: Backend | undefined;
   // Chosen once in a process, so that no teammate has a pane in one place and its loop in another.
   const backend = (): Backend =>
@@ -105,7 +114,13 @@ function openPanes(
         : backend() === "editor" && terminals
           ? terminals
           : iterm2Backend(around);
-    return new PaneRunner({ ...given, switchboard, env, backend: terminal });
+    return new PaneRunner({
+      ...given,
+      switchboard,
+      backend: terminal,
+      say: (to, text) => session.send({ type: "message", to, text }),
+      fail: (agentId, why) => agents.stop(agentId, why, "fail"),
+    });
   }
 
   let starting: Promise<PaneRunner> | undefined;

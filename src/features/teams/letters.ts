@@ -1,12 +1,12 @@
 /** What a message between members means, as pure decisions. Each throws an error for the model. */
 import * as z from "zod";
-import { COORDINATOR } from "../../protocol/agent.js";
-import { LEADER, memberOf, type Member, type MessageKind } from "../../protocol/team.js";
-import { inWords, structureOf } from "../../protocol/team-words.js";
-import type { Tree } from "../../protocol/tree.js";
-import type { Letter } from "../../kernel/session/messenger.js";
 import { READING_TOOLS, WRITING_TOOLS } from "../../kernel/permissions/rules.js";
+import type { OutgoingMessage } from "../../kernel/session/feature.js";
 import { oneLine } from "../../platform/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { inWords, structureOf } from "../../protocol/team-words.js";
+import { LEADER, memberOf, type Member, type MessageKind } from "../../protocol/team.js";
+import type { Tree } from "../../protocol/tree.js";
 
 const words = z.string().optional();
 const structured = z.discriminatedUnion("type", [
@@ -37,7 +37,7 @@ export interface Meaning {
 }
 
 /** Whether it claims to be one of a team's structured messages. */
-export function isStructured(message: Letter["message"]): boolean {
+export function isStructured(message: OutgoingMessage["message"]): boolean {
   return (
     typeof message !== "string" &&
     /^(shutdown|plan_approval|permission)_(request|response)$/.test(message.type)
@@ -45,12 +45,12 @@ export function isStructured(message: Letter["message"]): boolean {
 }
 
 /** Models now and then send a structured message as a string of JSON. */
-export function unwrap(message: Letter["message"]): Letter["message"] {
+export function unwrap(message: OutgoingMessage["message"]): OutgoingMessage["message"] {
   const inside = typeof message === "string" ? structureOf(message) : undefined;
   return inside && isStructured(inside) ? inside : message;
 }
 
-export function readContent(message: Letter["message"]): Content {
+export function readContent(message: OutgoingMessage["message"]): Content {
   if (typeof message === "string") return { type: "text", text: message };
   if (message.type === "permission_response")
     throw new Error("Only the user answers a permission request. No message grants anything.");

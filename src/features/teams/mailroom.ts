@@ -2,7 +2,7 @@ import { COORDINATOR } from "../../protocol/agent.js";
 import { nameIn } from "../../protocol/team.js";
 import { isLive } from "../../protocol/tree.js";
 import { messageOf } from "../../platform/errors.js";
-import type { Post } from "../../kernel/session/feature.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { head, oneLine } from "../../platform/text.js";
@@ -16,7 +16,7 @@ const CLOSE_WAIT_MS = 1000;
 
 export interface MailroomParts {
   journal: Journal;
-  post: Post;
+  inboxes: Inboxes;
   settings: () => Settings;
 }
 
@@ -57,7 +57,7 @@ export class Mailroom {
   }
 
   hand(agentId: string, { id, from, text }: Pick<Mail, "id" | "from" | "text">, wakes: boolean): void {
-    this.parts.post.deliver(agentId, { id: PREFIX + id, kind: "agent", from, text }, wakes);
+    this.parts.inboxes.deliver(agentId, { id: PREFIX + id, kind: "agent", from, text }, wakes);
   }
 
   async lookEverywhere(): Promise<void> {

@@ -1,14 +1,13 @@
 import * as z from "zod";
+import type { OutgoingMessage, Routing } from "../../kernel/session/feature.js";
+import { checkMessage, findRecipient } from "../../kernel/session/tasks.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
 import { COORDINATOR, NARROWEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
-import type { Letter } from "../../kernel/session/messenger.js";
-import { checkMessage, findRecipient } from "../../kernel/session/tasks.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Feature } from "../../kernel/session/feature.js";
-import { oneLine } from "../../platform/text.js";
-import type { HostContext } from "../../kernel/tools/tool.js";
 import { findInTeam } from "./letters.js";
 import type { MailroomParts } from "./mailroom.js";
 
@@ -32,7 +31,7 @@ export interface OutsideParts extends MailroomParts {
 }
 
 /** The `uds:` route: messages to and from the user's other sessions and terminals on this machine. */
-export class Outside implements Feature {
+export class Outside implements Routing {
   constructor(private readonly parts: OutsideParts) {}
 
   /** A new session listens once its first request is under way, so that starting takes no longer. */
@@ -51,7 +50,7 @@ export class Outside implements Feature {
     return Promise.resolve();
   }
 
-  carry({ to, message }: Letter, { agent, callId }: HostContext): Promise<string> | undefined {
+  sendMessage({ to, message }: OutgoingMessage, { agent, callId }: HostContext): Promise<string> | undefined {
     if (!to.startsWith("uds:")) return undefined;
     const { tree } = this.parts.journal;
     if (typeof message !== "string") throw new Error("Only text goes to another session.");
@@ -65,7 +64,7 @@ export class Outside implements Feature {
 
   /** Resolves to what the sender is told, once the message is on the disk. */
   async hear({ id, from, to = COORDINATOR, text, mode }: Note): Promise<string> {
-    const { journal, post, settings, staysOpen } = this.parts;
+    const { journal, inboxes, settings, staysOpen } = this.parts;
     const { sessionId, status, permissionMode } = journal.tree;
     checkMessage(text, settings());
     // Otherwise an agent could have another session do what it may not do itself.
@@ -82,7 +81,7 @@ export class Outside implements Feature {
       journal.record({ type: "team.messaged", ...message, to: name, kind: "text", summary: oneLine(text) });
     // Otherwise two sessions that answer each other could not be stopped one at a time.
     const wakes = from === "terminal" || end?.status !== "killed" || end.continues;
-    post.deliver(agentId, { ...message, kind: "agent", text }, wakes);
+    inboxes.deliver(agentId, { ...message, kind: "agent", text }, wakes);
     const when =
       wakes && journal.tree.status === "running" ? "at its next step" : "when the session is resumed";
     await journal.flush();

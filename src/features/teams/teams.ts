@@ -1,15 +1,20 @@
+import type { LoopRunner } from "../../kernel/loop/link.js";
+import type {
+  AgentHooks,
+  NewAgent,
+  OutgoingMessage,
+  PromptHooks,
+  Routing,
+} from "../../kernel/session/feature.js";
+import type { DispatchInput } from "../../kernel/session/route.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
+import { head } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, TEAM_COLORS, type Team } from "../../protocol/team.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
-import type { LoopRunner } from "../../kernel/loop/link.js";
-import type { Letter } from "../../kernel/session/messenger.js";
-import type { DispatchInput } from "../../kernel/session/route.js";
-import { messageOf, UsageError } from "../../platform/errors.js";
-import type { Draft, Feature } from "../../kernel/session/feature.js";
-import { head } from "../../platform/text.js";
-import type { HostContext } from "../../kernel/tools/tool.js";
 import { isFinished } from "./board-rules.js";
 import type { TaskBoard } from "./board.js";
 import { Courier } from "./courier.js";
@@ -28,10 +33,10 @@ export interface TeamParts extends MailroomParts, PathRequestParts {
 }
 
 /** A session's team: at most one at a time, led by the coordinator. */
-export class Teams implements Feature {
+export class Teams implements PromptHooks, AgentHooks, Routing {
   readonly path = {
     name: "teammate" as const,
-    admit: (draft: Draft, input: DispatchInput) => Promise.resolve(this.admit(draft, input)),
+    admit: (draft: NewAgent, input: DispatchInput) => Promise.resolve(this.admit(draft, input)),
   };
   private open?: { mailroom: Mailroom; courier: Courier };
   private unsubscribe?: () => void;
@@ -91,13 +96,13 @@ export class Teams implements Feature {
     return `The team ${team.name} is deleted.${board}`;
   }
 
-  carry(letter: Letter, context: HostContext): Promise<string> | undefined {
+  sendMessage(letter: OutgoingMessage, context: HostContext): Promise<string> | undefined {
     const carried = this.open?.courier.carry(letter, context);
     if (carried || letter.to !== "*") return carried;
     throw new Error('"*" stands for your team, and you are in none. Give an agent\'s name or id.');
   }
 
-  prepare({ agentId }: AgentNode): Promise<void> {
+  beforeRun({ agentId }: AgentNode): Promise<void> {
     const { journal, panes } = this.parts;
     const member = memberOf(journal.tree, agentId);
     const backend = member && panes.backend();
@@ -111,7 +116,7 @@ export class Teams implements Feature {
     return backend === "thread" ? undefined : this.parts.panes;
   }
 
-  introduce(agent: AgentNode): Promise<string[]> {
+  firstMessage(agent: AgentNode): Promise<string[]> {
     const { tree } = this.parts.journal;
     const member = memberOf(tree, agent.agentId);
     if (!tree.team || !member) return Promise.resolve([]);
@@ -120,7 +125,7 @@ export class Teams implements Feature {
     return Promise.resolve([`Your name is ${member.name}.${plan}\n${describeTeam(tree, tree.team)}`]);
   }
 
-  remind({ agentId }: AgentNode): string[] {
+  afterCompaction({ agentId }: AgentNode): string[] {
     const { tree } = this.parts.journal;
     const isLeader = agentId === COORDINATOR;
     if (!isLeader && !memberOf(tree, agentId)) return [];
@@ -131,7 +136,7 @@ export class Teams implements Feature {
   }
 
   /** It never objects. But what it hands on here gives the leader something to wait for. */
-  async objectToEnd({ agentId }: AgentNode, report: string): Promise<undefined> {
+  async beforeComplete({ agentId }: AgentNode, report: string): Promise<undefined> {
     const { journal, board } = this.parts;
     if (memberOf(journal.tree, agentId))
       journal.record({
@@ -144,7 +149,7 @@ export class Teams implements Feature {
     board.offer(agentId);
   }
 
-  release({ agentId }: AgentNode): Promise<void> {
+  cleanUp({ agentId }: AgentNode): Promise<void> {
     return this.parts.panes.release(agentId);
   }
 
@@ -169,7 +174,7 @@ export class Teams implements Feature {
     throw new Error(`There is no team "${name}". Yours is ${team.name}.`);
   }
 
-  private admit(draft: Draft, { team_name, name = "", isolation }: DispatchInput): Draft {
+  private admit(draft: NewAgent, { team_name, name = "", isolation }: DispatchInput): NewAgent {
     if (draft.parentId !== COORDINATOR)
       throw new Error(
         "Only the leader adds members. Leave out team_name to dispatch a subagent of your own.",

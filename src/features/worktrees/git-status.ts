@@ -1,4 +1,4 @@
-import type { Feature } from "../../kernel/session/feature.js";
+import type { PromptHooks } from "../../kernel/session/feature.js";
 import { Git } from "../../platform/git/git.js";
 
 const MOST_LINES = 30;
@@ -6,9 +6,9 @@ const MOST_LINES = 30;
 const TIMEOUT_MS = 3000;
 
 /** Tells the coordinator the branch and the uncommitted changes, which it would otherwise spend a turn on. */
-export function gitStatus(env: NodeJS.ProcessEnv): Feature {
+export function gitStatus(env: NodeJS.ProcessEnv): PromptHooks {
   return {
-    async introduce({ parentId, cwd }) {
+    async firstMessage({ parentId, cwd }) {
       if (parentId !== null) return [];
       const args = [
         "-c",

@@ -8,6 +8,7 @@ import type { HostTool } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { refuseIgnored } from "../../platform/git/repository.js";
 import { AgentWorktrees, type SessionParts } from "./agent-worktrees.js";
+import { gitStatus } from "./git-status.js";
 import { hiddenBy } from "./hidden-paths.js";
 import { holderOf } from "./holder.js";
 import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "./installs.js";
@@ -15,12 +16,12 @@ import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "./stor
 import { enterWorktreeTool, exitWorktreeTool } from "./tools.js";
 export { WorktreeStore, openWorktreeStore, resolveLinks, snapshotRefs, type DeletedFiles, type WorktreeRecord } from "./store.js";
 export { hiddenBy } from "./hidden-paths.js";
-export { gitStatus } from "./git-status.js";
 export { batched } from "./batched.js";
 export { ownFolderOf } from "./holder.js";
 export { ignoredAmong, ignoredIn } from "./extras.js";
 export { BRANCH_FOLDER, slugIn } from "./names.js";
 export { GUARDED_FILES, GitDirectories } from "./git-directories.js";
+export { type SessionParts } from "./tenancy.js";
 
 export interface WorktreesPart {
   worktrees: WorktreesPort;
@@ -65,22 +66,28 @@ export async function openWorktrees(
       cleaning = cleanUp(store, journal, sessionId);
       return Promise.resolve();
     },
-    async beforeCall({ agentId }, call, signal) {
-      if (mayWriteToDependencies(call)) await worktrees.makePrivate(agentId, signal);
-      if (COMMAND_TOOLS.includes(call.tool)) await worktrees.syncGit(agentId);
-      return undefined;
+    calls: {
+      async beforeCall({ agentId }, call, signal) {
+        if (mayWriteToDependencies(call)) await worktrees.makePrivate(agentId, signal);
+        if (COMMAND_TOOLS.includes(call.tool)) await worktrees.syncGit(agentId);
+        return undefined;
+      },
+      async afterCall({ agentId }, { tool, input }, { text, isError }, signal) {
+        const { file_path } = callInput.parse(input);
+        if ((tool === "Edit" || tool === "Write") && file_path && !isError)
+          return worktrees.afterWrite(agentId, file_path);
+        if (!COMMAND_TOOLS.includes(tool)) return undefined;
+        await worktrees.syncGit(agentId);
+        if (showsRefusedWrite(text) && (await worktrees.makePrivate(agentId, signal))) return NOW_WRITABLE;
+ return worktrees.afterCommand(agentId);
+      },
     },
-    async afterCall({ agentId }, { tool, input }, { text, isError }, signal) {
-      const { file_path } = callInput.parse(input);
-      if ((tool === "Edit" || tool === "Write") && file_path && !isError)
-        return worktrees.afterWrite(agentId, file_path);
-      if (!COMMAND_TOOLS.includes(tool)) return undefined;
-      await worktrees.syncGit(agentId);
-      if (showsRefusedWrite(text) && (await worktrees.makePrivate(agentId, signal))) return NOW_WRITABLE;
-      return worktrees.afterCommand(agentId);
+    prompts: {
+      ...gitStatus(options.env),
+      afterCompaction: ({ cwd, worktree }) =>
+        worktree ? [`You work in ${cwd}, in a worktree on the branch ${worktree.branch}.`] : [],
     },
-    remind: ({ cwd, worktree }) =>
-      worktree ? [`You work in ${cwd}, in a worktree on the branch ${worktree.branch}.`] : [],
+    agents: { saveWork: (agentId) => worktrees.settle(agentId) },
     async close() {
       await cleaning;
       await worktrees.close();
@@ -115,7 +122,10 @@ function withoutRepository(journal: Journal, reason: string): WorktreesPart {
       prepare: (agentId) => (holderOf(journal.tree, agentId) ? refuse() : Promise.resolve(undefined)),
       settle: (agentId) => Promise.resolve(journal.agent(agentId).worktree),
     },
-    feature: { tools: () => tools },
+    feature: {
+      tools: () => tools,
+      agents: { saveWork: (agentId) => Promise.resolve(journal.agent(agentId).worktree) },
+    },
     store: undefined,
     environmentFor: () => ({}),
     readOnlyFor: () => Promise.resolve([]),

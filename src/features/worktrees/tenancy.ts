@@ -1,16 +1,17 @@
 import { mkdir, rename } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
-import { messageOf } from "../../platform/errors.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
-import { tail } from "../../platform/text.js";
 import { isInside } from "../../kernel/tools/place.js";
-import { ownFolderOf } from "./holder.js";
-import { markOf, slugOf } from "./names.js";
+import { messageOf } from "../../platform/errors.js";
+import type { Environment } from "../../platform/process/environment.js";
+import { thisProcess } from "../../platform/process/identity.js";
+import { tail } from "../../platform/text.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
-import { thisProcess } from "../../platform/process/identity.js";
+import { ownFolderOf } from "./holder.js";
+import { markOf, slugOf } from "./names.js";
 import type { WorktreeRecord } from "./records.js";
 import { exists } from "./registry.js";
 import type { SessionSnapshots } from "./session-snapshots.js";
@@ -21,12 +22,13 @@ export interface SessionParts {
   journal: Journal;
   setup: Pick<SetupSource, "current">;
   sessionId: string;
-  runSetup: (
-    agentId: string,
-    command: string,
-    cwd: string,
-    signal: AbortSignal,
-  ) => Promise<{ exitCode: number; output: string }>;
+  runSetup: (request: {
+    agentId: string;
+    command: string;
+    cwd: string;
+    env: Environment;
+    signal: AbortSignal;
+  }) => Promise<{ exitCode: number; output: string }>;
 }
 
 const SETUP_OUTPUT_BYTES = 2000;
@@ -170,7 +172,14 @@ export class Tenancy {
   ): Promise<void> {
     const command = this.session.setup.current.settings.worktreeSetup;
     if (!command?.trim()) return;
-    const { exitCode, output } = await this.session.runSetup(record.agentId, command, cwd, signal);
+    const env = this.store.workshop.environments.variablesOf(record);
+    const { exitCode, output } = await this.session.runSetup({
+      agentId: record.agentId,
+      command,
+      cwd,
+      env,
+      signal,
+    });
     signal.throwIfAborted();
     if (exitCode !== 0)
       problems.push(

@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { sharedController } from "../../platform/async.js";
+import { messageOf } from "../../platform/errors.js";
 import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.js";
 import { isResting, memberOf, staysOn } from "../../protocol/team.js";
 import {
@@ -14,23 +16,15 @@ import {
   totalsOf,
   type AgentNode,
 } from "../../protocol/tree.js";
-import type { Outcome } from "../loop/link.js";
-import { messageOf } from "../../platform/errors.js";
-import { sharedController } from "../../platform/async.js";
-import type { Ending, Endings } from "./endings.js";
-import type { Feature, Post } from "./feature.js";
-import { Halt, haltOf } from "./halt.js";
 import type { Journal } from "../journal/journal.js";
-
-/** Takes an agent as far as it can go: until it has nothing more to say, fails, or the signal is aborted. */
-export interface Driver {
-  run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome>;
-}
+import type { Outcome } from "../loop/link.js";
+import type { Ending, Endings } from "./endings.js";
+import { Features, firstOf, type Driver, type Inboxes } from "./feature.js";
+import { Halt, haltOf } from "./halt.js";
 
 export interface AgentsParts {
   journal: Journal;
-  features: readonly Feature[];
-  driverFor: (agent: AgentNode) => Driver;
+  features: Features;
   endings: Endings;
   /** The coordinator's background commands keep it from ending. */
   staysOpen: boolean;
@@ -47,7 +41,7 @@ interface Run {
 }
 
 /** The life of every agent: started, woken, left idle, stopped, ended. An idle agent has no run and no thread. */
-export class Agents implements Post {
+export class Agents implements Inboxes {
   private readonly runs = new Map<string, Run>();
   private isSuspended = false;
   /** A restored session waits for the user: news alone starts nothing. */
@@ -224,13 +218,14 @@ export class Agents implements Post {
   }
 
   private async live(agentId: string, abandonCalls: boolean, run: Run): Promise<void> {
-    const { journal, driverFor, endings } = this.parts;
+    const { journal, endings } = this.parts;
     const { signal } = run.controller;
     let next: Ending | "again" | "idle" | "suspended" = "again";
     for (let abandon = abandonCalls; next === "again"; abandon = false) {
       let outcome: Outcome = { status: "halted", text: "" };
       try {
-        if (!signal.aborted) outcome = await driverFor(journal.agent(agentId)).run(agentId, abandon, signal);
+        if (!signal.aborted)
+          outcome = await this.driverFor(journal.agent(agentId)).run(agentId, abandon, signal);
         if (outcome.status === "reported" && !signal.aborted)
           await this.hearObjections(agentId, outcome.text, signal);
       } catch (error) {
@@ -251,6 +246,12 @@ export class Agents implements Post {
     for (const child of childrenOf(journal.tree, agentId).filter(isLive))
       this.moveToBackground(child.agentId);
     await endings.end(agentId, next, this);
+  }
+
+  private driverFor(agent: AgentNode): Driver {
+    const driver = firstOf(this.parts.features.routing, (routing) => routing.driverFor?.(agent));
+    if (!driver) throw new Error(`This session cannot run a ${agent.path} agent.`);
+    return driver;
   }
 
   private async haltsBelow(agentId: string): Promise<void> {
@@ -281,10 +282,10 @@ export class Agents implements Post {
   }
 
   private async hearObjections(agentId: string, report: string, signal: AbortSignal): Promise<void> {
-    for (const feature of this.parts.features) {
+    for (const hooks of this.parts.features.agents) {
       const agent = this.parts.journal.agent(agentId);
       if (hasMail(agent) || this.hasWork(agent)) return;
-      const text = await feature.objectToEnd?.(agent, report, signal);
+      const text = await hooks.beforeComplete?.(agent, report, signal);
       if (text) this.deliver(agentId, { kind: "note", text }, true);
     }
   }

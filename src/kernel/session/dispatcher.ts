@@ -1,22 +1,22 @@
-import type { Access } from "../permissions/access.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
 import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Agents } from "./agents.js";
-import type { Draft, Feature } from "./feature.js";
 import type { Journal } from "../journal/journal.js";
+import type { Access } from "../permissions/access.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
-import { oneLine } from "../../platform/text.js";
+import { coordinatorTools, filterTools } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
 import type { ToolPool } from "../tools/pool.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
-import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
+import type { Agents } from "./agents.js";
 import { isVerifier, listDefinitions } from "./built-ins.js";
-import { coordinatorTools, filterTools } from "../tools/filter.js";
+import { Features, type NewAgent } from "./feature.js";
 import { checkDispatch } from "./limits.js";
 import { DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./route.js";
 import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
+import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
 
 export interface DispatcherParts {
   journal: Journal;
@@ -24,7 +24,7 @@ export interface DispatcherParts {
   pool: ToolPool;
   agents: Agents;
   tasks: Tasks;
-  features: readonly Feature[];
+  features: Features;
   worktrees: WorktreesPort;
   /** The user's checkout with these branches merged in. */
   combine: (branches: string[]) => Promise<Snapshot>;
@@ -179,14 +179,14 @@ export class Dispatcher {
     const definition = route.path === "fork" ? undefined : route.definition;
     checkMessage(input.prompt, settings);
     checkDispatch(journal.tree, parent, input.name, settings);
-    for (const feature of features) if (definition) await feature.beforeDispatch?.(definition);
+    for (const hooks of features.agents) if (definition) await hooks.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = await this.isolationFor(input, definition, cwd);
     const depth = parent.depth + 1;
     const model =
       (definition && [input.model, definition.model].find((name) => name !== undefined)) ?? "inherit";
     const background = route.path !== "foreground";
-    const draft: Draft = {
+    const draft: NewAgent = {
       parentId: parent.agentId,
       callId,
       agentType: definition?.name ?? "fork",
@@ -211,7 +211,7 @@ export class Dispatcher {
       forkOffset: definition ? undefined : offset,
       owesVerdict: definition && isVerifier(definition) ? true : undefined,
     };
-    const path = features.find((feature) => feature.path?.name === route.path)?.path;
+    const path = features.routing.find((routing) => routing.path?.name === route.path)?.path;
     const spec = (await path?.admit(draft, input, signal)) ?? draft;
     signal?.throwIfAborted();
     // Again, for its siblings were dispatched meanwhile.

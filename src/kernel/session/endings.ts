@@ -1,12 +1,10 @@
-import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
-import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
-import type { CommandsPort } from "./commands-port.js";
-import { formatNotification } from "./notification.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
-import type { WorktreesPort } from "./worktrees-port.js";
-import type { Feature, Post } from "./feature.js";
+import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
+import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
+import { Features, firstOf, type Inboxes } from "./feature.js";
+import { formatNotification } from "./notification.js";
 import { abridge, type SaveOutput } from "./outputs.js";
 
 /** About 4,000 tokens. A parent that needs more of a report reads the file. */
@@ -22,20 +20,16 @@ export interface Ending {
   quiet?: boolean;
 }
 
-export interface EndingParts {
-  journal: Journal;
-  features: readonly Feature[];
-  commands: CommandsPort;
-  worktrees: WorktreesPort;
-  saveOutput: SaveOutput;
-}
-
 /** What happens when an agent ends: its processes go, its work is committed, and its parent is told, once. */
 export class Endings {
-  constructor(private readonly parts: EndingParts) {}
+  constructor(
+    private readonly journal: Journal,
+    private readonly features: Features,
+    private readonly saveOutput: SaveOutput,
+  ) {}
 
-  async end(agentId: string, ending: Ending, post: Post): Promise<void> {
-    const { journal, saveOutput } = this.parts;
+  async end(agentId: string, ending: Ending, inboxes: Inboxes): Promise<void> {
+    const { journal, saveOutput } = this;
     const unfinished = runningShells(journal.tree, agentId).map(
       ({ command }) => `\n\n[A command of its own had not finished, and was stopped: ${oneLine(command)}]`,
     );
@@ -64,14 +58,14 @@ export class Endings {
         worktree,
       });
       const { to, wakes } = this.recipientOf(agent, ending);
-      post.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
+      inboxes.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
     }
     journal.record({ type: "agent.ended", agentId, status, result, costUsd: agent.costUsd, worktree });
   }
 
   /** For a process that is interrupted: the agent's work is made safe, and a resume goes on with it. */
   async cutShort(agentId: string): Promise<void> {
-    const { journal } = this.parts;
+    const { journal } = this;
     const worktree = await this.release(agentId, true);
     const { costUsd } = journal.agent(agentId);
     journal.record({
@@ -87,7 +81,7 @@ export class Endings {
 
   /** Resolves to its worktree, if that is kept. */
   private async release(agentId: string, continues: boolean): Promise<Worktree | undefined> {
-    const { journal, commands, features, worktrees } = this.parts;
+    const { journal } = this;
     const complain = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
     for (const { command } of runningShells(journal.tree, agentId)) {
       journal.notice(
@@ -96,15 +90,18 @@ export class Endings {
         agentId,
       );
     }
-    await commands.stopAllOf(agentId).catch(complain);
-    for (const feature of features)
-      await feature.release?.(journal.agent(agentId), continues).catch(complain);
-    return worktrees.settle(agentId);
+    for (const hooks of this.features.agents)
+      await hooks.cleanUp?.(journal.agent(agentId), continues).catch(complain);
+    return this.saveWork(agentId);
+  }
+
+  async saveWork(agentId: string): Promise<Worktree | undefined> {
+    return firstOf(this.features.agents, (hooks) => hooks.saveWork?.(agentId));
   }
 
   /** Its parent, or the nearest ancestor that has not ended. News wakes no coordinator that the user stopped. */
   private recipientOf({ agentId, parentId }: AgentNode, { quiet }: Ending): { to: string; wakes: boolean } {
-    const { journal } = this.parts;
+    const { journal } = this;
     if (quiet) return { to: parentId ?? COORDINATOR, wakes: false };
     const ancestor = lineageOf(journal.tree, agentId).slice(0, -1).findLast(isLive);
     return {

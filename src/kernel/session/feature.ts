@@ -1,15 +1,62 @@
-import type { AgentSpec, Message } from "../../protocol/agent.js";
+import { UsageError } from "../../platform/errors.js";
+import type { Environment } from "../../platform/process/environment.js";
+import type { AgentPath, AgentSpec, Message, Worktree } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import type { LoopRunner } from "../loop/link.js";
-import type { Letter } from "./messenger.js";
+import { Journal } from "../journal/journal.js";
+import type { LoopRunner, Outcome } from "../loop/link.js";
+import type { Definition, SetupSource } from "../setup/setup.js";
+import type { Amendment, HostContext, Tool, ToolResult } from "../tools/tool.js";
 import type { DispatchInput } from "./route.js";
-import type { Definition } from "../setup/setup.js";
-import type { Amendment, HostContext, HostTool, ToolResult } from "../tools/tool.js";
-import type { Driver } from "./agents.js";
 
-/** An agent that is about to be dispatched. It is numbered unless it has an id. */
-export type Draft = Omit<AgentSpec, "agentId"> & { agentId?: string };
+/** What every feature may know of its session. */
+export interface SessionContext {
+  sessionId: string;
+  journal: Journal;
+  setup: SetupSource;
+  inboxes: Inboxes;
+  cwd: string;
+  env: Environment;
+  userHome: string;
+  skeinHome: string;
+  /** Where long tool output is saved. */
+  outputDir: string;
+  /** Somebody is there to answer requests. */
+  interactive: boolean;
+}
+
+export interface Inboxes {
+  /**
+   * Queues a message, which reaches the agent at its next step. With `wakes` it also starts an idle or ended
+   * agent. A message whose id is still in the inbox is not queued again.
+   */
+  deliver(agentId: string, message: Omit<Message, "id"> & { id?: string }, wakes: boolean): void;
+}
+
+/** What a feature can contribute to a session. */
+export interface Feature {
+  /** Called at each dispatch and each tool call, so the list may grow. An agent's own list is fixed when it starts. */
+  tools?(): Tool[];
+  prompts?: PromptHooks;
+  calls?: CallHooks;
+  agents?: AgentHooks;
+  routing?: Routing;
+  /** Carries out a front end's command. Returns undefined if the command is not this feature's. */
+  handle?(command: Command): Promise<void> | undefined;
+  /** Called once, before any agent runs. In a resumed session the tree already holds the earlier events. */
+  start?(): Promise<void>;
+  close?(): Promise<void>;
+}
+
+/** Text that a feature adds to what an agent is told. */
+export interface PromptHooks {
+  /** For the agent's first message. A fork inherits its parent's instead. */
+  firstMessage?(agent: AgentNode): Promise<string[]>;
+  /** About the environment that the agent works in. Forks get it too, and so does an agent that has compacted. */
+  environment?(agent: AgentNode): string[];
+  /** What the agent must still know after it has compacted. */
+  afterCompaction?(agent: AgentNode): string[];
+}
 
 export interface ToolCall {
   callId: string;
@@ -24,37 +71,10 @@ export interface CallAdvice {
   input?: unknown;
 }
 
-/** A part of Skein that joins a session at fixed points: landing, hooks, MCP, skills, teams. */
-export interface Feature {
-  /** Tools for the pool. Asked at each dispatch and each call; an agent's list is frozen when it starts. */
-  tools?(): HostTool[];
-  /** Once, before any agent runs. In a resumed session the tree holds what came before. */
-  start?(): Promise<void>;
-  /** Throws, with a message for the model, if the definition cannot be dispatched. */
-  beforeDispatch?(definition: Definition): Promise<void>;
-  /** The dispatch path that it adds. `admit` completes the new agent's spec, or throws to refuse it. */
-  path?: {
-    name: "teammate" | "remote";
-    admit(draft: Draft, input: DispatchInput, signal?: AbortSignal): Promise<Draft>;
-  };
-  /** For an agent that is no local loop. */
-  driverFor?(agent: AgentNode): Driver | undefined;
-  /** For a loop that runs outside the worker pool. */
-  runnerFor?(agent: AgentNode): LoopRunner | undefined;
-  /** A route of SendMessage: what the sender is told, or undefined for a letter that is not this feature's. */
-  carry?(letter: Letter, context: HostContext): Promise<string> | undefined;
-  /** Before each run of a local agent's loop, a resumed one's too. An error fails the agent. */
-  prepare?(agent: AgentNode, signal: AbortSignal): Promise<void>;
-  /** Text for an agent's first message. A fork inherits its parent's instead. */
-  introduce?(agent: AgentNode): Promise<string[]>;
-  /** Rules of the place where an agent works. Forks are told too, and so is an agent that has compacted. */
-  describePlace?(agent: AgentNode): string[];
-  /** What an agent must still know after it has compacted. */
-  remind?(agent: AgentNode): string[];
-  /** Before a message of the user's is queued. It may change it, or throw to refuse it. */
-  beforeUserMessage?(agent: AgentNode, message: Message): Promise<Message>;
+/** Runs around every tool call. */
+export interface CallHooks {
   beforeCall?(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<CallAdvice | undefined>;
-  /** Its text is added to the result. */
+  /** The text that it returns is added to the result. */
   afterCall?(
     agent: AgentNode,
     call: ToolCall,
@@ -63,31 +83,103 @@ export interface Feature {
   ): Promise<string | Amendment | undefined>;
   /** The thread that ran this call has died. The call still holds its locks. */
   afterLostCall?(agent: AgentNode, callId: string): Promise<void>;
-  /** An agent is about to complete. Text goes to it instead, and it works on; an error fails it. */
-  objectToEnd?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
-  /** An agent's loop is over for good, however it ended. Its worktree is settled after this. With `continues`, a resume goes on with it. */
-  release?(agent: AgentNode, continues: boolean): Promise<void>;
-  /** Returns undefined for a command that is not this feature's. */
-  handle?(command: Command): Promise<void> | undefined;
-  close?(): Promise<void>;
 }
 
-/** How a feature speaks to an agent. */
-export interface Post {
-  /**
-   * Queues a message, which reaches the agent at its next step. With `wakes` it also starts an idle or ended
-   * agent. A message whose id is still in the inbox is not queued again.
-   */
-  deliver(agentId: string, message: Omit<Message, "id"> & { id?: string }, wakes: boolean): void;
+/** Runs at the stages of an agent's life. They are listed in the order in which they happen. */
+export interface AgentHooks {
+  /** Throws, with a message for the model, if the definition cannot be dispatched. */
+  beforeDispatch?(definition: Definition): Promise<void>;
+  /** Called before each run of a local agent's loop, a resumed one too. An error fails the agent. */
+  beforeRun?(agent: AgentNode, signal: AbortSignal): Promise<void>;
+  /** Called before the user's message is queued. It may change the message, or throw to refuse it. */
+  beforeUserMessage?(agent: AgentNode, message: Message): Promise<Message>;
+  /** The agent is about to complete. If this returns text, the agent gets it and works on. An error fails the agent. */
+  beforeComplete?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
+  /** The agent has ended, in whatever way. With `continues`, a resumed session will run it again. */
+  cleanUp?(agent: AgentNode, continues: boolean): Promise<void>;
+  /** Called after every `cleanUp`. Commits the agent's work and returns its worktree if that is kept. Never rejects. */
+  saveWork?(agentId: string): Promise<Worktree | undefined>;
 }
 
-/** The answer of the first feature that has one. */
-export function firstOf<T>(
-  features: readonly Feature[],
-  ask: (feature: Feature) => T | undefined,
-): T | undefined {
-  for (const feature of features) {
-    const answer = ask(feature);
+/** An agent that is about to be dispatched. It gets a numbered id unless it has one. */
+export type NewAgent = Omit<AgentSpec, "agentId"> & { agentId?: string };
+
+/** Runs an agent until it has nothing more to say, fails, or the signal is aborted. */
+export interface Driver {
+  run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome>;
+}
+
+/** Where agents run and where messages go. The first feature that gives an answer decides. */
+export interface Routing {
+  /** A dispatch path that the feature adds. `admit` completes the new agent's spec, or throws to refuse it. */
+  path?: {
+    name: AgentPath;
+    admit(draft: NewAgent, input: DispatchInput, signal?: AbortSignal): Promise<NewAgent>;
+  };
+  driverFor?(agent: AgentNode): Driver | undefined;
+  /** For a local agent whose loop runs outside the worker pool. */
+  runnerFor?(agent: AgentNode): LoopRunner | undefined;
+  /** Delivers a SendMessage call and resolves to its result. Returns undefined for another feature's address. */
+  sendMessage?(message: OutgoingMessage, context: HostContext): Promise<string> | undefined;
+}
+
+/** The input of SendMessage. */
+export interface OutgoingMessage {
+  to: string;
+  message: string | { type: string };
+  summary?: string;
+}
+
+/** A session's features. Their hooks run in the order in which the features were added. */
+export class Features {
+  readonly prompts: PromptHooks[] = [];
+  readonly calls: CallHooks[] = [];
+  readonly agents: AgentHooks[] = [];
+  readonly routing: Routing[] = [];
+  private readonly all: Feature[] = [];
+
+  add(...features: Feature[]): void {
+    for (const feature of features) {
+      this.all.push(feature);
+      if (feature.prompts) this.prompts.push(feature.prompts);
+      if (feature.calls) this.calls.push(feature.calls);
+      if (feature.agents) this.agents.push(feature.agents);
+      if (feature.routing) this.routing.push(feature.routing);
+    }
+  }
+
+  tools(): Tool[] {
+    return this.all.flatMap((feature) => feature.tools?.() ?? []);
+  }
+
+  async firstMessage(agent: AgentNode): Promise<string[]> {
+    return (
+      await Promise.all(this.prompts.map(async (hooks) => (await hooks.firstMessage?.(agent)) ?? []))
+    ).flat();
+  }
+
+  async handle(command: Command): Promise<void> {
+    const handling = firstOf(this.all, (feature) => feature.handle?.(command));
+    if (!handling) throw new UsageError(`This session cannot carry out "${command.type}".`);
+    await handling;
+  }
+
+  async start(): Promise<void> {
+    await Promise.all(this.all.map(async (feature) => feature.start?.()));
+  }
+
+  async close(onError: (error: unknown) => void): Promise<void> {
+    await Promise.all(this.all.map(async (feature) => feature.close?.().catch(onError)));
+  }
+}
+
+/** The first answer that is not undefined. Later items are not asked. */
+export function firstOf<Item, Answer>(
+  items: readonly Item[],
+  ask: (item: Item) => Answer | undefined,
+): Answer | undefined {
+  for (const item of items) {
+    const answer = ask(item);
     if (answer !== undefined) return answer;
   }
   return undefined;

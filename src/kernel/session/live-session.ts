@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { Semaphore } from "../../platform/async.js";
-import { UsageError } from "../../platform/errors.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
@@ -8,7 +8,18 @@ import { formatCost } from "../../protocol/format.js";
 import type { CloseReason, Session } from "../../protocol/session.js";
 import { isResting } from "../../protocol/team.js";
 import type { EntryPage } from "../../protocol/transcript.js";
-import { capHoldOf, findAgent, inFlightUsd, isAtCap, isLive, stoppedAfterEnd, stoppedByFault, totalsOf, type AgentNode, type Tree } from "../../protocol/tree.js";
+import {
+  capHoldOf,
+  findAgent,
+  inFlightUsd,
+  isAtCap,
+  isLive,
+  stoppedAfterEnd,
+  stoppedByFault,
+  totalsOf,
+  type AgentNode,
+  type Tree,
+} from "../../protocol/tree.js";
 import type { CredentialSource } from "../../providers/anthropic/index.js";
 import type { Scheduler } from "../budget/scheduler.js";
 import type { Journal } from "../journal/journal.js";
@@ -18,13 +29,12 @@ import type { SetupSource } from "../setup/setup.js";
 import type { Agents } from "./agents.js";
 import type { Dispatcher } from "./dispatcher.js";
 import type { Endings } from "./endings.js";
-import { firstOf, type Feature } from "./feature.js";
+import { Features } from "./feature.js";
 import { checkMode } from "./options.js";
 import type { Pauses } from "./pauses.js";
 import type { Questions } from "./questions.js";
 import { checkMessage, findRecipient, type Tasks } from "./tasks.js";
 import type { Underway } from "./underway.js";
-import type { WorktreesPort } from "./worktrees-port.js";
 
 /** The editor gives an extension five seconds to deactivate. */
 const DRAIN_MS = 2500;
@@ -36,18 +46,15 @@ export interface SessionParts {
   dispatcher: Dispatcher;
   tasks: Tasks;
   endings: Endings;
-  worktrees: WorktreesPort;
   scheduler: Scheduler;
   underway: Underway;
   pauses: Pauses;
   questions: Questions;
   transcripts: Transcripts;
-  features: readonly Feature[];
+  features: Features;
   setup: SetupSource;
   /** Somebody can raise the cap. */
   interactive: boolean;
-  /** Lets go of what the session was given: threads, processes, watchers. */
-  release: () => Promise<void>;
   /** Closes the journal and gives up the lock. */
   unlock: () => Promise<void>;
 }
@@ -117,11 +124,9 @@ export class LiveSession implements Session {
         return this.setCap(command.maxCostUsd);
       case "setApiKey":
         return this.setApiKey(command.apiKey);
-      default: {
+      default:
         if (command.type === "setPermissionMode") checkMode(command.permissionMode, setup.current);
-        const handling = firstOf(features, (feature) => feature.handle?.(command));
-        return handling ?? Promise.reject(new UsageError(`This session cannot carry out "${command.type}".`));
-      }
+        return features.handle(command);
     }
   }
 
@@ -160,8 +165,8 @@ export class LiveSession implements Session {
     const { stops } = this;
     await this.messageTurns.run(async () => {
       let message: Message = { id: randomUUID(), kind: "user", text, context, images };
-      for (const feature of features)
-        message = (await feature.beforeUserMessage?.(agent, message)) ?? message;
+      for (const hooks of features.agents)
+        message = (await hooks.beforeUserMessage?.(agent, message)) ?? message;
       this.checkOpen();
       const wakes = stops === this.stops;
       agents.deliver(agent.agentId, message, wakes);
@@ -207,7 +212,7 @@ export class LiveSession implements Session {
   }
 
   private async shutDown(reason: CloseReason | "cap"): Promise<void> {
-    const { journal, agents, scheduler, underway, endings, release, unlock } = this.parts;
+    const { journal, agents, scheduler, underway, endings, features, setup, unlock } = this.parts;
     const wasRunning = this.tree.status === "running";
     const capHold = capHoldOf(this.tree);
     try {
@@ -222,10 +227,10 @@ export class LiveSession implements Session {
             live.filter((agent) => agent.depth === depth).map(({ agentId }) => endings.cutShort(agentId)),
           );
       }
-      await release();
+      await features.close((error) => journal.notice("warning", messageOf(error)));
+      await setup.close();
       // An idle teammate never ends, so nothing else would commit its work or remove a worktree that holds none.
-      for (const { agentId } of this.tree.agents.filter(isResting))
-        await this.parts.worktrees.settle(agentId);
+      for (const { agentId } of this.tree.agents.filter(isResting)) await endings.saveWork(agentId);
       if (live.length === 0) return;
       const ended = { type: "session.ended", sessionId: this.id, ...totalsOf(this.tree) } as const;
       if (reason === "suspend") journal.record({ type: "session.suspended" });

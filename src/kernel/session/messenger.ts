@@ -1,30 +1,24 @@
 import { isLive, lineageOf, type AgentNode } from "../../protocol/tree.js";
-import { firstOf, type Feature, type Post } from "./feature.js";
 import type { Journal } from "../journal/journal.js";
 import type { HostContext } from "../tools/tool.js";
+import { firstOf, type Inboxes, type OutgoingMessage, type Routing } from "./feature.js";
 import { checkMessage, findRecipient } from "./tasks.js";
-
-export interface Letter {
-  to: string;
-  message: string | { type: string };
-  summary?: string;
-}
 
 /** Carries SendMessage from one agent to another. */
 export class Messenger {
   constructor(
     private readonly journal: Journal,
-    private readonly post: Post,
-    private readonly features: readonly Feature[],
+    private readonly inboxes: Inboxes,
+    private readonly routing: readonly Routing[],
   ) {}
 
   /** Resolves to what the sender is told. */
-  async send(letter: Letter, context: HostContext): Promise<string> {
+  async send(letter: OutgoingMessage, context: HostContext): Promise<string> {
     const { to, message } = letter;
     const { agent: sender, callId, settings } = context;
     const text = typeof message === "string" ? message : JSON.stringify(message);
     checkMessage(text, settings);
-    const carried = firstOf(this.features, (feature) => feature.carry?.(letter, context));
+    const carried = firstOf(this.routing, (routing) => routing.sendMessage?.(letter, context));
     if (carried) return carried;
     const recipient = findRecipient(this.journal.tree, to);
     const { agentId } = recipient;
@@ -34,7 +28,7 @@ export class Messenger {
       throw new Error(`${agentId} has ended, and only an agent above it can resume it.`);
 
     const id = `${sender.agentId}:${callId}`;
-    this.post.deliver(agentId, { id, kind: "agent", from: sender.name ?? sender.agentId, text }, true);
+    this.inboxes.deliver(agentId, { id, kind: "agent", from: sender.name ?? sender.agentId, text }, true);
     await this.journal.flush();
     return hasEnded
       ? `${agentId} is resumed with your message. Its report will come as a notification.`

@@ -1,3 +1,5 @@
+import teammate from "../../features/teams/prompts/teammate.md";
+import { oneLine } from "../../platform/text.js";
 import {
   COORDINATOR,
   NARROWEST_FIRST,
@@ -13,17 +15,15 @@ import {
   runningShells,
   type AgentNode,
 } from "../../protocol/tree.js";
-import type { Frame, Opening } from "../loop/transcript.js";
 import type { ModelTraits } from "../budget/models.js";
-import type { Feature, Post } from "./feature.js";
 import type { Journal } from "../journal/journal.js";
+import type { Frame, Opening } from "../loop/transcript.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
-import teammate from "../../features/teams/prompts/teammate.md";
-import { oneLine } from "../../platform/text.js";
+import { canWork, mayCall } from "../tools/filter.js";
 import type { Place } from "../tools/place.js";
 import type { ToolPool } from "../tools/pool.js";
 import { listDefinitions } from "./built-ins.js";
-import { canWork, mayCall } from "../tools/filter.js";
+import { Features, type Feature, type Inboxes } from "./feature.js";
 import { forkDirective, forkOpening, isFork } from "./fork.js";
 import coordinating from "./prompts/coordinating.md";
 import delegate from "./prompts/delegate.md";
@@ -36,8 +36,8 @@ export interface OpeningParts {
   journal: Journal;
   setup: SetupSource;
   pool: ToolPool;
-  features: readonly Feature[];
-  post: Post;
+  features: Features;
+  inboxes: Inboxes;
   placeOf: (agentId: string) => Place;
   traitsOf: (model: string) => ModelTraits;
   platform: string;
@@ -72,9 +72,7 @@ export class Openings {
     const { instructions } = setup.current;
     const common = instructions && !definition?.omitInstructions ? [instructions] : [];
     const own = [
-      ...(
-        await Promise.all(features.map(async (feature) => (await feature.introduce?.(agent)) ?? []))
-      ).flat(),
+      ...(await features.firstMessage(agent)),
       ...(mayCall(agent, "Agent") ? [this.agentTypes()] : []),
       this.whereabouts(agent),
     ];
@@ -104,17 +102,17 @@ export class Openings {
     ];
     return [
       ...(tasks.length > 0 ? [`The tasks that you started:\n${tasks.join("\n")}`] : []),
-      ...features.flatMap((feature) => feature.remind?.(agent) ?? []),
+      ...features.prompts.flatMap((hooks) => hooks.afterCompaction?.(agent) ?? []),
       `As things stand now:\n${this.whereabouts(agent)}`,
     ];
   }
 
-  /** A system prompt never changes, so the coordinator hears of changes in notes. Returns the unsubscribe. */
-  announceChanges(): () => void {
-    const { journal, setup, post } = this.parts;
+  /** A system prompt never changes, so the coordinator hears of changes in notes. */
+  announceChanges(): Feature {
+    const { journal, setup, inboxes } = this.parts;
     const tell = (text: string): void => {
       if (journal.tree.agents[0]?.startedAt !== undefined)
-        post.deliver(COORDINATOR, { kind: "note", text }, false);
+        inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
     };
     let types = this.agentTypes();
     let isPlanning = journal.tree.permissionMode === "plan";
@@ -123,11 +121,12 @@ export class Openings {
       isPlanning = !isPlanning;
       tell(isPlanning ? PLANNING : "Plan mode is off: changes can be made.");
     });
-    return setup.onChange(() => {
+    const unsubscribe = setup.onChange(() => {
       const before = types;
       types = this.agentTypes();
       if (types !== before) tell(types);
     });
+    return { close: () => Promise.resolve(unsubscribe()) };
   }
 
   private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
@@ -192,7 +191,7 @@ export class Openings {
       agent.parentId === null &&
         !forks &&
         "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
-      ...this.parts.features.flatMap((feature) => feature.describePlace?.(agent) ?? []),
+      ...this.parts.features.prompts.flatMap((hooks) => hooks.environment?.(agent) ?? []),
       checkCommand && `The user's check, which must pass before work lands: ${checkCommand}`,
       this.describeMode(agent, worktree !== undefined),
       `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,

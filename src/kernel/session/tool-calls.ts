@@ -1,20 +1,20 @@
 import * as z from "zod";
-import type { CallReply, CallRequest } from "../loop/link.js";
-import { mayCall } from "../tools/filter.js";
-import { isFork, NO_FORKING } from "./fork.js";
+import { abortable, deferred } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
+import type { Journal } from "../journal/journal.js";
+import type { CallReply, CallRequest } from "../loop/link.js";
 import type { Access } from "../permissions/access.js";
 import type { GateCall, GatePort } from "../permissions/gate-port.js";
 import type { Settings } from "../setup/settings.js";
-import { oneLine } from "../../platform/text.js";
+import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
 import { CALL_TOOL, callToolInput, type ToolPool } from "../tools/pool.js";
 import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
-import { abortable, deferred } from "../../platform/async.js";
 import { CallOrder, type CallTurn } from "./call-order.js";
-import type { CallAdvice, Feature } from "./feature.js";
+import { Features, type CallAdvice } from "./feature.js";
+import { isFork, NO_FORKING } from "./fork.js";
 import { haltOf } from "./halt.js";
-import type { Journal } from "../journal/journal.js";
 import { abridge, type SaveOutput } from "./outputs.js";
 import type { Pauses } from "./pauses.js";
 import type { Slot } from "./slot.js";
@@ -25,7 +25,7 @@ export interface CallParts {
   journal: Journal;
   pool: ToolPool;
   gate: GatePort;
-  features: readonly Feature[];
+  features: Features;
   pauses: Pauses;
   locks: WriteLocks;
   underway: Underway;
@@ -111,7 +111,7 @@ export class ToolCalls {
     await Promise.all(this.busy);
     const { journal, features } = this.parts;
     for (const { callId, releases } of this.away.values()) {
-      for (const feature of features) await feature.afterLostCall?.(journal.agent(this.agentId), callId);
+      for (const hooks of features.calls) await hooks.afterLostCall?.(journal.agent(this.agentId), callId);
       for (const release of releases) release();
     }
   }
@@ -233,9 +233,9 @@ export class ToolCalls {
   private async advice({ callId, tool, input }: Call): Promise<CallAdvice> {
     const strictness = ({ decision }: CallAdvice): number => ["allow", "ask", "deny"].indexOf(decision ?? "");
     let advice: CallAdvice = {};
-    for (const feature of this.parts.features) {
+    for (const hooks of this.parts.features.calls) {
       const call = { callId, tool, input: advice.input ?? input };
-      const own = await feature.beforeCall?.(this.parts.journal.agent(this.agentId), call, this.signal);
+      const own = await hooks.beforeCall?.(this.parts.journal.agent(this.agentId), call, this.signal);
       if (own)
         advice = {
           ...(strictness(own) > strictness(advice) ? own : advice),
@@ -277,8 +277,8 @@ export class ToolCalls {
         await abridge(journal.secrets.redact(result.text), limits, `${agentId}-${callId}`, saveOutput),
       ];
       let { known } = result;
-      for (const feature of hasStarted && !signal.aborted ? features : []) {
-        const note = await feature
+      for (const hooks of hasStarted && !signal.aborted ? features.calls : []) {
+        const note = await hooks
           .afterCall?.(journal.agent(agentId), { callId, tool, input }, result, signal)
           .catch(messageOf);
         if (note) texts.push(typeof note === "string" ? note : note.text);

@@ -61,14 +61,16 @@ export function faultInVerdict(
 export function demandVerdicts(): Feature {
   const reminded = new Set<string>();
   return {
-    objectToEnd({ agentId, runs, owesVerdict, verdict }) {
-      if (!owesVerdict || verdict) return Promise.resolve(undefined);
-      if (reminded.has(`${agentId}#${runs}`))
-        return Promise.reject(new Error("It gave no verdict that could stand."));
-      reminded.add(`${agentId}#${runs}`);
-      return Promise.resolve(
-        "You have given no verdict. Call StructuredOutput with your verdict and checks, then report.",
-      );
+    agents: {
+      beforeComplete({ agentId, runs, owesVerdict, verdict }) {
+        if (!owesVerdict || verdict) return Promise.resolve(undefined);
+        if (reminded.has(`${agentId}#${runs}`))
+          return Promise.reject(new Error("It gave no verdict that could stand."));
+        reminded.add(`${agentId}#${runs}`);
+        return Promise.resolve(
+          "You have given no verdict. Call StructuredOutput with your verdict and checks, then report.",
+        );
+      },
     },
   };
 }

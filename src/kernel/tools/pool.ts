@@ -1,7 +1,6 @@
 import type { Tool as ToolSchema } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
 import { mayCall, type ToolGrant } from "./filter.js";
-import type { Feature } from "../session/feature.js";
 import { defineHostTool, type Tool } from "./tool.js";
 
 export const CALL_TOOL = "CallTool";
@@ -31,17 +30,14 @@ const callTool = defineHostTool({
 export class ToolPool {
   private readonly schemas = new WeakMap<Tool, ToolSchema>();
 
-  constructor(
-    private readonly own: readonly Tool[],
-    private readonly features: readonly Feature[],
-  ) {}
+  constructor(private readonly tools: () => Tool[]) {}
 
   get names(): string[] {
     return this.all().map(({ name }) => name);
   }
 
   find(name: string): Tool | undefined {
-    return this.own.find((tool) => tool.name === name) ?? this.all().find((tool) => tool.name === name);
+    return this.all().find((tool) => tool.name === name);
   }
 
   /** Sorted, so that agents of one type send the same bytes. */
@@ -64,7 +60,7 @@ export class ToolPool {
   }
 
   private all(): Tool[] {
-    const tools = [...this.own, ...this.features.flatMap((feature) => feature.tools?.() ?? [])];
+    const tools = this.tools();
     return tools.some(({ name }) => name === "ToolSearch") ? [...tools, callTool] : tools;
   }
 }

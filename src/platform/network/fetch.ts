@@ -94,3 +94,9 @@ async function readCertificate(path: string): Promise<string> {
     `${path}, in the certificates setting, holds no PEM certificate. Convert it with openssl x509.`,
   );
 }
+
+/** Like `createFetch`, but the proxy and the certificates are set up at the first request. */
+export function lazyFetch(...options: Parameters<typeof createFetch>): typeof fetch {
+  let created: ReturnType<typeof createFetch> | undefined;
+  return async (...request) => (await (created ??= createFetch(...options)))(...request);
+}

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { matches } from "../../../src/features/hooks/matching.js";
-import { openHooks } from "../../../src/features/hooks/index.js";
+import { hooksFeature } from "../../../src/features/hooks/index.js";
 import { isRunning, pidIn } from "../../support/processes.js";
 import { folder, until } from "../../support/scratch.js";
 import { agentFile, bareSession, setupOf } from "../../support/setup.js";
@@ -23,7 +23,7 @@ const group = (hook: string | object, matcher?: string) => ({
 async function withHooks(hooks: Record<string, object[]>, files = {}) {
   const options = { trust: true, env: { ANTHROPIC_API_KEY: "key" }, settings: { maxStopHooks: 2 } };
   const session = await bareSession({ ".claude/settings.json": { hooks }, ...files }, options);
-  const feature = openHooks(session.parts);
+  const feature = hooksFeature(session.parts);
   await feature.start!();
   return { ...session, hooks: feature, coordinator: session.agent("coordinator") };
 }
@@ -32,7 +32,7 @@ async function adviceOf(...commands: (string | object)[]) {
   const { hooks, coordinator, notices } = await withHooks({
     PreToolUse: commands.map((command) => group(command)),
   });
-  return { ...(await hooks.beforeCall!(coordinator, ls, never)), notices: notices() };
+  return { ...(await hooks.calls!.beforeCall!(coordinator, ls, never)), notices: notices() };
 }
 
 describe("hooks", () => {
@@ -52,12 +52,12 @@ describe("hooks", () => {
     const { hooks, agent, journal, path } = await withHooks({ PreToolUse: [group(record, "Write")] });
     const [{ agentId }, cwd] = [agent("worker"), folder()];
     journal.record({ type: "agent.moved", agentId, cwd, worktree: { path: cwd, branch: "b", base: "c" } });
-    await hooks.beforeCall!(journal.agent(agentId), ls, never);
+    await hooks.calls!.beforeCall!(journal.agent(agentId), ls, never);
     assert.equal(existsSync(path("input")), false);
 
     const input = { file_path: path("a.ts"), content: "$(oops) 'x'" };
     assert.equal(
-      await hooks.beforeCall!(journal.agent(agentId), { callId: "c2", tool: "Write", input }, never),
+      await hooks.calls!.beforeCall!(journal.agent(agentId), { callId: "c2", tool: "Write", input }, never),
       undefined,
     );
     assert.deepEqual(JSON.parse(readFileSync(path("input"), "utf8")), {
@@ -96,7 +96,7 @@ describe("hooks", () => {
       { "guard.sh": 'echo "$1" >&2; exit 2' },
     );
     const call = { ...ls, input: { command: "$(touch oops)" } };
-    assert.deepEqual(await hooks.beforeCall!(coordinator, call, never), {
+    assert.deepEqual(await hooks.calls!.beforeCall!(coordinator, call, never), {
       decision: "deny",
       reason: args[1],
     });
@@ -157,7 +157,7 @@ describe("hooks", () => {
       PreToolUse: [group({ command: decides("allow"), if: "Bash(npm *)" })],
     });
     const decisionOn = async (command: string) =>
-      (await hooks.beforeCall!(coordinator, { ...ls, input: { command } }, never))?.decision;
+      (await hooks.calls!.beforeCall!(coordinator, { ...ls, input: { command } }, never))?.decision;
     assert.deepEqual(
       [await decisionOn("npm test"), await decisionOn("npm test && make")],
       ["allow", undefined],
@@ -167,7 +167,7 @@ describe("hooks", () => {
   it("end with their agent", async () => {
     const { hooks, coordinator, path } = await withHooks({ PreToolUse: [group("echo $$ > pid; sleep 60")] });
     const stop = new AbortController();
-    const waiting = hooks.beforeCall!(coordinator, ls, stop.signal);
+    const waiting = hooks.calls!.beforeCall!(coordinator, ls, stop.signal);
     const pid = await pidIn(path("pid"));
     stop.abort(new Error("Stopped"));
     await assert.rejects(waiting, /Stopped/);
@@ -179,23 +179,26 @@ describe("hooks", () => {
       PreToolUse: [group(prints({ hookSpecificOutput: { additionalContext: "Careful." } }))],
       PostToolUse: [group("grep -o 'a.ts' | head -1 >&2; exit 2")],
     });
-    await hooks.beforeCall!(coordinator, ls, never);
+    await hooks.calls!.beforeCall!(coordinator, ls, never);
     assert.equal(
-      await hooks.afterCall!(coordinator, ls, { text: "a.ts" }, never),
+      await hooks.calls!.afterCall!(coordinator, ls, { text: "a.ts" }, never),
       "Careful.\n\nA hook objects: a.ts",
     );
-    assert.equal(await hooks.afterCall!(coordinator, ls, { text: "a.ts", isError: true }, never), undefined);
+    assert.equal(
+      await hooks.calls!.afterCall!(coordinator, ls, { text: "a.ts", isError: true }, never),
+      undefined,
+    );
   });
 
   it("add to the user's message, or refuse it", async () => {
     const check = "if grep -q secret; then echo 'No secrets' >&2; exit 2; fi; echo Friday";
     const { hooks, coordinator } = await withHooks({ UserPromptSubmit: [group(check)] });
-    assert.deepEqual(await hooks.beforeUserMessage!(coordinator, message), {
+    assert.deepEqual(await hooks.agents!.beforeUserMessage!(coordinator, message), {
       ...message,
       context: ["Friday"],
     });
     await assert.rejects(
-      hooks.beforeUserMessage!(coordinator, { ...message, text: "a secret" }),
+      hooks.agents!.beforeUserMessage!(coordinator, { ...message, text: "a secret" }),
       /No secrets/,
     );
   });
@@ -205,22 +208,25 @@ describe("hooks", () => {
       SessionStart: ["startup", "resume", "compact"].map((source) => group(`echo ${source}`, source)),
       SubagentStart: [group("echo Look", "Explore")],
     });
-    assert.deepEqual(await hooks.introduce!(coordinator), ["startup"]);
+    assert.deepEqual(await hooks.prompts!.firstMessage!(coordinator), ["startup"]);
     assert.deepEqual(
-      [await hooks.introduce!(agent("Explore")), await hooks.introduce!(agent("Plan"))],
+      [
+        await hooks.prompts!.firstMessage!(agent("Explore")),
+        await hooks.prompts!.firstMessage!(agent("Plan")),
+      ],
       [["Look"], []],
     );
     journal.record({ type: "agent.compacted", agentId: "coordinator" });
     await until(() => notes.length === 1);
-    await openHooks(parts).start!();
+    await hooksFeature(parts).start!();
     assert.deepEqual(notes, ["compact", "resume"]);
   });
 
   it("send an agent back to work, but not for ever", async () => {
     const { hooks, coordinator } = await withHooks({ Stop: [group(`grep -o 'active":[a-z]*' >&2; exit 2`)] });
-    assert.match((await hooks.objectToEnd!(coordinator, "Done", never))!, /active":false/);
-    assert.match((await hooks.objectToEnd!(coordinator, "Done", never))!, /active":true/);
-    await assert.rejects(hooks.objectToEnd!(coordinator, "Done", never), /maxStopHooks/);
+    assert.match((await hooks.agents!.beforeComplete!(coordinator, "Done", never))!, /active":false/);
+    assert.match((await hooks.agents!.beforeComplete!(coordinator, "Done", never))!, /active":true/);
+    await assert.rejects(hooks.agents!.beforeComplete!(coordinator, "Done", never), /maxStopHooks/);
   });
 
   it("of a definition hold for its agents alone", async () => {
@@ -229,11 +235,14 @@ describe("hooks", () => {
       {},
       agentFile("a", `hooks: ${JSON.stringify(own)}`),
     );
-    assert.equal((await hooks.beforeCall!(agent("a"), ls, never))?.decision, "deny");
-    assert.match((await hooks.objectToEnd!(agent("a"), "", never))!, /SubagentStop.*Test it/);
+    assert.equal((await hooks.calls!.beforeCall!(agent("a"), ls, never))?.decision, "deny");
+    assert.match((await hooks.agents!.beforeComplete!(agent("a"), "", never))!, /SubagentStop.*Test it/);
     for (const other of [coordinator, agent("b")]) {
       assert.deepEqual(
-        [await hooks.beforeCall!(other, ls, never), await hooks.objectToEnd!(other, "", never)],
+        [
+          await hooks.calls!.beforeCall!(other, ls, never),
+          await hooks.agents!.beforeComplete!(other, "", never),
+        ],
         [undefined, undefined],
       );
     }

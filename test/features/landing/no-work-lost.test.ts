@@ -151,7 +151,7 @@ describe("what an agent made", () => {
     const session = await worktreeSession(repository({ ".gitignore": "lib/\n*.log\n" }));
     const { path } = await session.dispatch("a");
     const after = (tool: string, input = {}) =>
-      session.feature.afterCall!(
+      session.feature.calls!.afterCall!(
         session.journal.agent("a"),
         { callId: "c", tool, input },
         { text: "" },

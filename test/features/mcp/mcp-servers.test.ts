@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Settings } from "../../../src/kernel/setup/settings.js";
-import { openMcp } from "../../../src/features/mcp/index.js";
+import { mcpFeature } from "../../../src/features/mcp/index.js";
 import { everythingOver, pidsIn, smallServer } from "../../support/mcp.js";
 import { isRunning } from "../../support/processes.js";
 import { until } from "../../support/scratch.js";
@@ -20,7 +20,7 @@ describe("MCP servers", () => {
       env: { ANTHROPIC_API_KEY: "key" },
     };
     const session = await bareSession({ ".mcp.json": { mcpServers }, ...files }, options);
-    const mcp = openMcp(session.parts);
+    const mcp = mcpFeature(session.parts);
     cleanUps.push(() => mcp.close!());
     await mcp.start!();
     const coordinator = session.agent("coordinator");
@@ -52,7 +52,7 @@ describe("MCP servers", () => {
   it("keeps hundreds of tools out of the list, and finds only those that an agent may call", async () => {
     const { mcp, call, direct, coordinator, agent, use } = await start({ db: smallServer({ EXTRA: "300" }) });
     assert.deepEqual(direct(), ["ToolSearch"]);
-    const [introduction] = await mcp.introduce!(coordinator);
+    const [introduction] = await mcp.prompts!.firstMessage!(coordinator);
     assert.match(introduction!, /db has 308 tools/);
     assert.ok(introduction!.length < 2000);
     assert.equal(
@@ -122,7 +122,7 @@ describe("MCP servers", () => {
     assert.match(notices(), /broken is not available: it exited with code 3\. No database at that path/);
     assert.match(notices(), /missing is not available: Could not start \.\/nothing/);
     const needing = (name: string) =>
-      mcp.beforeDispatch!({ ...setup.current.definitions[0]!, requiredServers: [name] });
+      mcp.agents!.beforeDispatch!({ ...setup.current.definitions[0]!, requiredServers: [name] });
     await needing("fine");
     await assert.rejects(needing("broken"), /a cannot start.*No database/);
     await assert.rejects(needing("fin"), /needs the MCP server fin, .*Servers: broken, fine, missing/);
@@ -142,15 +142,15 @@ describe("MCP servers", () => {
     const own = `mcpServers: ${JSON.stringify([{ own: smallServer({ PIDS: "pids" }) }])}`;
     const { mcp, agent, use, call, path } = await start({}, {}, agentFile("a", own));
     const [first, second] = [agent("a"), agent("a")];
-    const prepare = (one: typeof first) => mcp.prepare!(one, new AbortController().signal);
+    const prepare = (one: typeof first) => mcp.agents!.beforeRun!(one, new AbortController().signal);
     await Promise.all([first, second].map(prepare));
-    assert.match((await mcp.introduce!(first)).join(), /own has 8 tools/);
+    assert.match((await mcp.prompts!.firstMessage!(first)).join(), /own has 8 tools/);
     const pidOf = async (by: typeof first) => Number((await use(mcp, by, "mcp__own__pid", {})).text);
     const pids = [await pidOf(first), await pidOf(second)];
     await assert.rejects(call("mcp__own__pid"), /another agent's own/);
     assert.equal(await call("ToolSearch", { query: "pid" }), "You have no MCP tools.");
 
-    await mcp.release!(first);
+    await mcp.agents!.cleanUp!(first);
     assert.deepEqual(pids.map(isRunning), [false, true]);
     await prepare(first);
     assert.equal(await pidOf(first), pidsIn(path("pids"))[2]);

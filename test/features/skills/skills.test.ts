@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { openSkills } from "../../../src/features/skills/index.js";
+import { skillsFeature } from "../../../src/features/skills/index.js";
 import { agentFile, bareSession } from "../../support/setup.js";
 
 const files = {
@@ -20,9 +20,9 @@ const files = {
 
 async function start() {
   const session = await bareSession(files);
-  const [skills, coordinator] = [openSkills(session.parts), session.agent("coordinator")];
+  const [skills, coordinator] = [skillsFeature(session.parts), session.agent("coordinator")];
   const typed = async (text: string) => {
-    const message = await skills.beforeUserMessage!(coordinator, { id: "m", kind: "user", text });
+    const message = await skills.agents!.beforeUserMessage!(coordinator, { id: "m", kind: "user", text });
     assert.equal(message.text, text);
     return message.context?.[0]?.split("\n\n").slice(1).join("\n");
   };
@@ -32,10 +32,10 @@ async function start() {
 describe("skills and commands", () => {
   it("are listed without their text, to agents that can load them", async () => {
     const { skills, coordinator, agent } = await start();
-    assert.deepEqual((await skills.introduce!(coordinator))[0]!.split("\n").slice(1), [
+    assert.deepEqual((await skills.prompts!.firstMessage!(coordinator))[0]!.split("\n").slice(1), [
       "- pdf: Fills forms: any PDF",
     ]);
-    assert.deepEqual(await skills.introduce!(agent("other", { tools: ["Read"] })), []);
+    assert.deepEqual(await skills.prompts!.firstMessage!(agent("other", { tools: ["Read"] })), []);
   });
 
   it("load on use, unless they are for the user alone", async () => {
@@ -52,7 +52,7 @@ describe("skills and commands", () => {
   it("are preloaded for a definition, with its memory", async () => {
     const { skills, agent, notices } = await start();
     assert.match(
-      (await skills.introduce!(agent("clerk", { tools: ["Read"] }))).join("\n"),
+      (await skills.prompts!.firstMessage!(agent("clerk", { tools: ["Read"] }))).join("\n"),
       /fill\.py[^]*Forms are A4/,
     );
     assert.match(notices(), /clerk names the skill gone/);

@@ -221,7 +221,7 @@ describe("ignored files that an agent made", () => {
       ...{ "dist/app.js": "", "dist/report.md": "", "run.log": "" },
     });
     const write = (file_path: string) =>
-      session.feature.afterCall!(
+      session.feature.calls!.afterCall!(
         session.journal.agent("a"),
         { callId: "c", tool: "Write", input: { file_path } },
         { text: "" },

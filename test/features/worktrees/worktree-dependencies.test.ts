@@ -129,7 +129,7 @@ describe("dependencies in a worktree", () => {
     const [parent, idle] = [await session.dispatch("parent"), await session.dispatch("idle")];
     const borrower = await session.dispatch("borrower", { parentId: "parent" });
     const edit = { callId: "c", tool: "Edit", input: { file_path: "node_modules/pad/index.js" } };
-    await session.feature.beforeCall?.(session.journal.agent("parent"), edit, never);
+    await session.feature.calls!.beforeCall?.(session.journal.agent("parent"), edit, never);
     writeFiles(parent.path, { "node_modules/pad/index.js": "2" });
     const heir = await session.dispatch("heir", { parentId: "parent" });
 
