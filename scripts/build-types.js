@@ -21,7 +21,7 @@ export async function buildTypes() {
     throw new Error(ts.formatDiagnostics(diagnostics, ts.createCompilerHost(common)));
 
   // The declarations name bundled libraries, which the package's users do not install. Theirs go along.
-  const used = ts.createProgram([join(outDir, "engine", "index.d.ts")], common).getSourceFiles();
+  const used = ts.createProgram([join(outDir, "app", "index.d.ts")], common).getSourceFiles();
   const files = used
     .map(({ fileName }) => relative(root, fileName).replaceAll("\\", "/"))
     .filter((file) => /^node_modules\/(?!typescript\/|@types\/|undici-types\/)/.test(file));

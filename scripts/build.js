@@ -18,7 +18,7 @@ const assets = {
 const engineOnFirstUse = {
   name: "engine-on-first-use",
   setup: (bundler) =>
-    bundler.onResolve({ filter: /\/engine\/index\.js$/ }, () => ({ path: "./engine.js", external: true })),
+    bundler.onResolve({ filter: /\/app\/index\.js$/ }, () => ({ path: "./engine.js", external: true })),
 };
 
 /** Left external, the editor's API would be copied, name by name, for each file that imports it. This copies it once. */

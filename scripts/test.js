@@ -14,15 +14,22 @@ if (chosen.some((suite) => !SUITES.includes(suite))) {
   process.exit(2);
 }
 
+/** A test file's name and folder say which suite it belongs to. */
+function suiteOf(file) {
+  if (file.startsWith("projects/")) return "projects";
+  if (file.startsWith("install/")) return "install";
+  if (file.includes("/browser/")) return "editor";
+  return file.endsWith(".integration.test.ts") ? "integration" : "unit";
+}
+
 async function testFiles(suites) {
-  const folders = suites.map((suite) => join("test", suite)).filter((dir) => existsSync(join(root, dir)));
-  const listings = folders.map(async (dir) =>
-    (await readdir(join(root, dir), { recursive: true })).map((file) => join(dir, file)),
+  const all = (await readdir(join(root, "test"), { recursive: true })).map((file) =>
+    file.replaceAll("\\", "/"),
   );
-  return (await Promise.all(listings))
-    .flat()
-    .filter((file) => file.endsWith(".test.ts"))
-    .sort();
+  const tests = all.filter((file) => file.endsWith(".test.ts")).sort();
+  return suites
+    .flatMap((suite) => tests.filter((file) => suiteOf(file) === suite))
+    .map((file) => `test/${file}`);
 }
 
 async function mocha(suites, jobs) {

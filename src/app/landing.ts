@@ -2,13 +2,29 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { homesOf, openSetup } from "../features/config/index.js";
-import { checkFromScripts, checkRunner, combined, land, Refusal, sinceCheckpoint, Site, undo } from "../features/landing/index.js";
+import {
+  checkFromScripts,
+  checkRunner,
+  combined,
+  land,
+  Refusal,
+  sinceCheckpoint,
+  Site,
+  undo,
+} from "../features/landing/index.js";
 import { hiddenBy, openWorktreeStore } from "../features/worktrees/index.js";
 import type { Settings } from "../kernel/setup/settings.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { Git, NoRepositoryError } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
-import type { Comparison, FileChange, Install, LandingOutcome, LandingRequest, LandingStep } from "../protocol/landing.js";
+import type {
+  Comparison,
+  FileChange,
+  Install,
+  LandingOutcome,
+  LandingRequest,
+  LandingStep,
+} from "../protocol/landing.js";
 import type { ProjectOptions } from "./options.js";
 
 export interface LandingWatch {

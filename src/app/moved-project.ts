@@ -4,9 +4,9 @@ import { realpath } from "node:fs/promises";
 import { join, relative, sep } from "node:path";
 import { sessionsIn } from "../features/landing/index.js";
 import type { Journal } from "../kernel/journal/journal.js";
-import { isInside } from "../kernel/tools/place.js";
 import { Git } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
+import { isInside } from "../platform/paths.js";
 import type { Tree } from "../protocol/tree.js";
 
 type Environment = Record<string, string | undefined>;

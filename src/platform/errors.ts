@@ -1,5 +1,3 @@
-
-
 /** A wrong call or configuration. Its message says what to do, and the CLI exits with 2. */
 export class UsageError extends Error {
   override readonly name: string = "UsageError";
@@ -13,7 +11,6 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
-
 
 /** Undefined where the path is not there. Any other failure still rejects. */
 export async function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {

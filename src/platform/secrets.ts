@@ -1,4 +1,4 @@
-import { withoutKeys, type Environment } from "./process/environment.js";
+import { withoutKeys, type Environment } from "./environment.js";
 import type { Settings } from "../kernel/setup/settings.js";
 
 const MARK = "[redacted]";

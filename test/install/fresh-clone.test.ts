@@ -30,7 +30,7 @@ async function assertInstallsGlobally(source: string, prefix: string) {
   await npm(folder(), ["install", "--global", "--prefix", prefix, source]);
   // This fails if a dependency is missing.
   await npm(folder(), ["ls", "--global", "--all", "--prefix", prefix]);
-  assert.ok(existsSync(join(prefix, "lib/node_modules/skein-agents/dist/types/engine/index.d.ts")));
+  assert.ok(existsSync(join(prefix, "lib/node_modules/skein-agents/dist/types/app/index.d.ts")));
   await assertWorks(join(prefix, "bin/skein"));
 }
 

@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { Conversation, startStandIn, type Reply, type Request, type Script, type StandIn, type StandInOptions } from "../../src/stand-in/index.js";
+import {
+  Conversation,
+  startStandIn,
+  type Reply,
+  type Request,
+  type Script,
+  type StandIn,
+  type StandInOptions,
+} from "../../src/stand-in/index.js";
 import { afterEveryFile } from "./cleanup.js";
 
 export * from "../../src/stand-in/index.js";

@@ -15,7 +15,7 @@ import { defaultSettings, type Settings } from "../../src/kernel/setup/settings.
 import type { Setup } from "../../src/kernel/setup/setup.js";
 import type { Place } from "../../src/kernel/tools/place.js";
 import type { HostContext, HostTool } from "../../src/kernel/tools/tool.js";
-import type { Environment } from "../../src/platform/process/environment.js";
+import type { Environment } from "../../src/platform/environment.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import { emptyTree, type Tree } from "../../src/protocol/tree.js";
 import { folder } from "./scratch.js";

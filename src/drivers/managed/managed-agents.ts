@@ -1,6 +1,12 @@
 import type Anthropic from "@anthropic-ai/sdk";
-import type { BetaManagedAgentsEventParams as EventParams, BetaManagedAgentsUserMessageEventParams as MessageParams } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import type { BetaManagedAgentsBudgetLimit as Budget, BetaManagedAgentsSession as Session } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
+import type {
+  BetaManagedAgentsEventParams as EventParams,
+  BetaManagedAgentsUserMessageEventParams as MessageParams,
+} from "@anthropic-ai/sdk/resources/beta/sessions/events";
+import type {
+  BetaManagedAgentsBudgetLimit as Budget,
+  BetaManagedAgentsSession as Session,
+} from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import { backoffMs } from "../../kernel/budget/pacing.js";
 import type { Credentials } from "../../kernel/model/model.js";
 import type { Settings } from "../../kernel/setup/settings.js";
@@ -11,7 +17,17 @@ import { clientFor, wantsSelfHosted } from "./client.js";
 import { UPLOAD_USE_MS } from "./depot.js";
 import { Fixtures, toolsetOf } from "./fixtures.js";
 import { happeningsOf, totalsOf } from "./happenings.js";
-import { isKind, RemoteError, type Errand, type Happening, type Order, type Output, type RemoteService, type SessionPlan, type Toolset } from "./service.js";
+import {
+  isKind,
+  RemoteError,
+  type Errand,
+  type Happening,
+  type Order,
+  type Output,
+  type RemoteService,
+  type SessionPlan,
+  type Toolset,
+} from "./service.js";
 
 /** The SDK adds this to every call but those about files, and a session's files need it too. */
 const FILES = { betas: ["managed-agents-2026-04-01"] };

@@ -1,7 +1,7 @@
+import { chargeFor } from "../../kernel/budget/prices.js";
 import { messageRecord, resultBlock } from "../../kernel/loop/blocks.js";
 import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
-import { chargeFor } from "../../kernel/budget/prices.js";
-import type { Log } from "../../kernel/journal/journal.js";
+import type { Log } from "../../platform/storage/json-lines.js";
 import { head, oneLine } from "../../platform/text.js";
 import { subjectOf, toolNamed } from "./calls.js";
 import { Course } from "./course.js";

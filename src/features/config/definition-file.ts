@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { head } from "../../platform/text.js";
 import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
 import { parseFrontMatter, type Entry } from "./front-matter.js";

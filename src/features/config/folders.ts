@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { foldersAbove } from "./instructions.js";
 import type { Folders } from "./reading.js";
 

@@ -82,8 +82,7 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   }
 
   let current = await turns.run(() => read(how.lenient ?? false));
-  const savedRules = (): Promise<typeof import("./saved-rules.js")> =>
-    import("./saved-rules.js");
+  const savedRules = (): Promise<typeof import("./saved-rules.js")> => import("./saved-rules.js");
   return {
     get current() {
       return current;

@@ -1,7 +1,7 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { messageOf, UsageError } from "../../platform/errors.js";
-import { isInside } from "../../kernel/tools/place.js";
 import type { Problem, Withheld } from "../../kernel/setup/setup.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
+import { isInside } from "../../platform/paths.js";
 
 export interface ConfigFiles {
   /** Undefined if there is no such file. Throws if there is one that cannot be read. Lines end in LF. */

@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
+import type { RuleText } from "../../kernel/setup/setup.js";
 import { UsageError } from "../../platform/errors.js";
+import { isInside } from "../../platform/paths.js";
+import { editFile } from "./edit-file.js";
 import { withoutRule, withRule, withSetting } from "./edit-rules.js";
 import { parseJson } from "./json-file.js";
 import { approvalOf, localSettingsFile, projectSettingsFile } from "./load-settings.js";
 import { Reading, type ConfigFiles, type Folders } from "./reading.js";
-import type { RuleText } from "../../kernel/setup/setup.js";
-import { isInside } from "../../kernel/tools/place.js";
-import { editFile } from "./edit-file.js";
 import { changeTrust } from "./trust-store.js";
 
 export async function saveRules(

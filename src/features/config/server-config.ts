@@ -1,6 +1,6 @@
 import { basename, dirname, join, sep } from "node:path";
 import * as z from "zod";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { oneLine } from "../../platform/text.js";
 import { argumentList, Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { matchesWildcards } from "../../kernel/permissions/wildcards.js";
 import { argumentList, flag, text, type Fields } from "./fields.js";
 import type { Scope } from "./reading.js";

@@ -1,9 +1,10 @@
 import * as z from "zod";
-import { shownPath } from "./search.js";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
-import { oneLine } from "../../platform/text.js";
-import { isInside, locate } from "../../kernel/tools/place.js";
+import { locate } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
+import { isInside } from "../../platform/paths.js";
+import { oneLine } from "../../platform/text.js";
+import { shownPath } from "./search.js";
 
 export type Diagnose = (
   path?: string,

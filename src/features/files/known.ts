@@ -1,7 +1,7 @@
 import { createHash, type Hash } from "node:crypto";
 import { join, relative } from "node:path";
-import { isInside } from "../../kernel/tools/place.js";
 import type { LoopContext } from "../../kernel/tools/tool.js";
+import { isInside } from "../../platform/paths.js";
 
 export const startStamp = (): Hash => createHash("sha1");
 export const finishStamp = (hash: Hash): string => hash.digest("base64url");

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { PassThrough } from "node:stream";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { Found, Search, TextQuery } from "./search.js";
 import { afterAwake } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
-import { isInside } from "../../kernel/tools/place.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
+import { isInside } from "../../platform/paths.js";
 
 export const MAX_FILES = 10_000;
 

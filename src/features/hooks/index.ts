@@ -1,10 +1,10 @@
 import { namesOneFolder } from "../../kernel/permissions/path-pattern.js";
 import { parseRule, READING_TOOLS, WRITING_TOOLS } from "../../kernel/permissions/rules.js";
-import { quoteWord } from "../../kernel/permissions/shell/words.js";
 import type { Feature, ToolCall } from "../../kernel/session/feature.js";
 import { emptySetup, type Hook } from "../../kernel/setup/setup.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
+import { quoteWord } from "../../platform/process/shells.js";
 import { homesOf, isRecord } from "../config/index.js";
 import { disk } from "../files/index.js";
 import { checkCall } from "../permissions/index.js";

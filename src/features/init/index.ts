@@ -10,7 +10,15 @@ import { changesBetween } from "../../platform/git/changes.js";
 import { Git } from "../../platform/git/git.js";
 import { findRepository } from "../../platform/git/repository.js";
 import { someOf, type FileChange } from "../../protocol/landing.js";
-import { addIncludes, DiskFiles, foldersOf, homesOf, openSetup, projectSettingsFile, saveSettings } from "../config/index.js";
+import {
+  addIncludes,
+  DiskFiles,
+  foldersOf,
+  homesOf,
+  openSetup,
+  projectSettingsFile,
+  saveSettings,
+} from "../config/index.js";
 import { checkRunner, commandsOfProject, type Failure } from "../landing/index.js";
 import { hiddenBy, ignoredIn, openWorktreeStore, type WorktreeStore } from "../worktrees/index.js";
 import type { FoundCommands } from "./find-commands.js";

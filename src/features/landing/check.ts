@@ -1,18 +1,17 @@
 import { join } from "node:path";
-import { blame, type Failure } from "./blame.js";
-import type { PlannedInstall } from "./install-commands.js";
-import { overdue } from "./project-commands.js";
-import { Refusal } from "./refusal.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Settings } from "../../kernel/setup/settings.js";
-import { COORDINATOR } from "../../protocol/agent.js";
-import type { FileChange, LandingOutcome, LandingStep } from "../../protocol/landing.js";
 import { changesBetween } from "../../platform/git/changes.js";
 import { startTimeOf } from "../../platform/process/identity.js";
-import { holdCommand } from "../../platform/process/run-command.js";
+import { holdCommand, overdue } from "../../platform/process/run-command.js";
 import { Tail } from "../../platform/process/tail.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { FileChange, LandingOutcome, LandingStep } from "../../protocol/landing.js";
+import { blame, type Failure } from "./blame.js";
+import type { PlannedInstall } from "./install-commands.js";
 import { installsBetween, privatePython, versionAt } from "./installs.js";
 import { stack, type Stack } from "./merge.js";
+import { Refusal } from "./refusal.js";
 import type { Site, Work } from "./site.js";
 
 const KEPT_OUTPUT_BYTES = 12_000;

@@ -30,7 +30,6 @@ export { checkFromScripts, commandsOfProject } from "./suggest-check.js";
 export { undo } from "./undo.js";
 export { forgetCheckpoints, sessionsIn } from "./checkpoint-refs.js";
 export { type Failure } from "./blame.js";
-export { overdue } from "./project-commands.js";
 
 export interface LandingParts {
   journal: Journal;

@@ -1,10 +1,10 @@
 import { readdir, readFile } from "node:fs/promises";
 import { delimiter, join, relative, sep } from "node:path";
-import type { PlannedInstall, ProjectVersion } from "./install-commands.js";
-import { isInside } from "../../kernel/tools/place.js";
-import type { Install } from "../../protocol/landing.js";
 import { changesBetween, fileAt } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
+import { isInside } from "../../platform/paths.js";
+import type { Install } from "../../protocol/landing.js";
+import type { PlannedInstall, ProjectVersion } from "./install-commands.js";
 import type { Site } from "./site.js";
 
 const isWindows = process.platform === "win32";

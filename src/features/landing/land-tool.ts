@@ -52,7 +52,6 @@ export function landTool(port: LandPort): HostTool<LandInput> {
   });
 }
 
-
 /** Only the user may replace or skip their check, so the model's is an addition to it. */
 const requestOf = ({ branches, check }: LandInput): LandingRequest => ({ branches, addedCheck: check });
 

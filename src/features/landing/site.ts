@@ -1,11 +1,17 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, relative } from "node:path";
 import type { Settings } from "../../kernel/setup/settings.js";
-import { isInside } from "../../kernel/tools/place.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Repository } from "../../platform/git/repository.js";
+import { isInside } from "../../platform/paths.js";
 import { someOf, type LeftBehind } from "../../protocol/landing.js";
-import { GitDirectories, resolveLinks, slugIn, type WorktreeRecord, type WorktreeStore } from "../worktrees/index.js";
+import {
+  GitDirectories,
+  resolveLinks,
+  slugIn,
+  type WorktreeRecord,
+  type WorktreeStore,
+} from "../worktrees/index.js";
 import { Refusal } from "./refusal.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */

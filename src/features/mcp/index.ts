@@ -1,4 +1,4 @@
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { Connect } from "./link.js";
 import { McpServers, type ServerPorts } from "./servers.js";
 import type { Feature } from "../../kernel/session/feature.js";

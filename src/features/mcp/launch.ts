@@ -1,4 +1,4 @@
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { McpServer } from "../../kernel/setup/setup.js";

@@ -5,7 +5,7 @@ import { Judge, type Surroundings } from "../../kernel/permissions/judge.js";
 import { parseRule, toolNamedBy } from "../../kernel/permissions/rules.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Setup } from "../../kernel/setup/setup.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { SessionTerms } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { GitScope, ListGitFiles } from "../../kernel/permissions/disk.js";
 import { Semaphore } from "../../platform/async.js";
 import { Git } from "../../platform/git/git.js";

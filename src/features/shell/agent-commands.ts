@@ -1,15 +1,16 @@
+import type { Journal } from "../../kernel/journal/journal.js";
+import type { CommandsPort } from "../../kernel/session/commands-port.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
+import { formatNotification } from "../../kernel/session/notification.js";
+import { deferred, sleep } from "../../platform/async.js";
+import { messageOf } from "../../platform/errors.js";
+import type { CommandEnd } from "../../platform/process/run-command.js";
+import { oneLine, tail } from "../../platform/text.js";
 import type { EndStatus } from "../../protocol/agent.js";
 import type { ShellTask } from "../../protocol/tree.js";
-import { formatNotification } from "../../kernel/session/notification.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Inboxes } from "../../kernel/session/feature.js";
-import type { Journal } from "../../kernel/journal/journal.js";
-import { oneLine, tail } from "../../platform/text.js";
-import { deferred, sleep } from "../../platform/async.js";
 import type { CommandQueue } from "./command-queue.js";
-import type { CommandsPort } from "../../kernel/session/commands-port.js";
 import type { CommandConnections } from "./connection-requests.js";
-import type { CommandEnd, HeldShell, Processes, SandboxedCommand, ShellRequest } from "./processes-port.js";
+import type { HeldShell, Processes, SandboxedCommand, ShellRequest } from "./processes-port.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;

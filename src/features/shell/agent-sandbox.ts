@@ -1,7 +1,7 @@
 import type { Server } from "node:http";
 import type { Socket } from "node:net";
 import { ConnectionRequests } from "./connection-requests.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";

@@ -2,7 +2,7 @@ import { createWriteStream, type WriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { colourStripper } from "./colours.js";
+import { colourStripper } from "../../platform/process/colours.js";
 import { excerpt, type ExcerptLimits } from "./excerpt.js";
 import { messageOf } from "../../platform/errors.js";
 import type { Secrets } from "../../platform/secrets.js";

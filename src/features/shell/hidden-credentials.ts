@@ -1,8 +1,8 @@
 import { readFile, stat } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
-import type { Environment } from "../../platform/process/environment.js";
 import { governs, type ActiveRule } from "../../kernel/permissions/rulebook.js";
-import { isInside } from "../../kernel/tools/place.js";
+import type { Environment } from "../../platform/environment.js";
+import { isInside } from "../../platform/paths.js";
 import type { Address, FileView } from "../../platform/sandbox/confinement.js";
 
 /** In the user's home folder. Claude Code's transcripts are here because they show the files that it has read. */

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
+import { overdue } from "../../platform/process/run-command.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
-import { overdue } from "../landing/index.js";
 import type { SessionParts } from "../worktrees/index.js";
 import { AgentCommands } from "./agent-commands.js";
 import { CommandQueue } from "./command-queue.js";
@@ -11,7 +11,6 @@ import { openProcesses } from "./processes.js";
 import { Sandbox } from "./sandbox.js";
 import { bashTool, powerShellTool, type ShellPorts } from "./shell-tools.js";
 export { Sandbox, SandboxCheck } from "./sandbox.js";
-export { type CommandEnd } from "./processes-port.js";
 export { userNpmrc } from "./hidden-credentials.js";
 
 export function openCommands(

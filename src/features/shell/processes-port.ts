@@ -1,6 +1,7 @@
-import type { Dialect } from "../../kernel/session/commands-port.js";
+import type { Environment } from "../../platform/environment.js";
+import type { CommandEnd } from "../../platform/process/run-command.js";
+import type { Dialect } from "../../platform/process/shells.js";
 import type { CommandConnections } from "./connection-requests.js";
-import type { Environment } from "../../platform/process/environment.js";
 
 export interface ShellRequest {
   command: string;
@@ -12,12 +13,6 @@ export interface ShellRequest {
   /** While this is true, time does not count toward the timeout. */
   isPaused?: () => boolean;
   signal: AbortSignal;
-}
-
-export interface CommandEnd {
-  exitCode: number;
-  /** Why Skein ended it, if it did. */
-  endedBy?: "timeout" | "signal";
 }
 
 /** A shell that has started, and runs nothing until it is told to go. */

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { HeldShell, Processes, ShellRequest } from "./processes-port.js";
 import type { Secrets } from "../../platform/secrets.js";
 import type { Settings } from "../../kernel/setup/settings.js";

@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join, relative } from "node:path";
 import type { PathPattern } from "../../kernel/permissions/path-pattern.js";
 import { inCheckout, type Territory } from "../../kernel/permissions/territory.js";
-import { isInside } from "../../kernel/tools/place.js";
+import { isInside } from "../../platform/paths.js";
 
 const UNSEARCHED = [".git", "node_modules"];
 

@@ -3,8 +3,8 @@ import { delimiter, isAbsolute, join, relative } from "node:path";
 import type { Standing } from "../../kernel/permissions/decide.js";
 import { governs } from "../../kernel/permissions/rulebook.js";
 import { PROTECTED_NAMES } from "../../kernel/permissions/territory.js";
-import { isInside } from "../../kernel/tools/place.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
+import { isInside } from "../../platform/paths.js";
 import type { FilePolicy } from "../../platform/sandbox/confinement.js";
 import { GitDirectories, GUARDED_FILES } from "../worktrees/index.js";
 import { filesMatching } from "./restricted-paths.js";
@@ -62,7 +62,6 @@ async function existing(paths: string[]): Promise<string[]> {
   );
   return (await Promise.all(checked)).flat();
 }
-
 
 /** A command in the worktree at `top` writes that worktree's own git directory, and only reads the user's. */
 export async function gitPolicy(

@@ -1,11 +1,12 @@
 import * as z from "zod";
-import type { AgentCommands } from "./agent-commands.js";
-import type { Dialect } from "../../kernel/session/commands-port.js";
-import type { Environment } from "../../platform/process/environment.js";
-import type { CommandEnd, CommandSandbox } from "./processes-port.js";
 import type { Access } from "../../kernel/permissions/access.js";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
 import { defineHostTool, type HostContext, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
+import type { Environment } from "../../platform/environment.js";
+import type { CommandEnd } from "../../platform/process/run-command.js";
+import type { Dialect } from "../../platform/process/shells.js";
+import type { AgentCommands } from "./agent-commands.js";
+import type { CommandSandbox } from "./processes-port.js";
 
 const TIMEOUT_MS = 120_000;
 

@@ -25,7 +25,6 @@ export function taskCreateTool(board: TaskBoard): HostTool {
   });
 }
 
-
 export function taskUpdateTool(board: TaskBoard): HostTool {
   return defineHostTool({
     name: "TaskUpdate",
@@ -48,7 +47,6 @@ export function taskUpdateTool(board: TaskBoard): HostTool {
     run: (input, { agent }) => ({ text: board.update(agent, input) }),
   });
 }
-
 
 export function taskListTool(board: TaskBoard): HostTool {
   return defineHostTool({

@@ -17,7 +17,6 @@ export function teamCreateTool(teams: Teams): HostTool {
   });
 }
 
-
 export function teamDeleteTool(teams: Teams): HostTool {
   return defineHostTool({
     name: "TeamDelete",

@@ -1,6 +1,7 @@
 import { join, relative, sep } from "node:path";
 import type { Snapshot, WorktreeMoves, WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import { isInside, locate, placeOf } from "../../kernel/tools/place.js";
+import { locate, placeOf } from "../../kernel/tools/place.js";
+import { isInside } from "../../platform/paths.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { labelOf, type AgentNode } from "../../protocol/tree.js";

@@ -1,9 +1,9 @@
 import { stat } from "node:fs/promises";
 import { isAbsolute, join, resolve } from "node:path";
-import { quoteWord } from "../../kernel/permissions/shell/words.js";
-import { isInside } from "../../kernel/tools/place.js";
 import { unlessMissing } from "../../platform/errors.js";
 import type { Repository } from "../../platform/git/repository.js";
+import { isInside } from "../../platform/paths.js";
+import { quoteWord } from "../../platform/process/shells.js";
 
 type Setting = [key: string, value: string];
 

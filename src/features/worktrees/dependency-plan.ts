@@ -1,8 +1,8 @@
 /** Finds a checkout's dependency folders and reads each once, for any number of worktrees. */
 import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { isInside } from "../../kernel/tools/place.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { isInside } from "../../platform/paths.js";
 import { eachOf, isRealFolder } from "./copy.js";
 import { listTree, type Entry } from "./file-list.js";
 import type { DependencyFolder } from "./records.js";

@@ -1,5 +1,5 @@
 import { delimiter, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { isInside } from "../../kernel/tools/place.js";
+import { isInside } from "../../platform/paths.js";
 
 /** A folder, and its copy. */
 export type Move = [from: string, to: string];

@@ -11,7 +11,14 @@ import type { SnapshotOptions } from "../../platform/git/snapshot.js";
 import { isUnderFolder } from "./build-output-rules.js";
 import { placeOutput, planOutput, type OutputPlan } from "./build-output.js";
 import { copyLink, copyWithTime, isRealFolder, link, makeFolder } from "./copy.js";
-import { copyLinkedPackages, copySharedPackages, installerVariables, movesInto, placeDependencies, stampDependencies } from "./dependencies.js";
+import {
+  copyLinkedPackages,
+  copySharedPackages,
+  installerVariables,
+  movesInto,
+  placeDependencies,
+  stampDependencies,
+} from "./dependencies.js";
 import { planDependencies, type DependencyPlan, type Package } from "./dependency-plan.js";
 import { environmentIn, type Move } from "./environment-variables.js";
 import { ignoredIn, isUnder } from "./extras.js";

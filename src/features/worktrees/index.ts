@@ -14,7 +14,14 @@ import { holderOf } from "./holder.js";
 import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "./installs.js";
 import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "./store.js";
 import { enterWorktreeTool, exitWorktreeTool } from "./tools.js";
-export { WorktreeStore, openWorktreeStore, resolveLinks, snapshotRefs, type DeletedFiles, type WorktreeRecord } from "./store.js";
+export {
+  WorktreeStore,
+  openWorktreeStore,
+  resolveLinks,
+  snapshotRefs,
+  type DeletedFiles,
+  type WorktreeRecord,
+} from "./store.js";
 export { hiddenBy } from "./hidden-paths.js";
 export { batched } from "./batched.js";
 export { ownFolderOf } from "./holder.js";
@@ -79,7 +86,7 @@ export async function openWorktrees(
         if (!COMMAND_TOOLS.includes(tool)) return undefined;
         await worktrees.syncGit(agentId);
         if (showsRefusedWrite(text) && (await worktrees.makePrivate(agentId, signal))) return NOW_WRITABLE;
- return worktrees.afterCommand(agentId);
+        return worktrees.afterCommand(agentId);
       },
     },
     prompts: {

@@ -1,9 +1,9 @@
 /** Makes Python import a worktree's code where an editable install names the user's checkout. */
 import { readdir, readFile, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, posix, relative, sep } from "node:path";
-import { isInside } from "../../kernel/tools/place.js";
 import { within } from "../../platform/async.js";
 import type { Git } from "../../platform/git/git.js";
+import { isInside } from "../../platform/paths.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
 import type { DependencyPlan } from "./dependency-plan.js";

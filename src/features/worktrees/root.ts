@@ -6,10 +6,10 @@ import { mkdir, readdir, readFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { isInside } from "../../kernel/tools/place.js";
-import { AgentDirectory } from "./agent-directory.js";
-import { findRepository, type Repository } from "../../platform/git/repository.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { findRepository, type Repository } from "../../platform/git/repository.js";
+import { isInside } from "../../platform/paths.js";
+import { AgentDirectory } from "./agent-directory.js";
 import { Records, type WorktreeRecord } from "./records.js";
 
 /** Written only where the folder is not the one that the repository's path gives. */

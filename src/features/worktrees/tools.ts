@@ -26,7 +26,6 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
   });
 }
 
-
 export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "keep" | "remove" }> {
   return defineHostTool({
     name: "ExitWorktree",

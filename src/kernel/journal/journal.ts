@@ -1,22 +1,9 @@
+import { messageOf } from "../../platform/errors.js";
+import { Secrets } from "../../platform/secrets.js";
+import type { Log } from "../../platform/storage/json-lines.js";
 import type { EventBody, JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { foldTree } from "../../protocol/fold.js";
 import { findAgent, type AgentNode, type Tree } from "../../protocol/tree.js";
-import { messageOf } from "../../platform/errors.js";
-import { Secrets } from "../../platform/secrets.js";
-
-/** A JSON Lines file that only grows. */
-export interface Log<Record> {
-  /** Queues a record. Records reach the file in order. */
-  append(record: Record): void;
-  /**
-   * Resolves when all that was queued is in the file, and with `durable` on the disk. If it rejects,
-   * nothing is dropped: the next call tries again.
-   */
-  flush(durable: boolean): Promise<void>;
-  /** The file's length, with all that is queued. */
-  readonly size: number;
-  close(): Promise<void>;
-}
 
 type Listener = (event: JournalEvent | LiveEvent) => void;
 

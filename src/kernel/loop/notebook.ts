@@ -1,5 +1,5 @@
 import { messageOf } from "../../platform/errors.js";
-import type { Log } from "../journal/journal.js";
+import type { Log } from "../../platform/storage/json-lines.js";
 import { Conversation } from "./conversation.js";
 import type { HostLink } from "./link.js";
 import type { Shelved } from "./shelf.js";

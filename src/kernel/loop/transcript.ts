@@ -1,6 +1,6 @@
 import type { ContentBlockParam, Tool, ToolResultBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Log } from "../../platform/storage/json-lines.js";
 import type { Message } from "../../protocol/agent.js";
-import type { Log } from "../journal/journal.js";
 import type { Effort } from "../setup/settings.js";
 import type { ToolResult } from "../tools/tool.js";
 

@@ -1,5 +1,5 @@
 import { join, relative, sep } from "node:path";
-import { isInside } from "../tools/place.js";
+import { isInside } from "../../platform/paths.js";
 import type { Call, Standing } from "./decide.js";
 import type { Disk, GitScope, ListGitFiles } from "./disk.js";
 import { covers, mightCover } from "./matching.js";

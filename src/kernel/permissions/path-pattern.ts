@@ -1,6 +1,6 @@
 import { join, relative, resolve, sep } from "node:path";
 import ignore from "ignore";
-import { isInside } from "../tools/place.js";
+import { isInside } from "../../platform/paths.js";
 import type { Disk } from "./disk.js";
 
 /** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */

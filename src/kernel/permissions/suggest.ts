@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
+import { isInside } from "../../platform/paths.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
-import { isInside } from "../tools/place.js";
 import { addressOf } from "./connections.js";
 import type { Call } from "./decide.js";
 import type { Need } from "./needs.js";

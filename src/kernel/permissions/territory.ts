@@ -1,5 +1,5 @@
 import { dirname, join, relative, sep } from "node:path";
-import { isInside } from "../tools/place.js";
+import { isInside } from "../../platform/paths.js";
 
 /** The folders that matter to a decision, as real paths. */
 export interface Territory {

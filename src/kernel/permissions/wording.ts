@@ -1,11 +1,11 @@
 import { relative } from "node:path";
+import { isInside } from "../../platform/paths.js";
+import { quoteWord } from "../../platform/process/shells.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
-import { isInside } from "../tools/place.js";
 import type { Access } from "./access.js";
 import { addressOf } from "./connections.js";
 import type { GateCall } from "./gate-port.js";
 import type { Outcome } from "./request-queue.js";
-import { quoteWord } from "./shell/words.js";
 
 type Shown = Pick<PermissionRequest, "action" | "detail">;
 

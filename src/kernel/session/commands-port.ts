@@ -5,5 +5,3 @@ export interface CommandsPort {
   /** Resolves when the background command has ended, and its notification is queued. */
   stop(taskId: string): Promise<void>;
 }
-
-export type Dialect = "bash" | "powershell";

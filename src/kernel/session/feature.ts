@@ -1,5 +1,5 @@
 import { UsageError } from "../../platform/errors.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 import type { AgentPath, AgentSpec, Message, Worktree } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";

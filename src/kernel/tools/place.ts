@@ -1,4 +1,5 @@
-import { isAbsolute, join, relative, resolve, sep } from "node:path";
+import { join, relative, resolve } from "node:path";
+import { isInside } from "../../platform/paths.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 
 /** Where an agent works. Plain data, so that it can cross to a worker. */
@@ -6,11 +7,6 @@ export interface Place {
   cwd: string;
   /** Its worktree, or the one that it shares with an ancestor; and the checkouts that this is a copy of. */
   worktree?: { path: string; copyOf: string[] };
-}
-
-export function isInside(folder: string, path: string): boolean {
-  const rest = relative(folder, path);
-  return rest !== ".." && !rest.startsWith(`..${sep}`) && !isAbsolute(rest);
 }
 
 /** `checkout` is the top of the user's own checkout. */

@@ -1,4 +1,4 @@
-import { withoutKeys } from "../process/environment.js";
+import { withoutKeys } from "../environment.js";
 import { UsageError } from "../errors.js";
 
 export interface GitOptions {

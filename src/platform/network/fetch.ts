@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { LookupFunction } from "node:net";
 import type { default as Undici, Dispatcher } from "undici";
-import type { Environment } from "../process/environment.js";
+import type { Environment } from "../environment.js";
 import { messageOf, UsageError } from "../errors.js";
 
 /** The way out of this machine. Plain data, so that it can cross to a worker. */

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { stat } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { constants } from "node:os";
-import { withoutKeys, type Environment } from "./environment.js";
+import { withoutKeys, type Environment } from "../environment.js";
 import { messageOf } from "../errors.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { sleep, within } from "../async.js";

@@ -1,9 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
-import type { CommandEnd } from "../../features/shell/index.js";
-import type { Dialect } from "../../kernel/session/commands-port.js";
 import { afterAwake } from "../async.js";
 import { startGroup, type Launch, type ProcessGroup } from "./process-group.js";
-import { openShell } from "./shells.js";
+import { openShell, type Dialect } from "./shells.js";
 import { Tail } from "./tail.js";
 
 const KEPT_BYTES = 1024 * 1024;
@@ -94,4 +92,21 @@ export async function runCommand(
     stderr: stripVTControlCharacters(tails.stderr.text),
     output: stripVTControlCharacters(output.text),
   };
+}
+
+export interface CommandEnd {
+  exitCode: number;
+  /** Why Skein ended it, if it did. */
+  endedBy?: "timeout" | "signal";
+}
+
+export interface Finished {
+  exitCode: number;
+  output: string;
+}
+
+/** A project's command that ran out of time has failed, though a watcher may answer its signal with success. */
+export function overdue({ exitCode, output }: Finished, timeoutMs: number): Finished {
+  const why = `Skein ended it after ${timeoutMs / 1000} s, which is the checkTimeoutMs setting.`;
+  return { exitCode: exitCode || 1, output: `${output.trimEnd()}\n${why}` };
 }

@@ -1,8 +1,7 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
-import type { Environment } from "./environment.js";
-import type { Dialect } from "../../kernel/session/commands-port.js";
+import type { Environment } from "../environment.js";
 
 /**
  * A shell starts with no command, and reads one from its standard input. So it does nothing until the host has
@@ -87,3 +86,10 @@ async function firstProgram(places: string[]): Promise<string | undefined> {
   const found = await Promise.allSettled(places.map((place) => access(place, constants.X_OK)));
   return places.find((_, index) => found[index]?.status === "fulfilled");
 }
+
+/** One word for a POSIX shell, whatever the text holds. */
+export function quoteWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+export type Dialect = "bash" | "powershell";

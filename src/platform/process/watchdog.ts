@@ -1,4 +1,4 @@
-import type { Environment } from "./environment.js";
+import type { Environment } from "../environment.js";
 import { startGroup } from "./process-group.js";
 import { findBash } from "./shells.js";
 

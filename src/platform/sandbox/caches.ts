@@ -1,6 +1,6 @@
 import { mkdir, readdir, realpath, symlink } from "node:fs/promises";
 import { delimiter, isAbsolute, join } from "node:path";
-import type { Environment } from "../process/environment.js";
+import type { Environment } from "../environment.js";
 
 /** A folder in the user's home that ordinary tools expect to write to, and the variable that moves it. */
 export interface CacheFolder {

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { Environment } from "../process/environment.js";
+import type { Environment } from "../environment.js";
 
 /** Paths, never patterns. Where two of them overlap, the deeper one decides. */
 export interface FilePolicy {

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import type { Environment } from "../process/environment.js";
+import type { Environment } from "../environment.js";
 import { deferred, within } from "../async.js";
 import { startGroup, type ProcessGroup } from "../process/process-group.js";
 import { findBash, findProgram } from "../process/shells.js";

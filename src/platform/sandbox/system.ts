@@ -1,9 +1,9 @@
 import { mkdtemp, realpath, rm } from "node:fs/promises";
-import type { Environment } from "../process/environment.js";
+import type { Environment } from "../environment.js";
 import { messageOf } from "../errors.js";
-import { quoteWord } from "../../kernel/permissions/shell/words.js";
-import { oneLine } from "../text.js";
 import { runCommand } from "../process/run-command.js";
+import { quoteWord } from "../process/shells.js";
+import { oneLine } from "../text.js";
 import { openBubblewrap } from "./bubblewrap.js";
 import type { Confinement, ConfinementOptions } from "./confinement.js";
 import { openSeatbelt } from "./seatbelt.js";

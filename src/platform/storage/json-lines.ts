@@ -3,7 +3,6 @@ import { copyFile, open, readFile, rename, stat, writeFile, type FileHandle } fr
 import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { codeOf, UsageError } from "../errors.js";
-import type { Log } from "../../kernel/journal/journal.js";
 
 /** `format` and `version` are the first line of every stored log. */
 export interface Format {
@@ -205,4 +204,18 @@ class FileLog<Record> implements Log<Record> {
     this.queued = this.queued.slice(count);
     this.written += bytes.length;
   }
+}
+
+/** A JSON Lines file that only grows. */
+export interface Log<Record> {
+  /** Queues a record. Records reach the file in order. */
+  append(record: Record): void;
+  /**
+   * Resolves when all that was queued is in the file, and with `durable` on the disk. If it rejects,
+   * nothing is dropped: the next call tries again.
+   */
+  flush(durable: boolean): Promise<void>;
+  /** The file's length, with all that is queued. */
+  readonly size: number;
+  close(): Promise<void>;
 }

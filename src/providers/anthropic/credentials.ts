@@ -1,5 +1,5 @@
 import type { Credentials } from "../../kernel/model/model.js";
-import type { Environment } from "../../platform/process/environment.js";
+import type { Environment } from "../../platform/environment.js";
 
 const ANTHROPIC = "https://api.anthropic.com";
 

@@ -1,4 +1,3 @@
-
 export { chooseCredentials, isSameOrigin, nonBlank, type CredentialSource } from "./credentials.js";
 export { createClient, type Endpoint } from "./client.js";
 export { listModels } from "./listing.js";

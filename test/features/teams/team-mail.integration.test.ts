@@ -17,8 +17,25 @@ import { user } from "../../support/cli.js";
 import { resultsOf } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
-import { assertNoRejections, byPrompt, call, calls, hang, standIn, type Step } from "../../support/stand-in.js";
-import { createTeam, jsonIn, linesIn, nameOf, send, setStatus, teamDir, teammate } from "../../support/teams.js";
+import {
+  assertNoRejections,
+  byPrompt,
+  call,
+  calls,
+  hang,
+  standIn,
+  type Step,
+} from "../../support/stand-in.js";
+import {
+  createTeam,
+  jsonIn,
+  linesIn,
+  nameOf,
+  send,
+  setStatus,
+  teamDir,
+  teammate,
+} from "../../support/teams.js";
 
 const hire = (...names: string[]) => [
   createTeam,

@@ -2,16 +2,21 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import fc from "fast-check";
-import { UsageError } from "../../../src/platform/errors.js";
+import { gateDisk } from "../../../src/features/permissions/disk.js";
+import { filesMatching } from "../../../src/features/shell/restricted-paths.js";
 import { decide, type Call } from "../../../src/kernel/permissions/decide.js";
 import { compilePath, namesOneFolder, patternFor } from "../../../src/kernel/permissions/path-pattern.js";
 import { parseRule } from "../../../src/kernel/permissions/rules.js";
-import { quoteWord, readWord } from "../../../src/kernel/permissions/shell/words.js";
-import { escapeWildcards, matchesCommand, matchesWildcards } from "../../../src/kernel/permissions/wildcards.js";
+import { readWord } from "../../../src/kernel/permissions/shell/words.js";
+import {
+  escapeWildcards,
+  matchesCommand,
+  matchesWildcards,
+} from "../../../src/kernel/permissions/wildcards.js";
 import { emptySetup } from "../../../src/kernel/setup/setup.js";
-import { isInside } from "../../../src/kernel/tools/place.js";
-import { gateDisk } from "../../../src/features/permissions/disk.js";
-import { filesMatching } from "../../../src/features/shell/restricted-paths.js";
+import { UsageError } from "../../../src/platform/errors.js";
+import { isInside } from "../../../src/platform/paths.js";
+import { quoteWord } from "../../../src/platform/process/shells.js";
 import { COORDINATOR, type PermissionMode } from "../../../src/protocol/agent.js";
 import { courtroom, type Member } from "../../support/judging.js";
 import { repository, writeFiles } from "../../support/scratch.js";

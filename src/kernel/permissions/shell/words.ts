@@ -43,8 +43,3 @@ export function readWord(raw: string, home: string): Word {
 export function programOf(words: Word[]): string {
   return (words[0]?.value ?? "").replace(/^.*\//s, "").replace(/\.exe$/i, "");
 }
-
-/** One word for a POSIX shell, whatever the text holds. */
-export function quoteWord(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}

@@ -36,7 +36,9 @@ describe("the mocha suite in a real extension host", function () {
     });
     rmSync(outdir, { recursive: true, force: true });
     await build({
-      entryPoints: ["run.ts", "suite.ts"].map((name) => join(projectRoot, "test/editor/in-host", name)),
+      entryPoints: ["run.ts", "suite.ts"].map((name) =>
+        join(projectRoot, "test/frontends/vscode/browser/in-host", name),
+      ),
       outdir,
       outExtension: { ".js": ".cjs" },
       bundle: true,

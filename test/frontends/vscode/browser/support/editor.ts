@@ -3,7 +3,12 @@ import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { findChromium, findCodeServer, installExtension, startCodeServer } from "../../../../../scripts/editor.js";
+import {
+  findChromium,
+  findCodeServer,
+  installExtension,
+  startCodeServer,
+} from "../../../../../scripts/editor.js";
 import { packageExtension } from "../../../../../scripts/package.js";
 import { folder, writeFiles } from "../../../../support/scratch.js";
 import { startStandIn, type Script } from "../../../../support/stand-in.js";

@@ -1,4 +1,4 @@
-import type { Settings } from "../../kernel/setup/settings.js";
+import type { Settings } from "../kernel/setup/settings.js";
 
 export type Environment = Record<string, string | undefined>;
 
