@@ -29,12 +29,16 @@ export class ChangeWatch {
   ) {
     this.unsubscribe = journal.subscribe((event) => {
       if (event.type !== "tool.ended" || !WRITING_TOOLS.test(event.tool)) return;
-      // An agent without a worktree of its own writes in its ancestor's.
-      const owner = lineageOf(journal.tree, event.agentId).findLast(({ worktree }) => worktree);
+      const owner = this.ownerOf(event.agentId);
       if (!owner) return;
-      this.stale.add(owner.agentId);
+      this.stale.add(owner);
       this.schedule();
     });
+  }
+
+  /** The agent whose worktree this one writes in. An agent without a worktree of its own writes in its ancestor's. */
+  ownerOf(agentId: string): string | undefined {
+    return lineageOf(this.journal.tree, agentId).findLast(({ worktree }) => worktree)?.agentId;
   }
 
   /** Measures an agent's worktree now. A failure leaves the last list: it is only shown, never landed from. */

@@ -145,7 +145,9 @@ class LandingDesk {
         beforeComplete: (_agent, _report, signal) =>
           abortable(this.checkpoints.taken, signal).then(() => undefined),
         cleanUp: async ({ agentId }) => {
-          await Promise.all([this.checkpoints.taken, this.watch.refresh(agentId)]);
+          // The ancestor whose worktree it wrote in may have ended already, and would not be measured again.
+          const owner = this.watch.ownerOf(agentId) ?? agentId;
+          await Promise.all([this.checkpoints.taken, this.watch.refresh(owner)]);
         },
       },
       close: async () => {

@@ -129,7 +129,9 @@ export class AgentDirectory {
 
   private async packedRefs(): Promise<Refs> {
     const lines = (await this.text("packed-refs")).matchAll(/^(\w+) (refs\/\S+)$/gm);
-    return Object.fromEntries([...lines].flatMap(([, id = "", name]) => (ID.test(id) ? [[name, id]] : [])));
+    return Object.fromEntries(
+      [...lines].flatMap(([, id = "", name = ""]) => (ID.test(id) ? [[name, id] as const] : [])),
+    );
   }
 
   private async isFolder(name: string): Promise<boolean> {
