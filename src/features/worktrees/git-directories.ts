@@ -116,8 +116,9 @@ export class GitDirectories {
   }
 
   /**
-   * To git in the sandbox a hidden file looks replaced or deleted, so `git add -A` would fail or drop it. This
-   * marks such files in the agent's index. Skein's own snapshots look past the mark.
+   * To git in the sandbox a hidden file looks replaced or deleted, so `git add -A` would fail or drop it, and
+   * `git reset --hard` would stop halfway. This marks such files skip-worktree in the agent's index. Skein's own
+   * snapshots ignore the mark.
    */
   async overlook(git: Git, paths: string[]): Promise<void> {
     const spare = new AgentDirectory(join(this.folder, "marking"));
@@ -130,7 +131,7 @@ export class GitDirectories {
       const entries = await marking.fields(list, { tolerate: [128] });
       const input = entries.flatMap((entry) => (entry.startsWith("H") ? `${entry.slice(2)}\0` : [])).join("");
       if (!input) return;
-      await marking.run(["update-index", "-z", "--assume-unchanged", "--stdin"], { input });
+      await marking.run(["update-index", "-z", "--skip-worktree", "--stdin"], { input });
       await copyBetween(spare, this.agent, "index");
     });
   }

@@ -33,6 +33,16 @@ describe("files in the sandbox", () => {
     assert.equal(told[2], "Add");
   });
 
+  it("lets git reset a worktree in which a committed file is hidden", async function () {
+    const cwd = repository({ "secret/key.txt": "SECRET", "a.txt": "committed\n" });
+    writeFiles(cwd, { "a.txt": "the user's edit\n" });
+    const { told } = await afterCommands(["git reset -q --hard main && git status --short && cat a.txt"], {
+      cwd,
+      deny: ["Read(secret/**)"],
+    });
+    assert.deepEqual(told, ["committed"]);
+  });
+
   it("keeps shared packages read-only by every route, until the agent has its own copy", async function () {
     const [file, original] = ["node_modules/big/index.js", "x".repeat(100_000)];
     const routes = [
