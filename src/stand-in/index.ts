@@ -1,4 +1,4 @@
-export { Conversation, type Call } from "./conversation.js";
+export { Conversation, type Call } from "./messages/conversation.js";
 export {
   closeEarly,
   drop,
@@ -10,8 +10,8 @@ export {
   stall,
   webPage,
   type RandomFaults,
-} from "./faults.js";
-export type { Request, Script } from "./messages.js";
+} from "./messages/replies.js";
+export type { Request, Script } from "./messages/route.js";
 export {
   blocks,
   call,
@@ -26,9 +26,9 @@ export {
   thinkRedacted,
   withHeaders,
   type Reply,
-} from "./replies.js";
-export { startStandIn, type Rejection, type StandIn, type StandInOptions } from "./server.js";
-export type { Block, MessagesRequest, Usage } from "./wire.js";
+} from "./messages/replies.js";
+export { startStandIn, type Rejection, type StandIn, type StandInOptions } from "./messages/server.js";
+export type { Block, MessagesRequest, Usage } from "./messages/api-types.js";
 export { DEMO_RULES, DEMO_TASK, startDemo, type Demo, type DemoOptions } from "./demo/demo.js";
 export { createSampleProject } from "./demo/sample-project.js";
 export { demoScript } from "./demo/script.js";

@@ -11,7 +11,7 @@ import {
   type Reply,
   type Request,
 } from "../../src/stand-in/index.js";
-import { combine } from "../../src/stand-in/replies.js";
+import { combine } from "../../src/stand-in/messages/replies.js";
 import { Dice } from "./dice.js";
 import type { ApiFault, Plan } from "./plan.js";
 

@@ -7,9 +7,9 @@ import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import { someOf } from "../../protocol/landing.js";
-import { REMOTE_TOOLS } from "./calls.js";
+import { REMOTE_TOOLS } from "./tool-calls.js";
 import { describeNetwork, reachesWeb } from "./network.js";
-import { definitionOf, type Parcel, type RemoteParts, type SessionParts } from "./parts.js";
+import { definitionOf, type Parcel, type RemoteParts, type SessionParts } from "./context.js";
 
 const UPLOAD = "Upload";
 const INSTEAD = 'Use isolation "worktree" instead.';

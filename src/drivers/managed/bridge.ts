@@ -5,7 +5,7 @@ import { Messenger } from "../../kernel/session/messenger.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { element } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import type { RemoteParts } from "./parts.js";
+import type { RemoteParts } from "./context.js";
 import { isKind } from "./service.js";
 
 export const BRIDGE = "bridge:";

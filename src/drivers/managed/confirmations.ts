@@ -1,11 +1,11 @@
 import { mayCall } from "../../kernel/tools/filter.js";
 import { messageOf } from "../../platform/errors.js";
 import type { CallAdvice } from "../../kernel/session/feature.js";
-import { accessesOf, errandOf, previewOf, type RemoteCall } from "./calls.js";
-import type { Course } from "./course.js";
+import { accessesOf, errandOf, previewOf, type RemoteCall } from "./tool-calls.js";
+import type { Course } from "./session-state.js";
 import { isContained } from "./network.js";
-import { definitionOf, topOf, type RemoteParts } from "./parts.js";
-import { toolsToAsk } from "./rights.js";
+import { definitionOf, topOf, type RemoteParts } from "./context.js";
+import { toolsToAsk } from "./permissions.js";
 import type { Order } from "./service.js";
 
 type Answer = Extract<Order, { type: "confirmation" }>;

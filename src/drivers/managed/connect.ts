@@ -3,9 +3,9 @@ import type { CredentialSource, Endpoint } from "../../providers/anthropic/index
 import { refuse, sessionObstacles } from "./admission.js";
 import { wantsSelfHosted } from "./client.js";
 import { GitFreight } from "./freight.js";
-import { connectService } from "./managed-agents.js";
-import type { SessionParts } from "./parts.js";
-import { RemoteDriver } from "./remote-driver.js";
+import { connectService } from "./api.js";
+import type { SessionParts } from "./context.js";
+import { RemoteDriver } from "./driver.js";
 
 export { carryOverBridge } from "./bridge.js";
 

@@ -1,6 +1,6 @@
 import { backoffMs } from "../../kernel/budget/pacing.js";
 import { sleep } from "../../platform/async.js";
-import type { RemoteParts } from "./parts.js";
+import type { RemoteParts } from "./context.js";
 import type { Recorder } from "./recorder.js";
 import { isKind, type Errand, type Happening } from "./service.js";
 

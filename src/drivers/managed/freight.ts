@@ -9,8 +9,8 @@ import { mergeOnto } from "../../platform/git/merge.js";
 import { withIndex } from "../../platform/git/temporary-index.js";
 import { amend, differences, nulTerminated, stage, type Difference } from "../../platform/git/trees.js";
 import type { Posting } from "../../protocol/remote.js";
-import type { Arrival, Freight, Parcel } from "./parts.js";
-import { leadsOut } from "./rights.js";
+import type { Arrival, Freight, Parcel } from "./context.js";
+import { leadsOut } from "./permissions.js";
 
 /** So that the same files make the same commit, which is then uploaded once. */
 const TIMELESS = { GIT_AUTHOR_DATE: "@946684800 +0000", GIT_COMMITTER_DATE: "@946684800 +0000" };

@@ -1,7 +1,7 @@
 import type { Driver, Feature } from "../../kernel/session/feature.js";
 import { sharedController } from "../../platform/async.js";
 import type { RemoteOptions } from "./connect.js";
-import type { RemoteDriver } from "./remote-driver.js";
+import type { RemoteDriver } from "./driver.js";
 
 /** Remote agents. Their code is loaded when a session first has one. */
 export function managedFeature(options: RemoteOptions): Feature {

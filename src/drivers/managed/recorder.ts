@@ -3,9 +3,9 @@ import { messageRecord, resultBlock } from "../../kernel/loop/blocks.js";
 import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
 import type { Log } from "../../platform/storage/json-lines.js";
 import { head, oneLine } from "../../platform/text.js";
-import { subjectOf, toolNamed } from "./calls.js";
-import { Course } from "./course.js";
-import { postingOf, type SessionParts } from "./parts.js";
+import { subjectOf, toolNamed } from "./tool-calls.js";
+import { Course } from "./session-state.js";
+import { postingOf, type SessionParts } from "./context.js";
 import type { Happening, Totals } from "./service.js";
 
 export const USD_PER_HOUR = 0.08;

@@ -1,4 +1,4 @@
-import type { Course } from "./course.js";
+import type { Course } from "./session-state.js";
 
 const SAVE_REQUESTS = 2;
 

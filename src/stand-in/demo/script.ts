@@ -1,9 +1,18 @@
 /** The demo's job: survey, plan, fix side by side, verify, land. */
-import type { Conversation } from "../conversation.js";
-import type { Script } from "../messages.js";
-import { call, say, type Reply } from "../replies.js";
-import { CHECK, explorer, planner, verifier, worker } from "./agents.js";
-import { endingOf, firstLine, lastCall, type Ending } from "./results.js";
+import type { Conversation } from "../messages/conversation.js";
+import { call, say, type Reply } from "../messages/replies.js";
+import type { Script } from "../messages/route.js";
+import {
+  CHECK,
+  endingOf,
+  explorer,
+  firstLine,
+  lastCall,
+  planner,
+  verifier,
+  worker,
+  type Ending,
+} from "./agents.js";
 
 export interface JobOptions {
   /** A Plan agent orders the work after the survey. */

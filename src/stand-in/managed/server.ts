@@ -3,12 +3,12 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { sendJson } from "../deliver.js";
-import { errorBody } from "../faults.js";
-import { Refusal } from "../wire.js";
+import { sendJson } from "../messages/response.js";
+import { errorBody } from "../messages/replies.js";
+import { Refusal } from "../messages/api-types.js";
 import { Service, type ServiceOptions } from "./service.js";
 import { HostedSession } from "./session.js";
-import { Race } from "./shapes.js";
+import { Race } from "./schemas.js";
 
 const BETA = "managed-agents-2026-04-01";
 /** How much of a limit may be used at once. */

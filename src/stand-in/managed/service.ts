@@ -7,8 +7,8 @@ import type {
   BetaManagedAgentsDeletedSession as DeletedSession,
   BetaManagedAgentsSession as Session,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
-import { newId } from "../compose.js";
-import { Refusal } from "../wire.js";
+import { newId } from "../messages/response.js";
+import { Refusal } from "../messages/api-types.js";
 import { HostedSession, stamp, type SessionOptions } from "./session.js";
 import {
   agentShape,
@@ -19,7 +19,7 @@ import {
   sessionShape,
   updateShape,
   type Toolset,
-} from "./shapes.js";
+} from "./schemas.js";
 
 export interface ServiceOptions extends SessionOptions {
   /** The most that a page of any list holds. */

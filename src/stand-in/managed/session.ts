@@ -6,13 +6,13 @@ import type {
   BetaManagedAgentsSessionUsageSnapshot as UsageSnapshot,
   BetaManagedAgentsStreamSessionEvents as StreamEvent,
 } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import { newId } from "../compose.js";
-import { Conversation } from "../conversation.js";
-import { costOf, findModel } from "../models.js";
-import { combine, type Reply, type ReplyPart } from "../replies.js";
-import { Refusal, tokensIn, type Block, type Message } from "../wire.js";
+import { newId } from "../messages/response.js";
+import { Conversation } from "../messages/conversation.js";
+import { costOf, findModel } from "../messages/models.js";
+import { combine, type Reply, type ReplyPart } from "../messages/replies.js";
+import { Refusal, tokensIn, type Block, type Message } from "../messages/api-types.js";
 import { Container } from "./container.js";
-import { Race, type SentEvent, type Toolset } from "./shapes.js";
+import { Race, type SentEvent, type Toolset } from "./schemas.js";
 
 export type HostedScript = (conversation: Conversation, session: HostedSession) => Reply | Promise<Reply>;
 

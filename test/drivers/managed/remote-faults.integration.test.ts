@@ -20,7 +20,7 @@ import {
   storyWith,
   there,
   write,
-} from "../../support/remote.js";
+} from "./support.js";
 import { projectRoot, repository, until, writeFiles } from "../../support/scratch.js";
 import { proxyTo } from "../../support/servers.js";
 import type { Story, StoryOptions } from "../../support/session.js";

@@ -17,7 +17,7 @@ import {
   storyWith,
   there,
   write,
-} from "../../support/remote.js";
+} from "./support.js";
 import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
 import type { Story, StoryOptions } from "../../support/session.js";
 import { byPrompt, call, calls } from "../../support/stand-in.js";

@@ -7,7 +7,7 @@ import { resolveAliases, resolveModel, traitsOf } from "../../../src/kernel/budg
 import { Pacing } from "../../../src/kernel/budget/pacing.js";
 import { chargeFor, weigh, worstCase } from "../../../src/kernel/budget/prices.js";
 import { defaultSettings as settings } from "../../../src/kernel/setup/settings.js";
-import { costOf, findModel, MODEL_IDS } from "../../../src/stand-in/models.js";
+import { costOf, findModel, MODEL_IDS } from "../../../src/stand-in/messages/models.js";
 import { until } from "../../support/scratch.js";
 
 const seed = 7;

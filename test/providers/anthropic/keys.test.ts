@@ -2,12 +2,10 @@ import assert from "node:assert/strict";
 import type { IncomingHttpHeaders } from "node:http";
 import fc from "fast-check";
 import { keysIn, Secrets } from "../../../src/platform/secrets.js";
-import { chooseCredentials } from "../../../src/providers/anthropic/credentials.js";
-import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import type { Endpoint } from "../../../src/providers/anthropic/client.js";
+import { chooseCredentials } from "../../../src/providers/anthropic/credentials.js";
 import { listModels } from "../../../src/providers/anthropic/listing.js";
 import { connectModel } from "../../../src/providers/anthropic/model.js";
-import { clientFor } from "../../../src/drivers/managed/client.js";
 import { serve } from "../../support/servers.js";
 
 const KEY = "sk-ant-made-up-0123456789";
@@ -86,27 +84,6 @@ describe("where a key goes", () => {
     });
     await ask(endpointAt(baseUrl));
     assert.deepEqual(keys, [KEY]);
-  });
-
-  it("keeps a gateway's token from the remote service", async () => {
-    const [{ url: baseUrl }, service] = [await recorder(), await recorder()];
-    const settings = { ...defaultSettings, remoteUrl: service.url };
-    await (await clientFor(endpointAt(baseUrl, { authToken: "token" }), settings)).beta.environments.list();
-    assert.deepEqual(service.seen.map(keyIn), [KEY]);
-    await assert.rejects(
-      clientFor(endpointAt(baseUrl, { authToken: "token", apiKey: undefined }), settings),
-      /goes only to the base URL/,
-    );
-  });
-
-  it("gives the remote service a new key from the next request on", async () => {
-    const service = await recorder();
-    let apiKey = KEY;
-    const client = await clientFor(endpointAt(service.url), defaultSettings, () => ({ apiKey }));
-    await client.beta.environments.list();
-    apiKey = "a-new-key";
-    await client.beta.environments.list();
-    assert.deepEqual(service.seen.map(keyIn), [KEY, "a-new-key"]);
   });
 });
 

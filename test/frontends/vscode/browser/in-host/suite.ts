@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import * as vscode from "vscode";
 import type { JournalEvent } from "../../../../../src/protocol/events.js";
-import { call, type Reply } from "../../../../../src/stand-in/replies.js";
+import { call, type Reply } from "../../../../../src/stand-in/messages/replies.js";
 import type { SkeinApi } from "../../../../../src/protocol/editor-api.js";
 
 const extension = vscode.extensions.getExtension<SkeinApi>("skein.skein-agents")!;

@@ -5,15 +5,15 @@ import { messageRecord, textBlocks } from "../../kernel/loop/blocks.js";
 import { wellFormed } from "../../kernel/loop/transcript.js";
 import { backoffMs } from "../../kernel/budget/pacing.js";
 import { abortable, deferred, sharedController, sleep } from "../../platform/async.js";
-import { briefingOf } from "./briefing.js";
+import { briefingOf } from "./prompts.js";
 import { asksOf, Confirmations } from "./confirmations.js";
 import { hasExpired, SAVE_COMMAND } from "./container.js";
-import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./course.js";
+import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./session-state.js";
 import { Feed } from "./feed.js";
-import { postingOf, type RemoteParts } from "./parts.js";
+import { postingOf, type RemoteParts } from "./context.js";
 import { chargeAside, type Recorder } from "./recorder.js";
 import { isKind, type Errand, type Order } from "./service.js";
-import { sharesPassCap, type Shares } from "./shares.js";
+import { sharesPassCap, type Shares } from "./cost-shares.js";
 import { nextStep, type Step } from "./steps.js";
 
 /** The service takes no budget that is not above what is spent. */

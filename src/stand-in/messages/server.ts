@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
-import { sendJson } from "./deliver.js";
-import { errorBody } from "./faults.js";
-import { MessagesRoute, type MessagesOptions, type Request } from "./messages.js";
+import { sendJson } from "./response.js";
+import { errorBody } from "./replies.js";
+import { MessagesRoute, type MessagesOptions, type Request } from "./route.js";
 import { describeModel, findModel, MODEL_IDS } from "./models.js";
-import { Refusal } from "./wire.js";
+import { Refusal } from "./api-types.js";
 
 export interface StandInOptions extends MessagesOptions {
   /** The one key, or bearer token, that is accepted. By default any is. */

@@ -1,5 +1,5 @@
 import { element } from "../../platform/text.js";
-import { errandOf, mayChangeFiles, toolNamed, type RemoteCall } from "./calls.js";
+import { errandOf, mayChangeFiles, toolNamed, type RemoteCall } from "./tool-calls.js";
 import { savedFileIn } from "./container.js";
 import type { Happening, Rest } from "./service.js";
 

@@ -5,9 +5,9 @@ import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
 import subagent from "../../kernel/session/prompts/subagent.md";
 import { element, head, oneLine, tail } from "../../platform/text.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import { subjectOf } from "./calls.js";
+import { subjectOf } from "./tool-calls.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
-import { definitionOf, type RemoteParts } from "./parts.js";
+import { definitionOf, type RemoteParts } from "./context.js";
 import working from "./remote.md";
 import type { Blueprint } from "./service.js";
 

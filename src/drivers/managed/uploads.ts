@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { messageOf } from "../../platform/errors.js";
 import { abortable } from "../../platform/async.js";
 import { BUNDLE_NAME, SCRIPT, SCRIPT_NAME } from "./container.js";
-import type { RemoteParts } from "./parts.js";
+import type { RemoteParts } from "./context.js";
 import type { Errand } from "./service.js";
 
 /** The service drops an upload after twice this, in case Skein never does. */

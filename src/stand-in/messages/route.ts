@@ -1,18 +1,23 @@
 /** `POST /v1/messages`: check the request, ask the script, answer, and bill. */
 import type { IncomingHttpHeaders, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal, type MessagesRequest, type Usage } from "./api-types.js";
 import { PromptCache } from "./cache.js";
-import { compose, newId } from "./compose.js";
 import { Conversation } from "./conversation.js";
-import { deliverStream, deliverWhole, sendJson } from "./deliver.js";
-import { errorBody, randomFault, type Fault, type RandomFaults } from "./faults.js";
 import { costOf, findModel } from "./models.js";
-import { readPrompt } from "./prompt.js";
-import { combine, stopWith, type Reply, type ReplyPart } from "./replies.js";
-import { checkRules } from "./rules.js";
-import { parseRequest } from "./shape.js";
-import { checkSignatures } from "./signatures.js";
-import { Refusal, type MessagesRequest, type Usage } from "./wire.js";
+import { checkSignatures, readPrompt } from "./prompt.js";
+import {
+  combine,
+  errorBody,
+  randomFault,
+  stopWith,
+  type Fault,
+  type RandomFaults,
+  type Reply,
+  type ReplyPart,
+} from "./replies.js";
+import { compose, deliverStream, deliverWhole, newId, sendJson } from "./response.js";
+import { checkRules, parseRequest } from "./validation.js";
 
 /** An accepted request: what a script is given, and what a test looks at afterwards. */
 export class Request extends Conversation {

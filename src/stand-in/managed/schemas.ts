@@ -7,7 +7,7 @@ import type {
   SessionUpdateParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import * as z from "zod";
-import { Refusal } from "../wire.js";
+import { Refusal } from "../messages/api-types.js";
 
 export const TOOLS = ["bash", "edit", "read", "write", "glob", "grep", "web_fetch", "web_search"] as const;
 

@@ -1,5 +1,5 @@
 /** A request as a script wants to read it. */
-import { blocksOf, type Block, type Message, type MessagesRequest } from "./wire.js";
+import { blocksOf, type Block, type Message, type MessagesRequest } from "./api-types.js";
 
 export interface Call {
   id: string;

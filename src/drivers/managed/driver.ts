@@ -10,16 +10,16 @@ import { formatCost } from "../../protocol/format.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
 import { isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
 import { Admission } from "./admission.js";
-import { Attendance } from "./attendance.js";
-import { blueprintOf } from "./briefing.js";
+import { Attendance } from "./watcher.js";
+import { blueprintOf } from "./prompts.js";
 import { asksOf } from "./confirmations.js";
 import { hasExpired } from "./container.js";
-import { Depot } from "./depot.js";
-import { Homecoming } from "./homecoming.js";
-import { postingOf, type RemoteParts } from "./parts.js";
+import { Depot } from "./uploads.js";
+import { Homecoming } from "./import-changes.js";
+import { postingOf, type RemoteParts } from "./context.js";
 import { chargeAside, Recorder } from "./recorder.js";
 import { isKind, type Errand } from "./service.js";
-import { Shares } from "./shares.js";
+import { Shares } from "./cost-shares.js";
 
 /** How long a stopped agent has to come to rest and save. */
 const STOP_MS = 120_000;

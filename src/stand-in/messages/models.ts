@@ -1,5 +1,5 @@
 /** The service's own view of its models. It shares nothing with Skein's table, so each checks the other. */
-import type { Usage } from "./wire.js";
+import type { Usage } from "./api-types.js";
 
 export interface Model {
   id: string;

@@ -5,13 +5,13 @@ import type {
   BetaCloudConfigParams,
   BetaEnvironment,
 } from "@anthropic-ai/sdk/resources/beta/environments/environments";
-import { REMOTE_TOOLS } from "./calls.js";
+import { REMOTE_TOOLS } from "./tool-calls.js";
 import { hostsOf } from "./network.js";
 import { isKind, RemoteError, type Blueprint, type Errand, type Toolset } from "./service.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { abortable } from "../../platform/async.js";
 import { someOf } from "../../protocol/landing.js";
-import type { Caller } from "./caller.js";
+import type { Caller } from "./requests.js";
 
 const PAGE = 100;
 /** An archived environment keeps its name, so the next takes a number. */

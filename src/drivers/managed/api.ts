@@ -12,11 +12,11 @@ import type { Credentials } from "../../kernel/model/model.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { sleep } from "../../platform/async.js";
 import type { Endpoint } from "../../providers/anthropic/index.js";
-import { Caller } from "./caller.js";
+import { Caller } from "./requests.js";
 import { clientFor, wantsSelfHosted } from "./client.js";
-import { UPLOAD_USE_MS } from "./depot.js";
-import { Fixtures, toolsetOf } from "./fixtures.js";
-import { happeningsOf, totalsOf } from "./happenings.js";
+import { UPLOAD_USE_MS } from "./uploads.js";
+import { Fixtures, toolsetOf } from "./environments.js";
+import { happeningsOf, totalsOf } from "./events.js";
 import {
   isKind,
   RemoteError,

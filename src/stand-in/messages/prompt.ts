@@ -1,6 +1,6 @@
 /** A request as the model sees it: one run of blocks, in the order tools, system, messages. */
 import { createHash } from "node:crypto";
-import { blocksOf, isThinking, tokensIn, type Block, type MessagesRequest } from "./wire.js";
+import { blocksOf, isThinking, Refusal, tokensIn, type Block, type MessagesRequest } from "./api-types.js";
 
 export interface Piece {
   section: "tools" | "system" | "messages";
@@ -96,4 +96,26 @@ export function readPrompt(request: MessagesRequest): Prompt {
     prompt.breakpoints++;
   }
   return prompt;
+}
+
+/** A thinking block's signature binds its text to everything before it. */
+
+const fieldOf = (block: Block): "signature" | "data" => (block.type === "thinking" ? "signature" : "data");
+const signatureOf = (prefix: string, block: Block): string =>
+  digestOf(prefix, block.type, block.thinking ?? "");
+
+/** A block that the script signed itself is left as it is. */
+export function sign(prefix: string, block: Block): Block {
+  if (!isThinking(block) || block[fieldOf(block)] !== undefined) return block;
+  return { ...block, [fieldOf(block)]: signatureOf(prefix, block) };
+}
+
+/** `foreign` holds signatures made by the real service, which cannot be checked here. */
+export function checkSignatures({ pieces }: Prompt, foreign: ReadonlySet<string>): void {
+  pieces.forEach(({ block, path }, i) => {
+    if (!isThinking(block)) return;
+    const given = block[fieldOf(block)] ?? "";
+    if (given !== signatureOf(pieces[i - 1]?.digest ?? "", block) && !foreign.has(given))
+      throw new Refusal(`${path}: Invalid \`${fieldOf(block)}\` in \`${block.type}\` block`);
+  });
 }

@@ -2,19 +2,10 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { notificationsIn } from "../../../support/dispatching.js";
-import {
-  assertTidy,
-  managed,
-  open,
-  remotely,
-  save,
-  settingsFor,
-  there,
-  write,
-} from "../../../support/remote.js";
+import { assertTidy, managed, open, remotely, save, settingsFor, there, write } from "../support.js";
 import { repository, writeFiles } from "../../../support/scratch.js";
 import { call } from "../../../support/stand-in.js";
-import { useWindow } from "./support/window.js";
+import { useWindow } from "../../../frontends/vscode/browser/support/window.js";
 
 describe("a remote agent, from the installed .vsix", function () {
   const window = useWindow(this);

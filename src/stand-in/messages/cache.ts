@@ -1,7 +1,7 @@
 /** The prompt cache, by the documented rules. */
 import type { Model } from "./models.js";
 import type { Piece, Prompt } from "./prompt.js";
-import type { MessagesRequest, Usage } from "./wire.js";
+import type { MessagesRequest, Usage } from "./api-types.js";
 
 const LOOK_BACK = 20;
 const LIFE_MS = { "5m": 300_000, "1h": 3_600_000 };

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
-import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "../../src/drivers/managed/container.js";
-import { ManagedStandIn, type ManagedOptions } from "../../src/stand-in/managed/server.js";
-import type { HostedScript } from "../../src/stand-in/managed/session.js";
-import { afterEveryTest } from "./cleanup.js";
-import { notificationsIn, resultsOf, spawn } from "./dispatching.js";
-import { repository } from "./scratch.js";
-import { Story, type StoryOptions } from "./session.js";
-import { byPrompt, call, type Conversation, type Script, type Step } from "./stand-in.js";
+import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "../../../src/drivers/managed/container.js";
+import { ManagedStandIn, type ManagedOptions } from "../../../src/stand-in/managed/server.js";
+import type { HostedScript } from "../../../src/stand-in/managed/session.js";
+import { afterEveryTest } from "../../support/cleanup.js";
+import { notificationsIn, resultsOf, spawn } from "../../support/dispatching.js";
+import { repository } from "../../support/scratch.js";
+import { Story, type StoryOptions } from "../../support/session.js";
+import { byPrompt, call, type Conversation, type Script, type Step } from "../../support/stand-in.js";
 
 const started: ManagedStandIn[] = [];
 // A container that is kept goes on writing drafts.

@@ -4,11 +4,11 @@ import type { RemoteOutcome } from "../../protocol/remote.js";
 import { backoffMs } from "../../kernel/budget/pacing.js";
 import { messageOf } from "../../platform/errors.js";
 import { sleep } from "../../platform/async.js";
-import { localPath } from "./calls.js";
+import { localPath } from "./tool-calls.js";
 import { draftAfter } from "./container.js";
-import type { Course } from "./course.js";
-import { postingOf, topOf, type RemoteParts } from "./parts.js";
-import { rulingOn } from "./rights.js";
+import type { Course } from "./session-state.js";
+import { postingOf, topOf, type RemoteParts } from "./context.js";
+import { rulingOn } from "./permissions.js";
 import { isKind, type Errand, type Output } from "./service.js";
 
 /** A file shows in the service's list some seconds after it is written. */
