@@ -6,7 +6,7 @@ import { messageOf } from "../platform/errors.js";
 import { Git, NoRepositoryError } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
 import { findBash } from "../platform/process/shells.js";
-import { sandboxProblem } from "../platform/sandbox/system.js";
+import { sandboxProblem } from "../platform/sandbox/start.js";
 import { plural } from "../protocol/format.js";
 import { createClient } from "../providers/anthropic/index.js";
 import type { SessionOptions } from "./options.js";

@@ -2,8 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import { homesOf, openSetup } from "../features/config/index.js";
+import { checkFromScripts } from "../features/init/index.js";
 import {
-  checkFromScripts,
   checkRunner,
   combined,
   land,

@@ -1,5 +1,4 @@
 import { withoutKeys, type Environment } from "./environment.js";
-import type { Settings } from "../kernel/setup/settings.js";
 
 const MARK = "[redacted]";
 /** Local servers take any word for a key, such as "ollama". To hide such a word would garble the user's files. */
@@ -7,7 +6,7 @@ const SHORTEST = 12;
 const SECRET_NAME = /key|token|secret|auth/i;
 
 /** The credentials among an environment's variables: those that Skein keeps from child processes. */
-export function keysIn(env: Environment, provider: Settings["provider"]): string[] {
+export function keysIn(env: Environment, provider: string): string[] {
   const passedOn = withoutKeys(env, provider);
   const headers = (env.ANTHROPIC_CUSTOM_HEADERS ?? "").split("\n").map((line) => line.split(/:(.*)/));
   return [...Object.entries(env).filter(([name]) => !(name in passedOn)), ...headers].flatMap(

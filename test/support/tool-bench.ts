@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Diagnose } from "../../src/features/files/diagnostics-tool.js";
 import { filesFeature, loopTools } from "../../src/features/files/index.js";
 import { openCommands, shellFeature } from "../../src/features/shell/index.js";
-import type { CommandSandbox } from "../../src/features/shell/processes-port.js";
+import type { CommandSandbox } from "../../src/features/shell/agent-commands.js";
 import { Sandbox } from "../../src/features/shell/sandbox.js";
 import type { ShellPorts } from "../../src/features/shell/shell-tools.js";
 import { webFeature } from "../../src/features/web/index.js";

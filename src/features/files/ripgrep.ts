@@ -6,7 +6,7 @@ import type { Found, Search, TextQuery } from "./search.js";
 import { afterAwake } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { startGroup } from "../../platform/process/process-group.js";
-import { Tail } from "../../platform/process/tail.js";
+import { Tail } from "../../platform/text.js";
 
 const TIMEOUT_MS = 60_000;
 const BATCH = 1000;

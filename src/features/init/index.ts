@@ -19,12 +19,13 @@ import {
   projectSettingsFile,
   saveSettings,
 } from "../config/index.js";
-import { checkRunner, commandsOfProject, type Failure } from "../landing/index.js";
+import { checkRunner, type Failure } from "../landing/index.js";
 import { hiddenBy, ignoredIn, openWorktreeStore, type WorktreeStore } from "../worktrees/index.js";
 import type { FoundCommands } from "./find-commands.js";
+import { commandsOfProject } from "./read-project.js";
 import { tryCommands, type InitReport, type Places } from "./try-commands.js";
-export { findCommands, joinParts, type FoundCommands, type ProjectFiles } from "./find-commands.js";
 export { type InitReport } from "./try-commands.js";
+export { checkFromScripts, commandsOfProject } from "./read-project.js";
 
 const KEYS = ["checkCommand", "worktreeSetup"] as const;
 type Chosen = Pick<Settings, (typeof KEYS)[number]>;

@@ -4,15 +4,13 @@ import type { Settings } from "../../kernel/setup/settings.js";
 import { changesBetween } from "../../platform/git/changes.js";
 import { startTimeOf } from "../../platform/process/identity.js";
 import { holdCommand, overdue } from "../../platform/process/run-command.js";
-import { Tail } from "../../platform/process/tail.js";
+import { Tail } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { FileChange, LandingOutcome, LandingStep } from "../../protocol/landing.js";
-import { blame, type Failure } from "./blame.js";
 import type { PlannedInstall } from "./install-commands.js";
 import { installsBetween, privatePython, versionAt } from "./installs.js";
 import { stack, type Stack } from "./merge.js";
-import { Refusal } from "./refusal.js";
-import type { Site, Work } from "./site.js";
+import { Refusal, type Site, type Work } from "./user-checkout.js";
 
 const KEPT_OUTPUT_BYTES = 12_000;
 const NOT_FOUND = 127;
@@ -207,4 +205,38 @@ async function mayBuild(check: Check, command: string): Promise<boolean> {
     check.signal.throwIfAborted();
     return false;
   }
+}
+
+export interface Failure {
+  command: string;
+  output: string;
+}
+
+/** Runs the check on a choice of the branches. Undefined means that it passed. */
+export interface Trials {
+  /** On the first `count` branches together; with 0, on none. */
+  first(count: number): Promise<Failure | undefined>;
+  alone(index: number): Promise<Failure | undefined>;
+}
+
+export interface Blame extends Failure {
+  /** Absent if the check fails without any branch. */
+  culprit?: { index: number; failsAlone: boolean };
+}
+
+/** Given that `count` branches fail together, finds one whose joining turns a pass into a failure. */
+export async function blame(count: number, together: Failure, trials: Trials): Promise<Blame> {
+  if (await trials.first(0)) return together;
+  let passes = 0;
+  let fails = count;
+  let failure = together;
+  while (fails - passes > 1) {
+    const middle = (passes + fails) >> 1;
+    const found = await trials.first(middle);
+    if (found) [fails, failure] = [middle, found];
+    else passes = middle;
+  }
+  const index = fails - 1;
+  const alone = index === 0 ? failure : await trials.alone(index);
+  return { ...(alone ?? failure), culprit: { index, failsAlone: alone !== undefined } };
 }

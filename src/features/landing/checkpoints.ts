@@ -1,7 +1,17 @@
-import { messageOf } from "../../platform/errors.js";
+import { createHash, randomUUID } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { sep } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
-import { oneLine } from "../../platform/text.js";
 import { deferred, within } from "../../platform/async.js";
+import { messageOf } from "../../platform/errors.js";
+import type { Git } from "../../platform/git/git.js";
+import { describeLeftOut } from "../../platform/git/snapshot.js";
+import { withIndex } from "../../platform/git/temporary-index.js";
+import { amend, differences, nulTerminated, stage } from "../../platform/git/trees.js";
+import { oneLine } from "../../platform/text.js";
+import { apply, exclusively } from "./apply.js";
+import type { Site } from "./user-checkout.js";
+import { stampOf } from "./working-tree.js";
 
 /** Starting git blocks the thread, so the turn's request gets this long to go out first. */
 const HEAD_START_MS = 100;
@@ -66,4 +76,132 @@ export class Checkpoints {
     this.hasWarned ||= warnings.length > 0;
     await this.keep(checkpoint, label);
   }
+}
+
+export function checkpointStore({ store, repository }: Site, sessionId: string): CheckpointStore {
+  const { git, top } = repository;
+  return {
+    async snapshot() {
+      const { commit, leftOut } = await store.workshop.snapshotAround(top, true);
+      const overLimit = leftOut.filter(({ reason }) => reason === "total");
+      const warnings = describeLeftOut(overLimit, "checkpoints");
+      return { commit, leftOut: leftOut.map(({ path }) => path), warnings };
+    },
+    hold: ({ commit, leftOut }) => holdCheckpoint(git, sessionId, commit, leftOut),
+    async mark() {
+      const head = await git.resolve("HEAD");
+      if (head) await holdCheckpoint(git, sessionId, head);
+    },
+  };
+}
+
+/** Makes the files what they were at a checkpoint. `keep` is first given a checkpoint of them as they are. */
+export function restore(
+  site: Site,
+  checkpoint: string,
+  keep: (now: Checkpoint) => Promise<void>,
+): Promise<void> {
+  return exclusively(site, async () => {
+    const { now, then } = await besideCheckpoint(site, checkpoint);
+    await keep(now);
+    await apply(site, { id: randomUUID(), kind: "restore", before: now.commit, after: then, works: [] });
+  });
+}
+
+/**
+ * The checkout as it is, and as a restore would make it. A file stays as it is if a Read rule hides it, or if the
+ * checkpoint ignored it or left it out: the checkpoint cannot tell what such a file was, or that it is new.
+ */
+export async function besideCheckpoint(
+  site: Site,
+  checkpoint: string,
+): Promise<{ now: Checkpoint; then: string }> {
+  const { git } = site.repository;
+  const now = await snapshotWith(site, checkpoint, true);
+  const [changes, wasLeftOut, isHidden] = await Promise.all([
+    differences(git, now.commit, checkpoint),
+    leftOutOf(git, checkpoint),
+    site.store.workshop.hiddenIn(),
+  ]);
+  const ignored = changes.every((change) => change.new)
+    ? undefined
+    : await ignoredBy(git, checkpoint, now.commit);
+  const spared = changes.filter(
+    ({ path, new: was }) => isHidden(path) || wasLeftOut(path) || (!was && ignored?.has(path)),
+  );
+  if (spared.length === 0) return { now, then: checkpoint };
+  return { now, then: await amend(git, checkpoint, (indexed) => stage(indexed, spared, "old")) };
+}
+
+/** The files of `now` that the checkpoint's own `.gitignore` files cover. */
+function ignoredBy(git: Git, checkpoint: string, now: string): Promise<Set<string>> {
+  return withIndex(git, async (indexed, file) => {
+    const rules = `${file}-rules`;
+    await mkdir(rules);
+    await indexed.run(["read-tree", checkpoint]);
+    const { stdout: input } = await indexed.run(["ls-files", "-z", ":(glob)**/.gitignore"]);
+    await indexed.run(["checkout-index", `--prefix=${rules.replaceAll(sep, "/")}/`, "-z", "--stdin"], {
+      input,
+    });
+    await indexed.run(["read-tree", now]);
+    const list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    return new Set(await indexed.fields(list, { env: { GIT_WORK_TREE: rules } }));
+  });
+}
+
+/** A snapshot that also holds those of `commit`'s files which are on disk, but which a snapshot now passes over. */
+export async function snapshotWith(site: Site, commit: string, limitsTotal = false): Promise<Checkpoint> {
+  const { git, top } = site.repository;
+  const { workshop } = site.store;
+  const [now, isHidden] = await Promise.all([workshop.snapshotAround(top, limitsTotal), workshop.hiddenIn()]);
+  const added = new Set<string>();
+  for (const { path, old } of await differences(git, now.commit, commit)) {
+    if (!old && !isHidden(path) && (await stampOf(top, path))) added.add(path);
+  }
+  const leftOut = now.leftOut.map(({ path }) => path).filter((path) => !added.has(path));
+  if (added.size === 0) return { commit: now.commit, leftOut };
+  const input = nulTerminated([...added]);
+  const add = (indexed: Git): Promise<unknown> =>
+    indexed.run(["update-index", "--add", "-z", "--stdin"], { input });
+  return { commit: await amend(git, now.commit, add), leftOut };
+}
+
+const CHECKPOINTS = "refs/skein/checkpoints/";
+const refsOf = (sessionId: string): string => `${CHECKPOINTS}${sessionId}/`;
+/** A name may itself be something that a Read rule hides. */
+const markOf = (path: string): string => createHash("sha256").update(path).digest("base64url").slice(0, 22);
+
+/** Keeps a checkpoint from `git gc`, with a note of the files that were there and that it does not hold. */
+export async function holdCheckpoint(
+  git: Git,
+  sessionId: string,
+  commit: string,
+  leftOut: string[] = [],
+): Promise<void> {
+  const lines = [`update ${refsOf(sessionId)}${commit} ${commit}\n`];
+  if (leftOut.length > 0) {
+    const note = await git.text(["hash-object", "-w", "--stdin"], {
+      input: leftOut.map(markOf).join("\n") + "\n",
+    });
+    lines.push(`update ${refsOf(sessionId)}${commit}-without-${note} ${note}\n`);
+  }
+  await git.run(["update-ref", "--stdin"], { input: lines.join("") });
+}
+
+/** Gives a test of whether a file was left out of a checkpoint. */
+export async function leftOutOf(git: Git, commit: string): Promise<(path: string) => boolean> {
+  const list = ["for-each-ref", "--format=%(objectname)", `${CHECKPOINTS}*/${commit}-without-*`];
+  const { stdout: input } = await git.run(list);
+  const marks = new Set((await git.text(["cat-file", "--batch"], { input })).split("\n"));
+  return (path) => marks.has(markOf(path));
+}
+
+/** The sessions that have worked in this repository, wherever its folder was at the time. */
+export async function sessionsIn(git: Git): Promise<Set<string>> {
+  const names = await git.text(["for-each-ref", "--format=%(refname:lstrip=3)", CHECKPOINTS]);
+  return new Set(names.match(/^[^/\n]+/gm));
+}
+
+export function forgetCheckpoints(git: Git, sessionId: string): Promise<void> {
+  return git.deleteRefs(refsOf(sessionId));
 }

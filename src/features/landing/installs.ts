@@ -5,7 +5,7 @@ import type { Git } from "../../platform/git/git.js";
 import { isInside } from "../../platform/paths.js";
 import type { Install } from "../../protocol/landing.js";
 import type { PlannedInstall, ProjectVersion } from "./install-commands.js";
-import type { Site } from "./site.js";
+import type { Site } from "./user-checkout.js";
 
 const isWindows = process.platform === "win32";
 

@@ -7,11 +7,10 @@ import { defineHostTool, type HostContext, type HostTool } from "../../kernel/to
 import { differences } from "../../platform/git/trees.js";
 import type { LandingOutcome, LandingRequest } from "../../protocol/landing.js";
 import { checksOf } from "./land.js";
-import type { LandingRuns } from "./landing-runs.js";
 import { trim } from "./merge.js";
 import { landResult } from "./messages.js";
-import { Refusal } from "./refusal.js";
-import type { Site } from "./site.js";
+import type { LandingRuns } from "./session-landings.js";
+import { Refusal, type Site } from "./user-checkout.js";
 
 const input = z.object({
   branches: z.array(z.string().min(1)).min(1).describe("The agents' branches, in the order to merge them."),

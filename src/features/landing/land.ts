@@ -1,22 +1,24 @@
-import { Refusal } from "./refusal.js";
+import { UsageError } from "../../platform/errors.js";
+import { changesBetween } from "../../platform/git/changes.js";
+import type { Git } from "../../platform/git/git.js";
+import { mergeOnto } from "../../platform/git/merge.js";
+import { differences, treeOf } from "../../platform/git/trees.js";
 import {
   checksAsText,
+  describeOutcome,
   someOf,
   type Comparison,
   type LandingOutcome,
   type LandingRequest,
   type LeftBehind,
 } from "../../protocol/landing.js";
-import { changesBetween } from "../../platform/git/changes.js";
-import type { Git } from "../../platform/git/git.js";
 import { apply, exclusively, recover } from "./apply.js";
 import { checkStack, type Check } from "./check.js";
+import { besideCheckpoint } from "./checkpoints.js";
 import { installsToOffer } from "./installs.js";
-import { stack, trim, unresolvedIn } from "./merge.js";
+import { keepUntracked, stack, trim, unresolvedIn, warnOfDroppedEdits } from "./merge.js";
 import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
-import type { Site, Work } from "./site.js";
-import { keepUntracked, warnOfDroppedEdits } from "./users-files.js";
-import { differences, treeOf } from "../../platform/git/trees.js";
+import { Refusal, type Site, type Work } from "./user-checkout.js";
 
 export interface Order
   extends Omit<LandingRequest, "branches">, Pick<Check, "run" | "permit" | "onStep" | "signal"> {
@@ -144,4 +146,45 @@ function leftBehindOf(works: Work[]): { leftBehind?: Record<string, LeftBehind[]
     leftBehind?.length ? [[branch, leftBehind] as const] : [],
   );
   return entries.length > 0 ? { leftBehind: Object.fromEntries(entries) } : {};
+}
+
+/** The checkout as it is, and as it would be with these branches landed. */
+export async function combined(site: Site, branches: readonly string[]): Promise<Comparison> {
+  const { git } = site.repository;
+  const [start, works] = await Promise.all([site.snapshot(), site.works(branches)]);
+  const kept = await keepUntracked(site, await trim(git, works));
+  const { result, conflict } = await stack(git, start, kept.works);
+  if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
+  return compare(git, start, result);
+}
+
+export async function sinceCheckpoint(site: Site, checkpoint: string): Promise<Comparison> {
+  const { git } = site.repository;
+  const commit = await git.resolve(checkpoint);
+  if (!commit) throw new UsageError(`This repository has no checkpoint ${checkpoint}.`);
+  const { now, then } = await besideCheckpoint(site, commit);
+  return compare(git, then, now.commit);
+}
+
+/**
+ * Gives a branch's worktree what its work was merged onto, so that its agent can see the failure and mend it.
+ * That becomes its base, so its work is still only its own. Returns the files left with conflict markers.
+ */
+export async function catchUp(
+  site: Site,
+  branch: string,
+  earlier: readonly string[],
+  toBranch: string | undefined,
+): Promise<string[]> {
+  const { git } = site.repository;
+  const [work] = await site.landable([branch]);
+  if (!work || (await site.store.find(branch)).gone) throw new Refusal(`${branch} has landed since.`);
+  const records = await Promise.all(earlier.map((name) => site.store.find(name)));
+  const remaining = records.filter(({ gone }) => !gone).map((record) => record.branch);
+  const others = await trim(git, await site.works(remaining));
+  const { result: base } = await stack(git, await startOf(site, toBranch), others);
+  const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
+  const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");
+  await site.store.rebase(branch, { base, tip });
+  return conflicts;
 }

@@ -6,9 +6,8 @@ import type { Repository } from "../../platform/git/repository.js";
 import type { Difference } from "../../platform/git/trees.js";
 import { someOf } from "../../protocol/landing.js";
 import { BRANCH_FOLDER } from "../worktrees/index.js";
-import { filesUnder, look } from "./disk.js";
-import { Refusal } from "./refusal.js";
-import type { Site } from "./site.js";
+import { Refusal, type Site } from "./user-checkout.js";
+import { filesUnder, look } from "./working-tree.js";
 
 const OPERATIONS = [
   ["MERGE_HEAD", "merge"],

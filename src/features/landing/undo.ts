@@ -1,12 +1,11 @@
 import { UsageError } from "../../platform/errors.js";
-import { Refusal } from "./refusal.js";
-import { someOf, type FileChange } from "../../protocol/landing.js";
 import { changesBetween } from "../../platform/git/changes.js";
-import { apply, exclusively } from "./apply.js";
-import { snapshotWith } from "./checkpoint-store.js";
-import { findLanding } from "./ledger.js";
 import { mergeOnto } from "../../platform/git/merge.js";
-import type { Site, Work } from "./site.js";
+import { someOf, type FileChange } from "../../protocol/landing.js";
+import { apply, exclusively } from "./apply.js";
+import { snapshotWith } from "./checkpoints.js";
+import { findLanding } from "./undo-log.js";
+import { Refusal, type Site, type Work } from "./user-checkout.js";
 
 export interface Undone {
   landingId: string;

@@ -2,9 +2,9 @@ import type { Environment } from "../../platform/environment.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { McpServer } from "../../kernel/setup/setup.js";
-import { startTimeOf } from "../../platform/process/identity.js";
 import { startGroup, type ProcessGroup } from "../../platform/process/process-group.js";
 import { findBash } from "../../platform/process/shells.js";
+import { journalProcess } from "../processes/index.js";
 
 export interface Launcher {
   journal: Journal;
@@ -30,14 +30,5 @@ export async function launchServer(
         }
       : { ...common, file: command, args },
   );
-  const { pid } = group;
-  const recorded = startTimeOf(pid)
-    .catch(() => undefined)
-    .then((startTime = "") => journal.record({ type: "process.started", agentId, pid, startTime }));
-  let ending: Promise<void> | undefined;
-  const end = (): Promise<void> =>
-    (ending ??= Promise.all([recorded, group.end()]).then(() =>
-      journal.record({ type: "process.ended", pid }),
-    ));
-  return { ...group, end };
+  return journalProcess(journal, agentId, group);
 }

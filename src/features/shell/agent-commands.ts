@@ -1,16 +1,26 @@
+import { randomUUID } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { CommandsPort } from "../../kernel/session/commands-port.js";
 import type { Inboxes } from "../../kernel/session/feature.js";
 import { formatNotification } from "../../kernel/session/notification.js";
-import { deferred, sleep } from "../../platform/async.js";
+import type { Settings } from "../../kernel/setup/settings.js";
+import { deferred, Semaphore, sleep } from "../../platform/async.js";
+import type { Environment } from "../../platform/environment.js";
 import { messageOf } from "../../platform/errors.js";
-import type { CommandEnd } from "../../platform/process/run-command.js";
+import { startTimeOf } from "../../platform/process/identity.js";
+import { endGroup } from "../../platform/process/process-group.js";
+import { holdCommand, type CommandEnd } from "../../platform/process/run-command.js";
+import type { Dialect } from "../../platform/process/shells.js";
+import { startWarden, type Warden } from "../../platform/process/watchdog.js";
+import type { Secrets } from "../../platform/secrets.js";
 import { oneLine, tail } from "../../platform/text.js";
 import type { EndStatus } from "../../protocol/agent.js";
+import { plural } from "../../protocol/format.js";
 import type { ShellTask } from "../../protocol/tree.js";
-import type { CommandQueue } from "./command-queue.js";
-import type { CommandConnections } from "./connection-requests.js";
-import type { HeldShell, Processes, SandboxedCommand, ShellRequest } from "./processes-port.js";
+import { Capture, readCapture } from "./command-output.js";
+import type { CommandConnections } from "./sandbox-connections.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;
@@ -197,4 +207,139 @@ function outputOf(shell: HeldShell, { exitCode }: CommandEnd, { sandbox }: Comma
   const output = shell.output();
   const cause = job.connections?.refusals.join("\n") || sandbox?.explain(output, exitCode !== 0);
   return cause ? `${output}\n${cause}` : output;
+}
+
+/** Nobody is there to answer an editor or a prompt. And the extension host's own flag would turn Electron apps into Node. */
+const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
+
+export function openProcesses(
+  outputDir: string,
+  env: Environment,
+  settings: () => Settings,
+  secrets: Secrets,
+): Processes {
+  const outputFile = (name: string): string => join(outputDir, `${name}.log`);
+  let started: Promise<Warden | undefined> | undefined;
+
+  async function hold(request: ShellRequest): Promise<HeldShell> {
+    // Commands can do without it, as on Windows they must: the journal still lets a resume end them.
+    if (process.platform !== "win32") started ??= startWarden(env).catch(() => undefined);
+    const [warden] = await Promise.all([started, mkdir(outputDir, { recursive: true, mode: 0o700 })]);
+    const held = await holdCommand({
+      ...request,
+      env: { ...env, ...UNATTENDED, ...request.env },
+      provider: settings().provider,
+      merged: true,
+    });
+    const { group } = held;
+    warden?.watch(group.pid);
+    let capture: Capture | undefined;
+    return {
+      pid: group.pid,
+      startTime: (await startTimeOf(group.pid).catch(() => undefined)) ?? "",
+      async go(file) {
+        capture = new Capture(
+          [group.stdout, group.stderr],
+          file ?? outputFile(randomUUID()),
+          settings(),
+          secrets,
+        );
+        if (file) capture.save();
+        const end = await held.go();
+        await capture.finish();
+        return end;
+      },
+      output: () => capture?.text ?? "",
+      isAlive: () => group.isAlive(),
+      async end() {
+        await group.end();
+        warden?.forget(group.pid);
+      },
+    };
+  }
+
+  return {
+    hold,
+    outputFile,
+    savedOutput: (file) => readCapture(file, settings()),
+    async endSurvivor({ pid, startTime }) {
+      if ((await startTimeOf(pid).catch(() => undefined)) === startTime) await endGroup(pid);
+    },
+    close: async () => (await started)?.close(),
+  };
+}
+
+export interface ShellRequest {
+  command: string;
+  dialect: Dialect;
+  cwd: string;
+  /** On top of the session's environment. */
+  env?: Environment;
+  timeoutMs?: number;
+  /** While this is true, time does not count toward the timeout. */
+  isPaused?: () => boolean;
+  signal: AbortSignal;
+}
+
+/** A shell that has started, and runs nothing until it is told to go. */
+export interface HeldShell {
+  pid: number;
+  startTime: string;
+  /** With no `outputFile`, output goes to a file only when it is too long for the model. */
+  go(outputFile?: string): Promise<CommandEnd>;
+  /** The end of the output so far, within the model's limits, and where the rest is. */
+  output(): string;
+  /** Whether it, or anything that it left behind, still runs. */
+  isAlive(): boolean;
+  end(): Promise<void>;
+}
+
+export interface Processes {
+  hold(request: ShellRequest): Promise<HeldShell>;
+  outputFile(taskId: string): string;
+  /** As `HeldShell.output`, for a command of an earlier process. */
+  savedOutput(file: string): Promise<string>;
+  /** Ends the group of the process with this id, if it has this start time too. */
+  endSurvivor(process: { pid: number; startTime: string }): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface SandboxedCommand {
+  /** What to run in place of the agent's command. */
+  command: string;
+  /** Call it when the command starts. `onWait` is called when it begins to wait for the user. */
+  begin(onWait?: () => void): CommandConnections;
+  /** If the output shows that the sandbox blocked something: what, and what the agent can do. */
+  explain(output: string, failed: boolean): string | undefined;
+}
+
+export interface CommandSandbox {
+  /** `env` is what the command gets on top of the session's environment. */
+  wrap(agentId: string, command: string, cwd: string, env?: Environment): Promise<SandboxedCommand>;
+}
+
+/** Keeps sixteen agents from starting sixteen builds on two cores. */
+export class CommandQueue {
+  private readonly slots: Semaphore;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly limit: number,
+  ) {
+    this.slots = new Semaphore(limit);
+  }
+
+  /** Resolves to the release. While the agent waits, the tree says what for. */
+  async enter(agentId: string, signal: AbortSignal): Promise<() => void> {
+    const { state, hold: before } = this.journal.agent(agentId);
+    if (!this.slots.isFull || state === "ended") return this.slots.acquire(signal);
+    const reason = `Waiting to run a command: maxCommands allows ${plural(this.limit, "command")} at once`;
+    this.journal.record({ type: "agent.state", agentId, state, hold: { cause: "slot", reason } });
+    try {
+      return await this.slots.acquire(signal);
+    } finally {
+      if (this.journal.agent(agentId).hold?.reason === reason)
+        this.journal.record({ type: "agent.state", agentId, state, hold: before });
+    }
+  }
 }

@@ -5,13 +5,11 @@ import type { Environment } from "../../platform/environment.js";
 import { overdue } from "../../platform/process/run-command.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
 import type { SessionParts } from "../worktrees/index.js";
-import { AgentCommands } from "./agent-commands.js";
-import { CommandQueue } from "./command-queue.js";
-import { openProcesses } from "./processes.js";
+import { AgentCommands, CommandQueue, openProcesses } from "./agent-commands.js";
 import { Sandbox } from "./sandbox.js";
 import { bashTool, powerShellTool, type ShellPorts } from "./shell-tools.js";
 export { Sandbox, SandboxCheck } from "./sandbox.js";
-export { userNpmrc } from "./hidden-credentials.js";
+export { userNpmrc } from "./sandbox-credentials.js";
 
 export function openCommands(
   {

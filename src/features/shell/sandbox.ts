@@ -1,27 +1,40 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
+import type { Server } from "node:http";
+import type { Socket } from "node:net";
 import { basename, join } from "node:path";
+import type { Journal } from "../../kernel/journal/journal.js";
 import { describeSandbox, explainBlock, type Unseen } from "../../kernel/permissions/blocks.js";
 import type { Standing } from "../../kernel/permissions/decide.js";
+import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { SetupSource } from "../../kernel/setup/setup.js";
 import { Semaphore } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
 import { Git } from "../../platform/git/git.js";
+import { proxiesOf } from "../../platform/network/fetch.js";
 import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/process/shells.js";
-import type { FileView } from "../../platform/sandbox/confinement.js";
-import { makeSandboxFolder, removeSandboxFolder, sandboxProblem } from "../../platform/sandbox/system.js";
-import { lineageOf } from "../../protocol/tree.js";
+import type { Address, Confinement, FileView } from "../../platform/sandbox/confinement.js";
+import { createProxy, forward, isListed } from "../../platform/sandbox/proxy.js";
+import {
+  makeSandboxFolder,
+  openConfinement,
+  removeSandboxFolder,
+  sandboxProblem,
+} from "../../platform/sandbox/start.js";
+import { labelOf, lineageOf } from "../../protocol/tree.js";
 import { GitDirectories } from "../worktrees/index.js";
-import { openAgentSandbox, type AgentSandbox, type AgentSandboxParts } from "./agent-sandbox.js";
+import type { CommandSandbox, SandboxedCommand } from "./agent-commands.js";
+import { ConnectionRequests } from "./sandbox-connections.js";
 import {
   credentialsToHide,
   loopbackServers,
+  npmProxy,
   readFiles,
   readRegistryFiles,
   type RegistryFile,
-} from "./hidden-credentials.js";
-import type { CommandSandbox, SandboxedCommand } from "./processes-port.js";
-import { policyFor, toolPaths } from "./sandbox-policy.js";
+} from "./sandbox-credentials.js";
+import { policyFor, toolPaths } from "./sandbox-files.js";
 
 export interface SandboxParts extends AgentSandboxParts {
   check: SandboxCheck;
@@ -193,4 +206,68 @@ function unseenIn({ denyRead, allowRead }: FileView): Unseen {
     isInUsersTemp: (path) =>
       process.platform === "linux" && !allowRead.some((shown) => isInside(shown, path)) && existsSync(path),
   };
+}
+
+export interface AgentSandboxParts {
+  journal: Journal;
+  setup: Pick<SetupSource, "current">;
+  gate: Pick<GatePort, "clear" | "standing">;
+  env: Environment;
+  userHome: string;
+}
+
+/** What one agent's commands share. */
+export interface AgentSandbox {
+  confinement: Confinement;
+  requests: ConnectionRequests;
+}
+
+/** Starts an agent's sandbox, and leads each connection out of it through the gate. */
+export async function openAgentSandbox(
+  { journal, setup, gate, env, userHome }: AgentSandboxParts,
+  agentId: string,
+  folder: string,
+): Promise<AgentSandbox> {
+  const requests = new ConnectionRequests(agentId, gate);
+  const allows = async (address: Address): Promise<boolean> =>
+    requests.allows(
+      address.host,
+      address.port,
+      await isListed(setup.current.settings.sandboxDomains, address),
+    );
+
+  let proxy: Promise<Server> | undefined;
+  async function openProxy(token: string | undefined): Promise<Server> {
+    const { settings } = setup.current;
+    const upstream = proxiesOf({ ...settings, env });
+    if (!upstream.httpProxy && !upstream.httpsProxy)
+      upstream.httpProxy = (await npmProxy(env, userHome)) ?? "";
+    return createProxy({ allows, upstream, token, domains: settings.sandboxDomains });
+  }
+  const handle = (socket: Socket, work: Promise<unknown>): void => void work.catch(() => socket.destroy());
+
+  const confinement = await openConfinement({
+    env,
+    home: userHome,
+    folder,
+    onProxyConnection: (socket, token) =>
+      handle(
+        socket,
+        (proxy ??= openProxy(token)).then((server) => server.emit("connection", socket)),
+      ),
+    onForwardedConnection: (socket, address) =>
+      handle(
+        socket,
+        allows(address).then((isAllowed) => forward(socket, address, isAllowed)),
+      ),
+    onServer(port, url) {
+      const name = labelOf(journal.agent(agentId));
+      journal.notice(
+        "info",
+        `"${name}" has a server on port ${port}. Until the agent ends, it is at ${url}`,
+        agentId,
+      );
+    },
+  });
+  return { confinement, requests };
 }

@@ -5,8 +5,7 @@ import { defineHostTool, type HostContext, type HostTool, type ToolResult } from
 import type { Environment } from "../../platform/environment.js";
 import type { CommandEnd } from "../../platform/process/run-command.js";
 import type { Dialect } from "../../platform/process/shells.js";
-import type { AgentCommands } from "./agent-commands.js";
-import type { CommandSandbox } from "./processes-port.js";
+import type { AgentCommands, CommandSandbox } from "./agent-commands.js";
 
 const TIMEOUT_MS = 120_000;
 

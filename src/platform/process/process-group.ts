@@ -5,7 +5,6 @@ import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { withoutKeys, type Environment } from "../environment.js";
 import { messageOf } from "../errors.js";
-import type { Settings } from "../../kernel/setup/settings.js";
 import { sleep, within } from "../async.js";
 
 const GRACE_MS = 2000;
@@ -19,7 +18,7 @@ export interface Launch {
   cwd: string;
   env: Environment;
   /** Its credentials are taken out of `env`, as Anthropic's keys always are. */
-  provider?: Settings["provider"];
+  provider?: string;
   /** What the user has named for this very program, keys included. */
   granted?: Environment;
 }

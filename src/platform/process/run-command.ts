@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { afterAwake } from "../async.js";
 import { startGroup, type Launch, type ProcessGroup } from "./process-group.js";
 import { openShell, type Dialect } from "./shells.js";
-import { Tail } from "./tail.js";
+import { Tail } from "../text.js";
 
 const KEPT_BYTES = 1024 * 1024;
 

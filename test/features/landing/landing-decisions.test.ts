@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { blame } from "../../../src/features/landing/blame.js";
+import { blame } from "../../../src/features/landing/check.js";
 import { installsFor } from "../../../src/features/landing/install-commands.js";
 import { commentsMessage } from "../../../src/features/landing/messages.js";
-import { checkFromScripts } from "../../../src/features/landing/suggest-check.js";
+import { checkFromScripts } from "../../../src/features/init/read-project.js";
 import { folder } from "../../support/scratch.js";
 
 describe("blame", () => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { deferred } from "../../../src/platform/async.js";
 import { compareCheckpoint, landBranches, undoLanding } from "../../../src/app/index.js";
 import { Git } from "../../../src/platform/git/git.js";
-import { forgetCheckpoints } from "../../../src/features/landing/checkpoint-refs.js";
+import { forgetCheckpoints } from "../../../src/features/landing/checkpoints.js";
 import { openWorktreeStore } from "../../../src/features/worktrees/store.js";
 import { overlapsOf, type LandingRequest } from "../../../src/protocol/landing.js";
 import { inBackground, resultsOf, spawn } from "../../support/dispatching.js";

@@ -3,7 +3,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../../src/app/landing.js";
 import { land } from "../../../src/features/landing/land.js";
-import { Site } from "../../../src/features/landing/site.js";
+import { Site } from "../../../src/features/landing/user-checkout.js";
 import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
 import { describeOutcome } from "../../../src/protocol/landing.js";

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { colourStripper } from "../../../src/platform/process/colours.js";
+import { colourStripper } from "../../../src/features/shell/command-output.js";
 import { deferred } from "../../../src/platform/async.js";
 import { isRunning, pidIn } from "../../support/processes.js";
 import { folder, projectRoot, until, writeFiles } from "../../support/scratch.js";

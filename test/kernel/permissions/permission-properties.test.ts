@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import fc from "fast-check";
 import { gateDisk } from "../../../src/features/permissions/disk.js";
-import { filesMatching } from "../../../src/features/shell/restricted-paths.js";
+import { filesMatching } from "../../../src/features/shell/sandbox-files.js";
 import { decide, type Call } from "../../../src/kernel/permissions/decide.js";
 import { compilePath, namesOneFolder, patternFor } from "../../../src/kernel/permissions/path-pattern.js";
 import { parseRule } from "../../../src/kernel/permissions/rules.js";

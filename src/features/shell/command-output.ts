@@ -2,13 +2,11 @@ import { createWriteStream, type WriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { colourStripper } from "../../platform/process/colours.js";
-import { excerpt, type ExcerptLimits } from "./excerpt.js";
+import { stripVTControlCharacters } from "node:util";
+import type { Settings } from "../../kernel/setup/settings.js";
 import { messageOf } from "../../platform/errors.js";
 import type { Secrets } from "../../platform/secrets.js";
-import type { Settings } from "../../kernel/setup/settings.js";
-import { head } from "../../platform/text.js";
-import { Tail } from "../../platform/process/tail.js";
+import { head, tail, Tail } from "../../platform/text.js";
 
 type Limits = ExcerptLimits & Pick<Settings, "outputFileBytes">;
 
@@ -83,4 +81,37 @@ export async function readCapture(path: string, limits: Limits): Promise<string>
   } finally {
     await file.close();
   }
+}
+
+/** Room for what is said around the output. Without it the engine would cut the result again, at its end. */
+const SPARE_BYTES = 2048;
+const SPARE_LINES = 10;
+
+export type ExcerptLimits = Pick<Settings, "outputLines" | "outputBytes">;
+
+/** As much of the end of a command's output as the model may get, without colour codes. */
+export function excerpt(output: string, limits: ExcerptLimits): { text: string; isWhole: boolean } {
+  const bytes = Math.max(limits.outputBytes - SPARE_BYTES, Math.ceil(limits.outputBytes / 2));
+  const lines = Math.max(limits.outputLines - SPARE_LINES, Math.ceil(limits.outputLines / 2));
+  const whole = output.trimEnd();
+  const kept = tail(whole, bytes).split("\n").slice(-lines).join("\n");
+  return { text: stripVTControlCharacters(kept), isWhole: kept === whole };
+}
+
+/** A code that is longer than this is taken for text, so that a stray escape cannot hold output back. */
+const LONGEST_CODE = 2048;
+// eslint-disable-next-line no-control-regex -- Terminal codes are made of control characters.
+const UNFINISHED_CODE = /\x1b(\[[0-?]*|\][^\x07\x1b\n]*\x1b?|[()])?$/;
+
+/** Removes terminal codes from text that arrives in chunks. A code that a chunk cuts is held back until the next. */
+export function colourStripper(): { write(chunk: string): string; end(): string } {
+  let held = "";
+  return {
+    write(chunk) {
+      const text = held + chunk;
+      held = UNFINISHED_CODE.exec(text.slice(-LONGEST_CODE))?.[0] ?? "";
+      return stripVTControlCharacters(text.slice(0, text.length - held.length));
+    },
+    end: () => stripVTControlCharacters(held),
+  };
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { minimatch } from "minimatch";
 import { parse as parseYaml } from "yaml";
 import * as z from "zod";
-import { findCommands, joinParts, type FoundCommands, type ProjectFiles } from "../init/index.js";
+import { findCommands, joinParts, type FoundCommands, type ProjectFiles } from "./find-commands.js";
 
 const MEMBER_DEPTH = 3;
 const patterns = z.array(z.string());

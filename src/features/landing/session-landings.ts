@@ -1,18 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { messageOf, UsageError } from "../../platform/errors.js";
-import type { ChangeWatch } from "./change-watch.js";
-import { faultIn, sendBackMessage } from "./messages.js";
-import { Refusal } from "./refusal.js";
-import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
-import { afterCrash } from "./after-crash.js";
-import { recover } from "./apply.js";
-import type { RunCheck } from "./check.js";
-import { checksOf, land, type Order } from "./land.js";
-import { catchUp } from "./review.js";
-import type { Site, Work } from "./site.js";
-import { undo } from "./undo.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Landing, LandingOutcome, LandingRequest } from "../../protocol/landing.js";
+import { recover } from "./apply.js";
+import type { ChangeWatch } from "./change-tracker.js";
+import type { RunCheck } from "./check.js";
+import { catchUp, checksOf, land, type Order } from "./land.js";
+import { faultIn, sendBackMessage } from "./messages.js";
+import { afterCrash } from "./reconcile-journal.js";
+import { undo } from "./undo.js";
+import { Refusal, type Site, type Work } from "./user-checkout.js";
 
 export type Permits = Pick<Order, "permit" | "permitFiles">;
 

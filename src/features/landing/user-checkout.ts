@@ -12,7 +12,6 @@ import {
   type WorktreeRecord,
   type WorktreeStore,
 } from "../worktrees/index.js";
-import { Refusal } from "./refusal.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */
 export interface Work {
@@ -164,4 +163,9 @@ export class Site {
     const isOwn = sessionId === this.surroundings.sessionId;
     return { branch, base, tip, leftOut, leftBehind, agentId: isOwn ? agentId : undefined };
   }
+}
+
+/** Skein will not go on, and has changed nothing. The message says what the user can do about it. */
+export class Refusal extends Error {
+  override readonly name = "Refusal";
 }
