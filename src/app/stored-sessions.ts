@@ -157,7 +157,7 @@ export async function pruneSessions({
     try {
       deleted.push(...(await forget(session, store, where)));
       await store.remove(session.id);
-      const { forgetTeams } = await import("../features/teams/folder.js");
+      const { forgetTeams } = await import("../features/teams/team-folder.js");
       await forgetTeams(homesOf(where.env ?? process.env).skeinHome, session.id);
       removed.push(session.id);
     } catch (error) {

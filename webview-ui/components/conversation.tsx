@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { readableText } from "../../src/protocol/team-words.js";
+import { readableText } from "../../src/protocol/team-message-text.js";
 import type { Entry } from "../../src/protocol/transcript.js";
 import { labelOf, type AgentNode, type Notice } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";

@@ -1,36 +1,107 @@
-import { COORDINATOR } from "../../protocol/agent.js";
-import { memberOf, type AllowedPath } from "../../protocol/team.js";
-import { lineageOf, type Tree } from "../../protocol/tree.js";
-import type { Disk } from "../../kernel/permissions/disk.js";
+import { randomUUID } from "node:crypto";
+import type { Journal } from "../../kernel/journal/journal.js";
+import { Gate } from "../../kernel/permissions/gate.js";
+import type { RuleSource } from "../../kernel/permissions/judge.js";
 import { patternFor } from "../../kernel/permissions/path-pattern.js";
 import { compileRules, type ActiveRule } from "../../kernel/permissions/rulebook.js";
-import type { RuleText } from "../../kernel/setup/setup.js";
+import { inCheckout } from "../../kernel/permissions/territory.js";
+import type { Questions } from "../../kernel/session/questions.js";
+import type { RuleText, SetupSource } from "../../kernel/setup/setup.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import { oneLine } from "../../platform/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { revealHidden } from "../../protocol/asking.js";
+import { memberOf, nameIn } from "../../protocol/team.js";
+import { labelOf, lineageOf } from "../../protocol/tree.js";
+import type { PathRequest } from "./structured-messages.js";
 
-/** The user was shown a real path. A link that is put there later must not carry the grant elsewhere. */
-const withoutLinks: Pick<Disk, "realPath"> = { realPath: (path) => Promise.resolve(path) };
+/** The user was shown a real path. A symlink that is put there later must not move the grant elsewhere. */
+const withoutLinks = { realPath: (path: string) => Promise.resolve(path) };
 
-/** The team's paths, for the leader, a member, or an agent that works for a member. */
-export function teamPathsFor(tree: Tree, agentId: string): readonly AllowedPath[] | undefined {
-  const { team } = tree;
-  if (!team?.paths.length) return undefined;
-  const belongs =
-    agentId === COORDINATOR || lineageOf(tree, agentId).some((one) => memberOf(tree, one.agentId));
-  return belongs ? team.paths : undefined;
+/**
+ * The team's paths as rules for the leader, the members and their subagents. They are plain allow rules, so deny
+ * and ask rules, plan mode and protected files still hold.
+ */
+export function teamRules(home: string): RuleSource {
+  const compiled = new WeakMap<object, Promise<ActiveRule[]>>();
+  return async (tree, agentId) => {
+    const { team, cwd } = tree;
+    if (!team?.paths.length) return [];
+    const belongs =
+      agentId === COORDINATOR || lineageOf(tree, agentId).some((one) => memberOf(tree, one.agentId));
+    if (!belongs) return [];
+    const texts = team.paths.flatMap(({ path, tools }) =>
+      tools.map((tool): RuleText => ({
+        effect: "allow",
+        text: `${tool}(${patternFor(path, cwd)})`,
+        source: "the team",
+        base: cwd,
+      })),
+    );
+    const rules = compiled.get(team.paths) ?? compileRules(texts, { cwd, home }, withoutLinks);
+    compiled.set(team.paths, rules);
+    return rules;
+  };
 }
 
-/** They are plain allow rules, so deny and ask rules, plan mode and protected files all still hold. */
-export function compileTeamRules(
-  paths: readonly AllowedPath[],
-  cwd: string,
-  home: string,
-): Promise<ActiveRule[]> {
-  const rules = paths.flatMap(({ path, tools }) =>
-    tools.map((tool): RuleText => ({
-      effect: "allow",
-      text: `${tool}(${patternFor(path, cwd)})`,
-      source: "the team",
-      base: cwd,
-    })),
+const ALLOW = "Allow for the team";
+
+export interface PathRequestParts {
+  journal: Journal;
+  questions: Questions;
+  gate: Pick<Gate, "standing" | "reviewRequests">;
+  setup: Pick<SetupSource, "current">;
+  /** The real path that an agent in this folder means. */
+  resolvePath: (cwd: string, path: string) => Promise<string>;
+}
+
+/** Asks the user to open a path to the whole team. The answer comes over the host's own connection. */
+export async function askForPath(
+  { journal, questions, gate, setup, resolvePath }: PathRequestParts,
+  { tools, reason, ...request }: PathRequest,
+  { agent, signal, yieldSlot }: Pick<HostContext, "agent" | "signal" | "yieldSlot">,
+): Promise<string> {
+  const { modes, territory } = await gate.standing(agent.agentId);
+  // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
+  const path = inCheckout(territory, await resolvePath(agent.cwd, request.path));
+  const what = `${tools.join(", ")} on ${path}`;
+  const refusal = (why: string): Error =>
+    new Error(`${why}, so the team cannot have ${what}. Go on with what you can.`);
+  if (setup.current.managedRulesOnly) throw refusal("The administrator allows no rules but their own");
+  const held = journal.tree.team?.paths.find((one) => one.path === path)?.tools ?? [];
+  if (tools.every((tool) => held.includes(tool))) return `The team already has ${what}.`;
+  if (modes.includes("dontAsk")) throw refusal("In dontAsk mode the user is not asked");
+  if (!questions.canAsk) throw refusal("Nobody is there to ask");
+
+  const asker = nameIn(journal.tree, agent.agentId);
+  const log = (kind: "request" | "response", from: string, to: string, verb: string): void => {
+    const summary = oneLine(`${verb} ${what}`);
+    journal.record({
+      type: "team.messaged",
+      id: randomUUID(),
+      kind: `permission_${kind}`,
+      from,
+      to,
+      summary,
+    });
+  };
+  log("request", asker, "user", "Asks for");
+  yieldSlot();
+  const [answer] = await questions.ask(
+    {
+      agentId: agent.agentId,
+      title: `Let every member of the team use ${revealHidden(what).replaceAll("\n", "\\n")}, and all below it?`,
+      detail: reason && `${labelOf(agent)} says: ${oneLine(reason, 600)}`,
+      options: [
+        { label: ALLOW, description: "Until the team is deleted, or you take it back" },
+        { label: "Deny" },
+      ],
+    },
+    signal,
   );
-  return compileRules(rules, { cwd, home }, withoutLinks);
+  log("response", "user", asker, answer === ALLOW ? "Allowed" : "Denied");
+  if (answer !== ALLOW) throw new Error(`The user did not allow ${what}. They said: ${answer ?? "nothing"}`);
+  journal.record({ type: "team.pathAllowed", path, tools, addedBy: asker });
+  void gate.reviewRequests();
+  return `The user has allowed ${what}, for the whole team.`;
 }

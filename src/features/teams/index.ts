@@ -1,9 +1,11 @@
 import { join, resolve } from "node:path";
+import { Gate } from "../../kernel/permissions/gate.js";
 import { Agents } from "../../kernel/session/agents.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Session } from "../../protocol/session.js";
 import type { Backend } from "../../protocol/team.js";
 import { gateDisk } from "../permissions/index.js";
+import { teamRules } from "./allowed-paths.js";
 import { chooseBackend } from "./backend.js";
 import { taskCreateTool, taskListTool, taskUpdateTool } from "./board-tools.js";
 import { TaskBoard } from "./board.js";
@@ -16,9 +18,9 @@ import { Teams, type TeamParts } from "./teams.js";
 export { type PaneBackend } from "./ports.js";
 export { arrive, sendToSession } from "./switchboard.js";
 export { type FromPane, type ToPane, type Welcome } from "./pane-runner.js";
-export { compileTeamRules, teamPathsFor } from "./allowed-paths.js";
 
-export interface TeamOptions extends SessionContext, Pick<TeamParts, "settings" | "questions" | "gate"> {
+export interface TeamOptions extends SessionContext, Pick<TeamParts, "settings" | "questions"> {
+  gate: Gate;
   worldData: unknown;
   staysOpen: boolean;
   /** The editor's terminals, if there is an editor. */
@@ -43,7 +45,8 @@ export function teamFeatures(given: TeamOptions): Feature[] {
     send: async (sessionId, note) => (await sockets()).sendToSession(skeinHome, sessionId, note),
   });
 
-  const files = async (): Promise<TeamStore> => (await import("./folder.js")).teamStore(skeinHome);
+  const files = async (): Promise<TeamStore> => (await import("./team-folder.js")).teamStore(skeinHome);
+  given.gate.addRuleSource(teamRules(userHome));
   const board = new TaskBoard(journal, inboxes);
   const panes = openPanes(given, listen);
   const teams = new Teams({

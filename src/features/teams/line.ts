@@ -3,7 +3,7 @@ import { connect, type Socket } from "node:net";
 import { deferred } from "../../platform/async.js";
 
 /** JSON messages over a socket, one to a line. */
-export class Line<In = unknown, Out = unknown> {
+export class JsonSocket<In = unknown, Out = unknown> {
   /** However it ended. */
   readonly closed: Promise<void>;
   private readonly early: In[] = [];
@@ -26,10 +26,10 @@ export class Line<In = unknown, Out = unknown> {
     });
   }
 
-  static async to<In, Out>(path: string): Promise<Line<In, Out>> {
+  static async to<In, Out>(path: string): Promise<JsonSocket<In, Out>> {
     const socket = connect(path);
     await once(socket, "connect");
-    return new Line(socket);
+    return new JsonSocket(socket);
   }
 
   send(message: Out): void {

@@ -8,8 +8,8 @@ import { COORDINATOR, NARROWEST_FIRST, type PermissionMode } from "../../protoco
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
-import { findInTeam } from "./letters.js";
-import type { MailroomParts } from "./mailroom.js";
+import { findInTeam } from "./structured-messages.js";
+import type { MailroomParts } from "./mailbox-delivery.js";
 
 /** A message from another session or a terminal. It is only ever text. */
 export const noteSchema = z.object({

@@ -6,7 +6,7 @@ import { abortable, afterAwake, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { costOf } from "../../protocol/format.js";
 import { standingOf, standingWords } from "../../protocol/standing.js";
-import type { Line } from "./line.js";
+import type { JsonSocket } from "./line.js";
 import type { PaneBackend } from "./ports.js";
 import type { Switchboard } from "./switchboard.js";
 
@@ -108,7 +108,7 @@ export class PaneRunner {
         line.destroy();
         await dispose();
       };
-      return { pid, close, ...this.attend(agentId, line as Line<FromPane, ToPane>, released) };
+      return { pid, close, ...this.attend(agentId, line as JsonSocket<FromPane, ToPane>, released) };
     } catch (error) {
       void arrival.then(({ line }) => line.destroy());
       await dispose();
@@ -121,7 +121,7 @@ export class PaneRunner {
 
   private attend(
     agentId: string,
-    line: Line<FromPane, ToPane>,
+    line: JsonSocket<FromPane, ToPane>,
     released: AbortSignal,
   ): Pick<Pane, "loops" | "isOpen"> {
     const { journal, say, fail } = this.parts;

@@ -9,7 +9,7 @@ import * as z from "zod";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf, unlessMissing, UsageError } from "../../platform/errors.js";
 import { isAlive, processIdentity, thisProcess } from "../../platform/process/identity.js";
-import { Line } from "./line.js";
+import { JsonSocket } from "./line.js";
 import { noteSchema, type Note } from "./outside.js";
 
 /** macOS has room for 104 bytes in a socket's path, and Linux for 108. */
@@ -27,7 +27,7 @@ const greeting = z.union([
 const answerSchema = z.union([z.object({ text: z.string() }), z.object({ error: z.string() })]);
 
 export interface Arrival {
-  line: Line;
+  line: JsonSocket;
   pid: number;
 }
 
@@ -58,10 +58,10 @@ export async function openSwitchboard(
   const socket = isWindows ? `\\\\.\\pipe\\skein-${randomUUID()}` : join(dir, "socket");
   const token = newToken();
   const invited = new Map<string, (arrival: Arrival) => void>();
-  const callers = new Set<Line>();
+  const callers = new Set<JsonSocket>();
 
   async function greet(connection: Socket): Promise<void> {
-    const line = new Line(connection, LONGEST_LINE);
+    const line = new JsonSocket(connection, LONGEST_LINE);
     callers.add(line);
     void line.closed.then(() => callers.delete(line));
     const first = line.next();
@@ -120,11 +120,11 @@ export async function openSwitchboard(
 }
 
 /** A pane's way in. Undefined if the ticket has been used, as when an editor restores an old terminal. */
-export async function arrive<In, Out>(ticketFile: string): Promise<Line<In, Out> | undefined> {
+export async function arrive<In, Out>(ticketFile: string): Promise<JsonSocket<In, Out> | undefined> {
   const text = await unlessMissing(readFile(ticketFile, "utf8"));
   if (text === undefined) return undefined;
   const { socket, token } = ticketSchema.parse(JSON.parse(text));
-  const line = await Line.to<In, unknown>(socket);
+  const line = await JsonSocket.to<In, unknown>(socket);
   line.send({ token, pid: process.pid });
   return line;
 }
@@ -144,7 +144,7 @@ export async function sendToSession(skeinHome: string, prefix: string, note: Not
   }
   if (`uds:${found.id}` === note.from)
     throw new UsageError("That is this session. Give an agent's name or id.");
-  const line = await Line.to(found.socket);
+  const line = await JsonSocket.to(found.socket);
   try {
     line.send({ token: found.token, note });
     const reply = line.next();

@@ -17,10 +17,10 @@ import { memberOf, TEAM_COLORS, type Team } from "../../protocol/team.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
 import { isFinished } from "./board-rules.js";
 import type { TaskBoard } from "./board.js";
-import { Courier } from "./courier.js";
+import { Courier } from "./message-router.js";
 import { describeBoard, describeLeftovers, describeTeam } from "./describe.js";
-import { Mailroom, type MailroomParts } from "./mailroom.js";
-import type { PathRequestParts } from "./path-requests.js";
+import { Mailroom, type MailroomParts } from "./mailbox-delivery.js";
+import type { PathRequestParts } from "./allowed-paths.js";
 import type { Panes, TeamStore } from "./ports.js";
 import leading from "./prompts/leading.md";
 

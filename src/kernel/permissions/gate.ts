@@ -8,7 +8,7 @@ import { abortable } from "../../platform/async.js";
 import type { Access } from "./access.js";
 import type { Call, Standing } from "./decide.js";
 import type { Clearance, GateCall, GatePort } from "./gate-port.js";
-import type { Judge } from "./judge.js";
+import type { Judge, RuleSource } from "./judge.js";
 import { covers } from "./matching.js";
 import { changesNothing } from "./needs.js";
 import { RequestQueue, type Outcome } from "./request-queue.js";
@@ -35,10 +35,17 @@ export class Gate implements GatePort {
     this.queue = new RequestQueue(parts.journal);
     this.subscriptions = [
       parts.setup.onChange(() => void this.queue.review()),
-      parts.journal.subscribe(
-        ({ type }) => ["session.changed", "team.pathAllowed"].includes(type) && void this.queue.review(),
-      ),
+      parts.journal.subscribe(({ type }) => type === "session.changed" && void this.queue.review()),
     ];
+  }
+
+  addRuleSource(source: RuleSource): void {
+    this.parts.judge.ruleSources.push(source);
+  }
+
+  /** Decides the waiting requests again. A feature calls this when its rule source has gained a rule. */
+  reviewRequests(): Promise<void> {
+    return this.queue.review();
   }
 
   /** A settings file's rules are reported at their line. Those from flags have no line, so they get a notice. */

@@ -1,4 +1,3 @@
-import { compileTeamRules, teamPathsFor } from "../../features/teams/index.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
@@ -19,10 +18,13 @@ export interface Surroundings extends Lookups {
   parser: () => Promise<ParseBash>;
 }
 
+/** Extra rules that a feature contributes for an agent. They are ignored where only managed rules count. */
+export type RuleSource = (tree: Tree, agentId: string) => Promise<ActiveRule[]>;
+
 /** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
 export class Judge {
+  readonly ruleSources: RuleSource[] = [];
   private compiled?: { from: unknown[]; rules: Promise<ActiveRule[]> };
-  private readonly teamRules = new WeakMap<object, Promise<ActiveRule[]>>();
   private readonly realFolders = new Map<string, Promise<string>>();
 
   constructor(private readonly around: Surroundings) {}
@@ -42,6 +44,7 @@ export class Judge {
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
     const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
+    const sources = setup.managedRulesOnly ? [] : this.ruleSources;
 
     return {
       // The coordinator's mode is the session's, which the user can change.
@@ -49,7 +52,7 @@ export class Judge {
       readOnly: lineage.some((agent) => agent.readOnly),
       rules: [
         ...(await this.rules(tree, setup)),
-        ...(setup.managedRulesOnly ? [] : await this.rulesOfTeam(tree, agentId)),
+        ...(await Promise.all(sources.map((source) => source(tree, agentId)))).flat(),
       ],
       territory: {
         project: await this.real(tree.cwd),
@@ -96,14 +99,6 @@ export class Judge {
       this.compiled = { from, rules: this.compile([...own, ...setup.rules], tree.cwd) };
     }
     return this.compiled.rules;
-  }
-
-  private async rulesOfTeam(tree: Tree, agentId: string): Promise<ActiveRule[]> {
-    const paths = teamPathsFor(tree, agentId);
-    if (!paths) return [];
-    const rules = this.teamRules.get(paths) ?? compileTeamRules(paths, tree.cwd, this.around.userHome);
-    this.teamRules.set(paths, rules);
-    return rules;
   }
 
   private compile(texts: RuleText[], cwd: string): Promise<ActiveRule[]> {

@@ -12,7 +12,7 @@ import {
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
 import { deferred } from "../../../src/platform/async.js";
-import { Line } from "../../../src/features/teams/line.js";
+import { JsonSocket } from "../../../src/features/teams/line.js";
 import { user } from "../../support/cli.js";
 import { resultsOf } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";
@@ -335,7 +335,7 @@ describe("messages from outside a session", () => {
       { token, pid: 1 },
       "text",
     ]) {
-      const line = await Line.to(socket);
+      const line = await JsonSocket.to(socket);
       line.send(hello);
       assert.equal(await line.next(), undefined);
     }

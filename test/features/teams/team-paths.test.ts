@@ -1,18 +1,19 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { decide } from "../../../src/kernel/permissions/decide.js";
+import { gateDisk } from "../../../src/features/permissions/disk.js";
+import { askForPath, teamRules } from "../../../src/features/teams/allowed-paths.js";
 import { Journal } from "../../../src/kernel/journal/journal.js";
+import { decide } from "../../../src/kernel/permissions/decide.js";
 import { Questions } from "../../../src/kernel/session/questions.js";
 import { emptySetup } from "../../../src/kernel/setup/setup.js";
-import { askForPath } from "../../../src/features/teams/path-requests.js";
-import { gateDisk } from "../../../src/features/permissions/disk.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
 import type { AgentNode } from "../../../src/protocol/tree.js";
 import { courtroom, type Terms } from "../../support/judging.js";
 
 describe("a team-allowed path", () => {
   const { project, home, outside, worktrees, judge, inWorktree, treeOf, examine } = courtroom();
+  judge.ruleSources.push(teamRules(home));
   const file = join(outside, "file");
 
   /** A leader, the members ada (who is like `like`) and bo, ada's subagent, and a user who allows all. */
@@ -43,7 +44,7 @@ describe("a team-allowed path", () => {
     const resolvePath = (cwd: string, path: string) => gateDisk.realPath(resolve(cwd, path));
     const ask = (path: string) =>
       askForPath(
-        { journal, questions, gate: { standing }, setup, resolvePath },
+        { journal, questions, gate: { standing, async reviewRequests() {} }, setup, resolvePath },
         { type: "permission_request", path, tools: ["Edit"] },
         { agent: journal.agent("ada"), signal: new AbortController().signal, yieldSlot() {} },
       );

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import widthOf from "string-width";
-import { exactLine, inert, inertJson } from "../../../src/frontends/cli/screen/inert.js";
+import { exactLine, sanitize, sanitizedJson } from "../../../src/frontends/cli/screen/sanitize.js";
 import { drawTree } from "../../../src/frontends/cli/screen/tree-view.js";
 import { story } from "../../support/journal-story.js";
 
@@ -28,15 +28,15 @@ const OBEYED = /(?![\n\t])[\p{Cc}\u202e]/u;
 describe("text on the terminal", () => {
   it("never holds what a terminal obeys", () => {
     const property = fc.property(hostile, (text) => {
-      for (const shown of [inert(text), exactLine(text)]) assert.doesNotMatch(shown, OBEYED);
-      assert.doesNotMatch(inertJson(text), /\p{Cc}/u);
-      assert.equal(JSON.parse(inertJson(text)), text);
+      for (const shown of [sanitize(text), exactLine(text)]) assert.doesNotMatch(shown, OBEYED);
+      assert.doesNotMatch(sanitizedJson(text), /\p{Cc}/u);
+      assert.equal(JSON.parse(sanitizedJson(text)), text);
     });
     fc.assert(property, { seed: 1, numRuns: 300 });
   });
 
   it("drops colour codes from a report, but hides nothing of a command to approve", () => {
-    assert.equal(inert("\x1b[31mred\x1b[0m\r\nnext"), "red\nnext");
+    assert.equal(sanitize("\x1b[31mred\x1b[0m\r\nnext"), "red\nnext");
     assert.equal(exactLine("rm -r src\r\x1b[2Kls\u200b"), "rm -r src\\u{d}\\u{1b}[2Kls\\u{200b}");
   });
 });

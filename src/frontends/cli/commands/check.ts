@@ -1,12 +1,12 @@
 import { checkPermission } from "../../../app/index.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { inert } from "../screen/inert.js";
+import { sanitize } from "../screen/sanitize.js";
 
 const STYLES = { allow: "green", ask: "yellow", deny: "red" } as const;
 
 export async function check({ flags, args: [tool = "", input = ""], out }: Call): Promise<void> {
   const { decision, reason } = await checkPermission(projectOptions(flags), tool, input);
   if (flags.json) out.json({ decision, reason });
-  else out.print([`${out.paint(STYLES[decision], decision)}: ${inert(reason)}`]);
+  else out.print([`${out.paint(STYLES[decision], decision)}: ${sanitize(reason)}`]);
 }

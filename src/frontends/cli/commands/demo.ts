@@ -5,7 +5,7 @@ import { demoOptions, loadDemo, startSession } from "../../../app/index.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { drive } from "../session/drive.js";
+import { drive } from "../session/run-session.js";
 
 /** The sample project goes in a new folder, which stays so that the user can look at the result. */
 export async function demo(call: Call): Promise<ExitCode> {

@@ -2,7 +2,7 @@ import { runDoctor } from "../../../app/doctor.js";
 import { EXIT, type ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { inert } from "../screen/inert.js";
+import { sanitize } from "../screen/sanitize.js";
 
 const STYLES = { ok: "green", warning: "yellow", problem: "red" } as const;
 
@@ -12,7 +12,7 @@ export async function doctor({ flags, out }: Call): Promise<ExitCode> {
   else {
     out.print(
       checks.map(({ name, status, detail }) => {
-        const text = inert(detail).replaceAll("\n", `\n${" ".repeat(24)}`);
+        const text = sanitize(detail).replaceAll("\n", `\n${" ".repeat(24)}`);
         return `${out.paint(STYLES[status], status.padEnd(9))}${name.padEnd(15)}${text}`;
       }),
     );

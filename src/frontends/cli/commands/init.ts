@@ -1,8 +1,7 @@
 import { relative } from "node:path";
 import { prepareInit, type ProjectTrial } from "../../../features/init/index.js";
-import { EXIT, type ExitCode } from "../exit.js";
+import { catchInterrupts, EXIT, type ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
-import { catchInterrupts } from "../interrupts.js";
 import type { Call } from "../program.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { confirm } from "../session/prompts.js";

@@ -10,9 +10,8 @@ import {
   type Install,
   type LandingOutcome,
 } from "../../../protocol/landing.js";
-import { EXIT, type ExitCode } from "../exit.js";
+import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../exit.js";
 import { projectOptions } from "../flags.js";
-import { catchInterrupts, type Interrupts } from "../interrupts.js";
 import type { Call } from "../program.js";
 import { Keyboard } from "../screen/keyboard.js";
 

@@ -4,7 +4,7 @@ import type { ProjectOptions } from "../../../app/options.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { drive } from "../session/drive.js";
+import { drive } from "../session/run-session.js";
 import { readSetup } from "../setup.js";
 
 export async function run(call: Call): Promise<ExitCode> {

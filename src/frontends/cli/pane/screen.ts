@@ -5,9 +5,9 @@ import { entriesOf } from "../../../kernel/loop/entries.js";
 import type { Transcripts } from "../../../kernel/loop/transcript.js";
 import { messageOf } from "../../../platform/errors.js";
 import { oneLine } from "../../../platform/text.js";
-import { readableText } from "../../../protocol/team-words.js";
+import { readableText } from "../../../protocol/team-message-text.js";
 import type { Entry } from "../../../protocol/transcript.js";
-import { inert } from "../screen/inert.js";
+import { sanitize } from "../screen/sanitize.js";
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -74,7 +74,7 @@ export class PaneScreen {
     moveCursor(process.stdout, -cols, -rows);
     clearScreenDown(process.stdout);
     // Readline goes back up by as many rows before it draws again.
-    process.stdout.write(`${paint(inert(text), style)}\n${"\n".repeat(rows)}`);
+    process.stdout.write(`${paint(sanitize(text), style)}\n${"\n".repeat(rows)}`);
     this.prompt.prompt(true);
   }
 

@@ -1,7 +1,7 @@
 import { createLogUpdate } from "log-update";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import type { Tree } from "../../../protocol/tree.js";
-import { inert, inertLine } from "./inert.js";
+import { sanitize, sanitizeLine } from "./sanitize.js";
 import { fit, heightOf } from "./layout.js";
 import type { Output } from "./output.js";
 import { describeEvent, Narration, type ProgressLine } from "./progress.js";
@@ -36,7 +36,7 @@ export class Display {
   }
 
   say({ text, style }: ProgressLine): void {
-    const line = style ? this.output.paint(style, inert(text)) : inert(text);
+    const line = style ? this.output.paint(style, sanitize(text)) : sanitize(text);
     if (this.held) return void this.held.push(line);
     this.erase();
     this.output.print([line]);
@@ -87,9 +87,9 @@ export class Display {
     if (this.held || this.tree().agents.length === 0) return;
     const { paint } = this.output;
     const columns = this.output.columns - 1;
-    const saying = inert(this.narration.current.slice(-2000))
+    const saying = sanitize(this.narration.current.slice(-2000))
       .split("\n")
-      .map((line) => fit(inertLine(line), columns))
+      .map((line) => fit(sanitizeLine(line), columns))
       .filter(Boolean)
       .slice(-3);
     const rows = this.output.rows - saying.length - 2;

@@ -1,5 +1,5 @@
 import widthOf from "string-width";
-import { inertLine } from "./inert.js";
+import { sanitizeLine } from "./sanitize.js";
 import type { Output } from "./output.js";
 
 const graphemes = new Intl.Segmenter();
@@ -35,7 +35,7 @@ export function heightOf(lines: readonly string[], columns: number): number {
 
 /** A heading that ends in `>` is for figures, which align right. On a terminal the last column is cut to fit. */
 export function printTable(out: Output, headings: string[], rows: string[][]): void {
-  const keepIndent = (cell: string): string => " ".repeat(cell.search(/[^ ]|$/)) + inertLine(cell);
+  const keepIndent = (cell: string): string => " ".repeat(cell.search(/[^ ]|$/)) + sanitizeLine(cell);
   const cells = [
     headings.map((heading) => heading.replace(/>$/, "")),
     ...rows.map((row) => row.map(keepIndent)),

@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import { inert, inertJson } from "./inert.js";
+import { sanitize, sanitizedJson } from "./sanitize.js";
 
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 export type Paint = (style: Style, text: string) => string;
@@ -34,7 +34,7 @@ export class Output {
 
   /** For any text, whoever wrote it. */
   say(text = "", style?: Style): void {
-    this.print([style ? this.paint(style, inert(text)) : inert(text)]);
+    this.print([style ? this.paint(style, sanitize(text)) : sanitize(text)]);
   }
 
   /** For lines that are inert already, and may be painted. */
@@ -45,7 +45,7 @@ export class Output {
   }
 
   json(value: unknown): void {
-    this.print([inertJson(value)]);
+    this.print([sanitizedJson(value)]);
   }
 
   drained(): Promise<void> {

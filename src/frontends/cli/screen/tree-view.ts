@@ -16,7 +16,7 @@ import {
   type AgentNode,
   type Tree,
 } from "../../../protocol/tree.js";
-import { inertLine } from "./inert.js";
+import { sanitizeLine } from "./sanitize.js";
 import { fit, pad, widest } from "./layout.js";
 import type { Paint, Style } from "./output.js";
 
@@ -51,7 +51,7 @@ const MIN_ACTIVITY = 30;
 export function drawTree(tree: Tree, now: number, { columns, rows: height, paint }: Canvas): string[] {
   const all = tree.agents.filter(({ parentId }) => parentId === null).flatMap((root) => rowsOf(tree, root));
   const shown = all.length < height ? all : mostUrgent(all, Math.max(height - 2, 1));
-  const names = shown.map(({ agent, branch }) => `${branch}  ${inertLine(labelOf(agent))}`);
+  const names = shown.map(({ agent, branch }) => `${branch}  ${sanitizeLine(labelOf(agent))}`);
   const nameWidth = Math.min(widest(names), Math.floor(columns * 0.4));
   const figures = figureColumns(shown, now, columns - nameWidth - Math.min(MIN_ACTIVITY, columns * 0.35));
   const activityWidth = Math.min(columns - nameWidth - widest(figures) - 2, 70);
@@ -61,11 +61,11 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
     const spin = standing === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
     const room = Math.max(nameWidth - branch.length - 2, 0);
     const activity = pad(
-      fit(inertLine(activityOf(tree, agent, standing, now)), activityWidth),
+      fit(sanitizeLine(activityOf(tree, agent, standing, now)), activityWidth),
       activityWidth,
     );
     return [
-      `${paint("dim", branch)}${paint(style, spin ?? mark)} ${pad(fit(inertLine(labelOf(agent)), room), room)}  `,
+      `${paint("dim", branch)}${paint(style, spin ?? mark)} ${pad(fit(sanitizeLine(labelOf(agent)), room), room)}  `,
       standing === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
       paint("dim", figures[index] ?? ""),
     ].join("");
@@ -116,7 +116,7 @@ function activityOf(tree: Tree, agent: AgentNode, standing: Standing, now: numbe
 function figureColumns(rows: Row[], now: number, room: number): string[] {
   const columns: ((agent: AgentNode, standing: Standing) => string)[] = [
     ({ path, agentType }) =>
-      path === "root" ? "" : path === "fork" || path === "remote" ? path : fit(inertLine(agentType), 16),
+      path === "root" ? "" : path === "fork" || path === "remote" ? path : fit(sanitizeLine(agentType), 16),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${formatShare(cacheShare(usage))} cached`,

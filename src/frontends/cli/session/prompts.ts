@@ -2,7 +2,7 @@ import { askerOf, revealHidden } from "../../../protocol/asking.js";
 import { formatCost, parseDollars } from "../../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
 import { capHoldOf, type Tree } from "../../../protocol/tree.js";
-import { exactLine, inertLine } from "../screen/inert.js";
+import { exactLine, sanitizeLine } from "../screen/sanitize.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 
@@ -46,7 +46,7 @@ export async function askPermission(
     ...revealHidden(request.detail)
       .split("\n")
       .map((line) => `${screen.paint("yellow", "│")} ${line}`),
-    screen.paint("dim", inertLine(request.reason)),
+    screen.paint("dim", sanitizeLine(request.reason)),
     "  y  allow once",
     ...(rules ? [`  s  allow for this session: ${rules}`, `  a  always allow: ${rules}`] : []),
     ...(broader
@@ -93,7 +93,7 @@ export async function askQuestion(dialog: Dialog, tree: Tree, question: Question
   screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
   if (question.detail) screen.say(`\n${question.detail}\n`);
   options.forEach(({ label, description }, index) =>
-    screen.say(`  ${index + 1}  ${inertLine(description ? `${label}: ${description}` : label)}`),
+    screen.say(`  ${index + 1}  ${sanitizeLine(description ? `${label}: ${description}` : label)}`),
   );
   const numbers = multiSelect ? "numbers with commas between them" : "a number";
   screen.say(`Type ${options.length > 0 ? `${numbers}, or ` : ""}your own answer. Ctrl-D declines.`, "dim");

@@ -1,14 +1,13 @@
-import { messageOf } from "../../../platform/errors.js";
-import { deferred } from "../../../platform/async.js";
 import type { SessionOptions } from "../../../app/options.js";
+import { deferred } from "../../../platform/async.js";
+import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { SessionStatus } from "../../../protocol/events.js";
 import type { CloseReason, Session } from "../../../protocol/session.js";
-import { EXIT, type ExitCode } from "../exit.js";
-import { catchInterrupts, type Interrupts } from "../interrupts.js";
+import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../exit.js";
 import type { Call } from "../program.js";
 import { Keyboard } from "../screen/keyboard.js";
-import { attend, type OpenDialog } from "./attend.js";
+import { attend, type OpenDialog } from "./answer-requests.js";
 import { jsonReport, textReport, type Report } from "./report.js";
 import { askForTrust } from "./trust-prompt.js";
 

@@ -15,9 +15,9 @@ import {
   unwrap,
   type Content,
   type PathRequest,
-} from "./letters.js";
-import type { Mailroom } from "./mailroom.js";
-import { askForPath, type PathRequestParts } from "./path-requests.js";
+} from "./structured-messages.js";
+import type { Mailroom } from "./mailbox-delivery.js";
+import { askForPath, type PathRequestParts } from "./allowed-paths.js";
 
 /** SendMessage within a team. What a structured message does is done here, and never when a file is read. */
 export class Courier {

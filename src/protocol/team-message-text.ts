@@ -7,7 +7,7 @@ const HEADLINES = new Map<unknown, [approved: string, otherwise: string]>([
 ]);
 
 /** The object that a message's text holds, if it is JSON with a `type`. */
-export function structureOf(text: string): ({ type: string } & Record<string, unknown>) | undefined {
+export function parseStructured(text: string): ({ type: string } & Record<string, unknown>) | undefined {
   try {
     const value = JSON.parse(text) as Record<string, unknown> | null;
     return typeof value?.type === "string" ? { ...value, type: value.type } : undefined;
@@ -16,7 +16,7 @@ export function structureOf(text: string): ({ type: string } & Record<string, un
   }
 }
 
-export function inWords({
+export function describeStructured({
   type,
   approve,
   plan,
@@ -31,5 +31,5 @@ export function inWords({
 /** Only what an agent sent under its plain name has had an effect, so all else is shown as it came. */
 export function readableText({ from = "", text }: { from?: string; text: string }): string {
   const isAgent = /^[\w-]+$/.test(from) && from !== "terminal";
-  return (isAgent && inWords(structureOf(text) ?? {})) || text;
+  return (isAgent && describeStructured(parseStructured(text) ?? {})) || text;
 }

@@ -4,7 +4,7 @@ import { READING_TOOLS, WRITING_TOOLS } from "../../kernel/permissions/rules.js"
 import type { OutgoingMessage } from "../../kernel/session/feature.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import { inWords, structureOf } from "../../protocol/team-words.js";
+import { describeStructured, parseStructured } from "../../protocol/team-message-text.js";
 import { LEADER, memberOf, type Member, type MessageKind } from "../../protocol/team.js";
 import type { Tree } from "../../protocol/tree.js";
 
@@ -46,7 +46,7 @@ export function isStructured(message: OutgoingMessage["message"]): boolean {
 
 /** Models now and then send a structured message as a string of JSON. */
 export function unwrap(message: OutgoingMessage["message"]): OutgoingMessage["message"] {
-  const inside = typeof message === "string" ? structureOf(message) : undefined;
+  const inside = typeof message === "string" ? parseStructured(message) : undefined;
   return inside && isStructured(inside) ? inside : message;
 }
 
@@ -83,7 +83,7 @@ export function meaningOf(
     throw new Error(`A ${kind} goes from ${goesDown ? `${LEADER} to a member` : `a member to ${LEADER}`}.`);
   const meaning = (changes: Partial<Member>): Meaning => ({
     kind,
-    summary: oneLine(inWords(content) ?? kind),
+    summary: oneLine(describeStructured(content) ?? kind),
     effect: { agentId: member.agentId, changes },
   });
 
