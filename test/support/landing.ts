@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { createWorktree, markReady } from "../../src/features/worktrees/create.js";
 import { openWorktreeStore } from "../../src/features/worktrees/store.js";
 import { folder, repository, writeFiles } from "./scratch.js";
 
@@ -27,10 +28,8 @@ export async function landingProject(files?: Record<string, string> | string, ho
   const dir = typeof files === "string" ? files : repository(files);
   const env = { PATH: process.env.PATH, HOME: home, SKEIN_HOME: join(home, ".skein") };
   const store = await openWorktreeStore({ cwd: dir, skeinHome: env.SKEIN_HOME, env });
-  const { workshop } = store;
-
   async function branch(slug: string, work: Record<string, string> | ((path: string) => void)) {
-    const { commit: base } = await workshop.snapshotAround(dir);
+    const { commit: base } = await store.snapshotAround(dir);
     const facts = {
       slug,
       sessionId: "earlier",
@@ -39,8 +38,8 @@ export async function landingProject(files?: Record<string, string> | string, ho
       from: dir,
       throwaway: false,
     };
-    const { record } = await workshop.make(workshop.records.draft({ ...facts, base }), base);
-    await workshop.finish(record);
+    const { record } = await createWorktree(store, store.records.draft({ ...facts, base }), base);
+    await markReady(store, record);
     if (typeof work === "function") work(record.path);
     else writeFiles(record.path, work);
     await store.commit(record.branch);

@@ -1,15 +1,15 @@
 import { join, relative, sep } from "node:path";
-import { batched } from "../../features/worktrees/index.js";
 import { hasPrice } from "../../kernel/budget/prices.js";
 import type { NewAgent } from "../../kernel/session/feature.js";
 import { abortable, deferred, sharedController } from "../../platform/async.js";
+import { batched } from "../../platform/batched.js";
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import { someOf } from "../../protocol/landing.js";
-import { REMOTE_TOOLS } from "./tool-calls.js";
-import { describeNetwork, reachesWeb } from "./network.js";
 import { definitionOf, type Parcel, type RemoteParts, type SessionParts } from "./context.js";
+import { describeNetwork, reachesWeb } from "./network.js";
+import { REMOTE_TOOLS } from "./tool-calls.js";
 
 const UPLOAD = "Upload";
 const INSTEAD = 'Use isolation "worktree" instead.';

@@ -2,12 +2,23 @@ import { openAsBlob } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { snapshotRefs, type WorktreeStore } from "../../features/worktrees/index.js";
+import {
+  advanceBranch,
+  commitWork,
+  snapshotRefs,
+  type WorktreeStore,
+} from "../../features/worktrees/index.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { Git } from "../../platform/git/git.js";
-import { mergeOnto } from "../../platform/git/merge.js";
-import { withIndex } from "../../platform/git/temporary-index.js";
-import { amend, differences, nulTerminated, stage, type Difference } from "../../platform/git/trees.js";
+import {
+  amend,
+  differences,
+  mergeOnto,
+  nulTerminated,
+  stage,
+  withIndex,
+  type Difference,
+} from "../../platform/git/trees.js";
 import type { Posting } from "../../protocol/remote.js";
 import type { Arrival, Freight, Parcel } from "./context.js";
 import { leadsOut } from "./permissions.js";
@@ -55,7 +66,7 @@ export class GitFreight implements Freight {
       const input = Buffer.from(nulTerminated(withheld.map(({ raw }) => raw)), "latin1");
       if (withheld.length > 0) await git.run(["update-index", "--force-remove", "-z", "--stdin"], { input });
       const sent = await git.with(TIMELESS).commitTree(await git.text(["write-tree"]), [], "The project");
-      await this.store.workshop.registry.setRefs({ [this.refOf(sent)]: sent });
+      await this.store.refs.set({ [this.refOf(sent)]: sent });
       return {
         sent,
         files: entries.length - withheld.length,
@@ -69,7 +80,7 @@ export class GitFreight implements Freight {
     const folder = await mkdtemp(join(tmpdir(), "skein-bundle-"));
     try {
       const file = join(folder, "bundle");
-      await this.store.workshop.registry.setRefs({ [this.refOf(sent)]: sent });
+      await this.store.refs.set({ [this.refOf(sent)]: sent });
       await this.git.run(["bundle", "create", "--quiet", file, this.refOf(sent)]);
       return await use(await openAsBlob(file));
     } finally {
@@ -129,12 +140,12 @@ export class GitFreight implements Freight {
   }
 
   async merge(branch: string, from: string, to: string): Promise<string[]> {
-    const { workshop } = this.store;
+    const { store } = this;
     const record = await this.store.find(branch);
-    return workshop.records.changing(record.slug, async () => {
-      const { tip } = await workshop.commit(record);
+    return store.records.changing(record.slug, async () => {
+      const { tip } = await commitWork(store, record);
       const { tree, conflicts } = await mergeOnto(this.git, tip, from, to);
-      await workshop.advance(record, await this.git.commitTree(tree, [tip], record.description));
+      await advanceBranch(store, record, await this.git.commitTree(tree, [tip], record.description));
       return conflicts;
     });
   }

@@ -25,7 +25,7 @@ import type { FoundCommands } from "./find-commands.js";
 import { commandsOfProject } from "./read-project.js";
 import { tryCommands, type InitReport, type Places } from "./try-commands.js";
 export { type InitReport } from "./try-commands.js";
-export { checkFromScripts, commandsOfProject } from "./read-project.js";
+export { checkFromScripts } from "./read-project.js";
 
 const KEYS = ["checkCommand", "worktreeSetup"] as const;
 type Chosen = Pick<Settings, (typeof KEYS)[number]>;
@@ -80,8 +80,9 @@ export async function prepareInit(project: ProjectOptions, chosen: Chosen = {}):
           settings: () => ({ ...settings, worktreeSetup }),
           hiddenPaths: () => Promise.resolve(isHidden),
         });
-      const { workshop, repository } = await open();
-      const snapshot = async (): Promise<string> => (await workshop.snapshotAround(top)).commit;
+      const store = await open();
+      const { repository } = store;
+      const snapshot = async (): Promise<string> => (await store.snapshotAround(top)).commit;
       const [before, subfolder] = [await snapshot(), relative(top, await realpath(cwd))];
       const runCheck = checkRunner(env, () => settings);
       const runIn = async (

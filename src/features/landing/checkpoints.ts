@@ -5,10 +5,9 @@ import type { Journal } from "../../kernel/journal/journal.js";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
-import { describeLeftOut } from "../../platform/git/snapshot.js";
-import { withIndex } from "../../platform/git/temporary-index.js";
-import { amend, differences, nulTerminated, stage } from "../../platform/git/trees.js";
+import { amend, differences, nulTerminated, stage, withIndex } from "../../platform/git/trees.js";
 import { oneLine } from "../../platform/text.js";
+import { describeLeftOut } from "../worktrees/index.js";
 import { apply, exclusively } from "./apply.js";
 import type { Site } from "./user-checkout.js";
 import { stampOf } from "./working-tree.js";
@@ -82,7 +81,7 @@ export function checkpointStore({ store, repository }: Site, sessionId: string):
   const { git, top } = repository;
   return {
     async snapshot() {
-      const { commit, leftOut } = await store.workshop.snapshotAround(top, true);
+      const { commit, leftOut } = await store.snapshotAround(top, true);
       const overLimit = leftOut.filter(({ reason }) => reason === "total");
       const warnings = describeLeftOut(overLimit, "checkpoints");
       return { commit, leftOut: leftOut.map(({ path }) => path), warnings };
@@ -121,7 +120,7 @@ export async function besideCheckpoint(
   const [changes, wasLeftOut, isHidden] = await Promise.all([
     differences(git, now.commit, checkpoint),
     leftOutOf(git, checkpoint),
-    site.store.workshop.hiddenIn(),
+    site.store.hiddenIn(),
   ]);
   const ignored = changes.every((change) => change.new)
     ? undefined
@@ -152,8 +151,8 @@ function ignoredBy(git: Git, checkpoint: string, now: string): Promise<Set<strin
 /** A snapshot that also holds those of `commit`'s files which are on disk, but which a snapshot now passes over. */
 export async function snapshotWith(site: Site, commit: string, limitsTotal = false): Promise<Checkpoint> {
   const { git, top } = site.repository;
-  const { workshop } = site.store;
-  const [now, isHidden] = await Promise.all([workshop.snapshotAround(top, limitsTotal), workshop.hiddenIn()]);
+  const { store } = site;
+  const [now, isHidden] = await Promise.all([store.snapshotAround(top, limitsTotal), store.hiddenIn()]);
   const added = new Set<string>();
   for (const { path, old } of await differences(git, now.commit, commit)) {
     if (!old && !isHidden(path) && (await stampOf(top, path))) added.add(path);

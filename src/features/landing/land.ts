@@ -1,8 +1,7 @@
 import { UsageError } from "../../platform/errors.js";
 import { changesBetween } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
-import { mergeOnto } from "../../platform/git/merge.js";
-import { differences, treeOf } from "../../platform/git/trees.js";
+import { differences, mergeOnto, treeOf } from "../../platform/git/trees.js";
 import {
   checksAsText,
   describeOutcome,

@@ -1,7 +1,6 @@
 import { asArgument, changesBetween, fileAt } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
-import { mergeOnto, type Merge } from "../../platform/git/merge.js";
-import { amend, differences, stage } from "../../platform/git/trees.js";
+import { amend, differences, mergeOnto, stage, type Merge } from "../../platform/git/trees.js";
 import { head } from "../../platform/text.js";
 import { pathsOf, someOf, type Comparison, type LandingOutcome } from "../../protocol/landing.js";
 import { ignoredAmong } from "../worktrees/index.js";
@@ -139,13 +138,13 @@ export async function keepUntracked(
   const notes: string[] = [];
   for (const work of whole) {
     const record = await store.find(work.branch);
-    const changes = (await store.workshop.isThere(record)) ? await differences(git, work.base, work.tip) : [];
+    const changes = (await store.hasFolder(record)) ? await differences(git, work.base, work.tip) : [];
     const onDisk: string[] = [];
     for (const { path } of changes.filter((change) => !change.new)) {
       const found = await look(record.path, path);
       if (found?.path === path && !found.stats.isDirectory()) onDisk.push(path);
     }
-    const paths = new Set(await ignoredAmong(store.workshop.registry.checkout(record.slug).git, onDisk));
+    const paths = new Set(await ignoredAmong(store.checkoutOf(record.slug).git, onDisk));
     if (paths.size === 0) {
       works.push(work);
       continue;

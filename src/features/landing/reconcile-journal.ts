@@ -53,7 +53,7 @@ export async function followOtherProcesses(store: WorktreeStore, journal: Journa
   const moved: AgentNode[] = [];
   for (const { agentId } of journal.tree.agents) {
     const folder = ownFolderOf(journal.tree, journal.agent(agentId));
-    const found = folder && (await store.workshop.records.read(basename(folder)).catch(() => undefined));
+    const found = folder && (await store.records.read(basename(folder)).catch(() => undefined));
     if (!found || found.owner) continue;
     const wasDiscarded = (): boolean => journal.tree.landing.discarded[agentId] === found.branch;
     const isSame = journal.agent(agentId).worktree?.base === (found.gone ? undefined : found.base);

@@ -70,10 +70,10 @@ export async function refuseObstacles(site: Site, changes: readonly Difference[]
     (paths) => `The editor has unsaved changes to ${paths}. Save or revert them, then try again.`,
   );
 
-  const { workshop } = site.store;
-  const isHidden = await workshop.hiddenIn();
+  const { store } = site;
+  const isHidden = await store.hiddenIn();
   const hidden = changes.filter(({ path }) => isHidden(path));
-  const unseen = hidden.length > 0 ? (await workshop.snapshotAround(top)).leftOut : [];
+  const unseen = hidden.length > 0 ? (await store.snapshotAround(top)).leftOut : [];
   refuse(
     hidden.filter((change) => unseen.some(({ path }) => path === change.path)),
     (paths) =>

@@ -1,6 +1,6 @@
 import { UsageError } from "../../platform/errors.js";
 import { changesBetween } from "../../platform/git/changes.js";
-import { mergeOnto } from "../../platform/git/merge.js";
+import { mergeOnto } from "../../platform/git/trees.js";
 import { someOf, type FileChange } from "../../protocol/landing.js";
 import { apply, exclusively } from "./apply.js";
 import { snapshotWith } from "./checkpoints.js";

@@ -53,7 +53,7 @@ export class Site {
 
   /** A commit with all that the checkout holds now. */
   async snapshot(): Promise<string> {
-    return (await this.store.workshop.snapshotAround(this.repository.top)).commit;
+    return (await this.store.snapshotAround(this.repository.top)).commit;
   }
 
   /** What these branches hold now, uncommitted work included. Each counts once. */

@@ -1,11 +1,10 @@
 /** Decides which commit of a worktree is its agent's work, and finds the work that this commit lacks. */
-import { oneLine } from "../../platform/text.js";
-import { headRef } from "./names.js";
 import { asArgument } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
-import { mergeOnto } from "../../platform/git/merge.js";
-import { treeOf } from "../../platform/git/trees.js";
-import { changesIn, type Changes } from "./work-start.js";
+import { mergeOnto, treeOf } from "../../platform/git/trees.js";
+import { oneLine } from "../../platform/text.js";
+import { headRef } from "./names.js";
+import { changesIn, type Changes } from "./work-base.js";
 import type { WorktreeRefs } from "./worktree-git.js";
 
 export interface WorktreeState extends WorktreeRefs {

@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { readFile, realpath, writeFile } from "node:fs/promises";
 import { basename, dirname, join, posix } from "node:path";
 import * as z from "zod";
+import { unlessMissing } from "../../platform/errors.js";
 import {
   belongsInOutput,
   isForeignMark,
@@ -11,10 +12,17 @@ import {
   outputCandidates,
   type BuiltPackage,
 } from "./build-output-rules.js";
-import { withMovedPackages, type Move } from "./environment-variables.js";
-import { unlessMissing } from "../../platform/errors.js";
-import { copyLink, copyRewritten, copyWithTime, isRealFolder } from "./copy.js";
-import { at, inSlices, listTree, type Entry } from "./file-list.js";
+import {
+  at,
+  copyLink,
+  copyRewritten,
+  copyWithTime,
+  inSlices,
+  isRealFolder,
+  listTree,
+  type Entry,
+} from "./files.js";
+import { withMovedPackages, type Move } from "./moved-paths.js";
 import { exists } from "./registry.js";
 
 export interface OutputPlan {

@@ -2,13 +2,22 @@
 import { linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { lstat, mkdir, readlink, rename, rm, unlink } from "node:fs/promises";
 import { basename, dirname, join, posix, resolve } from "node:path";
-import type { Move } from "./environment-variables.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
-import { copyLink, copyRewritten, copyWithTime, isRealFolder } from "./copy.js";
 import { isInstalled, mayNameCheckout, type DependencyPlan, type Package } from "./dependency-plan.js";
-import { at, fingerprintOf, inSlices, listTree, type Entry } from "./file-list.js";
+import {
+  at,
+  copyLink,
+  copyRewritten,
+  copyWithTime,
+  fingerprintOf,
+  inSlices,
+  isRealFolder,
+  listTree,
+  type Entry,
+} from "./files.js";
+import type { Move } from "./moved-paths.js";
 import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
 import { removeFolder } from "./registry.js";
 

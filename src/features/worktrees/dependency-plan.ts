@@ -3,8 +3,7 @@ import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
-import { eachOf, isRealFolder } from "./copy.js";
-import { listTree, type Entry } from "./file-list.js";
+import { eachOf, isRealFolder, listTree, type Entry } from "./files.js";
 import type { DependencyFolder } from "./records.js";
 import { exists } from "./registry.js";
 

@@ -2,8 +2,8 @@
 import { constants, copyFile, readdir, readFile, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
 import type { Checkout } from "../../platform/git/repository.js";
-import { makeFolder } from "./copy.js";
-import { ignoredAmong } from "./extras.js";
+import { makeFolder } from "./files.js";
+import { ignoredAmong } from "./ignored-files.js";
 import { exists } from "./registry.js";
 
 /** The files in which hook managers keep their commands. */

@@ -1,3 +1,15 @@
+import { createHash } from "node:crypto";
+import { lstat, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { unlessMissing } from "../../platform/errors.js";
+import { asArgument } from "../../platform/git/changes.js";
+import type { Git } from "../../platform/git/git.js";
+import type { Checkout } from "../../platform/git/repository.js";
+import { nulTerminated } from "../../platform/git/trees.js";
+import { eachOf } from "./files.js";
+import { providedIn, type WorktreeRecord } from "./records.js";
+import { repositoriesIn, type Submodule } from "./submodules.js";
+
 /** Tells the ignored files that an agent wrote from those that its tools generated. Paths use forward slashes. */
 
 const TOOL_FOLDER =
@@ -26,4 +38,119 @@ export function namesOfWork(folder: string, files: string[], isOutput: boolean):
   const isCompiled = isOutput || files.some((path) => COMPILER_MARK.test(path));
   const work = files.filter((path) => !isGenerated(path) && !(isCompiled && COMPILED_FILE.test(path)));
   return work.length > LISTED_FILES ? [`${folder}/`] : work.sort();
+}
+
+/** What a worktree holds beyond the files that git tracks: ignored files, and the insides of submodules. */
+
+/** An ignored folder is listed as a whole, with a slash at its end. */
+export function ignoredIn(git: Git): Promise<string[]> {
+  return git.fields(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+}
+
+export function isUnder(path: string, folders: string[]): boolean {
+  return folders.some((folder) => `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`));
+}
+
+export async function stampExtras(
+  { git, top }: Checkout,
+  record: WorktreeRecord,
+  submodules: Submodule[],
+  isWanted: (path: string) => boolean = () => true,
+): Promise<Record<string, string>> {
+  const ignored = await ignoredIn(git);
+  const dependencies = record.dependencies.map(({ path }) => path);
+  const paths = [
+    ...ignored.map((path) => path.replace(/\/$/, "")).filter(isWanted),
+    ...record.included,
+    ...submodules.map(({ path }) => path),
+  ];
+  const passOver = new Set(dependencies.map((path) => join(top, path)));
+  const stamps = new Map<string, string>();
+  await eachOf(
+    [...new Set(paths)].filter((path) => !isUnder(path, dependencies)),
+    async (path) => {
+      const files = (await describe(join(top, path), passOver)).sort();
+      if (files.length > 0)
+        stamps.set(path, createHash("sha256").update(files.join("\0")).digest("base64url"));
+    },
+  );
+  return Object.fromEntries(stamps);
+}
+
+/** Those that are new, or not as they were when the agent began. */
+export async function changedExtras(
+  checkout: Checkout,
+  record: WorktreeRecord,
+  isWanted?: (path: string) => boolean,
+): Promise<{ ignored: string[]; repositories: string[] }> {
+  const repositories = await repositoriesIn(checkout.git);
+  const stamps = Object.entries(await stampExtras(checkout, record, repositories, isWanted));
+  const changed = stamps.filter(([path, stamp]) => record.stamps[path] !== stamp).map(([path]) => path);
+  const isRepository = (extra: string): boolean => repositories.some(({ path }) => path === extra);
+  return {
+    ignored: changed.filter((path) => !isRepository(path)),
+    repositories: changed.filter(isRepository),
+  };
+}
+
+/**
+ * Names the ignored files that may be an agent's work: those that it wrote with a file tool, then those under the
+ * `changed` paths that are neither build output nor caches.
+ */
+export async function ignoredWork(
+  { git, top }: Checkout,
+  record: WorktreeRecord,
+  changed: string[],
+): Promise<string[]> {
+  const names: string[] = [];
+  for (const path of await ignoredAmong(git, record.written))
+    if (await unlessMissing(lstat(join(top, path)))) names.push(path);
+  // Git also lists a folder that is not ignored itself, if all that it holds is.
+  for (const path of changed.filter((outer) => !changed.some((inner) => inner.startsWith(`${outer}/`))))
+    names.push(...(await workUnder(record, path, join(top, path))));
+  return [...new Set(names)];
+}
+
+/** A quick form of `ignoredWork`, which looks only at ignored paths that the worktree did not start with. */
+export async function newIgnoredWork(checkout: Checkout, record: WorktreeRecord): Promise<string[]> {
+  const provided = providedIn(record);
+  const paths = (await ignoredIn(checkout.git))
+    .map((path) => path.replace(/\/$/, ""))
+    .filter((path) => !isGenerated(path) && !Object.hasOwn(record.stamps, path) && !isUnder(path, provided));
+  const names = await ignoredWork(checkout, { ...record, written: [] }, paths);
+  return names.filter((name) => !record.written.includes(name));
+}
+
+/** As `namesOfWork`, for an ignored path of a worktree that is now at `location`. What it started with is no work. */
+export async function workUnder(record: WorktreeRecord, path: string, location: string): Promise<string[]> {
+  const since = Object.hasOwn(record.stamps, path) ? (record.readyAt ?? record.createdAt) : 0;
+  const files: string[] = [];
+  const visit = async (inner: string): Promise<void> => {
+    const entry = await unlessMissing(lstat(join(location, inner)));
+    if (!entry?.isDirectory()) return void (entry && entry.mtimeMs >= since && files.push(path + inner));
+    const names = isGenerated(path + inner) ? [] : await readdir(join(location, inner));
+    if (!names.includes("CACHEDIR.TAG") && !names.includes("pyvenv.cfg"))
+      await eachOf(names, (name) => visit(`${inner}/${name}`));
+  };
+  await visit("");
+  return namesOfWork(path, files, isUnder(path, record.output));
+}
+
+/** Those of the paths that git ignores and does not track. */
+export async function ignoredAmong(git: Git, paths: string[]): Promise<string[]> {
+  if (paths.length === 0) return [];
+  const input = nulTerminated(paths.map(asArgument));
+  // Git exits with 128 at a path that lies beyond a symlink or in a submodule.
+  const ignored = await git.fields(["check-ignore", "-z", "--stdin"], { input, tolerate: [1, 128] });
+  return paths.filter((path) => ignored.includes(asArgument(path)));
+}
+
+/** Git is not asked about a submodule, whose configuration an agent can write. Its index changes on a mere look. */
+async function describe(path: string, passOver: Set<string>): Promise<string[]> {
+  if (passOver.has(path) || path.endsWith(join(".git", "index"))) return [];
+  const entry = await unlessMissing(lstat(path));
+  if (!entry?.isDirectory()) return entry ? [`${path} ${entry.mode} ${entry.size} ${entry.mtimeMs}`] : [];
+  const inside: string[][] = [];
+  await eachOf(await readdir(path), async (name) => inside.push(await describe(join(path, name), passOver)));
+  return inside.flat();
 }

@@ -8,10 +8,10 @@ import type { HostTool } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { refuseIgnored } from "../../platform/git/repository.js";
 import { AgentWorktrees, type SessionParts } from "./agent-worktrees.js";
-import { gitStatus } from "./git-status.js";
+import { gitStatus } from "./status-prompt.js";
 import { hiddenBy } from "./hidden-paths.js";
-import { holderOf } from "./holder.js";
-import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "./installs.js";
+import { holderOf } from "./names.js";
+import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "./package-writes.js";
 import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "./store.js";
 import { enterWorktreeTool, exitWorktreeTool } from "./tools.js";
 export {
@@ -23,9 +23,10 @@ export {
   type WorktreeRecord,
 } from "./store.js";
 export { hiddenBy } from "./hidden-paths.js";
-export { batched } from "./batched.js";
-export { ownFolderOf } from "./holder.js";
-export { ignoredAmong, ignoredIn } from "./extras.js";
+export { describeLeftOut } from "./left-out.js";
+export { advanceBranch, commitWork } from "./inspect.js";
+export { ownFolderOf } from "./names.js";
+export { ignoredAmong, ignoredIn } from "./ignored-files.js";
 export { BRANCH_FOLDER, slugIn } from "./names.js";
 export { GUARDED_FILES, GitDirectories } from "./git-directories.js";
 export { type SessionParts } from "./tenancy.js";

@@ -3,8 +3,7 @@ import { mkdirSync } from "node:fs";
 import { lstat, mkdir, readdir, rename, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
-import { copyWithTime } from "./copy.js";
-import { at, fingerprintOf, inSlices, listTree, type Entry } from "./file-list.js";
+import { at, copyWithTime, fingerprintOf, inSlices, listTree, type Entry } from "./files.js";
 import { removeFolder } from "./registry.js";
 
 const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;

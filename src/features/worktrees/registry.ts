@@ -7,7 +7,7 @@ import { asArgument } from "../../platform/git/changes.js";
 import type { Checkout, Repository } from "../../platform/git/repository.js";
 import { lock } from "../../platform/storage/lock.js";
 import { AgentDirectory } from "./agent-directory.js";
-import { batched } from "./batched.js";
+import { batched } from "../../platform/batched.js";
 import { borrowConfig, type BorrowedConfig } from "./borrowed-config.js";
 import { GitDirectories } from "./git-directories.js";
 import { aheadRef, baseRef, BRANCH_FOLDER, branchOf, discardRef, headRef, heldRef } from "./names.js";

@@ -1,7 +1,7 @@
 import type { Journal } from "../../kernel/journal/journal.js";
-import { batched } from "./batched.js";
 import type { Snapshot } from "../../kernel/session/worktrees-port.js";
-import { describeLeftOut } from "../../platform/git/snapshot.js";
+import { batched } from "../../platform/batched.js";
+import { describeLeftOut } from "./left-out.js";
 import { resolveLinks, snapshotRefs, type WorktreeStore } from "./store.js";
 
 /** The bases of one session's agents. Each is held from `git gc`, since its agent may wait long in the queue. */

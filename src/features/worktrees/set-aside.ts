@@ -3,12 +3,13 @@ import { lstat, mkdir, readdir, readFile, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { isGenerated } from "./ignored-files.js";
 import { unlessMissing } from "../../platform/errors.js";
-import { makeFolder } from "./copy.js";
-import { isUnder } from "./extras.js";
+import { makeFolder } from "./files.js";
 import { GitDirectories } from "./git-directories.js";
+import { isGenerated, isUnder } from "./ignored-files.js";
+import type { WorktreeRecord } from "./records.js";
 import { exists, removeFolder } from "./registry.js";
+import { WorktreeStore } from "./store.js";
 
 /**
  * Version 1 had no index, and named each entry by its URL-encoded path, which can be too long for a file's name.
@@ -92,3 +93,5 @@ export class SetAside {
     if (isDone) await removeFolder(this.folder);
   }
 }
+export const setAsideOf = (store: WorktreeStore, record: WorktreeRecord): SetAside =>
+  store.workshop.asideOf(record);

@@ -9,12 +9,11 @@ import { findRepository, type Repository } from "../../platform/git/repository.j
 import { isAlive, thisProcess } from "../../platform/process/identity.js";
 import { clearDeadIn } from "../../platform/storage/lock.js";
 import { someOf, type FileChange, type LeftBehind } from "../../protocol/landing.js";
-import { ignoredAmong, isUnder, workUnder } from "./extras.js";
-import { isGenerated } from "./ignored-files.js";
+import { findRoot } from "./find-root.js";
+import { ignoredAmong, isGenerated, isUnder, workUnder } from "./ignored-files.js";
 import { slugIn } from "./names.js";
 import type { WorktreeRecord } from "./records.js";
 import { baseRef, discardRef } from "./registry.js";
-import { findRoot } from "./root.js";
 import { Scratch } from "./scratch.js";
 import { isScratch, Workshop, type Findings, type WorkshopOptions } from "./workshop.js";
 
@@ -85,6 +84,17 @@ export class WorktreeStore {
     readonly root: string,
     readonly workshop: Workshop,
   ) {}
+
+  get records(): Workshop["records"] {
+    return this.workshop.records;
+  }
+  readonly refs = { set: (refs: Record<string, string | undefined>) => this.workshop.registry.setRefs(refs) };
+  readonly checkoutOf = (slug: string) => this.workshop.registry.checkout(slug);
+  readonly sync = (slug: string) => this.workshop.registry.sync(slug);
+  readonly hasFolder = (record: WorktreeRecord) => this.workshop.isThere(record);
+  readonly hiddenIn = (other?: string) => this.workshop.hiddenIn(other);
+  readonly snapshotAround = (folder: string, limitsTotal?: boolean) =>
+    this.workshop.snapshotAround(folder, limitsTotal);
 
   /** Hears when this process moves a base, or removes or restores a worktree. */
   onChange(listener: (record: WorktreeRecord) => void): void {

@@ -1,18 +1,27 @@
-import type { FileChange } from "../../protocol/landing.js";
 import type { Git } from "./git.js";
 
-const STATUS: Record<string, FileChange["status"]> = { A: "added", D: "deleted", R: "renamed" };
+export interface ChangedFile {
+  path: string;
+  /** The path before a rename. */
+  from?: string;
+  status: "added" | "modified" | "deleted" | "renamed";
+  /** Line counts, which a binary file lacks. */
+  added?: number;
+  removed?: number;
+}
+
+const STATUS: Record<string, ChangedFile["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
 /** A path from the top that nothing can take for an option. */
 export const asArgument = (path: string): string => `./${path}`;
 
 /** What differs between two commits or trees. Paths are from the top, with forward slashes. */
-export async function changesBetween(git: Git, from: string, to: string): Promise<FileChange[]> {
+export async function changesBetween(git: Git, from: string, to: string): Promise<ChangedFile[]> {
   if (from === to) return [];
   const flags = ["-r", "-z", "--raw", "--numstat", "--find-renames", "--ignore-submodules=none"];
   const fields = (await git.fields(["diff-tree", ...flags, "--end-of-options", from, to, "--"])).reverse();
   const next = (): string => fields.pop() ?? "";
-  const changes: FileChange[] = [];
+  const changes: ChangedFile[] = [];
   while (fields.at(-1)?.startsWith(":")) {
     const status = STATUS[next().split(" ")[4]?.charAt(0) ?? ""] ?? "modified";
     changes.push(status === "renamed" ? { status, from: next(), path: next() } : { status, path: next() });

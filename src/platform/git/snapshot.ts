@@ -2,23 +2,14 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { access, constants, copyFile, lstat, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { someOf } from "../../protocol/landing.js";
 import { unlessMissing } from "../errors.js";
 import type { Git } from "./git.js";
 import type { Checkout } from "./repository.js";
-import { withIndex } from "./temporary-index.js";
-
-const REASONS = {
-  large: "it is untracked and larger than the maxUntrackedBytes setting",
-  total: "the untracked files together are larger than the maxUntrackedBytes setting",
-  repository: "it is a git repository of its own",
-  unreadable: "it cannot be read",
-  hidden: "a Read rule hides it, so only what you have committed of it is there",
-};
+import { withIndex } from "./trees.js";
 
 export interface LeftOut {
   path: string;
-  reason: keyof typeof REASONS;
+  reason: "large" | "total" | "repository" | "unreadable" | "hidden";
 }
 
 export interface CheckoutSnapshot {
@@ -56,14 +47,6 @@ export function takeSnapshot(checkout: Checkout, options: SnapshotOptions): Prom
   return withIndex(checkout.git, async (git, index) => {
     await copyIndex(join(checkout.gitDir, "index"), index);
     return commitAll({ ...checkout, git }, options);
-  });
-}
-
-/** One sentence for each reason. */
-export function describeLeftOut(files: LeftOut[], what = "the snapshot"): string[] {
-  return Object.entries(REASONS).flatMap(([reason, why]) => {
-    const paths = files.filter((file) => file.reason === reason).map(({ path }) => path);
-    return paths.length > 0 ? [`${someOf(paths)} is left out of ${what}: ${why}.`] : [];
   });
 }
 

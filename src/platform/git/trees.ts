@@ -1,5 +1,7 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Git } from "./git.js";
-import { withIndex } from "./temporary-index.js";
 
 /** A path that differs between two trees. Each side is `MODE ID`, or absent where there is no file. */
 export interface Difference {
@@ -44,4 +46,42 @@ export function amend(git: Git, commit: string, edit: (git: Git) => Promise<unkn
     await edit(indexed);
     return git.commitTree(await indexed.text(["write-tree"]), [commit], "Amended for a landing");
   });
+}
+
+export interface Merge {
+  /** With conflict markers, if it is not clean. */
+  tree: string;
+  clean: boolean;
+  conflicts: string[];
+  /** Git's account of each conflict. */
+  reasons: string[];
+}
+
+/** Merges the difference from `base` to `tip` into `onto`, in git's object store alone. */
+export async function mergeOnto(git: Git, onto: string, base: string, tip: string): Promise<Merge> {
+  // Git 2.39 cannot be given a merge base, so both sides are made children of it.
+  const [ours, theirs] = await Promise.all([
+    git.commitTree(`${onto}^{tree}`, [base], "Ours"),
+    git.commitTree(`${tip}^{tree}`, [base], "Theirs"),
+  ]);
+  const args = ["merge-tree", "--write-tree", "-z", "--name-only", ours, theirs];
+  const { stdout, exitCode } = await git.run(args, { tolerate: [1] });
+  const [tree = "", ...rest] = stdout.toString().split("\0");
+  const end = rest.indexOf("");
+  const reasons = rest
+    .slice(end)
+    .filter((field) => field.startsWith("CONFLICT") && field.endsWith("\n"))
+    .map((reason) => reason.trim().replaceAll(ours, "checkout").replaceAll(theirs, "branch"));
+  return { tree, clean: exitCode === 0, conflicts: rest.slice(0, end), reasons };
+}
+
+/** Lends a git with an empty index of its own, `file`, in a folder that is removed afterwards. */
+export async function withIndex<T>(git: Git, use: (git: Git, file: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), "skein-index-"));
+  const file = join(folder, "index");
+  try {
+    return await use(git.with({ GIT_INDEX_FILE: file }), file);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
 }

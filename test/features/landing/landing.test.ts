@@ -226,7 +226,7 @@ describe("the check", () => {
     assert.match(describeOutcome(together), /fails when skein\/b joins skein\/a\./);
     assert.deepEqual(onDisk(dir), before);
     assert.deepEqual(
-      (await store.workshop.records.all()).map(({ slug }) => slug),
+      (await store.records.all()).map(({ slug }) => slug),
       ["a", "b", "c"],
     );
   });

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../../src/app/landing.js";
 import { land } from "../../../src/features/landing/land.js";
 import { Site } from "../../../src/features/landing/user-checkout.js";
+import { setAsideOf } from "../../../src/features/worktrees/set-aside.js";
 import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
 import { describeOutcome } from "../../../src/protocol/landing.js";
@@ -202,7 +203,7 @@ describe("what an agent made", () => {
     const { options, store, branch } = await landingProject({ ".gitignore": "lib/\n" });
     const work = await branch("work", { a: "a", "lib/util.py": "util" });
     const record = await store.find(work);
-    await store.workshop.asideOf(record).take(record.path, ["lib"]);
+    await setAsideOf(store, record).take(record.path, ["lib"]);
     const { watch, said } = listening();
     await landBranches(options, { branches: [work] }, watch);
     assert.match(said(), /also holds lib\/util\.py/);

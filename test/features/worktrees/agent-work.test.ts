@@ -39,7 +39,7 @@ async function atWork(files: Record<string, string> = {}) {
     session,
     /** Runs commands as the agent. `commit FILE` writes a file and commits it. */
     async agent(script: string) {
-      await session.store.workshop.registry.sync(branch.slice("skein/".length));
+      await session.store.sync(branch.slice("skein/".length));
       const commit = 'commit() { echo "${2:-$1}" > "$1"; git add "$1"; git commit -qm "Write $1"; }';
       execFileSync("sh", ["-ec", `${commit}\n${script}`], { ...shell, stdio: "pipe" });
     },

@@ -32,7 +32,7 @@ function needs(test: { skip(): never }, program: string) {
 async function agentIn(dir: string, options?: Parameters<typeof worktreeSession>[1]) {
   const session = await worktreeSession(dir, options);
   const { path, branch } = await session.dispatch("a");
-  const sync = () => session.store.workshop.registry.sync(basename(path));
+  const sync = () => session.store.sync(basename(path));
   const changed = async () => (await session.store.changes(branch)).map((change) => change.path);
   return { session, path, branch, sync, changed };
 }

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
 import { mock } from "node:test";
+import { WorktreeGit } from "../../../src/features/worktrees/worktree-git.js";
 import { folder, git, projectRoot, repository, until, writeFiles } from "../../support/scratch.js";
 import { textOf, worktreeSession } from "../../support/worktrees.js";
 
@@ -123,7 +124,7 @@ describe("after a crash", () => {
     const { path, branch } = await first.dispatch("a");
     writeFiles(path, { a: "work" });
     await first.end("a");
-    mock.method(first.store.workshop.registry, "erase", () => Promise.reject(new Error("Killed")));
+    mock.method(WorktreeGit.prototype, "erase", () => Promise.reject(new Error("Killed")), { times: 1 });
     await assert.rejects(first.store.discard(branch), /Killed/);
 
     const { store } = await worktreeSession(dir, { skeinHome: first.skeinHome });
@@ -138,9 +139,7 @@ describe("after a crash", () => {
     const session = await worktreeSession(dir);
     const { path, branch } = await session.dispatch("a");
     writeFiles(path, { a: "work" });
-    const full = mock.method(session.store.workshop.records, "changing", () =>
-      Promise.reject(new Error("ENOSPC")),
-    );
+    const full = mock.method(session.store.records, "changing", () => Promise.reject(new Error("ENOSPC")));
     assert.equal((await session.end("a"))?.path, path);
     assert.equal(await session.store.isWorking(branch), false);
 
@@ -153,7 +152,7 @@ describe("after a crash", () => {
   it("a worktree that a full disk left half removed is not shown as kept", async () => {
     const session = await worktreeSession(repository(files));
     await session.dispatch("a");
-    mock.method(session.store.workshop.registry, "setRefs", () => Promise.reject(new Error("ENOSPC")));
+    mock.method(session.store.refs, "set", () => Promise.reject(new Error("ENOSPC")));
     assert.equal(await session.end("a"), undefined);
     assert.match(session.notices(), /ENOSPC/);
   });

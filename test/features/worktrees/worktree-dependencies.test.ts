@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
-import { mayChangeDependencies } from "../../../src/features/worktrees/installs.js";
+import { mayChangeDependencies } from "../../../src/features/worktrees/package-writes.js";
 import { markOf, slugIn, slugOf } from "../../../src/features/worktrees/names.js";
 import { editableProject } from "../../support/python.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../../support/scratch.js";
@@ -225,7 +225,7 @@ describe("dependencies in a worktree", () => {
     rmSync(join(path, "node_modules/pad"), { recursive: true });
     symlinkSync(join(dir, "node_modules/pad"), join(path, "node_modules/pad"));
     const record = await first.store.find(branch);
-    await first.store.workshop.records.write({ ...record, shared: undefined, dependencyStamp: undefined });
+    await first.store.records.write({ ...record, shared: undefined, dependencyStamp: undefined });
 
     await first.start("a");
     await first.bash("a", "echo 2 > node_modules/pad/index.js");

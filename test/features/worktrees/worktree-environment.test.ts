@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { outdatedPackages } from "../../../src/features/worktrees/build-output-rules.js";
-import { withMovedPackages, withMovedPaths } from "../../../src/features/worktrees/environment-variables.js";
+import { withMovedPackages, withMovedPaths } from "../../../src/features/worktrees/moved-paths.js";
 import { landBranches } from "../../../src/app/landing.js";
 import { describeOutcome } from "../../../src/protocol/landing.js";
 import { landingProject } from "../../support/landing.js";

@@ -10,7 +10,6 @@ import type { Checkout } from "../../platform/git/repository.js";
 import type { SnapshotOptions } from "../../platform/git/snapshot.js";
 import { isUnderFolder } from "./build-output-rules.js";
 import { placeOutput, planOutput, type OutputPlan } from "./build-output.js";
-import { copyLink, copyWithTime, isRealFolder, link, makeFolder } from "./copy.js";
 import {
   copyLinkedPackages,
   copySharedPackages,
@@ -20,9 +19,9 @@ import {
   stampDependencies,
 } from "./dependencies.js";
 import { planDependencies, type DependencyPlan, type Package } from "./dependency-plan.js";
-import { environmentIn, type Move } from "./environment-variables.js";
-import { ignoredIn, isUnder } from "./extras.js";
-import { listTree } from "./file-list.js";
+import { copyLink, copyWithTime, isRealFolder, link, listTree, makeFolder } from "./files.js";
+import { ignoredIn, isUnder } from "./ignored-files.js";
+import { environmentIn, type Move } from "./moved-paths.js";
 import { PackageStore } from "./package-store.js";
 import { findPythonInstalls, type PythonInstalls } from "./python.js";
 import type { SharedPackage, WorktreeRecord } from "./records.js";

@@ -1,8 +1,7 @@
 /** Finds the commit that an agent's changes are the difference from, whatever it did to its history. */
 import { fileAt } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
-import { mergeOnto } from "../../platform/git/merge.js";
-import { amend, differences, stage, treeOf, type Difference } from "../../platform/git/trees.js";
+import { amend, differences, mergeOnto, stage, treeOf, type Difference } from "../../platform/git/trees.js";
 
 export interface Commit {
   id: string;

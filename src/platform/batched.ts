@@ -1,4 +1,4 @@
-import { Semaphore, sleep } from "../../platform/async.js";
+import { Semaphore, sleep } from "./async.js";
 
 /**
  * Lets calls with one key share a run of `work`. A call only joins a run that has not begun, so its result
