@@ -1,7 +1,7 @@
 /** The words that the sidebar puts on an agent. */
 import { promptTokens } from "../src/protocol/agent.js";
 import { formatShare, formatTokens, plural } from "../src/protocol/format.js";
-import type { Standing } from "../src/protocol/standing.js";
+import type { AgentStatus } from "../src/protocol/status.js";
 import { cacheShare, type AgentNode } from "../src/protocol/tree.js";
 
 export function firstLine(text: string): string {
@@ -9,7 +9,7 @@ export function firstLine(text: string): string {
 }
 
 /** What it is doing, or why it is not, or how it ended. */
-export function activityOf(agent: AgentNode, standing: Standing): string {
+export function activityOf(agent: AgentNode, standing: AgentStatus): string {
   const call = agent.activities.findLast(({ state }) => state === "running");
   if (standing === "asking") return "Waiting for you";
   if (standing === "paused") return "Paused";

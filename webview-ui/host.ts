@@ -1,14 +1,14 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Command } from "../src/protocol/commands.js";
-import type { FromSidebar, SidebarAction, Target, ToSidebar } from "../src/protocol/sidebar.js";
+import type { FromSidebar, SidebarAction, CommandTarget, ToSidebar } from "../src/protocol/sidebar.js";
 import type { Kept } from "./state.js";
 
 /** The sidebar's one line to the extension. */
 export interface Host {
   post(message: FromSidebar): void;
   send(command: Command): void;
-  run(action: SidebarAction, target?: Target): void;
+  run(action: SidebarAction, target?: CommandTarget): void;
   /** Returns the function that stops listening. */
   listen<Message = ToSidebar>(listener: (message: Message) => void): () => void;
   /** The editor destroys a hidden webview, and gives this back to the next one. */

@@ -1,4 +1,4 @@
-import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../src/protocol/asking.js";
+import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../src/protocol/request-display.js";
 import type { KeyboardUse } from "../src/protocol/sidebar.js";
 import type { Host } from "./host.js";
 

@@ -1,5 +1,5 @@
 import { overlapsOf, type FileChange } from "../src/protocol/landing.js";
-import { standingOf, standings, type Standing } from "../src/protocol/standing.js";
+import { agentStatusOf, statusesByUrgency, type AgentStatus } from "../src/protocol/status.js";
 import { labelOf, type AgentNode, type ShellTask, type Tree } from "../src/protocol/tree.js";
 
 /** One line of the tree. It holds all that it shows, so that a row whose fields are the same needs no redrawing. */
@@ -14,7 +14,7 @@ export type Row = {
 interface AgentItem {
   kind: "agent";
   agent: AgentNode;
-  standing: Standing;
+  standing: AgentStatus;
   /** Its unlanded work. */
   files?: readonly FileChange[];
   fate?: "landed" | "discarded";
@@ -31,7 +31,7 @@ type Item =
 
 export interface Filter {
   text: string;
-  standing?: Standing;
+  standing?: AgentStatus;
 }
 
 /** By agent id. Among siblings a lower one comes first, and an agent that has none comes last. */
@@ -45,7 +45,7 @@ export function ranksOf(tree: Tree): Ranks {
   const ranks = new Map<string, number>();
   if (tree.agents.length < CROWD) return ranks;
   for (const agent of tree.agents.toReversed()) {
-    const rank = standings.indexOf(standingOf(tree, agent));
+    const rank = statusesByUrgency.indexOf(agentStatusOf(tree, agent));
     const own = Math.min(rank, ranks.get(agent.agentId) ?? rank);
     ranks.set(agent.agentId, own);
     if (agent.parentId !== null) ranks.set(agent.parentId, Math.min(own, ranks.get(agent.parentId) ?? own));
@@ -61,7 +61,7 @@ export function rowsOf(
   ranks: Ranks,
 ): Row[] {
   const { changes, leftOut, landed, discarded } = tree.landing;
-  const rankOf = ({ agentId }: AgentNode): number => ranks.get(agentId) ?? standings.length;
+  const rankOf = ({ agentId }: AgentNode): number => ranks.get(agentId) ?? statusesByUrgency.length;
   const ranked = matching(tree, filter).toSorted((a, b) => rankOf(a) - rankOf(b));
   const children = new Map<string | null, AgentNode[]>();
   for (const agent of ranked) {
@@ -77,7 +77,7 @@ export function rowsOf(
     const files = changes[agentId]?.files;
     const fate = landed.includes(agentId) ? "landed" : discarded[agentId] ? "discarded" : undefined;
     const overlaps = files?.some(({ path }) => shared.has(path)) ?? false;
-    return [agentId, { kind: "agent", agent, standing: standingOf(tree, agent), files, fate, overlaps }];
+    return [agentId, { kind: "agent", agent, standing: agentStatusOf(tree, agent), files, fate, overlaps }];
   };
   const fileItems = (agentId: string): [string, Item][] =>
     (changes[agentId]?.files ?? []).map((file) => [
@@ -118,7 +118,7 @@ function matching(tree: Tree, { text, standing }: Filter): readonly AgentNode[] 
   for (const agent of tree.agents.toReversed()) {
     const passes =
       `${labelOf(agent)} ${agent.description} ${agent.agentType}`.toLowerCase().includes(words) &&
-      (!standing || standingOf(tree, agent) === standing);
+      (!standing || agentStatusOf(tree, agent) === standing);
     if (passes || shown.has(agent.agentId)) shown.add(agent.agentId).add(agent.parentId);
   }
   return tree.agents.filter((agent) => shown.has(agent.agentId));

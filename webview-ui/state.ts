@@ -3,10 +3,10 @@ import { COORDINATOR } from "../src/protocol/agent.js";
 import { foldTree } from "../src/protocol/fold.js";
 import {
   emptyDraft,
-  type Choices,
+  type SessionChoices,
   type Draft,
   type Streamed,
-  type Surroundings,
+  type WindowState,
   type ToSidebar,
 } from "../src/protocol/sidebar.js";
 import type { Entry } from "../src/protocol/transcript.js";
@@ -20,7 +20,7 @@ export interface Kept {
   page?: string;
   /** By recipient. */
   drafts: Record<string, Draft>;
-  choices: Partial<Choices>;
+  choices: Partial<SessionChoices>;
 }
 
 export interface Conversation {
@@ -32,7 +32,7 @@ export interface Conversation {
 export interface State {
   kept: Kept;
   /** Absent until the host has answered. */
-  surroundings?: Surroundings;
+  surroundings?: WindowState;
   tree?: Tree;
   conversation?: Conversation;
   /** Counts the times that the host asked for the caret in the message box. */
@@ -43,7 +43,7 @@ export type Change =
   | ToSidebar
   | { type: "open"; page: string | undefined }
   | { type: "write"; to: string; draft: Draft }
-  | { type: "choose"; choices: Partial<Choices> };
+  | { type: "choose"; choices: Partial<SessionChoices> };
 
 /** For the few parts of a conversation that follow the tree, so that the rest need not be drawn again. */
 export const TreeContext = createContext<Tree | undefined>(undefined);

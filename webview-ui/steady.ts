@@ -1,6 +1,6 @@
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { DOUBLE_CLICK_MS } from "../src/protocol/asking.js";
+import { DOUBLE_CLICK_MS } from "../src/protocol/request-display.js";
 
 /**
  * Whether an element has stayed in its place for a double click's time. Until then, a click on it was aimed at

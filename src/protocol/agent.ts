@@ -3,15 +3,21 @@ import type { LeftBehind } from "./landing.js";
 export const COORDINATOR = "coordinator";
 
 export type Mode = "lead" | "delegate";
-export const NARROWEST_FIRST = ["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"] as const;
-export type PermissionMode = (typeof NARROWEST_FIRST)[number];
+export const MODES_STRICTEST_FIRST = [
+  "plan",
+  "dontAsk",
+  "default",
+  "acceptEdits",
+  "bypassPermissions",
+] as const;
+export type PermissionMode = (typeof MODES_STRICTEST_FIRST)[number];
 export type AgentPath = "root" | "foreground" | "background" | "fork" | "teammate" | "remote";
 export type EndStatus = "completed" | "failed" | "killed";
 /** `waiting` is for the user; `paused` is at the cap, or after a fault, until the user goes on. */
 export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | "ended";
 
 /** Why an agent is making no progress. */
-export interface Hold {
+export interface WaitReason {
   cause: "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up";
   reason: string;
   /** For an agent that is paused at the cap: the lowest cap that lets its next request start. */

@@ -2,7 +2,7 @@ import { promptTokens, type AgentPath, type AgentState, type EndStatus } from ".
 import type { JournalEvent } from "./events.js";
 import { foldTree } from "./fold.js";
 import { spansOf, type Span } from "./spans.js";
-import { standingOf, type Standing } from "./standing.js";
+import { agentStatusOf, type AgentStatus } from "./status.js";
 import { cacheShare, emptyTree, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
 import { findWaste, type Waste } from "./waste.js";
 
@@ -34,7 +34,7 @@ export interface AgentAudit extends Figures {
   route: string;
   model: string;
   status: EndStatus | AgentState;
-  standing: Standing;
+  standing: AgentStatus;
   spans: Span[];
 }
 
@@ -110,7 +110,7 @@ function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
     model,
     route: moved ? "It started in the foreground, and moved to the background." : ROUTES[path],
     status: agent.end?.status ?? stateOf(tree, agent),
-    standing: standingOf(tree, agent),
+    standing: agentStatusOf(tree, agent),
     costUsd,
     estimatedUsd,
     promptTokens: promptTokens(usage),

@@ -1,12 +1,12 @@
 import type { JournalEvent } from "./events.js";
 import type { Session } from "./session.js";
-import type { Choices } from "./sidebar.js";
+import type { SessionChoices } from "./sidebar.js";
 
 /** What other extensions get from `vscode.extensions.getExtension("skein.skein-agents").activate()`. */
 export interface SkeinApi {
   readonly version: 1;
   /** Starts a session in the sidebar, with the user's key and settings. Rejects while another is running. */
-  dispatch(task: string, options?: Partial<Choices> & { cwd?: string }): Promise<Session>;
+  dispatch(task: string, options?: Partial<SessionChoices> & { cwd?: string }): Promise<Session>;
   /** The session in the sidebar. */
   readonly session: Session | undefined;
   /** The events of whichever session is in the sidebar. */

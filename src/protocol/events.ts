@@ -3,7 +3,7 @@ import type {
   AgentSpec,
   AgentState,
   EndStatus,
-  Hold,
+  WaitReason,
   Message,
   Mode,
   PermissionMode,
@@ -21,7 +21,7 @@ import type { TeamEvent } from "./team.js";
 export type SessionStatus = "completed" | "failed" | "paused" | "interrupted";
 
 /** What a session was started or resumed with. It holds for later resumes unless they change it. */
-export interface SessionTerms {
+export interface SessionConfig {
   cwd: string;
   mode: Mode;
   model: string;
@@ -44,8 +44,8 @@ export interface Charge {
 }
 
 export type SessionEvent =
-  | ({ type: "session.started"; sessionId: string; resumed: boolean } & SessionTerms)
-  | { type: "session.changed"; changes: Partial<SessionTerms> }
+  | ({ type: "session.started"; sessionId: string; resumed: boolean } & SessionConfig)
+  | { type: "session.changed"; changes: Partial<SessionConfig> }
   /** No agent is at work any more. A message starts the session again. */
   | {
       type: "session.ended";
@@ -74,7 +74,12 @@ export type AgentEvent =
       cwd: string;
       threadId: number;
     }
-  | { type: "agent.state"; agentId: string; state: Exclude<AgentState, "waiting" | "ended">; hold?: Hold }
+  | {
+      type: "agent.state";
+      agentId: string;
+      state: Exclude<AgentState, "waiting" | "ended">;
+      hold?: WaitReason;
+    }
   /** It has a worktree now, or has none any more. */
   | { type: "agent.moved"; agentId: string; cwd: string; worktree?: Worktree }
   | { type: "agent.backgrounded"; agentId: string }

@@ -1,12 +1,12 @@
 /** What the editor's host and its sidebar say to each other. */
 import type { Image, PermissionMode } from "./agent.js";
 import type { Command } from "./commands.js";
-import type { JournalEvent, SessionTerms } from "./events.js";
+import type { JournalEvent, SessionConfig } from "./events.js";
 import type { Entry } from "./transcript.js";
 import type { Tree } from "./tree.js";
 
 /** What the user may choose when dispatching. */
-export type Choices = Pick<SessionTerms, "model" | "mode" | "permissionMode" | "maxCostUsd">;
+export type SessionChoices = Pick<SessionConfig, "model" | "mode" | "permissionMode" | "maxCostUsd">;
 
 export const permissionModeWords: Record<PermissionMode, string> = {
   default: "Ask",
@@ -38,7 +38,7 @@ export interface PastSession {
 }
 
 /** What the sidebar shows besides the session. */
-export interface Surroundings {
+export interface WindowState {
   hasFolder: boolean;
   /** A key is stored or in the environment, or the provider needs none. */
   hasKey: boolean;
@@ -46,7 +46,7 @@ export interface Surroundings {
   /** The settings have been read, and name no check. */
   lacksCheck: boolean;
   /** Absent until the settings have been read. */
-  defaults?: Choices;
+  defaults?: SessionChoices;
   history: PastSession[];
   /** What it would cost the open session's agents to fill the cache again. */
   coldCacheUsd?: number;
@@ -72,13 +72,13 @@ export type ToSidebar =
   | { type: "events"; events: JournalEvent[] }
   /** More of the watched agent's conversation, or with `fresh` all of it. */
   | { type: "conversation"; agentId: string; fresh: boolean; entries: Entry[]; streamed: Streamed }
-  | { type: "surroundings"; surroundings: Surroundings }
+  | { type: "surroundings"; surroundings: WindowState }
   /** Adds to an agent's message box, and puts the caret there. */
   | { type: "compose"; to: string; draft: Draft }
   | { type: "completions"; word: string; completions: Completion[] };
 
 /** What a command of the editor acts on. A command asks for whatever is missing. */
-export interface Target {
+export interface CommandTarget {
   agentId?: string;
   path?: string;
   line?: number;
@@ -126,8 +126,8 @@ export type FromSidebar =
   /** Only this agent's conversation is sent. */
   | { type: "watch"; agentId: string }
   /** What the pickers say for the next session, where the user has changed them. */
-  | { type: "choose"; choices: Partial<Choices> }
+  | { type: "choose"; choices: Partial<SessionChoices> }
   | { type: "submit"; to: string; draft: Draft }
   | { type: "command"; command: Command }
-  | { type: "action"; action: SidebarAction; target: Target }
+  | { type: "action"; action: SidebarAction; target: CommandTarget }
   | { type: "complete"; word: string };

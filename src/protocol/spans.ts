@@ -1,7 +1,7 @@
-import type { Hold } from "./agent.js";
+import type { WaitReason } from "./agent.js";
 import type { JournalEvent } from "./events.js";
 
-export type WaitCause = Hold["cause"] | "user";
+export type WaitCause = WaitReason["cause"] | "user";
 
 export type Doing =
   { kind: "model" } | { kind: "tool"; tool: string } | { kind: "waiting"; cause: WaitCause };

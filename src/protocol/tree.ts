@@ -4,14 +4,14 @@ import {
   type AgentSpec,
   type AgentState,
   type EndStatus,
-  type Hold,
+  type WaitReason,
   type Message,
   type Todo,
   type Usage,
   type Verdict,
   type Worktree,
 } from "./agent.js";
-import type { Charge, SessionStatus, SessionTerms } from "./events.js";
+import type { Charge, SessionStatus, SessionConfig } from "./events.js";
 import { noLanding, type LandingState } from "./landing.js";
 import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
@@ -28,7 +28,7 @@ export interface Activity {
 export interface AgentNode extends AgentSpec {
   /** Never `waiting`: `stateOf` derives that from the open requests. */
   state: Exclude<AgentState, "waiting">;
-  hold?: Hold;
+  hold?: WaitReason;
   /** When the state or the hold last changed. */
   since: number;
   createdAt: number;
@@ -82,7 +82,7 @@ export interface Notice {
   at: number;
 }
 
-export interface Tree extends SessionTerms, Charge {
+export interface Tree extends SessionConfig, Charge {
   sessionId: string;
   /** The first line of the first task. */
   title: string;
@@ -227,7 +227,7 @@ export function cacheShare(usage: Usage): number {
 }
 
 /** The hold of the paused agent that needs the highest cap. */
-export function capHoldOf(tree: Tree): Hold | undefined {
+export function capHoldOf(tree: Tree): WaitReason | undefined {
   return tree.agents
     .flatMap(({ state, hold }) => (state === "paused" && hold?.cause === "cap" ? hold : []))
     .sort((a, b) => (b.neededCapUsd ?? 0) - (a.neededCapUsd ?? 0))[0];

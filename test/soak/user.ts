@@ -5,7 +5,7 @@ import type { SessionOptions } from "../../src/app/index.js";
 import type { Command } from "../../src/protocol/commands.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
 import type { CloseReason } from "../../src/protocol/session.js";
-import { awaitsResume, faulted } from "../../src/protocol/standing.js";
+import { awaitsResume, pausedByFault } from "../../src/protocol/status.js";
 import { foldTree } from "../../src/protocol/fold.js";
 import { emptyTree, findAgent, isAtCap, isLive } from "../../src/protocol/tree.js";
 import type { StandIn } from "../../src/stand-in/index.js";
@@ -213,7 +213,7 @@ export class User {
     }
     if (!this.plan.interactive || life.pending > 0) return;
     if (isAtCap(tree)) void this.send({ type: "setCap", maxCostUsd: this.raiseCap() });
-    else if (faulted(tree).length === 0) return;
+    else if (pausedByFault(tree).length === 0) return;
     else if (this.isKeyRejected()) void this.changeKey();
     else void this.send({ type: "resume" });
   }

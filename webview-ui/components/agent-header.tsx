@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Todo, Verdict } from "../../src/protocol/agent.js";
 import { costOf } from "../../src/protocol/format.js";
-import { clockOf, standingOf, standingWords } from "../../src/protocol/standing.js";
+import { workingTimeOf, agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import { labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { usageOf } from "../describe.js";
 import { AgentActions } from "./agent-actions.js";
@@ -25,8 +25,8 @@ export function AgentHeader({
     // The tree is back in sight only after this page has gone.
     return () => queueMicrotask(() => opener instanceof HTMLElement && document.hasFocus() && opener.focus());
   }, []);
-  const standing = standingOf(tree, agent);
-  const clock = clockOf(agent, standing);
+  const standing = agentStatusOf(tree, agent);
+  const clock = workingTimeOf(agent, standing);
   const { hold, end } = agent;
   return (
     <section class="agent-header" aria-label="Agent">
@@ -39,7 +39,7 @@ export function AgentHeader({
       </div>
       <div class="line">
         <StandingIcon standing={standing} />
-        <span class="grow standing">{standingWords[standing]}</span>
+        <span class="grow standing">{statusLabels[standing]}</span>
         <span class="figure">
           <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
           <span class="cost">{costOf(agent)}</span>

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useCallback, useEffect, useLayoutEffect, useReducer, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft } from "../../src/protocol/sidebar.js";
-import { demoIsOver } from "../../src/protocol/standing.js";
+import { demoIsOver } from "../../src/protocol/status.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";

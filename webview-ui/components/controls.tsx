@@ -1,7 +1,7 @@
 import { createContext, type ComponentChildren, type VNode } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { formatDuration } from "../../src/protocol/format.js";
-import type { Standing } from "../../src/protocol/standing.js";
+import type { AgentStatus } from "../../src/protocol/status.js";
 import { useHost } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
 import { useSteady } from "../steady.js";
@@ -16,7 +16,7 @@ export function Icon({ name, tone = "", label }: { name: string; tone?: string; 
   return <i class={`codicon codicon-${name} ${tone}`} {...meaning} />;
 }
 
-const standingIcons: Record<Standing, string> = {
+const standingIcons: Record<AgentStatus, string> = {
   asking: "bell-dot",
   stuck: "warning",
   failed: "error",
@@ -28,7 +28,7 @@ const standingIcons: Record<Standing, string> = {
   done: "pass",
 };
 
-export function StandingIcon({ standing, label }: { standing: Standing; label?: string }): VNode {
+export function StandingIcon({ standing, label }: { standing: AgentStatus; label?: string }): VNode {
   return <Icon name={standingIcons[standing]} tone={standing} label={label} />;
 }
 

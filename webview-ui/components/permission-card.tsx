@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { askerOf, fitsDialog, revealHidden } from "../../src/protocol/asking.js";
+import { requesterOf, fitsDialog, revealHidden } from "../../src/protocol/request-display.js";
 import { plural } from "../../src/protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
 import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
@@ -28,7 +28,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
   const action = revealHidden(request.action);
   const title = (
     <>
-      <LinkButton title={askerOf(tree, agentId)} onPress={() => onOpen(agentId)}>
+      <LinkButton title={requesterOf(tree, agentId)} onPress={() => onOpen(agentId)}>
         {agent ? labelOf(agent) : agentId}
       </LinkButton>
       {others > 0 ? ` and ${plural(others, "other")} want` : " wants"} to {action}

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Mode, PermissionMode } from "../../src/protocol/agent.js";
-import { permissionModeWords, type Choices } from "../../src/protocol/sidebar.js";
+import { permissionModeWords, type SessionChoices } from "../../src/protocol/sidebar.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 
@@ -10,8 +10,8 @@ const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
 interface Props {
   tree: Tree | undefined;
   /** For the next session. */
-  choices: Choices | undefined;
-  onChoose: (choices: Partial<Choices>) => void;
+  choices: SessionChoices | undefined;
+  onChoose: (choices: Partial<SessionChoices>) => void;
 }
 
 /** Once a session has started, its model and mode are fixed, and its cap is in the summary. */

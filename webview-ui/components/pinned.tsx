@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { distinctRequests } from "../../src/protocol/asking.js";
+import { distinctRequests } from "../../src/protocol/request-display.js";
 import { formatCost } from "../../src/protocol/format.js";
-import type { Surroundings } from "../../src/protocol/sidebar.js";
-import { awaitsResume, faulted } from "../../src/protocol/standing.js";
+import type { WindowState } from "../../src/protocol/sidebar.js";
+import { awaitsResume, pausedByFault } from "../../src/protocol/status.js";
 import {
   capHoldOf,
   findAgent,
@@ -20,7 +20,7 @@ import { QuestionCard } from "./question-card.js";
 /** Everything that waits for the user, above whatever else is on screen. */
 export function Pinned(props: {
   tree: Tree;
-  surroundings: Surroundings;
+  surroundings: WindowState;
   onOpen: (agentId: string) => void;
 }): VNode {
   const { tree, surroundings, onOpen } = props;
@@ -91,7 +91,7 @@ function CapCard({ tree }: { tree: Tree }): VNode | null {
 
 function FaultCard({ tree }: { tree: Tree }): VNode | null {
   const host = useHost();
-  const agents = faulted(tree);
+  const agents = pausedByFault(tree);
   const [first] = agents;
   if (!first) return null;
   return (

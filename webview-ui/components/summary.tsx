@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { costOf, formatCost, formatTokens, spentOf } from "../../src/protocol/format.js";
-import { standingWords, tally } from "../../src/protocol/standing.js";
+import { statusLabels, countByStatus } from "../../src/protocol/status.js";
 import { inFlightUsd, isAtCap, type Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";
 import type { Filter } from "../rows.js";
@@ -16,7 +16,7 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
   const spentShare = Math.min(1, (tree.costUsd - tree.estimatedUsd) / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
   const inFlight = inFlightUsd(tree);
-  const counts = tally(tree);
+  const counts = countByStatus(tree);
   return (
     <header class="summary">
       <h1 class="grow" title={tree.title}>
@@ -72,7 +72,7 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
               }
             >
               <StandingIcon standing={standing} />
-              {count} {standingWords[standing]}
+              {count} {statusLabels[standing]}
             </button>
           ))}
         </div>

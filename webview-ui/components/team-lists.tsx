@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { revealHidden } from "../../src/protocol/asking.js";
+import { revealHidden } from "../../src/protocol/request-display.js";
 import { blockersOf, nameIn, type BoardTask, type MessageKind, type Team } from "../../src/protocol/team.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { useHost } from "../host.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { standingOf, standingWords } from "../../src/protocol/standing.js";
+import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import type { Member, Team } from "../../src/protocol/team.js";
 import { findAgent, type Tree } from "../../src/protocol/tree.js";
 import { Icon, StandingIcon } from "./controls.js";
@@ -72,10 +72,10 @@ function Roster({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }):
   const chip = ({ agentId, name, plan, shutdown }: Member): VNode | undefined => {
     const agent = findAgent(tree, agentId);
     if (!agent) return undefined;
-    const standing = standingOf(tree, agent);
+    const standing = agentStatusOf(tree, agent);
     const isPlanning = !agent.end && (plan === "owed" || plan === "submitted");
     const isLeaving = !agent.end && shutdown === "agreed";
-    const state = `${standingWords[standing]}${isLeaving ? ", shutting down" : isPlanning ? ", its plan is not yet approved" : ""}`;
+    const state = `${statusLabels[standing]}${isLeaving ? ", shutting down" : isPlanning ? ", its plan is not yet approved" : ""}`;
     return (
       <button
         key={agentId}

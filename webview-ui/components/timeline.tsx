@@ -5,7 +5,7 @@ import type { JournalEvent } from "../../src/protocol/events.js";
 import { costOf, formatDuration, formatShare } from "../../src/protocol/format.js";
 import type { ToTimeline } from "../../src/protocol/sidebar.js";
 import { describeDoing } from "../../src/protocol/spans.js";
-import { standingWords } from "../../src/protocol/standing.js";
+import { statusLabels } from "../../src/protocol/status.js";
 import { useHost } from "../host.js";
 import { Icon } from "./controls.js";
 
@@ -108,7 +108,7 @@ function AgentBar({ audit, agent }: { audit: Audit; agent: AgentAudit }): VNode 
       <td class="muted" title={agent.route}>
         {agent.path}
       </td>
-      <td class={`muted ${agent.standing}-text`}>{standingWords[agent.standing]}</td>
+      <td class={`muted ${agent.standing}-text`}>{statusLabels[agent.standing]}</td>
       <td class="bar-cell">
         <div class="bar" role="img" aria-label={times}>
           {agent.spans.map((span) => (

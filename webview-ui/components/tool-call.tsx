@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { standingOf, standingWords } from "../../src/protocol/standing.js";
+import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import type { Entry } from "../../src/protocol/transcript.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
@@ -71,8 +71,8 @@ function Progress({ agentId, callId }: { agentId: string; callId: string }): VNo
   if (!child && agent.end) return <Icon name="circle-slash" tone="stopped" label="Cut off" />;
   const state = agent.activities.find((activity) => activity.callId === callId)?.state;
   if (!child && state !== "running") return null;
-  const standing = standingOf(tree, child ?? agent);
-  return <StandingIcon standing={standing} label={standingWords[standing]} />;
+  const standing = agentStatusOf(tree, child ?? agent);
+  return <StandingIcon standing={standing} label={statusLabels[standing]} />;
 }
 
 function inputText(input: Record<string, unknown>): string {

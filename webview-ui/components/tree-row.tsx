@@ -2,7 +2,7 @@ import { Component, type VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { costOf, formatShare, formatTokens, plural, spentOf } from "../../src/protocol/format.js";
 import type { FileChange } from "../../src/protocol/landing.js";
-import { clockOf, endStandings, isTrouble, standingWords } from "../../src/protocol/standing.js";
+import { workingTimeOf, statusAfterEnd, needsAttention, statusLabels } from "../../src/protocol/status.js";
 import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
 import { activityOf, usageOf } from "../describe.js";
 import { useHost } from "../host.js";
@@ -83,7 +83,7 @@ function menuContext({ row }: Props): object {
 function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
   const { agent, standing, files, fate, overlaps } = row;
   const activity = activityOf(agent, standing);
-  const clock = clockOf(agent, standing);
+  const clock = workingTimeOf(agent, standing);
   const cached = agent.contextTokens > 0 && `${formatShare(cacheShare(agent.usage))} cached`;
   const size = files
     ? plural(files.length, "file")
@@ -94,7 +94,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
       <span class="lines">
         <span class="line">
           <span class="grow" title={agent.description}>
-            {labelOf(agent)} <span class="spoken">{standingWords[standing]},</span>{" "}
+            {labelOf(agent)} <span class="spoken">{statusLabels[standing]},</span>{" "}
             <span class="small muted">{kindOf(agent)}</span>
           </span>
           {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
@@ -113,7 +113,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           </span>
         </span>
         <span class="line second small muted">
-          <span class={`grow ${isTrouble(standing) ? `trouble ${standing}-text` : ""}`} title={activity}>
+          <span class={`grow ${needsAttention(standing) ? `trouble ${standing}-text` : ""}`} title={activity}>
             {standing === "stuck" && (
               <b>
                 For <Elapsed since={agent.since} />:{" "}
@@ -122,7 +122,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
             {activity}
           </span>
           <span class="figure" title={usageOf(agent)}>
-            {[!isTrouble(standing) && (fate ?? size), cached].filter(Boolean).join(" · ")}
+            {[!needsAttention(standing) && (fate ?? size), cached].filter(Boolean).join(" · ")}
           </span>
         </span>
       </span>
@@ -158,7 +158,7 @@ function ShellLine({ row: { shell }, isCurrent }: RowProps<"shell">): VNode {
           {command}
         </span>
         <span class="figure small muted">
-          {end && standingWords[endStandings[end.status]]} <Elapsed since={startedAt} until={end?.at} />
+          {end && statusLabels[statusAfterEnd[end.status]]} <Elapsed since={startedAt} until={end?.at} />
         </span>
         {!end && (
           <span class="on-hover">

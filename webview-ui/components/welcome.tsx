@@ -1,13 +1,13 @@
 import type { VNode } from "preact";
 import { spentOf, plural } from "../../src/protocol/format.js";
-import type { PastSession, Surroundings } from "../../src/protocol/sidebar.js";
-import type { Standing } from "../../src/protocol/standing.js";
+import type { PastSession, WindowState } from "../../src/protocol/sidebar.js";
+import type { AgentStatus } from "../../src/protocol/status.js";
 import { useHost } from "../host.js";
 import { Button, Card, LinkButton, StandingIcon } from "./controls.js";
 
 const RECENT = 8;
 
-export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode {
+export function Welcome({ surroundings }: { surroundings: WindowState }): VNode {
   const host = useHost();
   const { hasFolder, hasKey, trusted, lacksCheck, history } = surroundings;
   return (
@@ -93,7 +93,7 @@ export function Welcome({ surroundings }: { surroundings: Surroundings }): VNode
   );
 }
 
-const pastStandings: Record<PastSession["status"], Standing> = {
+const pastStandings: Record<PastSession["status"], AgentStatus> = {
   new: "queued",
   running: "running",
   suspended: "paused",

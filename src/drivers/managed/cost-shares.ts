@@ -1,4 +1,4 @@
-import type { Hold } from "../../protocol/agent.js";
+import type { WaitReason } from "../../protocol/agent.js";
 import { formatCost } from "../../protocol/format.js";
 import { heldRemotely } from "../../protocol/remote.js";
 import { isLive, type Tree } from "../../protocol/tree.js";
@@ -79,7 +79,7 @@ export class Shares {
     this.isServing = false;
   }
 
-  private holdFor(fit: "wait" | "pause"): Hold {
+  private holdFor(fit: "wait" | "pause"): WaitReason {
     const reason =
       fit === "wait"
         ? "Other agents hold the rest of the cost cap"

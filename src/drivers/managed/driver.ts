@@ -5,7 +5,7 @@ import type { Driver } from "../../kernel/session/feature.js";
 import { haltOf } from "../../kernel/session/halt.js";
 import { afterAwake, sharedController } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
-import { COORDINATOR, type Hold } from "../../protocol/agent.js";
+import { COORDINATOR, type WaitReason } from "../../protocol/agent.js";
 import { formatCost } from "../../protocol/format.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
 import { isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
@@ -106,7 +106,10 @@ export class RemoteDriver implements Driver {
     const hasMail = journal.agent(agentId).inbox.some(({ wakes }) => wakes);
     // The last process died between fetching its work and ending it.
     if (posting?.outcome && !hasMail) return posting.outcome;
-    const errand = { signal, onHold: (hold: Hold | undefined) => pauses.show(agentId, "running", hold) };
+    const errand = {
+      signal,
+      onHold: (hold: WaitReason | undefined) => pauses.show(agentId, "running", hold),
+    };
     const isFresh = !posting || posting.isClosed;
     if (isFresh) await this.open(agentId, signal);
     this.checkAddress(agentId);

@@ -1,5 +1,5 @@
 import type { ContentBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import type { Hold, Usage } from "../../protocol/agent.js";
+import type { WaitReason, Usage } from "../../protocol/agent.js";
 import type { Effort } from "../../kernel/setup/settings.js";
 
 /** Why a remote session is not running. Any other reason that the service gives is a failure. */
@@ -73,7 +73,7 @@ export interface Output {
 export interface Errand {
   signal: AbortSignal;
   /** Told why the call is held up, and then that it no longer is. */
-  onHold?: (hold: Hold | undefined) => void;
+  onHold?: (hold: WaitReason | undefined) => void;
   /** It goes before the calls that wait for the rate limit. */
   isUrgent?: boolean;
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Hold, Message } from "../../protocol/agent.js";
+import type { WaitReason, Message } from "../../protocol/agent.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
 import { messageRecord, textBlocks } from "../../kernel/loop/blocks.js";
 import { wellFormed } from "../../kernel/loop/transcript.js";
@@ -30,7 +30,7 @@ export class Attendance {
   private readonly feed: Feed;
   private readonly confirmations: Confirmations;
   private news = deferred();
-  private hold: Hold | undefined;
+  private hold: WaitReason | undefined;
   private isPaused = false;
   private wasAskedToSave = false;
   /** How many changes of status there had been when it was last interrupted. */
@@ -47,7 +47,7 @@ export class Attendance {
     private readonly recorder: Recorder,
     private ending?: RemoteOutcome,
   ) {
-    const onHold = (hold: Hold | undefined): void => {
+    const onHold = (hold: WaitReason | undefined): void => {
       this.hold = hold;
       this.showState();
     };
@@ -267,7 +267,7 @@ export class Attendance {
   private showState(): void {
     if (this.isPaused || this.leaving.signal.aborted) return;
     const { retrying } = this.course;
-    const theirs: Hold | undefined = retrying && {
+    const theirs: WaitReason | undefined = retrying && {
       cause: retrying.isRateLimit ? "rate-limit" : "network",
       reason: retrying.reason,
     };

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { NARROWEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
+import { MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import { UsageError } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { isRecord } from "./fields.js";
@@ -16,7 +16,10 @@ function needsTrust(settings: Settings, { key, value }: Choice): boolean {
   if (FREE.includes(key) || isDeepStrictEqual(value, settings[key])) return false;
   if (LOWERABLE.includes(key)) return Number(value) > Number(settings[key]);
   if (key !== "permissionMode") return true;
-  return NARROWEST_FIRST.indexOf(value as PermissionMode) > NARROWEST_FIRST.indexOf(settings.permissionMode);
+  return (
+    MODES_STRICTEST_FIRST.indexOf(value as PermissionMode) >
+    MODES_STRICTEST_FIRST.indexOf(settings.permissionMode)
+  );
 }
 
 /** A later choice beats an earlier one. Lists and tables merge. */

@@ -7,7 +7,7 @@ import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Setup } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import type { SessionTerms } from "../../protocol/events.js";
+import type { SessionConfig } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";
 import { bashParser } from "./bash-parser.js";
 import { gateDisk } from "./disk.js";
@@ -37,7 +37,7 @@ export function gateFeature(gate: Gate): Feature {
 }
 
 export interface CheckOptions extends Pick<
-  SessionTerms,
+  SessionConfig,
   "cwd" | "allow" | "ask" | "deny" | "permissionMode"
 > {
   setup: Setup;

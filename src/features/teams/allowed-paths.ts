@@ -10,7 +10,7 @@ import type { RuleText, SetupSource } from "../../kernel/setup/setup.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import { revealHidden } from "../../protocol/asking.js";
+import { revealHidden } from "../../protocol/request-display.js";
 import { memberOf, nameIn } from "../../protocol/team.js";
 import { labelOf, lineageOf } from "../../protocol/tree.js";
 import type { PathRequest } from "./structured-messages.js";

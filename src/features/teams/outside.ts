@@ -4,7 +4,7 @@ import { checkMessage, findRecipient } from "../../kernel/session/tasks.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
-import { COORDINATOR, NARROWEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
+import { COORDINATOR, MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
@@ -19,7 +19,7 @@ export const noteSchema = z.object({
   to: z.string().optional(),
   text: z.string(),
   /** A sending agent's permission mode. */
-  mode: z.enum(NARROWEST_FIRST).optional(),
+  mode: z.enum(MODES_STRICTEST_FIRST).optional(),
 });
 export type Note = z.infer<typeof noteSchema>;
 
@@ -90,5 +90,5 @@ export class Outside implements Routing {
 }
 
 function strictest(modes: PermissionMode[]): PermissionMode | undefined {
-  return NARROWEST_FIRST.find((mode) => modes.includes(mode));
+  return MODES_STRICTEST_FIRST.find((mode) => modes.includes(mode));
 }

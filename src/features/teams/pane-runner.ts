@@ -5,7 +5,7 @@ import { asset } from "../../platform/assets.js";
 import { abortable, afterAwake, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { costOf } from "../../protocol/format.js";
-import { standingOf, standingWords } from "../../protocol/standing.js";
+import { agentStatusOf, statusLabels } from "../../protocol/status.js";
 import type { JsonSocket } from "./line.js";
 import type { PaneBackend } from "./ports.js";
 import type { Switchboard } from "./switchboard.js";
@@ -152,12 +152,12 @@ export class PaneRunner {
   private statusOf(agentId: string): ToPane {
     const { tree } = this.parts.journal;
     const agent = this.parts.journal.agent(agentId);
-    const standing = standingOf(tree, agent);
+    const standing = agentStatusOf(tree, agent);
     const request = tree.permissions.find((one) => one.agentId === agentId);
     const why =
       standing === "asking"
         ? `It asks${request ? ` to ${request.action}` : " a question"}. Answer where the leader runs.`
         : agent.hold?.reason;
-    return { type: "status", state: `${standingWords[standing]}, ${costOf(agent)}`, why };
+    return { type: "status", state: `${statusLabels[standing]}, ${costOf(agent)}`, why };
   }
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { COORDINATOR, promptTokens, type Hold } from "../../protocol/agent.js";
+import { COORDINATOR, promptTokens, type WaitReason } from "../../protocol/agent.js";
 import type { Settlement } from "../loop/link.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settings } from "../setup/settings.js";
@@ -19,7 +19,7 @@ export interface Applicant extends Want {
   agentId: string;
   aside: boolean;
   /** Called whenever the request is found unable to start. */
-  onHold: (state: "running" | "paused", hold: Hold) => void;
+  onHold: (state: "running" | "paused", hold: WaitReason) => void;
 }
 
 interface Waiter extends Applicant {

@@ -1,4 +1,4 @@
-import type { SessionTerms } from "../../protocol/events.js";
+import type { SessionConfig } from "../../protocol/events.js";
 import type { RuleText } from "../setup/setup.js";
 import type { Disk } from "./disk.js";
 import { compilePath, namesOneFolder, type Anchors, type PathPattern } from "./path-pattern.js";
@@ -22,7 +22,7 @@ export interface ActiveRule extends Rule, RuleText {
 export const EFFECTS = ["deny", "ask", "allow"] as const;
 
 /** The rules that flags and answers have given a session. */
-export function sessionRules(terms: Pick<SessionTerms, Effect | "cwd">): RuleText[] {
+export function sessionRules(terms: Pick<SessionConfig, Effect | "cwd">): RuleText[] {
   return EFFECTS.flatMap((effect) =>
     terms[effect].map((text) => ({ effect, text, source: "this session", base: terms.cwd })),
   );

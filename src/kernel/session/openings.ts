@@ -2,7 +2,7 @@ import teammate from "../../features/teams/prompts/teammate.md";
 import { oneLine } from "../../platform/text.js";
 import {
   COORDINATOR,
-  NARROWEST_FIRST,
+  MODES_STRICTEST_FIRST,
   type Message,
   type Mode,
   type PermissionMode,
@@ -164,7 +164,7 @@ export class Openings {
   private describeMode(agent: AgentNode, inWorktree: boolean): string {
     const { tree } = this.parts.journal;
     const modes = [tree.permissionMode, ...lineageOf(tree, agent.agentId).map((one) => one.permissionMode)];
-    const mode = NARROWEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
+    const mode = MODES_STRICTEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
     if (mode === "plan" && agent.parentId === null) return PLANNING;
     if (agent.readOnly) return MODES.plan;
     const mayAsk = mode === "default" || mode === "acceptEdits";

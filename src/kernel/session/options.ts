@@ -1,12 +1,12 @@
 import type { PermissionMode } from "../../protocol/agent.js";
-import type { SessionTerms } from "../../protocol/events.js";
+import type { SessionConfig } from "../../protocol/events.js";
 import { resolveModel } from "../budget/models.js";
 import { UsageError } from "../../platform/errors.js";
 import type { Settings } from "../setup/settings.js";
 import type { Setup } from "../setup/setup.js";
 
 /** What a front end says outright, as flags do. */
-export interface Wishes extends Partial<Pick<SessionTerms, "allow" | "ask" | "deny" | "label">> {
+export interface Wishes extends Partial<Pick<SessionConfig, "allow" | "ask" | "deny" | "label">> {
   settings?: Partial<Settings>;
 }
 
@@ -15,7 +15,7 @@ export function newTerms(
   settings: Settings,
   aliases: Record<string, string>,
   wishes: Wishes,
-): SessionTerms {
+): SessionConfig {
   const { mode, model, permissionMode, maxCostUsd, maxConcurrent } = settings;
   const { allow = [], ask = [], deny = [], label } = wishes;
   return {
@@ -35,9 +35,9 @@ export function newTerms(
 
 /** A resumed session keeps its terms, but for those given anew. Its mode and model are part of its history. */
 export function resumedTerms(
-  stored: SessionTerms,
+  stored: SessionConfig,
   { settings = {}, allow = [], ask = [], deny = [] }: Wishes,
-): SessionTerms {
+): SessionConfig {
   const { cwd, mode, model, aliases, label } = stored;
   const merged = (old: string[], added: string[]): string[] => [...new Set([...old, ...added])];
   return {

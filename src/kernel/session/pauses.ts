@@ -1,4 +1,4 @@
-import type { Hold } from "../../protocol/agent.js";
+import type { WaitReason } from "../../protocol/agent.js";
 import { messageOf } from "../../platform/errors.js";
 import { abortable, deferred } from "../../platform/async.js";
 import type { Journal } from "../journal/journal.js";
@@ -13,7 +13,7 @@ export class Pauses {
   ) {}
 
   /** Records only a change, so that `since` stays true. */
-  show(agentId: string, state: "queued" | "running" | "paused", hold?: Hold): void {
+  show(agentId: string, state: "queued" | "running" | "paused", hold?: WaitReason): void {
     const agent = this.journal.agent(agentId);
     if (agent.state !== state || agent.hold?.reason !== hold?.reason) {
       this.journal.record({ type: "agent.state", agentId, state, hold });

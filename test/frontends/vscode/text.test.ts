@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { breakLongLines, fitsDialog, revealHidden } from "../../../src/protocol/asking.js";
+import { breakLongLines, fitsDialog, revealHidden } from "../../../src/protocol/request-display.js";
 import { parseFileLink, renderMarkdown } from "../../../webview-ui/markdown.js";
 
 const htmlOf = (text: string) =>

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { faulted } from "../../../src/protocol/standing.js";
+import { pausedByFault } from "../../../src/protocol/status.js";
 import { resultsOf, spawn } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
@@ -41,7 +41,8 @@ describe("an agent that repeats itself", () => {
       interactive: true,
     });
     await story.say("Begin");
-    const [paused] = (await until(() => faulted(story.tree).length > 0 && faulted(story.tree))) || [];
+    const [paused] =
+      (await until(() => pausedByFault(story.tree).length > 0 && pausedByFault(story.tree))) || [];
     assert.match(paused!.hold!.reason, /repeated earlier calls \(Read\) for 8 turns/);
     assert.equal(story.api.requests.length, 9);
     assert.match(story.api.requests[4]!.lastText, /for 3 turns.*Try something different/);

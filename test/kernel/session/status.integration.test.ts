@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { headline } from "../../../src/protocol/standing.js";
+import { headline } from "../../../src/protocol/status.js";
 import { user } from "../../support/cli.js";
 import { inBackground } from "../../support/dispatching.js";
 import { until } from "../../support/scratch.js";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../../src/platform/async.js";
-import { faulted } from "../../../src/protocol/standing.js";
+import { pausedByFault } from "../../../src/protocol/status.js";
 import { user } from "../../support/cli.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";
@@ -133,7 +133,7 @@ describe("after a fault of the endpoint", () => {
     const script = failing(three(spawn), (request) => afterFirst(request) && keyOf(request) === OLD);
     const story = await Story.open(script, { apiKey: OLD, interactive: true });
     await story.say("Begin");
-    await until(() => faulted(story.tree).length === 3);
+    await until(() => pausedByFault(story.tree).length === 3);
     await story.session.send({ type: "setApiKey", apiKey: NEW });
     await story.finish(() => story.session.send({ type: "resume" }));
     assert.deepEqual([story.end.status, ...statuses(story)], Array(5).fill("completed"));
@@ -179,13 +179,13 @@ describe("after a fault of the endpoint", () => {
     const script = failing(three(spawn), (request) => isDown && afterFirst(request), 503);
     const story = await Story.open(script, { interactive: true, settings: { maxAttempts: 4 } });
     await story.say("Begin");
-    await until(() => faulted(story.tree).length === 3);
+    await until(() => pausedByFault(story.tree).length === 3);
     const gone = await standIn(steps("Unused."));
     await gone.close();
     await story.reopen({ env: { ...story.options.env, ANTHROPIC_BASE_URL: gone.url } });
     await story.session.send({ type: "resume" });
     await until(
-      () => faulted(story.tree).filter(({ hold }) => /Cannot reach/.test(hold!.reason)).length === 3,
+      () => pausedByFault(story.tree).filter(({ hold }) => /Cannot reach/.test(hold!.reason)).length === 3,
     );
     isDown = false;
     await story.reopen();

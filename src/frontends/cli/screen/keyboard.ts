@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../../../protocol/asking.js";
+import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../../../protocol/request-display.js";
 import type { Terminal } from "./output.js";
 
 const CTRL_C = 0x03;

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import { revealHidden } from "../../../protocol/asking.js";
+import { revealHidden } from "../../../protocol/request-display.js";
 
 /** Text from a model or a file, without anything that a terminal would obey. */
 export function sanitize(text: string): string {

@@ -7,7 +7,13 @@ import {
   costOf,
   spentOf,
 } from "../../../protocol/format.js";
-import { clockOf, standingOf, standings, standingWords, type Standing } from "../../../protocol/standing.js";
+import {
+  workingTimeOf,
+  agentStatusOf,
+  statusesByUrgency,
+  statusLabels,
+  type AgentStatus,
+} from "../../../protocol/status.js";
 import {
   cacheShare,
   childrenOf,
@@ -30,10 +36,10 @@ interface Row {
   agent: AgentNode;
   /** The lines that join it to its parent. */
   branch: string;
-  standing: Standing;
+  standing: AgentStatus;
 }
 
-const LOOKS: Record<Standing, { mark: string; style: Style }> = {
+const LOOKS: Record<AgentStatus, { mark: string; style: Style }> = {
   asking: { mark: "?", style: "yellow" },
   stuck: { mark: "!", style: "yellow" },
   failed: { mark: "✗", style: "red" },
@@ -78,7 +84,7 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
 function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
   const children = childrenOf(tree, agent.agentId);
   return [
-    { agent, branch, standing: standingOf(tree, agent) },
+    { agent, branch, standing: agentStatusOf(tree, agent) },
     ...children.flatMap((child) =>
       child === children.at(-1)
         ? rowsOf(tree, child, `${indent}└─`, `${indent}  `)
@@ -89,13 +95,13 @@ function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
 
 function mostUrgent(rows: Row[], count: number): Row[] {
   const rank = ({ agent, standing }: Row): number =>
-    agent.parentId === null ? -1 : standings.indexOf(standing);
+    agent.parentId === null ? -1 : statusesByUrgency.indexOf(standing);
   const kept = new Set(rows.toSorted((a, b) => rank(a) - rank(b)).slice(0, count));
   return rows.filter((row) => kept.has(row));
 }
 
-function activityOf(tree: Tree, agent: AgentNode, standing: Standing, now: number): string {
-  const word = standingWords[standing];
+function activityOf(tree: Tree, agent: AgentNode, standing: AgentStatus, now: number): string {
+  const word = statusLabels[standing];
   if (standing === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
   if (agent.end) {
     const files = tree.landing.changes[agent.agentId]?.files.length;
@@ -114,14 +120,14 @@ function activityOf(tree: Tree, agent: AgentNode, standing: Standing, now: numbe
 
 /** Aligned figures for each row. A narrow screen gives up the leftmost first. */
 function figureColumns(rows: Row[], now: number, room: number): string[] {
-  const columns: ((agent: AgentNode, standing: Standing) => string)[] = [
+  const columns: ((agent: AgentNode, standing: AgentStatus) => string)[] = [
     ({ path, agentType }) =>
       path === "root" ? "" : path === "fork" || path === "remote" ? path : fit(sanitizeLine(agentType), 16),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${formatShare(cacheShare(usage))} cached`,
     (agent, standing) => {
-      const clock = clockOf(agent, standing);
+      const clock = workingTimeOf(agent, standing);
       return clock ? formatDuration((clock.until ?? now) - clock.since) : "";
     },
     costOf,
@@ -138,9 +144,9 @@ function figureColumns(rows: Row[], now: number, room: number): string[] {
 }
 
 function totals(tree: Tree, rows: Row[]): string {
-  const counts = standings.flatMap((standing) => {
+  const counts = statusesByUrgency.flatMap((standing) => {
     const count = rows.filter((row) => row.standing === standing).length;
-    return count > 0 ? [`${count} ${standingWords[standing]}`] : [];
+    return count > 0 ? [`${count} ${statusLabels[standing]}`] : [];
   });
   const shells = tree.shells.filter(({ end }) => !end).length;
   if (shells > 0) counts.push(plural(shells, "background command"));

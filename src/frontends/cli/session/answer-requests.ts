@@ -1,7 +1,7 @@
 import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { Session } from "../../../protocol/session.js";
-import { faulted } from "../../../protocol/standing.js";
+import { pausedByFault } from "../../../protocol/status.js";
 import { isAtCap, labelOf, type Tree } from "../../../protocol/tree.js";
 import { askForCap, askPermission, askQuestion, confirm, type Dialog } from "./prompts.js";
 
@@ -51,10 +51,10 @@ function nextMatter(tree: Tree): Matter | undefined {
       },
     };
   }
-  const [stuck] = faulted(tree);
+  const [stuck] = pausedByFault(tree);
   return (
     stuck && {
-      isOpen: (now) => faulted(now).length > 0,
+      isOpen: (now) => pausedByFault(now).length > 0,
       ask: async (dialog) => {
         dialog.screen.say(`\n${labelOf(stuck)} is paused. ${stuck.hold?.reason}`, "yellow");
         return (await confirm(dialog, "Try again?")) ? { type: "resume" } : "failed";

@@ -1,4 +1,4 @@
-import { askerOf, revealHidden } from "../../../protocol/asking.js";
+import { requesterOf, revealHidden } from "../../../protocol/request-display.js";
 import { formatCost, parseDollars } from "../../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
 import { capHoldOf, type Tree } from "../../../protocol/tree.js";
@@ -36,7 +36,9 @@ export async function askPermission(
   const { screen } = dialog;
   const alike = tree.permissions.filter(({ key }) => key === request.key);
   const more = tree.permissions.length - alike.length;
-  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) => askerOf(tree, agentId));
+  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) =>
+    requesterOf(tree, agentId),
+  );
   const rules = request.rules.map(exactLine).join(", ");
   const { broader } = request;
   const heading = `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`;
@@ -90,7 +92,7 @@ export async function askPermission(
 export async function askQuestion(dialog: Dialog, tree: Tree, question: Question): Promise<string[]> {
   const { screen } = dialog;
   const { options, multiSelect } = question;
-  screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
+  screen.say(`\n${requesterOf(tree, question.agentId)} asks: ${question.title}`, "bold");
   if (question.detail) screen.say(`\n${question.detail}\n`);
   options.forEach(({ label, description }, index) =>
     screen.say(`  ${index + 1}  ${sanitizeLine(description ? `${label}: ${description}` : label)}`),

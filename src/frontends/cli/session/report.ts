@@ -2,7 +2,7 @@ import type { JournalEvent, LiveEvent, SessionStatus } from "../../../protocol/e
 import { foldTree } from "../../../protocol/fold.js";
 import { formatDuration, plural } from "../../../protocol/format.js";
 import type { Session } from "../../../protocol/session.js";
-import { describeFailures } from "../../../protocol/standing.js";
+import { describeFailures } from "../../../protocol/status.js";
 import { capHoldOf, emptyTree, labelOf, totalsOf, type Tree } from "../../../protocol/tree.js";
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";

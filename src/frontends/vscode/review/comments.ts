@@ -1,10 +1,10 @@
 import * as vscode from "vscode";
 import type { LineComment } from "../../../protocol/landing.js";
-import type { Target } from "../../../protocol/sidebar.js";
-import type { Commands } from "../commands.js";
-import { Refusal } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import { Storage } from "../storage.js";
+import type { CommandTarget } from "../../../protocol/sidebar.js";
+import type { Commands } from "../commands/table.js";
+import { Refusal } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import { Storage } from "../window/storage.js";
 import { authorOf } from "./revisions.js";
 
 interface Unsent extends LineComment {
@@ -26,7 +26,7 @@ export class ReviewComments implements vscode.Disposable {
     addComment: (reply: vscode.CommentReply) => this.add(reply),
     addCommentAndSend: async (reply: vscode.CommentReply) => this.send((await this.add(reply))?.agentId),
     deleteComment: (thread: vscode.CommentThread) => this.remove([thread]),
-    sendComments: ({ agentId }: Target) => this.send(agentId),
+    sendComments: ({ agentId }: CommandTarget) => this.send(agentId),
   };
 
   constructor(

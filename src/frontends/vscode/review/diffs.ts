@@ -2,13 +2,13 @@ import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
 import type { Comparison, FileChange } from "../../../protocol/landing.js";
 import { findAgent, labelOf, type Tree } from "../../../protocol/tree.js";
-import type { Commands } from "../commands.js";
-import type { Documents } from "../documents.js";
-import { loadEngine } from "../engine.js";
-import { pickAgent } from "../pick-agent.js";
-import { Refusal } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import type { Project } from "../setup/project.js";
+import type { Commands } from "../commands/table.js";
+import type { Documents } from "../window/documents.js";
+import { loadEngine } from "../window/engine.js";
+import { pickAgent } from "../session/agent-commands.js";
+import { Refusal } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import type { Project } from "../window/project.js";
 import { uriOf, type Revision } from "./revisions.js";
 
 /** Opens the editor's multi-file diff. */

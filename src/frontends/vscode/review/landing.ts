@@ -3,12 +3,12 @@ import * as vscode from "vscode";
 import { plural } from "../../../protocol/format.js";
 import { someOf, type Checkpoint, type LandingRequest } from "../../../protocol/landing.js";
 import { labelOf, type Tree } from "../../../protocol/tree.js";
-import { runCommand, type Commands } from "../commands.js";
-import { loadEngine } from "../engine.js";
-import { itemFor, pickAgent } from "../pick-agent.js";
-import { inert, Refusal } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import type { Project } from "../setup/project.js";
+import { runCommand, type Commands } from "../commands/table.js";
+import { loadEngine } from "../window/engine.js";
+import { itemFor, pickAgent } from "../session/agent-commands.js";
+import { inert, Refusal } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import type { Project } from "../window/project.js";
 import { showComparison } from "./diffs.js";
 
 async function pickBranches(tree: Tree, only: string | undefined): Promise<string[]> {

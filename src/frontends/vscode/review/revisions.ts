@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { loadEngine } from "../engine.js";
-import type { CurrentSession } from "../session/current-session.js";
+import { loadEngine } from "../window/engine.js";
+import type { CurrentSession } from "../session/window-sessions.js";
 
 export const SCHEME = "skein";
 

@@ -1,12 +1,12 @@
 import * as vscode from "vscode";
 import { sleep } from "../../../platform/async.js";
 import type { Worktree } from "../../../protocol/agent.js";
-import type { Commands } from "../commands.js";
-import { pickAgent } from "../pick-agent.js";
-import { Refusal } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import { isWorktreeFolder } from "../setup/project.js";
-import type { Storage } from "../storage.js";
+import type { Commands } from "../commands/table.js";
+import { pickAgent } from "../session/agent-commands.js";
+import { Refusal } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import { isWorktreeFolder } from "../window/project.js";
+import type { Storage } from "../window/storage.js";
 
 /** If this host is still alive after so long, the editor did not restart it after all. */
 const RESTART_MS = 15_000;

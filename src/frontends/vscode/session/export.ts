@@ -1,6 +1,6 @@
 import { costOf, plural } from "../../../protocol/format.js";
 import type { Session } from "../../../protocol/session.js";
-import { standingOf, standingWords } from "../../../protocol/standing.js";
+import { agentStatusOf, statusLabels } from "../../../protocol/status.js";
 import type { Entry } from "../../../protocol/transcript.js";
 import { labelOf } from "../../../protocol/tree.js";
 
@@ -16,7 +16,7 @@ export async function sessionAsMarkdown(session: Pick<Session, "tree" | "transcr
     const { entries } = await session.transcript(agent.agentId);
     parts.push(
       `## ${labelOf(agent)}`,
-      `${agent.agentType} · ${agent.model} · ${standingWords[standingOf(tree, agent)]} · ${costOf(agent)}`,
+      `${agent.agentType} · ${agent.model} · ${statusLabels[agentStatusOf(tree, agent)]} · ${costOf(agent)}`,
       ...entries.map(markdownOf),
     );
   }

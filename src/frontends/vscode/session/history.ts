@@ -1,12 +1,12 @@
 import * as vscode from "vscode";
 import { costOf, plural } from "../../../protocol/format.js";
 import type { PastSession } from "../../../protocol/sidebar.js";
-import type { Commands } from "../commands.js";
-import { loadEngine } from "../engine.js";
-import { Refusal } from "../reporter.js";
-import type { Project } from "../setup/project.js";
+import type { Commands } from "../commands/table.js";
+import { loadEngine } from "../window/engine.js";
+import { Refusal } from "../window/reporter.js";
+import type { Project } from "../window/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
-import type { CurrentSession } from "./current-session.js";
+import type { CurrentSession } from "./window-sessions.js";
 import { sessionAsMarkdown } from "./export.js";
 
 /** The stored sessions of this window's folders, newest first. */

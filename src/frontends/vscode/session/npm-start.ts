@@ -1,7 +1,7 @@
-import type { Project } from "../setup/project.js";
+import type { Project } from "../window/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
-import type { Storage } from "../storage.js";
-import type { CurrentSession } from "./current-session.js";
+import type { Storage } from "../window/storage.js";
+import type { CurrentSession } from "./window-sessions.js";
 
 const GREETED = "greeted in process";
 

@@ -2,9 +2,9 @@ import * as vscode from "vscode";
 import { COORDINATOR } from "../../../protocol/agent.js";
 import { costOf, formatCost, parseDollars } from "../../../protocol/format.js";
 import { capHoldOf } from "../../../protocol/tree.js";
-import type { Commands } from "../commands.js";
-import { pickAgent } from "../pick-agent.js";
-import type { CurrentSession } from "./current-session.js";
+import type { Commands } from "../commands/table.js";
+import { pickAgent } from "./agent-commands.js";
+import type { CurrentSession } from "./window-sessions.js";
 
 export function steeringCommands(current: CurrentSession): Commands {
   return {

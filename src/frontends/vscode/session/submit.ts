@@ -1,14 +1,14 @@
 import { COORDINATOR } from "../../../protocol/agent.js";
-import type { Choices, Draft } from "../../../protocol/sidebar.js";
-import type { Project } from "../setup/project.js";
-import type { CurrentSession } from "./current-session.js";
-import { expandMentions } from "./mentions.js";
+import type { SessionChoices, Draft } from "../../../protocol/sidebar.js";
+import type { Project } from "../window/project.js";
+import type { CurrentSession } from "./window-sessions.js";
+import { expandMentions } from "../sidebar/mentions.js";
 
 export interface Submission {
   draft: Draft;
   to?: string;
   /** Starts a new session, and asks for its folder if that is in doubt. Absent: it goes to the open one. */
-  fresh?: { choices: Partial<Choices>; cwd?: string };
+  fresh?: { choices: Partial<SessionChoices>; cwd?: string };
 }
 
 /** False if the user changed their mind. */

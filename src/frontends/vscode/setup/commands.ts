@@ -1,10 +1,10 @@
 import * as vscode from "vscode";
-import type { Commands } from "../commands.js";
-import { loadEngine } from "../engine.js";
-import type { CurrentSession } from "../session/current-session.js";
-import type { ApiKey } from "./api-key.js";
-import type { Project } from "./project.js";
-import { showRules } from "./rules.js";
+import type { Commands } from "../commands/table.js";
+import { loadEngine } from "../window/engine.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import type { ApiKey } from "../window/api-key.js";
+import type { Project } from "../window/project.js";
+import { showRules } from "../commands/configuration.js";
 
 export function setupCommands(current: CurrentSession, project: Project, apiKey: ApiKey): Commands {
   return {

@@ -4,15 +4,15 @@ import { COORDINATOR } from "../../../protocol/agent.js";
 import {
   emptyDraft,
   sidebarActions,
-  type Choices,
+  type SessionChoices,
   type Draft,
   type FromSidebar,
   type KeyboardUse,
   type ToSidebar,
 } from "../../../protocol/sidebar.js";
-import { demoIsOver } from "../../../protocol/standing.js";
-import { runCommand } from "../commands.js";
-import { complete } from "../session/mentions.js";
+import { demoIsOver } from "../../../protocol/status.js";
+import { runCommand } from "../commands/table.js";
+import { complete } from "./mentions.js";
 import { submit, type Submission } from "../session/submit.js";
 import { Feed } from "./feed.js";
 import { loadPage } from "./page.js";
@@ -36,7 +36,7 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.Disposable {
   readonly onKeyboard = this.keyboardChanged.event;
 
   /** What the pickers say, where the user has changed them. */
-  choices: Partial<Choices> = {};
+  choices: Partial<SessionChoices> = {};
 
   constructor(private readonly parts: Sources & { root: vscode.Uri }) {
     const { current, project, apiKey, comments, reporter } = parts;

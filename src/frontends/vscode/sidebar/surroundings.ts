@@ -1,13 +1,13 @@
 import * as vscode from "vscode";
-import type { Surroundings } from "../../../protocol/sidebar.js";
-import { awaitsResume } from "../../../protocol/standing.js";
-import { loadEngine } from "../engine.js";
-import type { Reporter } from "../reporter.js";
+import type { WindowState } from "../../../protocol/sidebar.js";
+import { awaitsResume } from "../../../protocol/status.js";
+import { loadEngine } from "../window/engine.js";
+import type { Reporter } from "../window/reporter.js";
 import type { ReviewComments } from "../review/comments.js";
-import type { CurrentSession } from "../session/current-session.js";
+import type { CurrentSession } from "../session/window-sessions.js";
 import { pastSessions } from "../session/history.js";
-import type { ApiKey } from "../setup/api-key.js";
-import type { Project } from "../setup/project.js";
+import type { ApiKey } from "../window/api-key.js";
+import type { Project } from "../window/project.js";
 
 export interface Sources {
   current: CurrentSession;
@@ -23,7 +23,7 @@ export async function readSurroundings({
   apiKey,
   comments,
   reporter,
-}: Sources): Promise<Surroundings> {
+}: Sources): Promise<WindowState> {
   // The sidebar is drawn all the same. The fault is reported when the user dispatches.
   const shrug = (error: unknown): undefined => void reporter.log.warn(String(error));
   const { tree } = current;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Locator } from "playwright-core";
-import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../../../../src/protocol/asking.js";
+import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../../../../src/protocol/request-display.js";
 import { deferred } from "../../../../src/platform/async.js";
 import { repository, until } from "../../../support/scratch.js";
 import { call, type Step } from "../../../support/stand-in.js";

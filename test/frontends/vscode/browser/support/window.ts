@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import axe from "axe-core";
 import type { Locator, Page } from "playwright-core";
-import { DOUBLE_CLICK_MS } from "../../../../../src/protocol/asking.js";
+import { DOUBLE_CLICK_MS } from "../../../../../src/protocol/request-display.js";
 import { projectRoot, until, writeFiles } from "../../../../support/scratch.js";
 import { byPrompt, type Step } from "../../../../support/stand-in.js";
 import { sharedEditor, type Editor } from "./editor.js";

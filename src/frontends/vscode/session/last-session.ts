@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { Tree } from "../../../protocol/tree.js";
-import type { Reporter } from "../reporter.js";
-import { Storage } from "../storage.js";
+import type { Reporter } from "../window/reporter.js";
+import { Storage } from "../window/storage.js";
 
 const HEARTBEAT_MS = 30_000;
 /** A longer gap was no reload: the window was closed, and opened again later. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { clockOf, headline } from "../../../src/protocol/standing.js";
+import { workingTimeOf, headline } from "../../../src/protocol/status.js";
 import { inSight, ranksOf, rowsOf } from "../../../webview-ui/rows.js";
 import { story } from "../../support/journal-story.js";
 
@@ -18,7 +18,7 @@ describe("a session at a glance", () => {
 
   it("leaves the time between an agent's runs off its clock", () => {
     const s = story().dispatch("a").pass(3000).end("a").pass(60_000).start("a").pass(2000).end("a");
-    const { since, until } = clockOf(s.tree().agents[1], "done")!;
+    const { since, until } = workingTimeOf(s.tree().agents[1], "done")!;
     assert.equal(until! - since, 5000);
   });
 

@@ -2,11 +2,11 @@ import type * as vscode from "vscode";
 import { oneLine } from "../../../platform/text.js";
 import { costOf, formatCost } from "../../../protocol/format.js";
 import { describeOutcome } from "../../../protocol/landing.js";
-import { describeFailures, faulted } from "../../../protocol/standing.js";
+import { describeFailures, pausedByFault } from "../../../protocol/status.js";
 import { isAtCap } from "../../../protocol/tree.js";
-import type { Reporter } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import { isOn } from "../setup/settings.js";
+import type { Reporter } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import { isOn } from "../window/settings.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 
 const SHOW = { Show: "agents.focus" };
@@ -17,19 +17,19 @@ export function showNotifications(
   sidebar: Sidebar,
   reporter: Reporter,
 ): vscode.Disposable {
-  let before = { atCap: false, faulted: false };
+  let before = { atCap: false, pausedByFault: false };
   return current.onEvent((event) => {
     const { tree } = current;
     if (!tree) return;
     const was = before;
-    const [stalled] = faulted(tree);
-    before = { atCap: isAtCap(tree), faulted: stalled !== undefined };
+    const [stalled] = pausedByFault(tree);
+    before = { atCap: isAtCap(tree), pausedByFault: stalled !== undefined };
     if (sidebar.isVisible || !isOn("notifications")) return;
 
     if (before.atCap && !was.atCap) {
       const text = `Skein has paused at its ${formatCost(tree.maxCostUsd)} cap. Nothing is lost.`;
       reporter.tell("warning", text, { "Raise the Cap…": "raiseCap" });
-    } else if (stalled && !was.faulted) {
+    } else if (stalled && !was.pausedByFault) {
       reporter.tell("warning", `Skein has paused: ${stalled.hold?.reason}`, { "Go On": "resume", ...SHOW });
     } else if (event.type === "question.asked") {
       reporter.tell("info", `Skein asks: ${oneLine(event.title)}`, SHOW);

@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import * as vscode from "vscode";
 import { element } from "../../../platform/text.js";
 import type { Completion } from "../../../protocol/sidebar.js";
-import { loadEngine } from "../engine.js";
-import type { Project } from "../setup/project.js";
+import { loadEngine } from "../window/engine.js";
+import type { Project } from "../window/project.js";
 
 const MENTION = /(?<=^|\s)@(?:"([^"]+)"|(\S*[^\s.,;:!?)]))/g;
 const OFFERED = 8;

@@ -1,9 +1,9 @@
-import { COORDINATOR, type Hold } from "./agent.js";
+import { COORDINATOR, type WaitReason } from "./agent.js";
 import { plural } from "./format.js";
 import { failedAgents, findAgent, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
 
 /** How an agent is doing, as a person sorts it at a glance. Most urgent first. */
-export const standings = [
+export const statusesByUrgency = [
   "asking",
   "stuck",
   "failed",
@@ -14,9 +14,9 @@ export const standings = [
   "stopped",
   "done",
 ] as const;
-export type Standing = (typeof standings)[number];
+export type AgentStatus = (typeof statusesByUrgency)[number];
 
-export const standingWords: Record<Standing, string> = {
+export const statusLabels: Record<AgentStatus, string> = {
   asking: "waiting for you",
   stuck: "stuck",
   failed: "failed",
@@ -28,39 +28,42 @@ export const standingWords: Record<Standing, string> = {
   done: "done",
 };
 
-export const endStandings = { completed: "done", failed: "failed", killed: "stopped" } as const;
+export const statusAfterEnd = { completed: "done", failed: "failed", killed: "stopped" } as const;
 
-export function isTrouble(standing: Standing): boolean {
+export function needsAttention(standing: AgentStatus): boolean {
   return standing === "asking" || standing === "stuck" || standing === "failed";
 }
 
 /** The other holds are a normal part of the work, such as waiting for a slot or for children. */
-const obstacles: readonly Hold["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
+const obstacles: readonly WaitReason["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
 
-export function standingOf(tree: Tree, agent: AgentNode): Standing {
+export function agentStatusOf(tree: Tree, agent: AgentNode): AgentStatus {
   const state = stateOf(tree, agent);
   if (state === "waiting") return "asking";
   if (state === "ended") {
     if (agent.end?.continues) return "paused";
-    return endStandings[agent.end?.status ?? "killed"];
+    return statusAfterEnd[agent.end?.status ?? "killed"];
   }
   if (tree.status !== "suspended" && agent.hold && obstacles.includes(agent.hold.cause)) return "stuck";
   return state;
 }
 
 /** How many agents are in each standing, leaving out those with none. The coordinator counts only in trouble. */
-export function tally(tree: Tree): [Standing, number][] {
-  const counts = new Map<Standing, number>();
+export function countByStatus(tree: Tree): [AgentStatus, number][] {
+  const counts = new Map<AgentStatus, number>();
   for (const agent of tree.agents) {
-    const standing = standingOf(tree, agent);
-    if (agent.agentId !== COORDINATOR || isTrouble(standing))
+    const standing = agentStatusOf(tree, agent);
+    if (agent.agentId !== COORDINATOR || needsAttention(standing))
       counts.set(standing, (counts.get(standing) ?? 0) + 1);
   }
-  return [...counts].sort(([a], [b]) => standings.indexOf(a) - standings.indexOf(b));
+  return [...counts].sort(([a], [b]) => statusesByUrgency.indexOf(a) - statusesByUrgency.indexOf(b));
 }
 
 /** Its time at work, without its rests, as two moments. `until` is absent while its clock runs. */
-export function clockOf(agent: AgentNode, standing: Standing): { since: number; until?: number } | undefined {
+export function workingTimeOf(
+  agent: AgentNode,
+  standing: AgentStatus,
+): { since: number; until?: number } | undefined {
   const { startedAt, restMs = 0, end, since } = agent;
   if (startedAt === undefined) return undefined;
   const isStill = end || standing === "paused" || standing === "idle";
@@ -72,8 +75,10 @@ export function headline(tree: Tree): string {
   const failed = failedAgents(tree).length;
   if (tree.status === "completed" && failed > 0) return `completed, ${failed} failed`;
   if (tree.status !== "running") return tree.status === "suspended" ? "paused" : tree.status;
-  const counts = tally(tree).filter(([standing]) => isTrouble(standing) || standing === "running");
-  const words = counts.map(([standing, count]) => `${count} ${standingWords[standing]}`);
+  const counts = countByStatus(tree).filter(
+    ([standing]) => needsAttention(standing) || standing === "running",
+  );
+  const words = counts.map(([standing, count]) => `${count} ${statusLabels[standing]}`);
   return (counts.every(([standing]) => standing === "failed") ? ["running", ...words] : words).join(", ");
 }
 
@@ -88,7 +93,7 @@ export function describeFailures(tree: Tree): string | undefined {
 }
 
 /** Agents whose retries ran out, and that go on when the user says so. */
-export function faulted(tree: Tree): AgentNode[] {
+export function pausedByFault(tree: Tree): AgentNode[] {
   if (tree.status === "suspended") return [];
   return tree.agents.filter((agent) => agent.state === "paused" && agent.hold?.cause === "fault");
 }

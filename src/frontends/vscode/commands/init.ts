@@ -1,10 +1,10 @@
 import * as vscode from "vscode";
 import type { InitReport, ProjectTrial } from "../../../features/init/index.js";
 import { someOf } from "../../../protocol/landing.js";
-import type { Documents } from "../documents.js";
-import { loadEngine } from "../engine.js";
-import { inert, Refusal } from "../reporter.js";
-import type { Project } from "./project.js";
+import type { Documents } from "../window/documents.js";
+import { loadEngine } from "../window/engine.js";
+import { inert, Refusal } from "../window/reporter.js";
+import type { Project } from "../window/project.js";
 
 const TITLE = "Skein: Set Up This Project";
 

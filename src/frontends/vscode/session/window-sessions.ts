@@ -9,16 +9,16 @@ import type { SessionOptions } from "../../../app/options.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import type { Session } from "../../../protocol/session.js";
-import type { Choices } from "../../../protocol/sidebar.js";
-import { faulted } from "../../../protocol/standing.js";
+import type { SessionChoices } from "../../../protocol/sidebar.js";
+import { pausedByFault } from "../../../protocol/status.js";
 import type { Tree } from "../../../protocol/tree.js";
-import { loadEngine } from "../engine.js";
-import { Refusal, type Reporter } from "../reporter.js";
-import type { ApiKey } from "../setup/api-key.js";
-import type { Project } from "../setup/project.js";
-import type { Storage } from "../storage.js";
+import { loadEngine } from "../window/engine.js";
+import { Refusal, type Reporter } from "../window/reporter.js";
+import type { ApiKey } from "../window/api-key.js";
+import type { Project } from "../window/project.js";
+import type { Storage } from "../window/storage.js";
 import { editorLink } from "./editor-link.js";
-import { SessionMemory } from "./memory.js";
+import { SessionMemory } from "./last-session.js";
 
 /** The last extension host may take this long to let go of the session. */
 const HANDOVER_MS = 20_000;
@@ -105,7 +105,7 @@ export class CurrentSession implements vscode.Disposable {
     const tree = await this.requireTree();
     const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
     // A new setting needs the session opened again, which work that is going well is spared.
-    if (startsWork && (!this.isRunning || faulted(tree).length > 0)) {
+    if (startsWork && (!this.isRunning || pausedByFault(tree).length > 0)) {
       await this.turns.run(async () => {
         const { given, session } = this.open ?? {};
         if (given && session && !isDeepStrictEqual(given, await this.options(given.cwd)))
@@ -116,7 +116,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /** A new session, in place of one that is not running. */
-  start(cwd: string, choices: Partial<Choices> = {}): Promise<Session> {
+  start(cwd: string, choices: Partial<SessionChoices> = {}): Promise<Session> {
     return this.replace(async () => {
       const given = await this.options(cwd);
       const engine = await loadEngine();

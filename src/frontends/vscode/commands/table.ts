@@ -1,9 +1,12 @@
 import * as vscode from "vscode";
-import type { Target } from "../../protocol/sidebar.js";
-import type { Reporter } from "./reporter.js";
+import type { CommandTarget } from "../../../protocol/sidebar.js";
+import type { Reporter } from "../window/reporter.js";
 
 /** By id, without the `skein.` prefix. */
-export type Commands<Argument = Target> = Record<string, (argument: Argument, ...more: never[]) => unknown>;
+export type Commands<Argument = CommandTarget> = Record<
+  string,
+  (argument: Argument, ...more: never[]) => unknown
+>;
 
 export function registerCommands(reporter: Reporter, commands: Commands<never>): vscode.Disposable {
   return vscode.Disposable.from(
@@ -19,6 +22,6 @@ export function registerCommands(reporter: Reporter, commands: Commands<never>):
   );
 }
 
-export async function runCommand(id: string, target?: Target): Promise<void> {
+export async function runCommand(id: string, target?: CommandTarget): Promise<void> {
   await vscode.commands.executeCommand(`skein.${id}`, target);
 }

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as vscode from "vscode";
-import { Semaphore } from "../../platform/async.js";
-import { unlessMissing } from "../../platform/errors.js";
+import { Semaphore } from "../../../platform/async.js";
+import { unlessMissing } from "../../../platform/errors.js";
 
 /**
  * What must outlive this extension host. The editor's `workspaceState` will not do: a window that becomes

@@ -1,8 +1,8 @@
 import * as vscode from "vscode";
 import type { ProjectOptions } from "../../../app/options.js";
 import type { OpenSetup } from "../../../features/config/index.js";
-import { loadEngine } from "../engine.js";
-import { Refusal, type Reporter } from "../reporter.js";
+import { loadEngine } from "./engine.js";
+import { Refusal, type Reporter } from "./reporter.js";
 import { editorSettings } from "./settings.js";
 
 /** A worktree that Skein adds to the window is named after its branch. */

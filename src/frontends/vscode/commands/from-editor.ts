@@ -1,11 +1,11 @@
 import * as vscode from "vscode";
 import { element } from "../../../platform/text.js";
 import type { Draft } from "../../../protocol/sidebar.js";
-import type { Commands } from "../commands.js";
-import { Refusal } from "../reporter.js";
-import type { Project } from "../setup/project.js";
+import type { Commands } from "./table.js";
+import { Refusal } from "../window/reporter.js";
+import type { Project } from "../window/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
-import { mentionOf } from "./mentions.js";
+import { mentionOf } from "../sidebar/mentions.js";
 
 interface Fix {
   document: vscode.TextDocument;

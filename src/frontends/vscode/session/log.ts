@@ -3,7 +3,7 @@ import { oneLine } from "../../../platform/text.js";
 import type { JournalEvent } from "../../../protocol/events.js";
 import { costOf, formatCost } from "../../../protocol/format.js";
 import { describeOutcome } from "../../../protocol/landing.js";
-import type { CurrentSession } from "../session/current-session.js";
+import type { CurrentSession } from "./window-sessions.js";
 
 type Line = [level: "debug" | "info" | "warn" | "error", text: string];
 

@@ -1,10 +1,10 @@
 import * as vscode from "vscode";
-import { Semaphore } from "../../platform/async.js";
-import type { ToTimeline } from "../../protocol/sidebar.js";
-import { loadEngine } from "./engine.js";
-import type { Reporter } from "./reporter.js";
-import type { CurrentSession } from "./session/current-session.js";
-import { loadPage } from "./sidebar/page.js";
+import { Semaphore } from "../../../platform/async.js";
+import type { ToTimeline } from "../../../protocol/sidebar.js";
+import { loadEngine } from "../window/engine.js";
+import type { Reporter } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import { loadPage } from "./page.js";
 
 const UPDATE_MS = 1500;
 /** Each update reads the whole journal, so a long one is read less often: a twentieth of the time at most. */

@@ -1,13 +1,13 @@
 import * as vscode from "vscode";
 import { formatCost } from "../../../protocol/format.js";
 import { emptyDraft, permissionModeWords } from "../../../protocol/sidebar.js";
-import type { Commands } from "../commands.js";
-import { loadEngine } from "../engine.js";
-import { inert } from "../reporter.js";
-import type { Project } from "../setup/project.js";
+import type { Commands } from "./table.js";
+import { loadEngine } from "../window/engine.js";
+import { inert } from "../window/reporter.js";
+import type { Project } from "../window/project.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
-import type { CurrentSession } from "./current-session.js";
-import type { Submission } from "./submit.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import type { Submission } from "../session/submit.js";
 
 function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { messageOf } from "../../platform/errors.js";
-import { runCommand } from "./commands.js";
+import { messageOf } from "../../../platform/errors.js";
+import { runCommand } from "../commands/table.js";
 
 /** A button's title, and the command that it runs. */
 export type Offers = Record<string, string>;

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import type { Problem } from "../../../kernel/setup/setup.js";
-import type { Reporter } from "../reporter.js";
+import type { Reporter } from "./reporter.js";
 import type { Project } from "./project.js";
 
 const CONFIGURATION_FILE = /\/\.(claude|skein)\/|\/\.mcp\.json$/;

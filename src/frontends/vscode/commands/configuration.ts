@@ -1,8 +1,8 @@
 import * as vscode from "vscode";
 import type { OpenSetup } from "../../../features/config/index.js";
 import { plural } from "../../../protocol/format.js";
-import { confirm, Refusal } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
+import { confirm, Refusal } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
 
 interface Item extends vscode.QuickPickItem {
   revoke?: () => Promise<void>;

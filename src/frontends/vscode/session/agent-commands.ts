@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { findAgent, labelOf, type AgentNode, type Tree } from "../../protocol/tree.js";
-import { Refusal } from "./reporter.js";
+import { findAgent, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
+import { Refusal } from "../window/reporter.js";
 
 interface Wanted {
   /** The agent that the command was run on, if any. */

@@ -28,7 +28,7 @@ export function breakLongLines(text: string): string {
 }
 
 /** Who asks, from the coordinator down. */
-export function askerOf(tree: Tree, agentId: string): string {
+export function requesterOf(tree: Tree, agentId: string): string {
   const labels = lineageOf(tree, agentId).map((agent) => labelOf(agent).replace(/\s+/g, " ").slice(0, 60));
   return revealHidden(labels.join(" › "));
 }

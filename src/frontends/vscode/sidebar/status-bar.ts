@@ -1,10 +1,10 @@
 import * as vscode from "vscode";
-import { distinctRequests } from "../../../protocol/asking.js";
+import { distinctRequests } from "../../../protocol/request-display.js";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
-import { faulted, headline, standingWords, tally } from "../../../protocol/standing.js";
+import { pausedByFault, headline, statusLabels, countByStatus } from "../../../protocol/status.js";
 import { isAtCap, type Tree } from "../../../protocol/tree.js";
-import type { CurrentSession } from "../session/current-session.js";
-import type { Sidebar } from "../sidebar/sidebar.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import type { Sidebar } from "./sidebar.js";
 
 const REDRAW_MS = 100;
 
@@ -25,7 +25,7 @@ export function showStatus(current: CurrentSession, sidebar: Sidebar): vscode.Di
     void vscode.commands.executeCommand("setContext", "skein.session", tree?.status);
     if (!tree) return item.hide();
 
-    const words = tally(tree).map(([standing, count]) => `${count} ${standingWords[standing]}`);
+    const words = countByStatus(tree).map(([standing, count]) => `${count} ${statusLabels[standing]}`);
 
     const icon = waiting > 0 ? "bell-dot" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
 
@@ -46,6 +46,6 @@ function decisionsWaiting(tree: Tree): number {
     distinctRequests(tree).length +
     tree.questions.length +
     Number(isAtCap(tree)) +
-    Number(faulted(tree).length > 0)
+    Number(pausedByFault(tree).length > 0)
   );
 }

@@ -1,19 +1,19 @@
 import * as vscode from "vscode";
 import { oneLine } from "../../../platform/text.js";
 import {
-  askerOf,
+  requesterOf,
   DOUBLE_CLICK_MS,
   breakLongLines,
   distinctRequests,
   fitsDialog,
   revealHidden,
-} from "../../../protocol/asking.js";
+} from "../../../protocol/request-display.js";
 import { plural } from "../../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../../protocol/requests.js";
-import type { Documents } from "../documents.js";
-import { Refusal, type Reporter } from "../reporter.js";
-import type { CurrentSession } from "../session/current-session.js";
-import { isOn } from "../setup/settings.js";
+import type { Documents } from "../window/documents.js";
+import { Refusal, type Reporter } from "../window/reporter.js";
+import type { CurrentSession } from "../session/window-sessions.js";
+import { isOn } from "../window/settings.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 
 interface Choice extends vscode.MessageItem {
@@ -125,7 +125,7 @@ export class PermissionDialogs implements vscode.Disposable {
     if (!tree || !isWanted || this.showing || keyboard !== "elsewhere") return;
     if (this.announced && tree.permissions.length > 1) return;
     this.announced = true;
-    const text = `${askerOf(tree, agentId)} wants to ${revealHidden(oneLine(action))}.`;
+    const text = `${requesterOf(tree, agentId)} wants to ${revealHidden(oneLine(action))}.`;
     this.reporter.tell("warning", text, { "Show Request": "agents.focus" });
   }
 
@@ -136,7 +136,7 @@ export class PermissionDialogs implements vscode.Disposable {
     if (!waiting) return;
     const { request, others } = waiting;
     const asker =
-      askerOf(tree, request.agentId) + (others > 0 ? ` and ${plural(others, "other")} want` : " wants");
+      requesterOf(tree, request.agentId) + (others > 0 ? ` and ${plural(others, "other")} want` : " wants");
     this.shown.add(request.requestId);
     this.showing = true;
     this.reporter.run(() =>

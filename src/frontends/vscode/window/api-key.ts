@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { confirm } from "../reporter.js";
+import { confirm } from "./reporter.js";
 
 const SECRET = "skein.apiKey";
 
