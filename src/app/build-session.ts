@@ -23,14 +23,15 @@ import { traitsOf, type ListedModel, type ModelTraits } from "../kernel/budget/m
 import { Scheduler } from "../kernel/budget/scheduler.js";
 import { Stagger } from "../kernel/budget/stagger.js";
 import { Journal } from "../kernel/journal/journal.js";
+import { AgentEndings } from "../kernel/session/agent-endings.js";
+import { AgentPrompts } from "../kernel/session/agent-prompts.js";
 import { Agents } from "../kernel/session/agents.js";
-import { consultWith } from "../kernel/session/consult.js";
+import { InFlightWork, WriteLocks } from "../kernel/session/concurrency.js";
 import { Dispatcher } from "../kernel/session/dispatcher.js";
-import { Endings } from "../kernel/session/endings.js";
 import { Features, type SessionContext } from "../kernel/session/feature.js";
 import { LiveSession } from "../kernel/session/live-session.js";
 import { Messenger } from "../kernel/session/messenger.js";
-import { Openings } from "../kernel/session/openings.js";
+import { consultWith } from "../kernel/session/model-requests.js";
 import { Pauses } from "../kernel/session/pauses.js";
 import { Questions } from "../kernel/session/questions.js";
 import { Tasks } from "../kernel/session/tasks.js";
@@ -39,23 +40,20 @@ import { askUserQuestionTool } from "../kernel/session/tools/ask-user-question.j
 import { enterPlanModeTool } from "../kernel/session/tools/enter-plan-mode.js";
 import { exitPlanModeTool } from "../kernel/session/tools/exit-plan-mode.js";
 import { sendMessageTool } from "../kernel/session/tools/send-message.js";
-import { structuredOutputTool } from "../kernel/session/tools/structured-output.js";
+import { demandVerdicts, structuredOutputTool } from "../kernel/session/tools/structured-output.js";
 import { taskOutputTool } from "../kernel/session/tools/task-output.js";
 import { taskStopTool } from "../kernel/session/tools/task-stop.js";
 import { todoWriteTool } from "../kernel/session/tools/todo-write.js";
-import { Underway } from "../kernel/session/underway.js";
-import { demandVerdicts } from "../kernel/session/verdicts.js";
-import { WriteLocks } from "../kernel/session/write-locks.js";
 import type { Settings } from "../kernel/setup/settings.js";
 import { placeOf, type Place } from "../kernel/tools/place.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import { lazyFetch } from "../platform/network/fetch.js";
 import type { Session } from "../protocol/session.js";
 import type { CredentialSource, Endpoint } from "../providers/anthropic/index.js";
+import { loopWorld } from "./loop-setup.js";
 import type { SessionOptions } from "./options.js";
 import { isFolder, type Project } from "./project.js";
 import type { OwnedSession } from "./session-store.js";
-import { loopWorld } from "./world.js";
 
 export interface SessionInputs {
   options: SessionOptions;
@@ -82,7 +80,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
 
   // 1. The tree of agents. Features are added to the list in step 5.
   const features = new Features();
-  const endings = new Endings(journal, features, saveOutput);
+  const endings = new AgentEndings(journal, features, saveOutput);
   const agents = new Agents({ journal, features, endings, staysOpen });
   const context: SessionContext = {
     ...project,
@@ -117,7 +115,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const { transcripts } = world;
   const pauses = new Pauses(journal, interactive);
   const questions = new Questions(journal, interactive);
-  const underway = new Underway();
+  const inFlight = new InFlightWork();
   const scheduler = new Scheduler(journal, settings);
   const pool = new ToolPool(() => features.tools());
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
@@ -126,7 +124,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     credentials,
     scheduler,
     pauses,
-    underway,
+    inFlight,
     settings,
     stagger: new Stagger(),
     sentAt: new Map<string, number>(),
@@ -138,12 +136,12 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     features,
     pauses,
     locks,
-    underway,
+    inFlight,
     settings,
     saveOutput,
     placeOf: place,
   };
-  const openings = new Openings({
+  const prompts = new AgentPrompts({
     ...context,
     pool,
     features,
@@ -177,7 +175,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     tasks,
     endings,
     scheduler,
-    underway,
+    inFlight,
     pauses,
     questions,
     transcripts,
@@ -241,10 +239,10 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     landing.feature,
     demandVerdicts(),
     { tools: () => sessionTools },
-    openings.announceChanges(),
+    prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.
     localFeature(
-      { requests, calls, openings, worktrees, inboxes: agents, traitsOf: modelTraits },
+      { requests, calls, prompts, worktrees, inboxes: agents, traitsOf: modelTraits },
       world,
       worldData,
     ),

@@ -1,5 +1,6 @@
 import { openSetup } from "../features/config/index.js";
 import { ripgrepSearch } from "../features/files/index.js";
+import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { asset } from "../platform/assets.js";
 import { messageOf } from "../platform/errors.js";
@@ -8,9 +9,8 @@ import { findRepository } from "../platform/git/repository.js";
 import { findBash } from "../platform/process/shells.js";
 import { sandboxProblem } from "../platform/sandbox/start.js";
 import { plural } from "../protocol/format.js";
-import { createClient } from "../providers/anthropic/index.js";
+import { connectModel, createClient, listModels } from "../providers/anthropic/index.js";
 import type { SessionOptions } from "./options.js";
-import { probeEndpoint } from "./probe.js";
 import { endpointOf, openProject } from "./project.js";
 
 /** With a `warning` Skein runs, and does less. With a `problem` it does not run. */
@@ -125,4 +125,33 @@ async function checkConfiguration(options: SessionOptions, setup: Setup): Promis
   ];
   const found = `${counts.map(([noun, list]) => plural(list.length, noun)).join(", ")}.`;
   return notes.length > 0 ? warning([found, ...notes].join("\n")) : ok(found);
+}
+
+const PATIENCE_MS = 20_000;
+
+/**
+ * Asks the coordinator's model for one token, which tries the key, the network and the model's name together.
+ * Rejects, as `startSession` would, if there is no key.
+ */
+export async function probeEndpoint(options: SessionOptions): Promise<{ model: string; problem?: string }> {
+  const project = await openProject(options, false);
+  await project.setup.close();
+  const { settings } = project.setup.current;
+  const endpoint = endpointOf(project, options);
+  const model = resolveModel(settings.model, resolveAliases(await listModels(endpoint), settings));
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const unwatched = { onStart: () => undefined, onText: () => undefined };
+  const attempt = await connectModel(endpoint).attempt(
+    { model, messages: [{ role: "user", content: "Hello" }] },
+    1,
+    unwatched,
+    signal,
+  );
+  if ("answer" in attempt) return { model };
+  return {
+    model,
+    problem: signal.aborted
+      ? `No answer came in ${PATIENCE_MS / 1000} s. Check the network and the base URL.`
+      : attempt.fault.message,
+  };
 }

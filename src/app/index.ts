@@ -1,6 +1,6 @@
 // The engine's API: what the editor, the CLI and other programs use.
 export { coldCacheCost } from "../kernel/budget/cap.js";
-export { listDefinitions } from "../kernel/session/built-ins.js";
+export { listDefinitions } from "../kernel/session/built-in-agents.js";
 export { UsageError } from "../platform/errors.js";
 export type { Settings } from "../kernel/setup/settings.js";
 export type { Definition, Problem, Setup } from "../kernel/setup/setup.js";
@@ -14,14 +14,15 @@ export type { JournalEvent, LiveEvent } from "../protocol/events.js";
 export { foldTree } from "../protocol/fold.js";
 export type { Session } from "../protocol/session.js";
 export { emptyTree, type AgentNode, type Tree } from "../protocol/tree.js";
-export { checkPermission } from "./check.js";
+export { checkPermission } from "./check-permission.js";
 export { demoOptions, loadDemo, type Demo } from "./demo.js";
 export { resumeSession, startSession } from "./open-session.js";
-export type { EditorLink, ProjectOptions, SessionOptions } from "./options.js";
+export type { EditorLink, SessionOptions } from "./options.js";
+export type { ProjectOptions } from "../kernel/setup/setup.js";
 export { prepareInit, type ProjectTrial } from "../features/init/index.js";
 export * from "./landing.js";
 export * from "../features/config/index.js";
-export { probeEndpoint } from "./probe.js";
+export { probeEndpoint } from "./doctor.js";
 export { MissingKey } from "./project.js";
 export {
   listSessions,

@@ -14,7 +14,7 @@ import {
 } from "../features/landing/index.js";
 import { hiddenBy, openWorktreeStore } from "../features/worktrees/index.js";
 import type { Settings } from "../kernel/setup/settings.js";
-import type { Setup } from "../kernel/setup/setup.js";
+import type { ProjectOptions, Setup } from "../kernel/setup/setup.js";
 import { Git, NoRepositoryError } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
 import type {
@@ -25,7 +25,6 @@ import type {
   LandingRequest,
   LandingStep,
 } from "../protocol/landing.js";
-import type { ProjectOptions } from "./options.js";
 
 export interface LandingWatch {
   onStep?: (step: LandingStep) => void;

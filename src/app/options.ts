@@ -1,5 +1,5 @@
 import type { PaneBackend } from "../features/teams/index.js";
-import type { Settings } from "../kernel/setup/settings.js";
+import type { ProjectOptions } from "../kernel/setup/setup.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
 
 /** What only an editor knows. */
@@ -10,20 +10,6 @@ export interface EditorLink {
   diagnostics(path?: string): Promise<{ path: string; line: number; severity: string; message: string }[]>;
   /** Terminals for teammates. */
   terminals?: PaneBackend;
-}
-
-/** Where to find the project and its configuration. */
-export interface ProjectOptions {
-  cwd: string;
-  /** For `ANTHROPIC_*`, `SKEIN_HOME`, `HOME`, proxies, and agents' shells. The process's own if absent. */
-  env?: Record<string, string | undefined>;
-  /** They beat the settings files, as flags do. */
-  settings?: Partial<Settings>;
-  allow?: string[];
-  ask?: string[];
-  deny?: string[];
-  /** Trusts the folder for this run, or distrusts it. If absent, what the user has said before. */
-  trust?: boolean;
 }
 
 export interface SessionOptions extends ProjectOptions {

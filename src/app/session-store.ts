@@ -8,7 +8,7 @@ import { openLog, readLog, rewriteLog, salvageLog, type Log } from "../platform/
 import { clearIfDead, ownerOf, tryLock } from "../platform/storage/lock.js";
 import type { JournalEvent } from "../protocol/events.js";
 import type { Remains } from "./repair-journal.js";
-import { TRANSCRIPT_FORMAT } from "./transcripts.js";
+import { TRANSCRIPT_FORMAT } from "./loop-setup.js";
 
 const JOURNAL = "journal.jsonl";
 const LOCK = "owner.lock";

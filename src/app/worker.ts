@@ -2,7 +2,7 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { inBatches, serveLoops, type ToLoops } from "../drivers/local/index.js";
 import { runLoop } from "../kernel/loop/loop.js";
-import { loopWorld, type WorldData } from "./world.js";
+import { loopWorld, type WorldData } from "./loop-setup.js";
 
 // Node loads its fetch on first use. That is better done now than while the first agent waits.
 new Response("").body?.getReader();

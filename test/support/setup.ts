@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import type { ProjectOptions } from "../../src/app/options.js";
 import { openSetup, type SetupOptions } from "../../src/features/config/index.js";
 import { Journal } from "../../src/kernel/journal/journal.js";
 import type { Feature, Inboxes } from "../../src/kernel/session/feature.js";
+import type { ProjectOptions } from "../../src/kernel/setup/setup.js";
 import type { HostContext, HostTool } from "../../src/kernel/tools/tool.js";
 import { COORDINATOR, type AgentSpec } from "../../src/protocol/agent.js";
 import { emptyTree } from "../../src/protocol/tree.js";

@@ -7,9 +7,9 @@ import { asset } from "../../platform/assets.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { LocalDriver, type DriverParts } from "./local-driver.js";
-import { WorkerPool } from "./pool.js";
-export { inBatches } from "./batches.js";
-export { FarLoops, serveLoops, type ToHost, type ToLoops } from "./wire.js";
+import { WorkerPool } from "./worker-pool.js";
+export { inBatches } from "./loop-channel.js";
+export { LoopChannel, serveLoops, type ToHost, type ToLoops } from "./loop-channel.js";
 
 /** Runs the coordinator's loop on the host thread, and other agents' loops in worker threads. */
 export function localFeature(

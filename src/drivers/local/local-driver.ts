@@ -7,12 +7,11 @@ import {
   type LoopRunner,
   type Outcome,
 } from "../../kernel/loop/link.js";
-import type { Driver, Inboxes } from "../../kernel/session/feature.js";
-import { Halt } from "../../kernel/session/halt.js";
-import { outOfTurns } from "../../kernel/session/limits.js";
-import type { Openings } from "../../kernel/session/openings.js";
-import { Requests, type RequestParts } from "../../kernel/session/requests.js";
-import { Slot } from "../../kernel/session/slot.js";
+import type { AgentPrompts } from "../../kernel/session/agent-prompts.js";
+import { Slot } from "../../kernel/session/concurrency.js";
+import { outOfTurns } from "../../kernel/session/dispatch-rules.js";
+import { Halt, type Driver, type Inboxes } from "../../kernel/session/feature.js";
+import { Requests, type RequestParts } from "../../kernel/session/model-requests.js";
 import { ToolCalls, type CallParts } from "../../kernel/session/tool-calls.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
 import { Semaphore, sharedController } from "../../platform/async.js";
@@ -25,7 +24,7 @@ export interface DriverParts {
   /** Where an agent's loop runs. */
   runnerFor: (agent: AgentNode) => LoopRunner;
   worktrees: WorktreesPort;
-  openings: Openings;
+  prompts: AgentPrompts;
   inboxes: Inboxes;
   traitsOf: (model: string) => ModelTraits;
 }
@@ -78,7 +77,7 @@ export class LocalDriver implements Driver {
     slot: Slot,
     runSignal: AbortSignal,
   ): Promise<Outcome> {
-    const { traitsOf, runnerFor, openings } = this.parts;
+    const { traitsOf, runnerFor, prompts } = this.parts;
     const { journal, settings, pauses } = this.parts.calls;
     runSignal.throwIfAborted();
     const agent = journal.agent(agentId);
@@ -103,20 +102,20 @@ export class LocalDriver implements Driver {
     const requests = new Requests(this.parts.requests, agent, signal);
     const calls = new ToolCalls(this.parts.calls, agentId, slot, signal);
     const link: HostLink = {
-      opening: () => openings.open(agentId),
+      opening: () => prompts.open(agentId),
       inbox: ({ atRest }) => {
         const { inbox } = journal.agent(agentId);
         return Promise.resolve(
           atRest && !inbox.some(({ wakes }) => wakes)
             ? []
-            : inbox.map((message) => openings.dress(agentId, message)),
+            : inbox.map((message) => prompts.dress(agentId, message)),
         );
       },
       admit: (size) => slot.take().then(() => requests.admit(size)),
       settle: (settlement) => requests.settle(settlement),
       call: (request) => calls.call(request),
       finish: ({ callId, result }) => calls.finish(callId, result),
-      reminders: () => Promise.resolve(openings.reminders(agentId)),
+      reminders: () => Promise.resolve(prompts.reminders(agentId)),
       stall: ({ reason }) => pauses.pause(agentId, reason, signal),
       tell: (news) => this.hear(agentId, news, requests),
     };

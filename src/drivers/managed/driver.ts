@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { ownFolderOf } from "../../features/worktrees/index.js";
 import type { Outcome } from "../../kernel/loop/link.js";
-import type { Driver } from "../../kernel/session/feature.js";
-import { haltOf } from "../../kernel/session/halt.js";
+import { haltOf, type Driver } from "../../kernel/session/feature.js";
 import { afterAwake, sharedController } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { COORDINATOR, type WaitReason } from "../../protocol/agent.js";

@@ -1,18 +1,17 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { codeOf, UsageError } from "../../platform/errors.js";
 import { sessionRules } from "../../kernel/permissions/rulebook.js";
-import { agentTemplate } from "./agent-template.js";
-import { loadSetup } from "./load-setup.js";
-import { Reading, unreadable } from "./reading.js";
 import { defaultSettings } from "../../kernel/setup/settings.js";
-import type { RuleText, Setup, SetupSource } from "../../kernel/setup/setup.js";
+import type { ProjectOptions, RuleText, Setup, SetupSource } from "../../kernel/setup/setup.js";
 import { Semaphore } from "../../platform/async.js";
+import { codeOf, UsageError } from "../../platform/errors.js";
+import { agentTemplate } from "./agent-template.js";
 import { DiskFiles } from "./disk-files.js";
 import { foldersOf } from "./folders.js";
+import { loadSetup } from "./load-setup.js";
+import { Reading, unreadable } from "./reading.js";
 import { changeTrust, readTrust } from "./trust-store.js";
-import type { ProjectOptions } from "../../app/options.js";
 
 export { UnreadableFile } from "./reading.js";
 export { settingsJsonSchema } from "../../kernel/setup/settings.js";

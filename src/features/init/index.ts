@@ -2,9 +2,8 @@
 import { existsSync } from "node:fs";
 import { cp, realpath } from "node:fs/promises";
 import { join, relative } from "node:path";
-import type { ProjectOptions } from "../../app/options.js";
 import type { Settings } from "../../kernel/setup/settings.js";
-import type { Setup } from "../../kernel/setup/setup.js";
+import type { ProjectOptions, Setup } from "../../kernel/setup/setup.js";
 import { UsageError } from "../../platform/errors.js";
 import { changesBetween } from "../../platform/git/changes.js";
 import { Git } from "../../platform/git/git.js";

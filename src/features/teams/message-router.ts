@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
-import type { OutgoingMessage } from "../../kernel/session/feature.js";
-import { haltOf } from "../../kernel/session/halt.js";
+import { haltOf, type OutgoingMessage } from "../../kernel/session/feature.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { LEADER, memberOf, nameIn } from "../../protocol/team.js";
 import { isLive } from "../../protocol/tree.js";
+import { askForPath, type PathRequestParts } from "./allowed-paths.js";
+import type { Mailroom } from "./mailbox-delivery.js";
 import {
   findInTeam,
   isStructured,
@@ -16,8 +17,6 @@ import {
   type Content,
   type PathRequest,
 } from "./structured-messages.js";
-import type { Mailroom } from "./mailbox-delivery.js";
-import { askForPath, type PathRequestParts } from "./allowed-paths.js";
 
 /** SendMessage within a team. What a structured message does is done here, and never when a file is read. */
 export class Courier {

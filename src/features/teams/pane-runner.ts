@@ -1,4 +1,4 @@
-import { FarLoops, type ToHost, type ToLoops } from "../../drivers/local/index.js";
+import { LoopChannel, type ToHost, type ToLoops } from "../../drivers/local/index.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { HostLink, Launch, Outcome, RunOptions } from "../../kernel/loop/link.js";
 import { asset } from "../../platform/assets.js";
@@ -41,7 +41,7 @@ export interface PaneParts {
 
 interface Pane {
   pid: number;
-  loops: FarLoops;
+  loops: LoopChannel;
   isOpen: () => boolean;
   close: () => Promise<void>;
 }
@@ -125,7 +125,7 @@ export class PaneRunner {
     released: AbortSignal,
   ): Pick<Pane, "loops" | "isOpen"> {
     const { journal, say, fail } = this.parts;
-    const loops = new FarLoops((message) => line.send(message));
+    const loops = new LoopChannel((message) => line.send(message));
     line.listen((message) => {
       if (message.type !== "typed") return loops.receive(message);
       say(agentId, message.text).catch((error: unknown) =>

@@ -6,7 +6,7 @@ import type {
   PromptHooks,
   Routing,
 } from "../../kernel/session/feature.js";
-import type { DispatchInput } from "../../kernel/session/route.js";
+import type { DispatchInput } from "../../kernel/session/dispatch-rules.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { head } from "../../platform/text.js";

@@ -1,4 +1,4 @@
-import type { Consult } from "../../kernel/session/consult.js";
+import type { Consult } from "../../kernel/session/model-requests.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import { webFetchTool, type WebPorts } from "./web-fetch-tool.js";
 import { webSearchTool } from "./web-search-tool.js";

@@ -1,7 +1,7 @@
 import type { ContentBlockParam, MessageParam } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
 import { returnable, textOf } from "../../kernel/loop/blocks.js";
-import type { Consult } from "../../kernel/session/consult.js";
+import type { Consult } from "../../kernel/session/model-requests.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 
 const MOST_SEARCHES = 5;

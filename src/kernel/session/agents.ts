@@ -18,14 +18,13 @@ import {
 } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import type { Outcome } from "../loop/link.js";
-import type { Ending, Endings } from "./endings.js";
-import { Features, firstOf, type Driver, type Inboxes } from "./feature.js";
-import { Halt, haltOf } from "./halt.js";
+import type { AgentEndings, Ending } from "./agent-endings.js";
+import { Features, firstOf, Halt, haltOf, type Driver, type Inboxes } from "./feature.js";
 
 export interface AgentsParts {
   journal: Journal;
   features: Features;
-  endings: Endings;
+  endings: AgentEndings;
   /** The coordinator's background commands keep it from ending. */
   staysOpen: boolean;
 }

@@ -11,10 +11,16 @@ import { locate, type Place } from "../tools/place.js";
 import type { ToolPool } from "../tools/pool.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
 import type { Agents } from "./agents.js";
-import { isVerifier, listDefinitions } from "./built-ins.js";
+import { isVerifier, listDefinitions } from "./built-in-agents.js";
+import {
+  checkDispatch,
+  DEFAULT_TYPE,
+  findDefinition,
+  routeDispatch,
+  type DispatchInput,
+  type Route,
+} from "./dispatch-rules.js";
 import { Features, type NewAgent } from "./feature.js";
-import { checkDispatch } from "./limits.js";
-import { DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./route.js";
 import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
 

@@ -7,7 +7,7 @@ import { Journal } from "../journal/journal.js";
 import type { LoopRunner, Outcome } from "../loop/link.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import type { Amendment, HostContext, Tool, ToolResult } from "../tools/tool.js";
-import type { DispatchInput } from "./route.js";
+import type { DispatchInput } from "./dispatch-rules.js";
 
 /** What every feature may know of its session. */
 export interface SessionContext {
@@ -183,4 +183,25 @@ export function firstOf<Item, Answer>(
     if (answer !== undefined) return answer;
   }
   return undefined;
+}
+
+/** Why a run's signal was aborted. */
+export class Halt extends Error {
+  /**
+   * - `stop` ends the agent. With `quiet`, an ancestor is ending too, and need not be woken to hear of it.
+   * - `fail` ends it too, because of a fault outside its loop.
+   * - `interrupt` ends only its current step.
+   * - `suspend` leaves it as it is, for another process or thread to go on with.
+   */
+  constructor(
+    readonly kind: "stop" | "fail" | "interrupt" | "suspend",
+    message: string,
+    readonly quiet = false,
+  ) {
+    super(message);
+  }
+}
+
+export function haltOf(signal: AbortSignal): Halt | undefined {
+  return signal.reason instanceof Halt ? signal.reason : undefined;
 }

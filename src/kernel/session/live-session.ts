@@ -28,13 +28,13 @@ import type { Transcripts } from "../loop/transcript.js";
 import type { SetupSource } from "../setup/setup.js";
 import type { Agents } from "./agents.js";
 import type { Dispatcher } from "./dispatcher.js";
-import type { Endings } from "./endings.js";
+import type { AgentEndings } from "./agent-endings.js";
 import { Features } from "./feature.js";
 import { checkMode } from "./options.js";
 import type { Pauses } from "./pauses.js";
 import type { Questions } from "./questions.js";
 import { checkMessage, findRecipient, type Tasks } from "./tasks.js";
-import type { Underway } from "./underway.js";
+import type { InFlightWork } from "./concurrency.js";
 
 /** The editor gives an extension five seconds to deactivate. */
 const DRAIN_MS = 2500;
@@ -45,9 +45,9 @@ export interface SessionParts {
   agents: Agents;
   dispatcher: Dispatcher;
   tasks: Tasks;
-  endings: Endings;
+  endings: AgentEndings;
   scheduler: Scheduler;
-  underway: Underway;
+  inFlight: InFlightWork;
   pauses: Pauses;
   questions: Questions;
   transcripts: Transcripts;
@@ -212,12 +212,12 @@ export class LiveSession implements Session {
   }
 
   private async shutDown(reason: CloseReason | "cap"): Promise<void> {
-    const { journal, agents, scheduler, underway, endings, features, setup, unlock } = this.parts;
+    const { journal, agents, scheduler, inFlight, endings, features, setup, unlock } = this.parts;
     const wasRunning = this.tree.status === "running";
     const capHold = capHoldOf(this.tree);
     try {
       scheduler.close();
-      await underway.drain(reason === "interrupt" ? 0 : DRAIN_MS);
+      await inFlight.drain(reason === "interrupt" ? 0 : DRAIN_MS);
       await agents.suspend();
       const live = wasRunning ? this.tree.agents.filter(isLive) : [];
       if (reason === "interrupt") {

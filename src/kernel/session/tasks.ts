@@ -1,14 +1,13 @@
+import { deferred, within } from "../../platform/async.js";
+import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { costOf, plural } from "../../protocol/format.js";
 import { describeLeftBehind } from "../../protocol/landing.js";
 import { isResting, memberOf } from "../../protocol/team.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
-import type { CommandsPort } from "./commands-port.js";
-import { UsageError } from "../../platform/errors.js";
-import type { Agents } from "./agents.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settings } from "../setup/settings.js";
-import { deferred, within } from "../../platform/async.js";
+import type { Agents } from "./agents.js";
 
 /** By id or by name, in any letter case. */
 function lookUp({ agents }: Tree, name: string): AgentNode | undefined {
@@ -112,4 +111,12 @@ export class Tasks {
     if (tree.shells.some((shell) => shell.taskId === taskId)) return this.commands.stop(taskId);
     return this.agents.stop(findRecipient(tree, taskId).agentId, why);
   }
+}
+
+/** Agents' shell commands, as the rest of the engine uses them. */
+export interface CommandsPort {
+  /** The end of a background command's output so far. */
+  output(taskId: string): Promise<string>;
+  /** Resolves when the background command has ended, and its notification is queued. */
+  stop(taskId: string): Promise<void>;
 }

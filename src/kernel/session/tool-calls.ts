@@ -11,15 +11,11 @@ import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
 import { CALL_TOOL, callToolInput, type ToolPool } from "../tools/pool.js";
 import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
-import { CallOrder, type CallTurn } from "./call-order.js";
-import { Features, type CallAdvice } from "./feature.js";
+import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
+import { Features, haltOf, type CallAdvice } from "./feature.js";
 import { isFork, NO_FORKING } from "./fork.js";
-import { haltOf } from "./halt.js";
-import { abridge, type SaveOutput } from "./outputs.js";
+import { abridge, type SaveOutput } from "./long-output.js";
 import type { Pauses } from "./pauses.js";
-import type { Slot } from "./slot.js";
-import type { Underway } from "./underway.js";
-import type { WriteLocks } from "./write-locks.js";
 
 export interface CallParts {
   journal: Journal;
@@ -28,7 +24,7 @@ export interface CallParts {
   features: Features;
   pauses: Pauses;
   locks: WriteLocks;
-  underway: Underway;
+  inFlight: InFlightWork;
   settings: () => Settings;
   placeOf: (agentId: string) => Place;
   saveOutput: SaveOutput;
@@ -163,7 +159,7 @@ export class ToolCalls {
       const hold = { cause: "lock", reason: `Another agent is writing ${path}` } as const;
       call.releases.push(await parts.locks.take(path, signal, () => pauses.show(agentId, "running", hold)));
     }
-    if (!tool.repeatable) call.releases.push(await parts.underway.begin(signal));
+    if (!tool.repeatable) call.releases.push(await parts.inFlight.begin(signal));
     signal.throwIfAborted();
     pauses.show(agentId, "running");
     this.start(call);

@@ -162,3 +162,17 @@ export interface SetupSource {
   saveRules(rules: string[]): Promise<void>;
   close(): Promise<void>;
 }
+
+/** Where to find the project and its configuration. */
+export interface ProjectOptions {
+  cwd: string;
+  /** For `ANTHROPIC_*`, `SKEIN_HOME`, `HOME`, proxies, and agents' shells. The process's own if absent. */
+  env?: Record<string, string | undefined>;
+  /** They beat the settings files, as flags do. */
+  settings?: Partial<Settings>;
+  allow?: string[];
+  ask?: string[];
+  deny?: string[];
+  /** Trusts the folder for this run, or distrusts it. If absent, what the user has said before. */
+  trust?: boolean;
+}

@@ -7,7 +7,7 @@ import { UsageError } from "../../../src/platform/errors.js";
 import { withoutRule, withRule } from "../../../src/features/config/edit-rules.js";
 import { settingsSchema } from "../../../src/kernel/setup/settings.js";
 import type { Setup } from "../../../src/kernel/setup/setup.js";
-import { checkPermission } from "../../../src/app/check.js";
+import { checkPermission } from "../../../src/app/check-permission.js";
 import { settingsJsonSchema, trustFolder } from "../../../src/features/config/index.js";
 import { projectRoot, publicData, until } from "../../support/scratch.js";
 import { agentFile, machine, setupOf } from "../../support/setup.js";

@@ -5,7 +5,7 @@ import { messageRecord } from "../../../src/kernel/loop/blocks.js";
 import type { HostLink } from "../../../src/kernel/loop/link.js";
 import { Notebook } from "../../../src/kernel/loop/notebook.js";
 import type { Shelved } from "../../../src/kernel/loop/shelf.js";
-import { transcriptsIn } from "../../../src/app/transcripts.js";
+import { transcriptsIn } from "../../../src/app/loop-setup.js";
 import { folder } from "../../support/scratch.js";
 
 describe("a conversation that is kept between runs", () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { listDefinitions } from "../../../src/kernel/session/built-ins.js";
+import { listDefinitions } from "../../../src/kernel/session/built-in-agents.js";
 import { filterTools, mayCall } from "../../../src/kernel/tools/filter.js";
-import { routeDispatch, type RouteContext } from "../../../src/kernel/session/route.js";
-import { faultInVerdict } from "../../../src/kernel/session/verdicts.js";
-import { CallOrder } from "../../../src/kernel/session/call-order.js";
+import { routeDispatch, type RouteContext } from "../../../src/kernel/session/dispatch-rules.js";
+import { faultInVerdict } from "../../../src/kernel/session/tools/structured-output.js";
+import { CallOrder } from "../../../src/kernel/session/concurrency.js";
 import { head, tail } from "../../../src/platform/text.js";
 import { locate } from "../../../src/kernel/tools/place.js";
 

@@ -1,6 +1,6 @@
+import { resumeSession, sessionFolder, startSession } from "../../../app/index.js";
+import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { UsageError } from "../../../platform/errors.js";
-import { sessionFolder, resumeSession, startSession } from "../../../app/index.js";
-import type { ProjectOptions } from "../../../app/options.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";

@@ -1,5 +1,5 @@
 // A pane's entry: it runs one teammate's loop, shows its work, and takes typed messages.
-import { loopWorld, type WorldData } from "../../../app/world.js";
+import { loopWorld, type WorldData } from "../../../app/loop-setup.js";
 import { serveLoops } from "../../../drivers/local/index.js";
 import { arrive, type FromPane, type ToPane, type Welcome } from "../../../features/teams/index.js";
 import { runLoop } from "../../../kernel/loop/loop.js";

@@ -1,7 +1,6 @@
 import { relative } from "node:path";
-import type { Withheld } from "../../../kernel/setup/setup.js";
-import type { ProjectOptions } from "../../../app/options.js";
 import { trustFolder } from "../../../features/config/index.js";
+import type { ProjectOptions, Withheld } from "../../../kernel/setup/setup.js";
 import { exactLine } from "../screen/sanitize.js";
 import { readSetup } from "../setup.js";
 import { choose, type Dialog } from "./prompts.js";

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import type { ProjectOptions } from "../../../app/options.js";
 import type { OpenSetup } from "../../../features/config/index.js";
+import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { loadEngine } from "./engine.js";
 import { Refusal, type Reporter } from "./reporter.js";
 import { editorSettings } from "./settings.js";

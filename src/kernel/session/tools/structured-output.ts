@@ -1,9 +1,11 @@
 import * as z from "zod";
+import type { Verdict } from "../../../protocol/agent.js";
+import type { Entry } from "../../../protocol/transcript.js";
+import type { Journal } from "../../journal/journal.js";
 import { entriesOf } from "../../loop/entries.js";
 import type { Transcripts } from "../../loop/transcript.js";
-import { commandsRun, faultInVerdict } from "../verdicts.js";
-import type { Journal } from "../../journal/journal.js";
 import { defineHostTool, type HostTool } from "../../tools/tool.js";
+import type { Feature } from "../feature.js";
 
 const check = z.object({
   command: z.string().describe("Exactly as you ran it."),
@@ -39,4 +41,77 @@ export function structuredOutputTool(journal: Journal, transcripts: Transcripts)
       return { text: "Recorded. It goes with your report, so end with a short one." };
     },
   });
+}
+
+const squeeze = (command: string): string => command.trim().replace(/\s+/g, " ");
+
+export interface CommandRun {
+  command: string;
+  exitCode: number;
+}
+
+/** The commands that really ran: one that was denied, or never began, has no exit code. */
+export function commandsRun(entries: readonly Entry[]): CommandRun[] {
+  const exitCodes = new Map(
+    entries.flatMap((entry) => (entry.type === "result" ? [[entry.callId, entry.view?.exitCode]] : [])),
+  );
+  return entries.flatMap((entry) => {
+    if (entry.type !== "call") return [];
+    const exitCode = exitCodes.get(entry.callId);
+    if (exitCode === undefined) return [];
+    const { command } = entry.input as { command?: unknown };
+    return typeof command === "string" ? [{ command: squeeze(command), exitCode }] : [];
+  });
+}
+
+/**
+ * A check may cite one command of a chain, but not a word that merely occurs in one. A command after `&&` may
+ * have been skipped, so it counts as passed only where the exit code shows that it ran.
+ */
+function citable({ command, exitCode }: CommandRun, passed: boolean): string[] {
+  const parts = command.split(/ ?; ?/).flatMap((chain, at, chains) => {
+    const links = chain.split(/ ?&& ?/);
+    return !passed || (exitCode === 0 && at === chains.length - 1) ? links : links.slice(0, 1);
+  });
+  const piped = parts.flatMap((part) => part.split(/ ?(?<!\|)\|(?!\|) ?/));
+  return [command, ...piped.map((part) => part.replace(/ 2>&1$/, ""))];
+}
+
+/** Why a verdict cannot stand, or undefined if it can. */
+export function faultInVerdict(
+  { verdict, checks }: Verdict,
+  commands: readonly CommandRun[],
+): string | undefined {
+  const unrun = checks.find(
+    ({ command, passed }) => !commands.some((run) => citable(run, passed).includes(squeeze(command))),
+  );
+  if (unrun) {
+    const ran =
+      commands.length > 0
+        ? `You have run:\n${commands.map(({ command }) => `- ${command}`).join("\n")}`
+        : "You have run none.";
+    return `You did not run \`${unrun.command}\`. Each check cites a command exactly as you ran it. ${ran}`;
+  }
+  if (verdict !== "PASS") return undefined;
+  if (checks.length === 0)
+    return "A PASS needs at least one command that you ran. Run the work, or say PARTIAL.";
+  return checks.every(({ passed }) => passed) ? undefined : "A PASS cannot have a failed check. Say FAIL.";
+}
+
+/** A verifier that ends without a verdict is reminded once, and then fails. */
+export function demandVerdicts(): Feature {
+  const reminded = new Set<string>();
+  return {
+    agents: {
+      beforeComplete({ agentId, runs, owesVerdict, verdict }) {
+        if (!owesVerdict || verdict) return Promise.resolve(undefined);
+        if (reminded.has(`${agentId}#${runs}`))
+          return Promise.reject(new Error("It gave no verdict that could stand."));
+        reminded.add(`${agentId}#${runs}`);
+        return Promise.resolve(
+          "You have given no verdict. Call StructuredOutput with your verdict and checks, then report.",
+        );
+      },
+    },
+  };
 }

@@ -8,12 +8,16 @@ import { backoffMs } from "../budget/pacing.js";
 import type { Grant, Scheduler } from "../budget/scheduler.js";
 import type { Stagger } from "../budget/stagger.js";
 import type { Journal } from "../journal/journal.js";
-import type { AdmitRequest, Settlement } from "../loop/link.js";
-import type { Credentials, Fault } from "../model/model.js";
+import { ask } from "../loop/ask.js";
+import { sizeOf } from "../loop/blocks.js";
+import type { AdmitRequest, RequestLink, Settlement } from "../loop/link.js";
+import { searchLimitOf, type ModelRequest } from "../loop/request.js";
+import { wellFormed } from "../loop/transcript.js";
+import type { Answer, Credentials, Fault, ModelPort } from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
+import type { InFlightWork } from "./concurrency.js";
 import { cacheMissCause, isFork } from "./fork.js";
 import type { Pauses } from "./pauses.js";
-import type { Underway } from "./underway.js";
 
 export interface RequestParts {
   journal: Journal;
@@ -21,7 +25,7 @@ export interface RequestParts {
   scheduler: Scheduler;
   stagger: Stagger;
   pauses: Pauses;
-  underway: Underway;
+  inFlight: InFlightWork;
   settings: () => Settings;
   /** When each agent's latest request started. */
   sentAt: Map<string, number>;
@@ -61,7 +65,7 @@ export class Requests {
   }
 
   async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {
-    const { journal, scheduler, stagger, pauses, underway, sentAt } = this.parts;
+    const { journal, scheduler, stagger, pauses, inFlight, sentAt } = this.parts;
     const { agentId, parentId, model } = this.agent;
     const { prefix, signal } = this;
     if (prefix && !this.hasBeenAnswered) {
@@ -82,7 +86,7 @@ export class Requests {
       signal.throwIfAborted();
       pauses.show(agentId, "running");
       await pauses.flush(agentId, signal);
-      end = await underway.begin(signal);
+      end = await inFlight.begin(signal);
       signal.throwIfAborted();
       if (journal.tree.maxCostUsd < grant.maxCostUsd) {
         // The cap was lowered while the journal was written, so the request must fit again.
@@ -185,4 +189,30 @@ export class Requests {
     }
     return true;
   }
+}
+
+const MAX_TOKENS = 4096;
+
+/** A tool's own request to the model. It is admitted, retried and charged to the agent like any other. */
+export type Consult = (agent: AgentNode, request: ModelRequest, signal: AbortSignal) => Promise<Answer>;
+
+export function consultWith(parts: RequestParts, model: ModelPort): Consult {
+  return async (agent, request, signal) => {
+    const requests = new Requests(parts, agent, signal);
+    const host: RequestLink = {
+      admit: (size) => requests.admit(size),
+      settle: (settlement) => requests.settle(settlement),
+      tell: (news) => news.type === "responding" && requests.noteResponse(news.spentForMs),
+    };
+    const size = {
+      promptTokens: sizeOf(request).most,
+      maxTokens: MAX_TOKENS,
+      cachedTokens: 0,
+      aside: true,
+      searches: searchLimitOf(request),
+    };
+    const attempt = await ask({ host, model, signal }, wellFormed(request), size);
+    if ("fault" in attempt) throw new Error(attempt.fault.message);
+    return attempt.answer;
+  };
 }

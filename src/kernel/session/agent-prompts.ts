@@ -22,7 +22,7 @@ import type { Definition, SetupSource } from "../setup/setup.js";
 import { canWork, mayCall } from "../tools/filter.js";
 import type { Place } from "../tools/place.js";
 import type { ToolPool } from "../tools/pool.js";
-import { listDefinitions } from "./built-ins.js";
+import { listDefinitions } from "./built-in-agents.js";
 import { Features, type Feature, type Inboxes } from "./feature.js";
 import { forkDirective, forkOpening, isFork } from "./fork.js";
 import coordinating from "./prompts/coordinating.md";
@@ -30,7 +30,7 @@ import delegate from "./prompts/delegate.md";
 import lead from "./prompts/lead.md";
 import subagent from "./prompts/subagent.md";
 import working from "./prompts/working.md";
-import { findDefinition } from "./route.js";
+import { findDefinition } from "./dispatch-rules.js";
 
 export interface OpeningParts {
   journal: Journal;
@@ -58,7 +58,7 @@ const MODES: Record<PermissionMode, string> = {
 };
 
 /** What an agent is told. Whatever varies goes in messages, so that agents of one type share a cache entry. */
-export class Openings {
+export class AgentPrompts {
   constructor(private readonly parts: OpeningParts) {}
 
   async open(agentId: string): Promise<Opening> {

@@ -1,11 +1,11 @@
 import { messageOf } from "../../platform/errors.js";
-import { oneLine } from "../../platform/text.js";
+import { element, oneLine } from "../../platform/text.js";
 import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
+import { describeLeftBehind } from "../../protocol/landing.js";
 import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import { Features, firstOf, type Inboxes } from "./feature.js";
-import { formatNotification } from "./notification.js";
-import { abridge, type SaveOutput } from "./outputs.js";
+import { abridge, type SaveOutput } from "./long-output.js";
 
 /** About 4,000 tokens. A parent that needs more of a report reads the file. */
 const REPORT_LIMITS = { bytes: 16_000, lines: 400 };
@@ -21,7 +21,7 @@ export interface Ending {
 }
 
 /** What happens when an agent ends: its processes go, its work is committed, and its parent is told, once. */
-export class Endings {
+export class AgentEndings {
   constructor(
     private readonly journal: Journal,
     private readonly features: Features,
@@ -120,4 +120,37 @@ function resultOf({ verdict, output }: AgentNode, { reason, text }: Ending): str
   return [verdict && [`Verdict: ${verdict.verdict}`, ...(checks ?? [])].join("\n"), text, output]
     .filter(Boolean)
     .join("\n\n");
+}
+
+export interface TaskEnd {
+  taskId: string;
+  status: EndStatus;
+  summary: string;
+  result: string;
+  totalTokens: number;
+  toolUses: number;
+  durationMs: number;
+  worktree?: Worktree;
+}
+
+/** What a background task tells its parent when it ends. */
+export function formatNotification(end: TaskEnd): string {
+  const usage =
+    element("total_tokens", end.totalTokens) +
+    element("tool_uses", end.toolUses) +
+    element("duration_ms", end.durationMs);
+  const { worktree } = end;
+  return [
+    "<task-notification>",
+    element("task-id", end.taskId),
+    element("status", end.status),
+    element("summary", end.summary),
+    element("result", end.result),
+    `<usage>${usage}</usage>`,
+    ...(worktree
+      ? [`<worktree>${element("path", worktree.path)}${element("branch", worktree.branch)}</worktree>`]
+      : []),
+    ...(worktree?.leftBehind ? [element("left-behind", describeLeftBehind(worktree.leftBehind))] : []),
+    "</task-notification>",
+  ].join("\n");
 }

@@ -1,5 +1,5 @@
-import type { ProjectOptions } from "./options.js";
 import { checkCall } from "../features/permissions/index.js";
+import type { ProjectOptions } from "../kernel/setup/setup.js";
 import { openProject } from "./project.js";
 
 /** What the gate would decide for the coordinator, and by which rule. `input` is the command, path or URL. */

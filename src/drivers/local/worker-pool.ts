@@ -7,10 +7,9 @@ import {
   type Outcome,
   type RunOptions,
 } from "../../kernel/loop/link.js";
-import { codeOf, messageOf } from "../../platform/errors.js";
 import { afterAwake } from "../../platform/async.js";
-import { inBatches } from "./batches.js";
-import { FarLoops, type ToHost } from "./wire.js";
+import { codeOf, messageOf } from "../../platform/errors.js";
+import { inBatches, LoopChannel, type ToHost } from "./loop-channel.js";
 
 const IDLE_MS = 60_000;
 /** A loop that has not halted by then is stuck, and only ending its thread will stop it. */
@@ -27,7 +26,7 @@ export interface PoolOptions {
 
 interface Thread {
   worker: Worker;
-  loops: FarLoops;
+  loops: LoopChannel;
   /** It serves one agent, and ends with that run. */
   alone: boolean;
   /** It takes no more agents, but `close` must still wait for it. */
@@ -91,7 +90,7 @@ export class WorkerPool implements LoopRunner {
     const thread: Thread = {
       worker,
       alone,
-      loops: new FarLoops(inBatches((batch) => worker.postMessage(batch))),
+      loops: new LoopChannel(inBatches((batch) => worker.postMessage(batch))),
     };
     let cause = "";
     worker.on("message", (batch: ToHost[]) => batch.forEach((message) => thread.loops.receive(message)));

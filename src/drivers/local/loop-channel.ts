@@ -67,7 +67,7 @@ export function serveLoops(post: (message: ToHost) => void, runLoop: RunLoop): (
 }
 
 /** The host's end of a channel to loops that run elsewhere. */
-export class FarLoops {
+export class LoopChannel {
   private readonly runs = new Map<number, { link: HostLink; outcome: Deferred<Outcome> }>();
   private nextRun = 0;
 
@@ -109,4 +109,15 @@ export class FarLoops {
     for (const { outcome } of this.runs.values()) outcome.reject(error);
     this.runs.clear();
   }
+}
+
+/**
+ * Posts the messages of one turn of the event loop together. Waking another thread costs far more than
+ * copying a message to it.
+ */
+export function inBatches<Message>(post: (batch: Message[]) => void): (message: Message) => void {
+  const waiting: Message[] = [];
+  return (message) => {
+    if (waiting.push(message) === 1) setImmediate(() => post(waiting.splice(0)));
+  };
 }

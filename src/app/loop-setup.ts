@@ -1,9 +1,11 @@
+import { join } from "node:path";
 import { loopTools } from "../features/files/index.js";
 import type { LoopWorld } from "../kernel/loop/loop.js";
 import { Shelf } from "../kernel/loop/shelf.js";
+import type { TranscriptRecord, Transcripts } from "../kernel/loop/transcript.js";
 import { Secrets } from "../platform/secrets.js";
+import { openLog, readLog } from "../platform/storage/json-lines.js";
 import { connectModel, type Endpoint } from "../providers/anthropic/index.js";
-import { transcriptsIn } from "./transcripts.js";
 
 export interface WorldData {
   endpoint: Endpoint;
@@ -19,5 +21,18 @@ export function loopWorld({ endpoint, sessionDir, keys }: WorldData, secrets = n
     transcripts: transcriptsIn(sessionDir, secrets),
     tools: loopTools(),
     shelf: new Shelf(),
+  };
+}
+
+export const TRANSCRIPT_FORMAT = { format: "skein-transcript", version: 1 };
+
+export function transcriptsIn(sessionDir: string, secrets = new Secrets()): Transcripts {
+  const fileOf = (agentId: string): string => join(sessionDir, `${encodeURIComponent(agentId)}.jsonl`);
+  return {
+    open: (agentId, from) =>
+      openLog<TranscriptRecord>(fileOf(agentId), TRANSCRIPT_FORMAT, from, (record) =>
+        secrets.redactData(record),
+      ),
+    read: (agentId, from, to) => readLog<TranscriptRecord>(fileOf(agentId), TRANSCRIPT_FORMAT, from, to),
   };
 }
