@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { loopTools } from "../features/files/index.js";
-import type { LoopWorld } from "../kernel/loop/loop.js";
-import { Shelf } from "../kernel/loop/shelf.js";
+import type { LoopDependencies } from "../kernel/loop/loop.js";
+import { ConversationCache } from "../kernel/loop/open-transcript.js";
 import type { TranscriptRecord, Transcripts } from "../kernel/loop/transcript.js";
 import { Secrets } from "../platform/secrets.js";
 import { openLog, readLog } from "../platform/storage/json-lines.js";
@@ -15,12 +15,15 @@ export interface WorldData {
 }
 
 /** What a loop has beside it, in whichever thread it runs. */
-export function loopWorld({ endpoint, sessionDir, keys }: WorldData, secrets = new Secrets(keys)): LoopWorld {
+export function loopWorld(
+  { endpoint, sessionDir, keys }: WorldData,
+  secrets = new Secrets(keys),
+): LoopDependencies {
   return {
     model: connectModel(endpoint, secrets),
     transcripts: transcriptsIn(sessionDir, secrets),
     tools: loopTools(),
-    shelf: new Shelf(),
+    conversations: new ConversationCache(),
   };
 }
 

@@ -1,14 +1,9 @@
 import { realpath, stat } from "node:fs/promises";
 import { homesOf, openSetup, type OpenSetup } from "../features/config/index.js";
-import type { Credentials } from "../kernel/model/model.js";
+import type { Credentials, CredentialSource } from "../kernel/model/model.js";
 import { UsageError } from "../platform/errors.js";
 import { keysIn, type Secrets } from "../platform/secrets.js";
-import {
-  chooseCredentials,
-  nonBlank,
-  type CredentialSource,
-  type Endpoint,
-} from "../providers/anthropic/index.js";
+import { chooseCredentials, nonBlank, type Endpoint } from "../providers/anthropic/index.js";
 import type { SessionOptions } from "./options.js";
 
 export class MissingKey extends UsageError {

@@ -1,7 +1,7 @@
 import { availableParallelism } from "node:os";
 import { threadId } from "node:worker_threads";
-import type { LoopRunner } from "../../kernel/loop/link.js";
-import { runLoop, type LoopWorld } from "../../kernel/loop/loop.js";
+import type { LoopRunner } from "../../kernel/loop/host-link.js";
+import { runLoop, type LoopDependencies } from "../../kernel/loop/loop.js";
 import { firstOf, type Feature } from "../../kernel/session/feature.js";
 import { asset } from "../../platform/assets.js";
 import { COORDINATOR } from "../../protocol/agent.js";
@@ -14,7 +14,7 @@ export { LoopChannel, serveLoops, type ToHost, type ToLoops } from "./loop-chann
 /** Runs the coordinator's loop on the host thread, and other agents' loops in worker threads. */
 export function localFeature(
   parts: Omit<DriverParts, "runnerFor">,
-  world: LoopWorld,
+  world: LoopDependencies,
   workerData: unknown,
 ): Feature {
   const { features, settings } = parts.calls;

@@ -1,12 +1,12 @@
-import type { ModelTraits } from "../../kernel/budget/models.js";
 import {
   RunnerLost,
   type HostLink,
   type Launch,
-  type LoopNews,
+  type LoopEvent,
   type LoopRunner,
   type Outcome,
-} from "../../kernel/loop/link.js";
+} from "../../kernel/loop/host-link.js";
+import type { ModelTraits } from "../../kernel/model/model.js";
 import type { AgentPrompts } from "../../kernel/session/agent-prompts.js";
 import { Slot } from "../../kernel/session/concurrency.js";
 import { outOfTurns } from "../../kernel/session/dispatch-rules.js";
@@ -144,7 +144,7 @@ export class LocalDriver implements Driver {
     journal.record({ type: "agent.started", agentId, parentId, agentType, path, cwd, threadId });
   }
 
-  private hear(agentId: string, news: LoopNews, requests: Requests): void {
+  private hear(agentId: string, news: LoopEvent, requests: Requests): void {
     const { journal } = this.parts.calls;
     switch (news.type) {
       case "responding":

@@ -1,4 +1,4 @@
-import type { HostLink, Launch, LoopNews, Outcome } from "../../kernel/loop/link.js";
+import type { HostLink, Launch, LoopEvent, Outcome } from "../../kernel/loop/host-link.js";
 import { messageOf } from "../../platform/errors.js";
 import { deferred, sharedController, type Deferred } from "../../platform/async.js";
 
@@ -12,7 +12,7 @@ export type ToLoops =
 
 export type ToHost =
   | { type: "ask"; run: number; id: number; method: Method; params: unknown }
-  | { type: "tell"; run: number; news: LoopNews }
+  | { type: "tell"; run: number; news: LoopEvent }
   | { type: "outcome"; run: number; outcome: Outcome };
 
 export type RunLoop = (launch: Launch, host: HostLink, signal: AbortSignal) => Promise<Outcome>;

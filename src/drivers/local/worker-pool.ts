@@ -6,7 +6,7 @@ import {
   type LoopRunner,
   type Outcome,
   type RunOptions,
-} from "../../kernel/loop/link.js";
+} from "../../kernel/loop/host-link.js";
 import { afterAwake } from "../../platform/async.js";
 import { codeOf, messageOf } from "../../platform/errors.js";
 import { inBatches, LoopChannel, type ToHost } from "./loop-channel.js";

@@ -1,5 +1,4 @@
-import { textBlocks } from "../../kernel/loop/blocks.js";
-import { wellFormed } from "../../kernel/loop/transcript.js";
+import { textBlocks, wellFormed } from "../../kernel/model/messages.js";
 import type { OutgoingMessage } from "../../kernel/session/feature.js";
 import { Messenger } from "../../kernel/session/messenger.js";
 import type { HostContext } from "../../kernel/tools/tool.js";

@@ -1,11 +1,12 @@
 import type { WorktreeStore } from "../../features/worktrees/index.js";
-import type { CredentialSource, Endpoint } from "../../providers/anthropic/index.js";
+import type { CredentialSource } from "../../kernel/model/model.js";
+import type { Endpoint } from "../../providers/anthropic/index.js";
 import { refuse, sessionObstacles } from "./admission.js";
-import { wantsSelfHosted } from "./client.js";
-import { GitFreight } from "./freight.js";
 import { connectService } from "./api.js";
+import { wantsSelfHosted } from "./client.js";
 import type { SessionParts } from "./context.js";
 import { RemoteDriver } from "./driver.js";
+import { GitFreight } from "./freight.js";
 
 export { carryOverBridge } from "./bridge.js";
 

@@ -1,6 +1,6 @@
-import type { ModelTraits } from "../../kernel/budget/models.js";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Transcripts } from "../../kernel/loop/transcript.js";
+import type { ModelTraits } from "../../kernel/model/model.js";
 import type { GatePort } from "../../kernel/permissions/gate-port.js";
 import { listDefinitions } from "../../kernel/session/built-in-agents.js";
 import { Features, type Inboxes } from "../../kernel/session/feature.js";

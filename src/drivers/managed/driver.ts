@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { ownFolderOf } from "../../features/worktrees/index.js";
-import type { Outcome } from "../../kernel/loop/link.js";
+import type { Outcome } from "../../kernel/loop/host-link.js";
 import { haltOf, type Driver } from "../../kernel/session/feature.js";
 import { afterAwake, sharedController } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
@@ -9,16 +9,16 @@ import { formatCost } from "../../protocol/format.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
 import { isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
 import { Admission } from "./admission.js";
-import { Attendance } from "./watcher.js";
-import { blueprintOf } from "./prompts.js";
 import { asksOf } from "./confirmations.js";
 import { hasExpired } from "./container.js";
-import { Depot } from "./uploads.js";
-import { Homecoming } from "./import-changes.js";
 import { postingOf, type RemoteParts } from "./context.js";
+import { Shares } from "./cost-shares.js";
+import { Homecoming } from "./import-changes.js";
+import { blueprintOf } from "./prompts.js";
 import { chargeAside, Recorder } from "./recorder.js";
 import { isKind, type Errand } from "./service.js";
-import { Shares } from "./cost-shares.js";
+import { Depot } from "./uploads.js";
+import { Attendance } from "./watcher.js";
 
 /** How long a stopped agent has to come to rest and save. */
 const STOP_MS = 120_000;

@@ -1,15 +1,14 @@
 import { relative, sep } from "node:path";
 import { ownFolderOf } from "../../features/worktrees/index.js";
-import { entriesOf } from "../../kernel/loop/entries.js";
-import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
+import { entriesOf, type TranscriptRecord } from "../../kernel/loop/transcript.js";
 import subagent from "../../kernel/session/prompts/subagent.md";
 import { element, head, oneLine, tail } from "../../platform/text.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import { subjectOf } from "./tool-calls.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
 import { definitionOf, type RemoteParts } from "./context.js";
 import working from "./remote.md";
 import type { Blueprint } from "./service.js";
+import { subjectOf } from "./tool-calls.js";
 
 const RECAP_BYTES = 60_000;
 

@@ -1,12 +1,11 @@
 import { chargeFor } from "../../kernel/budget/prices.js";
-import { messageRecord, resultBlock } from "../../kernel/loop/blocks.js";
-import type { TranscriptRecord } from "../../kernel/loop/transcript.js";
+import { messageRecord, resultBlock, type TranscriptRecord } from "../../kernel/loop/transcript.js";
 import type { Log } from "../../platform/storage/json-lines.js";
 import { head, oneLine } from "../../platform/text.js";
-import { subjectOf, toolNamed } from "./tool-calls.js";
-import { Course } from "./session-state.js";
 import { postingOf, type SessionParts } from "./context.js";
 import type { Happening, Totals } from "./service.js";
+import { Course } from "./session-state.js";
+import { subjectOf, toolNamed } from "./tool-calls.js";
 
 export const USD_PER_HOUR = 0.08;
 const NO_TOKENS = { inputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 0 };

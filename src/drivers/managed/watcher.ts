@@ -1,19 +1,19 @@
 import { randomUUID } from "node:crypto";
-import type { WaitReason, Message } from "../../protocol/agent.js";
-import type { RemoteOutcome } from "../../protocol/remote.js";
-import { messageRecord, textBlocks } from "../../kernel/loop/blocks.js";
-import { wellFormed } from "../../kernel/loop/transcript.js";
 import { backoffMs } from "../../kernel/budget/pacing.js";
+import { messageRecord } from "../../kernel/loop/transcript.js";
+import { textBlocks, wellFormed } from "../../kernel/model/messages.js";
 import { abortable, deferred, sharedController, sleep } from "../../platform/async.js";
-import { briefingOf } from "./prompts.js";
+import type { Message, WaitReason } from "../../protocol/agent.js";
+import type { RemoteOutcome } from "../../protocol/remote.js";
 import { asksOf, Confirmations } from "./confirmations.js";
 import { hasExpired, SAVE_COMMAND } from "./container.js";
-import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./session-state.js";
-import { Feed } from "./feed.js";
 import { postingOf, type RemoteParts } from "./context.js";
+import { sharesPassCap, type Shares } from "./cost-shares.js";
+import { Feed } from "./feed.js";
+import { briefingOf } from "./prompts.js";
 import { chargeAside, type Recorder } from "./recorder.js";
 import { isKind, type Errand, type Order } from "./service.js";
-import { sharesPassCap, type Shares } from "./cost-shares.js";
+import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./session-state.js";
 import { nextStep, type Step } from "./steps.js";
 
 /** The service takes no budget that is not above what is spent. */

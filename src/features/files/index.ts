@@ -15,7 +15,7 @@ export { sketchDiff, viewOf } from "./change.js";
 export { loadUpTo, type Files } from "./files-port.js";
 export { stampOf } from "./known.js";
 export { disk } from "./disk.js";
-export { PDF_BYTES, attachmentOf, type Attachment } from "./media.js";
+export { PDF_BYTES, attachmentOf } from "./media.js";
 export { ripgrepSearch } from "./ripgrep.js";
 
 /** The tools that read, write and search files. `diagnose` is there only in an editor. */

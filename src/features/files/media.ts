@@ -1,7 +1,5 @@
+import type { Attachment } from "../../kernel/model/messages.js";
 import type { Image } from "../../protocol/agent.js";
-import type { ToolResult } from "../../kernel/tools/tool.js";
-
-export type Attachment = NonNullable<ToolResult["attachments"]>[number];
 
 /** The service's limits. What it rejects would stay in the history, and fail every later request too. */
 const IMAGE_BYTES = 3.75 * 1024 * 1024;

@@ -1,7 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
 import * as z from "zod";
+import type { Attachment } from "../../kernel/model/messages.js";
 import { head } from "../../platform/text.js";
-import { attachmentOf, type Attachment } from "./media.js";
+import { attachmentOf } from "./media.js";
 
 const OUTPUT_BYTES = 4000;
 const IMAGES = 8;

@@ -33,6 +33,7 @@ export interface LandPort {
 export function landTool(port: LandPort): HostTool<LandInput> {
   return defineHostTool({
     name: "Land",
+    availability: { coordinator: "any-mode", subagents: "none", needs: "isRepository" },
     description:
       "Apply finished agents' worktree branches to the user's working tree. The branches are merged in order " +
       "onto the user's current files in a scratch copy, and the checks run there. Only if all of that succeeds " +

@@ -1,10 +1,10 @@
-import type { Environment } from "../../platform/environment.js";
-import type { Connect } from "./link.js";
-import { McpServers, type ServerPorts } from "./servers.js";
 import type { Feature } from "../../kernel/session/feature.js";
+import type { Environment } from "../../platform/environment.js";
 import type { World } from "./connect.js";
 import { launchServer } from "./launch.js";
-import { toolSearchTool } from "./tool-search-tool.js";
+import type { Connect } from "./link.js";
+import { McpServers, type ServerPorts } from "./servers.js";
+import { callTool, toolSearchTool } from "./tool-search-tool.js";
 
 export interface McpParts extends Omit<ServerPorts, "connect"> {
   env: Environment;
@@ -20,7 +20,7 @@ export function mcpFeature({ journal, setup, inboxes, env, fetch }: McpParts): F
   const servers = new McpServers({ journal, setup, inboxes, connect });
   const search = toolSearchTool((agent, signal) => servers.catalogue(agent, signal));
   return {
-    tools: () => [search, ...servers.tools()],
+    tools: () => [search, callTool, ...servers.tools()],
     start: () => servers.start(),
     agents: servers,
     prompts: { firstMessage: (agent) => Promise.resolve(servers.introduction(agent)) },

@@ -1,5 +1,6 @@
+import type { Attachment } from "../../kernel/model/messages.js";
 import type { ToolResult } from "../../kernel/tools/tool.js";
-import { attachmentOf, type Attachment } from "../files/index.js";
+import { attachmentOf } from "../files/index.js";
 import type { RemoteContent, RemoteResult } from "./link.js";
 
 const MAX_ATTACHMENTS = 20;

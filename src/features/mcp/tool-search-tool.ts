@@ -13,6 +13,7 @@ export type Catalogue = (
 export function toolSearchTool(catalogue: Catalogue): HostTool {
   return defineHostTool({
     name: "ToolSearch",
+    availability: { withExternalTools: true },
     description:
       "Find tools of the user's MCP servers that are not in your tool list. Returns each one's name, " +
       "description and input schema. Then call one with CallTool.",
@@ -36,3 +37,24 @@ export function toolSearchTool(catalogue: Catalogue): HostTool {
     },
   });
 }
+
+/** A tool list cannot change during a conversation, so tools that come late or in bulk are called through this one. */
+export const callTool = defineHostTool({
+  name: "CallTool",
+  availability: { withExternalTools: true },
+  description: "Call a tool that you found with ToolSearch.",
+  input: z.object({
+    name: z.string().describe("The tool's name, as ToolSearch gave it."),
+    input: z
+      .record(z.string(), z.unknown())
+      .optional()
+      .describe("Its input, to the schema that ToolSearch gave."),
+  }),
+  access: () => [],
+  subject: ({ name }) => name,
+  forward: ({ name, input = {} }) => ({ tool: name, input }),
+  run: () => ({
+    text: "CallTool cannot call itself. Give the name of a tool that ToolSearch found.",
+    isError: true,
+  }),
+});

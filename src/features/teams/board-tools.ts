@@ -11,6 +11,7 @@ export const taskFields = {
 export function taskCreateTool(board: TaskBoard): HostTool {
   return defineHostTool({
     name: "TaskCreate",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description: "Put a task on the board that a team shares. Ids count from 1, in the order of the calls.",
     input: z.object({
       subject: taskFields.subject,
@@ -28,6 +29,7 @@ export function taskCreateTool(board: TaskBoard): HostTool {
 export function taskUpdateTool(board: TaskBoard): HostTool {
   return defineHostTool({
     name: "TaskUpdate",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description:
       "Change a task on the board, and get its description. Setting in_progress claims it, unless it is another's " +
       "or still waits for other tasks.",
@@ -51,6 +53,7 @@ export function taskUpdateTool(board: TaskBoard): HostTool {
 export function taskListTool(board: TaskBoard): HostTool {
   return defineHostTool({
     name: "TaskList",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description: "List the board's tasks, and the agents and background commands that have not ended.",
     input: z.object({}),
     access: () => [],

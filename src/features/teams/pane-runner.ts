@@ -1,6 +1,6 @@
 import { LoopChannel, type ToHost, type ToLoops } from "../../drivers/local/index.js";
 import type { Journal } from "../../kernel/journal/journal.js";
-import type { HostLink, Launch, Outcome, RunOptions } from "../../kernel/loop/link.js";
+import type { HostLink, Launch, Outcome, RunOptions } from "../../kernel/loop/host-link.js";
 import { asset } from "../../platform/assets.js";
 import { abortable, afterAwake, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Backend } from "../../protocol/team.js";
 import type { Tree } from "../../protocol/tree.js";
-import type { LoopRunner } from "../../kernel/loop/link.js";
+import type { LoopRunner } from "../../kernel/loop/host-link.js";
 
 /** One message in a mailbox file. Other programs write these too. */
 export const mailSchema = z.looseObject({

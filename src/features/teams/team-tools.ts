@@ -5,6 +5,7 @@ import type { Teams } from "./teams.js";
 export function teamCreateTool(teams: Teams): HostTool {
   return defineHostTool({
     name: "TeamCreate",
+    availability: { coordinator: "any-mode", subagents: "none" },
     description:
       "Start a team: named agents that live on, message each other and share the task board. Only for work in " +
       "which agents must talk, such as an author and a reviewer. Independent parts are cheaper as plain dispatches.",
@@ -20,6 +21,7 @@ export function teamCreateTool(teams: Teams): HostTool {
 export function teamDeleteTool(teams: Teams): HostTool {
   return defineHostTool({
     name: "TeamDelete",
+    availability: { coordinator: "any-mode", subagents: "none" },
     description: "Delete your team, with its mailboxes and board, once every member has ended.",
     input: z.object({ team_name: z.string().optional() }),
     access: () => [],

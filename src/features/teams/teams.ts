@@ -1,4 +1,4 @@
-import type { LoopRunner } from "../../kernel/loop/link.js";
+import type { LoopRunner } from "../../kernel/loop/host-link.js";
 import type {
   AgentHooks,
   NewAgent,

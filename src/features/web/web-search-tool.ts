@@ -1,6 +1,6 @@
-import type { ContentBlockParam, MessageParam } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
-import { returnable, textOf } from "../../kernel/loop/blocks.js";
+import { replayableBlocks, textOf, type ContentBlock } from "../../kernel/model/messages.js";
+import type { Answer, ModelRequest } from "../../kernel/model/model.js";
 import type { Consult } from "../../kernel/session/model-requests.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 
@@ -17,6 +17,7 @@ const domainList = z
 export function webSearchTool(consult: Consult): HostTool {
   return defineHostTool({
     name: "WebSearch",
+    availability: { needs: "hasWebSearch" },
     description: "Search the web. Returns a digest with its sources.",
     input: z.object({
       query: z.string().min(2),
@@ -26,43 +27,31 @@ export function webSearchTool(consult: Consult): HostTool {
     access: () => [{ kind: "search" }],
     subject: ({ query }) => query,
     repeatable: true,
-    async run({ query, ...domains }, { agent, signal }) {
-      if (domains.allowed_domains && domains.blocked_domains)
+    async run(
+      { query, allowed_domains: allowedDomains, blocked_domains: blockedDomains },
+      { agent, signal },
+    ) {
+      if (allowedDomains && blockedDomains)
         throw new Error("Give allowed_domains or blocked_domains, not both.");
-      const search = {
-        type: "web_search_20260318",
-        name: "web_search",
-        max_uses: MOST_SEARCHES,
-        ...domains,
-      } as const;
-      const task: MessageParam = {
-        role: "user",
-        content: `Search the web, and give the facts that you find, briefly: ${query}`,
-      };
-      const content: ContentBlockParam[] = [];
+      const webSearch = { maxSearches: MOST_SEARCHES, allowedDomains, blockedDomains };
+      const task = `Search the web, and give the facts that you find, briefly: ${query}`;
+      const content: ContentBlock[] = [];
+      const searches: NonNullable<Answer["searches"]> = [];
       for (let pauses = 0; pauses <= MOST_PAUSES; pauses++) {
-        const messages: MessageParam[] =
-          content.length > 0 ? [task, { role: "assistant", content: returnable(content) }] : [task];
-        const answer = await consult(
-          agent,
-          { model: agent.model, tools: [{ ...search, allowed_callers: ["direct"] }], messages },
-          signal,
-        );
+        const messages: ModelRequest["messages"] = [{ role: "user", content: task }];
+        if (content.length > 0) messages.push({ role: "assistant", content: replayableBlocks(content) });
+        const answer = await consult(agent, { model: agent.model, messages, webSearch }, signal);
         content.push(...answer.content);
+        searches.push(...(answer.searches ?? []));
         if (answer.stopReason !== "pause_turn") break;
       }
-      const results = content.flatMap((block) =>
-        block.type === "web_search_tool_result" ? [block.content] : [],
-      );
-      const sources = results.flatMap((result) =>
-        Array.isArray(result) ? result.map(({ title, url }) => `- ${title}: ${url}`) : [],
-      );
-      if (!results.some(Array.isArray)) {
-        const [failure] = results;
+      if (searches.every((search) => "error" in search))
         throw new Error(
-          `No search was made: ${failure && "error_code" in failure ? failure.error_code : "this endpoint may have no web search"}.`,
+          `No search was made: ${searches[0]?.error ?? "this endpoint may have no web search"}.`,
         );
-      }
+      const sources = searches
+        .flatMap((search) => ("sources" in search ? search.sources : []))
+        .map(({ title, url }) => `- ${title}: ${url}`);
       return {
         text: `${textOf(content)}\n\nSources:\n${[...new Set(sources)].join("\n")}`,
         view: { count: sources.length },

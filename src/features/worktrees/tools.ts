@@ -6,6 +6,7 @@ import { WORKTREE_NAME } from "./names.js";
 export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: string }> {
   return defineHostTool({
     name: "EnterWorktree",
+    availability: { needs: "isRepository" },
     description:
       "Move into a git worktree of your own: a copy of the checkout as it is now, uncommitted files included, on a new branch. Your later edits and commands happen there, and reach the user's files only when the branch is landed. Use it to try something risky, or when asked to work in isolation. A name that you have used before takes you back to that worktree.",
     input: z.object({
@@ -29,6 +30,7 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
 export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "keep" | "remove" }> {
   return defineHostTool({
     name: "ExitWorktree",
+    availability: { needs: "isRepository" },
     description:
       "Leave the worktree that you entered with EnterWorktree, and go back to where you were. Your work is committed to its branch, ready to be landed. A worktree in which nothing changed is removed.",
     input: z.object({

@@ -1,19 +1,7 @@
-import type { Effort, Settings } from "../setup/settings.js";
-import { listedContextTokens, plainId } from "./catalog.js";
+import type { ListedModel, ModelTraits } from "../model/model.js";
+import type { Settings } from "../setup/settings.js";
+import { listedContextTokens, plainId } from "./price-lookup.js";
 import { hasPrice } from "./prices.js";
-
-export interface ModelTraits {
-  contextTokens: number;
-  maxTokens: number;
-  thinking: boolean;
-  efforts: Effort[];
-}
-
-/** A model as the endpoint lists it. Newest first. */
-export interface ListedModel extends Partial<ModelTraits> {
-  id: string;
-  line?: string;
-}
 
 const LINES = {
   opus: "claude-opus-5-5",

@@ -1,7 +1,7 @@
 import { promptTokens, type Usage } from "../../protocol/agent.js";
 import type { Charge } from "../../protocol/events.js";
 import type { Price, Settings } from "../setup/settings.js";
-import { listPrice, plainId } from "./catalog.js";
+import { listPrice, plainId } from "./price-lookup.js";
 
 const WEB_SEARCH_USD = 0.01;
 /** The service sets no limit on these. In a recording of it, the tool took 2,000 tokens, and a search at most 9,200. */

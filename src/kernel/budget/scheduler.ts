@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { COORDINATOR, promptTokens, type WaitReason } from "../../protocol/agent.js";
-import type { Settlement } from "../loop/link.js";
 import type { Journal } from "../journal/journal.js";
+import type { Settlement } from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type Want } from "./cap.js";
 import { Pacing } from "./pacing.js";

@@ -1,13 +1,20 @@
-import type { ContentBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import type { Message } from "../../protocol/agent.js";
 import { head, shorten, tail } from "../../platform/text.js";
-import { ask, type Asker } from "./ask.js";
-import { sizeOf, textBlocks, textOf } from "./blocks.js";
-import type { Conversation, Turn } from "./conversation.js";
-import type { Launch } from "./link.js";
+import type { Message } from "../../protocol/agent.js";
+import {
+  sizeOf,
+  textBlocks,
+  textOf,
+  wellFormed,
+  type ContentBlock,
+  type TextBlock,
+  type Turn,
+} from "../model/messages.js";
+import type { ModelRequest } from "../model/model.js";
+import { ask, type RequestContext } from "./ask-model.js";
+import type { Conversation } from "./conversation.js";
+import type { Launch } from "./host-link.js";
 import compactPrompt from "./prompts/compact.md";
-import { buildRequest, frameRequest, type ModelRequest } from "./request.js";
-import { wellFormed, type TranscriptRecord } from "./transcript.js";
+import type { TranscriptRecord } from "./transcript.js";
 
 const BLOCK_BYTES = 2000;
 
@@ -53,7 +60,7 @@ export function whatFits(messages: readonly Message[], { model }: Pick<Launch, "
 export function cutEarlierMessages({ turns, unanswered }: Conversation, { model }: Launch): TranscriptRecord {
   const bytes = Math.ceil(model.contextTokens / 4);
   const earlier = unanswered.slice(0, -1).flatMap(({ content }) => content.map((block) => textOf([block])));
-  const isLong = (block: ContentBlockParam): block is TextBlockParam =>
+  const isLong = (block: ContentBlock): block is TextBlock =>
     block.type === "text" && Buffer.byteLength(block.text) > bytes && earlier.includes(block.text);
   const content = turns[0]?.content ?? [];
   if (!content.some(isLong)) {
@@ -70,12 +77,12 @@ export function cutEarlierMessages({ turns, unanswered }: Conversation, { model 
 
 /** Has the model sum up its history, and gives the record that starts a new one. */
 export async function compact(
-  asker: Asker,
+  context: RequestContext,
   conversation: Conversation,
   launch: Launch,
   reminders: () => Promise<string[]>,
 ): Promise<TranscriptRecord> {
-  const summary = await summarise(asker, conversation, launch);
+  const summary = await summarise(context, conversation, launch);
   const { opening, asks, todos, unanswered } = conversation;
   const open = todos.filter(({ status }) => status !== "completed");
   // The first ask is the task. Of the later ones, the newest are kept word for word.
@@ -103,9 +110,13 @@ export async function compact(
   };
 }
 
-async function summarise(asker: Asker, conversation: Conversation, launch: Launch): Promise<string> {
+async function summarise(
+  context: RequestContext,
+  conversation: Conversation,
+  launch: Launch,
+): Promise<string> {
   for (const { request, promptTokens } of summaryRequests(conversation, launch)) {
-    const attempt = await ask(asker, request, {
+    const attempt = await ask(context, request, {
       promptTokens,
       maxTokens: replyRoom(launch),
       cachedTokens: 0,
@@ -129,16 +140,12 @@ function* summaryRequests(
   const { frame, turns, reportedTokens, added } = conversation;
   const prompt = textBlocks([compactPrompt]);
   if (likelyTokens(conversation) < 0.95 * model.contextTokens) {
-    const whole = buildRequest(conversation);
-    const request = { ...whole, messages: [...whole.messages, { role: "user" as const, content: prompt }] };
+    const request = { ...conversation.request, question: prompt };
     yield { request, promptTokens: reportedTokens + added.most + sizeOf(prompt).most };
   }
   for (const share of [1.5, 0.6, 0.2]) {
     const history = `A record of your work, with long parts cut:\n\n${digest(turns, Math.floor(model.contextTokens * share))}`;
-    const request = frameRequest(
-      frame,
-      wellFormed([{ role: "user", content: [...textBlocks([history]), ...prompt] }]),
-    );
+    const request = { ...frame, messages: [], question: wellFormed([...textBlocks([history]), ...prompt]) };
     yield { request, promptTokens: sizeOf(request).most };
   }
 }
@@ -152,7 +159,7 @@ function digest([first, ...rest]: Turn[], bytes: number): string {
   return `${start}\n\n${tail(steps.filter(Boolean).join("\n\n"), bytes - Buffer.byteLength(start))}`;
 }
 
-function describe(role: Turn["role"], block: ContentBlockParam): string {
+function describe(role: Turn["role"], block: ContentBlock): string {
   if (block.type === "text") return `${role === "user" ? "Message" : "You"}: ${block.text}`;
   if (block.type === "tool_use") return `You called ${block.name} with ${JSON.stringify(block.input)}`;
   return block.type === "tool_result" ? `Result: ${textOf(block.content)}` : "";

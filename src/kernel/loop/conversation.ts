@@ -1,34 +1,27 @@
-import type { ContentBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import type { Todo } from "../../protocol/agent.js";
 import { shorten } from "../../platform/text.js";
+import type { Todo } from "../../protocol/agent.js";
 import {
   countAttachments,
   isThinking,
-  resultBlock,
   sizeOf,
   textBlocks,
   textOf,
   withoutAttachments,
+  type ContentBlock,
   type Size,
-} from "./blocks.js";
+  type ToolCallBlock,
+  type Turn,
+} from "../model/messages.js";
+import type { Frame, ModelRequest, Position } from "../model/model.js";
 import { Repeats } from "./repeats.js";
-import type { Frame, Opening, Reply, TranscriptRecord } from "./transcript.js";
+import { resultBlock, type Opening, type Reply, type TranscriptRecord } from "./transcript.js";
 
-export interface Turn {
-  role: "user" | "assistant";
-  content: ContentBlockParam[];
-}
-
-/** A block's place in the history. */
-export interface Position {
-  turn: number;
-  block: number;
-}
-
+/** The start of the text that gives a fork its rules. */
+export const FORK_MARKER = "<fork-rules>";
 const CONTEXT_BYTES = 16_000;
 
 /** A message's text, after the start of each thing that came with it, such as the text of a /command. */
-function askOf(blocks: ContentBlockParam[]): string {
+function askOf(blocks: ContentBlock[]): string {
   const texts = blocks.map((block) => textOf([block]));
   const context = texts.slice(0, -1).map((text) => shorten(text, CONTEXT_BYTES));
   return [...context, texts.at(-1)].filter(Boolean).join("\n\n");
@@ -46,7 +39,7 @@ export class Conversation {
   /** What it was asked to do, by the user or, for a subagent, by other agents. */
   asks: string[] = [];
   /** Messages that no reply has followed yet. */
-  unanswered: { content: ContentBlockParam[]; ask?: string }[] = [];
+  unanswered: { content: ContentBlock[]; ask?: string }[] = [];
   readonly delivered = new Set<string>();
   readonly known = new Map<string, string>();
   todos: Todo[] = [];
@@ -55,11 +48,11 @@ export class Conversation {
   readonly repeats = new Repeats();
 
   /** The latest reply, while nothing has been said after it. */
-  standing: Reply | undefined;
+  lastReply: Reply | undefined;
   /** The latest reply's text, with the parts before it if they were cut off. */
   report = "";
   /** The last thing that it said at all. */
-  lastWords = "";
+  lastText = "";
   /** Nudges since it last called a tool or got a message. */
   nudges = 0;
 
@@ -70,7 +63,7 @@ export class Conversation {
   /** Where the text that siblings share ends, until the first reply. */
   sharedAt: Position | undefined;
 
-  private calls: ToolUseBlockParam[] = [];
+  private calls: ToolCallBlock[] = [];
   private readonly results = new Map<string, ResultRecord>();
   private cutOff = false;
   private hasBrief = false;
@@ -90,12 +83,25 @@ export class Conversation {
   }
 
   /** The latest reply's calls that have no result yet. */
-  get openCalls(): ToolUseBlockParam[] {
+  get openCalls(): ToolCallBlock[] {
     return this.calls.filter(({ id }) => !this.results.has(id));
   }
 
+  /** A second guard against a fork that forks, which relies only on the history. */
+  get hasForkMarker(): boolean {
+    const isMarker = (block: ContentBlock): boolean =>
+      block.type === "text" && block.text.startsWith(FORK_MARKER);
+    return this.turns.some(({ role, content }) => role === "user" && content.some(isMarker));
+  }
+
+  /** The request for the next reply. */
+  get request(): ModelRequest {
+    const { frame, turns, answeredAt, sharedAt, isFork } = this;
+    return { ...frame, messages: turns, prefixes: { answeredAt, sharedAt, isFork } };
+  }
+
   /** The last block of the last user turn. */
-  get end(): Position {
+  private get end(): Position {
     const turn = this.turns.findLastIndex(({ role }) => role === "user");
     return { turn, block: (this.turns[turn]?.content.length ?? 0) - 1 };
   }
@@ -163,7 +169,7 @@ export class Conversation {
       this.isFork = true;
       this.asks = [];
       this.todos = [];
-      this.lastWords = "";
+      this.lastText = "";
     }
     this.opening.push(...opening.shared, ...opening.own);
     this.add(textBlocks(opening.shared));
@@ -174,7 +180,7 @@ export class Conversation {
   private answer(reply: Reply): void {
     const text = textOf(reply.content);
     this.report = (this.cutOff ? this.report : "") + text;
-    this.lastWords = this.report || this.lastWords;
+    this.lastText = this.report || this.lastText;
     this.calls = reply.content.filter((block) => block.type === "tool_use");
     for (const { id } of this.calls) this.callIds.add(id);
     this.cutOff = reply.stopReason === "max_tokens" && this.calls.length === 0;
@@ -189,7 +195,7 @@ export class Conversation {
       this.additions = [() => ({ most: Math.max(sizeOf(content).most, outputTokens), likely: outputTokens })];
     } else this.additions.push(() => sizeOf(content));
     this.extend("assistant", reply.content);
-    this.standing = reply;
+    this.lastReply = reply;
   }
 
   private closeCalls(): void {
@@ -203,19 +209,19 @@ export class Conversation {
       for (const [path, stamp] of Object.entries(known)) this.known.set(path, stamp);
       this.todos = todos ?? this.todos;
     }
-    this.nudges = this.standing?.stopReason === "max_tokens" ? this.nudges + 1 : 0;
+    this.nudges = this.lastReply?.stopReason === "max_tokens" ? this.nudges + 1 : 0;
     this.calls = [];
     this.results.clear();
     this.add(results.map(({ block }) => block));
   }
 
-  private add(blocks: ContentBlockParam[]): void {
+  private add(blocks: ContentBlock[]): void {
     this.additions.push(() => sizeOf(blocks));
-    this.standing = undefined;
+    this.lastReply = undefined;
     this.extend("user", blocks);
   }
 
-  private extend(role: Turn["role"], blocks: ContentBlockParam[]): void {
+  private extend(role: Turn["role"], blocks: ContentBlock[]): void {
     const last = this.turns.at(-1);
     if (last?.role === role) last.content.push(...blocks);
     else if (blocks.length > 0) this.turns.push({ role, content: [...blocks] });

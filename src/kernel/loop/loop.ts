@@ -1,9 +1,9 @@
-import { promptTokens } from "../../protocol/agent.js";
 import { messageOf } from "../../platform/errors.js";
+import { promptTokens } from "../../protocol/agent.js";
+import { countAttachments, replayableBlocks, textOf, withUniqueIds } from "../model/messages.js";
+import type { Answer, Fault, ModelProvider } from "../model/model.js";
 import type { LoopTool } from "../tools/tool.js";
-import { ask } from "./ask.js";
-import { countAttachments, messageRecord, returnable, textOf, withUniqueIds } from "./blocks.js";
-import { abandonCalls, runCalls, type Caller } from "./calls.js";
+import { ask } from "./ask-model.js";
 import {
   canCompact,
   compact,
@@ -13,27 +13,25 @@ import {
   shouldCompact,
   whatFits,
 } from "./compaction.js";
-import type { HostLink, Launch, Outcome } from "./link.js";
-import type { Answer, Fault, ModelPort } from "../model/model.js";
-import { Notebook } from "./notebook.js";
-import { buildRequest } from "./request.js";
-import type { Shelf } from "./shelf.js";
-import { isUsable, nextStep } from "./step.js";
 import type { Conversation } from "./conversation.js";
-import type { TranscriptRecord, Transcripts } from "./transcript.js";
+import type { HostLink, Launch, Outcome } from "./host-link.js";
+import { isUsable, nextStep } from "./next-step.js";
+import { OpenTranscript, type ConversationCache } from "./open-transcript.js";
+import { abandonCalls, runCalls, type ToolContext } from "./run-tools.js";
+import { messageRecord, type TranscriptRecord, type Transcripts } from "./transcript.js";
 
 /** In a request with more images than this, the service accepts only small ones. */
 const MANY_IMAGES = 20;
 
-export interface LoopWorld {
-  model: ModelPort;
+export interface LoopDependencies {
+  model: ModelProvider;
   transcripts: Transcripts;
   tools: readonly LoopTool[];
-  shelf: Shelf;
+  conversations: ConversationCache;
 }
 
-interface Loop extends Caller {
-  model: ModelPort;
+interface Loop extends ToolContext {
+  model: ModelProvider;
   /** Doubled after each cut-off. */
   maxTokens: number;
 }
@@ -45,36 +43,41 @@ interface Loop extends Caller {
 export async function runLoop(
   launch: Launch,
   host: HostLink,
-  world: LoopWorld,
+  world: LoopDependencies,
   signal: AbortSignal,
 ): Promise<Outcome> {
-  let notebook: Notebook | undefined;
+  let transcript: OpenTranscript | undefined;
   try {
-    notebook = await Notebook.open(launch.agentId, world.transcripts, host, world.shelf.take(launch.agentId));
-    if (launch.abandonCalls) abandonCalls(notebook);
+    transcript = await OpenTranscript.open(
+      launch.agentId,
+      world.transcripts,
+      host,
+      world.conversations.take(launch.agentId),
+    );
+    if (launch.abandonCalls) abandonCalls(transcript);
     const outcome = await converse({
       ...world,
       launch,
       host,
-      notebook,
+      transcript,
       signal,
       maxTokens: replyRoom(launch),
     });
     // Only here is all that the conversation holds known to be on the disk.
-    const { conversation, offset } = notebook;
-    if (launch.wakesOften) world.shelf.put(launch.agentId, { conversation, offset });
+    const { conversation, offset } = transcript;
+    if (launch.wakesOften) world.conversations.put(launch.agentId, { conversation, offset });
     return outcome;
   } catch (error) {
-    const text = notebook?.conversation.lastWords ?? "";
+    const text = transcript?.conversation.lastText ?? "";
     return signal.aborted ? { status: "halted", text } : { status: "failed", reason: messageOf(error), text };
   } finally {
-    await notebook?.close();
+    await transcript?.close();
   }
 }
 
 async function converse(loop: Loop): Promise<Outcome> {
-  const { notebook, launch, signal } = loop;
-  const { conversation } = notebook;
+  const { transcript, launch, signal } = loop;
+  const { conversation } = transcript;
   for (let turns = 0; ; turns++) {
     if (conversation.openCalls.length > 0) await runCalls(loop);
     signal.throwIfAborted();
@@ -82,15 +85,15 @@ async function converse(loop: Loop): Promise<Outcome> {
     let step = nextStep(conversation);
     const atRest = step.next === "rest" || step.next === "fail";
     if (step.next !== "resend" && (await takeMessages(loop, atRest))) step = nextStep(conversation);
-    if (step.next === "rest" || step.next === "fail") await notebook.save(true);
+    if (step.next === "rest" || step.next === "fail") await transcript.save(true);
     if (step.next === "rest")
-      return { status: step.status, text: conversation.report || conversation.lastWords };
+      return { status: step.status, text: conversation.report || conversation.lastText };
     if (step.next === "fail") throw new Error(step.reason);
     if (launch.turnLimit && turns >= launch.turnLimit.left) throw new Error(launch.turnLimit.reason);
-    if (step.next === "nudge") notebook.write({ type: "nudge", text: step.text, repeats: step.repeats });
+    if (step.next === "nudge") transcript.write({ type: "nudge", text: step.text, repeats: step.repeats });
     if (step.next === "pause") {
       await loop.host.stall({ reason: step.reason });
-      notebook.write({ type: "nudge", text: step.text, repeats: "pause" });
+      transcript.write({ type: "nudge", text: step.text, repeats: "pause" });
       await takeMessages(loop, false);
     }
 
@@ -99,27 +102,27 @@ async function converse(loop: Loop): Promise<Outcome> {
 }
 
 /** Whether there was anything new. */
-async function takeMessages({ host, notebook, launch }: Loop, atRest: boolean): Promise<boolean> {
+async function takeMessages({ host, transcript, launch }: Loop, atRest: boolean): Promise<boolean> {
   const messages = whatFits(await host.inbox({ atRest }), launch);
   if (messages.length === 0) return false;
   // After a crash the transcript may hold a message that the journal still has as waiting.
-  const fresh = messages.filter(({ id }) => !notebook.conversation.delivered.has(id));
-  for (const message of fresh) notebook.write(messageRecord(message));
-  await notebook.save(true);
+  const fresh = messages.filter(({ id }) => !transcript.conversation.delivered.has(id));
+  for (const message of fresh) transcript.write(messageRecord(message));
+  await transcript.save(true);
   host.tell({ type: "delivered", ids: messages.map(({ id }) => id) });
   return fresh.length > 0;
 }
 
 /** Asks the model, and repairs the faults that lie in the history itself. */
 async function nextAnswer(loop: Loop): Promise<Answer> {
-  const { notebook, launch } = loop;
-  const { conversation } = notebook;
+  const { transcript, launch } = loop;
+  const { conversation } = transcript;
   let isFull = shouldCompact(conversation, launch);
   for (const repairs = new Set<string>(); ;) {
     if (isFull) await startAfresh(loop);
     const { reportedTokens, added } = conversation;
     const room = Math.max(replyRoom(launch), launch.model.contextTokens - likelyTokens(conversation));
-    const attempt = await ask(loop, buildRequest(conversation), {
+    const attempt = await ask(loop, conversation.request, {
       promptTokens: reportedTokens + added.most,
       cachedTokens: reportedTokens,
       maxTokens: Math.min(loop.maxTokens, room),
@@ -135,14 +138,16 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
     const tried = JSON.stringify({ ...repair, note: undefined, from: undefined });
     if (!repair || repairs.has(tried)) throw new Error(attempt.fault.message);
     repairs.add(tried);
-    notebook.write(repair);
+    transcript.write(repair);
   }
 }
 
 /** The record that takes out of the history what the service has refused. */
-function repairFor({ kind, message }: Fault, { turns }: Conversation): TranscriptRecord | undefined {
-  if (kind === "signature")
-    return { type: "unthink", from: Number(/messages\.(\d+)/.exec(message)?.[1] ?? 0) };
+function repairFor(
+  { kind, message, turn = 0 }: Fault,
+  { turns }: Conversation,
+): TranscriptRecord | undefined {
+  if (kind === "signature") return { type: "unthink", from: turn };
   if (kind !== "attachment") return undefined;
   const counts = turns.map(({ content }) => countAttachments(content));
   const [all, latest] = [counts.reduce((sum, count) => sum + count, 0), counts.at(-1) ?? 0];
@@ -157,23 +162,23 @@ function repairFor({ kind, message }: Fault, { turns }: Conversation): Transcrip
 }
 
 async function startAfresh(loop: Loop): Promise<void> {
-  const { notebook, launch, host } = loop;
-  const { conversation } = notebook;
-  notebook.write(
+  const { transcript, launch, host } = loop;
+  const { conversation } = transcript;
+  transcript.write(
     canCompact(conversation)
       ? await compact(loop, conversation, launch, () => host.reminders())
       : cutEarlierMessages(conversation, launch),
   );
-  await notebook.save(true);
+  await transcript.save(true);
   host.tell({ type: "compacted" });
 }
 
 function keep(loop: Loop, { content, stopReason, explanation, usage }: Answer): void {
   if (stopReason === "max_tokens") loop.maxTokens = Math.min(loop.maxTokens * 2, loop.launch.model.maxTokens);
-  const blocks = returnable(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]);
-  loop.notebook.write({
+  const blocks = replayableBlocks(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]);
+  loop.transcript.write({
     type: "reply",
-    content: withUniqueIds(blocks, loop.notebook.conversation.callIds),
+    content: withUniqueIds(blocks, loop.transcript.conversation.callIds),
     stopReason,
     explanation,
     promptTokens: promptTokens(usage),

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import type { ToolResultBlockParam, ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import { textOf } from "./blocks.js";
+import { textOf, type ToolCallBlock, type ToolResultBlock } from "../model/messages.js";
 
 /** After this many turns that bring nothing new, the agent is told. */
 const WARN_AFTER = 3;
@@ -8,8 +7,8 @@ const WARN_AFTER = 3;
 const PAUSE_AFTER = 8;
 
 export interface FinishedCall {
-  call: ToolUseBlockParam;
-  result: ToolResultBlockParam;
+  call: ToolCallBlock;
+  result: ToolResultBlock;
 }
 
 /** Notices an agent that is going round in circles: its turns only repeat earlier calls, with the same results. */

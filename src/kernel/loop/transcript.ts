@@ -1,17 +1,10 @@
-import type { ContentBlockParam, Tool, ToolResultBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Log } from "../../platform/storage/json-lines.js";
+import { element } from "../../platform/text.js";
 import type { Message } from "../../protocol/agent.js";
-import type { Effort } from "../setup/settings.js";
+import type { Entry } from "../../protocol/transcript.js";
+import { textBlocks, textOf, type ContentBlock, type ToolResultBlock } from "../model/messages.js";
+import type { Frame, StopReason } from "../model/model.js";
 import type { ToolResult } from "../tools/tool.js";
-
-/** What must not change within a conversation: the cache and thinking signatures depend on these bytes. */
-export interface Frame {
-  model: string;
-  system: string;
-  tools: Tool[];
-  thinking: boolean;
-  effort?: Effort;
-}
 
 /** How a transcript begins. */
 export type Opening = {
@@ -22,8 +15,8 @@ export type Opening = {
 } & ({ frame: Frame } | { parent: { agentId: string; offset: number; placeholder: string } });
 
 export interface Reply {
-  content: ContentBlockParam[];
-  stopReason: string;
+  content: ContentBlock[];
+  stopReason: StopReason;
   /** What the service said of a refusal. */
   explanation?: string;
   promptTokens: number;
@@ -39,14 +32,14 @@ export type TranscriptRecord =
       kind: Message["kind"];
       from?: string;
       text?: string;
-      blocks: ContentBlockParam[];
+      blocks: ContentBlock[];
     }
   /** The loop's own message to the model, after a reply that was empty or cut off, or calls that repeat. */
   | { type: "nudge"; text: string; repeats?: "warn" | "pause" }
   | ({ type: "reply" } & Reply)
-  | ({ type: "result"; block: ToolResultBlockParam } & Pick<ToolResult, "view" | "known" | "todos">)
+  | ({ type: "result"; block: ToolResultBlock } & Pick<ToolResult, "view" | "known" | "todos">)
   /** A new history begins, with these blocks. */
-  | { type: "compaction"; summary: string; blocks: ContentBlockParam[] }
+  | { type: "compaction"; summary: string; blocks: ContentBlock[] }
   /** The service refused the images or documents of the last turn, or of `earlier` ones. This note replaces them. */
   | { type: "detach"; note: string; earlier?: boolean }
   /** The service rejected a signature, so thinking is left out from this message on. */
@@ -59,12 +52,73 @@ export interface Transcripts {
   read(agentId: string, from?: number, to?: number): Promise<{ records: TranscriptRecord[]; end: number }>;
 }
 
-/** The service rejects a lone surrogate, and one in a history would spoil every later request. */
-export function wellFormed<T>(value: T): T {
-  const json = JSON.stringify(value);
-  // `JSON.stringify` writes no other surrogate as an escape.
-  if (!/\\ud[89a-f]/.test(json)) return value;
-  return JSON.parse(json, (_key, part: unknown) =>
-    typeof part === "string" ? part.toWellFormed() : part,
-  ) as T;
+export function messageRecord({
+  id,
+  kind,
+  from,
+  text,
+  context = [],
+  images = [],
+}: Message): TranscriptRecord {
+  const sent =
+    kind === "agent"
+      ? element("agent-message", text, { from: from ?? "" })
+      : kind === "note"
+        ? element("skein-note", text)
+        : text;
+  const pictures = images.map(({ mediaType, data }): ContentBlock => ({
+    type: "image",
+    source: { type: "base64", media_type: mediaType, data },
+  }));
+  const blocks = [...textBlocks(context), ...pictures, ...textBlocks([sent])];
+  return { type: "message", id, kind, from, text: sent === text && text.trim() ? undefined : text, blocks };
+}
+
+export function resultBlock(callId: string, { text, attachments, isError }: ToolResult): ToolResultBlock {
+  const block = { type: "tool_result", tool_use_id: callId } as const;
+  // The service takes nothing but text in a result that is marked as an error.
+  if (attachments?.length)
+    return {
+      ...block,
+      content: [...textBlocks([isError ? `The call failed.\n${text}` : text]), ...attachments],
+    };
+  return { ...block, content: text.trim() ? text : "(no output)", ...(isError ? { is_error: true } : {}) };
+}
+
+export function resultRecord(callId: string, result: ToolResult): TranscriptRecord {
+  const { view, known, todos } = result;
+  return { type: "result", block: resultBlock(callId, result), view, known, todos };
+}
+
+/** What the screen shows of a record. */
+export function entriesOf(record: TranscriptRecord): Entry[] {
+  switch (record.type) {
+    case "message": {
+      const { kind, from, blocks, text = textOf(blocks.slice(-1)) } = record;
+      return [
+        { type: "message", kind, from, text, images: blocks.filter(({ type }) => type === "image").length },
+      ];
+    }
+    case "reply":
+      return record.content.flatMap(entriesOfBlock);
+    case "result": {
+      const { tool_use_id: callId, content, is_error: isError = false } = record.block;
+      return [{ type: "result", callId, text: textOf(content), isError, view: record.view }];
+    }
+    case "compaction":
+      return [{ type: "compaction", summary: record.summary }];
+    case "opening":
+    case "nudge":
+    case "detach":
+    case "unthink":
+      return [];
+  }
+}
+
+function entriesOfBlock(block: ContentBlock): Entry[] {
+  if (block.type === "text") return [{ type: "text", text: block.text }];
+  if (block.type === "thinking" && block.thinking) return [{ type: "thinking", text: block.thinking }];
+  return block.type === "tool_use"
+    ? [{ type: "call", callId: block.id, tool: block.name, input: block.input }]
+    : [];
 }

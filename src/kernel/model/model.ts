@@ -1,6 +1,6 @@
-import type { ContentBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Usage } from "../../protocol/agent.js";
-import type { ModelRequest } from "../loop/request.js";
+import type { Effort } from "../setup/settings.js";
+import type { ContentBlock, TextBlock, Turn } from "./messages.js";
 
 export interface Fault {
   /**
@@ -11,6 +11,8 @@ export interface Fault {
   /** For the user: what happened, and what to do. */
   message: string;
   retryAfterMs?: number;
+  /** For `signature`: the index of the rejected message, if the provider names it. */
+  turn?: number;
   /** The service may have begun the work, and charged for it. */
   mayBeBilled: boolean;
   /** A `lasting` fault of the key, the account or the address. The same request will work once the user fixes it. */
@@ -25,11 +27,73 @@ export interface Credentials {
   authToken?: string;
 }
 
+/** The session's credentials, which can change while agents run. */
+export interface CredentialSource {
+  current(): Credentials;
+  /** Replaces the key that the session was opened with. Throws if the text is not a key. */
+  setApiKey(apiKey: string | undefined): void;
+}
+
+export interface ToolSchema {
+  name: string;
+  description: string;
+  /** JSON Schema. */
+  input_schema: { type: "object" };
+}
+
+/** The part of a request that must not change within a conversation, since caches and signatures depend on it. */
+export interface Frame {
+  model: string;
+  system: string;
+  tools: ToolSchema[];
+  thinking: boolean;
+  effort?: Effort;
+}
+
+/** A block's place in a list of turns. */
+export interface Position {
+  turn: number;
+  block: number;
+}
+
+/** Which prefixes of a request's messages other requests repeat. A provider that caches by itself can ignore it. */
+export interface SharedPrefixes {
+  /** The end of the last prompt that was answered. */
+  answeredAt?: Position;
+  /** The end of the text that sibling agents also send. It is set until the first reply. */
+  sharedAt?: Position;
+  /** The messages up to `answeredAt` were sent by the agent's parent. */
+  isFork: boolean;
+}
+
+export interface ModelRequest extends Partial<Frame> {
+  model: string;
+  messages: (Turn | { role: "user"; content: string })[];
+  /** Without it, no later request repeats these messages. */
+  prefixes?: SharedPrefixes;
+  /** A last user message that is not part of the conversation, and so not worth caching. */
+  question?: TextBlock[];
+  /** Lets the provider search the web. At most one of the two lists is given. */
+  webSearch?: { maxSearches: number; allowedDomains?: string[]; blockedDomains?: string[] };
+}
+
+/**
+ * A provider maps its own reasons to these. "pause_turn" asks for the reply to be sent back so that it can continue.
+ * Any other text fails the agent.
+ */
+export type StopReason =
+  | ("end_turn" | "stop_sequence" | "tool_use" | "max_tokens" | "pause_turn" | "refusal")
+  | "model_context_window_exceeded"
+  | (string & {});
+
 export interface Answer {
-  content: ContentBlockParam[];
-  stopReason: string;
+  content: ContentBlock[];
+  stopReason: StopReason;
+  /** Why the model refused. */
   explanation?: string;
   usage: Usage;
+  /** The outcome of each web search that the provider made. */
+  searches?: ({ sources: { title: string; url: string }[] } | { error: string })[];
 }
 
 /** With a fault, `usage` is what the stream had reported by then. */
@@ -41,7 +105,9 @@ export interface StreamWatcher {
   onText(kind: "text" | "thinking", text: string): void;
 }
 
-export interface ModelPort {
+/** What a model API's adapter implements. */
+export interface ModelProvider {
+  readonly hasWebSearch: boolean;
   /** One attempt, with no retry. It never rejects: an abort, too, is a fault. */
   attempt(
     request: ModelRequest,
@@ -50,4 +116,25 @@ export interface ModelPort {
     signal: AbortSignal,
     credentials?: Credentials,
   ): Promise<Attempt>;
+}
+
+export interface Settlement {
+  attemptId: string;
+  usage?: Usage;
+  fault?: Fault;
+  /** The reply has content, but the endpoint counted no output tokens. */
+  lacksOutputCount?: boolean;
+}
+
+export interface ModelTraits {
+  contextTokens: number;
+  maxTokens: number;
+  thinking: boolean;
+  efforts: Effort[];
+}
+
+/** A model as the endpoint lists it. Newest first. */
+export interface ListedModel extends Partial<ModelTraits> {
+  id: string;
+  line?: string;
 }

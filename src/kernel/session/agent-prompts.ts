@@ -15,9 +15,9 @@ import {
   runningShells,
   type AgentNode,
 } from "../../protocol/tree.js";
-import type { ModelTraits } from "../budget/models.js";
 import type { Journal } from "../journal/journal.js";
-import type { Frame, Opening } from "../loop/transcript.js";
+import type { Opening } from "../loop/transcript.js";
+import type { Frame, ModelTraits } from "../model/model.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import { canWork, mayCall } from "../tools/filter.js";
 import type { Place } from "../tools/place.js";
@@ -147,7 +147,7 @@ export class AgentPrompts {
       system: systemPrompt(agent, definition, journal.tree.mode),
       tools: pool
         .offeredTo(agent)
-        .filter(({ name }) => canWork(name, conditions))
+        .filter((tool) => canWork(tool, conditions))
         .map((tool) => pool.schemaOf(tool)),
       thinking,
       ...(effort && efforts.includes(effort) ? { effort } : {}),

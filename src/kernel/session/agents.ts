@@ -17,7 +17,7 @@ import {
   type AgentNode,
 } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
-import type { Outcome } from "../loop/link.js";
+import type { Outcome } from "../loop/host-link.js";
 import type { AgentEndings, Ending } from "./agent-endings.js";
 import { Features, firstOf, Halt, haltOf, type Driver, type Inboxes } from "./feature.js";
 

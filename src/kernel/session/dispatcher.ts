@@ -65,7 +65,7 @@ export class Dispatcher {
         cwd,
         depth: 0,
         readOnly: false,
-        ...coordinatorTools(pool.names, mode),
+        ...coordinatorTools(pool.all(), mode),
       });
     }
     return journal.agent(COORDINATOR);
@@ -204,7 +204,7 @@ export class Dispatcher {
       model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
       cwd,
       depth,
-      ...filterTools(pool.names, {
+      ...filterTools(pool.all(), {
         definition: definition ?? EVERY_TOOL,
         background,
         teammate: route.path === "teammate",

@@ -4,7 +4,7 @@ import type { AgentPath, AgentSpec, Message, Worktree } from "../../protocol/age
 import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { Journal } from "../journal/journal.js";
-import type { LoopRunner, Outcome } from "../loop/link.js";
+import type { LoopRunner, Outcome } from "../loop/host-link.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import type { Amendment, HostContext, Tool, ToolResult } from "../tools/tool.js";
 import type { DispatchInput } from "./dispatch-rules.js";

@@ -1,9 +1,8 @@
 import type { AgentSpec } from "../../protocol/agent.js";
-import type { Turn } from "../loop/conversation.js";
+import { FORK_MARKER } from "../loop/conversation.js";
 import type { Opening } from "../loop/transcript.js";
 import forkRules from "./prompts/fork.md";
 
-const MARKER = "<fork-rules>";
 const PLACEHOLDER = "This call is handled by the coordinator.";
 
 export const NO_FORKING =
@@ -11,7 +10,7 @@ export const NO_FORKING =
 
 /** A fork's transcript points at its parent's. All that it adds here is the same for its siblings. */
 export function forkOpening(parentId: string, offset: number): Opening {
-  const rules = `${MARKER}\n${forkRules.trim()}\n</fork-rules>`;
+  const rules = `${FORK_MARKER}\n${forkRules.trim()}\n</fork-rules>`;
   return { parent: { agentId: parentId, offset, placeholder: PLACEHOLDER }, shared: [rules], own: [] };
 }
 
@@ -23,14 +22,6 @@ export function forkDirective(directive: string, whereabouts: string): string {
 /** The first guard against a fork that forks: where it came from, which no compaction changes. */
 export function isFork(agent: AgentSpec): boolean {
   return agent.path === "fork";
-}
-
-/** The second guard, which needs no record but the history itself. */
-export function hasForkMarker(turns: readonly Turn[]): boolean {
-  return turns.some(
-    ({ role, content }) =>
-      role === "user" && content.some((block) => block.type === "text" && block.text.startsWith(MARKER)),
-  );
 }
 
 export interface FirstUse {

@@ -20,11 +20,10 @@ import {
   type AgentNode,
   type Tree,
 } from "../../protocol/tree.js";
-import type { CredentialSource } from "../../providers/anthropic/index.js";
 import type { Scheduler } from "../budget/scheduler.js";
 import type { Journal } from "../journal/journal.js";
-import { entriesOf } from "../loop/entries.js";
-import type { Transcripts } from "../loop/transcript.js";
+import { entriesOf, type Transcripts } from "../loop/transcript.js";
+import type { CredentialSource } from "../model/model.js";
 import type { SetupSource } from "../setup/setup.js";
 import type { Agents } from "./agents.js";
 import type { Dispatcher } from "./dispatcher.js";

@@ -3,17 +3,22 @@ import { sleep } from "../../platform/async.js";
 import { promptTokens } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import type { CredentialSource } from "../../providers/anthropic/index.js";
 import { backoffMs } from "../budget/pacing.js";
 import type { Grant, Scheduler } from "../budget/scheduler.js";
 import type { Stagger } from "../budget/stagger.js";
 import type { Journal } from "../journal/journal.js";
-import { ask } from "../loop/ask.js";
-import { sizeOf } from "../loop/blocks.js";
-import type { AdmitRequest, RequestLink, Settlement } from "../loop/link.js";
-import { searchLimitOf, type ModelRequest } from "../loop/request.js";
-import { wellFormed } from "../loop/transcript.js";
-import type { Answer, Credentials, Fault, ModelPort } from "../model/model.js";
+import { ask } from "../loop/ask-model.js";
+import type { AdmitRequest, RequestLink } from "../loop/host-link.js";
+import { sizeOf, wellFormed } from "../model/messages.js";
+import type {
+  Answer,
+  Credentials,
+  CredentialSource,
+  Fault,
+  ModelProvider,
+  ModelRequest,
+  Settlement,
+} from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
 import type { InFlightWork } from "./concurrency.js";
 import { cacheMissCause, isFork } from "./fork.js";
@@ -196,7 +201,7 @@ const MAX_TOKENS = 4096;
 /** A tool's own request to the model. It is admitted, retried and charged to the agent like any other. */
 export type Consult = (agent: AgentNode, request: ModelRequest, signal: AbortSignal) => Promise<Answer>;
 
-export function consultWith(parts: RequestParts, model: ModelPort): Consult {
+export function consultWith(parts: RequestParts, model: ModelProvider): Consult {
   return async (agent, request, signal) => {
     const requests = new Requests(parts, agent, signal);
     const host: RequestLink = {
@@ -209,7 +214,7 @@ export function consultWith(parts: RequestParts, model: ModelPort): Consult {
       maxTokens: MAX_TOKENS,
       cachedTokens: 0,
       aside: true,
-      searches: searchLimitOf(request),
+      searches: request.webSearch?.maxSearches,
     };
     const attempt = await ask({ host, model, signal }, wellFormed(request), size);
     if ("fault" in attempt) throw new Error(attempt.fault.message);

@@ -3,13 +3,13 @@ import { abortable, deferred } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import type { Journal } from "../journal/journal.js";
-import type { CallReply, CallRequest } from "../loop/link.js";
+import type { CallReply, CallRequest } from "../loop/host-link.js";
 import type { Access } from "../permissions/access.js";
 import type { GateCall, GatePort } from "../permissions/gate-port.js";
 import type { Settings } from "../setup/settings.js";
 import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
-import { CALL_TOOL, callToolInput, type ToolPool } from "../tools/pool.js";
+import type { ToolPool } from "../tools/pool.js";
 import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
 import { Features, haltOf, type CallAdvice } from "./feature.js";
@@ -212,10 +212,9 @@ export class ToolCalls {
 
   private toolFor({ forked }: CallRequest, call: Call): Tool {
     const agent = this.parts.journal.agent(this.agentId);
-    if (call.tool === CALL_TOOL && mayCall(agent, CALL_TOOL)) {
-      const { name, input = {} } = parse(CALL_TOOL, callToolInput, call.input);
-      Object.assign(call, { tool: name, input });
-    }
+    const proxy = this.parts.pool.find(call.tool);
+    if (proxy?.forward && mayCall(agent, proxy.name))
+      Object.assign(call, proxy.forward(parse(proxy.name, proxy.input, call.input)));
     if (call.tool === "Agent" && (isFork(agent) || forked)) throw new Error(NO_FORKING);
     const tool = this.parts.pool.find(call.tool);
     if (tool && mayCall(agent, tool.name)) return tool;

@@ -1,52 +1,9 @@
 import type { AgentSpec, Mode } from "../../protocol/agent.js";
 import type { Definition } from "../setup/setup.js";
+import type { Tool } from "./tool.js";
 
-/** Stands for the tools of every MCP server, those that connect later too. */
-const ALL_MCP = "mcp__*";
-const BOARD = ["TaskCreate", "TaskUpdate", "TaskList"];
-const COORDINATOR_ONLY = [
-  "Agent",
-  "AskUserQuestion",
-  "EnterPlanMode",
-  "ExitPlanMode",
-  "Land",
-  "TeamCreate",
-  "TeamDelete",
-];
-const DELEGATING = [
-  "Agent",
-  "SendMessage",
-  "AskUserQuestion",
-  "Land",
-  "TaskOutput",
-  "TaskStop",
-  "TeamCreate",
-  "TeamDelete",
-  ...BOARD,
-];
-const IN_BACKGROUND = [
-  "Read",
-  "Grep",
-  "Glob",
-  "Bash",
-  "PowerShell",
-  "Edit",
-  "Write",
-  "NotebookEdit",
-  "Diagnostics",
-  "WebSearch",
-  "WebFetch",
-  "TodoWrite",
-  "Skill",
-  "StructuredOutput",
-  "ToolSearch",
-  "CallTool",
-  "EnterWorktree",
-  "ExitWorktree",
-  "SendMessage",
-];
-/** They reach only tools that the agent may call anyway. */
-const MCP_GATEWAYS = ["ToolSearch", "CallTool"];
+/** External tools are named `mcp__SERVER__TOOL` in grants and rules. This covers all of them, later ones too. */
+const ALL_EXTERNAL = "mcp__*";
 
 export type ToolGrant = Pick<AgentSpec, "tools" | "withheld">;
 
@@ -56,10 +13,10 @@ export interface Subagent {
   teammate?: boolean;
 }
 
-const isMcp = (name: string): boolean => name.startsWith("mcp__");
+const isExternal = (name: string): boolean => name.startsWith("mcp__");
 
 function covers(pattern: string, name: string): boolean {
-  if (!isMcp(pattern)) return pattern === name;
+  if (!isExternal(pattern)) return pattern === name;
   return pattern.endsWith("*")
     ? name.startsWith(pattern.slice(0, -1))
     : name === pattern || name.startsWith(`${pattern}__`);
@@ -79,44 +36,37 @@ export interface ToolConditions {
   denied: string[];
 }
 
-/** A tool that cannot work is left out of the model's list. A call to it still gets the tool's own error. */
-export function canWork(
-  name: string,
-  { isRepository, canAsk, hasWebSearch, denied }: ToolConditions,
-): boolean {
-  if (denied.some((rule) => covers(rule, name))) return false;
-  if (["EnterWorktree", "ExitWorktree", "Land"].includes(name)) return isRepository;
-  if (["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"].includes(name)) return canAsk;
-  return name !== "WebSearch" || hasWebSearch;
+export function canWork({ name, availability: { needs } = {} }: Tool, conditions: ToolConditions): boolean {
+  return !conditions.denied.some((rule) => covers(rule, name)) && (!needs || conditions[needs]);
 }
 
-export function coordinatorTools(pool: readonly string[], mode: Mode): ToolGrant {
-  if (mode === "delegate") return { tools: pool.filter((name) => DELEGATING.includes(name)) };
-  return { tools: [...pool.filter((name) => !isMcp(name) && name !== "StructuredOutput"), ALL_MCP] };
+export function coordinatorTools(pool: readonly Tool[], mode: Mode): ToolGrant {
+  const tools = pool
+    .filter(({ name, availability: { coordinator } = {} }) =>
+      mode === "delegate" ? coordinator === "any-mode" : coordinator !== "never" && !isExternal(name),
+    )
+    .map(({ name }) => name);
+  return { tools: mode === "delegate" ? tools : [...tools, ALL_EXTERNAL] };
 }
 
-/** The three layers, applied to the whole pool and not to the parent's tools. */
+/** A subagent's tools. They are chosen from the whole pool, not from its parent's tools. */
 export function filterTools(
-  pool: readonly string[],
+  pool: readonly Tool[],
   { definition, background, teammate }: Subagent,
 ): ToolGrant {
-  const named = definition.tools === "*" ? undefined : definition.tools;
-  const mcp = named ? named.filter(isMcp) : [ALL_MCP];
-  const exceptions = [
-    ...(teammate || named?.includes("Agent") ? ["Agent"] : []),
-    ...(teammate ? ["ExitPlanMode", ...BOARD] : []),
-  ];
-  // A teammate that could not talk or take a task would be no teammate.
-  const implied = [
-    ...(mcp.length > 0 ? MCP_GATEWAYS : []),
-    ...(teammate ? ["SendMessage", "ExitPlanMode", ...BOARD] : []),
-  ];
-  const tools = pool
-    .filter((name) => !isMcp(name))
-    .filter((name) => !COORDINATOR_ONLY.includes(name) || exceptions.includes(name))
-    .filter((name) => !background || IN_BACKGROUND.includes(name) || exceptions.includes(name))
-    .filter((name) => !named || named.includes(name) || implied.includes(name))
-    .filter((name) => !definition.disallowedTools.includes(name));
-  const withheld = definition.disallowedTools.filter(isMcp);
-  return { tools: [...tools, ...mcp], ...(withheld.length > 0 ? { withheld } : {}) };
+  const listed = definition.tools === "*" ? undefined : definition.tools;
+  const external = listed ? listed.filter(isExternal) : [ALL_EXTERNAL];
+  const isGranted = ({
+    name,
+    availability: { subagents, teammates, withExternalTools } = {},
+  }: Tool): boolean => {
+    if (isExternal(name) || definition.disallowedTools.includes(name)) return false;
+    if (teammate && teammates) return teammates === "always" || !listed || listed.includes(name);
+    if (subagents === "none" || (subagents === "foreground" && background)) return false;
+    if (!listed) return subagents !== "if-listed";
+    return listed.includes(name) || (withExternalTools === true && external.length > 0);
+  };
+  const tools = [...pool.filter(isGranted).map(({ name }) => name), ...external];
+  const withheld = definition.disallowedTools.filter(isExternal);
+  return { tools, ...(withheld.length > 0 ? { withheld } : {}) };
 }

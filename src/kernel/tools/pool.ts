@@ -1,40 +1,13 @@
-import type { Tool as ToolSchema } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
+import type { ToolSchema } from "../model/model.js";
 import { mayCall, type ToolGrant } from "./filter.js";
-import { defineHostTool, type Tool } from "./tool.js";
-
-export const CALL_TOOL = "CallTool";
-
-export const callToolInput = z.object({
-  name: z.string().describe("The tool's name, as ToolSearch gave it."),
-  input: z
-    .record(z.string(), z.unknown())
-    .optional()
-    .describe("Its input, to the schema that ToolSearch gave."),
-});
-
-/** A tool list cannot change in mid-conversation, so late tools and numerous ones are all called through this. */
-const callTool = defineHostTool({
-  name: CALL_TOOL,
-  description: "Call a tool that you found with ToolSearch.",
-  input: callToolInput,
-  access: () => [],
-  subject: ({ name }) => name,
-  run: () => ({
-    text: `${CALL_TOOL} cannot call itself. Give the name of a tool that ToolSearch found.`,
-    isError: true,
-  }),
-});
+import type { Tool } from "./tool.js";
 
 /** Every tool that a session has just now. */
 export class ToolPool {
   private readonly schemas = new WeakMap<Tool, ToolSchema>();
 
-  constructor(private readonly tools: () => Tool[]) {}
-
-  get names(): string[] {
-    return this.all().map(({ name }) => name);
-  }
+  constructor(readonly all: () => Tool[]) {}
 
   find(name: string): Tool | undefined {
     return this.all().find((tool) => tool.name === name);
@@ -57,11 +30,6 @@ export class ToolPool {
       this.schemas.set(tool, schema);
     }
     return schema;
-  }
-
-  private all(): Tool[] {
-    const tools = this.tools();
-    return tools.some(({ name }) => name === "ToolSearch") ? [...tools, callTool] : tools;
   }
 }
 

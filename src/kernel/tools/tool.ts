@@ -1,8 +1,8 @@
-import type { DocumentBlockParam, ImageBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type * as z from "zod";
 import type { Todo } from "../../protocol/agent.js";
 import type { ToolView } from "../../protocol/transcript.js";
 import type { AgentNode } from "../../protocol/tree.js";
+import type { Attachment } from "../model/messages.js";
 import type { Access } from "../permissions/access.js";
 import type { Settings } from "../setup/settings.js";
 import type { Place } from "./place.js";
@@ -11,7 +11,7 @@ import type { Place } from "./place.js";
 export interface ToolResult {
   /** For the model. The engine cuts what is too long, and saves the whole to a file. */
   text: string;
-  attachments?: (ImageBlockParam | DocumentBlockParam)[];
+  attachments?: Attachment[];
   isError?: boolean;
   view?: ToolView;
   /** The files whose content the agent now knows, each with a stamp of that content. */
@@ -50,8 +50,25 @@ export interface HostContext {
   signal: AbortSignal;
 }
 
+/** Which agents may have a tool. By default, a coordinator in lead mode and every subagent may. */
+export interface Availability {
+  /** "any-mode" gives it to a coordinator in delegate mode too. */
+  coordinator?: "any-mode" | "never";
+  /** "if-listed" limits it to subagents whose definition names it. */
+  subagents?: "foreground" | "if-listed" | "none";
+  /** Overrides `subagents` for a teammate. With "always", its definition's tool list need not name the tool. */
+  teammates?: "allowed" | "always";
+  /** An agent that may call any external tool gets this one too, without naming it. */
+  withExternalTools?: boolean;
+  /** The tool is left out of the model's list unless this holds. A call to it still gets the tool's own error. */
+  needs?: "isRepository" | "canAsk" | "hasWebSearch";
+}
+
 interface ToolBase<Input> {
   name: string;
+  availability?: Availability;
+  /** Makes this tool a proxy: the call that it returns is checked and run in place of this one. */
+  forward?(input: Input): { tool: string; input: unknown };
   /** It is part of the cached prefix: nothing that varies may go in. */
   description: string;
   input: z.ZodType<Input>;

@@ -3,13 +3,6 @@ import type { Environment } from "../../platform/environment.js";
 
 const ANTHROPIC = "https://api.anthropic.com";
 
-/** The session's credentials, which can change while agents run. */
-export interface CredentialSource {
-  current(): Credentials;
-  /** Replaces the key that the session was opened with. Throws if it is no key. */
-  setApiKey(apiKey: string | undefined): void;
-}
-
 export function isSameOrigin(a = ANTHROPIC, b = ANTHROPIC): boolean {
   return URL.parse(a)?.origin === URL.parse(b)?.origin;
 }

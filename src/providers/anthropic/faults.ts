@@ -106,7 +106,8 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
   // The loop mends these by rewriting the history, which a 403 about a request's signature must not bring on.
   const isAbout = (words: RegExp): boolean => (status === 400 || status === 422) && words.test(said);
   if (status === 413 || isAbout(/too long|context (length|limit|window)/i)) return fault("too-long", said);
-  if (isAbout(/signature|thinking` block/i)) return fault("signature", said);
+  if (isAbout(/signature|thinking` block/i))
+    return { ...fault("signature", said), turn: Number(/messages\.(\d+)/.exec(said)?.[1] ?? 0) };
   if (isAbout(/\b(image|pdf|document)/i)) return fault("attachment", said);
   const refused = `The service refused the request (${status}): ${said}`;
   const isAboutAccount = status === 402 || status === 403 || isAbout(/credit balance|usage limits?\b/i);

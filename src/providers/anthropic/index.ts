@@ -1,5 +1,5 @@
-export { chooseCredentials, isSameOrigin, nonBlank, type CredentialSource } from "./credentials.js";
+export { chooseCredentials, isSameOrigin, nonBlank } from "./credentials.js";
 export { createClient, type Endpoint } from "./client.js";
-export { listModels } from "./listing.js";
-export { connectModel } from "./model.js";
+export { listModels } from "./list-models.js";
+export { connectModel } from "./provider.js";
 export { faultOf } from "./faults.js";

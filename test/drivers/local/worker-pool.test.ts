@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { join } from "node:path";
-import type { HostLink, Launch } from "../../../src/kernel/loop/link.js";
 import { WorkerPool } from "../../../src/drivers/local/worker-pool.js";
+import type { HostLink, Launch } from "../../../src/kernel/loop/host-link.js";
 import { folder } from "../../support/scratch.js";
 
 describe("the worker pool", () => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { calcPrice, findProvider } from "@pydantic/genai-prices";
 import fc from "fast-check";
 import { fitAttempt } from "../../../src/kernel/budget/cap.js";
-import { listPrice, plainId } from "../../../src/kernel/budget/catalog.js";
+import { listPrice, plainId } from "../../../src/kernel/budget/price-lookup.js";
 import { resolveAliases, resolveModel, traitsOf } from "../../../src/kernel/budget/models.js";
 import { Pacing } from "../../../src/kernel/budget/pacing.js";
 import { chargeFor, weigh, worstCase } from "../../../src/kernel/budget/prices.js";

@@ -4,8 +4,8 @@ import fc from "fast-check";
 import { keysIn, Secrets } from "../../../src/platform/secrets.js";
 import type { Endpoint } from "../../../src/providers/anthropic/client.js";
 import { chooseCredentials } from "../../../src/providers/anthropic/credentials.js";
-import { listModels } from "../../../src/providers/anthropic/listing.js";
-import { connectModel } from "../../../src/providers/anthropic/model.js";
+import { listModels } from "../../../src/providers/anthropic/list-models.js";
+import { connectModel } from "../../../src/providers/anthropic/provider.js";
 import { serve } from "../../support/servers.js";
 
 const KEY = "sk-ant-made-up-0123456789";

@@ -6,6 +6,7 @@ import { defineHostTool, type HostTool } from "../../tools/tool.js";
 export function agentTool(dispatcher: Dispatcher): HostTool {
   return defineHostTool({
     name: "Agent",
+    availability: { coordinator: "any-mode", subagents: "if-listed", teammates: "allowed" },
     description:
       "Hand a task to another agent. Calls in one turn run side by side. With a subagent_type the agent starts from " +
       "your prompt alone, and the call returns its report. Without one, the coordinator forks: the fork inherits the " +

@@ -11,6 +11,7 @@ const question = z.object({
 export function askUserQuestionTool(questions: Questions): HostTool {
   return defineHostTool({
     name: "AskUserQuestion",
+    availability: { coordinator: "any-mode", subagents: "none", needs: "canAsk" },
     description:
       "Put a choice to the user, when it is theirs to make and a wrong guess would be costly. They may also answer in their own words.",
     input: z.object({ questions: z.array(question).min(1).max(4) }),

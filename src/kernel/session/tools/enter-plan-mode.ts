@@ -6,6 +6,7 @@ import { defineHostTool, type HostTool } from "../../tools/tool.js";
 export function enterPlanModeTool(journal: Journal, questions: Questions): HostTool {
   return defineHostTool({
     name: "EnterPlanMode",
+    availability: { subagents: "none", needs: "canAsk" },
     description:
       "Stop all agents from changing anything until the user approves a plan. For a large change with several sound approaches.",
     input: z.object({}),

@@ -19,6 +19,7 @@ const CHOICES: { label: string; description: string; permissionMode?: Permission
 export function exitPlanModeTool(journal: Journal, questions: Questions, messenger: Messenger): HostTool {
   return defineHostTool({
     name: "ExitPlanMode",
+    availability: { subagents: "none", teammates: "always", needs: "canAsk" },
     description: "Submit your plan for approval. If it is approved, plan mode ends and you carry it out.",
     input: z.object({ plan: z.string().min(1).describe("In Markdown.") }),
     access: () => [],

@@ -5,6 +5,7 @@ import { defineHostTool, type HostTool } from "../../tools/tool.js";
 export function sendMessageTool(messenger: Messenger): HostTool {
   return defineHostTool({
     name: "SendMessage",
+    availability: { coordinator: "any-mode", teammates: "always" },
     description:
       "Send a message to an agent, by its name or id. A running agent gets it at its next step. One that has ended " +
       "is resumed with its history, and reports again in a notification.",

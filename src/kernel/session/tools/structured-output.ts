@@ -2,8 +2,7 @@ import * as z from "zod";
 import type { Verdict } from "../../../protocol/agent.js";
 import type { Entry } from "../../../protocol/transcript.js";
 import type { Journal } from "../../journal/journal.js";
-import { entriesOf } from "../../loop/entries.js";
-import type { Transcripts } from "../../loop/transcript.js";
+import { entriesOf, type Transcripts } from "../../loop/transcript.js";
 import { defineHostTool, type HostTool } from "../../tools/tool.js";
 import type { Feature } from "../feature.js";
 
@@ -16,6 +15,7 @@ const check = z.object({
 export function structuredOutputTool(journal: Journal, transcripts: Transcripts): HostTool {
   return defineHostTool({
     name: "StructuredOutput",
+    availability: { coordinator: "never" },
     description:
       "Give data with your report: a verdict and its checks, or the fields that your brief asks for.",
     input: z.looseObject({

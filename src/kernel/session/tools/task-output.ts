@@ -5,6 +5,7 @@ import { defineHostTool, type HostTool } from "../../tools/tool.js";
 export function taskOutputTool(tasks: Tasks): HostTool {
   return defineHostTool({
     name: "TaskOutput",
+    availability: { coordinator: "any-mode", subagents: "foreground" },
     description:
       "Read a task: an agent's progress or report, or a background command's output. An agent reports by itself, " +
       "so do not poll one with this.",

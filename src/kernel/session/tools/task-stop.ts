@@ -6,6 +6,7 @@ import { labelOf } from "../../../protocol/tree.js";
 export function taskStopTool(tasks: Tasks): HostTool {
   return defineHostTool({
     name: "TaskStop",
+    availability: { coordinator: "any-mode", subagents: "foreground" },
     description: "Stop an agent and all below it, or a background command. What it has done so far is kept.",
     input: z.object({ task_id: z.string() }),
     access: () => [],

@@ -1,12 +1,47 @@
-import type {
-  ContentBlockParam,
-  TextBlockParam,
-  ToolResultBlockParam,
-} from "@anthropic-ai/sdk/resources/messages";
-import type { Message } from "../../protocol/agent.js";
-import { element } from "../../platform/text.js";
-import type { ToolResult } from "../tools/tool.js";
-import type { TranscriptRecord } from "./transcript.js";
+/**
+ * Skein's own message types, and functions over them. Transcripts store these shapes, so their keys cannot change.
+ * A provider may add its own fields or block types to a reply. They are stored and sent back to it unchanged.
+ */
+import type { Image } from "../../protocol/agent.js";
+
+export interface TextBlock {
+  type: "text";
+  text: string;
+}
+
+export type Attachment =
+  | { type: "image"; source: { type: "base64"; media_type: Image["mediaType"]; data: string } }
+  | { type: "document"; source: { type: "base64"; media_type: "application/pdf"; data: string } };
+
+export interface ToolCallBlock {
+  type: "tool_use";
+  id: string;
+  name: string;
+  input: unknown;
+}
+
+export interface ToolResultBlock {
+  type: "tool_result";
+  tool_use_id: string;
+  content?: string | (TextBlock | Attachment)[];
+  is_error?: boolean;
+}
+
+export type ContentBlock =
+  | TextBlock
+  | Attachment
+  | ToolCallBlock
+  | ToolResultBlock
+  /** `signature` and `data` are opaque: only the provider that wrote them can read them. */
+  | { type: "thinking"; thinking: string; signature: string }
+  | { type: "redacted_thinking"; data: string }
+  /** A tool call that the provider runs itself. A later block with this id as its `tool_use_id` answers it. */
+  | { type: "server_tool_use"; id: string; name: "web_search"; input: unknown };
+
+export interface Turn {
+  role: "user" | "assistant";
+  content: ContentBlock[];
+}
 
 /** More than the service counts for any image, whatever its bytes. */
 const IMAGE_TOKENS = 8000;
@@ -17,31 +52,31 @@ const BYTES_PER_TOKEN = 3;
 const MAX_DEPTH = 200;
 
 /** Blank text is left out: the service rejects it. */
-export function textBlocks(texts: readonly string[]): TextBlockParam[] {
+export function textBlocks(texts: readonly string[]): TextBlock[] {
   return texts.filter((text) => text.trim()).map((text) => ({ type: "text", text }));
 }
 
 export function textOf(content: string | readonly { type: string }[] | undefined, separator = ""): string {
   if (typeof content === "string") return content;
-  const isText = (block: { type: string }): block is TextBlockParam => block.type === "text";
+  const isText = (block: { type: string }): block is TextBlock => block.type === "text";
   return (content ?? [])
     .filter(isText)
     .map(({ text }) => text)
     .join(separator);
 }
 
-export function isThinking(block: ContentBlockParam): boolean {
+export function isThinking(block: ContentBlock): boolean {
   return block.type === "thinking" || block.type === "redacted_thinking";
 }
 
 /** A reply's blocks as they go back: exact, but for blank text and for thinking that led to nothing. */
-export function returnable(content: ContentBlockParam[]): ContentBlockParam[] {
+export function replayableBlocks(content: ContentBlock[]): ContentBlock[] {
   const blocks = content.filter((block) => block.type !== "text" || block.text.trim());
   return blocks.slice(0, blocks.findLastIndex((block) => !isThinking(block)) + 1);
 }
 
 /** Some endpoints give every call the same id. Results, the journal and the service all need each to be new. */
-export function withUniqueIds(content: ContentBlockParam[], used: ReadonlySet<string>): ContentBlockParam[] {
+export function withUniqueIds(content: ContentBlock[], used: ReadonlySet<string>): ContentBlock[] {
   const taken = new Set<string>();
   return content.map((block) => {
     if (block.type !== "tool_use") return block;
@@ -96,52 +131,19 @@ export function countAttachments(blocks: readonly { type: string; content?: unkn
 }
 
 /** The block, with a note in place of each image or document that it holds. */
-export function withoutAttachments<Block extends { type: string }>(
-  block: Block,
-  note: string,
-): Block | TextBlockParam {
-  if (block.type === "image" || block.type === "document") return { type: "text", text: note };
-  if (block.type !== "tool_result" || !("content" in block) || !Array.isArray(block.content)) return block;
-  return { ...block, content: block.content.map((part: { type: string }) => withoutAttachments(part, note)) };
+export function withoutAttachments(block: ContentBlock, note: string): ContentBlock {
+  const text = { type: "text", text: note } as const;
+  if (block.type === "image" || block.type === "document") return text;
+  if (block.type !== "tool_result" || !Array.isArray(block.content)) return block;
+  return { ...block, content: block.content.map((part) => (part.type === "text" ? part : text)) };
 }
 
-export function messageRecord({
-  id,
-  kind,
-  from,
-  text,
-  context = [],
-  images = [],
-}: Message): TranscriptRecord {
-  const sent =
-    kind === "agent"
-      ? element("agent-message", text, { from: from ?? "" })
-      : kind === "note"
-        ? element("skein-note", text)
-        : text;
-  const pictures = images.map(({ mediaType, data }): ContentBlockParam => ({
-    type: "image",
-    source: { type: "base64", media_type: mediaType, data },
-  }));
-  const blocks = [...textBlocks(context), ...pictures, ...textBlocks([sent])];
-  return { type: "message", id, kind, from, text: sent === text && text.trim() ? undefined : text, blocks };
-}
-
-export function resultBlock(
-  callId: string,
-  { text, attachments, isError }: ToolResult,
-): ToolResultBlockParam {
-  const block = { type: "tool_result", tool_use_id: callId } as const;
-  // The service takes nothing but text in a result that is marked as an error.
-  if (attachments?.length)
-    return {
-      ...block,
-      content: [...textBlocks([isError ? `The call failed.\n${text}` : text]), ...attachments],
-    };
-  return { ...block, content: text.trim() ? text : "(no output)", ...(isError ? { is_error: true } : {}) };
-}
-
-export function resultRecord(callId: string, result: ToolResult): TranscriptRecord {
-  const { view, known, todos } = result;
-  return { type: "result", block: resultBlock(callId, result), view, known, todos };
+/** The service rejects a lone surrogate, and one in a history would spoil every later request. */
+export function wellFormed<T>(value: T): T {
+  const json = JSON.stringify(value);
+  // `JSON.stringify` writes no other surrogate as an escape.
+  if (!/\\ud[89a-f]/.test(json)) return value;
+  return JSON.parse(json, (_key, part: unknown) =>
+    typeof part === "string" ? part.toWellFormed() : part,
+  ) as T;
 }

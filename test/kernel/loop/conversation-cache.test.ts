@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
-import { messageRecord } from "../../../src/kernel/loop/blocks.js";
-import type { HostLink } from "../../../src/kernel/loop/link.js";
-import { Notebook } from "../../../src/kernel/loop/notebook.js";
-import type { Shelved } from "../../../src/kernel/loop/shelf.js";
 import { transcriptsIn } from "../../../src/app/loop-setup.js";
+import type { HostLink } from "../../../src/kernel/loop/host-link.js";
+import { OpenTranscript, type CachedConversation } from "../../../src/kernel/loop/open-transcript.js";
+import { messageRecord } from "../../../src/kernel/loop/transcript.js";
 import { folder } from "../../support/scratch.js";
 
 describe("a conversation that is kept between runs", () => {
@@ -15,11 +14,11 @@ describe("a conversation that is kept between runs", () => {
     tell() {},
   } as unknown as HostLink;
 
-  async function run(dir: string, texts: string[], shelved?: Shelved) {
-    const notebook = await Notebook.open("ada", transcriptsIn(dir), host, shelved);
-    for (const text of texts) notebook.write(messageRecord({ id: text, kind: "user", text }));
-    await notebook.close();
-    return { conversation: notebook.conversation, offset: notebook.offset };
+  async function run(dir: string, texts: string[], cached?: CachedConversation) {
+    const transcript = await OpenTranscript.open("ada", transcriptsIn(dir), host, cached);
+    for (const text of texts) transcript.write(messageRecord({ id: text, kind: "user", text }));
+    await transcript.close();
+    return { conversation: transcript.conversation, offset: transcript.offset };
   }
 
   it("catches up with what another thread has written, and equals one read from the start", async () => {
@@ -28,7 +27,7 @@ describe("a conversation that is kept between runs", () => {
     await run(dir, ["Elsewhere"]);
     const caughtUp = await run(dir, ["Three"], kept);
     assert.deepEqual([...caughtUp.conversation.delivered], ["One", "Elsewhere", "Three"]);
-    const contents = ({ conversation, offset }: Shelved) => ({
+    const contents = ({ conversation, offset }: CachedConversation) => ({
       offset,
       ...conversation,
       additions: conversation.added,

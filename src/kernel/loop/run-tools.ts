@@ -1,14 +1,13 @@
-import type { ToolUseBlockParam } from "@anthropic-ai/sdk/resources/messages";
-import { hasForkMarker } from "../session/fork.js";
 import { messageOf } from "../../platform/errors.js";
+import type { ToolCallBlock } from "../model/messages.js";
 import type { LoopTool, ToolResult } from "../tools/tool.js";
-import { resultRecord } from "./blocks.js";
-import type { HostLink, Launch } from "./link.js";
-import type { Notebook } from "./notebook.js";
+import type { HostLink, Launch } from "./host-link.js";
+import type { OpenTranscript } from "./open-transcript.js";
+import { resultRecord } from "./transcript.js";
 
-export interface Caller {
+export interface ToolContext {
   launch: Launch;
-  notebook: Notebook;
+  transcript: OpenTranscript;
   host: HostLink;
   tools: readonly LoopTool[];
   signal: AbortSignal;
@@ -19,43 +18,43 @@ const CUT_OFF =
 const ABANDONED = "This call was interrupted. It may have run in part, or not at all.";
 
 /** Hands all the open calls to the host at once. The host decides which of them run side by side. */
-export async function runCalls(caller: Caller): Promise<void> {
-  const { notebook, tools } = caller;
-  const { openCalls, standing } = notebook.conversation;
+export async function runCalls(caller: ToolContext): Promise<void> {
+  const { transcript, tools } = caller;
+  const { openCalls, lastReply } = transcript.conversation;
   // Its partial input parses and looks valid.
-  const cutOff = standing?.stopReason === "max_tokens" ? standing.content.at(-1) : undefined;
+  const cutOff = lastReply?.stopReason === "max_tokens" ? lastReply.content.at(-1) : undefined;
   // A power cut that loses a turn of reads loses nothing that cannot be had again.
   const durable = !openCalls.every(({ name }) => tools.some((tool) => tool.name === name && tool.repeatable));
-  await notebook.save(durable);
-  const { offset } = notebook;
+  await transcript.save(durable);
+  const { offset } = transcript;
   const settled = await Promise.allSettled(
     openCalls.map(async (call) => {
       const result = call === cutOff ? { text: CUT_OFF, isError: true } : await runCall(caller, call, offset);
-      notebook.write(resultRecord(call.id, result));
-      await notebook.save(durable);
+      transcript.write(resultRecord(call.id, result));
+      await transcript.save(durable);
     }),
   );
   for (const outcome of settled) if (outcome.status === "rejected") throw outcome.reason;
 }
 
-export function abandonCalls(notebook: Notebook): void {
-  for (const { id } of notebook.conversation.openCalls)
-    notebook.write(resultRecord(id, { text: ABANDONED, isError: true }));
+export function abandonCalls(transcript: OpenTranscript): void {
+  for (const { id } of transcript.conversation.openCalls)
+    transcript.write(resultRecord(id, { text: ABANDONED, isError: true }));
 }
 
 async function runCall(
-  caller: Caller,
-  { id: callId, name, input }: ToolUseBlockParam,
+  caller: ToolContext,
+  { id: callId, name, input }: ToolCallBlock,
   offset: number,
 ): Promise<ToolResult> {
-  const { launch, notebook, host, tools, signal } = caller;
-  const { known, turns } = notebook.conversation;
+  const { launch, transcript, host, tools, signal } = caller;
+  const { known } = transcript.conversation;
   const reply = await host.call({
     callId,
     name,
     input,
     offset,
-    forked: name === "Agent" && hasForkMarker(turns),
+    forked: name === "Agent" && transcript.conversation.hasForkMarker,
     known: tools.some((tool) => tool.name === name && !tool.repeatable)
       ? Object.fromEntries(known)
       : undefined,

@@ -1,14 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ContentBlockParam, Message } from "@anthropic-ai/sdk/resources/messages";
+import type { Message } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
-import { nestingProblem } from "../../kernel/loop/blocks.js";
-import type { Credentials, ModelPort } from "../../kernel/model/model.js";
+import { nestingProblem, type ContentBlock } from "../../kernel/model/messages.js";
+import type { Answer, Credentials, ModelProvider } from "../../kernel/model/model.js";
 import { Secrets } from "../../platform/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
 import { createClient, type Client, type Endpoint } from "./client.js";
 import { faultOf, isWebPage, spentForMs, webPageFault } from "./faults.js";
+import { requestBody } from "./request.js";
 
-export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelPort {
+export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelProvider {
   let connection: { credentials: Credentials; client: Promise<Client> } | undefined;
   const clientWith = (credentials: Credentials): Promise<Client> => {
     if (connection && isDeepStrictEqual(connection.credentials, credentials)) return connection.client;
@@ -18,6 +19,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
     return connection.client;
   };
   return {
+    hasWebSearch: endpoint.provider !== "bedrock",
     async attempt(request, maxTokens, watcher, signal, credentials = endpoint) {
       const client = await clientWith(credentials).catch((error: Error) => error);
       if (client instanceof Error) {
@@ -30,9 +32,12 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       let headers: Headers | undefined;
       let soFar: Message | undefined;
       try {
-        const body = { ...secrets.redactData(request), max_tokens: maxTokens, stream: true };
+        const body = secrets.redactData(requestBody(request, maxTokens));
         // The SDK sends `body`. If it saw an older model's name, it would print a warning over the screen every time.
-        const stream = client.messages.stream({ ...body, model: "" }, { signal, body });
+        const stream = client.messages.stream(
+          { model: "", messages: [], max_tokens: maxTokens },
+          { signal, body },
+        );
         stream.on("connect", () => (headers = stream.response?.headers));
         stream.on("streamEvent", (event, snapshot) => {
           soFar = snapshot;
@@ -46,13 +51,14 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         const message = nestingProblem(soFar?.content ?? []);
         if (message) return { fault: { kind: "lasting", message, mayBeBilled: true }, usage: usageOf(usage) };
         // From the snapshot, to whose blocks the SDK has added nothing of its own.
-        const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlockParam[];
+        const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlock[];
         return {
           answer: {
             content,
             stopReason: stop_reason ?? "none",
             explanation: stop_details?.explanation ?? undefined,
             usage: usageOf(usage),
+            searches: searchesIn(soFar?.content ?? []),
           },
         };
       } catch (error) {
@@ -64,6 +70,12 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       }
     },
   };
+}
+
+function searchesIn(content: Message["content"]): Answer["searches"] {
+  return content
+    .filter((block) => block.type === "web_search_tool_result")
+    .map(({ content: sources }) => (Array.isArray(sources) ? { sources } : { error: sources.error_code }));
 }
 
 const count = z.number().nonnegative().nullish();

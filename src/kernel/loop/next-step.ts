@@ -3,7 +3,7 @@ import type { Repeats } from "./repeats.js";
 
 const MOST_CUT_OFFS = 6;
 
-export type Step =
+export type NextStep =
   | { next: "request" }
   /** The service paused its own turn. Nothing may be added before it is sent back. */
   | { next: "resend" }
@@ -17,10 +17,10 @@ export type Step =
  * What follows once every call has its result. It depends on the transcript alone, so a loop that is
  * started again does what the last one would have done.
  */
-export function nextStep({ standing, report, nudges, turns, repeats }: Conversation): Step {
+export function nextStep({ lastReply, report, nudges, turns, repeats }: Conversation): NextStep {
   if (nudges > MOST_CUT_OFFS)
     return { next: "fail", reason: `Its reply was cut off ${nudges} times in a row.` };
-  if (!standing) {
+  if (!lastReply) {
     const blocks = turns.slice(-2).flatMap(({ content }) => content);
     const isResolved = (id: string): boolean =>
       blocks.some((block) => "tool_use_id" in block && block.tool_use_id === id);
@@ -28,7 +28,7 @@ export function nextStep({ standing, report, nudges, turns, repeats }: Conversat
       return { next: "resend" };
     return repeats.verdict ? stepForLoop(repeats.verdict) : { next: "request" };
   }
-  switch (standing.stopReason) {
+  switch (lastReply.stopReason) {
     case "end_turn":
     case "stop_sequence":
     case "tool_use":
@@ -43,13 +43,13 @@ export function nextStep({ standing, report, nudges, turns, repeats }: Conversat
     case "pause_turn":
       return { next: "resend" };
     case "refusal":
-      return { next: "fail", reason: `The model refused to go on. ${standing.explanation ?? ""}`.trim() };
+      return { next: "fail", reason: `The model refused to go on. ${lastReply.explanation ?? ""}`.trim() };
     default:
-      return { next: "fail", reason: `The model stopped with the reason "${standing.stopReason}".` };
+      return { next: "fail", reason: `The model stopped with the reason "${lastReply.stopReason}".` };
   }
 }
 
-function stepForLoop({ action, tools, turns }: NonNullable<Repeats["verdict"]>): Step {
+function stepForLoop({ action, tools, turns }: NonNullable<Repeats["verdict"]>): NextStep {
   const what = `repeated earlier calls (${tools}) for ${turns} turns, with the same results`;
   const text = `You have ${what}. Try something different, or stop and report what blocks you.`;
   return action === "warn"

@@ -1,7 +1,7 @@
-import type { Message, Usage } from "../../protocol/agent.js";
+import type { Message } from "../../protocol/agent.js";
+import type { Credentials, Settlement } from "../model/model.js";
 import type { Place } from "../tools/place.js";
 import type { Amendment, OutputLimits, ToolResult } from "../tools/tool.js";
-import type { Credentials, Fault } from "../model/model.js";
 import type { Opening } from "./transcript.js";
 
 /** All that a loop is told when it starts. Like everything in this file, it is plain JSON. */
@@ -36,14 +36,6 @@ export interface AdmitRequest {
   searches?: number;
 }
 
-export interface Settlement {
-  attemptId: string;
-  usage?: Usage;
-  fault?: Fault;
-  /** The reply has content, but the endpoint counted no output tokens. */
-  lacksOutputCount?: boolean;
-}
-
 export interface CallRequest {
   callId: string;
   name: string;
@@ -61,7 +53,7 @@ export type CallReply =
   /** The call is cleared, and runs beside the loop, which then calls `finish`. */
   | { run: { tool: string; input: unknown; place: Place } };
 
-export type LoopNews =
+export type LoopEvent =
   | { type: "responding"; spentForMs?: number }
   | { type: "stream"; kind: "text" | "thinking"; text: string }
   | { type: "delivered"; ids: string[] }
@@ -87,7 +79,7 @@ export interface HostLink {
   reminders(): Promise<string[]>;
   /** Pauses the agent, as when its transcript cannot be written. Resolves when the user lets it go on. */
   stall(params: { reason: string }): Promise<void>;
-  tell(news: LoopNews): void;
+  tell(news: LoopEvent): void;
 }
 
 export type RequestLink = Pick<HostLink, "admit" | "settle" | "tell">;

@@ -1,19 +1,18 @@
-import { returnable } from "./blocks.js";
-import type { AdmitRequest, RequestLink } from "./link.js";
-import type { Attempt, ModelPort, StreamWatcher } from "../model/model.js";
-import { withSearchLimit, type ModelRequest } from "./request.js";
+import { replayableBlocks } from "../model/messages.js";
+import type { Attempt, ModelProvider, ModelRequest, StreamWatcher } from "../model/model.js";
+import type { AdmitRequest, RequestLink } from "./host-link.js";
 
 const BATCH_MS = 50;
 
-export interface Asker {
+export interface RequestContext {
   host: RequestLink;
-  model: ModelPort;
+  model: ModelProvider;
   signal: AbortSignal;
 }
 
 /** Sends a request until it is answered or the host says to give up. The host admits and charges each attempt. */
 export async function ask(
-  { host, model, signal }: Asker,
+  { host, model, signal }: RequestContext,
   request: ModelRequest,
   size: AdmitRequest,
 ): Promise<Attempt> {
@@ -24,7 +23,9 @@ export async function ask(
       onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
-    const granted = searches === undefined ? request : withSearchLimit(request, searches);
+    const { webSearch } = request;
+    const granted =
+      webSearch && searches ? { ...request, webSearch: { ...webSearch, maxSearches: searches } } : request;
     const attempt = await model.attempt(granted, maxTokens, watcher, signal, credentials);
     stream.flush();
     if ("answer" in attempt) {
@@ -32,7 +33,7 @@ export async function ask(
       await host.settle({
         attemptId,
         usage,
-        lacksOutputCount: usage.outputTokens === 0 && returnable(content).length > 0,
+        lacksOutputCount: usage.outputTokens === 0 && replayableBlocks(content).length > 0,
       });
       return attempt;
     }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { ListedModel } from "../../kernel/budget/models.js";
+import type { ListedModel } from "../../kernel/model/model.js";
 import { createClient, type Endpoint } from "./client.js";
 
 const PATIENCE_MS = 2000;

@@ -1,0 +1,97 @@
+import { messageOf } from "../../platform/errors.js";
+import type { Log } from "../../platform/storage/json-lines.js";
+import { wellFormed } from "../model/messages.js";
+import { Conversation } from "./conversation.js";
+import type { HostLink } from "./host-link.js";
+import type { TranscriptRecord, Transcripts } from "./transcript.js";
+
+/** An agent's open transcript, and the conversation that it adds up to. */
+export class OpenTranscript {
+  private constructor(
+    private readonly log: Log<TranscriptRecord>,
+    private readonly host: HostLink,
+    readonly conversation = new Conversation(),
+  ) {}
+
+  static async open(
+    agentId: string,
+    transcripts: Transcripts,
+    host: HostLink,
+    cached?: CachedConversation,
+  ): Promise<OpenTranscript> {
+    const { records, log } = await transcripts.open(agentId, cached?.offset);
+    const transcript = new OpenTranscript(log, host, cached?.conversation);
+    try {
+      if (cached) {
+        for (const record of records) transcript.conversation.apply(record);
+        return transcript;
+      }
+      const first =
+        records[0] ?? wellFormed({ type: "opening" as const, agentId, ...(await host.opening()) });
+      if (first.type === "opening" && "parent" in first) {
+        const inherited = await transcripts.read(first.parent.agentId, 0, first.parent.offset);
+        for (const record of inherited.records) transcript.conversation.apply(record);
+      }
+      for (const record of records) transcript.conversation.apply(record);
+      if (records.length === 0) transcript.write(first);
+      return transcript;
+    } catch (error) {
+      await log.close();
+      throw error;
+    }
+  }
+
+  get offset(): number {
+    return this.log.size;
+  }
+
+  write(record: TranscriptRecord): void {
+    const clean = wellFormed(record);
+    this.log.append(clean);
+    this.conversation.apply(clean);
+  }
+
+  /** Nothing is acted on before it is written. While the disk refuses, the agent is paused. */
+  async save(durable: boolean): Promise<void> {
+    for (;;) {
+      try {
+        await this.log.flush(durable);
+        return this.host.tell({ type: "grew" });
+      } catch (error) {
+        await this.host.stall({ reason: `The transcript cannot be written: ${messageOf(error)}` });
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    return this.log.close();
+  }
+}
+
+const ROOM = 16;
+
+/** What a transcript's first `offset` bytes add up to. */
+export interface CachedConversation {
+  conversation: Conversation;
+  offset: number;
+}
+
+/**
+ * The conversations of agents that are woken often, so that a wake reads only what is new. A transcript only
+ * grows, so what is kept here stays true though the agent has since run elsewhere.
+ */
+export class ConversationCache {
+  private readonly kept = new Map<string, CachedConversation>();
+
+  take(agentId: string): CachedConversation | undefined {
+    const cached = this.kept.get(agentId);
+    this.kept.delete(agentId);
+    return cached;
+  }
+
+  put(agentId: string, cached: CachedConversation): void {
+    this.kept.set(agentId, cached);
+    const [oldest] = this.kept.keys();
+    if (this.kept.size > ROOM && oldest !== undefined) this.kept.delete(oldest);
+  }
+}
