@@ -7,8 +7,8 @@ import { Sandbox } from "../../src/features/shell/sandbox.js";
 import type { ShellPorts } from "../../src/features/shell/shell-tools.js";
 import { webFeature } from "../../src/features/web/index.js";
 import { Journal } from "../../src/kernel/journal/journal.js";
-import type { Standing } from "../../src/kernel/permissions/decide.js";
-import type { GatePort } from "../../src/kernel/permissions/gate-port.js";
+import type { AgentRights } from "../../src/kernel/permissions/decide.js";
+import type { Gate } from "../../src/kernel/permissions/gate.js";
 import { parseRule } from "../../src/kernel/permissions/rules.js";
 import type { SessionContext } from "../../src/kernel/session/feature.js";
 import { defaultSettings, type Settings } from "../../src/kernel/setup/settings.js";
@@ -45,7 +45,7 @@ interface HostBench {
   environmentFor?: ShellPorts["environmentFor"];
   cwd?: string;
   settings?: Partial<Settings>;
-  gate?: Partial<GatePort>;
+  gate?: Partial<Gate>;
   tree?: Tree;
   flush?: () => Promise<void>;
 }
@@ -86,14 +86,14 @@ export function hostBench({
     env: { PATH: process.env.PATH, HOME: folder() },
     ...options,
   } as SessionContext;
-  const gate: GatePort = {
-    clear: async () => ({ allowed: true, sandboxed: false }),
+  const gate = {
+    authorize: async () => ({ allowed: true, sandboxed: false }),
     changesNothing: async () => false,
     readable: async (_, paths) => paths,
-    standing: async () =>
-      ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as Standing,
+    rightsOf: async () =>
+      ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as AgentRights,
     ...options.gate,
-  };
+  } as Gate;
   const commands = openCommands(context, options.cores ?? 4);
   const sandbox = options.sandbox as Sandbox;
   const tools = [

@@ -17,7 +17,7 @@ export async function asksOf(parts: RemoteParts, agentId: string): Promise<strin
   const { journal, setup, gate, settings } = parts;
   const agent = journal.agent(agentId);
   const hooks = [...setup.current.hooks, ...(definitionOf(parts, agent)?.hooks ?? [])];
-  return toolsToAsk(agent.tools, await gate.standing(agentId), {
+  return toolsToAsk(agent.tools, await gate.rightsOf(agentId), {
     contained: isContained(settings(), parts.service),
     hasHooks: hooks.some(({ event }) => event === "PreToolUse"),
   });
@@ -94,10 +94,10 @@ export class Confirmations {
     const advice = decision && { decision, reason: saying(decision)?.reason ?? "A hook said so." };
 
     const contained = isContained(settings(), this.parts.service);
-    const clearance = await gate.clear(
+    const permission = await gate.authorize(
       { agentId, tool, accesses, input, preview: previewOf(call), advice, contained },
       signal,
     );
-    return clearance.allowed ? undefined : clearance.reason;
+    return permission.allowed ? undefined : permission.reason;
   }
 }

@@ -1,7 +1,7 @@
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Transcripts } from "../../kernel/loop/transcript.js";
 import type { ModelTraits } from "../../kernel/model/model.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import { listDefinitions } from "../../kernel/session/built-in-agents.js";
 import { Features, type Inboxes } from "../../kernel/session/feature.js";
 import type { SaveOutput } from "../../kernel/session/long-output.js";
@@ -52,7 +52,7 @@ export interface SessionParts {
   journal: Journal;
   setup: SetupSource;
   settings: () => Settings;
-  gate: GatePort;
+  gate: Gate;
   worktrees: WorktreesPort;
   transcripts: Transcripts;
   pauses: Pauses;
@@ -87,5 +87,5 @@ export function definitionOf(
 
 /** The folder here that the gate takes for the agent's own copy of the project. */
 export async function topOf({ gate, checkout }: RemoteParts, agentId: string): Promise<string> {
-  return (await gate.standing(agentId)).territory.worktree ?? checkout;
+  return (await gate.rightsOf(agentId)).roots.worktree ?? checkout;
 }

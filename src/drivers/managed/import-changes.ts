@@ -116,19 +116,20 @@ export class Homecoming {
   private async permitted(paths: string[]): Promise<string[]> {
     const { agentId, course } = this;
     const { gate } = this.parts;
-    const [standing, top] = await Promise.all([gate.standing(agentId), topOf(this.parts, agentId)]);
+    const [rights, top] = await Promise.all([gate.rightsOf(agentId), topOf(this.parts, agentId)]);
     const approved = new Set(
       course.confirmed.flatMap(({ tool, input: { file_path } }) =>
         tool !== "Read" && typeof file_path === "string" ? localPath(file_path, top) : [],
       ),
     );
-    const rulings = new Map(paths.map((path) => [path, rulingOn(path, standing)]));
+    const rulings = new Map(paths.map((path) => [path, rulingOn(path, rights)]));
     const doubtful = paths.filter((path) => rulings.get(path) === "ask" && !approved.has(join(top, path)));
     const accesses = doubtful.map((path) => ({ kind: "write", path: join(top, path) }) as const);
     const preview = `It has changed these there. Allowing takes the changes into its worktree:\n${doubtful.join("\n")}`;
     const mayAsk = doubtful.length > 0 && this.mayAsk;
     const isAllowed =
-      mayAsk && (await gate.clear({ agentId, tool: "Edit", accesses, preview }, this.errand.signal)).allowed;
+      mayAsk &&
+      (await gate.authorize({ agentId, tool: "Edit", accesses, preview }, this.errand.signal)).allowed;
     const barred = new Set(isAllowed ? [] : doubtful);
     return paths.filter((path) => rulings.get(path) !== "deny" && !barred.has(path));
   }

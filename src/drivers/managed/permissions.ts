@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import type { Standing } from "../../kernel/permissions/decide.js";
-import { covers, namesTool } from "../../kernel/permissions/matching.js";
-import { governs, type ActiveRule } from "../../kernel/permissions/rulebook.js";
-import { isProtected } from "../../kernel/permissions/territory.js";
+import type { AgentRights } from "../../kernel/permissions/decide.js";
+import { covers, namesTool } from "../../kernel/permissions/rule-matching.js";
+import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
+import { isProtected } from "../../kernel/permissions/roots.js";
 
-function restrictionsOf({ rules }: Standing): ActiveRule[] {
+function restrictionsOf({ rules }: AgentRights): CompiledRule[] {
   return rules.filter(({ effect }) => effect !== "allow");
 }
 
@@ -14,11 +14,11 @@ function restrictionsOf({ rules }: Standing): ActiveRule[] {
  */
 export function toolsToAsk(
   tools: readonly string[],
-  standing: Standing,
+  rights: AgentRights,
   { contained, hasHooks }: { contained: boolean; hasHooks: boolean },
 ): string[] {
-  const { rules, modes, readOnly } = standing;
-  const restrictions = restrictionsOf(standing);
+  const { rules, modes, readOnly } = rights;
+  const restrictions = restrictionsOf(rights);
   const bypasses = modes.every((mode) => mode === "bypassPermissions");
   const mayChange = !readOnly && !modes.includes("plan");
   const isRelaxed = mayChange && !modes.includes("dontAsk");
@@ -27,7 +27,7 @@ export function toolsToAsk(
     const isReader = ["Read", "Glob", "Grep"].includes(tool);
     const isWriter = tool === "Edit" || tool === "Write";
     // Files under a rule about reading a path were never uploaded.
-    const bears = (rule: ActiveRule): boolean =>
+    const bears = (rule: CompiledRule): boolean =>
       namesTool(rule, tool) ||
       (!isReader && rule.tool === tool) ||
       ((isReader || tool === "Bash") && governs(rule, "read", tool) && !rule.path) ||
@@ -45,15 +45,13 @@ export function toolsToAsk(
 }
 
 /** What the rules say of a file that has come back changed, by whatever tool. `path` is from the project's top. */
-export function rulingOn(path: string, standing: Standing): "allow" | "ask" | "deny" {
-  const { territory, readOnly } = standing;
-  const file = join(territory.checkout, path);
+export function rulingOn(path: string, rights: AgentRights): "allow" | "ask" | "deny" {
+  const { roots, readOnly } = rights;
+  const file = join(roots.checkout, path);
   const need = { kind: "write", given: file, real: file } as const;
-  const matching = restrictionsOf(standing).filter(
-    (rule) => rule.path && covers(rule, need, "Edit", territory),
-  );
+  const matching = restrictionsOf(rights).filter((rule) => rule.path && covers(rule, need, "Edit", roots));
   if (readOnly || matching.some(({ effect }) => effect === "deny")) return "deny";
-  return matching.length > 0 || isProtected(territory, file) ? "ask" : "allow";
+  return matching.length > 0 || isProtected(roots, file) ? "ask" : "allow";
 }
 
 /** Whether a symbolic link can lead out of the project. A `..` after another part may climb out of a link. */

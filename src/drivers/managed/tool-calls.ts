@@ -1,6 +1,6 @@
 import { join, posix } from "node:path";
 import { sketchDiff } from "../../features/files/index.js";
-import type { Access } from "../../kernel/permissions/access.js";
+import type { Access } from "../../kernel/tools/access.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND, WORKSPACE } from "./container.js";
 
 /** The service's name for each tool that a remote agent can have. */

@@ -1,15 +1,14 @@
 import { join } from "node:path";
 import * as z from "zod";
-import type { Environment } from "../../platform/environment.js";
-import { head } from "../../platform/text.js";
-import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
-import { parseFrontMatter, type Entry } from "./front-matter.js";
-import { parseHooks } from "./hook-config.js";
-import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
-import type { Reading } from "./reading.js";
-import { parseServer } from "./server-config.js";
 import { EFFORTS } from "../../kernel/setup/settings.js";
 import type { Definition } from "../../kernel/setup/setup.js";
+import type { Environment } from "../../platform/environment.js";
+import { head } from "../../platform/text.js";
+import type { ConfigReader } from "./config-reader.js";
+import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
+import { parseHooks } from "./hook-config.js";
+import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter, type Entry } from "./markdown-file.js";
+import { parseServer } from "./mcp-servers.js";
 import { allowedTools, apiName, disallowedTools, itemsOf } from "./tool-list.js";
 
 /** The last two are slips for the first. To ignore them would give the agent every tool. */
@@ -32,10 +31,10 @@ const KEYS = [
 const LATE_FRONT_MATTER = /^(.*\n){1,3}--- *\nname:/;
 const MEMORY_BYTES = 25 * 1024;
 
-export async function loadDefinitions(reading: Reading, env: Environment): Promise<Definition[]> {
-  const byScope = reading.claudeFolders().map(async ({ folder, scope }) => {
-    const files = (await reading.list(join(folder, "agents"), 8)).filter(isMarkdown);
-    return loadEach(files, reading, (file) => loadDefinition(file, scope, reading, env));
+export async function loadDefinitions(reader: ConfigReader, env: Environment): Promise<Definition[]> {
+  const byScope = reader.claudeFolders().map(async ({ folder, scope }) => {
+    const files = (await reader.list(join(folder, "agents"), 8)).filter(isMarkdown);
+    return loadEach(files, reader, (file) => loadDefinition(file, scope, reader, env));
   });
   return overriding((await Promise.all(byScope)).flat());
 }
@@ -43,18 +42,18 @@ export async function loadDefinitions(reading: Reading, env: Environment): Promi
 async function loadDefinition(
   file: string,
   scope: "user" | "project",
-  reading: Reading,
+  reader: ConfigReader,
   env: Environment,
 ): Promise<Definition | undefined> {
-  const content = (await reading.prompt(file, scope)) ?? "";
+  const content = (await reader.prompt(file, scope)) ?? "";
   const matter = await parseFrontMatter(file, content, KEYS);
   if (!matter) {
     const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
     if (LATE_FRONT_MATTER.test(content))
-      reading.problems.push({ file, line: 1, severity: "warning", message });
+      reader.problems.push({ file, line: 1, severity: "warning", message });
     return undefined;
   }
-  const fields = fieldsOf(file, matter.entries, scope, reading);
+  const fields = fieldsOf(file, matter.entries, scope, reader);
   const required = (key: string, schema: z.ZodType<string>): string =>
     fields.strict(key, schema) ?? fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []);
   const name = required("name", text.regex(/^.{1,100}$/, "expected one short line"));
@@ -70,7 +69,7 @@ async function loadDefinition(
     prompt: matter.body,
     source: scope,
     file,
-    ...toolsOf(matter.entries, file, reading),
+    ...toolsOf(matter.entries, file, reader),
     model: modelNamed(fields.optional("model", text)),
     permissionMode: mayHaveMode ? mode : undefined,
     maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),
@@ -82,8 +81,8 @@ async function loadDefinition(
     initialPrompt: fields.optional("initialPrompt", text),
     skills: fields.optional("skills", z.preprocess(itemsOf, z.array(z.string()))),
     hooks: parseHooks(fields),
-    memory: await memoryOf(name, fields, reading),
-    ...serversOf(fields, reading, env),
+    memory: await memoryOf(name, fields, reader),
+    ...serversOf(fields, reader, env),
   };
   // In a file with no tool list, an unknown field may be a misspelt one.
   fields.reportUnread(KEYS, definition.tools === "*" ? "warning" : "info");
@@ -103,13 +102,13 @@ export function modelNamed(written: string | undefined): string | undefined {
 function toolsOf(
   entries: Entry[],
   file: string,
-  reading: Reading,
+  reader: ConfigReader,
 ): Pick<Definition, "tools" | "disallowedTools"> {
   let tools: Definition["tools"] = "*";
   const disallowed: string[] = [];
   for (const { key, value, line } of entries) {
     const warn = (message: string): void =>
-      void reading.problems.push({ file, line, severity: "warning", message });
+      void reader.problems.push({ file, line, severity: "warning", message });
     if (spelledLike(TOOL_KEYS, key)) {
       const { tools: listed, dropped } = allowedTools(value);
       if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));
@@ -132,7 +131,7 @@ function toolsOf(
 /** An item is the name of a shared server, or maps a name to a server of the agent's own. */
 function serversOf(
   fields: Fields,
-  reading: Reading,
+  reader: ConfigReader,
   env: Environment,
 ): Pick<Definition, "requiredServers" | "privateServers"> {
   // A block that is not valid YAML comes as text, and its pieces must not pass for names.
@@ -144,26 +143,45 @@ function serversOf(
   return {
     requiredServers: items.filter((item) => typeof item === "string"),
     privateServers: own.flatMap(
-      ([name, value]) => parseServer(name, value, fields.source, [...at, name], reading, env) ?? [],
+      ([name, value]) => parseServer(name, value, fields.source, [...at, name], reader, env) ?? [],
     ),
   };
 }
 
-async function memoryOf(name: string, fields: Fields, reading: Reading): Promise<Definition["memory"]> {
+async function memoryOf(name: string, fields: Fields, reader: ConfigReader): Promise<Definition["memory"]> {
   const kind = fields.optional("memory", oneOf(["user", "project", "local"]));
   if (!kind) return undefined;
   if (kind === "user" && !fields.source.admits(`your own notes for ${name}`, fields.at("memory")))
     return undefined;
   const root =
     kind === "user"
-      ? reading.folders.claudeHome
-      : join(fields.source.folder ?? reading.folders.project, ".claude");
+      ? reader.folders.claudeHome
+      : join(fields.source.folder ?? reader.folders.project, ".claude");
   const file = join(
     root,
     kind === "local" ? "agent-memory-local" : "agent-memory",
     apiName(name),
     "MEMORY.md",
   );
-  const notes = await reading.attempt(file, () => reading.prompt(file, kind === "user" ? "user" : "project"));
+  const notes = await reader.attempt(file, () => reader.prompt(file, kind === "user" ? "user" : "project"));
   return { file, text: head(notes ?? "", MEMORY_BYTES) };
+}
+
+/** The text of a new definition, which loads as it is. */
+export function agentTemplate(name: string): string {
+  return `---
+name: ${JSON.stringify(name)}
+description: Say when the coordinator should choose this agent.
+# Leave this line out to give it every tool.
+tools: Read, Grep, Glob
+# opus, sonnet, haiku, fable, an id, or inherit.
+model: inherit
+# isolation: worktree
+# background: true
+# maxTurns: 30
+---
+
+Say what this agent does, how it should work, and what its report must hold.
+It starts with this text and its brief, and knows nothing of the conversation.
+`;
 }

@@ -1,9 +1,12 @@
 import { createHash } from "node:crypto";
 import { mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { applyEdits, findNodeAtLocation, modify, parseTree, type JSONPath, type Node } from "jsonc-parser";
 import writeFileAtomic from "write-file-atomic";
+import type { RuleText } from "../../kernel/setup/setup.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { lock } from "../../platform/storage/lock.js";
+import { spelledLike } from "./fields.js";
 
 const BOM = "\uFEFF";
 
@@ -26,4 +29,69 @@ export async function editFile(
   } finally {
     await release();
   }
+}
+
+/** Edits of a settings file's text that leave its comments, order, indentation and line ends as they are. */
+
+export function withRule(text: string, effect: RuleText["effect"], rule: string): string {
+  const { path, node } = listOf(text, effect);
+  if (node?.type !== "array")
+    return change(text, path, node?.type === "string" ? [node.value, rule] : [rule]);
+  return node.children?.some((item) => holds(item, rule)) ? text : change(text, [...path, -1], rule);
+}
+
+export function withoutRule(text: string, effect: RuleText["effect"], rule: string): string {
+  const { path, node } = listOf(text, effect);
+  if (node && holds(node, rule)) return change(text, path, []);
+  const item = node?.children?.find((child) => holds(child, rule));
+  if (!item) return text;
+  // The item goes with one comma beside it, and with its line if it has that to itself.
+  let [before, after] = [text.slice(0, item.offset), text.slice(item.offset + item.length)];
+  const comma = /^((?:\s|\/\/.*\n|\/\*[^]*?\*\/)*), ?/;
+  const previous = node?.children?.findLast(({ offset }) => offset < item.offset);
+  if (comma.test(after)) after = after.replace(comma, "$1");
+  else if (previous) {
+    const end = previous.offset + previous.length;
+    before = before.slice(0, end) + before.slice(end).replace(comma, "$1");
+  }
+  return withoutRule(
+    (/^[ \t]*\r?\n/.test(after) ? before.replace(/\r?\n[ \t]*$/, "") : before) + after,
+    effect,
+    rule,
+  );
+}
+
+/** Sets a top-level key, under the spelling that the file already uses for it. */
+export function withSetting(text: string, name: string, value: string): string {
+  const keys = parseTree(text, [], { allowTrailingComma: true })?.children?.map(({ children }) =>
+    String(children?.[0]?.value),
+  );
+  // A file that is empty, or holds only comments, has no object to edit.
+  const start = keys ? text : `${text.trimEnd()}\n{ "version": 1 }\n`.trimStart();
+  return change(start, [spelledLike(keys ?? [], name) ?? name], value);
+}
+
+function holds(node: Node, rule: string): boolean {
+  return node.type === "string" && String(node.value).trim() === rule;
+}
+
+function listOf(text: string, effect: string): { path: JSONPath; node: Node | undefined } {
+  let node = parseTree(text, [], { allowTrailingComma: true });
+  const path = ["permissions", effect].map((name) => {
+    const key =
+      spelledLike(node?.children?.map(({ children }) => String(children?.[0]?.value)) ?? [], name) ?? name;
+    node = node && findNodeAtLocation(node, [key]);
+    return key;
+  });
+  return { path, node };
+}
+
+function change(text: string, path: JSONPath, value: unknown): string {
+  const indent = /^[ \t]+(?=")/m.exec(text)?.[0] ?? "  ";
+  const formattingOptions = {
+    insertSpaces: !indent.startsWith("\t"),
+    tabSize: indent.length,
+    eol: text.includes("\r\n") ? "\r\n" : "\n",
+  };
+  return applyEdits(text, modify(text, path, value, { formattingOptions }));
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { PermissionMode } from "../../protocol/agent.js";
-import type { KeyPath, Source } from "./reading.js";
+import type { KeyPath, ConfigSource } from "./config-reader.js";
 import { PERMISSION_MODES } from "../../kernel/setup/settings.js";
 
 /** A name without what people vary: `disallowed-tools` and `DisallowedTools` are one. */
@@ -47,7 +47,7 @@ export class Fields {
 
   constructor(
     private readonly values: Record<string, unknown>,
-    readonly source: Source,
+    readonly source: ConfigSource,
     private readonly path: KeyPath = [],
   ) {
     this.unread = new Set(Object.keys(values));

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Environment } from "../../platform/environment.js";
 import { foldersAbove } from "./instructions.js";
-import type { Folders } from "./reading.js";
+import type { ConfigFolders } from "./config-reader.js";
 
 export function homesOf(env: Environment = process.env): { userHome: string; skeinHome: string } {
   const userHome = resolve((process.platform === "win32" && env.USERPROFILE) || env.HOME || homedir());
@@ -34,7 +34,7 @@ export function foldersFromTop(project: string, userHome: string): string[] | un
   return owners.includes(ownerOf(top)) ? all.slice(all.indexOf(top)) : undefined;
 }
 
-export function foldersOf(cwd: string, env: Environment, managed = managedFolder()): Folders {
+export function foldersOf(cwd: string, env: Environment, managed = managedFolder()): ConfigFolders {
   const homes = homesOf(env);
   const claudeHome = resolve(env.CLAUDE_CONFIG_DIR || join(homes.userHome, ".claude"));
   const project = resolve(cwd);

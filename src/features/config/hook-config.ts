@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { oneLine } from "../../platform/text.js";
 import { argumentList, Fields, isRecord, oneOf, spelledLike, table, text } from "./fields.js";
-import type { KeyPath, Source } from "./reading.js";
+import type { KeyPath, ConfigSource } from "./config-reader.js";
 import { HOOK_EVENTS, type Hook, type HookEvent, type Problem } from "../../kernel/setup/setup.js";
 
 const DEFAULT_SECONDS = 600;
@@ -21,7 +21,7 @@ export function parseHooks(fields: Fields): Hook[] {
   });
 }
 
-function parseGroup(event: HookEvent, group: unknown, source: Source, at: KeyPath): Hook[] {
+function parseGroup(event: HookEvent, group: unknown, source: ConfigSource, at: KeyPath): Hook[] {
   const skip = (reason: string, where: KeyPath, severity: Problem["severity"] = "error"): Hook[] => {
     source.report(severity, `This ${event} hook never runs: ${reason}`, where);
     return [];

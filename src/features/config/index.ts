@@ -1,27 +1,26 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { sessionRules } from "../../kernel/permissions/rulebook.js";
+import { sessionRules } from "../../kernel/permissions/rules.js";
 import { defaultSettings } from "../../kernel/setup/settings.js";
 import type { ProjectOptions, RuleText, Setup, SetupSource } from "../../kernel/setup/setup.js";
 import { Semaphore } from "../../platform/async.js";
 import { codeOf, UsageError } from "../../platform/errors.js";
-import { agentTemplate } from "./agent-template.js";
-import { DiskFiles } from "./disk-files.js";
+import { ConfigReader, DiskFiles, unreadable } from "./config-reader.js";
+import { agentTemplate } from "./definition-file.js";
 import { foldersOf } from "./folders.js";
 import { loadSetup } from "./load-setup.js";
-import { Reading, unreadable } from "./reading.js";
 import { changeTrust, readTrust } from "./trust-store.js";
 
-export { UnreadableFile } from "./reading.js";
+export { UnreadableFile } from "./config-reader.js";
 export { settingsJsonSchema } from "../../kernel/setup/settings.js";
 export { homesOf } from "./folders.js";
 export { isRecord, spelledLike } from "./fields.js";
 export { OLD_NAMES, apiName } from "./tool-list.js";
 export { projectSettingsFile } from "./load-settings.js";
-export { DiskFiles } from "./disk-files.js";
+export { DiskFiles } from "./config-reader.js";
 export { foldersOf } from "./folders.js";
-export { addIncludes, saveSettings } from "./saved-rules.js";
+export { addIncludes, saveSettings } from "./save-settings.js";
 
 export interface OpenSetup extends SetupSource {
   /** Takes one of `current.rules` out of its file. */
@@ -55,9 +54,9 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   async function read(isReload: boolean): Promise<Setup> {
     const files = new DiskFiles();
     const { trusted, approved } = await readTrust(files, folders);
-    const reading = new Reading(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
+    const reader = new ConfigReader(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
     const setup = await loadSetup(
-      reading,
+      reader,
       { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload },
       env,
     );
@@ -81,7 +80,7 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   }
 
   let current = await turns.run(() => read(how.lenient ?? false));
-  const savedRules = (): Promise<typeof import("./saved-rules.js")> => import("./saved-rules.js");
+  const savedRules = (): Promise<typeof import("./save-settings.js")> => import("./save-settings.js");
   return {
     get current() {
       return current;

@@ -1,7 +1,6 @@
 import { dirname, join } from "node:path";
-import { parseFrontMatter } from "./front-matter.js";
-import { isMarkdown } from "./markdown-file.js";
-import type { Reading, Scope } from "./reading.js";
+import type { ConfigReader, Scope } from "./config-reader.js";
+import { isMarkdown, parseFrontMatter } from "./markdown-file.js";
 import { itemsOf } from "./tool-list.js";
 
 const MAX_HOPS = 4;
@@ -17,32 +16,32 @@ interface Origin {
 }
 
 /** The instruction files and their imports, each once, from the most general to the most particular. */
-export async function loadInstructions(reading: Reading): Promise<string> {
+export async function loadInstructions(reader: ConfigReader): Promise<string> {
   const read = ({ file, scope, boundary, isImport }: Origin): Promise<string | undefined> =>
-    reading.attempt(file, () => reading.prompt(file, scope, { boundary, isImport }));
-  const origins = await originsOf(reading);
+    reader.attempt(file, () => reader.prompt(file, scope, { boundary, isImport }));
+  const origins = await originsOf(reader);
   const texts = await Promise.all(origins.map(read));
   const seen = new Set<string>();
   const sections: string[] = [];
 
   async function include(origin: Origin, text: string | undefined, hops: number): Promise<void> {
     if (!text?.trim()) return;
-    const realPath = await reading.files.realPath(origin.file);
+    const realPath = await reader.files.realPath(origin.file);
     if (seen.has(realPath)) return;
     seen.add(realPath);
-    sections.push(await sectionOf(origin, text, reading));
+    sections.push(await sectionOf(origin, text, reader));
     for (const { path, line } of importsOf(text)) {
       const imported = {
         ...origin,
-        file: reading.resolve(dirname(origin.file), path),
+        file: reader.resolve(dirname(origin.file), path),
         isRule: false,
         isImport: true,
       };
       const content = await read(imported);
       if (hops < MAX_HOPS) await include(imported, content, hops + 1);
-      else if (content !== undefined && !seen.has(await reading.files.realPath(imported.file))) {
+      else if (content !== undefined && !seen.has(await reader.files.realPath(imported.file))) {
         const message = `@${path} is left out: imports go ${MAX_HOPS} hops deep at most.`;
-        reading.problems.push({ file: origin.file, line, severity: "warning", message });
+        reader.problems.push({ file: origin.file, line, severity: "warning", message });
       }
     }
   }
@@ -51,10 +50,10 @@ export async function loadInstructions(reading: Reading): Promise<string> {
   return sections.join("\n\n");
 }
 
-async function originsOf(reading: Reading): Promise<Origin[]> {
-  const { project, claudeHome, managed } = reading.folders;
+async function originsOf(reader: ConfigReader): Promise<Origin[]> {
+  const { project, claudeHome, managed } = reader.folders;
   const rulesIn = async (folder: string, scope: Scope): Promise<Origin[]> => {
-    const files = await reading.list(join(folder, "rules"), 8);
+    const files = await reader.list(join(folder, "rules"), 8);
     return files.filter(isMarkdown).map((file) => ({ file, scope, isRule: true }));
   };
   const inFolder = (boundary: string, names: string[]): Origin[] =>
@@ -63,7 +62,7 @@ async function originsOf(reading: Reading): Promise<Origin[]> {
       .filter(({ file }) => dirname(file) !== claudeHome);
   const shared = ["AGENTS.md", "CLAUDE.md", join(".claude", "CLAUDE.md")];
   const [userRules = [], ...projectRules] = await Promise.all(
-    reading.claudeFolders().map(({ folder, scope }) => rulesIn(folder, scope)),
+    reader.claudeFolders().map(({ folder, scope }) => rulesIn(folder, scope)),
   );
   return [
     { file: join(managed, "CLAUDE.md"), scope: "managed" },
@@ -82,9 +81,9 @@ export function foldersAbove(folder: string): string[] {
   return parent === folder ? [] : [...foldersAbove(parent), parent];
 }
 
-async function sectionOf({ file, isRule }: Origin, text: string, reading: Reading): Promise<string> {
+async function sectionOf({ file, isRule }: Origin, text: string, reader: ConfigReader): Promise<string> {
   const matter = isRule
-    ? await reading.attempt(file, () => parseFrontMatter(file, text, ["paths"]))
+    ? await reader.attempt(file, () => parseFrontMatter(file, text, ["paths"]))
     : undefined;
   const paths = matter?.entries.find(({ key }) => key === "paths")?.value;
   const reach = itemsOf(paths)?.length ? `, for files that match ${[paths].flat().join(", ")}` : "";

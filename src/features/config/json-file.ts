@@ -7,13 +7,13 @@ import {
   type ParseError,
 } from "jsonc-parser";
 import { Fields, plain } from "./fields.js";
-import { UnreadableFile, type KeyPath, type Reading, type Scope } from "./reading.js";
+import { UnreadableFile, type KeyPath, type ConfigReader, type Scope } from "./config-reader.js";
 
 /** A second one of these would hide the first, and the restrictions in it. */
 const GUARDS = new Set(["permissions", "deny", "ask"]);
 
 /** Comments and trailing commas are allowed, and an empty file is an empty object. */
-export function parseJson(file: string, text: string, scope: Scope, reading: Reading): Fields {
+export function parseJson(file: string, text: string, scope: Scope, reader: ConfigReader): Fields {
   const lineAt = (offset: number): number => text.slice(0, offset).split("\n").length;
   const errors: ParseError[] = [];
   const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
@@ -30,7 +30,7 @@ export function parseJson(file: string, text: string, scope: Scope, reading: Rea
     const [name, line] = [String(key.value), lineAt(key.offset)];
     const message = `"${name}" is there twice, and one hides the other. Join them.`;
     if (GUARDS.has(plain(name))) throw new UnreadableFile(file, message, line);
-    reading.problems.push({ file, line, severity: "warning", message });
+    reader.problems.push({ file, line, severity: "warning", message });
   }
 
   const lineOf = (at: KeyPath): number => {
@@ -39,7 +39,7 @@ export function parseJson(file: string, text: string, scope: Scope, reading: Rea
     return at.length > 0 ? lineOf(at.slice(0, -1)) : 1;
   };
   const values = root ? (getNodeValue(root) as Record<string, unknown>) : {};
-  return new Fields(values, reading.source(file, scope, lineOf));
+  return new Fields(values, reader.source(file, scope, lineOf));
 }
 
 function repeatedKeys({ type, children = [] }: Node): Node[] {

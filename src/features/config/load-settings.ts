@@ -1,11 +1,19 @@
 import { dirname, join } from "node:path";
-import type { Fields } from "./fields.js";
-import { parseJson } from "./json-file.js";
-import { applyChoices, applyFlags } from "./merge-settings.js";
-import { unreadable, type Reading, type Scope } from "./reading.js";
-import { parseClaudeSettings, parseSkeinSettings, type Choice, type Layer } from "./settings-layer.js";
-import { defaultSettings, type Settings } from "../../kernel/setup/settings.js";
+import { isDeepStrictEqual } from "node:util";
+import { defaultSettings, settingsSchema, type Settings } from "../../kernel/setup/settings.js";
 import type { RuleText } from "../../kernel/setup/setup.js";
+import { UsageError } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
+import { MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
+import { unreadable, type ConfigReader, type Scope } from "./config-reader.js";
+import { isRecord, type Fields } from "./fields.js";
+import { parseJson } from "./json-file.js";
+import {
+  parseClaudeSettings,
+  parseSkeinSettings,
+  type SettingsLayer,
+  type SettingValue,
+} from "./settings-layer.js";
 
 export interface SettingsInputs {
   flags: Partial<Settings>;
@@ -34,38 +42,38 @@ export function approvalOf(key: string, value: unknown): string {
 
 /** `layers` are Claude Code's files, the weakest first. */
 export async function loadSettings(
-  reading: Reading,
+  reader: ConfigReader,
   { flags, approved, lastGood, isReload }: SettingsInputs,
-): Promise<{ settings: Settings; layers: Layer[] }> {
-  const { project, above, skeinHome, claudeHome, managed } = reading.folders;
+): Promise<{ settings: Settings; layers: SettingsLayer[] }> {
+  const { project, above, skeinHome, claudeHome, managed } = reader.folders;
 
   async function load<T>(file: string, scope: Scope, parse: (fields: Fields) => T): Promise<T> {
     try {
-      const text = (await reading.files.read(file, reading.maxBytes))?.text ?? "";
-      const parsed = parse(parseJson(file, text, scope, reading));
+      const text = (await reader.files.read(file, reader.maxBytes))?.text ?? "";
+      const parsed = parse(parseJson(file, text, scope, reader));
       lastGood.set(file, text);
       return parsed;
     } catch (error) {
       if (!isReload) throw unreadable(file, error);
       const { problem } = unreadable(file, error);
       const meanwhile = lastGood.has(file) ? " Until then, its last good text holds." : "";
-      reading.problems.push({ ...problem, message: problem.message + meanwhile });
-      return parse(parseJson(file, lastGood.get(file) ?? "", scope, reading));
+      reader.problems.push({ ...problem, message: problem.message + meanwhile });
+      return parse(parseJson(file, lastGood.get(file) ?? "", scope, reader));
     }
   }
-  const skein = (folder: string, scope: Scope, base: string): Promise<Choice[]> =>
-    load(join(folder, "settings.json"), scope, (fields) => parseSkeinSettings(fields, base, reading));
-  const claude = (file: string, scope: Scope, base: string, saved: string[] = []): Promise<Layer> =>
-    load(file, scope, (fields) => parseClaudeSettings(fields, base, saved, reading));
+  const skein = (folder: string, scope: Scope, base: string): Promise<SettingValue[]> =>
+    load(join(folder, "settings.json"), scope, (fields) => parseSkeinSettings(fields, base, reader));
+  const claude = (file: string, scope: Scope, base: string, saved: string[] = []): Promise<SettingsLayer> =>
+    load(file, scope, (fields) => parseClaudeSettings(fields, base, saved, reader));
 
   // Skein's own files come first, since they set how large the others may be.
   const [skeinUser, skeinProject, dropIns] = await Promise.all([
     skein(skeinHome, "user", skeinHome),
     join(project, ".skein") === skeinHome ? [] : skein(join(project, ".skein"), "project", project),
-    reading.files.list(join(managed, "managed-settings.d"), 0),
+    reader.files.list(join(managed, "managed-settings.d"), 0),
   ]);
-  const limits = [...skeinUser, ...(reading.trusted ? skeinProject : [])];
-  reading.maxBytes = applyFlags(applyChoices(defaultSettings, limits), flags).maxConfigBytes;
+  const limits = [...skeinUser, ...(reader.trusted ? skeinProject : [])];
+  reader.maxBytes = applyFlags(applyValues(defaultSettings, limits), flags).maxConfigBytes;
 
   const managedFiles = [
     join(managed, "managed-settings.json"),
@@ -74,7 +82,7 @@ export async function loadSettings(
   const [user, shared, local, administrator] = await Promise.all([
     claude(join(claudeHome, "settings.json"), "user", claudeHome),
     Promise.all(
-      reading
+      reader
         .claudeFolders()
         .slice(1)
         .map(({ folder }) => claude(join(folder, "settings.json"), "project", dirname(folder))),
@@ -86,25 +94,65 @@ export async function loadSettings(
     ),
     Promise.all(managedFiles.map((file) => claude(file, "managed", project))),
   ]);
-  const choicesOf = (layers: Layer[]): Choice[] => layers.flatMap(({ choices }) => choices);
+  const valuesOf = (layers: SettingsLayer[]): SettingValue[] => layers.flatMap(({ values }) => values);
   const own = skeinProject.map((choice) =>
     approved.get(project)?.includes(approvalOf(choice.key, choice.value))
       ? { ...choice, source: { ...choice.source, admits: () => true } }
       : choice,
   );
-  const belowFlags = [...user.choices, ...skeinUser, ...choicesOf(shared), ...own, ...choicesOf(local)];
-  const flagged = applyFlags(applyChoices(defaultSettings, belowFlags), flags);
+  const belowFlags = [...user.values, ...skeinUser, ...valuesOf(shared), ...own, ...valuesOf(local)];
+  const flagged = applyFlags(applyValues(defaultSettings, belowFlags), flags);
   const layers = [user, ...shared, ...local, ...administrator];
   return {
-    settings: withoutForbiddenBypass(applyChoices(flagged, choicesOf(administrator)), layers),
+    settings: withoutForbiddenBypass(applyValues(flagged, valuesOf(administrator)), layers),
     layers,
   };
 }
 
-function withoutForbiddenBypass(settings: Settings, layers: Layer[]): Settings {
+function withoutForbiddenBypass(settings: Settings, layers: SettingsLayer[]): Settings {
   const forbidder = layers.findLast(({ bypassForbidden }) => bypassForbidden);
   if (!forbidder || settings.permissionMode !== "bypassPermissions") return settings;
   const at = ["permissions", "disableBypassPermissionsMode"];
   forbidder.source.report("warning", "This file forbids bypassPermissions, so the mode is default.", at);
   return { ...settings, permissionMode: "default" };
+}
+
+type Key = keyof Settings;
+
+/** These two lists are all that a project may set without trust, so a new setting starts out safe. */
+const FREE: Key[] = ["model", "mode", "effort", "forks", "background", "sparseCheckout"];
+const LOWERABLE: Key[] = ["maxCostUsd", "maxTokens", "maxConcurrent", "maxAgents", "maxDepth", "forkTurns"];
+
+function needsTrust(settings: Settings, { key, value }: SettingValue): boolean {
+  if (FREE.includes(key) || isDeepStrictEqual(value, settings[key])) return false;
+  if (LOWERABLE.includes(key)) return Number(value) > Number(settings[key]);
+  if (key !== "permissionMode") return true;
+  return (
+    MODES_STRICTEST_FIRST.indexOf(value as PermissionMode) >
+    MODES_STRICTEST_FIRST.indexOf(settings.permissionMode)
+  );
+}
+
+/** A later choice beats an earlier one. Lists and tables merge. */
+export function applyValues(start: Settings, values: SettingValue[]): Settings {
+  return values.reduce((settings, choice) => {
+    const { key, value, source, at } = choice;
+    const what = `the setting ${key}: ${oneLine(JSON.stringify(value), 2000)}`;
+    if (needsTrust(settings, choice) && !source.admits(what, at)) return settings;
+    return { ...settings, [key]: merged(settings[key], value) };
+  }, start);
+}
+
+function merged(old: unknown, value: unknown): unknown {
+  if (Array.isArray(old) && Array.isArray(value)) return [...new Set<unknown>([old, value].flat())];
+  return isRecord(old) && isRecord(value) ? { ...old, ...value } : value;
+}
+
+export function applyFlags(settings: Settings, flags: Partial<Settings>): Settings {
+  const given = Object.entries(flags).filter(([, value]) => value !== undefined);
+  const changes = given.map(([key, value]) => [key, merged(settings[key as Key], value)] as const);
+  const parsed = settingsSchema.strict().safeParse({ ...settings, ...Object.fromEntries(changes) });
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map(({ path, message }) => `${path.join(".")} (${message})`.trim());
+  throw new UsageError(`A setting has a wrong value: ${faults.join(", ")}.`);
 }

@@ -1,30 +1,29 @@
 import { basename } from "node:path";
-import { compileRules, governs, nameOf } from "../../kernel/permissions/rulebook.js";
+import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js";
+import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
+import type { ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
 import { loadInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
-import type { Reading } from "./reading.js";
-import { loadServers } from "./server-config.js";
-import { whyBlocked } from "./server-policy.js";
-import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
+import { loadServers, whyBlocked } from "./mcp-servers.js";
 import { loadSkills } from "./skill-file.js";
 
 export async function loadSetup(
-  reading: Reading,
+  reader: ConfigReader,
   inputs: SettingsInputs,
   processEnv: Record<string, string | undefined>,
 ): Promise<Setup> {
-  const { settings, layers } = await loadSettings(reading, inputs);
+  const { settings, layers } = await loadSettings(reader, inputs);
   const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
-  reading.ruleHiding = await hidingRules(
+  reader.ruleHiding = await hidingRules(
     [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],
-    reading,
+    reader,
   );
   const [definitions, instructions, skills, servers] = await Promise.all([
-    loadDefinitions(reading, { ...processEnv, ...env }),
-    loadInstructions(reading),
-    loadSkills(reading),
-    loadServers(reading, { ...processEnv, ...env }),
+    loadDefinitions(reader, { ...processEnv, ...env }),
+    loadInstructions(reader),
+    loadSkills(reader),
+    loadServers(reader, { ...processEnv, ...env }),
   ]);
 
   const managedRulesOnly = layers.some((layer) => layer.managedRulesOnly);
@@ -42,7 +41,7 @@ export async function loadSetup(
   const mayRun = (server: McpServer): boolean => {
     const why = whyBlocked(server, lists, listEnv);
     const message = `The MCP server ${server.name} is not used: ${why}.`;
-    if (why !== undefined) reading.problems.push({ file: server.file, severity: "warning", message });
+    if (why !== undefined) reader.problems.push({ file: server.file, severity: "warning", message });
     return why === undefined;
   };
 
@@ -61,8 +60,8 @@ export async function loadSetup(
     ),
     additionalDirectories: [...new Set(layers.flatMap((layer) => layer.additionalDirectories))],
     instructions,
-    trusted: reading.trusted,
-    withheld: inFileOrder(reading.withheld),
+    trusted: reader.trusted,
+    withheld: inFileOrder(reader.withheld),
     env,
     bypassForbidden: layers.some((layer) => layer.bypassForbidden),
     managedRulesOnly,
@@ -70,11 +69,14 @@ export async function loadSetup(
     hooks: layers.flatMap(({ hooks, source }) =>
       (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
     ),
-    problems: inFileOrder(reading.problems),
+    problems: inFileOrder(reader.problems),
   };
 }
 
-async function hidingRules(texts: RuleText[], { folders, files }: Reading): Promise<Reading["ruleHiding"]> {
+async function hidingRules(
+  texts: RuleText[],
+  { folders, files }: ConfigReader,
+): Promise<ConfigReader["ruleHiding"]> {
   const restrictions = texts.filter(({ effect }) => effect !== "allow");
   const rules = await compileRules(restrictions, { cwd: folders.project, home: folders.userHome }, files);
   return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];

@@ -1,28 +1,33 @@
 import * as z from "zod";
+import {
+  EFFECTS,
+  looksLikeRule,
+  ruleProblem,
+  toolNamedBy,
+  whyIgnored,
+} from "../../kernel/permissions/rules.js";
+import { EFFORTS, settingsSchema, type Settings } from "../../kernel/setup/settings.js";
+import type { Hook, RuleText } from "../../kernel/setup/setup.js";
 import type { PermissionMode } from "../../protocol/agent.js";
-import { EFFECTS } from "../../kernel/permissions/rulebook.js";
-import { looksLikeRule, ruleProblem, toolNamedBy, whyIgnored } from "../../kernel/permissions/rules.js";
+import type { ConfigReader, ConfigSource, KeyPath } from "./config-reader.js";
 import { modelNamed } from "./definition-file.js";
 import { Fields, flag, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseHooks } from "./hook-config.js";
-import type { KeyPath, Reading, Source } from "./reading.js";
-import { parseServerLists, type ServerLists } from "./server-policy.js";
-import { EFFORTS, settingsSchema, type Settings } from "../../kernel/setup/settings.js";
-import type { Hook, RuleText } from "../../kernel/setup/setup.js";
+import { parseServerLists, type ServerLists } from "./mcp-servers.js";
 import { TOOL_NAMES } from "./tool-list.js";
 
 /** One setting as a file gives it. Whether it may hold depends on the value that it would replace. */
-export interface Choice {
+export interface SettingValue {
   key: keyof Settings;
   value: unknown;
-  source: Source;
+  source: ConfigSource;
   at: KeyPath;
 }
 
 /** What one of Claude Code's settings files says. */
-export interface Layer {
-  source: Source;
-  choices: Choice[];
+export interface SettingsLayer {
+  source: ConfigSource;
+  values: SettingValue[];
   rules: RuleText[];
   additionalDirectories: string[];
   env: Record<string, string>;
@@ -35,13 +40,13 @@ export interface Layer {
   managedHooksOnly: boolean;
 }
 
-export function parseSkeinSettings(fields: Fields, base: string, reading: Reading): Choice[] {
+export function parseSkeinSettings(fields: Fields, base: string, reader: ConfigReader): SettingValue[] {
   fields.strict("version", z.literal(1, "this Skein reads version 1"));
-  const choices = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {
+  const values = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {
     let value =
       key === "permissionMode" ? fields.mode(key) : fields.strict(key, asMeant(settingsSchema.shape[key]));
     if (key === "certificates")
-      value = (value as string[] | undefined)?.map((path) => reading.resolve(base, path));
+      value = (value as string[] | undefined)?.map((path) => reader.resolve(base, path));
     return value === undefined ? [] : [{ key, value, source: fields.source, at: fields.at(key) }];
   });
   if (fields.raw("permissions") !== undefined) {
@@ -51,7 +56,7 @@ export function parseSkeinSettings(fields: Fields, base: string, reading: Readin
     );
   }
   fields.reportUnread(["$schema"], "warning");
-  return choices;
+  return values;
 }
 
 /** Takes "5" for 5, and a blank for no value: a blank `checkCommand` would pass every check. */
@@ -75,15 +80,15 @@ export function parseClaudeSettings(
   fields: Fields,
   base: string,
   approved: string[],
-  reading: Reading,
-): Layer {
+  reader: ConfigReader,
+): SettingsLayer {
   const { source } = fields;
   const permissions = new Fields(fields.strict("permissions", table) ?? {}, source, fields.at("permissions"));
   for (const effect of EFFECTS) {
     if (fields.raw(effect) !== undefined)
       source.refuse(`Move "${effect}" inside "permissions".`, fields.at(effect));
   }
-  const choice = (key: keyof Settings, value: unknown, at: KeyPath): Choice[] =>
+  const choice = (key: keyof Settings, value: unknown, at: KeyPath): SettingValue[] =>
     value === undefined ? [] : [{ key, value, source, at }];
   const mode: PermissionMode | undefined = permissions.mode("defaultMode");
   const effort = fields.optional("effortLevel", oneOf(EFFORTS));
@@ -92,9 +97,9 @@ export function parseClaudeSettings(
     hooksOff !== undefined && source.admits("the setting disableAllHooks", fields.at("disableAllHooks"));
   const isManaged = source.scope === "managed";
 
-  const layer: Layer = {
+  const layer: SettingsLayer = {
     source,
-    choices: [
+    values: [
       ...choice("permissionMode", mode, permissions.at("defaultMode")),
       ...choice("model", modelNamed(fields.optional("model", text)), fields.at("model")),
       ...choice("effort", effort, fields.at("effortLevel")),
@@ -104,7 +109,7 @@ export function parseClaudeSettings(
       .filter((path, n) =>
         source.admits(`access to ${path}`, [...permissions.at("additionalDirectories"), n]),
       )
-      .map((path) => reading.resolve(source.folder ?? reading.folders.project, path)),
+      .map((path) => reader.resolve(source.folder ?? reader.folders.project, path)),
     env: Object.fromEntries(
       Object.entries(fields.optional("env", variables) ?? {}).filter(([name]) =>
         source.admits(`the variable ${name}`, [...fields.at("env"), name]),

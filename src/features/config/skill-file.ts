@@ -1,11 +1,10 @@
 import { basename, dirname, join, relative, sep } from "node:path";
 import * as z from "zod";
-import { oneLine } from "../../platform/text.js";
-import { flag, text } from "./fields.js";
-import { parseFrontMatter } from "./front-matter.js";
-import { fieldsOf, isMarkdown, loadEach, overriding } from "./markdown-file.js";
-import type { Reading, Scope } from "./reading.js";
 import type { Skill } from "../../kernel/setup/setup.js";
+import { oneLine } from "../../platform/text.js";
+import type { ConfigReader, Scope } from "./config-reader.js";
+import { flag, text } from "./fields.js";
+import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter } from "./markdown-file.js";
 
 const HARMLESS = ["license", "metadata", "version", "author", "compatibility", "tags"];
 const KEYS = ["name", "description", "argument-hint", "disable-model-invocation", "user-invocable"];
@@ -13,17 +12,17 @@ const KEYS = ["name", "description", "argument-hint", "disable-model-invocation"
 const hint = z.union([text, z.array(z.string()).transform((items) => `[${items.join(", ")}]`)]);
 
 /** Skills and commands. The project's beat the user's, and a skill beats a command. */
-export async function loadSkills(reading: Reading): Promise<Skill[]> {
-  const groups = reading.claudeFolders().flatMap(({ folder, scope }) =>
+export async function loadSkills(reader: ConfigReader): Promise<Skill[]> {
+  const groups = reader.claudeFolders().flatMap(({ folder, scope }) =>
     (["command", "skill"] as const).map(async (kind) => {
       const root = join(folder, `${kind}s`);
-      const listed = await reading.list(root, kind === "skill" ? 1 : 8);
+      const listed = await reader.list(root, kind === "skill" ? 1 : 8);
       const files = listed.filter((file) =>
         kind === "skill" ? /^skill\.md$/i.test(basename(file)) : isMarkdown(file),
       );
       const nameOf = (file: string): string =>
         kind === "skill" ? basename(dirname(file)) : relative(root, file).slice(0, -3).replaceAll(sep, ":");
-      return loadEach(files, reading, (file) => loadSkill(file, nameOf(file), kind, scope, reading));
+      return loadEach(files, reader, (file) => loadSkill(file, nameOf(file), kind, scope, reader));
     }),
   );
   return overriding((await Promise.all(groups)).flat());
@@ -34,13 +33,13 @@ async function loadSkill(
   fileName: string,
   kind: Skill["kind"],
   scope: Scope,
-  reading: Reading,
+  reader: ConfigReader,
 ): Promise<Skill | undefined> {
-  const content = await reading.prompt(file, scope);
+  const content = await reader.prompt(file, scope);
   if (!content?.trim()) return undefined;
   const matter = await parseFrontMatter(file, content, [...KEYS, ...HARMLESS, "allowed-tools", "model"]);
   const body = matter?.body ?? content.trim();
-  const fields = fieldsOf(file, matter?.entries ?? [], scope, reading);
+  const fields = fieldsOf(file, matter?.entries ?? [], scope, reader);
   const description = fields.optional("description", text);
   const isHidden = fields.optional("disable-model-invocation", flag) ?? false;
   const skill: Skill = {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { foldersAbove } from "./instructions.js";
-import { unreadable, UnreadableFile, type ConfigFiles, type Folders } from "./reading.js";
+import { unreadable, UnreadableFile, type ConfigFiles, type ConfigFolders } from "./config-reader.js";
 import { foldersFromTop } from "./folders.js";
 
 const entry = z.object({
@@ -15,7 +15,7 @@ export type FolderTrust = z.infer<typeof entry>;
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
-function trustFile({ skeinHome }: Folders): string {
+function trustFile({ skeinHome }: ConfigFolders): string {
   return join(skeinHome, "trust.json");
 }
 
@@ -36,7 +36,7 @@ function parse(file: string, text: string): z.infer<typeof store> {
  */
 export async function readTrust(
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
 ): Promise<{ trusted: boolean; approved: Map<string, string[]> }> {
   const file = trustFile(folders);
   const [found, project] = await Promise.all([
@@ -54,7 +54,7 @@ export async function readTrust(
 
 export async function changeTrust(
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
   change: (old: FolderTrust) => FolderTrust,
 ): Promise<void> {
   const [file, project] = [trustFile(folders), await files.realPath(folders.project)];

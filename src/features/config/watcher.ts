@@ -1,7 +1,7 @@
 import { watch, type FSWatcher } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import type { DiskFiles } from "./disk-files.js";
+import type { DiskFiles } from "./config-reader.js";
 
 /** An editor saves in several steps. */
 const SETTLE_MS = 80;

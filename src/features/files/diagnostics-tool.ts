@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import { locate } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { isInside } from "../../platform/paths.js";
@@ -16,7 +16,7 @@ const input = z.object({
 
 export function diagnosticsTool(
   diagnose: Diagnose,
-  gate: Pick<GatePort, "readable">,
+  gate: Pick<Gate, "readable">,
 ): HostTool<z.infer<typeof input>> {
   return defineHostTool({
     name: "Diagnostics",

@@ -1,4 +1,4 @@
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { LoopTool } from "../../kernel/tools/tool.js";
 import { diagnosticsTool, type Diagnose } from "./diagnostics-tool.js";
@@ -21,7 +21,7 @@ export { ripgrepSearch } from "./ripgrep.js";
 /** The tools that read, write and search files. `diagnose` is there only in an editor. */
 export function filesFeature(
   { journal, env }: Pick<SessionContext, "journal" | "env">,
-  { gate, checkout, diagnose }: { gate: GatePort; checkout: string; diagnose?: Diagnose },
+  { gate, checkout, diagnose }: { gate: Gate; checkout: string; diagnose?: Diagnose },
 ): Feature {
   const searching = { search: ripgrepSearch(env), gate };
   const diagnostics = diagnose ? [diagnosticsTool(diagnose, gate)] : [];

@@ -1,5 +1,5 @@
 import { relative } from "node:path";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { isInside } from "../../platform/paths.js";
 
@@ -37,7 +37,7 @@ export interface Search {
 
 export interface SearchPorts {
   search: Search;
-  gate: Pick<GatePort, "readable">;
+  gate: Pick<Gate, "readable">;
 }
 
 /** A file that the agent may not read is dropped before it is counted, so that not even a total tells of it. */

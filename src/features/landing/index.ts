@@ -1,5 +1,5 @@
 import type { Journal } from "../../kernel/journal/journal.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { Feature, Inboxes, ToolCall } from "../../kernel/session/feature.js";
 import type { Snapshot } from "../../kernel/session/worktrees-port.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
@@ -31,7 +31,7 @@ export { type Failure } from "./check.js";
 export interface LandingParts {
   journal: Journal;
   setup: SetupSource;
-  gate: GatePort;
+  gate: Gate;
   inboxes: Inboxes;
   cwd: string;
   /** Undefined where there is no repository. */

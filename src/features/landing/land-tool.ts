@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod";
-import type { Access } from "../../kernel/permissions/access.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Access } from "../../kernel/tools/access.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { Place } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostContext, type HostTool } from "../../kernel/tools/tool.js";
 import { differences } from "../../platform/git/trees.js";
@@ -61,7 +61,7 @@ function shell(command: string, place: Place): Access {
 }
 
 /** Landing for the coordinator. What turns up after the call has passed the gate goes through the gate too. */
-export function gatedLanding(site: Site, runs: LandingRuns, gate: GatePort): LandPort {
+export function gatedLanding(site: Site, runs: LandingRuns, gate: Gate): LandPort {
   const { git, top } = site.repository;
   const listed = new Map<string, string[]>();
   const files = (paths: string[]): Access => ({ kind: "land", paths: paths.map((path) => join(top, path)) });
@@ -80,11 +80,11 @@ export function gatedLanding(site: Site, runs: LandingRuns, gate: GatePort): Lan
       const clearedPaths = new Set(listed.get(JSON.stringify(input.branches)));
       const clearedCommands = new Set<string>();
       const clear = async (access: Access): Promise<void> => {
-        const clearance = await gate.clear(
+        const permission = await gate.authorize(
           { agentId: agent.agentId, tool: "Land", accesses: [access] },
           signal,
         );
-        if (!clearance.allowed) throw new Refusal(clearance.reason);
+        if (!permission.allowed) throw new Refusal(permission.reason);
       };
       return runs.land(
         requestOf(input),

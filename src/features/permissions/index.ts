@@ -1,7 +1,6 @@
-import { accessesOf } from "../../kernel/permissions/check.js";
+import { PermissionChecker, type Surroundings } from "../../kernel/permissions/checker.js";
 import type { Decision } from "../../kernel/permissions/decide.js";
 import { Gate } from "../../kernel/permissions/gate.js";
-import { Judge, type Surroundings } from "../../kernel/permissions/judge.js";
 import { parseRule, toolNamedBy } from "../../kernel/permissions/rules.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Setup } from "../../kernel/setup/setup.js";
@@ -10,9 +9,9 @@ import { COORDINATOR } from "../../protocol/agent.js";
 import type { SessionConfig } from "../../protocol/events.js";
 import { emptyTree } from "../../protocol/tree.js";
 import { bashParser } from "./bash-parser.js";
-import { gateDisk } from "./disk.js";
-import { gitFileLister } from "./known-files.js";
-export { gateDisk } from "./disk.js";
+import { accessesOf } from "./check-call.js";
+import { gateDisk, gitFileLister } from "./lookups.js";
+export { gateDisk } from "./lookups.js";
 
 function lookupsIn(env: Environment): Pick<Surroundings, "disk" | "parser" | "gitFiles"> {
   return { disk: gateDisk, parser: bashParser, gitFiles: gitFileLister(env) };
@@ -23,8 +22,8 @@ export function openGate(
   checkout: string | undefined,
   hasSandbox: () => Promise<boolean>,
 ): Gate {
-  const judge = new Judge({ checkout, userHome, skeinHome, outputDir, ...lookupsIn(env) });
-  return new Gate({ journal, setup, judge, interactive, hasSandbox });
+  const checker = new PermissionChecker({ checkout, userHome, skeinHome, outputDir, ...lookupsIn(env) });
+  return new Gate({ journal, setup, checker, interactive, hasSandbox });
 }
 
 /** Takes the user's answers, mode changes and revoked rules to the gate. */
@@ -53,13 +52,18 @@ export async function checkCall(
   fields?: unknown,
 ): Promise<Pick<Decision, "decision" | "reason">> {
   for (const rule of [...terms.allow, ...terms.ask, ...terms.deny]) parseRule(rule);
-  const judge = new Judge({ checkout: undefined, userHome, skeinHome, ...lookupsIn(process.env) });
+  const checker = new PermissionChecker({
+    checkout: undefined,
+    userHome,
+    skeinHome,
+    ...lookupsIn(process.env),
+  });
   const name = toolNamedBy(tool);
   const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);
-  const call = await judge.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
-  const { decision, reason } = await judge.decide(
+  const call = await checker.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
+  const { decision, reason } = await checker.decide(
     { ...call, input: fields },
-    await judge.standing({ ...emptyTree, ...terms }, setup, COORDINATOR),
+    await checker.rightsOf({ ...emptyTree, ...terms }, setup, COORDINATOR),
   );
   return { decision, reason };
 }

@@ -1,5 +1,5 @@
-import { addressOf } from "../../kernel/permissions/connections.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import { addressOf } from "../../kernel/permissions/rule-matching.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import { sharedController } from "../../platform/async.js";
 
 /** What one command has asked for. An answer holds for all its connections to that address. */
@@ -30,7 +30,7 @@ export class ConnectionRequests {
 
   constructor(
     private readonly agentId: string,
-    private readonly gate: Pick<GatePort, "clear">,
+    private readonly gate: Pick<Gate, "authorize">,
   ) {
     this.begin("(a process that an earlier command left running)");
   }
@@ -70,8 +70,8 @@ export class ConnectionRequests {
       for (const { onWait } of this.askers) onWait?.();
     };
     const address = addressOf(host, port);
-    const clearance = await this.gate
-      .clear(
+    const permission = await this.gate
+      .authorize(
         {
           agentId: this.agentId,
           tool: "Bash",
@@ -87,9 +87,9 @@ export class ConnectionRequests {
       .catch(() => undefined);
     if (isAsked) this.waiting--;
     // Rules can change, so what they allowed is decided again for the next connection.
-    else if (clearance?.allowed) asker.answers.delete(`${host}:${port}`);
-    if (clearance?.allowed === false)
-      asker.refusals.push(`The sandbox blocked a connection to ${address}. ${clearance.reason}`);
-    return clearance?.allowed === true;
+    else if (permission?.allowed) asker.answers.delete(`${host}:${port}`);
+    if (permission?.allowed === false)
+      asker.refusals.push(`The sandbox blocked a connection to ${address}. ${permission.reason}`);
+    return permission?.allowed === true;
   }
 }

@@ -1,6 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
-import { governs, type ActiveRule } from "../../kernel/permissions/rulebook.js";
+import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
 import type { Environment } from "../../platform/environment.js";
 import { isInside } from "../../platform/paths.js";
 import type { Address, FileView } from "../../platform/sandbox/confinement.js";
@@ -71,7 +71,7 @@ export async function readFiles(paths: string[]): Promise<RegistryFile[]> {
 /** The well-known credentials, but for those whose path an allow rule matches. */
 export function credentialsToHide(
   registryFiles: RegistryFile[],
-  rules: ActiveRule[],
+  rules: CompiledRule[],
   env: Environment,
   home: string,
 ): Pick<FileView, "hidden" | "redacted" | "allowRead"> {

@@ -1,9 +1,9 @@
 import { mkdir, readdir, stat } from "node:fs/promises";
 import { delimiter, isAbsolute, join, relative } from "node:path";
-import type { Standing } from "../../kernel/permissions/decide.js";
+import type { AgentRights } from "../../kernel/permissions/decide.js";
 import type { PathPattern } from "../../kernel/permissions/path-pattern.js";
-import { governs } from "../../kernel/permissions/rulebook.js";
-import { inCheckout, PROTECTED_NAMES, type Territory } from "../../kernel/permissions/territory.js";
+import { governs } from "../../kernel/permissions/rules.js";
+import { inCheckout, PROTECTED_NAMES, type PermissionRoots } from "../../kernel/permissions/roots.js";
 import type { Environment } from "../../platform/environment.js";
 import { isInside } from "../../platform/paths.js";
 import type { FilePolicy } from "../../platform/sandbox/confinement.js";
@@ -16,21 +16,21 @@ const TOOL_VARIABLES = /PATH$|CERT|CA_BUNDLE|CAINFO|^GIT_CONFIG_(GLOBAL|SYSTEM)$
 const SYSTEM_HIDDEN = ["/tmp", "/var/tmp", "/run"];
 
 /** What a command may write, and what rules keep it from reading. With no worktree, it runs in the checkout. */
-export async function policyFor({ territory, rules, readOnly }: Standing): Promise<FilePolicy> {
-  const { checkout, worktree, additional, outputDir } = territory;
+export async function policyFor({ roots, rules, readOnly }: AgentRights): Promise<FilePolicy> {
+  const { checkout, worktree, additional, outputDir } = roots;
   const top = worktree ?? checkout;
   const restricted = (kind: "read" | "write"): Promise<string[]> => {
     const patterns = rules.flatMap(
       (rule) => (rule.effect !== "allow" && governs(rule, kind) && rule.path) || [],
     );
-    return filesMatching(patterns, territory, top);
+    return filesMatching(patterns, roots, top);
   };
   const denyRead = await existing(await restricted("read"));
   const git = worktree ? await gitPolicy(top) : { allowWrite: [], denyWrite: [], allowRead: [] };
   const allowRead = [top, checkout, ...additional, ...(outputDir ? [outputDir] : []), ...git.allowRead];
   if (readOnly) return { allowWrite: [], denyWrite: [], denyRead, allowRead };
 
-  const project = join(top, relative(checkout, territory.project));
+  const project = join(top, relative(checkout, roots.project));
   // Bubblewrap can guard only a path that exists. In a worktree, the landing guards the new ones.
   if (!worktree && process.platform === "linux")
     await Promise.allSettled(SETTINGS_FOLDERS.map((name) => mkdir(join(project, name))));
@@ -98,10 +98,10 @@ function hintOf({ glob = "" }: PathPattern): string {
  */
 export async function filesMatching(
   patterns: PathPattern[],
-  territory: Territory,
+  permissionRoots: PermissionRoots,
   top: string,
 ): Promise<string[]> {
-  const { checkout, worktrees } = territory;
+  const { checkout, worktrees } = permissionRoots;
   const copyIn = (worktree: string, path: string): string[] =>
     isInside(checkout, path) ? [join(worktree, relative(checkout, path))] : [];
 
@@ -133,7 +133,7 @@ export async function filesMatching(
 
   const search = async (folder: string, depth: number, wanted: Wanted[]): Promise<void> => {
     const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
-    const twin = inCheckout(territory, folder);
+    const twin = inCheckout(permissionRoots, folder);
     const isMatch = (name: string): boolean =>
       wanted.some(
         ({ hint, pattern }) =>

@@ -4,9 +4,9 @@ import type { Server } from "node:http";
 import type { Socket } from "node:net";
 import { basename, join } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
-import { describeSandbox, explainBlock, type Unseen } from "../../kernel/permissions/blocks.js";
-import type { Standing } from "../../kernel/permissions/decide.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import { describeSandbox, explainBlock, type Unseen } from "./sandbox-messages.js";
+import type { AgentRights } from "../../kernel/permissions/decide.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
 import { Semaphore } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
@@ -95,16 +95,16 @@ export class Sandbox implements CommandSandbox {
   async wrap(agentId: string, command: string, cwd: string, added?: Environment): Promise<SandboxedCommand> {
     const { setup, gate, userHome } = this.parts;
     const env = { ...this.parts.env, ...added };
-    const standing = await gate.standing(agentId);
+    const rights = await gate.rightsOf(agentId);
     const [{ confinement, requests }, registryFiles, projectFiles] = await Promise.all([
       this.open(agentId),
       readRegistryFiles(env, userHome),
       readFiles([join(cwd, ".npmrc"), join(cwd, ".yarnrc.yml")]),
     ]);
-    const files = await this.filesFor(agentId, standing, registryFiles, env);
+    const files = await this.filesFor(agentId, rights, registryFiles, env);
     const named = [
       ...setup.current.settings.sandboxDomains,
-      ...standing.rules.flatMap(
+      ...rights.rules.flatMap(
         ({ tool, effect, pattern }) => (tool === "WebFetch" && effect === "allow" && pattern) || [],
       ),
     ];
@@ -172,15 +172,15 @@ export class Sandbox implements CommandSandbox {
 
   private async filesFor(
     agentId: string,
-    standing: Standing,
+    rights: AgentRights,
     registryFiles: RegistryFile[],
     env: Environment,
   ): Promise<FileView> {
     const { userHome, readOnlyFor } = this.parts;
-    const { territory, rules } = standing;
+    const { roots, rules } = rights;
     if (!this.covers(agentId)) throw new Error("The command was not run: the agent's worktree has gone.");
-    const { worktree } = territory;
-    const policy = await policyFor(standing);
+    const { worktree } = roots;
+    const policy = await policyFor(rights);
     const hidden = policy.denyRead.filter((path) => worktree && isInside(worktree, path));
     if (worktree && hidden.length > 0)
       await this.marking.run(() =>
@@ -188,12 +188,12 @@ export class Sandbox implements CommandSandbox {
       );
 
     const credentials = credentialsToHide(registryFiles, rules, env, userHome);
-    const tools = toolPaths(env, territory.skeinHome, [territory.checkout, ...territory.worktrees]);
+    const tools = toolPaths(env, roots.skeinHome, [roots.checkout, ...roots.worktrees]);
     return {
       ...policy,
       denyWrite: [...policy.denyWrite, ...((await readOnlyFor?.(agentId)) ?? [])],
       // Skein's home has transcripts and other worktrees, which would show what a Read rule hides.
-      hidden: [territory.skeinHome, ...credentials.hidden],
+      hidden: [roots.skeinHome, ...credentials.hidden],
       redacted: credentials.redacted,
       allowRead: [userHome, ...policy.allowRead, ...credentials.allowRead, ...tools],
     };
@@ -211,7 +211,7 @@ function unseenIn({ denyRead, allowRead }: FileView): Unseen {
 export interface AgentSandboxParts {
   journal: Journal;
   setup: Pick<SetupSource, "current">;
-  gate: Pick<GatePort, "clear" | "standing">;
+  gate: Pick<Gate, "authorize" | "rightsOf">;
   env: Environment;
   userHome: string;
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import type { Access } from "../../kernel/permissions/access.js";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Access } from "../../kernel/tools/access.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import { defineHostTool, type HostContext, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
 import type { Environment } from "../../platform/environment.js";
 import type { CommandEnd } from "../../platform/process/run-command.js";
@@ -11,7 +11,7 @@ const TIMEOUT_MS = 120_000;
 
 export interface ShellPorts {
   commands: AgentCommands;
-  gate: Pick<GatePort, "changesNothing">;
+  gate: Pick<Gate, "changesNothing">;
   sandbox: CommandSandbox;
   environmentFor?: (agentId: string) => Environment | undefined | Promise<Environment | undefined>;
   /** Ends the sharing of installed packages with other worktrees, which only the sandbox keeps safe. */

@@ -1,12 +1,13 @@
+import * as z from "zod";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Feature, Inboxes } from "../../kernel/session/feature.js";
 import type { Definition, Setup, SetupSource, Skill } from "../../kernel/setup/setup.js";
 import { mayCall } from "../../kernel/tools/filter.js";
+import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { findSkill, skillList, skillText } from "./skill-text.js";
-import { skillTool } from "./skill-tool.js";
 
 export interface SkillPorts {
   journal: Journal;
@@ -84,4 +85,30 @@ function withCommand(message: Message, { skills }: Setup): Message {
   const choices = commands.map((known) => `/${known.name}`).join(", ");
   const advice = choices === "" ? `Write it in .claude/commands/${name}.md.` : `There are: ${choices}.`;
   throw new UsageError(`There is no command /${name}. ${advice}`);
+}
+
+export function skillTool(skills: () => Skill[]): HostTool {
+  return defineHostTool({
+    name: "Skill",
+    description:
+      "Load a skill: the user's own instructions for one kind of task. Use only a name that you were given.",
+    input: z.object({ skill: z.string(), args: z.string().optional() }),
+    access: ({ skill }) => [{ kind: "skill", name: findSkill(skills(), skill)?.name ?? skill }],
+    subject: ({ skill }) => skill,
+    repeatable: true,
+    rehearse: ({ skill }) => skillNamed(skills(), skill),
+    run({ skill: name, args }) {
+      const skill = skillNamed(skills(), name);
+      return { text: skillText(skill, args), view: { path: skill.file } };
+    },
+  });
+}
+
+function skillNamed(skills: Skill[], name: string): Skill {
+  const skill = findSkill(skills, name);
+  if (skill) return skill;
+  const choices = skills.map((known) => known.name).join(", ");
+  throw new Error(
+    `There is no skill ${name}. ${choices === "" ? "Go on without one." : `There are: ${choices}.`}`,
+  );
 }

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { Gate } from "../../kernel/permissions/gate.js";
-import type { RuleSource } from "../../kernel/permissions/judge.js";
+import type { RuleSource } from "../../kernel/permissions/checker.js";
 import { patternFor } from "../../kernel/permissions/path-pattern.js";
-import { compileRules, type ActiveRule } from "../../kernel/permissions/rulebook.js";
-import { inCheckout } from "../../kernel/permissions/territory.js";
+import { compileRules, type CompiledRule } from "../../kernel/permissions/rules.js";
+import { inCheckout } from "../../kernel/permissions/roots.js";
 import type { Questions } from "../../kernel/session/questions.js";
 import type { RuleText, SetupSource } from "../../kernel/setup/setup.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
@@ -23,7 +23,7 @@ const withoutLinks = { realPath: (path: string) => Promise.resolve(path) };
  * and ask rules, plan mode and protected files still hold.
  */
 export function teamRules(home: string): RuleSource {
-  const compiled = new WeakMap<object, Promise<ActiveRule[]>>();
+  const compiled = new WeakMap<object, Promise<CompiledRule[]>>();
   return async (tree, agentId) => {
     const { team, cwd } = tree;
     if (!team?.paths.length) return [];
@@ -49,7 +49,7 @@ const ALLOW = "Allow for the team";
 export interface PathRequestParts {
   journal: Journal;
   questions: Questions;
-  gate: Pick<Gate, "standing" | "reviewRequests">;
+  gate: Pick<Gate, "rightsOf" | "reviewRequests">;
   setup: Pick<SetupSource, "current">;
   /** The real path that an agent in this folder means. */
   resolvePath: (cwd: string, path: string) => Promise<string>;
@@ -61,9 +61,9 @@ export async function askForPath(
   { tools, reason, ...request }: PathRequest,
   { agent, signal, yieldSlot }: Pick<HostContext, "agent" | "signal" | "yieldSlot">,
 ): Promise<string> {
-  const { modes, territory } = await gate.standing(agent.agentId);
+  const { modes, roots } = await gate.rightsOf(agent.agentId);
   // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
-  const path = inCheckout(territory, await resolvePath(agent.cwd, request.path));
+  const path = inCheckout(roots, await resolvePath(agent.cwd, request.path));
   const what = `${tools.join(", ")} on ${path}`;
   const refusal = (why: string): Error =>
     new Error(`${why}, so the team cannot have ${what}. Go on with what you can.`);

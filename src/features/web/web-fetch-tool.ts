@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { GatePort } from "../../kernel/permissions/gate-port.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import { hasWildcard, matchesHost } from "../../kernel/permissions/wildcards.js";
 import { defineHostTool, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
 
@@ -11,7 +11,7 @@ export interface WebPorts {
     mayBePrivate: boolean,
     signal: AbortSignal,
   ) => Promise<ToolResult | { redirect: string }>;
-  gate: Pick<GatePort, "clear" | "standing">;
+  gate: Pick<Gate, "authorize" | "rightsOf">;
 }
 
 const input = z.object({
@@ -22,7 +22,7 @@ const input = z.object({
 export function webFetchTool({ getPage, gate }: WebPorts): HostTool<z.infer<typeof input>> {
   /** A rule for all of WebFetch, or with a wildcard, does not open the user's own network. */
   const isNamed = async ({ hostname }: URL, agentId: string): Promise<boolean> =>
-    (await gate.standing(agentId)).rules.some(
+    (await gate.rightsOf(agentId)).rules.some(
       ({ effect, tool, pattern = "*" }) =>
         effect === "allow" && tool === "WebFetch" && !hasWildcard(pattern) && matchesHost(pattern, hostname),
     );
@@ -49,8 +49,8 @@ export function webFetchTool({ getPage, gate }: WebPorts): HostTool<z.infer<type
         // The gate judges by the host, and the user has just consented to this one.
         if (url.hostname === from.hostname) continue;
         const accesses = [{ kind: "fetch" as const, url: url.href }];
-        const clearance = await gate.clear({ agentId, tool: "WebFetch", accesses }, signal);
-        if (!clearance.allowed) throw new Error(`It redirects to ${url.href}. ${clearance.reason}`);
+        const permission = await gate.authorize({ agentId, tool: "WebFetch", accesses }, signal);
+        if (!permission.allowed) throw new Error(`It redirects to ${url.href}. ${permission.reason}`);
       }
       throw new Error(`It redirects more than ${REDIRECTS} times. Try another address.`);
     },

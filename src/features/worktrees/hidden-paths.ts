@@ -1,4 +1,4 @@
-import { compileRules, governs } from "../../kernel/permissions/rulebook.js";
+import { compileRules, governs } from "../../kernel/permissions/rules.js";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import { homesOf } from "../config/index.js";
 import { gateDisk } from "../permissions/index.js";

@@ -1,7 +1,7 @@
 import { realpath } from "node:fs/promises";
 import * as z from "zod";
 import type { Journal } from "../../kernel/journal/journal.js";
-import { sessionRules } from "../../kernel/permissions/rulebook.js";
+import { sessionRules } from "../../kernel/permissions/rules.js";
 import type { Feature, ToolCall } from "../../kernel/session/feature.js";
 import type { WorktreeMoves, WorktreesPort } from "../../kernel/session/worktrees-port.js";
 import type { HostTool } from "../../kernel/tools/tool.js";

@@ -1,10 +1,7 @@
-import type { PermissionMode } from "../../protocol/agent.js";
 import { oneLine } from "../../platform/text.js";
-import { addressOf } from "./connections.js";
-import type { GateCall } from "./gate-port.js";
-import { covers, matchesParameter, mightCover, namesTool } from "./matching.js";
-import { changesNothing, type FileNeed, type Need } from "./needs.js";
-import { EFFECTS, nameOf, type ActiveRule, type Effect } from "./rulebook.js";
+import type { PermissionMode } from "../../protocol/agent.js";
+import type { GateCall } from "./gate.js";
+import { changesNothing, type FileOperation, type Operation } from "./operations.js";
 import {
   isCritical,
   isFreeToRead,
@@ -13,15 +10,17 @@ import {
   isOwnWorktree,
   isProtected,
   isToolSetting,
-  type Territory,
-} from "./territory.js";
+  type PermissionRoots,
+} from "./roots.js";
+import { addressOf, covers, matchesParameter, mightCover, namesTool } from "./rule-matching.js";
+import { EFFECTS, nameOf, type CompiledRule, type Effect } from "./rules.js";
 import { hasWildcard, matchesCommand } from "./wildcards.js";
 
-export interface Call {
+export interface ResolvedCall {
   tool: string;
   /** The whole of a Bash command. */
   script?: string;
-  needs: Need[];
+  operations: Operation[];
   input?: unknown;
   advice?: GateCall["advice"];
   /** Whether its command runs in the sandbox, or has asked to leave one. */
@@ -29,34 +28,35 @@ export interface Call {
 }
 
 /** An agent's rights at one moment. */
-export interface Standing {
+export interface AgentRights {
   /** Its own and every ancestor's. */
   modes: PermissionMode[];
   /** It or an ancestor is read-only. */
   readOnly: boolean;
-  rules: ActiveRule[];
-  territory: Territory;
+  rules: CompiledRule[];
+  roots: PermissionRoots;
 }
 
 export interface Decision {
   decision: Effect;
   reason: string;
   /** What an allow rule could settle. */
-  open: Need[];
+  open: Operation[];
   /** The rule that decided, if one did. */
-  rule?: ActiveRule;
+  rule?: CompiledRule;
 }
 
 const allow = (reason: string): Decision => ({ decision: "allow", reason, open: [] });
-const ask = (reason: string, ...open: Need[]): Decision => ({ decision: "ask", reason, open });
+const ask = (reason: string, ...open: Operation[]): Decision => ({ decision: "ask", reason, open });
 const deny = (reason: string): Decision => ({ decision: "deny", reason, open: [] });
 
 /** The strictest outcome of any part of the call, under any mode in the agent's line. */
-export function decide(call: Call, standing: Standing): Decision {
-  const all = [...new Set(standing.modes)].flatMap((mode) =>
-    [...call.needs.map((need) => decideNeed(need, call, mode, standing)), ...decideWhole(call, standing)].map(
-      (outcome) => underMode(outcome, mode),
-    ),
+export function decide(call: ResolvedCall, rights: AgentRights): Decision {
+  const all = [...new Set(rights.modes)].flatMap((mode) =>
+    [
+      ...call.operations.map((op) => decideOperation(op, call, mode, rights)),
+      ...decideWhole(call, rights),
+    ].map((outcome) => underMode(outcome, mode)),
   );
   const strictest = EFFECTS.map((effect) => all.filter(({ decision }) => decision === effect)).find(
     (some) => some.length > 0,
@@ -80,8 +80,8 @@ function underMode(outcome: Decision, mode: PermissionMode): Decision {
 }
 
 /** Restrictions on the tool itself, and on a command line as a whole, such as `curl * | sh`. */
-function decideWhole({ tool, script, input, advice }: Call, { rules }: Standing): Decision[] {
-  const matches = (rule: ActiveRule): boolean =>
+function decideWhole({ tool, script, input, advice }: ResolvedCall, { rules }: AgentRights): Decision[] {
+  const matches = (rule: CompiledRule): boolean =>
     namesTool(rule, tool) ||
     matchesParameter(rule, tool, input) ||
     (rule.tool === "Bash" && script !== undefined && matchesCommand(rule.pattern ?? "*", script));
@@ -91,144 +91,145 @@ function decideWhole({ tool, script, input, advice }: Call, { rules }: Standing)
   return advice?.decision === "ask" ? [...outcomes, ask(`A hook asks: ${advice.reason}`)] : outcomes;
 }
 
-function decidedBy(rule: ActiveRule, need?: Need): Decision {
+function decidedBy(rule: CompiledRule, op?: Operation): Decision {
   // The file is not named, since the rule may hide its name from the agent.
-  const where = need && "within" in need ? ` a file in ${need.within}` : "";
+  const where = op && "within" in op ? ` a file in ${op.within}` : "";
   return { decision: rule.effect, reason: `The ${nameOf(rule)} matches${where}.`, open: [], rule };
 }
 
-function decideNeed(need: Need, call: Call, mode: PermissionMode, standing: Standing): Decision {
-  const { rules, territory } = standing;
-  const ruleFor = (effect: Effect): ActiveRule | undefined =>
-    rules.find((rule) => rule.effect === effect && covers(rule, need, call.tool, territory));
+function decideOperation(
+  op: Operation,
+  call: ResolvedCall,
+  mode: PermissionMode,
+  rights: AgentRights,
+): Decision {
+  const { rules, roots } = rights;
+  const ruleFor = (effect: Effect): CompiledRule | undefined =>
+    rules.find((rule) => rule.effect === effect && covers(rule, op, call.tool, roots));
 
   const denying = ruleFor("deny");
-  if (denying) return decidedBy(denying, need);
-  const barred = bar(need, mode, standing) ?? safeguard(need, call, mode, standing);
+  if (denying) return decidedBy(denying, op);
+  const barred = bar(op, mode, rights) ?? safeguard(op, call, mode, rights);
   if (barred) return barred;
   const asking = ruleFor("ask");
-  if (asking) return decidedBy(asking, need);
+  if (asking) return decidedBy(asking, op);
   if (mode === "bypassPermissions") return allow("In bypassPermissions mode only an ask rule asks.");
 
-  const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, need, call, territory));
+  const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, op, call, roots));
   if (granting) return decidedBy(granting);
-  const free = freedom(need, call, mode, standing);
+  const free = freedom(op, call, mode, rights);
   if (free !== undefined) return allow(free);
   if (call.advice?.decision === "allow") return allow(`A hook allows it: ${call.advice.reason}`);
-  return ask(whyAsk(need, call, territory), need);
+  return ask(whyAsk(op, call, roots), op);
 }
 
 /** What no rule and no answer can allow. */
-function bar(need: Need, mode: PermissionMode, { readOnly }: Standing): Decision | undefined {
-  if (need.kind === "dispatch" && need.inWorktree && mode === "plan")
+function bar(op: Operation, mode: PermissionMode, { readOnly }: AgentRights): Decision | undefined {
+  if (op.kind === "dispatch" && op.inWorktree && mode === "plan")
     return deny(
       "In plan mode nothing is changed, and a worktree needs a new branch. Dispatch an agent that needs none.",
     );
-  if (changesNothing(need) || (!readOnly && mode !== "plan")) return undefined;
-  const what = ["write", "worktree", "land"].includes(need.kind)
+  if (changesNothing(op) || (!readOnly && mode !== "plan")) return undefined;
+  const what = ["write", "worktree", "land"].includes(op.kind)
     ? "changes files"
     : "is not known to be read-only";
   return deny(
-    `${readOnly ? "This agent is read-only" : "In plan mode nothing is changed"}, and ${describe(need)} ${what}.`,
+    `${readOnly ? "This agent is read-only" : "In plan mode nothing is changed"}, and ${describe(op)} ${what}.`,
   );
 }
 
 /** What asks whatever the allow rules say. */
-function safeguard(need: Need, call: Call, mode: PermissionMode, standing: Standing): Decision | undefined {
-  const { rules, territory } = standing;
+function safeguard(
+  op: Operation,
+  call: ResolvedCall,
+  mode: PermissionMode,
+  rights: AgentRights,
+): Decision | undefined {
+  const { rules, roots } = rights;
   const sandboxed = call.sandbox === "inside";
   const bypass = mode === "bypassPermissions";
 
   // The sandbox stops a command's writes, but tests run in another checkout would pass on the wrong code.
-  const reached = need.kind === "command" ? [...need.folders, ...(sandboxed ? [] : need.mentions)] : [];
-  const touched = need.kind === "write" ? [need.real] : reached;
-  const foreign = touched.find((path) => isOthersCheckout(territory, path));
-  if (foreign !== undefined && !(bypass && need.kind === "command")) {
-    const reason = `${foreign} is outside this agent's worktree, ${territory.worktree}, where its changes belong.`;
+  const reached = op.kind === "command" ? [...op.folders, ...(sandboxed ? [] : op.mentions)] : [];
+  const touched = op.kind === "write" ? [op.real] : reached;
+  const foreign = touched.find((path) => isOthersCheckout(roots, path));
+  if (foreign !== undefined && !(bypass && op.kind === "command")) {
+    const reason = `${foreign} is outside this agent's worktree, ${roots.worktree}, where its changes belong.`;
     return sandboxed || bypass ? deny(reason) : ask(reason);
   }
-  if (need.kind === "write" && [need.real, need.given].some((path) => isProtected(territory, path))) {
-    return ask(`${need.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
+  if (op.kind === "write" && [op.real, op.given].some((path) => isProtected(roots, path))) {
+    return ask(`${op.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
   }
 
-  if (
-    need.kind === "write" &&
-    !bypass &&
-    [need.real, need.given].some((path) => isToolSetting(territory, path))
-  )
-    return ask(`${need.given} configures a tool that runs commands, so writing it asks.`);
-  const critical = need.kind === "command" && need.removes.find((path) => isCritical(territory, path));
-  if (critical) return ask(`${describe(need)} could remove all of ${critical}, so it always asks.`);
+  if (op.kind === "write" && !bypass && [op.real, op.given].some((path) => isToolSetting(roots, path)))
+    return ask(`${op.given} configures a tool that runs commands, so writing it asks.`);
+  const critical = op.kind === "command" && op.removes.find((path) => isCritical(roots, path));
+  if (critical) return ask(`${describe(op)} could remove all of ${critical}, so it always asks.`);
 
-  const doubts = rules.filter(
-    (rule) => rule.effect !== "allow" && mightCover(rule, need, territory, sandboxed),
-  );
+  const doubts = rules.filter((rule) => rule.effect !== "allow" && mightCover(rule, op, roots, sandboxed));
   const doubt = doubts.find(({ effect }) => effect === "deny") ?? doubts[0];
   if (!doubt) return undefined;
-  const reason = `The ${nameOf(doubt)} may match${whatIsUnclear(need)}`;
+  const reason = `The ${nameOf(doubt)} may match${whatIsUnclear(op)}`;
   return bypass && doubt.effect === "deny" ? deny(reason) : ask(reason);
 }
 
-function whatIsUnclear(need: Need): string {
-  if (need.kind === "write") return ` files in ${need.given}. Name the files instead.`;
-  if (need.kind === "command" && need.readsUnknownFile)
-    return `: which files ${describe(need)} reads cannot be told from its text. Name them, or use the Read or Grep tool.`;
-  if (need.kind !== "read") return `: what ${describe(need)} runs cannot be told from its text.`;
-  return need.contents?.git
-    ? ` files that git would print from ${need.given}. Name the paths that you need after --, or use --stat.`
-    : ` files in ${need.given}. The Grep tool leaves those out.`;
+function whatIsUnclear(op: Operation): string {
+  if (op.kind === "write") return ` files in ${op.given}. Name the files instead.`;
+  if (op.kind === "command" && op.readsUnknownFile)
+    return `: which files ${describe(op)} reads cannot be told from its text. Name them, or use the Read or Grep tool.`;
+  if (op.kind !== "read") return `: what ${describe(op)} runs cannot be told from its text.`;
+  return op.contents?.git
+    ? ` files that git would print from ${op.given}. Name the paths that you need after --, or use --stat.`
+    : ` files in ${op.given}. The Grep tool leaves those out.`;
 }
 
 function grants(
-  rule: ActiveRule,
-  need: Need,
-  { tool, script, sandbox }: Call,
-  territory: Territory,
+  rule: CompiledRule,
+  op: Operation,
+  { tool, script, sandbox }: ResolvedCall,
+  roots: PermissionRoots,
 ): boolean {
   if (rule.tool === "Bash" && script !== undefined) {
     // Leaving the sandbox takes a rule that names the command.
-    if (rule.pattern === undefined) return sandbox !== "leaving" && need.kind !== "source";
+    if (rule.pattern === undefined) return sandbox !== "leaving" && op.kind !== "source";
     if (!hasWildcard(rule.pattern) && matchesCommand(rule.pattern, script)) return true;
   }
-  return covers(rule, need, tool, territory);
+  return covers(rule, op, tool, roots);
 }
 
 /** Why the mode lets this pass without a rule, if it does. */
 function freedom(
-  need: Need,
-  call: Call,
+  op: Operation,
+  call: ResolvedCall,
   mode: PermissionMode,
-  { territory, readOnly, rules }: Standing,
+  { roots, readOnly, rules }: AgentRights,
 ): string | undefined {
   const relaxed = mode !== "plan" && mode !== "dontAsk";
   const inSandbox = relaxed && !readOnly && call.sandbox === "inside" ? "It runs in the sandbox." : undefined;
-  const mayRead = (file: FileNeed): boolean =>
-    isFreeToRead(territory, file.real) ||
-    rules.some((rule) => rule.effect === "allow" && covers(rule, file, call.tool, territory));
-  switch (need.kind) {
+  const mayRead = (file: FileOperation): boolean =>
+    isFreeToRead(roots, file.real) ||
+    rules.some((rule) => rule.effect === "allow" && covers(rule, file, call.tool, roots));
+  switch (op.kind) {
     case "read":
-      if (need.implied) return "";
-      if (isFreeToRead(territory, need.real)) return "Reads in the project are free.";
+      if (op.implied) return "";
+      if (isFreeToRead(roots, op.real)) return "Reads in the project are free.";
       // The sandbox does not keep a command from reading outside the project, so it frees no such read.
-      return need.revealsNothing ? inSandbox : undefined;
+      return op.revealsNothing ? inSandbox : undefined;
     case "write":
-      if (need.implied) return "";
-      if (relaxed && isOwnWorktree(territory, need.real))
-        return "Edits in the agent's own worktree are free.";
-      return mode === "acceptEdits" && isInProject(territory, need.real)
+      if (op.implied) return "";
+      if (relaxed && isOwnWorktree(roots, op.real)) return "Edits in the agent's own worktree are free.";
+      return mode === "acceptEdits" && isInProject(roots, op.real)
         ? "In acceptEdits mode, edits in the project are free."
         : inSandbox;
     case "command": {
       if (call.sandbox === "leaving") return undefined;
-      if (need.readOnly) return `${describe(need)} is read-only.`;
-      if (need.files.some((file) => file.kind === "read" && !file.revealsNothing && !mayRead(file)))
+      if (op.readOnly) return `${describe(op)} is read-only.`;
+      if (op.files.some((file) => file.kind === "read" && !file.revealsNothing && !mayRead(file)))
         return undefined;
-      const staysInProject = need.files.every(({ kind, real }) =>
-        kind === "read"
-          ? isFreeToRead(territory, real)
-          : isInProject(territory, real) || isOwnWorktree(territory, real),
+      const staysInProject = op.files.every(({ kind, real }) =>
+        kind === "read" ? isFreeToRead(roots, real) : isInProject(roots, real) || isOwnWorktree(roots, real),
       );
-      return mode === "acceptEdits" && need.onlyEdits && staysInProject
+      return mode === "acceptEdits" && op.onlyEdits && staysInProject
         ? "In acceptEdits mode, edits in the project are free."
         : inSandbox;
     }
@@ -243,35 +244,35 @@ function freedom(
   }
 }
 
-function whyAsk(need: Need, { sandbox }: Call, territory: Territory): string {
-  if (need.kind === "source" && need.dialect === "bash") return "The command could not be parsed.";
-  if (need.kind === "command" && sandbox === "leaving")
+function whyAsk(op: Operation, { sandbox }: ResolvedCall, roots: PermissionRoots): string {
+  if (op.kind === "source" && op.dialect === "bash") return "The command could not be parsed.";
+  if (op.kind === "command" && sandbox === "leaving")
     return "The agent asks to run this outside the sandbox.";
-  if ((need.kind === "read" || need.kind === "write") && !isFreeToRead(territory, need.real)) {
-    return `${need.real} is outside the project.`;
+  if ((op.kind === "read" || op.kind === "write") && !isFreeToRead(roots, op.real)) {
+    return `${op.real} is outside the project.`;
   }
-  return `No rule allows ${describe(need)}.`;
+  return `No rule allows ${describe(op)}.`;
 }
 
-function describe(need: Need): string {
-  switch (need.kind) {
+function describe(op: Operation): string {
+  switch (op.kind) {
     case "read":
-      return `reading ${need.real}`;
+      return `reading ${op.real}`;
     case "write":
-      return `writing ${need.real}`;
+      return `writing ${op.real}`;
     case "command":
     case "source":
-      return `\`${oneLine(need.text, 120)}\``;
+      return `\`${oneLine(op.text, 120)}\``;
     case "fetch":
-      return `${need.port === undefined ? "fetching from" : "connecting to"} ${addressOf(need.host, need.port)}`;
+      return `${op.port === undefined ? "fetching from" : "connecting to"} ${addressOf(op.host, op.port)}`;
     case "search":
       return "searching the web";
     case "mcp":
-      return `the tool ${need.tool} of the MCP server ${need.server}`;
+      return `the tool ${op.tool} of the MCP server ${op.server}`;
     case "skill":
-      return `the skill ${need.name}`;
+      return `the skill ${op.name}`;
     case "dispatch":
-      return `dispatching ${need.agentType}`;
+      return `dispatching ${op.agentType}`;
     case "worktree":
       return "making or discarding a worktree";
     case "land":

@@ -1,32 +1,30 @@
 import { createHash } from "node:crypto";
+import { abortable } from "../../platform/async.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Command } from "../../protocol/commands.js";
 import type { PermissionAnswer } from "../../protocol/requests.js";
-import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Journal } from "../journal/journal.js";
 import type { SetupSource } from "../setup/setup.js";
-import { abortable } from "../../platform/async.js";
-import type { Access } from "./access.js";
-import type { Call, Standing } from "./decide.js";
-import type { Clearance, GateCall, GatePort } from "./gate-port.js";
-import type { Judge, RuleSource } from "./judge.js";
-import { covers } from "./matching.js";
-import { changesNothing } from "./needs.js";
-import { RequestQueue, type Outcome } from "./request-queue.js";
-import { EFFECTS, governs, sessionRules } from "./rulebook.js";
-import { ruleProblem, whyIgnored } from "./rules.js";
-import { present, refusal, refusalAfter } from "./wording.js";
+import type { Access } from "../tools/access.js";
+import type { PermissionChecker, RuleSource } from "./checker.js";
+import type { AgentRights, ResolvedCall } from "./decide.js";
+import { changesNothing } from "./operations.js";
+import { RequestQueue, type RequestOutcome } from "./request-queue.js";
+import { present, refusal, refusalAfter } from "./request-text.js";
+import { covers } from "./rule-matching.js";
+import { EFFECTS, governs, ruleProblem, sessionRules, whyIgnored } from "./rules.js";
 
 export interface GateParts {
   journal: Journal;
   setup: SetupSource;
-  judge: Judge;
+  checker: PermissionChecker;
   interactive: boolean;
   /** Whether a worktree agent's commands can run in a sandbox. */
   hasSandbox(): Promise<boolean>;
 }
 
 /** Every tool call of every agent passes here. */
-export class Gate implements GatePort {
+export class Gate {
   private readonly queue: RequestQueue;
   private readonly subscriptions: (() => void)[];
   private saving: Promise<unknown> = Promise.resolve();
@@ -40,7 +38,7 @@ export class Gate implements GatePort {
   }
 
   addRuleSource(source: RuleSource): void {
-    this.parts.judge.ruleSources.push(source);
+    this.parts.checker.ruleSources.push(source);
   }
 
   /** Decides the waiting requests again. A feature calls this when its rule source has gained a rule. */
@@ -57,7 +55,7 @@ export class Gate implements GatePort {
     }
   }
 
-  async clear(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<Clearance> {
+  async authorize(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<GateResult> {
     try {
       return await this.pass(given, signal, onAsk);
     } catch (error) {
@@ -67,31 +65,31 @@ export class Gate implements GatePort {
   }
 
   async changesNothing(accesses: Access[]): Promise<boolean> {
-    const { judge, journal } = this.parts;
-    return judge.examine("", accesses, journal.tree.cwd).then(
-      ({ needs }) => needs.every(changesNothing),
+    const { checker, journal } = this.parts;
+    return checker.examine("", accesses, journal.tree.cwd).then(
+      ({ operations }) => operations.every(changesNothing),
       () => false,
     );
   }
 
   async readable(agentId: string, paths: string[]): Promise<string[]> {
-    const { rules, territory } = await this.standing(agentId);
+    const { rules, roots } = await this.rightsOf(agentId);
     // A rule that asks about all reading has been answered for the search as a whole.
     const hiding = rules.filter(
       (rule) => governs(rule, "read") && (rule.effect === "deny" || (rule.effect === "ask" && rule.path)),
     );
     if (hiding.length === 0) return paths;
     const accesses = paths.map((path) => ({ kind: "read", path }) as const);
-    const { needs } = await this.parts.judge.examine("Read", accesses, territory.project);
-    const hidden = needs.map((need) => hiding.some((rule) => covers(rule, need, "Read", territory)));
+    const { operations } = await this.parts.checker.examine("Read", accesses, roots.project);
+    const hidden = operations.map((op) => hiding.some((rule) => covers(rule, op, "Read", roots)));
     return paths.filter((_, at) => !hidden[at]);
   }
 
   /** An agent's rights now. */
-  async standing(agentId: string): Promise<Standing> {
-    const { journal, setup, judge } = this.parts;
+  async rightsOf(agentId: string): Promise<AgentRights> {
+    const { journal, setup, checker } = this.parts;
     journal.agent(agentId);
-    return judge.standing(journal.tree, setup.current, agentId);
+    return checker.rightsOf(journal.tree, setup.current, agentId);
   }
 
   handle(command: Command): Promise<void> | undefined {
@@ -117,16 +115,16 @@ export class Gate implements GatePort {
     await this.saving;
   }
 
-  private async pass(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<Clearance> {
-    const { journal, judge, interactive } = this.parts;
+  private async pass(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<GateResult> {
+    const { journal, checker, interactive } = this.parts;
     const { agentId, tool, accesses, input, advice } = given;
     const { cwd } = journal.agent(agentId);
     const sandbox = await abortable(this.sandboxFor(given), signal);
-    const call: Call = { ...(await judge.examine(tool, accesses, cwd)), input, advice, sandbox };
+    const call: ResolvedCall = { ...(await checker.examine(tool, accesses, cwd)), input, advice, sandbox };
     const cleared = { allowed: true, sandboxed: sandbox === "inside" } as const;
 
-    const standing = await this.standing(agentId);
-    const decided = await judge.decide(call, standing);
+    const rights = await this.rightsOf(agentId);
+    const decided = await checker.decide(call, rights);
     if (decided.decision === "allow") return cleared;
     if (decided.decision === "deny") return { allowed: false, reason: refusal(decided.reason) };
 
@@ -135,7 +133,7 @@ export class Gate implements GatePort {
 
     const offered = this.parts.setup.current.managedRulesOnly
       ? { rules: [] }
-      : await judge.suggest(call, standing, decided);
+      : await checker.suggest(call, rights, decided);
     const shown = { ...present(given, cwd), reason: decided.reason, ...offered };
     const key = createHash("sha256")
       .update(JSON.stringify([tool, accesses, cwd, shown]))
@@ -164,31 +162,36 @@ export class Gate implements GatePort {
   /** Why the call would fail if it were allowed. Nothing is said about a file that a rule hides. */
   private async certainFailure(
     { agentId, accesses, rehearse }: GateCall,
-    call: Call,
+    call: ResolvedCall,
   ): Promise<string | undefined> {
     const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
     if ((await this.readable(agentId, paths)).length < paths.length) return undefined;
     const failure = await rehearse?.().then(() => undefined, messageOf);
     // A command may well expect a file to be missing, or make it first.
     if (failure !== undefined || paths.length === 0) return failure;
-    const missing = call.needs.find((need) => need.kind === "read" && need.revealsNothing);
+    const missing = call.operations.find((op) => op.kind === "read" && op.revealsNothing);
     return missing?.kind === "read" ? `${missing.given} does not exist.` : undefined;
   }
 
-  private async sandboxFor({ agentId, tool, accesses, contained }: GateCall): Promise<Call["sandbox"]> {
+  private async sandboxFor({
+    agentId,
+    tool,
+    accesses,
+    contained,
+  }: GateCall): Promise<ResolvedCall["sandbox"]> {
     const [access] = accesses;
     // Only the Bash tool knows how to run its command in the sandbox.
     if (tool !== "Bash" || access?.kind !== "shell" || access.dialect !== "bash") return undefined;
     if (contained !== undefined) return contained ? "inside" : undefined;
-    const { territory } = await this.standing(agentId);
-    const isCovered = territory.worktree !== undefined || this.parts.setup.current.settings.sandboxCheckout;
+    const { roots } = await this.rightsOf(agentId);
+    const isCovered = roots.worktree !== undefined || this.parts.setup.current.settings.sandboxCheckout;
     if (!isCovered || !(await this.parts.hasSandbox())) return undefined;
     return access.outsideSandbox ? "leaving" : "inside";
   }
 
-  private async review(agentId: string, call: Call): Promise<Outcome | undefined> {
+  private async review(agentId: string, call: ResolvedCall): Promise<RequestOutcome | undefined> {
     try {
-      const { decision, reason } = await this.parts.judge.decide(call, await this.standing(agentId));
+      const { decision, reason } = await this.parts.checker.decide(call, await this.rightsOf(agentId));
       return decision === "ask" ? undefined : { decision, by: "rule", reason };
     } catch (error) {
       return { decision: "deny", by: "rule", reason: `The call could not be checked: ${messageOf(error)}` };
@@ -222,3 +225,29 @@ export class Gate implements GatePort {
     await this.queue.review();
   }
 }
+
+export interface GateCall {
+  agentId: string;
+  tool: string;
+  /** Paths are absolute, and already mapped into the agent's worktree. Symlinks are not yet resolved. */
+  accesses: Access[];
+  /** As the model sent it, for rules such as `Agent(model:opus)`. */
+  input?: unknown;
+  /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
+  rehearse?: () => Promise<unknown>;
+  /** The exact edit, for the user to see. Absent: the command, path or address says it all. */
+  preview?: string;
+  /** A hook's opinion. Its `allow` stands in for the user's answer, and beats no deny or ask rule. */
+  advice?: { decision: "allow" | "ask"; reason: string };
+  /** For a remote agent: whether its container counts as a sandbox. */
+  contained?: boolean;
+}
+
+export type GateResult =
+  | {
+      allowed: true;
+      /** The call was allowed on the understanding that its command runs in the sandbox. */
+      sandboxed: boolean;
+    }
+  /** `reason` is written for the agent: what was refused, why, and what it can do instead. */
+  | { allowed: false; reason: string };

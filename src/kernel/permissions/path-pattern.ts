@@ -1,7 +1,7 @@
 import { join, relative, resolve, sep } from "node:path";
 import ignore from "ignore";
 import { isInside } from "../../platform/paths.js";
-import type { Disk } from "./disk.js";
+import type { Disk } from "./operations.js";
 
 /** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
 export interface PathPattern {

@@ -3,7 +3,7 @@ import type { PermissionRequest } from "../../protocol/requests.js";
 import type { Journal } from "../journal/journal.js";
 import { deferred } from "../../platform/async.js";
 
-export interface Outcome {
+export interface RequestOutcome {
   decision: "allow" | "deny";
   by: "user" | "rule" | "nobody" | "stop";
   reason?: string;
@@ -12,9 +12,9 @@ export interface Outcome {
 export interface Waiting {
   request: PermissionRequest;
   /** What the rules and modes say by now. Undefined while they still ask. */
-  review(): Promise<Outcome | undefined>;
+  review(): Promise<RequestOutcome | undefined>;
   /** Only the first outcome counts. */
-  settle(outcome: Outcome): void;
+  settle(outcome: RequestOutcome): void;
 }
 
 /** The requests that wait for the user. Each ends in exactly one `permission.answered`. */
@@ -26,11 +26,11 @@ export class RequestQueue {
   add(
     asked: Omit<PermissionRequest, "requestId">,
     review: Waiting["review"],
-  ): Waiting & { outcome: Promise<Outcome> } {
+  ): Waiting & { outcome: Promise<RequestOutcome> } {
     const request = { requestId: randomUUID(), ...asked };
     const { requestId, agentId, tool } = request;
-    const { promise, resolve } = deferred<Outcome>();
-    const settle = (outcome: Outcome): void => {
+    const { promise, resolve } = deferred<RequestOutcome>();
+    const settle = (outcome: RequestOutcome): void => {
       if (!this.waiting.delete(requestId)) return;
       resolve(outcome);
       const { decision, by } = outcome;
@@ -44,7 +44,7 @@ export class RequestQueue {
   }
 
   /** Settles a request and those identical to it. Returns it, unless it was no longer waiting. */
-  answer(requestId: string, outcome: Outcome): PermissionRequest | undefined {
+  answer(requestId: string, outcome: RequestOutcome): PermissionRequest | undefined {
     const request = this.waiting.get(requestId)?.request;
     for (const entry of [...this.waiting.values()])
       if (entry.request.key === request?.key) entry.settle(outcome);

@@ -4,7 +4,7 @@ import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
 import type { Journal } from "../journal/journal.js";
-import type { Access } from "../permissions/access.js";
+import type { Access } from "../tools/access.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import { coordinatorTools, filterTools } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";

@@ -4,8 +4,8 @@ import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import type { Journal } from "../journal/journal.js";
 import type { CallReply, CallRequest } from "../loop/host-link.js";
-import type { Access } from "../permissions/access.js";
-import type { GateCall, GatePort } from "../permissions/gate-port.js";
+import type { Access } from "../tools/access.js";
+import type { GateCall, Gate } from "../permissions/gate.js";
 import type { Settings } from "../setup/settings.js";
 import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
@@ -20,7 +20,7 @@ import type { Pauses } from "./pauses.js";
 export interface CallParts {
   journal: Journal;
   pool: ToolPool;
-  gate: GatePort;
+  gate: Gate;
   features: Features;
   pauses: Pauses;
   locks: WriteLocks;
@@ -150,8 +150,8 @@ export class ToolCalls {
       rehearse: this.rehearsal(tool, input, place, request),
       advice: opinion,
     };
-    const clearance = await gate.clear(gateCall, signal, () => this.note(call, "asking"));
-    if (!clearance.allowed) throw new Error(clearance.reason);
+    const permission = await gate.authorize(gateCall, signal, () => this.note(call, "asking"));
+    if (!permission.allowed) throw new Error(permission.reason);
 
     call.doing = "working";
     await this.slot.take();
@@ -173,7 +173,7 @@ export class ToolCalls {
       callId,
       place,
       settings: parts.settings(),
-      sandboxed: clearance.sandboxed,
+      sandboxed: permission.sandboxed,
       offset,
       yieldSlot: () => this.note(call, "awaiting-tasks"),
       signal,

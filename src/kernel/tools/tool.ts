@@ -3,7 +3,7 @@ import type { Todo } from "../../protocol/agent.js";
 import type { ToolView } from "../../protocol/transcript.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import type { Attachment } from "../model/messages.js";
-import type { Access } from "../permissions/access.js";
+import type { Access } from "../tools/access.js";
 import type { Settings } from "../setup/settings.js";
 import type { Place } from "./place.js";
 

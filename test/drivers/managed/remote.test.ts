@@ -3,7 +3,7 @@ import fc from "fast-check";
 import type { TranscriptRecord } from "../../../src/kernel/loop/transcript.js";
 import { fitAttempt } from "../../../src/kernel/budget/cap.js";
 import { decide } from "../../../src/kernel/permissions/decide.js";
-import { Judge } from "../../../src/kernel/permissions/judge.js";
+import { PermissionChecker } from "../../../src/kernel/permissions/checker.js";
 import { accessesOf, REMOTE_TOOLS } from "../../../src/drivers/managed/tool-calls.js";
 import { SAVE_COMMAND } from "../../../src/drivers/managed/container.js";
 import { Course, labelFor } from "../../../src/drivers/managed/session-state.js";
@@ -18,7 +18,7 @@ import { Journal } from "../../../src/kernel/journal/journal.js";
 import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import type { Setup } from "../../../src/kernel/setup/setup.js";
 import { bashParser } from "../../../src/features/permissions/bash-parser.js";
-import { gateDisk } from "../../../src/features/permissions/disk.js";
+import { gateDisk } from "../../../src/features/permissions/lookups.js";
 import type { EventBody } from "../../../src/protocol/events.js";
 import { foldTree } from "../../../src/protocol/fold.js";
 import { emptyTree, type Tree } from "../../../src/protocol/tree.js";
@@ -209,7 +209,7 @@ describe("a remote agent's rights", () => {
 
   it("let a tool run unasked only if the gate would allow its calls", async () => {
     const cwd = folder();
-    const judge = new Judge({
+    const checker = new PermissionChecker({
       checkout: cwd,
       userHome: folder(),
       skeinHome: folder(),
@@ -231,14 +231,14 @@ describe("a remote agent's rights", () => {
         cwd,
       };
       const tree = fold([root, ...posted("a", { ...agent, cwd })], { ...emptyTree, ...given, cwd });
-      const standing = await judge.standing(tree, setup, "a");
-      const asks = toolsToAsk(tools, standing, { contained, hasHooks: false });
+      const rights = await checker.rightsOf(tree, setup, "a");
+      const asks = toolsToAsk(tools, rights, { contained, hasHooks: false });
       for (const tool of tools.filter((one) => !asks.includes(one)))
         for (const input of inputs) {
-          const call = await judge.examine(tool, accessesOf({ callId: "", tool, input }, cwd), cwd);
+          const call = await checker.examine(tool, accessesOf({ callId: "", tool, input }, cwd), cwd);
           const { decision, reason } = decide(
             { ...call, sandbox: contained && tool === "Bash" ? "inside" : undefined },
-            standing,
+            rights,
           );
           assert.equal(decision, "allow", `${tool}: ${reason}`);
           freed.add(tool);

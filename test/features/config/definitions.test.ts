@@ -2,13 +2,12 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { ConfigReader, DiskFiles } from "../../../src/features/config/config-reader.js";
 import { loadDefinitions } from "../../../src/features/config/definition-file.js";
-import { parseFrontMatter } from "../../../src/features/config/front-matter.js";
-import { Reading } from "../../../src/features/config/reading.js";
-import { allowedTools } from "../../../src/features/config/tool-list.js";
-import { createAgentFile } from "../../../src/features/config/index.js";
-import { DiskFiles } from "../../../src/features/config/disk-files.js";
 import { foldersOf } from "../../../src/features/config/folders.js";
+import { createAgentFile } from "../../../src/features/config/index.js";
+import { parseFrontMatter } from "../../../src/features/config/markdown-file.js";
+import { allowedTools } from "../../../src/features/config/tool-list.js";
 import { publicData } from "../../support/scratch.js";
 import { agentFile, machine, setupOf } from "../../support/setup.js";
 
@@ -278,10 +277,10 @@ hooks:
     const list = files.list.bind(files);
     files.list = (dir, ...rest) =>
       dir.startsWith(env.HOME) ? Promise.reject(new Error("EACCES")) : list(dir, ...rest);
-    const reading = new Reading(files, foldersOf(cwd, env), true, Infinity);
-    assert.equal((await loadDefinitions(reading, {})).length, 1);
+    const reader = new ConfigReader(files, foldersOf(cwd, env), true, Infinity);
+    assert.equal((await loadDefinitions(reader, {})).length, 1);
     assert.deepEqual(
-      reading.problems.map(({ file, message }) => [file, message]),
+      reader.problems.map(({ file, message }) => [file, message]),
       [[path("~/.claude/agents"), "EACCES"]],
     );
   });

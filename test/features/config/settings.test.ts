@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { parse } from "jsonc-parser";
 import { UsageError } from "../../../src/platform/errors.js";
-import { withoutRule, withRule } from "../../../src/features/config/edit-rules.js";
+import { withoutRule, withRule } from "../../../src/features/config/edit-file.js";
 import { settingsSchema } from "../../../src/kernel/setup/settings.js";
 import type { Setup } from "../../../src/kernel/setup/setup.js";
 import { checkPermission } from "../../../src/app/check-permission.js";

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { explainBlock } from "../../../src/kernel/permissions/blocks.js";
+import { explainBlock } from "../../../src/features/shell/sandbox-messages.js";
 import { allow, answer, bash, requests, toldTo, write } from "../../support/asking.js";
 import { user } from "../../support/cli.js";
 import { afterCommands, isolated, job, needsSandbox, pathWithBrokenSandbox } from "../../support/sandbox.js";

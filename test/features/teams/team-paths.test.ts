@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { gateDisk } from "../../../src/features/permissions/disk.js";
+import { gateDisk } from "../../../src/features/permissions/lookups.js";
 import { askForPath, teamRules } from "../../../src/features/teams/allowed-paths.js";
 import { Journal } from "../../../src/kernel/journal/journal.js";
 import { decide } from "../../../src/kernel/permissions/decide.js";
@@ -9,11 +9,11 @@ import { Questions } from "../../../src/kernel/session/questions.js";
 import { emptySetup } from "../../../src/kernel/setup/setup.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
 import type { AgentNode } from "../../../src/protocol/tree.js";
-import { courtroom, type Terms } from "../../support/judging.js";
+import { permissionFixture, type Terms } from "../../support/permissions.js";
 
 describe("a team-allowed path", () => {
-  const { project, home, outside, worktrees, judge, inWorktree, treeOf, examine } = courtroom();
-  judge.ruleSources.push(teamRules(home));
+  const { project, home, outside, worktrees, checker, inWorktree, treeOf, examine } = permissionFixture();
+  checker.ruleSources.push(teamRules(home));
   const file = join(outside, "file");
 
   /** A leader, the members ada (who is like `like`) and bo, ada's subagent, and a user who allows all. */
@@ -40,18 +40,18 @@ describe("a team-allowed path", () => {
         event.type === "question.asked" && questions.answer(event.requestId, [event.options[0]!.label]),
     );
     const setup = { current: { ...emptySetup, rules: [] } };
-    const standing = (agentId: string) => judge.standing(journal.tree, setup.current, agentId);
+    const rights = (agentId: string) => checker.rightsOf(journal.tree, setup.current, agentId);
     const resolvePath = (cwd: string, path: string) => gateDisk.realPath(resolve(cwd, path));
     const ask = (path: string) =>
       askForPath(
-        { journal, questions, gate: { standing, async reviewRequests() {} }, setup, resolvePath },
+        { journal, questions, gate: { rights, async reviewRequests() {} }, setup, resolvePath },
         { type: "permission_request", path, tools: ["Edit"] },
         { agent: journal.agent("ada"), signal: new AbortController().signal, yieldSlot() {} },
       );
     /** The decisions for the leader, ada, bo, the subagent and the outsider. */
     const onWriting = async (path: string) => {
       const call = await examine("Write", path, project);
-      const standings = await Promise.all(tree.agents.map(({ agentId }) => standing(agentId)));
+      const standings = await Promise.all(tree.agents.map(({ agentId }) => rights(agentId)));
       return standings.map((one) => decide(call, one).decision).join(" ");
     };
     return { journal, setup, ask, onWriting };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import type { GatePort } from "../../../src/kernel/permissions/gate-port.js";
+import type { Gate } from "../../../src/kernel/permissions/gate.js";
 import { isPublicAddress } from "../../../src/platform/network/addresses.js";
 import { emptyTree } from "../../../src/protocol/tree.js";
 import { until } from "../../support/scratch.js";
@@ -39,7 +39,7 @@ describe("WebFetch", () => {
 
   function fetch(
     url: string,
-    { allow = ["WebFetch(domain:127.0.0.1)"], gate = {} as Partial<GatePort>, env = {} } = {},
+    { allow = ["WebFetch(domain:127.0.0.1)"], gate = {} as Partial<Gate>, env = {} } = {},
     context = {},
   ) {
     return hostBench({ tree: { ...emptyTree, allow }, gate, env }).call("WebFetch", { url }, context);
@@ -71,8 +71,8 @@ describe("WebFetch", () => {
   });
 
   it("asks the gate before it follows a redirect to another host", async () => {
-    const gate: Partial<GatePort> = {
-      clear: async ({ accesses }) => ({ allowed: false, reason: `Denied: ${JSON.stringify(accesses)}` }),
+    const gate: Partial<Gate> = {
+      authorize: async ({ accesses }) => ({ allowed: false, reason: `Denied: ${JSON.stringify(accesses)}` }),
     };
     assert.equal((await fetch(`${site}/old`, { gate })).text, `[Redirected to ${site}/text]\n<plain>`);
     await assert.rejects(fetch(`${site}/away`, { gate }), /Denied: .*localhost/);

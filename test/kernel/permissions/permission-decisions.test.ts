@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import type { PermissionMode } from "../../../src/protocol/agent.js";
-import { courtroom, type Terms } from "../../support/judging.js";
+import { permissionFixture, type Terms } from "../../support/permissions.js";
 import { git, writeFiles } from "../../support/scratch.js";
 
 describe("the gate's decision", () => {
-  const { project, home, outside, skeinHome, worktrees, inWorktree, ruling } = courtroom();
+  const { project, home, outside, skeinHome, worktrees, inWorktree, decisionFor } = permissionFixture();
   const [own, others] = worktrees;
   const isolated = { agent: inWorktree(own) };
   const sandboxed = { ...isolated, sandbox: "inside" } as const;
-  type More = Parameters<typeof ruling>[3];
+  type More = Parameters<typeof decisionFor>[3];
   const on = (line: string, terms?: Terms, more?: More) =>
-    ruling(line.split(" ")[0]!, line.replace(/^\S+ ?/, ""), terms, more);
+    decisionFor(line.split(" ")[0]!, line.replace(/^\S+ ?/, ""), terms, more);
 
   /** Each call is a tool's name, a space and its input. */
   async function expect(
@@ -362,11 +362,11 @@ describe("the gate's decision", () => {
   });
 
   it("asks before git prints a hidden file, wherever in the repository that is", async () => {
-    const { project, ruling, inWorktree, worktrees } = courtroom();
+    const { project, decisionFor, inWorktree, worktrees } = permissionFixture();
     const inWorktreeSandbox = { agent: inWorktree(worktrees[0]), sandbox: "inside" } as const;
     const decisions = async (lines: string[], more = {}) => {
       const all = lines.map((line) =>
-        ruling("Bash", line, { allow: ["Bash(git *)"], deny: ["Read(./.env)"] }, more),
+        decisionFor("Bash", line, { allow: ["Bash(git *)"], deny: ["Read(./.env)"] }, more),
       );
       return (await Promise.all(all)).map(({ decision }) => decision).join(" ");
     };

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import fc from "fast-check";
-import { gateDisk } from "../../../src/features/permissions/disk.js";
+import { gateDisk } from "../../../src/features/permissions/lookups.js";
 import { filesMatching } from "../../../src/features/shell/sandbox-files.js";
-import { decide, type Call } from "../../../src/kernel/permissions/decide.js";
+import { decide, type ResolvedCall } from "../../../src/kernel/permissions/decide.js";
 import { compilePath, namesOneFolder, patternFor } from "../../../src/kernel/permissions/path-pattern.js";
 import { parseRule } from "../../../src/kernel/permissions/rules.js";
 import { readWord } from "../../../src/kernel/permissions/shell/words.js";
@@ -18,7 +18,7 @@ import { UsageError } from "../../../src/platform/errors.js";
 import { isInside } from "../../../src/platform/paths.js";
 import { quoteWord } from "../../../src/platform/process/shells.js";
 import { COORDINATOR, type PermissionMode } from "../../../src/protocol/agent.js";
-import { courtroom, type Member } from "../../support/judging.js";
+import { permissionFixture, type Member } from "../../support/permissions.js";
 import { repository, writeFiles } from "../../support/scratch.js";
 
 const seeded = (numRuns: number) => ({ seed: 20261225, numRuns });
@@ -27,7 +27,7 @@ const textOf = (letters: string, more = {}) =>
 const STRICTNESS = { allow: 0, ask: 1, deny: 2 };
 
 describe("a random tree of agents", () => {
-  const { project, outside, worktrees, judge, inWorktree, treeOf, examine } = courtroom();
+  const { project, outside, worktrees, checker, inWorktree, treeOf, examine } = permissionFixture();
   const harmless = [
     "Read src/a.ts",
     "Read to-env",
@@ -105,7 +105,7 @@ describe("a random tree of agents", () => {
     return members;
   });
 
-  const calls = new Map<string, (Call & { line: string })[]>();
+  const calls = new Map<string, (ResolvedCall & { line: string })[]>();
   before(async () => {
     for (const cwd of [project, ...worktrees]) {
       const examined = [...harmless, ...changing].map(async (line) => {
@@ -127,10 +127,10 @@ describe("a random tree of agents", () => {
         const moved = members.map((one) =>
           one.agentId === child.parentId && cwd !== project ? { ...one, ...inWorktree(cwd) } : one,
         );
-        const own = await judge.standing(treeOf(terms, members), emptySetup, child.agentId);
-        const parents = await judge.standing(treeOf(terms, moved), emptySetup, child.parentId!);
+        const own = await checker.rightsOf(treeOf(terms, members), emptySetup, child.agentId);
+        const parents = await checker.rightsOf(treeOf(terms, moved), emptySetup, child.parentId!);
         // The parent's own worktree stays one of the session's, though it has moved.
-        parents.territory.worktrees = own.territory.worktrees;
+        parents.roots.worktrees = own.roots.worktrees;
         for (const call of calls.get(cwd)!) {
           const [ours, theirs] = [decide(call, own).decision, decide(call, parents).decision];
           assert.ok(
@@ -159,9 +159,9 @@ describe("a random tree of agents", () => {
       const { agentId, cwd } = members.at(-1)!;
       const modes = [terms, ...lineOf(agentId)].map((one) => one.permissionMode);
       const isFrozen = modes.includes("plan") || lineOf(agentId).some((one) => one.readOnly);
-      const standing = await judge.standing(treeOf(terms, members), emptySetup, agentId);
+      const rights = await checker.rightsOf(treeOf(terms, members), emptySetup, agentId);
       for (const call of calls.get(cwd!)!) {
-        const { decision } = decide(call, standing);
+        const { decision } = decide(call, rights);
         if (isFrozen && changing.includes(call.line)) assert.equal(decision, "deny", call.line);
         if (modes.includes("dontAsk")) assert.notEqual(decision, "ask", call.line);
       }
@@ -173,8 +173,8 @@ describe("a random tree of agents", () => {
     const effect = fc.constantFrom("allow" as const, "ask" as const, "deny" as const);
     const property = fc.asyncProperty(terms, family, effect, rule, async (terms, members, effect, added) => {
       const { agentId, cwd } = members.at(-1)!;
-      const before = await judge.standing(treeOf(terms, members), emptySetup, agentId);
-      const after = await judge.standing(
+      const before = await checker.rightsOf(treeOf(terms, members), emptySetup, agentId);
+      const after = await checker.rightsOf(
         treeOf({ ...terms, [effect]: [added, ...terms[effect]] }, members),
         emptySetup,
         agentId,
@@ -192,7 +192,7 @@ describe("a random tree of agents", () => {
     const property = fc.asyncProperty(terms, fc.nat(), async (terms, pick) => {
       const members = [{ agentId: COORDINATOR, parentId: null }];
       const standingWith = (added: string[]) =>
-        judge.standing(
+        checker.rightsOf(
           treeOf({ ...terms, allow: [...terms.allow, ...added] }, members),
           emptySetup,
           COORDINATOR,
@@ -201,10 +201,10 @@ describe("a random tree of agents", () => {
       const asking = all.filter((call) => decide(call, before).decision === "ask");
       fc.pre(asking.length > 0);
       const call = asking[pick % asking.length]!;
-      const { rules, broader } = await judge.suggest(call, before, await judge.decide(call, before));
+      const { rules, broader } = await checker.suggest(call, before, await checker.decide(call, before));
       for (const offered of [rules, broader?.rules ?? []].filter((some) => some.length > 0)) {
         const after = await standingWith(offered);
-        assert.equal((await judge.decide(call, after)).decision, "allow", call.line);
+        assert.equal((await checker.decide(call, after)).decision, "allow", call.line);
         for (const other of all) {
           const { decision, rule } = decide(other, before);
           if (rule && rule.effect !== "allow")
@@ -220,7 +220,7 @@ describe("a random tree of agents", () => {
 
 describe("any rule", () => {
   it("that denies reading a folder denies reading and writing in it, at any depth and in any worktree", async () => {
-    const { ruling, inWorktree, worktrees } = courtroom();
+    const { decisionFor, inWorktree, worktrees } = permissionFixture();
     const property = fc.asyncProperty(
       fc.array(fc.constantFrom("pkg", "secrets", "secrets2", "my-secrets"), { maxLength: 4 }),
       fc.constantFrom("Read @", "Edit @", "Write @", "Bash cat @", "Bash echo a > @", "Bash touch @"),
@@ -228,7 +228,7 @@ describe("any rule", () => {
       async (folders, line, where) => {
         const [tool, ...input] = line.replace("@", [...folders, "k"].join("/")).split(" ");
         const terms = { allow: ["Bash", "Edit"], deny: ["Read(secrets/**)"] };
-        const { decision } = await ruling(tool!, input.join(" "), terms, where);
+        const { decision } = await decisionFor(tool!, input.join(" "), terms, where);
         assert.equal(decision, folders.includes("secrets") ? "deny" : "allow");
       },
     );
@@ -302,7 +302,7 @@ describe("any rule", () => {
   });
 
   it("made for one file matches no other", async () => {
-    const { project, home } = courtroom();
+    const { project, home } = permissionFixture();
     const name = textOf("a*?[]!# \\", { minLength: 1, maxLength: 3 });
     const property = fc.asyncProperty(
       name,
@@ -349,8 +349,8 @@ describe("any rule", () => {
         files.filter((file) => matches(join(cwd, file))),
         stdout.split("\n").filter(Boolean),
       );
-      const territory = { project: cwd, checkout: cwd, additional: [], worktrees: [], skeinHome: "" };
-      const hidden = await filesMatching([compiled], territory, cwd);
+      const roots = { project: cwd, checkout: cwd, additional: [], worktrees: [], skeinHome: "" };
+      const hidden = await filesMatching([compiled], roots, cwd);
       for (const path of files.map((file) => join(cwd, file))) {
         assert.equal(
           hidden.some((one) => isInside(one, path)),
@@ -365,7 +365,7 @@ describe("any rule", () => {
 
 describe("any shell command", () => {
   it("that works through a folder is allowed just when no file in it is restricted", async () => {
-    const { project, ruling } = courtroom();
+    const { project, decisionFor } = permissionFixture();
     const files = ["a/k.db", "a/b/k.key", "a/b/c/x", "b/x", "c/a/x", "c/d/k.db"];
     writeFiles(project, Object.fromEntries(files.map((file) => [file, ""])));
     const seen = new Set<boolean>();
@@ -383,9 +383,9 @@ describe("any shell command", () => {
       async (pattern, folder, command) => {
         const terms = { allow: ["Bash"], deny: [`Read(${pattern})`] };
         const inside = files.filter((file) => isInside(join(project, folder), join(project, file)));
-        const reads = await Promise.all(inside.map((file) => ruling("Read", file, terms)));
+        const reads = await Promise.all(inside.map((file) => decisionFor("Read", file, terms)));
         const isFree = reads.every(({ decision }) => decision === "allow");
-        const { decision } = await ruling("Bash", command.replace("@", folder), terms);
+        const { decision } = await decisionFor("Bash", command.replace("@", folder), terms);
         assert.equal(decision === "allow", isFree);
         seen.add(isFree);
       },
@@ -420,7 +420,7 @@ describe("any shell command", () => {
   });
 
   it("is denied for a denied part, and not allowed for an unknown one, however deep it stands", async () => {
-    const { ruling } = courtroom();
+    const { decisionFor } = permissionFixture();
     const frames: ((inner: string) => string)[] = [
       ...["&&", "||", ";", "|", "|&", "&", "\n"].flatMap((joint) => [
         (inner) => `ls ${joint} ${inner}`,
@@ -439,7 +439,7 @@ describe("any shell command", () => {
       async (around) => {
         const decisionOn = async (core: string) =>
           (
-            await ruling(
+            await decisionFor(
               "Bash",
               around.reduce((inner, frame) => frame(inner), core),
               { deny: ["Bash(rm *)"] },

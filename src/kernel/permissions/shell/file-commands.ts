@@ -1,7 +1,6 @@
 import { subcommandOf } from "./git.js";
-import { among, has, names, readArguments, valuesOf } from "./options.js";
 import { isHarmlessSed, isReader } from "./read-only.js";
-import { plainWord, programOf, type Word } from "./words.js";
+import { among, has, names, plainWord, programOf, readArguments, valuesOf, type Word } from "./words.js";
 
 export interface FileUse {
   kind: "read" | "write";

@@ -1,8 +1,7 @@
 import { dirname, isAbsolute } from "node:path";
-import type { Disk, GitScope } from "../disk.js";
-import { among, has, names, readArguments, valuesOf, type Arguments } from "./options.js";
-import type { Reading } from "./read-only.js";
-import { plainWord, type Word } from "./words.js";
+import type { Disk, GitScope } from "../operations.js";
+import type { ReadOnlyUse } from "./read-only.js";
+import { among, has, names, plainWord, readArguments, valuesOf, type Arguments, type Word } from "./words.js";
 
 const GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env";
 const HARMLESS_GLOBALS = names("-C -P --no-pager --no-optional-locks --literal-pathspecs");
@@ -51,7 +50,7 @@ function changesStash(rest: Word[]): boolean {
   return subcommand?.value === "stash" && !["list", "show", "create"].includes(action?.value ?? "");
 }
 
-export function readOfGit(rest: Word[]): Reading | undefined {
+export function readOnlyUseOfGit(rest: Word[]): ReadOnlyUse | undefined {
   const { options: globals, operands } = readArguments(rest, GLOBAL_VALUED, true);
   const [{ value: subcommand } = plainWord(""), ...own] = operands;
   const folders = valuesOf(among(globals, "-C"));

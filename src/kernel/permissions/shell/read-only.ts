@@ -1,9 +1,8 @@
-import { readOfGit } from "./git.js";
-import { among, has, names, readArguments, valuesOf, type Arguments } from "./options.js";
-import { plainWord, type Word } from "./words.js";
+import { readOnlyUseOfGit } from "./git.js";
+import { among, has, names, plainWord, readArguments, valuesOf, type Arguments, type Word } from "./words.js";
 
 /** What a command that changes nothing looks at. */
-export interface Reading {
+export interface ReadOnlyUse {
   paths: Word[];
   /** It prints what is in the files below a folder. */
   deep?: boolean;
@@ -19,20 +18,20 @@ interface Reader {
   /** Options that write, run something, follow links or read files that the command does not name. */
   refused?: string;
   /** Absent: all operands are paths. Returns undefined to refuse. */
-  read?(given: Arguments): Reading | undefined;
+  read?(given: Arguments): ReadOnlyUse | undefined;
 }
 
 const HERE = plainWord(".");
 const orHere = (paths: Word[]): Word[] => (paths.length > 0 ? paths : [HERE]);
-const listing = ({ operands }: Arguments): Reading => ({ paths: orHere(operands) });
+const listing = ({ operands }: Arguments): ReadOnlyUse => ({ paths: orHere(operands) });
 /** A second operand is a file to write, and a glob may become two. */
-const oneInput = ({ operands }: Arguments): Reading | undefined =>
+const oneInput = ({ operands }: Arguments): ReadOnlyUse | undefined =>
   operands.length <= 1 && operands[0]?.kind !== "glob" ? { paths: operands } : undefined;
 
 const SEARCH_SWITCHES = names(`--recursive --hidden --line-number --ignore-case --smart-case --fixed-strings
   --word-regexp --count --files-with-matches --no-heading --no-ignore`);
 
-function search({ options, operands }: Arguments, deep: boolean): Reading {
+function search({ options, operands }: Arguments, deep: boolean): ReadOnlyUse {
   const hasPattern = has(options, "-e -f --regexp --file") || operands[0]?.kind === "glob";
   const paths = operands.slice(hasPattern ? 0 : 1);
   // In `rg --context 2 KEY`, what looks like a path is the pattern, and the whole folder is searched.
@@ -153,7 +152,7 @@ const TELL_VERSION = names("node npm git python python3 ruby java rustc gcc make
 const FIND_REFUSED = /^-(exec|ok|delete|fprint|fls|files0-from|follow|[A-Z]*L|f$)/;
 
 /** Undefined unless the command is known to change nothing, with these arguments. */
-export function readingOf([first, ...rest]: Word[]): Reading | undefined {
+export function readOnlyUseOf([first, ...rest]: Word[]): ReadOnlyUse | undefined {
   if (first?.kind !== "plain") return undefined;
   const program = first.value;
   const nothing = { paths: [] };
@@ -178,7 +177,7 @@ export function readingOf([first, ...rest]: Word[]): Reading | undefined {
     case "test":
       return /(^| )-[vR] /.test(line) ? undefined : nothing;
     case "git":
-      return readOfGit(rest);
+      return readOnlyUseOfGit(rest);
     case "xxd":
       // Its options are words. Taken letter by letter, `-ps` would swallow the name of the input.
       if (rest.some(({ value }) => /^-[a-z]{2}/i.test(value))) return undefined;

@@ -1,28 +1,27 @@
 import { isAbsolute, resolve } from "node:path";
-import { readArguments } from "./options.js";
 import { isMisread, type ParseBash, type SyntaxNode } from "./syntax.js";
-import { plainWord, readWord, unknownWord, type Word } from "./words.js";
+import { plainWord, readArguments, readWord, unknownWord, type Word } from "./words.js";
 import { unwrap } from "./wrappers.js";
 
 /** The folders that the shell may be in at some point. `undefined` stands for one that cannot be known. */
-export type Folders = (string | undefined)[];
+export type PossibleFolders = (string | undefined)[];
 
-export interface Run {
+export interface CommandStep {
   kind: "run";
   words: Word[];
   /** The same command with the variables and wrappers before it, outermost first. */
   spellings: Word[][];
   /** A variable is set for it that may change what it does. */
   altered: boolean;
-  folders: Folders;
+  folders: PossibleFolders;
 }
 
-export type Step = Run | { kind: "read" | "write"; target: Word; folders: Folders };
+export type ScriptStep = CommandStep | { kind: "read" | "write"; target: Word; folders: PossibleFolders };
 
 /** Where the shell is after a statement that succeeded, and after one that failed. */
 interface Flow {
-  ok: Folders;
-  failed: Folders;
+  ok: PossibleFolders;
+  failed: PossibleFolders;
 }
 
 const MAX_FOLDERS = 8;
@@ -33,21 +32,26 @@ const HARMLESS_VARIABLE =
 const SHELLS_OWN_VARIABLE = /^(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*(\+?=|$)/;
 const PLAIN_EXPANSION = /^\$\{#?(\w+|[@*?])((:?[-+?]|[#%/^,]).*)?\}$/s;
 
-const union = (...all: Folders[]): Folders => {
+const union = (...all: PossibleFolders[]): PossibleFolders => {
   const folders = [...new Set(all.flat())];
   return folders.length > MAX_FOLDERS ? [undefined] : folders;
 };
-const stay = (folders: Folders): Flow => ({ ok: folders, failed: folders });
-const either = ({ ok, failed }: Flow): Folders => union(ok, failed);
+const stay = (folders: PossibleFolders): Flow => ({ ok: folders, failed: folders });
+const either = ({ ok, failed }: Flow): PossibleFolders => union(ok, failed);
 const isRedirect = ({ type }: SyntaxNode): boolean => type.endsWith("_redirect");
 
 class Unreadable extends Error {}
 
 /** Every command that a script may run and every file that it redirects. Undefined if it cannot be parsed. */
-export function stepsOf(source: string, cwd: string, home: string, parse: ParseBash): Step[] | undefined {
-  const steps: Step[] = [];
+export function stepsOf(
+  source: string,
+  cwd: string,
+  home: string,
+  parse: ParseBash,
+): ScriptStep[] | undefined {
+  const steps: ScriptStep[] = [];
   try {
-    new Walk(source, { steps, home, parse }, 0).script([cwd]);
+    new ScriptWalker(source, { steps, home, parse }, 0).script([cwd]);
     return steps;
   } catch (error) {
     // A RangeError is the stack's: the script is nested too deeply to follow.
@@ -56,21 +60,21 @@ export function stepsOf(source: string, cwd: string, home: string, parse: ParseB
   }
 }
 
-class Walk {
+class ScriptWalker {
   constructor(
     private readonly source: string,
-    private readonly shared: { steps: Step[]; home: string; parse: ParseBash },
+    private readonly shared: { steps: ScriptStep[]; home: string; parse: ParseBash },
     private readonly depth: number,
   ) {}
 
-  script(folders: Folders): Flow {
+  script(folders: PossibleFolders): Flow {
     const root = this.depth < MAX_NESTING ? this.shared.parse(this.source) : undefined;
     if (!root || isMisread({ ...root, start: 0 }, this.source)) throw new Unreadable();
     return this.visit(root, folders);
   }
 
   /** The grammar hangs a redirect on a whole list. `redirects` carries it down to the last command. */
-  private visit(node: SyntaxNode, folders: Folders, redirects: SyntaxNode[] = []): Flow {
+  private visit(node: SyntaxNode, folders: PossibleFolders, redirects: SyntaxNode[] = []): Flow {
     switch (node.type) {
       case "command":
         return this.command(node, folders, redirects);
@@ -102,7 +106,7 @@ class Walk {
     return this.compound(node, folders);
   }
 
-  private compound(node: SyntaxNode, folders: Folders): Flow {
+  private compound(node: SyntaxNode, folders: PossibleFolders): Flow {
     if (isRedirect(node)) return this.visit({ ...node, type: "", children: [] }, folders, [node]);
     if (this.hasEffectOfItsOwn(node)) {
       const words = [plainWord(this.text(node))];
@@ -140,7 +144,7 @@ class Walk {
     }
   }
 
-  private sequence(nodes: SyntaxNode[], start: Folders, redirects: SyntaxNode[] = []): Flow {
+  private sequence(nodes: SyntaxNode[], start: PossibleFolders, redirects: SyntaxNode[] = []): Flow {
     let folders = start;
     for (const node of nodes) {
       folders = union(folders, either(this.visit(node, folders, node === nodes.at(-1) ? redirects : [])));
@@ -148,7 +152,7 @@ class Walk {
     return stay(folders);
   }
 
-  private command(node: SyntaxNode, folders: Folders, outer: SyntaxNode[]): Flow {
+  private command(node: SyntaxNode, folders: PossibleFolders, outer: SyntaxNode[]): Flow {
     const assignments = node.children.filter(({ type }) => type === "variable_assignment");
     const own = node.children.filter((child) => !isRedirect(child) && !assignments.includes(child));
     if (own.some(({ type }) => type === "subshell" && !/^time\s*\(/.test(this.text(node))))
@@ -164,7 +168,7 @@ class Walk {
     return this.run({ kind: "run", words, spellings: [], altered: false, folders }, this.words(assignments));
   }
 
-  private run(given: Run, assignments: Word[] = []): Flow {
+  private run(given: CommandStep, assignments: Word[] = []): Flow {
     const { words, folders } = given;
     const spellings =
       assignments.length > 0 ? [...given.spellings, [...assignments, ...words]] : given.spellings;
@@ -181,7 +185,7 @@ class Walk {
     );
     if (wrapped.script?.kind === "plain") {
       const from = this.shared.steps.length;
-      flows.push(new Walk(wrapped.script.value, this.shared, this.depth + 1).script(folders));
+      flows.push(new ScriptWalker(wrapped.script.value, this.shared, this.depth + 1).script(folders));
       for (const added of this.shared.steps.slice(from)) {
         if (added.kind === "run") added.spellings = [...inner.spellings, ...added.spellings];
       }
@@ -189,7 +193,7 @@ class Walk {
     return stay(union(folders, ...flows.map(either)));
   }
 
-  private move([program, ...rest]: Word[], folders: Folders): Flow {
+  private move([program, ...rest]: Word[], folders: PossibleFolders): Flow {
     if (!program || !["cd", "pushd", "popd"].includes(program.value)) return stay(folders);
     const { options, operands } = readArguments(rest);
     const [target = plainWord(this.shared.home)] = operands;
@@ -203,7 +207,7 @@ class Walk {
   }
 
   /** Returns the words after a redirect's target, which are the command's. */
-  private redirect(redirects: SyntaxNode[], folders: Folders): SyntaxNode[] {
+  private redirect(redirects: SyntaxNode[], folders: PossibleFolders): SyntaxNode[] {
     return redirects.flatMap(({ type, children }) => {
       const inField = (name: string): SyntaxNode[] => children.filter(({ field }) => field === name);
       if (type === "herestring_redirect") this.sequence(children, folders);

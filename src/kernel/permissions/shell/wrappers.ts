@@ -1,5 +1,4 @@
-import { names, readArguments } from "./options.js";
-import { programOf, unknownWord, type Word } from "./words.js";
+import { names, programOf, readArguments, unknownWord, type Word } from "./words.js";
 
 /** What a command runs in its turn. */
 export interface Wrapped {

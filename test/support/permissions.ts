@@ -1,12 +1,11 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { accessesOf } from "../../src/kernel/permissions/check.js";
-import type { Call } from "../../src/kernel/permissions/decide.js";
-import { Judge } from "../../src/kernel/permissions/judge.js";
-import { emptySetup, type Setup } from "../../src/kernel/setup/setup.js";
 import { bashParser } from "../../src/features/permissions/bash-parser.js";
-import { gateDisk } from "../../src/features/permissions/disk.js";
-import { gitFileLister } from "../../src/features/permissions/known-files.js";
+import { accessesOf } from "../../src/features/permissions/check-call.js";
+import { gateDisk, gitFileLister } from "../../src/features/permissions/lookups.js";
+import { PermissionChecker } from "../../src/kernel/permissions/checker.js";
+import type { ResolvedCall } from "../../src/kernel/permissions/decide.js";
+import { emptySetup, type Setup } from "../../src/kernel/setup/setup.js";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyTree, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { folder, writeFiles } from "./scratch.js";
@@ -15,7 +14,7 @@ export type Member = Pick<AgentNode, "agentId" | "parentId"> & Partial<AgentNode
 export type Terms = Partial<Pick<Tree, "permissionMode" | "allow" | "ask" | "deny">>;
 
 /** A project and two worktrees on disk, and the gate's decisions about them, with no session. */
-export function courtroom() {
+export function permissionFixture() {
   const files = { "src/a.ts": "", ".env": "", "secrets/key": "", ".claude/settings.json": "{}" };
   const [project, home, outside] = [folder(files), folder({ notes: "" }), folder({ file: "" })];
   const skeinHome = join(home, ".skein");
@@ -31,7 +30,7 @@ export function courtroom() {
     };
     for (const [name, target] of Object.entries(links)) symlinkSync(target, join(top, name));
   }
-  const judge = new Judge({
+  const checker = new PermissionChecker({
     checkout: project,
     userHome: home,
     skeinHome,
@@ -49,16 +48,16 @@ export function courtroom() {
     agents: members.map((member) => ({ cwd: project, readOnly: false, ...member }) as AgentNode),
   });
   const examine = (tool: string, input: string, cwd: string) =>
-    judge.examine(tool, accessesOf(tool, input, cwd), cwd);
+    checker.examine(tool, accessesOf(tool, input, cwd), cwd);
 
   /** For the coordinator, or for a child of its that is like `agent`. Another agent has the second worktree. */
-  async function ruling(
+  async function decisionFor(
     tool: string,
     input: string,
     terms: Terms = {},
     more: {
       agent?: Partial<AgentNode>;
-      sandbox?: Call["sandbox"];
+      sandbox?: ResolvedCall["sandbox"];
       setup?: Partial<Setup>;
       fields?: object;
     } = {},
@@ -73,14 +72,14 @@ export function courtroom() {
       sandbox: more.sandbox,
       input: more.fields,
     };
-    const standing = await judge.standing(
+    const rights = await checker.rightsOf(
       tree,
       { ...emptySetup, rules: [], ...more.setup },
       more.agent ? "child" : COORDINATOR,
     );
-    const decided = await judge.decide(call, standing);
-    const offer = () => judge.suggest(call, standing, decided);
+    const decided = await checker.decide(call, rights);
+    const offer = () => checker.suggest(call, rights, decided);
     return { ...decided, offer, suggest: async () => (await offer()).rules };
   }
-  return { project, home, outside, skeinHome, worktrees, judge, inWorktree, treeOf, examine, ruling };
+  return { project, home, outside, skeinHome, worktrees, checker, inWorktree, treeOf, examine, decisionFor };
 }

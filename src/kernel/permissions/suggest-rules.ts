@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
 import { isInside } from "../../platform/paths.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
-import { addressOf } from "./connections.js";
-import type { Call } from "./decide.js";
-import type { Need } from "./needs.js";
+import { addressOf } from "./rule-matching.js";
+import type { ResolvedCall } from "./decide.js";
+import type { Operation } from "./operations.js";
 import { patternFor } from "./path-pattern.js";
-import { names } from "./shell/options.js";
-import { inCheckout, isCritical, type Territory } from "./territory.js";
+import { names } from "./shell/words.js";
+import { inCheckout, isCritical, type PermissionRoots } from "./roots.js";
 import { escapeWildcards } from "./wildcards.js";
 
 const MAX_RULES = 5;
@@ -17,8 +17,8 @@ const ROUTINE =
   /^((npm|pnpm|yarn|bun) (test|run [\w:.][\w:.-]*)|cargo (test|check|build|clippy)|git (add|commit))(?= |$)/;
 
 /** The narrowest rules that would cover what is open. Empty if they would be too many or too long to review. */
-export function suggestRules(open: Need[], call: Call, territory: Territory): string[] {
-  return reviewable(open.map((need) => ruleFor(need, call, territory)));
+export function suggestRules(open: Operation[], call: ResolvedCall, roots: PermissionRoots): string[] {
+  return reviewable(open.map((op) => ruleFor(op, call, roots)));
 }
 
 /** Programs whose first arguments say what kind of work they do. */
@@ -41,35 +41,39 @@ function kindOf(command: string): string | undefined {
   return TOO_WIDE.includes(kind.split(" ").at(-1) ?? "") ? undefined : kind;
 }
 
-function broaderRuleFor(need: Need, territory: Territory): { label: string; rule: string } | undefined {
-  const { project } = territory;
-  switch (need.kind) {
+function broaderRuleFor(op: Operation, roots: PermissionRoots): { label: string; rule: string } | undefined {
+  const { project } = roots;
+  switch (op.kind) {
     case "write":
-      return isInside(project, inCheckout(territory, need.real))
+      return isInside(project, inCheckout(roots, op.real))
         ? { label: "all edits in the project", rule: "Edit(./**)" }
         : undefined;
     case "read": {
-      const folder = dirname(need.real);
-      if (isCritical(territory, folder)) return undefined;
+      const folder = dirname(op.real);
+      if (isCritical(roots, folder)) return undefined;
       return { label: `reading all of ${folder}`, rule: `Read(${patternFor(folder, project)}/**)` };
     }
     case "command": {
-      const kind = kindOf(need.grantable[0] ?? "");
+      const kind = kindOf(op.grantable[0] ?? "");
       return kind === undefined
         ? undefined
         : { label: `${kind} with any arguments`, rule: `Bash(${kind} *)` };
     }
     case "mcp":
-      return { label: `all tools of the MCP server ${need.server}`, rule: `mcp__${need.server}` };
+      return { label: `all tools of the MCP server ${op.server}`, rule: `mcp__${op.server}` };
     default:
       return undefined;
   }
 }
 
 /** Wider rules where people usually want them, and the narrow ones for the rest of the call. */
-export function suggestBroader(open: Need[], call: Call, territory: Territory): PermissionRequest["broader"] {
-  const offers = open.map((need) => {
-    const [narrow, wide] = [ruleFor(need, call, territory), broaderRuleFor(need, territory)];
+export function suggestBroader(
+  open: Operation[],
+  call: ResolvedCall,
+  roots: PermissionRoots,
+): PermissionRequest["broader"] {
+  const offers = open.map((op) => {
+    const [narrow, wide] = [ruleFor(op, call, roots), broaderRuleFor(op, roots)];
     return wide && wide.rule !== narrow ? wide : { label: "", rule: narrow };
   });
   const label = [...new Set(offers.map((offer) => offer.label))].filter(Boolean).join(" and ");
@@ -82,31 +86,31 @@ function reviewable(all: string[]): string[] {
   return rules.length <= MAX_RULES && rules.every((rule) => rule.length <= MAX_RULE_LENGTH) ? rules : [];
 }
 
-function ruleFor(need: Need, { script, tool }: Call, territory: Territory): string {
-  switch (need.kind) {
+function ruleFor(op: Operation, { script, tool }: ResolvedCall, roots: PermissionRoots): string {
+  switch (op.kind) {
     case "read":
     case "write": {
       // A path rule for a folder would cover every file in it, for every tool.
-      if (script !== undefined && need.kind === "read") return `Bash(${escapeWildcards(script)})`;
-      const pattern = patternFor(inCheckout(territory, need.real), territory.project);
-      return `${need.kind === "read" ? "Read" : "Edit"}(${pattern})`;
+      if (script !== undefined && op.kind === "read") return `Bash(${escapeWildcards(script)})`;
+      const pattern = patternFor(inCheckout(roots, op.real), roots.project);
+      return `${op.kind === "read" ? "Read" : "Edit"}(${pattern})`;
     }
     case "command": {
-      const routine = ROUTINE.exec(need.grantable[0] ?? "")?.[0];
-      return `Bash(${routine ? `${routine} *` : escapeWildcards(need.text)})`;
+      const routine = ROUTINE.exec(op.grantable[0] ?? "")?.[0];
+      return `Bash(${routine ? `${routine} *` : escapeWildcards(op.text)})`;
     }
     case "source":
-      return `${need.dialect === "bash" ? "Bash" : "PowerShell"}(${escapeWildcards(need.text)})`;
+      return `${op.dialect === "bash" ? "Bash" : "PowerShell"}(${escapeWildcards(op.text)})`;
     case "fetch":
-      return `WebFetch(domain:${escapeWildcards(addressOf(need.host, need.port))})`;
+      return `WebFetch(domain:${escapeWildcards(addressOf(op.host, op.port))})`;
     case "search":
       return "WebSearch";
     case "mcp":
-      return `mcp__${need.server}__${need.tool}`;
+      return `mcp__${op.server}__${op.tool}`;
     case "skill":
-      return `Skill(${escapeWildcards(need.name)})`;
+      return `Skill(${escapeWildcards(op.name)})`;
     case "dispatch":
-      return `Agent(${escapeWildcards(need.agentType)})`;
+      return `Agent(${escapeWildcards(op.agentType)})`;
     case "worktree":
       return tool;
     case "land":

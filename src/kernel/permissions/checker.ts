@@ -2,13 +2,13 @@ import type { PermissionRequest } from "../../protocol/requests.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
 import { placeOf } from "../tools/place.js";
-import type { Access } from "./access.js";
-import { withContents, type Lookups } from "./contents.js";
-import { decide, type Call, type Decision, type Standing } from "./decide.js";
-import { needsOf } from "./needs.js";
-import { compileRules, sessionRules, type ActiveRule } from "./rulebook.js";
+import type { Access } from "../tools/access.js";
+import { withContents, type Lookups } from "./folder-contents.js";
+import { decide, type ResolvedCall, type Decision, type AgentRights } from "./decide.js";
+import { operationsOf } from "./operations.js";
+import { compileRules, sessionRules, type CompiledRule } from "./rules.js";
 import type { ParseBash } from "./shell/syntax.js";
-import { suggestBroader, suggestRules } from "./suggest.js";
+import { suggestBroader, suggestRules } from "./suggest-rules.js";
 
 export interface Surroundings extends Lookups {
   checkout: string | undefined;
@@ -19,25 +19,27 @@ export interface Surroundings extends Lookups {
 }
 
 /** Extra rules that a feature contributes for an agent. They are ignored where only managed rules count. */
-export type RuleSource = (tree: Tree, agentId: string) => Promise<ActiveRule[]>;
+export type RuleSource = (tree: Tree, agentId: string) => Promise<CompiledRule[]>;
 
 /** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
-export class Judge {
+export class PermissionChecker {
   readonly ruleSources: RuleSource[] = [];
-  private compiled?: { from: unknown[]; rules: Promise<ActiveRule[]> };
+  private compiled?: { from: unknown[]; rules: Promise<CompiledRule[]> };
   private readonly realFolders = new Map<string, Promise<string>>();
 
   constructor(private readonly around: Surroundings) {}
 
-  async examine(tool: string, accesses: Access[], cwd: string): Promise<Call> {
+  async examine(tool: string, accesses: Access[], cwd: string): Promise<ResolvedCall> {
     const { userHome: home, disk, parser } = this.around;
-    const needs = await Promise.all(accesses.map((access) => needsOf(access, { cwd, home, disk, parser })));
+    const operations = await Promise.all(
+      accesses.map((access) => operationsOf(access, { cwd, home, disk, parser })),
+    );
     const [only, ...others] = accesses;
     const isScript = only?.kind === "shell" && only.dialect === "bash" && others.length === 0;
-    return { tool, needs: needs.flat(), script: isScript ? only.command.trim() : undefined };
+    return { tool, operations: operations.flat(), script: isScript ? only.command.trim() : undefined };
   }
 
-  async standing(tree: Tree, setup: Setup, agentId: string): Promise<Standing> {
+  async rightsOf(tree: Tree, setup: Setup, agentId: string): Promise<AgentRights> {
     const { checkout = tree.cwd, skeinHome, outputDir } = this.around;
     const lineage = lineageOf(tree, agentId);
     // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
@@ -54,7 +56,7 @@ export class Judge {
         ...(await this.rules(tree, setup)),
         ...(await Promise.all(sources.map((source) => source(tree, agentId)))).flat(),
       ],
-      territory: {
+      roots: {
         project: await this.real(tree.cwd),
         checkout: await this.real(checkout),
         additional: await all(setup.additionalDirectories),
@@ -68,31 +70,31 @@ export class Judge {
   }
 
   /** Looks into the folders that the call works through, as far as the rules make that necessary, and decides. */
-  async decide(call: Call, standing: Standing): Promise<Decision> {
-    return decide(await withContents(call, standing, this.around), standing);
+  async decide(call: ResolvedCall, rights: AgentRights): Promise<Decision> {
+    return decide(await withContents(call, rights, this.around), rights);
   }
 
   /** The rules to offer the user, each set proven to let the call pass. */
   async suggest(
-    call: Call,
-    standing: Standing,
+    call: ResolvedCall,
+    rights: AgentRights,
     { open }: Decision,
   ): Promise<Pick<PermissionRequest, "rules" | "broader">> {
-    const cwd = standing.territory.project;
+    const cwd = rights.roots.project;
     const suffices = async (allow: string[]): Promise<boolean> => {
       const added = await this.compile(sessionRules({ cwd, allow, ask: [], deny: [] }), cwd);
-      const rules = [...standing.rules, ...added];
-      return allow.length > 0 && (await this.decide(call, { ...standing, rules })).decision === "allow";
+      const rules = [...rights.rules, ...added];
+      return allow.length > 0 && (await this.decide(call, { ...rights, rules })).decision === "allow";
     };
-    const rules = suggestRules(open, call, standing.territory);
-    const broader = suggestBroader(open, call, standing.territory);
+    const rules = suggestRules(open, call, rights.roots);
+    const broader = suggestBroader(open, call, rights.roots);
     return {
       rules: (await suffices(rules)) ? rules : [],
       ...(broader && (await suffices(broader.rules)) && { broader }),
     };
   }
 
-  private rules(tree: Tree, setup: Setup): Promise<ActiveRule[]> {
+  private rules(tree: Tree, setup: Setup): Promise<CompiledRule[]> {
     const from = [setup.rules, tree.allow, tree.ask, tree.deny, tree.cwd];
     if (!this.compiled?.from.every((part, at) => part === from[at])) {
       const own = sessionRules(setup.managedRulesOnly ? { ...tree, allow: [] } : tree);
@@ -101,7 +103,7 @@ export class Judge {
     return this.compiled.rules;
   }
 
-  private compile(texts: RuleText[], cwd: string): Promise<ActiveRule[]> {
+  private compile(texts: RuleText[], cwd: string): Promise<CompiledRule[]> {
     return compileRules(texts, { cwd, home: this.around.userHome }, this.around.disk);
   }
 

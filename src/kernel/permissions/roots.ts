@@ -2,7 +2,7 @@ import { dirname, join, relative, sep } from "node:path";
 import { isInside } from "../../platform/paths.js";
 
 /** The folders that matter to a decision, as real paths. */
-export interface Territory {
+export interface PermissionRoots {
   project: string;
   /** The top of the user's checkout, or the project where there is no repository. */
   checkout: string;
@@ -38,13 +38,13 @@ const holder = (folders: (string | undefined)[], path: string): string | undefin
   folders.find((folder) => folder !== undefined && isInside(folder, path));
 
 /** The same file in the user's checkout. */
-export function inCheckout({ worktrees, checkout }: Territory, path: string): string {
+export function inCheckout({ worktrees, checkout }: PermissionRoots, path: string): string {
   const worktree = holder(worktrees, path);
   return worktree === undefined ? path : join(checkout, relative(worktree, path));
 }
 
-export function isFreeToRead(territory: Territory, path: string): boolean {
-  const { project, checkout, additional, worktrees, outputDir } = territory;
+export function isFreeToRead(roots: PermissionRoots, path: string): boolean {
+  const { project, checkout, additional, worktrees, outputDir } = roots;
   // A project in a subfolder, and every worktree, gets its packages from the top of the checkout.
   return (
     holder([project, ...additional, ...worktrees, outputDir, join(checkout, "node_modules")], path) !==
@@ -52,37 +52,37 @@ export function isFreeToRead(territory: Territory, path: string): boolean {
   );
 }
 
-export function isOwnWorktree({ worktree }: Territory, path: string): boolean {
+export function isOwnWorktree({ worktree }: PermissionRoots, path: string): boolean {
   return worktree !== undefined && isInside(worktree, path);
 }
 
 /** For a worktree agent, the user's checkout and other agents' worktrees. For the rest, nothing. */
-export function isOthersCheckout(territory: Territory, path: string): boolean {
-  if (territory.worktree === undefined || isOwnWorktree(territory, path)) return false;
-  return holder([territory.checkout, ...territory.worktrees], path) !== undefined;
+export function isOthersCheckout(roots: PermissionRoots, path: string): boolean {
+  if (roots.worktree === undefined || isOwnWorktree(roots, path)) return false;
+  return holder([roots.checkout, ...roots.worktrees], path) !== undefined;
 }
 
-export function isInProject({ project, additional }: Territory, path: string): boolean {
+export function isInProject({ project, additional }: PermissionRoots, path: string): boolean {
   return holder([project, ...additional], path) !== undefined;
 }
 
 /** Git's own files, and those that configure Skein or the editor: writing one can run code or widen rights. */
-export function isProtected(territory: Territory, path: string): boolean {
-  const { worktrees, checkout, skeinHome } = territory;
+export function isProtected(roots: PermissionRoots, path: string): boolean {
+  const { worktrees, checkout, skeinHome } = roots;
   if (!holder(worktrees, path) && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
-  return namesIn(territory, path).some(
+  return namesIn(roots, path).some(
     (name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"),
   );
 }
 
-export function isToolSetting(territory: Territory, path: string): boolean {
-  return namesIn(territory, path).some(
+export function isToolSetting(roots: PermissionRoots, path: string): boolean {
+  return namesIn(roots, path).some(
     (name, at, names) => TOOL_SETTINGS.includes(name) || (name === "git" && names[at - 1] === ".config"),
   );
 }
 
 /** The parts of a path below the top of its checkout, in lower case. */
-function namesIn({ worktrees, checkout }: Territory, path: string): string[] {
+function namesIn({ worktrees, checkout }: PermissionRoots, path: string): string[] {
   const top = holder([...worktrees, checkout], path);
   // An agent's memory is notes, and configures nothing.
   return (top === undefined ? path : relative(top, path))
@@ -93,7 +93,7 @@ function namesIn({ worktrees, checkout }: Territory, path: string): string[] {
 }
 
 /** The root, a folder directly in it, the home folder, a working folder, or a folder that holds one. */
-export function isCritical({ project, worktree, userHome }: Territory, path: string): boolean {
+export function isCritical({ project, worktree, userHome }: PermissionRoots, path: string): boolean {
   const parent = dirname(path);
   return (
     dirname(parent) === parent ||

@@ -2,10 +2,10 @@ import { relative } from "node:path";
 import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/process/shells.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
-import type { Access } from "./access.js";
-import { addressOf } from "./connections.js";
-import type { GateCall } from "./gate-port.js";
-import type { Outcome } from "./request-queue.js";
+import type { Access } from "../tools/access.js";
+import { addressOf } from "./rule-matching.js";
+import type { GateCall } from "./gate.js";
+import type { RequestOutcome } from "./request-queue.js";
 
 type Shown = Pick<PermissionRequest, "action" | "detail">;
 
@@ -63,7 +63,7 @@ export function refusal(reason: string): string {
 }
 
 /** For the agent, whose request was not granted. */
-export function refusalAfter({ by, reason }: Outcome, request: PermissionRequest): string {
+export function refusalAfter({ by, reason }: RequestOutcome, request: PermissionRequest): string {
   switch (by) {
     case "user":
       return reason

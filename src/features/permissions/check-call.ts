@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { UsageError } from "../../platform/errors.js";
-import type { Access } from "./access.js";
-import { READING_TOOLS, WRITING_TOOLS } from "./rules.js";
+import type { Access } from "../../kernel/tools/access.js";
+import { READING_TOOLS, WRITING_TOOLS } from "../../kernel/permissions/rules.js";
 
 /** What a tool would touch, given only its command, path, URL or agent type. */
 export function accessesOf(tool: string, input: string, cwd: string): Access[] {

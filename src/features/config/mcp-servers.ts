@@ -1,30 +1,38 @@
 import { basename, dirname, join, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
+import { matchesWildcards } from "../../kernel/permissions/wildcards.js";
+import type { McpServer } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import { oneLine } from "../../platform/text.js";
+import {
+  UnreadableFile,
+  type ConfigReader,
+  type ConfigSource,
+  type KeyPath,
+  type Scope,
+} from "./config-reader.js";
 import { argumentList, Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseJson } from "./json-file.js";
 import { overriding } from "./markdown-file.js";
-import { UnreadableFile, type KeyPath, type Reading, type Scope, type Source } from "./reading.js";
-import type { McpServer } from "../../kernel/setup/setup.js";
 
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
 
 /** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
-export async function loadServers(reading: Reading, env: Environment): Promise<McpServer[]> {
-  const { project, above, userHome, claudeHome, managed } = reading.folders;
-  const open = (file: string, scope: Scope, maxBytes = reading.maxBytes): Promise<Fields | undefined> =>
-    reading.attempt(file, async () => {
-      const found = await reading.files.read(file, maxBytes);
-      return found && parseJson(file, found.text, scope, reading);
+export async function loadServers(reader: ConfigReader, env: Environment): Promise<McpServer[]> {
+  const { project, above, userHome, claudeHome, managed } = reader.folders;
+  const open = (file: string, scope: Scope, maxBytes = reader.maxBytes): Promise<Fields | undefined> =>
+    reader.attempt(file, async () => {
+      const found = await reader.files.read(file, maxBytes);
+      return found && parseJson(file, found.text, scope, reader);
     });
   const serversIn = (fields: Fields | undefined): McpServer[] => {
     if (!fields) return [];
     return ["mcpServers", "servers"].flatMap((key) =>
       Object.entries(fields.optional(key, table) ?? {}).flatMap(
         ([name, value]) =>
-          parseServer(name, value, fields.source, [...fields.at(key), name], reading, env) ?? [],
+          parseServer(name, value, fields.source, [...fields.at(key), name], reader, env) ?? [],
       ),
     );
   };
@@ -37,7 +45,7 @@ export async function loadServers(reading: Reading, env: Environment): Promise<M
     open(join(project, ".vscode", "mcp.json"), "project"),
     ...[...above, project].map((folder) => open(join(folder, ".mcp.json"), "project")),
   ]);
-  const isManaged = administrator !== undefined || reading.problems.some(({ file }) => file === managedFile);
+  const isManaged = administrator !== undefined || reader.problems.some(({ file }) => file === managedFile);
   if (isManaged) return overriding(serversIn(administrator));
   const projects = user?.optional("projects", table) ?? {};
   const keys = [...above, project].map((folder) => folder.replaceAll(sep, "/"));
@@ -62,19 +70,19 @@ export async function loadServers(reading: Reading, env: Environment): Promise<M
 export function parseServer(
   name: string,
   value: unknown,
-  source: Source,
+  source: ConfigSource,
   at: KeyPath,
-  reading: Reading,
+  reader: ConfigReader,
   env: Environment,
 ): McpServer | undefined {
   try {
     if (!isRecord(value)) source.refuse('It needs a "command" or a "url".', at);
     const fields = new Fields(value, source, at);
-    return fields.optional("disabled", flag) ? undefined : readServer(name, fields, at, reading, env);
+    return fields.optional("disabled", flag) ? undefined : readServer(name, fields, at, reader, env);
   } catch (error) {
     if (!(error instanceof UnreadableFile)) throw error;
     const message = `The MCP server ${name} is not used. ${error.problem.message}`;
-    reading.problems.push({ ...error.problem, message });
+    reader.problems.push({ ...error.problem, message });
     return undefined;
   }
 }
@@ -83,12 +91,12 @@ function readServer(
   name: string,
   fields: Fields,
   at: KeyPath,
-  reading: Reading,
+  reader: ConfigReader,
   env: Environment,
 ): McpServer | undefined {
   const { source } = fields;
-  const { userHome } = reading.folders;
-  const project = source.folder ?? reading.folders.project;
+  const { userHome } = reader.folders;
+  const project = source.folder ?? reader.folders.project;
   const known = { ...env, CLAUDE_PROJECT_DIR: project, workspaceFolder: project, userHome };
   const values: Environment = { ...known, workspaceFolderBasename: basename(project), pathSeparator: sep };
   const expand = (written: string): string =>
@@ -115,7 +123,7 @@ function readServer(
       file: source.file,
       type: "stdio",
       ...program,
-      cwd: reading.resolve(project, expand(cwd ?? ".")),
+      cwd: reader.resolve(project, expand(cwd ?? ".")),
     };
   }
   if (url === undefined || type === "stdio") {
@@ -132,4 +140,83 @@ function readServer(
     url: address,
     headers: expandAll(headers),
   };
+}
+
+const entry = z.union(
+  [
+    z.strictObject({ serverName: text }),
+    z.strictObject({ serverUrl: text }),
+    z.strictObject({ serverCommand: argumentList }),
+  ],
+  'expected one of "serverName", "serverUrl" and "serverCommand"',
+);
+type PolicyEntry = z.infer<typeof entry>;
+
+/** What one settings file says about which MCP servers may run. */
+export interface ServerLists {
+  file: string;
+  scope: Scope;
+  denied: PolicyEntry[];
+  /** Absent: the file sets no such list. An empty one allows nothing. */
+  allowed?: PolicyEntry[];
+  managedOnly: boolean;
+}
+
+/** A list that cannot be read refuses its file, because to skip it would start the servers that it forbids. */
+export function parseServerLists(fields: Fields): ServerLists {
+  const { source } = fields;
+  const allowed = fields.strict("allowedMcpServers", z.array(entry));
+  // The lists of all files merge, so a project's could widen the user's.
+  const isAdmitted = allowed && source.admits("the list allowedMcpServers", fields.at("allowedMcpServers"));
+  return {
+    file: source.file,
+    scope: source.scope,
+    denied: fields.strict("deniedMcpServers", z.array(entry)) ?? [],
+    allowed: isAdmitted ? allowed : undefined,
+    managedOnly: source.scope === "managed" && fields.strict("allowManagedMcpServersOnly", flag) === true,
+  };
+}
+
+/** Why a server may not run, if it may not. `env` fills in the lists' variables, and no project's file has changed it. */
+export function whyBlocked(server: McpServer, lists: ServerLists[], env: Environment): string | undefined {
+  const matches = (one: PolicyEntry): boolean => matchesServer(one, server, env);
+  const denying = lists.find(({ denied }) => denied.some(matches));
+  if (denying) return `deniedMcpServers in ${denying.file} names it`;
+
+  const managedOnly = lists.some((list) => list.managedOnly);
+  const allowing = lists.filter(({ allowed, scope }) => allowed && (!managedOnly || scope === "managed"));
+  const entries = allowing.flatMap(({ allowed = [] }) => allowed);
+  // Anyone can give a server any name, so names count only where nothing better is listed for its kind.
+  const exact = entries.filter((one) => (server.type === "stdio" ? "serverCommand" : "serverUrl") in one);
+  if (allowing.length === 0 || (exact.length > 0 ? exact : entries).some(matches)) return undefined;
+  return `allowedMcpServers in ${allowing.map(({ file }) => file).join(" and ")} leaves it out`;
+}
+
+function matchesServer(one: PolicyEntry, server: McpServer, env: Environment): boolean {
+  const expand = (written: string): string =>
+    written.replace(
+      /\$\{(\w+)(?::-([^{}]*))?\}/g,
+      (whole, name: string, fallback?: string) => env[name] || (fallback ?? whole),
+    );
+  if ("serverName" in one) return one.serverName === server.name;
+  if ("serverUrl" in one) return server.type !== "stdio" && matchesUrl(expand(one.serverUrl), server.url);
+  return (
+    server.type === "stdio" &&
+    isDeepStrictEqual(one.serverCommand.map(expand), [server.command, ...server.args])
+  );
+}
+
+/** The parts are matched one by one, so that a wildcard in the host cannot be satisfied by the path. */
+function matchesUrl(pattern: string, address: string): boolean {
+  const url = new URL(address);
+  const [, scheme = "*", host = "", port, path = "/*"] =
+    /^(?:([^/]*):\/\/)?(\[[^\]]*\]|[^/:]*)(?::([^/]*))?(\/.*)?$/s.exec(pattern) ?? [];
+  const plain = (name: string): string => name.toLowerCase().replace(/\.$/, "");
+  const usualPort = url.protocol === "https:" ? "443" : "80";
+  return (
+    matchesWildcards(plain(scheme), url.protocol.slice(0, -1)) &&
+    matchesWildcards(plain(host), plain(url.hostname)) &&
+    matchesWildcards(port ?? (host.endsWith("*") ? "*" : usualPort), url.port || usualPort) &&
+    [url.pathname, url.pathname + url.search].some((rest) => matchesWildcards(path, rest))
+  );
 }

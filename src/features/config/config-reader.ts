@@ -1,6 +1,8 @@
+import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Problem, Withheld } from "../../kernel/setup/setup.js";
-import { messageOf, UsageError } from "../../platform/errors.js";
+import { Semaphore } from "../../platform/async.js";
+import { codeOf, messageOf, UsageError } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
 
 export interface ConfigFiles {
@@ -12,7 +14,7 @@ export interface ConfigFiles {
   realPath(path: string): Promise<string>;
 }
 
-export interface Folders {
+export interface ConfigFolders {
   project: string;
   /** The folders above the project that are in its repository, from the top down. */
   above: string[];
@@ -38,7 +40,7 @@ export class UnreadableFile extends UsageError {
 }
 
 /** One file, as its parser sees it. `at` names a field, and gives a finding its line. */
-export interface Source {
+export interface ConfigSource {
   file: string;
   scope: Scope;
   /** The folder that a project's file belongs to, if that is above the session's. */
@@ -50,7 +52,7 @@ export interface Source {
 }
 
 /** One pass over the files, with all that it has found wrong or held back. */
-export class Reading {
+export class ConfigReader {
   readonly problems: Problem[] = [];
   readonly withheld: Withheld[] = [];
   /** The rule that keeps a file from agents, if any. It is set once the settings are read. */
@@ -58,12 +60,12 @@ export class Reading {
 
   constructor(
     readonly files: ConfigFiles,
-    readonly folders: Folders,
+    readonly folders: ConfigFolders,
     readonly trusted: boolean,
     public maxBytes: number,
   ) {}
 
-  source(file: string, scope: Scope, lineOf: (at: KeyPath) => number | undefined): Source {
+  source(file: string, scope: Scope, lineOf: (at: KeyPath) => number | undefined): ConfigSource {
     const { project, above } = this.folders;
     const isAbove = scope === "project" && !isInside(project, file);
     return {
@@ -148,4 +150,58 @@ export class Reading {
 
 export function unreadable(file: string, error: unknown): UnreadableFile {
   return error instanceof UnreadableFile ? error : new UnreadableFile(file, messageOf(error));
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+/** Prose such as `@a-very-long-word` is looked for as an import, too. */
+const ABSENT = ["ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP", "ERR_INVALID_ARG_VALUE"];
+
+function absent(error: unknown): undefined {
+  if (ABSENT.includes(codeOf(error) ?? "")) return undefined;
+  throw error;
+}
+
+/** Configuration on disk. It remembers where it looked, so that a watcher knows what matters. */
+export class DiskFiles implements ConfigFiles {
+  readonly filesSought = new Set<string>();
+  readonly foldersListed = new Set<string>();
+  private readonly open = new Semaphore(32);
+
+  async read(path: string, maxBytes: number): Promise<{ text: string; realPath: string } | undefined> {
+    this.filesSought.add(path);
+    const stats = await stat(path).catch(absent);
+    if (!stats?.isFile()) return undefined;
+    if (stats.size > maxBytes) {
+      throw new Error(
+        `It has ${stats.size} bytes, and the limit is ${maxBytes}. Shorten it, or raise maxConfigBytes.`,
+      );
+    }
+    const [bytes, realPath] = await Promise.all([this.open.run(() => readFile(path)), this.realPath(path)]);
+    this.filesSought.add(realPath);
+    try {
+      return { text: utf8.decode(bytes).replace(/\r\n?/g, "\n"), realPath };
+    } catch {
+      throw new Error("It is not UTF-8 text. Save it again with the encoding UTF-8.");
+    }
+  }
+
+  async list(folder: string, depth: number, above: string[] = []): Promise<string[]> {
+    this.foldersListed.add(folder);
+    const entries = await readdir(folder, { withFileTypes: true }).catch(absent);
+    if (!entries) return [];
+    const real = await this.realPath(folder);
+    if (above.includes(real)) return [];
+    const visible = entries.filter(({ name }) => !name.startsWith(".") && name !== "node_modules");
+    const found = visible.map(async (entry) => {
+      const path = join(folder, entry.name);
+      const target = entry.isSymbolicLink() ? await stat(path).catch(absent) : entry;
+      if (!target?.isDirectory()) return [path];
+      return depth > 0 ? this.list(path, depth - 1, [...above, real]) : [];
+    });
+    return (await Promise.all(found)).flat().sort();
+  }
+
+  async realPath(path: string): Promise<string> {
+    return (await realpath(path).catch(absent)) ?? path;
+  }
 }

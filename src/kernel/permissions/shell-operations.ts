@@ -1,15 +1,19 @@
-import { basename, dirname, join } from "node:path";
-import type { Disk } from "../disk.js";
-import { fileNeed, type CommandNeed, type FileNeed, type Need } from "../needs.js";
-import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./file-commands.js";
-import { isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./git.js";
-import { pathsOf } from "./globs.js";
-import { names } from "./options.js";
-import { readingOf, type Reading } from "./read-only.js";
-import { stepsOf, type Folders, type Run, type Step } from "./script.js";
-import type { ParseBash } from "./syntax.js";
-import { plainWord, programOf, type Word } from "./words.js";
-import { needsExactRule } from "./wrappers.js";
+import { basename, dirname, isAbsolute, join, parse } from "node:path";
+import {
+  fileOperation,
+  type CommandOperation,
+  type Disk,
+  type FileOperation,
+  type Operation,
+} from "./operations.js";
+import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./shell/file-commands.js";
+import { isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./shell/git.js";
+import { readOnlyUseOf, type ReadOnlyUse } from "./shell/read-only.js";
+import { stepsOf, type CommandStep, type PossibleFolders, type ScriptStep } from "./shell/script.js";
+import type { ParseBash } from "./shell/syntax.js";
+import { names, plainWord, programOf, type Word } from "./shell/words.js";
+import { needsExactRule } from "./shell/wrappers.js";
+import { matchesWildcards } from "./wildcards.js";
 
 export interface ShellSurroundings {
   cwd: string;
@@ -28,30 +32,30 @@ const POWERSHELL_NAMES: [RegExp, string][] = [
   [/^(invoke-webrequest|invoke-restmethod|iwr|irm)\b/i, "curl"],
 ];
 
-export async function shellNeeds(
+export async function shellOperations(
   text: string,
   dialect: "bash" | "powershell",
   around: ShellSurroundings,
-): Promise<Need[]> {
+): Promise<Operation[]> {
   const steps =
     dialect === "bash" ? stepsOf(text, around.cwd, around.home, await around.parser()) : undefined;
   if (!steps) return [{ kind: "source", dialect, text: text.trim(), guesses: guessCommands(text, dialect) }];
-  return withoutBlindEdits(await Promise.all(steps.map((step) => stepNeeds(step, around.disk)))).flat();
+  return withoutBlindEdits(await Promise.all(steps.map((step) => stepOperations(step, around.disk)))).flat();
 }
 
 /**
  * A folder that is moved or copied may hold links, so the paths of the script's other steps may lead somewhere
  * else by the time that they run. Such a move is no plain edit.
  */
-function withoutBlindEdits(steps: Need[][]): Need[][] {
-  const namesFiles = (needs: Need[]): boolean =>
-    needs.some((need) => "real" in need) &&
-    !needs.some((need) => need.kind === "command" && need.program === "mkdir");
+function withoutBlindEdits(steps: Operation[][]): Operation[][] {
+  const namesFiles = (operations: Operation[]): boolean =>
+    operations.some((op) => "real" in op) &&
+    !operations.some((op) => op.kind === "command" && op.program === "mkdir");
   if (steps.filter(namesFiles).length < 2) return steps;
-  return steps.map((needs) =>
-    needs.some((need) => need.kind === "write" && need.contents?.from !== undefined)
-      ? needs.map((need) => (need.kind === "command" ? { ...need, onlyEdits: false } : need))
-      : needs,
+  return steps.map((operations) =>
+    operations.some((op) => op.kind === "write" && op.contents?.from !== undefined)
+      ? operations.map((op) => (op.kind === "command" ? { ...op, onlyEdits: false } : op))
+      : operations,
   );
 }
 
@@ -66,49 +70,54 @@ function guessCommands(source: string, dialect: "bash" | "powershell"): string[]
   });
 }
 
-async function stepNeeds(step: Step, disk: Disk): Promise<Need[]> {
-  if (step.kind === "run") return runNeeds(step, disk);
-  const files = await fileNeeds(step.kind, [step.target], step.folders, disk);
+async function stepOperations(step: ScriptStep, disk: Disk): Promise<Operation[]> {
+  if (step.kind === "run") return runOperations(step, disk);
+  const files = await fileOperations(step.kind, [step.target], step.folders, disk);
   if (files.every((file) => file !== undefined)) return files;
   const words = [plainWord(step.kind === "write" ? ">" : "<"), plainWord(step.target.raw)];
-  const run: Run = { kind: "run", words, spellings: [], altered: false, folders: step.folders };
-  return [{ ...commandNeed(run, false), readsUnknownFile: step.kind === "read" }];
+  const run: CommandStep = { kind: "run", words, spellings: [], altered: false, folders: step.folders };
+  return [{ ...commandOperation(run, false), readsUnknownFile: step.kind === "read" }];
 }
 
 /** Undefined stands for a word whose paths cannot be known. */
-async function fileNeeds(
-  kind: FileNeed["kind"],
+async function fileOperations(
+  kind: FileOperation["kind"],
   words: Word[],
-  folders: Folders,
+  folders: PossibleFolders,
   disk: Disk,
-): Promise<(FileNeed | undefined)[]> {
+): Promise<(FileOperation | undefined)[]> {
   const named = words.filter(({ kind, value }) => kind !== "plain" || !DEVICE.test(value));
   const paths = (await Promise.all(named.map((word) => pathsOf(word, folders, disk)))).flat();
   return Promise.all(
-    paths.map(async (path) => (path === undefined ? undefined : fileNeed(kind, path, disk))),
+    paths.map(async (path) => (path === undefined ? undefined : fileOperation(kind, path, disk))),
   );
 }
 
-const known = (files: (FileNeed | undefined)[]): FileNeed[] => files.filter((file) => file !== undefined);
+const known = (files: (FileOperation | undefined)[]): FileOperation[] =>
+  files.filter((file) => file !== undefined);
 
-async function useNeeds(uses: FileUse[], folders: Folders, disk: Disk): Promise<(FileNeed | undefined)[]> {
-  const needs = uses.map(async ({ kind, word, reach }) => {
-    const files = await fileNeeds(kind, [word], folders, disk);
+async function useOperations(
+  uses: FileUse[],
+  folders: PossibleFolders,
+  disk: Disk,
+): Promise<(FileOperation | undefined)[]> {
+  const operations = uses.map(async ({ kind, word, reach }) => {
+    const files = await fileOperations(kind, [word], folders, disk);
     for (const file of reach ? known(files) : [])
       if (await disk.list(file.real)) file.contents = { all: reach === "all" };
     return files;
   });
-  return (await Promise.all(needs)).flat();
+  return (await Promise.all(operations)).flat();
 }
 
 /** The places where the sources of a copy or a move arrive, each with all that its source holds. */
 async function arrivals(
   { sources, target, exact }: Transfer,
-  folders: Folders,
+  folders: PossibleFolders,
   disk: Disk,
-): Promise<FileNeed[]> {
+): Promise<FileOperation[]> {
   const origins = (await Promise.all(sources.map((word) => pathsOf(word, folders, disk)))).flat();
-  const needs: FileNeed[] = [];
+  const operations: FileOperation[] = [];
   for (const place of (await pathsOf(target, folders, disk)) ?? []) {
     // An earlier part of the script may make the folder, so a target that is missing now counts both ways.
     const mayBeExact = exact || !(await disk.list(place));
@@ -116,23 +125,23 @@ async function arrivals(
       const from = await disk.realPath(origin);
       const contents = (await disk.list(from)) && { all: true, from };
       for (const path of [`${place}/${basename(origin)}`, ...(mayBeExact ? [place] : [])])
-        needs.push({ ...(await fileNeed("write", path, disk)), contents });
+        operations.push({ ...(await fileOperation("write", path, disk)), contents });
     }
   }
-  return needs;
+  return operations;
 }
 
-async function gitNeeds({ words, folders }: Run, disk: Disk): Promise<FileNeed[]> {
+async function gitOperations({ words, folders }: CommandStep, disk: Disk): Promise<FileOperation[]> {
   const printed = programOf(words) === "git" ? printedByGit(words.slice(1)) : undefined;
   if (!printed) return [];
   const { folder, scope, paths, objects } = printed;
-  const needs: FileNeed[] = [];
-  for (const { real } of known(await fileNeeds("read", [folder], folders, disk))) {
+  const operations: FileOperation[] = [];
+  for (const { real } of known(await fileOperations("read", [folder], folders, disk))) {
     const top = await repositoryOf(real, disk);
     if (top === undefined) continue;
-    const trees = known(await fileNeeds("read", paths ?? [plainWord(top)], [real], disk));
-    const named = known(await fileNeeds("read", objects, [top], disk));
-    needs.push(
+    const trees = known(await fileOperations("read", paths ?? [plainWord(top)], [real], disk));
+    const named = known(await fileOperations("read", objects, [top], disk));
+    operations.push(
       ...named,
       ...trees.map((tree) => ({
         ...tree,
@@ -140,42 +149,42 @@ async function gitNeeds({ words, folders }: Run, disk: Disk): Promise<FileNeed[]
       })),
     );
   }
-  return needs.map((need) => ({ ...need, implied: true }));
+  return operations.map((op) => ({ ...op, implied: true }));
 }
 
-async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
+async function runOperations(run: CommandStep, disk: Disk): Promise<Operation[]> {
   const { words, folders } = run;
-  const reading = readingOf(words);
+  const reading = readOnlyUseOf(words);
   const reach = reading?.deep ? "some" : undefined;
-  const reads = await useNeeds(
+  const reads = await useOperations(
     (reading?.paths ?? []).map((word) => ({ kind: "read", word, reach })),
     folders,
     disk,
   );
   for (const file of programOf(words) === "cd" ? known(reads) : []) file.revealsNothing = true;
-  const inGit = await gitNeeds(run, disk);
+  const inGit = await gitOperations(run, disk);
   if (reading && !reads.includes(undefined) && (await isAsItSeems(run, reading, disk))) {
-    return [commandNeed(run, true), ...known(reads), ...inGit];
+    return [commandOperation(run, true), ...known(reads), ...inGit];
   }
 
   const { files: uses, transfer } = filesOf(words);
-  const named = reading ? reads : await useNeeds(uses, folders, disk);
+  const named = reading ? reads : await useOperations(uses, folders, disk);
   const files = [...known(named), ...(transfer ? await arrivals(transfer, folders, disk) : [])];
   const leading = words
     .slice(1)
     .map((word) => ({ ...word, value: word.value.replace(/^[\w-]+=/, "") }))
     .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
   const realPaths = async (named: Word[]): Promise<string[]> =>
-    known(await fileNeeds("read", named, folders, disk)).map(({ real }) => real);
+    known(await fileOperations("read", named, folders, disk)).map(({ real }) => real);
   const read = reading
     ? reads
-    : await useNeeds(
+    : await useOperations(
         uses.filter(({ kind }) => kind === "read"),
         folders,
         disk,
       );
   const command = {
-    ...commandNeed(run, false),
+    ...commandOperation(run, false),
     folders: await realPaths([plainWord(".")]),
     mentions: await realPaths(leading),
     removes: await realPaths(removalsOf(words)),
@@ -191,7 +200,7 @@ async function runNeeds(run: Run, disk: Disk): Promise<Need[]> {
 }
 
 /** A command may work on a link itself, and not on the file that the gate has judged. */
-async function isLink({ given, real }: FileNeed, disk: Disk): Promise<boolean> {
+async function isLink({ given, real }: FileOperation, disk: Disk): Promise<boolean> {
   return real !== join(await disk.realPath(dirname(given)), basename(given));
 }
 
@@ -208,16 +217,16 @@ function removalsOf(words: Word[]): Word[] {
 }
 
 /** Whether nothing around a command that only reads can make it do more. */
-async function isAsItSeems(run: Run, { repository }: Reading, disk: Disk): Promise<boolean> {
+async function isAsItSeems(run: CommandStep, { repository }: ReadOnlyUse, disk: Disk): Promise<boolean> {
   if (run.altered || (await mayExpandToOption(run, disk))) return false;
-  for (const folder of await fileNeeds("read", repository ? [repository] : [], run.folders, disk)) {
+  for (const folder of await fileOperations("read", repository ? [repository] : [], run.folders, disk)) {
     if (!folder || (await isInBareRepository(folder.real, disk))) return false;
   }
   return true;
 }
 
 /** `sort *` writes a file if the folder holds one named `-oout`. */
-async function mayExpandToOption({ words, folders }: Run, disk: Disk): Promise<boolean> {
+async function mayExpandToOption({ words, folders }: CommandStep, disk: Disk): Promise<boolean> {
   const globs = words.filter(({ kind, value }) => kind === "glob" && /^-*[^/=]*[*?[]/.test(value));
   const paths = (await Promise.all(globs.map((word) => pathsOf(word, folders, disk)))).flat();
   return paths.some((path) => path === undefined || /^-[^*?[]*$/.test(basename(path)));
@@ -234,7 +243,7 @@ const tidied = (words: Word[]): string =>
 const unquoted = (words: Word[]): string =>
   words.map(({ kind, raw, value }) => (kind === "unknown" ? raw : value)).join(" ");
 
-function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): CommandNeed {
+function commandOperation({ words, spellings, altered }: CommandStep, readOnly: boolean): CommandOperation {
   const program = programOf(words);
   const rest = words.slice(1);
   const forms = [words];
@@ -262,4 +271,40 @@ function commandNeed({ words, spellings, altered }: Run, readOnly: boolean): Com
     onlyEdits: false,
     needsExactRule: needsExactRule(words),
   };
+}
+
+const MAX_MATCHES = 2000;
+
+/** Not `join`: after a symlink, `..` leads somewhere else than it seems to. */
+const below = (folder: string, path: string): string => (isAbsolute(path) ? path : `${folder}/${path}`);
+
+/** Every path that a word may name, and perhaps a few more. Undefined if that cannot be known. */
+export async function pathsOf(
+  word: Word,
+  folders: PossibleFolders,
+  disk: Disk,
+): Promise<string[] | undefined> {
+  if (word.kind === "unknown") return undefined;
+  // Git Bash writes C:\ as /c/.
+  const path = process.platform === "win32" ? word.value.replace(/^\/([a-z])(\/|$)/i, "$1:/") : word.value;
+  const { root } = parse(path);
+  const starts = root ? [root] : folders.filter((folder) => folder !== undefined);
+  if (!root && starts.length < folders.length) return undefined;
+  const written = starts.map((start) => below(start, path));
+  if (word.kind === "plain") return written;
+
+  let found = starts;
+  for (const segment of path.slice(root.length).split("/").filter(Boolean)) {
+    // Before Bash 5.2, `.*` matches `..`.
+    const wide = segment.replace(/\[.*\]|\?/gs, "*");
+    const matching = async (folder: string): Promise<string[]> => {
+      if (!wide.includes("*")) return [below(folder, segment)];
+      return ["..", ...((await disk.list(folder)) ?? []).map(({ name }) => name)]
+        .filter((name) => (wide.startsWith(".") || !name.startsWith(".")) && matchesWildcards(wide, name))
+        .map((name) => below(folder, name));
+    };
+    found = (await Promise.all(found.map(matching))).flat();
+    if (found.length > MAX_MATCHES) return undefined;
+  }
+  return found.length > 0 ? found : written;
 }

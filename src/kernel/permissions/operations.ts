@@ -1,9 +1,8 @@
 import { resolve } from "node:path";
-import type { Access } from "./access.js";
-import type { Disk, GitScope } from "./disk.js";
-import { shellNeeds, type ShellSurroundings } from "./shell/shell-needs.js";
+import type { Access } from "../tools/access.js";
+import { shellOperations, type ShellSurroundings } from "./shell-operations.js";
 
-export interface FileNeed {
+export interface FileOperation {
   kind: "read" | "write";
   /** As it was named. */
   given: string;
@@ -26,7 +25,7 @@ export interface FileNeed {
   within?: string;
 }
 
-export interface CommandNeed {
+export interface CommandOperation {
   kind: "command";
   /** For people. */
   text: string;
@@ -47,7 +46,7 @@ export interface CommandNeed {
   /** The real paths that it removes or empties. */
   removes: string[];
   /** The files that it is known to read or write. Each is a need of its own too. */
-  files: FileNeed[];
+  files: FileOperation[];
   /** It prints or copies a file whose name the shell fills in, as `cat $FILE` and `xargs cat` do. */
   readsUnknownFile: boolean;
   /** It does nothing but change those files. */
@@ -57,34 +56,40 @@ export interface CommandNeed {
 }
 
 /** One thing that a call must be allowed, with all looked up that the decision depends on. */
-export type Need =
-  | FileNeed
-  | CommandNeed
+export type Operation =
+  | FileOperation
+  | CommandOperation
   /** Shell source that could not be parsed, or is PowerShell, with a guess at the commands in it. */
   | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
   /** Only a sandboxed command's connection has a `port`. */
   | { kind: "fetch"; host: string; port?: number }
   | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "worktree" | "land" }>;
 
-export async function fileNeed(kind: FileNeed["kind"], path: string, disk: Disk): Promise<FileNeed> {
+export async function fileOperation(
+  kind: FileOperation["kind"],
+  path: string,
+  disk: Disk,
+): Promise<FileOperation> {
   const real = await disk.realPath(path);
   return { kind, given: resolve(path), real, revealsNothing: kind === "read" && !(await disk.exists(real)) };
 }
 
-export async function needsOf(access: Access, around: ShellSurroundings): Promise<Need[]> {
+export async function operationsOf(access: Access, around: ShellSurroundings): Promise<Operation[]> {
   switch (access.kind) {
     case "read":
     case "write":
-      return [await fileNeed(access.kind, access.path, around.disk)];
+      return [await fileOperation(access.kind, access.path, around.disk)];
     case "shell":
-      return shellNeeds(access.command, access.dialect, around);
+      return shellOperations(access.command, access.dialect, around);
     case "fetch":
       if (!URL.canParse(access.url)) throw new Error(`${access.url} is not a URL. Write it with https://.`);
       return [{ kind: "fetch", host: new URL(access.url).hostname }];
     case "connect":
       return [{ ...access, kind: "fetch" }];
     case "land": {
-      const files = access.paths.map((path) => fileNeed("write", resolve(around.cwd, path), around.disk));
+      const files = access.paths.map((path) =>
+        fileOperation("write", resolve(around.cwd, path), around.disk),
+      );
       return [access, ...(await Promise.all(files)).map((file) => ({ ...file, implied: true }))];
     }
     default:
@@ -92,7 +97,27 @@ export async function needsOf(access: Access, around: ShellSurroundings): Promis
   }
 }
 
-export function changesNothing(need: Need): boolean {
-  if (need.kind === "command" || need.kind === "mcp") return need.readOnly === true;
-  return !["write", "source", "worktree", "land"].includes(need.kind);
+export function changesNothing(op: Operation): boolean {
+  if (op.kind === "command" || op.kind === "mcp") return op.readOnly === true;
+  return !["write", "source", "worktree", "land"].includes(op.kind);
 }
+
+export interface FolderEntry {
+  name: string;
+  kind: "file" | "folder" | "link";
+}
+
+/** What the gate needs to know of the file system. */
+export interface Disk {
+  /** Where a path leads, through every symlink. It need not exist. */
+  realPath(path: string): Promise<string>;
+  /** What is in a folder. Undefined for anything else. */
+  list(path: string): Promise<FolderEntry[] | undefined>;
+  exists(path: string): Promise<boolean>;
+}
+
+/** `changed` files differ from the last commit, `present` ones could be committed, and `ever` adds all history. */
+export type GitScope = "changed" | "present" | "ever";
+
+/** Absolute paths of files in the repository that holds `folder`. Undefined if git cannot list them in time. */
+export type ListGitFiles = (folder: string, scope: GitScope) => Promise<string[] | undefined>;

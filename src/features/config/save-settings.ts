@@ -2,16 +2,15 @@ import { dirname } from "node:path";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import { UsageError } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
-import { editFile } from "./edit-file.js";
-import { withoutRule, withRule, withSetting } from "./edit-rules.js";
+import { ConfigReader, type ConfigFiles, type ConfigFolders } from "./config-reader.js";
+import { editFile, withoutRule, withRule, withSetting } from "./edit-file.js";
 import { parseJson } from "./json-file.js";
 import { approvalOf, localSettingsFile, projectSettingsFile } from "./load-settings.js";
-import { Reading, type ConfigFiles, type Folders } from "./reading.js";
 import { changeTrust } from "./trust-store.js";
 
 export async function saveRules(
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
   rules: string[],
   trusted: boolean,
 ): Promise<void> {
@@ -26,7 +25,7 @@ export async function saveRules(
 /** Saves the project's own settings. The user chose these values, so they hold even where the folder is not trusted. */
 export async function saveSettings(
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
   values: [key: string, value: string][],
   trusted: boolean,
 ): Promise<void> {
@@ -45,7 +44,7 @@ export async function saveSettings(
 /** Adds a line for each path to a `.worktreeinclude` file, as a pattern that matches only that path. */
 export async function addIncludes(
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
   file: string,
   paths: string[],
   trusted: boolean,
@@ -68,14 +67,14 @@ async function refuseLinksOut(files: ConfigFiles, folder: string, file: string):
   }
 }
 
-function approve(files: ConfigFiles, folders: Folders, texts: string[]): Promise<void> {
+function approve(files: ConfigFiles, folders: ConfigFolders, texts: string[]): Promise<void> {
   return changeTrust(files, folders, (old) => ({
     ...old,
     approved: [...new Set([...old.approved, ...texts])],
   }));
 }
 
-export async function revokeRule(files: ConfigFiles, folders: Folders, rule: RuleText): Promise<void> {
+export async function revokeRule(files: ConfigFiles, folders: ConfigFolders, rule: RuleText): Promise<void> {
   if (isInside(folders.managed, rule.source)) {
     throw new UsageError(
       `${rule.text} is an administrator's rule, in ${rule.source}. Ask them to remove it.`,
@@ -93,11 +92,11 @@ export async function revokeRule(files: ConfigFiles, folders: Folders, rule: Rul
 function editSettings(
   file: string,
   files: ConfigFiles,
-  folders: Folders,
+  folders: ConfigFolders,
   edit: (text: string) => string,
 ): Promise<void> {
   const valid = (text: string): string => {
-    parseJson(file, text, "user", new Reading(files, folders, false, Infinity));
+    parseJson(file, text, "user", new ConfigReader(files, folders, false, Infinity));
     return text;
   };
   return editFile(file, folders.skeinHome, (text) => valid(edit(valid(text))));
