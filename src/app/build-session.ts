@@ -16,7 +16,7 @@ import {
   shellFeature,
 } from "../features/shell/index.js";
 import { skillsFeature } from "../features/skills/index.js";
-import { teamFeatures } from "../features/teams/index.js";
+import { teamsFeature } from "../features/teams/index.js";
 import { webFeature } from "../features/web/index.js";
 import { openWorktrees } from "../features/worktrees/index.js";
 import { traitsOf } from "../kernel/budget/models.js";
@@ -198,6 +198,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   ];
 
   // 5. The features, in the order in which their hooks run.
+  const messaging = new SessionMessaging(context, staysOpen);
   features.add(
     commandsFeature(commands),
     // Remote agents come early, so that a stopped one's work is back before other features look at it.
@@ -217,18 +218,9 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
       endpoint,
       credentials,
     }),
+    messaging,
     // Teams come before hooks: a leader whose team still has work is not about to stop.
-    ...teamFeatures({
-      ...context,
-      settings,
-      questions,
-      gate,
-      worldData,
-      staysOpen,
-      terminals: editor?.terminals,
-      session,
-      agents,
-    }),
+    teamsFeature({ ...context, questions, gate, messaging, worldData, editor, session, agents }),
     gateFeature(gate),
     shellFeature({ ...worktreesPart, commands, gate, sandbox }, project.env),
     hooksFeature(context),

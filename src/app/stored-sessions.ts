@@ -1,3 +1,6 @@
+import * as z from "zod";
+import { readdir, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { realpath } from "node:fs/promises";
 import { homesOf, openSetup } from "../features/config/index.js";
 import { forgetCheckpoints } from "../features/landing/index.js";
@@ -157,14 +160,26 @@ export async function pruneSessions({
     try {
       deleted.push(...(await forget(session, store, where)));
       await store.remove(session.id);
-      const { forgetTeams } = await import("../features/teams/team-folder.js");
-      await forgetTeams(homesOf(where.env ?? process.env).skeinHome, session.id);
+      await removeSharedFiles(homesOf(where.env ?? process.env).skeinHome, session.id);
       removed.push(session.id);
     } catch (error) {
       kept.push({ id: session.id, reason: messageOf(error) });
     }
   }
   return { removed, kept, deleted };
+}
+
+/** Removes a pruned session's team folders, and the socket that a crash may have left. */
+async function removeSharedFiles(skeinHome: string, sessionId: string): Promise<void> {
+  const root = join(skeinHome, "teams");
+  const own = z.object({ sessionId: z.literal(sessionId) });
+  for (const name of (await unlessMissing(readdir(root))) ?? []) {
+    const isOwn = await readFile(join(root, name, "config.json"), "utf8")
+      .then((text) => own.safeParse(JSON.parse(text)).success)
+      .catch(() => false);
+    if (isOwn) await rm(join(root, name), { recursive: true, force: true });
+  }
+  await rm(join(skeinHome, "sockets", sessionId), { recursive: true, force: true });
 }
 
 /** Drops what the session keeps in its repository. Throws the reason why it must stay. */

@@ -6,12 +6,12 @@ import { agentStatusOf, type AgentStatus } from "./status.js";
 import { cacheShare, emptyTree, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
 import { findWaste, type Waste } from "./waste.js";
 
-/** Of one agent, or the sum over several. Times are summed over agents, so they can pass the clock's. */
+/** One agent's figures, or the sum over several. Summed times can exceed the elapsed time. */
 export interface Figures {
   costUsd: number;
   /** The part of `costUsd` that is a worst case, because the usage was never reported. */
   estimatedUsd: number;
-  /** Cached or not. */
+  /** This counts cached tokens too. */
   promptTokens: number;
   outputTokens: number;
   /** The share of `promptTokens` that was read from the cache, from 0 to 1. */
@@ -22,7 +22,7 @@ export interface Figures {
   waitingMs: number;
 }
 
-/** The figures are the agent's own, without those below it. */
+/** The figures are the agent's own, without those of its subagents. */
 export interface AgentAudit extends Figures {
   agentId: string;
   parentId: string | null;
@@ -41,7 +41,7 @@ export interface AgentAudit extends Figures {
 export interface Audit extends Figures {
   sessionId: string;
   title: string;
-  /** Such as that a demo's replies, and so its costs, are scripted. */
+  /** A caveat, such as that a demo's replies and costs are scripted. */
   label?: string;
   status: Tree["status"];
   /** The ends of the timeline, in milliseconds since the epoch. */
@@ -50,16 +50,6 @@ export interface Audit extends Figures {
   /** The coordinator, and then each dispatch under its parent. */
   agents: AgentAudit[];
   waste: Waste[];
-}
-
-export type Group = Figures & { name: string; agents: number };
-
-export interface AuditSum extends Figures {
-  /** Dearest first, as are the groups. */
-  sessions: (Pick<Audit, "sessionId" | "title" | "label" | "status" | "from"> & Figures)[];
-  byPath: Group[];
-  byType: Group[];
-  waste: Pick<Waste, "kind" | "count" | "costUsd">[];
 }
 
 const ROUTES: Record<AgentPath, string> = {
@@ -82,23 +72,14 @@ export function auditSession(events: readonly JournalEvent[], now?: number): Aud
       .flatMap((agent) => [auditAgent(tree, agent, spans.get(agent.agentId) ?? []), ...below(agent.agentId)]);
   const agents = below(null);
   const { sessionId, title, label, status, startedAt: from } = tree;
-  return {
-    sessionId,
-    title,
-    label,
-    status,
-    from,
-    to,
-    ...total(agents),
-    agents,
-    waste: findWaste(events, tree),
-  };
+  const waste = findWaste(events, tree);
+  return { sessionId, title, label, status, from, to, ...sumFigures(agents), agents, waste };
 }
 
 function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
   const { agentId, parentId, depth, agentType, path, model, costUsd, estimatedUsd, usage, toolUses } = agent;
   const time = (kind: Span["kind"]): number =>
-    sum(spans, (span) => (span.kind === kind ? span.to - span.from : 0));
+    sumBy(spans, (span) => (span.kind === kind ? span.to - span.from : 0));
   const moved = path === "foreground" && agent.background;
   return {
     agentId,
@@ -124,39 +105,14 @@ function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
   };
 }
 
-/** Many sessions as one report. */
-export function sumAudits(audits: readonly Audit[]): AuditSum {
-  const agents = audits.flatMap((audit) => audit.agents);
-  const waste = audits.flatMap((audit) => audit.waste);
-  const groupBy = (field: "path" | "agentType"): Group[] =>
-    [...new Set(agents.map((agent) => agent[field]))]
-      .map((name) => {
-        const members = agents.filter((agent) => agent[field] === name);
-        return { name, agents: members.length, ...total(members) };
-      })
-      .sort(dearestFirst);
-  return {
-    ...total(agents),
-    sessions: audits.map(({ agents, waste, to, ...session }) => session).sort(dearestFirst),
-    byPath: groupBy("path"),
-    byType: groupBy("agentType"),
-    waste: [...new Set(waste.map(({ kind }) => kind))].map((kind) => {
-      const alike = waste.filter((found) => found.kind === kind);
-      const priced = alike.some(({ costUsd }) => costUsd !== undefined);
-      const costUsd = priced ? sum(alike, (found) => found.costUsd ?? 0) : undefined;
-      return { kind, count: sum(alike, (found) => found.count), costUsd };
-    }),
-  };
-}
-
-function total(parts: readonly Figures[]): Figures {
-  const of = (field: keyof Figures): number => sum(parts, (part) => part[field]);
+export function sumFigures(parts: readonly Figures[]): Figures {
+  const of = (field: keyof Figures): number => sumBy(parts, (part) => part[field]);
   return {
     costUsd: of("costUsd"),
     estimatedUsd: of("estimatedUsd"),
     promptTokens: of("promptTokens"),
     outputTokens: of("outputTokens"),
-    cacheShare: sum(parts, (part) => part.cacheShare * part.promptTokens) / (of("promptTokens") || 1),
+    cacheShare: sumBy(parts, (part) => part.cacheShare * part.promptTokens) / (of("promptTokens") || 1),
     toolUses: of("toolUses"),
     modelMs: of("modelMs"),
     toolMs: of("toolMs"),
@@ -164,10 +120,6 @@ function total(parts: readonly Figures[]): Figures {
   };
 }
 
-function sum<T>(items: readonly T[], valueOf: (item: T) => number): number {
+export function sumBy<T>(items: readonly T[], valueOf: (item: T) => number): number {
   return items.reduce((running, item) => running + valueOf(item), 0);
-}
-
-function dearestFirst(a: Figures, b: Figures): number {
-  return b.costUsd - a.costUsd;
 }

@@ -3,14 +3,14 @@ import type { JournalEvent } from "./events.js";
 
 export type WaitCause = WaitReason["cause"] | "user";
 
-export type Doing =
+export type SpanActivity =
   { kind: "model" } | { kind: "tool"; tool: string } | { kind: "waiting"; cause: WaitCause };
 
 /** A stretch of one agent's time, in milliseconds since the epoch. An agent's spans never overlap. */
-export type Span = Doing & { from: number; to: number };
+export type Span = SpanActivity & { from: number; to: number };
 
 /** What an agent has under way. */
-interface Track {
+interface InProgress {
   attempts: Set<string>;
   /** Tool names by call id. */
   calls: Map<string, string>;
@@ -26,9 +26,9 @@ const CAUSE_OF_STATE = { queued: "slot", paused: "fault", idle: "agents", runnin
 /** Each agent's time, by agent id. Whatever is still under way is drawn up to `end`. */
 export function spansOf(events: readonly JournalEvent[], end: number): Map<string, Span[]> {
   const spans = new Map<string, Span[]>();
-  const tracks = new Map<string, Track>();
-  const advance = (agentId: string, track: Track, to: number): void => {
-    const doing = doingOf(track);
+  const tracks = new Map<string, InProgress>();
+  const advance = (agentId: string, track: InProgress, to: number): void => {
+    const doing = activityOf(track);
     if (to <= track.since) return;
     if (doing) spans.set(agentId, extend(spans.get(agentId) ?? [], { ...doing, from: track.since, to }));
     track.since = to;
@@ -46,12 +46,7 @@ export function spansOf(events: readonly JournalEvent[], end: number): Map<strin
     if (event.type === "session.started") stopAll(previous);
     else if (event.type === "session.ended" || event.type === "session.suspended") stopAll(at);
     else if ("agentId" in event && event.agentId !== undefined) {
-      const track = tracks.get(event.agentId) ?? {
-        attempts: new Set(),
-        calls: new Map(),
-        asks: new Set(),
-        since: at,
-      };
+      const track = tracks.get(event.agentId) ?? nothingInProgress(at);
       tracks.set(event.agentId, track);
       advance(event.agentId, track, at);
       if (event.type === "agent.ended") tracks.delete(event.agentId);
@@ -63,7 +58,11 @@ export function spansOf(events: readonly JournalEvent[], end: number): Map<strin
   return spans;
 }
 
-function apply(track: Track, event: JournalEvent): void {
+function nothingInProgress(since: number): InProgress {
+  return { attempts: new Set(), calls: new Map(), asks: new Set(), since };
+}
+
+function apply(track: InProgress, event: JournalEvent): void {
   switch (event.type) {
     case "agent.started":
       // A loop that starts again, after its worker died, has nothing in flight.
@@ -101,7 +100,7 @@ function apply(track: Track, event: JournalEvent): void {
   }
 }
 
-function doingOf({ attempts, calls, asks, held }: Track): Doing | undefined {
+function activityOf({ attempts, calls, asks, held }: InProgress): SpanActivity | undefined {
   if (asks.size > 0) return { kind: "waiting", cause: "user" };
   if (attempts.size > 0) return { kind: "model" };
   if (held) return { kind: "waiting", cause: held };
@@ -131,7 +130,7 @@ const WAITS_FOR: Record<WaitCause, string> = {
   "set-up": "its set-up",
 };
 
-export function describeDoing(doing: Doing): string {
+export function describeDoing(doing: SpanActivity): string {
   if (doing.kind === "waiting") return `waiting for ${WAITS_FOR[doing.cause]}`;
   return doing.kind === "tool" ? `in ${doing.tool}` : "in the model";
 }

@@ -16,19 +16,14 @@ export function parseStructured(text: string): ({ type: string } & Record<string
   }
 }
 
-export function describeStructured({
-  type,
-  approve,
-  plan,
-  feedback,
-  reason,
-}: Record<string, unknown>): string | undefined {
+export function describeStructured(message: Record<string, unknown>): string | undefined {
+  const { type, approve, plan, feedback, reason } = message;
   const headline = HEADLINES.get(type)?.[approve === true ? 0 : 1];
   const detail = plan ?? feedback ?? reason;
   return headline && (typeof detail === "string" && detail ? `${headline}: ${detail}` : headline);
 }
 
-/** Only what an agent sent under its plain name has had an effect, so all else is shown as it came. */
+/** A structured message takes effect only if an agent of this session sent it, so any other is shown as it came. */
 export function readableText({ from = "", text }: { from?: string; text: string }): string {
   const isAgent = /^[\w-]+$/.test(from) && from !== "terminal";
   return (isAgent && describeStructured(parseStructured(text) ?? {})) || text;

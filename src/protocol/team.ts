@@ -4,7 +4,7 @@ import type { AgentNode, Tree } from "./tree.js";
 
 /** The coordinator's name in its team. */
 export const LEADER = "team-lead";
-/** They stand for senders that are not dispatched, so no agent may take one. */
+/** These names stand for senders that are not dispatched agents, so no agent may take one. */
 export const RESERVED_NAMES = [LEADER, "user", "skein", "terminal"];
 export const TEAM_COLORS = ["blue", "green", "orange", "purple", "cyan", "pink", "yellow", "red"] as const;
 const KEPT_MESSAGES = 100;
@@ -19,7 +19,7 @@ export interface Member {
   /** Only for a member that was dispatched in plan mode. */
   plan?: "owed" | "submitted" | "approved";
   shutdown?: "asked" | "agreed" | "refused";
-  /** What it said when it last ended a turn. It is sent to nobody. */
+  /** What the member said when it last ended a turn. It is sent to nobody. */
   lastWords?: string;
 }
 
@@ -48,10 +48,10 @@ export interface Team {
   /** The name that was asked for, which another session's team may have had. */
   alias: string;
   createdAt: number;
-  /** Without the leader. One that has ended stays listed, since it can be resumed. */
+  /** The leader is not listed. A member that has ended stays listed, since it can be resumed. */
   members: readonly Member[];
   paths: readonly AllowedPath[];
-  /** The last hundred. */
+  /** Only the last hundred messages are kept. */
   messages: readonly (TeamMessage & { at: number })[];
 }
 
@@ -60,19 +60,19 @@ export interface BoardTask {
   subject: string;
   description: string;
   status: "pending" | "in_progress" | "completed";
-  /** Agents' ids, here and below. */
+  /** This and the other fields that name agents hold their ids. */
   owner?: string;
   createdBy: string;
   blockedBy: readonly string[];
-  /** Those who have been told that they can start it, the latest last. */
+  /** The agents that have been told that they can start the task, the latest last. */
   offeredTo: readonly string[];
-  /** Its owner, when that ended without finishing it. */
+  /** The former owner, if it ended without finishing the task. */
   returnedBy?: string;
 }
 
 export interface Board {
   tasks: readonly BoardTask[];
-  /** How many tasks it has ever had, so that no id is used twice. */
+  /** How many tasks the board has ever had, so that no id is used twice. */
   count: number;
 }
 
@@ -85,7 +85,7 @@ export type TeamEvent =
   | ({ type: "team.messaged" } & TeamMessage)
   | ({ type: "team.pathAllowed" } & Omit<AllowedPath, "addedAt">)
   | { type: "team.pathRevoked"; path: string }
-  /** The tasks that are new or different, whole. */
+  /** Holds each new or changed task in full. */
   | { type: "board.changed"; tasks: BoardTask[] }
   | { type: "board.offered"; taskId: string; to: string }
   | { type: "board.removed"; taskId: string };
@@ -94,6 +94,15 @@ export type TeamCommand = { type: "revokeTeamPath"; path: string };
 
 export function memberOf({ team }: Tree, agentId: string): Member | undefined {
   return team?.members.find((member) => member.agentId === agentId);
+}
+
+/** The id of the leader or member that a name or id stands for. */
+export function findInTeam({ team }: Tree, to: string): string | undefined {
+  const wanted = to.toLowerCase();
+  if (!team) return undefined;
+  if ([LEADER, COORDINATOR, `${LEADER}@${team.name}`].includes(wanted)) return COORDINATOR;
+  return team.members.find(({ agentId, name }) => agentId === wanted || name.toLowerCase() === wanted)
+    ?.agentId;
 }
 
 /** What the team calls an agent. */
@@ -107,13 +116,13 @@ export function isResting({ path, state, inbox }: AgentNode): boolean {
   return path === "teammate" && state === "idle" && !inbox.some(({ wakes }) => wakes);
 }
 
-/** At the end of its turn it waits for more, where any other agent would report and end. */
+/** Whether the agent waits for more work at the end of its turn, where other agents report and end. */
 export function staysOn(tree: Tree, agentId: string): boolean {
   const member = memberOf(tree, agentId);
   return member !== undefined && member.shutdown !== "agreed";
 }
 
-/** The ids of the unfinished tasks that it waits for. */
+/** The ids of the unfinished tasks that `task` waits for. */
 export function blockersOf({ tasks }: Board, task: BoardTask): string[] {
   return task.blockedBy.filter((id) =>
     tasks.some((other) => other.id === id && other.status !== "completed"),
@@ -204,7 +213,7 @@ export function foldBoard(board: Board, event: JournalEvent): Board {
       }));
       return { ...board, tasks: tasks.filter(({ id }) => id !== event.taskId) };
     }
-    // In the same step as the end, so that no crash can leave a task with a dead owner.
+    // Tasks are released in the same step as their owner ends, so that no crash leaves one with a dead owner.
     case "agent.ended": {
       const { agentId, continues } = event;
       const isHeld = ({ owner, status }: BoardTask): boolean => owner === agentId && status !== "completed";

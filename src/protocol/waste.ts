@@ -6,7 +6,7 @@ import { findAgent, labelOf, type Tree } from "./tree.js";
 export interface Waste {
   kind: "shared-reads" | "cache-miss" | "retries" | "unfinished" | "discarded";
   agentIds: string[];
-  /** Needless reads, missed caches, failed attempts or agents. */
+  /** The number of needless reads, cache misses, failed attempts or agents. */
   count: number;
   /** Absent where the journal cannot tell. */
   costUsd?: number;
@@ -25,7 +25,7 @@ function labelsOf(tree: Tree, agentIds: string[]): string {
   return someOf(tree.agents.filter(({ agentId }) => agentIds.includes(agentId)).map(labelOf));
 }
 
-/** Each successful read, with its path from the project, so that it is the same in every worktree. */
+/** Each successful read. Its path is relative to the project, so that it is the same in every worktree. */
 function readsOf(events: readonly JournalEvent[], tree: Tree): { agentId: string; path: string }[] {
   const slashed = (path: string): string => path.replaceAll("\\", "/");
   const folders = new Map<string, string>();

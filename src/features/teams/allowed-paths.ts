@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { randomUUID } from "node:crypto";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { Gate } from "../../kernel/permissions/gate.js";
@@ -46,24 +47,22 @@ export function teamRules(home: string): RuleSource {
 
 const ALLOW = "Allow for the team";
 
-export interface PathRequestParts {
-  journal: Journal;
+export interface PathRequestContext extends Pick<SessionContext, "journal" | "userHome"> {
   questions: Questions;
   gate: Pick<Gate, "rightsOf" | "reviewRequests">;
   setup: Pick<SetupSource, "current">;
-  /** The real path that an agent in this folder means. */
-  resolvePath: (cwd: string, path: string) => Promise<string>;
 }
 
-/** Asks the user to open a path to the whole team. The answer comes over the host's own connection. */
+/** Asks the user to open a path to the whole team. Only the user can answer; no message can. */
 export async function askForPath(
-  { journal, questions, gate, setup, resolvePath }: PathRequestParts,
+  { journal, questions, gate, setup, userHome }: PathRequestContext,
   { tools, reason, ...request }: PathRequest,
   { agent, signal, yieldSlot }: Pick<HostContext, "agent" | "signal" | "yieldSlot">,
 ): Promise<string> {
-  const { modes, roots } = await gate.rightsOf(agent.agentId);
+  const { modes, territory } = await gate.standing(agent.agentId);
+  const expanded = request.path.replace(/^~(?=$|[/\\])/, () => userHome);
   // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
-  const path = inCheckout(roots, await resolvePath(agent.cwd, request.path));
+  const path = inCheckout(territory, await gateDisk.realPath(resolve(agent.cwd, expanded)));
   const what = `${tools.join(", ")} on ${path}`;
   const refusal = (why: string): Error =>
     new Error(`${why}, so the team cannot have ${what}. Go on with what you can.`);
@@ -74,18 +73,11 @@ export async function askForPath(
   if (!questions.canAsk) throw refusal("Nobody is there to ask");
 
   const asker = nameIn(journal.tree, agent.agentId);
-  const log = (kind: "request" | "response", from: string, to: string, verb: string): void => {
+  const log = (kind: MessageKind, from: string, to: string, verb: string): void => {
     const summary = oneLine(`${verb} ${what}`);
-    journal.record({
-      type: "team.messaged",
-      id: randomUUID(),
-      kind: `permission_${kind}`,
-      from,
-      to,
-      summary,
-    });
+    journal.record({ type: "team.messaged", id: randomUUID(), kind, from, to, summary });
   };
-  log("request", asker, "user", "Asks for");
+  log("permission_request", asker, "user", "Asks for");
   yieldSlot();
   const [answer] = await questions.ask(
     {
@@ -99,7 +91,7 @@ export async function askForPath(
     },
     signal,
   );
-  log("response", "user", asker, answer === ALLOW ? "Allowed" : "Denied");
+  log("permission_response", "user", asker, answer === ALLOW ? "Allowed" : "Denied");
   if (answer !== ALLOW) throw new Error(`The user did not allow ${what}. They said: ${answer ?? "nothing"}`);
   journal.record({ type: "team.pathAllowed", path, tools, addedBy: asker });
   void gate.reviewRequests();

@@ -1,4 +1,5 @@
-/** What may happen on the board, as pure decisions. Each throws an error for the model, or gives the event. */
+/** The task board's rules, as pure functions. The errors are written for the model. */
+import * as z from "zod";
 import { COORDINATOR } from "../../protocol/agent.js";
 import {
   blockersOf,
@@ -14,25 +15,30 @@ import { findAgent, isLive, type AgentNode, type Tree } from "../../protocol/tre
 
 export const MAX_TASKS = 1000;
 
-export interface NewTask {
-  subject: string;
-  description?: string;
-  owner?: string;
-  blockedBy?: string[];
-}
+const subject = z.string().min(1).max(200);
+const description = z.string().max(16_000).optional();
+const ids = z.array(z.coerce.string()).optional();
 
-export interface TaskChange {
-  taskId: string;
-  status?: BoardTask["status"] | "deleted";
-  subject?: string;
-  description?: string;
-  /** Empty gives the task back. */
-  owner?: string;
-  addBlockedBy?: string[];
-  addBlocks?: string[];
-}
+export const newTask = z.object({
+  subject,
+  description,
+  owner: z.string().optional().describe("A member's name. Without one, any member may claim it."),
+  blockedBy: ids.describe("Tasks that must be completed first."),
+});
+export type NewTask = z.infer<typeof newTask>;
 
-export interface Offer {
+export const taskChange = z.object({
+  taskId: z.coerce.string(),
+  status: z.enum(["pending", "in_progress", "completed", "deleted"]).optional(),
+  owner: z.string().optional().describe("A member's name, or empty to give it back."),
+  subject: subject.optional(),
+  description,
+  addBlockedBy: ids,
+  addBlocks: ids,
+});
+export type TaskChange = z.infer<typeof taskChange>;
+
+interface Offer {
   task: BoardTask;
   to: string;
 }
@@ -88,7 +94,7 @@ export function updateTask(tree: Tree, by: string, change: TaskChange): TeamEven
   return { type: "board.changed", tasks };
 }
 
-/** A completed task keeps the name of whoever did it, but is not reopened for one that has ended. */
+/** A completed task keeps its owner. A task that is reopened after its owner has ended has none. */
 function ownerAfter(tree: Tree, by: string, was: BoardTask, change: TaskChange): string | undefined {
   if (change.owner !== undefined) return change.owner ? findOwner(tree, by, change.owner) : undefined;
   const owner = findAgent(tree, was.owner ?? "");
@@ -96,7 +102,7 @@ function ownerAfter(tree: Tree, by: string, was: BoardTask, change: TaskChange):
   return hasGone && (change.status ?? was.status) !== "completed" ? undefined : was.owner;
 }
 
-/** A task that changes hands or is reopened is news again, but not to the one who did that. */
+/** A task that changes owner or is reopened is offered again, except to the agent that changed it. */
 function offeredAfter(
   was: BoardTask,
   by: string,
@@ -114,7 +120,7 @@ function checkMayChange(tree: Tree, by: string, { id, owner }: BoardTask): void 
     throw new Error(`Task ${id} belongs to ${nameIn(tree, owner)}. Take another, or end your turn.`);
 }
 
-/** Later entries of `tasks` stand for earlier ones with the same id. */
+/** A later entry of `tasks` replaces an earlier one with the same id. */
 function checkNoCycle(start: string, tasks: BoardTask[]): void {
   const edges = new Map(tasks.map(({ id, blockedBy }) => [id, blockedBy]));
   const reached = new Set(edges.get(start));
@@ -146,7 +152,7 @@ function findOwner(tree: Tree, by: string, name: string): string {
 }
 
 /**
- * Who should hear of which task, so that the board moves without the leader's turns. An owner hears once that
+ * Decides who is told of which task, so that work goes on without the leader. An owner is told once that
  * its task can start. A task with no owner goes to one resting member at a time, and to each at most once.
  * `done` is an agent whose turn is over, though the tree does not say so yet.
  */
@@ -170,7 +176,7 @@ export function nextOffers(tree: Tree, done?: string): Offer[] {
     agentId !== done && !["idle", "ended"].includes(findAgent(tree, agentId)?.state ?? "ended");
   const free = members.filter((agent) => isResting(agent) && !isBusy(agent));
   for (const task of ready.filter(({ owner }) => owner === undefined)) {
-    // Its maker may be about to give it an owner, or something to wait for.
+    // The agent that created the task may be about to give it an owner or a dependency.
     const isFresh = task.blockedBy.length === 0 && !task.returnedBy && task.offeredTo.length === 0;
     if (isFresh && isAtWork(task.createdBy)) continue;
     const last = members.find(({ agentId }) => agentId === task.offeredTo.at(-1));

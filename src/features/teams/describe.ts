@@ -66,7 +66,7 @@ export function describeRunning(tree: Tree, caller: AgentNode): string {
   return lines.length > 0 ? `Agents and commands:\n${lines.join("\n")}` : "No agent or command is running.";
 }
 
-/** For the user, when the coordinator has finished. Undefined if nothing is left. */
+/** Tells the user what is still idle or unfinished when the coordinator ends. Undefined if nothing is. */
 export function describeLeftovers(tree: Tree): string | undefined {
   const idle = tree.agents.filter(isResting).map(labelOf);
   const open = tree.board.tasks.filter(({ status }) => status !== "completed");
@@ -77,4 +77,12 @@ export function describeLeftovers(tree: Tree): string | undefined {
       `Not finished on the board: ${shown.join(", ")}${open.length > shown.length ? `, and ${open.length - shown.length} more` : ""}.`,
   ];
   return parts.filter(Boolean).join(" ") || undefined;
+}
+
+export function describeOffer(tree: Tree, task: BoardTask): string {
+  const returned = task.returnedBy ? ` ${nameIn(tree, task.returnedBy)} left it unfinished.` : "";
+  const what = task.owner
+    ? `Task ${task.id} is yours, and can start.`
+    : `Task ${task.id} is free. Claim it if it suits your role, and otherwise end your turn.`;
+  return `${what}${returned}\n${withDescription(tree, task)}`;
 }

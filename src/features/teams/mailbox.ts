@@ -11,11 +11,23 @@ import { mailSchema, type Mail, type Mailbox } from "./ports.js";
 
 export const MAX_MAILBOX_BYTES = 16 * 1024 * 1024;
 export const SET_ASIDE = ".corrupt-";
-/** The least that the library allows. A writer holds the lock for milliseconds. */
+/** This is the shortest time that proper-lockfile allows. A writer holds the lock for milliseconds. */
 const STALE_MS = 2000;
 const LOCK_WAIT_MS = 30_000;
 
-class Corrupt extends Error {}
+/** One message in a mailbox file. Other programs write these too. */
+export const mailSchema = z.looseObject({
+  version: z.literal(1).default(1),
+  id: z.string().min(1).max(200),
+  from: z.string().min(1).max(200),
+  text: z.string(),
+  summary: z.string().default(""),
+  timestamp: z.string().default(() => new Date().toISOString()),
+  read: z.boolean().default(false),
+});
+export type Mail = z.infer<typeof mailSchema>;
+
+class CorruptMailbox extends Error {}
 
 interface Batch {
   mails: Mail[];
@@ -23,10 +35,10 @@ interface Batch {
 }
 
 /** `inboxes/MEMBER.json`: a list of the messages that are not yet in the member's transcript. */
-export class FileMailbox implements Mailbox {
+export class FileMailbox {
   private readonly file: string;
   private readonly ownLock: string;
-  private readonly turn = new Semaphore(1);
+  private readonly queue = new Semaphore(1);
   private unlocked?: Promise<void>;
   private batch?: Batch;
 
@@ -41,7 +53,10 @@ export class FileMailbox implements Mailbox {
     this.ownLock = join(teamDir, "locks", member);
   }
 
-  /** Messages that come while the lock is awaited share one write. One whose sender is stopped first is not written. */
+  /**
+   * Resolves once the message is on the disk. An id that is already there is skipped. Messages that arrive while
+   * the lock is awaited share one write, and one whose `signal` aborts before that write is dropped.
+   */
   append(mail: Mail, signal?: AbortSignal): Promise<void> {
     const batch = this.batch ?? this.startBatch();
     batch.mails.push(mail);
@@ -67,15 +82,16 @@ export class FileMailbox implements Mailbox {
     return batch;
   }
 
-  /** The file is replaced whole, so reading takes the lock only to judge one that looks broken. */
+  /** Writers replace the whole file, so reading needs the lock only to recheck a file that looks corrupt. */
   async read(): Promise<Mail[]> {
     await (this.unlocked ??= this.clearLocks().catch(() => undefined));
     return this.parse().catch((error: unknown) => {
-      if (error instanceof Corrupt) return this.locked(() => this.readOrSetAside());
+      if (error instanceof CorruptMailbox) return this.locked(() => this.readOrSetAside());
       throw error;
     });
   }
 
+  /** Marks these messages as read, and moves them to the archive file. */
   archive(ids: ReadonlySet<string>): Promise<void> {
     return this.locked(async () => {
       const all = await this.readOrSetAside();
@@ -91,11 +107,12 @@ export class FileMailbox implements Mailbox {
   }
 
   /**
-   * `proper-lockfile` is the lock that other programs share. It is taken over by age, which two waiters can do
-   * at once, and to a holder that only sleeps. So Skein's processes first take one that goes by its owner's life.
+   * `proper-lockfile` is the lock that other programs share. A waiter takes it over once it is old, so two
+   * waiters can take it at once, or take it from a holder that is only asleep. Skein's processes therefore first
+   * take a lock of their own, which is held for as long as its owner lives.
    */
   private locked<T>(work: () => Promise<T>): Promise<T> {
-    return this.turn.run(async () => {
+    return this.queue.run(async () => {
       const giveUp = AbortSignal.any([AbortSignal.timeout(LOCK_WAIT_MS), this.closed]);
       const explain = (error: unknown): never => {
         throw giveUp.aborted ? new Error(`Another process holds the lock on ${this.file}.`) : error;
@@ -125,7 +142,7 @@ export class FileMailbox implements Mailbox {
     }
   }
 
-  /** Taking the locks is the safe way to remove those that a killed process has left. A live one's are left alone. */
+  /** Removes the locks that a killed process has left, by taking and releasing them. */
   private async clearLocks(): Promise<void> {
     if ((await unlessMissing(stat(this.ownLock))) && !(await ownerOf(this.ownLock)))
       await this.locked(() => Promise.resolve());
@@ -133,13 +150,13 @@ export class FileMailbox implements Mailbox {
 
   private async parse(): Promise<Mail[]> {
     const { size = 0 } = (await unlessMissing(stat(this.file))) ?? {};
-    if (size > MAX_MAILBOX_BYTES) throw new Corrupt(`it has more than ${MAX_MAILBOX_BYTES} bytes`);
+    if (size > MAX_MAILBOX_BYTES) throw new CorruptMailbox(`it has more than ${MAX_MAILBOX_BYTES} bytes`);
     const text = new TextDecoder().decode(await unlessMissing(readFile(this.file)));
     try {
       return text.trim() ? z.array(mailSchema).parse(JSON.parse(text)) : [];
     } catch (error) {
       const issue = error instanceof z.ZodError ? error.issues[0] : undefined;
-      throw new Corrupt(issue ? `${issue.message}, at [${issue.path.join(".")}]` : messageOf(error));
+      throw new CorruptMailbox(issue ? `${issue.message}, at [${issue.path.join(".")}]` : messageOf(error));
     }
   }
 
@@ -147,7 +164,7 @@ export class FileMailbox implements Mailbox {
     try {
       return await this.parse();
     } catch (error) {
-      if (!(error instanceof Corrupt)) throw error;
+      if (!(error instanceof CorruptMailbox)) throw error;
       const aside = `${this.file}${SET_ASIDE}${randomUUID().slice(0, 8)}`;
       await rename(this.file, aside);
       this.report(

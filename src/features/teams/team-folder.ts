@@ -13,45 +13,25 @@ import type { Mailbox, TeamFolder, TeamStore } from "./ports.js";
 const POLL_MS = 1000;
 const PRIVATE = { recursive: true, mode: 0o700 };
 
-export function teamStore(skeinHome: string): TeamStore {
-  const root = join(skeinHome, "teams");
-  return {
-    async reserve(wanted) {
-      await mkdir(root, PRIVATE);
-      for (let count = 1; ; count++) {
-        const name = count === 1 ? wanted : `${wanted}-${count}`;
-        try {
-          await mkdir(join(root, name), { mode: PRIVATE.mode });
-          return name;
-        } catch (error) {
-          if (codeOf(error) !== "EEXIST") throw error;
-        }
-      }
-    },
-    async open(name, report) {
-      await mkdir(join(root, name, "inboxes"), PRIVATE);
-      return new Folder(join(root, name), report);
-    },
-  };
-}
-
-/** For a session that is pruned: its teams' folders, and the socket that a crash may have left. */
-export async function forgetTeams(skeinHome: string, sessionId: string): Promise<void> {
-  const root = join(skeinHome, "teams");
-  const own = z.object({ sessionId: z.literal(sessionId) });
-  for (const name of (await unlessMissing(readdir(root))) ?? []) {
-    const isOwn = await readFile(join(root, name, "config.json"), "utf8")
-      .then((text) => own.safeParse(JSON.parse(text)).success)
-      .catch(() => false);
-    if (isOwn) await rm(join(root, name), { recursive: true, force: true });
+/** Creates a team's folder, and returns its name. That gets a number if another session's team has `wanted`. */
+export async function reserveTeamName(skeinHome: string, wanted: string): Promise<string> {
+  await mkdir(join(skeinHome, "teams"), PRIVATE);
+  for (let count = 1; ; count++) {
+    const name = count === 1 ? wanted : `${wanted}-${count}`;
+    try {
+      await mkdir(join(skeinHome, "teams", name), { mode: PRIVATE.mode });
+      return name;
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
   }
-  await rm(join(skeinHome, "sockets", sessionId), { recursive: true, force: true });
 }
 
-class Folder implements TeamFolder {
+/** A team's files. `config.json` and `tasks.json` are written from the journal for other programs, and never read. */
+export class TeamFolder {
   private readonly inboxes: string;
   private readonly closed = new AbortController();
-  private readonly mailboxes = new Map<string, Mailbox>();
+  private readonly mailboxes = new Map<string, FileMailbox>();
   private readonly written = new Map<string, string>();
   private unsaved?: Tree;
   private saving = Promise.resolve();
@@ -65,7 +45,11 @@ class Folder implements TeamFolder {
     this.inboxes = join(dir, "inboxes");
   }
 
-  mailbox(member: string): Mailbox {
+  async create(): Promise<void> {
+    await mkdir(this.inboxes, PRIVATE);
+  }
+
+  mailbox(member: string): FileMailbox {
     const name = member.toLowerCase();
     const mailbox =
       this.mailboxes.get(name) ?? new FileMailbox(this.dir, name, this.report, this.closed.signal);
@@ -73,6 +57,7 @@ class Folder implements TeamFolder {
     return mailbox;
   }
 
+  /** Calls back with the name of each member whose mailbox may have changed. */
   watch(onChange: (member: string) => void): void {
     const note = (file: string | null): void => void (file?.endsWith(".json") && onChange(file.slice(0, -5)));
     const fallBack = (error: unknown): void =>
@@ -98,7 +83,7 @@ class Folder implements TeamFolder {
     this.poll = setInterval(() => void sweep().catch(() => undefined), POLL_MS).unref();
   }
 
-  /** Changes that come while one write is under way share the next. */
+  /** Changes that arrive during a write are saved together by the next one. */
   save(tree: Tree): Promise<void> {
     this.unsaved = tree;
     return (this.saving = this.saving.then(async () => {
@@ -115,6 +100,7 @@ class Folder implements TeamFolder {
     }));
   }
 
+  /** Stops watching, and ends every wait for a mailbox's lock. */
   async close(): Promise<void> {
     this.closed.abort();
     this.watcher?.close();

@@ -1,4 +1,5 @@
-import type { LoopRunner } from "../../kernel/loop/host-link.js";
+import { join } from "node:path";
+import type { LoopRunner } from "../../kernel/loop/link.js";
 import type {
   AgentHooks,
   NewAgent,
@@ -26,11 +27,13 @@ import leading from "./prompts/leading.md";
 
 const LAST_WORDS_BYTES = 4000;
 
-export interface TeamParts extends MailroomParts, PathRequestParts {
-  board: TaskBoard;
-  store: TeamStore;
-  panes: Panes;
+export interface TeamOptions extends PaneOptions {
+  questions: Questions;
+  gate: Gate;
 }
+
+/** The team's files are loaded on first use, because their locking libraries are slow to load. */
+const loadFiles = (): Promise<typeof import("./team-folder.js")> => import("./team-folder.js");
 
 /** A session's team: at most one at a time, led by the coordinator. */
 export class Teams implements PromptHooks, AgentHooks, Routing {
@@ -38,43 +41,45 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     name: "teammate" as const,
     admit: (draft: NewAgent, input: DispatchInput) => Promise.resolve(this.admit(draft, input)),
   };
-  private open?: { mailroom: Mailroom; courier: Courier };
+  private readonly panes: PaneRunner;
+  private delivery?: MailboxDelivery;
   private unsubscribe?: () => void;
-  /** Siblings are admitted before any of them is on the roster. */
+  /** Counts members for their colours. Siblings are admitted before any of them is on the roster. */
   private admitted = 0;
 
-  constructor(private readonly parts: TeamParts) {}
-
-  async start(): Promise<void> {
-    const { journal } = this.parts;
-    this.unsubscribe = journal.subscribe((event) => this.follow(event));
-    if (journal.tree.team) await this.attach(journal.tree.team.name);
+  constructor(private readonly options: TeamOptions) {
+    this.panes = new PaneRunner(options);
   }
 
-  /** TeamCreate. A call that is repeated after a cut-off finds the team that it made. */
+  async start(): Promise<void> {
+    const { journal } = this.options;
+    this.unsubscribe = journal.subscribe((event) => this.onEvent(event));
+    if (journal.tree.team) await this.openFolder(journal.tree.team.name);
+  }
+
+  /** A TeamCreate call that is repeated after an interruption finds the team that it made. */
   async create(wanted: string): Promise<string> {
-    const { journal, store, settings } = this.parts;
+    const { journal, setup, skeinHome } = this.options;
     const alias = wanted.toLowerCase();
     const { team } = journal.tree;
     if (team && team.alias !== alias)
       throw new Error(
         `You lead the team ${team.name}, and a session has one at a time. Use it, or call TeamDelete.`,
       );
-    if (!settings().background)
+    if (!setup.current.settings.background)
       throw new Error('Teammates work in the background, which the "background" setting has turned off.');
-    const name = team?.name ?? (await store.reserve(alias));
+    const name = team?.name ?? (await (await loadFiles()).reserveTeamName(skeinHome, alias));
     if (!team) journal.record({ type: "team.created", name, alias });
-    if (!this.open) await this.attach(name);
+    if (!this.delivery) await this.openFolder(name);
     await journal.flush();
     const renamed = name === alias ? "" : `The name ${alias} is taken on this machine. `;
     return `${renamed}The team ${name} is ready. ${leading.trim()}`;
   }
 
-  /** TeamDelete. */
   async delete(name: string | undefined): Promise<string> {
-    const { journal } = this.parts;
-    const team = this.named(name);
-    await this.open?.mailroom.lookEverywhere();
+    const { journal } = this.options;
+    const team = this.findTeam(name);
+    await this.delivery?.checkAll();
     const live = team.members.filter(({ agentId }) => isLive(journal.agent(agentId)));
     if (live.length > 0) {
       const names = live.map((member) => member.name).join(", ");
@@ -85,39 +90,36 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     const board = isFinished(journal.tree.board)
       ? ""
       : ` Not all of its work was done. ${describeBoard(journal.tree)}`;
-    const { open } = this;
-    this.open = undefined;
-    // Before any wait, in which a message could resume a member.
+    const { delivery } = this;
+    this.delivery = undefined;
+    // This is recorded before any wait, during which a message could resume a member.
     journal.record({ type: "team.deleted" });
-    await Promise.all([open?.mailroom.close(), journal.flush()]);
-    await open?.mailroom.folder
-      .remove()
-      .catch((error: unknown) => journal.notice("warning", messageOf(error)));
+    await Promise.all([delivery?.close(), journal.flush()]);
+    await delivery?.folder.remove().catch((error: unknown) => journal.notice("warning", messageOf(error)));
     return `The team ${team.name} is deleted.${board}`;
   }
 
-  sendMessage(letter: OutgoingMessage, context: HostContext): Promise<string> | undefined {
-    const carried = this.open?.courier.carry(letter, context);
-    if (carried || letter.to !== "*") return carried;
+  sendMessage(message: OutgoingMessage, call: HostContext): Promise<string> | undefined {
+    const sent = this.delivery && new TeamMessageRouter(this.options, this.delivery).route(message, call);
+    if (sent || message.to !== "*") return sent;
     throw new Error('"*" stands for your team, and you are in none. Give an agent\'s name or id.');
   }
 
   beforeRun({ agentId }: AgentNode): Promise<void> {
-    const { journal, panes } = this.parts;
+    const { journal } = this.options;
     const member = memberOf(journal.tree, agentId);
-    const backend = member && panes.backend();
-    if (backend !== member?.backend)
-      journal.record({ type: "team.memberChanged", agentId, changes: { backend } });
+    if (member && member.backend !== this.panes.backend)
+      journal.record({ type: "team.memberChanged", agentId, changes: { backend: this.panes.backend } });
     return Promise.resolve();
   }
 
   runnerFor({ agentId }: AgentNode): LoopRunner | undefined {
-    const { backend = "thread" } = memberOf(this.parts.journal.tree, agentId) ?? {};
-    return backend === "thread" ? undefined : this.parts.panes;
+    const { backend = "thread" } = memberOf(this.options.journal.tree, agentId) ?? {};
+    return backend === "thread" ? undefined : this.panes;
   }
 
   firstMessage(agent: AgentNode): Promise<string[]> {
-    const { tree } = this.parts.journal;
+    const { tree } = this.options.journal;
     const member = memberOf(tree, agent.agentId);
     if (!tree.team || !member) return Promise.resolve([]);
     const plan =
@@ -126,7 +128,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
   }
 
   afterCompaction({ agentId }: AgentNode): string[] {
-    const { tree } = this.parts.journal;
+    const { tree } = this.options.journal;
     const isLeader = agentId === COORDINATOR;
     if (!isLeader && !memberOf(tree, agentId)) return [];
     return [
@@ -135,27 +137,23 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     ];
   }
 
-  /** It never objects. But what it hands on here gives the leader something to wait for. */
+  /** This never holds an agent back itself, but the mail and tasks that it delivers keep the leader waiting. */
   async beforeComplete({ agentId }: AgentNode, report: string): Promise<undefined> {
-    const { journal, board } = this.parts;
-    if (memberOf(journal.tree, agentId))
-      journal.record({
-        type: "team.memberChanged",
-        agentId,
-        changes: { lastWords: head(report, LAST_WORDS_BYTES) },
-      });
-    if (agentId !== COORDINATOR || !this.open) return;
-    await this.open.mailroom.lookEverywhere();
-    board.offer(agentId);
+    const { journal } = this.options;
+    const changes = { lastWords: head(report, LAST_WORDS_BYTES) };
+    if (memberOf(journal.tree, agentId)) journal.record({ type: "team.memberChanged", agentId, changes });
+    if (agentId !== COORDINATOR || !this.delivery) return;
+    await this.delivery.checkAll();
+    this.offerTasks(agentId);
   }
 
   cleanUp({ agentId }: AgentNode): Promise<void> {
-    return this.parts.panes.release(agentId);
+    return this.panes.release(agentId);
   }
 
   handle(command: Command): Promise<void> | undefined {
     if (command.type !== "revokeTeamPath") return undefined;
-    const { journal } = this.parts;
+    const { journal } = this.options;
     if (!journal.tree.team?.paths.some(({ path }) => path === command.path))
       throw new UsageError(`The team has not been given ${command.path}.`);
     journal.record({ type: "team.pathRevoked", path: command.path });
@@ -164,11 +162,11 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
 
   async close(): Promise<void> {
     this.unsubscribe?.();
-    await this.open?.mailroom.close();
+    await this.delivery?.close();
   }
 
-  private named(name: string | undefined): Team {
-    const { team } = this.parts.journal.tree;
+  private findTeam(name: string | undefined): Team {
+    const { team } = this.options.journal.tree;
     if (!team) throw new Error("There is no team. TeamCreate makes one.");
     if (name === undefined || [team.name, team.alias].includes(name.toLowerCase())) return team;
     throw new Error(`There is no team "${name}". Yours is ${team.name}.`);
@@ -179,7 +177,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
       throw new Error(
         "Only the leader adds members. Leave out team_name to dispatch a subagent of your own.",
       );
-    const team = this.named(team_name);
+    const team = this.findTeam(team_name);
     if (isolation === "remote")
       throw new Error('A teammate runs on this machine. Leave out isolation: "remote".');
     this.admitted = Math.max(this.admitted, team.members.length);
@@ -189,27 +187,37 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     return { ...draft, agentId: `${name.toLowerCase()}@${team.name}`, color };
   }
 
-  private async attach(name: string): Promise<void> {
-    const { journal, store } = this.parts;
-    const folder = await store.open(name, (problem) => journal.notice("warning", problem));
-    const mailroom = new Mailroom(this.parts, folder);
-    this.open = { mailroom, courier: new Courier(this.parts, mailroom) };
-    await Promise.all([folder.save(journal.tree), mailroom.lookEverywhere()]);
+  private async openFolder(name: string): Promise<void> {
+    const { journal, skeinHome } = this.options;
+    const { TeamFolder } = await loadFiles();
+    const folder = new TeamFolder(join(skeinHome, "teams", name), (text) => journal.notice("warning", text));
+    await folder.create();
+    this.delivery = new MailboxDelivery(this.options, folder);
+    await Promise.all([folder.save(journal.tree), this.delivery.checkAll()]);
   }
 
-  private follow(event: JournalEvent | LiveEvent): void {
-    const { journal, board } = this.parts;
+  /** Tells members of the tasks that they can start. `done` is an agent whose turn has just ended. */
+  private offerTasks(done?: string): void {
+    const { journal, inboxes } = this.options;
+    for (const { task, to } of nextOffers(journal.tree, done)) {
+      inboxes.deliver(to, { kind: "note", text: describeOffer(journal.tree, task) }, true);
+      journal.record({ type: "board.offered", taskId: task.id, to });
+    }
+  }
+
+  private onEvent(event: JournalEvent | LiveEvent): void {
+    const { journal } = this.options;
     const { type } = event;
     if (type === "agent.ended" && event.agentId === COORDINATOR && event.status === "completed") {
       const left = describeLeftovers(journal.tree);
       if (left) journal.notice(isFinished(journal.tree.board) ? "info" : "warning", left);
     }
-    if (!this.open) return;
+    if (!this.delivery) return;
     const isRest = type === "agent.ended" || (type === "agent.state" && event.state === "idle");
-    // A session that waits for the user is not set going by its board.
+    // The board does not restart a session that waits for the user.
     if ((isRest || type === "board.changed" || type === "board.removed") && journal.tree.status === "running")
-      board.offer();
+      this.offerTasks();
     if (/^(board\.|team\.(member|path)|agent\.(created|ended))/.test(type))
-      void this.open.mailroom.folder.save(journal.tree);
+      void this.delivery.folder.save(journal.tree);
   }
 }

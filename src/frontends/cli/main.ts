@@ -1,14 +1,137 @@
 #!/usr/bin/env node
+import { readFileSync } from "node:fs";
+import { Command, CommanderError } from "commander";
 import { messageOf } from "../../platform/errors.js";
-import { exitCodeOf } from "./exit.js";
-import { runProgram } from "./program.js";
-import { Output } from "./screen/output.js";
+import { asset } from "../../platform/assets.js";
+import { EXIT, type ExitCode } from "./exit.js";
+import { age, sharedFlags, word, type Flags } from "./flags.js";
+import type { Terminal } from "./screen/output.js";
+
+type Action = (call: Call) => Promise<ExitCode | void>;
+
+const WRONG_CALLS = new Set(["UsageError", "MissingKey", "SessionInUse"]);
+
+const FOOTER = `
+Examples:
+  skein demo
+  skein init
+  skein run "Move src/ to strict mode" --allow "Bash(npm test)" --max-cost 5
+  skein check Bash "git push"
+
+Environment: ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, SKEIN_HOME, NO_COLOR
+Exit codes: 0 completed, 1 failed, 2 wrong call or configuration, 3 paused at the cost cap, 130 interrupted`;
+
+/** A command's module is loaded when it runs, so that `--help` and a wrong call need no engine. */
+const modules = {
+  run: () => import("./commands/run.js"),
+  send: () => import("./commands/send.js"),
+  init: () => import("./commands/init.js"),
+  sessions: () => import("./commands/sessions.js"),
+  audit: () => import("./commands/audit.js"),
+  agents: () => import("./commands/agents.js"),
+  check: () => import("./commands/check.js"),
+  trust: () => import("./commands/trust.js"),
+  worktrees: () => import("./commands/worktrees.js"),
+  land: () => import("./commands/land.js"),
+  doctor: () => import("./commands/doctor.js"),
+};
 
 const terminal = { input: process.stdin, out: new Output(process.stdout), err: new Output(process.stderr) };
-const code = await runProgram(process.argv.slice(2), terminal).catch((error: unknown) => {
+let exitCode: ExitCode = EXIT.completed;
+
+/** Adds a command, whose action is the module's export of the same name. */
+function add<Module>(
+  parent: Command,
+  load: () => Promise<Module>,
+  usage: `${keyof Module & string}${"" | ` ${string}`}`,
+  summary: string,
+): Command {
+  const command = parent.command(usage).description(summary);
+  return command.action(async () => {
+    const action = (await load())[command.name() as keyof Module] as Action;
+    const call = { ...terminal, flags: command.optsWithGlobals(), args: command.args };
+    exitCode = (await action(call)) ?? EXIT.completed;
+  });
+}
+
+function addCommands(skein: Command): void {
+  const { run, send, init, sessions, audit, agents, check, trust, worktrees, land, doctor } = modules;
+  add(skein, run, "run <task>", "run a task until every agent has ended; - reads it from stdin");
+  add(skein, run, "resume <id> [message]", "continue a session; a unique prefix of its id will do");
+  add(skein, send, "send <id> <message>", "send a message to a session that is open in another terminal or an editor")
+    .option("--to <agent>", "an agent's name or id (default: the coordinator)");
+  add(skein, run, "demo", "run the sample job with scripted model replies; needs no key");
+  add(skein, init, "init", "find the project's check and set-up, try them in a scratch worktree, and save them")
+    .option("--check <command>", "try this check, in place of the one found", word)
+    .option("--setup <command>", "run this in each new worktree", word)
+    .option("-y, --yes", "run and save without asking")
+    .option("--dry-run", "try them, but save nothing");
+
+  const stored = add(skein, sessions, "sessions", "list sessions; with --cwd, only that folder's");
+  add(stored, sessions, "prune", "delete stored sessions, but none that is in use or has unlanded work")
+    .option("--older-than <age>", "only those last used before this, such as 30d", age);
+  add(stored, sessions, "repair <id>", "make a damaged session open again, keeping what it has spent");
+  add(skein, audit, "audit [id]", "explain a session's dispatches, cost and waste")
+    .option("--since <age>", "sum up the sessions used in this time, such as 7d", age);
+
+  add(skein, agents, "agents", "list agent definitions, and files that have problems");
+  add(skein, check, "check <tool> <input>", "say what the gate would decide for a command, path or URL");
+  add(skein, trust, "trust", "let this folder's allow rules, hooks and MCP servers take effect")
+    .option("--revoke", "stop trusting it");
+
+  const kept = add(skein, worktrees, "worktrees", "list agents' worktrees and what they changed");
+  add(kept, worktrees, "discard <branch>", "remove a worktree and its branch, recoverably");
+  add(kept, worktrees, "restore <branch>", "bring a discarded worktree back");
+  add(skein, land, "land <branch...>", "merge agents' branches in order, check the result, and apply it")
+    .option("--check <command>", "the command that tests the result (default: the checkCommand setting)")
+    .option("--anyway", "skip the check, and land unverified")
+    .option("--install", "if the work changes dependencies, install them in the checkout afterwards")
+    .option("--to-branch <name>", "leave the result on this new branch, not in the working tree");
+  add(skein, land, "undo", "take back the latest landing, and keep later edits");
+  add(skein, doctor, "doctor", "check the key, endpoint, git, search, sandbox and configuration");
+}
+
+function createProgram(): Command {
+  const { version } = JSON.parse(readFileSync(asset("../package.json"), "utf8")) as { version: string };
+  const program = new Command("skein")
+    .description("Split one large task among agents that work side by side, and land one tested result.")
+    .version(version)
+    .exitOverride()
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      outputError(message) {
+        const advice = message.includes("too many arguments")
+          ? " Put quotes around text that has spaces."
+          : "";
+        terminal.err.say(`${message.trimEnd().replace(/^error/, "skein")}${advice}`, "red");
+      },
+    })
+    .showHelpAfterError('Run "skein --help" to see the commands and flags.')
+    .addHelpText("after", FOOTER);
+  for (const option of sharedFlags()) program.addOption(option);
+  addCommands(program);
+  return program;
+}
+
+function reportFailure(error: unknown): ExitCode {
+  const isCommander = error instanceof CommanderError;
+  if (isCommander && error.exitCode === 0) return EXIT.completed;
+  // A session that has begun ends its events with the failure, and that line must stay the last.
+  if (process.argv.includes("--json") && !terminal.out.hasPrinted) {
+    const message = messageOf(error).replace(/^error: /, "");
+    terminal.out.json({ type: "error", time: new Date().toISOString(), status: "error", error: message });
+  }
+  if (isCommander) return EXIT.usage;
   terminal.err.say(`skein: ${messageOf(error)}`, "red");
-  return exitCodeOf(error);
-});
+  const isWrongCall = error instanceof UsageError || (error instanceof Error && WRONG_CALLS.has(error.name));
+  return isWrongCall ? EXIT.usage : EXIT.failed;
+}
+
+try {
+  await createProgram().parseAsync(process.argv.slice(2), { from: "user" });
+} catch (error) {
+  exitCode = reportFailure(error);
+}
 await Promise.all([terminal.out.drained(), terminal.err.drained()]);
 // Idle connections would otherwise keep the process alive for seconds more.
-process.exit(code);
+process.exit(exitCode);

@@ -335,7 +335,7 @@ describe("messages from outside a session", () => {
       { token, pid: 1 },
       "text",
     ]) {
-      const line = await JsonSocket.to(socket);
+      const line = await JsonSocket.connect(socket);
       line.send(hello);
       assert.equal(await line.next(), undefined);
     }

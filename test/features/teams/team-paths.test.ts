@@ -40,11 +40,10 @@ describe("a team-allowed path", () => {
         event.type === "question.asked" && questions.answer(event.requestId, [event.options[0]!.label]),
     );
     const setup = { current: { ...emptySetup, rules: [] } };
-    const rights = (agentId: string) => checker.rightsOf(journal.tree, setup.current, agentId);
-    const resolvePath = (cwd: string, path: string) => gateDisk.realPath(resolve(cwd, path));
+    const standing = (agentId: string) => judge.standing(journal.tree, setup.current, agentId);
     const ask = (path: string) =>
       askForPath(
-        { journal, questions, gate: { rights, async reviewRequests() {} }, setup, resolvePath },
+        { journal, questions, gate: { standing, async reviewRequests() {} }, setup, userHome: home },
         { type: "permission_request", path, tools: ["Edit"] },
         { agent: journal.agent("ada"), signal: new AbortController().signal, yieldSlot() {} },
       );

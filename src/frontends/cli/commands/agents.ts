@@ -27,19 +27,11 @@ export async function agents({ flags, out }: Call): Promise<void> {
     ["NAME", "SOURCE", "MODEL", "TOOLS", "WHEN TO USE IT"],
     agents.map(({ name, source, model, tools, disallowedTools, description }) => {
       const less = disallowedTools.length > 0 ? ` but ${someOf(disallowedTools, 2)}` : "";
-      return [
-        name,
-        source,
-        model,
-        (tools === "*" ? "all" : someOf(tools, 3) || "none") + less,
-        fit(description, 200),
-      ];
+      const allowed = tools === "*" ? "all" : someOf(tools, 3) || "none";
+      return [name, source, model, allowed + less, fit(description, 200)];
     }),
   );
   if (setup.problems.length > 0) out.say("\nProblems", "bold");
-  for (const problem of setup.problems) out.say(describeProblem(problem), STYLES[problem.severity]);
-}
-
-function describeProblem({ file, line, severity, message }: Problem): string {
-  return `${file}${line ? `:${line}` : ""}: ${severity}: ${message}`;
+  for (const { file, line, severity, message } of setup.problems)
+    out.say(`${file}${line ? `:${line}` : ""}: ${severity}: ${message}`, STYLES[severity]);
 }

@@ -47,27 +47,16 @@ export async function audit({ flags, args: [id], out, err }: Call<{ since?: numb
   return flags.json ? out.json(sum) : printSum(out, sum, from);
 }
 
-function cells({ costUsd, estimatedUsd, cacheShare, modelMs, toolMs, waitingMs }: Figures): string[] {
+function cells(figures: Figures): string[] {
   const time = (ms: number): string => (ms < 9950 ? `${(ms / 1000).toFixed(1)}s` : formatDuration(ms));
-  return [
-    costOf({ costUsd, estimatedUsd }),
-    formatShare(cacheShare),
-    time(modelMs),
-    time(toolMs),
-    time(waitingMs),
-  ];
+  const { cacheShare, modelMs, toolMs, waitingMs } = figures;
+  return [costOf(figures), formatShare(cacheShare), time(modelMs), time(toolMs), time(waitingMs)];
 }
 
-function totals({
-  costUsd,
-  estimatedUsd,
-  promptTokens,
-  outputTokens,
-  cacheShare,
-  toolUses,
-}: Figures): string {
+function totals(figures: Figures): string {
+  const { promptTokens, outputTokens, cacheShare, toolUses } = figures;
   const tokens = `${formatTokens(promptTokens)} tokens in (${formatShare(cacheShare)} cached), ${formatTokens(outputTokens)} out`;
-  return `${costOf({ costUsd, estimatedUsd })} · ${tokens} · ${plural(toolUses, "tool call")}`;
+  return `${costOf(figures)} · ${tokens} · ${plural(toolUses, "tool call")}`;
 }
 
 function printAudit(out: Output, report: Audit): void {
@@ -92,10 +81,7 @@ function printAudit(out: Output, report: Audit): void {
     agents.filter(({ parentId }) => parentId).map(({ path, route }) => `${path}: ${route}`),
   );
   if (routes.size > 0) out.say(["", ...routes].join("\n"), "dim");
-  printWaste(
-    out,
-    waste.map(({ text }) => text),
-  );
+  printWaste(out, waste, ({ text }) => text);
 }
 
 function printSum(out: Output, sum: AuditSum, from: number): void {
@@ -121,13 +107,10 @@ function printSum(out: Output, sum: AuditSum, from: number): void {
     );
   }
   const priced = (costUsd?: number): string => (costUsd === undefined ? "" : `, ${formatCost(costUsd)}`);
-  printWaste(
-    out,
-    sum.waste.map(({ kind, count, costUsd }) => `${WASTES[kind]}: ${count}${priced(costUsd)}`),
-  );
+  printWaste(out, sum.waste, ({ kind, count, costUsd }) => `${WASTES[kind]}: ${count}${priced(costUsd)}`);
 }
 
-function printWaste(out: Output, findings: string[]): void {
+function printWaste<Finding>(out: Output, findings: Finding[], describe: (finding: Finding) => string): void {
   out.say(findings.length > 0 ? "\nWaste" : "\nNo waste found.", "bold");
-  for (const finding of findings) out.say(`- ${finding}`);
+  for (const finding of findings) out.say(`- ${describe(finding)}`);
 }

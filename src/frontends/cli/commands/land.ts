@@ -26,7 +26,7 @@ function describeFile({ status, from, path }: FileChange): string {
   return `  ${status.padEnd(8)} ${from === undefined ? "" : `${from} -> `}${path}`;
 }
 
-/** Installs if the user has asked for it, or agrees now. Undefined if they have not. */
+/** Installs if the user has asked for it or agrees now, and says whether that worked. Undefined if nothing was run. */
 async function offerInstalls(
   call: Call<LandFlags>,
   installs: Install[],

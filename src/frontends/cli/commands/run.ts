@@ -1,10 +1,13 @@
-import { resumeSession, sessionFolder, startSession } from "../../../app/index.js";
-import type { ProjectOptions } from "../../../kernel/setup/setup.js";
+import { mkdtemp } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { UsageError } from "../../../platform/errors.js";
+import { demoOptions, loadDemo, sessionFolder, resumeSession, startSession } from "../../../app/index.js";
+import type { ProjectOptions } from "../../../app/options.js";
 import type { ExitCode } from "../exit.js";
 import { projectOptions } from "../flags.js";
 import type { Call } from "../program.js";
-import { drive } from "../session/run-session.js";
+import { runSession } from "../session/run-session.js";
 import { readSetup } from "../setup.js";
 
 export async function run(call: Call): Promise<ExitCode> {
@@ -12,7 +15,7 @@ export async function run(call: Call): Promise<ExitCode> {
   const text = await textOf(call, call.args[0] ?? "", options);
   if (!text)
     throw new UsageError('The task is empty. Say what to do, as in: skein run "Fix the failing tests"');
-  return drive(call, { options, open: startSession, command: { type: "message", text }, resumable: true });
+  return runSession(call, { options, open: startSession, command: { type: "message", text }, resumable: true });
 }
 
 export async function resume(call: Call): Promise<ExitCode> {
@@ -22,12 +25,29 @@ export async function resume(call: Call): Promise<ExitCode> {
   const text = message && (await textOf(call, message, options));
   if (text === "")
     throw new UsageError("The message is empty. Leave it out to go on from where the session stopped.");
-  return drive(call, {
+  return runSession(call, {
     options,
     open: (all) => resumeSession(id, all),
     command: text ? { type: "message", text } : { type: "resume" },
     resumable: true,
   });
+}
+
+/** The sample project goes in a new folder, which stays so that the user can look at the result. */
+export async function demo(call: Call): Promise<ExitCode> {
+  const { startDemo } = await loadDemo();
+  const sample = await startDemo({ dir: await mkdtemp(join(call.flags.cwd ?? tmpdir(), "skein-demo-")) });
+  const { cwd, label, task } = sample;
+  const options = demoOptions(sample, projectOptions(call.flags));
+  try {
+    if (!call.flags.json) call.err.say(`Task: ${task}`, "bold");
+    const command = { type: "message", text: task } as const;
+    const code = await runSession(call, { options, open: startSession, command, resumable: false });
+    if (!call.flags.json) call.err.say(`${label}\nTo see what changed: git -C "${cwd}" diff`);
+    return code;
+  } finally {
+    await sample.close();
+  }
 }
 
 /** The argument itself, or for `-` all of standard input. */

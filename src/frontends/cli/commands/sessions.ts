@@ -6,14 +6,14 @@ import { someOf } from "../../../protocol/landing.js";
 import type { Call } from "../program.js";
 import { localTime, printTable } from "../screen/layout.js";
 
-export async function list({ flags, out }: Call): Promise<void> {
-  const sessions = await listSessions({ env: process.env, cwd: flags.cwd });
-  if (flags.json) return out.json({ sessions });
-  if (sessions.length === 0) return out.say('No sessions yet. Start one with: skein run "TASK"');
+export async function sessions({ flags, out }: Call): Promise<void> {
+  const all = await listSessions({ env: process.env, cwd: flags.cwd });
+  if (flags.json) return out.json({ sessions: all });
+  if (all.length === 0) return out.say('No sessions yet. Start one with: skein run "TASK"');
   printTable(
     out,
     ["ID", "LAST USED", "STATUS", "AGENTS>", "COST>", "CAP>", "FOLDER", "TASK"],
-    sessions.map(
+    all.map(
       ({ id, updatedAt, status, inUse, agents, costUsd, estimatedUsd, maxCostUsd, cwd, title }) => [
         id,
         localTime(updatedAt),

@@ -29,27 +29,19 @@ function describeChanges(changes: FileChange[]): string {
     : "none";
 }
 
-export async function list({ flags, out }: Call): Promise<void> {
-  const worktrees = (await (await openStore(flags)).list()).map(
-    ({ branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem }) => ({
-      branch,
-      path,
-      base,
-      state,
-      sessionId,
-      agentId,
-      description,
-      changes,
-      leftBehind,
-      problem,
-    }),
-  );
-  if (flags.json) return out.json({ worktrees });
-  if (worktrees.length === 0) return out.say("No agent has a worktree of this repository.");
+function publicFields(worktree: Awaited<ReturnType<WorktreeStore["list"]>>[number]): object {
+  const { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem } = worktree;
+  return { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem };
+}
+
+export async function worktrees({ flags, out }: Call): Promise<void> {
+  const all = await (await openStore(flags)).list();
+  if (flags.json) return out.json({ worktrees: all.map(publicFields) });
+  if (all.length === 0) return out.say("No agent has a worktree of this repository.");
   printTable(
     out,
     ["BRANCH", "STATE", "CHANGES", "SESSION", "AGENT"],
-    worktrees.map(({ branch, state, changes, problem, sessionId, description }) => [
+    all.map(({ branch, state, changes, problem, sessionId, description }) => [
       branch,
       state,
       problem ? "unknown" : describeChanges(changes),
@@ -57,8 +49,8 @@ export async function list({ flags, out }: Call): Promise<void> {
       fit(description, 60),
     ]),
   );
-  out.say(`\nThey are in ${dirname(worktrees[0]?.path ?? "")}`, "dim");
-  for (const { branch, problem, leftBehind } of worktrees)
+  out.say(`\nThey are in ${dirname(all[0]?.path ?? "")}`, "dim");
+  for (const { branch, problem, leftBehind } of all)
     if (problem || leftBehind.length > 0)
       out.say(`${branch}: ${problem ?? describeLeftBehind(leftBehind)}`, "yellow");
 }
@@ -68,13 +60,8 @@ export async function discard({ flags, args: [name = ""], out }: Call): Promise<
   const { branch } = await store.find(name);
   const leftBehind = await store.discard(branch);
   if (flags.json) return out.json({ branch, ...(leftBehind.length > 0 && { leftBehind }) });
-  const also =
-    leftBehind.length > 0
-      ? `, with ${someOf(
-          leftBehind.map(({ name }) => name),
-          20,
-        )}`
-      : "";
+  const names = leftBehind.map(({ name }) => name);
+  const also = names.length > 0 ? `, with ${someOf(names, 20)}` : "";
   out.say(`Discarded ${branch}${also}. To bring it back: skein worktrees restore ${branch}`);
 }
 

@@ -1,7 +1,8 @@
 import { clearScreenDown, createInterface, moveCursor, type Interface } from "node:readline";
 import { styleText } from "node:util";
-import type { Welcome } from "../../../features/teams/index.js";
-import { entriesOf, type Transcripts } from "../../../kernel/loop/transcript.js";
+import type { PaneStart } from "../../../features/teams/index.js";
+import { entriesOf } from "../../../kernel/loop/entries.js";
+import type { Transcripts } from "../../../kernel/loop/transcript.js";
 import { messageOf } from "../../../platform/errors.js";
 import { oneLine } from "../../../platform/text.js";
 import { readableText } from "../../../protocol/team-message-text.js";
@@ -10,7 +11,7 @@ import { sanitize } from "../screen/sanitize.js";
 
 type Style = Parameters<typeof styleText>[0];
 
-/** Of a transcript that was long before the pane opened. */
+/** How many entries are shown of a transcript that began before the pane opened. */
 const SHOWN_AT_ONCE = 60;
 const COLORS: Record<string, Style> = {
   blue: "blue",
@@ -31,7 +32,7 @@ export class PaneScreen {
   private why?: string;
 
   constructor(
-    private readonly who: Welcome,
+    private readonly who: PaneStart,
     private readonly transcripts: Transcripts,
     onTyped: (text: string) => void,
   ) {
@@ -67,7 +68,7 @@ export class PaneScreen {
       .catch((error: unknown) => this.print(messageOf(error), "red"));
   }
 
-  /** Above whatever the user has typed so far. */
+  /** Prints above the line that the user is typing. */
   print(text: string, style?: Style): void {
     const { rows, cols } = this.prompt.getCursorPos();
     moveCursor(process.stdout, -cols, -rows);

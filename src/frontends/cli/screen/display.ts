@@ -15,7 +15,7 @@ export class Display {
   private readonly redraw;
   private timer: NodeJS.Timeout | undefined;
   private frame: string[] = [];
-  /** While a prompt has the screen, the lines that wait for it. */
+  /** The lines that are held back while a prompt has the screen. */
   private held: string[] | undefined;
 
   constructor(
@@ -23,7 +23,7 @@ export class Display {
     private readonly live: boolean,
     private readonly tree: () => Tree,
   ) {
-    // With the cursor left alone, not even a kill leaves the terminal in a bad state.
+    // The cursor is never hidden, so not even a kill leaves the terminal in a bad state.
     this.redraw = createLogUpdate(output.stream, { showCursor: true });
     this.timer = live ? setInterval(() => this.draw(), FRAME_MS) : undefined;
   }
@@ -42,8 +42,8 @@ export class Display {
     this.output.print([line]);
   }
 
-  /** Gives the screen to a prompt. */
-  async lend<T>(prompt: () => Promise<T>): Promise<T> {
+  /** Holds back output while a prompt has the screen. */
+  async pauseFor<T>(prompt: () => Promise<T>): Promise<T> {
     this.erase();
     const held: string[] = (this.held = []);
     try {
@@ -60,12 +60,9 @@ export class Display {
     clearInterval(this.timer);
     this.timer = undefined;
     this.erase();
-    const { columns, paint } = this.output;
     if (this.tree().agents.length < 2) return;
-    this.output.print([
-      ...drawTree(this.tree(), Date.now(), { columns: columns - 1, rows: Infinity, paint }),
-      "",
-    ]);
+    const canvas = { columns: this.output.columns - 1, rows: Infinity, paint: this.output.paint };
+    this.output.print([...drawTree(this.tree(), Date.now(), canvas), ""]);
   }
 
   private erase(): void {

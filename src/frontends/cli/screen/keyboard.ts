@@ -74,7 +74,7 @@ export class Keyboard {
     this.terminal.input.off("data", this.onKeys).setRawMode(false).pause();
   }
 
-  /** Raw mode turns off the terminal's own handling of these two. */
+  /** Raw mode turns off the terminal's own handling of Ctrl-C and Ctrl-Z. */
   private readonly onKeys = (keys: Buffer): void => {
     this.lastDroppedAt = performance.now();
     if (keys.includes(CTRL_C)) return this.onCtrlC();

@@ -56,7 +56,7 @@ export function printTable(out: Output, headings: string[], rows: string[][]): v
   out.print([out.paint("dim", heading), ...lines]);
 }
 
-/** Such as 2026-03-01 14:05. */
+/** Formats a time like 2026-03-01 14:05. */
 export function localTime(at: number): string {
   return new Date(at).toLocaleString("sv-SE", { dateStyle: "short", timeStyle: "short" });
 }

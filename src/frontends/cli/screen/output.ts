@@ -4,7 +4,7 @@ import { sanitize, sanitizedJson } from "./sanitize.js";
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 export type Paint = (style: Style, text: string) => string;
 
-/** Standard output or standard error. A reader that goes away is no crash. */
+/** Standard output or standard error. A closed pipe does not crash the process. */
 export class Output {
   /** Resolves if the pipe or the terminal closes. */
   readonly gone: Promise<void>;
@@ -32,12 +32,12 @@ export class Output {
       ? styleText(style, text, { validateStream: false })
       : text;
 
-  /** For any text, whoever wrote it. */
+  /** Prints untrusted text, without its control sequences. */
   say(text = "", style?: Style): void {
     this.print([style ? this.paint(style, sanitize(text)) : sanitize(text)]);
   }
 
-  /** For lines that are inert already, and may be painted. */
+  /** Prints lines that are already sanitized, and may be coloured. */
   print(lines: readonly string[]): void {
     if (lines.length === 0) return;
     this.hasPrinted = true;

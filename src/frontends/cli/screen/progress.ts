@@ -66,17 +66,17 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
   }
 }
 
-/** Collects what the coordinator says on the way. Its last words are the result, which is printed apart. */
+/** Collects the coordinator's remarks while it works. Its last text is the result, which is printed separately. */
 export class Narration {
   private streaming = "";
   private said = "";
 
-  /** What it has said and `take` has not given out. */
+  /** The text that `take` has not yet returned. */
   get current(): string {
     return this.said + this.streaming;
   }
 
-  /** Gives out a remark once the event proves that it was not the last. */
+  /** Returns a remark once an event shows that it was not the final result. */
   take(event: JournalEvent | LiveEvent, tree: Tree): string | undefined {
     if (!("agentId" in event) || event.agentId !== COORDINATOR) return undefined;
     if (event.type === "stream" && event.kind === "text") this.streaming += event.text;

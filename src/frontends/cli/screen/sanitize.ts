@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import { revealHidden } from "../../../protocol/request-display.js";
 
-/** Text from a model or a file, without anything that a terminal would obey. */
+/** Removes control sequences, so that text from a model or a file cannot control the terminal. */
 export function sanitize(text: string): string {
   return stripVTControlCharacters(text).replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "");
 }
@@ -15,7 +15,7 @@ export function exactLine(text: string): string {
   return revealHidden(text).replaceAll("\n", "\\n");
 }
 
-/** JSON leaves the second range of control characters as they are, and some terminals obey them. */
+/** JSON.stringify does not escape U+007F to U+009F, and some terminals obey those characters. */
 export function sanitizedJson(value: unknown): string {
   return JSON.stringify(value).replace(
     /\p{Cc}/gu,

@@ -118,7 +118,7 @@ function activityOf(tree: Tree, agent: AgentNode, standing: AgentStatus, now: nu
   return call ? `${call.tool} ${call.subject}` : "thinking";
 }
 
-/** Aligned figures for each row. A narrow screen gives up the leftmost first. */
+/** Aligned figures for each row. On a narrow screen the leftmost columns are dropped first. */
 function figureColumns(rows: Row[], now: number, room: number): string[] {
   const columns: ((agent: AgentNode, standing: AgentStatus) => string)[] = [
     ({ path, agentType }) =>

@@ -5,62 +5,29 @@ import { pausedByFault } from "../../../protocol/status.js";
 import { isAtCap, labelOf, type Tree } from "../../../protocol/tree.js";
 import { askForCap, askPermission, askQuestion, confirm, type Dialog } from "./prompts.js";
 
-/** The user chose to leave the session as it is, for now. */
-export type Leave = "paused" | "failed";
+/** The status in which the user chose to leave the session for now. */
+type LeftAs = "paused" | "failed";
 
 /** Runs `talk` with the screen and the keyboard. Its reads give up when `signal` aborts. */
 export type OpenDialog = <T>(signal: AbortSignal, talk: (dialog: Dialog) => Promise<T>) => Promise<T>;
 
-interface Matter {
-  isOpen(tree: Tree): boolean;
-  ask(dialog: Dialog): Promise<Command | Leave>;
+interface PendingRequest {
+  isOpen: (tree: Tree) => boolean;
+  ask: (dialog: Dialog) => Promise<Command | LeftAs>;
 }
 
 /** The first thing that waits for the user. */
-function nextMatter(tree: Tree): Matter | undefined {
-  const [request] = tree.permissions;
-  if (request) {
-    const { requestId } = request;
-    return {
-      isOpen: ({ permissions }) => permissions.some((waiting) => waiting.requestId === requestId),
-      ask: async (dialog) => ({
-        type: "answerPermission",
-        requestId,
-        answer: await askPermission(dialog, tree, request),
-      }),
-    };
-  }
+function nextRequest(tree: Tree): PendingRequest | undefined {
+  const [permission] = tree.permissions;
   const [question] = tree.questions;
-  if (question) {
-    const { requestId } = question;
-    return {
-      isOpen: ({ questions }) => questions.some((waiting) => waiting.requestId === requestId),
-      ask: async (dialog) => ({
-        type: "answerQuestion",
-        requestId,
-        answers: await askQuestion(dialog, tree, question),
-      }),
-    };
-  }
-  if (isAtCap(tree)) {
-    return {
-      isOpen: isAtCap,
-      ask: async (dialog) => {
-        const maxCostUsd = await askForCap(dialog, tree);
-        return maxCostUsd === undefined ? "paused" : { type: "setCap", maxCostUsd };
-      },
-    };
-  }
-  const [stuck] = pausedByFault(tree);
-  return (
-    stuck && {
-      isOpen: (now) => pausedByFault(now).length > 0,
-      ask: async (dialog) => {
-        dialog.screen.say(`\n${labelOf(stuck)} is paused. ${stuck.hold?.reason}`, "yellow");
-        return (await confirm(dialog, "Try again?")) ? { type: "resume" } : "failed";
-      },
-    }
-  );
+  const [stuck] = faulted(tree);
+  const waiting = permission ?? question;
+  const isOpen = ({ permissions, questions }: Tree): boolean =>
+    [...permissions, ...questions].some(({ requestId }) => requestId === waiting?.requestId);
+  if (permission) return { isOpen, ask: (dialog) => askPermission(dialog, tree, permission) };
+  if (question) return { isOpen, ask: (dialog) => askQuestion(dialog, tree, question) };
+  if (isAtCap(tree)) return { isOpen: isAtCap, ask: (dialog) => askForCap(dialog, tree) };
+  return stuck && { isOpen: (now) => faulted(now).length > 0, ask: (dialog) => askToRetry(dialog, stuck) };
 }
 
 /** Resolves when the tree meets the condition, or `signal` aborts. */
@@ -78,33 +45,31 @@ function when(session: Session, condition: (tree: Tree) => unknown, signal: Abor
   });
 }
 
-/** Puts what waits for the user to them, one matter at a time, until they leave or `signal` aborts. */
-export async function attend(
+/** Asks the user about each thing that waits for them, one at a time, until they leave or `signal` aborts. */
+export async function answerRequests(
   session: Session,
   open: OpenDialog,
   signal: AbortSignal,
-): Promise<Leave | undefined> {
+): Promise<LeftAs | undefined> {
   while (!signal.aborted) {
-    await when(session, nextMatter, signal);
-    // What the last answer or a resume has set going gets the chance to show in the tree.
+    await when(session, nextRequest, signal);
+    // This pause lets the effects of the last answer, or of a resume, reach the tree.
     await new Promise(setImmediate);
-    const matter = nextMatter(session.tree);
-    if (!matter || signal.aborted) continue;
+    const request = nextRequest(session.tree);
+    if (!request || signal.aborted) continue;
 
-    const over = new AbortController();
-    void when(session, (tree) => !matter.isOpen(tree), over.signal).then(() => over.abort());
-    const end = (): void => over.abort();
-    signal.addEventListener("abort", end);
-    const leave = await open(over.signal, async (dialog) => {
-      const answer = await matter.ask(dialog);
-      if (over.signal.aborted) {
+    const closed = new AbortController();
+    void when(session, (tree) => !request.isOpen(tree), closed.signal).then(() => closed.abort());
+    const either = AbortSignal.any([closed.signal, signal]);
+    const leave = await open(either, async (dialog) => {
+      const answer = await request.ask(dialog);
+      if (either.aborted) {
         if (!signal.aborted) dialog.screen.say("That needs no answer any more.", "dim");
       } else if (typeof answer === "string") return answer;
       else await session.send(answer).catch((error) => dialog.screen.say(messageOf(error), "red"));
       return undefined;
     });
-    signal.removeEventListener("abort", end);
-    end();
+    closed.abort();
     if (leave) return leave;
   }
   return undefined;

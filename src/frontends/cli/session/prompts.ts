@@ -1,4 +1,5 @@
-import { requesterOf, revealHidden } from "../../../protocol/request-display.js";
+import type { Command } from "../../../protocol/commands.js";
+import { askerOf, revealHidden } from "../../../protocol/asking.js";
 import { formatCost, parseDollars } from "../../../protocol/format.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
 import { capHoldOf, type Tree } from "../../../protocol/tree.js";
@@ -28,11 +29,7 @@ export async function confirm(dialog: Dialog, question: string): Promise<boolean
   return word && word === "yes";
 }
 
-export async function askPermission(
-  dialog: Dialog,
-  tree: Tree,
-  request: PermissionRequest,
-): Promise<PermissionAnswer> {
+export async function askPermission(dialog: Dialog, tree: Tree, request: PermissionRequest): Promise<Command> {
   const { screen } = dialog;
   const alike = tree.permissions.filter(({ key }) => key === request.key);
   const more = tree.permissions.length - alike.length;
@@ -62,14 +59,13 @@ export async function askPermission(
   if (height >= screen.rows)
     screen.say(`This request takes ${height} lines. Scroll up and read all of it.`, "yellow");
 
+  return { type: "answerPermission", requestId: request.requestId, answer: await readAnswer(dialog, request) };
+}
+
+async function readAnswer(dialog: Dialog, { rules, broader }: PermissionRequest): Promise<PermissionAnswer> {
   const scopes = ["session", "always"] as const;
-  const word = await choose(dialog, [
-    "yes",
-    ...(rules ? scopes : []),
-    ...(broader ? (["broader"] as const) : []),
-    "no",
-    "reason",
-  ]);
+  const lasting = [...(rules.length > 0 ? scopes : []), ...(broader ? (["broader"] as const) : [])];
+  const word = await choose(dialog, ["yes", ...lasting, "no", "reason"]);
   switch (word) {
     case "yes":
       return { decision: "allow", scope: "once" };
@@ -77,7 +73,7 @@ export async function askPermission(
     case "always":
       return { decision: "allow", scope: word };
     case "broader": {
-      screen.say("For this session, or always?");
+      dialog.screen.say("For this session, or always?");
       const scope = await choose(dialog, [...scopes]);
       return scope ? { decision: "allow", scope, broader: true } : { decision: "deny" };
     }
@@ -88,11 +84,11 @@ export async function askPermission(
   }
 }
 
-/** An empty list declines to answer. */
-export async function askQuestion(dialog: Dialog, tree: Tree, question: Question): Promise<string[]> {
+export async function askQuestion(dialog: Dialog, tree: Tree, question: Question): Promise<Command> {
   const { screen } = dialog;
-  const { options, multiSelect } = question;
-  screen.say(`\n${requesterOf(tree, question.agentId)} asks: ${question.title}`, "bold");
+  const { requestId, options, multiSelect } = question;
+  const reply = (...answers: string[]): Command => ({ type: "answerQuestion", requestId, answers });
+  screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
   if (question.detail) screen.say(`\n${question.detail}\n`);
   options.forEach(({ label, description }, index) =>
     screen.say(`  ${index + 1}  ${sanitizeLine(description ? `${label}: ${description}` : label)}`),
@@ -101,25 +97,29 @@ export async function askQuestion(dialog: Dialog, tree: Tree, question: Question
   screen.say(`Type ${options.length > 0 ? `${numbers}, or ` : ""}your own answer. Ctrl-D declines.`, "dim");
   for (;;) {
     const typed = await dialog.read("Answer> ");
-    if (typed === undefined) return [];
+    if (typed === undefined) return reply();
     if (typed === "") continue;
-    if (options.length === 0 || !/^[\d, ]+$/.test(typed)) return [typed];
+    if (options.length === 0 || !/^[\d, ]+$/.test(typed)) return reply(typed);
     const picks = [...new Set(typed.match(/\d+/g))].map((number) => options[Number(number) - 1]?.label);
     const isValid = picks.length === 1 || (multiSelect && picks.length > 1);
-    if (isValid && picks.every((label) => label !== undefined)) return picks;
+    if (isValid && picks.every((label) => label !== undefined)) return reply(...picks);
     screen.say(`Type ${numbers}, from 1 to ${options.length}.`, "yellow");
   }
 }
 
-/** The new cap, or undefined to leave the session paused. */
-export async function askForCap(dialog: Dialog, tree: Tree): Promise<number | undefined> {
+export async function askForCap(dialog: Dialog, tree: Tree): Promise<Command | "paused"> {
   dialog.screen.say(`\nThe next request could pass the cost cap. ${capHoldOf(tree)?.reason}.`, "bold");
   dialog.screen.say("Type a higher cap in dollars to go on, or n to leave the session paused.");
   for (;;) {
     const typed = await dialog.read("New cap> ");
-    if (typed === undefined || /^no?$/i.test(typed)) return undefined;
+    if (typed === undefined || /^no?$/i.test(typed)) return "paused";
     const cap = parseDollars(typed);
-    if (cap !== undefined && cap > tree.maxCostUsd) return cap;
+    if (cap !== undefined && cap > tree.maxCostUsd) return { type: "setCap", maxCostUsd: cap };
     dialog.screen.say(`Type an amount above ${formatCost(tree.maxCostUsd)}, or n.`, "yellow");
   }
+}
+
+export async function askToRetry(dialog: Dialog, stuck: AgentNode): Promise<Command | "failed"> {
+  dialog.screen.say(`\n${labelOf(stuck)} is paused. ${stuck.hold?.reason}`, "yellow");
+  return (await confirm(dialog, "Try again?")) ? { type: "resume" } : "failed";
 }

@@ -8,19 +8,19 @@ import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
 
-/** How a session's run is told: to a person, or to a program. */
+/** Prints a session's progress and result, as text for a person or as JSON for a program. */
 export interface Report {
   show: (event: JournalEvent | LiveEvent) => void;
-  /** The session is open. Events may have come before this. */
+  /** Called once the session is open. Events may have come before this. */
   follow(session: Session): void;
-  /** Gives the screen to a prompt. */
-  lend<T>(prompt: () => Promise<T>): Promise<T>;
-  stopping(): void;
-  /** The session is closed. */
+  /** Holds back output while a prompt has the screen. */
+  pauseFor<T>(prompt: () => Promise<T>): Promise<T>;
+  stopping?(): void;
+  /** Called once the session has closed. */
   finish(status: SessionStatus): void;
-  /** The session is closed because of an error, which the caller prints. */
-  abandon(reason: string): void;
-  close(): void;
+  /** Called instead of `finish` after an error, which the caller prints. */
+  abandon?(reason: string): void;
+  close?(): void;
 }
 
 type Ended = Extract<JournalEvent, { type: "session.ended" }>;
@@ -44,11 +44,9 @@ export function jsonReport({ out }: Terminal): Report {
       else if ("time" in event) out.json(event);
     },
     follow: (opened) => (session = opened),
-    lend: (prompt) => prompt(),
-    stopping: () => undefined,
+    pauseFor: (prompt) => prompt(),
     finish: (status) => last(status, ""),
     abandon: (reason) => last("failed", reason),
-    close: () => undefined,
   };
 }
 
@@ -69,7 +67,7 @@ export function textReport({ out, err }: Terminal, resumable: boolean): Report {
       display.show(event);
     },
     follow: (opened) => (session = opened),
-    lend: (prompt) => display.lend(prompt),
+    pauseFor: (prompt) => display.pauseFor(prompt),
     stopping: () =>
       display.say({
         text: "Stopping, and saving the agents' work. Ctrl-C again quits at once.",
@@ -91,7 +89,6 @@ export function textReport({ out, err }: Terminal, resumable: boolean): Report {
       }
       for (const line of nextSteps(tree(), status, resumable)) err.say(line);
     },
-    abandon: () => undefined,
     close: () => display.close(),
   };
 }

@@ -1,5 +1,5 @@
-import { UsageError } from "../../platform/errors.js";
-import type { SessionStatus } from "../../protocol/events.js";
+import { UsageError } from "../../../platform/errors.js";
+import type { SessionStatus } from "../../../protocol/events.js";
 
 export const EXIT = {
   completed: 0,
@@ -11,22 +11,15 @@ export const EXIT = {
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-const WRONG_CALLS = new Set(["UsageError", "MissingKey", "SessionInUse"]);
-
-export function exitCodeOf(error: unknown): ExitCode {
-  const isWrongCall = error instanceof UsageError || (error instanceof Error && WRONG_CALLS.has(error.name));
-  return isWrongCall ? EXIT.usage : EXIT.failed;
-}
-
-/** A launcher such as npx passes on the signal that the terminal has already sent. */
+/** A second signal this soon is no second Ctrl-C: a launcher such as npx repeats the one that the terminal sent. */
 const ECHO_MS = 500;
 
 export interface Interrupts {
   /** Aborts at the first Ctrl-C, SIGTERM or SIGHUP. */
   signal: AbortSignal;
-  /** For a Ctrl-C that arrives as a key. A second one ends the process at once. */
+  /** Handles a Ctrl-C that arrives as a key. A second one ends the process at once. */
   ctrlC: () => void;
-  /** Asks to stop, however often it is called. */
+  /** Aborts the signal. Unlike `ctrlC`, a second call does not end the process. */
   stop: () => void;
 }
 

@@ -1,4 +1,4 @@
-/** The pane back ends that are driven from a command line: tmux and iTerm2. */
+/** The terminals that can show a pane. tmux and iTerm2 are here; the editor supplies its own. */
 import type { PaneBackend, PaneRequest } from "./ports.js";
 import { Semaphore, within } from "../../platform/async.js";
 import { startGroup, type Launch } from "../../platform/process/process-group.js";
@@ -6,10 +6,39 @@ import { startGroup, type Launch } from "../../platform/process/process-group.js
 /** macOS may first ask the user whether Skein may control iTerm2. */
 const COMMAND_MS = 60_000;
 
-export type Surroundings = Pick<Launch, "cwd" | "env" | "provider">;
+/** A terminal that can show a program. */
+export interface PaneBackend {
+  /** Resolves to the function that closes the pane. */
+  open(pane: PaneRequest): Promise<() => Promise<void>>;
+  close?(): Promise<void>;
+}
 
-async function output(around: Surroundings, file: string, args: string[]): Promise<string> {
-  const group = await startGroup({ ...around, file, args });
+export interface PaneRequest {
+  title: string;
+  color: string;
+  /** The program and its arguments. */
+  command: [string, ...string[]];
+  /** Added to the terminal's environment. It holds no secret. */
+  env: Record<string, string>;
+}
+
+type SpawnOptions = Pick<Launch, "cwd" | "env" | "provider">;
+
+/** Settings are shared by the editor and the CLI, so `editor` means threads where there is no editor. */
+export function chooseBackend(
+  wanted: Settings["teammateBackend"],
+  env: Environment,
+  inEditor: boolean,
+): Backend {
+  if (wanted === "editor") return inEditor ? "editor" : "thread";
+  if (wanted !== "auto") return wanted;
+  if (inEditor) return "editor";
+  if (env.TMUX) return "tmux";
+  return env.TERM_PROGRAM === "iTerm.app" ? "iterm2" : "thread";
+}
+
+async function output(options: SpawnOptions, file: string, args: string[]): Promise<string> {
+  const group = await startGroup({ ...options, file, args });
   const printed = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const)
     group[name].setEncoding("utf8").on("data", (text: string) => (printed[name] += text));
@@ -20,26 +49,26 @@ async function output(around: Surroundings, file: string, args: string[]): Promi
   return printed.stdout.trim();
 }
 
-function wordsOf({ command, env }: PaneRequest): string[] {
+function commandLine({ command, env }: PaneRequest): string[] {
   return ["/usr/bin/env", ...Object.entries(env).map((pair) => pair.join("=")), ...command];
 }
 
 /** Splits the window that Skein runs in. Outside tmux it starts a server of its own, on `socket`. */
 export function tmuxBackend(
-  around: Surroundings,
+  options: SpawnOptions,
   socket: string,
   onStarted: (attach: string) => void,
 ): PaneBackend {
-  const { TMUX, TMUX_PANE } = around.env;
+  const { TMUX, TMUX_PANE } = options.env;
   const server = TMUX ? [] : ["-S", socket];
   const window = TMUX && TMUX_PANE ? ["-t", TMUX_PANE] : [];
-  const tmux = (...args: string[]): Promise<string> => output(around, "tmux", [...server, ...args]);
-  const turn = new Semaphore(1);
+  const tmux = (...args: string[]): Promise<string> => output(options, "tmux", [...server, ...args]);
+  const lock = new Semaphore(1);
   let hasServer = false;
 
   async function open(pane: PaneRequest): Promise<{ id: string; pid: string }> {
-    const run = ["-d", "-P", "-F", "#{pane_id} #{pane_pid}", "--", ...wordsOf(pane)];
-    // A window may have no room for one more pane, and a server ends with its last.
+    const run = ["-d", "-P", "-F", "#{pane_id} #{pane_pid}", "--", ...commandLine(pane)];
+    // A window may have no room for another pane, and a server exits when its last pane closes.
     const add = (): Promise<string> =>
       tmux("split-window", ...window, ...run).catch(() => tmux("new-window", ...run));
     const start = async (): Promise<string> => {
@@ -56,10 +85,10 @@ export function tmuxBackend(
 
   return {
     async open(pane) {
-      const { id, pid } = await turn.run(() => open(pane));
-      // A new server counts its panes from the start again, so the id alone could be another's by now.
+      const { id, pid } = await lock.run(() => open(pane));
+      // A new server numbers its panes from 0 again, so the id alone could now belong to another pane.
       return async () =>
-        void (await turn.run(() =>
+        void (await lock.run(() =>
           tmux("if-shell", "-F", "-t", id, `#{==:#{pane_pid},${pid}}`, `kill-pane -t ${id}`),
         ));
     },
@@ -97,14 +126,14 @@ const SPLIT = onSession(
 const CLOSE = onSession(["close", "return"]);
 
 /** Splits the session that Skein runs in, or else opens a window. */
-export function iterm2Backend(around: Surroundings): PaneBackend {
-  const own = around.env.ITERM_SESSION_ID?.split(":")[1] ?? "none";
-  const turn = new Semaphore(1);
+export function iterm2Backend(options: SpawnOptions): PaneBackend {
+  const own = options.env.ITERM_SESSION_ID?.split(":")[1] ?? "none";
+  const lock = new Semaphore(1);
   const script = (source: string, ...args: string[]): Promise<string> =>
-    turn.run(() => output(around, "osascript", ["-e", source, ...args]));
+    lock.run(() => output(options, "osascript", ["-e", source, ...args]));
   return {
     async open(pane) {
-      const id = await script(SPLIT, own, wordsOf(pane).map(quote).join(" "));
+      const id = await script(SPLIT, own, commandLine(pane).map(quote).join(" "));
       return async () => void (await script(CLOSE, id));
     },
   };

@@ -11,38 +11,36 @@ import { lineageOf } from "../../protocol/tree.js";
 import { findInTeam } from "./structured-messages.js";
 import type { MailroomParts } from "./mailbox-delivery.js";
 
-/** A message from another session or a terminal. It is only ever text. */
-export const noteSchema = z.object({
-  id: z.string().min(1).max(200),
-  from: z.string().regex(/^(terminal|uds:\w{1,64})$/),
-  /** The coordinator, if absent. */
-  to: z.string().optional(),
-  text: z.string(),
-  /** A sending agent's permission mode. */
-  mode: z.enum(MODES_STRICTEST_FIRST).optional(),
-});
-export type Note = z.infer<typeof noteSchema>;
+export { JsonSocket } from "./json-socket.js";
+export { connectWithTicket, sendToSession, type SocketServer } from "./socket-server.js";
 
-export interface OutsideParts extends MailroomParts {
-  staysOpen: boolean;
-  /** Starts to listen, unless it does already. */
-  listen: () => Promise<unknown>;
-  send: (sessionId: string, note: Note) => Promise<string>;
-}
+/** Messages to and from the user's other sessions (`uds:ID`) and terminals (`skein send`) on this machine. */
+export class SessionMessaging implements Feature {
+  readonly routing: Routing = { sendMessage: (message, call) => this.send(message, call) };
+  /** These run before the socket closes and its folder is removed. */
+  readonly beforeClose: (() => Promise<void>)[] = [];
+  private server?: Promise<SocketServer>;
 
-/** The `uds:` route: messages to and from the user's other sessions and terminals on this machine. */
-export class Outside implements Routing {
-  constructor(private readonly parts: OutsideParts) {}
+  constructor(
+    private readonly context: SessionContext,
+    private readonly staysOpen: boolean,
+  ) {}
 
-  /** A new session listens once its first request is under way, so that starting takes no longer. */
+  /** The session's socket, which the first call opens. */
+  listen(): Promise<SocketServer> {
+    const { skeinHome, sessionId } = this.context;
+    return (this.server ??= openSocketServer(skeinHome, sessionId, (message) => this.receive(message)));
+  }
+
+  /** A new session listens only once its first request is under way, so that it starts no slower. */
   start(): Promise<void> {
-    const { journal, listen } = this.parts;
+    const { journal } = this.context;
     const begin = (): void =>
-      void listen().catch((error: unknown) =>
+      void this.listen().catch((error: unknown) =>
         journal.notice("warning", `"skein send" cannot reach this session: ${messageOf(error)}`),
       );
     if (journal.tree.agents.length > 0) return Promise.resolve(begin());
-    const unsubscribe = journal.subscribe(({ type }: JournalEvent | LiveEvent) => {
+    const unsubscribe = journal.subscribe(({ type }) => {
       if (type !== "request.started") return;
       unsubscribe();
       begin();
@@ -50,36 +48,41 @@ export class Outside implements Routing {
     return Promise.resolve();
   }
 
-  sendMessage({ to, message }: OutgoingMessage, { agent, callId }: HostContext): Promise<string> | undefined {
+  async close(): Promise<void> {
+    for (const action of this.beforeClose) await action();
+    await (await this.server?.catch(() => undefined))?.close();
+  }
+
+  private send({ to, message }: OutgoingMessage, { agent, callId }: HostContext): Promise<string> | undefined {
     if (!to.startsWith("uds:")) return undefined;
-    const { tree } = this.parts.journal;
+    const { tree } = this.context.journal;
     if (typeof message !== "string") throw new Error("Only text goes to another session.");
     const modes = lineageOf(tree, agent.agentId).map(({ readOnly, permissionMode = tree.permissionMode }) =>
       readOnly ? "plan" : permissionMode,
     );
     const from = `uds:${tree.sessionId}`;
-    const note = { id: `${agent.agentId}:${callId}`, from, text: message, mode: strictest(modes) };
-    return this.parts.send(to.slice("uds:".length), note);
+    const outgoing = { id: `${agent.agentId}:${callId}`, from, text: message, mode: strictest(modes) };
+    return sendToSession(this.context.skeinHome, to.slice("uds:".length), outgoing);
   }
 
   /** Resolves to what the sender is told, once the message is on the disk. */
-  async hear({ id, from, to = COORDINATOR, text, mode }: Note): Promise<string> {
-    const { journal, inboxes, settings, staysOpen } = this.parts;
+  private async receive({ id, from, to = COORDINATOR, text, mode }: ExternalMessage): Promise<string> {
+    const { journal, inboxes, setup } = this.context;
     const { sessionId, status, permissionMode } = journal.tree;
-    checkMessage(text, settings());
-    // Otherwise an agent could have another session do what it may not do itself.
+    checkMessage(text, setup.current.settings);
+    // Without this check, an agent could have another session do what it may not do itself.
     if (mode && strictest([mode, permissionMode]) !== permissionMode)
       throw new Error(
         `Session ${sessionId} is in ${permissionMode} mode, which allows more than your ${mode}.`,
       );
-    if (!staysOpen && status !== "running" && status !== "suspended")
+    if (!this.staysOpen && status !== "running" && status !== "suspended")
       throw new Error(`Session ${sessionId} has ended. "skein resume" continues it.`);
     const { agentId, end } = findRecipient(journal.tree, findInTeam(journal.tree, to) ?? to);
     const name = nameIn(journal.tree, agentId);
     const message = { id: `${from}:${id}`, from };
     if (memberOf(journal.tree, agentId))
       journal.record({ type: "team.messaged", ...message, to: name, kind: "text", summary: oneLine(text) });
-    // Otherwise two sessions that answer each other could not be stopped one at a time.
+    // Another session cannot wake a stopped agent, or two that answer each other could never be stopped.
     const wakes = from === "terminal" || end?.status !== "killed" || end.continues;
     inboxes.deliver(agentId, { ...message, kind: "agent", text }, wakes);
     const when =

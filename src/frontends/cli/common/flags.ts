@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
-import type { ProjectOptions } from "../../kernel/setup/setup.js";
-import type { Mode, PermissionMode } from "../../protocol/agent.js";
-import { parseDollars } from "../../protocol/format.js";
+import type { ProjectOptions } from "../../../app/options.js";
+import type { Mode, PermissionMode } from "../../../protocol/agent.js";
+import { parseDollars } from "../../../protocol/format.js";
 
 /** The flags that every command takes. */
 export interface Flags {
@@ -22,6 +22,12 @@ export interface Flags {
   baseUrl?: string;
 }
 
+/** What every command is given. */
+export interface Call<Own = object> extends Terminal {
+  flags: Flags & Own;
+  args: string[];
+}
+
 const MODES: Mode[] = ["lead", "delegate"];
 const PERMISSION_MODES: PermissionMode[] = ["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"];
 const UNIT_MS: Record<string, number> = { m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
@@ -30,7 +36,7 @@ function refuse(advice: string): never {
   throw new InvalidArgumentError(advice);
 }
 
-/** In milliseconds. */
+/** Parses an age such as 7d into milliseconds. */
 export function age(text: string): number {
   const [, count, unit = ""] = /^(\d+)([a-z])$/.exec(text.toLowerCase()) ?? [];
   return Number(count) * (UNIT_MS[unit] ?? refuse("Give a number and a unit, such as 30m, 12h, 7d or 4w."));

@@ -4,7 +4,7 @@ import { deferred } from "../../platform/async.js";
 
 /** JSON messages over a socket, one to a line. */
 export class JsonSocket<In = unknown, Out = unknown> {
-  /** However it ended. */
+  /** Resolves when the connection closes, for whatever reason. */
   readonly closed: Promise<void>;
   private readonly early: In[] = [];
   private receive: (message: In) => void = (message) => void this.early.push(message);
@@ -26,7 +26,7 @@ export class JsonSocket<In = unknown, Out = unknown> {
     });
   }
 
-  static async to<In, Out>(path: string): Promise<JsonSocket<In, Out>> {
+  static async connect<In, Out>(path: string): Promise<JsonSocket<In, Out>> {
     const socket = connect(path);
     await once(socket, "connect");
     return new JsonSocket(socket);
@@ -36,7 +36,7 @@ export class JsonSocket<In = unknown, Out = unknown> {
     if (this.socket.writable) this.socket.write(`${JSON.stringify(message)}\n`);
   }
 
-  /** Messages that came before this call are given too. */
+  /** The listener also gets the messages that arrived before this call. */
   listen(receive: (message: In) => void): void {
     this.receive = receive;
     for (const message of this.early.splice(0)) receive(message);
