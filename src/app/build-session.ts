@@ -6,6 +6,7 @@ import { filesFeature } from "../features/files/index.js";
 import { hooksFeature } from "../features/hooks/index.js";
 import { openLanding } from "../features/landing/index.js";
 import { mcpFeature } from "../features/mcp/index.js";
+import { SessionMessaging } from "../features/messaging/index.js";
 import { gateFeature, openGate } from "../features/permissions/index.js";
 import {
   commandsFeature,

@@ -1,4 +1,4 @@
-import type { PaneBackend } from "../features/teams/index.js";
+import type { PaneBackend } from "../drivers/panes/index.js";
 import type { ProjectOptions } from "../kernel/setup/setup.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
 

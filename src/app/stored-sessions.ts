@@ -1,12 +1,11 @@
-import * as z from "zod";
-import { readdir, readFile, rm } from "node:fs/promises";
+import { readdir, readFile, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { realpath } from "node:fs/promises";
+import * as z from "zod";
 import { homesOf, openSetup } from "../features/config/index.js";
 import { forgetCheckpoints } from "../features/landing/index.js";
 import { openWorktreeStore, type DeletedFiles } from "../features/worktrees/index.js";
 import { defaultSettings } from "../kernel/setup/settings.js";
-import { messageOf } from "../platform/errors.js";
+import { messageOf, unlessMissing } from "../platform/errors.js";
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { auditSession, sumAudits } from "../../src/protocol/audit.js";
+import { sumAudits } from "../../src/features/audit/index.js";
+import { auditSession } from "../../src/protocol/audit.js";
 import { describeDoing } from "../../src/protocol/spans.js";
 import { story } from "../support/journal-story.js";
 

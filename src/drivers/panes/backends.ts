@@ -1,7 +1,9 @@
 /** The terminals that can show a pane. tmux and iTerm2 are here; the editor supplies its own. */
-import type { PaneBackend, PaneRequest } from "./ports.js";
+import type { Settings } from "../../kernel/setup/settings.js";
 import { Semaphore, within } from "../../platform/async.js";
+import type { Environment } from "../../platform/environment.js";
 import { startGroup, type Launch } from "../../platform/process/process-group.js";
+import type { Backend } from "../../protocol/team.js";
 
 /** macOS may first ask the user whether Skein may control iTerm2. */
 const COMMAND_MS = 60_000;

@@ -1,15 +1,17 @@
 import { join } from "node:path";
-import { FarLoops, type ToHost, type ToLoops } from "../../drivers/local/index.js";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { HostLink, Launch, Outcome, RunOptions } from "../../kernel/loop/link.js";
+import { LoopChannel, type ToHost, type ToLoops } from "../../drivers/local/index.js";
+import { SessionMessaging, type JsonSocket } from "../../features/messaging/index.js";
+import type { HostLink, Launch, LoopRunner, Outcome, RunOptions } from "../../kernel/loop/host-link.js";
+import { Agents } from "../../kernel/session/agents.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
 import { asset } from "../../platform/assets.js";
 import { abortable, afterAwake, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { costOf } from "../../protocol/format.js";
-import { standingOf, standingWords } from "../../protocol/standing.js";
-import type { JsonSocket } from "./line.js";
-import type { PaneBackend } from "./ports.js";
-import type { Switchboard } from "./switchboard.js";
+import type { Session } from "../../protocol/session.js";
+import { agentStatusOf, statusLabels } from "../../protocol/status.js";
+import type { Backend } from "../../protocol/team.js";
+import { chooseBackend, iterm2Backend, tmuxBackend, type PaneBackend } from "./backends.js";
 
 export type { PaneBackend } from "./backends.js";
 
@@ -42,7 +44,7 @@ export interface PaneOptions extends SessionContext {
 
 interface Pane {
   pid: number;
-  loops: FarLoops;
+  loops: LoopChannel;
   isOpen: boolean;
   close: () => Promise<void>;
 }
@@ -129,7 +131,12 @@ export class PaneRunner implements LoopRunner {
         throw new Error(`Its program did not start within ${CONNECT_MS / 1000} s.`);
       const { connection, pid } = await connected;
       connection.send({ agentId, name, color, world: worldData } satisfies PaneStart);
-      const pane = { pid, close, isOpen: true, loops: new FarLoops((message) => connection.send(message)) };
+      const pane = {
+        pid,
+        close,
+        isOpen: true,
+        loops: new LoopChannel((message) => connection.send(message)),
+      };
       this.serve(agentId, pane, connection as JsonSocket<FromPane, ToPane>, released);
       return pane;
     } catch (error) {
@@ -142,7 +149,12 @@ export class PaneRunner implements LoopRunner {
   }
 
   /** Handles the pane's messages, keeps its status line current, and fails its agent if the pane goes away. */
-  private serve(agentId: string, pane: Pane, connection: JsonSocket<FromPane, ToPane>, released: AbortSignal): void {
+  private serve(
+    agentId: string,
+    pane: Pane,
+    connection: JsonSocket<FromPane, ToPane>,
+    released: AbortSignal,
+  ): void {
     const { journal, session, agents } = this.options;
     connection.listen((message) => {
       if (message.type !== "typed") return pane.loops.receive(message);
@@ -168,12 +180,12 @@ export class PaneRunner implements LoopRunner {
   private statusOf(agentId: string): ToPane {
     const { tree } = this.options.journal;
     const agent = this.options.journal.agent(agentId);
-    const standing = standingOf(tree, agent);
+    const status = agentStatusOf(tree, agent);
     const request = tree.permissions.find((one) => one.agentId === agentId);
     const why =
-      standing === "asking"
+      status === "asking"
         ? `It asks${request ? ` to ${request.action}` : " a question"}. Answer where the leader runs.`
         : agent.hold?.reason;
-    return { type: "status", state: `${standingWords[standing]}, ${costOf(agent)}`, why };
+    return { type: "status", state: `${statusLabels[status]}, ${costOf(agent)}`, why };
   }
 }

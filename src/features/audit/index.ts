@@ -1,3 +1,6 @@
+import { sumBy, sumFigures, type Audit, type Figures } from "../../protocol/audit.js";
+import type { Waste } from "../../protocol/waste.js";
+
 type Group = Figures & { name: string; agents: number };
 
 export interface AuditSum extends Figures {

@@ -1,18 +1,15 @@
-import * as z from "zod";
-import type { OutgoingMessage, Routing } from "../../kernel/session/feature.js";
+import type { Feature, OutgoingMessage, Routing, SessionContext } from "../../kernel/session/feature.js";
 import { checkMessage, findRecipient } from "../../kernel/session/tasks.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR, MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
-import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
-import { memberOf, nameIn } from "../../protocol/team.js";
+import { findInTeam, memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
-import { findInTeam } from "./structured-messages.js";
-import type { MailroomParts } from "./mailbox-delivery.js";
+import { openSocketServer, sendToSession, type ExternalMessage, type SocketServer } from "./socket-server.js";
 
 export { JsonSocket } from "./json-socket.js";
-export { connectWithTicket, sendToSession, type SocketServer } from "./socket-server.js";
+export { connectWithTicket, sendToSession } from "./socket-server.js";
 
 /** Messages to and from the user's other sessions (`uds:ID`) and terminals (`skein send`) on this machine. */
 export class SessionMessaging implements Feature {
@@ -53,7 +50,10 @@ export class SessionMessaging implements Feature {
     await (await this.server?.catch(() => undefined))?.close();
   }
 
-  private send({ to, message }: OutgoingMessage, { agent, callId }: HostContext): Promise<string> | undefined {
+  private send(
+    { to, message }: OutgoingMessage,
+    { agent, callId }: HostContext,
+  ): Promise<string> | undefined {
     if (!to.startsWith("uds:")) return undefined;
     const { tree } = this.context.journal;
     if (typeof message !== "string") throw new Error("Only text goes to another session.");

@@ -9,8 +9,8 @@ import * as z from "zod";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf, unlessMissing, UsageError } from "../../platform/errors.js";
 import { isAlive, processIdentity, thisProcess } from "../../platform/process/identity.js";
+import { MODES_STRICTEST_FIRST } from "../../protocol/agent.js";
 import { JsonSocket } from "./json-socket.js";
-import { noteSchema, type Note } from "./outside.js";
 
 /** macOS has room for 104 bytes in a socket's path, and Linux for 108. */
 const MAX_FOLDER_BYTES = 80;
@@ -25,7 +25,7 @@ const externalMessage = z.object({
   to: z.string().optional(),
   text: z.string(),
   /** The sender's permission mode, if the sender is an agent. */
-  mode: z.enum(NARROWEST_FIRST).optional(),
+  mode: z.enum(MODES_STRICTEST_FIRST).optional(),
 });
 export type ExternalMessage = z.infer<typeof externalMessage>;
 
@@ -132,7 +132,9 @@ export async function openSocketServer(
 }
 
 /** Connects a pane to its session. Undefined if the ticket is used up, as when an editor restores an old terminal. */
-export async function connectWithTicket<In, Out>(ticketFile: string): Promise<JsonSocket<In, Out> | undefined> {
+export async function connectWithTicket<In, Out>(
+  ticketFile: string,
+): Promise<JsonSocket<In, Out> | undefined> {
   const text = await unlessMissing(readFile(ticketFile, "utf8"));
   if (text === undefined) return undefined;
   const { socket, token } = ticketSchema.parse(JSON.parse(text));
@@ -142,7 +144,11 @@ export async function connectWithTicket<In, Out>(ticketFile: string): Promise<Js
 }
 
 /** Sends to the open session whose id starts with `prefix`. Resolves to its reply, once it has stored the message. */
-export async function sendToSession(skeinHome: string, prefix: string, message: ExternalMessage): Promise<string> {
+export async function sendToSession(
+  skeinHome: string,
+  prefix: string,
+  message: ExternalMessage,
+): Promise<string> {
   const open = await openSessions(skeinHome);
   const [found, ...more] = open.filter(({ id }) => prefix !== "" && id.startsWith(prefix));
   if (!found || more.length > 0) {

@@ -1,19 +1,20 @@
-import { resolve } from "node:path";
 import { randomUUID } from "node:crypto";
-import type { Journal } from "../../kernel/journal/journal.js";
-import { Gate } from "../../kernel/permissions/gate.js";
+import { resolve } from "node:path";
 import type { RuleSource } from "../../kernel/permissions/checker.js";
+import { Gate } from "../../kernel/permissions/gate.js";
 import { patternFor } from "../../kernel/permissions/path-pattern.js";
-import { compileRules, type CompiledRule } from "../../kernel/permissions/rules.js";
 import { inCheckout } from "../../kernel/permissions/roots.js";
+import { compileRules, type CompiledRule } from "../../kernel/permissions/rules.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
 import type { Questions } from "../../kernel/session/questions.js";
 import type { RuleText, SetupSource } from "../../kernel/setup/setup.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { revealHidden } from "../../protocol/request-display.js";
-import { memberOf, nameIn } from "../../protocol/team.js";
+import { memberOf, nameIn, type MessageKind } from "../../protocol/team.js";
 import { labelOf, lineageOf } from "../../protocol/tree.js";
+import { gateDisk } from "../permissions/index.js";
 import type { PathRequest } from "./structured-messages.js";
 
 /** The user was shown a real path. A symlink that is put there later must not move the grant elsewhere. */
@@ -59,10 +60,10 @@ export async function askForPath(
   { tools, reason, ...request }: PathRequest,
   { agent, signal, yieldSlot }: Pick<HostContext, "agent" | "signal" | "yieldSlot">,
 ): Promise<string> {
-  const { modes, territory } = await gate.standing(agent.agentId);
+  const { modes, roots } = await gate.rightsOf(agent.agentId);
   const expanded = request.path.replace(/^~(?=$|[/\\])/, () => userHome);
   // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
-  const path = inCheckout(territory, await gateDisk.realPath(resolve(agent.cwd, expanded)));
+  const path = inCheckout(roots, await gateDisk.realPath(resolve(agent.cwd, expanded)));
   const what = `${tools.join(", ")} on ${path}`;
   const refusal = (why: string): Error =>
     new Error(`${why}, so the team cannot have ${what}. Go on with what you can.`);

@@ -1,3 +1,8 @@
+import type { Feature } from "../../kernel/session/feature.js";
+import { teamRules } from "./allowed-paths.js";
+import { Teams, type TeamOptions } from "./teams.js";
+import { teamTools } from "./tools.js";
+
 /** Teams and the task board. */
 export function teamsFeature(options: TeamOptions): Feature {
   const teams = new Teams(options);

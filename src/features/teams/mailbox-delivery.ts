@@ -1,13 +1,12 @@
+import type { SessionContext } from "../../kernel/session/feature.js";
+import { Semaphore, within } from "../../platform/async.js";
+import { messageOf } from "../../platform/errors.js";
+import { head, oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { nameIn } from "../../protocol/team.js";
 import { isLive } from "../../protocol/tree.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Inboxes } from "../../kernel/session/feature.js";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { Settings } from "../../kernel/setup/settings.js";
-import { head, oneLine } from "../../platform/text.js";
-import { Semaphore, within } from "../../platform/async.js";
-import type { Mail, TeamFolder } from "./ports.js";
+import type { Mail } from "./mailbox.js";
+import type { TeamFolder } from "./team-folder.js";
 
 /** The prefix keeps a mailbox writer from reusing the id of a brief or a notification. */
 const PREFIX = "mail:";
@@ -61,7 +60,9 @@ export class MailboxDelivery {
   async close(): Promise<void> {
     this.isClosed = true;
     this.unsubscribe();
-    const finished = Promise.all([...this.states.values()].map(({ lock }) => lock.run(() => Promise.resolve())));
+    const finished = Promise.all(
+      [...this.states.values()].map(({ lock }) => lock.run(() => Promise.resolve())),
+    );
     await within(finished, CLOSE_WAIT_MS);
     await this.folder.close();
     await finished;
@@ -116,7 +117,10 @@ export class MailboxDelivery {
     });
   }
 
-  private withLock(agentId: string, work: (name: string, state: MailboxState) => Promise<void>): Promise<void> {
+  private withLock(
+    agentId: string,
+    work: (name: string, state: MailboxState) => Promise<void>,
+  ): Promise<void> {
     const { journal } = this.context;
     const name = nameIn(journal.tree, agentId);
     const state = this.stateOf(agentId);

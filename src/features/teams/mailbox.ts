@@ -7,7 +7,6 @@ import * as z from "zod";
 import { abortable, deferred, Semaphore, sleep, type Deferred } from "../../platform/async.js";
 import { codeOf, messageOf, unlessMissing } from "../../platform/errors.js";
 import { lock, ownerOf } from "../../platform/storage/lock.js";
-import { mailSchema, type Mail, type Mailbox } from "./ports.js";
 
 export const MAX_MAILBOX_BYTES = 16 * 1024 * 1024;
 export const SET_ASIDE = ".corrupt-";

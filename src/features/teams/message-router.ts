@@ -1,4 +1,15 @@
 import { randomUUID } from "node:crypto";
+import { haltOf, type OutgoingMessage } from "../../kernel/session/feature.js";
+import type { HostContext } from "../../kernel/tools/tool.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { findInTeam, LEADER, memberOf, nameIn } from "../../protocol/team.js";
+import { isLive, type AgentNode } from "../../protocol/tree.js";
+import { askForPath, type PathRequestContext } from "./allowed-paths.js";
+import { MailboxDelivery } from "./mailbox-delivery.js";
+import type { Mail } from "./mailbox.js";
+import { isStructured, meaningOf, readContent, unwrap, type MailContent } from "./structured-messages.js";
 
 /** SendMessage within a team. A structured message takes effect here, and never when a mailbox file is read. */
 export class TeamMessageRouter {
@@ -24,7 +35,9 @@ export class TeamMessageRouter {
       const content = readContent(message);
       if (content.type === "permission_request") return askForPath(this.context, content, call);
       if (recipient === sender) throw new Error("That is you. Give another member's name.");
-      return recipient ? this.send(call, recipient, content, summary) : this.broadcast(call, content, summary);
+      return recipient
+        ? this.send(call, recipient, content, summary)
+        : this.broadcast(call, content, summary);
     }
     const isNamed = ({ agentId, name }: AgentNode): boolean =>
       [agentId, name?.toLowerCase()].includes(to.toLowerCase());
@@ -54,7 +67,12 @@ export class TeamMessageRouter {
     return (await Promise.all(outcomes)).join("\n");
   }
 
-  private async send(call: HostContext, recipient: string, content: MailContent, title?: string): Promise<string> {
+  private async send(
+    call: HostContext,
+    recipient: string,
+    content: MailContent,
+    title?: string,
+  ): Promise<string> {
     const { journal } = this.context;
     const { agentId: sender } = call.agent;
     const [from, to] = [nameIn(journal.tree, sender), nameIn(journal.tree, recipient)];
@@ -75,7 +93,8 @@ export class TeamMessageRouter {
     if (effect) journal.record({ type: "team.memberChanged", ...effect });
     journal.record({ type: "team.messaged", id, from, to, kind: content.type, summary });
     // A stop may have come while the mailbox was written, and must not be undone.
-    const wakes = !quiet && (this.isPresent(recipient) || (mayResume && haltOf(call.signal)?.kind !== "stop"));
+    const wakes =
+      !quiet && (this.isPresent(recipient) || (mayResume && haltOf(call.signal)?.kind !== "stop"));
     this.delivery.deliver(recipient, mail, wakes);
     await journal.flush();
     const outcome = resumes && wakes ? `${to} is resumed with your message.` : `Sent to ${to}.`;

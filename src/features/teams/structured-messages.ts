@@ -5,7 +5,7 @@ import type { OutgoingMessage } from "../../kernel/session/feature.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { describeStructured, parseStructured } from "../../protocol/team-message-text.js";
-import { LEADER, memberOf, type Member, type MessageKind } from "../../protocol/team.js";
+import { LEADER, memberOf, type Member } from "../../protocol/team.js";
 import type { Tree } from "../../protocol/tree.js";
 
 const optionalText = z.string().optional();
@@ -66,7 +66,9 @@ export function meaningOf(tree: Tree, from: string, to: string, content: MailCon
   const isFromLeader = kind === "shutdown_request" || kind === "plan_approval_response";
   const member = memberOf(tree, isFromLeader ? to : from);
   if (!member || (isFromLeader ? from : to) !== COORDINATOR)
-    throw new Error(`A ${kind} goes from ${isFromLeader ? `${LEADER} to a member` : `a member to ${LEADER}`}.`);
+    throw new Error(
+      `A ${kind} goes from ${isFromLeader ? `${LEADER} to a member` : `a member to ${LEADER}`}.`,
+    );
   const meaning = (changes: Partial<Member>): Meaning => ({
     summary: oneLine(describeStructured(content) ?? kind),
     effect: { agentId: member.agentId, changes },

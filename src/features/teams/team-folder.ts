@@ -1,14 +1,12 @@
 import { watch, type FSWatcher } from "node:fs";
-import { mkdir, readdir, readFile, rm, stat } from "node:fs/promises";
+import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import * as z from "zod";
 import { codeOf, messageOf, unlessMissing } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { LEADER, nameIn } from "../../protocol/team.js";
 import { findAgent, type Tree } from "../../protocol/tree.js";
 import { FileMailbox, SET_ASIDE } from "./mailbox.js";
-import type { Mailbox, TeamFolder, TeamStore } from "./ports.js";
 
 const POLL_MS = 1000;
 const PRIVATE = { recursive: true, mode: 0o700 };

@@ -1,5 +1,8 @@
 import { join } from "node:path";
-import type { LoopRunner } from "../../kernel/loop/link.js";
+import { PaneRunner, type PaneOptions } from "../../drivers/panes/index.js";
+import type { LoopRunner } from "../../kernel/loop/host-link.js";
+import { Gate } from "../../kernel/permissions/gate.js";
+import type { DispatchInput } from "../../kernel/session/dispatch-rules.js";
 import type {
   AgentHooks,
   NewAgent,
@@ -7,7 +10,7 @@ import type {
   PromptHooks,
   Routing,
 } from "../../kernel/session/feature.js";
-import type { DispatchInput } from "../../kernel/session/dispatch-rules.js";
+import { Questions } from "../../kernel/session/questions.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { head } from "../../platform/text.js";
@@ -16,13 +19,10 @@ import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { memberOf, TEAM_COLORS, type Team } from "../../protocol/team.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
-import { isFinished } from "./board-rules.js";
-import type { TaskBoard } from "./board.js";
-import { Courier } from "./message-router.js";
-import { describeBoard, describeLeftovers, describeTeam } from "./describe.js";
-import { Mailroom, type MailroomParts } from "./mailbox-delivery.js";
-import type { PathRequestParts } from "./allowed-paths.js";
-import type { Panes, TeamStore } from "./ports.js";
+import { isFinished, nextOffers } from "./board-rules.js";
+import { describeBoard, describeLeftovers, describeOffer, describeTeam } from "./describe.js";
+import { MailboxDelivery } from "./mailbox-delivery.js";
+import { TeamMessageRouter } from "./message-router.js";
 import leading from "./prompts/leading.md";
 
 const LAST_WORDS_BYTES = 4000;

@@ -1,9 +1,16 @@
 import * as z from "zod";
+import type { SessionContext } from "../../kernel/session/feature.js";
+import { defineHostTool, type Tool } from "../../kernel/tools/tool.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import { createTask, findTask, isFinished, newTask, taskChange, updateTask } from "./board-rules.js";
+import { describeBoard, describeRunning, describeTask, withDescription } from "./describe.js";
+import { Teams } from "./teams.js";
 
 /** Each change to the board is decided and recorded in one synchronous step, so a claim is atomic. */
 export function teamTools(teams: Teams, { journal, inboxes }: SessionContext): Tool[] {
   const teamCreate = defineHostTool({
     name: "TeamCreate",
+    availability: { coordinator: "any-mode", subagents: "none" },
     description:
       "Start a team: named agents that live on, message each other and share the task board. Only for work in " +
       "which agents must talk, such as an author and a reviewer. Independent parts are cheaper as plain dispatches.",
@@ -17,6 +24,7 @@ export function teamTools(teams: Teams, { journal, inboxes }: SessionContext): T
 
   const teamDelete = defineHostTool({
     name: "TeamDelete",
+    availability: { coordinator: "any-mode", subagents: "none" },
     description: "Delete your team, with its mailboxes and board, once every member has ended.",
     input: z.object({ team_name: z.string().optional() }),
     access: () => [],
@@ -27,6 +35,7 @@ export function teamTools(teams: Teams, { journal, inboxes }: SessionContext): T
 
   const taskCreate = defineHostTool({
     name: "TaskCreate",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description: "Put a task on the board that a team shares. Ids count from 1, in the order of the calls.",
     input: newTask,
     access: () => [],
@@ -41,6 +50,7 @@ export function teamTools(teams: Teams, { journal, inboxes }: SessionContext): T
 
   const taskUpdate = defineHostTool({
     name: "TaskUpdate",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description:
       "Change a task on the board, and get its description. Setting in_progress claims it, unless it is another's " +
       "or still waits for other tasks.",
@@ -64,12 +74,15 @@ export function teamTools(teams: Teams, { journal, inboxes }: SessionContext): T
 
   const taskList = defineHostTool({
     name: "TaskList",
+    availability: { coordinator: "any-mode", subagents: "foreground", teammates: "always" },
     description: "List the board's tasks, and the agents and background commands that have not ended.",
     input: z.object({}),
     access: () => [],
     subject: () => "",
     repeatable: true,
-    run: (_, { agent }) => ({ text: `${describeBoard(journal.tree)}\n\n${describeRunning(journal.tree, agent)}` }),
+    run: (_, { agent }) => ({
+      text: `${describeBoard(journal.tree)}\n\n${describeRunning(journal.tree, agent)}`,
+    }),
   });
 
   return [teamCreate, teamDelete, taskCreate, taskUpdate, taskList];

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { messageOf } from "../../platform/errors.js";
 import { asset } from "../../platform/assets.js";
-import { EXIT, type ExitCode } from "./exit.js";
-import { age, sharedFlags, word, type Flags } from "./flags.js";
-import type { Terminal } from "./screen/output.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
+import { EXIT, type ExitCode } from "./common/exit.js";
+import { age, sharedFlags, word, type Call } from "./common/flags.js";
+import { Output } from "./screen/output.js";
 
 type Action = (call: Call) => Promise<ExitCode | void>;
 
@@ -58,26 +58,44 @@ function addCommands(skein: Command): void {
   const { run, send, init, sessions, audit, agents, check, trust, worktrees, land, doctor } = modules;
   add(skein, run, "run <task>", "run a task until every agent has ended; - reads it from stdin");
   add(skein, run, "resume <id> [message]", "continue a session; a unique prefix of its id will do");
-  add(skein, send, "send <id> <message>", "send a message to a session that is open in another terminal or an editor")
-    .option("--to <agent>", "an agent's name or id (default: the coordinator)");
+  add(
+    skein,
+    send,
+    "send <id> <message>",
+    "send a message to a session that is open in another terminal or an editor",
+  ).option("--to <agent>", "an agent's name or id (default: the coordinator)");
   add(skein, run, "demo", "run the sample job with scripted model replies; needs no key");
-  add(skein, init, "init", "find the project's check and set-up, try them in a scratch worktree, and save them")
+  add(
+    skein,
+    init,
+    "init",
+    "find the project's check and set-up, try them in a scratch worktree, and save them",
+  )
     .option("--check <command>", "try this check, in place of the one found", word)
     .option("--setup <command>", "run this in each new worktree", word)
     .option("-y, --yes", "run and save without asking")
     .option("--dry-run", "try them, but save nothing");
 
   const stored = add(skein, sessions, "sessions", "list sessions; with --cwd, only that folder's");
-  add(stored, sessions, "prune", "delete stored sessions, but none that is in use or has unlanded work")
-    .option("--older-than <age>", "only those last used before this, such as 30d", age);
+  add(
+    stored,
+    sessions,
+    "prune",
+    "delete stored sessions, but none that is in use or has unlanded work",
+  ).option("--older-than <age>", "only those last used before this, such as 30d", age);
   add(stored, sessions, "repair <id>", "make a damaged session open again, keeping what it has spent");
-  add(skein, audit, "audit [id]", "explain a session's dispatches, cost and waste")
-    .option("--since <age>", "sum up the sessions used in this time, such as 7d", age);
+  add(skein, audit, "audit [id]", "explain a session's dispatches, cost and waste").option(
+    "--since <age>",
+    "sum up the sessions used in this time, such as 7d",
+    age,
+  );
 
   add(skein, agents, "agents", "list agent definitions, and files that have problems");
   add(skein, check, "check <tool> <input>", "say what the gate would decide for a command, path or URL");
-  add(skein, trust, "trust", "let this folder's allow rules, hooks and MCP servers take effect")
-    .option("--revoke", "stop trusting it");
+  add(skein, trust, "trust", "let this folder's allow rules, hooks and MCP servers take effect").option(
+    "--revoke",
+    "stop trusting it",
+  );
 
   const kept = add(skein, worktrees, "worktrees", "list agents' worktrees and what they changed");
   add(kept, worktrees, "discard <branch>", "remove a worktree and its branch, recoverably");

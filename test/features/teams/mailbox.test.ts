@@ -3,8 +3,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, utimesSync } from "node:
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import lockfile from "proper-lockfile";
-import { mailSchema } from "../../../src/features/teams/ports.js";
-import { FileMailbox, MAX_MAILBOX_BYTES } from "../../../src/features/teams/mailbox.js";
+import { FileMailbox, mailSchema, MAX_MAILBOX_BYTES } from "../../../src/features/teams/mailbox.js";
 import { launch } from "../../support/cli.js";
 import { folder, projectRoot, until } from "../../support/scratch.js";
 import { linesIn } from "../../support/teams.js";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { chooseBackend } from "../../../src/features/teams/backend.js";
+import { chooseBackend } from "../../../src/drivers/panes/backends.js";
 import {
   createTask,
   nextOffers,

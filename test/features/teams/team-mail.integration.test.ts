@@ -11,8 +11,8 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
+import { JsonSocket } from "../../../src/features/messaging/json-socket.js";
 import { deferred } from "../../../src/platform/async.js";
-import { JsonSocket } from "../../../src/features/teams/line.js";
 import { user } from "../../support/cli.js";
 import { resultsOf } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";

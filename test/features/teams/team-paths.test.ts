@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { gateDisk } from "../../../src/features/permissions/lookups.js";
+import { join } from "node:path";
 import { askForPath, teamRules } from "../../../src/features/teams/allowed-paths.js";
 import { Journal } from "../../../src/kernel/journal/journal.js";
 import { decide } from "../../../src/kernel/permissions/decide.js";
@@ -40,10 +39,10 @@ describe("a team-allowed path", () => {
         event.type === "question.asked" && questions.answer(event.requestId, [event.options[0]!.label]),
     );
     const setup = { current: { ...emptySetup, rules: [] } };
-    const standing = (agentId: string) => judge.standing(journal.tree, setup.current, agentId);
+    const rights = (agentId: string) => checker.rightsOf(journal.tree, setup.current, agentId);
     const ask = (path: string) =>
       askForPath(
-        { journal, questions, gate: { standing, async reviewRequests() {} }, setup, userHome: home },
+        { journal, questions, gate: { rightsOf: rights, async reviewRequests() {} }, setup, userHome: home },
         { type: "permission_request", path, tools: ["Edit"] },
         { agent: journal.agent("ada"), signal: new AbortController().signal, yieldSlot() {} },
       );

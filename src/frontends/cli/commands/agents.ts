@@ -1,10 +1,8 @@
-import type { Problem } from "../../../kernel/setup/setup.js";
 import { listDefinitions } from "../../../app/index.js";
 import { someOf } from "../../../protocol/landing.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { projectOptions, type Call } from "../common/flags.js";
+import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
-import { readSetup } from "../setup.js";
 
 const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;
 

@@ -1,6 +1,7 @@
-import { messageOf, UsageError } from "../../../platform/errors.js";
 import { listSessions, readEvents } from "../../../app/index.js";
-import { auditSession, sumAudits, type Audit, type AuditSum, type Figures } from "../../../protocol/audit.js";
+import { sumAudits, type AuditSum } from "../../../features/audit/index.js";
+import { messageOf, UsageError } from "../../../platform/errors.js";
+import { auditSession, type Audit, type Figures } from "../../../protocol/audit.js";
 import {
   costOf,
   formatCost,
@@ -10,7 +11,7 @@ import {
   plural,
 } from "../../../protocol/format.js";
 import type { Waste } from "../../../protocol/waste.js";
-import type { Call } from "../program.js";
+import type { Call } from "../common/flags.js";
 import { fit, localTime, printTable } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 

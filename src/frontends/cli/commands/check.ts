@@ -1,6 +1,5 @@
 import { checkPermission } from "../../../app/index.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { projectOptions, type Call } from "../common/flags.js";
 import { sanitize } from "../screen/sanitize.js";
 
 const STYLES = { allow: "green", ask: "yellow", deny: "red" } as const;

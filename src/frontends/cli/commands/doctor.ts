@@ -1,7 +1,6 @@
 import { runDoctor } from "../../../app/doctor.js";
-import { EXIT, type ExitCode } from "../exit.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { EXIT, type ExitCode } from "../common/exit.js";
+import { projectOptions, type Call } from "../common/flags.js";
 import { sanitize } from "../screen/sanitize.js";
 
 const STYLES = { ok: "green", warning: "yellow", problem: "red" } as const;

@@ -1,8 +1,7 @@
 import { relative } from "node:path";
 import { prepareInit, type ProjectTrial } from "../../../features/init/index.js";
-import { catchInterrupts, EXIT, type ExitCode } from "../exit.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
+import { projectOptions, type Call } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { confirm } from "../session/prompts.js";
 

@@ -10,9 +10,8 @@ import {
   type Install,
   type LandingOutcome,
 } from "../../../protocol/landing.js";
-import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../exit.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../common/exit.js";
+import { projectOptions, type Call } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
 
 interface LandFlags {

@@ -1,21 +1,25 @@
 import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { demoOptions, loadDemo, resumeSession, sessionFolder, startSession } from "../../../app/index.js";
+import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { UsageError } from "../../../platform/errors.js";
-import { demoOptions, loadDemo, sessionFolder, resumeSession, startSession } from "../../../app/index.js";
-import type { ProjectOptions } from "../../../app/options.js";
-import type { ExitCode } from "../exit.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import type { ExitCode } from "../common/exit.js";
+import { projectOptions, type Call } from "../common/flags.js";
+import { readSetup } from "../common/read-setup.js";
 import { runSession } from "../session/run-session.js";
-import { readSetup } from "../setup.js";
 
 export async function run(call: Call): Promise<ExitCode> {
   const options = projectOptions(call.flags);
   const text = await textOf(call, call.args[0] ?? "", options);
   if (!text)
     throw new UsageError('The task is empty. Say what to do, as in: skein run "Fix the failing tests"');
-  return runSession(call, { options, open: startSession, command: { type: "message", text }, resumable: true });
+  return runSession(call, {
+    options,
+    open: startSession,
+    command: { type: "message", text },
+    resumable: true,
+  });
 }
 
 export async function resume(call: Call): Promise<ExitCode> {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { homesOf } from "../../../features/config/index.js";
-import { sendToSession } from "../../../features/teams/index.js";
-import type { Call } from "../program.js";
+import { sendToSession } from "../../../features/messaging/index.js";
+import type { Call } from "../common/flags.js";
 
 export async function send({ args: [id = "", text = ""], flags, out }: Call<{ to?: string }>): Promise<void> {
   const note = { id: randomUUID(), from: "terminal", to: flags.to, text };

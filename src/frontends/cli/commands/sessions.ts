@@ -1,9 +1,9 @@
 import { basename } from "node:path";
-import { UsageError } from "../../../platform/errors.js";
 import { listSessions, pruneSessions, repairSession } from "../../../app/index.js";
+import { UsageError } from "../../../platform/errors.js";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
 import { someOf } from "../../../protocol/landing.js";
-import type { Call } from "../program.js";
+import type { Call } from "../common/flags.js";
 import { localTime, printTable } from "../screen/layout.js";
 
 export async function sessions({ flags, out }: Call): Promise<void> {
@@ -13,18 +13,16 @@ export async function sessions({ flags, out }: Call): Promise<void> {
   printTable(
     out,
     ["ID", "LAST USED", "STATUS", "AGENTS>", "COST>", "CAP>", "FOLDER", "TASK"],
-    all.map(
-      ({ id, updatedAt, status, inUse, agents, costUsd, estimatedUsd, maxCostUsd, cwd, title }) => [
-        id,
-        localTime(updatedAt),
-        inUse && status !== "running" ? `${status}, open` : status,
-        String(agents),
-        costOf({ costUsd, estimatedUsd }),
-        formatCost(maxCostUsd),
-        basename(cwd),
-        title,
-      ],
-    ),
+    all.map(({ id, updatedAt, status, inUse, agents, costUsd, estimatedUsd, maxCostUsd, cwd, title }) => [
+      id,
+      localTime(updatedAt),
+      inUse && status !== "running" ? `${status}, open` : status,
+      String(agents),
+      costOf({ costUsd, estimatedUsd }),
+      formatCost(maxCostUsd),
+      basename(cwd),
+      title,
+    ]),
   );
 }
 

@@ -1,8 +1,7 @@
 import { trustFolder } from "../../../features/config/index.js";
-import { projectOptions } from "../flags.js";
-import type { Call } from "../program.js";
+import { projectOptions, type Call } from "../common/flags.js";
+import { readSetup } from "../common/read-setup.js";
 import { describeWithheld } from "../session/trust-prompt.js";
-import { readSetup } from "../setup.js";
 
 export async function trust({ flags, out }: Call<{ revoke?: boolean }>): Promise<void> {
   const options = projectOptions(flags);

@@ -3,10 +3,9 @@ import { homesOf } from "../../../features/config/index.js";
 import { hiddenBy, openWorktreeStore, type WorktreeStore } from "../../../features/worktrees/index.js";
 import { plural } from "../../../protocol/format.js";
 import { describeLeftBehind, someOf, type FileChange } from "../../../protocol/landing.js";
-import { projectOptions, type Flags } from "../flags.js";
-import type { Call } from "../program.js";
+import { projectOptions, type Call, type Flags } from "../common/flags.js";
+import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
-import { readSetup } from "../setup.js";
 
 async function openStore(flags: Flags): Promise<WorktreeStore> {
   const options = projectOptions(flags);
@@ -30,7 +29,8 @@ function describeChanges(changes: FileChange[]): string {
 }
 
 function publicFields(worktree: Awaited<ReturnType<WorktreeStore["list"]>>[number]): object {
-  const { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem } = worktree;
+  const { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem } =
+    worktree;
   return { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem };
 }
 

@@ -1,4 +1,3 @@
-import { UsageError } from "../../../platform/errors.js";
 import type { SessionStatus } from "../../../protocol/events.js";
 
 export const EXIT = {

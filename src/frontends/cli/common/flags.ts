@@ -1,9 +1,10 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
-import type { ProjectOptions } from "../../../app/options.js";
+import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import type { Mode, PermissionMode } from "../../../protocol/agent.js";
 import { parseDollars } from "../../../protocol/format.js";
+import type { Terminal } from "../screen/output.js";
 
 /** The flags that every command takes. */
 export interface Flags {

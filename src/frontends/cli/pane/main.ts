@@ -1,7 +1,8 @@
 // A pane's entry: it runs one teammate's loop, shows its work, and takes typed messages.
 import { loopWorld, type WorldData } from "../../../app/loop-setup.js";
 import { serveLoops } from "../../../drivers/local/index.js";
-import { connectWithTicket, type FromPane, type ToPane, type PaneStart } from "../../../features/teams/index.js";
+import type { FromPane, PaneStart, ToPane } from "../../../drivers/panes/index.js";
+import { connectWithTicket } from "../../../features/messaging/index.js";
 import { runLoop } from "../../../kernel/loop/loop.js";
 import { PaneScreen } from "./screen.js";
 

@@ -1,8 +1,7 @@
 import { clearScreenDown, createInterface, moveCursor, type Interface } from "node:readline";
 import { styleText } from "node:util";
-import type { PaneStart } from "../../../features/teams/index.js";
-import { entriesOf } from "../../../kernel/loop/entries.js";
-import type { Transcripts } from "../../../kernel/loop/transcript.js";
+import type { PaneStart } from "../../../drivers/panes/index.js";
+import { entriesOf, type Transcripts } from "../../../kernel/loop/transcript.js";
 import { messageOf } from "../../../platform/errors.js";
 import { oneLine } from "../../../platform/text.js";
 import { readableText } from "../../../protocol/team-message-text.js";

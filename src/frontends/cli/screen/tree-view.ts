@@ -36,7 +36,7 @@ interface Row {
   agent: AgentNode;
   /** The lines that join it to its parent. */
   branch: string;
-  standing: AgentStatus;
+  status: AgentStatus;
 }
 
 const LOOKS: Record<AgentStatus, { mark: string; style: Style }> = {
@@ -62,17 +62,17 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
   const figures = figureColumns(shown, now, columns - nameWidth - Math.min(MIN_ACTIVITY, columns * 0.35));
   const activityWidth = Math.min(columns - nameWidth - widest(figures) - 2, 70);
 
-  const lines = shown.map(({ agent, branch, standing }, index) => {
-    const { mark, style } = LOOKS[standing];
-    const spin = standing === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
+  const lines = shown.map(({ agent, branch, status }, index) => {
+    const { mark, style } = LOOKS[status];
+    const spin = status === "running" ? SPINNER[Math.floor(now / 100) % SPINNER.length] : undefined;
     const room = Math.max(nameWidth - branch.length - 2, 0);
     const activity = pad(
-      fit(sanitizeLine(activityOf(tree, agent, standing, now)), activityWidth),
+      fit(sanitizeLine(activityOf(tree, agent, status, now)), activityWidth),
       activityWidth,
     );
     return [
       `${paint("dim", branch)}${paint(style, spin ?? mark)} ${pad(fit(sanitizeLine(labelOf(agent)), room), room)}  `,
-      standing === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
+      status === "running" ? activity : paint(style === "green" ? "dim" : style, activity),
       paint("dim", figures[index] ?? ""),
     ].join("");
   });
@@ -84,7 +84,7 @@ export function drawTree(tree: Tree, now: number, { columns, rows: height, paint
 function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
   const children = childrenOf(tree, agent.agentId);
   return [
-    { agent, branch, standing: agentStatusOf(tree, agent) },
+    { agent, branch, status: agentStatusOf(tree, agent) },
     ...children.flatMap((child) =>
       child === children.at(-1)
         ? rowsOf(tree, child, `${indent}└─`, `${indent}  `)
@@ -94,15 +94,15 @@ function rowsOf(tree: Tree, agent: AgentNode, branch = "", indent = ""): Row[] {
 }
 
 function mostUrgent(rows: Row[], count: number): Row[] {
-  const rank = ({ agent, standing }: Row): number =>
-    agent.parentId === null ? -1 : statusesByUrgency.indexOf(standing);
+  const rank = ({ agent, status }: Row): number =>
+    agent.parentId === null ? -1 : statusesByUrgency.indexOf(status);
   const kept = new Set(rows.toSorted((a, b) => rank(a) - rank(b)).slice(0, count));
   return rows.filter((row) => kept.has(row));
 }
 
-function activityOf(tree: Tree, agent: AgentNode, standing: AgentStatus, now: number): string {
-  const word = statusLabels[standing];
-  if (standing === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
+function activityOf(tree: Tree, agent: AgentNode, status: AgentStatus, now: number): string {
+  const word = statusLabels[status];
+  if (status === "failed") return `${word}: ${agent.end?.result.slice(0, 300)}`;
   if (agent.end) {
     const files = tree.landing.changes[agent.agentId]?.files.length;
     const landed = tree.landing.landed.includes(agent.agentId) && "landed";
@@ -111,30 +111,30 @@ function activityOf(tree: Tree, agent: AgentNode, standing: AgentStatus, now: nu
       .filter(Boolean)
       .join(", ");
   }
-  if (standing === "asking" || standing === "paused") return word;
+  if (status === "asking" || status === "paused") return word;
   if (agent.hold) return `${agent.hold.reason} (${formatDuration(now - agent.since)})`;
-  if (standing !== "running") return word;
+  if (status !== "running") return word;
   const call = agent.activities.findLast(({ state }) => state === "running");
   return call ? `${call.tool} ${call.subject}` : "thinking";
 }
 
 /** Aligned figures for each row. On a narrow screen the leftmost columns are dropped first. */
 function figureColumns(rows: Row[], now: number, room: number): string[] {
-  const columns: ((agent: AgentNode, standing: AgentStatus) => string)[] = [
+  const columns: ((agent: AgentNode, status: AgentStatus) => string)[] = [
     ({ path, agentType }) =>
       path === "root" ? "" : path === "fork" || path === "remote" ? path : fit(sanitizeLine(agentType), 16),
     ({ contextTokens, usage }) => `${formatTokens(contextTokens)} in ${formatTokens(usage.outputTokens)} out`,
     ({ toolUses }) => plural(toolUses, "tool"),
     ({ usage }) => `${formatShare(cacheShare(usage))} cached`,
-    (agent, standing) => {
-      const clock = workingTimeOf(agent, standing);
+    (agent, status) => {
+      const clock = workingTimeOf(agent, status);
       return clock ? formatDuration((clock.until ?? now) - clock.since) : "";
     },
     costOf,
   ];
   let lines = rows.map(() => "");
   for (const figure of columns.toReversed()) {
-    const cells = rows.map(({ agent, standing }) => figure(agent, standing));
+    const cells = rows.map(({ agent, status }) => figure(agent, status));
     const width = widest(cells) + 2;
     if (width > room) break;
     room -= width;
@@ -144,9 +144,9 @@ function figureColumns(rows: Row[], now: number, room: number): string[] {
 }
 
 function totals(tree: Tree, rows: Row[]): string {
-  const counts = statusesByUrgency.flatMap((standing) => {
-    const count = rows.filter((row) => row.standing === standing).length;
-    return count > 0 ? [`${count} ${statusLabels[standing]}`] : [];
+  const counts = statusesByUrgency.flatMap((status) => {
+    const count = rows.filter((row) => row.status === status).length;
+    return count > 0 ? [`${count} ${statusLabels[status]}`] : [];
   });
   const shells = tree.shells.filter(({ end }) => !end).length;
   if (shells > 0) counts.push(plural(shells, "background command"));

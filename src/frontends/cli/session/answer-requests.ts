@@ -2,8 +2,8 @@ import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { Session } from "../../../protocol/session.js";
 import { pausedByFault } from "../../../protocol/status.js";
-import { isAtCap, labelOf, type Tree } from "../../../protocol/tree.js";
-import { askForCap, askPermission, askQuestion, confirm, type Dialog } from "./prompts.js";
+import { isAtCap, type Tree } from "../../../protocol/tree.js";
+import { askForCap, askPermission, askQuestion, askToRetry, type Dialog } from "./prompts.js";
 
 /** The status in which the user chose to leave the session for now. */
 type LeftAs = "paused" | "failed";
@@ -20,14 +20,16 @@ interface PendingRequest {
 function nextRequest(tree: Tree): PendingRequest | undefined {
   const [permission] = tree.permissions;
   const [question] = tree.questions;
-  const [stuck] = faulted(tree);
+  const [stuck] = pausedByFault(tree);
   const waiting = permission ?? question;
   const isOpen = ({ permissions, questions }: Tree): boolean =>
     [...permissions, ...questions].some(({ requestId }) => requestId === waiting?.requestId);
   if (permission) return { isOpen, ask: (dialog) => askPermission(dialog, tree, permission) };
   if (question) return { isOpen, ask: (dialog) => askQuestion(dialog, tree, question) };
   if (isAtCap(tree)) return { isOpen: isAtCap, ask: (dialog) => askForCap(dialog, tree) };
-  return stuck && { isOpen: (now) => faulted(now).length > 0, ask: (dialog) => askToRetry(dialog, stuck) };
+  return (
+    stuck && { isOpen: (now) => pausedByFault(now).length > 0, ask: (dialog) => askToRetry(dialog, stuck) }
+  );
 }
 
 /** Resolves when the tree meets the condition, or `signal` aborts. */

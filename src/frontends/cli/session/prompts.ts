@@ -1,11 +1,11 @@
 import type { Command } from "../../../protocol/commands.js";
-import { askerOf, revealHidden } from "../../../protocol/asking.js";
 import { formatCost, parseDollars } from "../../../protocol/format.js";
+import { requesterOf, revealHidden } from "../../../protocol/request-display.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
-import { capHoldOf, type Tree } from "../../../protocol/tree.js";
-import { exactLine, sanitizeLine } from "../screen/sanitize.js";
+import { capHoldOf, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
+import { exactLine, sanitizeLine } from "../screen/sanitize.js";
 
 /** One exchange with the user. */
 export interface Dialog {
@@ -29,7 +29,11 @@ export async function confirm(dialog: Dialog, question: string): Promise<boolean
   return word && word === "yes";
 }
 
-export async function askPermission(dialog: Dialog, tree: Tree, request: PermissionRequest): Promise<Command> {
+export async function askPermission(
+  dialog: Dialog,
+  tree: Tree,
+  request: PermissionRequest,
+): Promise<Command> {
   const { screen } = dialog;
   const alike = tree.permissions.filter(({ key }) => key === request.key);
   const more = tree.permissions.length - alike.length;
@@ -59,7 +63,11 @@ export async function askPermission(dialog: Dialog, tree: Tree, request: Permiss
   if (height >= screen.rows)
     screen.say(`This request takes ${height} lines. Scroll up and read all of it.`, "yellow");
 
-  return { type: "answerPermission", requestId: request.requestId, answer: await readAnswer(dialog, request) };
+  return {
+    type: "answerPermission",
+    requestId: request.requestId,
+    answer: await readAnswer(dialog, request),
+  };
 }
 
 async function readAnswer(dialog: Dialog, { rules, broader }: PermissionRequest): Promise<PermissionAnswer> {
@@ -88,7 +96,7 @@ export async function askQuestion(dialog: Dialog, tree: Tree, question: Question
   const { screen } = dialog;
   const { requestId, options, multiSelect } = question;
   const reply = (...answers: string[]): Command => ({ type: "answerQuestion", requestId, answers });
-  screen.say(`\n${askerOf(tree, question.agentId)} asks: ${question.title}`, "bold");
+  screen.say(`\n${requesterOf(tree, question.agentId)} asks: ${question.title}`, "bold");
   if (question.detail) screen.say(`\n${question.detail}\n`);
   options.forEach(({ label, description }, index) =>
     screen.say(`  ${index + 1}  ${sanitizeLine(description ? `${label}: ${description}` : label)}`),

@@ -4,8 +4,8 @@ import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { SessionStatus } from "../../../protocol/events.js";
 import type { CloseReason, Session } from "../../../protocol/session.js";
-import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../exit.js";
-import type { Call } from "../program.js";
+import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../common/exit.js";
+import type { Call } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { answerRequests, type OpenDialog } from "./answer-requests.js";
 import { jsonReport, textReport, type Report } from "./report.js";
@@ -29,7 +29,8 @@ export async function runSession(call: Call, run: SessionRun): Promise<ExitCode>
   const keyboard = interactive ? new Keyboard(call, interrupts.ctrlC) : undefined;
   const report = flags.json ? jsonReport(call) : textReport(call, run.resumable);
   const openDialog: OpenDialog | undefined =
-    keyboard && ((signal, talk) => report.pauseFor(() => talk({ screen: err, read: keyboard.reader(signal) })));
+    keyboard &&
+    ((signal, talk) => report.pauseFor(() => talk({ screen: err, read: keyboard.reader(signal) })));
 
   try {
     const trust =

@@ -1,8 +1,8 @@
 import { relative } from "node:path";
 import { trustFolder } from "../../../features/config/index.js";
 import type { ProjectOptions, Withheld } from "../../../kernel/setup/setup.js";
+import { readSetup } from "../common/read-setup.js";
 import { exactLine } from "../screen/sanitize.js";
-import { readSetup } from "../setup.js";
 import { choose, type Dialog } from "./prompts.js";
 
 export function describeWithheld({ file, line, what }: Withheld, cwd: string): string {

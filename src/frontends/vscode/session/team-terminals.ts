@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { PaneBackend } from "../../../features/teams/index.js";
+import type { PaneBackend } from "../../../drivers/panes/index.js";
 
 const COLORS: Record<string, string> = {
   blue: "Blue",
