@@ -1,21 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { user } from "../support/cli.js";
-import { releasedData } from "../support/released.js";
-import { assertNoRejections, byPrompt, call, standIn, type StandIn } from "../support/stand-in.js";
-
-function upgradedUser(api?: StandIn) {
-  const data = releasedData();
-  const { env, skein } = user(api, data.cwd);
-  Object.assign(env, data.env);
-  const succeed = async (...args: string[]) => {
-    const run = await skein(...args);
-    assert.equal(run.code, 0, run.stdout + run.stderr);
-    return run;
-  };
-  return { ...data, succeed, read: (path: string) => readFileSync(join(data.cwd, path), "utf8") };
-}
+import { upgradedUser } from "../support/released.js";
 
 // A fixture is what a release wrote. Never change one: add another for each new format version.
 describe("data that version 0.1.0 stored", () => {
@@ -38,24 +24,5 @@ describe("data that version 0.1.0 stored", () => {
       "# Sample\n\nNot committed.\n",
     ]);
     assert.equal(read("node_modules/left/index.js"), 'module.exports = "left";\n');
-  });
-
-  it("resumes its team, with the board, the roster and the cap from its settings", async () => {
-    const api = await standIn(
-      byPrompt({
-        "Go on": [
-          [call("TaskList"), call("SendMessage", { to: "ada", message: "Are you there" })],
-          ({ results }) => results[0]?.text ?? "Done.",
-        ],
-        "Are you there": ["Here."],
-      }),
-    );
-    const { sessions, succeed } = upgradedUser(api);
-    const { stdout, stderr } = await succeed("resume", sessions.team, "Go on");
-    assert.match(stdout + stderr, /#2 \[pending; waits for 1\] Test the parser/);
-    assert.match(stdout + stderr, /of \$7\.00/);
-    const teammate = api.requests.find(({ lastText }) => lastText.includes("Are you there"));
-    assert.match(teammate!.firstText, /Your name is ada/);
-    assertNoRejections(api);
   });
 });

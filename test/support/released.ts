@@ -1,6 +1,9 @@
+import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { StandIn } from "../../src/stand-in/messages/server.js";
+import { user } from "./cli.js";
 import { folder, projectRoot } from "./scratch.js";
 
 type Entry = { link: string } | { folder: true } | { mode: number; text?: string; base64?: string };
@@ -41,4 +44,17 @@ export function releasedData() {
       discarded: "skein/discarded-a92ea244",
     },
   };
+}
+
+/** A user of today's CLI who has that data. */
+export function upgradedUser(api?: StandIn) {
+  const data = releasedData();
+  const { env, skein } = user(api, data.cwd);
+  Object.assign(env, data.env);
+  const succeed = async (...args: string[]) => {
+    const run = await skein(...args);
+    assert.equal(run.code, 0, run.stdout + run.stderr);
+    return run;
+  };
+  return { ...data, succeed, read: (path: string) => readFileSync(join(data.cwd, path), "utf8") };
 }

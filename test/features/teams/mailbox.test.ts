@@ -6,7 +6,7 @@ import lockfile from "proper-lockfile";
 import { FileMailbox, mailSchema, MAX_MAILBOX_BYTES } from "../../../src/features/teams/mailbox.js";
 import { launch } from "../../support/cli.js";
 import { folder, projectRoot, until } from "../../support/scratch.js";
-import { linesIn } from "../../support/teams.js";
+import { linesIn } from "./support/teams.js";
 
 const mail = (id: string, text = id) => mailSchema.parse({ id, from: "ada", text });
 
@@ -33,7 +33,13 @@ describe("a mailbox", () => {
     // The first dies while it holds the locks, and two more wherever they are.
     const deaths = [["40", "locked"], ["80"], ["120"]];
     const senders = Array.from({ length: 8 }, (_, at) => {
-      const args = [join(projectRoot, "test/support/mail-sender.js"), bundle, dir, `sender${at}`, "500"];
+      const args = [
+        join(projectRoot, "test/features/teams/support/mail-sender.js"),
+        bundle,
+        dir,
+        `sender${at}`,
+        "500",
+      ];
       return launch(process.execPath, [...args, ...(deaths[at] ?? [])], { cwd: dir, env: {} });
     });
 

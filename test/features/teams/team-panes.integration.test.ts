@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { workThroughBoard } from "../../support/board-job.js";
+import { workThroughBoard } from "./support/board-job.js";
 import { user } from "../../support/cli.js";
 import { notificationsIn, resultsOf } from "../../support/dispatching.js";
 import { isRunning } from "../../support/processes.js";
 import { folder, until, writeFiles } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
 import { byPrompt, call, calls, hang, standIn, type Step } from "../../support/stand-in.js";
-import { createTeam, linesIn, nameOf, setStatus, teammate } from "../../support/teams.js";
+import { createTeam, linesIn, nameOf, setStatus, teammate } from "./support/teams.js";
 
 const inTmux = { teammateBackend: "tmux" } as const;
 const standing = (roles: Record<string, Step[]>, ...names: string[]) =>

@@ -3,12 +3,12 @@ import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../../src/platform/async.js";
 import { pruneSessions } from "../../../src/app/index.js";
-import { workThroughBoard } from "../../support/board-job.js";
+import { workThroughBoard } from "./support/board-job.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../../support/dispatching.js";
 import { folder, repository, until } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
 import { byPrompt, call, calls, hang, httpError, meetingOf, type Step } from "../../support/stand-in.js";
-import { createTeam, jsonIn, nameOf, send, setStatus, teamDir, teammate } from "../../support/teams.js";
+import { createTeam, jsonIn, nameOf, send, setStatus, teamDir, teammate } from "./support/teams.js";
 
 const MODEL = "claude-haiku-4-5";
 const write = (file_path: string) => call("Write", { file_path, content: "x" });

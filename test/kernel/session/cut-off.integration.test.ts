@@ -1,7 +1,7 @@
 // Moments at which the soak has found that a fault did harm.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { mock } from "node:test";
@@ -10,10 +10,9 @@ import { listSessions } from "../../../src/app/index.js";
 import { user } from "../../support/cli.js";
 import { resultsOf, spawn } from "../../support/dispatching.js";
 import { story as handwritten } from "../../support/journal-story.js";
-import { folder, git, repository } from "../../support/scratch.js";
+import { folder } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
-import { byPrompt, call, calls, standIn } from "../../support/stand-in.js";
-import { createTeam, teammate } from "../../support/teams.js";
+import { byPrompt, call, standIn } from "../../support/stand-in.js";
 
 /** For `NODE_OPTIONS`: each thread runs `action` instead of moving an edit's draft into place. */
 function insteadOfRenaming(action: string) {
@@ -106,30 +105,6 @@ describe("a call whose end a crash kept from the journal", () => {
 
   it("is still running if its agent is remote", () =>
     assert.deepEqual(callsAfterRestart("remote"), ["running"]));
-});
-
-describe("a session that closes with idle teammates", () => {
-  it("commits their work and removes their unchanged worktrees, and they go on when it is resumed", async () => {
-    const members = ["Write", "Look"].map((task) => teammate(task, task, { isolation: "worktree" }));
-    const write = call("Write", { file_path: "a.txt", content: "a" });
-    const script = byPrompt({
-      Begin: [[createTeam, calls("Agent", members)], "Done."],
-      Look: ["Seen."],
-      Write: [write, "Done."],
-    });
-    const story = await Story.run("Begin", script, { cwd: repository() });
-    const [writer, looker] = [story.agent("Write").worktree!, story.agent("Look").worktree!];
-    await story.reopen();
-    assert.deepEqual(
-      [git(story.cwd, "show", `${writer.branch}:a.txt`), existsSync(looker.path)],
-      ["a", false],
-    );
-    await story.finish(() => story.say("Write", "Look"));
-    assert.deepEqual(
-      [looker.path, story.cwd].map((dir) => existsSync(join(dir, "a.txt"))),
-      [true, false],
-    );
-  });
 });
 
 describe("a command of the user's", () => {

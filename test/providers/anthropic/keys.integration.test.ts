@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { deferred } from "../../../src/platform/async.js";
 import { pausedByFault } from "../../../src/protocol/status.js";
 import { user } from "../../support/cli.js";
 import { inBackground, notificationsIn, resultsOf, spawn } from "../../support/dispatching.js";
@@ -17,11 +16,9 @@ import {
   type Request,
   type Script,
 } from "../../support/stand-in.js";
-import { createTeam, teammate } from "../../support/teams.js";
 
 const [OLD, NEW] = ["sk-ant-old-0123456789", "sk-ant-new-9876543210"];
 const keyOf = ({ headers }: Request) => headers.authorization?.replace("Bearer ", "") ?? headers["x-api-key"];
-const todo = call("TodoWrite", { todos: [] });
 const storedIn = (dir: string) =>
   readdirSync(dir, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
@@ -84,30 +81,6 @@ describe("a key", () => {
     assert.match(stored, /^the key: \[redacted\]\n1\n/m);
     assert.equal(stderr, "", "the SDK says nothing of an older model");
     assert.match(stdout, /Invalid key \[redacted\]/);
-  });
-
-  it("is used from the next request on, by the coordinator, a worker and a pane", async () => {
-    const changed = deferred();
-    const waits = async () => (await changed.promise, todo);
-    const story = await Story.open(
-      byPrompt({
-        Begin: [
-          [createTeam, calls("Agent", [teammate("ada", "Dig in a pane"), inBackground("Dig here")])],
-          waits,
-          "Done.",
-        ],
-        Dig: [waits, "Dug."],
-      }),
-      { apiKey: OLD, settings: { teammateBackend: "tmux" } },
-    );
-    await story.say("Begin");
-    await until(() => story.api.requests.length === 4);
-    await assert.rejects(story.session.send({ type: "setApiKey", apiKey: "two\nlines" }), /line break/);
-    await story.finish(() => story.session.send({ type: "setApiKey", apiKey: NEW }).then(changed.resolve));
-    const later = story.api.requests.slice(4);
-    assert.deepEqual([...new Set(later.map(keyOf))], [NEW]);
-    assert.equal(new Set(later.map(({ firstText }) => firstText)).size, 3);
-    assert.ok(!storedIn(story.options.env!.SKEIN_HOME!).includes(NEW));
   });
 });
 

@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { folder, repository } from "../../../support/scratch.js";
 import { call, calls, hang } from "../../../support/stand-in.js";
-import { createTeam, send, setStatus, teammate } from "../../../support/teams.js";
-import { useWindow } from "./support/window.js";
+import { createTeam, send, setStatus, teammate } from "../support/teams.js";
+import { useWindow } from "../../../frontends/vscode/browser/support/window.js";
 
 describe("a team in the editor's terminals", function () {
   const window = useWindow(this);

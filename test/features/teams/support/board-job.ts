@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Story, type StoryOptions } from "./session.js";
+import { Story, type StoryOptions } from "../../../support/session.js";
 import { boardJob, FOUR, teamDir, TWELVE } from "./teams.js";
 
 /** Runs `boardJob`, and checks all that must hold on any back end. */

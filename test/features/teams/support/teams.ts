@@ -1,6 +1,13 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { call, calls, type Conversation, type Reply, type Request, type Script } from "./stand-in.js";
+import {
+  call,
+  calls,
+  type Conversation,
+  type Reply,
+  type Request,
+  type Script,
+} from "../../../support/stand-in.js";
 
 /** Inputs of the Agent tool, for the team `crew`. */
 export const teammate = (name: string, prompt = "Work from the board", more = {}) => ({
