@@ -2,18 +2,19 @@ import { homesOf } from "../features/config/index.js";
 import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
 import { Journal } from "../kernel/journal/journal.js";
 import { parseRule } from "../kernel/permissions/rules.js";
-import { checkMode, newTerms, resumedTerms } from "../kernel/session/options.js";
+import { checkMode } from "../kernel/session/live-session.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { UsageError } from "../platform/errors.js";
+import type { SessionConfig } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { plural } from "../protocol/format.js";
 import type { Session } from "../protocol/session.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
 import { listModels } from "../providers/anthropic/index.js";
-import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
 import { buildSession } from "./build-session.js";
+import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
 import type { SessionOptions } from "./options.js";
-import { endpointOf, followCredentials, openProject } from "./project.js";
+import { endpointOf, followCredentials, openProject, type Project } from "./project.js";
 import { SessionStore, type OwnedSession } from "./session-store.js";
 
 /** A new session. Nothing runs until it is sent a message. */
@@ -21,7 +22,10 @@ export function startSession(options: SessionOptions): Promise<Session> {
   return open(options);
 }
 
-/** A stored session, in its own folder, or around `cwd` if its project has moved there. Nothing runs until it is sent `resume` or a message. */
+/**
+ * Opens a stored session in its own folder, or at `cwd` if its project has moved there.
+ * Nothing runs until it is sent `resume` or a message.
+ */
 export async function resumeSession(
   id: string,
   options: Omit<SessionOptions, "cwd"> & { cwd?: string },
@@ -55,23 +59,28 @@ async function open(
     const setup = project.setup.current;
     const endpoint = endpointOf(project, options);
     const listed = await listModels(endpoint);
-    const terms = stored
-      ? resumedTerms(stored.tree, options)
-      : newTerms(project.cwd, setup.settings, resolveAliases(listed, setup.settings), options);
-    checkMode(terms.permissionMode, setup);
+    const config = stored
+      ? resumedConfig(stored.tree, options)
+      : newConfig(project, resolveAliases(listed, setup.settings), options);
+    checkMode(config.permissionMode, setup);
 
     owned ??= await new SessionStore(project.skeinHome).create();
     const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
     const credentials = followCredentials(project, options, endpoint, journal.secrets);
     if (options.onEvent) journal.subscribe(options.onEvent);
-    journal.record({ type: "session.started", sessionId: owned.id, resumed: stored !== undefined, ...terms });
+    journal.record({
+      type: "session.started",
+      sessionId: owned.id,
+      resumed: stored !== undefined,
+      ...config,
+    });
     if (stored?.move) recordMove(journal, stored.move);
     noteProblems(journal, setup);
     const model = options.settings?.model;
-    if (stored && model && resolveModel(model, terms.aliases) !== terms.model)
+    if (stored && model && resolveModel(model, config.aliases) !== config.model)
       journal.notice(
         "warning",
-        `This session stays on ${terms.model}, at its prices. To use ${model}, start a new session.`,
+        `This session stays on ${config.model}, at its prices. To use ${model}, start a new session.`,
       );
     return await buildSession({ options, project, endpoint, credentials, listed, owned, journal });
   } catch (error) {
@@ -79,6 +88,39 @@ async function open(
     if (owned && !stored) await owned.log.close().finally(owned.unlock);
     throw error;
   }
+}
+
+function newConfig(
+  { cwd, setup }: Project,
+  aliases: Record<string, string>,
+  options: SessionOptions,
+): SessionConfig {
+  const { mode, permissionMode, maxCostUsd, maxConcurrent } = setup.current.settings;
+  const { allow = [], ask = [], deny = [], label } = options;
+  const model = resolveModel(setup.current.settings.model, aliases);
+  return { cwd, mode, model, aliases, permissionMode, maxCostUsd, maxConcurrent, allow, ask, deny, label };
+}
+
+/** A resumed session keeps its configuration unless the options give new values. Its mode and model never change. */
+function resumedConfig(
+  stored: SessionConfig,
+  { settings = {}, allow = [], ask = [], deny = [] }: SessionOptions,
+): SessionConfig {
+  const { cwd, mode, model, aliases, label } = stored;
+  const merged = (old: string[], added: string[]): string[] => [...new Set([...old, ...added])];
+  return {
+    cwd,
+    mode,
+    model,
+    aliases,
+    label,
+    permissionMode: settings.permissionMode ?? stored.permissionMode,
+    maxCostUsd: settings.maxCostUsd ?? stored.maxCostUsd,
+    maxConcurrent: settings.maxConcurrent ?? stored.maxConcurrent,
+    allow: merged(stored.allow, allow),
+    ask: merged(stored.ask, ask),
+    deny: merged(stored.deny, deny),
+  };
 }
 
 function noteProblems(journal: Journal, { problems, withheld }: Setup): void {

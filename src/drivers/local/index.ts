@@ -6,18 +6,14 @@ import { firstOf, type Feature } from "../../kernel/session/feature.js";
 import { asset } from "../../platform/assets.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import { LocalDriver, type DriverParts } from "./local-driver.js";
+import { LocalDriver, type LocalDriverDeps } from "./local-driver.js";
 import { WorkerPool } from "./worker-pool.js";
-export { inBatches } from "./loop-channel.js";
-export { LoopChannel, serveLoops, type ToHost, type ToLoops } from "./loop-channel.js";
+
+export { inBatches, LoopChannel, serveLoops, type ToHost, type ToLoops } from "./loop-channel.js";
 
 /** Runs the coordinator's loop on the host thread, and other agents' loops in worker threads. */
-export function localFeature(
-  parts: Omit<DriverParts, "runnerFor">,
-  world: LoopDependencies,
-  workerData: unknown,
-): Feature {
-  const { features, settings } = parts.calls;
+export function localFeature(deps: LocalDriverDeps, world: LoopDependencies, workerData: unknown): Feature {
+  const { features, settings } = deps;
   const workers = new WorkerPool({
     script: asset("worker.js"),
     workerData,
@@ -34,6 +30,6 @@ export function localFeature(
   const runnerFor = (agent: AgentNode): LoopRunner =>
     firstOf(features.routing, (routing) => routing.runnerFor?.(agent)) ??
     (agent.agentId === COORDINATOR ? host : workers);
-  const driver = new LocalDriver({ ...parts, runnerFor });
+  const driver = new LocalDriver(deps, runnerFor);
   return { routing: { driverFor: () => driver }, close: () => workers.close() };
 }

@@ -6,44 +6,44 @@ import {
   type LoopRunner,
   type Outcome,
 } from "../../kernel/loop/host-link.js";
-import type { ModelTraits } from "../../kernel/model/model.js";
 import type { AgentPrompts } from "../../kernel/session/agent-prompts.js";
 import { Slot } from "../../kernel/session/concurrency.js";
 import { outOfTurns } from "../../kernel/session/dispatch-rules.js";
-import { Halt, type Driver, type Inboxes } from "../../kernel/session/feature.js";
-import { Requests, type RequestParts } from "../../kernel/session/model-requests.js";
-import { ToolCalls, type CallParts } from "../../kernel/session/tool-calls.js";
+import { Halt, hasWakingMessage, type Driver, type SessionCore } from "../../kernel/session/feature.js";
+import { AgentRequests, ModelRequests } from "../../kernel/session/model-requests.js";
+import type { ToolCallsFor } from "../../kernel/session/tool-calls.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
 import { Semaphore, sharedController } from "../../platform/async.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import type { AgentNode } from "../../protocol/tree.js";
+import { isLive, type AgentNode } from "../../protocol/tree.js";
 
-export interface DriverParts {
-  requests: RequestParts;
-  calls: CallParts;
-  /** Where an agent's loop runs. */
-  runnerFor: (agent: AgentNode) => LoopRunner;
-  worktrees: WorktreesPort;
+export interface LocalDriverDeps extends Pick<
+  SessionCore,
+  "journal" | "features" | "pauses" | "inboxes" | "settings" | "traitsOf"
+> {
+  requests: ModelRequests;
+  toolCallsFor: ToolCallsFor;
   prompts: AgentPrompts;
-  inboxes: Inboxes;
-  traitsOf: (model: string) => ModelTraits;
+  worktrees: WorktreesPort;
 }
 
 /** Runs agents on this machine: finds each a slot, its worktree and a thread, and serves its loop. */
 export class LocalDriver implements Driver {
-  /** Agents that were on a thread when it died. Each runs apart from then on, so a second death is its own. */
-  private readonly suspects = new Set<string>();
+  /** Agents that were on a thread when it died. Each then gets its own thread, so a second crash identifies the cause. */
+  private readonly isolated = new Set<string>();
   private readonly threads = new Map<string, number>();
 
   private readonly slots: Semaphore;
 
-  constructor(private readonly parts: DriverParts) {
-    this.slots = new Semaphore(parts.calls.journal.tree.maxConcurrent);
+  constructor(
+    private readonly deps: LocalDriverDeps,
+    private readonly runnerFor: (agent: AgentNode) => LoopRunner,
+  ) {
+    this.slots = new Semaphore(deps.journal.tree.maxConcurrent);
   }
 
   async run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome> {
-    const { worktrees, inboxes } = this.parts;
-    const { journal, pauses, features } = this.parts.calls;
+    const { journal, pauses, features, worktrees, inboxes } = this.deps;
     const onQueued = (): void => {
       const reason = `${journal.tree.maxConcurrent} agents are running, the most that "maxConcurrent" allows`;
       pauses.show(agentId, "queued", { cause: "slot", reason });
@@ -57,8 +57,8 @@ export class LocalDriver implements Driver {
       if (news) inboxes.deliver(agentId, { kind: "note", text: news }, false);
       for (const hooks of features.agents) await hooks.beforeRun?.(journal.agent(agentId), signal);
       return await this.launch(agentId, abandonCalls, slot, signal).catch((error: unknown) => {
-        if (!(error instanceof RunnerLost) || signal.aborted || this.suspects.has(agentId)) throw error;
-        this.suspects.add(agentId);
+        if (!(error instanceof RunnerLost) || signal.aborted || this.isolated.has(agentId)) throw error;
+        this.isolated.add(agentId);
         journal.notice(
           "warning",
           `${error.message} The agent goes on from its transcript, on a thread of its own.`,
@@ -77,15 +77,16 @@ export class LocalDriver implements Driver {
     slot: Slot,
     runSignal: AbortSignal,
   ): Promise<Outcome> {
-    const { traitsOf, runnerFor, prompts } = this.parts;
-    const { journal, settings, pauses } = this.parts.calls;
+    const { journal, features, settings, pauses, traitsOf, prompts } = this.deps;
     runSignal.throwIfAborted();
     const agent = journal.agent(agentId);
     const { maxTokens, outputLines, outputBytes, maxEditBytes } = settings();
+    // A persistent agent is woken by every message, and so is the coordinator that it talks to.
+    const related = agentId === COORDINATOR ? journal.tree.agents : [agent];
     const launch: Launch = {
       agentId,
       abandonCalls,
-      wakesOften: journal.tree.team && (agent.path === "teammate" || agentId === COORDINATOR),
+      wakesOften: related.some((one) => isLive(one) && features.persistenceOf(one)),
       turnLimit: agent.maxTurns
         ? { left: agent.maxTurns - agent.turns, reason: outOfTurns(agent) }
         : undefined,
@@ -94,22 +95,19 @@ export class LocalDriver implements Driver {
       limits: { outputLines, outputBytes, maxEditBytes },
     };
 
-    // It ends with this loop, so that whatever a lost thread was waiting for settles.
+    // This signal is aborted when the loop ends, so that calls from a thread that has died are settled.
     const loop = sharedController();
     const { signal } = loop;
     const passOn = (): void => loop.abort(runSignal.reason);
     runSignal.addEventListener("abort", passOn, { once: true });
-    const requests = new Requests(this.parts.requests, agent, signal);
-    const calls = new ToolCalls(this.parts.calls, agentId, slot, signal);
+    const requests = this.deps.requests.forAgent(agent, signal);
+    const calls = this.deps.toolCallsFor(agentId, slot, signal);
     const link: HostLink = {
       opening: () => prompts.open(agentId),
       inbox: ({ atRest }) => {
-        const { inbox } = journal.agent(agentId);
-        return Promise.resolve(
-          atRest && !inbox.some(({ wakes }) => wakes)
-            ? []
-            : inbox.map((message) => prompts.dress(agentId, message)),
-        );
+        const current = journal.agent(agentId);
+        const messages = atRest && !hasWakingMessage(current) ? [] : current.inbox;
+        return Promise.resolve(messages.map((message) => prompts.prepareMessage(agentId, message)));
       },
       admit: (size) => slot.take().then(() => requests.admit(size)),
       settle: (settlement) => requests.settle(settlement),
@@ -117,13 +115,13 @@ export class LocalDriver implements Driver {
       finish: ({ callId, result }) => calls.finish(callId, result),
       reminders: () => Promise.resolve(prompts.reminders(agentId)),
       stall: ({ reason }) => pauses.pause(agentId, reason, signal),
-      tell: (news) => this.hear(agentId, news, requests),
+      tell: (news) => this.onLoopEvent(agentId, news, requests),
     };
     try {
-      const onPlaced = (threadId: number): void => this.place(agentId, threadId);
-      return await runnerFor(agent).run(launch, link, {
+      const onPlaced = (threadId: number): void => this.recordStart(agentId, threadId);
+      return await this.runnerFor(agent).run(launch, link, {
         signal,
-        alone: this.suspects.has(agentId),
+        alone: this.isolated.has(agentId),
         onPlaced,
       });
     } finally {
@@ -134,9 +132,9 @@ export class LocalDriver implements Driver {
     }
   }
 
-  /** Waking from idle on the same thread is no new start. */
-  private place(agentId: string, threadId: number): void {
-    const { journal, pauses } = this.parts.calls;
+  /** Records `agent.started`, unless the agent is only waking from idle on the same thread. */
+  private recordStart(agentId: string, threadId: number): void {
+    const { journal, pauses } = this.deps;
     const { parentId, agentType, path, cwd, runs, turns } = journal.agent(agentId);
     if (this.threads.get(`${agentId}#${runs}`) === threadId && turns > 0)
       return pauses.show(agentId, "running");
@@ -144,8 +142,8 @@ export class LocalDriver implements Driver {
     journal.record({ type: "agent.started", agentId, parentId, agentType, path, cwd, threadId });
   }
 
-  private hear(agentId: string, news: LoopEvent, requests: Requests): void {
-    const { journal } = this.parts.calls;
+  private onLoopEvent(agentId: string, news: LoopEvent, requests: AgentRequests): void {
+    const { journal } = this.deps;
     switch (news.type) {
       case "responding":
         return requests.noteResponse(news.spentForMs);

@@ -17,7 +17,7 @@ export type ToHost =
 
 export type RunLoop = (launch: Launch, host: HostLink, signal: AbortSignal) => Promise<Outcome>;
 
-/** The far end: runs the loops that the host sends. Returns the function to give each message to. */
+/** The worker's end of the channel: runs the loops that the host sends. Returns the function to give each message to. */
 export function serveLoops(post: (message: ToHost) => void, runLoop: RunLoop): (message: ToLoops) => void {
   const runs = new Map<number, AbortController>();
   const asked = new Map<number, Deferred<never>>();
@@ -104,7 +104,7 @@ export class LoopChannel {
     );
   }
 
-  /** The far end is gone: every run settles. */
+  /** Rejects every run, because the other end of the channel has gone. */
   lose(error: Error): void {
     for (const { outcome } of this.runs.values()) outcome.reject(error);
     this.runs.clear();

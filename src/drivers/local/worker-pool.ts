@@ -12,9 +12,9 @@ import { codeOf, messageOf } from "../../platform/errors.js";
 import { inBatches, LoopChannel, type ToHost } from "./loop-channel.js";
 
 const IDLE_MS = 60_000;
-/** A loop that has not halted by then is stuck, and only ending its thread will stop it. */
+/** A loop that has not halted this long after an abort is stuck, and only ending its thread will stop it. */
 const HALT_MS = 10_000;
-/** Agents mostly wait on the network, so a thread is worth starting only for this many more. */
+/** Agents mostly wait on the network, so a new thread starts only when every thread has this many. */
 const AGENTS_PER_THREAD = 4;
 
 export interface PoolOptions {
@@ -42,7 +42,7 @@ export class WorkerPool implements LoopRunner {
 
   /** Starts the first thread, so that it loads while the coordinator's first request is under way. */
   warm(): void {
-    if (this.shared().length === 0) this.rest(this.start(false));
+    if (this.shared().length === 0) this.markIdle(this.start(false));
   }
 
   async run(launch: Launch, link: HostLink, { signal, alone, onPlaced }: RunOptions): Promise<Outcome> {
@@ -59,7 +59,7 @@ export class WorkerPool implements LoopRunner {
       signal.removeEventListener("abort", watch);
       cancelWatch?.();
       if (alone) void this.end(thread);
-      else if (thread.loops.count === 0) this.rest(thread);
+      else if (thread.loops.count === 0) this.markIdle(thread);
     }
   }
 
@@ -106,7 +106,7 @@ export class WorkerPool implements LoopRunner {
     return thread;
   }
 
-  private rest(thread: Thread): void {
+  private markIdle(thread: Thread): void {
     clearTimeout(thread.idleTimer);
     thread.worker.unref();
     thread.idleTimer = setTimeout(() => void this.end(thread), IDLE_MS).unref();

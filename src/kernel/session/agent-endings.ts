@@ -14,13 +14,13 @@ export interface Ending {
   status: EndStatus;
   /** Why it did not complete. */
   reason?: string;
-  /** Its report, or its last words. */
+  /** Its report, or else its last output. */
   text: string;
   /** Its notification wakes nobody. */
   quiet?: boolean;
 }
 
-/** What happens when an agent ends: its processes go, its work is committed, and its parent is told, once. */
+/** Ends an agent: stops its processes, commits its work, and notifies its parent once. */
 export class AgentEndings {
   constructor(
     private readonly journal: Journal,
@@ -44,8 +44,8 @@ export class AgentEndings {
 
     const agent = journal.agent(agentId);
     const { status } = ending;
-    // The notification comes first. If its end is then lost, the agent ends again: the same end has the same id, and
-    // another, such as a report after a full disk, is news.
+    // The notification is recorded first. If a crash then loses `agent.ended`, the agent ends again. The same status
+    // gives the same id, so it is not delivered twice. A different status is delivered as a new notification.
     if (agent.background) {
       const text = formatNotification({
         taskId: agentId,
@@ -63,8 +63,8 @@ export class AgentEndings {
     journal.record({ type: "agent.ended", agentId, status, result, costUsd: agent.costUsd, worktree });
   }
 
-  /** For a process that is interrupted: the agent's work is made safe, and a resume goes on with it. */
-  async cutShort(agentId: string): Promise<void> {
+  /** Called when the process is interrupted. It saves the agent's work, so that a resume can continue it. */
+  async interrupt(agentId: string): Promise<void> {
     const { journal } = this;
     const worktree = await this.release(agentId, true);
     const { costUsd } = journal.agent(agentId);
@@ -79,10 +79,10 @@ export class AgentEndings {
     });
   }
 
-  /** Resolves to its worktree, if that is kept. */
+  /** Runs the features' clean-up for the agent. Resolves to its worktree, if that is kept. */
   private async release(agentId: string, continues: boolean): Promise<Worktree | undefined> {
     const { journal } = this;
-    const complain = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
+    const warn = (error: unknown): void => journal.notice("warning", messageOf(error), agentId);
     for (const { command } of runningShells(journal.tree, agentId)) {
       journal.notice(
         "info",
@@ -91,7 +91,7 @@ export class AgentEndings {
       );
     }
     for (const hooks of this.features.agents)
-      await hooks.cleanUp?.(journal.agent(agentId), continues).catch(complain);
+      await hooks.cleanUp?.(journal.agent(agentId), continues).catch(warn);
     return this.saveWork(agentId);
   }
 
@@ -99,7 +99,7 @@ export class AgentEndings {
     return firstOf(this.features.agents, (hooks) => hooks.saveWork?.(agentId));
   }
 
-  /** Its parent, or the nearest ancestor that has not ended. News wakes no coordinator that the user stopped. */
+  /** The nearest ancestor that has not ended. A coordinator that the user stopped is not woken. */
   private recipientOf({ agentId, parentId }: AgentNode, { quiet }: Ending): { to: string; wakes: boolean } {
     const { journal } = this;
     if (quiet) return { to: parentId ?? COORDINATOR, wakes: false };
@@ -113,7 +113,7 @@ export class AgentEndings {
 
 function resultOf({ verdict, output }: AgentNode, { reason, text }: Ending): string {
   if (reason !== undefined)
-    return text.trim() ? `${reason}\n\nIts last words, which are no report:\n${text}` : reason;
+    return text.trim() ? `${reason}\n\nLast output before it stopped:\n${text}` : reason;
   const checks = verdict?.checks.map(
     ({ passed, command, finding }) => `- ${passed ? "passed" : "failed"}: \`${command}\`: ${finding}`,
   );
@@ -133,7 +133,7 @@ export interface TaskEnd {
   worktree?: Worktree;
 }
 
-/** What a background task tells its parent when it ends. */
+/** Formats the notification that a background task's parent gets when the task ends. */
 export function formatNotification(end: TaskEnd): string {
   const usage =
     element("total_tokens", end.totalTokens) +

@@ -1,4 +1,3 @@
-import teammate from "../../features/teams/prompts/teammate.md";
 import { oneLine } from "../../platform/text.js";
 import {
   COORDINATOR,
@@ -15,34 +14,27 @@ import {
   runningShells,
   type AgentNode,
 } from "../../protocol/tree.js";
-import type { Journal } from "../journal/journal.js";
 import type { Opening } from "../loop/transcript.js";
-import type { Frame, ModelTraits } from "../model/model.js";
-import type { Definition, SetupSource } from "../setup/setup.js";
+import type { Frame } from "../model/model.js";
+import type { Definition } from "../setup/setup.js";
 import { canWork, mayCall } from "../tools/filter.js";
 import type { Place } from "../tools/place.js";
-import type { ToolPool } from "../tools/pool.js";
 import { listDefinitions } from "./built-in-agents.js";
-import { Features, type Feature, type Inboxes } from "./feature.js";
+import { findDefinition } from "./dispatch-rules.js";
+import type { Feature, SessionCore } from "./feature.js";
 import { forkDirective, forkOpening, isFork } from "./fork.js";
 import coordinating from "./prompts/coordinating.md";
 import delegate from "./prompts/delegate.md";
 import lead from "./prompts/lead.md";
 import subagent from "./prompts/subagent.md";
 import working from "./prompts/working.md";
-import { findDefinition } from "./dispatch-rules.js";
 
-export interface OpeningParts {
-  journal: Journal;
-  setup: SetupSource;
-  pool: ToolPool;
-  features: Features;
-  inboxes: Inboxes;
+interface PromptDeps extends Pick<
+  SessionCore,
+  "journal" | "setup" | "pool" | "features" | "inboxes" | "traitsOf" | "interactive"
+> {
   placeOf: (agentId: string) => Place;
-  traitsOf: (model: string) => ModelTraits;
-  platform: string;
   isRepository: boolean;
-  interactive: boolean;
 }
 
 const PLANNING =
@@ -57,12 +49,12 @@ const MODES: Record<PermissionMode, string> = {
   bypassPermissions: "Nothing needs approval, but deny rules hold.",
 };
 
-/** What an agent is told. Whatever varies goes in messages, so that agents of one type share a cache entry. */
+/** Builds system prompts and first messages. Whatever varies goes in messages, so that agents of one type share a cache entry. */
 export class AgentPrompts {
-  constructor(private readonly parts: OpeningParts) {}
+  constructor(private readonly deps: PromptDeps) {}
 
   async open(agentId: string): Promise<Opening> {
-    const { journal, setup, features } = this.parts;
+    const { journal, setup, features } = this.deps;
     const agent = journal.agent(agentId);
     if (agent.parentId !== null && agent.forkOffset !== undefined)
       return forkOpening(agent.parentId, agent.forkOffset);
@@ -74,22 +66,23 @@ export class AgentPrompts {
     const own = [
       ...(await features.firstMessage(agent)),
       ...(mayCall(agent, "Agent") ? [this.agentTypes()] : []),
-      this.whereabouts(agent),
+      this.describeEnvironment(agent),
     ];
     const frame = this.frameOf(agent, definition);
     return definition ? { frame, shared: common, own } : { frame, shared: [], own: [...common, ...own] };
   }
 
-  /** A message as the agent gets it. */
-  dress(agentId: string, message: Message): Message {
-    const agent = this.parts.journal.agent(agentId);
+  /** Returns a message as the agent gets it. A fork's brief also describes its environment. */
+  prepareMessage(agentId: string, message: Message): Message {
+    const agent = this.deps.journal.agent(agentId);
     return message.kind === "brief" && isFork(agent)
-      ? { ...message, text: forkDirective(message.text, this.whereabouts(agent)) }
+      ? { ...message, text: forkDirective(message.text, this.describeEnvironment(agent)) }
       : message;
   }
 
+  /** What the agent must be told again after it has compacted its history. */
   reminders(agentId: string): string[] {
-    const { journal, features } = this.parts;
+    const { journal, features } = this.deps;
     const agent = journal.agent(agentId);
     const children = childrenOf(journal.tree, agentId).map((child) => {
       const state = isLive(child) ? "at work" : child.end?.status;
@@ -103,13 +96,13 @@ export class AgentPrompts {
     return [
       ...(tasks.length > 0 ? [`The tasks that you started:\n${tasks.join("\n")}`] : []),
       ...features.prompts.flatMap((hooks) => hooks.afterCompaction?.(agent) ?? []),
-      `As things stand now:\n${this.whereabouts(agent)}`,
+      `As things stand now:\n${this.describeEnvironment(agent)}`,
     ];
   }
 
   /** A system prompt never changes, so the coordinator hears of changes in notes. */
   announceChanges(): Feature {
-    const { journal, setup, inboxes } = this.parts;
+    const { journal, setup, inboxes } = this.deps;
     const tell = (text: string): void => {
       if (journal.tree.agents[0]?.startedAt !== undefined)
         inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
@@ -130,11 +123,12 @@ export class AgentPrompts {
   }
 
   private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
-    const { journal, setup, pool, traitsOf, isRepository, interactive } = this.parts;
+    const { journal, setup, pool, features, traitsOf, isRepository, interactive } = this.deps;
     const { thinking, efforts } = traitsOf(agent.model);
+    const persistence = features.persistenceOf(agent);
     const conditions = {
       isRepository,
-      canAsk: interactive || agent.path === "teammate",
+      canAsk: interactive || persistence !== undefined,
       hasWebSearch: setup.current.settings.provider !== "bedrock",
       denied: [
         ...journal.tree.deny,
@@ -144,7 +138,7 @@ export class AgentPrompts {
     const effort = definition ? definition.effort : setup.current.settings.effort;
     return {
       model: agent.model,
-      system: systemPrompt(agent, definition, journal.tree.mode),
+      system: systemPrompt(definition, journal.tree.mode, persistence?.prompt ?? subagent),
       tools: pool
         .offeredTo(agent)
         .filter((tool) => canWork(tool, conditions))
@@ -155,14 +149,14 @@ export class AgentPrompts {
   }
 
   private agentTypes(): string {
-    const types = listDefinitions(this.parts.setup.current).map(
+    const types = listDefinitions(this.deps.setup.current).map(
       ({ name, description }) => `- ${name}: ${oneLine(description, 600)}`,
     );
     return `The agent types that you can give as subagent_type:\n${types.join("\n")}`;
   }
 
   private describeMode(agent: AgentNode, inWorktree: boolean): string {
-    const { tree } = this.parts.journal;
+    const { tree } = this.deps.journal;
     const modes = [tree.permissionMode, ...lineageOf(tree, agent.agentId).map((one) => one.permissionMode)];
     const mode = MODES_STRICTEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
     if (mode === "plan" && agent.parentId === null) return PLANNING;
@@ -172,14 +166,14 @@ export class AgentPrompts {
       `Permission mode: ${mode}.`,
       MODES[mode],
       mayAsk && inWorktree && "Inside your worktree, edits and sandboxed commands need no approval.",
-      mayAsk && !this.parts.interactive && "Nobody is there to approve, so what needs approval is denied.",
+      mayAsk && !this.deps.interactive && "Nobody is there to approve, so what needs approval is denied.",
     ]
       .filter(Boolean)
       .join(" ");
   }
 
-  private whereabouts(agent: AgentNode): string {
-    const { journal, setup, placeOf, platform, isRepository } = this.parts;
+  private describeEnvironment(agent: AgentNode): string {
+    const { journal, setup, placeOf, isRepository } = this.deps;
     const { cwd, worktree } = placeOf(agent.agentId);
     const { forks, checkCommand } = setup.current.settings;
     const lines = [
@@ -191,18 +185,18 @@ export class AgentPrompts {
       agent.parentId === null &&
         !forks &&
         "Forks are turned off: an agent with no subagent_type starts from its brief alone.",
-      ...this.parts.features.prompts.flatMap((hooks) => hooks.environment?.(agent) ?? []),
+      ...this.deps.features.prompts.flatMap((hooks) => hooks.environment?.(agent) ?? []),
       checkCommand && `The user's check, which must pass before work lands: ${checkCommand}`,
       this.describeMode(agent, worktree !== undefined),
-      `Platform: ${platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
+      `Platform: ${process.platform}. Date: ${new Date().toISOString().slice(0, 10)}.`,
     ];
     return lines.filter(Boolean).join("\n");
   }
 }
 
-function systemPrompt({ path }: AgentNode, definition: Definition | undefined, mode: Mode): string {
+function systemPrompt(definition: Definition | undefined, mode: Mode, role: string): string {
   const coordinator = mode === "lead" ? [lead, coordinating, working] : [delegate, coordinating];
-  return (definition ? [definition.prompt, working, path === "teammate" ? teammate : subagent] : coordinator)
+  return (definition ? [definition.prompt, working, role] : coordinator)
     .map((part) => part.trim())
     .join("\n\n")
     .trim();

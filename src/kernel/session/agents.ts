@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { sharedController } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { COORDINATOR, type AgentSpec, type Message } from "../../protocol/agent.js";
-import { isResting, memberOf, staysOn } from "../../protocol/team.js";
 import {
   childrenOf,
   descendantsOf,
@@ -19,39 +18,37 @@ import {
 import type { Journal } from "../journal/journal.js";
 import type { Outcome } from "../loop/host-link.js";
 import type { AgentEndings, Ending } from "./agent-endings.js";
-import { Features, firstOf, Halt, haltOf, type Driver, type Inboxes } from "./feature.js";
-
-export interface AgentsParts {
-  journal: Journal;
-  features: Features;
-  endings: AgentEndings;
-  /** The coordinator's background commands keep it from ending. */
-  staysOpen: boolean;
-}
+import { Features, firstOf, Halt, haltOf, hasWakingMessage, type Driver, type Inboxes } from "./feature.js";
 
 interface Run {
   controller: AbortController;
   done: Promise<void>;
   isEnding: boolean;
-  /** A message came too late for this run, and needs another. */
+  /** A message arrived too late for this run, so another run must follow. */
   isWoken: boolean;
-  /** It beats an interrupt that aborted the signal first. */
+  /** A requested stop. It takes precedence over an interrupt that aborted the signal earlier. */
   stop?: Halt;
 }
 
-/** The life of every agent: started, woken, left idle, stopped, ended. An idle agent has no run and no thread. */
+/** Starts, wakes, stops and ends agents. An idle agent has no run and no thread. */
 export class Agents implements Inboxes {
   private readonly runs = new Map<string, Run>();
   private isSuspended = false;
-  /** A restored session waits for the user: news alone starts nothing. */
-  private isDormant: boolean;
+  /** A restored session waits for the user. Notifications and agents' messages start nothing until then. */
+  private waitsForUser: boolean;
 
-  constructor(private readonly parts: AgentsParts) {
-    this.isDormant = parts.journal.tree.agents.length > 0;
+  constructor(
+    private readonly journal: Journal,
+    private readonly features: Features,
+    private readonly endings: AgentEndings,
+    /** If true, the coordinator does not end while one of its background commands is running. */
+    private readonly staysOpen: boolean,
+  ) {
+    this.waitsForUser = journal.tree.agents.length > 0;
   }
 
   create(spec: AgentSpec): void {
-    this.parts.journal.record({ type: "agent.created", ...spec });
+    this.journal.record({ type: "agent.created", ...spec });
     if (spec.brief) this.wake(spec.agentId);
   }
 
@@ -60,23 +57,25 @@ export class Agents implements Inboxes {
     { id = randomUUID(), ...message }: Omit<Message, "id"> & { id?: string },
     wakes: boolean,
   ): void {
-    const { journal } = this.parts;
+    const { journal } = this;
     if (journal.agent(agentId).inbox.some((queued) => queued.id === id)) return;
-    // What was already on its way must not undo a stop.
+    // A message that was already being sent must not restart an agent that is being stopped.
     if (this.runs.get(agentId)?.stop && message.kind !== "user") wakes = false;
     journal.record({ type: "message.queued", agentId, message: { id, ...message }, wakes });
-    if (!wakes || (this.isDormant && ["notification", "agent"].includes(message.kind))) return;
+    if (!wakes || (this.waitsForUser && ["notification", "agent"].includes(message.kind))) return;
     this.wake(agentId);
-    if (this.isDormant) this.resume();
+    if (this.waitsForUser) this.resume();
   }
 
-  /** Starts every agent that has something to do and no run: after a restart, all that were at work. */
+  /** Starts every agent that has work but is not running, such as those that a restart cut off. */
   resume(): void {
-    this.isDormant = false;
-    for (const agent of this.parts.journal.tree.agents) {
+    this.waitsForUser = false;
+    for (const agent of this.journal.tree.agents) {
       if (this.runs.has(agent.agentId)) continue;
-      const waits = isResting(agent) || (agent.state === "idle" && !hasMail(agent) && this.hasWork(agent));
-      if (isLive(agent) ? !waits : hasMail(agent) && agent.end?.status === "completed")
+      const waits =
+        this.features.isOnStandby(agent) ||
+        (agent.state === "idle" && !hasWakingMessage(agent) && this.hasWork(agent));
+      if (isLive(agent) ? !waits : hasWakingMessage(agent) && agent.end?.status === "completed")
         this.wake(agent.agentId);
     }
   }
@@ -87,9 +86,9 @@ export class Agents implements Inboxes {
     this.deliver(agentId, { kind: "note", text }, true);
   }
 
-  /** Starts every agent that a fault of the endpoint stopped. Its parent has heard that it failed, and is told. */
+  /** Restarts every agent that failed on an endpoint error, and tells its parent, which saw it fail. */
   retryAfterFault(): void {
-    for (const { agentId, parentId } of stoppedByFault(this.parts.journal.tree)) {
+    for (const { agentId, parentId } of stoppedByFault(this.journal.tree)) {
       if (parentId !== null) {
         const text = `${agentId} failed on a fault of the endpoint, and is now going on. Its report will arrive as a notification. Do not dispatch its task again.`;
         this.deliver(parentId, { kind: "note", text }, false);
@@ -99,14 +98,14 @@ export class Agents implements Inboxes {
   }
 
   moveToBackground(agentId: string): void {
-    const agent = this.parts.journal.agent(agentId);
+    const agent = this.journal.agent(agentId);
     if (agent.parentId !== null && !agent.background)
-      this.parts.journal.record({ type: "agent.backgrounded", agentId });
+      this.journal.record({ type: "agent.backgrounded", agentId });
   }
 
   /** Ends an agent and all below it. Resolves when they have ended. */
   async stop(agentId: string, why: string, kind: "stop" | "fail" = "stop"): Promise<void> {
-    const { journal } = this.parts;
+    const { journal } = this;
     const top = journal.agent(agentId);
     const agents = [top, ...descendantsOf(journal.tree, agentId)].filter(
       (agent) => isLive(agent) || this.runs.has(agent.agentId),
@@ -129,13 +128,13 @@ export class Agents implements Inboxes {
     const why = "Interrupted by the user.";
     const run = this.runs.get(COORDINATOR);
     run?.controller.abort(new Halt("interrupt", why));
-    const waitedFor = childrenOf(this.parts.journal.tree, COORDINATOR).filter(
+    const waitedFor = childrenOf(this.journal.tree, COORDINATOR).filter(
       (child) => isLive(child) && !child.background,
     );
     await Promise.all([...waitedFor.map(({ agentId }) => this.stop(agentId, why)), run?.done]);
   }
 
-  /** Halts every run and starts no more. The journal still has the agents as they were. */
+  /** Halts every run and starts no more. The agents' states in the journal do not change. */
   async suspend(): Promise<void> {
     this.isSuspended = true;
     const runs = [...this.runs.values()];
@@ -145,10 +144,15 @@ export class Agents implements Inboxes {
 
   /** Records the session's end if no agent is left at work. */
   endSessionIfOver(): void {
-    const { journal } = this.parts;
+    const { journal } = this;
     const { agents, sessionId } = journal.tree;
     const end = agents[0]?.end;
-    if (!end || this.runs.size > 0 || agents.some((agent) => isLive(agent) && !isResting(agent))) return;
+    if (
+      !end ||
+      this.runs.size > 0 ||
+      agents.some((agent) => isLive(agent) && !this.features.isOnStandby(agent))
+    )
+      return;
     const failed = failedAgents(journal.tree).map(({ agentId }) => agentId);
     const ended = {
       type: "session.ended",
@@ -174,11 +178,15 @@ export class Agents implements Inboxes {
     journal.record({ ...ended, status: "failed", result });
   }
 
-  /** Nothing will wake a leader whose members all rest. Its loop runs once more, and ends without a request. */
-  private finishIfTeamRests(): void {
-    const { team, agents } = this.parts.journal.tree;
-    const [leader] = agents;
-    if (team && !this.isDormant && leader?.state === "idle" && !this.hasWork(leader)) this.wake(COORDINATOR);
+  /**
+   * Persistent agents send no notification when they go idle, so nothing would wake a coordinator that waits for
+   * them. Its loop is run once more, and ends without a model request.
+   */
+  private finishIfAllAreIdle(): void {
+    const { agents } = this.journal.tree;
+    const [coordinator] = agents;
+    if (this.waitsForUser || coordinator?.state !== "idle" || this.hasWork(coordinator)) return;
+    if (agents.some((agent) => this.features.persistenceOf(agent))) this.wake(COORDINATOR);
   }
 
   private wake(agentId: string): void {
@@ -189,22 +197,22 @@ export class Agents implements Inboxes {
   }
 
   private begin(agentId: string, halt?: Halt): Run {
-    const { journal } = this.parts;
+    const { journal } = this;
     const agent = journal.agent(agentId);
     const controller = sharedController();
     if (halt) controller.abort(halt);
     const abandonCalls = !isLive(agent) || agent.state === "idle";
     // The work starts a moment later, so that a stop can reach all of its agents before any of them acts on it.
     const done = Promise.resolve().then(async () => {
-      await this.live(agentId, abandonCalls, run).catch((error: unknown) =>
+      await this.runUntilDone(agentId, abandonCalls, run).catch((error: unknown) =>
         journal.notice("error", messageOf(error), agentId),
       );
       this.runs.delete(agentId);
-      // A stop that came as it was going idle has yet to end it.
+      // If a stop arrived while the agent was going idle, the agent still has to be ended.
       if (run.stop && journal.agent(agentId).state === "idle" && !this.isSuspended)
         return this.begin(agentId, run.stop).done;
-      if (run.isWoken && hasMail(journal.agent(agentId))) this.wake(agentId);
-      this.finishIfTeamRests();
+      if (run.isWoken && hasWakingMessage(journal.agent(agentId))) this.wake(agentId);
+      this.finishIfAllAreIdle();
       this.endSessionIfOver();
     });
     const run: Run = { controller, done, isEnding: false, isWoken: false };
@@ -216,8 +224,8 @@ export class Agents implements Inboxes {
     return run;
   }
 
-  private async live(agentId: string, abandonCalls: boolean, run: Run): Promise<void> {
-    const { journal, endings } = this.parts;
+  private async runUntilDone(agentId: string, abandonCalls: boolean, run: Run): Promise<void> {
+    const { journal, endings } = this;
     const { signal } = run.controller;
     let next: Ending | "again" | "idle" | "suspended" = "again";
     for (let abandon = abandonCalls; next === "again"; abandon = false) {
@@ -226,82 +234,79 @@ export class Agents implements Inboxes {
         if (!signal.aborted)
           outcome = await this.driverFor(journal.agent(agentId)).run(agentId, abandon, signal);
         if (outcome.status === "reported" && !signal.aborted)
-          await this.hearObjections(agentId, outcome.text, signal);
+          await this.runCompletionHooks(agentId, outcome.text, signal);
       } catch (error) {
         outcome = { status: "failed", reason: messageOf(error), text: outcome.text };
       }
-      // The children that an interrupt stops are no work to wait for.
-      if (haltOf(signal)?.kind === "interrupt") await this.haltsBelow(agentId);
-      next = this.whatFollows(journal.agent(agentId), outcome, run.stop ?? haltOf(signal));
+      // Let the children that the interrupt stopped end first, or they would count as pending work.
+      if (haltOf(signal)?.kind === "interrupt") await this.awaitHaltedDescendants(agentId);
+      next = this.nextState(journal.agent(agentId), outcome, run.stop ?? haltOf(signal));
     }
     run.isEnding = true;
-    // What was waiting for the step that an interrupt ended is read next.
+    // Messages that were queued during the interrupted step are read in a new run.
     if (haltOf(signal)?.kind === "interrupt" && !run.stop) run.isWoken = true;
     if (next === "suspended") return;
     if (next === "idle") return journal.record({ type: "agent.state", agentId, state: "idle" });
 
-    // Stopped children end first. Any others go on, and report to whoever is left above.
-    await this.haltsBelow(agentId);
+    // Stopped children end first. The others keep running, and report to their nearest live ancestor.
+    await this.awaitHaltedDescendants(agentId);
     for (const child of childrenOf(journal.tree, agentId).filter(isLive))
       this.moveToBackground(child.agentId);
     await endings.end(agentId, next, this);
   }
 
   private driverFor(agent: AgentNode): Driver {
-    const driver = firstOf(this.parts.features.routing, (routing) => routing.driverFor?.(agent));
+    const driver = firstOf(this.features.routing, (routing) => routing.driverFor?.(agent));
     if (!driver) throw new Error(`This session cannot run a ${agent.path} agent.`);
     return driver;
   }
 
-  private async haltsBelow(agentId: string): Promise<void> {
-    const below = descendantsOf(this.parts.journal.tree, agentId).flatMap(
+  private async awaitHaltedDescendants(agentId: string): Promise<void> {
+    const below = descendantsOf(this.journal.tree, agentId).flatMap(
       (one) => this.runs.get(one.agentId) ?? [],
     );
     await Promise.all(below.filter(({ controller }) => controller.signal.aborted).map(({ done }) => done));
   }
 
-  private whatFollows(
+  private nextState(
     agent: AgentNode,
     outcome: Outcome,
     halt: Halt | undefined,
   ): Ending | "again" | "idle" | "suspended" {
     const { text } = outcome;
     if (halt?.kind === "suspend") return "suspended";
-    if (halt?.kind === "interrupt" && (this.hasWork(agent) || hasMail(agent))) return "idle";
+    if (halt?.kind === "interrupt" && (this.hasWork(agent) || hasWakingMessage(agent))) return "idle";
     if (halt?.kind === "fail") return { status: "failed", reason: halt.message, text };
     if (halt) return { status: "killed", reason: halt.message, text, quiet: halt.quiet };
     if (outcome.status === "failed") return { status: "failed", reason: outcome.reason, text };
-    if (hasMail(agent)) return "again";
-    const { tree } = this.parts.journal;
-    if (this.hasWork(agent) || staysOn(tree, agent.agentId)) return "idle";
-    if (memberOf(tree, agent.agentId)) return { status: "completed", text: text || "It has shut down." };
+    if (hasWakingMessage(agent)) return "again";
+    const next = this.features.persistenceOf(agent)?.afterTurn(agent.agentId);
+    if (this.hasWork(agent) || next === "wait") return "idle";
+    if (next === "shut down") return { status: "completed", text: text || "It has shut down." };
     return outcome.status === "reported"
       ? { status: "completed", text }
       : { status: "failed", reason: "It ended without a report.", text };
   }
 
-  private async hearObjections(agentId: string, report: string, signal: AbortSignal): Promise<void> {
-    for (const hooks of this.parts.features.agents) {
-      const agent = this.parts.journal.agent(agentId);
-      if (hasMail(agent) || this.hasWork(agent)) return;
+  /** Lets each feature send the agent back to work before it completes. */
+  private async runCompletionHooks(agentId: string, report: string, signal: AbortSignal): Promise<void> {
+    for (const hooks of this.features.agents) {
+      const agent = this.journal.agent(agentId);
+      if (hasWakingMessage(agent) || this.hasWork(agent)) return;
       const text = await hooks.beforeComplete?.(agent, report, signal);
       if (text) this.deliver(agentId, { kind: "note", text }, true);
     }
   }
 
-  /** Whether a task below it will wake it. */
+  /** Whether a running descendant or background command will wake the agent later. */
   private hasWork({ agentId }: AgentNode): boolean {
-    const { tree } = this.parts.journal;
+    const { tree } = this.journal;
     const willReport = (below: AgentNode): boolean =>
-      isLive(below) && !isResting(below) && (below.background || below.parentId !== agentId);
-    const keepsShells = agentId === COORDINATOR && this.parts.staysOpen;
+      isLive(below) && !this.features.isOnStandby(below) && (below.background || below.parentId !== agentId);
+    const keepsShells = agentId === COORDINATOR && this.staysOpen;
     return (
       descendantsOf(tree, agentId).some(willReport) ||
       (keepsShells && runningShells(tree, agentId).length > 0)
     );
   }
-}
-
-function hasMail({ inbox }: AgentNode): boolean {
-  return inbox.some(({ wakes }) => wakes);
 }

@@ -51,7 +51,7 @@ export function listDefinitions({ definitions }: Pick<Setup, "definitions">): De
   return [...BUILT_INS.filter(({ name }) => !definitions.some((own) => own.name === name)), ...definitions];
 }
 
-/** It works in a throwaway worktree and owes a verdict. */
+/** The built-in verifier works in a throwaway worktree and must give a verdict. */
 export function isVerifier({ name, source }: Definition): boolean {
   return name === "verification" && source === "built-in";
 }

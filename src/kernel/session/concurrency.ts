@@ -1,6 +1,7 @@
+// The limits on what runs at the same time: agents, one agent's calls, writes to a file, and work during shutdown.
 import { abortable, deferred, Semaphore, within } from "../../platform/async.js";
 
-/** An agent's claim on one of the places that `maxConcurrent` allows. It has none while it waits for others. */
+/** One of the `maxConcurrent` slots, as held by one agent. The agent gives it back while it waits for others. */
 export class Slot {
   private claim: Promise<() => void> | undefined;
   private hasRun = false;
@@ -15,7 +16,7 @@ export class Slot {
   async take(): Promise<void> {
     if (!this.slots) return;
     if (!this.claim && this.slots.isFull) this.onQueued();
-    // One that has begun goes before those that have not, so that work finishes before more starts.
+    // An agent that has already run goes before new ones, so that work finishes before more starts.
     this.claim ??= this.slots.acquire(this.signal, this.hasRun);
     this.hasRun = true;
     await this.claim;
@@ -36,12 +37,12 @@ export interface CallTurn {
   leave(): void;
 }
 
-/** One agent's calls run side by side, except that one which changes something runs alone, in its place. */
+/** Orders one agent's tool calls. They run in parallel, except that a call which changes something runs alone. */
 export class CallOrder {
   private allEnded: Promise<unknown> = Promise.resolve();
   private changesEnded: Promise<unknown> = Promise.resolve();
 
-  /** The order is that of these calls, though it takes a while to learn what each touches. */
+  /** Takes a place in the order at once, before it is known whether the call changes anything. */
   enter(): CallTurn {
     const { allEnded, changesEnded } = this;
     const isAlone = deferred<boolean>();
@@ -72,7 +73,7 @@ export class WriteLocks {
     private readonly unsavedFiles: () => string[],
   ) {}
 
-  /** Resolves to the release. */
+  /** Resolves to the function that releases the lock. */
   async take(path: string, signal: AbortSignal, onWait: () => void): Promise<() => void> {
     const file = await this.realPath(path);
     const lock = this.locks.get(file) ?? new Semaphore(1);
@@ -83,16 +84,24 @@ export class WriteLocks {
       unlock();
       if (lock.isUnused) this.locks.delete(file);
     };
-    const unsaved = await Promise.all(this.unsavedFiles().map(this.realPath));
-    if (!unsaved.includes(file)) return release;
-    release();
+    await this.checkSaved(path).catch((error: unknown) => {
+      release();
+      throw error;
+    });
+    return release;
+  }
+
+  /** Throws if the file has unsaved changes in the editor. */
+  async checkSaved(path: string): Promise<void> {
+    const [file, ...unsaved] = await Promise.all([path, ...this.unsavedFiles()].map(this.realPath));
+    if (!unsaved.some((other) => other === file)) return;
     throw new Error(
       `${path} has unsaved changes in the editor, so it was left alone. Go on with other work, and tell the user to save it.`,
     );
   }
 }
 
-/** The work that it would be a loss to cut off: model requests, and calls that cannot be repeated. */
+/** Counts the work that a shutdown should wait for: model requests, and calls that cannot be repeated. */
 export class InFlightWork {
   private count = 0;
   private isDraining = false;
@@ -109,7 +118,7 @@ export class InFlightWork {
     };
   }
 
-  /** Brings every agent to a safe point, or gives up after `ms`. */
+  /** Lets no new work begin, and waits up to `ms` for the current work to end. */
   async drain(ms: number): Promise<void> {
     this.isDraining = true;
     if (this.count > 0) await within(this.drained.promise, ms);

@@ -1,6 +1,5 @@
 import { UsageError } from "../../platform/errors.js";
 import type { AgentPath, AgentSpec, Mode, PermissionMode } from "../../protocol/agent.js";
-import { RESERVED_NAMES } from "../../protocol/team.js";
 import type { Tree } from "../../protocol/tree.js";
 import type { Settings } from "../setup/settings.js";
 import type { Definition } from "../setup/setup.js";
@@ -25,6 +24,10 @@ export interface DispatchInput {
 
 export interface RouteContext {
   caller: AgentPath;
+  /** A persistent agent's subagents always run in the foreground. */
+  callerIsPersistent: boolean;
+  /** The paths that this session's features add to the kernel's own. */
+  addedPaths: readonly AgentPath[];
   mode: Mode;
   forks: boolean;
   background: boolean;
@@ -33,21 +36,25 @@ export interface RouteContext {
 
 export type Route = { path: "fork" } | { path: Exclude<AgentPath, "root" | "fork">; definition: Definition };
 
-/** Throws an error that names the valid choices. */
+/** Chooses the path that a dispatch takes. If there is none, it throws an error that says what to change. */
 export function routeDispatch(input: DispatchInput, context: RouteContext): Route {
   if (input.cwd !== undefined && input.isolation) {
     throw new Error('Give "cwd" or "isolation", not both: an isolated agent works in a checkout of its own.');
   }
   const definition = findDefinition(context.definitions, input.subagent_type ?? DEFAULT_TYPE);
-  if (input.team_name && input.name) return { path: "teammate", definition };
-  if ((input.isolation ?? definition.isolation) === "remote") return { path: "remote", definition };
+  const addedPath = (path: Exclude<AgentPath, "root" | "fork">, cause: string): Route => {
+    if (context.addedPaths.includes(path)) return { path, definition };
+    throw new Error(`This session cannot run ${path} agents. Dispatch the task without ${cause}.`);
+  };
+  if (input.team_name && input.name) return addedPath("teammate", '"team_name"');
+  if ((input.isolation ?? definition.isolation) === "remote") return addedPath("remote", "remote isolation");
 
   const isCoordinator = context.caller === "root";
   const isDelegating = isCoordinator && context.mode === "delegate";
   if (input.subagent_type === undefined && isCoordinator && !isDelegating && context.forks)
     return { path: "fork" };
   const wantsBackground = input.run_in_background || definition.background || isDelegating;
-  const mayDetach = context.background && context.caller !== "teammate";
+  const mayDetach = context.background && !context.callerIsPersistent;
   return { path: wantsBackground && mayDetach ? "background" : "foreground", definition };
 }
 
@@ -67,6 +74,7 @@ export function checkDispatch(
   parent: AgentSpec,
   name: string | undefined,
   { maxDepth, maxAgents }: Settings,
+  reservedNames: readonly string[],
 ): void {
   if (parent.depth >= maxDepth)
     throw new UsageError(
@@ -78,7 +86,7 @@ export function checkDispatch(
     );
   }
   const wanted = name?.toLowerCase();
-  if (wanted && RESERVED_NAMES.includes(wanted))
+  if (wanted && ["user", "skein", ...reservedNames].includes(wanted))
     throw new UsageError(`The name "${name}" is taken by Skein itself. Choose another.`);
   if (
     wanted &&
@@ -91,7 +99,7 @@ export function checkDispatch(
   }
 }
 
-/** Why an agent that has had all its turns fails. */
+/** The failure reason for an agent that has reached its turn limit. */
 export function outOfTurns(agent: AgentSpec): string {
   const source = isFork(agent) ? 'the "forkTurns" setting' : '"maxTurns" in its definition';
   return `It reached its turn limit of ${agent.maxTurns} (${source}) before it had finished. A message gives it as many again.`;

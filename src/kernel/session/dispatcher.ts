@@ -3,12 +3,10 @@ import { oneLine } from "../../platform/text.js";
 import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
-import type { Journal } from "../journal/journal.js";
+import type { Definition } from "../setup/setup.js";
 import type { Access } from "../tools/access.js";
-import type { Definition, SetupSource } from "../setup/setup.js";
 import { coordinatorTools, filterTools } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
-import type { ToolPool } from "../tools/pool.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
 import type { Agents } from "./agents.js";
 import { isVerifier, listDefinitions } from "./built-in-agents.js";
@@ -20,19 +18,15 @@ import {
   type DispatchInput,
   type Route,
 } from "./dispatch-rules.js";
-import { Features, type NewAgent } from "./feature.js";
-import { checkMessage, describeAgent, type Tasks } from "./tasks.js";
+import type { NewAgent, SessionCore } from "./feature.js";
+import { checkMessage, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
 
-export interface DispatcherParts {
-  journal: Journal;
-  setup: SetupSource;
-  pool: ToolPool;
+interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settings" | "pool" | "features"> {
   agents: Agents;
   tasks: Tasks;
-  features: Features;
   worktrees: WorktreesPort;
-  /** The user's checkout with these branches merged in. */
+  /** Makes a snapshot of the user's checkout with these branches merged in. */
   combine: (branches: string[]) => Promise<Snapshot>;
   isFolder: (path: string) => Promise<boolean>;
   placeOf: (agentId: string) => Place;
@@ -42,24 +36,21 @@ type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> & { age
 
 const EVERY_TOOL: Pick<Definition, "tools" | "disallowedTools"> = { tools: "*", disallowedTools: [] };
 
-/** Turns a dispatch into an agent, and gives the caller what its path promises. */
+/** Carries out the Agent tool: creates the agent, then waits for its report or returns at once. */
 export class Dispatcher {
-  constructor(private readonly parts: DispatcherParts) {}
+  constructor(private readonly deps: DispatcherDeps) {}
 
-  /** Made on first use. */
+  /** Returns the coordinator, which is created on first use. */
   coordinator(): AgentNode {
-    const { journal, agents, pool } = this.parts;
+    const { journal, agents, pool } = this.deps;
     const { model, cwd, mode } = journal.tree;
     if (!findAgent(journal.tree, COORDINATOR)) {
-      const identity = {
+      agents.create({
         agentId: COORDINATOR,
         parentId: null,
         agentType: COORDINATOR,
         path: "root",
         description: "Coordinator",
-      } as const;
-      agents.create({
-        ...identity,
         brief: "",
         model,
         cwd,
@@ -71,9 +62,9 @@ export class Dispatcher {
     return journal.agent(COORDINATOR);
   }
 
-  /** What the gate must know of a dispatch. */
+  /** Describes a dispatch to the permission gate. */
   accessOf(input: DispatchInput): Access {
-    const definitions = listDefinitions(this.parts.setup.current);
+    const definitions = listDefinitions(this.deps.setup.current);
     const definition = findDefinition(definitions, input.subagent_type ?? DEFAULT_TYPE);
     return { kind: "dispatch", agentType: definition.name, inWorktree: this.getsWorktree(input, definition) };
   }
@@ -81,15 +72,17 @@ export class Dispatcher {
   private getsWorktree(input: DispatchInput, definition: Definition | undefined): boolean {
     return (
       (input.isolation ?? definition?.isolation) === "worktree" ||
-      (definition !== undefined && isVerifier(definition) && this.parts.worktrees.checkout !== undefined)
+      (definition !== undefined && isVerifier(definition) && this.deps.worktrees.checkout !== undefined)
     );
   }
 
   private route(input: DispatchInput, caller: AgentSpec): Route {
-    const { journal, setup } = this.parts;
+    const { journal, setup, features } = this.deps;
     const { forks, background } = setup.current.settings;
     return routeDispatch(input, {
       caller: caller.path,
+      callerIsPersistent: features.persistenceOf(caller) !== undefined,
+      addedPaths: features.routing.flatMap(({ path }) => path?.name ?? []),
       mode: journal.tree.mode,
       forks,
       background,
@@ -97,35 +90,40 @@ export class Dispatcher {
     });
   }
 
-  /** Throws if the dispatch is bound to be refused. */
+  /** A dry run: throws if the dispatch would be refused. */
   async rehearse(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
     if (this.madeEarlier(input, context)) return;
-    const { journal, setup } = this.parts;
     this.route(input, context.agent);
-    checkMessage(input.prompt, setup.current.settings);
-    checkDispatch(journal.tree, context.agent, input.name, setup.current.settings);
+    this.checkLimits(input, context.agent);
     await this.folderFor(input, context.agent);
+  }
+
+  private checkLimits({ prompt, name }: DispatchInput, parent: AgentSpec): void {
+    const { journal, settings, features } = this.deps;
+    const reserved = features.persistent.flatMap(({ reservedNames }) => reservedNames);
+    checkMessage(prompt, settings());
+    checkDispatch(journal.tree, parent, name, settings(), reserved);
   }
 
   private madeEarlier(
     { prompt }: DispatchInput,
     { agent, callId }: Pick<HostContext, "agent" | "callId">,
   ): AgentNode | undefined {
-    return childrenOf(this.parts.journal.tree, agent.agentId).find(
+    return childrenOf(this.deps.journal.tree, agent.agentId).find(
       (child) => child.callId === callId && child.brief === prompt,
     );
   }
 
-  /** The Agent tool. A call that is repeated after a cut-off finds the agent that it made before. */
+  /** A call that is repeated after a crash finds the agent that it created the first time. */
   async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
-    const { journal, tasks, agents } = this.parts;
+    const { journal, tasks, agents, features } = this.deps;
     const { agent: caller, settings, signal } = context;
     const earlier = this.madeEarlier(input, context);
     const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
 
     const isOver = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
     if (!isOver()) context.yieldSlot();
-    const mayDetach = settings.background && caller.path !== "teammate";
+    const mayDetach = settings.background && !features.persistenceOf(caller);
     const tree = await tasks
       .until(isOver, mayDetach ? settings.backgroundAfterMs : Infinity, signal)
       .catch((error: unknown) => {
@@ -138,8 +136,9 @@ export class Dispatcher {
 
     const child = findAgent(tree ?? journal.tree, agentId) ?? journal.agent(agentId);
     if (!child.background)
-      return { text: describeAgent(journal.tree, child), isError: child.end?.status !== "completed", view };
-    if (child.path === "teammate") return { text: `${agentId} has joined the team.`, view };
+      return { text: tasks.describeAgent(child), isError: child.end?.status !== "completed", view };
+    const persistence = features.persistenceOf(child);
+    if (persistence) return { text: persistence.describeStart(agentId), view };
     const started =
       child.path === "foreground"
         ? "has moved to the background, and goes on"
@@ -149,28 +148,19 @@ export class Dispatcher {
 
   /** Runs a definition for the user, in the background, below the coordinator. */
   async runForUser(agentType: string, prompt: string): Promise<void> {
-    const { journal, agents } = this.parts;
+    const { journal, agents } = this.deps;
     const agent = this.coordinator();
-    const { initialPrompt } = findDefinition(listDefinitions(this.parts.setup.current), agentType);
+    const { initialPrompt } = findDefinition(listDefinitions(this.deps.setup.current), agentType);
     const input = {
       description: oneLine(prompt, 60),
       prompt: [initialPrompt, prompt].filter(Boolean).join("\n\n"),
       subagent_type: agentType,
     };
     const route = this.route(input, agent);
-    const agentId = await this.create(
-      input,
-      route.path === "foreground" ? { ...route, path: "background" } : route,
-      { agent },
-    );
-    agents.deliver(
-      COORDINATOR,
-      {
-        kind: "note",
-        text: `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`,
-      },
-      false,
-    );
+    const detached: Route = route.path === "foreground" ? { ...route, path: "background" } : route;
+    const agentId = await this.create(input, detached, { agent });
+    const text = `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`;
+    agents.deliver(COORDINATOR, { kind: "note", text }, false);
     if (journal.agent(COORDINATOR).startedAt === undefined)
       journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
   }
@@ -180,17 +170,14 @@ export class Dispatcher {
     route: Route,
     { agent: parent, callId, offset, signal }: Origin,
   ): Promise<string> {
-    const { journal, setup, pool, agents, features } = this.parts;
+    const { journal, setup, pool, agents, features } = this.deps;
     const { settings } = setup.current;
     const definition = route.path === "fork" ? undefined : route.definition;
-    checkMessage(input.prompt, settings);
-    checkDispatch(journal.tree, parent, input.name, settings);
+    this.checkLimits(input, parent);
     for (const hooks of features.agents) if (definition) await hooks.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = await this.isolationFor(input, definition, cwd);
-    const depth = parent.depth + 1;
-    const model =
-      (definition && [input.model, definition.model].find((name) => name !== undefined)) ?? "inherit";
+    const model = (definition && (input.model ?? definition.model)) ?? "inherit";
     const background = route.path !== "foreground";
     const draft: NewAgent = {
       parentId: parent.agentId,
@@ -203,11 +190,11 @@ export class Dispatcher {
       brief: input.prompt,
       model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
       cwd,
-      depth,
+      depth: parent.depth + 1,
       ...filterTools(pool.all(), {
         definition: definition ?? EVERY_TOOL,
         background,
-        teammate: route.path === "teammate",
+        teammate: features.persistenceOf(route) !== undefined,
       }),
       permissionMode: input.mode ?? definition?.permissionMode,
       readOnly: definition?.readOnly ?? false,
@@ -220,18 +207,18 @@ export class Dispatcher {
     const path = features.routing.find((routing) => routing.path?.name === route.path)?.path;
     const spec = (await path?.admit(draft, input, signal)) ?? draft;
     signal?.throwIfAborted();
-    // Again, for its siblings were dispatched meanwhile.
-    checkDispatch(journal.tree, parent, input.name, settings);
+    // The limits are checked again, because siblings may have been dispatched in the meantime.
+    this.checkLimits(input, parent);
     const { agentId = `agent-${journal.tree.agents.length}` } = spec;
     agents.create({ agentId, ...spec });
     return agentId;
   }
 
   private async folderFor({ cwd }: DispatchInput, parent: AgentNode): Promise<string> {
-    const place = this.parts.placeOf(parent.agentId);
+    const place = this.deps.placeOf(parent.agentId);
     if (cwd === undefined) return place.cwd;
     const folder = locate(place, cwd);
-    if (await this.parts.isFolder(folder)) return folder;
+    if (await this.deps.isFolder(folder)) return folder;
     throw new Error(`${folder} is not a folder. Give "cwd" a folder that exists, or leave it out.`);
   }
 
@@ -240,7 +227,7 @@ export class Dispatcher {
     definition: Definition | undefined,
     cwd: string,
   ): Promise<AgentSpec["isolation"]> {
-    const { worktrees, combine } = this.parts;
+    const { worktrees, combine } = this.deps;
     const throwaway = definition !== undefined && isVerifier(definition);
     if (input.branches?.length) {
       if (!throwaway)

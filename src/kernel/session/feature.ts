@@ -1,13 +1,19 @@
-import { UsageError } from "../../platform/errors.js";
 import type { Environment } from "../../platform/environment.js";
+import { UsageError } from "../../platform/errors.js";
 import type { AgentPath, AgentSpec, Message, Worktree } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { Journal } from "../journal/journal.js";
 import type { LoopRunner, Outcome } from "../loop/host-link.js";
+import type { ModelTraits } from "../model/model.js";
+import type { Settings } from "../setup/settings.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
+import { ToolPool } from "../tools/pool.js";
 import type { Amendment, HostContext, Tool, ToolResult } from "../tools/tool.js";
 import type { DispatchInput } from "./dispatch-rules.js";
+import type { SaveOutput } from "./long-output.js";
+import { Pauses } from "./pauses.js";
+import { Questions } from "./questions.js";
 
 /** What every feature may know of its session. */
 export interface SessionContext {
@@ -23,6 +29,17 @@ export interface SessionContext {
   outputDir: string;
   /** Somebody is there to answer requests. */
   interactive: boolean;
+}
+
+/** The kernel's own services. They are made first, and each later part picks those that it uses. */
+export interface SessionCore extends SessionContext {
+  features: Features;
+  pool: ToolPool;
+  pauses: Pauses;
+  questions: Questions;
+  settings: () => Settings;
+  traitsOf: (model: string) => ModelTraits;
+  saveOutput: SaveOutput;
 }
 
 export interface Inboxes {
@@ -41,6 +58,7 @@ export interface Feature {
   calls?: CallHooks;
   agents?: AgentHooks;
   routing?: Routing;
+  persistent?: PersistentAgents;
   /** Carries out a front end's command. Returns undefined if the command is not this feature's. */
   handle?(command: Command): Promise<void> | undefined;
   /** Called once, before any agent runs. In a resumed session the tree already holds the earlier events. */
@@ -123,6 +141,26 @@ export interface Routing {
   sendMessage?(message: OutgoingMessage, context: HostContext): Promise<string> | undefined;
 }
 
+/**
+ * Makes the agents of one dispatch path persistent: after a turn they wait idle for the next message, where other
+ * agents report and end. An idle one keeps no session running. Their own subagents always run in the foreground.
+ */
+export interface PersistentAgents {
+  path: AgentPath;
+  /** Replaces the section of the system prompt that asks a subagent for a report. */
+  prompt: string;
+  /** Names that no agent may take, because the feature uses them as addresses. */
+  reservedNames: readonly string[];
+  /** The result of the Agent call that started the agent. */
+  describeStart(agentId: string): string;
+  /** What follows a turn that left the agent nothing to do. If undefined, it ends like any other agent. */
+  afterTurn(agentId: string): "wait" | "shut down" | undefined;
+  /** What the agent said at the end of its latest turn. */
+  lastOutput(agentId: string): string | undefined;
+  /** The message that ExitPlanMode sends, since another agent approves these agents' plans. */
+  planRequest(plan: string): OutgoingMessage;
+}
+
 /** The input of SendMessage. */
 export interface OutgoingMessage {
   to: string;
@@ -136,6 +174,7 @@ export class Features {
   readonly calls: CallHooks[] = [];
   readonly agents: AgentHooks[] = [];
   readonly routing: Routing[] = [];
+  readonly persistent: PersistentAgents[] = [];
   private readonly all: Feature[] = [];
 
   add(...features: Feature[]): void {
@@ -145,11 +184,22 @@ export class Features {
       if (feature.calls) this.calls.push(feature.calls);
       if (feature.agents) this.agents.push(feature.agents);
       if (feature.routing) this.routing.push(feature.routing);
+      if (feature.persistent) this.persistent.push(feature.persistent);
     }
   }
 
   tools(): Tool[] {
     return this.all.flatMap((feature) => feature.tools?.() ?? []);
+  }
+
+  /** The rules for this agent, if it is persistent. */
+  persistenceOf({ path }: Pick<AgentSpec, "path">): PersistentAgents | undefined {
+    return this.persistent.find((rules) => rules.path === path);
+  }
+
+  /** Whether this is a persistent agent that has nothing to do until it gets a message. */
+  isOnStandby(agent: AgentNode): boolean {
+    return agent.state === "idle" && !hasWakingMessage(agent) && this.persistenceOf(agent) !== undefined;
   }
 
   async firstMessage(agent: AgentNode): Promise<string[]> {
@@ -173,6 +223,10 @@ export class Features {
   }
 }
 
+export function hasWakingMessage({ inbox }: AgentNode): boolean {
+  return inbox.some(({ wakes }) => wakes);
+}
+
 /** The first answer that is not undefined. Later items are not asked. */
 export function firstOf<Item, Answer>(
   items: readonly Item[],
@@ -188,10 +242,10 @@ export function firstOf<Item, Answer>(
 /** Why a run's signal was aborted. */
 export class Halt extends Error {
   /**
-   * - `stop` ends the agent. With `quiet`, an ancestor is ending too, and need not be woken to hear of it.
+   * - `stop` ends the agent. With `quiet`, an ancestor is also ending, so the notification wakes nobody.
    * - `fail` ends it too, because of a fault outside its loop.
    * - `interrupt` ends only its current step.
-   * - `suspend` leaves it as it is, for another process or thread to go on with.
+   * - `suspend` leaves the agent unfinished, so that another process or thread can resume it.
    */
   constructor(
     readonly kind: "stop" | "fail" | "interrupt" | "suspend",

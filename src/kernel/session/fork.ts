@@ -8,18 +8,18 @@ const PLACEHOLDER = "This call is handled by the coordinator.";
 export const NO_FORKING =
   "A fork cannot dispatch agents. Do your directive yourself, and report what is left over.";
 
-/** A fork's transcript points at its parent's. All that it adds here is the same for its siblings. */
+/** A fork's transcript points at its parent's. The text added here is identical for sibling forks, so it is cached once. */
 export function forkOpening(parentId: string, offset: number): Opening {
   const rules = `${FORK_MARKER}\n${forkRules.trim()}\n</fork-rules>`;
   return { parent: { agentId: parentId, offset, placeholder: PLACEHOLDER }, shared: [rules], own: [] };
 }
 
-/** The one block in which siblings differ. */
-export function forkDirective(directive: string, whereabouts: string): string {
-  return `${whereabouts}\n\nYour directive:\n\n${directive}`;
+/** This is the only block that differs between sibling forks. */
+export function forkDirective(directive: string, environment: string): string {
+  return `${environment}\n\nYour directive:\n\n${directive}`;
 }
 
-/** The first guard against a fork that forks: where it came from, which no compaction changes. */
+/** The first guard against a fork that forks. It uses the recorded path, which compaction does not change. */
 export function isFork(agent: AgentSpec): boolean {
   return agent.path === "fork";
 }

@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { Semaphore } from "../../platform/async.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import { COORDINATOR, type Message } from "../../protocol/agent.js";
+import { COORDINATOR, type Message, type PermissionMode } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { formatCost } from "../../protocol/format.js";
 import type { CloseReason, Session } from "../../protocol/session.js";
-import { isResting } from "../../protocol/team.js";
 import type { EntryPage } from "../../protocol/transcript.js";
 import {
   capHoldOf,
@@ -20,41 +19,29 @@ import {
   type AgentNode,
   type Tree,
 } from "../../protocol/tree.js";
-import type { Scheduler } from "../budget/scheduler.js";
-import type { Journal } from "../journal/journal.js";
 import { entriesOf, type Transcripts } from "../loop/transcript.js";
-import type { CredentialSource } from "../model/model.js";
-import type { SetupSource } from "../setup/setup.js";
+import type { Setup } from "../setup/setup.js";
+import type { AgentEndings } from "./agent-endings.js";
 import type { Agents } from "./agents.js";
 import type { Dispatcher } from "./dispatcher.js";
-import type { AgentEndings } from "./agent-endings.js";
-import { Features } from "./feature.js";
-import { checkMode } from "./options.js";
-import type { Pauses } from "./pauses.js";
-import type { Questions } from "./questions.js";
+import type { SessionCore } from "./feature.js";
+import { ModelRequests } from "./model-requests.js";
 import { checkMessage, findRecipient, type Tasks } from "./tasks.js";
-import type { InFlightWork } from "./concurrency.js";
 
 /** The editor gives an extension five seconds to deactivate. */
 const DRAIN_MS = 2500;
 
-export interface SessionParts {
-  journal: Journal;
-  credentials: CredentialSource;
+interface SessionDeps extends Pick<
+  SessionCore,
+  "journal" | "setup" | "features" | "pauses" | "questions" | "interactive"
+> {
   agents: Agents;
+  endings: AgentEndings;
   dispatcher: Dispatcher;
   tasks: Tasks;
-  endings: AgentEndings;
-  scheduler: Scheduler;
-  inFlight: InFlightWork;
-  pauses: Pauses;
-  questions: Questions;
+  requests: ModelRequests;
   transcripts: Transcripts;
-  features: Features;
-  setup: SetupSource;
-  /** Somebody can raise the cap. */
-  interactive: boolean;
-  /** Closes the journal and gives up the lock. */
+  /** Releases this process's lock on the session. */
   unlock: () => Promise<void>;
 }
 
@@ -66,8 +53,8 @@ export class LiveSession implements Session {
   private readonly messageTurns = new Semaphore(1);
   private stops = 0;
 
-  constructor(private readonly parts: SessionParts) {
-    if (!parts.interactive) parts.journal.subscribe(() => this.watchCap());
+  constructor(private readonly deps: SessionDeps) {
+    if (!deps.interactive) deps.journal.subscribe(() => this.watchCap());
   }
 
   get id(): string {
@@ -75,27 +62,27 @@ export class LiveSession implements Session {
   }
 
   get tree(): Tree {
-    return this.parts.journal.tree;
+    return this.deps.journal.tree;
   }
 
   subscribe(listener: (event: JournalEvent | LiveEvent) => void): () => void {
-    return this.parts.journal.subscribe(listener);
+    return this.deps.journal.subscribe(listener);
   }
 
   async transcript(agentId: string, from = 0): Promise<EntryPage> {
     if (!findAgent(this.tree, agentId)) return { entries: [], next: from };
-    const { records, end } = await this.parts.transcripts.read(agentId, from);
+    const { records, end } = await this.deps.transcripts.read(agentId, from);
     return { entries: records.flatMap(entriesOf), next: end };
   }
 
   async send(command: Command): Promise<void> {
     await this.carryOut(command);
     // A crash must not undo what the user was told is done. If the disk refuses, agents pause and say so.
-    await this.parts.journal.flush().catch(() => undefined);
+    await this.deps.journal.flush().catch(() => undefined);
   }
 
   private async carryOut(command: Command): Promise<void> {
-    const { journal, agents, tasks, dispatcher, questions, features, setup } = this.parts;
+    const { journal, agents, tasks, dispatcher, questions, features, setup } = this.deps;
     this.checkOpen();
     switch (command.type) {
       case "message":
@@ -103,7 +90,7 @@ export class LiveSession implements Session {
       case "runAgent":
         checkMessage(command.text, setup.current.settings);
         await dispatcher.runForUser(command.agentType, command.text);
-        return this.goOn();
+        return this.resumeAll();
       case "interrupt":
         return agents.interrupt();
       case "stop":
@@ -112,7 +99,7 @@ export class LiveSession implements Session {
           await tasks.stop(command.taskId ?? COORDINATOR, "Stopped by the user.");
         return;
       case "background":
-        // One that has ended will send no notification, so its parent must still get the report from its call.
+        // An agent that has ended will send no notification, so its parent must still get the report from its call.
         if (isLive(journal.agent(command.agentId))) agents.moveToBackground(command.agentId);
         return;
       case "resume":
@@ -134,7 +121,7 @@ export class LiveSession implements Session {
   }
 
   private setCap(maxCostUsd: number): void {
-    const { journal } = this.parts;
+    const { journal } = this.deps;
     if (!(maxCostUsd > 0 && Number.isFinite(maxCostUsd)))
       throw new UsageError("The cap must be an amount above $0.");
     journal.record({ type: "session.changed", changes: { maxCostUsd } });
@@ -147,9 +134,9 @@ export class LiveSession implements Session {
   }
 
   private setApiKey(apiKey: string | undefined): void {
-    const { credentials, journal } = this.parts;
-    credentials.setApiKey(apiKey);
-    if (apiKey && credentials.current().authToken)
+    const { requests, journal } = this.deps;
+    requests.credentials.setApiKey(apiKey);
+    if (apiKey && requests.credentials.current().authToken)
       journal.notice(
         "info",
         "This session's gateway is sent ANTHROPIC_AUTH_TOKEN, so the new key is not used.",
@@ -157,7 +144,7 @@ export class LiveSession implements Session {
   }
 
   private async message({ text, to, context, images }: Extract<Command, { type: "message" }>): Promise<void> {
-    const { agents, dispatcher, features, setup } = this.parts;
+    const { agents, dispatcher, features, setup } = this.deps;
     if (!images?.length || text.trim()) checkMessage(text, setup.current.settings);
     const agent =
       to === undefined || to === COORDINATOR ? dispatcher.coordinator() : findRecipient(this.tree, to);
@@ -169,7 +156,7 @@ export class LiveSession implements Session {
       this.checkOpen();
       const wakes = stops === this.stops;
       agents.deliver(agent.agentId, message, wakes);
-      if (wakes) this.goOn();
+      if (wakes) this.resumeAll();
     });
   }
 
@@ -178,58 +165,59 @@ export class LiveSession implements Session {
   }
 
   private resume(agentId: string | undefined): void {
-    const { agents } = this.parts;
+    const { agents } = this.deps;
     const agent = findAgent(this.tree, agentId ?? COORDINATOR);
     if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
     const hasFailed = !isLive(agent) && agent.end?.status !== "completed";
     if (hasFailed && !stoppedByFault(this.tree).includes(agent)) agents.retry(agent.agentId);
     if (agent.agentId === COORDINATOR)
       for (const one of stoppedAfterEnd(this.tree)) agents.retry(one.agentId);
-    this.goOn();
+    this.resumeAll();
     agents.endSessionIfOver();
   }
 
-  /** Whatever the user says to a session also lets all that was paused, cut off or stopped by a fault go on. */
-  private goOn(): void {
-    this.parts.pauses.resume();
-    this.parts.agents.retryAfterFault();
-    this.parts.agents.resume();
+  /** Any input from the user also resumes every agent that was paused, cut off or stopped by an endpoint error. */
+  private resumeAll(): void {
+    this.deps.pauses.resume();
+    this.deps.agents.retryAfterFault();
+    this.deps.agents.resume();
   }
 
-  /** With nobody to raise the cap, the session ends once every agent has come to rest against it. */
+  /** With nobody to raise the cap, the session ends once no agent can make progress under it. */
   private watchCap(): void {
     if (this.capCheck || !isAtCap(this.tree)) return;
-    const isStill = (agent: AgentNode): boolean =>
+    const isBlocked = (agent: AgentNode): boolean =>
       ["ended", "idle", "paused"].includes(agent.state) ||
       agent.hold?.cause === "slot" ||
       agent.hold?.cause === "agents";
     this.capCheck = setImmediate(() => {
       this.capCheck = undefined;
-      if (this.tree.status === "running" && isAtCap(this.tree) && this.tree.agents.every(isStill))
+      if (this.tree.status === "running" && isAtCap(this.tree) && this.tree.agents.every(isBlocked))
         this.closing ??= this.shutDown("cap");
     });
   }
 
   private async shutDown(reason: CloseReason | "cap"): Promise<void> {
-    const { journal, agents, scheduler, inFlight, endings, features, setup, unlock } = this.parts;
+    const { journal, agents, requests, endings, features, setup, unlock } = this.deps;
     const wasRunning = this.tree.status === "running";
     const capHold = capHoldOf(this.tree);
     try {
-      scheduler.close();
-      await inFlight.drain(reason === "interrupt" ? 0 : DRAIN_MS);
+      requests.scheduler.close();
+      await requests.inFlight.drain(reason === "interrupt" ? 0 : DRAIN_MS);
       await agents.suspend();
       const live = wasRunning ? this.tree.agents.filter(isLive) : [];
       if (reason === "interrupt") {
         const depths = [...new Set(live.map(({ depth }) => depth))].sort((a, b) => b - a);
         for (const depth of depths)
           await Promise.all(
-            live.filter((agent) => agent.depth === depth).map(({ agentId }) => endings.cutShort(agentId)),
+            live.filter((agent) => agent.depth === depth).map(({ agentId }) => endings.interrupt(agentId)),
           );
       }
       await features.close((error) => journal.notice("warning", messageOf(error)));
       await setup.close();
-      // An idle teammate never ends, so nothing else would commit its work or remove a worktree that holds none.
-      for (const { agentId } of this.tree.agents.filter(isResting)) await endings.saveWork(agentId);
+      // A persistent agent that is idle never ends, so nothing else would commit its work or remove its empty worktree.
+      for (const agent of this.tree.agents)
+        if (features.isOnStandby(agent)) await endings.saveWork(agent.agentId);
       if (live.length === 0) return;
       const ended = { type: "session.ended", sessionId: this.id, ...totalsOf(this.tree) } as const;
       if (reason === "suspend") journal.record({ type: "session.suspended" });
@@ -237,7 +225,12 @@ export class LiveSession implements Session {
         journal.record({ ...ended, status: "paused", result: `Paused at the cost cap: ${capHold?.reason}.` });
       else journal.record({ ...ended, status: "interrupted", result: "Interrupted." });
     } finally {
-      await unlock();
+      await journal.close().finally(unlock);
     }
   }
+}
+
+export function checkMode(mode: PermissionMode, { bypassForbidden }: Setup): void {
+  if (mode === "bypassPermissions" && bypassForbidden)
+    throw new UsageError("Your settings forbid bypassPermissions. Choose another permission mode.");
 }

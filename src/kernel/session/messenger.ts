@@ -13,13 +13,13 @@ export class Messenger {
   ) {}
 
   /** Resolves to what the sender is told. */
-  async send(letter: OutgoingMessage, context: HostContext): Promise<string> {
-    const { to, message } = letter;
+  async send(outgoing: OutgoingMessage, context: HostContext): Promise<string> {
+    const { to, message } = outgoing;
     const { agent: sender, callId, settings } = context;
     const text = typeof message === "string" ? message : JSON.stringify(message);
     checkMessage(text, settings);
-    const carried = firstOf(this.routing, (routing) => routing.sendMessage?.(letter, context));
-    if (carried) return carried;
+    const handled = firstOf(this.routing, (routing) => routing.sendMessage?.(outgoing, context));
+    if (handled) return handled;
     const recipient = findRecipient(this.journal.tree, to);
     const { agentId } = recipient;
     if (agentId === sender.agentId) throw new Error("That is you. Give another agent's name or id.");
@@ -35,7 +35,7 @@ export class Messenger {
       : `${agentId} gets the message at its next step.`;
   }
 
-  /** Otherwise two agents could wake each other for ever, and one could set another to work with rights that it lacks. */
+  /** Only an ancestor may. Otherwise two agents could wake each other for ever, or one could borrow another's rights. */
   private mayResume(sender: AgentNode, { agentId }: AgentNode): boolean {
     return lineageOf(this.journal.tree, agentId).some((above) => above.agentId === sender.agentId);
   }

@@ -4,9 +4,8 @@ import { promptTokens } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { backoffMs } from "../budget/pacing.js";
-import type { Grant, Scheduler } from "../budget/scheduler.js";
-import type { Stagger } from "../budget/stagger.js";
-import type { Journal } from "../journal/journal.js";
+import { Scheduler, type Grant } from "../budget/scheduler.js";
+import { Stagger } from "../budget/stagger.js";
 import { ask } from "../loop/ask-model.js";
 import type { AdmitRequest, RequestLink } from "../loop/host-link.js";
 import { sizeOf, wellFormed } from "../model/messages.js";
@@ -19,28 +18,17 @@ import type {
   ModelRequest,
   Settlement,
 } from "../model/model.js";
-import type { Settings } from "../setup/settings.js";
 import type { InFlightWork } from "./concurrency.js";
+import type { SessionCore } from "./feature.js";
 import { cacheMissCause, isFork } from "./fork.js";
-import type { Pauses } from "./pauses.js";
 
-export interface RequestParts {
-  journal: Journal;
-  credentials: CredentialSource;
-  scheduler: Scheduler;
-  stagger: Stagger;
-  pauses: Pauses;
-  inFlight: InFlightWork;
-  settings: () => Settings;
-  /** When each agent's latest request started. */
-  sentAt: Map<string, number>;
-}
+const CONSULT_MAX_TOKENS = 4096;
 
 /** An endpoint that has never answered is more likely mistyped than down. */
 const ATTEMPTS_AT_FIRST_CONTACT = 3;
-/** An attempt that breaks off takes its worst case from the cap, so fewer of those are made. */
+/** An attempt that breaks off is charged at its worst case, so it is retried fewer times. */
 const BROKEN_ATTEMPTS = { atFirstContact: 2, later: 5 };
-const PASSING: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
+const TRANSIENT: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
 
 interface OpenAttempt {
   attemptId: string;
@@ -50,17 +38,61 @@ interface OpenAttempt {
   end: () => void;
 }
 
-/** The host's side of one running agent's model requests, which come one at a time. */
-export class Requests {
+/** A tool's own request to the model. It is admitted, retried and charged to the agent like any other. */
+export type Consult = (agent: AgentNode, request: ModelRequest, signal: AbortSignal) => Promise<Answer>;
+
+/** What all of a session's model requests share: the scheduler that enforces the cap, and the credentials. */
+export class ModelRequests {
+  readonly scheduler: Scheduler;
+  readonly stagger = new Stagger();
+  /** When each agent's latest request started. */
+  readonly sentAt = new Map<string, number>();
+
+  constructor(
+    readonly core: Pick<SessionCore, "journal" | "pauses" | "settings">,
+    readonly credentials: CredentialSource,
+    readonly inFlight: InFlightWork,
+  ) {
+    this.scheduler = new Scheduler(core.journal, core.settings);
+  }
+
+  forAgent(agent: AgentNode, signal: AbortSignal): AgentRequests {
+    return new AgentRequests(this, agent, signal);
+  }
+
+  consultWith(model: ModelProvider): Consult {
+    return async (agent, request, signal) => {
+      const requests = this.forAgent(agent, signal);
+      const host: RequestLink = {
+        admit: (size) => requests.admit(size),
+        settle: (settlement) => requests.settle(settlement),
+        tell: (news) => news.type === "responding" && requests.noteResponse(news.spentForMs),
+      };
+      const size = {
+        promptTokens: sizeOf(request).most,
+        maxTokens: CONSULT_MAX_TOKENS,
+        cachedTokens: 0,
+        aside: true,
+        searches: request.webSearch?.maxSearches,
+      };
+      const attempt = await ask({ host, model, signal }, wellFormed(request), size);
+      if ("fault" in attempt) throw new Error(attempt.fault.message);
+      return attempt.answer;
+    };
+  }
+}
+
+/** Admits, settles and retries one running agent's model requests, which come one at a time. */
+export class AgentRequests {
   private open: OpenAttempt | undefined;
-  /** The passing faults since its last answer or pause. */
+  /** The transient errors since the agent's last answer or pause. */
   private failures: Fault[] = [];
   private hasBeenAnswered = false;
-  /** What it has in common with its siblings, if this is its first run. */
+  /** A key for the prompt prefix that the agent shares with its siblings. Only set on its first run. */
   private readonly prefix: string | undefined;
 
   constructor(
-    private readonly parts: RequestParts,
+    private readonly shared: ModelRequests,
     private readonly agent: AgentNode,
     private readonly signal: AbortSignal,
   ) {
@@ -70,7 +102,8 @@ export class Requests {
   }
 
   async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {
-    const { journal, scheduler, stagger, pauses, inFlight, sentAt } = this.parts;
+    const { scheduler, stagger, inFlight, sentAt } = this.shared;
+    const { journal, pauses } = this.shared.core;
     const { agentId, parentId, model } = this.agent;
     const { prefix, signal } = this;
     if (prefix && !this.hasBeenAnswered) {
@@ -83,7 +116,7 @@ export class Requests {
     );
     const { attemptId } = grant;
     const fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } as const;
-    // At once, for a loop whose thread has died waits for nothing more, and nobody would settle the attempt.
+    // An abort withdraws the attempt at once. If the loop's thread has died, nobody else would settle it.
     const withdraw = (): void => scheduler.settle({ attemptId, fault });
     signal.addEventListener("abort", withdraw);
     let end: (() => void) | undefined;
@@ -100,7 +133,7 @@ export class Requests {
         withdraw();
         return await this.admit(size);
       }
-      const credentials = this.parts.credentials.current();
+      const credentials = this.shared.credentials.current();
       const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
       this.open = { attemptId, size, credentials, idleMs: last && Date.now() - last, end };
       sentAt.set(agentId, Date.now());
@@ -115,18 +148,18 @@ export class Requests {
   }
 
   noteResponse(spentForMs: number | undefined): void {
-    this.parts.scheduler.noteResponse(spentForMs);
-    if (this.prefix) this.parts.stagger.noteResponse(this.prefix);
+    this.shared.scheduler.noteResponse(spentForMs);
+    if (this.prefix) this.shared.stagger.noteResponse(this.prefix);
   }
 
-  /** Whether to try again, once it is time to. */
+  /** Resolves to whether the loop should try again, after any back-off or pause. */
   async settle(settlement: Settlement): Promise<boolean> {
     const { open } = this;
     if (open?.attemptId !== settlement.attemptId) return false;
     this.open = undefined;
     const { usage, fault } = settlement;
-    const retryable = fault !== undefined && (PASSING.includes(fault.kind) || fault.needsUser === true);
-    this.parts.scheduler.settle(settlement, retryable);
+    const retryable = fault !== undefined && (TRANSIENT.includes(fault.kind) || fault.needsUser === true);
+    this.shared.scheduler.settle(settlement, retryable);
     open.end();
     if (fault) {
       if (!retryable || this.signal.aborted) return false;
@@ -134,45 +167,46 @@ export class Requests {
     }
 
     if (usage && promptTokens(usage) > 0 && isFork(this.agent) && !this.hasBeenAnswered && !open.size.aside) {
-      const use = {
+      const cause = cacheMissCause({
         expectedTokens: open.size.cachedTokens,
         readTokens: usage.cacheReadTokens,
         writtenTokens: usage.cacheWriteTokens,
-      };
-      const cause = cacheMissCause({ ...use, idleMs: open.idleMs });
-      if (cause) this.parts.journal.record({ type: "agent.cacheMissed", agentId: this.agent.agentId, cause });
+        idleMs: open.idleMs,
+      });
+      if (cause)
+        this.shared.core.journal.record({ type: "agent.cacheMissed", agentId: this.agent.agentId, cause });
     }
     this.hasBeenAnswered = true;
     this.failures = [];
     return false;
   }
 
-  /** An attempt that is still open lost its thread. */
+  /** If an attempt is still open here, its thread has died, so it is charged at its worst case. */
   close(): void {
-    if (this.prefix) this.parts.stagger.leave(this.prefix, this.agent.agentId);
+    if (this.prefix) this.shared.stagger.leave(this.prefix, this.agent.agentId);
     if (!this.open) return;
-    this.parts.scheduler.forfeit(this.open.attemptId);
+    this.shared.scheduler.forfeit(this.open.attemptId);
     this.open.end();
     this.open = undefined;
   }
 
   /** A subagent waits for the user and its parent is not told. The coordinator fails, which offers a retry. */
   private async awaitFix({ message, needsKey }: Fault, used: Credentials): Promise<boolean> {
-    const { credentials, pauses } = this.parts;
+    const { credentials, core } = this.shared;
     if (!isDeepStrictEqual(used, credentials.current())) return true;
     if (this.agent.parentId === null) return false;
-    await pauses.pause(this.agent.agentId, message, this.signal, needsKey);
+    await core.pauses.pause(this.agent.agentId, message, this.signal, needsKey);
     return true;
   }
 
   private async retry(fault: Fault): Promise<boolean> {
-    const { scheduler, pauses, settings } = this.parts;
+    const { pauses, settings } = this.shared.core;
     const { agentId } = this.agent;
     const { kind, message } = fault;
     const { maxAttempts, retryDelayMs } = settings();
     const failed = this.failures.push(fault);
     const broken = this.failures.filter(({ mayBeBilled }) => mayBeBilled).length;
-    const { hasReached } = scheduler;
+    const { hasReached } = this.shared.scheduler;
     if (kind === "unreachable" && !hasReached && failed >= Math.min(maxAttempts, ATTEMPTS_AT_FIRST_CONTACT))
       return false;
 
@@ -194,30 +228,4 @@ export class Requests {
     }
     return true;
   }
-}
-
-const MAX_TOKENS = 4096;
-
-/** A tool's own request to the model. It is admitted, retried and charged to the agent like any other. */
-export type Consult = (agent: AgentNode, request: ModelRequest, signal: AbortSignal) => Promise<Answer>;
-
-export function consultWith(parts: RequestParts, model: ModelProvider): Consult {
-  return async (agent, request, signal) => {
-    const requests = new Requests(parts, agent, signal);
-    const host: RequestLink = {
-      admit: (size) => requests.admit(size),
-      settle: (settlement) => requests.settle(settlement),
-      tell: (news) => news.type === "responding" && requests.noteResponse(news.spentForMs),
-    };
-    const size = {
-      promptTokens: sizeOf(request).most,
-      maxTokens: MAX_TOKENS,
-      cachedTokens: 0,
-      aside: true,
-      searches: request.webSearch?.maxSearches,
-    };
-    const attempt = await ask({ host, model, signal }, wellFormed(request), size);
-    if ("fault" in attempt) throw new Error(attempt.fault.message);
-    return attempt.answer;
-  };
 }

@@ -3,7 +3,7 @@ import { messageOf } from "../../platform/errors.js";
 import { abortable, deferred } from "../../platform/async.js";
 import type { Journal } from "../journal/journal.js";
 
-/** Shows why an agent is not getting on, and holds it where only the user can help. */
+/** Records why an agent is waiting, and pauses it when only the user can help. */
 export class Pauses {
   private resumed = deferred();
 
@@ -12,7 +12,7 @@ export class Pauses {
     private readonly interactive: boolean,
   ) {}
 
-  /** Records only a change, so that `since` stays true. */
+  /** Records only a change, so that the agent's `since` time stays correct. */
   show(agentId: string, state: "queued" | "running" | "paused", hold?: WaitReason): void {
     const agent = this.journal.agent(agentId);
     if (agent.state !== state || agent.hold?.reason !== hold?.reason) {
@@ -20,7 +20,7 @@ export class Pauses {
     }
   }
 
-  /** Waits for the user to go on. With nobody to do that, the reason is an error. */
+  /** Waits for the user to resume. If there is no user, it throws the reason instead. */
   async pause(agentId: string, reason: string, signal: AbortSignal, needsKey?: boolean): Promise<void> {
     if (!this.interactive) throw new Error(reason);
     const { promise } = this.resumed;
@@ -34,7 +34,7 @@ export class Pauses {
     this.resumed = deferred();
   }
 
-  /** Nothing is spent or changed until the journal has it. */
+  /** Flushes the journal before the agent spends or changes anything. The agent pauses while that fails. */
   async flush(agentId: string, signal: AbortSignal): Promise<void> {
     for (;;) {
       try {

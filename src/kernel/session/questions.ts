@@ -3,7 +3,7 @@ import type { Question } from "../../protocol/requests.js";
 import { abortable, deferred, type Deferred } from "../../platform/async.js";
 import type { Journal } from "../journal/journal.js";
 
-/** Choices that wait for the user. */
+/** Asks the user questions, and waits for the answers. */
 export class Questions {
   private readonly waiting = new Map<string, Deferred<string[]>>();
 

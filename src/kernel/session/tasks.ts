@@ -3,13 +3,13 @@ import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { costOf, plural } from "../../protocol/format.js";
 import { describeLeftBehind } from "../../protocol/landing.js";
-import { isResting, memberOf } from "../../protocol/team.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settings } from "../setup/settings.js";
 import type { Agents } from "./agents.js";
+import { Features } from "./feature.js";
 
-/** By id or by name, in any letter case. */
+/** Finds an agent by id or by name, ignoring letter case. */
 function lookUp({ agents }: Tree, name: string): AgentNode | undefined {
   const wanted = name.toLowerCase();
   return (
@@ -34,32 +34,16 @@ export function checkMessage(text: string, { maxMessageBytes }: Settings): void 
   );
 }
 
-/** An agent as its parent reads of it: its report if it has ended, and otherwise its progress. */
-export function describeAgent(tree: Tree, agent: AgentNode): string {
-  const { agentId, end, worktree, toolUses, hold, activities } = agent;
-  const figures = `${plural(toolUses, "tool call")}, ${costOf(agent)}`;
-  const said = isResting(agent) && memberOf(tree, agentId)?.lastWords;
-  if (said) return `${said}\n\n[${agentId} is idle: ${figures}.]`;
-  if (!end || end.continues) {
-    const latest = activities.map(({ tool, subject }) => `\n- ${tool} ${subject}`).join("");
-    return `${agentId} (${labelOf(agent)}) is ${stateOf(tree, agent)}${hold ? `: ${hold.reason}` : ""}. ${figures}.${latest}`;
-  }
-  const work = worktree
-    ? ` Its changes are in the worktree ${worktree.path}, on the branch ${worktree.branch}`
-    : "";
-  const left = worktree?.leftBehind ? `\n[${describeLeftBehind(worktree.leftBehind)}]` : "";
-  return `${end.result}\n\n[${agentId} ${end.status}: ${figures}.${work}]${left}`;
-}
-
-/** Agents and background commands are all tasks: one way to wait for, read and stop them. */
+/** Waits for, describes and stops tasks. A task is an agent or a background command. */
 export class Tasks {
   constructor(
     private readonly journal: Journal,
+    private readonly features: Features,
     private readonly agents: Agents,
     private readonly commands: CommandsPort,
   ) {}
 
-  /** The id of a task that the caller may reach: for a subagent, one that it started. */
+  /** Resolves a task's name or id. A subagent may only refer to tasks that it started. */
   resolve(caller: AgentNode, task: string): string {
     const { tree } = this.journal;
     const reaches = (owner: string | null): boolean =>
@@ -81,10 +65,10 @@ export class Tasks {
     return agent ? !isLive(agent) : tree.shells.some((shell) => shell.taskId === taskId && shell.end);
   }
 
-  /** It has ended, or is a teammate that has nothing to do. */
-  isStill(taskId: string): boolean {
+  /** Whether the task has ended, or is a persistent agent with nothing to do. */
+  isDoneOrIdle(taskId: string): boolean {
     const agent = findAgent(this.journal.tree, taskId);
-    return this.hasEnded(taskId) || (agent !== undefined && isResting(agent));
+    return this.hasEnded(taskId) || (agent !== undefined && this.features.isOnStandby(agent));
   }
 
   /** The tree at the moment when `condition` first holds, or undefined if it does not within `ms`. */
@@ -101,9 +85,27 @@ export class Tasks {
   async describe(taskId: string): Promise<string> {
     const { tree } = this.journal;
     const shell = tree.shells.find((one) => one.taskId === taskId);
-    if (!shell) return describeAgent(tree, this.journal.agent(taskId));
+    if (!shell) return this.describeAgent(this.journal.agent(taskId));
     const state = shell.end ? `${shell.end.status}: ${shell.end.summary}` : "is running";
     return `${await this.commands.output(taskId)}\n\n[${taskId} ${state}. All its output is in ${shell.outputFile}]`;
+  }
+
+  /** Describes an agent to its parent: its report if it has ended, and otherwise its progress. */
+  describeAgent(agent: AgentNode): string {
+    const { tree } = this.journal;
+    const { agentId, end, worktree, toolUses, hold, activities } = agent;
+    const figures = `${plural(toolUses, "tool call")}, ${costOf(agent)}`;
+    const said = this.features.isOnStandby(agent) && this.features.persistenceOf(agent)?.lastOutput(agentId);
+    if (said) return `${said}\n\n[${agentId} is idle: ${figures}.]`;
+    if (!end || end.continues) {
+      const latest = activities.map(({ tool, subject }) => `\n- ${tool} ${subject}`).join("");
+      return `${agentId} (${labelOf(agent)}) is ${stateOf(tree, agent)}${hold ? `: ${hold.reason}` : ""}. ${figures}.${latest}`;
+    }
+    const work = worktree
+      ? ` Its changes are in the worktree ${worktree.path}, on the branch ${worktree.branch}`
+      : "";
+    const left = worktree?.leftBehind ? `\n[${describeLeftBehind(worktree.leftBehind)}]` : "";
+    return `${end.result}\n\n[${agentId} ${end.status}: ${figures}.${work}]${left}`;
   }
 
   stop(taskId: string, why: string): Promise<void> {
@@ -113,7 +115,7 @@ export class Tasks {
   }
 }
 
-/** Agents' shell commands, as the rest of the engine uses them. */
+/** What the kernel needs from the feature that runs agents' shell commands. */
 export interface CommandsPort {
   /** The end of a background command's output so far. */
   output(taskId: string): Promise<string>;

@@ -24,6 +24,15 @@ describe("routing a dispatch", () => {
       },
     ],
   });
+  const usual: RouteContext = {
+    caller: "root",
+    callerIsPersistent: false,
+    addedPaths: ["teammate", "remote"],
+    mode: "lead",
+    forks: true,
+    background: true,
+    definitions,
+  };
   const plan = { subagent_type: "Plan" };
   const rows: [object, Partial<RouteContext>, string][] = [
     [{ team_name: "t", name: "n", isolation: "remote" }, {}, "teammate"],
@@ -35,18 +44,24 @@ describe("routing a dispatch", () => {
     [plan, {}, "foreground"],
     [{ ...plan, run_in_background: true }, {}, "background"],
     [{ ...plan, run_in_background: true }, { background: false }, "foreground"],
-    [{ ...plan, run_in_background: true }, { caller: "teammate" }, "foreground"],
+    [{ ...plan, run_in_background: true }, { caller: "teammate", callerIsPersistent: true }, "foreground"],
     [{ subagent_type: "watcher" }, {}, "background"],
   ];
   for (const [input, context, path] of rows) {
     it(`takes ${JSON.stringify(input)} with ${JSON.stringify(context)} to ${path}`, () => {
-      const usual = { caller: "root", mode: "lead", forks: true, background: true, definitions } as const;
       assert.equal(
         routeDispatch({ description: "d", prompt: "p", ...input }, { ...usual, ...context }).path,
         path,
       );
     });
   }
+
+  it("refuses a path that no feature offers, and says what to leave out", () => {
+    const route = (input: object) => () =>
+      routeDispatch({ description: "d", prompt: "p", ...input }, { ...usual, addedPaths: [] });
+    assert.throws(route({ team_name: "t", name: "n" }), /cannot run teammate agents.*without "team_name"/);
+    assert.throws(route({ isolation: "remote" }), /cannot run remote agents.*without remote isolation/);
+  });
 });
 
 describe("the tool filter", () => {

@@ -196,6 +196,18 @@ describe("steering", () => {
     assert.ok(!existsSync(join(cwd, "a.txt")));
   });
 
+  it("does not ask the user about an edit to a file with unsaved changes", async () => {
+    const cwd = folder();
+    const editor = { unsavedFiles: () => [join(cwd, "a.txt")], diagnostics: async () => [] };
+    const story = await Story.run(
+      "Begin",
+      steps(call("Write", { file_path: "a.txt", content: "a" }), resultsOf),
+      { cwd, editor, interactive: true },
+    );
+    assert.match(story.end.result, /unsaved changes/);
+    assert.deepEqual(story.all("permission.asked"), []);
+  });
+
   it("searches the web in a request of its own, which counts toward the cost", async () => {
     const found = [
       blocks({ type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "skein" } }),

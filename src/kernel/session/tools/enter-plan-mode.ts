@@ -1,9 +1,8 @@
 import * as z from "zod";
-import type { Journal } from "../../journal/journal.js";
-import type { Questions } from "../questions.js";
 import { defineHostTool, type HostTool } from "../../tools/tool.js";
+import type { SessionCore } from "../feature.js";
 
-export function enterPlanModeTool(journal: Journal, questions: Questions): HostTool {
+export function enterPlanModeTool({ journal, questions }: SessionCore): HostTool {
   return defineHostTool({
     name: "EnterPlanMode",
     availability: { subagents: "none", needs: "canAsk" },

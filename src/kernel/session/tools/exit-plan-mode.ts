@@ -1,10 +1,8 @@
 import * as z from "zod";
-import type { Messenger } from "../messenger.js";
-import type { Journal } from "../../journal/journal.js";
-import type { Questions } from "../questions.js";
-import { defineHostTool, type HostTool } from "../../tools/tool.js";
 import type { PermissionMode } from "../../../protocol/agent.js";
-import { LEADER } from "../../../protocol/team.js";
+import { defineHostTool, type HostTool } from "../../tools/tool.js";
+import type { SessionCore } from "../feature.js";
+import type { Messenger } from "../messenger.js";
 
 const CHOICES: { label: string; description: string; permissionMode?: PermissionMode }[] = [
   { label: "Approve", description: "Ask before edits and commands", permissionMode: "default" },
@@ -16,7 +14,10 @@ const CHOICES: { label: string; description: string; permissionMode?: Permission
   { label: "Keep planning", description: "Change nothing yet" },
 ];
 
-export function exitPlanModeTool(journal: Journal, questions: Questions, messenger: Messenger): HostTool {
+export function exitPlanModeTool(
+  { journal, questions, features }: SessionCore,
+  messenger: Messenger,
+): HostTool {
   return defineHostTool({
     name: "ExitPlanMode",
     availability: { subagents: "none", teammates: "always", needs: "canAsk" },
@@ -27,14 +28,9 @@ export function exitPlanModeTool(journal: Journal, questions: Questions, messeng
     repeatable: true,
     ordered: true,
     async run({ plan }, context) {
-      const {
-        agent: { agentId, path },
-        signal,
-      } = context;
-      if (path === "teammate") {
-        const message = { type: "plan_approval_request", plan };
-        return { text: await messenger.send({ to: LEADER, message }, context) };
-      }
+      const { agent, signal } = context;
+      const request = features.persistenceOf(agent)?.planRequest(plan);
+      if (request) return { text: await messenger.send(request, context) };
       if (journal.tree.permissionMode !== "plan")
         throw new Error("Plan mode is off, so there is nothing to approve. Go on with the work.");
       if (!questions.canAsk)
@@ -43,7 +39,7 @@ export function exitPlanModeTool(journal: Journal, questions: Questions, messeng
         );
       const options = CHOICES.map(({ label, description }) => ({ label, description }));
       const [answer] = await questions.ask(
-        { agentId, title: "Carry out this plan?", detail: plan, options },
+        { agentId: agent.agentId, title: "Carry out this plan?", detail: plan, options },
         signal,
       );
       const permissionMode = CHOICES.find(({ label }) => label === answer)?.permissionMode;

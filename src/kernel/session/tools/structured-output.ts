@@ -77,7 +77,7 @@ function citable({ command, exitCode }: CommandRun, passed: boolean): string[] {
   return [command, ...piped.map((part) => part.replace(/ 2>&1$/, ""))];
 }
 
-/** Why a verdict cannot stand, or undefined if it can. */
+/** Returns why a verdict is rejected, or undefined if it is valid. */
 export function faultInVerdict(
   { verdict, checks }: Verdict,
   commands: readonly CommandRun[],

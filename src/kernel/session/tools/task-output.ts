@@ -19,9 +19,9 @@ export function taskOutputTool(tasks: Tasks): HostTool {
     repeatable: true,
     async run({ task_id, block, timeout }, { agent, yieldSlot, signal }) {
       const taskId = tasks.resolve(agent, task_id);
-      if (block && !tasks.isStill(taskId)) {
+      if (block && !tasks.isDoneOrIdle(taskId)) {
         yieldSlot();
-        await tasks.until(() => tasks.isStill(taskId), timeout, signal);
+        await tasks.until(() => tasks.isDoneOrIdle(taskId), timeout, signal);
       }
       return { text: await tasks.describe(taskId) };
     },
