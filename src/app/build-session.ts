@@ -39,7 +39,6 @@ import { sessionTools } from "../kernel/session/tools/index.js";
 import type { Settings } from "../kernel/setup/settings.js";
 import { placeOf, type Place } from "../kernel/tools/place.js";
 import { ToolPool } from "../kernel/tools/pool.js";
-import { lazyFetch } from "../platform/network/fetch.js";
 import type { Session } from "../protocol/session.js";
 import type { Endpoint } from "../providers/anthropic/index.js";
 import { loopWorld } from "./loop-setup.js";
@@ -153,7 +152,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     shellFeature({ ...worktreesPart, commands, gate, sandbox }, project.env),
     hooksFeature(context),
     skillsFeature(context),
-    mcpFeature({ ...context, fetch: lazyFetch(endpoint) }),
+    mcpFeature(context),
     filesFeature(context, { gate, checkout, diagnose: editor && ((path) => editor.diagnostics(path)) }),
     webFeature(context, gate, requests.consultWith(world.model)),
     worktreesPart.feature,

@@ -1,5 +1,5 @@
 import { openSetup } from "../features/config/index.js";
-import { ripgrepSearch } from "../features/files/index.js";
+import { findFiles } from "../features/files/index.js";
 import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { asset } from "../platform/assets.js";
@@ -86,11 +86,7 @@ async function checkGit(git: Git): Promise<Finding> {
 
 /** Searches a file of Skein's own, which is sure to be there. */
 async function checkSearch(env: Env): Promise<Finding> {
-  const found = ripgrepSearch(env).find(
-    asset("../package.json"),
-    { pattern: "skein" },
-    AbortSignal.timeout(20_000),
-  );
+  const found = findFiles(env, asset("../package.json"), { pattern: "skein" }, AbortSignal.timeout(20_000));
   for await (const batch of found) if (batch.length > 0) return ok("ripgrep works.");
   return problem("ripgrep found nothing in a file that has a match. Install Skein again.");
 }

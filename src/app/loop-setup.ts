@@ -22,7 +22,7 @@ export function loopWorld(
   return {
     model: connectModel(endpoint, secrets),
     transcripts: transcriptsIn(sessionDir, secrets),
-    tools: loopTools(),
+    tools: loopTools,
     conversations: new ConversationCache(),
   };
 }

@@ -23,7 +23,7 @@ import { folder } from "./scratch.js";
 /** The file tools, called as an agent at `place` would call them. */
 export function fileBench(place: Place, settings: Partial<Settings> = {}, known = new Map<string, string>()) {
   async function call(name: string, input: object) {
-    const tool = loopTools().find((one) => one.name === name)!;
+    const tool = loopTools.find((one) => one.name === name)!;
     const limits = { ...defaultSettings, ...settings };
     const result = await tool.run(tool.input.parse(input), {
       place,

@@ -47,7 +47,7 @@ export interface ConfigSource {
   folder?: string;
   report(severity: Problem["severity"], message: string, at: KeyPath): void;
   /** Whether the file may have this. If it may not, the user hears what trust would add. */
-  admits(what: string, at: KeyPath): boolean;
+  admits(what: string, at: KeyPath, server?: string): boolean;
   refuse(reason: string, at: KeyPath): never;
 }
 
@@ -74,9 +74,9 @@ export class ConfigReader {
       folder: isAbove ? above.findLast((folder) => isInside(folder, file)) : undefined,
       report: (severity, message, at) =>
         void this.problems.push({ file, line: lineOf(at), severity, message }),
-      admits: (what, at) => {
+      admits: (what, at, server) => {
         if (scope !== "project" || this.trusted) return true;
-        this.withheld.push({ file, line: lineOf(at), what });
+        this.withheld.push({ file, line: lineOf(at), what, ...(server && { server }) });
         return false;
       },
       refuse: (reason, at) => {

@@ -116,7 +116,7 @@ function readServer(
 
   if (command !== undefined && (type ?? "stdio") === "stdio") {
     const line = oneLine([command, ...given].join(" "), 2000);
-    if (!source.admits(`the MCP server ${name}, which runs: ${line}`, at)) return undefined;
+    if (!source.admits(`the MCP server ${name}, which runs: ${line}`, at, name)) return undefined;
     const program = { command: expand(command), args: given.map(expand), env: expandAll(environment) };
     return {
       name,
@@ -129,7 +129,7 @@ function readServer(
   if (url === undefined || type === "stdio") {
     return source.refuse('It needs a "command", or a "url" with the type http or sse.', at);
   }
-  if (!source.admits(`the MCP server ${name}, at ${oneLine(url)}`, at)) return undefined;
+  if (!source.admits(`the MCP server ${name}, at ${oneLine(url)}`, at, name)) return undefined;
   const address = z.url({ protocol: /^https?$/ }).safeParse(expand(url)).data;
   if (address === undefined)
     return source.refuse("Its url must start with http:// or https://.", fields.at("url"));

@@ -4,7 +4,7 @@ import { locate } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { isInside } from "../../platform/paths.js";
 import { oneLine } from "../../platform/text.js";
-import { shownPath } from "./search.js";
+import { shownPath } from "./find-readable.js";
 
 export type Diagnose = (
   path?: string,
@@ -14,10 +14,7 @@ const input = z.object({
   file_path: z.string().optional().describe("Default: every file under your directory."),
 });
 
-export function diagnosticsTool(
-  diagnose: Diagnose,
-  gate: Pick<Gate, "readable">,
-): HostTool<z.infer<typeof input>> {
+export function diagnosticsTool(diagnose: Diagnose, gate: Gate): HostTool {
   return defineHostTool({
     name: "Diagnostics",
     description:

@@ -3,37 +3,54 @@ import { constants, createReadStream, type Stats } from "node:fs";
 import { access, lstat, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { addAbortSignal } from "node:stream";
-import type { Files } from "./files-port.js";
 import { unlessMissing } from "../../platform/errors.js";
 
-export const disk: Files = {
-  async sizeOf(path) {
-    const stats = await unlessMissing(stat(path));
-    if (!stats || stats.isFile()) return stats?.size;
-    if (stats.isDirectory()) throw new Error(`${path} is a folder. Use Glob to list its files.`);
-    throw new Error(`${path} is a device, pipe or socket. Only ordinary files can be read or written.`);
-  },
+/** Undefined if nothing is there. Rejects for anything but an ordinary file, such as a folder or a FIFO. */
+export async function sizeOfFile(path: string): Promise<number | undefined> {
+  const stats = await unlessMissing(stat(path));
+  if (!stats || stats.isFile()) return stats?.size;
+  if (stats.isDirectory()) throw new Error(`${path} is a folder. Use Glob to list its files.`);
+  throw new Error(`${path} is a device, pipe or socket. Only ordinary files can be read or written.`);
+}
 
-  // Given as an option, a signal that is already aborted leaves the file open for good.
-  chunks: (path, signal) => addAbortSignal(signal, createReadStream(path)),
+export function readChunks(path: string, signal: AbortSignal): AsyncIterable<Buffer> {
+  // If the signal were passed as an option and were already aborted, the file would never be closed.
+  return addAbortSignal(signal, createReadStream(path));
+}
 
-  checkWritable,
+/** Undefined if there are more than `maxBytes`. A stated size is not trusted, since it can be wrong or change. */
+export async function collectUpTo(
+  source: AsyncIterable<Uint8Array>,
+  maxBytes: number,
+): Promise<Buffer | undefined> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of source) {
+    if ((bytes += chunk.length) > maxBytes) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
 
-  async replace(path, content) {
-    await checkWritable(path);
-    const old = await unlessMissing(stat(path));
-    if (!old) await mkdir(dirname(path), { recursive: true });
-    const target = old ? await realpath(path) : path;
-    const draft = join(dirname(target), `${draftMark(target)}${randomUUID()}.tmp`);
-    try {
-      await writeDraft(draft, content, old);
-      await rename(draft, target);
-    } catch (error) {
-      await rm(draft, { force: true });
-      throw error;
-    }
-  },
-};
+export function loadUpTo(path: string, maxBytes: number, signal: AbortSignal): Promise<Buffer | undefined> {
+  return collectUpTo(readChunks(path, signal), maxBytes);
+}
+
+/** Replaces a file atomically. It writes through a symlink, keeps the mode, and creates missing folders. */
+export async function replaceFile(path: string, content: Buffer): Promise<void> {
+  await checkWritable(path);
+  const old = await unlessMissing(stat(path));
+  if (!old) await mkdir(dirname(path), { recursive: true });
+  const target = old ? await realpath(path) : path;
+  const draft = join(dirname(target), `${draftMark(target)}${randomUUID()}.tmp`);
+  try {
+    await writeDraft(draft, content, old);
+    await rename(draft, target);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
+  }
+}
 
 /** Removes what a `replace` of this file left beside it, if its thread or process died half-way. */
 export async function removeDrafts(path: string): Promise<void> {
@@ -47,7 +64,8 @@ function draftMark(target: string): string {
   return `.skein-${createHash("sha256").update(basename(target)).digest("hex").slice(0, 8)}-`;
 }
 
-async function checkWritable(path: string): Promise<void> {
+/** Rejects where `replaceFile` would, without changing anything. */
+export async function checkWritable(path: string): Promise<void> {
   if (await unlessMissing(stat(path))) {
     // A rename would go straight through a read-only file, which somebody made so on purpose.
     return access(path, constants.W_OK).catch(() => {

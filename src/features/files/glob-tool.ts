@@ -1,8 +1,11 @@
+import { stat } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import * as z from "zod";
-import { findReadable, shownPath, type SearchPorts } from "./search.js";
+import { Gate } from "../../kernel/permissions/gate.js";
 import { locate } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
+import type { Environment } from "../../platform/environment.js";
+import { findReadable, shownPath } from "./find-readable.js";
 
 const SHOWN = 500;
 
@@ -15,7 +18,7 @@ const input = z.object({
 });
 type Input = z.infer<typeof input>;
 
-export function globTool(ports: SearchPorts): HostTool<Input> {
+export function globTool(env: Environment, gate: Gate): HostTool<Input> {
   return defineHostTool({
     name: "Glob",
     description:
@@ -28,8 +31,8 @@ export function globTool(ports: SearchPorts): HostTool<Input> {
     async run(call, context) {
       const { folder, glob } = split(call);
       const root = locate(context.place, folder);
-      const { found, isPartial } = await findReadable(ports, { root, globs: [glob] }, context);
-      const paths = await ports.search.newestFirst(found.map(({ path }) => path));
+      const { found, isPartial } = await findReadable({ env, gate, root, globs: [glob] }, context);
+      const paths = await newestFirst(found.map(({ path }) => path));
       const lines = paths.slice(0, SHOWN).map((path) => shownPath(context.place.cwd, path));
       if (paths.length > SHOWN)
         lines.push(`[${SHOWN} of ${isPartial ? "over " : ""}${paths.length} files. Narrow the pattern.]`);
@@ -46,4 +49,13 @@ function split({ pattern, path = "." }: Input): { folder: string; glob: string }
     folder: isAbsolute(start) ? start : join(path, start),
     glob: `./${pattern.slice(start.length) || "**"}`,
   };
+}
+
+async function newestFirst(paths: string[]): Promise<string[]> {
+  const modifiedAt = async (path: string): Promise<number> =>
+    (await stat(path).catch(() => undefined))?.mtimeMs ?? 0;
+  const dated = await Promise.all(
+    paths.toSorted().map(async (path) => ({ path, at: await modifiedAt(path) })),
+  );
+  return dated.sort((a, b) => b.at - a.at).map(({ path }) => path);
 }

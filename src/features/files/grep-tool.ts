@@ -1,7 +1,10 @@
 import * as z from "zod";
-import { findReadable, MAX_FILES, shownPath, type SearchPorts } from "./search.js";
+import { Gate } from "../../kernel/permissions/gate.js";
 import { locate } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
+import type { Environment } from "../../platform/environment.js";
+import { findReadable, MAX_FILES, shownPath } from "./find-readable.js";
+import { matchingLines } from "./ripgrep.js";
 
 const HEAD_LIMIT = 250;
 
@@ -28,7 +31,7 @@ const input = z.object({
   offset: count.describe("Lines of results to skip."),
 });
 
-export function grepTool(ports: SearchPorts): HostTool<z.infer<typeof input>> {
+export function grepTool(env: Environment, gate: Gate): HostTool<z.infer<typeof input>> {
   return defineHostTool({
     name: "Grep",
     description:
@@ -43,11 +46,8 @@ export function grepTool(ports: SearchPorts): HostTool<z.infer<typeof input>> {
       const { place, settings, signal } = context;
       const text = { pattern, multiline, type, ignoreCase: call["-i"] };
       const root = locate(place, call.path ?? ".");
-      const { found, isPartial } = await findReadable(
-        ports,
-        { root, text, globs: globsOf(call.glob) },
-        context,
-      );
+      const globs = globsOf(call.glob);
+      const { found, isPartial } = await findReadable({ env, gate, root, text, globs }, context);
       if (found.length === 0) return { text: "No match.", view: { count: 0 } };
 
       const files = found.map((file) => ({ ...file, path: shownPath(place.cwd, file.path) }));
@@ -60,7 +60,7 @@ export function grepTool(ports: SearchPorts): HostTool<z.infer<typeof input>> {
       };
       const results =
         call.output_mode === "content"
-          ? ports.search.lines(paths, { ...text, ...layout, cwd: place.cwd }, signal)
+          ? matchingLines(env, paths, { ...text, ...layout, cwd: place.cwd }, signal)
           : [call.output_mode === "count" ? files.map(({ path, count }) => `${path}:${count}`) : paths];
       const lines = await pageOf(
         results,

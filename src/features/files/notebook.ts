@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import * as z from "zod";
 import type { Attachment } from "../../kernel/model/messages.js";
 import { head } from "../../platform/text.js";
-import { attachmentOf } from "./media.js";
+import { attachmentOf } from "./attachments.js";
 
 const OUTPUT_BYTES = 4000;
 const IMAGES = 8;

@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { loadUpTo, type Files } from "./files-port.js";
-import { finishStamp, stampOf, startStamp } from "./known.js";
-import { attachmentOf, PDF_BYTES } from "./media.js";
-import { parseNotebook, showCells } from "./notebook.js";
-import { Page } from "./page.js";
 import { locate } from "../../kernel/tools/place.js";
-import { defineLoopTool, type LoopContext, type LoopTool, type ToolResult } from "../../kernel/tools/tool.js";
+import { defineLoopTool, type LoopContext, type ToolResult } from "../../kernel/tools/tool.js";
+import { head } from "../../platform/text.js";
 import { plural } from "../../protocol/format.js";
+import { finishStamp, stampOf, startStamp } from "./change-file.js";
+import { loadUpTo, readChunks, sizeOfFile } from "./disk.js";
+import { attachmentOf, PDF_BYTES } from "./attachments.js";
+import { parseNotebook, showCells } from "./notebook.js";
 
 const FOOTER_BYTES = 200;
 
@@ -27,49 +27,43 @@ interface Part {
   limit: number;
 }
 
-export function readTool(files: Files): LoopTool<z.infer<typeof input>> {
-  return defineLoopTool({
-    name: "Read",
-    description:
-      "Read a file. Each line of text comes after its number and a tab, which are not part of the file. A long " +
-      "file comes a page at a time. Also shows images, PDFs and Jupyter notebooks. To read several files, " +
-      "call it several times in one turn.",
-    input,
-    access: ({ file_path }) => [{ kind: "read", path: file_path }],
-    subject: ({ file_path }) => file_path,
-    repeatable: true,
-    async run({ file_path, offset, limit = Infinity }, context) {
-      const part = { path: locate(context.place, file_path), first: offset || 1, limit };
-      const size = await files.sizeOf(part.path);
-      if (size === undefined) throw new Error(`${part.path} does not exist. Use Glob to find the file.`);
-      if (context.isRehearsal) return { text: "" };
-      const result = (await readRich(files, part, context)) ?? (await readText(files, part, context));
-      return { ...result, view: { path: part.path, line: part.first } };
-    },
-  });
-}
+export const readTool = defineLoopTool({
+  name: "Read",
+  description:
+    "Read a file. Each line of text comes after its number and a tab, which are not part of the file. A long " +
+    "file comes a page at a time. Also shows images, PDFs and Jupyter notebooks. To read several files, " +
+    "call it several times in one turn.",
+  input,
+  access: ({ file_path }) => [{ kind: "read", path: file_path }],
+  subject: ({ file_path }) => file_path,
+  repeatable: true,
+  async run({ file_path, offset, limit = Infinity }, context) {
+    const part = { path: locate(context.place, file_path), first: offset || 1, limit };
+    const size = await sizeOfFile(part.path);
+    if (size === undefined) throw new Error(`${part.path} does not exist. Use Glob to find the file.`);
+    if (context.isRehearsal) return { text: "" };
+    const result = (await readRich(part, context)) ?? (await readText(part, context));
+    return { ...result, view: { path: part.path, line: part.first } };
+  },
+});
 
 /** Undefined for a file that is not what its name says, such as a Git LFS pointer: that is read as text. */
-async function readRich(
-  files: Files,
-  part: Part,
-  { limits, signal }: LoopContext,
-): Promise<ToolResult | undefined> {
+async function readRich(part: Part, { limits, signal }: LoopContext): Promise<ToolResult | undefined> {
   const { path, first, limit } = part;
   if (/\.ipynb$/i.test(path)) {
-    const content = await loadUpTo(files, path, limits.maxEditBytes, signal);
+    const content = await loadUpTo(path, limits.maxEditBytes, signal);
     const book = content && parseNotebook(content);
     return book && { ...showCells(book, first, limit), known: { [path]: stampOf(content) } };
   }
   if (!/\.(png|jpe?g|gif|webp|pdf)$/i.test(path)) return undefined;
-  const content = await loadUpTo(files, path, PDF_BYTES, signal);
+  const content = await loadUpTo(path, PDF_BYTES, signal);
   if (!content)
     throw new Error(`${path} is over 10 MB. Use a command to make a smaller copy, or to get its text.`);
   const attachment = attachmentOf(content);
   return attachment && { text: path, attachments: [attachment], known: { [path]: stampOf(content) } };
 }
 
-async function readText(files: Files, part: Part, { limits, signal }: LoopContext): Promise<ToolResult> {
+async function readText(part: Part, { limits, signal }: LoopContext): Promise<ToolResult> {
   const { path, first, limit } = part;
   const page = new Page(
     first,
@@ -78,7 +72,7 @@ async function readText(files: Files, part: Part, { limits, signal }: LoopContex
   );
   const [decoder, stamp] = [new TextDecoder(), startStamp()];
   let bytes = 0;
-  for await (const chunk of files.chunks(path, signal)) {
+  for await (const chunk of readChunks(path, signal)) {
     if (bytes === 0 && chunk.subarray(0, 8000).includes(0))
       throw new Error(
         `${path} is binary, or UTF-16 text. Use a command, such as file, xxd or iconv, to see it.`,
@@ -97,4 +91,49 @@ async function readText(files: Files, part: Part, { limits, signal }: LoopContex
     throw new Error(`The file has only ${plural(page.count, "line")}. Lower the offset.`);
   const footer = page.hasMore ? [`[There is more. Go on with offset ${first + page.lines.length}.]`] : [];
   return { text: [...page.lines, ...footer].join("\n"), known };
+}
+
+const LINE_BYTES = 5000;
+
+/** Numbered lines from one part of a text. Its memory is bounded, however long the text or its lines. */
+export class Page {
+  readonly lines: string[] = [];
+  /** A line came that did not fit. */
+  hasMore = false;
+  /** The lines that have gone by. */
+  count = 0;
+  private partial = "";
+  private bytes = 0;
+
+  constructor(
+    private readonly first: number,
+    private readonly maxLines: number,
+    private readonly maxBytes: number,
+  ) {}
+
+  add(text: string): void {
+    for (let start = 0; start < text.length && !this.hasMore;) {
+      const end = text.indexOf("\n", start);
+      if (this.partial.length <= LINE_BYTES + 1) this.partial += text.slice(start, end < 0 ? undefined : end);
+      if (end < 0) return;
+      this.endLine();
+      start = end + 1;
+    }
+  }
+
+  finish(): void {
+    if (this.partial !== "" && !this.hasMore) this.endLine();
+  }
+
+  private endLine(): void {
+    const whole = this.partial.replace(/\r$/, "");
+    this.partial = "";
+    if (++this.count < this.first) return;
+    const shown = head(whole, Math.min(LINE_BYTES, this.maxBytes));
+    const line = `${this.count}\t${shown}${shown === whole ? "" : " [the rest of this line is left out]"}`;
+    this.bytes += Buffer.byteLength(line) + 1;
+    this.hasMore =
+      this.lines.length >= this.maxLines || (this.lines.length > 0 && this.bytes > this.maxBytes);
+    if (!this.hasMore) this.lines.push(line);
+  }
 }

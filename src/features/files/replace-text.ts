@@ -1,5 +1,5 @@
-import { tooLarge } from "./change.js";
-import { describeNearest } from "./nearest.js";
+import { tooLarge } from "./change-file.js";
+import { describeNearest } from "./nearest-match.js";
 
 /** Edits work on strings with one character a byte, so bytes that are not UTF-8 come through untouched. */
 const bytesOf = (text: string): string => Buffer.from(text).toString("latin1");

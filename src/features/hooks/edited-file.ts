@@ -1,5 +1,5 @@
 import type { Amendment, OutputLimits, ToolResult } from "../../kernel/tools/tool.js";
-import { loadUpTo, stampOf, viewOf, type Files } from "../files/index.js";
+import { loadUpTo, sizeOfFile, stampOf, viewOf } from "../files/index.js";
 
 const MAX_DIFF_LENGTH = 4000;
 
@@ -8,7 +8,6 @@ const MAX_DIFF_LENGTH = 4000;
  * file, as a formatter does. An agent that is shown the whole change knows the file, and may edit it again at once.
  */
 export async function watchEdit(
-  files: Files,
   { view, known }: ToolResult,
   { maxEditBytes }: OutputLimits,
   signal: AbortSignal,
@@ -16,9 +15,8 @@ export async function watchEdit(
   if (view?.path === undefined || view.diff === undefined) return undefined;
   const { path } = view;
   const load = (): Promise<Buffer | undefined> =>
-    files
-      .sizeOf(path)
-      .then(() => loadUpTo(files, path, maxEditBytes, signal))
+    sizeOfFile(path)
+      .then(() => loadUpTo(path, maxEditBytes, signal))
       .catch(() => undefined);
   const before = await load();
   if (!before || stampOf(before) !== known?.[path]) return undefined;

@@ -15,7 +15,6 @@ import { messageOf, UsageError } from "../../platform/errors.js";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { isRecord } from "../config/index.js";
-import type { Files } from "../files/index.js";
 import { watchEdit } from "./edited-file.js";
 import { hooksFor } from "./matching.js";
 import { combine, nameOf, outcomeOf, type HookExit, type Outcome } from "./outcome.js";
@@ -26,7 +25,6 @@ export interface HookPorts {
   inboxes: Inboxes;
   sessionId: string;
   cwd: string;
-  files: Files;
   run(hook: Hook, cwd: string, stdin: string, signal: AbortSignal): Promise<HookExit>;
   /** Whether a call meets a hook's `if`. Undefined where that cannot be told. */
   meets(condition: string, call: ToolCall, agent: AgentNode): Promise<boolean | undefined>;
@@ -111,9 +109,9 @@ export class Hooks implements PromptHooks, CallHooks, AgentHooks {
     if (result.isError) return earlier;
     const { text, view } = result;
     const fields = { tool_response: { success: true, content: text, stdout: text, filePath: view?.path } };
-    const { setup, files } = this.ports;
+    const { setup } = this.ports;
     const mayRun = hooksFor(setup.current, "PostToolUse", agent, call.tool).length > 0;
-    const findChange = mayRun ? await watchEdit(files, result, setup.current.settings, signal) : undefined;
+    const findChange = mayRun ? await watchEdit(result, setup.current.settings, signal) : undefined;
     const said = await this.fire({ event: "PostToolUse", agent, subject: call.tool, call, fields, signal });
     const complaint = said.decision === "deny" && `A hook objects: ${said.reason}`;
     const halt = said.halt && `${said.halt} Stop work, and report.`;

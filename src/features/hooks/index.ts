@@ -6,14 +6,13 @@ import type { Environment } from "../../platform/environment.js";
 import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
 import { quoteWord } from "../../platform/process/shells.js";
 import { homesOf, isRecord } from "../config/index.js";
-import { disk } from "../files/index.js";
 import { checkCall } from "../permissions/index.js";
 import { Hooks, type HookPorts } from "./hooks.js";
 
 /** The fields of a call's input that rules are about. */
 const SUBJECTS = ["command", "file_path", "notebook_path", "path", "url", "subagent_type", "skill"];
 
-export interface HookParts extends Omit<HookPorts, "run" | "meets" | "files"> {
+export interface HookParts extends Omit<HookPorts, "run" | "meets"> {
   env: Environment;
 }
 
@@ -31,7 +30,7 @@ export function hooksFeature({ journal, setup, inboxes, sessionId, cwd: project,
     });
   const meets: HookPorts["meets"] = (condition, call, { cwd }) =>
     meetsRule(condition, call, cwd, env).catch(() => undefined);
-  const hooks = new Hooks({ journal, setup, inboxes, sessionId, cwd: project, files: disk, run, meets });
+  const hooks = new Hooks({ journal, setup, inboxes, sessionId, cwd: project, run, meets });
   return {
     prompts: hooks,
     calls: hooks,

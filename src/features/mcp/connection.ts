@@ -1,24 +1,27 @@
-import { messageOf } from "../../platform/errors.js";
-import type { Settings } from "../../kernel/setup/settings.js";
+import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
 import type { McpServer } from "../../kernel/setup/setup.js";
 import { abortable, afterAwake } from "../../platform/async.js";
-import { SessionLost, type Connect, type McpLink, type RemoteResult } from "./link.js";
-import { listingsOf, type Listing } from "./listing.js";
+import { messageOf } from "../../platform/errors.js";
+import type { McpClient } from "./client.js";
+import { listingsOf, type Listing } from "./tool-listing.js";
 
 const PING_MS = 5000;
 
-export interface ConnectionPorts {
-  connect: Connect;
-  settings(): Pick<Settings, "mcpStartMs" | "mcpCallMs">;
-}
+export type McpContext = Pick<SessionContext, "journal" | "setup" | "inboxes" | "env"> & {
+  fetch: typeof fetch;
+};
 
-/** A server for as long as it is wanted. Whenever its link is lost, the next use makes a new one. */
+/** The server has restarted and refused the request, so it is safe to send again. */
+export class SessionLost extends Error {}
+
+/** A server for as long as it is wanted. Whenever its client is lost, the next use makes a new one. */
 export class Connection {
   /** As last heard. They stay while the server is away. */
   tools: Listing[] = [];
   instructions?: string;
-  private link?: McpLink;
-  private opening?: Promise<McpLink>;
+  private client?: McpClient;
+  private opening?: Promise<McpClient>;
   private calls = 0;
   private readonly ending = new AbortController();
   private readonly closings = new Set<Promise<void>>();
@@ -26,17 +29,17 @@ export class Connection {
   constructor(
     readonly server: McpServer,
     private readonly agentId: string,
-    private readonly ports: ConnectionPorts,
-    private readonly onTools: () => void = () => undefined,
+    private readonly context: McpContext,
+    private readonly onTools: () => void,
   ) {}
 
   /** Rejects with a message that names the server and the cause. */
-  ready(): Promise<McpLink> {
-    if (this.link) return Promise.resolve(this.link);
+  ready(): Promise<McpClient> {
+    if (this.client) return Promise.resolve(this.client);
     return (this.opening ??= this.open().finally(() => (this.opening = undefined)));
   }
 
-  async call(tool: string, input: Record<string, unknown>, signal: AbortSignal): Promise<RemoteResult> {
+  async call(tool: string, input: object, signal: AbortSignal): Promise<CallToolResult> {
     return this.attempt(tool, input, signal).catch((error: unknown) => {
       if (error instanceof SessionLost) return this.attempt(tool, input, signal);
       throw error;
@@ -46,28 +49,30 @@ export class Connection {
   async close(): Promise<void> {
     this.ending.abort(new Error("it is no longer in use"));
     await this.opening?.catch(() => undefined);
-    if (this.link) this.drop(this.link);
+    if (this.client) this.drop(this.client);
     await Promise.all(this.closings);
   }
 
-  private async open(): Promise<McpLink> {
-    const { mcpStartMs } = this.ports.settings();
+  private async open(): Promise<McpClient> {
+    const { mcpStartMs } = this.context.setup.current.settings;
     const limit = deadline(mcpStartMs, `it did not answer in ${mcpStartMs} ms, the limit mcpStartMs`);
     const signal = AbortSignal.any([limit.signal, this.ending.signal]);
-    let link: McpLink | undefined;
+    let client: McpClient | undefined;
     try {
       signal.throwIfAborted();
-      link = await this.ports.connect(this.server, {
+      // The MCP SDK is slow to load, and most sessions have no server.
+      const { connect } = await import("./client.js");
+      client = await connect(this.server, this.context, {
         agentId: this.agentId,
         signal,
-        onToolsChanged: () => link && void this.refresh(link, this.ending.signal).catch(() => undefined),
-        onClosed: () => link && this.drop(link),
+        onToolsChanged: () => client && void this.refresh(client, this.ending.signal).catch(() => undefined),
+        onClosed: () => client && this.drop(client),
       });
-      this.instructions = link.instructions;
-      await this.refresh(link, signal);
-      return (this.link = link);
+      this.instructions = client.instructions;
+      await this.refresh(client, signal);
+      return (this.client = client);
     } catch (error) {
-      await link?.close();
+      await client?.close();
       const cause = messageOf(signal.aborted ? signal.reason : error);
       throw new Error(`The MCP server ${this.server.name} is not available: ${cause}`, { cause: error });
     } finally {
@@ -75,27 +80,23 @@ export class Connection {
     }
   }
 
-  private async refresh(link: McpLink, signal: AbortSignal): Promise<void> {
-    this.tools = listingsOf(this.server.name, await link.listTools(signal));
+  private async refresh(client: McpClient, signal: AbortSignal): Promise<void> {
+    this.tools = listingsOf(this.server.name, await client.listTools(signal));
     this.onTools();
   }
 
-  private async attempt(
-    tool: string,
-    input: Record<string, unknown>,
-    signal: AbortSignal,
-  ): Promise<RemoteResult> {
-    const link = await abortable(this.ready(), signal);
-    const { mcpCallMs, mcpStartMs } = this.ports.settings();
+  private async attempt(tool: string, input: object, signal: AbortSignal): Promise<CallToolResult> {
+    const client = await abortable(this.ready(), signal);
+    const { mcpCallMs, mcpStartMs } = this.context.setup.current.settings;
     const limit = deadline(mcpCallMs, "");
     let isSilent = false;
     this.calls++;
     try {
-      return await link.call(tool, input, AbortSignal.any([signal, limit.signal]), limit.extend);
+      return await client.call(tool, input, AbortSignal.any([signal, limit.signal]), limit.extend);
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof SessionLost) {
-        this.drop(link);
+        this.drop(client);
         throw error;
       }
       const { name } = this.server;
@@ -109,23 +110,23 @@ export class Connection {
     } finally {
       this.calls--;
       limit.cancel();
-      if (isSilent) await this.dropIfStuck(link, Math.min(mcpStartMs, PING_MS), signal);
+      if (isSilent) await this.dropIfStuck(client, Math.min(mcpStartMs, PING_MS), signal);
     }
   }
 
   /** A server that is at work on another agent's call is left to it. */
-  private async dropIfStuck(link: McpLink, ms: number, signal: AbortSignal): Promise<void> {
+  private async dropIfStuck(client: McpClient, ms: number, signal: AbortSignal): Promise<void> {
     const limit = deadline(ms, "");
-    const isResponsive = await link
+    const isResponsive = await client
       .isResponsive(AbortSignal.any([signal, limit.signal]))
       .finally(limit.cancel);
-    if (!isResponsive && !signal.aborted && this.calls === 0) this.drop(link);
+    if (!isResponsive && !signal.aborted && this.calls === 0) this.drop(client);
   }
 
-  private drop(link: McpLink): void {
-    if (this.link !== link) return;
-    this.link = undefined;
-    const closing = link.close().finally(() => this.closings.delete(closing));
+  private drop(client: McpClient): void {
+    if (this.client !== client) return;
+    this.client = undefined;
+    const closing = client.close().finally(() => this.closings.delete(closing));
     this.closings.add(closing);
   }
 }

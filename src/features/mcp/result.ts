@@ -1,11 +1,11 @@
 import type { Attachment } from "../../kernel/model/messages.js";
 import type { ToolResult } from "../../kernel/tools/tool.js";
 import { attachmentOf } from "../files/index.js";
-import type { RemoteContent, RemoteResult } from "./link.js";
+import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 
 const MAX_ATTACHMENTS = 20;
 
-export function toolResultOf({ content, structuredContent, isError }: RemoteResult): ToolResult {
+export function toolResultOf({ content, structuredContent, isError }: CallToolResult): ToolResult {
   const attachments: Attachment[] = [];
   const binary = (data: string, label = "unknown type"): string => {
     if (attachments.length >= MAX_ATTACHMENTS)
@@ -19,7 +19,7 @@ export function toolResultOf({ content, structuredContent, isError }: RemoteResu
       return `[Content too large to show: ${label}]`;
     }
   };
-  const describe = (part: RemoteContent): string => {
+  const describe = (part: CallToolResult["content"][number]): string => {
     switch (part.type) {
       case "text":
         return part.text;
@@ -29,7 +29,7 @@ export function toolResultOf({ content, structuredContent, isError }: RemoteResu
       case "resource_link":
         return `[${part.name}: ${part.uri}]`;
       case "resource":
-        return `[${part.resource.uri}]\n${part.resource.text ?? binary(part.resource.blob ?? "", part.resource.mimeType)}`;
+        return `[${part.resource.uri}]\n${"text" in part.resource ? part.resource.text : binary(part.resource.blob, part.resource.mimeType)}`;
     }
   };
   const parts = content.map(describe);

@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { AgentHooks, Inboxes } from "../../kernel/session/feature.js";
-import type { Definition, McpServer, SetupSource } from "../../kernel/setup/setup.js";
+import type { AgentHooks } from "../../kernel/session/feature.js";
+import type { Definition, McpServer } from "../../kernel/setup/setup.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { abortable, within } from "../../platform/async.js";
@@ -10,17 +9,9 @@ import { messageOf } from "../../platform/errors.js";
 import { head, oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
-import { Connection } from "./connection.js";
-import type { Connect } from "./link.js";
-import { serverKey, type Listing } from "./listing.js";
+import { Connection, type McpContext } from "./connection.js";
+import { serverKey, type Listing } from "./tool-listing.js";
 import { toolResultOf } from "./result.js";
-
-export interface ServerPorts {
-  journal: Journal;
-  setup: Pick<SetupSource, "current" | "onChange">;
-  inboxes: Inboxes;
-  connect: Connect;
-}
 
 /** The server checks the input against its own schema. */
 const anyInput = z.record(z.string(), z.unknown());
@@ -39,18 +30,18 @@ export class McpServers implements AgentHooks {
   private hasStarted = false;
   private isClosed = false;
 
-  constructor(private readonly ports: ServerPorts) {}
+  constructor(private readonly context: McpContext) {}
 
   tools(): HostTool[] {
     return [...this.pool.values()];
   }
 
   async start(): Promise<void> {
-    const { setup } = this.ports;
-    this.unsubscribe = setup.onChange(() => this.follow());
-    this.follow();
+    const { setup } = this.context;
+    this.unsubscribe = setup.onChange(() => this.syncWithSetup());
+    this.syncWithSetup();
     const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
-    await within(this.faultsOf(this.shared), mcpWaitMs);
+    await within(this.connectErrors(this.shared), mcpWaitMs);
     const offered = this.shared.flatMap(({ tools }) => tools).filter(({ isListable }) => isListable);
     if (offered.length <= mcpDirectTools)
       this.direct = new Map(offered.map((listing) => [listing.name, listing]));
@@ -63,19 +54,17 @@ export class McpServers implements AgentHooks {
       const found = this.shared.find(({ server }) => server.name.toLowerCase() === wanted.toLowerCase());
       if (found) return found;
       const choices = this.shared.map(({ server }) => server.name).join(", ") || "none";
-      const isWithheld = this.ports.setup.current.withheld.some(({ what }) =>
-        what.startsWith(`the MCP server ${wanted},`),
-      );
+      const isWithheld = this.context.setup.current.withheld.some(({ server }) => server === wanted);
       const why = isWithheld ? "is off until the user trusts this folder" : "is not set up";
       throw new Error(`The agent ${name} needs the MCP server ${wanted}, which ${why}. Servers: ${choices}.`);
     });
-    const faults = await this.faultsOf(required);
+    const faults = await this.connectErrors(required);
     if (faults.length > 0) throw new Error(`The agent ${name} cannot start. ${faults.join(" ")}`);
   }
 
   /** Starts the agent's own servers, and fails it if one does not start. */
   async beforeRun(agent: AgentNode, signal: AbortSignal): Promise<void> {
-    const faults = await abortable(this.faultsOf(this.ownedBy(agent)), signal);
+    const faults = await abortable(this.connectErrors(this.ownedBy(agent)), signal);
     if (faults.length > 0) throw new Error(faults.join(" "));
   }
 
@@ -84,10 +73,10 @@ export class McpServers implements AgentHooks {
   }
 
   /** What an agent may call, once the servers that are starting or away have had their chance. */
-  async catalogue(agent: AgentNode, signal: AbortSignal): Promise<{ tools: Listing[]; faults: string[] }> {
+  async searchable(agent: AgentNode, signal: AbortSignal): Promise<{ tools: Listing[]; faults: string[] }> {
     const connections = this.connectionsOf(agent);
     const faults = await abortable(
-      this.faultsOf(connections.filter(({ tools }) => tools.length === 0)),
+      this.connectErrors(connections.filter(({ tools }) => tools.length === 0)),
       signal,
     );
     return {
@@ -110,8 +99,8 @@ export class McpServers implements AgentHooks {
   }
 
   /** Brings the servers in line with the files, and with the folder's trust. */
-  private follow(): void {
-    const { journal, setup } = this.ports;
+  private syncWithSetup(): void {
+    const { journal, setup } = this.context;
     const wanted = [
       ...new Map(setup.current.servers.map((server) => [serverKey(server.name), server])).values(),
     ];
@@ -134,7 +123,7 @@ export class McpServers implements AgentHooks {
   }
 
   private privateServersOf({ parentId, agentType }: AgentNode): McpServer[] {
-    const { definitions } = this.ports.setup.current;
+    const { definitions } = this.context.setup.current;
     return definitions.find(({ name }) => parentId !== null && name === agentType)?.privateServers ?? [];
   }
 
@@ -157,19 +146,12 @@ export class McpServers implements AgentHooks {
   }
 
   private connection(server: McpServer, agentId: string): Connection {
-    const { connect, setup } = this.ports;
-    const connection = new Connection(
-      server,
-      agentId,
-      { connect, settings: () => setup.current.settings },
-      () => {
-        for (const listing of connection.tools) {
-          if (!this.direct.has(listing.name))
-            this.pool.set(listing.name, { ...this.toolFor(listing), deferred: true });
-        }
-        if (agentId === COORDINATOR) this.announce(connection);
-      },
-    );
+    const connection = new Connection(server, agentId, this.context, () => {
+      for (const listing of connection.tools)
+        if (!this.direct.has(listing.name))
+          this.pool.set(listing.name, { ...this.toolFor(listing), deferred: true });
+      if (agentId === COORDINATOR) this.announce(connection);
+    });
     return connection;
   }
 
@@ -177,11 +159,11 @@ export class McpServers implements AgentHooks {
   private announce(connection: Connection): void {
     const fresh = connection.tools.filter(({ name }) => !this.announced.has(name));
     for (const { name } of fresh) this.announced.add(name);
-    const coordinator = findAgent(this.ports.journal.tree, COORDINATOR);
+    const coordinator = findAgent(this.context.journal.tree, COORDINATOR);
     if (fresh.length === 0 || this.isClosed || !this.hasStarted || coordinator?.startedAt === undefined)
       return;
     for (const text of this.describe(connection, coordinator))
-      this.ports.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
+      this.context.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   }
 
   private describe({ server, tools, instructions }: Connection, agent: AgentNode): string[] {
@@ -223,7 +205,7 @@ export class McpServers implements AgentHooks {
     });
   }
 
-  private async faultsOf(connections: Connection[]): Promise<string[]> {
+  private async connectErrors(connections: Connection[]): Promise<string[]> {
     const settled = await Promise.allSettled(connections.map((connection) => connection.ready()));
     return settled.flatMap((one) => (one.status === "rejected" ? [messageOf(one.reason)] : []));
   }

@@ -1,16 +1,20 @@
 import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import type { McpServer } from "../../kernel/setup/setup.js";
 import { messageOf } from "../../platform/errors.js";
+import { startGroup, type ProcessGroup } from "../../platform/process/process-group.js";
+import { findBash } from "../../platform/process/shells.js";
 import { oneLine, tail } from "../../platform/text.js";
-import type { ProcessGroup } from "../../platform/process/process-group.js";
+import { journalProcess } from "../processes/index.js";
+import type { McpContext } from "./connection.js";
 
 /** The SDK's own transport ends only the first process, which for `npx` is not the server. */
 export class GroupTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   /** Why the server ended, once it has. */
-  farewell?: string;
+  exitReason?: string;
   private readonly buffer = new ReadBuffer();
   private errors = "";
 
@@ -21,7 +25,7 @@ export class GroupTransport implements Transport {
     stderr.setEncoding("utf8").on("data", (text: string) => (this.errors = tail(this.errors + text, 600)));
     stdout.on("data", (chunk: Buffer) => this.receive(chunk));
     void exited.then((code) => {
-      this.farewell ??= `it exited with code ${code}. ${oneLine(this.errors, 600)}`.trim();
+      this.exitReason ??= `it exited with code ${code}. ${oneLine(this.errors, 600)}`.trim();
       this.onclose?.();
     });
     return Promise.resolve();
@@ -41,7 +45,7 @@ export class GroupTransport implements Transport {
     try {
       this.buffer.append(chunk);
     } catch (error) {
-      this.farewell ??= `it sent too long a message (${messageOf(error)}).`;
+      this.exitReason ??= `it sent too long a message (${messageOf(error)}).`;
       void this.close();
     }
     for (;;) {
@@ -54,4 +58,20 @@ export class GroupTransport implements Transport {
       }
     }
   }
+}
+
+/** Starts a server's process and journals it, so that a resume can end it if Skein crashes. */
+export async function launchServer(
+  { command, args, cwd, env: granted }: Extract<McpServer, { type: "stdio" }>,
+  agentId: string,
+  { journal, env, setup }: McpContext,
+): Promise<GroupTransport> {
+  const options = { file: command, args, cwd, env, provider: setup.current.settings.provider, granted };
+  // On Windows, `npx` and similar commands are scripts that only a shell can start.
+  if (process.platform === "win32") {
+    options.file = await findBash(env);
+    options.args = ["-c", 'exec "$0" "$@"', command, ...args];
+    options.env = { ...env, MSYS2_ARG_CONV_EXCL: "*" };
+  }
+  return new GroupTransport(journalProcess(journal, agentId, await startGroup(options)));
 }

@@ -1,16 +1,10 @@
 import * as z from "zod";
-import type { Listing } from "./listing.js";
-import { searchTools } from "./search.js";
-import { head } from "../../platform/text.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
-import type { AgentNode } from "../../protocol/tree.js";
+import { head } from "../../platform/text.js";
+import type { Listing } from "./tool-listing.js";
+import { McpServers } from "./servers.js";
 
-export type Catalogue = (
-  agent: AgentNode,
-  signal: AbortSignal,
-) => Promise<{ tools: Listing[]; faults: string[] }>;
-
-export function toolSearchTool(catalogue: Catalogue): HostTool {
+export function toolSearchTool(servers: McpServers): HostTool {
   return defineHostTool({
     name: "ToolSearch",
     availability: { withExternalTools: true },
@@ -25,7 +19,7 @@ export function toolSearchTool(catalogue: Catalogue): HostTool {
     subject: ({ query }) => query,
     repeatable: true,
     async run({ query, max_results = 5 }, { agent, signal }) {
-      const { tools, faults } = await catalogue(agent, signal);
+      const { tools, faults } = await servers.searchable(agent, signal);
       const found = searchTools(tools, query, max_results);
       const lines = found.map(({ name, description, schema }) =>
         JSON.stringify({ name, description, input_schema: schema }),
@@ -58,3 +52,36 @@ export const callTool = defineHostTool({
     isError: true,
   }),
 });
+
+function wordsOf(text: string): string[] {
+  const spaced = text.replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2").toLowerCase();
+  return (spaced.match(/[\p{L}\p{N}]+/gu) ?? []).map((word) => word.replace(/(?<=...)s$/, ""));
+}
+
+/** The best matches first. A word counts for more in a name than in a description, and the rarer it is. */
+export function searchTools(tools: Listing[], query: string, limit: number): Listing[] {
+  const wanted = query
+    .replace(/^\s*select:/, "")
+    .split(",")
+    .map((name) => name.trim());
+  const exact = tools.filter(
+    ({ name, tool }) => wanted.includes(name) || (query.includes("select:") && wanted.includes(tool)),
+  );
+  if (exact.length > 0) return exact;
+
+  const entries = tools.map((tool) => ({
+    tool,
+    name: wordsOf(`${tool.server} ${tool.tool}`),
+    description: wordsOf(tool.description),
+    score: 0,
+  }));
+  for (const word of new Set(wordsOf(wanted.join(" ")))) {
+    const has = (words: string[]): number =>
+      Number(words.some((other) => other === word || (word.length > 3 && other.includes(word))));
+    const weights = entries.map(({ name, description }) => 3 * has(name) + has(description));
+    const rarity = Math.log(1 + tools.length / (weights.filter(Boolean).length || 1));
+    for (const [index, entry] of entries.entries()) entry.score += rarity * (weights[index] ?? 0);
+  }
+  const ranked = entries.filter(({ score }) => score > 0).sort((a, b) => b.score - a.score);
+  return ranked.slice(0, limit).map(({ tool }) => tool);
+}

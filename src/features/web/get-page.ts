@@ -10,8 +10,8 @@ import { abortable, afterAwake } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { isPublicAddress } from "../../platform/network/addresses.js";
 import { hasProxy, openDispatcher, type Network } from "../../platform/network/fetch.js";
-import { attachmentOf, PDF_BYTES } from "../files/index.js";
-import type { markdownOf } from "./markdown.js";
+import { attachmentOf, collectUpTo, PDF_BYTES } from "../files/index.js";
+import type { MarkdownPage } from "./markdown-worker.js";
 
 const TIMEOUT_MS = 60_000;
 const HEADERS = { "user-agent": "Skein", accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
@@ -71,14 +71,14 @@ function assertPublic({ hostname }: URL, found: { address: string }[]): void {
 }
 
 /** In a thread of its own, since the host's is the editor's, and a page can take seconds. */
-async function convert(html: string, url: URL, signal: AbortSignal): Promise<ReturnType<typeof markdownOf>> {
+async function convert(html: string, url: URL, signal: AbortSignal): Promise<MarkdownPage> {
   const worker = new Worker(asset("markdown-worker.js"), {
     workerData: { html, url: url.href },
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: 512 },
   });
   try {
-    const [page] = (await abortable(once(worker, "message"), signal)) as [ReturnType<typeof markdownOf>];
+    const [page] = (await abortable(once(worker, "message"), signal)) as [MarkdownPage];
     return page;
   } finally {
     await worker.terminate();
@@ -86,13 +86,8 @@ async function convert(html: string, url: URL, signal: AbortSignal): Promise<Ret
 }
 
 async function readPage(response: Response, url: URL, signal: AbortSignal): Promise<ToolResult> {
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    if ((bytes += chunk.length) > PDF_BYTES) throw new Error("It is over 10 MB. Download it with a command.");
-    chunks.push(chunk);
-  }
-  const body = Buffer.concat(chunks);
+  const body = response.body ? await collectUpTo(response.body, PDF_BYTES) : Buffer.alloc(0);
+  if (!body) throw new Error("It is over 10 MB. Download it with a command.");
   const { essence, params } = new MIMEType(
     response.headers.get("content-type")?.split(",")[0] || "text/plain",
   );

@@ -1,25 +1,17 @@
 import * as z from "zod";
-import type { Gate } from "../../kernel/permissions/gate.js";
+import { Gate } from "../../kernel/permissions/gate.js";
 import { hasWildcard, matchesHost } from "../../kernel/permissions/wildcards.js";
-import { defineHostTool, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
+import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 
 const REDIRECTS = 10;
-
-export interface WebPorts {
-  getPage: (
-    url: URL,
-    mayBePrivate: boolean,
-    signal: AbortSignal,
-  ) => Promise<ToolResult | { redirect: string }>;
-  gate: Pick<Gate, "authorize" | "rightsOf">;
-}
 
 const input = z.object({
   url: z.url({ protocol: /^https?$/, error: "Give a whole address that starts with https:// or http://" }),
   prompt: z.string().optional().describe("What you are looking for. You get the whole page either way."),
 });
 
-export function webFetchTool({ getPage, gate }: WebPorts): HostTool<z.infer<typeof input>> {
+export function webFetchTool({ setup, env }: SessionContext, gate: Gate): HostTool {
   /** A rule for all of WebFetch, or with a wildcard, does not open the user's own network. */
   const isNamed = async ({ hostname }: URL, agentId: string): Promise<boolean> =>
     (await gate.rightsOf(agentId)).rules.some(
@@ -37,9 +29,12 @@ export function webFetchTool({ getPage, gate }: WebPorts): HostTool<z.infer<type
     subject: ({ url }) => url,
     repeatable: true,
     async run(call, { agent: { agentId }, signal }) {
+      // The HTTP client is slow to load, and most sessions never fetch a page.
+      const { getPage } = await import("./get-page.js");
+      const { proxy, certificates } = setup.current.settings;
       let url = new URL(call.url);
       for (let redirects = 0; redirects <= REDIRECTS; redirects++) {
-        const page = await getPage(url, await isNamed(url, agentId), signal);
+        const page = await getPage({ proxy, certificates, env }, url, await isNamed(url, agentId), signal);
         if (!("redirect" in page))
           return redirects === 0 ? page : { ...page, text: `[Redirected to ${url.href}]\n${page.text}` };
         const from = url;

@@ -88,6 +88,8 @@ export interface Withheld {
   line?: number;
   /** Such as "the allow rule Bash(npm *)". */
   what: string;
+  /** Its name, if it is an MCP server. */
+  server?: string;
 }
 
 /** A rule as it was written, and where. */

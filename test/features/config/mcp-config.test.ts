@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { listingsOf, objectSchema } from "../../../src/features/mcp/listing.js";
+import { listingsOf, objectSchema } from "../../../src/features/mcp/tool-listing.js";
 import { toolResultOf } from "../../../src/features/mcp/result.js";
-import { searchTools } from "../../../src/features/mcp/search.js";
+import { searchTools } from "../../../src/features/mcp/tool-search-tool.js";
 import { publicData } from "../../support/scratch.js";
 import { machine, setupOf } from "../../support/setup.js";
 

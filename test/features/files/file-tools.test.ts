@@ -11,10 +11,10 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { Page } from "../../../src/features/files/page.js";
+import { readChunks } from "../../../src/features/files/disk.js";
+import { Page } from "../../../src/features/files/read-tool.js";
 import { replaceText } from "../../../src/features/files/replace-text.js";
 import type { Settings } from "../../../src/kernel/setup/settings.js";
-import { disk } from "../../../src/features/files/disk.js";
 import { folder, writeFiles } from "../../support/scratch.js";
 import { fileBench } from "../../support/tool-bench.js";
 
@@ -47,7 +47,7 @@ function png(width: number) {
 
 describe("Read", () => {
   it("leaves no file open when it is stopped before it begins", async () => {
-    const stream = disk.chunks(join(folder({ f: "text" }), "f"), AbortSignal.abort()) as ReadStream;
+    const stream = readChunks(join(folder({ f: "text" }), "f"), AbortSignal.abort()) as ReadStream;
     let wasOpened = false;
     stream.on("open", () => (wasOpened = true)).on("error", () => undefined);
     await new Promise<void>((resolve) => stream.on("close", resolve));

@@ -5,32 +5,49 @@ import {
   StreamableHTTPError,
 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
-import type { FetchLike, Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import {
   CallToolResultSchema,
   ErrorCode,
   McpError,
   ToolListChangedNotificationSchema,
+  type CallToolResult,
 } from "@modelcontextprotocol/sdk/types.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
 import * as z from "zod";
-import { messageOf } from "../../platform/errors.js";
-import { SessionLost, type LinkOptions, type McpLink, type RemoteTool } from "./link.js";
 import type { McpServer } from "../../kernel/setup/setup.js";
-import { oneLine } from "../../platform/text.js";
 import { abortable, within } from "../../platform/async.js";
-import type { ProcessGroup } from "../../platform/process/process-group.js";
-import { isDraft2020 } from "./schemas.js";
-import { GroupTransport } from "./stdio-transport.js";
+import { messageOf } from "../../platform/errors.js";
+import { oneLine } from "../../platform/text.js";
+import { SessionLost, type McpContext } from "./connection.js";
+import type { RemoteTool } from "./tool-listing.js";
+import { GroupTransport, launchServer } from "./stdio-transport.js";
 
-export interface World {
-  launch(server: Extract<McpServer, { type: "stdio" }>, agentId: string): Promise<ProcessGroup>;
-  fetch?: FetchLike;
+interface ConnectOptions {
+  /** The agent that the journal names as the owner of the server's process. */
+  agentId: string;
+  /** Aborts the attempt to connect, and has no effect afterwards. */
+  signal: AbortSignal;
+  onToolsChanged(): void;
+  onClosed(): void;
+}
+
+/** One connection to a server, from its handshake until it closes. */
+export interface McpClient {
+  /** The server's own description of how to use it. */
+  instructions?: string;
+  listTools(signal: AbortSignal): Promise<RemoteTool[]>;
+  /** Rejects with `SessionLost` only if the server is known not to have run the call. */
+  call(tool: string, input: object, signal: AbortSignal, onProgress: () => void): Promise<CallToolResult>;
+  isResponsive(signal: AbortSignal): Promise<boolean>;
+  /** Resolves when the server's process, if it has one, has exited. */
+  close(): Promise<void>;
 }
 
 /** Callers set the limits, with timers that do not count time asleep. */
 const NEVER = 2 ** 31 - 1;
 const MAX_PAGES = 100;
-const GOODBYE_MS = 1000;
+const DISCONNECT_MS = 1000;
 
 /** Looser than the SDK's, where one tool with an odd schema costs the server all its tools. */
 const toolPage = z.object({
@@ -46,11 +63,18 @@ const toolPage = z.object({
   nextCursor: z.string().nullish(),
 });
 
-export async function connect(server: McpServer, options: LinkOptions, world: World): Promise<McpLink> {
+export async function connect(
+  server: McpServer,
+  context: McpContext,
+  options: ConnectOptions,
+): Promise<McpClient> {
   if (server.type === "stdio")
-    return handshake(new GroupTransport(await world.launch(server, options.agentId)), options);
-  const [url, init] = [new URL(server.url), { requestInit: { headers: server.headers }, fetch: world.fetch }];
-  const overSse = (): Promise<McpLink> => handshake(new SSEClientTransport(url, init), options);
+    return handshake(await launchServer(server, options.agentId, context), options);
+  const [url, init] = [
+    new URL(server.url),
+    { requestInit: { headers: server.headers }, fetch: context.fetch },
+  ];
+  const overSse = (): Promise<McpClient> => handshake(new SSEClientTransport(url, init), options);
   if (server.type === "sse") return overSse();
   return handshake(new StreamableHTTPClientTransport(url, init), options).catch((error: Error) => {
     // This is how the protocol has a client find out that a server speaks only the older transport.
@@ -59,10 +83,10 @@ export async function connect(server: McpServer, options: LinkOptions, world: Wo
   });
 }
 
-async function handshake(transport: Transport, options: LinkOptions): Promise<McpLink> {
+async function handshake(transport: Transport, options: ConnectOptions): Promise<McpClient> {
   const client = new Client({ name: "skein", version: "1" });
   let closing: Promise<void> | undefined;
-  const close = (): Promise<void> => (closing ??= hangUp(transport));
+  const close = (): Promise<void> => (closing ??= disconnect(transport));
   const explain = (error: unknown): Error => new Error(causeOf(error, transport), { cause: error });
   try {
     await abortable(client.connect(transport, { timeout: NEVER }), options.signal);
@@ -134,12 +158,19 @@ async function handshake(transport: Transport, options: LinkOptions): Promise<Mc
   };
 }
 
-async function hangUp(transport: Transport): Promise<void> {
+async function disconnect(transport: Transport): Promise<void> {
   if (transport instanceof StreamableHTTPClientTransport)
-    await within(transport.terminateSession(), GOODBYE_MS);
+    await within(transport.terminateSession(), DISCONNECT_MS);
   // Closing calls back at once, and the callback must find that it has begun.
   await Promise.resolve();
   await transport.close();
+}
+
+let ajv: Ajv2020 | undefined;
+
+/** Whether a schema is valid in the one draft that the API accepts, whichever draft it declares. */
+function isDraft2020(schema: unknown): boolean {
+  return (ajv ??= new Ajv2020()).validate("https://json-schema.org/draft/2020-12/schema", schema);
 }
 
 function isClosure(error: unknown): boolean {
@@ -155,7 +186,7 @@ function statusOf(error: unknown): number | undefined {
 }
 
 function causeOf(error: unknown, transport: Transport): string {
-  if (transport instanceof GroupTransport && transport.farewell) return transport.farewell;
+  if (transport instanceof GroupTransport && transport.exitReason) return transport.exitReason;
   if (isClosure(error)) return "the connection was lost.";
   const status = statusOf(error);
   if (status === 401 || status === 403) {

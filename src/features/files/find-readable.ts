@@ -1,54 +1,28 @@
 import { relative } from "node:path";
-import type { Gate } from "../../kernel/permissions/gate.js";
+import { Gate } from "../../kernel/permissions/gate.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
+import type { Environment } from "../../platform/environment.js";
 import { isInside } from "../../platform/paths.js";
+import { findFiles, type Found, type TextQuery } from "./ripgrep.js";
 
 export const MAX_FILES = 10_000;
 
-export interface TextQuery {
-  pattern: string;
-  ignoreCase?: boolean;
-  multiline?: boolean;
-  /** A file type that ripgrep knows, such as `py`. */
-  type?: string;
+interface FileQuery {
+  env: Environment;
+  gate: Gate;
+  root: string;
+  globs: string[];
+  text?: TextQuery;
 }
 
-export interface Found {
-  path: string;
-  /** Matching lines, if text was searched for. */
-  count: number;
-}
-
-export interface LineQuery extends TextQuery {
-  cwd: string;
-  before: number;
-  after: number;
-  numbered: boolean;
-}
-
-/** Searches take hidden files, and leave out `.git` and what git ignores. Paths are absolute. */
-export interface Search {
-  /** In batches, in no order: the files under `root`, or those of them that hold a match. */
-  find(root: string, text: TextQuery | undefined, signal: AbortSignal): AsyncIterable<Found[]>;
-  /** In batches: the matching lines of these files, in order, each after its path as given. */
-  lines(paths: string[], query: LineQuery, signal: AbortSignal): AsyncIterable<string[]>;
-  newestFirst(paths: string[]): Promise<string[]>;
-}
-
-export interface SearchPorts {
-  search: Search;
-  gate: Pick<Gate, "readable">;
-}
-
-/** A file that the agent may not read is dropped before it is counted, so that not even a total tells of it. */
+/** Files that the agent may not read are dropped before counting, so that not even a total reveals them. */
 export async function findReadable(
-  { search, gate }: SearchPorts,
-  { root, globs, text }: { root: string; globs: string[]; text?: TextQuery },
+  { env, gate, root, globs, text }: FileQuery,
   { agent, signal }: HostContext,
 ): Promise<{ found: Found[]; isPartial: boolean }> {
   const isWanted = await matcherOf(globs);
   const found: Found[] = [];
-  for await (const batch of search.find(root, text, signal)) {
+  for await (const batch of findFiles(env, root, text, signal)) {
     const wanted = batch.filter(({ path }) => path === root || isWanted(relative(root, path)));
     const paths = wanted.map(({ path }) => path);
     const readable = new Set(await gate.readable(agent.agentId, paths));

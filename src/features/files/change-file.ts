@@ -1,9 +1,11 @@
-import type { ToolView } from "../../protocol/transcript.js";
-import { head } from "../../platform/text.js";
+import { createHash, type Hash } from "node:crypto";
+import { join, relative } from "node:path";
 import { locate } from "../../kernel/tools/place.js";
 import type { LoopContext, ToolResult } from "../../kernel/tools/tool.js";
-import { loadUpTo, type Files } from "./files-port.js";
-import { assertKnown, stampOf } from "./known.js";
+import { isInside } from "../../platform/paths.js";
+import { head } from "../../platform/text.js";
+import type { ToolView } from "../../protocol/transcript.js";
+import { checkWritable, loadUpTo, replaceFile, sizeOfFile } from "./disk.js";
 
 const DIFF_BYTES = 64 * 1024;
 const DIFF_LINES = 1000;
@@ -16,7 +18,6 @@ export interface Change {
 
 /** The steps that every editing tool shares. `change` gets undefined for a file that does not exist. */
 export async function changeFile(
-  files: Files,
   given: string,
   context: LoopContext,
   change: (old: Buffer | undefined, path: string) => Change | Promise<Change>,
@@ -24,8 +25,8 @@ export async function changeFile(
   const { place, limits, signal } = context;
   const path = locate(place, given);
   let old: Buffer | undefined;
-  if ((await files.sizeOf(path)) !== undefined) {
-    old = await loadUpTo(files, path, limits.maxEditBytes, signal);
+  if ((await sizeOfFile(path)) !== undefined) {
+    old = await loadUpTo(path, limits.maxEditBytes, signal);
     if (!old) throw tooLarge(path, limits.maxEditBytes);
     // An empty file holds nothing that could be lost.
     if (old.length > 0) assertKnown(path, old, context);
@@ -35,10 +36,10 @@ export async function changeFile(
   signal.throwIfAborted();
   const isChanged = !old?.equals(content);
   if (context.isRehearsal) {
-    if (isChanged) await files.checkWritable(path);
+    if (isChanged) await checkWritable(path);
     return { text };
   }
-  if (isChanged) await files.replace(path, content);
+  if (isChanged) await replaceFile(path, content);
   return { text, known: { [path]: stampOf(content) }, view: await viewOf(path, old, content) };
 }
 
@@ -67,4 +68,24 @@ export function sketchDiff(before: string, after: string): string {
   const mark = (sign: string, text: string): string[] =>
     text === "" ? [] : [sign + text.replace(/\r?\n$/, "").replace(/\r?\n/g, `\n${sign}`)];
   return [...mark("-", before), ...mark("+", after)].join("\n");
+}
+
+export const startStamp = (): Hash => createHash("sha1");
+export const finishStamp = (hash: Hash): string => hash.digest("base64url");
+export const stampOf = (content: Buffer): string => finishStamp(startStamp().update(content));
+
+/** Throws unless the agent has seen this very content, here or in a checkout that its worktree copies. */
+export function assertKnown(
+  path: string,
+  content: Buffer,
+  { known, place: { worktree } }: Pick<LoopContext, "known" | "place">,
+): void {
+  const originals =
+    worktree && isInside(worktree.path, path)
+      ? worktree.copyOf.map((checkout) => join(checkout, relative(worktree.path, path)))
+      : [];
+  const stamps = [path, ...originals].flatMap((name) => known.get(name) ?? []);
+  if (stamps.length === 0) throw new Error(`You have not read ${path}. Read it, then make the change.`);
+  if (!stamps.includes(stampOf(content)))
+    throw new Error(`${path} has changed since you read it. Read it again, then make the change.`);
 }

@@ -1,7 +1,16 @@
 import { createHash } from "node:crypto";
 import { head } from "../../platform/text.js";
 import { apiName, isRecord } from "../config/index.js";
-import type { RemoteTool } from "./link.js";
+
+/** A tool as its server lists it. */
+export interface RemoteTool {
+  name: string;
+  description?: string;
+  inputSchema?: unknown;
+  /** Its schema is not valid JSON Schema 2020-12. */
+  hasOddSchema?: boolean;
+  annotations?: { readOnlyHint: boolean };
+}
 
 /** A server's tool, under a name that the API accepts. */
 export interface Listing {
