@@ -1,60 +1,60 @@
 import type { JournalEvent } from "./events.js";
 
-/** How a remote agent's run came out. */
+/** How a remote agent's run ended. */
 export type RemoteOutcome =
   | { status: "reported" | "silent" | "halted"; text: string }
   | { status: "failed"; reason: string; text: string };
 
-/** What is fixed about a posting before its remote session is made. */
-export interface PostingTerms {
-  /** In the remote session's metadata, to find one whose creation was never answered. */
+/** What is recorded about a remote session before it is created. */
+export interface RemoteSessionStart {
+  /** Goes in the session's metadata, so that it can be found if its creation was never answered. */
   key: string;
-  /** The service that it is on. */
+  /** The URL of the service. */
   address: string;
-  /** The local commit that it starts from. */
+  /** The local commit that the agent starts from. */
   source: string;
   /** The parentless commit that is uploaded: `source` without the files that are withheld. */
   sent: string;
-  /** The tools whose calls wait there for the gate here. */
+  /** The tools whose calls wait for the local gate. */
   asks: string[];
 }
 
 /** One remote session of an agent. An agent that is resumed after its session was deleted gets another. */
-export interface Posting extends PostingTerms {
+export interface RemoteSession extends RemoteSessionStart {
   remoteId?: string;
-  /** When its remote session was made. */
+  /** When the session was created. */
   attachedAt?: number;
-  /** What is left of its share of the cap. Nothing else may spend this. */
+  /** What is left of the agent's share of the cost cap. Nothing else may spend this. */
   heldUsd: number;
-  /** What it was charged for the time when it could not be reached. */
+  /** The estimate that was charged for the time when the session could not be reached. */
   estimatedUsd: number;
-  /** What it was charged for running time and searches. */
+  /** What was charged for running time and searches. */
   extrasUsd: number;
   /** How many of the remote session's events of each kind the journal has, so that none is recorded twice. */
   counts: Record<"requests" | "calls" | "results" | "compactions", number>;
   /** `source` with the changes that last came back. */
   fetched?: string;
-  /** Set once it has come to rest and its changes have been fetched. */
+  /** Set once the session has stopped and its changes have been imported. */
   outcome?: RemoteOutcome;
-  /** All its work is here, so its remote session can go. */
+  /** All the agent's work has been imported, so the session can be deleted. */
   isSafe: boolean;
-  /** Its remote session is of no more use. */
+  /** The session will not be used again. */
   isClosed: boolean;
 }
 
 export interface Upload {
-  /** Says where it is and what it holds. */
+  /** The service's URL and a hash of the content. */
   key: string;
   fileId: string;
   at: number;
 }
 
 export interface RemoteState {
-  /** The terms on which the user has agreed to uploads. */
+  /** Each service and network for which the user has agreed to uploads. */
   agreed: readonly string[];
   uploads: readonly Upload[];
-  /** Each remote agent's latest posting. */
-  postings: Readonly<Record<string, Posting>>;
+  /** Each remote agent's latest session, by agent id. */
+  postings: Readonly<Record<string, RemoteSession>>;
   /** Remote sessions that are still to be deleted. */
   litter: readonly string[];
 }
@@ -64,14 +64,14 @@ export const noRemote: RemoteState = { agreed: [], uploads: [], postings: {}, li
 export type RemoteEvent =
   | { type: "remote.agreed"; terms: string }
   | { type: "remote.uploaded"; key: string; fileId: string }
-  | ({ type: "remote.opening"; agentId: string } & PostingTerms)
+  | ({ type: "remote.opening"; agentId: string } & RemoteSessionStart)
   | { type: "remote.attached"; agentId: string; remoteId: string }
   | { type: "remote.share"; agentId: string; heldUsd: number }
   | { type: "remote.asks"; agentId: string; asks: string[] }
   | { type: "remote.fetched"; agentId: string; commit?: string; outcome: RemoteOutcome; isSafe: boolean }
-  /** Without `keep`, its remote session is to be deleted. */
+  /** Without `keep`, the remote session is to be deleted. */
   | { type: "remote.closed"; agentId: string; keep: boolean }
-  /** A remote session or an upload. */
+  /** A remote session or an uploaded file was deleted. */
   | { type: "remote.removed"; id: string };
 
 export function foldRemote(state: RemoteState, event: JournalEvent): RemoteState {
@@ -92,27 +92,27 @@ export function foldRemote(state: RemoteState, event: JournalEvent): RemoteState
       const { type, time, agentId, ...terms } = event;
       const counts = { requests: 0, calls: 0, results: 0, compactions: 0 };
       const money = { heldUsd: 0, estimatedUsd: 0, extrasUsd: 0 };
-      const posting = { ...terms, ...money, counts, isSafe: false, isClosed: false };
-      return { ...state, postings: { ...state.postings, [agentId]: posting } };
+      const session = { ...terms, ...money, counts, isSafe: false, isClosed: false };
+      return { ...state, postings: { ...state.postings, [agentId]: session } };
     }
     default: {
       const agentId = "agentId" in event ? event.agentId : undefined;
-      const posting = agentId === undefined ? undefined : state.postings[agentId];
-      const changes = posting && foldPosting(posting, event);
+      const session = agentId === undefined ? undefined : state.postings[agentId];
+      const changes = session && foldSession(session, event);
       if (!changes || agentId === undefined) return state;
-      const isLitter = event.type === "remote.closed" && !event.keep;
+      const isToDelete = event.type === "remote.closed" && !event.keep;
       return {
         ...state,
-        postings: { ...state.postings, [agentId]: { ...posting, ...changes } },
-        litter: isLitter && posting.remoteId ? [...state.litter, posting.remoteId] : state.litter,
+        postings: { ...state.postings, [agentId]: { ...session, ...changes } },
+        litter: isToDelete && session.remoteId ? [...state.litter, session.remoteId] : state.litter,
       };
     }
   }
 }
 
-function foldPosting(posting: Posting, event: JournalEvent): Partial<Posting> | undefined {
-  const counted = (kind: keyof Posting["counts"]): Partial<Posting> => ({
-    counts: { ...posting.counts, [kind]: posting.counts[kind] + 1 },
+function foldSession(session: RemoteSession, event: JournalEvent): Partial<RemoteSession> | undefined {
+  const counted = (kind: keyof RemoteSession["counts"]): Partial<RemoteSession> => ({
+    counts: { ...session.counts, [kind]: session.counts[kind] + 1 },
   });
   switch (event.type) {
     case "remote.attached":
@@ -123,7 +123,7 @@ function foldPosting(posting: Posting, event: JournalEvent): Partial<Posting> | 
       return { asks: event.asks };
     case "remote.fetched":
       return {
-        fetched: event.commit ?? posting.fetched,
+        fetched: event.commit ?? session.fetched,
         outcome: event.outcome,
         isSafe: event.isSafe,
         heldUsd: 0,
@@ -134,10 +134,10 @@ function foldPosting(posting: Posting, event: JournalEvent): Partial<Posting> | 
       return { outcome: undefined, isSafe: false };
     case "request.ended": {
       const { costUsd, estimated, aside } = event;
-      const heldUsd = Math.max(0, posting.heldUsd - costUsd);
-      if (estimated) return { heldUsd, estimatedUsd: posting.estimatedUsd + costUsd };
+      const heldUsd = Math.max(0, session.heldUsd - costUsd);
+      if (estimated) return { heldUsd, estimatedUsd: session.estimatedUsd + costUsd };
       return aside
-        ? { heldUsd, extrasUsd: posting.extrasUsd + costUsd }
+        ? { heldUsd, extrasUsd: session.extrasUsd + costUsd }
         : { heldUsd, ...counted("requests") };
     }
     case "tool.started":

@@ -1,74 +1,66 @@
 import type Anthropic from "@anthropic-ai/sdk";
-import type {
-  BetaManagedAgentsEventParams as EventParams,
-  BetaManagedAgentsUserMessageEventParams as MessageParams,
-} from "@anthropic-ai/sdk/resources/beta/sessions/events";
+import type { BetaFileMetadata } from "@anthropic-ai/sdk/resources/beta/files";
+import type { BetaManagedAgentsEventParams as EventParams } from "@anthropic-ai/sdk/resources/beta/sessions/events";
 import type {
   BetaManagedAgentsBudgetLimit as Budget,
-  BetaManagedAgentsSession as Session,
+  BetaManagedAgentsSession as HostedSession,
+  SessionCreateParams,
+  SessionUpdateParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import { backoffMs } from "../../kernel/budget/pacing.js";
-import type { Credentials } from "../../kernel/model/model.js";
+import { wellFormed } from "../../kernel/model/messages.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { sleep } from "../../platform/async.js";
-import type { Endpoint } from "../../providers/anthropic/index.js";
-import { Caller } from "./requests.js";
-import { clientFor, wantsSelfHosted } from "./client.js";
-import { UPLOAD_USE_MS } from "./uploads.js";
-import { Fixtures, toolsetOf } from "./environments.js";
-import { happeningsOf, totalsOf } from "./events.js";
+import { SharedResources, type AgentConfig } from "./environments.js";
+import { parseEvent, totalsSchema, type ServiceEvent, type Totals } from "./events.js";
 import {
-  isKind,
+  ignoring,
+  isRemoteError,
   RemoteError,
-  type Errand,
-  type Happening,
-  type Order,
-  type Output,
-  type RemoteService,
-  type SessionPlan,
-  type Toolset,
-} from "./service.js";
+  ServiceRequests,
+  type CallOptions,
+  type SdkCall,
+} from "./requests.js";
 
-/** The SDK adds this to every call but those about files, and a session's files need it too. */
+/** How long an upload is reused. The service deletes it after twice this time, in case Skein never does. */
+export const UPLOAD_USE_MS = 24 * 3600_000;
+/** The SDK adds this beta to every call except those about files, but a session's files need it too. */
 const FILES = { betas: ["managed-agents-2026-04-01"] };
+/** The metadata field that holds a session's key. */
 const KEY = "skein_posting";
-/** How far back a session is looked for, among all of the organisation's. */
+/** How many of the organisation's newest sessions are searched for a key. */
 const SEARCHED_SESSIONS = 2000;
 const PROBE_ATTEMPTS = 3;
-/** The slowest line that an upload is given time for: 50 KB a second. */
+/** An upload's timeout allows for a connection as slow as 50 KB a second. */
 const SLOWEST_BYTES_PER_MS = 50;
 const TURN_ON_FILES =
   "A self-hosted server's operator must give it a file store, and on Kubernetes also turn on copying files to sandboxes.";
 
-const budgetOf = (cents: number): Budget => ({
+export const budgetOf = (cents: number): Budget => ({
   type: "limit",
   max_list_cost: { amount: String(cents), currency: "USD" },
 });
 
-export async function connectService(
-  endpoint: Endpoint,
-  settings: () => Settings,
-  closing: AbortSignal,
-  credentials?: () => Credentials,
-): Promise<RemoteService> {
-  const now = settings();
-  return new ManagedAgents(
-    await clientFor(endpoint, now, credentials),
-    wantsSelfHosted(endpoint, now),
-    settings,
-    closing,
-  );
+interface NewRemoteSession {
+  key: string;
+  title: string;
+  agent: AgentConfig;
+  /** File ids, by the names that they get in the container's uploads folder. */
+  files: Record<string, string>;
+  budgetCents: number;
 }
 
-/** The one place that calls Managed Agents. */
-class ManagedAgents implements RemoteService {
+/** The calls that Skein makes to Managed Agents. */
+export class ManagedAgentsApi {
+  /** The service's URL, without any password. */
   readonly address: string;
   private readonly beta: Anthropic["beta"];
-  private readonly caller: Caller;
-  private readonly fixtures: Fixtures;
+  private readonly requests: ServiceRequests;
+  private readonly resources: SharedResources;
 
   constructor(
     client: Anthropic,
+    /** On a self-hosted server the operator, not Skein, decides what a container can reach. */
     readonly isSelfHosted: boolean,
     private readonly settings: () => Settings,
     closing: AbortSignal,
@@ -76,57 +68,56 @@ class ManagedAgents implements RemoteService {
     const { origin, pathname } = new URL(client.baseURL);
     this.address = origin + pathname.replace(/\/$/, "");
     this.beta = client.beta;
-    this.caller = new Caller(this.address, settings);
-    this.fixtures = new Fixtures(this.beta, this.caller, settings, { signal: closing });
+    this.requests = new ServiceRequests(this.address, settings);
+    this.resources = new SharedResources(this.beta, this.requests, settings, closing);
   }
 
-  async probe(errand: Errand): Promise<void> {
-    const { address, caller, beta, isSelfHosted } = this;
+  /** Rejects unless the service is there and accepts the key. Nothing of the project is sent. */
+  async probe(signal: AbortSignal): Promise<void> {
     const attempts = Math.min(PROBE_ATTEMPTS, this.settings().maxAttempts);
-    const lacking =
-      (what: string) =>
-      (error: unknown): never => {
-        throw isKind(error, "missing", "conflict")
-          ? new RemoteError("lasting", `${address} ${what} ${error.message}`)
-          : error;
-      };
-    await caller
-      .call(errand, (options) => beta.environments.list({ limit: 1 }, options), { attempts })
-      .catch(
-        lacking(
-          'does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.',
-        ),
-      );
-    await caller
-      .call(errand, (options) => beta.files.list({ limit: 1, ...FILES }, options), {
-        attempts,
-        lane: "files",
-      })
-      .catch(
-        lacking(`has no Files API, by which the code goes up and the changes come back. ${TURN_ON_FILES}`),
-      );
-    if (isSelfHosted) await this.fixtures.operatorsEnvironment(errand.signal);
+    const check = (limit: "files" | "others", problem: string, request: SdkCall<unknown>): Promise<unknown> =>
+      this.requests.call({ signal, attempts, limit }, request).catch((error: unknown) => {
+        if (!isRemoteError(error, "missing", "conflict")) throw error;
+        throw new RemoteError("permanent", `${this.address} ${problem} ${error.message}`);
+      });
+    await check(
+      "others",
+      'does not serve Managed Agents. Give the address of a service that does as the "remoteUrl" setting.',
+      (options) => this.beta.environments.list({ limit: 1 }, options),
+    );
+    await check(
+      "files",
+      `has no Files API, by which the code goes up and the changes come back. ${TURN_ON_FILES}`,
+      (options) => this.beta.files.list({ limit: 1, ...FILES }, options),
+    );
+    if (this.isSelfHosted) await this.resources.selfHostedEnvironment(signal);
   }
 
-  async upload(name: string, content: Blob, errand: Errand): Promise<string> {
+  /** Resolves to the file's id. */
+  async upload(name: string, content: Blob, signal: AbortSignal): Promise<string> {
     const file = new File([content], name, { type: "application/octet-stream" });
     const params = { file, expires_in_seconds: (2 * UPLOAD_USE_MS) / 1000, ...FILES };
     // The SDK's timeout runs while the body is being sent.
     const timeout = this.settings().streamIdleMs + Math.ceil(content.size / SLOWEST_BYTES_PER_MS);
-    const send = (options: object): Promise<{ id: string }> =>
-      this.beta.files.upload(params, { ...options, timeout });
-    return (await this.caller.call(errand, send, { lane: "files" })).id;
+    const { id } = await this.requests.call({ signal, limit: "files" }, (options) =>
+      this.beta.files.upload(params, { ...options, timeout }),
+    );
+    return id;
   }
 
-  async create({ key, title, blueprint, files, budgetCents }: SessionPlan, errand: Errand): Promise<string> {
-    const { fixtures, caller, beta } = this;
-    const [environment, agent] = await Promise.all([
-      this.isSelfHosted ? fixtures.operatorsEnvironment(errand.signal) : fixtures.environment(errand.signal),
-      fixtures.agent(blueprint, errand.signal),
+  /** Resolves to the id of a new session, which is idle until it gets a message. */
+  async create(
+    { key, title, agent, files, budgetCents }: NewRemoteSession,
+    call: CallOptions,
+  ): Promise<string> {
+    const { resources, isSelfHosted } = this;
+    const [environmentId, agentId] = await Promise.all([
+      isSelfHosted ? resources.selfHostedEnvironment(call.signal) : resources.cloudEnvironment(call.signal),
+      resources.agent(agent, call.signal),
     ]);
-    const params: Parameters<typeof beta.sessions.create>[0] = {
-      agent: { type: "agent", id: agent, version: 1 },
-      environment_id: environment,
+    const params: SessionCreateParams = {
+      agent: { type: "agent", id: agentId, version: 1 },
+      environment_id: environmentId,
       title,
       budget: budgetOf(budgetCents),
       metadata: { [KEY]: key },
@@ -137,180 +128,146 @@ class ManagedAgents implements RemoteService {
       })),
     };
     try {
-      const create = (options: object): Promise<Session> => beta.sessions.create(params, options);
-      return await this.budgeted(await caller.call(errand, create, { lane: "creates", once: true }), errand);
+      const session = await this.requests.call({ ...call, limit: "creates", once: true }, (options) =>
+        this.beta.sessions.create(params, options),
+      );
+      return await this.requireBudget(session, call);
     } catch (error) {
-      if (isKind(error, "missing", "conflict")) fixtures.forget();
-      if (this.isSelfHosted && isKind(error, "conflict") && /\bfile/i.test(error.message))
+      if (isRemoteError(error, "missing", "conflict")) resources.forget();
+      if (isSelfHosted && isRemoteError(error, "conflict") && /\bfile/i.test(error.message))
         error.message += ` ${TURN_ON_FILES}`;
       throw error;
     }
   }
 
-  async find(key: string, errand: Errand): Promise<string | undefined> {
-    let searched = 0;
-    const newestFirst = this.caller.list(errand, (page, options) =>
-      this.beta.sessions.list({ page, limit: 100 }, options),
+  /** The id of the session that was created with this key, if there is one. */
+  async find(key: string, call: CallOptions): Promise<string | undefined> {
+    const hasKey = ({ metadata }: HostedSession): boolean => metadata[KEY] === key;
+    const newest = await this.requests.list(
+      call,
+      (page, options) => this.beta.sessions.list({ page, limit: 100 }, options),
+      (sessions) => sessions.length >= SEARCHED_SESSIONS || sessions.some(hasKey),
     );
-    for await (const session of newestFirst) {
-      if (session.metadata[KEY] === key) return this.budgeted(session, errand);
-      if (++searched >= SEARCHED_SESSIONS) break;
-    }
-    return undefined;
+    const found = newest.find(hasKey);
+    return found && this.requireBudget(found, call);
   }
 
-  send(remoteId: string, orders: Order[], errand: Errand): Promise<Happening[]> {
-    const events = orders.map(paramsOf);
-    const once = orders.some(({ type }) => type !== "interrupt");
-    const send = async (options: object): Promise<Happening[]> => {
-      const { data = [] } = await this.beta.sessions.events.send(remoteId, { events }, options);
-      // That one has been read is left for the stream to tell, in its place among the other events.
+  /** Resolves to the messages among the events, as the service queued them. */
+  send(remoteId: string, events: EventParams[], call: CallOptions): Promise<ServiceEvent[]> {
+    const once = events.some(({ type }) => type !== "user.interrupt");
+    return this.requests.call({ ...call, once }, async (options) => {
+      const { data = [] } = await this.beta.sessions.events.send(
+        remoteId,
+        { events: wellFormed(events) },
+        options,
+      );
+      // Only the stream may say that a message was read, because it does so in order with the other events.
       return data
-        .flatMap(happeningsOf)
-        .flatMap((event) => (event.type === "message" ? { ...event, at: undefined } : []));
-    };
-    return this.caller.call(errand, send, { once });
+        .flatMap(parseEvent)
+        .flatMap((one) => (one.type === "message" ? { ...one, at: undefined } : []));
+    });
   }
 
+  /** Resolves once the stream is open. It replays nothing. It is tried only once, as `history` can replace it. */
   async stream(
     remoteId: string,
     onText: (text: string) => void,
-    errand: Errand,
-  ): Promise<AsyncIterable<Happening>> {
-    const stream = await this.caller.call(
-      errand,
-      (options) => this.beta.sessions.events.stream(remoteId, { event_deltas: ["agent.message"] }, options),
-      { attempts: 1 },
+    call: CallOptions,
+  ): Promise<AsyncIterable<ServiceEvent>> {
+    const stream = await this.requests.call({ ...call, attempts: 1 }, (options) =>
+      this.beta.sessions.events.stream(remoteId, { event_deltas: ["agent.message"] }, options),
     );
     return (async function* () {
       for await (const event of stream) {
         if (event.type === "event_delta") onText(String(event.delta.content.text));
-        else yield* happeningsOf(event);
+        else yield* parseEvent(event);
       }
     })();
   }
 
-  async history(remoteId: string, since: string | undefined, errand: Errand): Promise<Happening[]> {
-    const all: Happening[] = [];
-    const events = this.caller.list(errand, async (page, options) => {
+  history(remoteId: string, since: string | undefined, call: CallOptions): Promise<ServiceEvent[]> {
+    return this.requests.list(call, async (page, options) => {
       const query = { page, order: "asc", "created_at[gte]": since } as const;
       const { data, next_page } = await this.beta.sessions.events.list(remoteId, query, options);
-      return { data: data.flatMap(happeningsOf), next_page };
+      return { data: data.flatMap(parseEvent), next_page };
     });
-    for await (const event of events) all.push(event);
-    return all;
   }
 
-  status(remoteId: string, errand: Errand): ReturnType<RemoteService["status"]> {
-    return this.caller.call(errand, async (options) => {
+  status(
+    remoteId: string,
+    call: CallOptions,
+  ): Promise<{ phase: "running" | "idle" | "over"; totals: Totals }> {
+    return this.requests.call(call, async (options) => {
       const { status, archived_at, usage } = await this.beta.sessions.retrieve(remoteId, null, options);
-      const state = archived_at || status === "terminated" ? "over" : status === "idle" ? "idle" : "running";
-      return { state, totals: totalsOf(usage) };
+      const phase = archived_at || status === "terminated" ? "over" : status === "idle" ? "idle" : "running";
+      return { phase, totals: totalsSchema.parse(usage) };
     });
   }
 
-  async update(remoteId: string, changes: { budgetCents: number } | Toolset, errand: Errand): Promise<void> {
-    const params =
-      "budgetCents" in changes
-        ? { budget: budgetOf(changes.budgetCents) }
-        : { agent: { tools: [toolsetOf(changes)] } };
-    await this.caller.call(errand, (options) => this.beta.sessions.update(remoteId, params, options));
+  async update(remoteId: string, params: SessionUpdateParams, call: CallOptions): Promise<void> {
+    await this.requests.call(call, (options) => this.beta.sessions.update(remoteId, params, options));
   }
 
-  async outputs(remoteId: string, errand: Errand): Promise<Output[]> {
-    const all: Output[] = [];
-    const files = this.caller.list(
-      errand,
-      (page, options) => this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options),
-      { lane: "files" },
+  /** The files that the session has written, newest first. */
+  async outputs(remoteId: string, call: CallOptions): Promise<BetaFileMetadata[]> {
+    const files = await this.requests.list({ ...call, limit: "files" }, (page, options) =>
+      this.beta.files.list({ page, scope_id: remoteId, limit: 100, ...FILES }, options),
     );
-    for await (const { id, filename, size_bytes, created_at, downloadable } of files)
-      if (downloadable !== false)
-        all.push({ fileId: id, name: filename, bytes: size_bytes, at: Date.parse(created_at) });
-    return all;
+    return files
+      .filter(({ downloadable }) => downloadable !== false)
+      .sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));
   }
 
-  download(fileId: string, errand: Errand): Promise<Buffer> {
-    return this.caller.call(
-      errand,
-      async (options) => {
-        const { body } = await this.beta.files.download(fileId, FILES, options);
-        const { maxRemoteBytes } = this.settings();
-        const chunks: Uint8Array[] = [];
-        let bytes = 0;
-        for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-          if ((bytes += chunk.length) > maxRemoteBytes)
-            throw new RemoteError(
-              "lasting",
-              `They are larger than "maxRemoteBytes" allows, which is ${maxRemoteBytes}.`,
-            );
-          chunks.push(chunk);
-        }
-        return Buffer.concat(chunks);
-      },
-      { lane: "files" },
-    );
+  download(fileId: string, call: CallOptions): Promise<Buffer> {
+    return this.requests.call({ ...call, limit: "files" }, async (options) => {
+      const { body } = await this.beta.files.download(fileId, FILES, options);
+      const most = this.settings().maxRemoteBytes;
+      const chunks: Uint8Array[] = [];
+      let bytes = 0;
+      for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+        if ((bytes += chunk.length) > most)
+          throw new RemoteError(
+            "permanent",
+            `They are larger than "maxRemoteBytes" allows, which is ${most}.`,
+          );
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks);
+    });
   }
 
-  async removeSession(remoteId: string, errand: Errand): Promise<void> {
+  /** A session that is already gone counts as deleted. */
+  async deleteSession(remoteId: string, call: CallOptions): Promise<void> {
     const { maxAttempts, retryDelayMs } = this.settings();
     for (let attempt = 1; ; attempt++) {
       try {
-        await this.caller
-          .call(errand, (options) => this.beta.sessions.delete(remoteId, null, options))
-          .catch(unlessGone);
+        await this.requests.call(call, (options) => this.beta.sessions.delete(remoteId, null, options));
         return;
       } catch (error) {
-        // For a moment after it has gone idle, it still counts as running. After that, it is running.
-        if (!isKind(error, "conflict") || attempt >= maxAttempts) throw error;
-        if (attempt > 1) await this.send(remoteId, [{ type: "interrupt" }], errand).catch(unlessGone);
-        await sleep(backoffMs(attempt, retryDelayMs), errand.signal);
+        if (isRemoteError(error, "missing")) return;
+        if (!isRemoteError(error, "conflict") || attempt >= maxAttempts) throw error;
+        // A session counts as running for a moment after it goes idle. A second refusal means that it really runs.
+        if (attempt > 1)
+          await this.send(remoteId, [{ type: "user.interrupt" }], call).catch(ignoring("missing"));
+        await sleep(backoffMs(attempt, retryDelayMs), call.signal);
       }
     }
   }
 
-  async removeFile(fileId: string, errand: Errand): Promise<void> {
-    await this.caller
-      .call(errand, (options) => this.beta.files.delete(fileId, FILES, options), { lane: "files" })
-      .catch(unlessGone);
+  /** A file that is already gone counts as deleted. */
+  async deleteFile(fileId: string, call: CallOptions): Promise<void> {
+    await this.requests
+      .call({ ...call, limit: "files" }, (options) => this.beta.files.delete(fileId, FILES, options))
+      .catch(ignoring("missing"));
   }
 
-  /** The id of a session that has had no message yet. Without a budget, nothing there would hold it to the cap. */
-  private async budgeted({ id, budget }: Session, errand: Errand): Promise<string> {
+  /** Returns a new session's id. One without a budget is deleted, because nothing would hold it to the cost cap. */
+  private async requireBudget({ id, budget }: HostedSession, call: CallOptions): Promise<string> {
     if (budget) return id;
-    await this.removeSession(id, errand);
+    await this.deleteSession(id, call);
     throw new RemoteError(
-      "lasting",
+      "permanent",
       `${this.address} did not keep the session's budget, so the cost cap would not hold there. Nothing was spent.`,
     );
-  }
-}
-
-function unlessGone(error: unknown): undefined {
-  if (!isKind(error, "missing")) throw error;
-  return undefined;
-}
-
-function paramsOf(order: Order): EventParams {
-  switch (order.type) {
-    case "interrupt":
-      return { type: "user.interrupt" };
-    case "confirmation": {
-      const { callId: tool_use_id, refusal } = order;
-      const answer =
-        refusal === undefined
-          ? { result: "allow" as const }
-          : { result: "deny" as const, deny_message: refusal };
-      return { type: "user.tool_confirmation", tool_use_id, ...answer };
-    }
-    case "message": {
-      const content = order.blocks.flatMap((block): MessageParams["content"] => {
-        if (block.type === "text") return [{ type: "text", text: block.text }];
-        return block.type === "image" && block.source.type === "base64"
-          ? [{ type: "image", source: block.source }]
-          : [];
-      });
-      return { type: "user.message", content };
-    }
   }
 }

@@ -1,23 +1,22 @@
-import { textBlocks, wellFormed } from "../../kernel/model/messages.js";
 import type { OutgoingMessage } from "../../kernel/session/feature.js";
 import { Messenger } from "../../kernel/session/messenger.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { element } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
-import type { RemoteParts } from "./context.js";
-import { isKind } from "./service.js";
+import type { RemoteContext } from "./context.js";
+import { isRemoteError } from "./requests.js";
 
-export const BRIDGE = "bridge:";
+const BRIDGE = "bridge:";
 const SEND = "Send";
 
-/** SendMessage to `bridge:` and a remote agent's name or id, or the id of any session on the service. */
-export async function carryOverBridge(
-  parts: RemoteParts,
-  letter: OutgoingMessage,
-  context: HostContext,
+/** Delivers SendMessage to `bridge:` plus a remote agent's name or id, or the id of any session on the service. */
+export async function sendToRemote(
+  context: RemoteContext,
+  outgoing: OutgoingMessage,
+  caller: HostContext,
 ): Promise<string> {
-  const { journal, inboxes } = parts;
-  const name = letter.to.slice(BRIDGE.length).trim();
+  const { journal, inboxes } = context;
+  const name = outgoing.to.slice(BRIDGE.length).trim();
   const { agents, remote } = journal.tree;
   const remoteAgents = agents.filter(({ path }) => path === "remote");
   const own = remoteAgents.find(({ agentId, name: given }) =>
@@ -25,27 +24,27 @@ export async function carryOverBridge(
       (one) => one?.toLowerCase() === name.toLowerCase(),
     ),
   );
-  if (own) return new Messenger(journal, inboxes, []).send({ ...letter, to: own.agentId }, context);
+  if (own) return new Messenger(journal, inboxes, []).send({ ...outgoing, to: own.agentId }, caller);
 
   const known = remoteAgents.map(({ agentId, name: given }) => BRIDGE + (given ?? agentId));
   const unknown = new Error(
     `There is no remote session "${name}". ${known.length > 0 ? `This session's are: ${known.join(", ")}.` : "This session has none."}`,
   );
   if (!/^sesn_\w+$/.test(name)) throw unknown;
-  return carryAbroad(parts, name, letter, context).catch((error: unknown) => {
-    throw isKind(error, "missing") ? unknown : error;
+  return sendToOtherSession(context, name, outgoing, caller).catch((error: unknown) => {
+    throw isRemoteError(error, "missing") ? unknown : error;
   });
 }
 
-/** Such a session has rights and a budget of its own, so only the user may set it to work. */
-async function carryAbroad(
-  parts: RemoteParts,
+/** A session that Skein did not start has its own rights and budget, so only the user may put it to work. */
+async function sendToOtherSession(
+  context: RemoteContext,
   remoteId: string,
   { message }: OutgoingMessage,
-  context: HostContext,
+  caller: HostContext,
 ): Promise<string> {
-  const { journal, service, questions, allowUpload } = parts;
-  const { agent, signal } = context;
+  const { journal, api, questions, allowUpload } = context;
+  const { agent, signal } = caller;
   const { agentId } = agent;
   if (agentId !== COORDINATOR || journal.tree.permissionMode === "plan")
     throw new Error(
@@ -55,7 +54,7 @@ async function carryAbroad(
     throw new Error(
       "That needs the user's consent, and this run has nobody to ask. The user can give it with --allow-upload.",
     );
-  await service.status(remoteId, { signal });
+  await api.status(remoteId, { signal });
   const text = typeof message === "string" ? message : JSON.stringify(message);
   if (questions.canAsk) {
     const title = `Send this to the remote session ${remoteId}? It is outside this session's rules and cost cap.`;
@@ -66,9 +65,9 @@ async function carryAbroad(
     );
     if (answer !== SEND) throw new Error("The user did not agree, so the message was not sent.");
   }
-  const blocks = textBlocks([
-    element("agent-message", text, { from: `Skein session ${journal.tree.sessionId}` }),
-  ]);
-  await service.send(remoteId, wellFormed([{ type: "message", blocks }]), { signal });
+  const wrapped = element("agent-message", text, { from: `Skein session ${journal.tree.sessionId}` });
+  await api.send(remoteId, [{ type: "user.message", content: [{ type: "text", text: wrapped }] }], {
+    signal,
+  });
   return `${remoteId} has the message. It is no task of this session, so no report will come.`;
 }

@@ -4,22 +4,22 @@ import type { Settings } from "../../kernel/setup/settings.js";
 import { createClient, isSameOrigin, type Endpoint } from "../../providers/anthropic/index.js";
 import { refuse } from "./admission.js";
 
-/** Either sign is enough, so that with half a set-up neither the Anthropic key nor the code goes astray. */
+/** Either value is enough, so that a half-finished set-up sends neither the key nor the code to the wrong place. */
 export function wantsSelfHosted({ env }: Endpoint, { remoteEnvironment }: Settings): boolean {
   return remoteEnvironment !== undefined || Boolean(env.SKEIN_REMOTE_KEY?.trim());
 }
 
-/** Sends nothing. A self-hosted server gets its own key, and no credential that is meant for the model's endpoint. */
+/** Makes the SDK client. A self-hosted server gets its own key, and none of the model endpoint's credentials. */
 export async function clientFor(
   endpoint: Endpoint,
   settings: Settings,
   credentials: () => Credentials = () => endpoint,
 ): Promise<Anthropic> {
   const { remoteUrl } = settings;
-  // Only for Anthropic's own endpoints, whose client is the whole of it.
+  // The cast is safe because the provider here is always Anthropic, whose client has the whole API.
   const connect = async (changes: Partial<Endpoint>): Promise<Anthropic> =>
     (await createClient({ ...endpoint, baseUrl: remoteUrl ?? endpoint.baseUrl, ...changes })) as Anthropic;
-  // The SDK adds these to every request, unless each is turned off.
+  // The SDK adds these headers to every request, unless each is set to null.
   const custom = process.env.ANTHROPIC_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
   const without = Object.fromEntries(custom.map((name) => [name.trim(), null]));
   if (!wantsSelfHosted(endpoint, settings)) {
@@ -41,7 +41,7 @@ export async function clientFor(
     refuse([
       'SKEIN_REMOTE_KEY and "remoteEnvironment" are for a self-hosted server. Give its address as "remoteUrl".',
     ]);
-  // The error for a bad header would quote it.
+  // The error for an invalid header would quote the key.
   if (!/^[\x20-\x7e]+$/.test(apiKey))
     refuse(["A self-hosted server needs its server API key, on one line, in SKEIN_REMOTE_KEY."]);
   const client = await connect({ provider: "anthropic", apiKey, authToken: undefined });

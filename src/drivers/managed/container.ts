@@ -1,6 +1,5 @@
-/** What is where in a remote agent's container, and the script that carries the code in and the changes out. */
-import type { Posting } from "../../protocol/remote.js";
-import type { RemoteService } from "./service.js";
+/** The paths in a remote agent's container, and the script that unpacks the project and saves the changes. */
+import type { RemoteSession } from "../../protocol/remote.js";
 
 export const WORKSPACE = "/workspace";
 export const PROJECT = `${WORKSPACE}/project`;
@@ -12,26 +11,29 @@ export const OPEN_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} open && cd ${PROJECT}`
 export const SAVE_COMMAND = `sh ${UPLOADS}/${SCRIPT_NAME} save`;
 
 /**
- * The hosted service drops a container's files 30 days after it made it, and a self-hosted server may after 7 idle
- * days. No event tells of either.
+ * The hosted service deletes a container's files 30 days after creating it, and a self-hosted server may do so after
+ * 7 idle days. No event reports either.
  */
-export function hasExpired({ attachedAt = Infinity }: Posting, { isSelfHosted }: RemoteService): boolean {
+export function hasExpired(
+  { attachedAt = Infinity }: RemoteSession,
+  { isSelfHosted }: { isSelfHosted: boolean },
+): boolean {
   return Date.now() - attachedAt > (isSelfHosted ? 6 : 29) * 24 * 3600_000;
 }
 
-/** The file that a save says it wrote. Its name is its content's, so a list that lags cannot offer an older one. */
+/** The file that a save reports. Its name is a hash of its content, so a stale listing cannot offer an older one. */
 export function savedFileIn(output: string): string | undefined {
   return /^Saved as (saved-[0-9a-f]{40,64}\.patch)$/m.exec(output)?.[1];
 }
 
-/** A draft is named after the save that it follows, so which of the two is newer needs no clock. */
+/** A draft is named after the save that it follows, so no clock is needed to tell which is newer. */
 export function draftAfter(savedFile = "nothing.patch"): string {
   return `draft-after-${savedFile}`;
 }
 
 /**
- * The service runs no command but the agent's, so the agent runs this. Its repository is apart from the agent's,
- * whose commits and resets then change nothing. The draft is for a session that ends before it can save.
+ * The agent runs this script, because the service runs no other commands. The script keeps its own repository, so the
+ * agent's commits and resets do not affect it. The draft is for a session that ends before it can save.
  */
 export const SCRIPT = `set -eu
 work=${PROJECT}

@@ -8,12 +8,12 @@ import type { Pauses } from "../../kernel/session/pauses.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { abortable, deferred, type Deferred } from "../../platform/async.js";
 
-/** A smaller share would not cover a request, so it would only be passed. */
+/** A smaller share would not cover one request, so it would only be overspent. */
 const LEAST_CENTS = 10;
-/** Of what is free. The rest is for the coordinator and the agents here. */
+/** The part of the free budget that remote agents get. The rest is for the coordinator and local agents. */
 const PORTION = 0.8;
 
-/** A share in whole cents, as the service takes it: an equal part for each remote agent that has none. */
+/** The size of the next share, in whole cents: an equal part for each remote agent that has none. */
 export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pause" {
   const cents = (usd: number): number => Math.floor(usd * 100 + 1e-6);
   const left = tree.maxCostUsd - weigh(tree, settings);
@@ -35,7 +35,7 @@ export function sharesPassCap(tree: Tree, settings: Settings): boolean {
 }
 
 /** Reserves remote agents' shares of the cap, in order of asking. */
-export class Shares {
+export class CostShares {
   private readonly waiters = new Map<string, Deferred<number>>();
   private isServing = false;
 
@@ -48,7 +48,7 @@ export class Shares {
     journal.subscribe(({ type }) => freeing.includes(type) && this.serve());
   }
 
-  /** Gives back what is left of its share, and resolves to the cents of a new one, once the journal has it. */
+  /** Releases what is left of the agent's share, and resolves to the cents of a new one once that is journalled. */
   async reserve(agentId: string, signal: AbortSignal): Promise<number> {
     const { journal, pauses } = this;
     const granted = deferred<number>();

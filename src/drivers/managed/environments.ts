@@ -5,23 +5,31 @@ import type {
   BetaCloudConfigParams,
   BetaEnvironment,
 } from "@anthropic-ai/sdk/resources/beta/environments/environments";
-import { REMOTE_TOOLS } from "./tool-calls.js";
-import { hostsOf } from "./network.js";
-import { isKind, RemoteError, type Blueprint, type Errand, type Toolset } from "./service.js";
-import type { Settings } from "../../kernel/setup/settings.js";
+import type { Effort, Settings } from "../../kernel/setup/settings.js";
 import { abortable } from "../../platform/async.js";
 import { someOf } from "../../protocol/landing.js";
-import type { Caller } from "./requests.js";
+import { isRemoteError, RemoteError, ServiceRequests, type SdkCall } from "./requests.js";
+import { REMOTE_TOOLS } from "./tool-calls.js";
 
 const PAGE = 100;
-/** An archived environment keeps its name, so the next takes a number. */
+/** An archived environment keeps its name, so its replacement gets a number, up to this one. */
 const GENERATIONS = 20;
 
 const digestOf = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
 
-/** Any tool that is not named is off, so one that the service adds later is too. */
-export function toolsetOf({ tools, asks }: Toolset): ToolsetParams {
+/** What a remote agent is. Tools have Skein's names, and those in `asks` wait for a confirmation. */
+export interface AgentConfig {
+  agentType: string;
+  model: string;
+  effort?: Effort;
+  system: string;
+  tools: string[];
+  asks: string[];
+}
+
+/** Tools that are not named are disabled, so a tool that the service adds later is too. */
+export function toolsetOf(tools: string[], asks: string[]): ToolsetParams {
   const configs = Object.entries(REMOTE_TOOLS)
     .filter(([tool]) => tools.includes(tool) || asks.includes(tool))
     .map(([tool, name]) => ({
@@ -36,20 +44,20 @@ export function toolsetOf({ tools, asks }: Toolset): ToolsetParams {
   };
 }
 
-/** Environments and agent definitions. Each is named after its content, so every session and machine finds the same one. */
-export class Fixtures {
+/** Finds or creates environments and agents. Each is named after its content, so every machine reuses it. */
+export class SharedResources {
   private readonly known = new Map<string, Promise<string>>();
 
   constructor(
     private readonly beta: Anthropic["beta"],
-    private readonly caller: Caller,
+    private readonly requests: ServiceRequests,
     private readonly settings: () => Settings,
-    /** Siblings share a search, so it is no one agent's. */
-    private readonly errand: Errand,
+    /** Several agents may wait for one lookup, so no single agent's signal may end it. */
+    private readonly closing: AbortSignal,
   ) {}
 
-  /** Only its operator can give an environment workers, so on a self-hosted server Skein makes none. */
-  operatorsEnvironment(signal: AbortSignal): Promise<string> {
+  /** Skein creates no environment on a self-hosted server, because only the operator can give one workers. */
+  selfHostedEnvironment(signal: AbortSignal): Promise<string> {
     const { remoteEnvironment: wanted } = this.settings();
     return this.once(`operator's ${wanted}`, signal, async () => {
       const usable = (await this.environments()).filter(
@@ -57,19 +65,17 @@ export class Fixtures {
       );
       const found = usable.find(({ id, name }) => id === wanted || name === wanted);
       if (found) return found.id;
+      const names = usable.map(({ name }) => name);
       throw new RemoteError(
-        "lasting",
-        usable.length > 0
-          ? `The "remoteEnvironment" setting must name one of the server's environments: ${someOf(
-              usable.map(({ name }) => name),
-              20,
-            )}.`
+        "permanent",
+        names.length > 0
+          ? `The "remoteEnvironment" setting must name one of the server's environments: ${someOf(names, 20)}.`
           : "The server has no self-hosted environment. Its operator must make one, and run workers for it.",
       );
     });
   }
 
-  environment(signal: AbortSignal): Promise<string> {
+  cloudEnvironment(signal: AbortSignal): Promise<string> {
     const { remoteNetwork } = this.settings();
     const networking: BetaCloudConfigParams["networking"] =
       remoteNetwork === "unrestricted"
@@ -88,17 +94,14 @@ export class Fixtures {
         const named = (): BetaEnvironment | undefined => listed.find((one) => one.name === name);
         if (!named()) {
           try {
-            const params = {
-              name,
-              description: "Skein's remote agents",
-              config: { type: "cloud" as const, networking },
-            };
-            const create = (options: object): Promise<BetaEnvironment> =>
-              this.beta.environments.create(params, options);
-            return (await this.caller.call(this.errand, create, { lane: "creates" })).id;
+            const config = { type: "cloud", networking } as const;
+            const { id } = await this.requests.call({ signal: this.closing, limit: "creates" }, (options) =>
+              this.beta.environments.create({ name, description: "Skein's remote agents", config }, options),
+            );
+            return id;
           } catch (error) {
-            // Another process was quicker.
-            if (!isKind(error, "conflict")) throw error;
+            // Another process may have created it first.
+            if (!isRemoteError(error, "conflict")) throw error;
             listed = await this.environments();
             if (!named()) throw error;
           }
@@ -107,42 +110,43 @@ export class Fixtures {
         if (found && !found.archived_at && hasNetwork(found, networking)) return found.id;
       }
       throw new RemoteError(
-        "lasting",
+        "permanent",
         `The environments named ${stem} are all archived or changed. Delete one.`,
       );
     });
   }
 
-  /** Sessions take its first version, which nobody can have changed. */
-  agent({ agentType, model, effort, system, ...toolset }: Blueprint, signal: AbortSignal): Promise<string> {
-    const body = { model: effort ? { id: model, effort } : model, system, tools: [toolsetOf(toolset)] };
+  /** Sessions use the agent's first version, which nobody can have changed. */
+  agent(
+    { agentType, model, effort, system, tools, asks }: AgentConfig,
+    signal: AbortSignal,
+  ): Promise<string> {
+    const body = { model: effort ? { id: model, effort } : model, system, tools: [toolsetOf(tools, asks)] };
     const name = `skein-${agentType.slice(0, 64)}-${digestOf(body)}`;
+    const isWanted = (agent: { name: string; version: number }): boolean =>
+      agent.name === name && agent.version === 1;
     return this.once(name, signal, async () => {
-      const { caller, errand, beta } = this;
-      for await (const agent of caller.list(errand, (page, options) =>
-        beta.agents.list({ page, limit: PAGE }, options),
-      ))
-        if (agent.name === name && agent.version === 1) return agent.id;
-      return (
-        await caller.call(errand, (options) => beta.agents.create({ name, ...body }, options), {
-          lane: "creates",
-        })
-      ).id;
+      const { requests, beta, closing } = this;
+      const listed = await requests.list(
+        { signal: closing },
+        (page, options) => beta.agents.list({ page, limit: PAGE }, options),
+        (agents) => agents.some(isWanted),
+      );
+      const create: SdkCall<{ id: string }> = (options) => beta.agents.create({ name, ...body }, options);
+      return (listed.find(isWanted) ?? (await requests.call({ signal: closing, limit: "creates" }, create)))
+        .id;
     });
   }
 
-  /** One of them may have been archived or deleted. */
+  /** Clears the cache of ids, for when a resource may have been archived or deleted. */
   forget(): void {
     this.known.clear();
   }
 
-  private async environments(): Promise<BetaEnvironment[]> {
-    const all: BetaEnvironment[] = [];
-    const pages = this.caller.list(this.errand, (page, options) =>
+  private environments(): Promise<BetaEnvironment[]> {
+    return this.requests.list({ signal: this.closing }, (page, options) =>
       this.beta.environments.list({ page, limit: PAGE, include_archived: true }, options),
     );
-    for await (const environment of pages) all.push(environment);
-    return all;
   }
 
   private once(name: string, signal: AbortSignal, find: () => Promise<string>): Promise<string> {
@@ -153,7 +157,7 @@ export class Fixtures {
   }
 }
 
-/** Anyone in the organisation can have edited it. */
+/** Checks an environment's network, because anyone in the organisation can have edited it. */
 function hasNetwork(
   { config }: BetaEnvironment,
   wanted: NonNullable<BetaCloudConfigParams["networking"]>,
@@ -165,4 +169,39 @@ function hasNetwork(
     networking.allow_package_managers === wanted.allow_package_managers &&
     networking.allowed_hosts.toSorted().join() === wanted.allowed_hosts?.join()
   );
+}
+
+type Hosting = { isSelfHosted: boolean };
+
+/** The service takes host names without a scheme, port or path. */
+const HOST = /^(\*\.)?[\w.-]+$/;
+
+/** The hosts that a limited network allows. An entry with a port is left out, so as not to open every port. */
+export function hostsOf({ sandboxDomains }: Settings): string[] {
+  return [...new Set(sandboxDomains.filter((host) => HOST.test(host)))].sort();
+}
+
+/**
+ * Whether the web tools are of any use. On a limited network they reach only the named hosts, not the package
+ * registries. A self-hosted server has them off by default, and then refuses an agent that names one.
+ */
+export function reachesWeb(settings: Settings, { isSelfHosted }: Hosting): boolean {
+  return !isSelfHosted && (settings.remoteNetwork === "unrestricted" || hostsOf(settings).length > 0);
+}
+
+/** Whether the container counts as the sandbox of a worktree. */
+export function isContained({ sandbox, remoteNetwork }: Settings, { isSelfHosted }: Hosting): boolean {
+  return sandbox && !isSelfHosted && remoteNetwork !== "unrestricted";
+}
+
+/** Tells the user what a container can reach. */
+export function describeNetwork(settings: Settings, { isSelfHosted }: Hosting): string {
+  const { remoteNetwork } = settings;
+  if (isSelfHosted) return "whatever the server's operator allows, which Skein can neither see nor limit";
+  if (remoteNetwork === "unrestricted") return "any host";
+  const hosts = [
+    ...(remoteNetwork === "packages" ? ["public package registries and code hosts such as GitHub"] : []),
+    ...hostsOf(settings),
+  ];
+  return hosts.length > 0 ? `only ${hosts.join(", ")}` : "no host";
 }

@@ -1,138 +1,246 @@
 import { join } from "node:path";
-import { someOf } from "../../protocol/landing.js";
-import type { RemoteOutcome } from "../../protocol/remote.js";
+import type { BetaFileMetadata } from "@anthropic-ai/sdk/resources/beta/files";
+import { advanceBranch, commitWork } from "../../features/worktrees/index.js";
 import { backoffMs } from "../../kernel/budget/pacing.js";
-import { messageOf } from "../../platform/errors.js";
 import { sleep } from "../../platform/async.js";
-import { localPath } from "./tool-calls.js";
+import { messageOf } from "../../platform/errors.js";
+import type { Git } from "../../platform/git/git.js";
+import {
+  amend,
+  differences,
+  mergeOnto,
+  stage,
+  withIndex,
+  type Difference,
+} from "../../platform/git/trees.js";
+import { someOf } from "../../protocol/landing.js";
+import type { RemoteOutcome, RemoteSession } from "../../protocol/remote.js";
 import { draftAfter } from "./container.js";
-import type { Course } from "./session-state.js";
-import { postingOf, topOf, type RemoteParts } from "./context.js";
-import { rulingOn } from "./permissions.js";
-import { isKind, type Errand, type Output } from "./service.js";
+import { projectRootOf, remoteSessionOf, type RemoteContext } from "./context.js";
+import { canLeaveProject, decideChangedFile } from "./permissions.js";
+import { isRemoteError, type CallOptions } from "./requests.js";
+import { RemoteSessionState } from "./session-state.js";
+import { localPath, type RemoteCall } from "./tool-calls.js";
+import { ignoredIn } from "./uploads.js";
 
-/** A file shows in the service's list some seconds after it is written. */
+/** How many times to list the outputs. A file appears in the list some seconds after it is written. */
 const LOOKS = 6;
 const LOOKS_FOR_DRAFT = 4;
+/** Makes git reject any file name that means `.git` on some file system. */
+const GUARDED = ["-c", "core.protectNTFS=true", "-c", "core.protectHFS=true"];
+const GITLINK = "160000";
 
-/** Brings a remote agent's changes into a worktree here. Nothing in them is trusted. */
-export class Homecoming {
-  private readonly remarks: string[] = [];
-  private nested: string[] = [];
-  /** Whoever stops an agent does not want to be asked about it. */
-  private mayAsk = true;
+interface AppliedPatch {
+  /** `source` plus the accepted changes. Absent if there are none, unless earlier changes must be undone. */
+  commit?: string;
+  refused: { path: string; why: string }[];
+  /** Folders that are git repositories of their own in the container, so the patch has none of their files. */
+  nested: string[];
+}
 
-  constructor(
-    private readonly parts: RemoteParts,
-    private readonly agentId: string,
-    private readonly remoteId: string,
-    private readonly course: Course,
-    private readonly errand: Errand,
-  ) {}
+/**
+ * Downloads a remote agent's changes, which are untrusted, into its worktree, and journals the result.
+ * Resolves to the agent's final outcome, which is a failure unless all its work has arrived.
+ */
+export async function importRemoteChanges(
+  context: RemoteContext,
+  agentId: string,
+  remoteId: string,
+  state: RemoteSessionState,
+  given: RemoteOutcome,
+  call: CallOptions,
+): Promise<RemoteOutcome> {
+  const { journal, api, settings, saveOutput } = context;
+  const remarks: string[] = [];
+  const isDeleted = state.endedBy === "deleted";
+  const mayHaveWork = !journal.agent(agentId).readOnly && (state.isUnsaved || state.savedFile !== undefined);
+  // A user who stops an agent does not want to be asked about it.
+  const mayAsk = given.status !== "halted";
 
-  /** Records what came back, and resolves to the outcome, which is a failure unless all the work is here. */
-  async fetch(given: RemoteOutcome): Promise<RemoteOutcome> {
-    const { parts, agentId, remoteId, course, remarks } = this;
-    const { journal } = parts;
-    this.mayAsk = given.status !== "halted";
-    const mayHaveWork =
-      !journal.agent(agentId).readOnly && (course.isUnsaved || course.savedFile !== undefined);
-    let commit: string | undefined;
-    let problem: string | undefined;
-    try {
-      const file = mayHaveWork && course.over !== "deleted" ? await this.findPatch() : undefined;
-      commit = file && (await this.bringIn(file));
-      if (course.over === "deleted" && given.status !== "reported")
-        problem = "Its changes went with its remote session.";
-      else if (mayHaveWork && !file) problem = "None of its changes could be fetched.";
-      else if (file && (course.isUnsaved || file.name !== course.savedFile))
-        problem = "It did not save at its end, so its latest changes may be missing.";
-      else if (this.nested.length > 0)
-        problem = `What it has in ${someOf(this.nested, 20)} is in a git repository of its own, and comes back only once that .git is removed.`;
-    } catch (error) {
-      if (this.errand.signal.aborted || isKind(error, "passing")) throw error;
-      problem = `Its changes could not be fetched: ${messageOf(error)}`;
-    }
-    if (problem && course.over !== "deleted") {
-      const next = course.over ? "" : ", and a message to the agent goes on with it";
-      problem += ` Its remote session, ${remoteId}, is kept${next}.`;
-    }
-    const said = [problem ?? [], remarks].flat();
-    for (const text of said) journal.notice("warning", text, agentId);
-    const outcome = withRemarks(given, problem, remarks);
-    journal.record({ type: "remote.fetched", agentId, commit, outcome, isSafe: problem === undefined });
-    return outcome;
-  }
-
-  /** Its last save; or, if it has worked since, the draft that follows that. */
-  private async findPatch(): Promise<Output | undefined> {
-    const { service, settings } = this.parts;
-    const { savedFile, isUnsaved } = this.course;
-    for (let look = 1; ; look++) {
-      const files = (await service.outputs(this.remoteId, this.errand)).sort((a, b) => b.at - a.at);
-      const [saved, draft] = [savedFile, draftAfter(savedFile)].map((wanted) =>
-        files.find(({ name }) => name === wanted),
-      );
-      if (saved && !isUnsaved) return saved;
-      // The draft that is listed may be an older one, so the newest is given time to show.
-      if (look >= (isUnsaved ? LOOKS_FOR_DRAFT : LOOKS)) return isUnsaved ? (draft ?? saved) : undefined;
-      await sleep(backoffMs(look, settings().retryDelayMs), this.errand.signal);
-    }
-  }
-
-  private async bringIn({ fileId, bytes }: Output): Promise<string | undefined> {
-    const { parts, agentId, errand, remarks } = this;
-    const { journal, service, freight, worktrees, settings, saveOutput } = parts;
+  async function importPatch({ id, size_bytes: bytes }: BetaFileMetadata): Promise<AppliedPatch> {
     const { maxRemoteBytes } = settings();
     if (bytes > maxRemoteBytes)
       throw new Error(`They take ${bytes} bytes, and "maxRemoteBytes" allows ${maxRemoteBytes}.`);
-    const patch = await service.download(fileId, errand);
-    const posting = postingOf(parts, agentId);
-    const keep = (): Promise<string> => saveOutput(`${agentId}-changes-${fileId}`, patch);
-    const { commit, refused, nested } = await freight.unpack(posting, patch, (paths) =>
-      this.permitted(paths),
+    const patch = await api.download(id, call);
+    const applied = await applyPatch(context, remoteSessionOf(context, agentId), patch, (paths) =>
+      permittedPaths(context, agentId, paths, state.confirmed, mayAsk, call.signal),
     );
-    this.nested = nested;
+    const refused = applied.refused.map(({ path, why }) => `${path} (${why})`);
     if (refused.length > 0) {
-      const list = someOf(
-        refused.map(({ path, why }) => `${path} (${why})`),
-        20,
-      );
-      remarks.push(`These changes were not taken: ${list}. All that it sent is in ${await keep()}`);
+      const kept = await saveOutput(`${agentId}-changes-${id}`, patch);
+      remarks.push(`These changes were not taken: ${someOf(refused, 20)}. All that it sent is in ${kept}`);
     }
-    if (!commit) return undefined;
-    await worktrees.prepare(agentId, errand.signal);
-    const { worktree } = journal.agent(agentId);
-    if (!worktree) throw new Error("No worktree could be made for them.");
-    const conflicts = await freight.merge(worktree.branch, posting.fetched ?? posting.source, commit);
+    const conflicts = applied.commit
+      ? await mergeIntoWorktree(context, agentId, applied.commit, call.signal)
+      : [];
     if (conflicts.length > 0)
       remarks.push(
         `Its worktree was edited meanwhile, and now has conflict markers in ${someOf(conflicts, 20)}.`,
       );
-    return commit;
+    return applied;
   }
 
-  /** A command can change any file, so rules about paths are held against the result. */
-  private async permitted(paths: string[]): Promise<string[]> {
-    const { agentId, course } = this;
-    const { gate } = this.parts;
-    const [rights, top] = await Promise.all([gate.rightsOf(agentId), topOf(this.parts, agentId)]);
-    const approved = new Set(
-      course.confirmed.flatMap(({ tool, input: { file_path } }) =>
-        tool !== "Read" && typeof file_path === "string" ? localPath(file_path, top) : [],
-      ),
-    );
-    const rulings = new Map(paths.map((path) => [path, rulingOn(path, rights)]));
-    const doubtful = paths.filter((path) => rulings.get(path) === "ask" && !approved.has(join(top, path)));
-    const accesses = doubtful.map((path) => ({ kind: "write", path: join(top, path) }) as const);
-    const preview = `It has changed these there. Allowing takes the changes into its worktree:\n${doubtful.join("\n")}`;
-    const mayAsk = doubtful.length > 0 && this.mayAsk;
-    const isAllowed =
-      mayAsk &&
-      (await gate.authorize({ agentId, tool: "Edit", accesses, preview }, this.errand.signal)).allowed;
-    const barred = new Set(isAllowed ? [] : doubtful);
-    return paths.filter((path) => rulings.get(path) !== "deny" && !barred.has(path));
+  let applied: AppliedPatch | undefined;
+  let problem: string | undefined;
+  try {
+    const file = mayHaveWork && !isDeleted ? await findPatch(context, remoteId, state, call) : undefined;
+    applied = file && (await importPatch(file));
+    if (isDeleted && given.status !== "reported") problem = "Its changes went with its remote session.";
+    else if (mayHaveWork && !file) problem = "None of its changes could be fetched.";
+    else if (file && (state.isUnsaved || file.filename !== state.savedFile))
+      problem = "It did not save at its end, so its latest changes may be missing.";
+    else if (applied?.nested.length)
+      problem = `What it has in ${someOf(applied.nested, 20)} is in a git repository of its own, and comes back only once that .git is removed.`;
+  } catch (error) {
+    if (call.signal.aborted || isRemoteError(error, "temporary")) throw error;
+    problem = `Its changes could not be fetched: ${messageOf(error)}`;
   }
+  if (problem && !isDeleted) {
+    const next = state.endedBy ? "" : ", and a message to the agent goes on with it";
+    problem += ` Its remote session, ${remoteId}, is kept${next}.`;
+  }
+  for (const text of [problem ?? [], remarks].flat()) journal.notice("warning", text, agentId);
+  const outcome = withRemarks(given, problem, remarks);
+  journal.record({ type: "remote.fetched", agentId, commit: applied?.commit, outcome, isSafe: !problem });
+  return outcome;
+}
+
+/** Finds the agent's last save or, if it has worked since, the draft that follows that save. */
+async function findPatch(
+  { api, settings }: RemoteContext,
+  remoteId: string,
+  { savedFile, isUnsaved }: RemoteSessionState,
+  call: CallOptions,
+): Promise<BetaFileMetadata | undefined> {
+  for (let look = 1; ; look++) {
+    const files = await api.outputs(remoteId, call);
+    const saved = files.find(({ filename }) => filename === savedFile);
+    const draft = files.find(({ filename }) => filename === draftAfter(savedFile));
+    if (saved && !isUnsaved) return saved;
+    // The listed draft may be an old one, so the newest is given time to appear.
+    if (look >= (isUnsaved ? LOOKS_FOR_DRAFT : LOOKS)) return isUnsaved ? (draft ?? saved) : undefined;
+    await sleep(backoffMs(look, settings().retryDelayMs), call.signal);
+  }
+}
+
+/** Merges what is new in `commit` into the agent's worktree, and resolves to the paths that conflict. */
+async function mergeIntoWorktree(
+  context: RemoteContext,
+  agentId: string,
+  commit: string,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const { journal, worktrees, store } = context;
+  const { source, fetched = source } = remoteSessionOf(context, agentId);
+  await worktrees.prepare(agentId, signal);
+  const { worktree } = journal.agent(agentId);
+  if (!worktree) throw new Error("No worktree could be made for them.");
+  const { repository } = store;
+  const record = await store.find(worktree.branch);
+  return store.records.changing(record.slug, async () => {
+    const { tip } = await commitWork(store, record);
+    const { tree, conflicts } = await mergeOnto(repository.git, tip, fetched, commit);
+    await advanceBranch(store, record, await repository.git.commitTree(tree, [tip], record.description));
+    return conflicts;
+  });
+}
+
+/** A shell command can change any file, so the rules about paths are checked against the changed files. */
+async function permittedPaths(
+  context: RemoteContext,
+  agentId: string,
+  paths: string[],
+  confirmed: RemoteCall[],
+  mayAsk: boolean,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const { gate } = context;
+  const [rights, top] = await Promise.all([gate.rightsOf(agentId), projectRootOf(context, agentId)]);
+  const approved = new Set(
+    confirmed.flatMap(({ tool, input: { file_path } }) =>
+      tool !== "Read" && typeof file_path === "string" ? localPath(file_path, top) : [],
+    ),
+  );
+  const decisions = new Map(paths.map((path) => [path, decideChangedFile(path, rights)]));
+  const toAsk = paths.filter((path) => decisions.get(path) === "ask" && !approved.has(join(top, path)));
+  const accesses = toAsk.map((path) => ({ kind: "write", path: join(top, path) }) as const);
+  const preview = `It has changed these there. Allowing takes the changes into its worktree:\n${toAsk.join("\n")}`;
+  const isAllowed =
+    mayAsk &&
+    toAsk.length > 0 &&
+    (await gate.authorize({ agentId, tool: "Edit", accesses, preview }, signal)).allowed;
+  const barred = new Set(isAllowed ? [] : toAsk);
+  return paths.filter((path) => decisions.get(path) !== "deny" && !barred.has(path));
+}
+
+/** Applies a patch in git's object store only. `permitted` picks the paths that may change. */
+async function applyPatch(
+  context: RemoteContext,
+  { sent, source, fetched }: RemoteSession,
+  patch: Buffer,
+  permitted: (paths: string[]) => Promise<string[]>,
+): Promise<AppliedPatch> {
+  const repository = context.store.repository.git;
+  const text = patch.toString("latin1");
+  if (!/^diff --git /m.test(text)) return { commit: fetched && source, refused: [], nested: [] };
+  const { maxRemoteBytes } = context.settings();
+  const inflated = [...text.matchAll(/^(?:literal|delta) (\d+)$/gm)].reduce(
+    (sum, [, size]) => sum + Number(size),
+    0,
+  );
+  if (inflated > maxRemoteBytes)
+    throw new Error(`They would take ${inflated} bytes, and "maxRemoteBytes" allows ${maxRemoteBytes}.`);
+
+  // Changes come as a patch, not a bundle, so that no tree or commit made by the sender enters the repository.
+  const { tree, ignored } = await withIndex(repository, async (git) => {
+    await git.run(["read-tree", sent]);
+    await git.run([...GUARDED, "apply", "--cached", "--whitespace=nowarn", "-"], { input: patch });
+    return { tree: await git.text(["write-tree"]), ignored: await ignoredIn(git) };
+  });
+  const [changes, held] = await Promise.all([
+    differences(repository, sent, tree),
+    differences(repository, sent, source),
+  ]);
+  const withheld = new Set(held.map(({ path }) => path.toLowerCase()));
+  const withheldFolders = new Set([...withheld].flatMap(foldersOf));
+  const faults = new Map<string, string>();
+  for (const change of changes) {
+    const path = change.path.toLowerCase();
+    const displaces =
+      [path, ...foldersOf(path)].some((one) => withheld.has(one)) ||
+      (change.new && withheldFolders.has(path));
+    const fault = displaces
+      ? "a withheld file is there"
+      : ignored.has(change.path)
+        ? "git ignores it"
+        : await faultIn(repository, change);
+    if (fault) faults.set(change.path, fault);
+  }
+  const sound = changes.filter(({ path }) => !faults.has(path));
+  const allowed = new Set(await permitted(sound.map(({ path }) => path)));
+  const taken = sound.filter(({ path }) => allowed.has(path));
+  const refused = changes
+    .filter(({ path }) => !allowed.has(path))
+    .map(({ path }) => ({ path, why: faults.get(path) ?? "it may not write there" }));
+  const nested = changes.filter((change) => change.new?.startsWith(GITLINK)).map(({ path }) => path);
+  if (taken.length === 0) return { commit: fetched && source, refused, nested };
+  return { commit: await amend(repository, source, (git) => stage(git, taken, "new")), refused, nested };
+}
+
+async function faultIn(git: Git, { path, old, new: now }: Difference): Promise<string | undefined> {
+  if (path.includes("\uFFFD")) return "its name is not UTF-8";
+  if ([old, now].some((side) => side?.startsWith(GITLINK)) || path.toLowerCase() === ".gitmodules")
+    return "submodules cannot be changed remotely";
+  const [mode, id = ""] = now?.split(" ") ?? [];
+  if (mode !== "120000") return undefined;
+  return canLeaveProject(path, await git.text(["cat-file", "blob", id]))
+    ? "a link that leads out of the project"
+    : undefined;
+}
+
+function foldersOf(path: string): string[] {
+  const parts = path.split("/");
+  return parts.slice(1).map((_, at) => parts.slice(0, at + 1).join("/"));
 }
 
 function withRemarks(outcome: RemoteOutcome, problem: string | undefined, remarks: string[]): RemoteOutcome {

@@ -1,16 +1,14 @@
 import type { Driver, Feature } from "../../kernel/session/feature.js";
 import { sharedController } from "../../platform/async.js";
-import type { RemoteOptions } from "./connect.js";
+import type { RemoteOptions } from "./context.js";
 import type { RemoteDriver } from "./driver.js";
 
-/** Remote agents. Their code is loaded when a session first has one. */
+/** Runs agents on Managed Agents. The driver's code is loaded when a session first needs it. */
 export function managedFeature(options: RemoteOptions): Feature {
-  const { journal } = options;
   const closing = sharedController();
   let loading: Promise<RemoteDriver> | undefined;
-  const code = (): Promise<typeof import("./connect.js")> => import("./connect.js");
   const load = (): Promise<RemoteDriver> =>
-    (loading ??= code()
+    (loading ??= import("./driver.js")
       .then(({ connect }) => connect(options, closing.signal))
       .catch((error: unknown) => {
         loading = undefined;
@@ -26,16 +24,12 @@ export function managedFeature(options: RemoteOptions): Feature {
           (await load()).admission.admit(draft, signal ?? closing.signal),
       },
       driverFor: ({ path }) => (path === "remote" ? driver : undefined),
-      sendMessage: (letter, context) =>
-        letter.to.startsWith("bridge:")
-          ? Promise.all([code(), load()]).then(([{ carryOverBridge }, { parts }]) =>
-              carryOverBridge(parts, letter, context),
-            )
-          : undefined,
+      sendMessage: (message, caller) =>
+        message.to.startsWith("bridge:") ? load().then((one) => one.sendMessage(message, caller)) : undefined,
     },
     async start() {
-      const { litter, uploads } = journal.tree.remote;
-      if (litter.length + uploads.length > 0) (await load().catch(() => undefined))?.tidy();
+      const { litter, uploads } = options.journal.tree.remote;
+      if (litter.length + uploads.length > 0) (await load().catch(() => undefined))?.deleteLeftovers();
     },
     agents: {
       async cleanUp(agent, continues) {
@@ -45,7 +39,7 @@ export function managedFeature(options: RemoteOptions): Feature {
     async close() {
       const driver = await loading?.catch(() => undefined);
       closing.abort(new Error("Skein is closing."));
-      await driver?.close();
+      await driver?.deletingLeftovers;
     },
   };
 }

@@ -1,16 +1,22 @@
 import { join } from "node:path";
 import type { AgentRights } from "../../kernel/permissions/decide.js";
+import { isProtected } from "../../kernel/permissions/roots.js";
 import { covers, namesTool } from "../../kernel/permissions/rule-matching.js";
 import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
-import { isProtected } from "../../kernel/permissions/roots.js";
+import { mayCall } from "../../kernel/tools/filter.js";
+import { messageOf } from "../../platform/errors.js";
+import { definitionOf, projectRootOf, type RemoteContext } from "./context.js";
+import { isContained } from "./environments.js";
+import { RemoteSessionState } from "./session-state.js";
+import { remoteAccessesOf, ownCommandOf, previewOf, type RemoteCall } from "./tool-calls.js";
 
 function restrictionsOf({ rules }: AgentRights): CompiledRule[] {
   return rules.filter(({ effect }) => effect !== "allow");
 }
 
 /**
- * The tools whose calls must wait for the gate here. Any other is one that the gate would allow whatever its
- * input, so it runs there unasked, and goes on running while Skein is closed.
+ * The tools whose calls must wait for the local gate. The gate would allow any other tool whatever its input, so it
+ * runs without confirmation, even while Skein is closed.
  */
 export function toolsToAsk(
   tools: readonly string[],
@@ -26,26 +32,26 @@ export function toolsToAsk(
   const isFree = (tool: string): boolean => {
     const isReader = ["Read", "Glob", "Grep"].includes(tool);
     const isWriter = tool === "Edit" || tool === "Write";
-    // Files under a rule about reading a path were never uploaded.
-    const bears = (rule: CompiledRule): boolean =>
+    // A rule about reading a path does not matter here, because those files were never uploaded.
+    const applies = (rule: CompiledRule): boolean =>
       namesTool(rule, tool) ||
       (!isReader && rule.tool === tool) ||
       ((isReader || tool === "Bash") && governs(rule, "read", tool) && !rule.path) ||
       ((isWriter || tool === "Bash") && governs(rule, "write", tool));
-    if (hasHooks || restrictions.some(bears)) return false;
+    if (hasHooks || restrictions.some(applies)) return false;
     if (isReader) return true;
-    // Otherwise it could write a git configuration that the save command would run.
+    // Unless Bash is free too, an edit could write a git configuration that the save command would run.
     if (isWriter) return isRelaxed && tools.includes("Bash") && isFree("Bash");
     const isAllowed = bypasses || rules.some((rule) => rule.effect === "allow" && namesTool(rule, tool));
     return tool === "Bash" ? (isRelaxed && contained) || (mayChange && isAllowed) : isAllowed;
   };
-  // An agent without Bash still has it there, for Skein's own two commands.
+  // An agent without Bash still has it in the container, for Skein's own two commands.
   const asked = tools.filter((tool) => !isFree(tool));
   return [...asked, ...(tools.includes("Bash") ? [] : ["Bash"])].sort();
 }
 
-/** What the rules say of a file that has come back changed, by whatever tool. `path` is from the project's top. */
-export function rulingOn(path: string, rights: AgentRights): "allow" | "ask" | "deny" {
+/** Whether the rules allow a change to this file, whichever tool made it. `path` is relative to the project. */
+export function decideChangedFile(path: string, rights: AgentRights): "allow" | "ask" | "deny" {
   const { roots, readOnly } = rights;
   const file = join(roots.checkout, path);
   const need = { kind: "write", given: file, real: file } as const;
@@ -55,7 +61,7 @@ export function rulingOn(path: string, rights: AgentRights): "allow" | "ask" | "
 }
 
 /** Whether a symbolic link can lead out of the project. A `..` after another part may climb out of a link. */
-export function leadsOut(path: string, target: string): boolean {
+export function canLeaveProject(path: string, target: string): boolean {
   const parts = target.split(/[/\\]/).filter((part) => part !== "." && part !== "");
   const climbs = parts.lastIndexOf("..") + 1;
   return (
@@ -64,4 +70,93 @@ export function leadsOut(path: string, target: string): boolean {
     climbs >= path.split("/").length ||
     parts.some((part) => part.toLowerCase() === ".git")
   );
+}
+
+/** The answer to a call that waits for a confirmation. Without `refusal`, the call is allowed. */
+type Answer = { callId: string; refusal?: string };
+
+const ONLY_SAVE = "You may do nothing now but run the save command, to the letter, and end your turn.";
+
+/** The tools that must wait for the gate, given the agent's current rights. */
+export async function toolsToConfirm(context: RemoteContext, agentId: string): Promise<string[]> {
+  const { journal, setup, gate, settings } = context;
+  const agent = journal.agent(agentId);
+  const hooks = [...setup.current.hooks, ...(definitionOf(context, agent.agentType)?.hooks ?? [])];
+  return toolsToAsk(agent.tools, await gate.rightsOf(agentId), {
+    contained: isContained(settings(), context.api),
+    hasHooks: hooks.some(({ event }) => event === "PreToolUse"),
+  });
+}
+
+/** Checks a remote agent's waiting calls with the hooks and the gate, in parallel, and collects the answers. */
+export class Confirmations {
+  private readonly checking = new Map<string, AbortController>();
+  private readonly answers = new Map<string, Answer>();
+
+  constructor(
+    private readonly context: RemoteContext,
+    private readonly agentId: string,
+    private readonly state: RemoteSessionState,
+    private readonly onAnswer: () => void,
+  ) {}
+
+  /** The answers that the service does not have yet. With `onlySave`, every other call is refused. */
+  gather(onlySave: boolean): Answer[] {
+    const { waiting } = this.state;
+    for (const [callId, asking] of this.checking) {
+      if (waiting.has(callId) && !onlySave) continue;
+      asking.abort();
+      this.checking.delete(callId);
+      this.answers.delete(callId);
+    }
+    return [...waiting.values()].flatMap((call): Answer | [] => {
+      const { callId } = call;
+      if (ownCommandOf(call)) return { callId };
+      if (onlySave) return { callId, refusal: ONLY_SAVE };
+      if (!this.checking.has(callId)) this.begin(call);
+      return this.answers.get(callId) ?? [];
+    });
+  }
+
+  close(): void {
+    for (const asking of this.checking.values()) asking.abort();
+  }
+
+  private begin(call: RemoteCall): void {
+    const asking = new AbortController();
+    const { callId } = call;
+    this.checking.set(callId, asking);
+    void this.refusalOf(call, asking.signal)
+      .catch(messageOf)
+      .then((refusal) => {
+        if (asking.signal.aborted) return;
+        this.answers.set(callId, { callId, refusal });
+        this.onAnswer();
+      });
+  }
+
+  private async refusalOf(call: RemoteCall, signal: AbortSignal): Promise<string | undefined> {
+    const { journal, gate, features, settings } = this.context;
+    const { agentId } = this;
+    const { tool } = call;
+    const agent = journal.agent(agentId);
+    if (!mayCall(agent, tool)) return `You may not call ${tool}. Your tools are: ${agent.tools.join(", ")}.`;
+    const accesses = remoteAccessesOf(call, await projectRootOf(this.context, agentId));
+
+    // Hooks expect local paths.
+    const [file] = accesses.flatMap((access) => ("path" in access ? access.path : []));
+    const input = "file_path" in call.input ? { ...call.input, file_path: file } : call.input;
+    const { decision, reason, input: changed } = await features.adviseCall(agent, { ...call, input }, signal);
+    if (decision === "deny") return reason ?? "A hook refused this call.";
+    if (changed !== undefined)
+      return "A hook would change this call, which cannot be done for a remote agent.";
+    const advice = decision && { decision, reason: reason ?? "A hook said so." };
+
+    const contained = isContained(settings(), this.context.api);
+    const permission = await gate.authorize(
+      { agentId, tool, accesses, input, preview: previewOf(call), advice, contained },
+      signal,
+    );
+    return permission.allowed ? undefined : permission.reason;
+  }
 }

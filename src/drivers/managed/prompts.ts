@@ -5,35 +5,35 @@ import subagent from "../../kernel/session/prompts/subagent.md";
 import { element, head, oneLine, tail } from "../../platform/text.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
-import { definitionOf, type RemoteParts } from "./context.js";
+import { definitionOf, type RemoteContext } from "./context.js";
+import type { AgentConfig } from "./environments.js";
 import working from "./remote.md";
-import type { Blueprint } from "./service.js";
 import { subjectOf } from "./tool-calls.js";
 
 const RECAP_BYTES = 60_000;
 
-/** The same for all agents of one type, so that the service keeps one definition for them. */
-export function blueprintOf(parts: RemoteParts, agent: AgentNode, asks: string[]): Blueprint {
+/** The result is the same for all agents of one type, so the service keeps one agent for them. */
+export function agentConfigOf(context: RemoteContext, agent: AgentNode, asks: string[]): AgentConfig {
   const { agentType, model, tools } = agent;
-  const definition = definitionOf(parts, agent);
+  const definition = definitionOf(context, agent.agentType);
   if (!definition) throw new Error(`There is no agent type "${agentType}" any more.`);
   const rules = working.replace("OPEN_COMMAND", OPEN_COMMAND).replace("SAVE_COMMAND", SAVE_COMMAND);
   const system = [definition.prompt, rules, subagent].map((part) => part.trim()).join("\n\n");
-  const effort = parts.traitsOf(model).efforts.find((one) => one === definition.effort);
+  const effort = context.traitsOf(model).efforts.find((one) => one === definition.effort);
   return { agentType, model, effort, system: system.trim(), tools, asks };
 }
 
-/** What goes before the first message of a remote session. */
-export async function briefingOf(
-  parts: RemoteParts,
+/** The texts that go before the first message of a remote session. */
+export async function firstMessageOf(
+  context: RemoteContext,
   agent: AgentNode,
   earlier: TranscriptRecord[],
 ): Promise<string[]> {
-  const { journal, setup, features, checkout } = parts;
+  const { journal, setup, features, checkout } = context;
   const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? checkout;
   const folder = [PROJECT, ...relative(top, agent.cwd).split(sep)].filter(Boolean).join("/");
   return [
-    definitionOf(parts, agent)?.omitInstructions ? "" : setup.current.instructions,
+    definitionOf(context, agent.agentType)?.omitInstructions ? "" : setup.current.instructions,
     ...(await features.firstMessage(agent)),
     `Working directory: ${folder}\nA path in ${top} means the same file in ${PROJECT}.\n` +
       `Date: ${new Date().toISOString().slice(0, 10)}.`,
@@ -41,7 +41,7 @@ export async function briefingOf(
   ];
 }
 
-/** The service cannot be given a history, so an agent that starts again there is told of its own. */
+/** The service cannot be given a history, so an agent that starts in a new session gets a summary of it. */
 function recapOf(records: TranscriptRecord[]): string {
   const [task, ...rest] = records.flatMap(entriesOf).flatMap((entry) => {
     if (entry.type === "message") return `You were told: ${entry.text}`;

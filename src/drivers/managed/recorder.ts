@@ -2,47 +2,47 @@ import { chargeFor } from "../../kernel/budget/prices.js";
 import { messageRecord, resultBlock, type TranscriptRecord } from "../../kernel/loop/transcript.js";
 import type { Log } from "../../platform/storage/json-lines.js";
 import { head, oneLine } from "../../platform/text.js";
-import { postingOf, type SessionParts } from "./context.js";
-import type { Happening, Totals } from "./service.js";
-import { Course } from "./session-state.js";
-import { subjectOf, toolNamed } from "./tool-calls.js";
+import { remoteSessionOf, type RemoteOptions } from "./context.js";
+import type { ServiceEvent, Totals } from "./events.js";
+import { RemoteSessionState } from "./session-state.js";
+import { localToolName, subjectOf } from "./tool-calls.js";
 
-export const USD_PER_HOUR = 0.08;
+const USD_PER_HOUR = 0.08;
 const NO_TOKENS = { inputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 0 };
 
 /** `source` is the id of the remote event that the record was made from. */
 type Sourced = TranscriptRecord & { source?: string };
 
 /**
- * Writes a remote session's events to the agent's transcript and the journal, each once, however often it is
- * read. The two files can be cut off at different points, so each is asked for itself what it already has.
+ * Writes each event of a remote session once to the transcript and the journal, however often it is read. A crash can
+ * cut the two files at different points, so each is checked separately for what it already has.
  */
-export class Recorder {
-  readonly course = new Course();
+export class EventRecorder {
+  readonly state = new RemoteSessionState();
   private readonly written: Set<string | undefined>;
 
   private constructor(
-    private readonly parts: SessionParts,
+    private readonly context: RemoteOptions,
     private readonly agentId: string,
-    /** The transcript as it was found. */
+    /** The transcript's records when it was opened. */
     readonly earlier: Sourced[],
     private readonly log: Log<Sourced>,
   ) {
     this.written = new Set(earlier.map((record) => (record.type === "message" ? record.id : record.source)));
   }
 
-  static async open(parts: SessionParts, agentId: string): Promise<Recorder> {
-    const { records, log } = await parts.transcripts.open(agentId);
-    return new Recorder(parts, agentId, records, log);
+  static async open(context: RemoteOptions, agentId: string): Promise<EventRecorder> {
+    const { records, log } = await context.transcripts.open(agentId);
+    return new EventRecorder(context, agentId, records, log);
   }
 
-  take(event: Happening): void {
-    const { course, agentId } = this;
-    const { journal, settings } = this.parts;
-    const call = event.type === "result" ? course.callOf(event.callId) : undefined;
-    if (!course.take(event)) return;
-    const { counts } = postingOf(this.parts, agentId);
-    const isNew = (kind: keyof typeof counts): boolean => course.counts[kind] > counts[kind];
+  take(event: ServiceEvent): void {
+    const { state, agentId } = this;
+    const { journal, settings } = this.context;
+    const call = event.type === "result" ? state.callOf(event.callId) : undefined;
+    if (!state.take(event)) return;
+    const { counts } = remoteSessionOf(this.context, agentId);
+    const isNew = (kind: keyof typeof counts): boolean => state.counts[kind] > counts[kind];
     const reply = { type: "reply", stopReason: "", promptTokens: 0, outputTokens: 0 } as const;
     switch (event.type) {
       case "message":
@@ -51,7 +51,7 @@ export class Recorder {
         return this.write(event.id, { ...reply, content: [{ type: "text", text: event.text }] });
       case "call": {
         const { id: callId, input } = event;
-        const tool = toolNamed(event.name);
+        const tool = localToolName(event.name);
         this.write(callId, { ...reply, content: [{ type: "tool_use", id: callId, name: tool, input }] });
         const subject = oneLine(subjectOf({ callId, tool, input }));
         if (isNew("calls")) journal.record({ type: "tool.started", agentId, callId, tool, subject });
@@ -95,9 +95,9 @@ export class Recorder {
     }
   }
 
-  /** Running time and searches are told only as totals. */
+  /** Charges for running time and searches, which the service reports only as totals. */
   chargeExtras({ activeSeconds, searches }: Totals): void {
-    const { journal, settings } = this.parts;
+    const { journal, settings } = this.context;
     const { agentId } = this;
     const search = chargeFor(
       journal.agent(agentId).model,
@@ -105,26 +105,28 @@ export class Recorder {
       settings(),
     );
     const costUsd =
-      (activeSeconds * USD_PER_HOUR) / 3600 + search.costUsd - postingOf(this.parts, agentId).extrasUsd;
-    if (costUsd > 1e-9) chargeAside(this.parts, agentId, costUsd, false);
+      (activeSeconds * USD_PER_HOUR) / 3600 +
+      search.costUsd -
+      remoteSessionOf(this.context, agentId).extrasUsd;
+    if (costUsd > 1e-9) recordExtraCharge(this.context, agentId, costUsd, false);
   }
 
   /** A message counts as delivered once the service and the transcript both have it. */
   async noteDeliveries(): Promise<void> {
-    const { journal } = this.parts;
+    const { journal } = this.context;
     const ids = journal
       .agent(this.agentId)
       .inbox.map(({ id }) => id)
-      .filter((id) => this.course.received.has(id));
+      .filter((id) => this.state.received.has(id));
     if (ids.length === 0) return;
     await this.log.flush(true);
     journal.record({ type: "message.delivered", agentId: this.agentId, ids });
   }
 
-  /** Tells the screen of what has been written. */
+  /** Tells the front ends that the transcript has grown. */
   show(): void {
     this.log.flush(false).then(
-      () => this.parts.journal.show({ type: "transcript.grew", agentId: this.agentId }),
+      () => this.context.journal.show({ type: "transcript.grew", agentId: this.agentId }),
       () => undefined,
     );
   }
@@ -139,8 +141,8 @@ export class Recorder {
   }
 
   private writeMessages(): void {
-    for (const message of this.parts.journal.agent(this.agentId).inbox)
-      if (this.course.received.has(message.id)) this.write(message.id, messageRecord(message));
+    for (const message of this.context.journal.agent(this.agentId).inbox)
+      if (this.state.received.has(message.id)) this.write(message.id, messageRecord(message));
   }
 
   private write(source: string, record: TranscriptRecord): void {
@@ -150,9 +152,9 @@ export class Recorder {
   }
 }
 
-/** A charge that is for no request. */
-export function chargeAside(
-  { journal }: SessionParts,
+/** Records a cost that belongs to no model request. */
+export function recordExtraCharge(
+  { journal }: RemoteOptions,
   agentId: string,
   costUsd: number,
   estimated: boolean,

@@ -1,31 +1,25 @@
-import { element } from "../../platform/text.js";
-import { errandOf, mayChangeFiles, toolNamed, type RemoteCall } from "./tool-calls.js";
 import { savedFileIn } from "./container.js";
-import type { Happening, Rest } from "./service.js";
+import { idIn, type ServiceEvent } from "./events.js";
+import { localToolName, mayChangeFiles, ownCommandOf, type RemoteCall } from "./tool-calls.js";
+
+/** Why a remote session is idle. Any other reason that the service gives is a failure. */
+type StopReason = "end_turn" | "requires_action" | "budget_reached" | "retries_exhausted" | (string & {});
 
 /** The ids of Skein's own messages start with these. */
 export const SAVE_REQUEST = "save:";
-export const GO_ON = "go-on:";
+export const CONTINUE_REQUEST = "go-on:";
 
-/** The service takes no id with a message, so each starts with its own, by which it is found in the history. */
-export const labelFor = (id: string): string => element("skein-id", Buffer.from(id).toString("base64url"));
-
-function idIn([first = ""]: string[]): string | undefined {
-  const label = /^<skein-id>([\w-]+)<\/skein-id>$/.exec(first)?.[1];
-  return label && Buffer.from(label, "base64url").toString();
-}
-
-function keyOf(event: Happening): string {
-  // A worker and the service may each tell of one result.
+function keyOf(event: ServiceEvent): string {
+  // A worker and the service may both report the same result.
   if (event.type === "result") return `result ${event.callId}`;
-  // What Skein sends comes once when it is queued, and again when it is read. An interrupt may have no id.
+  // A message or interrupt comes once when it is queued, and again when it is read. An interrupt may have no id.
   return event.id
     ? `${event.id} ${["message", "interrupt"].includes(event.type) && !event.at}`
     : `${event.type} ${event.at}`;
 }
 
-/** Where a remote session stands, as its events tell it. They may come twice, and messages may come early. */
-export class Course {
+/** A remote session's state, derived from its events. Events may come twice, and messages out of order. */
+export class RemoteSessionState {
   /** The ids of Skein's messages that the service has. */
   readonly received = new Set<string>();
   /** Calls that wait for a confirmation. */
@@ -34,38 +28,38 @@ export class Course {
   readonly confirmed: RemoteCall[] = [];
   /** How many events of each kind there have been. */
   readonly counts = { requests: 0, calls: 0, results: 0, compactions: 0, statuses: 0 };
-  over: "terminated" | "deleted" | "expired" | undefined;
-  /** The latest fault or refusal of this turn. */
-  trouble: string | undefined;
+  endedBy: "terminated" | "deleted" | "expired" | undefined;
+  /** The latest error or refusal of this turn. */
+  lastError: string | undefined;
   retrying: { reason: string; isRateLimit: boolean } | undefined;
   report = "";
-  lastWords = "";
-  /** The file that its latest save wrote. */
+  lastOutput = "";
+  /** The file that the agent's latest save wrote. */
   savedFile: string | undefined;
-  /** How many times in a row it has been asked only to save. */
+  /** How many times in a row the agent has been asked only to save. */
   saveRequests = 0;
   wasInterrupted = false;
   isAtBudget = false;
   isInRequest = false;
   spentCents = 0;
-  /** When its latest event was processed. */
+  /** When the latest event was processed. */
   latest: string | undefined;
 
   private readonly seen = new Set<string>();
   private readonly answered = new Set<string>();
-  /** Calls that the service has said it waits for. The stream can tell of that before the call. */
+  /** Calls that the service has said it waits for. The stream can say so before it sends the call itself. */
   private readonly listed = new Set<string>();
   private readonly unread = new Set<string>();
   private readonly open = new Map<string, RemoteCall & { changesBefore: number; asks?: boolean }>();
-  private idle: { reason: Rest; at: number } | undefined = { reason: "end_turn", at: 0 };
-  /** Something has been done that will set it running, and its status does not show that yet. */
+  private idle: { reason: StopReason; at: number } | undefined = { reason: "end_turn", at: 0 };
+  /** A message or a higher budget will start the session, but its status does not show that yet. */
   private isAboutToRun = false;
   private hasEndedTurn = false;
   private changes = 0;
   private changesSaved = 0;
 
-  /** Why it is at rest, or undefined while it works. */
-  get rest(): Rest | undefined {
+  /** Why the session is idle, or undefined while it works. */
+  get stopReason(): StopReason | undefined {
     const reason = this.idle?.reason;
     if (reason === "budget_reached") return reason;
     if (reason === "requires_action") return this.waiting.size > 0 ? reason : undefined;
@@ -74,17 +68,17 @@ export class Course {
     return this.isAboutToRun || hasMore ? undefined : reason;
   }
 
-  /** It waits for a confirmation, or for a self-hosted server's worker to run a call, and so takes no message. */
+  /** The session waits for a confirmation or for a self-hosted worker, and accepts no message meanwhile. */
   get isBlocked(): boolean {
     return this.idle?.reason === "requires_action";
   }
 
-  /** It was interrupted with a message unread, and should start again at once. */
+  /** The session was interrupted with a message unread, and should start again at once. */
   get isDueToRestart(): boolean {
-    return this.idle !== undefined && this.wasInterrupted && this.rest === undefined;
+    return this.idle !== undefined && this.wasInterrupted && this.stopReason === undefined;
   }
 
-  /** It may have changed a file since it last saved. */
+  /** The agent may have changed a file since it last saved. */
   get isUnsaved(): boolean {
     return this.changes > this.changesSaved;
   }
@@ -94,8 +88,8 @@ export class Course {
     return this.open.get(callId);
   }
 
-  /** Whether the event is new. */
-  take(event: Happening): boolean {
+  /** Applies the event unless it has been seen before, and returns whether it was new. */
+  take(event: ServiceEvent): boolean {
     const key = keyOf(event);
     if (this.seen.has(key)) return false;
     this.seen.add(key);
@@ -104,7 +98,7 @@ export class Course {
     return true;
   }
 
-  /** The service has taken a confirmation. Its echo may be a while coming. */
+  /** Notes that the service accepted a confirmation, without waiting for the event that echoes it. */
   noteAnswer(callId: string, allowed: boolean): void {
     const call = this.waiting.get(callId);
     this.answered.add(callId);
@@ -115,44 +109,47 @@ export class Course {
       this.changes--;
   }
 
-  /** The service has taken a higher budget, which sets a session that was paused at the old one running. */
-  noteRaise(): void {
+  /** Notes that the service accepted a higher budget, which restarts a session that had reached the old one. */
+  noteBudgetRaised(): void {
     this.isAtBudget = false;
     if (this.idle?.reason !== "budget_reached") return;
     this.idle.reason = "end_turn";
     this.isAboutToRun = true;
   }
 
-  /** The service says that it is idle, and no event says otherwise: whatever was to set it running did not. */
-  noteStill(): void {
-    if (!this.idle || this.isBlocked || this.rest !== undefined) return;
+  /** Notes that the service reports the session as idle, although it was expected to start again. */
+  noteStillIdle(): void {
+    if (!this.idle || this.isBlocked || this.stopReason !== undefined) return;
     this.isAboutToRun = false;
     this.unread.clear();
     this.idle.reason = "end_turn";
     this.wasInterrupted = true;
   }
 
-  private apply(event: Happening): void {
+  private apply(event: ServiceEvent): void {
     switch (event.type) {
       case "message":
-        return this.hear(event);
+        return this.onMessage(event);
       case "interrupt":
-        // One that came after the turn had ended cut nothing short.
-        this.wasInterrupted ||= this.rest !== "end_turn";
+        // An interrupt that came after the turn had ended cut nothing short.
+        this.wasInterrupted ||= this.stopReason !== "end_turn";
         return;
       case "confirmation":
         return this.noteAnswer(event.callId, event.allowed);
       case "text":
         if (this.saveRequests > 0 || !event.text.trim()) return;
         this.report = [this.report, event.text].filter(Boolean).join("\n\n");
-        this.lastWords = event.text;
+        this.lastOutput = event.text;
         return;
       case "call":
-        return this.begin({ callId: event.id, tool: toolNamed(event.name), input: event.input }, event.asks);
+        return this.onCall(
+          { callId: event.id, tool: localToolName(event.name), input: event.input },
+          event.asks,
+        );
       case "result":
-        return this.finish(event);
+        return this.onResult(event);
       case "request":
-        // An interrupt that came while it waited for a confirmation did nothing.
+        // An interrupt has no effect if it came while the session waited for a confirmation.
         this.wasInterrupted = false;
         this.isInRequest = true;
         return;
@@ -168,35 +165,35 @@ export class Course {
         this.counts.compactions++;
         return;
       case "error":
-        if (this.saveRequests === 0) this.trouble = event.message;
+        if (this.saveRequests === 0) this.lastError = event.message;
         this.retrying = event.isRetrying
           ? { reason: event.message, isRateLimit: event.isRateLimit }
           : undefined;
         return;
-      case "turn-ended":
-        this.hasEndedTurn = true;
+      case "thread-idle":
+        this.hasEndedTurn ||= event.reason === "end_turn";
         return;
       case "rescheduled":
         this.retrying ??= { reason: "The service is starting it again after a fault", isRateLimit: false };
-        return this.enter(undefined);
+        return this.setStatus(undefined);
       case "running":
-        return this.enter(undefined);
+        return this.setStatus(undefined);
       case "idle":
-        return this.comeToRest(event);
+        return this.onIdle(event);
       case "terminated":
       case "deleted":
-        this.over = this.over === "deleted" ? this.over : event.type;
+        this.endedBy = this.endedBy === "deleted" ? this.endedBy : event.type;
         return;
     }
   }
 
-  private hear({ id: eventId, at, texts }: Extract<Happening, { type: "message" }>): void {
+  private onMessage({ id: eventId, at, texts }: Extract<ServiceEvent, { type: "message" }>): void {
     const id = idIn(texts) ?? eventId;
     if (!this.received.has(id)) {
       this.received.add(id);
       this.wasInterrupted = false;
       if (id.startsWith(SAVE_REQUEST)) this.saveRequests++;
-      else Object.assign(this, { saveRequests: 0, trouble: undefined });
+      else Object.assign(this, { saveRequests: 0, lastError: undefined });
       if (!at) this.unread.add(eventId);
       // After a failed turn, nothing else shows that the failure is over.
       if (!at && this.idle && !["requires_action", "budget_reached"].includes(this.idle.reason))
@@ -209,22 +206,22 @@ export class Course {
     if (!id.startsWith(SAVE_REQUEST)) this.report = "";
   }
 
-  private begin(call: RemoteCall, asks: boolean | undefined): void {
+  private onCall(call: RemoteCall, asks: boolean | undefined): void {
     this.counts.calls++;
     this.open.set(call.callId, { ...call, changesBefore: this.changes, asks });
     if ((asks ?? this.listed.has(call.callId)) && !this.answered.has(call.callId))
       this.waiting.set(call.callId, call);
     if (mayChangeFiles(call)) this.changes++;
-    if (errandOf(call) !== "save" && this.saveRequests === 0) this.report = "";
+    if (ownCommandOf(call) !== "save" && this.saveRequests === 0) this.report = "";
   }
 
-  private finish({ callId, text, isError }: Extract<Happening, { type: "result" }>): void {
+  private onResult({ callId, text, isError }: Extract<ServiceEvent, { type: "result" }>): void {
     const call = this.open.get(callId);
     this.counts.results++;
     this.answered.add(callId);
     this.waiting.delete(callId);
     this.open.delete(callId);
-    const file = call && errandOf(call) === "save" && !isError ? savedFileIn(text) : undefined;
+    const file = call && ownCommandOf(call) === "save" && !isError ? savedFileIn(text) : undefined;
     if (!call || !file) return;
     this.savedFile = file;
     // A command that is still open may have gone on after the save.
@@ -232,28 +229,97 @@ export class Course {
     this.changesSaved = Math.min(call.changesBefore, ...open);
   }
 
-  private comeToRest({ reason, waitsFor, explanation, at }: Extract<Happening, { type: "idle" }>): void {
+  private onIdle({ reason, waitsFor, explanation, at }: Extract<ServiceEvent, { type: "idle" }>): void {
     const isAtBudget = reason === "budget_reached";
     // The request that reached the budget may also have been the turn's last.
     const why = isAtBudget && this.hasEndedTurn ? "end_turn" : reason;
-    this.enter({ reason: why, at: Date.parse(at ?? "") });
+    this.setStatus({ reason: why, at: Date.parse(at ?? "") });
     this.isAtBudget = isAtBudget;
     this.retrying = undefined;
     this.isInRequest = false;
-    this.trouble = explanation ?? this.trouble;
+    this.lastError = explanation ?? this.lastError;
     if (why === "end_turn") {
       this.waiting.clear();
       this.open.clear();
     }
-    // A call need not have said that it asks. One that said it does not is waiting for a worker.
+    // A call's event may not say whether it asks. One that said it does not ask is waiting for a worker.
     for (const callId of waitsFor) this.listed.add(callId);
     for (const call of waitsFor.flatMap((callId) => this.open.get(callId) ?? []))
       if (call.asks !== false && !this.answered.has(call.callId)) this.waiting.set(call.callId, call);
   }
 
-  private enter(idle: Course["idle"]): void {
+  private setStatus(idle: RemoteSessionState["idle"]): void {
     this.counts.statuses++;
     this.idle = idle;
     this.isAboutToRun = this.hasEndedTurn = this.isAtBudget = false;
   }
+}
+
+const SAVE_REQUESTS = 2;
+
+/** What Skein knows about a remote agent, apart from the session's events. */
+export interface LocalFacts {
+  /** A message that wakes the agent has not been sent yet. */
+  hasMessage: boolean;
+  /** The service has refused a message since the last change of status, as it does once the budget is passed. */
+  refusesMessages: boolean;
+  /** Some of the agent's share of the cost cap is left. */
+  hasShare: boolean;
+  /** A tool that runs without confirmation must now wait for one. */
+  mustRestrictTools: boolean;
+  /** The agent's changes would be accepted, so they are worth saving. */
+  mayChange: boolean;
+  /** The agent must end, and may do nothing but save. */
+  isEnding: boolean;
+  /** The agent has been asked to save since it began to end. */
+  wasAskedToSave: boolean;
+  /** The session has been interrupted, and its status has not changed since. */
+  isInterrupting: boolean;
+}
+
+export type RemoteStep =
+  | "wait"
+  | "interrupt"
+  | "tighten"
+  | "top-up"
+  | "send-messages"
+  | "continue"
+  | "ask-to-save"
+  | "retry"
+  | "fail"
+  | "end";
+
+/** What to do next for a remote session, apart from answering its calls. */
+export function nextRemoteStep(state: RemoteSessionState, now: LocalFacts): RemoteStep {
+  const { stopReason } = state;
+  if (state.endedBy) return "end";
+  if (stopReason === undefined) {
+    // Tools can be changed only while idle, and the change applies from the next turn, so this turn must end.
+    if (now.mustRestrictTools || (now.isEnding && !now.wasAskedToSave))
+      return now.isInterrupting || state.waiting.size > 0 ? "wait" : "interrupt";
+    const takesMessages =
+      !now.refusesMessages && !now.isEnding && !state.isBlocked && state.waiting.size === 0;
+    return now.hasMessage && takesMessages ? "send-messages" : "wait";
+  }
+  // The service takes no message while it waits for a confirmation or is at its budget.
+  if (stopReason === "requires_action") return "wait";
+  const canRun = now.hasShare && !state.isAtBudget;
+  const needsSave = now.mayChange && state.isUnsaved;
+  if (now.isEnding) {
+    if (!needsSave || !canRun || now.wasAskedToSave) return "end";
+    return now.mustRestrictTools ? "tighten" : "ask-to-save";
+  }
+
+  const step = stepWhenIdle(state, now.hasMessage, needsSave);
+  if (step === "end" || step === "fail" || step === "retry") return step;
+  if (now.mustRestrictTools && stopReason !== "budget_reached") return "tighten";
+  return canRun ? step : "top-up";
+}
+
+function stepWhenIdle(state: RemoteSessionState, hasMessage: boolean, needsSave: boolean): RemoteStep {
+  if (state.stopReason === "budget_reached") return "top-up";
+  if (hasMessage) return "send-messages";
+  if (state.stopReason !== "end_turn") return state.stopReason === "retries_exhausted" ? "retry" : "fail";
+  if (state.wasInterrupted && state.saveRequests === 0) return "continue";
+  return needsSave && state.saveRequests < SAVE_REQUESTS ? "ask-to-save" : "end";
 }

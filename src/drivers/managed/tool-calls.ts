@@ -17,45 +17,45 @@ export const REMOTE_TOOLS = {
 
 export interface RemoteCall {
   callId: string;
-  /** Skein's name for it. */
+  /** Skein's name for the tool. */
   tool: string;
   input: Record<string, unknown>;
 }
 
-export function toolNamed(remoteName: string): string {
+export function localToolName(remoteName: string): string {
   return Object.entries(REMOTE_TOOLS).find(([, name]) => name === remoteName)?.[0] ?? remoteName;
 }
 
 const field = ({ input }: RemoteCall, name: string): string | undefined =>
   typeof input[name] === "string" ? input[name] : undefined;
 
-/** Skein's own two commands, to the letter. */
-export function errandOf(call: RemoteCall): "open" | "save" | undefined {
+/** Which of Skein's own two commands the call is, if it matches one exactly. */
+export function ownCommandOf(call: RemoteCall): "open" | "save" | undefined {
   const command = call.tool === "Bash" && !call.input.restart ? field(call, "command")?.trim() : undefined;
   return command === OPEN_COMMAND ? "open" : command === SAVE_COMMAND ? "save" : undefined;
 }
 
 export function mayChangeFiles(call: RemoteCall): boolean {
-  return ["Bash", "Edit", "Write"].includes(call.tool) && errandOf(call) === undefined;
+  return ["Bash", "Edit", "Write"].includes(call.tool) && ownCommandOf(call) === undefined;
 }
 
 export function subjectOf(call: RemoteCall): string {
-  const errand = errandOf(call);
-  if (errand) return errand === "open" ? "Unpack the project" : "Save the changes";
+  const own = ownCommandOf(call);
+  if (own) return own === "open" ? "Unpack the project" : "Save the changes";
   const subject = ["command", "file_path", "pattern", "url", "query"].flatMap(
     (name) => field(call, name) ?? [],
   );
   return subject[0]?.replaceAll(`${PROJECT}/`, "") ?? "";
 }
 
-/** The same file here as a path in the container, where `top` stands for the project. Other paths stay as they are. */
+/** Maps a container path to the local one, with `top` as the project. Paths outside the project are unchanged. */
 export function localPath(path: string, top: string): string {
   const absolute = posix.resolve(WORKSPACE, path);
   return `${absolute}/`.startsWith(`${PROJECT}/`) ? join(top, absolute.slice(PROJECT.length)) : absolute;
 }
 
-/** What the gate is to judge. Throws if the call does not say what it touches. */
-export function accessesOf(call: RemoteCall, top: string): Access[] {
+/** What the call touches, for the gate to check. Throws if the call does not say. */
+export function remoteAccessesOf(call: RemoteCall, top: string): Access[] {
   const needed = (name: string): string => {
     const value = field(call, name);
     if (value === undefined) throw new Error(`The call has no "${name}", so it cannot be checked.`);

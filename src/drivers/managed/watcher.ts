@@ -1,244 +1,326 @@
 import { randomUUID } from "node:crypto";
+import type { BetaManagedAgentsEventParams as EventParams } from "@anthropic-ai/sdk/resources/beta/sessions/events";
 import { backoffMs } from "../../kernel/budget/pacing.js";
-import { messageRecord } from "../../kernel/loop/transcript.js";
-import { textBlocks, wellFormed } from "../../kernel/model/messages.js";
 import { abortable, deferred, sharedController, sleep } from "../../platform/async.js";
 import type { Message, WaitReason } from "../../protocol/agent.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
-import { asksOf, Confirmations } from "./confirmations.js";
+import { budgetOf } from "./api.js";
 import { hasExpired, SAVE_COMMAND } from "./container.js";
-import { postingOf, type RemoteParts } from "./context.js";
-import { sharesPassCap, type Shares } from "./cost-shares.js";
-import { Feed } from "./feed.js";
-import { briefingOf } from "./prompts.js";
-import { chargeAside, type Recorder } from "./recorder.js";
-import { isKind, type Errand, type Order } from "./service.js";
-import { GO_ON, labelFor, SAVE_REQUEST, type Course } from "./session-state.js";
-import { nextStep, type Step } from "./steps.js";
+import { remoteSessionOf, type RemoteContext } from "./context.js";
+import { CostShares, sharesPassCap } from "./cost-shares.js";
+import { toolsetOf } from "./environments.js";
+import { confirmationOf, userMessageOf, type ServiceEvent } from "./events.js";
+import { Confirmations, toolsToConfirm } from "./permissions.js";
+import { firstMessageOf } from "./prompts.js";
+import { EventRecorder, recordExtraCharge } from "./recorder.js";
+import { isRemoteError, type CallOptions } from "./requests.js";
+import {
+  CONTINUE_REQUEST,
+  nextRemoteStep,
+  RemoteSessionState,
+  SAVE_REQUEST,
+  type RemoteStep,
+} from "./session-state.js";
 
-/** The service takes no budget that is not above what is spent. */
+/** The service accepts only a budget that is above what has been spent. */
 const LAST_CENTS = 1;
+/** How long a session may take to start on a message that an interrupt left unread. */
+const RESTART_MS = 10_000;
 const SAVE_NOTE = `Do nothing else now. Run exactly this with bash, then end your turn:\n${SAVE_COMMAND}`;
-const GO_ON_NOTE =
+const CONTINUE_NOTE =
   "You were cut off. Go on with your task from where you were. Your last call may have run in part.";
 
-/** One spell of following a remote session and steering it, from its first event until it has come to its end. */
-export class Attendance {
-  private readonly course: Course;
-  private readonly leaving = sharedController();
-  private readonly errand: Errand;
-  private readonly feed: Feed;
+/** Streams a remote session's events, and sends it messages and confirmations, until its work ends. */
+export class RemoteSessionWatcher {
+  private readonly state: RemoteSessionState;
+  private readonly stopping = sharedController();
+  private readonly call: CallOptions;
   private readonly confirmations: Confirmations;
-  private news = deferred();
+  private changed = deferred();
+  /** Makes `steer` look at the state again. */
+  private readonly wake = (): void => this.changed.resolve();
+  /** The history has been read once, so the state can be acted on. */
+  private isCaughtUp = false;
   private hold: WaitReason | undefined;
   private isPaused = false;
   private wasAskedToSave = false;
-  /** How many changes of status there had been when it was last interrupted. */
+  /** The count of status changes when the session was last interrupted. */
   private interruptedAt = -1;
-  /** The same, for when a message was last refused. */
+  /** The count of status changes when a message was last refused. */
   private refusedAt = -1;
 
-  /** With `ending`, the agent is only brought to rest and made to save. */
+  /** With `ending`, the agent is only stopped and asked to save. */
   constructor(
-    private readonly parts: RemoteParts,
-    private readonly shares: Shares,
+    private readonly context: RemoteContext,
+    private readonly shares: CostShares,
     private readonly agentId: string,
     private readonly remoteId: string,
-    private readonly recorder: Recorder,
+    private readonly recorder: EventRecorder,
     private ending?: RemoteOutcome,
   ) {
     const onHold = (hold: WaitReason | undefined): void => {
       this.hold = hold;
       this.showState();
     };
-    const ring = (): void => this.news.resolve();
-    this.course = recorder.course;
-    this.errand = { signal: this.leaving.signal, onHold };
-    this.feed = new Feed(parts, agentId, remoteId, recorder, this.errand, ring);
-    this.confirmations = new Confirmations(parts, agentId, this.course, ring);
+    this.state = recorder.state;
+    this.call = { signal: this.stopping.signal, onHold };
+    this.confirmations = new Confirmations(context, agentId, this.state, this.wake);
   }
 
   async run(signal: AbortSignal): Promise<RemoteOutcome> {
-    const { journal, setup } = this.parts;
-    const ring = (): void => this.news.resolve();
+    const { journal, setup } = this.context;
     const subscriptions = [
-      setup.onChange(ring),
+      setup.onChange(this.wake),
       journal.subscribe((event) => {
-        if (
-          event.type === "session.changed" ||
-          (event.type === "message.queued" && event.agentId === this.agentId)
-        )
-          ring();
+        const isForAgent = event.type === "message.queued" && event.agentId === this.agentId;
+        if (isForAgent || event.type === "session.changed") this.wake();
       }),
     ];
     const steering = this.steer();
+    const reading = Promise.race([this.follow(), this.watchSilence()]);
     try {
-      return await abortable(Promise.race([steering, this.feed.run().then(() => steering)]), signal);
+      return await abortable(Promise.race([steering, reading.then(() => steering)]), signal);
     } finally {
-      this.leaving.abort(signal.reason);
+      this.stopping.abort(signal.reason);
       this.confirmations.close();
       for (const unsubscribe of subscriptions) unsubscribe();
       await steering.catch(() => undefined);
     }
   }
 
+  /** Reads the event stream, and polls the history while there is no stream. */
+  private async follow(): Promise<void> {
+    const { api, journal, settings } = this.context;
+    const { agentId, state, call } = this;
+    const onText = (text: string): void => journal.show({ type: "stream", agentId, kind: "text", text });
+    for (let polls = 1; !state.endedBy; polls++) {
+      const before = state.latest;
+      // The stream opens first, so that an event which is too new for the history comes on it.
+      const stream = await api.stream(this.remoteId, onText, call).catch(() => undefined);
+      await this.catchUp(stream ? undefined : state.latest);
+      this.isCaughtUp = true;
+      this.wake();
+      try {
+        for await (const event of stream ?? []) this.record([event]);
+      } catch {
+        // Any events that the broken stream dropped are in the history.
+      }
+      if (state.latest !== before) polls = 1;
+      await sleep(backoffMs(polls, settings().retryDelayMs * 2), call.signal);
+    }
+  }
+
+  /** Checks the status of a silent session. No event reports archiving, and a dead stream can stay open. */
+  private async watchSilence(): Promise<void> {
+    const { api, settings } = this.context;
+    const { state } = this;
+    for (let silentMs = 0; !state.endedBy;) {
+      const [statuses, latest] = [state.counts.statuses, state.latest];
+      const { streamIdleMs } = settings();
+      const waitMs = Math.min(RESTART_MS, streamIdleMs);
+      await sleep(waitMs, this.call.signal);
+      silentMs = this.isCaughtUp && state.latest === latest ? silentMs + waitMs : 0;
+      if (silentMs < (state.isDueToRestart ? waitMs : streamIdleMs)) continue;
+      silentMs = 0;
+      await this.unlessDeleted(async () => {
+        const { phase } = await api.status(this.remoteId, this.call);
+        if (phase === (state.stopReason === undefined ? "running" : "idle")) return;
+        await this.catchUp();
+        if (phase === "over") this.record([{ type: "terminated", id: "over" }]);
+        if (phase === "idle" && state.counts.statuses === statuses && state.latest === latest)
+          state.noteStillIdle();
+        this.wake();
+      });
+    }
+  }
+
+  /** Reads the history. Without `since`, that includes the messages that are only queued. */
+  private catchUp(since?: string): Promise<void> {
+    return this.unlessDeleted(async () =>
+      this.record(await this.context.api.history(this.remoteId, since, this.call)),
+    );
+  }
+
+  private async unlessDeleted(read: () => Promise<void>): Promise<void> {
+    await read().catch((error: unknown) => {
+      if (!isRemoteError(error, "missing")) throw error;
+      this.record([{ type: "deleted", id: "deleted" }]);
+    });
+  }
+
+  private record(events: ServiceEvent[]): void {
+    for (const event of events) this.recorder.take(event);
+    this.recorder.show();
+    this.wake();
+  }
+
   private async steer(): Promise<RemoteOutcome> {
-    const { settings } = this.parts;
-    const { signal } = this.errand;
+    const { settings } = this.context;
+    const { signal } = this.call;
     for (let failures = 0; ;) {
       signal.throwIfAborted();
-      const { promise } = (this.news = deferred());
+      const { promise } = (this.changed = deferred());
       try {
-        const step = this.feed.isCaughtUp ? await this.act() : "wait";
+        const step = this.isCaughtUp ? await this.act() : "wait";
         if (step === "end") return this.outcome();
         if (step === "wait") await abortable(promise, signal);
         else failures = 0;
       } catch (error) {
-        // It may have moved on, or have got what was sent. The history tells, so nothing is sent twice.
-        if (!isKind(error, "unsure", "conflict", "missing") || ++failures >= settings().maxAttempts)
+        // The state may have changed, or the call may have arrived. The history shows which, so nothing is sent
+        // twice.
+        if (
+          !isRemoteError(error, "unanswered", "conflict", "missing") ||
+          ++failures >= settings().maxAttempts
+        )
           throw error;
         await sleep(backoffMs(failures, settings().retryDelayMs), signal);
-        await this.feed.catchUp();
+        await this.catchUp();
         if (error.kind === "conflict") await this.checkIfOver();
       }
     }
   }
 
-  private async act(): Promise<Step> {
-    const { parts, agentId, course } = this;
+  private async act(): Promise<RemoteStep> {
+    const { context, agentId, state } = this;
     await this.recorder.noteDeliveries();
-    // The service would give it an empty container, whose save would undo its earlier work.
-    if (course.rest !== undefined && hasExpired(postingOf(parts, agentId), parts.service))
-      course.over ??= "expired";
-    const { estimatedUsd } = postingOf(parts, agentId);
-    if (estimatedUsd > 0 && course.over !== "deleted") chargeAside(parts, agentId, -estimatedUsd, true);
+    // The service would give an expired session an empty container, whose save would undo the earlier work.
+    if (state.stopReason !== undefined && hasExpired(remoteSessionOf(context, agentId), context.api))
+      state.endedBy ??= "expired";
+    const { estimatedUsd } = remoteSessionOf(context, agentId);
+    if (estimatedUsd > 0 && state.endedBy !== "deleted")
+      recordExtraCharge(context, agentId, -estimatedUsd, true);
     await this.followLoweredCap();
-    const wanted = await asksOf(parts, agentId);
+    const wanted = await toolsToConfirm(context, agentId);
 
-    const { inbox, tools, readOnly, turns, maxTurns = Infinity } = parts.journal.agent(agentId);
-    const isAtWork = course.rest === undefined || course.rest === "requires_action";
-    if (isAtWork && course.saveRequests === 0 && turns + Number(course.isInRequest) > maxTurns)
+    const { inbox, tools, readOnly, turns, maxTurns = Infinity } = context.journal.agent(agentId);
+    const isAtWork = state.stopReason === undefined || state.stopReason === "requires_action";
+    if (isAtWork && state.saveRequests === 0 && turns + Number(state.isInRequest) > maxTurns)
       this.fail("It reached its turn limit before it had finished.");
     this.showState();
-    const { heldUsd, asks: asked } = postingOf(parts, agentId);
+    const { heldUsd, asks: asked } = remoteSessionOf(context, agentId);
     const asks = [...new Set([...asked, ...wanted, ...(this.ending ? tools : [])])].sort();
-    const mail = inbox.filter(({ id }) => !course.received.has(id));
-    const step = nextStep(course, {
-      hasMail: mail.some(({ wakes }) => wakes),
-      refusesMail: this.refusedAt === course.counts.statuses,
+    const unsent = inbox.filter(({ id }) => !state.received.has(id));
+    const step = nextRemoteStep(state, {
+      hasMessage: unsent.some(({ wakes }) => wakes),
+      refusesMessages: this.refusedAt === state.counts.statuses,
       hasShare: heldUsd > 0,
-      mustTighten: asks.length > asked.length,
+      mustRestrictTools: asks.length > asked.length,
       mayChange: !readOnly,
-      isWindingUp: this.ending !== undefined,
+      isEnding: this.ending !== undefined,
       wasAskedToSave: this.wasAskedToSave,
-      isInterrupting: this.interruptedAt === course.counts.statuses,
+      isInterrupting: this.interruptedAt === state.counts.statuses,
     });
 
-    const answers = course.over ? [] : this.confirmations.gather(this.ending !== undefined);
+    const answers = state.endedBy ? [] : this.confirmations.gather(this.ending !== undefined);
     if (answers.length > 0 && step !== "tighten") {
-      await this.send(answers);
-      for (const { callId, refusal } of answers) course.noteAnswer(callId, refusal === undefined);
-      return "go-on";
+      await this.send(answers.map(confirmationOf));
+      for (const { callId, refusal } of answers) state.noteAnswer(callId, refusal === undefined);
+      return "continue";
     }
-    await this.take(step, mail, asks);
+    await this.perform(step, unsent, asks);
     return step;
   }
 
-  /** Takes back a share that no longer fits. The agent then stops at its budget, and asks for one that does. */
+  /** Takes back a share that no longer fits the cap. The agent then stops at its budget, and gets a new share. */
   private async followLoweredCap(): Promise<void> {
-    const { parts, agentId, remoteId, course, errand } = this;
-    const { journal, service, settings } = parts;
+    const { context, agentId, state } = this;
+    const { journal, settings } = context;
     const heldUsd = LAST_CENTS / 100;
-    if (this.ending || course.over || course.isAtBudget || postingOf(parts, agentId).heldUsd <= heldUsd)
+    if (
+      this.ending ||
+      state.endedBy ||
+      state.isAtBudget ||
+      remoteSessionOf(context, agentId).heldUsd <= heldUsd
+    )
       return;
     if (!sharesPassCap(journal.tree, settings())) return;
     try {
-      const spent = Math.max(course.spentCents, (await service.status(remoteId, errand)).totals.cents);
-      await service.update(remoteId, { budgetCents: spent + LAST_CENTS }, errand);
+      await this.setBudgetLeft(LAST_CENTS);
       journal.record({ type: "remote.share", agentId, heldUsd });
     } catch (error) {
-      // A request that ended meanwhile has passed the new budget. Its event brings another try.
-      if (!isKind(error, "conflict")) throw error;
+      // A request that ended meanwhile has passed the new budget. Its event causes another try.
+      if (!isRemoteError(error, "conflict")) throw error;
     }
   }
 
-  private async take(step: Step, mail: Message[], asks: string[]): Promise<void> {
-    const { parts, agentId, remoteId, course, errand } = this;
-    const { journal, service, pauses } = parts;
+  private async setBudgetLeft(cents: number): Promise<void> {
+    const { context, remoteId, state, call } = this;
+    const spent = Math.max(state.spentCents, (await context.api.status(remoteId, call)).totals.cents);
+    await context.api.update(remoteId, { budget: budgetOf(spent + cents) }, call);
+  }
+
+  private async perform(step: RemoteStep, unsent: Message[], asks: string[]): Promise<void> {
+    const { context, agentId, remoteId, state, call } = this;
+    const { journal, api, pauses } = context;
     const note = (kind: string, text: string): Message[] => [{ id: kind + randomUUID(), kind: "note", text }];
-    const { statuses } = course.counts;
+    const { statuses } = state.counts;
     switch (step) {
       case "wait":
       case "end":
         return;
       case "interrupt":
-        await this.send([{ type: "interrupt" }]);
+        await this.send([{ type: "user.interrupt" }]);
         this.interruptedAt = statuses;
         return;
       case "tighten":
-        await service.update(remoteId, { tools: journal.agent(agentId).tools, asks }, errand);
+        await api.update(
+          remoteId,
+          { agent: { tools: [toolsetOf(journal.agent(agentId).tools, asks)] } },
+          call,
+        );
         return journal.record({ type: "remote.asks", agentId, asks });
       case "top-up": {
-        const cents = await this.whilePaused(() => this.shares.reserve(agentId, errand.signal));
-        const spent = Math.max(course.spentCents, (await service.status(remoteId, errand)).totals.cents);
-        await service.update(remoteId, { budgetCents: spent + cents }, errand);
-        if (course.counts.statuses === statuses) course.noteRaise();
+        await this.setBudgetLeft(await this.whilePaused(() => this.shares.reserve(agentId, call.signal)));
+        if (state.counts.statuses === statuses) state.noteBudgetRaised();
         return;
       }
-      case "send-mail":
-        return this.say(mail).catch((error: unknown) => {
-          if (isKind(error, "conflict")) this.refusedAt = statuses;
+      case "send-messages":
+        return this.sendMessages(unsent).catch((error: unknown) => {
+          if (isRemoteError(error, "conflict")) this.refusedAt = statuses;
           throw error;
         });
-      case "go-on":
-        return this.say(note(GO_ON, GO_ON_NOTE));
+      case "continue":
+        return this.sendMessages(note(CONTINUE_REQUEST, CONTINUE_NOTE));
       case "ask-to-save":
-        await this.say(note(SAVE_REQUEST, SAVE_NOTE));
+        await this.sendMessages(note(SAVE_REQUEST, SAVE_NOTE));
         this.wasAskedToSave = this.ending !== undefined;
         return;
       case "retry": {
-        const reason = `The service gave up retrying: ${course.trouble ?? "it gave no reason."}`;
-        if (course.saveRequests > 0 || !parts.questions.canAsk) return this.fail(reason);
-        await this.whilePaused(() => pauses.pause(agentId, reason, errand.signal));
-        return parts.inboxes.deliver(agentId, { kind: "note", text: GO_ON_NOTE }, true);
+        const reason = `The service gave up retrying: ${state.lastError ?? "it gave no reason."}`;
+        if (state.saveRequests > 0 || !context.questions.canAsk) return this.fail(reason);
+        await this.whilePaused(() => pauses.pause(agentId, reason, call.signal));
+        return context.inboxes.deliver(agentId, { kind: "note", text: CONTINUE_NOTE }, true);
       }
       case "fail": {
         const what =
-          course.rest === "refusal" ? "The model refused" : `The service stopped it (${course.rest})`;
-        return this.fail(`${what}${course.trouble ? `: ${course.trouble}` : "."}`);
+          state.stopReason === "refusal"
+            ? "The model refused"
+            : `The service stopped it (${state.stopReason})`;
+        return this.fail(`${what}${state.lastError ? `: ${state.lastError}` : "."}`);
       }
     }
   }
 
-  private async say(messages: Message[]): Promise<void> {
-    const { parts, agentId, course } = this;
-    const isFirst = course.received.size === 0;
+  private async sendMessages(messages: Message[]): Promise<void> {
+    const { context, agentId, state } = this;
+    const isFirst = state.received.size === 0;
     const briefing = isFirst
-      ? await briefingOf(parts, parts.journal.agent(agentId), this.recorder.earlier)
+      ? await firstMessageOf(context, context.journal.agent(agentId), this.recorder.earlier)
       : [];
-    await parts.pauses.flush(agentId, this.errand.signal);
-    await this.send(
-      messages.map((message, at) => {
-        const record = messageRecord(message);
-        const own = record.type === "message" ? record.blocks : [];
-        return {
-          type: "message",
-          blocks: [...textBlocks([labelFor(message.id), ...(at ? [] : briefing)]), ...own],
-        };
-      }),
-    );
-    if (!messages.every(({ id }) => course.received.has(id))) await this.feed.catchUp();
+    await context.pauses.flush(agentId, this.call.signal);
+    await this.send(messages.map((message, at) => userMessageOf(message, at === 0 ? briefing : [])));
+    if (!messages.every(({ id }) => state.received.has(id))) await this.catchUp();
   }
 
-  private async send(orders: Order[]): Promise<void> {
-    this.feed.take(await this.parts.service.send(this.remoteId, wellFormed(orders), this.errand));
+  private async send(events: EventParams[]): Promise<void> {
+    this.record(await this.context.api.send(this.remoteId, events, this.call));
   }
 
   /** An archived session refuses everything, and no event says why. */
   private async checkIfOver(): Promise<void> {
-    if (this.course.over) return;
-    const { state } = await this.parts.service.status(this.remoteId, this.errand);
-    if (state === "over") this.feed.take([{ type: "terminated", id: "over" }]);
+    if (this.state.endedBy) return;
+    const { phase } = await this.context.api.status(this.remoteId, this.call);
+    if (phase === "over") this.record([{ type: "terminated", id: "over" }]);
   }
 
   private fail(reason: string): void {
@@ -246,31 +328,31 @@ export class Attendance {
   }
 
   private outcome(): RemoteOutcome {
-    const { over, trouble, report, lastWords, rest, wasInterrupted } = this.course;
-    const hadFinished = rest === "end_turn" && !wasInterrupted && report !== "";
-    if (over && !hadFinished)
+    const { endedBy, lastError, report, lastOutput, stopReason, wasInterrupted } = this.state;
+    const hadFinished = stopReason === "end_turn" && !wasInterrupted && report !== "";
+    if (endedBy && !hadFinished)
       this.fail(
-        over === "expired"
+        endedBy === "expired"
           ? "Its container has expired. A message starts it again in a new one."
-          : `Its remote session was ${over}${over === "terminated" && trouble ? `: ${trouble}` : "."}`,
+          : `Its remote session was ${endedBy}${endedBy === "terminated" && lastError ? `: ${lastError}` : "."}`,
       );
-    if (this.ending) return { ...this.ending, text: report || lastWords };
-    return report ? { status: "reported", text: report } : { status: "silent", text: lastWords };
+    if (this.ending) return { ...this.ending, text: report || lastOutput };
+    return report ? { status: "reported", text: report } : { status: "silent", text: lastOutput };
   }
 
-  /** For a wait that shows a state of its own. */
+  /** Keeps `showState` quiet during a wait that shows a state of its own. */
   private async whilePaused<T>(wait: () => Promise<T>): Promise<T> {
     this.isPaused = true;
     return wait().finally(() => (this.isPaused = false));
   }
 
   private showState(): void {
-    if (this.isPaused || this.leaving.signal.aborted) return;
-    const { retrying } = this.course;
+    if (this.isPaused || this.stopping.signal.aborted) return;
+    const { retrying } = this.state;
     const theirs: WaitReason | undefined = retrying && {
       cause: retrying.isRateLimit ? "rate-limit" : "network",
       reason: retrying.reason,
     };
-    this.parts.pauses.show(this.agentId, "running", this.hold ?? theirs);
+    this.context.pauses.show(this.agentId, "running", this.hold ?? theirs);
   }
 }

@@ -208,6 +208,18 @@ export class Features {
     ).flat();
   }
 
+  /** Asks every `beforeCall` hook. The strictest decision wins, and each hook sees the input that the last one gave. */
+  async adviseCall(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<CallAdvice> {
+    const strictness = ({ decision }: CallAdvice): number => ["allow", "ask", "deny"].indexOf(decision ?? "");
+    let advice: CallAdvice = {};
+    for (const hooks of this.calls) {
+      const own = await hooks.beforeCall?.(agent, { ...call, input: advice.input ?? call.input }, signal);
+      if (!own) continue;
+      advice = { ...(strictness(own) > strictness(advice) ? own : advice), input: own.input ?? advice.input };
+    }
+    return advice;
+  }
+
   async handle(command: Command): Promise<void> {
     const handling = firstOf(this.all, (feature) => feature.handle?.(command));
     if (!handling) throw new UsageError(`This session cannot carry out "${command.type}".`);

@@ -9,7 +9,7 @@ import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/place.js";
 import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
-import { haltOf, type CallAdvice, type SessionCore } from "./feature.js";
+import { haltOf, type SessionCore } from "./feature.js";
 import { isFork, NO_FORKING } from "./fork.js";
 import { abridge } from "./long-output.js";
 
@@ -130,7 +130,8 @@ class ToolCalls {
     const changes = touches.length > 0 && !(await gate.changesNothing(touches));
     await abortable(turn.wait(changes || tool.ordered === true), signal);
 
-    const advice = await this.advice(call);
+    const proposed = { callId: call.callId, tool: call.tool, input: call.input };
+    const advice = await deps.features.adviseCall(deps.journal.agent(agentId), proposed, signal);
     if (advice.decision === "deny") throw new Error(advice.reason ?? "A hook refused this call.");
     // An earlier call of this turn may have moved the agent.
     if (advice.input !== undefined || deps.placeOf(agentId).cwd !== place.cwd) {
@@ -228,22 +229,6 @@ class ToolCalls {
     throw new Error(
       `${tool ? `You may not call ${tool.name}` : `There is no tool ${call.tool}`}. Your tools are: ${own.join(", ")}.`,
     );
-  }
-
-  /** Runs the `beforeCall` hooks. The strictest decision wins. */
-  private async advice({ callId, tool, input }: Call): Promise<CallAdvice> {
-    const strictness = ({ decision }: CallAdvice): number => ["allow", "ask", "deny"].indexOf(decision ?? "");
-    let advice: CallAdvice = {};
-    for (const hooks of this.deps.features.calls) {
-      const call = { callId, tool, input: advice.input ?? input };
-      const own = await hooks.beforeCall?.(this.deps.journal.agent(this.agentId), call, this.signal);
-      if (own)
-        advice = {
-          ...(strictness(own) > strictness(advice) ? own : advice),
-          input: own.input ?? advice.input,
-        };
-    }
-    return advice;
   }
 
   /** A suspended call gets no result, so that whoever resumes the agent finds it open. */

@@ -1,24 +1,32 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import type { TranscriptRecord } from "../../../src/kernel/loop/transcript.js";
-import { fitAttempt } from "../../../src/kernel/budget/cap.js";
-import { decide } from "../../../src/kernel/permissions/decide.js";
-import { PermissionChecker } from "../../../src/kernel/permissions/checker.js";
-import { accessesOf, REMOTE_TOOLS } from "../../../src/drivers/managed/tool-calls.js";
 import { SAVE_COMMAND } from "../../../src/drivers/managed/container.js";
-import { Course, labelFor } from "../../../src/drivers/managed/session-state.js";
-import { describeNetwork, hostsOf, isContained, reachesWeb } from "../../../src/drivers/managed/network.js";
-import type { SessionParts } from "../../../src/drivers/managed/context.js";
-import { Recorder } from "../../../src/drivers/managed/recorder.js";
-import { leadsOut, toolsToAsk } from "../../../src/drivers/managed/permissions.js";
-import type { Happening } from "../../../src/drivers/managed/service.js";
+import type { RemoteOptions } from "../../../src/drivers/managed/context.js";
 import { fitShare } from "../../../src/drivers/managed/cost-shares.js";
-import { nextStep, type Situation } from "../../../src/drivers/managed/steps.js";
-import { Journal } from "../../../src/kernel/journal/journal.js";
-import { defaultSettings } from "../../../src/kernel/setup/settings.js";
-import type { Setup } from "../../../src/kernel/setup/setup.js";
+import {
+  describeNetwork,
+  hostsOf,
+  isContained,
+  reachesWeb,
+} from "../../../src/drivers/managed/environments.js";
+import { labelFor, type ServiceEvent } from "../../../src/drivers/managed/events.js";
+import { canLeaveProject, toolsToAsk } from "../../../src/drivers/managed/permissions.js";
+import { EventRecorder } from "../../../src/drivers/managed/recorder.js";
+import {
+  nextRemoteStep,
+  RemoteSessionState,
+  type LocalFacts,
+} from "../../../src/drivers/managed/session-state.js";
+import { REMOTE_TOOLS, remoteAccessesOf } from "../../../src/drivers/managed/tool-calls.js";
 import { bashParser } from "../../../src/features/permissions/bash-parser.js";
 import { gateDisk } from "../../../src/features/permissions/lookups.js";
+import { fitAttempt } from "../../../src/kernel/budget/cap.js";
+import { Journal } from "../../../src/kernel/journal/journal.js";
+import type { TranscriptRecord } from "../../../src/kernel/loop/transcript.js";
+import { PermissionChecker } from "../../../src/kernel/permissions/checker.js";
+import { decide } from "../../../src/kernel/permissions/decide.js";
+import { defaultSettings } from "../../../src/kernel/setup/settings.js";
+import type { Setup } from "../../../src/kernel/setup/setup.js";
 import type { EventBody } from "../../../src/protocol/events.js";
 import { foldTree } from "../../../src/protocol/fold.js";
 import { emptyTree, type Tree } from "../../../src/protocol/tree.js";
@@ -39,28 +47,30 @@ const spec = {
   tools: [],
   readOnly: false,
 };
-const posted = (agentId: string, more = {}) => [
+const remoteAgent = (agentId: string, more = {}) => [
   { type: "agent.created", agentId, parentId: "coordinator", path: "remote", ...spec, ...more },
   { type: "remote.opening", agentId, key: "k", address: "a", source: "s", sent: "s", asks: [] },
 ];
 const numbered = (events: object[]) =>
-  events.map((event, at) => ({ id: `e${at}`, at: new Date(at * 1000).toISOString(), ...event }) as Happening);
+  events.map(
+    (event, at) => ({ id: `e${at}`, at: new Date(at * 1000).toISOString(), ...event }) as ServiceEvent,
+  );
 const idle = (reason: string) => ({ type: "idle", reason, waitsFor: [] });
 const brief = { type: "message", texts: [labelFor("a:brief")] };
 
-describe("a remote session's course", () => {
+describe("a remote session's state", () => {
   const after = (...events: object[]) => {
-    const course = new Course();
-    for (const event of numbered([brief, { type: "running" }, ...events])) course.take(event);
-    return course;
+    const state = new RemoteSessionState();
+    for (const event of numbered([brief, { type: "running" }, ...events])) state.take(event);
+    return state;
   };
 
-  it("is not at rest while a message is unread, or has been read since it went idle", () => {
+  it("is not idle while a message is unread, or has been read since it went idle", () => {
     const message = { type: "message", id: "m", texts: [labelFor("m")] };
-    assert.equal(after({ ...message, at: undefined }, idle("end_turn")).rest, undefined);
-    assert.equal(after({ ...message, at: undefined }, idle("end_turn"), message).rest, undefined);
-    assert.equal(after({ ...message, at: undefined }, message, idle("end_turn")).rest, "end_turn");
-    assert.equal(after(idle("budget_reached"), { ...message, at: undefined }).rest, "budget_reached");
+    assert.equal(after({ ...message, at: undefined }, idle("end_turn")).stopReason, undefined);
+    assert.equal(after({ ...message, at: undefined }, idle("end_turn"), message).stopReason, undefined);
+    assert.equal(after({ ...message, at: undefined }, message, idle("end_turn")).stopReason, "end_turn");
+    assert.equal(after(idle("budget_reached"), { ...message, at: undefined }).stopReason, "budget_reached");
   });
 
   it("tells a turn that was interrupted from one that ended, though the service calls both end_turn", () => {
@@ -75,10 +85,10 @@ describe("a remote session's course", () => {
 
   it("goes on after an interrupt while a message is unread, unless the service stays still", () => {
     const unread = { type: "message", id: "m", texts: [labelFor("m")], at: undefined };
-    const course = after(unread, { type: "interrupt" }, idle("end_turn"));
-    assert.deepEqual([course.rest, course.isDueToRestart], [undefined, true]);
-    course.noteStill();
-    assert.deepEqual([course.rest, course.isDueToRestart], ["end_turn", false]);
+    const state = after(unread, { type: "interrupt" }, idle("end_turn"));
+    assert.deepEqual([state.stopReason, state.isDueToRestart], [undefined, true]);
+    state.noteStillIdle();
+    assert.deepEqual([state.stopReason, state.isDueToRestart], ["end_turn", false]);
   });
 
   it("knows whether a call waits, though what refers to the call comes before it", () => {
@@ -92,10 +102,10 @@ describe("a remote session's course", () => {
   it("is at work, however long, while it is idle for a worker, and is sent no message", () => {
     const call = { type: "call", id: "c", name: "bash", input: {}, asks: false };
     const listed = { ...idle("requires_action"), waitsFor: ["c"] };
-    for (const course of [after(call, listed), after(listed, call)]) {
-      course.noteStill();
-      assert.deepEqual([course.rest, course.waiting.size, course.wasInterrupted], [undefined, 0, false]);
-      assert.equal(nextStep(course, { hasMail: true, hasShare: true } as Situation), "wait");
+    for (const state of [after(call, listed), after(listed, call)]) {
+      state.noteStillIdle();
+      assert.deepEqual([state.stopReason, state.waiting.size, state.wasInterrupted], [undefined, 0, false]);
+      assert.equal(nextRemoteStep(state, { hasMessage: true, hasShare: true } as LocalFacts), "wait");
     }
     const result = { type: "result", callId: "c", text: "", isError: false };
     assert.equal(after(call, result, result).counts.results, 1);
@@ -103,7 +113,7 @@ describe("a remote session's course", () => {
 
   it("has its tools changed only between turns, since a change holds from the next", () => {
     const step = (...events: object[]) =>
-      nextStep(after(...events), { mustTighten: true, hasShare: true } as Situation);
+      nextRemoteStep(after(...events), { mustRestrictTools: true, hasShare: true } as LocalFacts);
     const asking = { type: "call", id: "c", name: "bash", input: {}, asks: true };
     assert.equal(step(asking, idle("requires_action")), "wait");
     assert.equal(
@@ -144,17 +154,17 @@ describe("the recorder", () => {
     ]);
 
   /** One process's reading of some events, on top of what the two files hold. */
-  async function read(events: Happening[], journalled: object[], records: TranscriptRecord[]) {
+  async function read(events: ServiceEvent[], journalled: object[], records: TranscriptRecord[]) {
     const logTo = <T>(list: T[]) => ({
       append: (one: T) => void list.push(one),
       flush: async () => {},
       close: async () => {},
       size: 0,
     });
-    const journal = new Journal(logTo(journalled), fold([...posted("a"), ...journalled]));
+    const journal = new Journal(logTo(journalled), fold([...remoteAgent("a"), ...journalled]));
     const transcripts = { open: async () => ({ records: [...records], log: logTo(records) }) };
-    const recorder = await Recorder.open(
-      { journal, transcripts, settings: () => defaultSettings } as unknown as SessionParts,
+    const recorder = await EventRecorder.open(
+      { journal, transcripts, settings: () => defaultSettings } as unknown as RemoteOptions,
       "a",
     );
     for (const event of events) recorder.take(event);
@@ -230,12 +240,12 @@ describe("a remote agent's rights", () => {
         ...spec,
         cwd,
       };
-      const tree = fold([root, ...posted("a", { ...agent, cwd })], { ...emptyTree, ...given, cwd });
+      const tree = fold([root, ...remoteAgent("a", { ...agent, cwd })], { ...emptyTree, ...given, cwd });
       const rights = await checker.rightsOf(tree, setup, "a");
       const asks = toolsToAsk(tools, rights, { contained, hasHooks: false });
       for (const tool of tools.filter((one) => !asks.includes(one)))
         for (const input of inputs) {
-          const call = await checker.examine(tool, accessesOf({ callId: "", tool, input }, cwd), cwd);
+          const call = await checker.examine(tool, remoteAccessesOf({ callId: "", tool, input }, cwd), cwd);
           const { decision, reason } = decide(
             { ...call, sandbox: contained && tool === "Bash" ? "inside" : undefined },
             rights,
@@ -250,8 +260,8 @@ describe("a remote agent's rights", () => {
 
   it("take no link that can lead out of the project", () => {
     for (const target of ["/etc/passwd", "C:\\x", "../../x", "..\\..\\x", "b/../../x", "../.git/config"])
-      assert.ok(leadsOut("a/link", target), target);
-    for (const target of ["x", "./x/y", "../x", "."]) assert.ok(!leadsOut("a/link", target), target);
+      assert.ok(canLeaveProject("a/link", target), target);
+    for (const target of ["x", "./x/y", "../x", "."]) assert.ok(!canLeaveProject("a/link", target), target);
   });
 });
 
@@ -275,7 +285,7 @@ describe("a container's network", () => {
 
 describe("a share of the cap", () => {
   const treeWith = (maxCostUsd: number, ...more: object[]) =>
-    fold([...posted("a"), ...posted("b"), ...more], { ...emptyTree, maxCostUsd });
+    fold([...remoteAgent("a"), ...remoteAgent("b"), ...more], { ...emptyTree, maxCostUsd });
   const held = (heldUsd: number) => ({ type: "remote.share", agentId: "a", heldUsd });
 
   it("is an equal part of what is free, up to the setting", () => {
