@@ -7,11 +7,12 @@ import { eventsOf } from "../soak/checks/reading.js";
 import type { Evidence } from "../soak/evidence.js";
 import type * as Soak from "../soak/main.js";
 import { MOST_REPEATS } from "../soak/model.js";
-import { planOf, type Plan, type Role } from "../soak/plan.js";
+import { CI_SEEDS, formsTeam, planOf, type Plan, type Role } from "../soak/plan.js";
 import { secretsIn } from "../soak/secrets.js";
 import { folder, projectRoot } from "../support/scratch.js";
 
-const SEEDS = Array.from({ length: 12 }, (_, at) => at + 1);
+// The seeds that form a team are run with the tests of teams.
+const SEEDS = CI_SEEDS.filter((seed) => !formsTeam(seed));
 
 const child = { parent: "r0", type: "general-purpose", ending: "report" } as const;
 const roles: Role[] = [

@@ -168,6 +168,11 @@ export interface Plan {
   errands: Errand[];
 }
 
+/** The seeds that `npm test` runs. */
+export const CI_SEEDS = Array.from({ length: 12 }, (_, at) => at + 1);
+
+export const formsTeam = (seed: number) => planOf(seed).roles.some(({ path }) => path === "teammate");
+
 export function planOf(seed: number): Plan {
   const dice = new Dice(`plan ${seed}`);
   const interactive = dice.chance(0.7);

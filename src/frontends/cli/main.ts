@@ -4,10 +4,10 @@ import { Command, CommanderError } from "commander";
 import { asset } from "../../platform/assets.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { EXIT, type ExitCode } from "./common/exit.js";
-import { age, sharedFlags, word, type Call } from "./common/flags.js";
+import { age, sharedFlags, word, type CommandContext } from "./common/flags.js";
 import { Output } from "./screen/output.js";
 
-type Action = (call: Call) => Promise<ExitCode | void>;
+type Action = (call: CommandContext) => Promise<ExitCode | void>;
 
 const WRONG_CALLS = new Set(["UsageError", "MissingKey", "SessionInUse"]);
 

@@ -1,12 +1,12 @@
 import { listDefinitions } from "../../../app/index.js";
 import { someOf } from "../../../protocol/landing.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
 
 const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;
 
-export async function agents({ flags, out }: Call): Promise<void> {
+export async function agents({ flags, out }: CommandContext): Promise<void> {
   const setup = await readSetup(projectOptions(flags), true);
   const agents = listDefinitions(setup).map(
     ({ name, description, source, file, tools, disallowedTools, model }) => ({

@@ -11,7 +11,7 @@ import {
   plural,
 } from "../../../protocol/format.js";
 import type { Waste } from "../../../protocol/waste.js";
-import type { Call } from "../common/flags.js";
+import type { CommandContext } from "../common/flags.js";
 import { fit, localTime, printTable } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 
@@ -24,7 +24,12 @@ const WASTES: Record<Waste["kind"], string> = {
   discarded: "Discarded worktrees",
 };
 
-export async function audit({ flags, args: [id], out, err }: Call<{ since?: number }>): Promise<void> {
+export async function audit({
+  flags,
+  args: [id],
+  out,
+  err,
+}: CommandContext<{ since?: number }>): Promise<void> {
   const { env } = process;
   if (id !== undefined && flags.since === undefined) {
     const report = auditSession(await readEvents(id, { env }));

@@ -1,11 +1,11 @@
 import { runDoctor } from "../../../app/doctor.js";
 import { EXIT, type ExitCode } from "../common/exit.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { sanitize } from "../screen/sanitize.js";
 
 const STYLES = { ok: "green", warning: "yellow", problem: "red" } as const;
 
-export async function doctor({ flags, out }: Call): Promise<ExitCode> {
+export async function doctor({ flags, out }: CommandContext): Promise<ExitCode> {
   const checks = await runDoctor(projectOptions(flags));
   if (flags.json) out.json({ checks });
   else {

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import { prepareInit, type ProjectTrial } from "../../../features/init/index.js";
 import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { confirm } from "../session/prompts.js";
 
@@ -12,15 +12,14 @@ interface InitFlags {
   dryRun?: boolean;
 }
 
-export async function init(call: Call<InitFlags>): Promise<ExitCode> {
-  const { flags, input, err } = call;
+export async function init(call: CommandContext<InitFlags>): Promise<ExitCode> {
+  const { flags, err } = call;
   const { signal, ctrlC } = catchInterrupts();
   const trial = await prepareInit(projectOptions(flags), {
     checkCommand: flags.check?.trim(),
     worktreeSetup: flags.setup?.trim(),
   });
-  const asks = !flags.json && !flags.yes && input.isTTY === true && err.isTerminal;
-  const keyboard = asks ? new Keyboard(call, ctrlC) : undefined;
+  const keyboard = flags.json || flags.yes ? undefined : Keyboard.open(call, ctrlC);
   const agrees = async (question: string, lines: string[]): Promise<boolean> => {
     if (!keyboard || lines.length === 0) return true;
     const list = lines.map((line) => `\n  ${line}`).join("");
@@ -41,7 +40,7 @@ export async function init(call: Call<InitFlags>): Promise<ExitCode> {
 }
 
 async function tryAndSave(
-  { flags, out, err }: Call<InitFlags>,
+  { flags, out, err }: CommandContext<InitFlags>,
   trial: ProjectTrial,
   agrees: (question: string, lines: string[]) => Promise<boolean>,
   signal: AbortSignal,

@@ -11,7 +11,7 @@ import {
   type LandingOutcome,
 } from "../../../protocol/landing.js";
 import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../common/exit.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
 
 interface LandFlags {
@@ -27,19 +27,17 @@ function describeFile({ status, from, path }: FileChange): string {
 
 /** Installs if the user has asked for it or agrees now, and says whether that worked. Undefined if nothing was run. */
 async function offerInstalls(
-  call: Call<LandFlags>,
+  call: CommandContext<LandFlags>,
   installs: Install[],
   { signal, ctrlC }: Interrupts,
 ): Promise<boolean | undefined> {
-  const { flags, input, err } = call;
+  const { flags, err } = call;
   if (!flags.install) {
     if (flags.json) return undefined;
     err.say(describeInstalls(installs), "yellow");
-    if (!input.isTTY || !err.isTerminal) return undefined;
-    const keyboard = new Keyboard(call, ctrlC);
-    const answer = await keyboard
-      .reader(signal)("Install now? [y/N] ")
-      .finally(() => keyboard.close());
+    const keyboard = Keyboard.open(call, ctrlC);
+    const read = keyboard?.reader(signal);
+    const answer = await read?.("Install now? [y/N] ").finally(() => keyboard?.close());
     if (!/^y(es)?$/i.test(answer ?? "")) return undefined;
   }
   for (const install of installs) {
@@ -53,7 +51,7 @@ async function offerInstalls(
   return true;
 }
 
-export async function land(call: Call<LandFlags>): Promise<ExitCode> {
+export async function land(call: CommandContext<LandFlags>): Promise<ExitCode> {
   const { flags, args: branches, out, err } = call;
   const project = projectOptions(flags);
   const { check, anyway, toBranch } = flags;
@@ -99,7 +97,7 @@ export async function land(call: Call<LandFlags>): Promise<ExitCode> {
   return (await install()) === false ? EXIT.failed : code;
 }
 
-export async function undo({ flags, out, err }: Call): Promise<void> {
+export async function undo({ flags, out, err }: CommandContext): Promise<void> {
   const watch = { signal: catchInterrupts().signal, onWarning: (text: string) => err.say(text, "yellow") };
   const { branches, files } = await undoLanding(projectOptions(flags), watch);
   if (flags.json) return out.json({ branches, files });

@@ -5,11 +5,11 @@ import { demoOptions, loadDemo, resumeSession, sessionFolder, startSession } fro
 import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { UsageError } from "../../../platform/errors.js";
 import type { ExitCode } from "../common/exit.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { readSetup } from "../common/read-setup.js";
 import { runSession } from "../session/run-session.js";
 
-export async function run(call: Call): Promise<ExitCode> {
+export async function run(call: CommandContext): Promise<ExitCode> {
   const options = projectOptions(call.flags);
   const text = await textOf(call, call.args[0] ?? "", options);
   if (!text)
@@ -22,7 +22,7 @@ export async function run(call: Call): Promise<ExitCode> {
   });
 }
 
-export async function resume(call: Call): Promise<ExitCode> {
+export async function resume(call: CommandContext): Promise<ExitCode> {
   const [id = "", message] = call.args;
   const given = projectOptions(call.flags);
   const options = { ...given, cwd: (await sessionFolder(id, [given.cwd], given)) ?? given.cwd };
@@ -38,7 +38,7 @@ export async function resume(call: Call): Promise<ExitCode> {
 }
 
 /** The sample project goes in a new folder, which stays so that the user can look at the result. */
-export async function demo(call: Call): Promise<ExitCode> {
+export async function demo(call: CommandContext): Promise<ExitCode> {
   const { startDemo } = await loadDemo();
   const sample = await startDemo({ dir: await mkdtemp(join(call.flags.cwd ?? tmpdir(), "skein-demo-")) });
   const { cwd, label, task } = sample;
@@ -55,7 +55,11 @@ export async function demo(call: Call): Promise<ExitCode> {
 }
 
 /** The argument itself, or for `-` all of standard input. */
-async function textOf({ input, err }: Call, argument: string, options: ProjectOptions): Promise<string> {
+async function textOf(
+  { input, err }: CommandContext,
+  argument: string,
+  options: ProjectOptions,
+): Promise<string> {
   if (argument !== "-") return argument.trim();
   if (input.isTTY) err.say("Type the text, and end it with Ctrl-D.", "dim");
   const { maxMessageBytes } = (await readSetup(options)).settings;

@@ -3,10 +3,10 @@ import { listSessions, pruneSessions, repairSession } from "../../../app/index.j
 import { UsageError } from "../../../platform/errors.js";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
 import { someOf } from "../../../protocol/landing.js";
-import type { Call } from "../common/flags.js";
+import type { CommandContext } from "../common/flags.js";
 import { localTime, printTable } from "../screen/layout.js";
 
-export async function sessions({ flags, out }: Call): Promise<void> {
+export async function sessions({ flags, out }: CommandContext): Promise<void> {
   const all = await listSessions({ env: process.env, cwd: flags.cwd });
   if (flags.json) return out.json({ sessions: all });
   if (all.length === 0) return out.say('No sessions yet. Start one with: skein run "TASK"');
@@ -26,7 +26,7 @@ export async function sessions({ flags, out }: Call): Promise<void> {
   );
 }
 
-export async function repair({ args: [id = ""], flags, out }: Call): Promise<void> {
+export async function repair({ args: [id = ""], flags, out }: CommandContext): Promise<void> {
   const repaired = await repairSession(id, { env: process.env });
   if (flags.json) return out.json(repaired);
   const { copies, recoveredUsd, lostAgents, maxCostUsd } = repaired;
@@ -47,7 +47,7 @@ export async function repair({ args: [id = ""], flags, out }: Call): Promise<voi
   out.say(`To go on: skein resume ${repaired.id}`);
 }
 
-export async function prune({ flags, out }: Call<{ olderThan?: number }>): Promise<void> {
+export async function prune({ flags, out }: CommandContext<{ olderThan?: number }>): Promise<void> {
   if (flags.cwd) throw new UsageError("Pruning takes the sessions of every folder. Leave out --cwd.");
   const { removed, kept, deleted } = await pruneSessions({ env: process.env, olderThanMs: flags.olderThan });
   if (flags.json) return out.json({ removed, kept, deleted });

@@ -1,9 +1,9 @@
 import { trustFolder } from "../../../features/config/index.js";
-import { projectOptions, type Call } from "../common/flags.js";
+import { projectOptions, type CommandContext } from "../common/flags.js";
 import { readSetup } from "../common/read-setup.js";
 import { describeWithheld } from "../session/trust-prompt.js";
 
-export async function trust({ flags, out }: Call<{ revoke?: boolean }>): Promise<void> {
+export async function trust({ flags, out }: CommandContext<{ revoke?: boolean }>): Promise<void> {
   const options = projectOptions(flags);
   const trusted = !flags.revoke;
   const { withheld } = await readSetup({ ...options, trust: false }, true);

@@ -3,7 +3,7 @@ import { homesOf } from "../../../features/config/index.js";
 import { hiddenBy, openWorktreeStore, type WorktreeStore } from "../../../features/worktrees/index.js";
 import { plural } from "../../../protocol/format.js";
 import { describeLeftBehind, someOf, type FileChange } from "../../../protocol/landing.js";
-import { projectOptions, type Call, type Flags } from "../common/flags.js";
+import { projectOptions, type CommandContext, type Flags } from "../common/flags.js";
 import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
 
@@ -34,7 +34,7 @@ function publicFields(worktree: Awaited<ReturnType<WorktreeStore["list"]>>[numbe
   return { branch, path, base, state, sessionId, agentId, description, changes, leftBehind, problem };
 }
 
-export async function worktrees({ flags, out }: Call): Promise<void> {
+export async function worktrees({ flags, out }: CommandContext): Promise<void> {
   const all = await (await openStore(flags)).list();
   if (flags.json) return out.json({ worktrees: all.map(publicFields) });
   if (all.length === 0) return out.say("No agent has a worktree of this repository.");
@@ -55,7 +55,7 @@ export async function worktrees({ flags, out }: Call): Promise<void> {
       out.say(`${branch}: ${problem ?? describeLeftBehind(leftBehind)}`, "yellow");
 }
 
-export async function discard({ flags, args: [name = ""], out }: Call): Promise<void> {
+export async function discard({ flags, args: [name = ""], out }: CommandContext): Promise<void> {
   const store = await openStore(flags);
   const { branch } = await store.find(name);
   const leftBehind = await store.discard(branch);
@@ -65,7 +65,7 @@ export async function discard({ flags, args: [name = ""], out }: Call): Promise<
   out.say(`Discarded ${branch}${also}. To bring it back: skein worktrees restore ${branch}`);
 }
 
-export async function restore({ flags, args: [name = ""], out }: Call): Promise<void> {
+export async function restore({ flags, args: [name = ""], out }: CommandContext): Promise<void> {
   const { branch, path } = await (await openStore(flags)).restore(name);
   if (flags.json) out.json({ branch, path });
   else out.say(`Restored ${branch}, in ${path}`);

@@ -24,7 +24,7 @@ export interface Flags {
 }
 
 /** What every command is given. */
-export interface Call<Own = object> extends Terminal {
+export interface CommandContext<Own = object> extends Terminal {
   flags: Flags & Own;
   args: string[];
 }

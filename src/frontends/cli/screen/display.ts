@@ -1,17 +1,19 @@
 import { createLogUpdate } from "log-update";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import type { Tree } from "../../../protocol/tree.js";
-import { sanitize, sanitizeLine } from "./sanitize.js";
 import { fit, heightOf } from "./layout.js";
-import type { Output } from "./output.js";
+import type { Output, Terminal } from "./output.js";
 import { describeEvent, Narration, type ProgressLine } from "./progress.js";
+import { sanitize, sanitizeLine } from "./sanitize.js";
 import { drawTree } from "./tree-view.js";
 
 const FRAME_MS = 100;
 
-/** A session's progress for a person: lines that stay and, if `live`, the tree redrawn below them. */
+/** A session's progress for a person: lines that stay and, on a terminal, the tree redrawn below them. */
 export class Display {
   private readonly narration = new Narration();
+  private readonly output: Output;
+  private readonly live: boolean;
   private readonly redraw;
   private timer: NodeJS.Timeout | undefined;
   private frame: string[] = [];
@@ -19,13 +21,14 @@ export class Display {
   private held: string[] | undefined;
 
   constructor(
-    private readonly output: Output,
-    private readonly live: boolean,
-    private readonly tree: () => Tree,
+    { out, err: output }: Terminal,
+    readonly tree: () => Tree,
   ) {
+    this.output = output;
+    this.live = out.isTerminal && output.isTerminal && process.env.TERM !== "dumb";
     // The cursor is never hidden, so not even a kill leaves the terminal in a bad state.
     this.redraw = createLogUpdate(output.stream, { showCursor: true });
-    this.timer = live ? setInterval(() => this.draw(), FRAME_MS) : undefined;
+    this.timer = this.live ? setInterval(() => this.draw(), FRAME_MS) : undefined;
   }
 
   show(event: JournalEvent | LiveEvent): void {

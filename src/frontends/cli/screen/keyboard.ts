@@ -11,10 +11,15 @@ const CTRL_Z = 0x1a;
  * neither scrambles the tree nor answers a request that the user has not seen.
  */
 export class Keyboard {
-  private open = true;
+  private isOpen = true;
   private lastDroppedAt = -Infinity;
 
-  constructor(
+  /** Undefined if there is no terminal to ask in. */
+  static open(terminal: Terminal, onCtrlC: () => void): Keyboard | undefined {
+    return terminal.input.isTTY && terminal.err.isTerminal ? new Keyboard(terminal, onCtrlC) : undefined;
+  }
+
+  private constructor(
     private readonly terminal: Terminal,
     private readonly onCtrlC: () => void,
   ) {
@@ -36,7 +41,7 @@ export class Keyboard {
   }
 
   close(): void {
-    this.open = false;
+    this.isOpen = false;
     this.release();
   }
 
@@ -51,7 +56,7 @@ export class Keyboard {
 
   /** One line, trimmed. Undefined after Ctrl-D, or once `signal` aborts. */
   private async readLine(prompt: string, signal: AbortSignal): Promise<string | undefined> {
-    if (signal.aborted || !this.open) return undefined;
+    if (signal.aborted || !this.isOpen) return undefined;
     const { input, err } = this.terminal;
     this.release();
     const reader = createInterface({ input, output: err.stream, terminal: true, prompt, signal });
@@ -61,7 +66,7 @@ export class Keyboard {
       reader.on("error", () => resolve(undefined)).prompt();
     });
     reader.close();
-    if (this.open) this.hold();
+    if (this.isOpen) this.hold();
     if (line === undefined) err.say();
     return line?.trim();
   }
@@ -80,7 +85,7 @@ export class Keyboard {
     if (keys.includes(CTRL_C)) return this.onCtrlC();
     if (!keys.includes(CTRL_Z) || process.platform === "win32") return;
     this.release();
-    process.once("SIGCONT", () => this.open && this.hold());
+    process.once("SIGCONT", () => this.isOpen && this.hold());
     process.kill(process.pid, "SIGTSTP");
   };
 }

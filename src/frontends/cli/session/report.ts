@@ -1,9 +1,7 @@
 import type { JournalEvent, LiveEvent, SessionStatus } from "../../../protocol/events.js";
-import { foldTree } from "../../../protocol/fold.js";
 import { formatDuration, plural } from "../../../protocol/format.js";
-import type { Session } from "../../../protocol/session.js";
 import { describeFailures } from "../../../protocol/status.js";
-import { capHoldOf, emptyTree, labelOf, totalsOf, type Tree } from "../../../protocol/tree.js";
+import { capHoldOf, labelOf, totalsOf, type Tree } from "../../../protocol/tree.js";
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
@@ -11,68 +9,51 @@ import { describeSpending } from "../screen/tree-view.js";
 /** Prints a session's progress and result, as text for a person or as JSON for a program. */
 export interface Report {
   show: (event: JournalEvent | LiveEvent) => void;
-  /** Called once the session is open. Events may have come before this. */
-  follow(session: Session): void;
-  /** Holds back output while a prompt has the screen. */
-  pauseFor<T>(prompt: () => Promise<T>): Promise<T>;
-  stopping?(): void;
   /** Called once the session has closed. */
   finish(status: SessionStatus): void;
   /** Called instead of `finish` after an error, which the caller prints. */
   abandon?(reason: string): void;
-  close?(): void;
 }
 
 type Ended = Extract<JournalEvent, { type: "session.ended" }>;
 
 /** Closing a session records events too, so `session.ended` is kept back to be the last line. */
-export function jsonReport({ out }: Terminal): Report {
-  let session: Session | undefined;
+export function jsonReport({ out }: Terminal, tree: () => Tree): Report {
   let ended: Ended | undefined;
-  const last = (status: SessionStatus, result: string): void => {
-    const tree = session?.tree ?? emptyTree;
+  const finish = (status: SessionStatus, result = ""): void => {
+    if (ended?.status === status) return out.json(ended);
     const time = new Date().toISOString();
-    out.json(
-      ended?.status === status
-        ? ended
-        : { type: "session.ended", sessionId: tree.sessionId, status, result, ...totalsOf(tree), time },
-    );
+    out.json({
+      type: "session.ended",
+      sessionId: tree().sessionId,
+      status,
+      result,
+      ...totalsOf(tree()),
+      time,
+    });
   };
   return {
     show(event) {
       if (event.type === "session.ended") ended = event;
       else if ("time" in event) out.json(event);
     },
-    follow: (opened) => (session = opened),
-    pauseFor: (prompt) => prompt(),
-    finish: (status) => last(status, ""),
-    abandon: (reason) => last("failed", reason),
+    finish,
+    abandon: (reason) => finish("failed", reason),
   };
 }
 
 /** Progress goes to standard error, and the coordinator's result alone to standard output. */
-export function textReport({ out, err }: Terminal, resumable: boolean): Report {
-  let session: Session | undefined;
-  let opening = emptyTree;
+export function textReport({ out, err }: Terminal, display: Display, resumable: boolean): Report {
   let ended: Ended | undefined;
   const unanswered = new Set<string>();
-  const tree = (): Tree => session?.tree ?? opening;
+  const { tree } = display;
   const startedAt = Date.now();
-  const display = new Display(err, out.isTerminal && err.isTerminal && process.env.TERM !== "dumb", tree);
   return {
     show(event) {
-      if (!session && "time" in event) opening = foldTree(opening, event);
       if (event.type === "session.ended") ended = event;
       if (event.type === "permission.answered" && event.by === "nobody") unanswered.add(event.requestId);
       display.show(event);
     },
-    follow: (opened) => (session = opened),
-    pauseFor: (prompt) => display.pauseFor(prompt),
-    stopping: () =>
-      display.say({
-        text: "Stopping, and saving the agents' work. Ctrl-C again quits at once.",
-        style: "yellow",
-      }),
     finish(status) {
       display.close();
       const result = ended?.status === status ? ended.result.trim() : "";
@@ -89,7 +70,6 @@ export function textReport({ out, err }: Terminal, resumable: boolean): Report {
       }
       for (const line of nextSteps(tree(), status, resumable)) err.say(line);
     },
-    close: () => display.close(),
   };
 }
 

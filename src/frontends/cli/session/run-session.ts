@@ -3,12 +3,15 @@ import { deferred } from "../../../platform/async.js";
 import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
 import type { SessionStatus } from "../../../protocol/events.js";
+import { foldTree } from "../../../protocol/fold.js";
 import type { CloseReason, Session } from "../../../protocol/session.js";
-import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../common/exit.js";
-import type { Call } from "../common/flags.js";
+import { emptyTree, type Tree } from "../../../protocol/tree.js";
+import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
+import type { CommandContext } from "../common/flags.js";
+import { Display } from "../screen/display.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { answerRequests, type OpenDialog } from "./answer-requests.js";
-import { jsonReport, textReport, type Report } from "./report.js";
+import { jsonReport, textReport } from "./report.js";
 import { askForTrust } from "./trust-prompt.js";
 
 interface SessionRun {
@@ -19,43 +22,64 @@ interface SessionRun {
   resumable: boolean;
 }
 
+type Ending = { status: SessionStatus; closeAs: CloseReason };
+
+const STOPPING = "Stopping, and saving the agents' work. Ctrl-C again quits at once.";
+
 /** Runs a session in this terminal until it ends, the user leaves it, or a signal arrives. */
-export async function runSession(call: Call, run: SessionRun): Promise<ExitCode> {
-  const { flags, input, out, err } = call;
-  const interrupts = catchInterrupts();
+export async function runSession(call: CommandContext, run: SessionRun): Promise<ExitCode> {
+  const { flags, out, err } = call;
+  const { signal, stop, ctrlC } = catchInterrupts();
   // Once the reader has closed the pipe, nobody would learn of the work or its cost.
-  if (flags.json) void out.gone.then(interrupts.stop);
-  const interactive = !flags.json && input.isTTY === true && err.isTerminal;
-  const keyboard = interactive ? new Keyboard(call, interrupts.ctrlC) : undefined;
-  const report = flags.json ? jsonReport(call) : textReport(call, run.resumable);
+  if (flags.json) void out.gone.then(stop);
+  let session: Session | undefined;
+  // A session records events while it opens, before its own tree can be read.
+  let openingTree = emptyTree;
+  const tree = (): Tree => session?.tree ?? openingTree;
+  const display = flags.json ? undefined : new Display(call, tree);
+  const report = display ? textReport(call, display, run.resumable) : jsonReport(call, tree);
+  const keyboard = display && Keyboard.open(call, ctrlC);
   const openDialog: OpenDialog | undefined =
     keyboard &&
-    ((signal, talk) => report.pauseFor(() => talk({ screen: err, read: keyboard.reader(signal) })));
+    ((closed, talk) => display.pauseFor(() => talk({ screen: err, read: keyboard.reader(closed) })));
 
   try {
     const trust =
-      run.options.trust ??
-      (await openDialog?.(interrupts.signal, (dialog) => askForTrust(dialog, run.options)));
-    if (interrupts.signal.aborted) return EXIT.interrupted;
-    const { allowUpload } = flags;
-    const session = await run.open({ ...run.options, trust, interactive, allowUpload, onEvent: report.show });
-    report.follow(session);
-    return EXIT[await waitForEnd(session, run.command, report, interrupts, openDialog)];
+      run.options.trust ?? (await openDialog?.(signal, (dialog) => askForTrust(dialog, run.options)));
+    if (signal.aborted) return EXIT.interrupted;
+    session = await run.open({
+      ...run.options,
+      trust,
+      interactive: keyboard !== undefined,
+      allowUpload: flags.allowUpload,
+      onEvent(event) {
+        if (!session && "time" in event) openingTree = foldTree(openingTree, event);
+        report.show(event);
+      },
+    });
+    const { status, closeAs } = await waitForEnd(session, run.command, signal, openDialog);
+    if (closeAs === "interrupt") display?.say({ text: STOPPING, style: "yellow" });
+    await session.close(closeAs);
+    report.finish(status);
+    return EXIT[status];
+  } catch (error) {
+    await session?.close("interrupt").catch(() => undefined);
+    if (session) report.abandon?.(messageOf(error));
+    throw error;
   } finally {
     keyboard?.close();
-    report.close?.();
+    display?.close();
   }
 }
 
-/** Sends the command, waits until the session ends or the user leaves, and closes it whatever happens. */
-async function waitForEnd(
+/** Sends the command, and waits until the session ends, the user leaves it, or `signal` aborts. */
+function waitForEnd(
   session: Session,
   command: Command,
-  report: Report,
-  { signal }: Interrupts,
-  openDialog: OpenDialog | undefined,
-): Promise<SessionStatus> {
-  const ending = deferred<{ status: SessionStatus; closeAs: CloseReason }>();
+  signal: AbortSignal,
+  openDialog?: OpenDialog,
+): Promise<Ending> {
+  const ending = deferred<Ending>();
   const over = new AbortController();
   session.subscribe((event) => {
     if (event.type === "session.ended") ending.resolve({ status: event.status, closeAs: "suspend" });
@@ -70,16 +94,5 @@ async function waitForEnd(
   };
   if (signal.aborted) interrupt();
   else work().catch(ending.reject);
-
-  try {
-    const { status, closeAs } = await ending.promise.finally(() => over.abort());
-    if (closeAs === "interrupt") report.stopping?.();
-    await session.close(closeAs);
-    report.finish(status);
-    return status;
-  } catch (error) {
-    await session.close("interrupt").catch(() => undefined);
-    report.abandon?.(messageOf(error));
-    throw error;
-  }
+  return ending.promise.finally(() => over.abort());
 }
