@@ -41,7 +41,7 @@ import { placeOf, type Place } from "../kernel/tools/place.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import type { Session } from "../protocol/session.js";
 import type { Endpoint } from "../providers/anthropic/index.js";
-import { loopWorld } from "./loop-setup.js";
+import { createLoopDependencies } from "./loop-setup.js";
 import type { SessionOptions } from "./options.js";
 import { isFolder, type Project } from "./project.js";
 import type { OwnedSession } from "./session-store.js";
@@ -88,7 +88,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     traitsOf: (model) => traitsOf(model, listed, settings()),
   };
 
-  // 2. What works on the machine: commands, worktrees, the gate and landing.
+  // 2. The parts that act on the machine: commands, worktrees, the gate and landing.
   const commands = openCommands(context, availableParallelism());
   const { worktrees, store, ...worktreesPart } = await openWorktrees({
     ...context,
@@ -106,10 +106,10 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const checkout = worktrees.checkout ?? project.cwd;
   const place = (agentId: string): Place => placeOf(journal.tree, agentId, checkout);
 
-  // 3. What serves a running agent: its model requests, its tool calls and its prompts.
-  const worldData = { endpoint, sessionDir: owned.dir, keys: journal.secrets.all };
-  const world = loopWorld(worldData, journal.secrets);
-  const { transcripts } = world;
+  // 3. The services for a running agent: its model requests, its tool calls and its prompts.
+  const loopSetup = { endpoint, sessionDir: owned.dir, keys: journal.secrets.all };
+  const loopDeps = createLoopDependencies(loopSetup, journal.secrets);
+  const { transcripts } = loopDeps;
   const inFlight = new InFlightWork();
   const requests = new ModelRequests(context, credentials, inFlight);
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
@@ -147,20 +147,20 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     managedFeature({ ...context, gate, worktrees, store, transcripts, allowUpload, endpoint, credentials }),
     messaging,
     // Teams come before hooks: a leader whose team still has work is not about to stop.
-    teamsFeature({ ...context, gate, messaging, worldData, editor, session, agents }),
+    teamsFeature({ ...context, gate, messaging, loopSetup, editor, session, agents }),
     gateFeature(gate),
     shellFeature({ ...worktreesPart, commands, gate, sandbox }, project.env),
     hooksFeature(context),
     skillsFeature(context),
     mcpFeature(context),
     filesFeature(context, { gate, checkout, diagnose: editor && ((path) => editor.diagnostics(path)) }),
-    webFeature(context, gate, requests.consultWith(world.model)),
+    webFeature(context, gate, requests.consultWith(loopDeps.model)),
     worktreesPart.feature,
     landing.feature,
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.
-    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees }, world, worldData),
+    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees }, loopDeps, loopSetup),
   );
 
   try {

@@ -8,8 +8,7 @@ export async function checkPermission(
   tool: string,
   input: string,
 ): Promise<{ decision: "allow" | "ask" | "deny"; reason: string }> {
-  const { setup, cwd, userHome, skeinHome } = await openProject(options, false);
-  await setup.close();
+  const { setup, cwd, userHome, skeinHome } = await openProject(options);
   const { allow = [], ask = [], deny = [] } = options;
   const { permissionMode } = setup.current.settings;
   return checkCall(

@@ -18,7 +18,7 @@ export interface DemoBundle {
   createSampleProject: (dir: string) => Promise<unknown>;
 }
 
-/** The stand-in is a bundle of its own. The engine meets it only as an address. */
+/** Loads the stand-in server, which is a separate bundle. The engine only ever gets its URL. */
 export function loadDemo(): Promise<DemoBundle> {
   return import(pathToFileURL(asset("stand-in.js")).href) as Promise<DemoBundle>;
 }

@@ -3,6 +3,7 @@ import { findFiles } from "../features/files/index.js";
 import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { asset } from "../platform/assets.js";
+import type { Environment } from "../platform/environment.js";
 import { messageOf } from "../platform/errors.js";
 import { Git, NoRepositoryError } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
@@ -13,7 +14,7 @@ import { connectModel, createClient, listModels } from "../providers/anthropic/i
 import type { SessionOptions } from "./options.js";
 import { endpointOf, openProject } from "./project.js";
 
-/** With a `warning` Skein runs, and does less. With a `problem` it does not run. */
+/** With a `warning`, Skein runs without some feature. With a `problem`, it does not run. */
 interface Finding {
   status: "ok" | "warning" | "problem";
   detail: string;
@@ -21,9 +22,8 @@ interface Finding {
 
 export type DoctorCheck = { name: string } & Finding;
 
-type Env = Record<string, string | undefined>;
-
 const OLDEST_GIT = { major: 2, minor: 39 };
+const PROBE_TIMEOUT_MS = 20_000;
 const ok = (detail: string): Finding => ({ status: "ok", detail });
 const warning = (detail: string): Finding => ({ status: "warning", detail });
 const problem = (detail: string): Finding => ({ status: "problem", detail });
@@ -36,10 +36,9 @@ async function check(name: string, finding: Promise<Finding>): Promise<DoctorChe
 export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]> {
   const { cwd, env = process.env } = options;
   const source = await openSetup(options, { watch: false, lenient: true });
-  await source.close();
   const configuration = await check("configuration", checkConfiguration(options, source.current));
   const untried = (cause: string): Promise<Finding> =>
-    Promise.resolve(warning(`Not tried. Mend the ${cause} first.`));
+    Promise.resolve(warning(`Not tried. Fix the ${cause} first.`));
   const key = await check(
     "key",
     configuration.status === "problem" ? untried("configuration") : checkKey(options),
@@ -56,9 +55,7 @@ export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]>
 }
 
 async function checkKey(options: SessionOptions): Promise<Finding> {
-  const project = await openProject(options, false);
-  await project.setup.close();
-  const endpoint = endpointOf(project, options);
+  const endpoint = endpointOf(await openProject(options), options);
   await createClient(endpoint);
   if (endpoint.provider !== "anthropic") return ok(`The credentials of ${endpoint.provider} are used.`);
   return ok(endpoint.authToken ? "ANTHROPIC_AUTH_TOKEN is set." : "An API key is set.");
@@ -85,13 +82,13 @@ async function checkGit(git: Git): Promise<Finding> {
 }
 
 /** Searches a file of Skein's own, which is sure to be there. */
-async function checkSearch(env: Env): Promise<Finding> {
+async function checkSearch(env: Environment): Promise<Finding> {
   const found = findFiles(env, asset("../package.json"), { pattern: "skein" }, AbortSignal.timeout(20_000));
   for await (const batch of found) if (batch.length > 0) return ok("ripgrep works.");
   return problem("ripgrep found nothing in a file that has a match. Install Skein again.");
 }
 
-async function checkSandbox({ settings }: Setup, env: Env): Promise<Finding> {
+async function checkSandbox({ settings }: Setup, env: Environment): Promise<Finding> {
   const asks = "so commands in worktrees ask like any other.";
   if (!settings.sandbox) return warning(`The sandbox setting is off, ${asks}`);
   const fault = await sandboxProblem(env);
@@ -102,8 +99,8 @@ async function checkSandbox({ settings }: Setup, env: Env): Promise<Finding> {
 }
 
 async function checkConfiguration(options: SessionOptions, setup: Setup): Promise<Finding> {
-  // What a session would refuse to start with is thrown here.
-  await (await openSetup(options, { watch: false })).close();
+  // The strict load throws the errors that would keep a session from starting.
+  await openSetup(options, { watch: false });
   const { definitions, rules, skills, hooks, servers, problems, withheld } = setup;
   const counts = Object.entries({
     definition: definitions,
@@ -123,19 +120,16 @@ async function checkConfiguration(options: SessionOptions, setup: Setup): Promis
   return notes.length > 0 ? warning([found, ...notes].join("\n")) : ok(found);
 }
 
-const PATIENCE_MS = 20_000;
-
 /**
  * Asks the coordinator's model for one token, which tries the key, the network and the model's name together.
  * Rejects, as `startSession` would, if there is no key.
  */
 export async function probeEndpoint(options: SessionOptions): Promise<{ model: string; problem?: string }> {
-  const project = await openProject(options, false);
-  await project.setup.close();
+  const project = await openProject(options);
   const { settings } = project.setup.current;
   const endpoint = endpointOf(project, options);
   const model = resolveModel(settings.model, resolveAliases(await listModels(endpoint), settings));
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   const unwatched = { onStart: () => undefined, onText: () => undefined };
   const attempt = await connectModel(endpoint).attempt(
     { model, messages: [{ role: "user", content: "Hello" }] },
@@ -147,7 +141,7 @@ export async function probeEndpoint(options: SessionOptions): Promise<{ model: s
   return {
     model,
     problem: signal.aborted
-      ? `No answer came in ${PATIENCE_MS / 1000} s. Check the network and the base URL.`
+      ? `No answer came in ${PROBE_TIMEOUT_MS / 1000} s. Check the network and the base URL.`
       : attempt.fault.message,
   };
 }

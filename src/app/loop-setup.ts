@@ -7,16 +7,17 @@ import { Secrets } from "../platform/secrets.js";
 import { openLog, readLog } from "../platform/storage/json-lines.js";
 import { connectModel, type Endpoint } from "../providers/anthropic/index.js";
 
-export interface WorldData {
+/** Plain data, so that it can be sent to a worker thread or a pane. */
+export interface LoopSetup {
   endpoint: Endpoint;
   sessionDir: string;
-  /** What to redact. */
+  /** The API keys to redact. */
   keys: readonly string[];
 }
 
-/** What a loop has beside it, in whichever thread it runs. */
-export function loopWorld(
-  { endpoint, sessionDir, keys }: WorldData,
+/** Builds what an agent's loop needs, in whichever thread or process it runs. */
+export function createLoopDependencies(
+  { endpoint, sessionDir, keys }: LoopSetup,
   secrets = new Secrets(keys),
 ): LoopDependencies {
   return {

@@ -4,12 +4,11 @@ import { realpath } from "node:fs/promises";
 import { join, relative, sep } from "node:path";
 import { sessionsIn } from "../features/landing/index.js";
 import type { Journal } from "../kernel/journal/journal.js";
+import type { Environment } from "../platform/environment.js";
 import { Git } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
 import { isInside } from "../platform/paths.js";
 import type { Tree } from "../protocol/tree.js";
-
-type Environment = Record<string, string | undefined>;
 
 /** The top of the checkout, before and after. */
 export interface Move {
@@ -17,23 +16,27 @@ export interface Move {
   to: string;
 }
 
-export interface Surroundings {
+/** A folder, the top of its checkout, and the sessions that have worked in that repository. */
+export interface CheckoutSessions {
   folder: string;
   top: string;
   sessions: Set<string>;
 }
 
 /** The checkout around a folder and its sessions. Undefined where there is no repository. */
-export async function sessionsAround(folder: string, env: Environment): Promise<Surroundings | undefined> {
+export async function sessionsAround(
+  folder: string,
+  env: Environment,
+): Promise<CheckoutSessions | undefined> {
   const repository = await findRepository(new Git(folder, env)).catch(() => undefined);
   if (!repository) return undefined;
   return { folder: await realpath(folder), top: repository.top, sessions: await sessionsIn(repository.git) };
 }
 
-/** How a session's project came to be `here`. Undefined if it is still where it was, or is another project. */
+/** Works out how a session's project has moved to `here`. Undefined if it is still where it was, or is another project. */
 export async function moveOf(
   { sessionId, cwd, agents }: Tree,
-  here: Surroundings | undefined,
+  here: CheckoutSessions | undefined,
   env: Environment,
 ): Promise<Move | undefined> {
   if (!here?.sessions.has(sessionId) || cwd === here.folder) return undefined;

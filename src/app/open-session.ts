@@ -1,4 +1,3 @@
-import { homesOf } from "../features/config/index.js";
 import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
 import { Journal } from "../kernel/journal/journal.js";
 import { parseRule } from "../kernel/permissions/rules.js";
@@ -30,7 +29,7 @@ export async function resumeSession(
   id: string,
   options: Omit<SessionOptions, "cwd"> & { cwd?: string },
 ): Promise<Session> {
-  const store = new SessionStore(homesOf(options.env ?? process.env).skeinHome);
+  const store = new SessionStore(options.env);
   const owned = await store.own(await store.find(id));
   try {
     const tree = owned.events.splice(0).reduce(foldTree, emptyTree);
@@ -64,7 +63,7 @@ async function open(
       : newConfig(project, resolveAliases(listed, setup.settings), options);
     checkMode(config.permissionMode, setup);
 
-    owned ??= await new SessionStore(project.skeinHome).create();
+    owned ??= await new SessionStore(options.env).create();
     const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
     const credentials = followCredentials(project, options, endpoint, journal.secrets);
     if (options.onEvent) journal.subscribe(options.onEvent);

@@ -13,11 +13,9 @@ export interface EditorLink {
 }
 
 export interface SessionOptions extends ProjectOptions {
-  /** Beats the environment's key. */
+  /** Takes precedence over the environment's key. */
   apiKey?: string;
-  /**
-   * Somebody answers requests. Otherwise an ask is a denial, and a fault that outlasts its retries is a failure.
-   */
+  /** A user answers requests. Otherwise they are denied, and an agent fails when its retries run out. */
   interactive?: boolean;
   /** The session stays open between tasks, so background commands may outlive the coordinator's turn. */
   staysOpen?: boolean;

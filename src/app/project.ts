@@ -1,6 +1,7 @@
 import { realpath, stat } from "node:fs/promises";
 import { homesOf, openSetup, type OpenSetup } from "../features/config/index.js";
 import type { Credentials, CredentialSource } from "../kernel/model/model.js";
+import type { Environment } from "../platform/environment.js";
 import { UsageError } from "../platform/errors.js";
 import { keysIn, type Secrets } from "../platform/secrets.js";
 import { chooseCredentials, nonBlank, type Endpoint } from "../providers/anthropic/index.js";
@@ -10,10 +11,10 @@ export class MissingKey extends UsageError {
   override readonly name = "MissingKey";
 }
 
-/** A folder with its configuration read. Whoever opens it closes `setup`. */
+/** A folder with its configuration. If it was opened with `watch`, its `setup` must be closed. */
 export interface Project {
   cwd: string;
-  env: Record<string, string | undefined>;
+  env: Environment;
   userHome: string;
   skeinHome: string;
   setup: OpenSetup;
@@ -26,7 +27,7 @@ export async function isFolder(path: string): Promise<boolean> {
   );
 }
 
-export async function openProject(options: SessionOptions, watch: boolean): Promise<Project> {
+export async function openProject(options: SessionOptions, watch = false): Promise<Project> {
   if (!(await isFolder(options.cwd)))
     throw new UsageError(`There is no folder ${options.cwd}. Choose one that exists.`);
   const cwd = await realpath(options.cwd);
@@ -50,14 +51,14 @@ function credentialsOf(project: Project, options: SessionOptions): Credentials {
   return chooseCredentials(baseUrlOf(project, options), options.apiKey, sources);
 }
 
-/** The error for a bad header would quote it. */
+/** Checked before any request, because the HTTP client's error for a bad header would quote the key. */
 function isSendable({ apiKey, authToken }: Credentials): boolean {
   return !/[^\x20-\x7e]/.test(authToken ?? apiKey ?? "");
 }
 
 const NOT_A_KEY = "The API key has a line break or a character that no key has. Set it again.";
 
-/** Follows the key that the user sets and those in the settings files, and adds each to `secrets`. */
+/** Tracks changes to the key, by the user or in the settings files. Every key is added to `secrets` for redaction. */
 export function followCredentials(
   project: Project,
   options: SessionOptions,
@@ -103,7 +104,7 @@ export function endpointOf(project: Project, options: SessionOptions): Endpoint 
   if (url !== undefined && !/^https?:$/.test(URL.parse(url)?.protocol ?? "")) {
     throw new UsageError("ANTHROPIC_BASE_URL is not an address. It must start with https:// or http://.");
   }
-  // The error for such an address would quote it, password and all.
+  // The HTTP client's error for such an address would quote the password.
   if (url !== undefined && /^[^/]*\/\/[^/]*@/.test(url))
     throw new UsageError(
       "The base URL cannot hold a name or password. Give a gateway's token in ANTHROPIC_AUTH_TOKEN.",

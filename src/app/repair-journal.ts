@@ -8,35 +8,35 @@ import { worstCase, type PriceSettings } from "../kernel/budget/prices.js";
 import { UsageError } from "../platform/errors.js";
 
 /** What can still be read of a session. */
-export interface Remains {
+export interface SalvagedSession {
   events: JournalEvent[];
-  /** The journal's lines that are no event. */
+  /** The journal's lines that are not valid events. */
   damaged: string[];
   transcripts: Map<string, TranscriptRecord[]>;
 }
 
 /**
- * A journal that opens again, and whose total leaves out no spending that the session's files still show.
+ * Rebuilds a journal so that it opens again, and its total includes all spending that the session's files show.
  * `recoveredUsd` is what had to be added to it.
  */
 export function repairJournal(
-  remains: Remains,
+  salvaged: SalvagedSession,
   settings: PriceSettings,
 ): { events: JournalEvent[]; recoveredUsd: number; lostAgents: string[] } {
-  const readable = remains.events.reduce(foldTree, emptyTree);
+  const readable = salvaged.events.reduce(foldTree, emptyTree);
   const coordinator = findAgent(readable, COORDINATOR);
-  if (!readable.sessionId || (!coordinator && remains.transcripts.size > 0))
+  if (!readable.sessionId || (!coordinator && salvaged.transcripts.size > 0))
     throw new UsageError(
       'The start of the journal is lost, so the session cannot be repaired. "skein worktrees" still lists its work.',
     );
   const lostAgents = [
-    ...new Set([...remains.events.flatMap(agentsNamedIn), ...remains.transcripts.keys()]),
+    ...new Set([...salvaged.events.flatMap(agentsNamedIn), ...salvaged.transcripts.keys()]),
   ].filter((agentId) => !findAgent(readable, agentId));
-  const events = [...remains.events];
-  // After the coordinator, so that they exist before any event names them.
+  const events = [...salvaged.events];
+  // The placeholders go right after the coordinator, so that they exist before any event names them.
   const at = events.findIndex(({ type }) => type === "agent.created") + 1;
   const time = new Date(readable.updatedAt).toISOString();
-  const placeholders = lostAgents.map((agentId) => placeholderFor(agentId, remains, readable));
+  const placeholders = lostAgents.map((agentId) => placeholderFor(agentId, salvaged, readable));
   events.splice(at, 0, ...placeholders.map((spec) => ({ type: "agent.created" as const, ...spec, time })));
 
   let tree = events.reduce(foldTree, emptyTree);
@@ -48,18 +48,18 @@ export function repairJournal(
   for (const { attemptId, agentId, reserved } of tree.attempts)
     record({ ...estimate, attemptId, agentId, ...reserved });
   for (const { agentId, model } of tree.agents.filter(({ path }) => path !== "remote")) {
-    for (const { prompt, outputTokens } of unchargedReplies(agentId, remains)) {
+    for (const { prompt, outputTokens } of unchargedReplies(agentId, salvaged)) {
       const usage = { inputTokens: prompt, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens };
       record({ ...estimate, agentId, usage, ...worstCase(model, prompt, outputTokens, settings) });
     }
   }
   // A summary or a tool's own request leaves no reply in a transcript, but it is in the total of a later end.
-  const lastEnd = remains.events.findLast((event) => event.type === "session.ended");
+  const lastEnd = salvaged.events.findLast((event) => event.type === "session.ended");
   const short = Number(lastEnd?.costUsd) - tree.costUsd;
   if (Number.isFinite(short) && short > 1e-9)
     record({ ...estimate, agentId: COORDINATOR, costUsd: short, unpricedTokens: 0 });
 
-  const lostCaps = remains.damaged.map((line) => Number(/"maxCostUsd":([\d.]+)[,}]/.exec(line)?.[1]));
+  const lostCaps = salvaged.damaged.map((line) => Number(/"maxCostUsd":([\d.]+)[,}]/.exec(line)?.[1]));
   const maxCostUsd = Math.min(tree.maxCostUsd, ...lostCaps.filter((cap) => cap > 0));
   if (maxCostUsd < tree.maxCostUsd) record({ type: "session.changed", changes: { maxCostUsd } });
   for (const agentId of lostAgents) {
@@ -69,7 +69,7 @@ export function repairJournal(
   }
 
   const recoveredUsd = tree.costUsd - readable.costUsd;
-  if (events.length > remains.events.length || remains.damaged.length > 0) {
+  if (events.length > salvaged.events.length || salvaged.damaged.length > 0) {
     const text =
       `The journal was repaired, and ${formatCost(recoveredUsd)} was reserved for requests whose cost it had lost. ` +
       `A summary, a search or a change of the cap may be missing from it. Check the cap (${formatCost(tree.maxCostUsd)}) ` +
@@ -84,8 +84,8 @@ function agentsNamedIn(event: JournalEvent): string[] {
   return event.type === "agent.started" ? [event.agentId] : [];
 }
 
-/** It keeps the id from being given out again. Its rights are unknown, so it and those below it get the fewest. */
-function placeholderFor(agentId: string, { transcripts }: Remains, { cwd, model }: Tree): AgentSpec {
+/** Stands in for a lost agent, so that its id is not reused. Its rights are unknown, so it gets the fewest. */
+function placeholderFor(agentId: string, { transcripts }: SalvagedSession, { cwd, model }: Tree): AgentSpec {
   const openingOf = (id: string): TranscriptRecord | undefined => transcripts.get(id)?.[0];
   const own = openingOf(agentId);
   // A fork has its parent's model.
@@ -109,7 +109,7 @@ function placeholderFor(agentId: string, { transcripts }: Remains, { cwd, model 
 /** The replies in an agent's transcript that no event has charged. They are matched by their sizes. */
 function unchargedReplies(
   agentId: string,
-  { events, transcripts }: Remains,
+  { events, transcripts }: SalvagedSession,
 ): { prompt: number; outputTokens: number }[] {
   const charged = events.flatMap((event) =>
     event.type === "request.ended" && event.agentId === agentId && event.usage && !event.fault

@@ -1,14 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { homesOf } from "../features/config/index.js";
 import { JOURNAL_FORMAT } from "../kernel/journal/format.js";
 import type { TranscriptRecord } from "../kernel/loop/transcript.js";
+import type { Environment } from "../platform/environment.js";
 import { messageOf, unlessMissing, UsageError } from "../platform/errors.js";
 import { openLog, readLog, rewriteLog, salvageLog, type Log } from "../platform/storage/json-lines.js";
 import { clearIfDead, ownerOf, tryLock } from "../platform/storage/lock.js";
 import type { JournalEvent } from "../protocol/events.js";
-import type { Remains } from "./repair-journal.js";
 import { TRANSCRIPT_FORMAT } from "./loop-setup.js";
+import type { SalvagedSession } from "./repair-journal.js";
 
 const JOURNAL = "journal.jsonl";
 const LOCK = "owner.lock";
@@ -30,11 +32,12 @@ export interface OwnedSession {
   unlock: () => Promise<void>;
 }
 
+/** The sessions on disk: one folder each, with a journal, transcripts, long outputs and a lock. */
 export class SessionStore {
   private readonly root: string;
 
-  constructor(skeinHome: string) {
-    this.root = join(skeinHome, "sessions");
+  constructor(env: Environment = process.env) {
+    this.root = join(homesOf(env).skeinHome, "sessions");
   }
 
   async ids(): Promise<string[]> {
@@ -42,7 +45,7 @@ export class SessionStore {
     return entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
   }
 
-  /** The one session whose id starts so. */
+  /** Finds the one session whose id starts with `prefix`. */
   async find(prefix: string): Promise<string> {
     const ids = prefix ? (await this.ids()).filter((id) => id.startsWith(prefix)) : [];
     const [only, ...others] = ids;
@@ -66,7 +69,7 @@ export class SessionStore {
   async own(id: string): Promise<OwnedSession> {
     const dir = join(this.root, id);
     const unlock = await this.lock(id);
-    const { records, log } = await openLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT).catch(
+    const { records, log } = await openLog<JournalEvent>(this.journalOf(id), JOURNAL_FORMAT).catch(
       async (error: unknown) => {
         await unlock();
         throw error;
@@ -82,23 +85,26 @@ export class SessionStore {
   }
 
   async events(id: string): Promise<JournalEvent[]> {
-    return (await readLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+    return (await readLog<JournalEvent>(this.journalOf(id), JOURNAL_FORMAT)).records;
   }
 
   /** The events that can be read in a journal that may be damaged. */
   async readableEvents(id: string): Promise<JournalEvent[]> {
-    return (await salvageLog<JournalEvent>(join(this.root, id, JOURNAL), JOURNAL_FORMAT)).records;
+    return (await salvageLog<JournalEvent>(this.journalOf(id), JOURNAL_FORMAT)).records;
   }
 
   /**
-   * Replaces the journal with what `repair` makes of the session's remains, and cuts each damaged transcript off
+   * Replaces the journal with what `repair` makes of the readable records, and cuts each damaged transcript off
    * where the damage starts. Resolves to the copies that are kept of the files that changed.
    */
-  async repair(id: string, repair: (remains: Remains) => Promise<JournalEvent[]>): Promise<string[]> {
+  async repair(
+    id: string,
+    repair: (salvaged: SalvagedSession) => Promise<JournalEvent[]>,
+  ): Promise<string[]> {
     const dir = join(this.root, id);
     const unlock = await this.lock(id);
     try {
-      const { records: events, damaged } = await salvageLog<JournalEvent>(join(dir, JOURNAL), JOURNAL_FORMAT);
+      const { records: events, damaged } = await salvageLog<JournalEvent>(this.journalOf(id), JOURNAL_FORMAT);
       const names = (await readdir(dir)).filter((name) => name.endsWith(".jsonl") && name !== JOURNAL);
       const logs = await Promise.all(
         names.map(async (name) => ({
@@ -113,7 +119,7 @@ export class SessionStore {
       const copies: string[] = [];
       // The journal goes first, since cutting a transcript loses the replies that it was repaired from.
       if (repaired.length > events.length)
-        copies.push(await rewriteLog(join(dir, JOURNAL), JOURNAL_FORMAT, repaired));
+        copies.push(await rewriteLog(this.journalOf(id), JOURNAL_FORMAT, repaired));
       for (const { name, records, sound } of logs.filter((log) => log.damaged.length > 0))
         copies.push(await rewriteLog(join(dir, name), TRANSCRIPT_FORMAT, records.slice(0, sound)));
       return copies;
@@ -122,14 +128,11 @@ export class SessionStore {
     }
   }
 
-  /** Where it began, if the start of its journal says. */
+  /** The folder in which the session began. Only the start of its journal is read. */
   async folderOf(id: string): Promise<string | undefined> {
-    const start = await readLog<JournalEvent>(
-      join(this.root, id, JOURNAL),
-      JOURNAL_FORMAT,
-      0,
-      START_BYTES,
-    ).catch(() => undefined);
+    const start = await readLog<JournalEvent>(this.journalOf(id), JOURNAL_FORMAT, 0, START_BYTES).catch(
+      () => undefined,
+    );
     const first = start?.records[0];
     return first?.type === "session.started" ? first.cwd : undefined;
   }
@@ -138,7 +141,7 @@ export class SessionStore {
     return (await ownerOf(join(this.root, id, LOCK))) !== undefined;
   }
 
-  /** For a session that nobody will open again, and so take over its dead owner's lock. */
+  /** Removes a dead owner's lock from a session that nobody will open again. */
   async clearLock(id: string): Promise<void> {
     await clearIfDead(join(this.root, id, LOCK)).catch(() => undefined);
   }
@@ -146,6 +149,10 @@ export class SessionStore {
   async remove(id: string): Promise<void> {
     await this.lock(id);
     await rm(join(this.root, id), { recursive: true, force: true });
+  }
+
+  private journalOf(id: string): string {
+    return join(this.root, id, JOURNAL);
   }
 
   private async lock(id: string): Promise<() => Promise<void>> {

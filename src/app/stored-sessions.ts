@@ -5,6 +5,7 @@ import { homesOf, openSetup } from "../features/config/index.js";
 import { forgetCheckpoints } from "../features/landing/index.js";
 import { openWorktreeStore, type DeletedFiles } from "../features/worktrees/index.js";
 import { defaultSettings } from "../kernel/setup/settings.js";
+import type { Environment } from "../platform/environment.js";
 import { messageOf, unlessMissing } from "../platform/errors.js";
 import type { JournalEvent } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
@@ -14,9 +15,9 @@ import { isFolder } from "./project.js";
 import { repairJournal } from "./repair-journal.js";
 import { SessionStore } from "./session-store.js";
 
-interface Where {
+interface StoreOptions {
   /** For `SKEIN_HOME`. The process's own if absent. */
-  env?: Record<string, string | undefined>;
+  env?: Environment;
 }
 
 export interface SessionSummary extends Pick<
@@ -32,23 +33,21 @@ export interface SessionSummary extends Pick<
   problem?: string;
 }
 
-function storeOf({ env = process.env }: Where): SessionStore {
-  return new SessionStore(homesOf(env).skeinHome);
-}
+const treeOf = (events: JournalEvent[]): Tree => events.reduce(foldTree, emptyTree);
 
-export async function readEvents(id: string, where: Where = {}): Promise<JournalEvent[]> {
-  const store = storeOf(where);
+export async function readEvents(id: string, where: StoreOptions = {}): Promise<JournalEvent[]> {
+  const store = new SessionStore(where.env);
   return store.events(await store.find(id));
 }
 
-/** The folder in which a session resumes: its own, unless its project has moved to around one of `near`. */
+/** The folder in which a session resumes: its own, unless its project has moved to one of the folders in `near`. */
 export async function sessionFolder(
   id: string,
   near: string[],
-  where: Where = {},
+  where: StoreOptions = {},
 ): Promise<string | undefined> {
   const { env = process.env } = where;
-  const tree = (await readEvents(id, where)).reduce(foldTree, emptyTree);
+  const tree = treeOf(await readEvents(id, where));
   if (!tree.sessionId) return undefined;
   for (const folder of near.includes(tree.cwd) ? [] : near) {
     const move = await moveOf(tree, await sessionsAround(folder, env), env);
@@ -58,7 +57,7 @@ export async function sessionFolder(
 }
 
 /** Newest first. With `cwd`, only those of that folder, even if they began before the project was moved there. */
-export async function listSessions({ cwd, ...where }: Where & { cwd?: string } = {}): Promise<
+export async function listSessions({ cwd, ...where }: StoreOptions & { cwd?: string } = {}): Promise<
   SessionSummary[]
 > {
   const folder = cwd && (await realpath(cwd).catch(() => cwd));
@@ -68,25 +67,15 @@ export async function listSessions({ cwd, ...where }: Where & { cwd?: string } =
     .sort((a, b) => b.updatedAt - a.updatedAt);
 }
 
-/** With `folder`, the journals of other folders are not read through. */
-async function summaries(where: Where, folder?: string): Promise<SessionSummary[]> {
-  const [store, env] = [storeOf(where), where.env ?? process.env];
+/** With `folder`, only the first event of other folders' journals is read. */
+async function summaries(where: StoreOptions, folder?: string): Promise<SessionSummary[]> {
+  const { env = process.env } = where;
+  const store = new SessionStore(env);
   const here = folder ? await sessionsAround(folder, env) : undefined;
   const all: SessionSummary[] = [];
   for (const id of await store.ids()) {
     if (folder && !here?.sessions.has(id) && ((await store.folderOf(id)) ?? folder) !== folder) continue;
-    const { tree, problem } = await store.events(id).then(
-      (events) => ({ tree: events.reduce(foldTree, emptyTree), problem: undefined }),
-      async (error: unknown) => {
-        // Its folder keeps it in the editor's history, where it can be repaired.
-        const readable = await store
-          .readableEvents(id)
-          .then((events) => events.reduce(foldTree, emptyTree))
-          .catch(() => emptyTree);
-        const problem = messageOf(error);
-        return { tree: { ...readable, status: "failed" as const, title: problem }, problem };
-      },
-    );
+    const { tree, problem } = await readTree(store, id);
     const inUse = await store.isInUse(id);
     if (tree.status === "new" && !inUse) await store.clearLock(id);
     const { title, maxCostUsd, updatedAt } = tree;
@@ -112,6 +101,20 @@ async function summaries(where: Where, folder?: string): Promise<SessionSummary[
   return all;
 }
 
+async function readTree(store: SessionStore, id: string): Promise<{ tree: Tree; problem?: string }> {
+  try {
+    return { tree: treeOf(await store.events(id)) };
+  } catch (error) {
+    // The readable events give the session's folder, so that the editor still lists it and can offer a repair.
+    const readable = await store
+      .readableEvents(id)
+      .then(treeOf)
+      .catch(() => emptyTree);
+    const problem = messageOf(error);
+    return { tree: { ...readable, status: "failed", title: problem }, problem };
+  }
+}
+
 export interface Repair extends Pick<Tree, "costUsd" | "estimatedUsd" | "maxCostUsd"> {
   id: string;
   /** What was added to the cost, as reserved, for requests whose record was lost. */
@@ -123,20 +126,19 @@ export interface Repair extends Pick<Tree, "costUsd" | "estimatedUsd" | "maxCost
 }
 
 /** Makes a damaged session open again, without forgetting what it has spent. */
-export async function repairSession(prefix: string, where: Where = {}): Promise<Repair> {
-  const store = storeOf(where);
+export async function repairSession(prefix: string, where: StoreOptions = {}): Promise<Repair> {
+  const store = new SessionStore(where.env);
   const id = await store.find(prefix);
   let found: Pick<Repair, "recoveredUsd" | "lostAgents"> = { recoveredUsd: 0, lostAgents: [] };
-  const copies = await store.repair(id, async (remains) => {
-    // The user's own prices hold here too.
-    const { cwd } = remains.events.reduce(foldTree, emptyTree);
+  const copies = await store.repair(id, async (salvaged) => {
+    // The repair uses the prices from the user's settings.
+    const { cwd } = treeOf(salvaged.events);
     const setup = cwd ? await openSetup({ ...where, cwd }, { watch: false, lenient: true }) : undefined;
-    await setup?.close();
-    const { events, ...rest } = repairJournal(remains, setup?.current.settings ?? defaultSettings);
+    const { events, ...rest } = repairJournal(salvaged, setup?.current.settings ?? defaultSettings);
     found = rest;
     return events;
   });
-  const { costUsd, estimatedUsd, maxCostUsd } = (await store.events(id)).reduce(foldTree, emptyTree);
+  const { costUsd, estimatedUsd, maxCostUsd } = treeOf(await store.events(id));
   return { id, costUsd, estimatedUsd, maxCostUsd, ...found, copies };
 }
 
@@ -144,20 +146,20 @@ export async function repairSession(prefix: string, where: Where = {}): Promise<
 export async function pruneSessions({
   olderThanMs = 0,
   ...where
-}: Where & { olderThanMs?: number } = {}): Promise<{
+}: StoreOptions & { olderThanMs?: number } = {}): Promise<{
   removed: string[];
   kept: { id: string; reason: string }[];
   /** The ignored and large files that went with landed and discarded worktrees. */
   deleted: DeletedFiles[];
 }> {
-  const store = storeOf(where);
+  const store = new SessionStore(where.env);
   const removed: string[] = [];
   const deleted: DeletedFiles[] = [];
   const kept: { id: string; reason: string }[] = [];
   for (const session of await summaries(where)) {
     if (Date.now() - session.updatedAt < olderThanMs) continue;
     try {
-      deleted.push(...(await forget(session, store, where)));
+      deleted.push(...(await removeFromRepository(session, store, where)));
       await store.remove(session.id);
       await removeSharedFiles(homesOf(where.env ?? process.env).skeinHome, session.id);
       removed.push(session.id);
@@ -182,16 +184,16 @@ async function removeSharedFiles(skeinHome: string, sessionId: string): Promise<
 }
 
 /** Drops what the session keeps in its repository. Throws the reason why it must stay. */
-async function forget(
+async function removeFromRepository(
   { id, cwd, status, inUse, problem }: SessionSummary,
   store: SessionStore,
-  { env = process.env }: Where,
+  { env = process.env }: StoreOptions,
 ): Promise<DeletedFiles[]> {
   if (problem) throw new Error(problem);
   if (inUse) throw new Error("It is open.");
   if (status === "suspended" || status === "paused")
     throw new Error("It has not finished. Resume it, or stop it.");
-  const { agents, remote } = (await store.events(id)).reduce(foldTree, emptyTree);
+  const { agents, remote } = treeOf(await store.events(id));
   const kept = Object.values(remote.postings).flatMap(({ remoteId, isClosed }) =>
     isClosed ? [] : (remoteId ?? []),
   );

@@ -2,15 +2,15 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { inBatches, serveLoops, type ToLoops } from "../drivers/local/index.js";
 import { runLoop } from "../kernel/loop/loop.js";
-import { loopWorld, type WorldData } from "./loop-setup.js";
+import { createLoopDependencies, type LoopSetup } from "./loop-setup.js";
 
 // Node loads its fetch on first use. That is better done now than while the first agent waits.
 new Response("").body?.getReader();
 
-const world = loopWorld(workerData as WorldData);
+const loopDeps = createLoopDependencies(workerData as LoopSetup);
 const receive = serveLoops(
   inBatches((batch) => parentPort?.postMessage(batch)),
-  (launch, host, signal) => runLoop(launch, host, world, signal),
+  (launch, host, signal) => runLoop(launch, host, loopDeps, signal),
 );
 
 parentPort?.on("message", (batch: ToLoops[]) => batch.forEach(receive));

@@ -12,7 +12,11 @@ import { WorkerPool } from "./worker-pool.js";
 export { inBatches, LoopChannel, serveLoops, type ToHost, type ToLoops } from "./loop-channel.js";
 
 /** Runs the coordinator's loop on the host thread, and other agents' loops in worker threads. */
-export function localFeature(deps: LocalDriverDeps, world: LoopDependencies, workerData: unknown): Feature {
+export function localFeature(
+  deps: LocalDriverDeps,
+  loopDeps: LoopDependencies,
+  workerData: unknown,
+): Feature {
   const { features, settings } = deps;
   const workers = new WorkerPool({
     script: asset("worker.js"),
@@ -24,7 +28,7 @@ export function localFeature(deps: LocalDriverDeps, world: LoopDependencies, wor
     run(launch, link, { signal, onPlaced }) {
       workers.warm();
       onPlaced(threadId);
-      return runLoop(launch, link, world, signal);
+      return runLoop(launch, link, loopDeps, signal);
     },
   };
   const runnerFor = (agent: AgentNode): LoopRunner =>

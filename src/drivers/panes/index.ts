@@ -36,7 +36,7 @@ export type FromPane = ToHost | { type: "typed"; text: string };
 
 export interface PaneOptions extends SessionContext {
   messaging: SessionMessaging;
-  worldData: unknown;
+  loopSetup: unknown;
   editor: { terminals?: PaneBackend } | undefined;
   session: Session;
   agents: Agents;
@@ -109,7 +109,7 @@ export class PaneRunner implements LoopRunner {
   }
 
   private async open(agentId: string, released: AbortSignal): Promise<Pane> {
-    const { journal, messaging, env, worldData } = this.options;
+    const { journal, messaging, env, loopSetup } = this.options;
     const { name = agentId, color = "" } = journal.agent(agentId);
     const server = await messaging.listen();
     const { file, connected, revoke } = await server.issueTicket();
@@ -130,7 +130,7 @@ export class PaneRunner implements LoopRunner {
       if (!(await within(connected, CONNECT_MS, released)))
         throw new Error(`Its program did not start within ${CONNECT_MS / 1000} s.`);
       const { connection, pid } = await connected;
-      connection.send({ agentId, name, color, world: worldData } satisfies PaneStart);
+      connection.send({ agentId, name, color, world: loopSetup } satisfies PaneStart);
       const pane = {
         pid,
         close,

@@ -7,11 +7,11 @@ export interface Snapshot {
   from: string;
 }
 
-/** Agents' worktrees, as the rest of the engine uses them. Errors say what to do next. */
+/** What the kernel and the drivers need from the worktrees feature. Errors say what to do next. */
 export interface WorktreesPort {
   /** The top of the user's checkout. Undefined where there is no repository, or no git. */
   readonly checkout: string | undefined;
-  /** Of the checkout that holds `cwd`. Calls made at the same moment share one snapshot. */
+  /** Takes a snapshot of the checkout that holds `cwd`. Calls made at the same moment share one snapshot. */
   snapshot(cwd: string): Promise<Snapshot>;
   /**
    * Gives an agent whose spec has `isolation`, or that has entered a worktree, a worktree that is ready to work
@@ -19,7 +19,7 @@ export interface WorktreesPort {
    * worktree is there. Returns what the agent must be told, such as that its worktree had gone.
    */
   prepare(agentId: string, signal: AbortSignal): Promise<string | undefined>;
-  /** Commits what the agent left. Returns the worktree if it is kept, which any doubt decides. Never rejects. */
+  /** Commits what the agent left. Returns the worktree if it is kept, as it is in any doubt. Never rejects. */
   settle(agentId: string): Promise<Worktree | undefined>;
 }
 

@@ -1,5 +1,5 @@
 // A pane's entry: it runs one teammate's loop, shows its work, and takes typed messages.
-import { loopWorld, type WorldData } from "../../../app/loop-setup.js";
+import { createLoopDependencies, type LoopSetup } from "../../../app/loop-setup.js";
 import { serveLoops } from "../../../drivers/local/index.js";
 import type { FromPane, PaneStart, ToPane } from "../../../drivers/panes/index.js";
 import { connectWithTicket } from "../../../features/messaging/index.js";
@@ -7,14 +7,14 @@ import { runLoop } from "../../../kernel/loop/loop.js";
 import { PaneScreen } from "./screen.js";
 
 const connection = await connectWithTicket<unknown, FromPane>(process.argv[2] ?? "");
-const start = (await connection?.next()) as PaneStart<WorldData> | undefined;
+const start = (await connection?.next()) as PaneStart<LoopSetup> | undefined;
 if (!connection || !start) process.exit(0);
 // The pane exits at once: without its session the loop has no gate or cap, and a resume needs the transcript.
 void connection.closed.then(() => process.exit(0));
 
 // The cloud providers' libraries look for their credentials in the environment.
 for (const [name, value] of Object.entries(start.world.endpoint.env)) process.env[name] = value;
-const world = loopWorld(start.world);
+const world = createLoopDependencies(start.world);
 const screen = new PaneScreen(start, world.transcripts, (text) => connection.send({ type: "typed", text }));
 const receive = serveLoops(
   (message) => {
