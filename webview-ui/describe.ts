@@ -1,4 +1,4 @@
-/** The words that the sidebar puts on an agent. */
+/** The text that the sidebar shows about an agent. */
 import { promptTokens } from "../src/protocol/agent.js";
 import { formatShare, formatTokens, plural } from "../src/protocol/format.js";
 import type { AgentStatus } from "../src/protocol/status.js";
@@ -8,16 +8,16 @@ export function firstLine(text: string): string {
   return text.trim().slice(0, 300).split("\n", 1)[0] ?? "";
 }
 
-/** What it is doing, or why it is not, or how it ended. */
-export function activityOf(agent: AgentNode, standing: AgentStatus): string {
+/** What the agent is doing, why it is waiting, or how it ended. */
+export function activityOf(agent: AgentNode, status: AgentStatus): string {
   const call = agent.activities.findLast(({ state }) => state === "running");
-  if (standing === "asking") return "Waiting for you";
-  if (standing === "paused") return "Paused";
-  if (standing === "stopped") return "Stopped";
+  if (status === "asking") return "Waiting for you";
+  if (status === "paused") return "Paused";
+  if (status === "stopped") return "Stopped";
   if (agent.end) return firstLine(agent.end.result).replace(/^#+ |\*\*|`/g, "") || "Done";
   if (agent.hold) return agent.hold.reason;
-  if (standing === "queued") return "Queued";
-  if (standing === "idle") return "Idle";
+  if (status === "queued") return "Queued";
+  if (status === "idle") return "Idle";
   if (call) return `${call.tool} ${call.subject}`;
   const step = agent.todos.find(({ status }) => status === "in_progress");
   const last = agent.activities.at(-1);

@@ -1,16 +1,16 @@
 import type { Image } from "../src/protocol/agent.js";
 
-/** Within these the API takes an image, however many a conversation has. One that it refuses would end the session. */
-const MOST_PIXELS = 2000;
-const MOST_BYTES = 3_750_000;
-const TAKEN = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/** The API accepts any number of images within these limits. An image that it refused would end the session. */
+const MAX_PIXELS = 2000;
+const MAX_BYTES = 3_750_000;
+const ACCEPTED_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-/** A pasted image, made smaller if it must be. Rejects if it is not one. */
+/** A pasted image, made smaller if it must be. Rejects if the file is not an image. */
 export async function readImage(file: Blob): Promise<Image> {
   const bitmap = await createImageBitmap(file);
-  const scale = Math.min(1, MOST_PIXELS / Math.max(bitmap.width, bitmap.height));
+  const scale = Math.min(1, MAX_PIXELS / Math.max(bitmap.width, bitmap.height));
   let image = file;
-  if (scale < 1 || file.size > MOST_BYTES || !TAKEN.includes(file.type)) {
+  if (scale < 1 || file.size > MAX_BYTES || !ACCEPTED_TYPES.includes(file.type)) {
     const canvas = new OffscreenCanvas(
       Math.max(1, Math.round(bitmap.width * scale)),
       Math.max(1, Math.round(bitmap.height * scale)),

@@ -1,8 +1,8 @@
 import { DOUBLE_CLICK_MS, TYPING_PAUSE_MS } from "../src/protocol/request-display.js";
 import type { KeyboardUse } from "../src/protocol/sidebar.js";
-import type { Host } from "./host.js";
+import { host } from "./host.js";
 
-/** Half-written text counts however long the pause, since its writer may go on at any moment. */
+/** A field with half-written text counts as busy however long the pause, as the user may go on at any moment. */
 function isWriting(): boolean {
   const field = document.activeElement;
   return (
@@ -12,7 +12,7 @@ function isWriting(): boolean {
 }
 
 /** Tells the extension whether the sidebar has the keyboard and whether it is in use, so that no modal interrupts. */
-export function reportKeyboardUse(host: Host): void {
+export function reportKeyboardUse(): void {
   let busyUntil = 0;
   let timer: number | undefined;
   let reported: KeyboardUse | undefined;

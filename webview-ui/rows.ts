@@ -14,7 +14,7 @@ export type Row = {
 interface AgentItem {
   kind: "agent";
   agent: AgentNode;
-  standing: AgentStatus;
+  status: AgentStatus;
   /** Its unlanded work. */
   files?: readonly FileChange[];
   fate?: "landed" | "discarded";
@@ -31,19 +31,19 @@ type Item =
 
 export interface Filter {
   text: string;
-  standing?: AgentStatus;
+  status?: AgentStatus;
 }
 
 /** By agent id. Among siblings a lower one comes first, and an agent that has none comes last. */
 export type Ranks = ReadonlyMap<string, number>;
 
-/** Fewer agents than this are taken in at a glance. More get a filter, and are put in order of urgency. */
-export const CROWD = 8;
+/** With this many agents or more, the tree gets a filter and is sorted by urgency. */
+export const MANY_AGENTS = 8;
 
 /** An agent is as urgent as the most urgent below it. */
 export function ranksOf(tree: Tree): Ranks {
   const ranks = new Map<string, number>();
-  if (tree.agents.length < CROWD) return ranks;
+  if (tree.agents.length < MANY_AGENTS) return ranks;
   for (const agent of tree.agents.toReversed()) {
     const rank = statusesByUrgency.indexOf(agentStatusOf(tree, agent));
     const own = Math.min(rank, ranks.get(agent.agentId) ?? rank);
@@ -70,14 +70,14 @@ export function rowsOf(
     siblings.push(agent);
   }
   const shared = new Set(overlapsOf(tree.landing).map(({ path }) => path));
-  const filtering = filter.text !== "" || filter.standing !== undefined;
+  const filtering = filter.text !== "" || filter.status !== undefined;
 
   const agentItem = (agent: AgentNode): [string, Item] => {
     const { agentId } = agent;
     const files = changes[agentId]?.files;
     const fate = landed.includes(agentId) ? "landed" : discarded[agentId] ? "discarded" : undefined;
     const overlaps = files?.some(({ path }) => shared.has(path)) ?? false;
-    return [agentId, { kind: "agent", agent, standing: agentStatusOf(tree, agent), files, fate, overlaps }];
+    return [agentId, { kind: "agent", agent, status: agentStatusOf(tree, agent), files, fate, overlaps }];
   };
   const fileItems = (agentId: string): [string, Item][] =>
     (changes[agentId]?.files ?? []).map((file) => [
@@ -111,27 +111,27 @@ export function rowsOf(
 }
 
 /** The agents that pass the filter, with their ancestors. */
-function matching(tree: Tree, { text, standing }: Filter): readonly AgentNode[] {
+function matching(tree: Tree, { text, status }: Filter): readonly AgentNode[] {
   const words = text.trim().toLowerCase();
-  if (!words && !standing) return tree.agents;
+  if (!words && !status) return tree.agents;
   const shown = new Set<string | null>();
   for (const agent of tree.agents.toReversed()) {
     const passes =
       `${labelOf(agent)} ${agent.description} ${agent.agentType}`.toLowerCase().includes(words) &&
-      (!standing || agentStatusOf(tree, agent) === standing);
+      (!status || agentStatusOf(tree, agent) === status);
     if (passes || shown.has(agent.agentId)) shown.add(agent.agentId).add(agent.parentId);
   }
   return tree.agents.filter((agent) => shown.has(agent.agentId));
 }
 
-/** Up to so many rows are all drawn. */
-const DRAWN_WHOLE = 50;
-/** Beyond the edges of the view, so that scrolling shows no gap and the guesses at heights need not be exact. */
+/** A list of up to this many rows is drawn in full. */
+const MAX_ROWS_WITHOUT_GAPS = 50;
+/** Rows are drawn this far beyond the view, so that scrolling shows no gap even if estimated heights are off. */
 const MARGIN_PX = 250;
 
-/** The rows in or near sight, and the one to keep. A number stands for the height of those left out. */
-export function inSight(rows: readonly Row[], top: number, height: number, kept?: Row): (Row | number)[] {
-  if (rows.length <= DRAWN_WHOLE) return [...rows];
+/** The rows in or near the view, and the row `kept`. A number is the height of a run of rows that are left out. */
+export function visibleRows(rows: readonly Row[], top: number, height: number, kept?: Row): (Row | number)[] {
+  if (rows.length <= MAX_ROWS_WITHOUT_GAPS) return [...rows];
   const heightOf = ({ kind }: Row): number => (kind === "agent" ? 38 : 22);
   // The list may have become shorter since it was scrolled.
   const from = Math.min(top, rows.reduce((sum, row) => sum + heightOf(row), 0) - height);

@@ -13,7 +13,7 @@ import type { Entry } from "../src/protocol/transcript.js";
 import type { Tree } from "../src/protocol/tree.js";
 
 /** What the user has done in the sidebar, which outlives the webview. */
-export interface Kept {
+export interface SavedState {
   /** The session that `page` and the drafts to subagents belong to. Agents of different sessions have the same ids. */
   sessionId?: string;
   /** The agent whose page is open. Absent on the overview. */
@@ -30,9 +30,9 @@ export interface Conversation {
 }
 
 export interface State {
-  kept: Kept;
+  kept: SavedState;
   /** Absent until the host has answered. */
-  surroundings?: WindowState;
+  windowState?: WindowState;
   tree?: Tree;
   conversation?: Conversation;
   /** Counts the times that the host asked for the caret in the message box. */
@@ -48,12 +48,12 @@ export type Change =
 /** For the few parts of a conversation that follow the tree, so that the rest need not be drawn again. */
 export const TreeContext = createContext<Tree | undefined>(undefined);
 
-export function initialState(kept: Kept = { drafts: {}, choices: {} }): State {
+export function initialState(kept: SavedState = { drafts: {}, choices: {} }): State {
   return { kept, focusRequests: 0 };
 }
 
 export function reduce(state: State, change: Change): State {
-  const keep = (kept: Partial<Kept>): State => ({ ...state, kept: { ...state.kept, ...kept } });
+  const keep = (kept: Partial<SavedState>): State => ({ ...state, kept: { ...state.kept, ...kept } });
   switch (change.type) {
     case "snapshot": {
       const { tree } = change;
@@ -74,8 +74,8 @@ export function reduce(state: State, change: Change): State {
       const entries = change.entries.length > 0 ? [...earlier, ...change.entries] : earlier;
       return { ...state, conversation: { agentId, entries, streamed } };
     }
-    case "surroundings":
-      return { ...state, surroundings: change.surroundings };
+    case "windowState":
+      return { ...state, windowState: change.windowState };
     case "compose": {
       const { to } = change;
       const drafts = {

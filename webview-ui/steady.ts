@@ -21,7 +21,7 @@ export function useSteady(element: RefObject<HTMLElement | null>): boolean {
     timer.current = setTimeout(() => setSteady(true), DOUBLE_CLICK_MS);
   });
   useEffect(() => {
-    // The user's own scrolling is no surprise to them.
+    // When the user scrolls, they expect the element to move, so that does not count.
     const follow = (): void => void (top.current = measure());
     addEventListener("scroll", follow, true);
     return () => {

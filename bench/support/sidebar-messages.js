@@ -41,7 +41,7 @@ function openingOf(agents, entries) {
   });
   const past = Array.from({ length: entries }, (_, index) => entryAt(index));
   return [
-    { type: "surroundings", surroundings: { history: [], comments: {} } },
+    { type: "windowState", windowState: { history: [], comments: {} } },
     { type: "snapshot", tree },
     { type: "events", events: dispatches.flat() },
     ...Array.from({ length: Math.ceil(entries / ENTRIES_AT_ONCE) }, (_, part) =>

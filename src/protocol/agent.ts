@@ -13,7 +13,7 @@ export const MODES_STRICTEST_FIRST = [
 export type PermissionMode = (typeof MODES_STRICTEST_FIRST)[number];
 export type AgentPath = "root" | "foreground" | "background" | "fork" | "teammate" | "remote";
 export type EndStatus = "completed" | "failed" | "killed";
-/** `waiting` is for the user; `paused` is at the cap, or after a fault, until the user goes on. */
+/** A `waiting` agent needs an answer from the user. A `paused` one is at the cap, or out of retries, until resumed. */
 export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | "ended";
 
 /** Why an agent is making no progress. */
@@ -44,7 +44,7 @@ export interface Worktree {
   branch: string;
   /** The commit that it started from. The agent's work is the difference from it. */
   base: string;
-  /** What the agent had made, when it ended, that no landing takes. */
+  /** Work that was in the worktree when the agent ended, and that a landing does not include. */
   leftBehind?: LeftBehind[];
 }
 
@@ -63,21 +63,21 @@ export interface AgentSpec {
   model: string;
   cwd: string;
   depth: number;
-  /** The tools that it may call, unless `withheld`. `mcp__*` and `mcp__SERVER` stand for many. */
+  /** The tools that it may call, unless `withheld`. `mcp__*` and `mcp__SERVER` each match several tools. */
   tools: string[];
   withheld?: string[];
-  /** Its own mode, if it has one. Every ancestor's mode binds it as well. */
+  /** Its own mode, if it has one. Every ancestor's mode applies to it as well. */
   permissionMode?: PermissionMode;
   readOnly: boolean;
   maxTurns?: number;
   color?: string;
-  /** `from` is the top of the checkout that `base` is a snapshot of. Nothing lands from a throwaway. */
+  /** `from` is the top of the checkout that `base` is a snapshot of. A throwaway worktree is never landed. */
   isolation?: { base: string; from: string; throwaway: boolean };
   /** For a fork: how many bytes of its parent's transcript it continues from. */
   forkOffset?: number;
   /** Its parent waits for it though its path is not `foreground`: background work is turned off. */
   waitedFor?: boolean;
-  /** It cannot complete without a verdict. */
+  /** The agent cannot complete without a verdict. */
   owesVerdict?: boolean;
 }
 
@@ -87,7 +87,7 @@ export interface Image {
   data: string;
 }
 
-/** It counts as delivered once its id is in the recipient's transcript. */
+/** A message to an agent. It counts as delivered once its id is in the recipient's transcript. */
 export interface Message {
   id: string;
   kind: "brief" | "user" | "agent" | "notification" | "note";

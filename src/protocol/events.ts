@@ -1,5 +1,4 @@
 import type {
-  AgentPath,
   AgentSpec,
   AgentState,
   EndStatus,
@@ -17,10 +16,10 @@ import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import type { TeamEvent } from "./team.js";
 
-/** `paused` is at the cost cap. */
+/** `paused` means that the session has reached its cost cap. */
 export type SessionStatus = "completed" | "failed" | "paused" | "interrupted";
 
-/** What a session was started or resumed with. It holds for later resumes unless they change it. */
+/** What a session was started or resumed with. It also applies to later resumes unless they change it. */
 export interface SessionConfig {
   cwd: string;
   mode: Mode;
@@ -39,11 +38,11 @@ export interface SessionConfig {
 
 export interface Charge {
   costUsd: number;
-  /** Tokens of a model whose price is unknown. The cap counts them instead. */
+  /** Tokens of a model whose price is unknown. The cap counts these tokens in place of their cost. */
   unpricedTokens: number;
 }
 
-export type SessionEvent =
+type SessionEvent =
   | ({ type: "session.started"; sessionId: string; resumed: boolean } & SessionConfig)
   | { type: "session.changed"; changes: Partial<SessionConfig> }
   /** No agent is at work any more. A message starts the session again. */
@@ -59,51 +58,46 @@ export type SessionEvent =
       /** The ids of the agents that failed, if any did. The coordinator may have completed without their work. */
       failedAgents?: string[];
     }
-  /** The process let go of a session that still has work to do. */
+  /** The process closed a session that still has work to do. */
   | { type: "session.suspended" }
   | { type: "notice"; level: "info" | "warning" | "error"; text: string; agentId?: string };
 
-export type AgentEvent =
+type AgentEvent =
   | ({ type: "agent.created" } & AgentSpec)
-  | {
-      type: "agent.started";
-      agentId: string;
-      parentId: string | null;
-      agentType: string;
-      path: AgentPath;
-      cwd: string;
-      threadId: number;
-    }
+  | ({ type: "agent.started"; threadId: number } & Pick<
+      AgentSpec,
+      "agentId" | "parentId" | "agentType" | "path" | "cwd"
+    >)
   | {
       type: "agent.state";
       agentId: string;
       state: Exclude<AgentState, "waiting" | "ended">;
       hold?: WaitReason;
     }
-  /** It has a worktree now, or has none any more. */
+  /** The agent has been given a worktree, or has lost it. */
   | { type: "agent.moved"; agentId: string; cwd: string; worktree?: Worktree }
   | { type: "agent.backgrounded"; agentId: string }
   | { type: "agent.compacted"; agentId: string }
   | { type: "agent.todos"; agentId: string; todos: Todo[] }
   | ({ type: "agent.verdict"; agentId: string } & Verdict)
-  /** Data for its parent, as JSON. It goes with the agent's report. */
+  /** Data for the agent's parent, as JSON. It is sent with the agent's report. */
   | { type: "agent.output"; agentId: string; json: string }
   | { type: "agent.cacheMissed"; agentId: string; cause: string }
   | {
       type: "agent.ended";
       agentId: string;
       status: EndStatus;
-      /** The report; or the reason, and then the partial work. */
+      /** The agent's report, or else why it ended and then its partial work. */
       result: string;
       costUsd: number;
       worktree?: Worktree;
-      /** It ended only because the process was interrupted, and goes on when the session is resumed. */
+      /** The agent ended only because the process was interrupted, and goes on when the session is resumed. */
       continues?: boolean;
     }
   | { type: "message.queued"; agentId: string; message: Message; wakes: boolean }
   | { type: "message.delivered"; agentId: string; ids: string[] };
 
-export type WorkEvent =
+type WorkEvent =
   /** One attempt at a model request, with the most that it can cost. */
   | { type: "request.started"; agentId: string; attemptId: string; reserved: Charge }
   | ({
@@ -118,7 +112,7 @@ export type WorkEvent =
       fault?: string;
       /** The fault lay with the endpoint, the network or the key, so the same request may work later. */
       retryable?: boolean;
-      /** It was no turn of the agent's conversation, but a tool's own request. */
+      /** A tool made this request. It is not a turn of the agent's conversation. */
       aside?: boolean;
     } & Charge)
   /** `subject` is the path, command or pattern, on one line. */
@@ -130,7 +124,7 @@ export type WorkEvent =
   | { type: "shell.started"; agentId: string; taskId: string; command: string; outputFile: string }
   | { type: "shell.ended"; taskId: string; status: EndStatus; summary: string };
 
-export type RequestEvent =
+type RequestEvent =
   | ({ type: "permission.asked" } & PermissionRequest)
   | {
       type: "permission.answered";
@@ -150,8 +144,8 @@ export type EventBody =
 /** A record of the journal, and a line of `--json`. `time` is ISO 8601. */
 export type JournalEvent = EventBody & { time: string };
 
-/** For the screen alone: never stored, never folded. */
+/** Events for the screen only. They are not stored, and do not change the tree. */
 export type LiveEvent =
-  /** Streamed text is void once the agent's next `request.started` or `transcript.grew` arrives. */
+  /** Streamed text is discarded once the agent's next `request.started` or `transcript.grew` arrives. */
   | { type: "stream"; agentId: string; kind: "text" | "thinking"; text: string }
   | { type: "transcript.grew"; agentId: string };

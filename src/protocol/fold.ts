@@ -9,7 +9,7 @@ const KEPT_ACTIVITIES = 5;
 const KEPT_NOTICES = 50;
 const noUsage: Usage = { inputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 0 };
 
-/** The one way from the journal to what the sidebar, the terminal and a restored session know. */
+/** Applies one event to the tree. The sidebar, the terminal and a restored session all get their state this way. */
 export function foldTree(tree: Tree, event: JournalEvent): Tree {
   const at = Date.parse(event.time);
   return {
@@ -27,11 +27,11 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
 function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree> {
   switch (event.type) {
     case "session.started": {
-      const { type, time, resumed, ...terms } = event;
-      if (!resumed) return { ...terms, startedAt: at };
-      // Whoever waited for an answer went with the last process, and will ask again.
+      const { type, time, resumed, ...config } = event;
+      if (!resumed) return { ...config, startedAt: at };
+      // The calls that waited for an answer ended with the last process, and will ask again.
       const status = tree.status === "running" ? "suspended" : tree.status;
-      return { ...terms, status, permissions: [], questions: [] };
+      return { ...config, status, permissions: [], questions: [] };
     }
     case "session.changed":
       return event.changes;
@@ -39,10 +39,8 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
       return { status: event.status };
     case "session.suspended":
       return { status: "suspended", permissions: [], questions: [] };
-    case "notice": {
-      const { type, time, ...notice } = event;
-      return { notices: [...tree.notices, { ...notice, at }].slice(-KEPT_NOTICES) };
-    }
+    case "notice":
+      return { notices: [...tree.notices, { ...payloadOf(event), at }].slice(-KEPT_NOTICES) };
     case "agent.created":
       return { title: tree.title || firstLine(event.brief) };
     case "agent.started":
@@ -67,26 +65,20 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
     }
     case "process.ended":
       return { processes: tree.processes.filter(({ pid }) => pid !== event.pid) };
-    case "shell.started": {
-      const { type, time, ...shell } = event;
-      return { shells: [...tree.shells, { ...shell, startedAt: at }] };
-    }
+    case "shell.started":
+      return { shells: [...tree.shells, { ...payloadOf(event), startedAt: at }] };
     case "shell.ended": {
       const end = { status: event.status, summary: event.summary, at };
       return {
         shells: tree.shells.map((shell) => (shell.taskId === event.taskId ? { ...shell, end } : shell)),
       };
     }
-    case "permission.asked": {
-      const { type, time, ...request } = event;
-      return { permissions: [...tree.permissions, request] };
-    }
+    case "permission.asked":
+      return { permissions: [...tree.permissions, payloadOf(event)] };
     case "permission.answered":
       return { permissions: tree.permissions.filter(({ requestId }) => requestId !== event.requestId) };
-    case "question.asked": {
-      const { type, time, ...question } = event;
-      return { questions: [...tree.questions, question] };
-    }
+    case "question.asked":
+      return { questions: [...tree.questions, payloadOf(event)] };
     case "question.answered":
       return { questions: tree.questions.filter(({ requestId }) => requestId !== event.requestId) };
     default:
@@ -95,10 +87,7 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
 }
 
 function foldAgents(agents: readonly AgentNode[], event: JournalEvent, at: number): readonly AgentNode[] {
-  if (event.type === "agent.created") {
-    const { type, time, ...spec } = event;
-    return [...agents, newAgent(spec, at)];
-  }
+  if (event.type === "agent.created") return [...agents, newAgent(payloadOf(event), at)];
   if (!("agentId" in event)) return agents;
   const index = agents.findIndex(({ agentId }) => agentId === event.agentId);
   const agent = agents[index];
@@ -150,7 +139,7 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { verdict: { verdict: event.verdict, checks: event.checks } };
     case "agent.output":
       return { output: event.json };
-    // Its ancestors' modes still bind it.
+    // An approved plan lifts the agent's own mode. Its ancestors' modes still apply.
     case "team.memberChanged":
       return event.changes.plan === "approved" ? { permissionMode: undefined } : undefined;
     case "agent.cacheMissed":
@@ -165,7 +154,7 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
     }
     case "message.queued": {
       const inbox = [...agent.inbox, { ...event.message, wakes: event.wakes }];
-      // A verdict speaks of the work as it was before the verifier was asked for more.
+      // A verdict or an output is out of date once the agent is given more work.
       return agent.end?.continues === false && event.wakes
         ? { inbox, verdict: undefined, output: undefined }
         : { inbox };
@@ -222,6 +211,10 @@ function addUsage(a: Usage, b: Usage): Usage {
     cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
     outputTokens: a.outputTokens + b.outputTokens,
   };
+}
+
+function payloadOf<E extends JournalEvent>({ type, time, ...payload }: E): Omit<E, "type" | "time"> {
+  return payload;
 }
 
 function firstLine(text: string): string {

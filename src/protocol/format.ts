@@ -1,7 +1,7 @@
-/** Figures as the sidebar, the terminal and messages write them. */
+/** Formats numbers for the sidebar, the terminal and messages. */
 
 export function formatCost(usd: number): string {
-  // What has cost something never reads as nothing.
+  // A cost above zero is never shown as zero.
   return `$${usd > 0 && usd < 0.1 ? Math.max(usd, 0.001).toFixed(3) : usd.toFixed(2)}`;
 }
 
@@ -19,11 +19,11 @@ interface Cost {
 
 /** What is known to be spent. */
 export function spentOf({ costUsd, estimatedUsd }: Cost): string {
-  // Sums of fractions leave a remainder, which must not read as a cost.
+  // A floating-point remainder must not be shown as a cost.
   return formatCost(costUsd - estimatedUsd < 1e-9 ? 0 : costUsd - estimatedUsd);
 }
 
-/** What is known to be spent, and apart from it what is only reserved. */
+/** What is known to be spent, followed by what is only reserved. */
 export function costOf(cost: Cost): string {
   return cost.estimatedUsd < 1e-9
     ? spentOf(cost)

@@ -17,7 +17,7 @@ export function revealHidden(text: string): string {
   );
 }
 
-/** Whether it can be seen whole, without scrolling, in a dialog. */
+/** Whether the text can be seen whole, without scrolling, in a dialog. */
 export function fitsDialog(text: string): boolean {
   return text.length <= SHORT_CHARACTERS && text.split("\n").length <= SHORT_LINES;
 }
@@ -27,7 +27,7 @@ export function breakLongLines(text: string): string {
   return text.replaceAll("\t", "⇥").replace(/.{80}(?=.)/gu, "$&↩\n");
 }
 
-/** Who asks, from the coordinator down. */
+/** Names the agent that asks, with its ancestors from the coordinator down. */
 export function requesterOf(tree: Tree, agentId: string): string {
   const labels = lineageOf(tree, agentId).map((agent) => labelOf(agent).replace(/\s+/g, " ").slice(0, 60));
   return revealHidden(labels.join(" › "));

@@ -9,7 +9,7 @@ import type { Tree } from "./tree.js";
  */
 export type CloseReason = "suspend" | "interrupt";
 
-/** All that a front end has of a session: commands in, events out. */
+/** A front end's interface to a session: it sends commands and receives events. */
 export interface Session {
   readonly id: string;
   /** The fold of every event so far. It is up to date when a listener is called. */
@@ -20,6 +20,6 @@ export interface Session {
   subscribe(listener: (event: JournalEvent | LiveEvent) => void): () => void;
   /** An agent's conversation, from the start or from an earlier page's `next`. */
   transcript(agentId: string, from?: number): Promise<EntryPage>;
-  /** Lets go of threads, processes and the session's lock. Safe to call twice. */
+  /** Releases threads, processes and the session's lock. Safe to call twice. */
   close(reason?: CloseReason): Promise<void>;
 }

@@ -1,4 +1,4 @@
-/** What the editor's host and its sidebar say to each other. */
+/** The messages between the extension and its webviews. */
 import type { Image, PermissionMode } from "./agent.js";
 import type { Command } from "./commands.js";
 import type { JournalEvent, SessionConfig } from "./events.js";
@@ -12,7 +12,7 @@ export const permissionModeWords: Record<PermissionMode, string> = {
   default: "Ask",
   acceptEdits: "Accept edits",
   plan: "Plan only",
-  dontAsk: "Deny unasked",
+  dontAsk: "Deny without asking",
   bypassPermissions: "Never ask",
 };
 
@@ -20,7 +20,7 @@ export const permissionModeWords: Record<PermissionMode, string> = {
 export interface Draft {
   text: string;
   images: Image[];
-  /** Such as the editor's selection. The label is shown; the text goes to the model. */
+  /** Extra context, such as the editor's selection. The label is shown; the text goes to the model. */
   attachments: { label: string; text: string }[];
 }
 
@@ -61,7 +61,7 @@ export interface Streamed {
 }
 
 export interface Completion {
-  /** Replaces the word at the caret, sign included. */
+  /** Replaces the word at the caret, including its `@` or `/`. */
   text: string;
   kind: "file" | "agent" | "command";
   detail?: string;
@@ -72,7 +72,7 @@ export type ToSidebar =
   | { type: "events"; events: JournalEvent[] }
   /** More of the watched agent's conversation, or with `fresh` all of it. */
   | { type: "conversation"; agentId: string; fresh: boolean; entries: Entry[]; streamed: Streamed }
-  | { type: "surroundings"; surroundings: WindowState }
+  | { type: "windowState"; windowState: WindowState }
   /** Adds to an agent's message box, and puts the caret there. */
   | { type: "compose"; to: string; draft: Draft }
   | { type: "completions"; word: string; completions: Completion[] };
@@ -125,7 +125,7 @@ export type FromSidebar =
   | { type: "keyboard"; use: KeyboardUse }
   /** Only this agent's conversation is sent. */
   | { type: "watch"; agentId: string }
-  /** What the pickers say for the next session, where the user has changed them. */
+  /** What the user has changed in the pickers for the next session. */
   | { type: "choose"; choices: Partial<SessionChoices> }
   | { type: "submit"; to: string; draft: Draft }
   | { type: "command"; command: Command }

@@ -2,21 +2,8 @@ import { COORDINATOR, type WaitReason } from "./agent.js";
 import { plural } from "./format.js";
 import { failedAgents, findAgent, labelOf, stateOf, type AgentNode, type Tree } from "./tree.js";
 
-/** How an agent is doing, as a person sorts it at a glance. Most urgent first. */
-export const statusesByUrgency = [
-  "asking",
-  "stuck",
-  "failed",
-  "running",
-  "paused",
-  "queued",
-  "idle",
-  "stopped",
-  "done",
-] as const;
-export type AgentStatus = (typeof statusesByUrgency)[number];
-
-export const statusLabels: Record<AgentStatus, string> = {
+/** The status that a person sees for an agent, with its label. The most urgent comes first. */
+export const statusLabels = {
   asking: "waiting for you",
   stuck: "stuck",
   failed: "failed",
@@ -27,15 +14,17 @@ export const statusLabels: Record<AgentStatus, string> = {
   stopped: "stopped",
   done: "done",
 };
+export type AgentStatus = keyof typeof statusLabels;
+export const statusesByUrgency = Object.keys(statusLabels) as AgentStatus[];
 
 export const statusAfterEnd = { completed: "done", failed: "failed", killed: "stopped" } as const;
 
-export function needsAttention(standing: AgentStatus): boolean {
-  return standing === "asking" || standing === "stuck" || standing === "failed";
+export function needsAttention(status: AgentStatus): boolean {
+  return status === "asking" || status === "stuck" || status === "failed";
 }
 
-/** The other holds are a normal part of the work, such as waiting for a slot or for children. */
-const obstacles: readonly WaitReason["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
+/** These causes make an agent stuck. The others are a normal part of the work, such as waiting for a slot or for children. */
+const stuckCauses: readonly WaitReason["cause"][] = ["rate-limit", "network", "cap", "lock", "fault"];
 
 export function agentStatusOf(tree: Tree, agent: AgentNode): AgentStatus {
   const state = stateOf(tree, agent);
@@ -44,47 +33,45 @@ export function agentStatusOf(tree: Tree, agent: AgentNode): AgentStatus {
     if (agent.end?.continues) return "paused";
     return statusAfterEnd[agent.end?.status ?? "killed"];
   }
-  if (tree.status !== "suspended" && agent.hold && obstacles.includes(agent.hold.cause)) return "stuck";
+  if (tree.status !== "suspended" && agent.hold && stuckCauses.includes(agent.hold.cause)) return "stuck";
   return state;
 }
 
-/** How many agents are in each standing, leaving out those with none. The coordinator counts only in trouble. */
+/** How many agents have each status, leaving out zeros. The coordinator counts only if it needs attention. */
 export function countByStatus(tree: Tree): [AgentStatus, number][] {
   const counts = new Map<AgentStatus, number>();
   for (const agent of tree.agents) {
-    const standing = agentStatusOf(tree, agent);
-    if (agent.agentId !== COORDINATOR || needsAttention(standing))
-      counts.set(standing, (counts.get(standing) ?? 0) + 1);
+    const status = agentStatusOf(tree, agent);
+    if (agent.agentId !== COORDINATOR || needsAttention(status))
+      counts.set(status, (counts.get(status) ?? 0) + 1);
   }
   return [...counts].sort(([a], [b]) => statusesByUrgency.indexOf(a) - statusesByUrgency.indexOf(b));
 }
 
-/** Its time at work, without its rests, as two moments. `until` is absent while its clock runs. */
+/** An agent's working time, without the time it was idle or ended. `until` is absent while it still works. */
 export function workingTimeOf(
   agent: AgentNode,
-  standing: AgentStatus,
+  status: AgentStatus,
 ): { since: number; until?: number } | undefined {
   const { startedAt, restMs = 0, end, since } = agent;
   if (startedAt === undefined) return undefined;
-  const isStill = end || standing === "paused" || standing === "idle";
-  return { since: startedAt + restMs, until: isStill ? since : undefined };
+  const isStopped = end || status === "paused" || status === "idle";
+  return { since: startedAt + restMs, until: isStopped ? since : undefined };
 }
 
-/** The session in a few words. While it runs, they are never about agents that have finished. */
+/** The session in a few words. While it runs, agents that are done are not counted. */
 export function headline(tree: Tree): string {
   const failed = failedAgents(tree).length;
   if (tree.status === "completed" && failed > 0) return `completed, ${failed} failed`;
   if (tree.status !== "running") return tree.status === "suspended" ? "paused" : tree.status;
-  const counts = countByStatus(tree).filter(
-    ([standing]) => needsAttention(standing) || standing === "running",
-  );
-  const words = counts.map(([standing, count]) => `${count} ${statusLabels[standing]}`);
-  return (counts.every(([standing]) => standing === "failed") ? ["running", ...words] : words).join(", ");
+  const counts = countByStatus(tree).filter(([status]) => needsAttention(status) || status === "running");
+  const words = counts.map(([status, count]) => `${count} ${statusLabels[status]}`);
+  return (counts.every(([status]) => status === "failed") ? ["running", ...words] : words).join(", ");
 }
 
 const NAMED_FAILURES = 5;
 
-/** Goes with "completed": Skein cannot tell whether another agent did the work of one that failed. */
+/** Shown beside "completed", because Skein cannot tell whether another agent did the work of one that failed. */
 export function describeFailures(tree: Tree): string | undefined {
   const labels = failedAgents(tree).map(labelOf);
   if (labels.length === 0) return undefined;
@@ -98,7 +85,7 @@ export function pausedByFault(tree: Tree): AgentNode[] {
   return tree.agents.filter((agent) => agent.state === "paused" && agent.hold?.cause === "fault");
 }
 
-/** It has work left, and goes on only if the user resumes it. */
+/** The session has work left, and goes on only if the user resumes it. */
 export function awaitsResume(tree: Tree): boolean {
   return (
     tree.status === "suspended" ||

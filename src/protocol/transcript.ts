@@ -1,6 +1,6 @@
 import type { Message } from "./agent.js";
 
-/** What a tool gives the screen, apart from its text for the model. */
+/** A tool result's details for the screen. The model gets only the result's text. */
 export interface ToolView {
   path?: string;
   line?: number;
@@ -12,7 +12,7 @@ export interface ToolView {
   agentId?: string;
 }
 
-/** A transcript as the screen shows it. */
+/** One item of a transcript, as the screen shows it. */
 export type Entry =
   | { type: "message"; kind: Message["kind"]; from?: string; text: string; images: number }
   | { type: "text"; text: string }

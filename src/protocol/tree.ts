@@ -17,7 +17,7 @@ import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { emptyBoard, type Board, type Team } from "./team.js";
 
-export interface Activity {
+interface Activity {
   callId: string;
   tool: string;
   subject: string;
@@ -165,18 +165,18 @@ export function runningShells(tree: Tree, agentId: string): ShellTask[] {
   return tree.shells.filter((shell) => shell.agentId === agentId && !shell.end);
 }
 
-/** It has not ended, or ended only because the process was interrupted. */
+/** The agent has not ended, or ended only because the process was interrupted. */
 export function isLive(agent: AgentNode): boolean {
   return agent.end === undefined || agent.end.continues;
 }
 
-/** The agents that failed on a fault of the endpoint, and whose work nobody has called off. */
+/** The agents that failed on an endpoint error, unless they or an ancestor were stopped. */
 export function stoppedByFault(tree: Tree): AgentNode[] {
-  const isCalledOff = (agent: AgentNode): boolean =>
+  const wasStopped = (agent: AgentNode): boolean =>
     agent.parentId !== null && !isLive(agent) && agent.end?.status === "killed";
   return tree.agents.filter(
     ({ agentId, end, lastRequestRetryable }) =>
-      end?.status === "failed" && lastRequestRetryable && !lineageOf(tree, agentId).some(isCalledOff),
+      end?.status === "failed" && lastRequestRetryable && !lineageOf(tree, agentId).some(wasStopped),
   );
 }
 
@@ -221,12 +221,12 @@ export function stateOf(tree: Tree, agent: AgentNode): AgentState {
   return tree.permissions.some(asks) || tree.questions.some(asks) ? "waiting" : agent.state;
 }
 
-/** The share of its input that was read from the cache, from 0 to 1. */
+/** The share of the input that was read from the cache, from 0 to 1. */
 export function cacheShare(usage: Usage): number {
   return usage.cacheReadTokens / (promptTokens(usage) || 1);
 }
 
-/** The hold of the paused agent that needs the highest cap. */
+/** The wait reason of the paused agent that needs the highest cap. */
 export function capHoldOf(tree: Tree): WaitReason | undefined {
   return tree.agents
     .flatMap(({ state, hold }) => (state === "paused" && hold?.cause === "cap" ? hold : []))

@@ -1,14 +1,13 @@
 import type { VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import type { AgentNode } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { IconButton } from "./controls.js";
 
 /** The same buttons on an agent's row and on its page. */
 export function AgentActions(props: { agent: AgentNode; hasChanges: boolean; tabIndex?: number }): VNode {
   const { agent, hasChanges, tabIndex } = props;
   const { agentId, end } = agent;
-  const host = useHost();
   const action = (icon: string, label: string, onPress: () => void): VNode => (
     <IconButton icon={icon} label={label} tabIndex={tabIndex} onPress={onPress} />
   );

@@ -6,7 +6,7 @@ import { workingTimeOf, agentStatusOf, statusLabels } from "../../src/protocol/s
 import { labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { usageOf } from "../describe.js";
 import { AgentActions } from "./agent-actions.js";
-import { Elapsed, Fold, Icon, IconButton, StandingIcon } from "./controls.js";
+import { Elapsed, Fold, Icon, IconButton, StatusIcon } from "./controls.js";
 
 /** The top of an agent's page. Its conversation and its message box follow. */
 export function AgentHeader({
@@ -25,8 +25,8 @@ export function AgentHeader({
     // The tree is back in sight only after this page has gone.
     return () => queueMicrotask(() => opener instanceof HTMLElement && document.hasFocus() && opener.focus());
   }, []);
-  const standing = agentStatusOf(tree, agent);
-  const clock = workingTimeOf(agent, standing);
+  const status = agentStatusOf(tree, agent);
+  const clock = workingTimeOf(agent, status);
   const { hold, end } = agent;
   return (
     <section class="agent-header" aria-label="Agent">
@@ -38,15 +38,15 @@ export function AgentHeader({
         <AgentActions agent={agent} hasChanges={agent.agentId in tree.landing.changes} />
       </div>
       <div class="line">
-        <StandingIcon standing={standing} />
-        <span class="grow standing">{statusLabels[standing]}</span>
+        <StatusIcon status={status} />
+        <span class="grow status-label">{statusLabels[status]}</span>
         <span class="figure">
           <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
           <span class="cost">{costOf(agent)}</span>
         </span>
       </div>
-      {hold && standing !== "paused" && (
-        <p class={`small ${standing}-text`}>
+      {hold && status !== "paused" && (
+        <p class={`small ${status}-text`}>
           {hold.reason} (for <Elapsed since={agent.since} />)
         </p>
       )}

@@ -2,9 +2,9 @@ import type { VNode } from "preact";
 import { useCallback, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import type { Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
-import { CROWD, inSight, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
-import { Icon } from "./controls.js";
+import { host } from "../host.js";
+import { MANY_AGENTS, visibleRows, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
+import { SectionToggle } from "./controls.js";
 import { TreeRow } from "./tree-row.js";
 
 /** The most of the sidebar's height that the styles give the tree. */
@@ -12,7 +12,7 @@ const TREE_SHARE = 0.55;
 
 interface Props {
   tree: Tree;
-  /** It keeps its folds and its place while an agent's page covers it. */
+  /** The tree keeps its expanded rows and scroll position while an agent's page covers it. */
   hidden: boolean;
   filter: Filter;
   onFilter: (filter: Filter) => void;
@@ -20,19 +20,18 @@ interface Props {
 }
 
 export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VNode {
-  const host = useHost();
   const list = useRef<HTMLDivElement>(null);
   const [shown, setShown] = useState(true);
   const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
   const [focused, setFocused] = useState(COORDINATOR);
-  const [leavings, setLeavings] = useState(0);
+  const [pointerLeaves, setPointerLeaves] = useState(0);
   const ranks = useRef<Ranks>(new Map());
   const rows = useMemo(() => {
-    // No row moves under the pointer, or away from the keyboard.
+    // Rows are not reordered while the pointer or the keyboard focus is in the tree.
     const isInUse = list.current?.matches(":hover, :has(:focus-visible)");
     if (!isInUse) ranks.current = ranksOf(tree);
     return rowsOf(tree, unfolded, filter, ranks.current);
-  }, [tree, unfolded, filter, leavings]);
+  }, [tree, unfolded, filter, pointerLeaves]);
   const current = rows.find(({ id }) => id === focused) ?? rows[0];
 
   const [scrollTop, setScrollTop] = useState(0);
@@ -56,7 +55,7 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
       else if (row.kind === "file") host.run("openDiff", { agentId: row.agentId, path: row.file.path });
       else host.run("openFile", { path: row.shell.outputFile });
     },
-    [host, onOpen],
+    [onOpen],
   );
 
   const navigate = (event: KeyboardEvent): void => {
@@ -90,15 +89,8 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
   return (
     <section class="agents" aria-label="Agents" hidden={hidden}>
       <div class="line section-header">
-        <button
-          type="button"
-          class="flat section-title"
-          aria-expanded={shown}
-          onClick={() => setShown(!shown)}
-        >
-          <Icon name={shown ? "chevron-down" : "chevron-right"} /> Agents
-        </button>
-        {shown && tree.agents.length >= CROWD && (
+        <SectionToggle title="Agents" shown={shown} onToggle={setShown} />
+        {shown && tree.agents.length >= MANY_AGENTS && (
           <input
             class="small"
             aria-label="Filter agents"
@@ -116,9 +108,9 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
           ref={list}
           onKeyDown={navigate}
           onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}
-          onPointerLeave={() => setLeavings(leavings + 1)}
+          onPointerLeave={() => setPointerLeaves(pointerLeaves + 1)}
         >
-          {inSight(rows, scrollTop, innerHeight * TREE_SHARE, current).map((row, index) =>
+          {visibleRows(rows, scrollTop, innerHeight * TREE_SHARE, current).map((row, index) =>
             typeof row === "number" ? (
               <div key={index} role="none" style={{ height: `${row}px` }} />
             ) : (

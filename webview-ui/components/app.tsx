@@ -4,7 +4,7 @@ import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft } from "../../src/protocol/sidebar.js";
 import { demoIsOver } from "../../src/protocol/status.js";
 import { findAgent } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import type { Filter } from "../rows.js";
 import { initialState, reduce, TreeContext } from "../state.js";
 import { AgentHeader } from "./agent-header.js";
@@ -20,10 +20,9 @@ import { TeamSection } from "./team.js";
 import { Welcome } from "./welcome.js";
 
 export function App(): VNode | null {
-  const host = useHost();
   const [state, change] = useReducer(reduce, host.kept, initialState);
   const [filter, setFilter] = useState<Filter>({ text: "" });
-  const { kept, tree, surroundings, conversation } = state;
+  const { kept, tree, windowState, conversation } = state;
   const page = tree && kept.page !== undefined ? findAgent(tree, kept.page) : undefined;
   const watched = page?.agentId ?? COORDINATOR;
   const agent = tree && findAgent(tree, watched);
@@ -33,15 +32,15 @@ export function App(): VNode | null {
     const stop = host.listen(change);
     host.post({ type: "ready" });
     return stop;
-  }, [host]);
-  const isHeard = surroundings !== undefined;
-  useEffect(() => host.post({ type: "watch", agentId: watched }), [host, watched, isHeard]);
-  // Not after the paint: a task that is sent at once must not overtake its cap.
-  useLayoutEffect(() => host.post({ type: "choose", choices: kept.choices }), [host, kept.choices]);
-  useEffect(() => host.keep(kept), [host, kept]);
+  }, []);
+  const isConnected = windowState !== undefined;
+  useEffect(() => host.post({ type: "watch", agentId: watched }), [watched, isConnected]);
+  // This runs before the paint, so that a task that is sent at once cannot arrive before its cap.
+  useLayoutEffect(() => host.post({ type: "choose", choices: kept.choices }), [kept.choices]);
+  useEffect(() => host.keep(kept), [kept]);
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);
 
-  if (!surroundings) return null;
+  if (!windowState) return null;
   const applyFilter = (next: Filter): void => {
     setFilter(next);
     open(undefined);
@@ -54,7 +53,7 @@ export function App(): VNode | null {
       {tree ? (
         <TreeContext.Provider key={tree.sessionId} value={tree}>
           <Summary tree={tree} filter={filter} onFilter={applyFilter} />
-          <Pinned tree={tree} surroundings={surroundings} onOpen={open} />
+          <Pinned tree={tree} windowState={windowState} onOpen={open} />
           <AgentTree
             tree={tree}
             hidden={page !== undefined}
@@ -64,7 +63,7 @@ export function App(): VNode | null {
           />
           <TeamSection tree={tree} hidden={page !== undefined} onOpen={open} />
           {page && <AgentHeader key={watched} tree={tree} agent={page} onBack={() => open(undefined)} />}
-          <Review tree={tree} agent={page} comments={surroundings.comments} />
+          <Review tree={tree} agent={page} comments={windowState.comments} />
           <ConversationView
             key={`conversation ${watched}`}
             agent={agent}
@@ -74,7 +73,7 @@ export function App(): VNode | null {
           />
         </TreeContext.Provider>
       ) : (
-        <Welcome surroundings={surroundings} />
+        <Welcome windowState={windowState} />
       )}
       {tree && watched === COORDINATOR && demoIsOver(tree) ? (
         <div class="after-demo">
@@ -95,7 +94,7 @@ export function App(): VNode | null {
           {watched === COORDINATOR && (
             <Pickers
               tree={tree}
-              choices={surroundings.defaults && { ...surroundings.defaults, ...kept.choices }}
+              choices={windowState.defaults && { ...windowState.defaults, ...kept.choices }}
               onChoose={(choices) => change({ type: "choose", choices })}
             />
           )}

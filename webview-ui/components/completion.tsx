@@ -1,14 +1,14 @@
 import type { RefObject, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Completion } from "../../src/protocol/sidebar.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { Icon } from "./controls.js";
 
 /** A mention anywhere, or a command at the very start. */
 const WORD_AT_CARET = /(?<=^|\s)@\S*$|^\/\S*$/;
 const icons = { file: "file", agent: "hubot", command: "terminal" };
 
-interface Completing {
+interface CompletionList {
   list: VNode | null;
   /** For the text box. */
   attributes: Record<string, string>;
@@ -22,8 +22,7 @@ interface Completing {
 export function useCompletion(
   box: RefObject<HTMLTextAreaElement | null>,
   write: (text: string) => void,
-): Completing {
-  const host = useHost();
+): CompletionList {
   const [word, setWord] = useState<string>();
   const [offered, setOffered] = useState<Completion[]>([]);
   const [active, setActive] = useState(0);
@@ -36,7 +35,7 @@ export function useCompletion(
       setOffered(message.completions);
       setActive(0);
     });
-  }, [host, word]);
+  }, [word]);
 
   const close = (): void => setWord(undefined);
   const accept = (completion: Completion | undefined): void => {

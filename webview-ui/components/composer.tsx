@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft, type Draft } from "../../src/protocol/sidebar.js";
 import { labelOf, stateOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { readImage } from "../images.js";
 import { useCompletion } from "./completion.js";
 import { IconButton } from "./controls.js";
@@ -31,7 +31,6 @@ export function Composer({
   onSubmit,
   children,
 }: Props): VNode {
-  const host = useHost();
   const box = useRef<HTMLTextAreaElement>(null);
   const [unreadable, setUnreadable] = useState(false);
   const completion = useCompletion(box, (text) => onWrite({ ...draft, text }));

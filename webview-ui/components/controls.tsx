@@ -2,7 +2,7 @@ import { createContext, type ComponentChildren, type VNode } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { formatDuration } from "../../src/protocol/format.js";
 import type { AgentStatus } from "../../src/protocol/status.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
 import { useSteady } from "../steady.js";
 
@@ -16,7 +16,7 @@ export function Icon({ name, tone = "", label }: { name: string; tone?: string; 
   return <i class={`codicon codicon-${name} ${tone}`} {...meaning} />;
 }
 
-const standingIcons: Record<AgentStatus, string> = {
+const statusIcons: Record<AgentStatus, string> = {
   asking: "bell-dot",
   stuck: "warning",
   failed: "error",
@@ -28,8 +28,8 @@ const standingIcons: Record<AgentStatus, string> = {
   done: "pass",
 };
 
-export function StandingIcon({ standing, label }: { standing: AgentStatus; label?: string }): VNode {
-  return <Icon name={standingIcons[standing]} tone={standing} label={label} />;
+export function StatusIcon({ status, label }: { status: AgentStatus; label?: string }): VNode {
+  return <Icon name={statusIcons[status]} tone={status} label={label} />;
 }
 
 interface Pressable {
@@ -58,8 +58,8 @@ export function Button(
   );
 }
 
-/** A row of buttons that answer a request. They take no click while they are new in their place. */
-export function Answers({ children }: { children: ComponentChildren }): VNode {
+/** A row of buttons that answer a request. They ignore clicks just after they appear or move. */
+export function AnswerButtons({ children }: { children: ComponentChildren }): VNode {
   const row = useRef<HTMLDivElement>(null);
   return (
     <div ref={row} class="buttons">
@@ -87,7 +87,7 @@ export function IconButton(props: Pressable & { icon: string; label: string; tab
 }
 
 const clocks = new Set<() => void>();
-// One tick for all, so that 256 rows are laid out once a second and not 256 times.
+// All clocks share one timer, so that 256 rows are laid out once a second and not 256 times.
 setInterval(() => clocks.forEach((tick) => tick()), 1000);
 
 /** A length of time. Without `until` it ticks, redrawing nothing but itself. */
@@ -107,7 +107,6 @@ const BLOCKS_IN_A_PART = 12;
 
 /** Relative links to files start from the agent's folder. */
 export function Markdown({ text, agentId }: { text: string; agentId: string }): VNode {
-  const host = useHost();
   const drawn = useRef<Rendered | undefined>(undefined);
   const { blocks } = (drawn.current = renderMarkdown(text, drawn.current));
   const follow = (event: MouseEvent): void => {
@@ -130,14 +129,14 @@ export function Markdown({ text, agentId }: { text: string; agentId: string }): 
   );
 }
 
-/** Skein's own sentences, in which backticks mark a command. All else, such as a file's name, stays as it is. */
-export function Sentence({ text }: { text: string }): VNode {
+/** Shows one of Skein's messages, with the parts in backticks as code. The rest is not read as Markdown. */
+export function TextWithCode({ text }: { text: string }): VNode {
   return (
     <>{text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</>
   );
 }
 
-/** Its body is built only while it is open. */
+/** A collapsible section. Its body is built only while it is open. */
 export function Fold(props: {
   summary: ComponentChildren;
   body: () => ComponentChildren;
@@ -152,6 +151,20 @@ export function Fold(props: {
       </summary>
       {open && <div class="fold-body">{props.body()}</div>}
     </details>
+  );
+}
+
+/** The title of a section, which collapses or expands it. */
+export function SectionToggle(props: {
+  title: string;
+  shown: boolean;
+  onToggle: (shown: boolean) => void;
+}): VNode {
+  const { title, shown, onToggle } = props;
+  return (
+    <button type="button" class="flat section-title" aria-expanded={shown} onClick={() => onToggle(!shown)}>
+      <Icon name={shown ? "chevron-down" : "chevron-right"} /> {title}
+    </button>
   );
 }
 

@@ -48,7 +48,7 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
     () => drawEntries(entries ?? [], start, { agentId, onOpen }),
     [entries, start, agentId, onOpen],
   );
-  // They have the keys of the entries that they will become, so a reply that ends is not drawn afresh.
+  // Streamed parts have the keys of the entries that they will become, so a reply that ends is not drawn afresh.
   const live = (
     [
       { type: "thinking", text: thinking },
@@ -87,12 +87,12 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
   );
 }
 
-interface Reader {
+interface EntryContext {
   agentId: string;
   onOpen: (agentId: string) => void;
 }
 
-function drawEntries(entries: readonly Entry[], start: number, reader: Reader): VNode[] {
+function drawEntries(entries: readonly Entry[], start: number, reader: EntryContext): VNode[] {
   const shown = entries.slice(start);
   const results = new Map<string, Result>();
   for (const entry of shown) if (entry.type === "result") results.set(entry.callId, entry);
@@ -106,7 +106,11 @@ function drawEntries(entries: readonly Entry[], start: number, reader: Reader): 
   ));
 }
 
-function EntryView({ entry, result, ...reader }: Reader & { entry: Entry; result?: Result }): VNode | null {
+function EntryView({
+  entry,
+  result,
+  ...reader
+}: EntryContext & { entry: Entry; result?: Result }): VNode | null {
   const { agentId } = reader;
   switch (entry.type) {
     case "text":
@@ -148,7 +152,7 @@ function Aside({ title, text }: { title: string; text: string }): VNode {
 
 const noticeTones = { info: "info", warning: "stuck", error: "failed" };
 
-/** The latest is always in sight; the others fold away behind it. */
+/** The latest notice is always shown. Earlier ones are collapsed. */
 function Notices({ notices }: { notices: readonly Notice[] }): VNode {
   const lines = notices.map(({ level, text }, index) => (
     <p key={index} class="note small">

@@ -4,8 +4,8 @@ import { requesterOf, fitsDialog, revealHidden } from "../../src/protocol/reques
 import { plural } from "../../src/protocol/format.js";
 import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
 import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
-import { Answers, Button, Card, Icon, LinkButton, Sentence } from "./controls.js";
+import { host } from "../host.js";
+import { AnswerButtons, Button, Card, Icon, LinkButton, TextWithCode } from "./controls.js";
 
 interface Props {
   tree: Tree;
@@ -16,7 +16,6 @@ interface Props {
 }
 
 export function PermissionCard({ tree, request, others, onOpen }: Props): VNode {
-  const host = useHost();
   const [more, setMore] = useState(false);
   const [reason, setReason] = useState("");
   const { requestId, agentId, broader } = request;
@@ -46,7 +45,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
           </LinkButton>
         </p>
       )}
-      <Answers>
+      <AnswerButtons>
         <Button primary onPress={() => answer({ decision: "allow", scope: "once" })}>
           Allow Once
         </Button>
@@ -54,11 +53,11 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
         <button type="button" class="flat" aria-expanded={more} onClick={() => setMore(!more)}>
           More <Icon name={more ? "chevron-up" : "chevron-down"} />
         </button>
-      </Answers>
+      </AnswerButtons>
       {more && (
         <>
           <div class="small muted">
-            <Sentence text={revealHidden(request.reason)} />
+            <TextWithCode text={revealHidden(request.reason)} />
           </div>
           <input
             aria-label="Deny with a reason"
@@ -69,7 +68,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
           />
         </>
       )}
-      {/* The widest rule spares the most requests, so it is always in sight. */}
+      {/* The widest rule prevents the most further requests, so it is always shown. */}
       {request.rules.length > 0 && (more || !broader) && (
         <RuleOffer
           label="calls that match"
@@ -95,10 +94,10 @@ function RuleOffer(props: {
     <div class="rule-offer" role="group" aria-label={title}>
       <span class="small">{title}</span>
       <pre>{revealHidden(props.rules.join("\n"))}</pre>
-      <Answers>
+      <AnswerButtons>
         <Button onPress={() => props.onAllow("session")}>For This Session</Button>
         <Button onPress={() => props.onAllow("always")}>Always</Button>
-      </Answers>
+      </AnswerButtons>
     </div>
   );
 }

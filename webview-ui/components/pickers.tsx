@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Mode, PermissionMode } from "../../src/protocol/agent.js";
 import { permissionModeWords, type SessionChoices } from "../../src/protocol/sidebar.js";
 import type { Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 
 const models: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
 const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
@@ -16,7 +16,6 @@ interface Props {
 
 /** Once a session has started, its model and mode are fixed, and its cap is in the summary. */
 export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
-  const host = useHost();
   const shown = tree ?? choices;
   if (!shown) return null;
   // A session knows its model by id. The picker keeps the name that the user chose.

@@ -12,7 +12,7 @@ import {
   stoppedByFault,
   type Tree,
 } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { Button, Card } from "./controls.js";
 import { PermissionCard } from "./permission-card.js";
 import { QuestionCard } from "./question-card.js";
@@ -20,10 +20,10 @@ import { QuestionCard } from "./question-card.js";
 /** Everything that waits for the user, above whatever else is on screen. */
 export function Pinned(props: {
   tree: Tree;
-  surroundings: WindowState;
+  windowState: WindowState;
   onOpen: (agentId: string) => void;
 }): VNode {
-  const { tree, surroundings, onOpen } = props;
+  const { tree, windowState, onOpen } = props;
   return (
     <section class="pinned" aria-label="Waiting for you" aria-live="polite">
       {distinctRequests(tree).map(({ request, others }) => (
@@ -39,7 +39,7 @@ export function Pinned(props: {
         <QuestionCard key={question.requestId} question={question} />
       ))}
       {awaitsResume(tree) ? (
-        <ResumeCard tree={tree} coldCacheUsd={surroundings.coldCacheUsd} />
+        <ResumeCard tree={tree} coldCacheUsd={windowState.coldCacheUsd} />
       ) : (
         <CapCard tree={tree} />
       )}
@@ -50,7 +50,6 @@ export function Pinned(props: {
 }
 
 function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number }): VNode {
-  const host = useHost();
   return (
     <Card tone="info" icon="debug-pause" title="This session has work left" label="Paused session">
       <p>
@@ -69,7 +68,6 @@ function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number 
 }
 
 function CapCard({ tree }: { tree: Tree }): VNode | null {
-  const host = useHost();
   if (!isAtCap(tree)) return null;
   return (
     <Card
@@ -90,7 +88,6 @@ function CapCard({ tree }: { tree: Tree }): VNode | null {
 }
 
 function FaultCard({ tree }: { tree: Tree }): VNode | null {
-  const host = useHost();
   const agents = pausedByFault(tree);
   const [first] = agents;
   if (!first) return null;
@@ -116,7 +113,6 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
 }
 
 function FailureCard({ tree }: { tree: Tree }): VNode | null {
-  const host = useHost();
   const end = findAgent(tree, COORDINATOR)?.end;
   // The session also fails when the coordinator has completed without the agents that a fault stopped.
   const failure = end?.status === "failed" ? end : tree.status === "failed" && stoppedByFault(tree)[0]?.end;

@@ -1,11 +1,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Question } from "../../src/protocol/requests.js";
-import { useHost } from "../host.js";
-import { Answers, Button, Card, Markdown } from "./controls.js";
+import { host } from "../host.js";
+import { AnswerButtons, Button, Card, Markdown } from "./controls.js";
 
 export function QuestionCard({ question }: { question: Question }): VNode {
-  const host = useHost();
   const [picked, setPicked] = useState<string[]>([]);
   const [words, setWords] = useState("");
   const { requestId, multiSelect } = question;
@@ -40,12 +39,12 @@ export function QuestionCard({ question }: { question: Question }): VNode {
           event.key === "Enter" && !event.isComposing && answers.length > 0 && answer(answers)
         }
       />
-      <Answers>
+      <AnswerButtons>
         <Button primary disabled={answers.length === 0} onPress={() => answer(answers)}>
           Answer
         </Button>
         <Button onPress={() => answer([])}>Skip</Button>
-      </Answers>
+      </AnswerButtons>
     </Card>
   );
 }

@@ -12,8 +12,8 @@ import {
   type Landing,
 } from "../../src/protocol/landing.js";
 import { findAgent, labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
-import { Button, Card, Icon, LinkButton, Sentence } from "./controls.js";
+import { host } from "../host.js";
+import { Button, Card, Icon, LinkButton, TextWithCode } from "./controls.js";
 import { LineCounts } from "./tree-row.js";
 
 interface Props {
@@ -23,9 +23,8 @@ interface Props {
   comments: Record<string, number>;
 }
 
-/** The way from agents' changes to the user's files. */
+/** The work that has not landed, with buttons to review and land it, and the latest landing. */
 export function Review({ tree, agent, comments }: Props): VNode {
-  const host = useHost();
   const { changes, landings, discarded, leftOut, leftBehind } = tree.landing;
   const [dismissed, dismiss] = useState<string>();
   const agentId = agent?.agentId;
@@ -62,7 +61,7 @@ export function Review({ tree, agent, comments }: Props): VNode {
           return (
             <p key={id} class="note small">
               <Icon name="warning" tone="stuck" /> {owner && !agent && `${labelOf(owner)}: `}
-              <Sentence text={describeLeftBehind(items)} />
+              <TextWithCode text={describeLeftBehind(items)} />
             </p>
           );
         })}
@@ -119,7 +118,6 @@ function LandingCard({
   landing: Landing;
   onDismiss: () => void;
 }): VNode {
-  const host = useHost();
   const { outcome, landingId, branches, check, addedCheck, toBranch } = landing;
   if (!outcome) {
     return (
@@ -132,7 +130,7 @@ function LandingCard({
       </div>
     );
   }
-  const title = <Sentence text={describeOutcome(outcome)} />;
+  const title = <TextWithCode text={describeOutcome(outcome)} />;
   if (outcome.status === "landed" || outcome.status === "empty") {
     const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
     return (
@@ -145,12 +143,12 @@ function LandingCard({
       >
         {leftBehindBy(outcome).map((line) => (
           <p key={line}>
-            <Sentence text={line} />
+            <TextWithCode text={line} />
           </p>
         ))}
         {outcome.status === "landed" && outcome.installs && (
           <p>
-            <Sentence text={describeInstalls(outcome.installs)} />
+            <TextWithCode text={describeInstalls(outcome.installs)} />
           </p>
         )}
         {outcome.status === "landed" && (

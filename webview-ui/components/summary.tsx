@@ -2,16 +2,15 @@ import type { VNode } from "preact";
 import { costOf, formatCost, formatTokens, spentOf } from "../../src/protocol/format.js";
 import { statusLabels, countByStatus } from "../../src/protocol/status.js";
 import { inFlightUsd, isAtCap, type Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import type { Filter } from "../rows.js";
-import { Icon, StandingIcon } from "./controls.js";
+import { Icon, StatusIcon } from "./controls.js";
 
 const NEARLY_SPENT = 0.8;
 
-/** The two-second view: what needs the user, what is stuck, and what it costs. */
+/** The top of the sidebar: what needs the user, what is stuck, and what it costs. */
 export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: Filter) => void }): VNode {
   const { tree, filter, onFilter } = props;
-  const host = useHost();
   const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
   const spentShare = Math.min(1, (tree.costUsd - tree.estimatedUsd) / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
@@ -61,18 +60,16 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
       )}
       {counts.length > 0 && (
         <div class="counts" role="group" aria-label="Show only agents that are">
-          {counts.map(([standing, count]) => (
+          {counts.map(([status, count]) => (
             <button
-              key={standing}
+              key={status}
               type="button"
-              class={`flat count ${standing}-count`}
-              aria-pressed={filter.standing === standing}
-              onClick={() =>
-                onFilter({ ...filter, standing: filter.standing === standing ? undefined : standing })
-              }
+              class={`flat count ${status}-count`}
+              aria-pressed={filter.status === status}
+              onClick={() => onFilter({ ...filter, status: filter.status === status ? undefined : status })}
             >
-              <StandingIcon standing={standing} />
-              {count} {statusLabels[standing]}
+              <StatusIcon status={status} />
+              {count} {statusLabels[status]}
             </button>
           ))}
         </div>

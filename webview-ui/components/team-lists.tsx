@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { revealHidden } from "../../src/protocol/request-display.js";
 import { blockersOf, nameIn, type BoardTask, type MessageKind, type Team } from "../../src/protocol/team.js";
 import type { Tree } from "../../src/protocol/tree.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { Icon, IconButton } from "./controls.js";
 
 /** In the order in which they are listed: what is under way first. */
@@ -106,7 +106,6 @@ export function MessageList({ team }: { team: Team }): VNode {
 }
 
 export function PathList({ team }: { team: Team }): VNode {
-  const host = useHost();
   return (
     <ul>
       {team.paths.map(({ path, tools, addedBy, addedAt }) => (

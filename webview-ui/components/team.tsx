@@ -3,14 +3,14 @@ import { useState } from "preact/hooks";
 import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import type { Member, Team } from "../../src/protocol/team.js";
 import { findAgent, type Tree } from "../../src/protocol/tree.js";
-import { Icon, StandingIcon } from "./controls.js";
+import { Icon, SectionToggle, StatusIcon } from "./controls.js";
 import { BoardList, MemberName, MessageList, PathList } from "./team-lists.js";
 
 type Tab = "Board" | "Messages" | "Paths";
 
 interface Props {
   tree: Tree;
-  /** It keeps its tab while an agent's page covers it. */
+  /** The section keeps its tab while an agent's page covers it. */
   hidden: boolean;
   onOpen: (agentId: string) => void;
 }
@@ -32,14 +32,7 @@ export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
   return (
     <section class="team" aria-label={team ? "Team" : "Board"} hidden={hidden}>
       <div class="line section-header">
-        <button
-          type="button"
-          class="flat section-title"
-          aria-expanded={shown}
-          onClick={() => setShown(!shown)}
-        >
-          <Icon name={shown ? "chevron-down" : "chevron-right"} /> {team ? "Team" : "Board"}
-        </button>
+        <SectionToggle title={team ? "Team" : "Board"} shown={shown} onToggle={setShown} />
         <span class="grow small muted" title={team?.name}>
           {team?.name}
         </span>
@@ -49,7 +42,7 @@ export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
           </span>
         )}
       </div>
-      {shown && team && <Roster tree={tree} team={team} onOpen={onOpen} />}
+      {shown && team && <MemberList tree={tree} team={team} onOpen={onOpen} />}
       {shown && team && <Tabs tabs={tabs} current={tab} onChoose={choose} />}
       {shown && (
         <div
@@ -68,14 +61,14 @@ export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
   );
 }
 
-function Roster({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }): VNode {
+function MemberList({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }): VNode {
   const chip = ({ agentId, name, plan, shutdown }: Member): VNode | undefined => {
     const agent = findAgent(tree, agentId);
     if (!agent) return undefined;
-    const standing = agentStatusOf(tree, agent);
+    const status = agentStatusOf(tree, agent);
     const isPlanning = !agent.end && (plan === "owed" || plan === "submitted");
     const isLeaving = !agent.end && shutdown === "agreed";
-    const state = `${statusLabels[standing]}${isLeaving ? ", shutting down" : isPlanning ? ", its plan is not yet approved" : ""}`;
+    const state = `${statusLabels[status]}${isLeaving ? ", shutting down" : isPlanning ? ", its plan is not yet approved" : ""}`;
     return (
       <button
         key={agentId}
@@ -87,12 +80,12 @@ function Roster({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team }):
         <MemberName team={team} name={name} />
         {isPlanning && <Icon name="lock-small" tone="idle" />}
         <span class="spoken">, {state}</span>
-        {standing === "idle" ? (
+        {status === "idle" ? (
           <span class="muted" aria-hidden>
             idle
           </span>
         ) : (
-          <StandingIcon standing={standing} />
+          <StatusIcon status={status} />
         )}
       </button>
     );

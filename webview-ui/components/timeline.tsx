@@ -6,7 +6,7 @@ import { costOf, formatDuration, formatShare } from "../../src/protocol/format.j
 import type { ToTimeline } from "../../src/protocol/sidebar.js";
 import { describeDoing } from "../../src/protocol/spans.js";
 import { statusLabels } from "../../src/protocol/status.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { Icon } from "./controls.js";
 
 const REDRAW_MS = 5000;
@@ -14,7 +14,6 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 /** A bar for each agent, with the audit beside it. */
 export function Timeline(): VNode | null {
-  const host = useHost();
   const [events, setEvents] = useState<JournalEvent[]>();
   useLayoutEffect(() => {
     const stop = host.listen<ToTimeline>(({ from, events }) =>
@@ -22,7 +21,7 @@ export function Timeline(): VNode | null {
     );
     host.post({ type: "ready" });
     return stop;
-  }, [host]);
+  }, []);
   const [now, setNow] = useState(Date.now);
   const audit = useMemo(() => events && auditSession(events, now), [events, now]);
   // A long wait sends no events, and its bar must grow all the same.

@@ -4,9 +4,9 @@ import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import type { Entry } from "../../src/protocol/transcript.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import { TreeContext } from "../state.js";
-import { Fold, Icon, LinkButton, StandingIcon } from "./controls.js";
+import { Fold, Icon, LinkButton, StatusIcon } from "./controls.js";
 
 export type Result = Extract<Entry, { type: "result" }>;
 
@@ -34,7 +34,6 @@ const SUBJECT_FIELDS = [
 ];
 
 export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {
-  const host = useHost();
   const input = (typeof call.input === "object" ? { ...call.input } : {}) as Record<string, unknown>;
   const subject =
     SUBJECT_FIELDS.map((field) => input[field]).find((value) => typeof value === "string") ?? "";
@@ -71,8 +70,8 @@ function Progress({ agentId, callId }: { agentId: string; callId: string }): VNo
   if (!child && agent.end) return <Icon name="circle-slash" tone="stopped" label="Cut off" />;
   const state = agent.activities.find((activity) => activity.callId === callId)?.state;
   if (!child && state !== "running") return null;
-  const standing = agentStatusOf(tree, child ?? agent);
-  return <StandingIcon standing={standing} label={statusLabels[standing]} />;
+  const status = agentStatusOf(tree, child ?? agent);
+  return <StatusIcon status={status} label={statusLabels[status]} />;
 }
 
 function inputText(input: Record<string, unknown>): string {

@@ -5,10 +5,10 @@ import type { FileChange } from "../../src/protocol/landing.js";
 import { workingTimeOf, statusAfterEnd, needsAttention, statusLabels } from "../../src/protocol/status.js";
 import { cacheShare, labelOf, type AgentNode } from "../../src/protocol/tree.js";
 import { activityOf, usageOf } from "../describe.js";
-import { useHost } from "../host.js";
+import { host } from "../host.js";
 import type { Row } from "../rows.js";
 import { AgentActions } from "./agent-actions.js";
-import { Elapsed, Icon, IconButton, StandingIcon } from "./controls.js";
+import { Elapsed, Icon, IconButton, StatusIcon } from "./controls.js";
 
 const INDENT_PX = 10;
 
@@ -81,20 +81,20 @@ function menuContext({ row }: Props): object {
 }
 
 function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
-  const { agent, standing, files, fate, overlaps } = row;
-  const activity = activityOf(agent, standing);
-  const clock = workingTimeOf(agent, standing);
+  const { agent, status, files, fate, overlaps } = row;
+  const activity = activityOf(agent, status);
+  const clock = workingTimeOf(agent, status);
   const cached = agent.contextTokens > 0 && `${formatShare(cacheShare(agent.usage))} cached`;
   const size = files
     ? plural(files.length, "file")
     : !agent.end && agent.contextTokens > 0 && formatTokens(agent.contextTokens);
   return (
     <>
-      <StandingIcon standing={standing} />
+      <StatusIcon status={status} />
       <span class="lines">
         <span class="line">
           <span class="grow" title={agent.description}>
-            {labelOf(agent)} <span class="spoken">{statusLabels[standing]},</span>{" "}
+            {labelOf(agent)} <span class="spoken">{statusLabels[status]},</span>{" "}
             <span class="small muted">{kindOf(agent)}</span>
           </span>
           {agent.verdict && <span class={`verdict ${agent.verdict.verdict}`}>{agent.verdict.verdict}</span>}
@@ -113,8 +113,8 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           </span>
         </span>
         <span class="line second small muted">
-          <span class={`grow ${needsAttention(standing) ? `trouble ${standing}-text` : ""}`} title={activity}>
-            {standing === "stuck" && (
+          <span class={`grow ${needsAttention(status) ? `trouble ${status}-text` : ""}`} title={activity}>
+            {status === "stuck" && (
               <b>
                 For <Elapsed since={agent.since} />:{" "}
               </b>
@@ -122,7 +122,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
             {activity}
           </span>
           <span class="figure" title={usageOf(agent)}>
-            {[!needsAttention(standing) && (fate ?? size), cached].filter(Boolean).join(" · ")}
+            {[!needsAttention(status) && (fate ?? size), cached].filter(Boolean).join(" · ")}
           </span>
         </span>
       </span>
@@ -130,7 +130,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
   );
 }
 
-/** The usual kind goes without saying. */
+/** The default agent type is not shown. */
 function kindOf({ agentId, path, agentType }: AgentNode): string {
   if (path === "fork" || path === "remote") return path;
   return agentId === COORDINATOR || agentType === "general-purpose" ? "" : agentType;
@@ -148,7 +148,6 @@ export function LineCounts({ files }: { files: readonly FileChange[] }): VNode {
 }
 
 function ShellLine({ row: { shell }, isCurrent }: RowProps<"shell">): VNode {
-  const host = useHost();
   const { command, end, startedAt, taskId } = shell;
   return (
     <>
@@ -183,7 +182,6 @@ const fileIcons = {
 };
 
 function FileLine({ row: { agentId, file, leftOut, overlaps }, isCurrent }: RowProps<"file">): VNode {
-  const host = useHost();
   const { path } = file;
   const slash = path.lastIndexOf("/");
   return (

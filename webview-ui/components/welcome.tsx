@@ -2,14 +2,13 @@ import type { VNode } from "preact";
 import { spentOf, plural } from "../../src/protocol/format.js";
 import type { PastSession, WindowState } from "../../src/protocol/sidebar.js";
 import type { AgentStatus } from "../../src/protocol/status.js";
-import { useHost } from "../host.js";
-import { Button, Card, LinkButton, StandingIcon } from "./controls.js";
+import { host } from "../host.js";
+import { Button, Card, LinkButton, StatusIcon } from "./controls.js";
 
 const RECENT = 8;
 
-export function Welcome({ surroundings }: { surroundings: WindowState }): VNode {
-  const host = useHost();
-  const { hasFolder, hasKey, trusted, lacksCheck, history } = surroundings;
+export function Welcome({ windowState }: { windowState: WindowState }): VNode {
+  const { hasFolder, hasKey, trusted, lacksCheck, history } = windowState;
   return (
     <div class="welcome">
       <h1>One large task, many agents</h1>
@@ -93,7 +92,7 @@ export function Welcome({ surroundings }: { surroundings: WindowState }): VNode 
   );
 }
 
-const pastStandings: Record<PastSession["status"], AgentStatus> = {
+const pastStatuses: Record<PastSession["status"], AgentStatus> = {
   new: "queued",
   running: "running",
   suspended: "paused",
@@ -104,14 +103,13 @@ const pastStandings: Record<PastSession["status"], AgentStatus> = {
 };
 
 function PastSessionRow({ session }: { session: PastSession }): VNode {
-  const host = useHost();
   const when = new Date(session.updatedAt).toLocaleString(undefined, {
     dateStyle: "medium",
     timeStyle: "short",
   });
   return (
     <button type="button" class="row past" onClick={() => host.run("openSession", { sessionId: session.id })}>
-      <StandingIcon standing={pastStandings[session.status]} />
+      <StatusIcon status={pastStatuses[session.status]} />
       <span class="lines">
         <span class="line">
           <span class="grow">{session.title || "Untitled"}</span>

@@ -1,99 +1,118 @@
 import * as vscode from "vscode";
 import type { SkeinApi } from "../../protocol/editor-api.js";
-import { logEvents } from "./session/log.js";
+import type { JournalEvent } from "../../protocol/events.js";
 import { showNotifications } from "./alerts/notifications.js";
-import { PermissionDialogs } from "./alerts/permission-dialogs.js";
-import { showStatus } from "./sidebar/status-bar.js";
+import { showPermissionDialogs, showRequest } from "./alerts/permission-dialogs.js";
+import { configurationCommands, showRules } from "./commands/configuration.js";
+import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
+import { initProject } from "./commands/init.js";
+import { beginFromNpmStart, launchCommands } from "./commands/sessions.js";
 import { registerCommands } from "./commands/table.js";
-import { Documents } from "./window/documents.js";
-import { Reporter } from "./window/reporter.js";
 import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
-import { Revisions } from "./review/revisions.js";
-import { forgetRemovedWorktrees, recoverLostFolders, worktreeCommands } from "./review/worktree-folders.js";
-import { CurrentSession } from "./session/window-sessions.js";
-import { dispatchCommands } from "./commands/sessions.js";
-import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
-import { historyCommands } from "./session/history.js";
-import { greetNewcomer } from "./session/npm-start.js";
-import { steeringCommands } from "./session/steering.js";
-import { ApiKey } from "./window/api-key.js";
-import { setupCommands } from "./setup/commands.js";
-import { initProject } from "./commands/init.js";
+import { RevisionFileSystem } from "./review/revisions.js";
+import {
+  openWorktree,
+  recoverLostFolders,
+  removeGoneWorktreeFolder,
+  WORKTREE_REMOVALS,
+} from "./review/worktree-folders.js";
+import { steeringCommands } from "./session/agent-commands.js";
+import { exportSession } from "./session/export.js";
+import { logEvents } from "./session/log.js";
+import { WindowSessions } from "./session/window-sessions.js";
+import { Sidebar } from "./sidebar/sidebar.js";
+import { StatusBar } from "./sidebar/status-bar.js";
+import { Timeline } from "./sidebar/timeline.js";
 import { showProblems } from "./window/problems.js";
 import { Project } from "./window/project.js";
-import { Sidebar } from "./sidebar/sidebar.js";
+import { Reporter } from "./window/reporter.js";
 import { Storage } from "./window/storage.js";
-import { Timeline } from "./sidebar/timeline.js";
 
-/** The editor calls `deactivate` with no arguments, so this one thing lives outside `activate`. */
+/** The editor calls `deactivate` with no arguments, so this is the one thing kept outside `activate`. */
 let suspend: (() => Promise<unknown>) | undefined;
 
 export function activate(context: vscode.ExtensionContext): SkeinApi {
-  const own = <T extends vscode.Disposable>(thing: T): T => {
-    context.subscriptions.push(thing);
-    return thing;
-  };
-  const log = own(vscode.window.createOutputChannel("Skein", { log: true }));
-  const reporter = new Reporter(log);
+  const reporter = new Reporter(context);
   const storage = new Storage(context.globalStorageUri.fsPath);
-  const apiKey = new ApiKey(context.secrets);
-  const project = own(new Project(reporter));
-  const current = own(new CurrentSession({ storage, project, apiKey, reporter }));
-  const documents = own(new Documents());
-  own(new Revisions(current));
-  const comments = own(new ReviewComments(current, storage));
-  const sidebar = own(
-    new Sidebar({ root: context.extensionUri, current, project, apiKey, comments, reporter }),
-  );
-  const timeline = own(new Timeline(context.extensionUri, current, reporter));
-  const dialogs = own(new PermissionDialogs(current, sidebar, documents, reporter));
+  const project = new Project(context, reporter);
+  const sessions = new WindowSessions(context, storage, project, reporter);
+  const revisions = new RevisionFileSystem(context, () => sessions.restore());
+  const comments = new ReviewComments(context, storage);
+  const sidebar = new Sidebar(context, sessions, project, comments, reporter);
+  const timeline = new Timeline(context, reporter);
+  const statusBar = new StatusBar(context, sidebar);
+  const events = new vscode.EventEmitter<JournalEvent>();
 
-  own(
-    registerCommands(reporter, {
-      ...dispatchCommands(current, project, sidebar),
-      ...editorCommands(sidebar, project),
-      ...steeringCommands(current),
-      ...historyCommands(current, project, sidebar),
-      ...diffCommands(current, project, documents),
-      ...worktreeCommands(current, storage),
-      ...landingCommands(current, project),
-      ...setupCommands(current, project, apiKey),
-      ...comments.commands,
-      init: () => initProject(project, documents),
-      openTimeline: () => timeline.show(),
-      openRequest: ({ requestId }) => dialogs.showWhole(requestId),
-      showLog: () => log.show(),
-    }),
-  );
-  own(logEvents(current, log));
-  own(showStatus(current, sidebar));
-  own(showNotifications(current, sidebar, reporter));
-  own(showProblems(project, reporter));
-  own(forgetRemovedWorktrees(current));
-  own(offerQuickFix());
+  // What is attached to a session here is disposed when that session closes.
+  sessions.onSwitch((session) => {
+    timeline.follow(session);
+    statusBar.follow(session);
+    if (!session) return;
+    revisions.track(session);
+    showPermissionDialogs(session, sidebar, reporter);
+    logEvents(session, reporter.log);
+    showNotifications(session, sidebar, reporter);
+    session.onEvent(({ type }) => WORKTREE_REMOVALS.includes(type) && removeGoneWorktreeFolder());
+    session.onEvent((event) => events.fire(event));
+  });
 
+  context.subscriptions.push(
+    ...registerCommands(
+      sessions,
+      reporter,
+      {
+        ...launchCommands(sessions, project, sidebar),
+        ...editorCommands(sidebar, project),
+        ...configurationCommands(project, context.secrets),
+        init: () => initProject(project, reporter),
+        showRules: () => showRules(project, sessions.current),
+        addComment: (reply: vscode.CommentReply) => comments.add(reply),
+        deleteComment: (thread: vscode.CommentThread) => comments.remove([thread]),
+        async addCommentAndSend(reply: vscode.CommentReply) {
+          const agentId = await comments.add(reply);
+          await comments.send(await sessions.require(), agentId);
+        },
+        showLog: () => reporter.log.show(),
+      },
+      {
+        ...steeringCommands,
+        ...diffCommands(project, reporter),
+        ...landingCommands(project),
+        openWorktree: (session, { agentId }) =>
+          openWorktree(session, agentId, storage, () => sessions.suspend()),
+        sendComments: (session, { agentId }) => comments.send(session, agentId),
+        openRequest: (session, { requestId }) => showRequest(session, requestId, reporter),
+        openTimeline: () => timeline.show(),
+        exportSession,
+      },
+    ),
+    showProblems(project, reporter),
+    vscode.workspace.onDidChangeWorkspaceFolders(removeGoneWorktreeFolder),
+    offerQuickFix(),
+  );
+
+  suspend = () => sessions.suspend();
   reporter.run(() => comments.restore());
-  suspend = () => current.suspend();
   reporter.run(async () => {
     await recoverLostFolders(storage);
-    await current.carryOn();
-    await greetNewcomer(storage, current, project, sidebar);
+    await sessions.resumeAfterReload();
+    await beginFromNpmStart(storage, sessions, project, sidebar);
   });
 
   return {
     version: 1,
     async dispatch(task, { cwd, ...choices } = {}) {
       if (!task.trim()) throw new Error("The task is empty. Say what should be done.");
-      const session = await current.start(cwd ?? project.requireFolder(), choices);
-      await session.send({ type: "message", text: task });
-      return session;
+      const { engine } = await sessions.start(cwd ?? project.requireFolder(), choices);
+      await engine.send({ type: "message", text: task });
+      return engine;
     },
     get session() {
-      return current.session;
+      return sessions.current?.engine;
     },
-    onEvent: current.onEvent,
+    onEvent: events.event,
   };
 }
 

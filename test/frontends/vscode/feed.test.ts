@@ -17,11 +17,14 @@ function connect() {
     }),
   };
   const screen = { state: initialState(), messages: [] as unknown[] };
-  const feed = new Feed((message) => {
-    screen.messages.push(message);
-    screen.state = reduce(screen.state, message);
-  }, assert.ifError);
-  feed.follow(session);
+  const feed = new Feed(
+    session,
+    (message) => {
+      screen.messages.push(message);
+      screen.state = reduce(screen.state, message);
+    },
+    assert.ifError,
+  );
   const record = (body: object) => {
     const event: any = { ...body, time: new Date(0).toISOString() };
     session.tree = foldTree(session.tree, event);

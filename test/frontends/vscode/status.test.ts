@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { workingTimeOf, headline } from "../../../src/protocol/status.js";
-import { inSight, ranksOf, rowsOf } from "../../../webview-ui/rows.js";
+import { visibleRows, ranksOf, rowsOf } from "../../../webview-ui/rows.js";
 import { story } from "../../support/journal-story.js";
 
 describe("a session at a glance", () => {
@@ -27,7 +27,7 @@ describe("a session at a glance", () => {
     for (let n = 1; n <= 255; n++) s.create(`a${n}`);
     const rows = rowsOf(s.tree(), {}, { text: "" }, new Map());
     for (const top of [0, 4000, 99_999]) {
-      const parts = inSight(rows, top, 400, rows[200]);
+      const parts = visibleRows(rows, top, 400, rows[200]);
       assert.ok(parts.length < 30 && parts.includes(rows[200]));
       assert.ok(parts.includes(rows[Math.min(255, Math.floor((top + 399) / 38))]));
       assert.equal(

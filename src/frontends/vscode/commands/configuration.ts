@@ -1,18 +1,21 @@
 import * as vscode from "vscode";
-import type { OpenSetup } from "../../../features/config/index.js";
 import { plural } from "../../../protocol/format.js";
-import { confirm, Refusal } from "../window/reporter.js";
-import type { CurrentSession } from "../session/window-sessions.js";
+import type { EditorSession } from "../session/editor-session.js";
+import { loadEngine } from "../window/engine.js";
+import { API_KEY_SECRET, type Project } from "../window/project.js";
+import { Refusal, showConfirmation } from "../window/reporter.js";
+import type { Commands } from "./table.js";
 
 interface Item extends vscode.QuickPickItem {
   revoke?: () => Promise<void>;
 }
 
 /** Lists every rule in force, strictest first, and revokes those that the user ticks, wherever they are kept. */
-export async function showRules(current: CurrentSession, setup: OpenSetup): Promise<void> {
+export async function showRules(project: Project, session: EditorSession | undefined): Promise<void> {
+  const setup = await project.setup(session?.tree.cwd ?? project.requireFolder());
   await setup.reload();
   const items = (["deny", "ask", "allow"] as const).flatMap((effect): Item[] => {
-    const ofSession = current.tree?.[effect] ?? [];
+    const ofSession = session?.tree[effect] ?? [];
     const saved = setup.current.rules.filter((rule) => rule.effect === effect);
     const rules = [...new Set([...ofSession, ...saved.map(({ text }) => text)])].map((text): Item => {
       const copies = saved.filter((rule) => rule.text === text);
@@ -22,7 +25,7 @@ export async function showRules(current: CurrentSession, setup: OpenSetup): Prom
           copies.map(({ source }) => vscode.workspace.asRelativePath(source)).join(", ") || "this session",
         async revoke() {
           for (const copy of copies) await setup.revokeRule(copy);
-          if (ofSession.includes(text)) await current.send({ type: "revokeRule", rule: text });
+          if (ofSession.includes(text)) await session?.send({ type: "revokeRule", rule: text });
         },
       };
     });
@@ -39,5 +42,51 @@ export async function showRules(current: CurrentSession, setup: OpenSetup): Prom
   });
   if (!picked?.length) return;
   for (const { revoke } of picked) await revoke?.();
-  confirm(`Revoked ${plural(picked.length, "rule")}`);
+  showConfirmation(`Revoked ${plural(picked.length, "rule")}`);
+}
+
+export function configurationCommands(project: Project, secrets: vscode.SecretStorage): Commands {
+  return {
+    async setApiKey() {
+      const key = await vscode.window.showInputBox({
+        title: "Skein: Set API Key",
+        prompt: "An Anthropic API key, or your gateway's. It is kept in the editor's secret storage.",
+        password: true,
+        ignoreFocusOut: true,
+        validateInput: (text) =>
+          /^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces.",
+      });
+      if (key === undefined) return;
+      await secrets.store(API_KEY_SECRET, key.trim());
+      showConfirmation("Skein's key is saved");
+    },
+
+    async removeApiKey() {
+      await secrets.delete(API_KEY_SECRET);
+      showConfirmation("Skein's key is removed");
+    },
+
+    openFolder: () => vscode.commands.executeCommand("vscode.openFolder"),
+    manageTrust: () => vscode.commands.executeCommand("workbench.trust.manage"),
+
+    async newAgent() {
+      const cwd = await project.pickFolder();
+      if (cwd === undefined) return;
+      const title = "Skein: New Agent";
+      const name = await vscode.window.showInputBox({
+        title,
+        prompt: "Its name",
+        placeHolder: "code-reviewer",
+      });
+      if (name === undefined) return;
+      const places = [
+        { scope: "project", label: "For This Project", description: ".claude/agents" },
+        { scope: "user", label: "For All My Projects", description: "~/.claude/agents" },
+      ] as const;
+      const place = await vscode.window.showQuickPick(places, { title });
+      if (!place) return;
+      const file = await (await loadEngine()).createAgentFile({ cwd }, name.trim(), place.scope);
+      await vscode.window.showTextDocument(vscode.Uri.file(file));
+    },
+  };
 }

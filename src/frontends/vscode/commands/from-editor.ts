@@ -1,11 +1,11 @@
 import * as vscode from "vscode";
 import { element } from "../../../platform/text.js";
 import type { Draft } from "../../../protocol/sidebar.js";
-import type { Commands } from "./table.js";
-import { Refusal } from "../window/reporter.js";
-import type { Project } from "../window/project.js";
-import type { Sidebar } from "../sidebar/sidebar.js";
 import { mentionOf } from "../sidebar/mentions.js";
+import type { Sidebar } from "../sidebar/sidebar.js";
+import type { Project } from "../window/project.js";
+import { Refusal } from "../window/reporter.js";
+import type { Commands } from "./table.js";
 
 interface Fix {
   document: vscode.TextDocument;
@@ -36,19 +36,19 @@ export function editorCommands(sidebar: Sidebar, project: Project): Commands<nev
   };
   const mention = (uris: vscode.Uri[]): Promise<void> =>
     sidebar.compose({ text: uris.map((uri) => `${mentionOf(pathOf(uri))} `).join("") });
-  const activeFile = (): vscode.Uri[] => {
+  const mentionActiveFile = (): Promise<void> => {
     const uri = vscode.window.activeTextEditor?.document.uri;
-    return uri ? [uri] : [];
+    return mention(uri ? [uri] : []);
   };
   return {
     async addSelection() {
       const editor = vscode.window.activeTextEditor;
-      if (!editor || editor.selection.isEmpty) return mention(activeFile());
+      if (!editor || editor.selection.isEmpty) return mentionActiveFile();
       return sidebar.compose({ attachments: [await excerpt(editor.document, editor.selection)] });
     },
-    /** The explorer gives the file that was clicked, and then all that are selected. */
+    /** The explorer passes the file that was clicked, and then all that are selected. */
     addFile: (clicked: unknown, selected?: vscode.Uri[]) =>
-      mention(clicked instanceof vscode.Uri ? (selected?.length ? selected : [clicked]) : activeFile()),
+      clicked instanceof vscode.Uri ? mention(selected?.length ? selected : [clicked]) : mentionActiveFile(),
     async fixProblem({ document, diagnostic: { range, message } }: Fix) {
       const lines = document.lineAt(range.start.line).range.union(document.lineAt(range.end.line).range);
       return sidebar.compose({

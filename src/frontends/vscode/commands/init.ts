@@ -1,20 +1,17 @@
 import * as vscode from "vscode";
 import type { InitReport, ProjectTrial } from "../../../features/init/index.js";
 import { someOf } from "../../../protocol/landing.js";
-import type { Documents } from "../window/documents.js";
 import { loadEngine } from "../window/engine.js";
-import { inert, Refusal } from "../window/reporter.js";
 import type { Project } from "../window/project.js";
+import { escapeLinks, Refusal, type Reporter } from "../window/reporter.js";
 
-const TITLE = "Skein: Set Up This Project";
-
-/** Undefined if the user cancels. */
+/** Resolves to undefined if the user cancels. */
 function runWithProgress(trial: ProjectTrial): Thenable<InitReport | undefined> {
   const options = { location: vscode.ProgressLocation.Notification, title: "Skein", cancellable: true };
   return vscode.window.withProgress(options, (progress, token) => {
     const cancel = new AbortController();
     token.onCancellationRequested(() => cancel.abort());
-    const onStep = (text: string): void => progress.report({ message: inert(`${text}…`) });
+    const onStep = (text: string): void => progress.report({ message: escapeLinks(`${text}…`) });
     return trial.run({ signal: cancel.signal, onStep }).catch((error: unknown) => {
       if (!cancel.signal.aborted) throw error;
       return undefined;
@@ -24,9 +21,9 @@ function runWithProgress(trial: ProjectTrial): Thenable<InitReport | undefined> 
 
 /**
  * Shows the result, and returns whether the user wants `changes` saved. The trial can take minutes, so its result
- * comes as a notification, which takes no keys from other work.
+ * comes as a notification, which does not take the keyboard from other work.
  */
-async function confirmReport(report: InitReport, changes: string[], documents: Documents): Promise<boolean> {
+async function confirmReport(report: InitReport, changes: string[], reporter: Reporter): Promise<boolean> {
   const { status, summary, notes, failure } = report;
   const details = [
     summary,
@@ -35,9 +32,9 @@ async function confirmReport(report: InitReport, changes: string[], documents: D
     failure?.output,
   ];
   const showDetails = (): Promise<void> =>
-    documents.show("Project set-up.log", details.filter(Boolean).join("\n\n"));
-  // A notification draws no code spans.
-  const plain = (...sentences: string[]): string => inert(sentences.join(" ").replaceAll("`", '"'));
+    reporter.showText("Project set-up.log", details.filter(Boolean).join("\n\n"));
+  // A notification cannot show code spans.
+  const plain = (...sentences: string[]): string => escapeLinks(sentences.join(" ").replaceAll("`", '"'));
 
   if (status !== "ready") {
     if (await vscode.window.showErrorMessage(plain(summary), "Show Details")) await showDetails();
@@ -58,7 +55,7 @@ async function confirmReport(report: InitReport, changes: string[], documents: D
 }
 
 /** The editor's `skein init`. */
-export async function initProject(project: Project, documents: Documents): Promise<void> {
+export async function initProject(project: Project, reporter: Reporter): Promise<void> {
   if (!vscode.workspace.isTrusted)
     throw new Refusal("Setting up runs this folder's own scripts. Trust the folder first.", {
       "Manage Trust": "manageTrust",
@@ -70,7 +67,7 @@ export async function initProject(project: Project, documents: Documents): Promi
   const detected = await prepareInit(options);
   const suggestion = detected.found.parts.map(({ command }) => command).join(" && ");
   const check = await vscode.window.showInputBox({
-    title: TITLE,
+    title: "Skein: Set Up This Project",
     prompt: "The command that tests this project. Skein tries it in your checkout and in a scratch worktree.",
     placeHolder: "For example: npm test",
     value: suggestion,
@@ -84,7 +81,7 @@ export async function initProject(project: Project, documents: Documents): Promi
   if (!report) return;
 
   const changes = report.status === "ready" ? trial.changes(report) : [];
-  if (!(await confirmReport(report, changes, documents))) return;
+  if (!(await confirmReport(report, changes, reporter))) return;
 
   const [first] = await trial.save(report);
   if (first) await vscode.window.showTextDocument(vscode.Uri.file(first));

@@ -1,33 +1,47 @@
 import * as vscode from "vscode";
-import { formatCost } from "../../../protocol/format.js";
+import { COORDINATOR } from "../../../protocol/agent.js";
+import { costOf, formatCost, plural } from "../../../protocol/format.js";
 import { emptyDraft, permissionModeWords } from "../../../protocol/sidebar.js";
-import type { Commands } from "./table.js";
-import { loadEngine } from "../window/engine.js";
-import { inert } from "../window/reporter.js";
-import type { Project } from "../window/project.js";
+import type { WindowSessions } from "../session/window-sessions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
-import type { CurrentSession } from "../session/window-sessions.js";
-import type { Submission } from "../session/submit.js";
+import { isEngineError, loadEngine } from "../window/engine.js";
+import type { Project } from "../window/project.js";
+import { escapeLinks, Refusal } from "../window/reporter.js";
+import type { Storage } from "../window/storage.js";
+import type { Commands } from "./table.js";
 
 function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({
     title,
-    prompt: inert(prompt),
+    prompt: escapeLinks(prompt),
     placeHolder: "What should be done?",
     ignoreFocusOut: true,
     validateInput: (text) => (text.trim() ? undefined : "Describe the task first."),
   });
 }
 
-/** The ways to start work. A running session takes the task; otherwise a new one starts. */
-export function dispatchCommands(current: CurrentSession, project: Project, sidebar: Sidebar): Commands {
+async function pickSession(project: Project): Promise<string | undefined> {
+  const sessions = await project.pastSessions();
+  if (sessions.length === 0)
+    throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
+  const items = sessions.map(({ id, title, status, agents, costUsd, estimatedUsd, updatedAt }) => ({
+    id,
+    label: title || "Untitled",
+    description: status,
+    detail: `${new Date(updatedAt).toLocaleString()} · ${plural(agents, "agent")} · ${costOf({ costUsd, estimatedUsd })}`,
+  }));
+  return (await vscode.window.showQuickPick(items, { title: "Skein: Open Session" }))?.id;
+}
+
+/** Commands that start work or open a session. A task goes to the running session, or else starts a new one. */
+export function launchCommands(sessions: WindowSessions, project: Project, sidebar: Sidebar): Commands {
   return {
     async dispatch() {
       // The task goes where the prompt says, whatever happens to the session or the sidebar meanwhile.
       const { choices } = sidebar;
       let prompt = "This goes to the coordinator of the running session.";
-      let fresh: Submission["fresh"];
-      if (!current.isRunning) {
+      let fresh;
+      if (!sessions.running) {
         const cwd = await project.pickFolder();
         if (cwd === undefined) return;
         fresh = { choices, cwd };
@@ -40,11 +54,11 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
       const text = await askForTask("Skein: Dispatch Task", prompt);
       if (text === undefined) return;
       await sidebar.reveal();
-      await sidebar.submit({ draft: { ...emptyDraft, text }, fresh });
+      await sidebar.submit({ ...emptyDraft, text }, COORDINATOR, fresh);
     },
 
     async runAgent() {
-      const cwd = current.isRunning ? current.tree?.cwd : await project.pickFolder();
+      const cwd = sessions.running?.tree.cwd ?? (await project.pickFolder());
       if (cwd === undefined) return;
       const setup = await project.setup(cwd);
       await setup.reload();
@@ -62,8 +76,8 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
       if (!picked || text === undefined) return;
       await sidebar.reveal();
       try {
-        if (!current.isRunning) await current.start(cwd, sidebar.choices);
-        await current.send({ type: "runAgent", agentType: picked.label, text });
+        const session = sessions.running ?? (await sessions.start(cwd, sidebar.choices));
+        await session.send({ type: "runAgent", agentType: picked.label, text });
       } catch (error) {
         await sidebar.compose({ text });
         throw error;
@@ -72,14 +86,49 @@ export function dispatchCommands(current: CurrentSession, project: Project, side
 
     async demo() {
       await sidebar.reveal();
-      await current.playDemo();
+      await sessions.playDemo();
     },
 
     async newSession() {
-      await current.clear();
+      await sessions.clear();
       await sidebar.compose({});
+    },
+
+    async openSession({ sessionId }) {
+      const id = sessionId ?? (await pickSession(project));
+      if (id === undefined) return;
+      try {
+        await sessions.show(id);
+      } catch (error) {
+        if (!isEngineError(error, "DamagedSession")) throw error;
+        const text =
+          "This session's files are damaged. Skein can repair them, and keeps a copy of each as it was.";
+        if (!(await vscode.window.showWarningMessage(text, "Repair"))) return;
+        // The repaired session has a notice that says what was lost.
+        await (await loadEngine()).repairSession(id);
+        await sessions.show(id);
+      }
+      await sidebar.reveal();
     },
 
     focus: () => sidebar.compose({}),
   };
+}
+
+const GREETED = "greeted in process";
+
+/** `npm start` opens the editor on the sample project, and says in the environment how to begin. */
+export async function beginFromNpmStart(
+  storage: Storage,
+  sessions: WindowSessions,
+  project: Project,
+  sidebar: Sidebar,
+): Promise<void> {
+  const { SKEIN_START: how, SKEIN_START_TASK: text = "" } = process.env;
+  // The variables last as long as the editor does: through reloads, and into other folders' windows.
+  if (!how || project.folder === undefined || (await storage.read(GREETED)) === process.ppid) return;
+  await storage.write(GREETED, process.ppid);
+  if (how !== "demo") return sidebar.compose({ text });
+  await sidebar.reveal();
+  await sessions.playDemo(project.folder);
 }

@@ -1,27 +1,33 @@
 import * as vscode from "vscode";
 import type { CommandTarget } from "../../../protocol/sidebar.js";
+import type { SessionCommands } from "../session/editor-session.js";
+import type { WindowSessions } from "../session/window-sessions.js";
 import type { Reporter } from "../window/reporter.js";
 
-/** By id, without the `skein.` prefix. */
+/** Commands by id, without the `skein.` prefix. */
 export type Commands<Argument = CommandTarget> = Record<
   string,
   (argument: Argument, ...more: never[]) => unknown
 >;
 
-export function registerCommands(reporter: Reporter, commands: Commands<never>): vscode.Disposable {
-  return vscode.Disposable.from(
-    ...Object.entries(commands).map(([id, run]) =>
-      vscode.commands.registerCommand(`skein.${id}`, async (argument?: unknown, ...more: never[]) => {
-        try {
-          await run((argument ?? {}) as never, ...more);
-        } catch (error) {
-          reporter.fail(error);
-        }
-      }),
-    ),
-  );
-}
+/** Registers the commands and reports their errors. Each of `sessionCommands` is given the open session. */
+export function registerCommands(
+  sessions: WindowSessions,
+  reporter: Reporter,
+  windowCommands: Commands<never>,
+  sessionCommands: SessionCommands,
+): vscode.Disposable[] {
+  const commands = { ...windowCommands };
+  for (const [id, run] of Object.entries(sessionCommands))
+    commands[id] = async (target: CommandTarget) => run(await sessions.require(), target);
 
-export async function runCommand(id: string, target?: CommandTarget): Promise<void> {
-  await vscode.commands.executeCommand(`skein.${id}`, target);
+  return Object.entries(commands).map(([id, run]) =>
+    vscode.commands.registerCommand(`skein.${id}`, async (argument?: unknown, ...more: never[]) => {
+      try {
+        await run((argument ?? {}) as never, ...more);
+      } catch (error) {
+        reporter.fail(error);
+      }
+    }),
+  );
 }

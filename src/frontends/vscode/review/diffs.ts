@@ -1,14 +1,12 @@
 import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
 import type { Comparison, FileChange } from "../../../protocol/landing.js";
-import { findAgent, labelOf, type Tree } from "../../../protocol/tree.js";
-import type { Commands } from "../commands/table.js";
-import type { Documents } from "../window/documents.js";
-import { loadEngine } from "../window/engine.js";
+import { findAgent, labelOf } from "../../../protocol/tree.js";
 import { pickAgent } from "../session/agent-commands.js";
-import { Refusal } from "../window/reporter.js";
-import type { CurrentSession } from "../session/window-sessions.js";
+import type { SessionCommands } from "../session/editor-session.js";
+import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
+import { Refusal, type Reporter } from "../window/reporter.js";
 import { uriOf, type Revision } from "./revisions.js";
 
 /** Opens the editor's multi-file diff. */
@@ -27,19 +25,10 @@ export async function showComparison(
   await vscode.commands.executeCommand("vscode.changes", title, comparison.files.map(sides));
 }
 
-/** The branches that have unlanded work, in order of dispatch. */
-function unlanded(tree: Tree): string[] {
-  return tree.agents.flatMap(({ agentId, worktree }) =>
-    worktree && tree.landing.changes[agentId] ? [worktree.branch] : [],
-  );
-}
-
-export function diffCommands(current: CurrentSession, project: Project, documents: Documents): Commands {
+export function diffCommands(project: Project, reporter: Reporter): SessionCommands {
   return {
-    async openDiff({ agentId, path }) {
-      const tree = await current.requireTree();
-      const agent = await pickAgent(tree, {
-        agentId,
+    async openDiff({ tree }, { agentId, path }) {
+      const agent = await pickAgent(tree, agentId, {
         fits: (one) => one.agentId in tree.landing.changes,
         title: "Skein: Open Diff",
         none: "No agent has changes to show.",
@@ -51,36 +40,27 @@ export function diffCommands(current: CurrentSession, project: Project, document
       const file = changes.files.find((one) => one.path === path);
       if (!file) return showComparison(labelOf(agent), cwd, changes, latest);
       const before = uriOf(file.from ?? file.path, { cwd, commit: changes.base });
-      await vscode.commands.executeCommand(
-        "vscode.diff",
-        before,
-        uriOf(file.path, latest),
-        `${basename(file.path)} (${labelOf(agent)})`,
-      );
+      const title = `${basename(file.path)} (${labelOf(agent)})`;
+      await vscode.commands.executeCommand("vscode.diff", before, uriOf(file.path, latest), title);
     },
 
-    async openCombinedDiff() {
-      const tree = await current.requireTree();
-      const branches = unlanded(tree);
+    async openCombinedDiff({ tree }) {
+      const branches = tree.agents.flatMap(({ agentId, worktree }) =>
+        worktree && tree.landing.changes[agentId] ? [worktree.branch] : [],
+      );
       if (branches.length === 0) throw new Refusal("No agent has changes to show.");
-      const { compareBranches } = await loadEngine();
-      await showComparison(
-        "Combined result",
-        tree.cwd,
-        await compareBranches(project.options(tree.cwd), branches),
-      );
+      const comparison = await (await loadEngine()).compareBranches(project.options(tree.cwd), branches);
+      await showComparison("Combined result", tree.cwd, comparison);
     },
 
-    /** What the latest landing changed, or the output of its failure. */
-    async showLanding() {
-      const tree = await current.requireTree();
+    /** Shows what the latest landing changed, or the output of its failure. */
+    async showLanding({ tree }) {
       const outcome = tree.landing.landings.at(-1)?.outcome;
       if (outcome?.status === "landed") await showComparison("Landed", tree.cwd, outcome);
-      else if (outcome && "output" in outcome) await documents.show("Landing.log", outcome.output);
+      else if (outcome && "output" in outcome) await reporter.showText("Landing.log", outcome.output);
     },
 
-    async openFile({ agentId = "", path = "", line = 1 }) {
-      const tree = await current.requireTree();
+    async openFile({ tree }, { agentId = "", path = "", line = 1 }) {
       const agent = findAgent(tree, agentId);
       // A worktree that has landed is gone, and its files are the project's now.
       const cwd = agent && (agent.worktree || !agent.isolation) ? agent.cwd : tree.cwd;

@@ -3,12 +3,11 @@ import * as vscode from "vscode";
 import { plural } from "../../../protocol/format.js";
 import { someOf, type Checkpoint, type LandingRequest } from "../../../protocol/landing.js";
 import { labelOf, type Tree } from "../../../protocol/tree.js";
-import { runCommand, type Commands } from "../commands/table.js";
-import { loadEngine } from "../window/engine.js";
 import { itemFor, pickAgent } from "../session/agent-commands.js";
-import { inert, Refusal } from "../window/reporter.js";
-import type { CurrentSession } from "../session/window-sessions.js";
+import type { SessionCommands } from "../session/editor-session.js";
+import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
+import { escapeLinks, Refusal, runCommand } from "../window/reporter.js";
 import { showComparison } from "./diffs.js";
 
 async function pickBranches(tree: Tree, only: string | undefined): Promise<string[]> {
@@ -28,8 +27,8 @@ async function pickBranches(tree: Tree, only: string | undefined): Promise<strin
   return items.filter((item) => picked?.includes(item)).flatMap(({ agent }) => agent.worktree?.branch ?? []);
 }
 
-/** How to check the result and where to put it. Undefined if the user changes their mind. */
-async function pickTerms(
+/** Asks how to check the result and where to put it. Returns undefined if the user cancels. */
+async function pickLandingOptions(
   check: string,
   isSaved: boolean,
 ): Promise<Omit<LandingRequest, "branches"> | undefined> {
@@ -55,7 +54,7 @@ async function pickTerms(
   }
   const prompt = "A command that must pass before anything lands. Leave it empty for none.";
   const other = picked && (await vscode.window.showInputBox({ title: "The check", prompt, value: check }));
-  return other === undefined ? undefined : pickTerms(other.trim(), isSaved);
+  return other === undefined ? undefined : pickLandingOptions(other.trim(), isSaved);
 }
 
 async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpoint | undefined> {
@@ -71,23 +70,21 @@ async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpo
   return (await vscode.window.showQuickPick(items, { title }))?.checkpoint;
 }
 
-export function landingCommands(current: CurrentSession, project: Project): Commands {
+export function landingCommands(project: Project): SessionCommands {
   return {
-    async land({ agentId }) {
-      const tree = await current.requireTree();
+    async land({ tree, send }, { agentId }) {
       const branches = await pickBranches(tree, agentId);
       if (branches.length === 0) return;
       const lastCheck = tree.landing.landings.findLast(({ by }) => by === "user")?.check;
-      const terms = await pickTerms(
+      const options = await pickLandingOptions(
         lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "",
         Boolean((await project.setup(tree.cwd)).current.settings.checkCommand),
       );
-      if (terms) await current.send({ type: "land", branches, ...terms });
+      if (options) await send({ type: "land", branches, ...options });
     },
 
     /** Runs in a terminal, where the user sees the output and can answer a package manager's questions. */
-    async installDependencies() {
-      const { cwd, landing } = await current.requireTree();
+    async installDependencies({ tree: { cwd, landing } }) {
       const installs = landing.landings
         .flatMap(({ outcome, undone }) =>
           outcome?.status === "landed" && !undone && outcome.installs ? [outcome.installs] : [],
@@ -104,48 +101,41 @@ export function landingCommands(current: CurrentSession, project: Project): Comm
       }
     },
 
-    async undo() {
-      await current.send({ type: "undoLanding" });
+    async undo({ send }) {
+      await send({ type: "undoLanding" });
       void vscode.window.showInformationMessage(
         "The landing is undone. The agents' work is back in their worktrees.",
       );
     },
 
-    async discard({ agentId }) {
-      const tree = await current.requireTree();
-      const agent = await pickAgent(tree, {
-        agentId,
+    async discard({ tree, send }, { agentId }) {
+      const agent = await pickAgent(tree, agentId, {
         fits: ({ worktree, end }) => worktree !== undefined && end !== undefined,
         title: "Skein: Discard Worktree",
         none: "Only the worktree of an agent that has ended can be discarded.",
       });
       if (!agent) return;
       const others = tree.landing.leftBehind[agent.agentId]?.map(({ name }) => name);
-      await current.send({ type: "discard", agentId: agent.agentId });
+      await send({ type: "discard", agentId: agent.agentId });
       const restore = await vscode.window.showInformationMessage(
-        inert(`Discarded the work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
+        escapeLinks(`Discarded the work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
         "Restore",
       );
-      if (restore && current.session?.id === tree.sessionId)
-        await current.send({ type: "restoreDiscarded", agentId: agent.agentId });
+      if (restore) await send({ type: "restoreDiscarded", agentId: agent.agentId });
     },
 
-    async compareCheckpoint() {
-      const tree = await current.requireTree();
+    async compareCheckpoint({ tree }) {
       const checkpoint = await pickCheckpoint(tree, "Skein: Compare with Checkpoint");
       if (!checkpoint) return;
       const { compareCheckpoint } = await loadEngine();
-      await showComparison(
-        "Since the checkpoint",
-        tree.cwd,
-        await compareCheckpoint(project.options(tree.cwd), checkpoint.commit),
-      );
+      const comparison = await compareCheckpoint(project.options(tree.cwd), checkpoint.commit);
+      await showComparison("Since the checkpoint", tree.cwd, comparison);
     },
 
-    async restoreCheckpoint() {
-      const checkpoint = await pickCheckpoint(await current.requireTree(), "Skein: Restore Checkpoint");
+    async restoreCheckpoint({ tree, send }) {
+      const checkpoint = await pickCheckpoint(tree, "Skein: Restore Checkpoint");
       if (!checkpoint) return;
-      await current.send({ type: "restoreCheckpoint", commit: checkpoint.commit });
+      await send({ type: "restoreCheckpoint", commit: checkpoint.commit });
       void vscode.window.showInformationMessage(
         "The checkpoint is restored. Your files as they were are the newest checkpoint.",
       );

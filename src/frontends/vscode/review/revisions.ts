@@ -1,13 +1,13 @@
 import * as vscode from "vscode";
+import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
-import type { CurrentSession } from "../session/window-sessions.js";
 
-export const SCHEME = "skein";
+const SCHEME = "skein";
 
-/** A commit; or an agent's latest work, which an open diff follows as the agent revises it. */
+/** Either a commit, or an agent's latest work, which an open diff follows as the agent revises it. */
 export type Revision = { cwd: string } & ({ commit: string } | { sessionId: string; agentId: string });
 
-/** `path` is from the top of the checkout. */
+/** `path` is relative to the top of the checkout. */
 export function uriOf(path: string, revision: Revision): vscode.Uri {
   return vscode.Uri.from({ scheme: SCHEME, path: `/${path}`, query: JSON.stringify(revision) });
 }
@@ -28,11 +28,10 @@ function readOnly(uri: vscode.Uri): never {
 }
 
 /** Serves both sides of a diff from git, so that a diff needs no folder and shows just what would land. */
-export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
+export class RevisionFileSystem implements vscode.FileSystemProvider {
   private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
   /** Each agent's latest commit. It is kept after a landing, for the diffs that are still open. */
   private readonly tips = new Map<string, { commit: string; at: number }>();
-  private readonly subscriptions: vscode.Disposable[];
 
   readonly onDidChangeFile = this.changed.event;
   readonly createDirectory = readOnly;
@@ -40,15 +39,24 @@ export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
   readonly delete = readOnly;
   readonly rename = readOnly;
 
-  constructor(private readonly current: CurrentSession) {
-    this.subscriptions = [
-      vscode.workspace.registerFileSystemProvider(SCHEME, this, { isReadonly: true, isCaseSensitive: true }),
-      current.onSwitch(() => {
-        for (const [agentId, { tip }] of Object.entries(current.tree?.landing.changes ?? {}))
-          this.move(agentId, tip);
-      }),
-      current.onEvent((event) => event.type === "worktree.changed" && this.move(event.agentId, event.tip)),
-    ];
+  constructor(
+    context: vscode.ExtensionContext,
+    /** After a reload, the editor asks for its open diffs before their session has been opened. */
+    private readonly restoreSession: () => Promise<void>,
+  ) {
+    const options = { isReadonly: true, isCaseSensitive: true };
+    context.subscriptions.push(vscode.workspace.registerFileSystemProvider(SCHEME, this, options));
+  }
+
+  /** Keeps open diffs up to date as the session's agents commit. */
+  track({ tree, onEvent }: EditorSession): void {
+    const setTip = (agentId: string, commit: string): void => {
+      this.tips.set(`${tree.sessionId} ${agentId}`, { commit, at: Date.now() });
+      const open = vscode.workspace.textDocuments.filter(({ uri }) => authorOf(uri)?.agentId === agentId);
+      this.changed.fire(open.map(({ uri }) => ({ type: vscode.FileChangeType.Changed, uri })));
+    };
+    for (const [agentId, { tip }] of Object.entries(tree.landing.changes)) setTip(agentId, tip);
+    onEvent((event) => event.type === "worktree.changed" && setTip(event.agentId, event.tip));
   }
 
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
@@ -60,9 +68,8 @@ export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const { commit } = await this.resolve(uri);
     const { Git, fileAt } = await loadEngine();
-    return (
-      (await fileAt(new Git(revisionOf(uri).cwd, process.env), commit, uri.path.slice(1))) ?? new Uint8Array()
-    );
+    const git = new Git(revisionOf(uri).cwd, process.env);
+    return (await fileAt(git, commit, uri.path.slice(1))) ?? new Uint8Array();
   }
 
   readDirectory(): [] {
@@ -73,22 +80,12 @@ export class Revisions implements vscode.FileSystemProvider, vscode.Disposable {
     return vscode.Disposable.from();
   }
 
-  dispose(): void {
-    for (const subscription of this.subscriptions) subscription.dispose();
-  }
-
   private async resolve(uri: vscode.Uri): Promise<{ commit: string; at: number }> {
     const revision = revisionOf(uri);
     if ("commit" in revision) return { commit: revision.commit, at: 0 };
-    await this.current.restore();
+    await this.restoreSession();
     const tip = this.tips.get(`${revision.sessionId} ${revision.agentId}`);
     if (!tip) throw vscode.FileSystemError.FileNotFound("This work has landed, or its session is not open.");
     return tip;
-  }
-
-  private move(agentId: string, commit: string): void {
-    this.tips.set(`${this.current.session?.id} ${agentId}`, { commit, at: Date.now() });
-    const open = vscode.workspace.textDocuments.filter(({ uri }) => authorOf(uri)?.agentId === agentId);
-    this.changed.fire(open.map(({ uri }) => ({ type: vscode.FileChangeType.Changed, uri })));
   }
 }

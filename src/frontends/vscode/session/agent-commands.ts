@@ -1,20 +1,15 @@
 import * as vscode from "vscode";
-import { findAgent, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
+import { COORDINATOR } from "../../../protocol/agent.js";
+import { costOf, formatCost, parseDollars } from "../../../protocol/format.js";
+import { capHoldOf, findAgent, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import { Refusal } from "../window/reporter.js";
+import type { SessionCommands } from "./editor-session.js";
 
-interface Wanted {
-  /** The agent that the command was run on, if any. */
-  agentId: string | undefined;
-  fits: (agent: AgentNode) => boolean;
-  title: string;
-  /** The message when no agent fits. */
-  none: string;
-}
-
-/** The agent that a command acts on. Undefined if the user changes their mind. */
+/** The agent that a command acts on. Without `agentId` the user picks one, or cancels. `none` says that none fits. */
 export async function pickAgent(
   tree: Tree,
-  { agentId, fits, title, none }: Wanted,
+  agentId: string | undefined,
+  { fits, title, none }: { fits: (agent: AgentNode) => boolean; title: string; none: string },
 ): Promise<AgentNode | undefined> {
   if (agentId !== undefined) {
     const agent = findAgent(tree, agentId);
@@ -29,3 +24,27 @@ export async function pickAgent(
 export function itemFor(agent: AgentNode): vscode.QuickPickItem & { agent: AgentNode } {
   return { agent, label: labelOf(agent), description: agent.worktree?.branch ?? agent.agentType };
 }
+
+export const steeringCommands: SessionCommands = {
+  async stop({ tree, send }, { agentId }) {
+    const texts = { title: "Stop an agent, and all below it", none: "No agent is at work." };
+    const taskId =
+      agentId ?? (await pickAgent(tree, undefined, { ...texts, fits: ({ end }) => !end }))?.agentId;
+    if (taskId !== undefined) await send({ type: "stop", ...(taskId !== COORDINATOR && { taskId }) });
+  },
+  stopAll: ({ send }) => send({ type: "stop" }),
+  interrupt: ({ send }) => send({ type: "interrupt" }),
+  resume: ({ send }) => send({ type: "resume" }),
+
+  async raiseCap({ tree, send }) {
+    const { maxCostUsd } = tree;
+    const answer = await vscode.window.showInputBox({
+      title: "Skein: Change the Cost Cap",
+      prompt: `In dollars, for the whole session. It has used ${costOf(tree)} of ${formatCost(maxCostUsd)}.`,
+      value: String(Math.max(maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0)),
+      validateInput: (text) => (parseDollars(text) ? undefined : "Enter an amount above $0."),
+    });
+    const cap = parseDollars(answer ?? "");
+    if (cap !== undefined) await send({ type: "setCap", maxCostUsd: cap });
+  },
+};

@@ -1,26 +1,28 @@
+import * as vscode from "vscode";
 import { costOf, plural } from "../../../protocol/format.js";
-import type { Session } from "../../../protocol/session.js";
 import { agentStatusOf, statusLabels } from "../../../protocol/status.js";
 import type { Entry } from "../../../protocol/transcript.js";
 import { labelOf } from "../../../protocol/tree.js";
+import type { EditorSession } from "./editor-session.js";
 
-/** Every agent's conversation, without its thinking. */
-export async function sessionAsMarkdown(session: Pick<Session, "tree" | "transcript">): Promise<string> {
-  const { tree } = session;
+/** Opens every agent's conversation, without its thinking, as a Markdown document. */
+export async function exportSession({ tree, engine }: EditorSession): Promise<void> {
   const parts = [
     `# ${tree.title}`,
     `${new Date(tree.startedAt).toISOString()} · ${tree.status} · ${plural(tree.agents.length, "agent")} · ${costOf(tree)}`,
     tree.label,
   ];
   for (const agent of tree.agents) {
-    const { entries } = await session.transcript(agent.agentId);
+    const { entries } = await engine.transcript(agent.agentId);
     parts.push(
       `## ${labelOf(agent)}`,
       `${agent.agentType} · ${agent.model} · ${statusLabels[agentStatusOf(tree, agent)]} · ${costOf(agent)}`,
       ...entries.map(markdownOf),
     );
   }
-  return `${parts.filter(Boolean).join("\n\n")}\n`;
+  const content = `${parts.filter(Boolean).join("\n\n")}\n`;
+  const document = await vscode.workspace.openTextDocument({ language: "markdown", content });
+  await vscode.window.showTextDocument(document);
 }
 
 function markdownOf(entry: Entry): string | undefined {

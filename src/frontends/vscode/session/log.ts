@@ -3,13 +3,13 @@ import { oneLine } from "../../../platform/text.js";
 import type { JournalEvent } from "../../../protocol/events.js";
 import { costOf, formatCost } from "../../../protocol/format.js";
 import { describeOutcome } from "../../../protocol/landing.js";
-import type { CurrentSession } from "./window-sessions.js";
+import type { EditorSession } from "./editor-session.js";
 
 type Line = [level: "debug" | "info" | "warn" | "error", text: string];
 
-/** The session's story, without its prompts or tool output. Tool calls show at the debug level. */
-export function logEvents(current: CurrentSession, log: vscode.LogOutputChannel): vscode.Disposable {
-  return current.onEvent((event) => {
+/** Logs what happens in a session, without its prompts or tool output. Tool calls show at the debug level. */
+export function logEvents(session: EditorSession, log: vscode.LogOutputChannel): void {
+  session.onEvent((event) => {
     const [level, text] = lineOf(event) ?? [];
     if (level && text) log[level](oneLine(text, 1000));
   });

@@ -3,320 +3,311 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
-import { messageOf } from "../../../platform/errors.js";
-import { deferred, Semaphore, sleep } from "../../../platform/async.js";
 import type { SessionOptions } from "../../../app/options.js";
+import { deferred, Semaphore, sleep } from "../../../platform/async.js";
+import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
-import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import type { Session } from "../../../protocol/session.js";
 import type { SessionChoices } from "../../../protocol/sidebar.js";
 import { pausedByFault } from "../../../protocol/status.js";
-import type { Tree } from "../../../protocol/tree.js";
-import { loadEngine } from "../window/engine.js";
-import { Refusal, type Reporter } from "../window/reporter.js";
-import type { ApiKey } from "../window/api-key.js";
+import { isEngineError, loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
+import { Refusal, type Reporter } from "../window/reporter.js";
 import type { Storage } from "../window/storage.js";
 import { editorLink } from "./editor-link.js";
-import { SessionMemory } from "./last-session.js";
+import { EditorSession } from "./editor-session.js";
 
-/** The last extension host may take this long to let go of the session. */
+/** The previous extension host may take this long to release the session's lock. */
 const HANDOVER_MS = 20_000;
 const HANDOVER_RETRY_MS = 250;
+const HEARTBEAT_MS = 30_000;
+/** After a longer gap, the window was closed and opened again, not reloaded. */
+const RELOAD_MS = 90_000;
 
-interface Parts {
-  storage: Storage;
-  project: Project;
-  apiKey: ApiKey;
-  reporter: Reporter;
+const editorOptions = { interactive: true, staysOpen: true, editor: editorLink };
+
+interface LastSession {
+  id: string;
+  running: boolean;
+  /** The editor's process, which outlives a reload but not a restart. */
+  editorPid: number;
+  seenAt: number;
 }
 
-interface Open {
-  session: Session;
+interface Opened {
+  engine: Session;
   /** The scripted model, in a demo. */
   demo?: { close(): Promise<void> };
-  /** What it was opened with, which it does not notice changing. Absent in a demo. */
-  given?: SessionOptions;
+  /** The engine does not notice when these change. Absent in a demo. */
+  options?: SessionOptions;
 }
 
-/** The one session that this window has open. */
-export class CurrentSession implements vscode.Disposable {
-  private readonly switched = new vscode.EventEmitter<void>();
-  private readonly recorded = new vscode.EventEmitter<JournalEvent>();
-  private readonly streamed = new vscode.EventEmitter<LiveEvent>();
-  private readonly memory: SessionMemory;
-  private readonly keyWatch: vscode.Disposable;
-  /** Opening and closing take turns. */
-  private readonly turns = new Semaphore(1);
-  private open: Open | undefined;
+/** Starts, restores and closes this window's sessions. One is open at a time. */
+export class WindowSessions {
+  private readonly switched = new vscode.EventEmitter<EditorSession | undefined>();
+  /** Held while a session is opened or closed. */
+  private readonly lock = new Semaphore(1);
+  private open: (Opened & { session: EditorSession }) | undefined;
   private restoring: Promise<void> | undefined;
 
-  /** Another session is open now, or none. */
+  /** Fires with the session that is open now, or with undefined if none is. */
   readonly onSwitch = this.switched.event;
-  readonly onEvent = this.recorded.event;
-  readonly onLive = this.streamed.event;
 
-  constructor(private readonly parts: Parts) {
-    this.memory = new SessionMemory(parts.storage, parts.reporter);
-    this.keyWatch = parts.apiKey.onChange(() => parts.reporter.run(() => this.passOnKey()));
+  constructor(
+    context: vscode.ExtensionContext,
+    private readonly storage: Storage,
+    private readonly project: Project,
+    private readonly reporter: Reporter,
+  ) {
+    context.subscriptions.push(project.onKeyChange(() => reporter.run(() => this.applyNewKey())));
   }
 
-  get session(): Session | undefined {
+  get current(): EditorSession | undefined {
     return this.open?.session;
   }
 
-  get tree(): Tree | undefined {
-    return this.open?.session.tree;
+  /** The open session, if it is running. */
+  get running(): EditorSession | undefined {
+    return this.current?.tree.status === "running" ? this.current : undefined;
   }
 
-  get isRunning(): boolean {
-    return this.tree?.status === "running";
-  }
-
-  /** It is running, or a landing is under way. */
-  get isBusy(): boolean {
-    const landing = this.tree?.landing.landings.at(-1);
-    return this.isRunning || (landing !== undefined && !landing.outcome);
-  }
-
-  /** Either of `onSwitch` and `onEvent`. */
-  onChange(listener: () => void): vscode.Disposable {
-    return vscode.Disposable.from(this.onSwitch(listener), this.onEvent(listener));
-  }
-
-  /** The open session, once any that is being restored or opened again is back. */
-  async settled(): Promise<Session | undefined> {
-    if (!this.open) await this.turns.run(() => Promise.resolve());
+  /** The open session, after waiting for one that is being restored or reopened. */
+  async settled(): Promise<EditorSession | undefined> {
+    if (!this.open) await this.lock.run(() => Promise.resolve());
     await this.restore();
-    return this.session;
+    return this.current;
   }
 
-  async requireSession(): Promise<Session> {
+  /** With `id`, only that session will do. */
+  async require(id?: string): Promise<EditorSession> {
     const session = await this.settled();
-    if (session) return session;
-    throw new Refusal("No session is open.", { "Dispatch Task": "dispatch", "Open Session": "openSession" });
-  }
-
-  async requireTree(): Promise<Tree> {
-    return (await this.requireSession()).tree;
-  }
-
-  async send(command: Command): Promise<void> {
-    const tree = await this.requireTree();
-    const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
-    // A new setting needs the session opened again, which work that is going well is spared.
-    if (startsWork && (!this.isRunning || pausedByFault(tree).length > 0)) {
-      await this.turns.run(async () => {
-        const { given, session } = this.open ?? {};
-        if (given && session && !isDeepStrictEqual(given, await this.options(given.cwd)))
-          await this.load(session.id);
-      });
-    }
-    await (await this.requireSession()).send(command);
-  }
-
-  /** A new session, in place of one that is not running. */
-  start(cwd: string, choices: Partial<SessionChoices> = {}): Promise<Session> {
-    return this.replace(async () => {
-      const given = await this.options(cwd);
-      const engine = await loadEngine();
-      return {
-        given,
-        session: await engine.startSession({ ...given, settings: { ...given.settings, ...choices } }),
-      };
+    if (session && (id === undefined || id === session.engine.id)) return session;
+    throw new Refusal(session ? "That session is no longer open." : "No session is open.", {
+      "Dispatch Task": "dispatch",
+      "Open Session": "openSession",
     });
   }
 
-  /** Plays the scripted job on the sample project, which is made in a temporary folder unless it is in `given`. */
-  async playDemo(given?: string): Promise<void> {
+  /** Starts a new session in place of one that is not running. */
+  start(cwd: string, choices: Partial<SessionChoices> = {}): Promise<EditorSession> {
+    return this.replace(async () => {
+      const options = await this.options(cwd);
+      const { startSession } = await loadEngine();
+      const settings = { ...options.settings, ...choices };
+      return { options, engine: await startSession({ ...options, settings }) };
+    });
+  }
+
+  /** Plays the scripted job on the sample project, which is in `folder` or else made in a temporary folder. */
+  async playDemo(folder?: string): Promise<void> {
     let task = "";
     const session = await this.replace(async () => {
-      const engine = await loadEngine();
-      const dir = given ?? (await mkdtemp(join(tmpdir(), "skein-demo-")));
-      const open = await this.withDemo(dir, (options, demoTask) => {
-        task = demoTask;
-        return engine.startSession(options);
-      });
-      await this.memory.rememberDemo(open.session.id, dir);
-      return open;
+      const { startSession } = await loadEngine();
+      const dir = folder ?? (await mkdtemp(join(tmpdir(), "skein-demo-")));
+      const opened = await openDemo(dir, startSession);
+      task = opened.task;
+      await this.storage.write(`demo ${opened.engine.id}`, dir);
+      return opened;
     });
-    await session.send({ type: "message", text: task });
+    await session.engine.send({ type: "message", text: task });
   }
 
   /** Shows a stored session. Nothing runs until the user resumes it. */
   async show(id: string): Promise<void> {
-    if (id !== this.session?.id) await this.replace(() => this.reopen(id));
+    if (id !== this.open?.engine.id) await this.replace(() => this.openStored(id));
   }
 
   /** Makes room for a new session. The old one stays in the history. */
-  async clear(): Promise<void> {
-    await this.turns.run(async () => {
+  clear(): Promise<void> {
+    return this.lock.run(async () => {
       this.refuseIfBusy();
       this.restoring ??= Promise.resolve();
       await this.close();
-      await this.memory.forget();
-      this.switched.fire();
+      await this.storage.write(this.storage.windowKey("session"), undefined);
+      this.switched.fire(undefined);
     });
   }
 
-  /** Brings back the session that this window had last, once something needs it. */
+  /** Opens the session that this window had last, the first time that something needs it. */
   restore(): Promise<void> {
-    return (this.restoring ??= this.turns
+    return (this.restoring ??= this.lock
       .run(async () => {
-        const last = await this.memory.recall();
-        if (last && !this.open) await this.load(last.id, last.reloaded ? HANDOVER_MS : 0);
+        const last = await this.readLastSession();
+        if (last && !this.open) await this.reopen(last.id, last.reloaded ? HANDOVER_MS : 0);
       })
       .catch((error: unknown) => {
-        // The user did not ask for it. It is still in the history, which says why it does not open.
-        this.parts.reporter.log.warn(`The last session was not restored: ${messageOf(error)}`);
+        // The user did not ask for this session. If they open it from the history, they see the error.
+        this.reporter.log.warn(`The last session was not restored: ${messageOf(error)}`);
       }));
   }
 
-  /** After a reload, or a restart for a new folder, work that was running goes on by itself. */
-  async carryOn(): Promise<void> {
-    const last = await this.memory.recall();
-    if (!last?.cutOff) return;
+  /** Resumes work that was running before a reload, or before the restart that a new folder causes. */
+  async resumeAfterReload(): Promise<void> {
+    const last = await this.readLastSession();
+    if (!last?.reloaded || !last.running) return;
     await this.restore();
-    if (!this.tree)
+    if (!this.current)
       throw new Refusal("The session that was running could not be reopened. Nothing is lost.", {
         "Open Session": "openSession",
       });
-    if (this.tree.status === "suspended") await this.send({ type: "resume" });
+    if (this.current.tree.status === "suspended") await this.current.send({ type: "resume" });
   }
 
   /**
-   * Brings agents to a safe point and lets go of the session, for the next extension host to `carryOn`.
-   * Nothing here opens it again, unless the function that this returns is called.
+   * Brings agents to a safe point and closes the session, so that the next extension host can resume it.
+   * This host opens it again only if the returned function is called.
    */
   async suspend(): Promise<() => Promise<void>> {
-    const back = deferred();
-    await this.turns.run(async () => {
+    const reopened = deferred();
+    await this.lock.run(async () => {
       await this.close();
-      this.restoring = back.promise;
+      this.restoring = reopened.promise;
     });
     return async () => {
       this.restoring = undefined;
       try {
-        await this.carryOn();
+        await this.resumeAfterReload();
         await this.restore();
       } finally {
-        back.resolve();
+        reopened.resolve();
       }
     };
   }
 
-  dispose(): void {
-    this.keyWatch.dispose();
-    this.memory.dispose();
+  private async send(id: string, command: Command): Promise<void> {
+    const { tree } = await this.require(id);
+    const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
+    // A changed setting takes effect by reopening the session, which must not interrupt work that is going well.
+    if (startsWork && (tree.status !== "running" || pausedByFault(tree).length > 0)) {
+      await this.lock.run(async () => {
+        const { options, engine } = this.open ?? {};
+        if (options && engine?.id === id && !isDeepStrictEqual(options, await this.options(options.cwd)))
+          await this.reopen(id);
+      });
+    }
+    await (await this.require(id)).engine.send(command);
   }
 
   /** Running agents use a new key at once, unless it was set for another endpoint than theirs. */
-  private passOnKey(): Promise<void> {
-    return this.turns.run(async () => {
-      const { given, session } = this.open ?? {};
-      if (!given || !session) return;
-      const { apiKey, settings } = await this.options(given.cwd);
-      if (settings?.baseUrl === given.settings?.baseUrl && settings?.provider === given.settings?.provider)
-        await session.send({ type: "setApiKey", apiKey });
+  private applyNewKey(): Promise<void> {
+    return this.lock.run(async () => {
+      const { options, engine } = this.open ?? {};
+      if (!options || !engine) return;
+      const { apiKey, settings } = await this.options(options.cwd);
+      if (
+        settings?.baseUrl === options.settings?.baseUrl &&
+        settings?.provider === options.settings?.provider
+      )
+        await engine.send({ type: "setApiKey", apiKey });
     });
   }
 
   private refuseIfBusy(): void {
-    if (!this.isBusy) return;
+    if (!this.current?.isBusy) return;
     throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", {
       Stop: "stopAll",
     });
   }
 
-  /** The old session stays if the new one cannot be opened. */
-  private replace(opening: () => Promise<Open>): Promise<Session> {
-    return this.turns.run(async () => {
+  /** The old session stays open if the new one cannot be opened. */
+  private replace(open: () => Promise<Opened>): Promise<EditorSession> {
+    return this.lock.run(async () => {
       this.refuseIfBusy();
-      const open = await opening();
+      const opened = await open();
       this.restoring ??= Promise.resolve();
       await this.close();
-      return this.adopt(open);
+      return this.makeCurrent(opened);
     });
   }
 
-  private async load(id: string, patienceMs = 0): Promise<void> {
+  /** Closes the open session first. If another process holds this one, it is tried again for `waitMs`. */
+  private async reopen(id: string, waitMs = 0): Promise<void> {
     await this.close();
-    for (const deadline = Date.now() + patienceMs; ; await sleep(HANDOVER_RETRY_MS)) {
+    for (const deadline = Date.now() + waitMs; ; await sleep(HANDOVER_RETRY_MS)) {
       try {
-        return void this.adopt(await this.reopen(id));
+        return void this.makeCurrent(await this.openStored(id));
       } catch (error) {
-        const handingOver = error instanceof Error && error.name === "SessionInUse";
-        if (handingOver && Date.now() < deadline) continue;
-        this.switched.fire();
+        if (isEngineError(error, "SessionInUse") && Date.now() < deadline) continue;
+        this.switched.fire(undefined);
         throw error;
       }
     }
   }
 
-  private async reopen(id: string): Promise<Open> {
-    const engine = await loadEngine();
-    const demoDir = await this.memory.demoDirOf(id);
-    if (demoDir !== undefined)
-      return this.withDemo(demoDir, (options) => engine.resumeSession(id, keepingTerms(options)));
-    const cwd = await engine.sessionFolder(
-      id,
-      this.parts.project.folders.map(({ uri }) => uri.fsPath),
-    );
+  private async openStored(id: string): Promise<Opened> {
+    const { resumeSession, sessionFolder } = await loadEngine();
+    const resume = (options: SessionOptions): Promise<Session> => {
+      // A stored session keeps the model, modes and limits that it had, whatever the settings say today.
+      const { model, mode, permissionMode, maxCostUsd, maxConcurrent, ...settings } = options.settings ?? {};
+      return resumeSession(id, { ...options, settings, allow: undefined });
+    };
+    // A demo must go on with its script, never with the user's key.
+    const demoDir = await this.storage.read<string>(`demo ${id}`);
+    if (demoDir !== undefined) return openDemo(demoDir, resume);
+    const cwd = await sessionFolder(id, this.project.folderPaths);
     if (cwd === undefined) throw new Refusal("That session never began, so there is nothing to show.");
-    const given = await this.options(cwd);
-    return { given, session: await engine.resumeSession(id, keepingTerms(given)) };
+    const options = await this.options(cwd);
+    return { options, engine: await resume(options) };
   }
 
   private async options(cwd: string): Promise<SessionOptions> {
-    return { ...this.parts.project.options(cwd), ...inEditor, apiKey: await this.parts.apiKey.get() };
+    return { ...this.project.options(cwd), ...editorOptions, apiKey: await this.project.apiKey() };
   }
 
-  private async withDemo(
-    dir: string,
-    open: (options: SessionOptions, task: string) => Promise<Session>,
-  ): Promise<Open> {
-    const { demoOptions, loadDemo } = await loadEngine();
-    const demo = await (await loadDemo()).startDemo({ dir });
-    const settings = { model: "sonnet", mode: "lead", permissionMode: "default" } as const;
-    try {
-      const options = demoOptions(demo, { ...inEditor, settings, trust: true });
-      return { demo, session: await open(options, demo.task) };
-    } catch (error) {
-      await demo.close();
-      throw error;
-    }
-  }
-
-  private adopt(open: Open): Session {
-    const { session } = open;
-    this.open = open;
-    this.memory.note(session.tree);
-    session.subscribe((event) => {
-      if (this.open !== open) return;
-      if (!("time" in event)) return this.streamed.fire(event);
-      this.memory.note(session.tree);
-      this.recorded.fire(event);
-    });
-    this.switched.fire();
+  private makeCurrent(opened: Opened): EditorSession {
+    const session = new EditorSession(opened.engine, (command) => this.send(opened.engine.id, command));
+    this.open = { ...opened, session };
+    this.recordAsLastSession(session);
+    this.switched.fire(session);
     return session;
   }
 
+  /** Records the session for the next extension host. It cannot wait for shutdown, as that host may start first. */
+  private recordAsLastSession(session: EditorSession): void {
+    let running: boolean;
+    const write = (): void => {
+      running = session.tree.status === "running";
+      const last: LastSession = {
+        id: session.engine.id,
+        running,
+        editorPid: process.ppid,
+        seenAt: Date.now(),
+      };
+      this.storage.write(this.storage.windowKey("session"), last).catch(this.reporter.logWarning);
+    };
+    write();
+    const heartbeat = setInterval(write, HEARTBEAT_MS);
+    session.own({ dispose: () => clearInterval(heartbeat) });
+    session.onEvent(() => running === (session.tree.status === "running") || write());
+  }
+
+  /** The session that this window had last. `reloaded` means that it was open until a reload a moment ago. */
+  private async readLastSession(): Promise<(LastSession & { reloaded: boolean }) | undefined> {
+    const last = await this.storage.read<LastSession>(this.storage.windowKey("session"));
+    return (
+      last && { ...last, reloaded: last.editorPid === process.ppid && Date.now() - last.seenAt < RELOAD_MS }
+    );
+  }
+
   private async close(): Promise<void> {
-    const open = this.open;
+    const { session, demo } = this.open ?? {};
     this.open = undefined;
-    this.memory.dispose();
-    try {
-      await open?.session.close("suspend");
-    } finally {
-      await open?.demo?.close();
-    }
+    await session?.close().finally(() => demo?.close());
   }
 }
 
-const inEditor = { interactive: true, staysOpen: true, editor: editorLink };
-
-/** A stored session keeps the model, modes and limits that it had, whatever the settings say today. */
-function keepingTerms(options: SessionOptions): SessionOptions {
-  const { model, mode, permissionMode, maxCostUsd, maxConcurrent, ...settings } = options.settings ?? {};
-  return { ...options, settings, allow: undefined };
+async function openDemo(
+  dir: string,
+  open: (options: SessionOptions) => Promise<Session>,
+): Promise<Opened & { task: string }> {
+  const { demoOptions, loadDemo } = await loadEngine();
+  const demo = await (await loadDemo()).startDemo({ dir });
+  const settings = { model: "sonnet", mode: "lead", permissionMode: "default" } as const;
+  try {
+    const engine = await open(demoOptions(demo, { ...editorOptions, settings, trust: true }));
+    return { demo, engine, task: demo.task };
+  } catch (error) {
+    await demo.close();
+    throw error;
+  }
 }

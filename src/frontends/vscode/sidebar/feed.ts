@@ -5,50 +5,44 @@ import type { Streamed, ToSidebar } from "../../../protocol/sidebar.js";
 import { findAgent } from "../../../protocol/tree.js";
 
 const BATCH_MS = 50;
-/** A long transcript goes in parts, so that no one message holds the webview up. */
+/** A long transcript is sent in parts, so that no single message blocks the webview. */
 const ENTRIES_AT_ONCE = 500;
-const silence: Streamed = { text: "", thinking: "" };
+const nothingStreamed: Streamed = { text: "", thinking: "" };
 
 /** How far the webview has got in the conversation on its screen. */
-interface Reading {
+interface ReadPosition {
   agentId: string;
-  /** Absent until the first page has gone. */
+  /** Absent until the first page has been sent. */
   next?: number;
   grew: boolean;
   sent?: Streamed;
 }
 
-/** Turns a session into messages for a webview: a snapshot, then batches, with text for one agent alone. */
+/** Turns a session into messages for a webview: a snapshot, then batches of events and one agent's text. */
 export class Feed {
-  private session: Session | undefined;
   /** Absent while no webview listens. */
-  private reading: Reading | undefined;
+  private reading: ReadPosition | undefined;
   private events: JournalEvent[] = [];
   /** Kept for every agent, so that a page opened in mid-reply shows the reply from its start. */
   private readonly streams = new Map<string, Streamed>();
   private busy = false;
 
   constructor(
+    private readonly session: Session,
     private readonly post: (message: ToSidebar) => void,
     private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** A webview is ready. */
-  attach(): void {
+  /** Starts to feed a webview, which shows this agent's conversation. */
+  attach(agentId = COORDINATOR): void {
     this.events = [];
-    this.post({ type: "snapshot", tree: this.session?.tree });
-    this.reading = { agentId: this.reading?.agentId ?? COORDINATOR, grew: true };
+    this.post({ type: "snapshot", tree: this.session.tree });
+    this.reading = { agentId, grew: true };
     this.schedule();
   }
 
   detach(): void {
     this.reading = undefined;
-  }
-
-  follow(session: Session | undefined): void {
-    this.session = session;
-    this.streams.clear();
-    if (this.reading) this.attach();
   }
 
   watch(agentId: string): void {
@@ -66,9 +60,9 @@ export class Feed {
 
   stream(event: LiveEvent): void {
     const { agentId } = event;
-    const sofar = this.streams.get(agentId) ?? silence;
+    const soFar = this.streams.get(agentId) ?? nothingStreamed;
     if (event.type === "stream")
-      this.streams.set(agentId, { ...sofar, [event.kind]: sofar[event.kind] + event.text });
+      this.streams.set(agentId, { ...soFar, [event.kind]: soFar[event.kind] + event.text });
     else this.streams.delete(agentId);
     if (this.reading?.agentId !== agentId) return;
     this.reading.grew ||= event.type === "transcript.grew";
@@ -94,8 +88,8 @@ export class Feed {
     return this.events.length > 0 || reading.grew || reading.sent !== this.streamOf(reading);
   }
 
-  private streamOf({ agentId }: Reading): Streamed {
-    return this.streams.get(agentId) ?? silence;
+  private streamOf({ agentId }: ReadPosition): Streamed {
+    return this.streams.get(agentId) ?? nothingStreamed;
   }
 
   private async flush(): Promise<void> {
@@ -105,7 +99,7 @@ export class Feed {
 
     const { agentId, grew, sent } = reading;
     Object.assign(reading, { grew: false, sent: this.streamOf(reading) });
-    if (!session || !findAgent(session.tree, agentId) || (!grew && reading.sent === sent)) return;
+    if (!findAgent(session.tree, agentId) || (!grew && reading.sent === sent)) return;
     const fresh = reading.next === undefined;
     const page = grew || fresh ? await session.transcript(agentId, reading.next) : undefined;
     if (this.reading !== reading) return;

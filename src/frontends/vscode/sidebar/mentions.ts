@@ -6,18 +6,18 @@ import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 
 const MENTION = /(?<=^|\s)@(?:"([^"]+)"|(\S*[^\s.,;:!?)]))/g;
-const OFFERED = 8;
-const SEARCHED = 300;
+const MAX_COMPLETIONS = 8;
+const MAX_FILES_SEARCHED = 300;
 /** A larger file is only named; the agent reads the parts that it needs. */
-const ATTACHED_BYTES = 32 * 1024;
+const MAX_ATTACHED_BYTES = 32 * 1024;
 
-/** What to offer for a word that starts with `@` or `/`. */
+/** The completions for a word that starts with `@` or `/`. */
 export async function complete(word: string, project: Project, cwd: string): Promise<Completion[]> {
   const typed = word.slice(1).toLowerCase();
   const setup = (await project.setup(cwd)).current;
   const fits = ({ name }: { name: string }): boolean => name.toLowerCase().includes(typed);
   if (word.startsWith("/")) {
-    const commands = setup.skills.filter((skill) => skill.forUser && fits(skill)).slice(0, OFFERED);
+    const commands = setup.skills.filter((skill) => skill.forUser && fits(skill)).slice(0, MAX_COMPLETIONS);
     return commands.map(({ name, description }) => ({
       kind: "command",
       text: `/${name}`,
@@ -27,7 +27,7 @@ export async function complete(word: string, project: Project, cwd: string): Pro
   const agents = (await loadEngine())
     .listDefinitions(setup)
     .filter(fits)
-    .slice(0, OFFERED / 2);
+    .slice(0, MAX_COMPLETIONS / 2);
   const files = await findFiles(cwd, typed);
   return [
     ...agents.map(({ name, description }): Completion => ({
@@ -36,7 +36,7 @@ export async function complete(word: string, project: Project, cwd: string): Pro
       detail: description,
     })),
     ...files.map((path): Completion => ({ kind: "file", text: mentionOf(path) })),
-  ].slice(0, OFFERED);
+  ].slice(0, MAX_COMPLETIONS);
 }
 
 export function mentionOf(name: string): string {
@@ -50,7 +50,11 @@ async function findFiles(cwd: string, typed: string): Promise<string[]> {
   );
   const root = vscode.Uri.file(cwd);
   const pattern = new vscode.RelativePattern(root, name ? `**/*${anyCase}*` : "**/*");
-  const found = await vscode.workspace.findFiles(pattern, "**/{node_modules,.git,.venv}/**", SEARCHED);
+  const found = await vscode.workspace.findFiles(
+    pattern,
+    "**/{node_modules,.git,.venv}/**",
+    MAX_FILES_SEARCHED,
+  );
   return found
     .map(({ path }) => path.slice(root.path.length + 1))
     .filter((path) => path.toLowerCase().includes(typed))
@@ -77,10 +81,10 @@ async function attach(project: Project, cwd: string, path: string): Promise<stri
   // A pasted log can hold `@/any/path`, so only the workspace's own files are attached.
   if (!vscode.workspace.getWorkspaceFolder(uri) || (await project.hides(cwd, uri.fsPath))) return undefined;
   try {
-    if ((await vscode.workspace.fs.stat(uri)).size > ATTACHED_BYTES) return undefined;
+    if ((await vscode.workspace.fs.stat(uri)).size > MAX_ATTACHED_BYTES) return undefined;
     return element("mentioned-file", (await vscode.workspace.openTextDocument(uri)).getText(), { path });
   } catch {
-    // Not a text file. Its name is in the message all the same.
+    // It is not a text file. The message still names it.
     return undefined;
   }
 }

@@ -1,44 +1,51 @@
 import * as vscode from "vscode";
-import { distinctRequests } from "../../../protocol/request-display.js";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
-import { pausedByFault, headline, statusLabels, countByStatus } from "../../../protocol/status.js";
+import { distinctRequests } from "../../../protocol/request-display.js";
+import { countByStatus, headline, pausedByFault, statusLabels } from "../../../protocol/status.js";
 import { isAtCap, type Tree } from "../../../protocol/tree.js";
-import type { CurrentSession } from "../session/window-sessions.js";
+import type { EditorSession } from "../session/editor-session.js";
 import type { Sidebar } from "./sidebar.js";
 
 const REDRAW_MS = 100;
 
-/** The status bar item, the view's badge, and the context keys behind the menus. */
-export function showStatus(current: CurrentSession, sidebar: Sidebar): vscode.Disposable {
-  const item = vscode.window.createStatusBarItem("skein.status", vscode.StatusBarAlignment.Left);
-  item.name = "Skein";
-  item.command = "skein.agents.focus";
-  let timer: NodeJS.Timeout | undefined;
+/** The status bar item, the view's badge, and the context key that the menus depend on. */
+export class StatusBar {
+  private readonly item = vscode.window.createStatusBarItem("skein.status", vscode.StatusBarAlignment.Left);
+  private timer: NodeJS.Timeout | undefined;
 
-  const draw = (): void => {
-    timer = undefined;
-    const { tree } = current;
+  constructor(
+    context: vscode.ExtensionContext,
+    private readonly sidebar: Sidebar,
+  ) {
+    this.item.name = "Skein";
+    this.item.command = "skein.agents.focus";
+    context.subscriptions.push(this.item, { dispose: () => clearTimeout(this.timer) });
+  }
+
+  follow(session: EditorSession | undefined): void {
+    const schedule = (): unknown => (this.timer = setTimeout(() => this.draw(session?.tree), REDRAW_MS));
+    clearTimeout(this.timer);
+    schedule();
+    session?.onEvent(() => this.timer ?? schedule());
+  }
+
+  private draw(tree: Tree | undefined): void {
+    const { item } = this;
+    this.timer = undefined;
     const waiting = tree ? decisionsWaiting(tree) : 0;
-    sidebar.setBadge(
+    this.sidebar.setBadge(
       waiting > 0 ? { value: waiting, tooltip: `${plural(waiting, "request")} waiting` } : undefined,
     );
     void vscode.commands.executeCommand("setContext", "skein.session", tree?.status);
     if (!tree) return item.hide();
 
-    const words = countByStatus(tree).map(([standing, count]) => `${count} ${statusLabels[standing]}`);
-
+    const counts = countByStatus(tree).map(([status, count]) => `${count} ${statusLabels[status]}`);
     const icon = waiting > 0 ? "bell-dot" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
-
     item.text = `$(${icon}) Skein: ${headline(tree)} · ${costOf(tree)}`;
-    item.tooltip = [tree.title, ...words, `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`].join("\n");
+    item.tooltip = [tree.title, ...counts, `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`].join("\n");
     item.backgroundColor = waiting > 0 ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
-  };
-  return vscode.Disposable.from(
-    item,
-    current.onChange(() => (timer ??= setTimeout(draw, REDRAW_MS))),
-    { dispose: () => clearTimeout(timer) },
-  );
+  }
 }
 
 function decisionsWaiting(tree: Tree): number {

@@ -4,3 +4,8 @@ import type * as Engine from "../../../app/index.js";
 export function loadEngine(): Promise<typeof Engine> {
   return import("../../../app/index.js");
 }
+
+/** `instanceof` cannot be used on the engine's error classes, because they are in the other bundle. */
+export function isEngineError(error: unknown, name: string): boolean {
+  return error instanceof Error && error.name === name;
+}

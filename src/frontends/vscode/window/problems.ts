@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { Problem } from "../../../kernel/setup/setup.js";
-import type { Reporter } from "./reporter.js";
 import type { Project } from "./project.js";
+import type { Reporter } from "./reporter.js";
 
 const CONFIGURATION_FILE = /\/\.(claude|skein)\/|\/\.mcp\.json$/;
 const severities = {
@@ -14,8 +14,8 @@ const severities = {
 export function showProblems(project: Project, reporter: Reporter): vscode.Disposable {
   const panel = vscode.languages.createDiagnosticCollection("skein");
   const refresh = async (): Promise<void> => {
-    const sources = await Promise.all(project.folders.map(({ uri }) => project.setup(uri.fsPath)));
-    // The user's own files are part of every folder's set-up.
+    const sources = await Promise.all(project.folderPaths.map((cwd) => project.setup(cwd)));
+    // Every folder reports the problems in the user's own files, so duplicates are dropped.
     const problems = new Map(
       sources.flatMap(({ current }) => current.problems).map((one) => [JSON.stringify(one), one]),
     );
@@ -24,7 +24,7 @@ export function showProblems(project: Project, reporter: Reporter): vscode.Dispo
       [...problems.values()].map((problem) => [vscode.Uri.file(problem.file), [diagnosticOf(problem)]]),
     );
   };
-  const update = (): void => void refresh().catch((error: unknown) => reporter.log.warn(String(error)));
+  const update = (): void => void refresh().catch(reporter.logWarning);
   const opened = ({ uri }: vscode.TextDocument): void => {
     if (CONFIGURATION_FILE.test(uri.path)) update();
   };

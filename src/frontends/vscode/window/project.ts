@@ -1,33 +1,45 @@
 import * as vscode from "vscode";
 import type { OpenSetup } from "../../../features/config/index.js";
+import type { Settings } from "../../../kernel/setup/settings.js";
 import type { ProjectOptions } from "../../../kernel/setup/setup.js";
+import type { PastSession } from "../../../protocol/sidebar.js";
 import { loadEngine } from "./engine.js";
 import { Refusal, type Reporter } from "./reporter.js";
-import { editorSettings } from "./settings.js";
+
+export const API_KEY_SECRET = "skein.apiKey";
 
 /** A worktree that Skein adds to the window is named after its branch. */
 export function isWorktreeFolder(folder: vscode.WorkspaceFolder): boolean {
   return folder.index > 0 && folder.name.startsWith("skein/");
 }
 
-/** The window's folders, and what their files and the editor's settings say. */
-export class Project implements vscode.Disposable {
+/** The window's folders, with their configuration from files, the editor's settings and its secrets. */
+export class Project {
   private readonly changed = new vscode.EventEmitter<void>();
   private readonly sources = new Map<string, Promise<OpenSetup>>();
-  private readonly subscriptions = [
-    vscode.workspace.onDidGrantWorkspaceTrust(() => this.reopen()),
-    vscode.workspace.onDidChangeWorkspaceFolders(() => this.changed.fire()),
-    vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("skein") || change.affectsConfiguration("http.proxy")) this.reopen();
-    }),
-  ];
 
   /** A folder, a setting or a configuration file has changed. */
   readonly onChange = this.changed.event;
 
-  constructor(private readonly reporter: Reporter) {}
+  constructor(
+    private readonly context: vscode.ExtensionContext,
+    private readonly reporter: Reporter,
+  ) {
+    context.subscriptions.push(
+      vscode.workspace.onDidGrantWorkspaceTrust(() => this.reload()),
+      vscode.workspace.onDidChangeWorkspaceFolders(() => this.changed.fire()),
+      vscode.workspace.onDidChangeConfiguration((change) => {
+        if (change.affectsConfiguration("skein") || change.affectsConfiguration("http.proxy")) this.reload();
+      }),
+      { dispose: () => this.closeSources() },
+    );
+  }
 
-  get folders(): vscode.WorkspaceFolder[] {
+  get folderPaths(): string[] {
+    return this.folders.map(({ uri }) => uri.fsPath);
+  }
+
+  private get folders(): vscode.WorkspaceFolder[] {
     const all = vscode.workspace.workspaceFolders ?? [];
     return all.filter((folder) => folder.uri.scheme === "file" && !isWorktreeFolder(folder));
   }
@@ -47,10 +59,10 @@ export class Project implements vscode.Disposable {
     });
   }
 
-  /** Asks only where there are several. Undefined if the user changes their mind. */
+  /** Asks only if the window has several folders. Returns undefined if the user cancels. */
   async pickFolder(): Promise<string | undefined> {
     if (this.folders.length < 2) return this.requireFolder();
-    // It ignores a loss of focus, since a sidebar that is still loading takes the focus when it is ready.
+    // The picker ignores a loss of focus, since a sidebar that is still loading takes the focus when it is ready.
     const items = this.folders.map(({ name, uri }) => ({ label: name, description: uri.fsPath }));
     return (
       await vscode.window.showQuickPick(items, {
@@ -60,11 +72,20 @@ export class Project implements vscode.Disposable {
     )?.description;
   }
 
+  /** The key in the editor's secret storage. It overrides the one in the environment. */
+  async apiKey(): Promise<string | undefined> {
+    return this.context.secrets.get(API_KEY_SECRET);
+  }
+
+  onKeyChange(listener: () => void): vscode.Disposable {
+    return this.context.secrets.onDidChange(({ key }) => key === API_KEY_SECRET && listener());
+  }
+
   options(cwd: string): ProjectOptions {
     return { cwd, settings: editorSettings(cwd), trust: vscode.workspace.isTrusted };
   }
 
-  /** For showing, so a broken file is only a problem here. Read on first use, and watched from then on. */
+  /** A folder's configuration, for display: a broken file is listed as a problem. It is read once, then watched. */
   setup(cwd: string): Promise<OpenSetup> {
     const known = this.sources.get(cwd);
     if (known) return known;
@@ -82,33 +103,62 @@ export class Project implements vscode.Disposable {
     return opening;
   }
 
+  /** The stored sessions of this window's folders, newest first. */
+  async pastSessions(): Promise<PastSession[]> {
+    const { listSessions } = await loadEngine();
+    const lists = await Promise.all(this.folderPaths.map((cwd) => listSessions({ cwd })));
+    return lists.flat().sort((a, b) => b.updatedAt - a.updatedAt);
+  }
+
   /** Whether a deny rule hides this file from the agents that work in `cwd`. */
   async hides(cwd: string, file: string): Promise<boolean> {
     const { checkPermission } = await loadEngine();
     return (await checkPermission(this.options(cwd), "Read", file)).decision === "deny";
   }
 
-  /** Whether anything has needed the set-up yet. */
+  /** Whether any folder's configuration has been read yet. */
   get isInUse(): boolean {
     return this.sources.size > 0;
   }
 
-  dispose(): void {
-    for (const subscription of this.subscriptions) subscription.dispose();
-    this.closeSources();
-  }
-
-  private reopen(): void {
+  private reload(): void {
     this.closeSources();
     this.changed.fire();
   }
 
   private closeSources(): void {
-    for (const opening of this.sources.values()) {
-      opening
-        .then((source) => source.close())
-        .catch((error: unknown) => this.reporter.log.warn(String(error)));
-    }
+    for (const opening of this.sources.values())
+      opening.then((source) => source.close()).catch(this.reporter.logWarning);
     this.sources.clear();
   }
+}
+
+/** The engine's settings that the editor offers too, as `skein.NAME`. */
+const sharedSettings = [
+  "model",
+  "mode",
+  "permissionMode",
+  "provider",
+  "baseUrl",
+  "maxCostUsd",
+  "maxConcurrent",
+  "checkCommand",
+] as const satisfies (keyof Settings)[];
+
+/** Returns only what the user has set, so that a default here never overrides Skein's settings files. */
+function editorSettings(cwd: string): Partial<Settings> {
+  const scope = vscode.Uri.file(cwd);
+  const configuration = vscode.workspace.getConfiguration("skein", scope);
+  const set = sharedSettings.map((name): [string, unknown] => {
+    const found = configuration.inspect(name);
+    const isSet = (found?.workspaceFolderValue ?? found?.workspaceValue ?? found?.globalValue) !== undefined;
+    return [name, isSet ? configuration.get(name) : undefined];
+  });
+  // The editor applies its proxy to its own thread alone, so the engine must be told.
+  set.push(["proxy", vscode.workspace.getConfiguration("http").get("proxy")]);
+  return Object.fromEntries(set.filter(([, value]) => value !== undefined && value !== null && value !== ""));
+}
+
+export function isOn(setting: "permissionDialogs" | "notifications"): boolean {
+  return vscode.workspace.getConfiguration("skein").get(setting, true);
 }

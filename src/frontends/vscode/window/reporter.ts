@@ -1,30 +1,36 @@
 import * as vscode from "vscode";
 import { messageOf } from "../../../platform/errors.js";
-import { runCommand } from "../commands/table.js";
+import type { CommandTarget } from "../../../protocol/sidebar.js";
+import { isEngineError } from "./engine.js";
 
-/** A button's title, and the command that it runs. */
-export type Offers = Record<string, string>;
+/** Maps each button's title to the command that it runs. */
+type Buttons = Record<string, string>;
 
-/** A refusal whose remedy is a press away. */
+/** A request that cannot be carried out. It is shown as a warning, with buttons that help. */
 export class Refusal extends Error {
   constructor(
     message: string,
-    readonly offers: Offers = {},
+    readonly buttons: Buttons = {},
   ) {
     super(message);
   }
 }
 
-/** A notification or a prompt makes `[text](command:…)` a live link, and a model or a project may have written it. */
-export function inert(text: string): string {
+/** Notifications and prompts turn `[text](command:…)` into a link, and a model or a project may have written it. */
+export function escapeLinks(text: string): string {
   return text.replaceAll("](", "] (");
 }
 
 const CONFIRMATION_MS = 8000;
+const TEXT_SCHEME = "skein-text";
 
-/** A quiet word that something has been done. */
-export function confirm(text: string): void {
+/** Says in the status bar that something has been done. */
+export function showConfirmation(text: string): void {
   vscode.window.setStatusBarMessage(`$(check) ${text}`, CONFIRMATION_MS);
+}
+
+export async function runCommand(id: string, target?: CommandTarget): Promise<void> {
+  await vscode.commands.executeCommand(`skein.${id}`, target);
 }
 
 const show = {
@@ -33,29 +39,51 @@ const show = {
   error: vscode.window.showErrorMessage,
 };
 
-/** Tells the user, and the log. */
+/** Shows the user notifications, errors and read-only text, and owns the log. */
 export class Reporter {
-  constructor(readonly log: vscode.LogOutputChannel) {}
+  readonly log = vscode.window.createOutputChannel("Skein", { log: true });
+  private readonly texts = new Map<string, string>();
 
-  tell(level: keyof typeof show, text: string, offers: Offers = {}): void {
-    void show[level](inert(text), ...Object.keys(offers)).then(async (title) => {
-      const command = title && offers[title];
+  /** For an error that the user need not see. */
+  readonly logWarning = (error: unknown): undefined => void this.log.warn(String(error));
+
+  constructor(context: vscode.ExtensionContext) {
+    context.subscriptions.push(
+      this.log,
+      vscode.workspace.registerTextDocumentContentProvider(TEXT_SCHEME, {
+        provideTextDocumentContent: ({ query }) => this.texts.get(query) ?? "",
+      }),
+      vscode.workspace.onDidCloseTextDocument(
+        ({ uri }) => uri.scheme === TEXT_SCHEME && this.texts.delete(uri.query),
+      ),
+    );
+  }
+
+  /** Opens the text in an editor that cannot change it. */
+  async showText(name: string, text: string): Promise<void> {
+    const query = crypto.randomUUID();
+    this.texts.set(query, text);
+    await vscode.window.showTextDocument(vscode.Uri.from({ scheme: TEXT_SCHEME, path: `/${name}`, query }));
+  }
+
+  tell(level: keyof typeof show, text: string, buttons: Buttons = {}): void {
+    void show[level](escapeLinks(text), ...Object.keys(buttons)).then(async (title) => {
+      const command = title && buttons[title];
       if (command) await runCommand(command);
     });
   }
 
   fail(error: unknown): void {
     this.log.error(error instanceof Error ? error : String(error));
-    if (error instanceof Refusal) this.tell("warning", error.message, error.offers);
-    // The engine is another bundle, so its errors are known by name.
-    else if (error instanceof Error && error.name === "MissingKey") {
+    if (error instanceof Refusal) this.tell("warning", error.message, error.buttons);
+    else if (isEngineError(error, "MissingKey")) {
       const text =
         "Skein needs an Anthropic API key, or a provider in its settings. Your task is kept in the sidebar.";
       this.tell("warning", text, { "Set API Key": "setApiKey", "Run the Demo": "demo" });
     } else this.tell("error", messageOf(error));
   }
 
-  /** For work that nobody awaits. */
+  /** Runs work that nobody awaits, and reports its error. */
   run(work: () => PromiseLike<unknown>): void {
     new Promise((resolve) => resolve(work())).catch((error: unknown) => this.fail(error));
   }

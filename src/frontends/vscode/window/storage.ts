@@ -6,28 +6,30 @@ import { Semaphore } from "../../../platform/async.js";
 import { unlessMissing } from "../../../platform/errors.js";
 
 /**
- * What must outlive this extension host. The editor's `workspaceState` will not do: a window that becomes
- * multi-root is a new workspace, and in a browser it can start with none.
+ * Stores values that must outlive this extension host. The editor's `workspaceState` would lose them: a window
+ * that becomes multi-root is a new workspace, and in a browser it can start with empty state.
  */
 export class Storage {
-  private readonly turns = new Semaphore(1);
+  private readonly lock = new Semaphore(1);
+  /** It identifies the window, because it stays first when other folders are added. */
+  private readonly firstFolder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "";
 
   constructor(private readonly dir: string) {}
 
-  /** A key for this window's own value. Its first folder stays first when others are added. */
-  static ofWindow(name: string): string {
-    return `${name} ${vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? ""}`;
+  /** A key that other windows do not share. */
+  windowKey(name: string): string {
+    return `${name} ${this.firstFolder}`;
   }
 
   read<T>(key: string): Promise<T | undefined> {
-    return this.turns.run(async () => {
+    return this.lock.run(async () => {
       const text = await unlessMissing(readFile(this.fileOf(key), "utf8"));
       return text ? (JSON.parse(text) as T) : undefined;
     });
   }
 
   write(key: string, value: unknown): Promise<void> {
-    return this.turns.run(async () => {
+    return this.lock.run(async () => {
       const file = this.fileOf(key);
       if (value === undefined) return rm(file, { force: true });
       await mkdir(this.dir, { recursive: true });

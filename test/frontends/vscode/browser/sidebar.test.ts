@@ -240,7 +240,7 @@ describe("the sidebar", function () {
       await window.inspect("busy", { everyTheme: true });
     });
 
-    it("filters the tree by standing and by name", async () => {
+    it("filters the tree by status and by name", async () => {
       const shown = async (count: number) =>
         until(async () => (await window.sidebar.getByRole("treeitem").count()) === count);
       await window.press("1 stuck");
