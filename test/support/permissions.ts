@@ -1,8 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { bashParser } from "../../src/features/permissions/bash-parser.js";
 import { accessesOf } from "../../src/features/permissions/check-call.js";
-import { gateDisk, gitFileLister } from "../../src/features/permissions/lookups.js";
+import { lookupsIn } from "../../src/features/permissions/lookups.js";
 import { PermissionChecker } from "../../src/kernel/permissions/checker.js";
 import type { ResolvedCall } from "../../src/kernel/permissions/decide.js";
 import { emptySetup, type Setup } from "../../src/kernel/setup/setup.js";
@@ -34,9 +33,7 @@ export function permissionFixture() {
     checkout: project,
     userHome: home,
     skeinHome,
-    disk: gateDisk,
-    gitFiles: gitFileLister(process.env),
-    parser: bashParser,
+    ...lookupsIn(process.env),
   });
 
   const inWorktree = (path: string) => ({ cwd: path, worktree: { path, branch: "skein/x", base: "" } });

@@ -4,27 +4,7 @@ import type { Problem, Withheld } from "../../kernel/setup/setup.js";
 import { Semaphore } from "../../platform/async.js";
 import { codeOf, messageOf, UsageError } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
-
-export interface ConfigFiles {
-  /** Undefined if there is no such file. Throws if there is one that cannot be read. Lines end in LF. */
-  read(path: string, maxBytes: number): Promise<{ text: string; realPath: string } | undefined>;
-  /** The files down to `depth` folders below this one, sorted. */
-  list(folder: string, depth: number): Promise<string[]>;
-  /** The path itself if nothing is there. */
-  realPath(path: string): Promise<string>;
-}
-
-export interface ConfigFolders {
-  project: string;
-  /** The folders above the project that are in its repository, from the top down. */
-  above: string[];
-  userHome: string;
-  skeinHome: string;
-  /** `~/.claude`. */
-  claudeHome: string;
-  /** Where an administrator puts managed settings. */
-  managed: string;
-}
+import type { ConfigFolders } from "./folders.js";
 
 export type Scope = "managed" | "user" | "project";
 export type KeyPath = (string | number)[];
@@ -39,19 +19,19 @@ export class UnreadableFile extends UsageError {
   }
 }
 
-/** One file, as its parser sees it. `at` names a field, and gives a finding its line. */
+/** Reports problems in one file. `at` names a field, which gives the problem its line. */
 export interface ConfigSource {
   file: string;
   scope: Scope;
   /** The folder that a project's file belongs to, if that is above the session's. */
   folder?: string;
   report(severity: Problem["severity"], message: string, at: KeyPath): void;
-  /** Whether the file may have this. If it may not, the user hears what trust would add. */
+  /** Whether the file may set this without further trust. If not, it is listed among what trust would add. */
   admits(what: string, at: KeyPath, server?: string): boolean;
   refuse(reason: string, at: KeyPath): never;
 }
 
-/** One pass over the files, with all that it has found wrong or held back. */
+/** One pass over the configuration files. It collects their problems, and what is withheld for lack of trust. */
 export class ConfigReader {
   readonly problems: Problem[] = [];
   readonly withheld: Withheld[] = [];
@@ -59,11 +39,15 @@ export class ConfigReader {
   ruleHiding: (path: string) => string | undefined = () => undefined;
 
   constructor(
-    readonly files: ConfigFiles,
+    readonly files: DiskFiles,
     readonly folders: ConfigFolders,
     readonly trusted: boolean,
     public maxBytes: number,
   ) {}
+
+  warn(file: string, line: number | undefined, message: string): void {
+    this.problems.push({ file, ...(line && { line }), severity: "warning", message });
+  }
 
   source(file: string, scope: Scope, lineOf: (at: KeyPath) => number | undefined): ConfigSource {
     const { project, above } = this.folders;
@@ -86,8 +70,8 @@ export class ConfigReader {
   }
 
   /**
-   * Text for a prompt. Without trust, a project's link or import reaches nothing outside `boundary`. With or without
-   * it, neither reaches a file that a Read rule hides.
+   * Reads a file whose text goes into a prompt. In an untrusted folder, a project's symlink or import cannot lead
+   * outside `boundary`. In no folder can one lead to a file that a Read rule hides.
    */
   async prompt(
     file: string,
@@ -96,21 +80,17 @@ export class ConfigReader {
   ): Promise<string | undefined> {
     const found = await this.files.read(file, this.maxBytes);
     if (found && scope !== "managed") {
-      const named = this.ruleHiding(join(await this.files.realPath(dirname(file)), basename(file)));
+      const named = this.ruleHiding(join(await realPathOrSelf(dirname(file)), basename(file)));
       const target = this.ruleHiding(found.realPath);
       // A rule about the set-up's own files keeps agents from opening them, not Skein from loading them.
       const rule = isImport ? (named ?? target) : named === undefined ? target : undefined;
       if (rule !== undefined) {
-        this.problems.push({
-          file,
-          severity: "warning",
-          message: `Agents do not get this file: the ${rule} matches.`,
-        });
+        this.warn(file, undefined, `Agents do not get this file: the ${rule} matches.`);
         return undefined;
       }
     }
     if (!found || scope !== "project" || this.trusted) return found?.text;
-    if (isInside(await this.files.realPath(boundary), found.realPath)) return found.text;
+    if (isInside(await realPathOrSelf(boundary), found.realPath)) return found.text;
     this.withheld.push({ file, what: `the text of ${found.realPath}, which is outside the project` });
     return undefined;
   }
@@ -153,7 +133,7 @@ export function unreadable(file: string, error: unknown): UnreadableFile {
 }
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
-/** Prose such as `@a-very-long-word` is looked for as an import, too. */
+/** Errors that mean "no such file". Prose such as `@a-very-long-word` is tried as an import and causes the odd ones. */
 const ABSENT = ["ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP", "ERR_INVALID_ARG_VALUE"];
 
 function absent(error: unknown): undefined {
@@ -161,12 +141,13 @@ function absent(error: unknown): undefined {
   throw error;
 }
 
-/** Configuration on disk. It remembers where it looked, so that a watcher knows what matters. */
-export class DiskFiles implements ConfigFiles {
+/** Reads configuration files, and records each path that it tried so that the watcher can follow it. */
+export class DiskFiles {
   readonly filesSought = new Set<string>();
   readonly foldersListed = new Set<string>();
   private readonly open = new Semaphore(32);
 
+  /** Returns undefined for a missing file, and throws for an unreadable one. Line ends become LF. */
   async read(path: string, maxBytes: number): Promise<{ text: string; realPath: string } | undefined> {
     this.filesSought.add(path);
     const stats = await stat(path).catch(absent);
@@ -176,7 +157,7 @@ export class DiskFiles implements ConfigFiles {
         `It has ${stats.size} bytes, and the limit is ${maxBytes}. Shorten it, or raise maxConfigBytes.`,
       );
     }
-    const [bytes, realPath] = await Promise.all([this.open.run(() => readFile(path)), this.realPath(path)]);
+    const [bytes, realPath] = await Promise.all([this.open.run(() => readFile(path)), realPathOrSelf(path)]);
     this.filesSought.add(realPath);
     try {
       return { text: utf8.decode(bytes).replace(/\r\n?/g, "\n"), realPath };
@@ -185,11 +166,12 @@ export class DiskFiles implements ConfigFiles {
     }
   }
 
+  /** Lists the files down to `depth` folders below this one, sorted. */
   async list(folder: string, depth: number, above: string[] = []): Promise<string[]> {
     this.foldersListed.add(folder);
     const entries = await readdir(folder, { withFileTypes: true }).catch(absent);
     if (!entries) return [];
-    const real = await this.realPath(folder);
+    const real = await realPathOrSelf(folder);
     if (above.includes(real)) return [];
     const visible = entries.filter(({ name }) => !name.startsWith(".") && name !== "node_modules");
     const found = visible.map(async (entry) => {
@@ -200,8 +182,9 @@ export class DiskFiles implements ConfigFiles {
     });
     return (await Promise.all(found)).flat().sort();
   }
+}
 
-  async realPath(path: string): Promise<string> {
-    return (await realpath(path).catch(absent)) ?? path;
-  }
+/** Resolves symlinks. Returns the path itself if nothing is there. */
+export async function realPathOrSelf(path: string): Promise<string> {
+  return (await realpath(path).catch(absent)) ?? path;
 }

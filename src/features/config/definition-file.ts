@@ -11,23 +11,15 @@ import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter, type Entr
 import { parseServer } from "./mcp-servers.js";
 import { allowedTools, apiName, disallowedTools, itemsOf } from "./tool-list.js";
 
-/** The last two are slips for the first. To ignore them would give the agent every tool. */
+/** The last two keys are common typos for the first. Ignoring them would give the agent every tool. */
 const TOOL_KEYS = ["tools", "allowedTools", "tool"];
 const KEYS = [
   ...TOOL_KEYS,
-  ...[
-    "name",
-    "description",
-    "disallowedTools",
-    "model",
-    "permissionMode",
-    "maxTurns",
-    "effort",
-    "background",
-  ],
-  ...["isolation", "skills", "mcpServers", "hooks", "memory", "color", "initialPrompt", "omitClaudeMd"],
+  ...["name", "description", "disallowedTools", "model", "permissionMode", "maxTurns", "effort"],
+  ...["background", "isolation", "skills", "mcpServers", "hooks", "memory", "color", "initialPrompt"],
+  "omitClaudeMd",
 ];
-/** As when a file is pasted with its code fence, or has a title or comment first. */
+/** Matches front matter that is not at the top, as in a file that starts with a code fence or a title. */
 const LATE_FRONT_MATTER = /^(.*\n){1,3}--- *\nname:/;
 const MEMORY_BYTES = 25 * 1024;
 
@@ -49,8 +41,7 @@ async function loadDefinition(
   const matter = await parseFrontMatter(file, content, KEYS);
   if (!matter) {
     const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
-    if (LATE_FRONT_MATTER.test(content))
-      reader.problems.push({ file, line: 1, severity: "warning", message });
+    if (LATE_FRONT_MATTER.test(content)) reader.warn(file, 1, message);
     return undefined;
   }
   const fields = fieldsOf(file, matter.entries, scope, reader);
@@ -89,7 +80,7 @@ async function loadDefinition(
   return definition;
 }
 
-/** A line or an id as Skein names it. Undefined for the names that mean "whatever is in use". */
+/** Normalises a model alias or id. Returns undefined for the names that mean "inherit". */
 export function modelNamed(written: string | undefined): string | undefined {
   const name = written?.replace(/\[1m\]$/i, "");
   if (name === undefined || spelledLike(["inherit", "default"], name)) return undefined;
@@ -107,8 +98,7 @@ function toolsOf(
   let tools: Definition["tools"] = "*";
   const disallowed: string[] = [];
   for (const { key, value, line } of entries) {
-    const warn = (message: string): void =>
-      void reader.problems.push({ file, line, severity: "warning", message });
+    const warn = (message: string): void => reader.warn(file, line, message);
     if (spelledLike(TOOL_KEYS, key)) {
       const { tools: listed, dropped } = allowedTools(value);
       if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));
@@ -157,12 +147,8 @@ async function memoryOf(name: string, fields: Fields, reader: ConfigReader): Pro
     kind === "user"
       ? reader.folders.claudeHome
       : join(fields.source.folder ?? reader.folders.project, ".claude");
-  const file = join(
-    root,
-    kind === "local" ? "agent-memory-local" : "agent-memory",
-    apiName(name),
-    "MEMORY.md",
-  );
+  const folder = kind === "local" ? "agent-memory-local" : "agent-memory";
+  const file = join(root, folder, apiName(name), "MEMORY.md");
   const notes = await reader.attempt(file, () => reader.prompt(file, kind === "user" ? "user" : "project"));
   return { file, text: head(notes ?? "", MEMORY_BYTES) };
 }

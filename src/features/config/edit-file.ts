@@ -31,7 +31,7 @@ export async function editFile(
   }
 }
 
-/** Edits of a settings file's text that leave its comments, order, indentation and line ends as they are. */
+// The functions below edit a settings file's text, and keep its comments, order, indentation and line ends.
 
 export function withRule(text: string, effect: RuleText["effect"], rule: string): string {
   const { path, node } = listOf(text, effect);

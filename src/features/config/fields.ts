@@ -3,7 +3,7 @@ import type { PermissionMode } from "../../protocol/agent.js";
 import type { KeyPath, ConfigSource } from "./config-reader.js";
 import { PERMISSION_MODES } from "../../kernel/setup/settings.js";
 
-/** A name without what people vary: `disallowed-tools` and `DisallowedTools` are one. */
+/** Removes case and separators from a name, so that `disallowed-tools` equals `DisallowedTools`. */
 export function plain(name: string): string {
   return name
     .normalize("NFKC")
@@ -33,15 +33,13 @@ export const texts = z.preprocess(
   (value) => (typeof value === "string" ? [value] : value),
   z.array(z.string()),
 );
-export const argumentList = z.array(z.union([z.string(), z.number(), z.boolean()]).transform(String));
-export const variables = z.record(
-  z.string(),
-  z.union([z.string(), z.number(), z.boolean()]).transform(String),
-);
+const scalarAsText = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+export const argumentList = z.array(scalarAsText);
+export const variables = z.record(z.string(), scalarAsText);
 
 const MODES = [...PERMISSION_MODES, "manual", "auto"] as const;
 
-/** The fields of one object in a file. It reports those that are wrong, and those that nobody asked for. */
+/** Reads the fields of one object in a file, and reports those that are invalid or unknown. */
 export class Fields {
   private readonly unread: Set<string>;
 
@@ -89,7 +87,7 @@ export class Fields {
     return mode ?? (this.raw(name) === undefined ? undefined : "default");
   }
 
-  /** Call it last. `harmless` fields, such as a description for people, need no notice. */
+  /** Reports the fields that were never read, so call it last. Fields in `harmless` get no notice. */
   reportUnread(harmless: string[] = [], severity: "info" | "warning" = "info"): void {
     for (const key of this.unread) {
       if (spelledLike(harmless, key)) continue;

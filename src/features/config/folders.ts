@@ -1,9 +1,7 @@
 import { statSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import type { Environment } from "../../platform/environment.js";
-import { foldersAbove } from "./instructions.js";
-import type { ConfigFolders } from "./config-reader.js";
 
 export function homesOf(env: Environment = process.env): { userHome: string; skeinHome: string } {
   const userHome = resolve((process.platform === "win32" && env.USERPROFILE) || env.HOME || homedir());
@@ -40,4 +38,22 @@ export function foldersOf(cwd: string, env: Environment, managed = managedFolder
   const project = resolve(cwd);
   const above = foldersFromTop(project, homes.userHome)?.slice(0, -1) ?? [];
   return { project, above, ...homes, claudeHome, managed };
+}
+
+/** Lists the ancestors of a folder, from the root down. */
+export function foldersAbove(folder: string): string[] {
+  const parent = dirname(folder);
+  return parent === folder ? [] : [...foldersAbove(parent), parent];
+}
+
+export interface ConfigFolders {
+  project: string;
+  /** The folders above the project that are in its repository, from the top down. */
+  above: string[];
+  userHome: string;
+  skeinHome: string;
+  /** `~/.claude`. */
+  claudeHome: string;
+  /** Where an administrator puts managed settings. */
+  managed: string;
 }

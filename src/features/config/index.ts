@@ -10,16 +10,17 @@ import { ConfigReader, DiskFiles, unreadable } from "./config-reader.js";
 import { agentTemplate } from "./definition-file.js";
 import { foldersOf } from "./folders.js";
 import { loadSetup } from "./load-setup.js";
+import { revokeRule, saveRules } from "./save-settings.js";
 import { changeTrust, readTrust } from "./trust-store.js";
+import { ConfigWatcher } from "./watcher.js";
 
 export { UnreadableFile } from "./config-reader.js";
 export { settingsJsonSchema } from "../../kernel/setup/settings.js";
-export { homesOf } from "./folders.js";
+export { foldersOf, homesOf } from "./folders.js";
 export { isRecord, spelledLike } from "./fields.js";
 export { OLD_NAMES, apiName } from "./tool-list.js";
 export { projectSettingsFile } from "./load-settings.js";
-export { DiskFiles } from "./config-reader.js";
-export { foldersOf } from "./folders.js";
+
 export { addIncludes, saveSettings } from "./save-settings.js";
 
 export interface OpenSetup extends SetupSource {
@@ -47,19 +48,14 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   const lastGood = new Map<string, string>();
   const listeners = new Set<() => void>();
   const turns = new Semaphore(1);
-  const watcher = how.watch
-    ? new (await import("./watcher.js")).ConfigWatcher(() => void reload())
-    : undefined;
+  const watcher = how.watch ? new ConfigWatcher(() => void reload()) : undefined;
 
   async function read(isReload: boolean): Promise<Setup> {
     const files = new DiskFiles();
     const { trusted, approved } = await readTrust(files, folders);
     const reader = new ConfigReader(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
-    const setup = await loadSetup(
-      reader,
-      { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload },
-      env,
-    );
+    const inputs = { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload };
+    const setup = await loadSetup(reader, inputs, env);
     await watcher?.follow(files);
     return setup;
   }
@@ -80,7 +76,6 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   }
 
   let current = await turns.run(() => read(how.lenient ?? false));
-  const savedRules = (): Promise<typeof import("./save-settings.js")> => import("./save-settings.js");
   return {
     get current() {
       return current;
@@ -91,14 +86,14 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
     },
     async saveRules(rules) {
       if (current.managedRulesOnly) throw new UsageError("Your administrator allows no rules but their own.");
-      await (await savedRules()).saveRules(new DiskFiles(), folders, rules, current.trusted);
+      await saveRules(folders, rules, current.trusted);
       await reload();
     },
     async revokeRule(rule) {
       if (!current.rules.some((held) => isDeepStrictEqual(held, rule))) {
         throw new UsageError(`No settings file has the ${rule.effect} rule ${rule.text}.`);
       }
-      await (await savedRules()).revokeRule(new DiskFiles(), folders, rule);
+      await revokeRule(folders, rule);
       await reload();
     },
     reload,
@@ -112,7 +107,7 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
 
 /** Remembers the user's answer for this folder and those below it. */
 export function trustFolder({ cwd, env = process.env }: ProjectOptions, trusted = true): Promise<void> {
-  return changeTrust(new DiskFiles(), foldersOf(cwd, env), (old) => ({ ...old, trusted }));
+  return changeTrust(foldersOf(cwd, env), (old) => ({ ...old, trusted }));
 }
 
 /** Writes a definition from the template, and returns its path. It overwrites nothing. */

@@ -1,5 +1,6 @@
 import { dirname, join } from "node:path";
-import type { ConfigReader, Scope } from "./config-reader.js";
+import { realPathOrSelf, type ConfigReader, type Scope } from "./config-reader.js";
+import { foldersAbove } from "./folders.js";
 import { isMarkdown, parseFrontMatter } from "./markdown-file.js";
 import { itemsOf } from "./tool-list.js";
 
@@ -8,7 +9,7 @@ const MAX_HOPS = 4;
 interface Origin {
   file: string;
   scope: Scope;
-  /** Without trust, its imports stay in here. */
+  /** In an untrusted folder, the file's imports must stay inside this folder. */
   boundary?: string;
   /** It is in a `rules` folder, so its front matter may say which files it is about. */
   isRule?: boolean;
@@ -26,7 +27,7 @@ export async function loadInstructions(reader: ConfigReader): Promise<string> {
 
   async function include(origin: Origin, text: string | undefined, hops: number): Promise<void> {
     if (!text?.trim()) return;
-    const realPath = await reader.files.realPath(origin.file);
+    const realPath = await realPathOrSelf(origin.file);
     if (seen.has(realPath)) return;
     seen.add(realPath);
     sections.push(await sectionOf(origin, text, reader));
@@ -39,9 +40,8 @@ export async function loadInstructions(reader: ConfigReader): Promise<string> {
       };
       const content = await read(imported);
       if (hops < MAX_HOPS) await include(imported, content, hops + 1);
-      else if (content !== undefined && !seen.has(await reader.files.realPath(imported.file))) {
-        const message = `@${path} is left out: imports go ${MAX_HOPS} hops deep at most.`;
-        reader.problems.push({ file: origin.file, line, severity: "warning", message });
+      else if (content !== undefined && !seen.has(await realPathOrSelf(imported.file))) {
+        reader.warn(origin.file, line, `@${path} is left out: imports go ${MAX_HOPS} hops deep at most.`);
       }
     }
   }
@@ -73,12 +73,6 @@ async function originsOf(reader: ConfigReader): Promise<Origin[]> {
     ...projectRules.flat(),
     ...inFolder(project, ["CLAUDE.local.md"]),
   ];
-}
-
-/** From the root down. */
-export function foldersAbove(folder: string): string[] {
-  const parent = dirname(folder);
-  return parent === folder ? [] : [...foldersAbove(parent), parent];
 }
 
 async function sectionOf({ file, isRule }: Origin, text: string, reader: ConfigReader): Promise<string> {

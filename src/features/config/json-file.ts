@@ -9,7 +9,7 @@ import {
 import { Fields, plain } from "./fields.js";
 import { UnreadableFile, type KeyPath, type ConfigReader, type Scope } from "./config-reader.js";
 
-/** A second one of these would hide the first, and the restrictions in it. */
+/** A duplicate of one of these keys would hide the first, and the restrictions in it. */
 const GUARDS = new Set(["permissions", "deny", "ask"]);
 
 /** Comments and trailing commas are allowed, and an empty file is an empty object. */
@@ -19,7 +19,7 @@ export function parseJson(file: string, text: string, scope: Scope, reader: Conf
   const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
   if (errors[0]) {
     const fault = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
-    // Punctuation only: the rest of the line may be a token.
+    // Only punctuation is quoted, because the rest of the line may hold a secret.
     const found = text.slice(errors[0].offset).match(/^[^\w\s]{1,3}/)?.[0] ?? "";
     const reason = `This is not valid JSON (${fault.toLowerCase()}${found === "" ? "" : ` at ${found}`}). Mend it or remove the file.`;
     throw new UnreadableFile(file, reason, lineAt(errors[0].offset));
@@ -30,7 +30,7 @@ export function parseJson(file: string, text: string, scope: Scope, reader: Conf
     const [name, line] = [String(key.value), lineAt(key.offset)];
     const message = `"${name}" is there twice, and one hides the other. Join them.`;
     if (GUARDS.has(plain(name))) throw new UnreadableFile(file, message, line);
-    reader.problems.push({ file, line, severity: "warning", message });
+    reader.warn(file, line, message);
   }
 
   const lineOf = (at: KeyPath): number => {

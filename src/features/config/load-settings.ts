@@ -23,7 +23,7 @@ export interface SettingsInputs {
   restrictions: RuleText[];
   /** The last readable text of each settings file. Loading keeps it up to date. */
   lastGood: Map<string, string>;
-  /** An unreadable file is then a problem, and its last good text holds. Otherwise it is thrown. */
+  /** On a reload, an unreadable file is reported and its last good text is used. On the first load it throws. */
   isReload: boolean;
 }
 
@@ -134,7 +134,7 @@ function needsTrust(settings: Settings, { key, value }: SettingValue): boolean {
 }
 
 /** A later choice beats an earlier one. Lists and tables merge. */
-export function applyValues(start: Settings, values: SettingValue[]): Settings {
+function applyValues(start: Settings, values: SettingValue[]): Settings {
   return values.reduce((settings, choice) => {
     const { key, value, source, at } = choice;
     const what = `the setting ${key}: ${oneLine(JSON.stringify(value), 2000)}`;
@@ -148,7 +148,7 @@ function merged(old: unknown, value: unknown): unknown {
   return isRecord(old) && isRecord(value) ? { ...old, ...value } : value;
 }
 
-export function applyFlags(settings: Settings, flags: Partial<Settings>): Settings {
+function applyFlags(settings: Settings, flags: Partial<Settings>): Settings {
   const given = Object.entries(flags).filter(([, value]) => value !== undefined);
   const changes = given.map(([key, value]) => [key, merged(settings[key as Key], value)] as const);
   const parsed = settingsSchema.strict().safeParse({ ...settings, ...Object.fromEntries(changes) });

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js";
 import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
-import type { ConfigReader } from "./config-reader.js";
+import { realPathOrSelf, type ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
 import { loadInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
@@ -40,8 +40,8 @@ export async function loadSetup(
   };
   const mayRun = (server: McpServer): boolean => {
     const why = whyBlocked(server, lists, listEnv);
-    const message = `The MCP server ${server.name} is not used: ${why}.`;
-    if (why !== undefined) reader.problems.push({ file: server.file, severity: "warning", message });
+    if (why !== undefined)
+      reader.warn(server.file, undefined, `The MCP server ${server.name} is not used: ${why}.`);
     return why === undefined;
   };
 
@@ -75,10 +75,11 @@ export async function loadSetup(
 
 async function hidingRules(
   texts: RuleText[],
-  { folders, files }: ConfigReader,
+  { folders }: ConfigReader,
 ): Promise<ConfigReader["ruleHiding"]> {
   const restrictions = texts.filter(({ effect }) => effect !== "allow");
-  const rules = await compileRules(restrictions, { cwd: folders.project, home: folders.userHome }, files);
+  const anchors = { cwd: folders.project, home: folders.userHome };
+  const rules = await compileRules(restrictions, anchors, { realPath: realPathOrSelf });
   return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];
 }
 

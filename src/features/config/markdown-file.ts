@@ -31,13 +31,13 @@ export async function loadEach<Item extends { name: string; file?: string }>(
     if (!first) firsts.set(item.name, item);
     else {
       const message = `The name ${item.name} is taken by ${first.file}, so this file is not used. Rename one.`;
-      reader.problems.push({ file: item.file ?? "", line: 1, severity: "warning", message });
+      reader.warn(item.file ?? "", 1, message);
     }
   }
   return [...firsts.values()];
 }
 
-/** Of several with one name, the last. Sorted by name. */
+/** Keeps the last item of each name, and sorts the items by name. */
 export function overriding<Item extends { name: string }>(items: Item[]): Item[] {
   const lasts = new Map(items.map((item) => [item.name, item]));
   return [...lasts.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -67,7 +67,7 @@ type ReadYaml = (text: string) => Record<string, unknown> | undefined;
 
 const FENCE = /^---+\s*$/;
 const KEY = /^["']?([A-Za-z][\w-]*)["']?\s*:(.*)$/s;
-/** A key that has slipped: indented, made a list item, or given another sign for its colon. */
+/** Matches a mistyped key: one that is indented, is a list item, or has another sign in place of its colon. */
 const LOOSE_KEY = /^[\s-]*["']?([A-Za-z][\w-]*)["']?(?:\s*[:=：]|\s+(?=[A-Z[]))(.*)$/s;
 
 /**
@@ -103,7 +103,7 @@ export async function parseFrontMatter(
   return { entries: Object.entries(whole).map(([key, value]) => ({ key, value, line: lineOf(key) })), body };
 }
 
-/** A rule drawn inside a description must not cut off the tool list that follows it. */
+/** A `---` line inside a description must not cut off the tool list that follows it. */
 function closingFence(lines: string[], start: number): number {
   const fences = lines.flatMap((line, index) => (index > start && FENCE.test(line) ? [index] : []));
   const [first = -1] = fences;

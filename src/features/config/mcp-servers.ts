@@ -133,16 +133,11 @@ function readServer(
   const address = z.url({ protocol: /^https?$/ }).safeParse(expand(url)).data;
   if (address === undefined)
     return source.refuse("Its url must start with http:// or https://.", fields.at("url"));
-  return {
-    name,
-    file: source.file,
-    type: type === "sse" ? type : "http",
-    url: address,
-    headers: expandAll(headers),
-  };
+  const transport = type === "sse" ? type : "http";
+  return { name, file: source.file, type: transport, url: address, headers: expandAll(headers) };
 }
 
-const entry = z.union(
+const policyEntry = z.union(
   [
     z.strictObject({ serverName: text }),
     z.strictObject({ serverUrl: text }),
@@ -150,7 +145,7 @@ const entry = z.union(
   ],
   'expected one of "serverName", "serverUrl" and "serverCommand"',
 );
-type PolicyEntry = z.infer<typeof entry>;
+type PolicyEntry = z.infer<typeof policyEntry>;
 
 /** What one settings file says about which MCP servers may run. */
 export interface ServerLists {
@@ -165,13 +160,13 @@ export interface ServerLists {
 /** A list that cannot be read refuses its file, because to skip it would start the servers that it forbids. */
 export function parseServerLists(fields: Fields): ServerLists {
   const { source } = fields;
-  const allowed = fields.strict("allowedMcpServers", z.array(entry));
+  const allowed = fields.strict("allowedMcpServers", z.array(policyEntry));
   // The lists of all files merge, so a project's could widen the user's.
   const isAdmitted = allowed && source.admits("the list allowedMcpServers", fields.at("allowedMcpServers"));
   return {
     file: source.file,
     scope: source.scope,
-    denied: fields.strict("deniedMcpServers", z.array(entry)) ?? [],
+    denied: fields.strict("deniedMcpServers", z.array(policyEntry)) ?? [],
     allowed: isAdmitted ? allowed : undefined,
     managedOnly: source.scope === "managed" && fields.strict("allowManagedMcpServersOnly", flag) === true,
   };

@@ -3,6 +3,7 @@ import {
   EFFECTS,
   looksLikeRule,
   ruleProblem,
+  TOOL_NAMES,
   toolNamedBy,
   whyIgnored,
 } from "../../kernel/permissions/rules.js";
@@ -14,9 +15,8 @@ import { modelNamed } from "./definition-file.js";
 import { Fields, flag, oneOf, table, text, texts, variables } from "./fields.js";
 import { parseHooks } from "./hook-config.js";
 import { parseServerLists, type ServerLists } from "./mcp-servers.js";
-import { TOOL_NAMES } from "./tool-list.js";
 
-/** One setting as a file gives it. Whether it may hold depends on the value that it would replace. */
+/** One setting from one file. Whether it needs trust depends on the value that it would replace. */
 export interface SettingValue {
   key: keyof Settings;
   value: unknown;
@@ -59,7 +59,7 @@ export function parseSkeinSettings(fields: Fields, base: string, reader: ConfigR
   return values;
 }
 
-/** Takes "5" for 5, and a blank for no value: a blank `checkCommand` would pass every check. */
+/** Accepts "5" for 5, and treats a blank as unset, because a blank `checkCommand` would pass every check. */
 function asMeant(schema: z.ZodType): z.ZodType {
   const quoted = z
     .string()

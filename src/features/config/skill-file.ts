@@ -8,7 +8,7 @@ import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter } from "./
 
 const HARMLESS = ["license", "metadata", "version", "author", "compatibility", "tags"];
 const KEYS = ["name", "description", "argument-hint", "disable-model-invocation", "user-invocable"];
-/** `[file]` is a list to YAML, and a hint to its author. */
+/** YAML reads `[file]` as a list, but its author means it as text. */
 const hint = z.union([text, z.array(z.string()).transform((items) => `[${items.join(", ")}]`)]);
 
 /** Skills and commands. The project's beat the user's, and a skill beats a command. */

@@ -1,13 +1,5 @@
+import { TOOL_NAMES } from "../../kernel/permissions/rules.js";
 import { spelledLike } from "./fields.js";
-
-/** The tools that a definition may name, apart from those of MCP servers. */
-export const TOOL_NAMES = [
-  ...["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep", "Diagnostics", "Bash", "PowerShell"],
-  ...["WebSearch", "WebFetch", "TodoWrite", "Skill", "ToolSearch", "StructuredOutput", "AskUserQuestion"],
-  ...["EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Land"],
-  ...["Agent", "SendMessage", "TaskOutput", "TaskStop"],
-  ...["TeamCreate", "TeamDelete", "TaskCreate", "TaskUpdate", "TaskList"],
-];
 
 /** Old names, and what they are called now. */
 export const OLD_NAMES = new Map([
@@ -38,24 +30,24 @@ export function itemsOf(value: unknown): string[] | undefined {
     .filter((item) => item !== "");
 }
 
-export interface ToolList {
+interface ToolList {
   tools: "*" | string[];
-  /** What was written, and gives nothing. */
+  /** The items that name no tool. */
   dropped: string[];
 }
 
-/** What is not understood gives nothing, so the list is never wider than its author meant. */
+/** An item that is not understood grants nothing, so the list is never wider than its author meant. */
 export function allowedTools(value: unknown): ToolList {
   const items = itemsOf(value);
   if (!items) return { tools: [], dropped: [JSON.stringify(value)] };
   if (items.includes("*")) return { tools: "*", dropped: [] };
-  // Spaces part names only where every word is one: "all except Bash" must not give Bash.
+  // Spaces separate names only if every word is a tool's name, because "all except Bash" must not grant Bash.
   const names = items.flatMap((item) => (item.split(/\s+/).every(toolNamed) ? item.split(/\s+/) : [item]));
   const tools = [...new Set(names.flatMap((name) => toolNamed(name) ?? []))];
   return { tools, dropped: names.filter((name) => !toolNamed(name)) };
 }
 
-/** Every tool that is mentioned, and all of it: `Bash(rm *)` takes Bash away. What is unreadable takes all. */
+/** Removes each mentioned tool entirely: `Bash(rm *)` removes Bash. An unreadable list removes all tools. */
 export function disallowedTools(value: unknown): ToolList {
   const items = itemsOf(value);
   if (!items) return { tools: "*", dropped: [JSON.stringify(value)] };

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import * as z from "zod";
-import { foldersAbove } from "./instructions.js";
-import { unreadable, UnreadableFile, type ConfigFiles, type ConfigFolders } from "./config-reader.js";
-import { foldersFromTop } from "./folders.js";
+import { realPathOrSelf, unreadable, UnreadableFile, type DiskFiles } from "./config-reader.js";
+import { editFile } from "./edit-file.js";
+import { foldersAbove, foldersFromTop, type ConfigFolders } from "./folders.js";
 
 const entry = z.object({
   trusted: z.boolean().optional(),
@@ -11,7 +11,7 @@ const entry = z.object({
 });
 const store = z.object({ version: z.literal(1), folders: z.record(z.string(), entry) });
 
-export type FolderTrust = z.infer<typeof entry>;
+type FolderTrust = z.infer<typeof entry>;
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
@@ -31,34 +31,33 @@ function parse(file: string, text: string): z.infer<typeof store> {
 }
 
 /**
- * What the user has said of the project, or else of the nearest folder above it. Trust in a folder does not cover a
- * repository inside it, which anyone may have written.
+ * Reads the user's answer for the project, or else for the nearest folder above it. Trust in a folder does not cover
+ * a repository inside it, which anyone may have written.
  */
 export async function readTrust(
-  files: ConfigFiles,
+  files: DiskFiles,
   folders: ConfigFolders,
 ): Promise<{ trusted: boolean; approved: Map<string, string[]> }> {
   const file = trustFile(folders);
   const [found, project] = await Promise.all([
     files.read(file, MAX_BYTES).catch((error: unknown) => Promise.reject(unreadable(file, error))),
-    files.realPath(folders.project),
+    realPathOrSelf(folders.project),
   ]);
   const known = parse(file, found?.text ?? "").folders;
   const covering = foldersFromTop(project, folders.userHome) ?? [...foldersAbove(project), project];
   const answers = covering.flatMap((folder) => known[folder]?.trusted ?? []);
   const approved = new Map<string, string[]>();
   for (const folder of [...folders.above, folders.project])
-    approved.set(folder, known[await files.realPath(folder)]?.approved ?? []);
+    approved.set(folder, known[await realPathOrSelf(folder)]?.approved ?? []);
   return { trusted: answers.at(-1) ?? false, approved };
 }
 
 export async function changeTrust(
-  files: ConfigFiles,
   folders: ConfigFolders,
   change: (old: FolderTrust) => FolderTrust,
 ): Promise<void> {
-  const [file, project] = [trustFile(folders), await files.realPath(folders.project)];
-  const { editFile } = await import("./edit-file.js");
+  const [file, project] = [trustFile(folders), await realPathOrSelf(folders.project)];
+
   await editFile(file, folders.skeinHome, (text) => {
     const all = parse(file, text);
     all.folders[project] = change(all.folders[project] ?? { approved: [] });

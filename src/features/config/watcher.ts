@@ -7,15 +7,15 @@ import type { DiskFiles } from "./config-reader.js";
 const SETTLE_MS = 80;
 
 interface Interest {
-  /** Changes when a folder is replaced, which leaves its watcher deaf. */
+  /** Changes when a folder is replaced, after which its old watcher gets no events. */
   identity: string;
   names: Set<string>;
   anyName: boolean;
 }
 
 /**
- * Watches exactly what a reading looked for. Most of it does not exist, so each path is watched from the
- * nearest folder that does, and nothing is watched recursively.
+ * Watches the paths that the last load looked for. Most do not exist, so each is watched from the nearest folder that
+ * does. Nothing is watched recursively.
  */
 export class ConfigWatcher {
   private readonly watchers = new Map<string, { identity: string; watcher: FSWatcher }>();
@@ -51,7 +51,7 @@ export class ConfigWatcher {
         [...names].some((name) => !old.names.has(name))
       );
     };
-    // What changed between the reading and now made no event, so a new interest calls for one more reading.
+    // A change between the load and now raised no event, so a newly watched path causes one more load.
     if ([...interests].some(isNew)) this.changed();
     this.interests = interests;
     for (const [folder, { identity }] of this.watchers) {
@@ -76,7 +76,7 @@ export class ConfigWatcher {
       });
       this.watchers.set(folder, { identity, watcher: watcher.on("error", () => this.drop(folder)) });
     } catch {
-      // It has just gone, or may not be watched. The next reading tries again.
+      // The folder has just been removed, or cannot be watched. The next load tries again.
     }
   }
 

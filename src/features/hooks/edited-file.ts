@@ -4,8 +4,8 @@ import { loadUpTo, sizeOfFile, stampOf, viewOf } from "../files/index.js";
 const MAX_DIFF_LENGTH = 4000;
 
 /**
- * Call it after an edit and before its hooks. The function that it returns tells the agent what the hooks did to the
- * file, as a formatter does. An agent that is shown the whole change knows the file, and may edit it again at once.
+ * Call this after an edit and before its hooks. The returned function describes what the hooks did to the file, such
+ * as formatting it. An agent that is shown the whole change may edit again without reading the file.
  */
 export async function watchEdit(
   { view, known }: ToolResult,

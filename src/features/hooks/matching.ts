@@ -1,8 +1,13 @@
-import type { Hook, HookEvent, Setup } from "../../kernel/setup/setup.js";
+import { namesOneFolder } from "../../kernel/permissions/path-pattern.js";
+import { FILE_TOOLS, parseRule } from "../../kernel/permissions/rules.js";
+import type { ToolCall } from "../../kernel/session/feature.js";
+import { emptySetup, type Hook, type HookEvent, type Setup } from "../../kernel/setup/setup.js";
+import type { Environment } from "../../platform/environment.js";
 import type { AgentSpec } from "../../protocol/agent.js";
-import { OLD_NAMES } from "../config/index.js";
+import { homesOf, isRecord, OLD_NAMES } from "../config/index.js";
+import { checkCall } from "../permissions/index.js";
 
-/** Plain names, alone or parted by `|` or commas, match exactly. Anything else is a regular expression. */
+/** Plain names, alone or separated by `|` or commas, match exactly. Anything else is a regular expression. */
 export function matches(matcher: string, subject: string): boolean {
   if (matcher.trim() === "") return true;
   const names = [subject, ...[...OLD_NAMES].flatMap(([old, now]) => (now === subject ? [old] : []))];
@@ -23,11 +28,39 @@ export function hooksFor(
   const definition = agent?.parentId
     ? setup.definitions.find(({ name }) => name === agent.agentType)
     : undefined;
-  // To a definition's author, its agent's end is "Stop".
+  // In a definition, "Stop" means the end of that definition's agent.
   const own = (definition?.hooks ?? []).map((hook): Hook =>
     hook.event === "Stop" ? { ...hook, event: "SubagentStop" } : hook,
   );
   return [...setup.hooks, ...own].filter(
     (hook) => hook.event === event && (subject === undefined || matches(hook.matcher, subject)),
   );
+}
+
+/** The fields of a call's input that rules are about. */
+const SUBJECTS = ["command", "file_path", "notebook_path", "path", "url", "subagent_type", "skill"];
+
+/**
+ * Whether a call meets a hook's `if`, or undefined if that is unclear. The condition is tried as a deny rule, which
+ * matches any part of the call, and as an allow rule, which must match all of it.
+ */
+export async function meetsRule(
+  condition: string,
+  { tool, input }: ToolCall,
+  cwd: string,
+  env: Environment,
+): Promise<boolean | undefined> {
+  // Unlike a deny rule, a condition such as `Edit(src/**)` means only the folder at the top.
+  const { tool: named, pattern = "" } = parseRule(condition);
+  const isPath = FILE_TOOLS.includes(named);
+  const rule = isPath && namesOneFolder(pattern) ? `${named}(./${pattern})` : condition;
+  const fields = isRecord(input) ? input : {};
+  const subject = SUBJECTS.map((key) => fields[key]).find((value) => typeof value === "string") ?? "";
+  const terms = { setup: emptySetup, cwd, ...homesOf(env), allow: [], ask: [], deny: [] };
+  const [inPart, inWhole] = await Promise.all([
+    checkCall({ ...terms, deny: [rule], permissionMode: "bypassPermissions" }, tool, subject, input),
+    checkCall({ ...terms, allow: [rule], permissionMode: "dontAsk" }, tool, subject),
+  ]);
+  if (inPart.decision === "allow") return false;
+  return inPart.decision === "deny" && inWhole.decision === "allow" ? true : undefined;
 }

@@ -11,11 +11,11 @@ export interface HookExit {
 }
 
 /** What one hook said. */
-export interface Outcome {
+export interface HookOutcome {
   /** `deny` blocks whatever the event announced. */
   decision?: "allow" | "ask" | "deny";
   reason?: string;
-  /** `continue: false`: it wants no more work done, and this is why. */
+  /** The hook's reason, if it answered `continue: false`. */
   halt?: string;
   /** For the agent. */
   context?: string;
@@ -24,9 +24,21 @@ export interface Outcome {
   notice?: string;
 }
 
+/** The words that a hook may answer with, strictest first. To `defer` leaves the decision to the user. */
+const DECISIONS = new Map(
+  Object.entries({
+    deny: "deny",
+    block: "deny",
+    ask: "ask",
+    defer: "ask",
+    allow: "allow",
+    approve: "allow",
+  } as const),
+);
+
 const MAX_TEXT_BYTES = 50 * 1024;
 
-/** One wrong field must not void a denial beside it. */
+/** Invalid fields are dropped one by one, so that they cannot cancel a denial in the same reply. */
 const words = z
   .string()
   .transform((text) => head(text, MAX_TEXT_BYTES))
@@ -51,7 +63,7 @@ export function nameOf({ event, command, args = [] }: Hook): string {
   return `The ${event} hook \`${oneLine([command, ...args].join(" "), 80)}\``;
 }
 
-export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: HookExit): Outcome {
+export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: HookExit): HookOutcome {
   const name = nameOf(hook);
   if (timedOut) {
     return {
@@ -80,20 +92,12 @@ export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: Ho
     : {};
 }
 
-function outcomeOfReply(name: string, said: z.infer<typeof reply>): Outcome {
+function outcomeOfReply(name: string, said: z.infer<typeof reply>): HookOutcome {
   const details = { ...said, ...said.hookSpecificOutput };
-  const verdicts = [details.permissionDecision, said.decision].map((word) =>
-    spelledLike(["deny", "block", "ask", "defer", "allow", "approve"], word ?? ""),
+  const stated = [details.permissionDecision, said.decision].map((word) =>
+    spelledLike([...DECISIONS.keys()], word ?? ""),
   );
-  const has = (...wanted: string[]): boolean => verdicts.some((word) => word && wanted.includes(word));
-  // A hook that defers a call wants someone else to decide, which here is the user.
-  const decision = has("deny", "block")
-    ? "deny"
-    : has("ask", "defer")
-      ? "ask"
-      : has("allow", "approve")
-        ? "allow"
-        : undefined;
+  const decision = [...DECISIONS].find(([word]) => stated.includes(word))?.[1];
   return {
     decision,
     reason: details.permissionDecisionReason || said.reason || `${name} said ${decision}.`,
@@ -113,7 +117,7 @@ function parseReply(printed: string): z.infer<typeof reply> | undefined {
 }
 
 /** What several hooks said together: the strictest decision, with the reasons of those that gave it. */
-export function combine(outcomes: Outcome[]): Outcome {
+export function combine(outcomes: HookOutcome[]): HookOutcome {
   const joined = (texts: (string | undefined)[]): string | undefined =>
     texts.filter(Boolean).join("\n\n") || undefined;
   const decision = (["deny", "ask", "allow"] as const).find((word) =>
@@ -121,7 +125,7 @@ export function combine(outcomes: Outcome[]): Outcome {
   );
   const rewriter = outcomes.findLast((one) => one.input);
   return {
-    // One hook's consent was for the input that it saw, not for another's replacement.
+    // A hook allowed the input that it saw, and not the input that another hook put in its place.
     decision: decision === "allow" && rewriter ? rewriter.decision : decision,
     reason:
       decision && joined(outcomes.filter((one) => one.decision === decision).map(({ reason }) => reason)),

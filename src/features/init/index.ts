@@ -11,7 +11,6 @@ import { findRepository } from "../../platform/git/repository.js";
 import { someOf, type FileChange } from "../../protocol/landing.js";
 import {
   addIncludes,
-  DiskFiles,
   foldersOf,
   homesOf,
   openSetup,
@@ -144,10 +143,9 @@ export async function prepareInit(project: ProjectOptions, chosen: Chosen = {}):
     ],
 
     async save(report) {
-      const files = new DiskFiles();
       const [values, includeFile] = [newSettings(report), join(top, ".worktreeinclude")];
-      if (values.length > 0) await saveSettings(files, folders, values, trusted);
-      if (report.include.length > 0) await addIncludes(files, folders, includeFile, report.include, trusted);
+      if (values.length > 0) await saveSettings(folders, values, trusted);
+      if (report.include.length > 0) await addIncludes(folders, includeFile, report.include, trusted);
       return [
         ...(values.length > 0 ? [projectSettingsFile(folders.project)] : []),
         ...(report.include.length > 0 ? [includeFile] : []),

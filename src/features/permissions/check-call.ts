@@ -1,7 +1,20 @@
 import { resolve } from "node:path";
-import { UsageError } from "../../platform/errors.js";
+import { PermissionChecker } from "../../kernel/permissions/checker.js";
+import type { Decision } from "../../kernel/permissions/decide.js";
+import {
+  parseRule,
+  READING_TOOLS,
+  TOOL_NAMES,
+  toolNamedBy,
+  WRITING_TOOLS,
+} from "../../kernel/permissions/rules.js";
+import type { Setup } from "../../kernel/setup/setup.js";
 import type { Access } from "../../kernel/tools/access.js";
-import { READING_TOOLS, WRITING_TOOLS } from "../../kernel/permissions/rules.js";
+import { UsageError } from "../../platform/errors.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import type { SessionConfig } from "../../protocol/events.js";
+import { emptyTree } from "../../protocol/tree.js";
+import { lookupsIn } from "./lookups.js";
 
 /** What a tool would touch, given only its command, path, URL or agent type. */
 export function accessesOf(tool: string, input: string, cwd: string): Access[] {
@@ -29,14 +42,43 @@ export function accessesOf(tool: string, input: string, cwd: string): Access[] {
     case "Land":
       return [{ kind: "land", paths: [] }];
   }
-  if (
-    /^(Task(Output|Stop|Create|Update|List)|Team(Create|Delete)|(Enter|Exit)(PlanMode|Worktree))$/.test(tool)
-  )
-    return [];
-  if (["SendMessage", "TodoWrite", "ToolSearch", "StructuredOutput", "AskUserQuestion"].includes(tool))
-    return [];
+  // The other tools that Skein has touch nothing that a rule is about.
+  if (TOOL_NAMES.includes(tool)) return [];
   throw new UsageError(
     `There is no tool named "${tool}". Try Bash, PowerShell, Read, Grep, Glob, Edit, Write, WebFetch, WebSearch, ` +
       "Agent, Skill, Land or mcp__SERVER__TOOL.",
   );
+}
+
+export interface CheckOptions extends Pick<
+  SessionConfig,
+  "cwd" | "allow" | "ask" | "deny" | "permissionMode"
+> {
+  setup: Setup;
+  userHome: string;
+  skeinHome: string;
+}
+
+/** What the gate would decide for the coordinator. `input` is the command, path, URL or agent type, and `fields` the whole input. */
+export async function checkCall(
+  { setup, userHome, skeinHome, ...terms }: CheckOptions,
+  tool: string,
+  input: string,
+  fields?: unknown,
+): Promise<Pick<Decision, "decision" | "reason">> {
+  for (const rule of [...terms.allow, ...terms.ask, ...terms.deny]) parseRule(rule);
+  const checker = new PermissionChecker({
+    checkout: undefined,
+    userHome,
+    skeinHome,
+    ...lookupsIn(process.env),
+  });
+  const name = toolNamedBy(tool);
+  const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);
+  const call = await checker.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
+  const { decision, reason } = await checker.decide(
+    { ...call, input: fields },
+    await checker.rightsOf({ ...emptyTree, ...terms }, setup, COORDINATOR),
+  );
+  return { decision, reason };
 }

@@ -1,9 +1,12 @@
 import { lstat, readdir, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import type { Disk, GitScope, ListGitFiles } from "../../kernel/permissions/operations.js";
+import type { CheckerOptions } from "../../kernel/permissions/checker.js";
+import type { Disk, ListGitFiles } from "../../kernel/permissions/operations.js";
+import type { GitScope } from "../../kernel/permissions/shell/git.js";
 import { Semaphore } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
 import { Git } from "../../platform/git/git.js";
+import { bashParser } from "./bash-parser.js";
 
 const MAX_LINKS = 40;
 
@@ -39,7 +42,7 @@ const TIME_LIMIT_MS = 20_000;
 const NAMES = ["--name-only", "--no-renames", "-z"];
 
 /** Lists the files that git could print from one repository. Its history is read once, and then only what is new. */
-export function gitFileLister(env: Environment): ListGitFiles {
+function gitFileLister(env: Environment): ListGitFiles {
   const history = { tips: new Set<string>(), paths: new Set<string>() };
   const turns = new Semaphore(1);
 
@@ -60,22 +63,22 @@ export function gitFileLister(env: Environment): ListGitFiles {
     const signal = AbortSignal.timeout(TIME_LIMIT_MS);
     const top = await new Git(folder, env).text(["rev-parse", "--show-toplevel"], { signal });
     const git = new Git(top, env);
-    const commands =
+    const inFolder =
       scope === "changed"
-        ? [
-            ["diff", ...NAMES],
-            ["diff", "--cached", ...NAMES],
-          ]
-        : [
-            ["ls-files", "-z", "--cached", "--others", "--exclude-standard"],
-            ["diff", "--cached", ...NAMES],
-          ];
+        ? ["diff", ...NAMES]
+        : ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
     const lists = await Promise.all([
-      ...commands.map((args) => git.fields(args, { signal })),
+      git.fields(inFolder, { signal }),
+      git.fields(["diff", "--cached", ...NAMES], { signal }),
       scope === "ever" ? turns.run(() => inHistory(git, signal)) : [],
     ]);
     return [...new Set(lists.flat())].map((path) => join(top, path));
   }
 
   return (folder, scope) => list(folder, scope).catch(() => undefined);
+}
+
+/** The disk, the Bash parser and git, as the checker uses them. */
+export function lookupsIn(env: Environment): Pick<CheckerOptions, "disk" | "parser" | "gitFiles"> {
+  return { disk: gateDisk, parser: bashParser, gitFiles: gitFileLister(env) };
 }

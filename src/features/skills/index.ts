@@ -1,7 +1,6 @@
 import * as z from "zod";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { Feature, Inboxes } from "../../kernel/session/feature.js";
-import type { Definition, Setup, SetupSource, Skill } from "../../kernel/setup/setup.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import type { Definition, Setup, Skill } from "../../kernel/setup/setup.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { UsageError } from "../../platform/errors.js";
@@ -9,18 +8,16 @@ import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { findSkill, skillList, skillText } from "./skill-text.js";
 
-export interface SkillPorts {
-  journal: Journal;
-  setup: Pick<SetupSource, "current" | "onChange">;
-  inboxes: Inboxes;
-}
-
-export function agentSkills({ skills }: Setup): Skill[] {
+function agentSkills({ skills }: Setup): Skill[] {
   return skills.filter(({ forAgents }) => forAgents);
 }
 
 /** Tells agents of their skills and their memory, and expands the user's `/NAME`. */
-export function skillsFeature({ journal, setup, inboxes }: SkillPorts): Feature {
+export function skillsFeature({
+  journal,
+  setup,
+  inboxes,
+}: Pick<SessionContext, "journal" | "setup" | "inboxes">): Feature {
   const listFor = (agent: AgentNode | undefined, skills: Skill[]): string[] =>
     agent && skills.length > 0 && mayCall(agent, "Skill") ? [skillList(skills)] : [];
 
@@ -33,7 +30,7 @@ export function skillsFeature({ journal, setup, inboxes }: SkillPorts): Feature 
     });
   }
 
-  function briefing(agent: AgentNode): string[] {
+  function startingText(agent: AgentNode): string[] {
     const definition = setup.current.definitions.find(
       ({ name }) => agent.parentId && name === agent.agentType,
     );
@@ -56,7 +53,7 @@ export function skillsFeature({ journal, setup, inboxes }: SkillPorts): Feature 
   const tools = [skillTool(() => agentSkills(setup.current))];
   return {
     tools: () => tools,
-    prompts: { firstMessage: (agent) => Promise.resolve(briefing(agent)) },
+    prompts: { firstMessage: (agent) => Promise.resolve(startingText(agent)) },
     agents: {
       beforeUserMessage: (_, message) => Promise.resolve().then(() => withCommand(message, setup.current)),
     },
@@ -87,7 +84,7 @@ function withCommand(message: Message, { skills }: Setup): Message {
   throw new UsageError(`There is no command /${name}. ${advice}`);
 }
 
-export function skillTool(skills: () => Skill[]): HostTool {
+function skillTool(skills: () => Skill[]): HostTool {
   return defineHostTool({
     name: "Skill",
     description:

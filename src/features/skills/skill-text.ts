@@ -2,7 +2,7 @@ import { dirname } from "node:path";
 import { oneLine } from "../../platform/text.js";
 import type { Skill } from "../../kernel/setup/setup.js";
 
-/** By its name; or, for a command in a subfolder, by its file's name if no other has that. */
+/** Finds a skill by name. A command in a subfolder is also found by its file's name, if that is unique. */
 export function findSkill(skills: Skill[], written: string): Skill | undefined {
   const name = written.replace(/^\//, "").toLowerCase();
   const nested = skills.filter((skill) => skill.name.toLowerCase().endsWith(`:${name}`));
@@ -16,7 +16,7 @@ export function skillText({ name, kind, body, file }: Skill, args = ""): string 
   const words = [...args.matchAll(/"([^"]*)"|'([^']*)'|(\S+)/g)].map(
     (word) => word[1] ?? word[2] ?? word[3] ?? "",
   );
-  // Both ways of counting are in use, and only a file that counts from zero has a $0.
+  // Files number their arguments from 0 or from 1. Only a file that counts from 0 has a $0.
   const first = /\$0(?![\d.]\d)/.test(body) ? 0 : 1;
   let isUsed = false;
   const filled = body.replace(

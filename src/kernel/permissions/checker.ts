@@ -1,16 +1,18 @@
+import { resolve } from "node:path";
 import type { PermissionRequest } from "../../protocol/requests.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
-import { placeOf } from "../tools/place.js";
 import type { Access } from "../tools/access.js";
+import { placeOf } from "../tools/place.js";
+import { decide, type AgentRights, type Decision, type ResolvedCall } from "./decide.js";
 import { withContents, type Lookups } from "./folder-contents.js";
-import { decide, type ResolvedCall, type Decision, type AgentRights } from "./decide.js";
-import { operationsOf } from "./operations.js";
+import { fileOperation, type Operation } from "./operations.js";
 import { compileRules, sessionRules, type CompiledRule } from "./rules.js";
+import { shellOperations, type ShellContext } from "./shell-operations.js";
 import type { ParseBash } from "./shell/syntax.js";
 import { suggestBroader, suggestRules } from "./suggest-rules.js";
 
-export interface Surroundings extends Lookups {
+export interface CheckerOptions extends Lookups {
   checkout: string | undefined;
   userHome: string;
   skeinHome: string;
@@ -21,16 +23,16 @@ export interface Surroundings extends Lookups {
 /** Extra rules that a feature contributes for an agent. They are ignored where only managed rules count. */
 export type RuleSource = (tree: Tree, agentId: string) => Promise<CompiledRule[]>;
 
-/** Looks up what `decide` needs to know: where paths lead, what a command runs, and who may do what. */
+/** Gathers what `decide` needs: where paths lead, what a command runs, and an agent's modes and rules. */
 export class PermissionChecker {
   readonly ruleSources: RuleSource[] = [];
   private compiled?: { from: unknown[]; rules: Promise<CompiledRule[]> };
   private readonly realFolders = new Map<string, Promise<string>>();
 
-  constructor(private readonly around: Surroundings) {}
+  constructor(private readonly options: CheckerOptions) {}
 
   async examine(tool: string, accesses: Access[], cwd: string): Promise<ResolvedCall> {
-    const { userHome: home, disk, parser } = this.around;
+    const { userHome: home, disk, parser } = this.options;
     const operations = await Promise.all(
       accesses.map((access) => operationsOf(access, { cwd, home, disk, parser })),
     );
@@ -40,7 +42,7 @@ export class PermissionChecker {
   }
 
   async rightsOf(tree: Tree, setup: Setup, agentId: string): Promise<AgentRights> {
-    const { checkout = tree.cwd, skeinHome, outputDir } = this.around;
+    const { checkout = tree.cwd, skeinHome, outputDir } = this.options;
     const lineage = lineageOf(tree, agentId);
     // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
@@ -64,17 +66,17 @@ export class PermissionChecker {
         worktree: own && (await this.real(own)),
         outputDir: outputDir && (await this.real(outputDir)),
         skeinHome: await this.real(skeinHome),
-        userHome: await this.real(this.around.userHome),
+        userHome: await this.real(this.options.userHome),
       },
     };
   }
 
-  /** Looks into the folders that the call works through, as far as the rules make that necessary, and decides. */
+  /** Searches the call's folders for restricted files where the rules require it, and then decides. */
   async decide(call: ResolvedCall, rights: AgentRights): Promise<Decision> {
-    return decide(await withContents(call, rights, this.around), rights);
+    return decide(await withContents(call, rights, this.options), rights);
   }
 
-  /** The rules to offer the user, each set proven to let the call pass. */
+  /** Builds the rules to offer the user. A set is offered only if it would really allow the call. */
   async suggest(
     call: ResolvedCall,
     rights: AgentRights,
@@ -104,13 +106,36 @@ export class PermissionChecker {
   }
 
   private compile(texts: RuleText[], cwd: string): Promise<CompiledRule[]> {
-    return compileRules(texts, { cwd, home: this.around.userHome }, this.around.disk);
+    return compileRules(texts, { cwd, home: this.options.userHome }, this.options.disk);
   }
 
-  /** Resolved once, so that replacing a folder with a link later moves no boundary. */
+  /** Each folder is resolved once, so that replacing it with a symlink later cannot move a boundary. */
   private real(folder: string): Promise<string> {
-    const real = this.realFolders.get(folder) ?? this.around.disk.realPath(folder);
+    const real = this.realFolders.get(folder) ?? this.options.disk.realPath(folder);
     this.realFolders.set(folder, real);
     return real;
+  }
+}
+
+async function operationsOf(access: Access, context: ShellContext): Promise<Operation[]> {
+  switch (access.kind) {
+    case "read":
+    case "write":
+      return [await fileOperation(access.kind, access.path, context.disk)];
+    case "shell":
+      return shellOperations(access.command, access.dialect, context);
+    case "fetch":
+      if (!URL.canParse(access.url)) throw new Error(`${access.url} is not a URL. Write it with https://.`);
+      return [{ kind: "fetch", host: new URL(access.url).hostname }];
+    case "connect":
+      return [{ ...access, kind: "fetch" }];
+    case "land": {
+      const files = access.paths.map((path) =>
+        fileOperation("write", resolve(context.cwd, path), context.disk),
+      );
+      return [access, ...(await Promise.all(files)).map((file) => ({ ...file, implied: true }))];
+    }
+    default:
+      return [access];
   }
 }

@@ -1,6 +1,5 @@
 import { oneLine } from "../../platform/text.js";
 import type { PermissionMode } from "../../protocol/agent.js";
-import type { GateCall } from "./gate.js";
 import { changesNothing, type FileOperation, type Operation } from "./operations.js";
 import {
   isCritical,
@@ -22,16 +21,22 @@ export interface ResolvedCall {
   script?: string;
   operations: Operation[];
   input?: unknown;
-  advice?: GateCall["advice"];
+  advice?: HookAdvice;
   /** Whether its command runs in the sandbox, or has asked to leave one. */
   sandbox?: "inside" | "leaving";
 }
 
+/** A hook's decision. Its `allow` replaces the user's answer, but never overrides a deny or ask rule. */
+export interface HookAdvice {
+  decision: "allow" | "ask";
+  reason: string;
+}
+
 /** An agent's rights at one moment. */
 export interface AgentRights {
-  /** Its own and every ancestor's. */
+  /** The agent's own mode and those of all its ancestors. */
   modes: PermissionMode[];
-  /** It or an ancestor is read-only. */
+  /** Whether the agent or any of its ancestors is read-only. */
   readOnly: boolean;
   rules: CompiledRule[];
   roots: PermissionRoots;
@@ -40,22 +45,24 @@ export interface AgentRights {
 export interface Decision {
   decision: Effect;
   reason: string;
-  /** What an allow rule could settle. */
+  /** The operations that ask only because no allow rule covers them. */
   open: Operation[];
   /** The rule that decided, if one did. */
   rule?: CompiledRule;
 }
 
+const EDITS_ARE_FREE = "In acceptEdits mode, edits in the project are free.";
+
 const allow = (reason: string): Decision => ({ decision: "allow", reason, open: [] });
 const ask = (reason: string, ...open: Operation[]): Decision => ({ decision: "ask", reason, open });
 const deny = (reason: string): Decision => ({ decision: "deny", reason, open: [] });
 
-/** The strictest outcome of any part of the call, under any mode in the agent's line. */
+/** Decides each operation under the mode of the agent and of each ancestor. The strictest result wins. */
 export function decide(call: ResolvedCall, rights: AgentRights): Decision {
   const all = [...new Set(rights.modes)].flatMap((mode) =>
     [
       ...call.operations.map((op) => decideOperation(op, call, mode, rights)),
-      ...decideWhole(call, rights),
+      ...decideWholeCall(call, rights),
     ].map((outcome) => underMode(outcome, mode)),
   );
   const strictest = EFFECTS.map((effect) => all.filter(({ decision }) => decision === effect)).find(
@@ -79,8 +86,8 @@ function underMode(outcome: Decision, mode: PermissionMode): Decision {
   };
 }
 
-/** Restrictions on the tool itself, and on a command line as a whole, such as `curl * | sh`. */
-function decideWhole({ tool, script, input, advice }: ResolvedCall, { rules }: AgentRights): Decision[] {
+/** Applies the deny and ask rules that name the tool itself or a whole command line, such as `curl * | sh`. */
+function decideWholeCall({ tool, script, input, advice }: ResolvedCall, { rules }: AgentRights): Decision[] {
   const matches = (rule: CompiledRule): boolean =>
     namesTool(rule, tool) ||
     matchesParameter(rule, tool, input) ||
@@ -109,22 +116,26 @@ function decideOperation(
 
   const denying = ruleFor("deny");
   if (denying) return decidedBy(denying, op);
-  const barred = bar(op, mode, rights) ?? safeguard(op, call, mode, rights);
-  if (barred) return barred;
+  const blocked = readOnlyDenial(op, mode, rights) ?? safetyCheck(op, call, mode, rights);
+  if (blocked) return blocked;
   const asking = ruleFor("ask");
   if (asking) return decidedBy(asking, op);
   if (mode === "bypassPermissions") return allow("In bypassPermissions mode only an ask rule asks.");
 
   const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, op, call, roots));
   if (granting) return decidedBy(granting);
-  const free = freedom(op, call, mode, rights);
+  const free = whyFree(op, call, mode, rights);
   if (free !== undefined) return allow(free);
   if (call.advice?.decision === "allow") return allow(`A hook allows it: ${call.advice.reason}`);
   return ask(whyAsk(op, call, roots), op);
 }
 
-/** What no rule and no answer can allow. */
-function bar(op: Operation, mode: PermissionMode, { readOnly }: AgentRights): Decision | undefined {
+/** Denies changes in plan mode and by read-only agents. No rule or answer overrides this. */
+function readOnlyDenial(
+  op: Operation,
+  mode: PermissionMode,
+  { readOnly }: AgentRights,
+): Decision | undefined {
   if (op.kind === "dispatch" && op.inWorktree && mode === "plan")
     return deny(
       "In plan mode nothing is changed, and a worktree needs a new branch. Dispatch an agent that needs none.",
@@ -138,8 +149,8 @@ function bar(op: Operation, mode: PermissionMode, { readOnly }: AgentRights): De
   );
 }
 
-/** What asks whatever the allow rules say. */
-function safeguard(
+/** Finds risky operations, which ask or are denied even if an allow rule covers them. */
+function safetyCheck(
   op: Operation,
   call: ResolvedCall,
   mode: PermissionMode,
@@ -157,20 +168,23 @@ function safeguard(
     const reason = `${foreign} is outside this agent's worktree, ${roots.worktree}, where its changes belong.`;
     return sandboxed || bypass ? deny(reason) : ask(reason);
   }
-  if (op.kind === "write" && [op.real, op.given].some((path) => isProtected(roots, path))) {
-    return ask(`${op.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
+  if (op.kind === "write") {
+    const paths = [op.real, op.given];
+    if (paths.some((path) => isProtected(roots, path)))
+      return ask(`${op.given} belongs to git, or configures Skein or the editor, so writing it always asks.`);
+    if (!bypass && paths.some((path) => isToolSetting(roots, path)))
+      return ask(`${op.given} configures a tool that runs commands, so writing it asks.`);
   }
-
-  if (op.kind === "write" && !bypass && [op.real, op.given].some((path) => isToolSetting(roots, path)))
-    return ask(`${op.given} configures a tool that runs commands, so writing it asks.`);
   const critical = op.kind === "command" && op.removes.find((path) => isCritical(roots, path));
   if (critical) return ask(`${describe(op)} could remove all of ${critical}, so it always asks.`);
 
-  const doubts = rules.filter((rule) => rule.effect !== "allow" && mightCover(rule, op, roots, sandboxed));
-  const doubt = doubts.find(({ effect }) => effect === "deny") ?? doubts[0];
-  if (!doubt) return undefined;
-  const reason = `The ${nameOf(doubt)} may match${whatIsUnclear(op)}`;
-  return bypass && doubt.effect === "deny" ? deny(reason) : ask(reason);
+  const possibleRules = rules.filter(
+    (rule) => rule.effect !== "allow" && mightCover(rule, op, roots, sandboxed),
+  );
+  const possibleRule = possibleRules.find(({ effect }) => effect === "deny") ?? possibleRules[0];
+  if (!possibleRule) return undefined;
+  const reason = `The ${nameOf(possibleRule)} may match${whatIsUnclear(op)}`;
+  return bypass && possibleRule.effect === "deny" ? deny(reason) : ask(reason);
 }
 
 function whatIsUnclear(op: Operation): string {
@@ -197,8 +211,8 @@ function grants(
   return covers(rule, op, tool, roots);
 }
 
-/** Why the mode lets this pass without a rule, if it does. */
-function freedom(
+/** Says why the mode allows this operation without a rule. Returns undefined if it does not. */
+function whyFree(
   op: Operation,
   call: ResolvedCall,
   mode: PermissionMode,
@@ -213,14 +227,12 @@ function freedom(
     case "read":
       if (op.implied) return "";
       if (isFreeToRead(roots, op.real)) return "Reads in the project are free.";
-      // The sandbox does not keep a command from reading outside the project, so it frees no such read.
+      // The sandbox does not stop reads outside the project, so those still ask inside it.
       return op.revealsNothing ? inSandbox : undefined;
     case "write":
       if (op.implied) return "";
       if (relaxed && isOwnWorktree(roots, op.real)) return "Edits in the agent's own worktree are free.";
-      return mode === "acceptEdits" && isInProject(roots, op.real)
-        ? "In acceptEdits mode, edits in the project are free."
-        : inSandbox;
+      return mode === "acceptEdits" && isInProject(roots, op.real) ? EDITS_ARE_FREE : inSandbox;
     case "command": {
       if (call.sandbox === "leaving") return undefined;
       if (op.readOnly) return `${describe(op)} is read-only.`;
@@ -229,12 +241,10 @@ function freedom(
       const staysInProject = op.files.every(({ kind, real }) =>
         kind === "read" ? isFreeToRead(roots, real) : isInProject(roots, real) || isOwnWorktree(roots, real),
       );
-      return mode === "acceptEdits" && op.onlyEdits && staysInProject
-        ? "In acceptEdits mode, edits in the project are free."
-        : inSandbox;
+      return mode === "acceptEdits" && op.onlyEdits && staysInProject ? EDITS_ARE_FREE : inSandbox;
     }
     case "land":
-      return mode === "acceptEdits" ? "In acceptEdits mode, edits in the project are free." : undefined;
+      return mode === "acceptEdits" ? EDITS_ARE_FREE : undefined;
     case "dispatch":
     case "skill":
     case "worktree":

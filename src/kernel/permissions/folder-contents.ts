@@ -1,10 +1,11 @@
 import { join, relative, sep } from "node:path";
 import { isInside } from "../../platform/paths.js";
 import type { AgentRights, ResolvedCall } from "./decide.js";
-import type { Disk, FileOperation, GitScope, ListGitFiles, Operation } from "./operations.js";
+import type { Disk, FileOperation, ListGitFiles, Operation } from "./operations.js";
 import { inCheckout, isProtected, type PermissionRoots } from "./roots.js";
 import { covers, mightCover } from "./rule-matching.js";
 import type { CompiledRule } from "./rules.js";
+import type { GitScope } from "./shell/git.js";
 
 const MAX_ENTRIES = 100_000;
 
@@ -14,19 +15,17 @@ export interface Lookups {
 }
 
 /**
- * Replaces each folder that a command works through with the restricted files that are really in it. A folder that
- * cannot be searched stays as it is, and the decision then treats it as one that may hold such files.
+ * Replaces each folder that a command works on with the restricted files inside it. A folder that cannot be searched
+ * is kept, and `decide` assumes that it holds such files.
  */
 export async function withContents(
   call: ResolvedCall,
   rights: AgentRights,
   lookups: Lookups,
 ): Promise<ResolvedCall> {
-  const operations = await Promise.all(
-    call.operations.map((op) =>
-      "contents" in op && op.contents ? contentsOf(op, call, rights, lookups) : Promise.resolve([op]),
-    ),
-  );
+  const expand = async (op: Operation): Promise<Operation[]> =>
+    "contents" in op && op.contents ? contentsOf(op, call, rights, lookups) : [op];
+  const operations = await Promise.all(call.operations.map(expand));
   return { ...call, operations: operations.flat() };
 }
 

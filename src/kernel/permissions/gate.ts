@@ -7,14 +7,36 @@ import type { Journal } from "../journal/journal.js";
 import type { SetupSource } from "../setup/setup.js";
 import type { Access } from "../tools/access.js";
 import type { PermissionChecker, RuleSource } from "./checker.js";
-import type { AgentRights, ResolvedCall } from "./decide.js";
+import type { AgentRights, HookAdvice, ResolvedCall } from "./decide.js";
 import { changesNothing } from "./operations.js";
 import { RequestQueue, type RequestOutcome } from "./request-queue.js";
 import { present, refusal, refusalAfter } from "./request-text.js";
 import { covers } from "./rule-matching.js";
 import { EFFECTS, governs, ruleProblem, sessionRules, whyIgnored } from "./rules.js";
 
-export interface GateParts {
+export interface GateCall {
+  agentId: string;
+  tool: string;
+  /** Paths are absolute, and already mapped into the agent's worktree. Symlinks are not yet resolved. */
+  accesses: Access[];
+  /** The tool's input as the model sent it, for rules such as `Agent(model:opus)`. */
+  input?: unknown;
+  /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
+  rehearse?: () => Promise<unknown>;
+  /** The exact edit to show the user. Without it, the request shows the command, path or URL. */
+  preview?: string;
+  advice?: HookAdvice;
+  /** For a remote agent: whether its container counts as a sandbox. */
+  contained?: boolean;
+}
+
+export type GateResult =
+  /** With `sandboxed`, the call is allowed only if its command runs in the sandbox. */
+  | { allowed: true; sandboxed: boolean }
+  /** `reason` is written for the agent: what was refused, why, and what it can do instead. */
+  | { allowed: false; reason: string };
+
+export interface GateDependencies {
   journal: Journal;
   setup: SetupSource;
   checker: PermissionChecker;
@@ -29,16 +51,16 @@ export class Gate {
   private readonly subscriptions: (() => void)[];
   private saving: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly parts: GateParts) {
-    this.queue = new RequestQueue(parts.journal);
+  constructor(private readonly deps: GateDependencies) {
+    this.queue = new RequestQueue(deps.journal);
     this.subscriptions = [
-      parts.setup.onChange(() => void this.queue.review()),
-      parts.journal.subscribe(({ type }) => type === "session.changed" && void this.queue.review()),
+      deps.setup.onChange(() => void this.queue.review()),
+      deps.journal.subscribe(({ type }) => type === "session.changed" && void this.queue.review()),
     ];
   }
 
   addRuleSource(source: RuleSource): void {
-    this.parts.checker.ruleSources.push(source);
+    this.deps.checker.ruleSources.push(source);
   }
 
   /** Decides the waiting requests again. A feature calls this when its rule source has gained a rule. */
@@ -48,46 +70,49 @@ export class Gate {
 
   /** A settings file's rules are reported at their line. Those from flags have no line, so they get a notice. */
   reportIgnoredRules(): void {
-    const { journal } = this.parts;
+    const { journal } = this.deps;
     for (const { effect, text } of sessionRules(journal.tree)) {
       const why = ruleProblem(text) ?? whyIgnored(effect, text);
       if (why !== undefined) journal.notice("warning", why);
     }
   }
 
+  /** Decides a call, and asks the user if it must. `onAsk` is called before it waits for an answer. */
   async authorize(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<GateResult> {
     try {
-      return await this.pass(given, signal, onAsk);
+      return await this.decideOrAsk(given, signal, onAsk);
     } catch (error) {
       signal.throwIfAborted();
       return { allowed: false, reason: refusal(`The call could not be checked: ${messageOf(error)}`) };
     }
   }
 
+  /** Whether these accesses change nothing, so that the call may run at the same time as others. */
   async changesNothing(accesses: Access[]): Promise<boolean> {
-    const { checker, journal } = this.parts;
+    const { checker, journal } = this.deps;
     return checker.examine("", accesses, journal.tree.cwd).then(
       ({ operations }) => operations.every(changesNothing),
       () => false,
     );
   }
 
+  /** Filters search results: returns the absolute paths that no rule hides from the agent. */
   async readable(agentId: string, paths: string[]): Promise<string[]> {
     const { rules, roots } = await this.rightsOf(agentId);
-    // A rule that asks about all reading has been answered for the search as a whole.
+    // An ask rule with no path was already answered for the search as a whole, so it hides nothing.
     const hiding = rules.filter(
       (rule) => governs(rule, "read") && (rule.effect === "deny" || (rule.effect === "ask" && rule.path)),
     );
     if (hiding.length === 0) return paths;
     const accesses = paths.map((path) => ({ kind: "read", path }) as const);
-    const { operations } = await this.parts.checker.examine("Read", accesses, roots.project);
+    const { operations } = await this.deps.checker.examine("Read", accesses, roots.project);
     const hidden = operations.map((op) => hiding.some((rule) => covers(rule, op, "Read", roots)));
     return paths.filter((_, at) => !hidden[at]);
   }
 
   /** An agent's rights now. */
   async rightsOf(agentId: string): Promise<AgentRights> {
-    const { journal, setup, checker } = this.parts;
+    const { journal, setup, checker } = this.deps;
     journal.agent(agentId);
     return checker.rightsOf(journal.tree, setup.current, agentId);
   }
@@ -97,7 +122,7 @@ export class Gate {
       case "answerPermission":
         return this.answer(command.requestId, command.answer);
       case "setPermissionMode":
-        this.parts.journal.record({
+        this.deps.journal.record({
           type: "session.changed",
           changes: { permissionMode: command.permissionMode },
         });
@@ -115,26 +140,26 @@ export class Gate {
     await this.saving;
   }
 
-  private async pass(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<GateResult> {
-    const { journal, checker, interactive } = this.parts;
+  private async decideOrAsk(given: GateCall, signal: AbortSignal, onAsk?: () => void): Promise<GateResult> {
+    const { journal, checker, interactive } = this.deps;
     const { agentId, tool, accesses, input, advice } = given;
     const { cwd } = journal.agent(agentId);
     const sandbox = await abortable(this.sandboxFor(given), signal);
     const call: ResolvedCall = { ...(await checker.examine(tool, accesses, cwd)), input, advice, sandbox };
-    const cleared = { allowed: true, sandboxed: sandbox === "inside" } as const;
+    const allowed = { allowed: true, sandboxed: sandbox === "inside" } as const;
 
     const rights = await this.rightsOf(agentId);
     const decided = await checker.decide(call, rights);
-    if (decided.decision === "allow") return cleared;
+    if (decided.decision === "allow") return allowed;
     if (decided.decision === "deny") return { allowed: false, reason: refusal(decided.reason) };
 
     const failure = interactive ? await this.certainFailure(given, call) : undefined;
     if (failure !== undefined) return { allowed: false, reason: failure };
 
-    const offered = this.parts.setup.current.managedRulesOnly
+    const offered = this.deps.setup.current.managedRulesOnly
       ? { rules: [] }
       : await checker.suggest(call, rights, decided);
-    const shown = { ...present(given, cwd), reason: decided.reason, ...offered };
+    const shown = { ...present(tool, accesses, given.preview, cwd), reason: decided.reason, ...offered };
     const key = createHash("sha256")
       .update(JSON.stringify([tool, accesses, cwd, shown]))
       .digest("hex")
@@ -143,7 +168,7 @@ export class Gate {
     if (interactive) onAsk?.();
     const waiting = this.queue.add({ agentId, tool, key, ...shown }, () => this.review(agentId, call));
     if (!interactive) waiting.settle({ decision: "deny", by: "nobody" });
-    // A rule may have come while this request was being put together.
+    // A rule may have been added while this request was being prepared.
     else void waiting.review().then((outcome) => outcome && waiting.settle(outcome));
 
     const stop = (): void => waiting.settle({ decision: "deny", by: "stop" });
@@ -151,15 +176,15 @@ export class Gate {
     signal.addEventListener("abort", stop, { once: true });
     let outcome = await waiting.outcome;
     signal.removeEventListener("abort", stop);
-    // A restriction that came just before the answer still holds.
+    // A deny rule that was added just before the answer still applies.
     if (outcome.decision === "allow") outcome = (await this.review(agentId, call)) ?? outcome;
     signal.throwIfAborted();
     return outcome.decision === "allow"
-      ? cleared
+      ? allowed
       : { allowed: false, reason: refusalAfter(outcome, waiting.request) };
   }
 
-  /** Why the call would fail if it were allowed. Nothing is said about a file that a rule hides. */
+  /** Says why the call would fail even if it were allowed. It reveals nothing about a file that a rule hides. */
   private async certainFailure(
     { agentId, accesses, rehearse }: GateCall,
     call: ResolvedCall,
@@ -184,14 +209,14 @@ export class Gate {
     if (tool !== "Bash" || access?.kind !== "shell" || access.dialect !== "bash") return undefined;
     if (contained !== undefined) return contained ? "inside" : undefined;
     const { roots } = await this.rightsOf(agentId);
-    const isCovered = roots.worktree !== undefined || this.parts.setup.current.settings.sandboxCheckout;
-    if (!isCovered || !(await this.parts.hasSandbox())) return undefined;
+    const isCovered = roots.worktree !== undefined || this.deps.setup.current.settings.sandboxCheckout;
+    if (!isCovered || !(await this.deps.hasSandbox())) return undefined;
     return access.outsideSandbox ? "leaving" : "inside";
   }
 
   private async review(agentId: string, call: ResolvedCall): Promise<RequestOutcome | undefined> {
     try {
-      const { decision, reason } = await this.parts.checker.decide(call, await this.rightsOf(agentId));
+      const { decision, reason } = await this.deps.checker.decide(call, await this.rightsOf(agentId));
       return decision === "ask" ? undefined : { decision, by: "rule", reason };
     } catch (error) {
       return { decision: "deny", by: "rule", reason: `The call could not be checked: ${messageOf(error)}` };
@@ -199,7 +224,7 @@ export class Gate {
   }
 
   private async answer(requestId: string, answer: PermissionAnswer): Promise<void> {
-    const { journal, setup } = this.parts;
+    const { journal, setup } = this.deps;
     const reason = answer.decision === "deny" ? answer.reason : undefined;
     const request = this.queue.answer(requestId, { decision: answer.decision, by: "user", reason });
     if (!request || answer.decision === "deny" || answer.scope === "once") return;
@@ -213,7 +238,7 @@ export class Gate {
   }
 
   private async revoke(rule: string): Promise<void> {
-    const { journal } = this.parts;
+    const { journal } = this.deps;
     const effect = EFFECTS.findLast((one) => journal.tree[one].includes(rule));
     if (!effect) {
       throw new UsageError(
@@ -225,29 +250,3 @@ export class Gate {
     await this.queue.review();
   }
 }
-
-export interface GateCall {
-  agentId: string;
-  tool: string;
-  /** Paths are absolute, and already mapped into the agent's worktree. Symlinks are not yet resolved. */
-  accesses: Access[];
-  /** As the model sent it, for rules such as `Agent(model:opus)`. */
-  input?: unknown;
-  /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
-  rehearse?: () => Promise<unknown>;
-  /** The exact edit, for the user to see. Absent: the command, path or address says it all. */
-  preview?: string;
-  /** A hook's opinion. Its `allow` stands in for the user's answer, and beats no deny or ask rule. */
-  advice?: { decision: "allow" | "ask"; reason: string };
-  /** For a remote agent: whether its container counts as a sandbox. */
-  contained?: boolean;
-}
-
-export type GateResult =
-  | {
-      allowed: true;
-      /** The call was allowed on the understanding that its command runs in the sandbox. */
-      sandboxed: boolean;
-    }
-  /** `reason` is written for the agent: what was refused, why, and what it can do instead. */
-  | { allowed: false; reason: string };

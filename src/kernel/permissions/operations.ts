@@ -1,24 +1,24 @@
 import { resolve } from "node:path";
 import type { Access } from "../tools/access.js";
-import { shellOperations, type ShellSurroundings } from "./shell-operations.js";
+import type { GitScope } from "./shell/git.js";
 
 export interface FileOperation {
   kind: "read" | "write";
-  /** As it was named. */
+  /** The path as the call gave it. */
   given: string;
-  /** Through symlinks. */
+  /** The path with symlinks resolved. */
   real: string;
-  /** It comes with a command or a landing that needs allowing by itself, so only restrictions apply. */
+  /** The file belongs to a command or landing that is checked itself, so only deny and ask rules apply to it. */
   implied?: boolean;
-  /** A read that tells the agent nothing, because nothing is there or the shell only moves there. */
+  /** The read reveals nothing, because the file is missing or the command is `cd`. */
   revealsNothing?: boolean;
-  /** It is a folder, and the command works on the files in it. */
+  /** Set if the path is a folder and the command works on the files in it. */
   contents?: {
-    /** Otherwise the command picks some of them, and its text does not tell which. */
+    /** False if the command picks some of the files, and its text does not say which. */
     all: boolean;
     /** Where those files are now, if that is elsewhere: the source of a copy, or the top of a repository. */
     from?: string;
-    /** They come out of git, and need not be on disk. */
+    /** Set if the files come from git, so they need not be on disk. */
     git?: GitScope;
   };
   /** The folder that the command names, if the file was found in one. */
@@ -27,16 +27,16 @@ export interface FileOperation {
 
 export interface CommandOperation {
   kind: "command";
-  /** For people. */
+  /** The command as it is shown to the user. */
   text: string;
   program: string;
   /** What an allow rule may match, the narrowest first. */
   grantable: string[];
-  /** The same with variables or wrappers before it. A rule for these must name the program. */
+  /** The command with its variables or wrappers in front. A rule matches these only if it names the program. */
   wrapped: string[];
   /** What a deny or ask rule may match: every way to spell it. */
   spellings: string[];
-  /** If the shell fills in a part of it, the ways to spell what comes before that part. */
+  /** If the shell expands a part of the command: each spelling of the text before that part. */
   knownStarts: string[];
   readOnly: boolean;
   /** The real paths of the folders that it may run in. */
@@ -45,17 +45,17 @@ export interface CommandOperation {
   mentions: string[];
   /** The real paths that it removes or empties. */
   removes: string[];
-  /** The files that it is known to read or write. Each is a need of its own too. */
+  /** The files that the command is known to read or write. Each is also a separate operation. */
   files: FileOperation[];
-  /** It prints or copies a file whose name the shell fills in, as `cat $FILE` and `xargs cat` do. */
+  /** The command prints or copies a file whose name is known only at run time, as in `cat $FILE`. */
   readsUnknownFile: boolean;
-  /** It does nothing but change those files. */
+  /** The command does nothing except change `files`. */
   onlyEdits: boolean;
   /** An allow rule with a wildcard does not cover it. */
   needsExactRule: boolean;
 }
 
-/** One thing that a call must be allowed, with all looked up that the decision depends on. */
+/** One thing that a call does and needs permission for, with its paths and commands resolved. */
 export type Operation =
   | FileOperation
   | CommandOperation
@@ -74,50 +74,19 @@ export async function fileOperation(
   return { kind, given: resolve(path), real, revealsNothing: kind === "read" && !(await disk.exists(real)) };
 }
 
-export async function operationsOf(access: Access, around: ShellSurroundings): Promise<Operation[]> {
-  switch (access.kind) {
-    case "read":
-    case "write":
-      return [await fileOperation(access.kind, access.path, around.disk)];
-    case "shell":
-      return shellOperations(access.command, access.dialect, around);
-    case "fetch":
-      if (!URL.canParse(access.url)) throw new Error(`${access.url} is not a URL. Write it with https://.`);
-      return [{ kind: "fetch", host: new URL(access.url).hostname }];
-    case "connect":
-      return [{ ...access, kind: "fetch" }];
-    case "land": {
-      const files = access.paths.map((path) =>
-        fileOperation("write", resolve(around.cwd, path), around.disk),
-      );
-      return [access, ...(await Promise.all(files)).map((file) => ({ ...file, implied: true }))];
-    }
-    default:
-      return [access];
-  }
-}
-
 export function changesNothing(op: Operation): boolean {
   if (op.kind === "command" || op.kind === "mcp") return op.readOnly === true;
   return !["write", "source", "worktree", "land"].includes(op.kind);
 }
 
-export interface FolderEntry {
-  name: string;
-  kind: "file" | "folder" | "link";
-}
-
 /** What the gate needs to know of the file system. */
 export interface Disk {
-  /** Where a path leads, through every symlink. It need not exist. */
+  /** Resolves every symlink in a path. The path need not exist. */
   realPath(path: string): Promise<string>;
-  /** What is in a folder. Undefined for anything else. */
-  list(path: string): Promise<FolderEntry[] | undefined>;
+  /** Lists a folder. Returns undefined if the path is not a folder. */
+  list(path: string): Promise<{ name: string; kind: "file" | "folder" | "link" }[] | undefined>;
   exists(path: string): Promise<boolean>;
 }
-
-/** `changed` files differ from the last commit, `present` ones could be committed, and `ever` adds all history. */
-export type GitScope = "changed" | "present" | "ever";
 
 /** Absolute paths of files in the repository that holds `folder`. Undefined if git cannot list them in time. */
 export type ListGitFiles = (folder: string, scope: GitScope) => Promise<string[] | undefined>;

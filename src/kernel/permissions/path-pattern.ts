@@ -5,9 +5,9 @@ import type { Disk } from "./operations.js";
 
 /** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
 export interface PathPattern {
-  /** The same place, under each of its names. */
+  /** The folder or file that the pattern starts from, both as written and with symlinks resolved. */
   roots: string[];
-  /** Absent: the root and all below it. */
+  /** If there is no glob, the pattern matches the root and everything below it. */
   glob?: string;
   matches(path: string): boolean;
 }
@@ -21,7 +21,9 @@ export interface Anchors {
 
 const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
 
-/** `secrets/**`, which restricts a folder of that name at any depth, but grants only the one at the top. */
+/**
+ * Detects a pattern like `secrets/**`. It restricts a folder of that name at any depth, but allows only the top one.
+ */
 export const namesOneFolder = (pattern: string): boolean =>
   /^(?!(\.\.?|~|\*\*|[a-zA-Z]:)\/)[^/]+\/\*\*$/.test(pattern);
 
@@ -44,7 +46,7 @@ function anchor(
   return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
 }
 
-/** A pattern that `restricts` is read widely, and one that grants narrowly. */
+/** Compiles a path pattern. A deny or ask rule (`restricts`) matches broadly, and an allow rule narrowly. */
 export async function compilePath(
   pattern: string,
   anchors: Anchors,

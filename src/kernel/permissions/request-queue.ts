@@ -11,7 +11,7 @@ export interface RequestOutcome {
 
 export interface Waiting {
   request: PermissionRequest;
-  /** What the rules and modes say by now. Undefined while they still ask. */
+  /** Decides the call again under the current rules and modes. Returns undefined if it still asks. */
   review(): Promise<RequestOutcome | undefined>;
   /** Only the first outcome counts. */
   settle(outcome: RequestOutcome): void;

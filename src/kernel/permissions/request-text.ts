@@ -3,20 +3,19 @@ import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/process/shells.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
 import type { Access } from "../tools/access.js";
-import { addressOf } from "./rule-matching.js";
-import type { GateCall } from "./gate.js";
 import type { RequestOutcome } from "./request-queue.js";
+import { addressOf } from "./rule-matching.js";
 
 type Shown = Pick<PermissionRequest, "action" | "detail">;
 
-/** A call as the user is asked about it. */
-export function present({ tool, accesses, preview }: GateCall, cwd: string): Shown {
+/** Describes a call for a permission request. */
+export function present(tool: string, accesses: Access[], preview: string | undefined, cwd: string): Shown {
   const shown = accesses.map((access) => presentAccess(access, cwd));
   const details = [...new Set(shown.map(({ detail }) => detail))].filter(Boolean);
   const commands = accesses.flatMap((access) => (access.kind === "shell" ? [access.command] : []));
   return {
     action: [...new Set(shown.map(({ action }) => action))].join(" and ") || `use ${tool}`,
-    // No preview may stand in for a command that will run.
+    // A command is always shown, even if the tool gives a preview.
     detail:
       (preview ? [preview, ...commands.filter((command) => !preview.includes(command))] : details).join(
         "\n",
@@ -62,7 +61,7 @@ export function refusal(reason: string): string {
   return `Permission denied. ${reason}`;
 }
 
-/** For the agent, whose request was not granted. */
+/** The text that an agent gets when its request is not granted. */
 export function refusalAfter({ by, reason }: RequestOutcome, request: PermissionRequest): string {
   switch (by) {
     case "user":

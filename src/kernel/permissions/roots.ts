@@ -7,9 +7,9 @@ export interface PermissionRoots {
   /** The top of the user's checkout, or the project where there is no repository. */
   checkout: string;
   additional: string[];
-  /** All of this session's. */
+  /** Every worktree of this session. */
   worktrees: string[];
-  /** The one that the agent works in. */
+  /** The worktree that the agent works in. */
   worktree?: string;
   outputDir?: string;
   skeinHome: string;
@@ -27,7 +27,7 @@ export const PROTECTED_NAMES = [
   ".vscode",
 ];
 
-/** Shells, package managers, build tools and git hooks run what these say. Commands rewrite some as they work. */
+/** Files that tell shells, package managers, build tools and git hooks what to run. Commands may rewrite them. */
 const TOOL_SETTINGS = `.idea .husky .cargo .devcontainer .devcontainer.json .yarn .mvn .gitmodules
   .bashrc .bash_profile .bash_login .bash_aliases .bash_logout .zshrc .zprofile .zshenv .zlogin .zlogout .profile
   .envrc .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml .bazelrc
@@ -56,7 +56,7 @@ export function isOwnWorktree({ worktree }: PermissionRoots, path: string): bool
   return worktree !== undefined && isInside(worktree, path);
 }
 
-/** For a worktree agent, the user's checkout and other agents' worktrees. For the rest, nothing. */
+/** Whether a worktree agent's path is in the user's checkout or in another agent's worktree. */
 export function isOthersCheckout(roots: PermissionRoots, path: string): boolean {
   if (roots.worktree === undefined || isOwnWorktree(roots, path)) return false;
   return holder([roots.checkout, ...roots.worktrees], path) !== undefined;

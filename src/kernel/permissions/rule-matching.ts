@@ -28,7 +28,10 @@ export function matchesParameter(rule: CompiledRule, tool: string, input: unknow
   return isScalar && matchesWildcards(parameter.value, String(value));
 }
 
-/** A restriction is held against every name of a thing, and a grant only against what it really is. */
+/**
+ * Whether a rule matches an operation. Deny and ask rules match any spelling of a path or command, and allow rules
+ * only the real one.
+ */
 export function covers(rule: CompiledRule, op: Operation, tool: string, roots: PermissionRoots): boolean {
   const { pattern } = rule;
   const restricts = rule.effect !== "allow";
@@ -95,7 +98,7 @@ function grants(pattern: string, { grantable, wrapped, program, needsExactRule }
   return texts.some((text) => matchesCommand(pattern, text));
 }
 
-/** Whether a restriction might apply, in a way that shows only when the command runs. */
+/** Whether a deny or ask rule might match in a way that only shows once the command runs. */
 export function mightCover(
   rule: CompiledRule,
   op: Operation,
@@ -116,10 +119,8 @@ export function mightCover(
   return op.kind === "command" && op.knownStarts.some((start) => mayMatchCommand(pattern, start));
 }
 
-/** How `WebFetch(domain:HOST)` and `WebFetch(domain:HOST:PORT)` rules apply to a sandboxed command's connections. */
-
 /** `host` is spelled as in a URL. */
-export function isThisMachine(host: string): boolean {
+function isThisMachine(host: string): boolean {
   return /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(host);
 }
 
@@ -129,12 +130,11 @@ export function addressOf(host: string, port?: number): string {
   return isUsual ? host : `${host}:${port}`;
 }
 
-/** A bare `WebFetch` rule is about the tool. Each port of the user's own machine is allowed separately. */
-export function coversConnection(
-  { tool, pattern, effect }: CompiledRule,
-  host: string,
-  port: number,
-): boolean {
+/**
+ * Matches a sandboxed command's connection against `WebFetch(domain:HOST[:PORT])`. A bare `WebFetch` rule never
+ * matches, and an allow rule for the user's own machine must name the port.
+ */
+function coversConnection({ tool, pattern, effect }: CompiledRule, host: string, port: number): boolean {
   if (tool !== "WebFetch" || pattern === undefined) return false;
   const [, name = pattern, onlyPort] = /^(.+):(\d+)$/.exec(pattern) ?? [];
   const isNamed = (effect === "allow" ? grantsHost : matchesHost)(name, host);

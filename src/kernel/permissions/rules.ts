@@ -4,7 +4,7 @@ import type { RuleText } from "../setup/setup.js";
 import type { Disk } from "./operations.js";
 import { compilePath, namesOneFolder, type Anchors, type PathPattern } from "./path-pattern.js";
 
-/** A rule's form, apart from its effect. Without a pattern it covers every use of the tool. */
+/** A parsed rule, without its effect. With no pattern it covers every use of the tool. */
 export interface Rule {
   tool: string;
   pattern?: string;
@@ -12,15 +12,8 @@ export interface Rule {
 
 export const READING_TOOLS = ["Read", "Grep", "Glob"];
 export const WRITING_TOOLS = ["Edit", "Write", "NotebookEdit"];
-const WITH_PATTERNS = [
-  ...READING_TOOLS,
-  ...WRITING_TOOLS,
-  "Bash",
-  "PowerShell",
-  "WebFetch",
-  "Agent",
-  "Skill",
-];
+export const FILE_TOOLS = [...READING_TOOLS, ...WRITING_TOOLS];
+const WITH_PATTERNS = [...FILE_TOOLS, "Bash", "PowerShell", "WebFetch", "Agent", "Skill"];
 
 const NAMES = new Map([
   ...[...WITH_PATTERNS, "WebSearch", "Land"].map((name) => [name.toLowerCase(), name] as const),
@@ -69,7 +62,7 @@ export function parameterOf(pattern: string): { name: string; value: string } | 
   return name === undefined || value === undefined ? undefined : { name, value };
 }
 
-/** The field of each tool's input that its own kind of pattern is about. No `name:value` rule matches it. */
+/** The input field that each tool's ordinary pattern is about. A `name:value` rule never matches this field. */
 export const MAIN_FIELDS = new Map([
   ...["Bash", "PowerShell"].map((tool) => [tool, "command"] as const),
   ...["Read", "Edit", "Write"].map((tool) => [tool, "file_path"] as const),
@@ -126,12 +119,12 @@ export async function compileRules(
     if (whyIgnored(written.effect, written.text)) return [];
     const rule = { ...written, ...parseRule(written.text) };
     const { pattern, base, folder } = rule;
-    if (pattern === undefined || ![...READING_TOOLS, ...WRITING_TOOLS].includes(rule.tool)) return [rule];
+    if (pattern === undefined || !FILE_TOOLS.includes(rule.tool)) return [rule];
     const own = { ...anchors, base };
-    // A file above the session's folder was written for sessions in its own. Its restrictions hold from both.
+    // A settings file above the session's folder was written for its own folder, so its restrictions apply from both.
     const starts =
       folder === undefined ? [own] : [{ ...anchors, cwd: folder, base: folder }, ...(restricts ? [own] : [])];
-    // Only the fixed form follows a link, and the folder at the top may be one.
+    // The top-level folder may be a symlink, and only the `./` form of the pattern follows it.
     const forms = restricts && namesOneFolder(pattern) ? [`./${pattern}`, pattern] : [pattern];
     const paths = starts.flatMap((start) => forms.map((form) => compilePath(form, start, restricts, disk)));
     return (await Promise.all(paths)).map((path) => ({ ...rule, path }));
@@ -139,7 +132,10 @@ export async function compileRules(
   return (await Promise.all(texts.map(compile))).flat();
 }
 
-/** `Read` speaks for all reading and `Edit` for all writing. So does any restriction on a path. */
+/**
+ * Whether a rule is about reads, or writes. `Read` covers every reading tool and `Edit` every writing tool. A deny or
+ * ask rule with a path covers them all too, whichever tool it names.
+ */
 export function governs(rule: CompiledRule, kind: "read" | "write", tool?: string): boolean {
   const family = kind === "read" ? READING_TOOLS : WRITING_TOOLS;
   if (!family.includes(rule.tool)) return false;
@@ -148,7 +144,7 @@ export function governs(rule: CompiledRule, kind: "read" | "write", tool?: strin
   );
 }
 
-/** Whether a rule bears on a read or a write of a path. A file that may not be read may not be replaced either. */
+/** Like `governs`, except that a deny rule on reading a path also forbids writing it. */
 export function bearsOn(rule: CompiledRule, kind: "read" | "write", tool?: string): boolean {
   return (
     governs(rule, kind, tool) || (rule.effect === "deny" && rule.path !== undefined && governs(rule, "read"))
@@ -158,3 +154,12 @@ export function bearsOn(rule: CompiledRule, kind: "read" | "write", tool?: strin
 export function nameOf({ effect, text, source }: RuleText): string {
   return `${effect} rule ${text} (from ${source})`;
 }
+
+/** The tools that a definition or rule may name, apart from those of MCP servers. */
+export const TOOL_NAMES = [
+  ...["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep", "Diagnostics", "Bash", "PowerShell"],
+  ...["WebSearch", "WebFetch", "TodoWrite", "Skill", "ToolSearch", "StructuredOutput", "AskUserQuestion"],
+  ...["EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Land"],
+  ...["Agent", "SendMessage", "TaskOutput", "TaskStop"],
+  ...["TeamCreate", "TeamDelete", "TaskCreate", "TaskUpdate", "TaskList"],
+];

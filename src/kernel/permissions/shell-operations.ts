@@ -7,15 +7,15 @@ import {
   type Operation,
 } from "./operations.js";
 import { filesOf, onlyEditsFiles, type FileUse, type Transfer } from "./shell/file-commands.js";
-import { isInBareRepository, printedByGit, repositoryOf, subcommandOf } from "./shell/git.js";
-import { readOnlyUseOf, type ReadOnlyUse } from "./shell/read-only.js";
+import { printedByGit, subcommandOf } from "./shell/git.js";
+import { readOnlyUseOf } from "./shell/read-only.js";
 import { stepsOf, type CommandStep, type PossibleFolders, type ScriptStep } from "./shell/script.js";
 import type { ParseBash } from "./shell/syntax.js";
-import { names, plainWord, programOf, type Word } from "./shell/words.js";
+import { HERE, names, plainWord, programOf, type ReadOnlyUse, type Word } from "./shell/words.js";
 import { needsExactRule } from "./shell/wrappers.js";
 import { matchesWildcards } from "./wildcards.js";
 
-export interface ShellSurroundings {
+export interface ShellContext {
   cwd: string;
   home: string;
   disk: Disk;
@@ -35,19 +35,21 @@ const POWERSHELL_NAMES: [RegExp, string][] = [
 export async function shellOperations(
   text: string,
   dialect: "bash" | "powershell",
-  around: ShellSurroundings,
+  context: ShellContext,
 ): Promise<Operation[]> {
   const steps =
-    dialect === "bash" ? stepsOf(text, around.cwd, around.home, await around.parser()) : undefined;
+    dialect === "bash" ? stepsOf(text, context.cwd, context.home, await context.parser()) : undefined;
   if (!steps) return [{ kind: "source", dialect, text: text.trim(), guesses: guessCommands(text, dialect) }];
-  return withoutBlindEdits(await Promise.all(steps.map((step) => stepOperations(step, around.disk)))).flat();
+  return withoutUnsafeMoves(
+    await Promise.all(steps.map((step) => stepOperations(step, context.disk))),
+  ).flat();
 }
 
 /**
- * A folder that is moved or copied may hold links, so the paths of the script's other steps may lead somewhere
- * else by the time that they run. Such a move is no plain edit.
+ * A moved or copied folder may hold symlinks, which can change where the script's other paths lead. So in a script
+ * that names other files too, such a move does not count as a plain edit.
  */
-function withoutBlindEdits(steps: Operation[][]): Operation[][] {
+function withoutUnsafeMoves(steps: Operation[][]): Operation[][] {
   const namesFiles = (operations: Operation[]): boolean =>
     operations.some((op) => "real" in op) &&
     !operations.some((op) => op.kind === "command" && op.program === "mkdir");
@@ -59,7 +61,7 @@ function withoutBlindEdits(steps: Operation[][]): Operation[][] {
   );
 }
 
-/** Cuts at everything that may separate commands. Only deny and ask rules are held against the pieces. */
+/** Splits at everything that may separate commands. Only deny and ask rules are matched against the pieces. */
 function guessCommands(source: string, dialect: "bash" | "powershell"): string[] {
   return source.split(/[;&|\r\n(){}`]/).flatMap((piece) => {
     const command = piece.replace(/["']/g, "").trim().replace(/\s+/g, " ");
@@ -110,8 +112,8 @@ async function useOperations(
   return (await Promise.all(operations)).flat();
 }
 
-/** The places where the sources of a copy or a move arrive, each with all that its source holds. */
-async function arrivals(
+/** The paths that a copy or move writes. The target of a folder carries that folder's contents. */
+async function copyTargets(
   { sources, target, exact }: Transfer,
   folders: PossibleFolders,
   disk: Disk,
@@ -156,36 +158,28 @@ async function runOperations(run: CommandStep, disk: Disk): Promise<Operation[]>
   const { words, folders } = run;
   const reading = readOnlyUseOf(words);
   const reach = reading?.deep ? "some" : undefined;
-  const reads = await useOperations(
-    (reading?.paths ?? []).map((word) => ({ kind: "read", word, reach })),
-    folders,
-    disk,
-  );
+  const readPaths = (reading?.paths ?? []).map((word): FileUse => ({ kind: "read", word, reach }));
+  const reads = await useOperations(readPaths, folders, disk);
   for (const file of programOf(words) === "cd" ? known(reads) : []) file.revealsNothing = true;
   const inGit = await gitOperations(run, disk);
-  if (reading && !reads.includes(undefined) && (await isAsItSeems(run, reading, disk))) {
+  if (reading && !reads.includes(undefined) && (await hasNoHiddenEffects(run, reading, disk))) {
     return [commandOperation(run, true), ...known(reads), ...inGit];
   }
 
   const { files: uses, transfer } = filesOf(words);
   const named = reading ? reads : await useOperations(uses, folders, disk);
-  const files = [...known(named), ...(transfer ? await arrivals(transfer, folders, disk) : [])];
+  const files = [...known(named), ...(transfer ? await copyTargets(transfer, folders, disk) : [])];
   const leading = words
     .slice(1)
     .map((word) => ({ ...word, value: word.value.replace(/^[\w-]+=/, "") }))
     .filter(({ value }) => /^(\/|[a-z]:|\.\.)|\/\.\./i.test(value));
   const realPaths = async (named: Word[]): Promise<string[]> =>
     known(await fileOperations("read", named, folders, disk)).map(({ real }) => real);
-  const read = reading
-    ? reads
-    : await useOperations(
-        uses.filter(({ kind }) => kind === "read"),
-        folders,
-        disk,
-      );
+  const readUses = uses.filter(({ kind }) => kind === "read");
+  const read = reading ? reads : await useOperations(readUses, folders, disk);
   const command = {
     ...commandOperation(run, false),
-    folders: await realPaths([plainWord(".")]),
+    folders: await realPaths([HERE]),
     mentions: await realPaths(leading),
     removes: await realPaths(removalsOf(words)),
     files,
@@ -193,7 +187,7 @@ async function runOperations(run: CommandStep, disk: Disk): Promise<Operation[]>
     onlyEdits:
       onlyEditsFiles(words) &&
       !named.includes(undefined) &&
-      (await isAsItSeems(run, { paths: [] }, disk)) &&
+      (await hasNoHiddenEffects(run, { paths: [] }, disk)) &&
       !(await Promise.all(files.map((file) => isLink(file, disk)))).includes(true),
   };
   return [command, ...files.map((file) => ({ ...file, implied: true })), ...inGit];
@@ -212,12 +206,16 @@ function removalsOf(words: Word[]): Word[] {
     if (word.kind === "glob") return /(^|\/)\*\/?$/.test(word.value) ? [plainWord(dirname(word.value))] : [];
     const bare = word.raw.replace(/["{}]/g, "");
     if (bare === "$HOME" || /^\$\w+\/\*?$/.test(bare)) return [plainWord("/")];
-    return bare === "$PWD" ? [plainWord(".")] : [];
+    return bare === "$PWD" ? [HERE] : [];
   });
 }
 
-/** Whether nothing around a command that only reads can make it do more. */
-async function isAsItSeems(run: CommandStep, { repository }: ReadOnlyUse, disk: Disk): Promise<boolean> {
+/** Whether a read-only command is safe from variables, globs and git settings that could make it do more. */
+async function hasNoHiddenEffects(
+  run: CommandStep,
+  { repository }: ReadOnlyUse,
+  disk: Disk,
+): Promise<boolean> {
   if (run.altered || (await mayExpandToOption(run, disk))) return false;
   for (const folder of await fileOperations("read", repository ? [repository] : [], run.folders, disk)) {
     if (!folder || (await isInBareRepository(folder.real, disk))) return false;
@@ -275,15 +273,11 @@ function commandOperation({ words, spellings, altered }: CommandStep, readOnly: 
 
 const MAX_MATCHES = 2000;
 
-/** Not `join`: after a symlink, `..` leads somewhere else than it seems to. */
+/** `join` would collapse `..`, which gives the wrong folder after a symlink. */
 const below = (folder: string, path: string): string => (isAbsolute(path) ? path : `${folder}/${path}`);
 
-/** Every path that a word may name, and perhaps a few more. Undefined if that cannot be known. */
-export async function pathsOf(
-  word: Word,
-  folders: PossibleFolders,
-  disk: Disk,
-): Promise<string[] | undefined> {
+/** Expands a word to every path that it may name, and perhaps a few more. Returns undefined if that is unknown. */
+async function pathsOf(word: Word, folders: PossibleFolders, disk: Disk): Promise<string[] | undefined> {
   if (word.kind === "unknown") return undefined;
   // Git Bash writes C:\ as /c/.
   const path = process.platform === "win32" ? word.value.replace(/^\/([a-z])(\/|$)/i, "$1:/") : word.value;
@@ -307,4 +301,21 @@ export async function pathsOf(
     if (found.length > MAX_MATCHES) return undefined;
   }
   return found.length > 0 ? found : written;
+}
+
+/** The top of the repository that holds a folder, if there is one. */
+async function repositoryOf(folder: string, disk: Disk): Promise<string | undefined> {
+  if (await disk.exists(`${folder}/.git`)) return folder;
+  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder), disk);
+}
+
+/**
+ * Whether git, started in this folder, would take ordinary files for a repository. A project can ship such a
+ * folder, and an agent can write one, with settings that make `git status` run a program.
+ */
+async function isInBareRepository(folder: string, disk: Disk): Promise<boolean> {
+  const entries = (await disk.list(folder))?.map(({ name }) => name.toLowerCase()) ?? [];
+  if (entries.includes("head") && (entries.includes("refs") || entries.includes("commondir"))) return true;
+  if (entries.includes(".git") || dirname(folder) === folder) return false;
+  return isInBareRepository(dirname(folder), disk);
 }

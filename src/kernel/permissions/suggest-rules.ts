@@ -16,7 +16,7 @@ const MAX_RULE_LENGTH = 400;
 const ROUTINE =
   /^((npm|pnpm|yarn|bun) (test|run [\w:.][\w:.-]*)|cargo (test|check|build|clippy)|git (add|commit))(?= |$)/;
 
-/** The narrowest rules that would cover what is open. Empty if they would be too many or too long to review. */
+/** The narrowest rules that would allow the operations. Empty if they are too many or too long to review. */
 export function suggestRules(open: Operation[], call: ResolvedCall, roots: PermissionRoots): string[] {
   return reviewable(open.map((op) => ruleFor(op, call, roots)));
 }
@@ -33,7 +33,7 @@ const TOO_WIDE =
   names(`node python python3 sh bash exec run x dlx eval rm push publish reset clean checkout restore
   rebase config submodule bisect`);
 
-/** The start that all commands of this kind share, if it is safe to offer them all. */
+/** The prefix that all commands of this kind share, or undefined if it is not safe to allow them all. */
 function kindOf(command: string): string | undefined {
   const [program = ""] = command.split(" ");
   const kind = ROUTINE.exec(command)?.[0] ?? WITH_SUBCOMMANDS.exec(command)?.[0];

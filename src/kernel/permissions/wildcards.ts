@@ -14,7 +14,7 @@ export function hasWildcard(pattern: string): boolean {
   return piecesOf(pattern).length > 1;
 }
 
-/** Takes each piece at its first place, so no pattern can make it backtrack. */
+/** Matches each literal piece at its first occurrence, so that no pattern can cause backtracking. */
 export function matchesWildcards(pattern: string, text: string): boolean {
   const [first = "", ...middle] = piecesOf(pattern);
   const last = middle.pop();

@@ -3,7 +3,7 @@ import { defaultSettings, type Effort, type Settings } from "./settings.js";
 
 export interface Definition {
   name: string;
-  /** When to use it. */
+  /** Tells the coordinator when to use this agent. */
   description: string;
   prompt: string;
   source: "built-in" | "user" | "project";
@@ -11,7 +11,7 @@ export interface Definition {
   /** Tool names; `mcp__SERVER` stands for all the tools of that server. */
   tools: "*" | string[];
   disallowedTools: string[];
-  /** A line or an id. Absent: the parent's. */
+  /** A model alias or id. By default the agent uses its parent's model. */
   model?: string;
   permissionMode?: PermissionMode;
   readOnly?: boolean;
@@ -21,9 +21,9 @@ export interface Definition {
   isolation?: "worktree" | "remote";
   color?: string;
   omitInstructions?: boolean;
-  /** Skills whose whole text it gets at its start. */
+  /** The skills whose whole text the agent gets at its start. */
   skills?: string[];
-  /** The session's MCP servers that it cannot do without. */
+  /** The session's MCP servers that the agent requires. */
   requiredServers?: string[];
   /** MCP servers of its own, which start and end with each agent. */
   privateServers?: McpServer[];
@@ -62,7 +62,7 @@ export interface Hook {
   file: string;
 }
 
-/** Variables are expanded, so it may hold secrets: show its name and file alone. */
+/** A server's variables are already expanded and may hold secrets, so show only its name and file. */
 export type McpServer = { name: string; file: string } & (
   | { type: "stdio"; command: string; args: string[]; env: Record<string, string>; cwd: string }
   | { type: "http" | "sse"; url: string; headers: Record<string, string> }
@@ -138,7 +138,7 @@ export interface Setup {
   servers: McpServer[];
 }
 
-/** What holds where there are no files. */
+/** The setup that applies if there are no configuration files. */
 export const emptySetup: Setup = {
   settings: defaultSettings,
   definitions: [],

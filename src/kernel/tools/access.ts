@@ -7,7 +7,7 @@ export type Access =
   /** A sandboxed command opens a connection. */
   | { kind: "connect"; host: string; port: number }
   | { kind: "search" }
-  /** `readOnly` is the server's own word that the tool changes nothing. */
+  /** `readOnly` is the server's claim that the tool changes nothing. */
   | { kind: "mcp"; server: string; tool: string; readOnly?: boolean }
   | { kind: "skill"; name: string }
   /** With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs. */

@@ -1,6 +1,6 @@
 import { subcommandOf } from "./git.js";
 import { isHarmlessSed, isReader } from "./read-only.js";
-import { among, has, names, plainWord, programOf, readArguments, valuesOf, type Word } from "./words.js";
+import { among, has, HERE, names, orHere, programOf, readArguments, valuesOf, type Word } from "./words.js";
 
 export interface FileUse {
   kind: "read" | "write";
@@ -65,8 +65,7 @@ export function filesOf(words: Word[]): { files: FileUse[]; transfer?: Transfer 
     }
     case "find": {
       const end = rest.findIndex(({ value }) => /^(-[a-z]|[(!]$)/.test(value));
-      const folders = readArguments(rest.slice(0, Math.max(end, 0))).operands;
-      const searched = folders.length > 0 ? folders : [plainWord(".")];
+      const searched = orHere(readArguments(rest.slice(0, Math.max(end, 0))).operands);
       const values = rest.map(({ value }) => value);
       const runs = values.some((value) => /^-(exec|ok)/.test(value));
       const deletes = values.includes("-delete") || (runs && values.includes("rm"));
@@ -103,7 +102,7 @@ export function filesOf(words: Word[]): { files: FileUse[]; transfer?: Transfer 
     case "rg":
     case "diff": {
       const descends = recursive || program === "rg" || program === "diff";
-      const here = descends && operands.length < 2 ? [plainWord(".")] : [];
+      const here = descends && operands.length < 2 ? [HERE] : [];
       return { files: uses("read", [...here, ...operands], descends ? "some" : undefined) };
     }
     default:

@@ -1,7 +1,16 @@
-import { dirname, isAbsolute } from "node:path";
-import type { Disk, GitScope } from "../operations.js";
-import type { ReadOnlyUse } from "./read-only.js";
-import { among, has, names, plainWord, readArguments, valuesOf, type Arguments, type Word } from "./words.js";
+import { isAbsolute } from "node:path";
+import {
+  among,
+  has,
+  HERE,
+  names,
+  plainWord,
+  readArguments,
+  valuesOf,
+  type Arguments,
+  type ReadOnlyUse,
+  type Word,
+} from "./words.js";
 
 const GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --config-env";
 const HARMLESS_GLOBALS = names("-C -P --no-pager --no-optional-locks --literal-pathspecs");
@@ -11,6 +20,11 @@ const REFUSED =
 const ALWAYS_READ =
   names(`status diff log show blame grep shortlog describe rev-parse rev-list ls-files ls-tree
   cat-file merge-base name-rev show-ref for-each-ref diff-tree check-ignore count-objects cherry`);
+
+/** By subcommand: the options whose value is a file that git reads. */
+const FILE_OPTIONS = new Map(
+  Object.entries({ grep: "-f", blame: "-S --contents --ignore-revs-file", "ls-files": "-X --exclude-from" }),
+);
 
 const FILTERS = "--contains --no-contains --merged --no-merged --points-at --sort --format";
 
@@ -61,29 +75,13 @@ export function readOnlyUseOfGit(rest: Word[]): ReadOnlyUse | undefined {
   const searches = subcommand === "grep";
   const given = readArguments(own, searches ? "-e -f -A -B -C -m" : `${FILTERS} -L -S -G -X --contents`);
   // An option that was taken for another's value must not slip through.
-  if (
-    has(
-      [...given.options, ...readArguments(own.filter(({ value }) => !/^-[SG]/.test(value))).options],
-      REFUSED,
-    )
-  ) {
-    return undefined;
-  }
+  const asFlags = readArguments(own.filter(({ value }) => !/^-[SG]/.test(value))).options;
+  if (has([...given.options, ...asFlags], REFUSED)) return undefined;
   if (!ALWAYS_READ.includes(subcommand) && !SOMETIMES_READ.get(subcommand)?.(given)) return undefined;
 
   const named = searches && !has(given.options, "-e -f") ? given.operands.slice(1) : given.operands;
-  const fileOptions = {
-    grep: "-f",
-    blame: "-S --contents --ignore-revs-file",
-    "ls-files": "-X --exclude-from",
-  };
-  const files = valuesOf(
-    among(
-      given.options,
-      `-L ${Object.entries(fileOptions).find(([name]) => name === subcommand)?.[1] ?? ""}`,
-    ),
-  );
-  const [folder = plainWord(".")] = folders;
+  const files = valuesOf(among(given.options, `-L ${FILE_OPTIONS.get(subcommand) ?? ""}`));
+  const [folder = HERE] = folders;
   // `HEAD:src/a.ts` names a file too.
   const paths = [...named, ...files].map((word) => {
     const path = isAbsolute(word.value) ? word.value : `${folder.value}/${word.value.replace(/^.*:/s, "")}`;
@@ -141,7 +139,7 @@ function asksForSummary(words: Word[]): boolean {
 export function printedByGit(rest: Word[]): Printed | undefined {
   const { options: globals, operands: command } = readArguments(rest, GLOBAL_VALUED, true);
   const [{ value: subcommand } = plainWord(""), ...own] = command;
-  const folder = valuesOf(among(globals, "-C")).at(-1) ?? plainWord(".");
+  const folder = valuesOf(among(globals, "-C")).at(-1) ?? HERE;
   const end = own.findIndex(({ value }) => value === "--");
   const before = end < 0 ? own : own.slice(0, end);
   const { options, operands } = readArguments(before, "-n -S -G -e");
@@ -157,7 +155,7 @@ export function printedByGit(rest: Word[]): Printed | undefined {
   if (subcommand === "grep" && (!mayNameRevision || has(options, "--untracked --no-index"))) {
     // A pathspec such as `:/` or `../*` leads out of the folder that git starts in.
     const mayLeave = isUnclear || own.some(({ value }) => /^(:|\/|.*\.\.)/s.test(value));
-    return { folder, paths: narrowed ?? (mayLeave ? undefined : [plainWord(".")]), objects: [] };
+    return { folder, paths: narrowed ?? (mayLeave ? undefined : [HERE]), objects: [] };
   }
   const prints =
     (PRINTS_FILES.includes(subcommand) && !(summarises && subcommand.startsWith("diff"))) ||
@@ -185,19 +183,5 @@ export function printedByGit(rest: Word[]): Printed | undefined {
   };
 }
 
-/** The top of the repository that holds a folder, if there is one. */
-export async function repositoryOf(folder: string, disk: Disk): Promise<string | undefined> {
-  if (await disk.exists(`${folder}/.git`)) return folder;
-  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder), disk);
-}
-
-/**
- * Whether git, started in this folder, would take ordinary files for a repository. A project can ship such a
- * folder, and an agent can write one, with settings that make `git status` run a program.
- */
-export async function isInBareRepository(folder: string, disk: Disk): Promise<boolean> {
-  const entries = (await disk.list(folder))?.map(({ name }) => name.toLowerCase()) ?? [];
-  if (entries.includes("head") && (entries.includes("refs") || entries.includes("commondir"))) return true;
-  if (entries.includes(".git") || dirname(folder) === folder) return false;
-  return isInBareRepository(dirname(folder), disk);
-}
+/** `changed` files differ from the last commit, `present` ones could be committed, and `ever` adds all history. */
+export type GitScope = "changed" | "present" | "ever";

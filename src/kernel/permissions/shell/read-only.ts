@@ -1,28 +1,28 @@
 import { readOnlyUseOfGit } from "./git.js";
-import { among, has, names, plainWord, readArguments, valuesOf, type Arguments, type Word } from "./words.js";
-
-/** What a command that changes nothing looks at. */
-export interface ReadOnlyUse {
-  paths: Word[];
-  /** It prints what is in the files below a folder. */
-  deep?: boolean;
-  /** It obeys the settings of the git repository that holds this folder. */
-  repository?: Word;
-}
+import {
+  among,
+  has,
+  HERE,
+  names,
+  orHere,
+  readArguments,
+  valuesOf,
+  type Arguments,
+  type ReadOnlyUse,
+  type Word,
+} from "./words.js";
 
 interface Reader {
-  /** Options that take a value. */
+  /** The options that take a value. */
   valued?: string;
   /** Options whose value is a file. They take a value too. */
   files?: string;
   /** Options that write, run something, follow links or read files that the command does not name. */
   refused?: string;
-  /** Absent: all operands are paths. Returns undefined to refuse. */
+  /** Picks the paths that are read; by default, all operands. Returns undefined if the command is not read-only. */
   read?(given: Arguments): ReadOnlyUse | undefined;
 }
 
-const HERE = plainWord(".");
-const orHere = (paths: Word[]): Word[] => (paths.length > 0 ? paths : [HERE]);
 const listing = ({ operands }: Arguments): ReadOnlyUse => ({ paths: orHere(operands) });
 /** A second operand is a file to write, and a glob may become two. */
 const oneInput = ({ operands }: Arguments): ReadOnlyUse | undefined =>
@@ -66,20 +66,14 @@ const grep: Reader = {
   refused: "-R --dereference-recursive",
   read: (given) => search(given, has(given.options, "-r -d --recursive --directories")),
 };
-const checksum: Reader = { refused: "-c --check" };
+const each = (programs: string, reader: Reader): [string, Reader][] =>
+  names(programs).map((name) => [name, reader]);
 
 const READERS = new Map<string, Reader>([
-  ...names("cat head tail nl tac rev comm cmp od hexdump strings stat realpath readlink fold df").map(
-    (name): [string, Reader] => [name, {}],
-  ),
-  ...names("md5sum sha1sum sha256sum sha512sum shasum cksum").map((name): [string, Reader] => [
-    name,
-    checksum,
-  ]),
+  ...each("cat head tail nl tac rev comm cmp od hexdump strings stat realpath readlink fold df", {}),
+  ...each("md5sum sha1sum sha256sum sha512sum shasum cksum", { refused: "-c --check" }),
+  ...each("grep egrep fgrep", grep),
   ...Object.entries<Reader>({
-    grep,
-    egrep: grep,
-    fgrep: grep,
     rg: {
       valued: "-e -g -t -T -A -B -C -m -M -r -j -d -E --regexp --glob --iglob --type --type-not --max-count",
       files: "-f --file --ignore-file",

@@ -11,7 +11,7 @@ export interface CommandStep {
   words: Word[];
   /** The same command with the variables and wrappers before it, outermost first. */
   spellings: Word[][];
-  /** A variable is set for it that may change what it does. */
+  /** Whether a variable is set for the command that may change what it does. */
   altered: boolean;
   folders: PossibleFolders;
 }
@@ -73,7 +73,7 @@ class ScriptWalker {
     return this.visit(root, folders);
   }
 
-  /** The grammar hangs a redirect on a whole list. `redirects` carries it down to the last command. */
+  /** The grammar attaches a redirect to a whole list, so `redirects` passes it down to the last command. */
   private visit(node: SyntaxNode, folders: PossibleFolders, redirects: SyntaxNode[] = []): Flow {
     switch (node.type) {
       case "command":

@@ -16,8 +16,8 @@ const LITERAL = ["raw_string", "ansi_c_string"];
 const ONE_LINE = ["command", "redirected_statement", "file_redirect", "declaration_command", "concatenation"];
 
 /**
- * The grammar was made for highlighting, and reads a few things otherwise than Bash does, in ways that
- * would hide a command. This finds them.
+ * The grammar was made for highlighting, and parses a few things differently from Bash in ways that would hide a
+ * command. This function detects those cases.
  */
 export function isMisread(node: SyntaxNode, source: string): boolean {
   const text = source.slice(node.start, node.end);

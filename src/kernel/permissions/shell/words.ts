@@ -102,3 +102,15 @@ export function among(options: Option[], list = ""): Option[] {
 export const has = (options: Option[], list?: string): boolean => among(options, list).length > 0;
 
 export const valuesOf = (options: Option[]): Word[] => options.flatMap(({ value }) => value ?? []);
+
+/** What a command that changes nothing looks at. */
+export interface ReadOnlyUse {
+  paths: Word[];
+  /** The command prints the contents of files below a folder. */
+  deep?: boolean;
+  /** The command obeys the settings of the git repository that holds this folder. */
+  repository?: Word;
+}
+
+export const HERE = plainWord(".");
+export const orHere = (paths: Word[]): Word[] => (paths.length > 0 ? paths : [HERE]);

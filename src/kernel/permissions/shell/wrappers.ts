@@ -1,19 +1,19 @@
 import { names, programOf, readArguments, unknownWord, type Word } from "./words.js";
 
-/** What a command runs in its turn. */
+/** What a wrapper such as `timeout` or `bash -c` runs. */
 export interface Wrapped {
   commands: Word[][];
   /** Variables that it sets for them. */
   assignments?: Word[];
   /** Shell source that it runs. */
   script?: Word;
-  /** It adds nothing of its own, so that only what it runs needs allowing. */
+  /** The wrapper has no effect of its own, so only the wrapped command needs permission. */
   transparent: boolean;
 }
 
 interface Wrapper {
   valued?: string;
-  /** With any other option it is not transparent. Absent: it never is. */
+  /** The options with which the wrapper is still transparent. Without this field it is never transparent. */
   harmless?: string;
   /** Operands of its own before the command. */
   skip?: number;
@@ -64,7 +64,7 @@ export function needsExactRule(words: Word[]): boolean {
 export function unwrap(words: Word[]): Wrapped | undefined {
   const program = programOf(words);
   const rest = words.slice(1);
-  // `./timeout` is anybody's program.
+  // `./timeout` could be any program, so only the system's wrappers count as transparent.
   const isSystems = /^(\/usr)?(\/bin\/)?[^/]+$/.test(words[0]?.value ?? "");
   if (SHELLS.includes(program)) return shell(rest, isSystems && program !== "zsh");
   if (program === "find") return find(rest);
