@@ -11,7 +11,7 @@ const FILES = {
   "add.sh": "echo $(($1 - $2))\n",
   "test.sh": '[ "$(sh add.sh 2 3)" = 5 ]\n',
   ".claude/agents/far.md":
-    "---\nname: far\ndescription: Works remotely\nisolation: remote\n---\nMend the code.\n",
+    "---\nname: far\ndescription: Works remotely\nisolation: remote\n---\nFix the code.\n",
 };
 
 const { values } = parseArgs({

@@ -15,7 +15,7 @@ export async function sendToRemote(
   outgoing: OutgoingMessage,
   caller: HostContext,
 ): Promise<string> {
-  const { journal, inboxes } = context;
+  const { journal, inboxes, api, questions, allowUpload } = context;
   const name = outgoing.to.slice(BRIDGE.length).trim();
   const { agents, remote } = journal.tree;
   const remoteAgents = agents.filter(({ path }) => path === "remote");
@@ -31,19 +31,11 @@ export async function sendToRemote(
     `There is no remote session "${name}". ${known.length > 0 ? `This session's are: ${known.join(", ")}.` : "This session has none."}`,
   );
   if (!/^sesn_\w+$/.test(name)) throw unknown;
-  return sendToOtherSession(context, name, outgoing, caller).catch((error: unknown) => {
+  const notFound = (error: unknown): never => {
     throw isRemoteError(error, "missing") ? unknown : error;
-  });
-}
+  };
 
-/** A session that Skein did not start has its own rights and budget, so only the user may put it to work. */
-async function sendToOtherSession(
-  context: RemoteContext,
-  remoteId: string,
-  { message }: OutgoingMessage,
-  caller: HostContext,
-): Promise<string> {
-  const { journal, api, questions, allowUpload } = context;
+  // A session that Skein did not start has its own rights and budget, so only the user may put it to work.
   const { agent, signal } = caller;
   const { agentId } = agent;
   if (agentId !== COORDINATOR || journal.tree.permissionMode === "plan")
@@ -54,10 +46,11 @@ async function sendToOtherSession(
     throw new Error(
       "That needs the user's consent, and this run has nobody to ask. The user can give it with --allow-upload.",
     );
-  await api.status(remoteId, { signal });
+  await api.status(name, { signal }).catch(notFound);
+  const { message } = outgoing;
   const text = typeof message === "string" ? message : JSON.stringify(message);
   if (questions.canAsk) {
-    const title = `Send this to the remote session ${remoteId}? It is outside this session's rules and cost cap.`;
+    const title = `Send this to the remote session ${name}? It is outside this session's rules and cost cap.`;
     const options = [{ label: SEND }, { label: "Do not send" }];
     const [answer] = await questions.ask(
       { agentId, title, detail: text.replace(/^/gm, "    "), options },
@@ -66,8 +59,7 @@ async function sendToOtherSession(
     if (answer !== SEND) throw new Error("The user did not agree, so the message was not sent.");
   }
   const wrapped = element("agent-message", text, { from: `Skein session ${journal.tree.sessionId}` });
-  await api.send(remoteId, [{ type: "user.message", content: [{ type: "text", text: wrapped }] }], {
-    signal,
-  });
-  return `${remoteId} has the message. It is no task of this session, so no report will come.`;
+  const content = [{ type: "text" as const, text: wrapped }];
+  await api.send(name, [{ type: "user.message", content }], { signal }).catch(notFound);
+  return `${name} has the message. It is not a task of this session, so no report will come.`;
 }

@@ -1,36 +1,23 @@
 import { WorktreeStore } from "../../features/worktrees/index.js";
-import { Journal } from "../../kernel/journal/journal.js";
 import type { Transcripts } from "../../kernel/loop/transcript.js";
-import type { CredentialSource, ModelTraits } from "../../kernel/model/model.js";
+import type { CredentialSource } from "../../kernel/model/model.js";
 import { Gate } from "../../kernel/permissions/gate.js";
 import { listDefinitions } from "../../kernel/session/built-in-agents.js";
-import { Features, type Inboxes } from "../../kernel/session/feature.js";
-import type { SaveOutput } from "../../kernel/session/long-output.js";
-import { Pauses } from "../../kernel/session/pauses.js";
-import { Questions } from "../../kernel/session/questions.js";
+import type { SessionCore } from "../../kernel/session/feature.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import type { Settings } from "../../kernel/setup/settings.js";
-import type { Definition, SetupSource } from "../../kernel/setup/setup.js";
+import type { Definition } from "../../kernel/setup/setup.js";
 import type { RemoteSession } from "../../protocol/remote.js";
 import type { Endpoint } from "../../providers/anthropic/index.js";
 import { ManagedAgentsApi } from "./api.js";
+import { RemoteSessionState } from "./session-state.js";
 
 /** What the session gives the driver. */
-export interface RemoteOptions {
-  journal: Journal;
-  setup: SetupSource;
-  settings: () => Settings;
+export interface RemoteOptions extends SessionCore {
   gate: Gate;
   worktrees: WorktreesPort;
   /** Undefined outside a git repository. */
   store: WorktreeStore | undefined;
   transcripts: Transcripts;
-  pauses: Pauses;
-  questions: Questions;
-  inboxes: Inboxes;
-  features: Features;
-  saveOutput: SaveOutput;
-  traitsOf: (model: string) => ModelTraits;
   allowUpload: boolean;
   endpoint: Endpoint;
   credentials: CredentialSource;
@@ -44,6 +31,13 @@ export interface RemoteContext extends RemoteOptions {
   checkout: string;
   /** Aborts when the session closes. It ends work that several agents share, such as an upload. */
   closing: AbortSignal;
+}
+
+/** The context for one agent whose remote session exists. */
+export interface AttachedAgent extends RemoteContext {
+  agentId: string;
+  remoteId: string;
+  state: RemoteSessionState;
 }
 
 export function remoteSessionOf({ journal }: RemoteOptions, agentId: string): RemoteSession {

@@ -1,12 +1,11 @@
+import { weigh } from "../../kernel/budget/prices.js";
+import type { SessionCore } from "../../kernel/session/feature.js";
+import type { Settings } from "../../kernel/setup/settings.js";
+import { abortable, deferred, type Deferred } from "../../platform/async.js";
 import type { WaitReason } from "../../protocol/agent.js";
 import { formatCost } from "../../protocol/format.js";
 import { heldRemotely } from "../../protocol/remote.js";
 import { isLive, type Tree } from "../../protocol/tree.js";
-import { weigh } from "../../kernel/budget/prices.js";
-import type { Journal } from "../../kernel/journal/journal.js";
-import type { Pauses } from "../../kernel/session/pauses.js";
-import type { Settings } from "../../kernel/setup/settings.js";
-import { abortable, deferred, type Deferred } from "../../platform/async.js";
 
 /** A smaller share would not cover one request, so it would only be overspent. */
 const LEAST_CENTS = 10;
@@ -39,18 +38,14 @@ export class CostShares {
   private readonly waiters = new Map<string, Deferred<number>>();
   private isServing = false;
 
-  constructor(
-    private readonly journal: Journal,
-    private readonly pauses: Pauses,
-    private readonly settings: () => Settings,
-  ) {
+  constructor(private readonly core: SessionCore) {
     const freeing = ["session.changed", "request.ended", "remote.fetched", "remote.closed", "remote.share"];
-    journal.subscribe(({ type }) => freeing.includes(type) && this.serve());
+    core.journal.subscribe(({ type }) => freeing.includes(type) && this.serve());
   }
 
   /** Releases what is left of the agent's share, and resolves to the cents of a new one once that is journalled. */
   async reserve(agentId: string, signal: AbortSignal): Promise<number> {
-    const { journal, pauses } = this;
+    const { journal, pauses } = this.core;
     const granted = deferred<number>();
     if (journal.tree.remote.postings[agentId]?.heldUsd)
       journal.record({ type: "remote.share", agentId, heldUsd: 0 });
@@ -65,14 +60,15 @@ export class CostShares {
   private serve(): void {
     if (this.isServing) return;
     this.isServing = true;
+    const { journal, pauses, settings } = this.core;
     let fit: ReturnType<typeof fitShare> | undefined;
     for (const [agentId, granted] of this.waiters) {
-      if (typeof fit !== "string") fit = fitShare(this.journal.tree, this.settings());
+      if (typeof fit !== "string") fit = fitShare(journal.tree, settings());
       if (typeof fit === "string")
-        this.pauses.show(agentId, fit === "pause" ? "paused" : "queued", this.holdFor(fit));
+        pauses.show(agentId, fit === "pause" ? "paused" : "queued", this.holdFor(fit));
       else {
         this.waiters.delete(agentId);
-        this.journal.record({ type: "remote.share", agentId, heldUsd: fit / 100 });
+        journal.record({ type: "remote.share", agentId, heldUsd: fit / 100 });
         granted.resolve(fit);
       }
     }
@@ -83,7 +79,7 @@ export class CostShares {
     const reason =
       fit === "wait"
         ? "Other agents hold the rest of the cost cap"
-        : `Its next request could pass the cost cap of ${formatCost(this.journal.tree.maxCostUsd)}`;
+        : `Its next request could pass the cost cap of ${formatCost(this.core.journal.tree.maxCostUsd)}`;
     return { cause: "cap", reason };
   }
 }

@@ -61,7 +61,7 @@ export class RemoteDriver implements Driver {
   constructor(private readonly context: RemoteContext) {
     this.admission = new Admission(context);
     this.uploads = new UploadCache(context);
-    this.shares = new CostShares(context.journal, context.pauses, context.settings);
+    this.shares = new CostShares(context);
   }
 
   async run(agentId: string, _abandonCalls: boolean, signal: AbortSignal): Promise<Outcome> {
@@ -145,13 +145,9 @@ export class RemoteDriver implements Driver {
     // An agent without its own mode may read what its parent may, so siblings share one upload.
     const reader = permissionMode ? agentId : (parentId ?? COORDINATOR);
     const { sent } = await this.admission.packWithConsent(reader, source, signal);
-    const terms = { key: randomUUID(), address: api.address, source, sent };
-    journal.record({
-      type: "remote.opening",
-      agentId,
-      ...terms,
-      asks: await toolsToConfirm(this.context, agentId),
-    });
+    const start = { key: randomUUID(), address: api.address, source, sent };
+    const asks = await toolsToConfirm(this.context, agentId);
+    journal.record({ type: "remote.opening", agentId, ...start, asks });
   }
 
   /** Creates the remote session. With `mayExist`, an earlier try may already have created it. */
@@ -188,18 +184,17 @@ export class RemoteDriver implements Driver {
     call: CallOptions,
     ending?: RemoteOutcome,
   ): Promise<RemoteOutcome> {
-    const { context } = this;
-    const { journal, api, pauses } = context;
-    const recorder = await EventRecorder.open(context, agentId);
+    const { journal, api, pauses } = this.context;
+    const recorder = await EventRecorder.open(this.context, agentId);
     const { state } = recorder;
+    const context = { ...this.context, agentId, remoteId, state };
     try {
-      const watcher = new RemoteSessionWatcher(context, this.shares, agentId, remoteId, recorder, ending);
-      const ended = await watcher.run(call.signal);
+      const ended = await new RemoteSessionWatcher(context, this.shares, recorder, ending).run(call.signal);
       if (state.endedBy === "terminated") recorder.chargeExtras((await api.status(remoteId, call)).totals);
       if (state.endedBy === "deleted" && ended.status !== "reported") this.chargeRestOfShare(agentId);
       await recorder.flush();
       pauses.show(agentId, "running", { cause: "set-up", reason: "Fetching its changes" });
-      const outcome = await importRemoteChanges(context, agentId, remoteId, state, ended, call);
+      const outcome = await importRemoteChanges(context, ended, call);
       if (state.endedBy)
         journal.record({ type: "remote.closed", agentId, keep: !remoteSessionOf(context, agentId).isSafe });
       return outcome;

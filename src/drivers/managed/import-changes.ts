@@ -14,13 +14,12 @@ import {
   type Difference,
 } from "../../platform/git/trees.js";
 import { someOf } from "../../protocol/landing.js";
-import type { RemoteOutcome, RemoteSession } from "../../protocol/remote.js";
+import type { RemoteOutcome } from "../../protocol/remote.js";
 import { draftAfter } from "./container.js";
-import { projectRootOf, remoteSessionOf, type RemoteContext } from "./context.js";
+import { projectRootOf, remoteSessionOf, type AttachedAgent } from "./context.js";
 import { canLeaveProject, decideChangedFile } from "./permissions.js";
 import { isRemoteError, type CallOptions } from "./requests.js";
-import { RemoteSessionState } from "./session-state.js";
-import { localPath, type RemoteCall } from "./tool-calls.js";
+import { localPath } from "./tool-calls.js";
 import { ignoredIn } from "./uploads.js";
 
 /** How many times to list the outputs. A file appears in the list some seconds after it is written. */
@@ -43,14 +42,11 @@ interface AppliedPatch {
  * Resolves to the agent's final outcome, which is a failure unless all its work has arrived.
  */
 export async function importRemoteChanges(
-  context: RemoteContext,
-  agentId: string,
-  remoteId: string,
-  state: RemoteSessionState,
+  context: AttachedAgent,
   given: RemoteOutcome,
   call: CallOptions,
 ): Promise<RemoteOutcome> {
-  const { journal, api, settings, saveOutput } = context;
+  const { journal, api, settings, saveOutput, agentId, remoteId, state } = context;
   const remarks: string[] = [];
   const isDeleted = state.endedBy === "deleted";
   const mayHaveWork = !journal.agent(agentId).readOnly && (state.isUnsaved || state.savedFile !== undefined);
@@ -62,17 +58,15 @@ export async function importRemoteChanges(
     if (bytes > maxRemoteBytes)
       throw new Error(`They take ${bytes} bytes, and "maxRemoteBytes" allows ${maxRemoteBytes}.`);
     const patch = await api.download(id, call);
-    const applied = await applyPatch(context, remoteSessionOf(context, agentId), patch, (paths) =>
-      permittedPaths(context, agentId, paths, state.confirmed, mayAsk, call.signal),
+    const applied = await applyPatch(context, patch, (paths) =>
+      permittedPaths(context, paths, mayAsk, call.signal),
     );
     const refused = applied.refused.map(({ path, why }) => `${path} (${why})`);
     if (refused.length > 0) {
       const kept = await saveOutput(`${agentId}-changes-${id}`, patch);
       remarks.push(`These changes were not taken: ${someOf(refused, 20)}. All that it sent is in ${kept}`);
     }
-    const conflicts = applied.commit
-      ? await mergeIntoWorktree(context, agentId, applied.commit, call.signal)
-      : [];
+    const conflicts = applied.commit ? await mergeIntoWorktree(context, applied.commit, call.signal) : [];
     if (conflicts.length > 0)
       remarks.push(
         `Its worktree was edited meanwhile, and now has conflict markers in ${someOf(conflicts, 20)}.`,
@@ -83,7 +77,7 @@ export async function importRemoteChanges(
   let applied: AppliedPatch | undefined;
   let problem: string | undefined;
   try {
-    const file = mayHaveWork && !isDeleted ? await findPatch(context, remoteId, state, call) : undefined;
+    const file = mayHaveWork && !isDeleted ? await findPatch(context, call) : undefined;
     applied = file && (await importPatch(file));
     if (isDeleted && given.status !== "reported") problem = "Its changes went with its remote session.";
     else if (mayHaveWork && !file) problem = "None of its changes could be fetched.";
@@ -106,12 +100,9 @@ export async function importRemoteChanges(
 }
 
 /** Finds the agent's last save or, if it has worked since, the draft that follows that save. */
-async function findPatch(
-  { api, settings }: RemoteContext,
-  remoteId: string,
-  { savedFile, isUnsaved }: RemoteSessionState,
-  call: CallOptions,
-): Promise<BetaFileMetadata | undefined> {
+async function findPatch(context: AttachedAgent, call: CallOptions): Promise<BetaFileMetadata | undefined> {
+  const { api, settings, remoteId } = context;
+  const { savedFile, isUnsaved } = context.state;
   for (let look = 1; ; look++) {
     const files = await api.outputs(remoteId, call);
     const saved = files.find(({ filename }) => filename === savedFile);
@@ -125,12 +116,11 @@ async function findPatch(
 
 /** Merges what is new in `commit` into the agent's worktree, and resolves to the paths that conflict. */
 async function mergeIntoWorktree(
-  context: RemoteContext,
-  agentId: string,
+  context: AttachedAgent,
   commit: string,
   signal: AbortSignal,
 ): Promise<string[]> {
-  const { journal, worktrees, store } = context;
+  const { journal, worktrees, store, agentId } = context;
   const { source, fetched = source } = remoteSessionOf(context, agentId);
   await worktrees.prepare(agentId, signal);
   const { worktree } = journal.agent(agentId);
@@ -147,24 +137,22 @@ async function mergeIntoWorktree(
 
 /** A shell command can change any file, so the rules about paths are checked against the changed files. */
 async function permittedPaths(
-  context: RemoteContext,
-  agentId: string,
+  context: AttachedAgent,
   paths: string[],
-  confirmed: RemoteCall[],
   mayAsk: boolean,
   signal: AbortSignal,
 ): Promise<string[]> {
-  const { gate } = context;
+  const { gate, agentId, state } = context;
   const [rights, top] = await Promise.all([gate.rightsOf(agentId), projectRootOf(context, agentId)]);
   const approved = new Set(
-    confirmed.flatMap(({ tool, input: { file_path } }) =>
+    state.confirmed.flatMap(({ tool, input: { file_path } }) =>
       tool !== "Read" && typeof file_path === "string" ? localPath(file_path, top) : [],
     ),
   );
   const decisions = new Map(paths.map((path) => [path, decideChangedFile(path, rights)]));
   const toAsk = paths.filter((path) => decisions.get(path) === "ask" && !approved.has(join(top, path)));
   const accesses = toAsk.map((path) => ({ kind: "write", path: join(top, path) }) as const);
-  const preview = `It has changed these there. Allowing takes the changes into its worktree:\n${toAsk.join("\n")}`;
+  const preview = `The remote agent changed these files. Allow this to copy the changes into its worktree:\n${toAsk.join("\n")}`;
   const isAllowed =
     mayAsk &&
     toAsk.length > 0 &&
@@ -175,11 +163,11 @@ async function permittedPaths(
 
 /** Applies a patch in git's object store only. `permitted` picks the paths that may change. */
 async function applyPatch(
-  context: RemoteContext,
-  { sent, source, fetched }: RemoteSession,
+  context: AttachedAgent,
   patch: Buffer,
   permitted: (paths: string[]) => Promise<string[]>,
 ): Promise<AppliedPatch> {
+  const { sent, source, fetched } = remoteSessionOf(context, context.agentId);
   const repository = context.store.repository.git;
   const text = patch.toString("latin1");
   if (!/^diff --git /m.test(text)) return { commit: fetched && source, refused: [], nested: [] };

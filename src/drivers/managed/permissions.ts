@@ -5,10 +5,9 @@ import { covers, namesTool } from "../../kernel/permissions/rule-matching.js";
 import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { messageOf } from "../../platform/errors.js";
-import { definitionOf, projectRootOf, type RemoteContext } from "./context.js";
+import { definitionOf, projectRootOf, type AttachedAgent, type RemoteContext } from "./context.js";
 import { isContained } from "./environments.js";
-import { RemoteSessionState } from "./session-state.js";
-import { remoteAccessesOf, ownCommandOf, previewOf, type RemoteCall } from "./tool-calls.js";
+import { ownCommandOf, previewOf, remoteAccessesOf, type RemoteCall } from "./tool-calls.js";
 
 function restrictionsOf({ rules }: AgentRights): CompiledRule[] {
   return rules.filter(({ effect }) => effect !== "allow");
@@ -75,7 +74,7 @@ export function canLeaveProject(path: string, target: string): boolean {
 /** The answer to a call that waits for a confirmation. Without `refusal`, the call is allowed. */
 type Answer = { callId: string; refusal?: string };
 
-const ONLY_SAVE = "You may do nothing now but run the save command, to the letter, and end your turn.";
+const ONLY_SAVE = "You may do nothing now but run the save command, exactly as given, and end your turn.";
 
 /** The tools that must wait for the gate, given the agent's current rights. */
 export async function toolsToConfirm(context: RemoteContext, agentId: string): Promise<string[]> {
@@ -94,15 +93,13 @@ export class Confirmations {
   private readonly answers = new Map<string, Answer>();
 
   constructor(
-    private readonly context: RemoteContext,
-    private readonly agentId: string,
-    private readonly state: RemoteSessionState,
+    private readonly context: AttachedAgent,
     private readonly onAnswer: () => void,
   ) {}
 
   /** The answers that the service does not have yet. With `onlySave`, every other call is refused. */
   gather(onlySave: boolean): Answer[] {
-    const { waiting } = this.state;
+    const { waiting } = this.context.state;
     for (const [callId, asking] of this.checking) {
       if (waiting.has(callId) && !onlySave) continue;
       asking.abort();
@@ -136,8 +133,7 @@ export class Confirmations {
   }
 
   private async refusalOf(call: RemoteCall, signal: AbortSignal): Promise<string | undefined> {
-    const { journal, gate, features, settings } = this.context;
-    const { agentId } = this;
+    const { journal, gate, features, settings, agentId } = this.context;
     const { tool } = call;
     const agent = journal.agent(agentId);
     if (!mayCall(agent, tool)) return `You may not call ${tool}. Your tools are: ${agent.tools.join(", ")}.`;

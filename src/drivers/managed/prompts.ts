@@ -5,7 +5,7 @@ import subagent from "../../kernel/session/prompts/subagent.md";
 import { element, head, oneLine, tail } from "../../platform/text.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
-import { definitionOf, type RemoteContext } from "./context.js";
+import { definitionOf, type AttachedAgent, type RemoteContext } from "./context.js";
 import type { AgentConfig } from "./environments.js";
 import working from "./remote.md";
 import { subjectOf } from "./tool-calls.js";
@@ -24,12 +24,9 @@ export function agentConfigOf(context: RemoteContext, agent: AgentNode, asks: st
 }
 
 /** The texts that go before the first message of a remote session. */
-export async function firstMessageOf(
-  context: RemoteContext,
-  agent: AgentNode,
-  earlier: TranscriptRecord[],
-): Promise<string[]> {
+export async function firstMessageOf(context: AttachedAgent, earlier: TranscriptRecord[]): Promise<string[]> {
   const { journal, setup, features, checkout } = context;
+  const agent = journal.agent(context.agentId);
   const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? checkout;
   const folder = [PROJECT, ...relative(top, agent.cwd).split(sep)].filter(Boolean).join("/");
   return [

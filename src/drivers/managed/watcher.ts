@@ -3,10 +3,10 @@ import type { BetaManagedAgentsEventParams as EventParams } from "@anthropic-ai/
 import { backoffMs } from "../../kernel/budget/pacing.js";
 import { abortable, deferred, sharedController, sleep } from "../../platform/async.js";
 import type { Message, WaitReason } from "../../protocol/agent.js";
-import type { RemoteOutcome } from "../../protocol/remote.js";
+import type { RemoteOutcome, RemoteSession } from "../../protocol/remote.js";
 import { budgetOf } from "./api.js";
 import { hasExpired, SAVE_COMMAND } from "./container.js";
-import { remoteSessionOf, type RemoteContext } from "./context.js";
+import { remoteSessionOf, type AttachedAgent } from "./context.js";
 import { CostShares, sharesPassCap } from "./cost-shares.js";
 import { toolsetOf } from "./environments.js";
 import { confirmationOf, userMessageOf, type ServiceEvent } from "./events.js";
@@ -14,13 +14,7 @@ import { Confirmations, toolsToConfirm } from "./permissions.js";
 import { firstMessageOf } from "./prompts.js";
 import { EventRecorder, recordExtraCharge } from "./recorder.js";
 import { isRemoteError, type CallOptions } from "./requests.js";
-import {
-  CONTINUE_REQUEST,
-  nextRemoteStep,
-  RemoteSessionState,
-  SAVE_REQUEST,
-  type RemoteStep,
-} from "./session-state.js";
+import { CONTINUE_REQUEST, nextRemoteStep, SAVE_REQUEST, type RemoteStep } from "./session-state.js";
 
 /** The service accepts only a budget that is above what has been spent. */
 const LAST_CENTS = 1;
@@ -32,7 +26,6 @@ const CONTINUE_NOTE =
 
 /** Streams a remote session's events, and sends it messages and confirmations, until its work ends. */
 export class RemoteSessionWatcher {
-  private readonly state: RemoteSessionState;
   private readonly stopping = sharedController();
   private readonly call: CallOptions;
   private readonly confirmations: Confirmations;
@@ -51,10 +44,8 @@ export class RemoteSessionWatcher {
 
   /** With `ending`, the agent is only stopped and asked to save. */
   constructor(
-    private readonly context: RemoteContext,
+    private readonly context: AttachedAgent,
     private readonly shares: CostShares,
-    private readonly agentId: string,
-    private readonly remoteId: string,
     private readonly recorder: EventRecorder,
     private ending?: RemoteOutcome,
   ) {
@@ -62,17 +53,16 @@ export class RemoteSessionWatcher {
       this.hold = hold;
       this.showState();
     };
-    this.state = recorder.state;
     this.call = { signal: this.stopping.signal, onHold };
-    this.confirmations = new Confirmations(context, agentId, this.state, this.wake);
+    this.confirmations = new Confirmations(context, this.wake);
   }
 
   async run(signal: AbortSignal): Promise<RemoteOutcome> {
-    const { journal, setup } = this.context;
+    const { journal, setup, agentId } = this.context;
     const subscriptions = [
       setup.onChange(this.wake),
       journal.subscribe((event) => {
-        const isForAgent = event.type === "message.queued" && event.agentId === this.agentId;
+        const isForAgent = event.type === "message.queued" && event.agentId === agentId;
         if (isForAgent || event.type === "session.changed") this.wake();
       }),
     ];
@@ -88,15 +78,18 @@ export class RemoteSessionWatcher {
     }
   }
 
+  private get session(): RemoteSession {
+    return remoteSessionOf(this.context, this.context.agentId);
+  }
+
   /** Reads the event stream, and polls the history while there is no stream. */
   private async follow(): Promise<void> {
-    const { api, journal, settings } = this.context;
-    const { agentId, state, call } = this;
+    const { api, journal, settings, agentId, remoteId, state } = this.context;
     const onText = (text: string): void => journal.show({ type: "stream", agentId, kind: "text", text });
     for (let polls = 1; !state.endedBy; polls++) {
       const before = state.latest;
       // The stream opens first, so that an event which is too new for the history comes on it.
-      const stream = await api.stream(this.remoteId, onText, call).catch(() => undefined);
+      const stream = await api.stream(remoteId, onText, this.call).catch(() => undefined);
       await this.catchUp(stream ? undefined : state.latest);
       this.isCaughtUp = true;
       this.wake();
@@ -106,14 +99,13 @@ export class RemoteSessionWatcher {
         // Any events that the broken stream dropped are in the history.
       }
       if (state.latest !== before) polls = 1;
-      await sleep(backoffMs(polls, settings().retryDelayMs * 2), call.signal);
+      await sleep(backoffMs(polls, settings().retryDelayMs * 2), this.call.signal);
     }
   }
 
   /** Checks the status of a silent session. No event reports archiving, and a dead stream can stay open. */
   private async watchSilence(): Promise<void> {
-    const { api, settings } = this.context;
-    const { state } = this;
+    const { api, settings, remoteId, state } = this.context;
     for (let silentMs = 0; !state.endedBy;) {
       const [statuses, latest] = [state.counts.statuses, state.latest];
       const { streamIdleMs } = settings();
@@ -123,7 +115,7 @@ export class RemoteSessionWatcher {
       if (silentMs < (state.isDueToRestart ? waitMs : streamIdleMs)) continue;
       silentMs = 0;
       await this.unlessDeleted(async () => {
-        const { phase } = await api.status(this.remoteId, this.call);
+        const { phase } = await api.status(remoteId, this.call);
         if (phase === (state.stopReason === undefined ? "running" : "idle")) return;
         await this.catchUp();
         if (phase === "over") this.record([{ type: "terminated", id: "over" }]);
@@ -136,9 +128,8 @@ export class RemoteSessionWatcher {
 
   /** Reads the history. Without `since`, that includes the messages that are only queued. */
   private catchUp(since?: string): Promise<void> {
-    return this.unlessDeleted(async () =>
-      this.record(await this.context.api.history(this.remoteId, since, this.call)),
-    );
+    const { api, remoteId } = this.context;
+    return this.unlessDeleted(async () => this.record(await api.history(remoteId, since, this.call)));
   }
 
   private async unlessDeleted(read: () => Promise<void>): Promise<void> {
@@ -166,8 +157,7 @@ export class RemoteSessionWatcher {
         if (step === "wait") await abortable(promise, signal);
         else failures = 0;
       } catch (error) {
-        // The state may have changed, or the call may have arrived. The history shows which, so nothing is sent
-        // twice.
+        // The state may have changed, or the call arrived. The history shows which, so nothing is sent twice.
         if (
           !isRemoteError(error, "unanswered", "conflict", "missing") ||
           ++failures >= settings().maxAttempts
@@ -181,12 +171,12 @@ export class RemoteSessionWatcher {
   }
 
   private async act(): Promise<RemoteStep> {
-    const { context, agentId, state } = this;
+    const { context } = this;
+    const { agentId, state } = context;
     await this.recorder.noteDeliveries();
     // The service would give an expired session an empty container, whose save would undo the earlier work.
-    if (state.stopReason !== undefined && hasExpired(remoteSessionOf(context, agentId), context.api))
-      state.endedBy ??= "expired";
-    const { estimatedUsd } = remoteSessionOf(context, agentId);
+    if (state.stopReason !== undefined && hasExpired(this.session, context.api)) state.endedBy ??= "expired";
+    const { estimatedUsd } = this.session;
     if (estimatedUsd > 0 && state.endedBy !== "deleted")
       recordExtraCharge(context, agentId, -estimatedUsd, true);
     await this.followLoweredCap();
@@ -197,7 +187,7 @@ export class RemoteSessionWatcher {
     if (isAtWork && state.saveRequests === 0 && turns + Number(state.isInRequest) > maxTurns)
       this.fail("It reached its turn limit before it had finished.");
     this.showState();
-    const { heldUsd, asks: asked } = remoteSessionOf(context, agentId);
+    const { heldUsd, asks: asked } = this.session;
     const asks = [...new Set([...asked, ...wanted, ...(this.ending ? tools : [])])].sort();
     const unsent = inbox.filter(({ id }) => !state.received.has(id));
     const step = nextRemoteStep(state, {
@@ -223,16 +213,9 @@ export class RemoteSessionWatcher {
 
   /** Takes back a share that no longer fits the cap. The agent then stops at its budget, and gets a new share. */
   private async followLoweredCap(): Promise<void> {
-    const { context, agentId, state } = this;
-    const { journal, settings } = context;
+    const { journal, settings, agentId, state } = this.context;
     const heldUsd = LAST_CENTS / 100;
-    if (
-      this.ending ||
-      state.endedBy ||
-      state.isAtBudget ||
-      remoteSessionOf(context, agentId).heldUsd <= heldUsd
-    )
-      return;
+    if (this.ending || state.endedBy || state.isAtBudget || this.session.heldUsd <= heldUsd) return;
     if (!sharesPassCap(journal.tree, settings())) return;
     try {
       await this.setBudgetLeft(LAST_CENTS);
@@ -244,14 +227,14 @@ export class RemoteSessionWatcher {
   }
 
   private async setBudgetLeft(cents: number): Promise<void> {
-    const { context, remoteId, state, call } = this;
-    const spent = Math.max(state.spentCents, (await context.api.status(remoteId, call)).totals.cents);
-    await context.api.update(remoteId, { budget: budgetOf(spent + cents) }, call);
+    const { api, remoteId, state } = this.context;
+    const spent = Math.max(state.spentCents, (await api.status(remoteId, this.call)).totals.cents);
+    await api.update(remoteId, { budget: budgetOf(spent + cents) }, this.call);
   }
 
   private async perform(step: RemoteStep, unsent: Message[], asks: string[]): Promise<void> {
-    const { context, agentId, remoteId, state, call } = this;
-    const { journal, api, pauses } = context;
+    const { context, call } = this;
+    const { journal, api, pauses, agentId, remoteId, state } = context;
     const note = (kind: string, text: string): Message[] => [{ id: kind + randomUUID(), kind: "note", text }];
     const { statuses } = state.counts;
     switch (step) {
@@ -262,13 +245,11 @@ export class RemoteSessionWatcher {
         await this.send([{ type: "user.interrupt" }]);
         this.interruptedAt = statuses;
         return;
-      case "tighten":
-        await api.update(
-          remoteId,
-          { agent: { tools: [toolsetOf(journal.agent(agentId).tools, asks)] } },
-          call,
-        );
+      case "tighten": {
+        const tools = [toolsetOf(journal.agent(agentId).tools, asks)];
+        await api.update(remoteId, { agent: { tools } }, call);
         return journal.record({ type: "remote.asks", agentId, asks });
+      }
       case "top-up": {
         await this.setBudgetLeft(await this.whilePaused(() => this.shares.reserve(agentId, call.signal)));
         if (state.counts.statuses === statuses) state.noteBudgetRaised();
@@ -302,24 +283,22 @@ export class RemoteSessionWatcher {
   }
 
   private async sendMessages(messages: Message[]): Promise<void> {
-    const { context, agentId, state } = this;
-    const isFirst = state.received.size === 0;
-    const briefing = isFirst
-      ? await firstMessageOf(context, context.journal.agent(agentId), this.recorder.earlier)
-      : [];
-    await context.pauses.flush(agentId, this.call.signal);
+    const { pauses, agentId, state } = this.context;
+    const briefing =
+      state.received.size === 0 ? await firstMessageOf(this.context, this.recorder.earlier) : [];
+    await pauses.flush(agentId, this.call.signal);
     await this.send(messages.map((message, at) => userMessageOf(message, at === 0 ? briefing : [])));
     if (!messages.every(({ id }) => state.received.has(id))) await this.catchUp();
   }
 
   private async send(events: EventParams[]): Promise<void> {
-    this.record(await this.context.api.send(this.remoteId, events, this.call));
+    this.record(await this.context.api.send(this.context.remoteId, events, this.call));
   }
 
   /** An archived session refuses everything, and no event says why. */
   private async checkIfOver(): Promise<void> {
-    if (this.state.endedBy) return;
-    const { phase } = await this.context.api.status(this.remoteId, this.call);
+    if (this.context.state.endedBy) return;
+    const { phase } = await this.context.api.status(this.context.remoteId, this.call);
     if (phase === "over") this.record([{ type: "terminated", id: "over" }]);
   }
 
@@ -328,7 +307,7 @@ export class RemoteSessionWatcher {
   }
 
   private outcome(): RemoteOutcome {
-    const { endedBy, lastError, report, lastOutput, stopReason, wasInterrupted } = this.state;
+    const { endedBy, lastError, report, lastOutput, stopReason, wasInterrupted } = this.context.state;
     const hadFinished = stopReason === "end_turn" && !wasInterrupted && report !== "";
     if (endedBy && !hadFinished)
       this.fail(
@@ -348,11 +327,11 @@ export class RemoteSessionWatcher {
 
   private showState(): void {
     if (this.isPaused || this.stopping.signal.aborted) return;
-    const { retrying } = this.state;
+    const { retrying } = this.context.state;
     const theirs: WaitReason | undefined = retrying && {
       cause: retrying.isRateLimit ? "rate-limit" : "network",
       reason: retrying.reason,
     };
-    this.context.pauses.show(this.agentId, "running", this.hold ?? theirs);
+    this.context.pauses.show(this.context.agentId, "running", this.hold ?? theirs);
   }
 }

@@ -95,9 +95,7 @@ export function verifier(own: Conversation): Reply {
   return say(`Verdict: ${given.isError && verdict === "PASS" ? "PARTIAL" : verdict}\n\n${lines.join("\n")}`);
 }
 
-/** How the demo's scripts read what really happened. */
-
-/** A reload or an interrupt cut it off, so it says nothing about the work and is made again. */
+/** A call that a reload or an interrupt cut off says nothing about the work, so it is made again. */
 export const wasCutOff = ({ isError, text }: Call): boolean =>
   isError && /unknown|interrupted/i.test(firstLine(text));
 
@@ -121,7 +119,7 @@ export function sourcePaths({ text }: Call): string[] {
   return [...(text.replaceAll("\\", "/").match(/src\/\w+\/\w+\.ts$/gm) ?? [])].sort();
 }
 
-export interface Checked {
+export interface CheckResult {
   /** False if the command was denied, or never got as far as its last line. */
   ran: boolean;
   passed: boolean;
@@ -129,7 +127,7 @@ export interface Checked {
 }
 
 /** Reads the output of the sample project's `check.js`. */
-export function checked({ text, isError }: Call): Checked {
+export function checked({ text, isError }: Call): CheckResult {
   const verdict = /^\w+: (passed|FAILED)\s*$/m.exec(text)?.[1];
   const passed = verdict === "passed" && !isError;
   const cause = /^.*(error|✖).*$/im.exec(text)?.[0].trim() ?? firstLine(text);
@@ -137,7 +135,7 @@ export function checked({ text, isError }: Call): Checked {
   return { ran: true, passed, finding: passed ? "passed" : `failed: ${cause}` };
 }
 
-export interface Ending {
+export interface AgentResult {
   failed: boolean;
   report: string;
   branch?: string;
@@ -149,10 +147,10 @@ function field(xml: string, name: string): string | undefined {
 }
 
 /**
- * How a dispatch ended, whether its call waited or a notification came; undefined while the agent works.
- * `heading` is what its report holds, and an answer that it has only started does not.
+ * How a dispatch ended, from its call's result or from a notification. Undefined while the agent works. `heading`
+ * matches the agent's report, but not a result that says only that the agent has started.
  */
-export function endingOf(own: Conversation, dispatch: Call, heading: RegExp): Ending | undefined {
+export function agentResultOf(own: Conversation, dispatch: Call, heading: RegExp): AgentResult | undefined {
   const words = dispatch.text.split(/[^\w-]+/);
   const notification = own.userTexts
     .flatMap((text) => text.match(/<task-notification>[^]*?<\/task-notification>/g) ?? [])

@@ -18,7 +18,7 @@ export interface Demo {
   apiKey: string;
   cwd: string;
   task: string;
-  /** To show wherever the demo's session is shown. */
+  /** A notice to show with the demo's session. */
   label: string;
   /** The rules that let the job finish with nobody to ask. */
   allow: string[];

@@ -112,8 +112,7 @@ export function userEdits(files: Record<string, string>): Record<string, string>
   };
 }
 
-/** The loose functions that the sample project is made of. Each fails the compiler, the linter and a test. */
-
+/** A loosely typed function of the sample project. It fails the compiler, the linter and a test. */
 export interface Flaw {
   name: string;
   loose: string;

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { sampleFiles, userEdits, type SampleSize } from "./sample-files.js";
 
-/** Written last, so that a folder that has it holds the whole project. */
+/** This file is written last, so a folder that has it holds the whole project. */
 const MARK = ".git/skein-sample";
 
 async function writeAll(dir: string, files: Record<string, string>): Promise<void> {
@@ -16,7 +16,7 @@ async function writeAll(dir: string, files: Record<string, string>): Promise<voi
 }
 
 async function commitAll(cwd: string): Promise<void> {
-  // Nothing of the user's may steer this: not an inherited GIT_DIR, a signing key or a hook.
+  // The user's git set-up must not affect this: no inherited GIT_DIR, signing key or hook.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("GIT_")));
   const settings = [
     "user.name=Sample",

@@ -1,17 +1,17 @@
 /** The demo's job: survey, plan, fix side by side, verify, land. */
 import type { Conversation } from "../messages/conversation.js";
 import { call, say, type Reply } from "../messages/replies.js";
-import type { Script } from "../messages/route.js";
+import type { Script } from "../messages/server.js";
 import {
   CHECK,
-  endingOf,
+  agentResultOf,
   explorer,
   firstLine,
   lastCall,
   planner,
   verifier,
   worker,
-  type Ending,
+  type AgentResult,
 } from "./agents.js";
 
 export interface JobOptions {
@@ -20,7 +20,7 @@ export interface JobOptions {
   lint: boolean;
 }
 
-/** The words that open each brief. They are how a request is matched to its role. */
+/** The words that open each brief, by which a request is matched to its role. */
 const SURVEY = "Survey this project for a move to strict mode.";
 const PLAN = "Plan the order of the move to strict mode.";
 const FIX = /Make every file in (src\/\w+) compile in strict mode\./;
@@ -32,21 +32,21 @@ interface Dispatch {
   [field: string]: unknown;
 }
 
-/** Either what to say now, or how all the agents of a phase ended. */
-type Phase = { reply: Reply } | { endings: Ending[] };
+/** Either the coordinator's next reply, or the results of all the agents of a phase. */
+type Phase = { reply: Reply } | { results: AgentResult[] };
 
 function phase(own: Conversation, intro: string, heading: RegExp, dispatches: Dispatch[]): Phase {
   const made = dispatches.map(({ description }) => lastCall(own, "Agent", { description }));
   const missing = dispatches.filter((_, i) => !made[i]);
   if (missing.length > 0) return { reply: [say(intro), missing.map((input) => call("Agent", input))] };
-  const endings = made.flatMap((dispatch) => (dispatch && endingOf(own, dispatch, heading)) ?? []);
-  if (endings.length === made.length) return { endings };
-  return { reply: `${endings.length} of ${made.length} done. I will go on when the rest have reported.` };
+  const results = made.flatMap((dispatch) => (dispatch && agentResultOf(own, dispatch, heading)) ?? []);
+  if (results.length === made.length) return { results };
+  return { reply: `${results.length} of ${made.length} done. I will go on when the rest have reported.` };
 }
 
-const reports = (endings: Ending[]): string => endings.map(({ report }) => report).join("\n\n");
-const folderLines = (endings: Ending[]): string[] =>
-  endings.flatMap(({ failed, report }) => (failed ? [] : (report.match(/^- src\/\w+: \d+ files/gm) ?? [])));
+const reports = (results: AgentResult[]): string => results.map(({ report }) => report).join("\n\n");
+const folderLines = (results: AgentResult[]): string[] =>
+  results.flatMap(({ failed, report }) => (failed ? [] : (report.match(/^- src\/\w+: \d+ files/gm) ?? [])));
 
 function research(own: Conversation, plan: boolean): Phase {
   const survey = phase(own, "First I will find out what is loose, and where.", /Survey:/, [
@@ -56,12 +56,12 @@ function research(own: Conversation, plan: boolean): Phase {
       prompt: `${SURVEY} Count the files with untyped parameters in each folder of src, one folder a line.`,
     },
   ]);
-  if (!plan || "reply" in survey || folderLines(survey.endings).length === 0) return survey;
+  if (!plan || "reply" in survey || folderLines(survey.results).length === 0) return survey;
   return phase(own, "Next, the order of the work.", /Plan:/, [
     {
       subagent_type: "Plan",
       description: "Order the work",
-      prompt: `${PLAN} Say which of these folders can be done at once.\n${folderLines(survey.endings).join("\n")}`,
+      prompt: `${PLAN} Say which of these folders can be done at once.\n${folderLines(survey.results).join("\n")}`,
     },
   ]);
 }
@@ -69,9 +69,9 @@ function research(own: Conversation, plan: boolean): Phase {
 function coordinator(own: Conversation, { plan, lint }: JobOptions): Reply {
   const found = research(own, plan);
   if ("reply" in found) return found.reply;
-  const folders = folderLines(found.endings).flatMap((line) => /src\/\w+/.exec(line) ?? []);
+  const folders = folderLines(found.results).flatMap((line) => /src\/\w+/.exec(line) ?? []);
   if (folders.length === 0)
-    return `I have no files to hand out, so nothing was changed.\n\n${reports(found.endings)}`;
+    return `I have no files to hand out, so nothing was changed.\n\n${reports(found.results)}`;
 
   const work = phase(
     own,
@@ -86,9 +86,9 @@ function coordinator(own: Conversation, { plan, lint }: JobOptions): Reply {
     })),
   );
   if ("reply" in work) return work.reply;
-  const branches = work.endings.flatMap(({ branch }) => branch ?? []);
+  const branches = work.results.flatMap(({ branch }) => branch ?? []);
   if (branches.length === 0)
-    return `No agent changed a file, so there is nothing to land.\n\n${reports(work.endings)}`;
+    return `No agent changed a file, so there is nothing to land.\n\n${reports(work.results)}`;
 
   const commands = ["types", ...(lint ? ["lint"] : []), "tests"].map((step) => `\`${CHECK} ${step}\``);
   const intro = `${branches.length} of ${folders.length} agents made changes. A verifier will test them together.`;
@@ -101,8 +101,8 @@ function coordinator(own: Conversation, { plan, lint }: JobOptions): Reply {
     },
   ]);
   if ("reply" in proof) return proof.reply;
-  if (!proof.endings.every(({ failed, report }) => !failed && /Verdict: PASS/.test(report)))
-    return `The verifier did not pass the work, so I have not landed it. It is on ${branches.join(", ")}.\n\n${reports(proof.endings)}`;
+  if (!proof.results.every(({ failed, report }) => !failed && /Verdict: PASS/.test(report)))
+    return `The verifier did not pass the work, so I have not landed it. It is on ${branches.join(", ")}.\n\n${reports(proof.results)}`;
 
   const landing = lastCall(own, "Land");
   if (!landing) return [say("The verifier passed it. Landing."), call("Land", { branches, check: CHECK })];

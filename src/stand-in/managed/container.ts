@@ -13,7 +13,7 @@ import {
 } from "@anthropic-ai/sdk/tools/agent-toolset/node";
 
 const FOLDERS = /(?<![\w/])(\/workspace|\/mnt\/session)\b/g;
-/** The SDK's own, as a self-hosted sandbox runs them. */
+/** These are the SDK's own file tools, which a self-hosted sandbox also runs. */
 const FILE_TOOLS = {
   read: betaReadTool,
   write: betaWriteTool,
@@ -22,7 +22,7 @@ const FILE_TOOLS = {
   grep: betaGrepTool,
 };
 
-export interface ToolOutput {
+interface ToolOutput {
   text: string;
   isError: boolean;
 }
@@ -45,7 +45,7 @@ export class Container {
     return container;
   }
 
-  /** The container's two folders are moved under `root` wherever a text names them. */
+  /** Rewrites the container's two folders, wherever the text names them, to their places under `root`. */
   map(text: string): string {
     return text.replace(FOLDERS, (folder) => this.root + folder);
   }
@@ -84,7 +84,7 @@ export class Container {
     return { text: typeof result === "string" ? result : JSON.stringify(result), isError: false };
   }
 
-  /** The folder carries over from one command to the next, as in the service's shell. */
+  /** The working directory carries over from one command to the next, as in the service's shell. */
   private async bash(command: string, signal: AbortSignal): Promise<ToolOutput> {
     const env = {
       PATH: process.env.PATH,

@@ -7,9 +7,9 @@ import type {
   SessionUpdateParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
 import * as z from "zod";
-import { Refusal } from "../messages/api-types.js";
+import { Refusal } from "../messages/http.js";
 
-export const TOOLS = ["bash", "edit", "read", "write", "glob", "grep", "web_fetch", "web_search"] as const;
+const TOOLS = ["bash", "edit", "read", "write", "glob", "grep", "web_fetch", "web_search"] as const;
 
 const text = z.string().refine((value) => value.isWellFormed(), "holds a lone surrogate");
 const metadata = z
@@ -124,5 +124,5 @@ export function parse<T>(shape: z.ZodType<T>, body: Buffer): T {
   throw new Refusal(z.prettifyError(parsed.error));
 }
 
-/** A refusal that a correct client can meet, since the state changed before it could know. */
-export class Race extends Refusal {}
+/** A refusal that even a correct client can get, because the state changed before it could know. */
+export class StateConflict extends Refusal {}

@@ -1,29 +1,25 @@
-/** A loopback HTTP server that speaks Managed Agents, strictly. It is for tests, and in no bundle. */
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+/** A strict loopback server for Managed Agents. Only tests use it, so it is in no bundle. */
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { sendJson } from "../messages/response.js";
-import { errorBody } from "../messages/replies.js";
-import { Refusal } from "../messages/api-types.js";
+import { errorBody, listen, Refusal, sendError, sendJson, type LoopbackServer } from "../messages/http.js";
+import { StateConflict } from "./schemas.js";
 import { Service, type ServiceOptions } from "./service.js";
 import { HostedSession } from "./session.js";
-import { Race } from "./schemas.js";
 
 const BETA = "managed-agents-2026-04-01";
 /** How much of a limit may be used at once. */
 const BURST_SECONDS = 3;
 
 /** A status to answer with, or a connection that breaks before the call is carried out, or after. */
-export type Mishap = number | "drop" | "lose-answer";
+export type InjectedFault = number | "drop" | "lose-answer";
 
 type Limit = "creates" | "files" | "others";
 
 export interface ManagedOptions extends ServiceOptions {
   /** Calls a minute: those that create something, those about files, and all others. */
   limits?: Partial<Record<Limit, number>>;
-  /** Asked about each call, such as `POST /v1/sessions/ID/events`. `count` is 1 for the route's first. */
-  mishap?: (route: string, count: number, body: Buffer) => Mishap | undefined;
+  /** Called for each request, such as `POST /v1/sessions/ID/events`. `count` is 1 for the route's first. */
+  injectFault?: (route: string, count: number, body: Buffer) => InjectedFault | undefined;
 }
 
 export class ManagedStandIn {
@@ -37,9 +33,7 @@ export class ManagedStandIn {
   throttled = 0;
   private readonly streams = new Set<ServerResponse>();
   private readonly buckets = new Map<Limit, { tokens: number; at: number }>();
-  private readonly server = createServer(
-    (request, response) => void this.serve(request, response).catch(() => response.destroy()),
-  );
+  private server: LoopbackServer | undefined;
 
   private constructor(readonly options: ManagedOptions) {
     this.service = new Service(options, (error) =>
@@ -49,10 +43,8 @@ export class ManagedStandIn {
 
   static async start(options: ManagedOptions): Promise<ManagedStandIn> {
     const standIn = new ManagedStandIn(options);
-    const { server } = standIn;
-    server.keepAliveTimeout = 0;
-    await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 2048 }), "listening");
-    standIn.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    standIn.server = await listen((request, response) => standIn.serve(request, response));
+    standIn.url = standIn.server.url;
     return standIn;
   }
 
@@ -70,8 +62,7 @@ export class ManagedStandIn {
   }
 
   async close(): Promise<void> {
-    this.server.close();
-    this.server.closeAllConnections();
+    await this.server?.close();
     await Promise.all([...this.service.live.values()].map((session) => this.service.remove(session)));
   }
 
@@ -81,9 +72,9 @@ export class ManagedStandIn {
     const id = pathname.split("/")[3] ?? "";
     const route = `${request.method} ${id ? pathname.replace(id, "ID") : pathname}`;
     const count = (this.calls[route] = (this.calls[route] ?? 0) + 1);
-    const mishap = this.options.mishap?.(route, count, body);
-    if (mishap === "drop") return void response.destroy();
-    if (typeof mishap === "number") return sendJson(response, mishap, errorBody(mishap));
+    const fault = this.options.injectFault?.(route, count, body);
+    if (fault === "drop") return void response.destroy();
+    if (typeof fault === "number") return sendJson(response, fault, errorBody(fault));
     const creates = request.method === "POST" && !id;
     const waitMs = this.throttle(pathname.startsWith("/v1/files") ? "files" : creates ? "creates" : "others");
     if (waitMs > 0) {
@@ -97,22 +88,22 @@ export class ManagedStandIn {
       const keys = [request.headers["x-api-key"], request.headers.authorization?.replace(/^Bearer /, "")];
       if (selfHosted && keys.some((key) => key !== undefined && key !== selfHosted.key))
         throw new Refusal("That is not the server API key", 401);
-      if (selfHosted?.lacks === "files" && route.includes("/v1/files")) throw new Race("Not found", 404);
+      if (selfHosted?.lacks === "files" && route.includes("/v1/files"))
+        throw new StateConflict("Not found", 404);
       check(request, route, query, parameters);
       const answer = await handle({ id, query, body, contentType: request.headers["content-type"] ?? "" });
-      if (mishap === "lose-answer") response.destroy();
+      if (fault === "lose-answer") response.destroy();
       else if (answer instanceof HostedSession) this.stream(answer, query.has("event_deltas[]"), response);
       else if (answer instanceof Buffer)
         response.writeHead(200, { "content-type": "application/binary" }).end(answer);
       else sendJson(response, 200, answer);
     } catch (error) {
-      const { status, message } = error instanceof Refusal ? error : { status: 500, message: String(error) };
-      if (!(error instanceof Race)) this.rejections.push(`${route}: ${message}`);
-      sendJson(response, status, errorBody(status, message));
+      const { message } = sendError(response, error);
+      if (!(error instanceof StateConflict)) this.rejections.push(`${route}: ${message}`);
     }
   }
 
-  /** It has no replay. */
+  /** Streams the session's new events. Earlier ones are not replayed. */
   private stream(session: HostedSession, hasDeltas: boolean, response: ServerResponse): void {
     const listener = (event: { type: string }): void => {
       if (event.type.startsWith("event_") && !hasDeltas) return;

@@ -7,35 +7,35 @@ import type {
   BetaManagedAgentsDeletedSession as DeletedSession,
   BetaManagedAgentsSession as Session,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
+import { Refusal } from "../messages/http.js";
 import { newId } from "../messages/response.js";
-import { Refusal } from "../messages/api-types.js";
-import { HostedSession, stamp, type SessionOptions } from "./session.js";
 import {
   agentShape,
   environmentShape,
   eventsShape,
   parse,
-  Race,
   sessionShape,
+  StateConflict,
   updateShape,
   type Toolset,
 } from "./schemas.js";
+import { HostedSession, timestamp, type HostedSessionOptions } from "./session.js";
 
-export interface ServiceOptions extends SessionOptions {
+export interface ServiceOptions extends HostedSessionOptions {
   /** The most that a page of any list holds. */
   pageSize?: number;
   /** How long an output takes to be listed, and an idle session to stop counting as running. */
   lagMs?: number;
 }
 
-export interface Call {
+export interface RouteInput {
   id: string;
   query: URLSearchParams;
   body: Buffer;
   contentType: string;
 }
 
-/** The fields of an answer that say anything in a stand-in. */
+/** The fields of the service's answers that the stand-in fills in. */
 type AgentAnswer = Pick<Agent, "id" | "type" | "name" | "version" | "system" | "archived_at" | "metadata">;
 type SessionAnswer = Pick<
   Session,
@@ -58,8 +58,8 @@ export class Service {
   readonly sessions: HostedSession[] = [];
   readonly live = new Map<string, HostedSession>();
 
-  /** Each with the query parameters that it takes. A session stands for its stream. */
-  readonly routes: Record<string, [string[], (call: Call) => object | Promise<object>]> = {
+  /** Each route, with the query parameters that it takes. Returning a session means streaming its events. */
+  readonly routes: Record<string, [string[], (call: RouteInput) => object | Promise<object>]> = {
     "POST /v1/environments": [[], ({ body }) => this.createEnvironment(body)],
     "GET /v1/environments": [
       ["include_archived"],
@@ -104,7 +104,7 @@ export class Service {
     if (options.selfHosted) this.addEnvironment("default", null, { type: "self_hosted" });
   }
 
-  /** Whatever state it is in, as from the service's console. */
+  /** Deletes a session whatever its state, as the service's console can. */
   async remove(session: HostedSession): Promise<void> {
     this.live.delete(session.id);
     await session.remove();
@@ -115,7 +115,7 @@ export class Service {
     const { name, description = null, config } = parse(environmentShape, body);
     if (this.options.selfHosted) throw new Refusal("There are no cloud environments on this server");
     if (this.environments.some((one) => one.name === name))
-      throw new Race(`An environment is already named ${name}`, 409);
+      throw new StateConflict(`An environment is already named ${name}`, 409);
     const packages = { apt: [], cargo: [], gem: [], go: [], npm: [], pip: [] };
     return this.addEnvironment(name, description, { ...config, packages });
   }
@@ -125,10 +125,10 @@ export class Service {
     description: string | null,
     config: BetaEnvironment["config"],
   ): BetaEnvironment {
-    const times = { created_at: stamp(), updated_at: stamp(), archived_at: null };
-    const made: BetaEnvironment = {
+    const times = { created_at: timestamp(), updated_at: timestamp(), archived_at: null };
+    const made = {
       id: newId("env"),
-      type: "environment",
+      type: "environment" as const,
       name,
       description,
       config,
@@ -159,7 +159,7 @@ export class Service {
     return made;
   }
 
-  private async upload({ body, contentType }: Call): Promise<BetaFileMetadata> {
+  private async upload({ body, contentType }: RouteInput): Promise<BetaFileMetadata> {
     const form = await new Response(body, { headers: { "content-type": contentType } }).formData();
     const file = form.get("file");
     const seconds = Number(form.get("expires_in_seconds") ?? 3600);
@@ -177,7 +177,7 @@ export class Service {
       filename,
       mime_type: "application/octet-stream",
       size_bytes: bytes.length,
-      created_at: stamp(),
+      created_at: timestamp(),
       downloadable,
       scope: sessionId ? { type: "session", id: sessionId } : null,
     };
@@ -203,7 +203,7 @@ export class Service {
 
   private file(id: string): StoredFile {
     const file = this.files.get(id);
-    if (!file) throw new Race(`There is no file ${id}`, 404);
+    if (!file) throw new StateConflict(`There is no file ${id}`, 404);
     return file;
   }
 
@@ -222,18 +222,19 @@ export class Service {
     const { agent: wanted, environment_id, title, budget, metadata, resources } = parse(sessionShape, body);
     const agent = this.agents.find(({ id }) => id === (typeof wanted === "string" ? wanted : wanted.id));
     const environment = this.environments.find(({ id }) => id === environment_id);
-    if (!agent || !environment) throw new Race("There is no such agent or environment", 404);
-    if (environment.archived_at) throw new Race("The environment is archived");
+    if (!agent || !environment) throw new StateConflict("There is no such agent or environment", 404);
+    if (environment.archived_at) throw new StateConflict("The environment is archived");
     const lacks = this.options.selfHosted?.lacks;
-    if (lacks === "copying" && resources.length > 0) throw new Race("This server takes no file resources");
+    if (lacks === "copying" && resources.length > 0)
+      throw new StateConflict("This server takes no file resources");
     const mounts = new Map(
       resources.map(({ file_id, mount_path = `/${file_id}` }) => [mount_path, this.file(file_id).bytes]),
     );
     const { model, system, toolset } = agent;
     const budgetCents = budget && lacks !== "budgets" ? Number(budget.max_list_cost.amount) : undefined;
-    const terms = { model, system: system ?? "", toolset, budgetCents, title, metadata, mounts };
+    const settings = { model, system: system ?? "", toolset, budgetCents, title, metadata, mounts };
     const session: HostedSession = new HostedSession(
-      terms,
+      settings,
       this.options,
       (files) => this.keepOutputs(session.id, files),
       this.onFailure,
@@ -257,14 +258,14 @@ export class Service {
 
   private session(id: string): HostedSession {
     const session = this.live.get(id);
-    if (!session) throw new Race(`There is no session ${id}`, 404);
+    if (!session) throw new StateConflict(`There is no session ${id}`, 404);
     return session;
   }
 
   private describe(session: HostedSession): SessionAnswer {
-    const { id, status, terms, usage, archivedAt, createdAt, idleSince } = session;
+    const { id, status, config, usage, archivedAt, createdAt, idleSince } = session;
     const lags = status === "idle" && Date.now() < idleSince + (this.options.lagMs ?? 0);
-    const { title = null, metadata, budgetCents } = terms;
+    const { title = null, metadata, budgetCents } = config;
     return {
       id,
       type: "session",
@@ -282,10 +283,10 @@ export class Service {
 
   private refuseWhileRunning(session: HostedSession): void {
     if (this.describe(session).status === "running")
-      throw new Race("That cannot be done while the session is running");
+      throw new StateConflict("That cannot be done while the session is running");
   }
 
-  private updateSession({ id, body }: Call): SessionAnswer {
+  private updateSession({ id, body }: RouteInput): SessionAnswer {
     const session = this.session(id);
     const { agent, budget } = parse(updateShape, body);
     if (agent) this.refuseWhileRunning(session);
@@ -300,8 +301,8 @@ export class Service {
     return { id, type: "session_deleted" };
   }
 
-  /** A filter by time leaves out what has not been processed. */
-  private listEvents({ id, query }: Call): object {
+  /** A filter by time leaves out messages that are only queued. */
+  private listEvents({ id, query }: RouteInput): object {
     const { events, queued } = this.session(id);
     const since = query.get("created_at[gte]");
     const listed = since

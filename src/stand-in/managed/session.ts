@@ -6,31 +6,32 @@ import type {
   BetaManagedAgentsSessionUsageSnapshot as UsageSnapshot,
   BetaManagedAgentsStreamSessionEvents as StreamEvent,
 } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import { newId } from "../messages/response.js";
+import { tokensIn, type Block, type Message } from "../messages/api-types.js";
 import { Conversation } from "../messages/conversation.js";
+import { Refusal } from "../messages/http.js";
 import { costOf, findModel } from "../messages/models.js";
 import { combine, type Reply, type ReplyPart } from "../messages/replies.js";
-import { Refusal, tokensIn, type Block, type Message } from "../messages/api-types.js";
+import { newId } from "../messages/response.js";
 import { Container } from "./container.js";
-import { Race, type SentEvent, type Toolset } from "./schemas.js";
+import { StateConflict, type SentEvent, type Toolset } from "./schemas.js";
 
 export type HostedScript = (conversation: Conversation, session: HostedSession) => Reply | Promise<Reply>;
 
-export interface SessionOptions {
+export interface HostedSessionOptions {
   /**
-   * Its tools have the service's names. An HTTP fault exhausts the service's retries. A stop reason other than
-   * `end_turn` is why the session goes idle.
+   * Chooses the replies, using the service's tool names. An HTTP fault exhausts the service's retries. A stop reason
+   * other than `end_turn` becomes the reason why the session goes idle.
    */
   script: HostedScript;
   /** The output that each reply is billed for. By default, by its length. */
   outputTokens?: number;
   /** The running time that each reply is billed for. */
   secondsPerReply?: number;
-  /** Makes it a self-hosted server, with its own key. `lacks` is what its operator or its release has left off. */
+  /** Acts as a self-hosted server with its own key. `lacks` is a feature that the server does not have. */
   selfHosted?: { key: string; lacks?: "files" | "copying" | "budgets" };
 }
 
-export interface Terms {
+export interface HostedSessionConfig {
   model: string;
   system: string;
   toolset: Toolset | undefined;
@@ -40,21 +41,21 @@ export interface Terms {
   mounts: Map<string, Buffer>;
 }
 
-type Unstamped<Each = SessionEvent> = Each extends SessionEvent ? Omit<Each, "id" | "processed_at"> : never;
+type EventBody<Each = SessionEvent> = Each extends SessionEvent ? Omit<Each, "id" | "processed_at"> : never;
 type UserMessage = Extract<SessionEvent, { type: "user.message" }>;
 
-interface Call {
+interface PendingCall {
   id: string;
   name: string;
   input: Record<string, unknown>;
-  /** True to run it, or why not. Undefined while it waits for a confirmation. */
-  leave: true | string | undefined;
+  /** True if the call may run, or the reason why not. Undefined while it waits for a confirmation. */
+  approval: true | string | undefined;
 }
 
 let clock = 0;
 
-/** Microseconds that never repeat. */
-export function stamp(): string {
+/** A time in microseconds that never repeats. */
+export function timestamp(): string {
   clock = Math.max(clock + 1, Date.now() * 1000);
   return new Date(Math.floor(clock / 1000))
     .toISOString()
@@ -63,7 +64,7 @@ export function stamp(): string {
 
 export class HostedSession {
   readonly id = newId("sesn");
-  readonly createdAt = stamp();
+  readonly createdAt = timestamp();
   /** In the order in which they were processed. */
   readonly events: SessionEvent[] = [];
   /** Messages that the agent has not read. */
@@ -72,16 +73,16 @@ export class HostedSession {
   status: "idle" | "running" | "terminated" = "idle";
   stopReason = "end_turn";
   idleSince = 0;
-  /** To a client it is then idle. */
+  /** A client sees the session as idle while it waits for a self-hosted worker. */
   awaitsWorker = false;
   archivedAt: string | null = null;
   costUsd = 0;
   container: Container | undefined;
 
   private readonly messages: Message[] = [];
-  private calls: Call[] = [];
+  private calls: PendingCall[] = [];
   private results: Block[] = [];
-  /** What this turn runs with. An update holds from the next. */
+  /** The tools of the current turn. An update applies from the next turn. */
   private toolset: Toolset | undefined;
   private activeSeconds = 0;
   private isMidTurn = false;
@@ -89,8 +90,8 @@ export class HostedSession {
   private working: Promise<void> = Promise.resolve();
 
   constructor(
-    readonly terms: Terms,
-    private readonly options: SessionOptions,
+    readonly config: HostedSessionConfig,
+    private readonly options: HostedSessionOptions,
     private readonly onOutputs: (files: Map<string, Buffer>) => void,
     private readonly onFailure: (error: unknown) => void,
   ) {}
@@ -103,27 +104,27 @@ export class HostedSession {
   }
 
   private get isAtBudget(): boolean {
-    return this.costUsd * 100 >= (this.terms.budgetCents ?? Infinity);
+    return this.costUsd * 100 >= (this.config.budgetCents ?? Infinity);
   }
 
   get conversation(): Conversation {
-    const { model, system } = this.terms;
+    const { model, system } = this.config;
     return new Conversation({ model, system, max_tokens: 0, messages: structuredClone(this.messages) });
   }
 
-  /** All of a batch is taken, or none. */
+  /** Accepts all the events, or none. */
   send(events: SentEvent[]): SessionEvent[] {
-    if (this.status === "terminated") throw new Race("The session is terminated", 409);
+    if (this.status === "terminated") throw new StateConflict("The session is terminated", 409);
     const isBlocked =
       this.isAtBudget ||
       this.awaitsWorker ||
       (this.status === "idle" && this.stopReason === "requires_action");
     for (const event of events) {
       if (event.type === "user.message" && isBlocked)
-        throw new Race("The session waits for a call or is at its budget, and takes no message");
+        throw new StateConflict("The session waits for a call or is at its budget, and takes no message");
       if (
         event.type === "user.tool_confirmation" &&
-        !this.calls.some(({ id, leave }) => id === event.tool_use_id && !leave)
+        !this.calls.some(({ id, approval }) => id === event.tool_use_id && !approval)
       )
         throw new Refusal(`No call ${event.tool_use_id} waits for a confirmation`);
     }
@@ -131,25 +132,25 @@ export class HostedSession {
   }
 
   update(toolset: Toolset | undefined, budgetCents: number | undefined): void {
-    if (this.status === "terminated") throw new Race("The session is terminated", 409);
-    if (budgetCents !== undefined && this.terms.budgetCents === undefined)
+    if (this.status === "terminated") throw new StateConflict("The session is terminated", 409);
+    if (budgetCents !== undefined && this.config.budgetCents === undefined)
       throw new Refusal("budget_create_only");
     if (budgetCents !== undefined && budgetCents <= this.costUsd * 100)
       throw new Refusal("budget_not_raised");
-    this.terms.toolset = toolset ?? this.terms.toolset;
-    this.terms.budgetCents = budgetCents ?? this.terms.budgetCents;
+    this.config.toolset = toolset ?? this.config.toolset;
+    this.config.budgetCents = budgetCents ?? this.config.budgetCents;
     this.emit({ type: "session.updated" });
     if (budgetCents === undefined || this.status !== "idle" || this.stopReason !== "budget_reached") return;
     this.stopReason = "end_turn";
     if (this.isMidTurn || this.queued.length > 0) this.start();
   }
 
-  /** With a message, for a fault. Without, as when it is archived: then no event tells of it. */
+  /** Ends the session with this error message. Without one it is archived, which no event reports. */
   async terminate(message?: string): Promise<void> {
     await this.halt();
     await this.capture();
     if (message === undefined) {
-      this.archivedAt = stamp();
+      this.archivedAt = timestamp();
       return;
     }
     this.emit({
@@ -165,8 +166,8 @@ export class HostedSession {
     await this.container?.remove();
   }
 
-  emit(body: Unstamped, id = newId("sevt")): SessionEvent {
-    const event = { ...body, id, processed_at: stamp() };
+  emit(body: EventBody, id = newId("sevt")): SessionEvent {
+    const event = { ...body, id, processed_at: timestamp() };
     this.events.push(event);
     this.broadcast(event);
     return event;
@@ -197,17 +198,17 @@ export class HostedSession {
     }
     const echo = this.emit(event);
     for (const call of this.calls.filter(({ id }) => id === event.tool_use_id))
-      call.leave = event.result === "allow" || (event.deny_message ?? "The call was denied.");
+      call.approval = event.result === "allow" || (event.deny_message ?? "The call was denied.");
     if (this.status === "idle") {
-      if (this.calls.every(({ leave }) => leave)) this.start();
-      else this.emitIdle(this.blockage());
+      if (this.calls.every(({ approval }) => approval)) this.start();
+      else this.emitIdle(this.waitingCalls());
     }
     return [echo];
   }
 
   private start(): void {
     this.status = "running";
-    if (!this.isMidTurn && this.calls.length === 0) this.toolset = this.terms.toolset;
+    if (!this.isMidTurn && this.calls.length === 0) this.toolset = this.config.toolset;
     const { signal } = (this.turn = new AbortController());
     this.working = (async () => {
       await new Promise(setImmediate);
@@ -226,7 +227,7 @@ export class HostedSession {
 
   private async work(signal: AbortSignal): Promise<IdleEvent["stop_reason"]> {
     for (;;) {
-      if (!signal.aborted && this.calls.some(({ leave }) => !leave)) return this.blockage();
+      if (!signal.aborted && this.calls.some(({ approval }) => !approval)) return this.waitingCalls();
       await this.runCalls(signal);
       this.isMidTurn = !signal.aborted;
       if (signal.aborted) return { type: "end_turn" };
@@ -246,7 +247,7 @@ export class HostedSession {
   private async ask(signal: AbortSignal): Promise<ReplyPart> {
     const content = this.results.splice(0);
     for (const message of this.queued.splice(0)) {
-      const read = { ...message, processed_at: stamp() };
+      const read = { ...message, processed_at: timestamp() };
       this.events.push(read);
       this.broadcast(read);
       content.push(...(message.content as Block[]));
@@ -255,12 +256,12 @@ export class HostedSession {
     const start = this.emit({ type: "span.model_request_start" });
     const cutOff = once(signal, "abort").then(() => []);
     const reply = combine(await Promise.race([this.options.script(this.conversation, this), cutOff]));
-    const blocks = (reply.content ?? []).map((block) => this.utter(block));
+    const blocks = (reply.content ?? []).map((block) => this.emitBlock(block));
     if (blocks.length > 0) this.messages.push({ role: "assistant", content: blocks });
 
     const model_usage = {
       input_tokens: reply.fault ? 0 : tokensIn(JSON.stringify(content)),
-      cache_read_input_tokens: reply.fault ? 0 : tokensIn(this.terms.system),
+      cache_read_input_tokens: reply.fault ? 0 : tokensIn(this.config.system),
       cache_creation_input_tokens: 0,
       output_tokens: blocks.length > 0 ? (this.options.outputTokens ?? tokensIn(JSON.stringify(blocks))) : 0,
     };
@@ -268,7 +269,7 @@ export class HostedSession {
     const seconds = this.options.secondsPerReply ?? 1;
     this.activeSeconds += seconds;
     this.costUsd +=
-      costOf(findModel(this.terms.model), { ...model_usage, cache_creation }) + (seconds * 0.08) / 3600;
+      costOf(findModel(this.config.model), { ...model_usage, cache_creation }) + (seconds * 0.08) / 3600;
     this.emit({
       type: "span.model_request_end",
       model_request_start_id: start.id,
@@ -284,7 +285,7 @@ export class HostedSession {
     return reply;
   }
 
-  private utter(block: Block): Block {
+  private emitBlock(block: Block): Block {
     if (block.type !== "tool_use") {
       const content = { type: "text", text: block.text ?? "" } as const;
       const id = newId("sevt");
@@ -296,7 +297,7 @@ export class HostedSession {
       return block;
     }
     const { name = "" } = block;
-    const input = block.input as Call["input"];
+    const input = block.input as PendingCall["input"];
     const { default_config, configs } = this.toolset ?? { default_config: { enabled: false } };
     const { enabled = true, permission_policy } = {
       ...default_config,
@@ -308,19 +309,20 @@ export class HostedSession {
         ? "ask"
         : "allow";
     const { id } = this.emit({ type: "agent.tool_use", name, input, evaluated_permission });
-    const leave = ({ allow: true, deny: `The tool ${name} is not enabled.`, ask: undefined } as const)[
+    const approval = ({ allow: true, deny: `The tool ${name} is not enabled.`, ask: undefined } as const)[
       evaluated_permission
     ];
-    this.calls.push({ id, name, input, leave });
+    this.calls.push({ id, name, input, approval });
     return { ...block, id };
   }
 
   private async runCalls(signal: AbortSignal): Promise<void> {
     const { calls } = this;
     this.calls = [];
-    const isForWorker = ({ leave }: Call): boolean => !!this.options.selfHosted && leave === true;
+    const isForWorker = ({ approval }: PendingCall): boolean =>
+      !!this.options.selfHosted && approval === true;
     for (const [at, call] of calls.entries()) {
-      const { id, name, input, leave } = call;
+      const { id, name, input, approval } = call;
       const byWorker = isForWorker(call) && !signal.aborted;
       if (byWorker) {
         this.awaitsWorker = true;
@@ -332,9 +334,12 @@ export class HostedSession {
             .map((one) => one.id),
         });
       }
-      let output = { text: typeof leave === "string" ? leave : "The call was interrupted.", isError: true };
-      if (leave === true && !signal.aborted) {
-        this.container ??= await Container.start(this.terms.mounts);
+      let output = {
+        text: typeof approval === "string" ? approval : "The call was interrupted.",
+        isError: true,
+      };
+      if (approval === true && !signal.aborted) {
+        this.container ??= await Container.start(this.config.mounts);
         output = await this.container.run(name, input, signal);
       }
       const content = [{ type: "text" as const, text: output.text }];
@@ -346,10 +351,10 @@ export class HostedSession {
     this.awaitsWorker = false;
   }
 
-  private blockage(): IdleEvent["stop_reason"] {
+  private waitingCalls(): IdleEvent["stop_reason"] {
     return {
       type: "requires_action",
-      event_ids: this.calls.filter(({ leave }) => !leave).map(({ id }) => id),
+      event_ids: this.calls.filter(({ approval }) => !approval).map(({ id }) => id),
     };
   }
 

@@ -59,16 +59,6 @@ export interface Usage {
   server_tool_use?: { web_search_requests: number; web_fetch_requests: number };
 }
 
-/** A request that the service would turn away. */
-export class Refusal extends Error {
-  constructor(
-    message: string,
-    readonly status = 400,
-  ) {
-    super(message);
-  }
-}
-
 export function blocksOf(content: string | Block[] | undefined): Block[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
 }

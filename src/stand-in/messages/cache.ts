@@ -1,6 +1,6 @@
 /** The prompt cache, by the documented rules. */
 import type { Model } from "./models.js";
-import type { Piece, Prompt } from "./prompt.js";
+import type { PromptBlock, Prompt } from "./prompt.js";
 import type { MessagesRequest, Usage } from "./api-types.js";
 
 const LOOK_BACK = 20;
@@ -8,13 +8,13 @@ const LIFE_MS = { "5m": 300_000, "1h": 3_600_000 };
 
 export interface CacheUse {
   usage: Usage;
-  /** Why the prefix of `diagnostics.previous_message_id` is not this request's, if it is not. */
+  /** Why this request does not continue the one in `diagnostics.previous_message_id`, or null if it does. */
   missReason: { type: string; cache_missed_input_tokens?: number } | null;
   /** Makes what this request writes readable. Call it when the response starts. */
   commit(messageId: string): void;
 }
 
-/** A request's key at the end of each part, named by the reason to give if that part changes. */
+/** The cache key at the end of each part of a request, under the miss reason that a change there gives. */
 type Outline = Record<"model_changed" | "tools_changed" | "system_changed", string | undefined>;
 
 export class PromptCache {
@@ -32,10 +32,10 @@ export class PromptCache {
       request.output_config?.effort,
       betas,
     ]);
-    const keyOf = ({ section, digest }: Piece): string =>
+    const keyOf = ({ section, digest }: PromptBlock): string =>
       `${model.id} ${digest} ${section === "messages" ? settings : ""}`;
     const marked = pieces.filter((piece) => piece.breakpoint && piece.tokens >= model.shortestCached);
-    const isInReach = (piece: Piece): boolean =>
+    const isInReach = (piece: PromptBlock): boolean =>
       marked.some((mark) => piece.tokens <= mark.tokens && mark.position - piece.position < LOOK_BACK);
 
     const hit = pieces.findLast((piece) => isInReach(piece) && this.touch(keyOf(piece), usedAt));
@@ -74,7 +74,7 @@ export class PromptCache {
     };
   }
 
-  /** Whether the entry is alive. If it is, its life starts again. */
+  /** Whether the entry is still cached. If so, its lifetime starts again. */
   private touch(key: string, time: number): boolean {
     const entry = this.entries.get(key);
     if (!entry || time >= entry.usedAt + entry.lifeMs) return false;

@@ -1,4 +1,4 @@
-/** A request as a script wants to read it. */
+/** A view of a request, for scripts to read. */
 import { blocksOf, type Block, type Message, type MessagesRequest } from "./api-types.js";
 
 export interface Call {

@@ -1,4 +1,4 @@
-/** The service's own view of its models. It shares nothing with Skein's table, so each checks the other. */
+/** The service's models and prices. This table shares nothing with Skein's, so each checks the other. */
 import type { Usage } from "./api-types.js";
 
 export interface Model {
@@ -12,8 +12,8 @@ export interface Model {
   shortestCached: number;
   efforts: string[];
   adaptiveThinking: boolean;
-  /** Refuses a forced tool, sampling settings and a prefilled turn. */
-  unsteerable: boolean;
+  /** The model refuses a forced tool, sampling settings and a prefilled turn. */
+  hasFixedSampling: boolean;
 }
 
 function model(
@@ -29,12 +29,12 @@ function model(
     shortestCached: 1024,
     efforts: ["high", "low", "max", "medium", "xhigh"],
     adaptiveThinking: true,
-    unsteerable: false,
+    hasFixedSampling: false,
     ...traits,
   };
 }
 
-const current = { unsteerable: true, shortestCached: 512 };
+const current = { hasFixedSampling: true, shortestCached: 512 };
 const beforeXhigh = { efforts: ["high", "low", "max", "medium"] };
 const older = { contextWindow: 200_000, maxOutput: 64_000, efforts: [], adaptiveThinking: false };
 

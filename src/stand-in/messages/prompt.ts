@@ -1,22 +1,23 @@
 /** A request as the model sees it: one run of blocks, in the order tools, system, messages. */
 import { createHash } from "node:crypto";
-import { blocksOf, isThinking, Refusal, tokensIn, type Block, type MessagesRequest } from "./api-types.js";
+import { blocksOf, isThinking, tokensIn, type Block, type MessagesRequest } from "./api-types.js";
+import { Refusal } from "./http.js";
 
-export interface Piece {
+export interface PromptBlock {
   section: "tools" | "system" | "messages";
   /** Where it is in the request, as the service's errors name it. */
   path: string;
   block: Block;
-  /** Of everything up to and including this piece. */
+  /** The digest and the token count cover everything up to and including this block. */
   digest: string;
   tokens: number;
-  /** What the cache's look-back counts: a run of calls, or of results, is one position. */
+  /** The position for the cache's look-back, in which a run of calls, or of results, counts once. */
   position: number;
   breakpoint?: "5m" | "1h";
 }
 
 export interface Prompt {
-  pieces: Piece[];
+  pieces: PromptBlock[];
   digest: string;
   tokens: number;
   breakpoints: number;
@@ -29,7 +30,7 @@ function nested(block: Block): Block[] {
   return block.type === "tool_result" && Array.isArray(block.content) ? (block.content as Block[]) : [];
 }
 
-/** A block's own fields may come in any order, and marks and nulls say nothing. All else counts. */
+/** A block's text for hashing. The order of its fields, its cache marks and its null fields do not matter. */
 function render(block: Block): string {
   let rendered = "";
   for (const key of Object.keys(block).sort()) {
@@ -44,7 +45,7 @@ function render(block: Block): string {
   return rendered;
 }
 
-function weigh(block: Block, rendered: string): number {
+function countTokens(block: Block, rendered: string): number {
   let tokens = tokensIn(rendered);
   for (const part of [block, ...nested(block)]) {
     const source = part.source as { type?: string; data?: string } | undefined;
@@ -64,13 +65,13 @@ export function extend(digest: string, block: Block): string {
 
 export function readPrompt(request: MessagesRequest): Prompt {
   const prompt: Prompt = { pieces: [], digest: "", tokens: 0, breakpoints: 0 };
-  const add = (section: Piece["section"], speaker: string, path: string, block: Block): void => {
+  const add = (section: PromptBlock["section"], speaker: string, path: string, block: Block): void => {
     const previous = prompt.pieces.at(-1);
     const rendered = render(block);
     const inRun = previous?.block.type === block.type && /^tool_(use|result)$/.test(block.type);
     const marks = [...nested(block), block].flatMap((part) => part.cache_control ?? []);
     prompt.digest = digestOf(prompt.digest, speaker, rendered);
-    prompt.tokens += weigh(block, rendered);
+    prompt.tokens += countTokens(block, rendered);
     prompt.breakpoints += marks.length;
     prompt.pieces.push({
       section,
@@ -89,7 +90,7 @@ export function readPrompt(request: MessagesRequest): Prompt {
   request.messages.forEach(({ role, content }, i) =>
     blocksOf(content).forEach((block, j) => add("messages", role, `messages.${i}.content.${j}`, block)),
   );
-  // A mark on the request itself stands for one on the last block that can take it.
+  // A `cache_control` on the request itself applies to the last block that can take one.
   const last = prompt.pieces.findLast(({ block }) => !isThinking(block));
   if (request.cache_control && last && !last.breakpoint) {
     last.breakpoint = request.cache_control.ttl ?? "5m";
@@ -98,9 +99,8 @@ export function readPrompt(request: MessagesRequest): Prompt {
   return prompt;
 }
 
-/** A thinking block's signature binds its text to everything before it. */
-
 const fieldOf = (block: Block): "signature" | "data" => (block.type === "thinking" ? "signature" : "data");
+/** A thinking block's signature binds its text to everything before it. */
 const signatureOf = (prefix: string, block: Block): string =>
   digestOf(prefix, block.type, block.thinking ?? "");
 

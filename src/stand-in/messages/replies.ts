@@ -49,13 +49,11 @@ export function combine(reply: Reply): ReplyPart {
   );
 }
 
-/** Ways for a request to fail, as parts of a scripted reply or at a seeded rate. */
-
 export type Fault =
   | { kind: "http"; status: number; message?: string; errorCode?: string }
-  /** These come in place of a response, and are not billed. */
+  /** These faults replace the response, and are not billed. */
   | { kind: "web-page" | "reset" }
-  /** These strike once `after` events have been sent: by default, half-way through the content. */
+  /** These faults happen after `after` events have been sent. The default is half-way through. */
   | { kind: "error-event" | "drop" | "close" | "stall"; after?: number };
 
 export function httpError(
@@ -121,25 +119,4 @@ export function randomFault({ rate, seed, among }: RandomFaults, requestNumber: 
     stall(),
   ];
   return faults[dice.readUInt32BE(4) % faults.length];
-}
-
-const ERROR_TYPES: Record<number, string> = {
-  401: "authentication_error",
-  402: "billing_error",
-  403: "permission_error",
-  404: "not_found_error",
-  413: "request_too_large",
-  429: "rate_limit_error",
-  504: "timeout_error",
-  529: "overloaded_error",
-};
-
-export function errorBody(status: number, message?: string, errorCode?: string): object {
-  const type = ERROR_TYPES[status] ?? (status < 500 ? "invalid_request_error" : "api_error");
-  const details = errorCode === undefined ? undefined : { error_code: errorCode };
-  return {
-    type: "error",
-    error: { type, message: message ?? type.replaceAll("_", " "), details },
-    request_id: null,
-  };
 }

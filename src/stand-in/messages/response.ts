@@ -1,12 +1,13 @@
-/** Turns a scripted reply into what the model wrote: cut at `max_tokens`, with ids and signatures. */
+/** Turns a scripted reply into a response, whole or streamed: cut at `max_tokens`, with ids, signatures and faults. */
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BYTES_PER_TOKEN, tokensIn, type Block, type Usage } from "./api-types.js";
+import { errorBody, sendJson } from "./http.js";
 import { extend, sign } from "./prompt.js";
-import { errorBody, type Fault, type ReplyPart } from "./replies.js";
+import type { Fault, ReplyPart } from "./replies.js";
 
-export interface Written {
+export interface OutputBlock {
   block: Block;
   /** What is streamed in deltas: its text, its thinking, or its input as JSON, which a cut leaves partial. */
   payload: string;
@@ -14,9 +15,9 @@ export interface Written {
 }
 
 export interface Output {
-  written: Written[];
+  written: OutputBlock[];
   stopReason: string;
-  /** Of the prompt with this reply at its end. */
+  /** The digest of the prompt with this reply at its end. */
   digest: string;
 }
 
@@ -29,7 +30,7 @@ function payloadOf(block: Block): string {
   return (block.type === "thinking" ? block.thinking : block.type === "text" ? block.text : "") ?? "";
 }
 
-function cut(block: Block, tokens: number): Written {
+function cut(block: Block, tokens: number): OutputBlock {
   const bytes = Buffer.from(payloadOf(block)).subarray(0, tokens * BYTES_PER_TOKEN);
   // In stream mode the decoder holds back a character that the cut split.
   const payload = new TextDecoder().decode(bytes, { stream: true });
@@ -62,8 +63,6 @@ export function compose(reply: ReplyPart, promptDigest: string, maxTokens: numbe
   return output;
 }
 
-/** Puts a reply on the wire, whole or as events, and breaks it where a fault says so. */
-
 export interface Delivery {
   response: ServerResponse;
   reply: ReplyPart;
@@ -72,7 +71,7 @@ export interface Delivery {
   envelope: object;
   input: Usage;
   hungUp: AbortSignal;
-  /** Told what has been generated so far, before the client can see it. */
+  /** Called with what has been generated so far, before the client can see it. */
   meter(usage: Usage): void;
 }
 
@@ -82,14 +81,10 @@ interface StreamEvent {
   tokens?: number;
 }
 
-/** Whole characters only: the service never splits one between deltas. */
+/** Deltas hold whole characters, because the service never splits one. */
 const DELTA = /[^]{1,48}/gu;
 
-export function sendJson(response: ServerResponse, status: number, body: object, headers = {}): void {
-  response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
-}
-
-function usageOf(input: Usage, written: Written[]): Usage {
+function usageOf(input: Usage, written: OutputBlock[]): Usage {
   const tokens = written.reduce((sum, { tokens }) => sum + tokens, 0);
   const count = (tool: string): number =>
     written.filter(({ block }) => block.type === "server_tool_use" && block.name === tool).length;
@@ -100,7 +95,7 @@ function usageOf(input: Usage, written: Written[]): Usage {
   return { ...input, output_tokens: tokens, server_tool_use };
 }
 
-function blockEvents({ block, payload, tokens }: Written, index: number): StreamEvent[] {
+function blockEvents({ block, payload, tokens }: OutputBlock, index: number): StreamEvent[] {
   const event = (type: string, fields?: object): StreamEvent => ({
     data: { type: `content_block_${type}`, index, ...fields },
   });
@@ -123,8 +118,8 @@ function blockEvents({ block, payload, tokens }: Written, index: number): Stream
 const frame = (data: object): string =>
   `event: ${(data as StreamEvent["data"]).type}\ndata: ${JSON.stringify(data)}\n\n`;
 
-/** `unsent` goes out first. A stall sends it and leaves the response open. */
-function strike(response: ServerResponse, { kind }: Fault, unsent: string): void {
+/** Sends `unsent`, then breaks the response. A stall leaves it open. */
+function injectFault(response: ServerResponse, { kind }: Fault, unsent: string): void {
   if (kind === "error-event") response.end(unsent + frame(errorBody(529, "Overloaded")));
   else if (kind === "close") response.end(unsent);
   else response.write(unsent, () => kind === "drop" && response.destroy());
@@ -162,7 +157,7 @@ export async function deliverStream(delivery: Delivery): Promise<void> {
     await (hold ?? sleep(reply.paceMs));
     if (hungUp.aborted) return;
   }
-  if (fault) strike(response, fault, unsent);
+  if (fault) injectFault(response, fault, unsent);
   else response.end(unsent);
 }
 
@@ -175,6 +170,6 @@ export async function deliverWhole(delivery: Delivery): Promise<void> {
   delivery.meter(usage);
   await reply.hold;
   response.writeHead(200, { "content-type": "application/json", ...reply.headers });
-  if (reply.fault) strike(response, reply.fault, body.slice(0, body.length / 2));
+  if (reply.fault) injectFault(response, reply.fault, body.slice(0, body.length / 2));
   else response.end(body);
 }

@@ -1,6 +1,7 @@
-/** Reads a request body, and refuses one with a wrong or unknown field. */
+/** Refuses the requests that the service refuses: first by their fields, then by the rules that span fields. */
 import * as z from "zod";
-import { blocksOf, Refusal, type Block, type Message, type MessagesRequest } from "./api-types.js";
+import { blocksOf, type Block, type Message, type MessagesRequest } from "./api-types.js";
+import { Refusal } from "./http.js";
 import type { Model } from "./models.js";
 import type { Prompt } from "./prompt.js";
 
@@ -129,7 +130,7 @@ const stable = z.strictObject({
   service_tier: any,
   speed: any,
 });
-/** What a beta header adds is not documented here, so with one, requests and messages take any field. */
+/** The stand-in does not know what a beta header adds, so with one, requests and messages may have any field. */
 const beta = stable
   .extend({
     messages: z.array(message.loose()).min(1),
@@ -189,26 +190,24 @@ export function parseRequest(raw: string, hasBetas: boolean): MessagesRequest {
   return request;
 }
 
-/** What the service refuses in a request whose every field is well formed. */
-
-interface Side {
+interface Turn {
   role: Message["role"];
   at: string;
   blocks: Block[];
 }
 
 /** The service joins neighbouring messages of one role into one turn. */
-function sidesOf(messages: Message[]): Side[] {
-  const sides: Side[] = [];
+function turnsOf(messages: Message[]): Turn[] {
+  const turns: Turn[] = [];
   messages.forEach(({ role, content }, i) => {
-    const last = sides.at(-1);
+    const last = turns.at(-1);
     if (last?.role === role) last.blocks.push(...blocksOf(content));
-    else sides.push({ role, at: `messages.${i}`, blocks: [...blocksOf(content)] });
+    else turns.push({ role, at: `messages.${i}`, blocks: [...blocksOf(content)] });
   });
-  return sides;
+  return turns;
 }
 
-function checkResults({ at, blocks }: Side, open: Set<unknown>): void {
+function checkResults({ at, blocks }: Turn, open: Set<unknown>): void {
   blocks.forEach((block, i) => {
     if (block.type !== "tool_result") return;
     if (!open.delete(block.tool_use_id))
@@ -232,20 +231,20 @@ function checkCalls(messages: Message[]): void {
       `${at}: \`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${ids}`,
     );
   };
-  for (const side of sidesOf(messages)) {
-    if (side.role !== "assistant") {
-      checkResults(side, open);
-      expectAnswered(side.at);
-      if (openOnServer.size > 0 && side.blocks.some(({ type }) => type !== "tool_result"))
+  for (const turn of turnsOf(messages)) {
+    if (turn.role !== "assistant") {
+      checkResults(turn, open);
+      expectAnswered(turn.at);
+      if (openOnServer.size > 0 && turn.blocks.some(({ type }) => type !== "tool_result"))
         throw new Refusal(
-          `${side.at}: only \`tool_result\` blocks may follow an unresolved \`server_tool_use\``,
+          `${turn.at}: only \`tool_result\` blocks may follow an unresolved \`server_tool_use\``,
         );
       continue;
     }
-    for (const { type, id, tool_use_id } of side.blocks) {
+    for (const { type, id, tool_use_id } of turn.blocks) {
       openOnServer.delete(tool_use_id);
       if (type !== "tool_use" && type !== "server_tool_use") continue;
-      if (seen.has(id)) throw new Refusal(`${side.at}: \`tool_use\` ids must be unique: ${id}`);
+      if (seen.has(id)) throw new Refusal(`${turn.at}: \`tool_use\` ids must be unique: ${id}`);
       seen.add(id);
       (type === "tool_use" ? open : openOnServer).add(id);
     }
@@ -293,7 +292,7 @@ function checkSettings(request: MessagesRequest, model: Model): void {
     throw new Refusal("`max_tokens` must be greater than `thinking.budget_tokens`");
 }
 
-function checkSteering(request: MessagesRequest, resumesPause: boolean): void {
+function checkFixedSampling(request: MessagesRequest, resumesPause: boolean): void {
   const sampling = ["temperature", "top_p", "top_k"].find((field) => field in request);
   if (sampling) throw new Refusal(`\`${sampling}\` is not supported on this model`);
   if (request.tool_choice?.type === "any" || request.tool_choice?.type === "tool")
@@ -315,7 +314,7 @@ export function checkRules(
   checkImages(request.messages);
   checkBreakpoints(prompt);
   checkSettings(request, model);
-  if (model.unsteerable) checkSteering(request, resumesPause);
+  if (model.hasFixedSampling) checkFixedSampling(request, resumesPause);
   if (prompt.tokens > model.contextWindow)
     throw new Refusal(`prompt is too long: ${prompt.tokens} tokens > ${model.contextWindow} maximum`);
 }

@@ -160,7 +160,7 @@ describe("a remote agent whose session goes idle", () => {
 
   it("at its budget gets the message that was refused while its last command ran", async () => {
     const held = bash("until [ -e /workspace/go ]; do sleep 0.05; done");
-    const mishap = (route: string) => {
+    const injectFault = (route: string) => {
       // After a refusal, Skein asks for the session's status.
       if (route === "GET /v1/sessions/ID")
         writeFileSync(sessionOf(cloud).container!.map("/workspace/go"), "");
@@ -170,7 +170,7 @@ describe("a remote agent whose session goes idle", () => {
       Work: [[begin, held], async () => (await until(() => sessionOf(cloud).queued[0]), save)],
       "Also this": [save, "Done."],
     });
-    const cloud = await managed(script, { outputTokens: 21_000, mishap });
+    const cloud = await managed(script, { outputTokens: 21_000, injectFault });
     const story = await storyWith(cloud, dispatching(), {
       settings: { remoteShareUsd: 0.2, maxAttempts: 2 },
     });
@@ -254,7 +254,9 @@ describe("a remote agent", () => {
   });
 
   it("is followed by polling where there is no stream", async () => {
-    await assertWhole(await run(whole, { mishap: (route) => (route.endsWith("/stream") ? 502 : undefined) }));
+    await assertWhole(
+      await run(whole, { injectFault: (route) => (route.endsWith("/stream") ? 502 : undefined) }),
+    );
   });
 
   it("uploads, streams and downloads through a proxy", async () => {
@@ -270,7 +272,7 @@ describe("a remote agent", () => {
 
   it("takes the environment that another process has just made, after a 409", async () => {
     const cloud = await managed(there({ Work: whole }), {
-      mishap: (route, _count, body) =>
+      injectFault: (route, _count, body) =>
         void (route === "POST /v1/environments" && cloud.service.createEnvironment(body)),
     });
     const story = await storyWith(cloud);
@@ -281,7 +283,7 @@ describe("a remote agent", () => {
 
   it("makes another environment when the one that it knows has been archived", async () => {
     const cloud = await managed(there({ Work: ["Done."] }), {
-      mishap: (route, count) => {
+      injectFault: (route, count) => {
         if (route === "POST /v1/sessions" && count === 1)
           cloud.service.environments[0]!.archived_at = "2026-01-01T00:00:00Z";
         return undefined;
@@ -292,12 +294,12 @@ describe("a remote agent", () => {
     assert.deepEqual([endOf(story).status, cloud.service.environments.length], ["completed", 2]);
   });
 
-  for (const mishap of ["lose-answer", "drop", 429, 500] as const) {
-    it(`does nothing twice when the first call to every route meets ${mishap}`, async () => {
+  for (const injectFault of ["lose-answer", "drop", 429, 500] as const) {
+    it(`does nothing twice when the first call to every route meets ${injectFault}`, async () => {
       const mishaps = {
-        mishap: (route: string, count: number) =>
+        injectFault: (route: string, count: number) =>
           (count === 1 || (count === 2 && route === "GET /v1/files")) && route !== "POST /v1/files"
-            ? mishap
+            ? injectFault
             : undefined,
       };
       const { cloud, story } = await run(whole, mishaps, { ask: ["Bash(git push)"] });
@@ -308,8 +310,8 @@ describe("a remote agent", () => {
 
   it("fails if the upload does, spends nothing, and can be tried again", async () => {
     let isBroken = true;
-    const mishap = (route: string) => (isBroken && route === "POST /v1/files" ? 500 : undefined);
-    const cloud = await managed(steps(...whole) as never, { mishap });
+    const injectFault = (route: string) => (isBroken && route === "POST /v1/files" ? 500 : undefined);
+    const cloud = await managed(steps(...whole) as never, { injectFault });
     const story = await storyWith(cloud, dispatching(), { settings: { maxAttempts: 2 } });
     await story.finish("Go");
     assert.equal(endOf(story).status, "failed");
@@ -329,7 +331,7 @@ describe("a remote agent", () => {
     let isDown = false;
     const goDown = () => ((isDown = true), cloud.dropStreams(), save);
     const script = there({ Work: [begin, goDown, "Done."], "You were stopped": ["Done."] });
-    const cloud = await managed(script, { mishap: () => (isDown ? 503 : undefined) });
+    const cloud = await managed(script, { injectFault: () => (isDown ? 503 : undefined) });
     const story = await storyWith(cloud, dispatching(), { settings: { maxAttempts: 2 } });
     await story.finish("Go");
     assert.equal(endOf(story).status, "failed");
@@ -469,8 +471,8 @@ describe("a remote agent", () => {
 
   it("is deleted when the session is next opened, if that failed at its end", async () => {
     let isBroken = true;
-    const mishap = (route: string) => (isBroken && route.startsWith("DELETE") ? 500 : undefined);
-    const { cloud, story } = await run(["Done."], { mishap }, { settings: { maxAttempts: 1 } });
+    const injectFault = (route: string) => (isBroken && route.startsWith("DELETE") ? 500 : undefined);
+    const { cloud, story } = await run(["Done."], { injectFault }, { settings: { maxAttempts: 1 } });
     assert.deepEqual([endOf(story).status, cloud.service.live.size], ["completed", 1]);
     assert.match(story.tree.notices[0]!.text, /is still on/);
     isBroken = false;
