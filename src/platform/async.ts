@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 
-/** For a signal that every call of a turn listens to at once, which Node would take for a leak. */
+/** A controller whose signal may have any number of listeners, without Node warning of a leak. */
 export function sharedController(): AbortController {
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);
@@ -34,8 +34,8 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal): Promise<
 const TICK_MS = 2000;
 
 /**
- * A timer that counts in short ticks, so that a night with the lid closed is one tick. A tick that
- * starts or ends while `isPaused` does not count. Returns its cancel.
+ * A timer that does not count the time that the machine sleeps: it counts in short ticks, and a sleep is one tick. A
+ * tick that starts or ends while `isPaused` does not count. Returns a function that cancels it.
  */
 export function afterAwake(ms: number, action: () => void, isPaused?: () => boolean): () => void {
   let timer: NodeJS.Timeout;
@@ -52,7 +52,7 @@ export function afterAwake(ms: number, action: () => void, isPaused?: () => bool
   return () => clearTimeout(timer);
 }
 
-/** Whether `promise` settled within `ms` of waking time. */
+/** Whether `promise` settled within `ms`, not counting the time that the machine sleeps. */
 export async function within(promise: Promise<unknown>, ms: number, signal?: AbortSignal): Promise<boolean> {
   const late = deferred<boolean>();
   const cancel = afterAwake(ms, () => late.resolve(false));
@@ -70,7 +70,7 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await within(new Promise(() => undefined), ms, signal);
 }
 
-/** Lets a limited number hold it at once, in order of arrival. With a limit of one it is a lock. */
+/** Admits a limited number of holders at once, in order of arrival. With a limit of one it is a lock. */
 export class Semaphore {
   private held = 0;
   private readonly queue: (() => void)[] = [];

@@ -15,7 +15,7 @@ export function keysIn(env: Environment, provider: string): string[] {
   );
 }
 
-/** The keys that a session knows, past ones too. Whatever is stored, shown or sent to a model passes through here. */
+/** The keys that a session has used. Everything that is stored, shown or sent to a model is redacted here first. */
 export class Secrets {
   /** Longest first, since one key may contain another. */
   private known: string[] = [];

@@ -39,7 +39,7 @@ export interface Overlap {
 export interface LandingRequest {
   /** Merged in this order. */
   branches: string[];
-  /** The `checkCommand` setting if absent. Empty: no check. */
+  /** Defaults to the `checkCommand` setting. An empty string means no check. */
   check?: string;
   /** A model's own check. It runs after the user's, never in its place. */
   addedCheck?: string;
@@ -71,20 +71,20 @@ export interface Culprit {
   branch: string;
   /** Absent if no agent of this session made the branch. */
   agentId?: string;
-  /** The earlier branches that it clashes with. Empty: it fails on the user's files alone. */
+  /** The earlier branches that it clashes with. Empty if it fails on the user's files alone. */
   alongside: string[];
 }
 
 export type LandingOutcome =
   | ({
       status: "landed";
-      /** The check that the result passed. Absent: it is unverified. */
+      /** The check that the result passed. Without one, the result is unverified. */
       passed?: string;
       /** Why a check that passed does not count: it may have tested the checkout's code, and not the work. */
       doubt?: string;
-      /** The user typed on during the check, so the tree is not the one that passed. */
+      /** The user edited files during the check, so the tree is not the one that passed. */
       differs: boolean;
-      /** The new branch that holds the result. Absent: it is in the working tree. */
+      /** The new branch that holds the result. Without one, the result is in the working tree. */
       toBranch?: string;
       /** The work changes dependencies, and the user's are as they were until these have run. */
       installs?: Install[];
@@ -162,7 +162,7 @@ export type LandingCommand =
 export interface LandingState {
   /** Each agent's unlanded work. */
   changes: Readonly<Record<string, Comparison>>;
-  /** Files that the user wants no landing to take. */
+  /** The files that the user left out in review. */
   leftOut: Readonly<Record<string, string[]>>;
   leftBehind: Readonly<Record<string, LeftBehind[]>>;
   /** The branch of each discarded worktree. */
@@ -187,7 +187,7 @@ export const noLanding: LandingState = {
 
 const KEPT_LANDINGS = 20;
 
-/** Sees every event of the journal. */
+/** Updates the landing state for one journal event. */
 export function foldLanding(state: LandingState, event: JournalEvent): LandingState {
   const amend = (landingId: string, changes: Partial<Landing>): LandingState => ({
     ...state,
@@ -268,7 +268,7 @@ export function overlapsOf({ changes, leftOut }: LandingState): Overlap[] {
   return [...owners].flatMap(([path, ids]) => (ids.size > 1 ? [{ path, agentIds: [...ids] }] : []));
 }
 
-/** The first few of a list, as words. */
+/** Lists the first few names, and counts the rest. */
 export function someOf(names: readonly string[], most = 5): string {
   const rest = names.length - most;
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");

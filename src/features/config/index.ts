@@ -129,3 +129,10 @@ export async function createAgentFile(
   });
   return file;
 }
+
+/** Reads the configuration once. If `lenient`, a broken file is listed as a problem instead of throwing. */
+export async function readSetup(options: ProjectOptions, lenient = false): Promise<Setup> {
+  const setup = await openSetup(options, { watch: false, lenient });
+  await setup.close();
+  return setup.current;
+}

@@ -18,7 +18,7 @@ export interface ProjectFiles {
 
 export interface CheckPart {
   command: string;
-  /** A check that lacked this part would call untested code checked. */
+  /** True if the check is worthless without this part, as it is without the main test command. */
   isEssential: boolean;
 }
 
@@ -59,14 +59,14 @@ function runnerOf({ names, namesAtTop, packageManager }: ProjectFiles): Runner {
 }
 
 /** Why a script cannot be a check as it is, as the end of a sentence. */
-function objectionTo(name: string, scripts: Scripts, seen: string[] = []): string | undefined {
+function whyUnusable(name: string, scripts: Scripts, seen: string[] = []): string | undefined {
   const body = scripts[name] ?? "";
   if (body.includes("no test specified")) return "is npm's placeholder, which only fails";
   if (body.search(WATCH_FLAG) >= 0 || WATCH_TOOL.test(body)) return "watches for changes, so it never ends";
   if (/\s--(?:fix|write)(?=\s|$)/.test(body)) return "rewrites files";
   return [...body.matchAll(/\b(?:npm|pnpm|yarn|bun) (?:run )?([\w:.-]+)/g)]
     .map(([, called = ""]) =>
-      seen.includes(called) ? undefined : objectionTo(called, scripts, [...seen, called]),
+      seen.includes(called) ? undefined : whyUnusable(called, scripts, [...seen, called]),
     )
     .find(Boolean);
 }
@@ -74,7 +74,7 @@ function objectionTo(name: string, scripts: Scripts, seen: string[] = []): strin
 /** A command that runs one of the scripts once: the first that can, or else a watcher without its watch flag. */
 function runOnce(runner: Runner, scripts: Scripts, names: string[]): string | undefined {
   const present = names.filter((name) => scripts[name]?.trim());
-  const usable = present.find((name) => !objectionTo(name, scripts));
+  const usable = present.find((name) => !whyUnusable(name, scripts));
   if (usable) {
     // These two watch by default, even without a terminal.
     const body = scripts[usable] ?? "";
@@ -86,7 +86,7 @@ function runOnce(runner: Runner, scripts: Scripts, names: string[]): string | un
     .replace(WATCH_FLAG, "")
     .replace(/^vitest (watch|dev)\b/, "vitest run");
   const isPlain =
-    /^(?!npm |pnpm |yarn |bun )[\w-]+(?: [^&|;$]*)?$/.test(once) && !objectionTo("it", { it: once });
+    /^(?!npm |pnpm |yarn |bun )[\w-]+(?: [^&|;$]*)?$/.test(once) && !whyUnusable("it", { it: once });
   if (!isPlain) return undefined;
   return once.startsWith("node ") ? once : `${RUNNERS[runner].exec} ${once}`;
 }
@@ -177,11 +177,9 @@ export function findCommands(files: ProjectFiles): FoundCommands {
     ["test", test],
     ["lint", lint],
   ].flatMap(([name = "", used]) => {
-    const objection = objectionTo(name, scripts);
-    return objection
-      ? [
-          `The ${name} script ${objection}. ${used ? `The check runs \`${used}\` instead.` : "It is left out."}`,
-        ]
+    const reason = whyUnusable(name, scripts);
+    return reason
+      ? [`The ${name} script ${reason}. ${used ? `The check runs \`${used}\` instead.` : "It is left out."}`]
       : [];
   });
   return { parts, setups: setups.filter((command) => typeof command === "string"), skipped };

@@ -1,16 +1,20 @@
 /** Tries a project's check in its checkout and in scratch worktrees, and finds what a worktree lacks. */
-import { posix } from "node:path";
-import { someOf } from "../../protocol/landing.js";
-import type { Failure } from "../landing/index.js";
+import { existsSync } from "node:fs";
+import { cp } from "node:fs/promises";
+import { join, posix } from "node:path";
+import type { ProjectOptions, Setup } from "../../kernel/setup/setup.js";
+import { someOf, type FileChange } from "../../protocol/landing.js";
+import { checkRunner, failureOf, openCheckout, type UserCheckout, type Failure } from "../landing/index.js";
+import { hiddenBy, ignoredIn } from "../worktrees/index.js";
 import { joinParts, type CheckPart, type FoundCommands } from "./find-commands.js";
 
 /** What a worktree is given beyond the defaults. `include` lists ignored paths, from the top of the checkout. */
-export interface Additions {
+interface Additions {
   setup?: string;
   include: string[];
 }
 
-export interface Places {
+interface Runners {
   inCheckout(command: string): Promise<Failure | undefined>;
   /** Each call makes a new worktree. `missing` lists the checkout's ignored paths that it lacked; a folder ends in a slash. */
   inWorktree(command: string, additions: Additions): Promise<{ failure?: Failure; missing: string[] }>;
@@ -35,9 +39,65 @@ const MOST_SUSPECTS = 6;
 const NEVER_NEEDED =
   /(^|\/)(node_modules|__pycache__|coverage|\.(DS_Store|idea|vscode|skein|claude|git|turbo|cache|\w+_cache|eslintcache))(\/|$)|\.(log|pyc|swp|tsbuildinfo)$/;
 
+/** Tries the commands, and adds notes on what could go wrong at a landing. */
+export async function runTrial(
+  project: ProjectOptions,
+  { settings, rules }: Pick<Setup, "settings" | "rules">,
+  found: FoundCommands,
+  { onStep, signal }: { onStep: (text: string) => void; signal: AbortSignal },
+): Promise<InitReport> {
+  const open = (worktreeSetup?: string): Promise<UserCheckout> =>
+    openCheckout(project, { settings: { ...settings, worktreeSetup }, rules });
+  const checkout = await open();
+  const { git, top, options } = checkout;
+  const isHidden = await hiddenBy(rules, options.cwd, options.env);
+  const [before, subfolder] = [await checkout.snapshot(), await checkout.subfolder()];
+  const check = { run: checkRunner(options), signal };
+  // If a change to any Python file could go untested, the user should hear of it now, not at a landing.
+  const pythonFiles = await git.fields(["ls-files", "-z", "--", "*.py"]);
+  const pythonChanges = pythonFiles.map((path): FileChange => ({ path, status: "modified" }));
+  let doubt: string | undefined;
+
+  const report = await tryCommands(found, settings.worktreeSetup, {
+    inCheckout(command) {
+      onStep(`Running ${command} in your checkout`);
+      return failureOf(check, command, { root: top, folder: subfolder });
+    },
+    async inWorktree(command, { setup, include }) {
+      const extras = [include.length > 0 && `, with ${someOf(include)}`, setup && `, after ${setup}`];
+      onStep(`Running the check in a scratch worktree${extras.filter(Boolean).join("")}`);
+      const scratch = await (await open(setup)).store.scratch(before, signal);
+      const run = (one: string, folder: string): Promise<Failure | undefined> =>
+        failureOf(check, one, { root: scratch.path, folder, env: scratch.environment() });
+      try {
+        // No worktree gets a file that a rule hides, so the trial must not pass because of one.
+        const filter = (path: string): boolean => !isHidden(path);
+        for (const path of include)
+          await cp(join(top, path), join(scratch.path, path), { recursive: true, filter });
+        const failure = (await scratch.setUp(run)) ?? (await run(command, subfolder));
+        doubt = await scratch.doubt(pythonChanges, command);
+        const ignored = await ignoredIn(git);
+        return { failure, missing: ignored.filter((path) => !existsSync(join(scratch.path, path))) };
+      } finally {
+        await scratch.remove();
+      }
+    },
+  });
+  if (doubt) report.notes.push(doubt);
+  const { files } = await checkout.compare(before, await checkout.snapshot());
+  if (files.length > 0)
+    report.notes.push(
+      `${someOf(files.map(({ path }) => path))} changed in your checkout while the check ran. Have git ignore what the check writes, or it lands as agents' work.`,
+    );
+  return report;
+}
+
 const isEnvFile = (path: string): boolean => /^\.env(\.|$)|^\.dev\.vars$/.test(posix.basename(path));
 
-/** Those that the failure names come first, then environment files. A folder may be huge, so it must be named. */
+/**
+ * Picks the missing files most likely to explain a failure: those that its output names, then environment files. A
+ * folder may be huge, so it is picked only if the output names it.
+ */
 function suspectsAmong(missing: string[], { output }: Failure): string[] {
   const named = missing.filter((path) =>
     output.includes(posix.basename(path) + (path.endsWith("/") ? "/" : "")),
@@ -46,7 +106,7 @@ function suspectsAmong(missing: string[], { output }: Failure): string[] {
   return [...new Set([...named, ...files.filter(isEnvFile), ...files])].slice(0, MOST_SUSPECTS);
 }
 
-/** The least that makes the check pass in a worktree. Undefined if nothing does. */
+/** Finds the fewest additions that make the check pass in a worktree. Undefined if none does. */
 async function findAdditions(
   passes: (additions: Additions) => Promise<boolean>,
   suspects: string[],
@@ -67,17 +127,17 @@ async function findAdditions(
 }
 
 /** `setup` is the set-up command that the user has already chosen. No other is tried then. */
-export async function tryCommands(
+async function tryCommands(
   found: FoundCommands,
   setup: string | undefined,
-  places: Places,
+  runners: Runners,
 ): Promise<InitReport> {
   const notes = [...found.skipped];
   const empty = { include: [], missing: [], notes };
   const passing: CheckPart[] = [];
   let failure: Failure | undefined;
   for (const part of found.parts) {
-    failure = await places.inCheckout(part.command);
+    failure = await runners.inCheckout(part.command);
     if (!failure) passing.push(part);
     else if (part.isEssential || (passing.length === 0 && part === found.parts.at(-1))) {
       const summary = `\`${part.command}\` fails in your checkout. Fix that, or name another check.`;
@@ -88,11 +148,11 @@ export async function tryCommands(
   if (!checkCommand)
     return { ...empty, status: "no-check", summary: "Skein found no command that tests this project." };
 
-  const first = await places.inWorktree(checkCommand, { setup, include: [] });
+  const first = await runners.inWorktree(checkCommand, { setup, include: [] });
   const notable = (paths: string[]): string[] => paths.filter((path) => !NEVER_NEEDED.test(path));
   let lacking = first.missing;
   const passes = async (tried: Additions): Promise<boolean> => {
-    const result = await places.inWorktree(checkCommand, tried);
+    const result = await runners.inWorktree(checkCommand, tried);
     if (!result.failure) lacking = result.missing;
     return !result.failure;
   };
@@ -114,12 +174,8 @@ export async function tryCommands(
     );
   }
   const result = { checkCommand, worktreeSetup, include, missing, notes };
-  if (additions)
-    return {
-      ...result,
-      status: "ready",
-      summary: `\`${checkCommand}\` passes in your checkout and in a worktree.`,
-    };
-  const summary = `\`${checkCommand}\` passes in your checkout, but fails in a worktree. Name a set-up command that supplies what is missing.`;
+  const passed = `\`${checkCommand}\` passes in your checkout`;
+  if (additions) return { ...result, status: "ready", summary: `${passed} and in a worktree.` };
+  const summary = `${passed}, but fails in a worktree. Name a set-up command that supplies what is missing.`;
   return { ...result, status: "fails-in-worktree", summary, failure: first.failure };
 }

@@ -1,8 +1,7 @@
-/** Changes a working tree all at once or not at all, and never its index. */
+/** Writes a change into the working tree, either completely or not at all. The index is never touched. */
 import { chmod, lstat, mkdir, rename, rm } from "node:fs/promises";
-import { join, sep } from "node:path";
+import { join } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
-import type { Repository } from "../../platform/git/repository.js";
 import { hasBytesOf } from "../../platform/git/snapshot.js";
 import { differences, nulTerminated, stage, withIndex, type Difference } from "../../platform/git/trees.js";
 import { clearIfDead, lock } from "../../platform/storage/lock.js";
@@ -10,24 +9,32 @@ import { someOf } from "../../protocol/landing.js";
 import { refuseMidOperation, refuseObstacles } from "./refusals.js";
 import {
   dropEntry,
-  filePending,
   findLanding,
-  ledgerOf,
-  pendingIn,
+  keepPendingForUndo,
+  pendingFolder,
   readEntry,
+  undoLogFolder,
   undoRef,
   writeEntry,
   type Entry,
-  type FiledEntry,
-  type Step,
+  type StoredEntry,
 } from "./undo-log.js";
-import { Refusal, type Site } from "./user-checkout.js";
-import { copyEntry, foldersAbove, look, pruneFolders, replace, spareFor, stampOf } from "./working-tree.js";
+import { Refusal, UserCheckout } from "./user-checkout.js";
+import {
+  checkOutInto,
+  copyEntry,
+  fingerprintOf,
+  foldersAbove,
+  pruneFolders,
+  replaceFile,
+  statPath,
+  tempFileFor,
+} from "./working-tree.js";
 
 const ATTEMPTS = 3;
 
 /** A file changed between the snapshot and the write. */
-class MovedOn extends Refusal {
+class FilesChanged extends Refusal {
   constructor(paths: string[]) {
     super(`${someOf(paths)} keeps changing. Stop whatever is writing to it, then try again.`);
   }
@@ -37,205 +44,196 @@ class MovedOn extends Refusal {
  * Runs `attempt`, which takes a snapshot and calls `apply`, as the checkout's only writer among Skein's
  * processes. If the user saves one of its files meanwhile, it is run again.
  */
-export function exclusively<T>(site: Site, attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-  return locked(site, signal, async () => {
-    await settlePending(site);
+export function withCheckoutLock<T>(
+  checkout: UserCheckout,
+  attempt: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  return locked(checkout, signal, async () => {
+    await finishPending(checkout);
     for (let left = ATTEMPTS; ; left--) {
-      await refuseMidOperation(site.repository);
+      await refuseMidOperation(checkout.store.repository);
       try {
         return await attempt();
       } catch (error) {
-        if (!(error instanceof MovedOn) || left === 1) throw error;
+        if (!(error instanceof FilesChanged) || left === 1) throw error;
       }
     }
   });
 }
 
-/** Completes or rolls back what a process that died was writing. */
-export async function recover(site: Site, signal?: AbortSignal): Promise<void> {
-  if (await unlessMissing(lstat(pendingIn(site.repository))))
-    await locked(site, signal, () => settlePending(site));
-  else await clearIfDead(join(ledgerOf(site.repository), "lock"));
+/** Completes or rolls back a change that a crashed process was writing. */
+export async function recoverInterrupted(checkout: UserCheckout, signal?: AbortSignal): Promise<void> {
+  if (await unlessMissing(lstat(pendingFolder(checkout.store.repository))))
+    await locked(checkout, signal, () => finishPending(checkout));
+  else await clearIfDead(join(undoLogFolder(checkout.store.repository), "lock"));
 }
 
-async function locked<T>(site: Site, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-  const release = await lock(join(ledgerOf(site.repository), "lock"), signal);
+async function locked<T>(
+  checkout: UserCheckout,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  const release = await lock(join(undoLogFolder(checkout.store.repository), "lock"), signal);
   return work().finally(release);
 }
 
-export type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differs">;
+type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differs">;
 
-/** Turns the files of the snapshot `before` into those of `after`. Call it within `exclusively`. */
-export async function apply(site: Site, change: Change, undone?: FiledEntry): Promise<void> {
-  const { repository } = site;
-  const { top } = repository;
+/** Turns the files of the snapshot `before` into those of `after`. Call it within `withCheckoutLock`. */
+export async function apply(checkout: UserCheckout, change: Change, undone?: StoredEntry): Promise<void> {
+  const { repository } = checkout.store;
+  const { top } = checkout;
   const changes = await differences(repository.git, change.before, change.after);
-  await refuseObstacles(site, changes);
-  const folder = pendingIn(repository);
+  await refuseObstacles(checkout, changes);
+  const folder = pendingFolder(repository);
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const touched = new Set<string>();
   let entry: Entry;
   try {
-    const { steps, folders, moved } = await prepare(repository, folder, change.after, changes, undone);
-    if (moved.length > 0) throw new MovedOn(moved);
+    const { steps, folders } = await prepare(checkout, folder, change.after, changes, undone);
+
     entry = { version: 1, ...change, written: false, steps, folders };
     await writeEntry(folder, entry);
-    if (change.kind === "landing") await holdCommits(site, change);
-    // Deletions go first, since a file may give way to a folder of its name.
+    if (change.kind === "landing") await holdCommits(checkout, change);
+    // Deletions go first, since a folder may replace a file of the same name.
     const deletions = steps.filter((step) => !step.new);
-    for (const { path, old, new: stamp } of [...deletions, ...steps.filter((step) => step.new)]) {
-      if (!(await replace(top, path, old, stamp && join(folder, "new", path)))) throw new MovedOn([path]);
+    for (const { path, old, new: fingerprint } of [...deletions, ...steps.filter((step) => step.new)]) {
+      if (!(await replaceFile(top, path, old, fingerprint && join(folder, "new", path))))
+        throw new FilesChanged([path]);
       touched.add(path);
     }
-    await pruneFolders(
-      top,
-      deletions.map(({ path }) => path),
-      undone?.folders ?? [],
-    );
+    await pruneFolders(top, deletions, undone?.folders ?? []);
     await writeEntry(folder, { ...entry, written: true });
   } catch (error) {
-    await rollBack(site, touched);
+    await rollBack(checkout, touched);
     throw error;
   }
-  await complete(site, entry);
+  await complete(checkout, entry);
 }
 
-/** One ref keeps all that an undo needs from `git gc`. */
-async function holdCommits(
-  { repository: { git } }: Site,
-  { id, before, after, works }: Change,
-): Promise<void> {
+/** Creates one ref that protects every commit which an undo needs from `git gc`. */
+async function holdCommits({ git }: UserCheckout, { id, before, after, works }: Change): Promise<void> {
   const held = new Set([before, after, ...works.flatMap(({ base, tip }) => [base, tip])]);
-  await git.run([
-    "update-ref",
-    undoRef(id),
-    await git.commitTree(`${after}^{tree}`, [...held], "Undo point"),
-  ]);
+  const commit = await git.commitTree(`${after}^{tree}`, [...held], "Undo point");
+  await git.run(["update-ref", undoRef(id), commit]);
 }
 
-async function settlePending(site: Site): Promise<void> {
-  const entry = await readEntry(pendingIn(site.repository));
-  if (entry?.written) await complete(site, entry);
-  else await rollBack(site);
+async function finishPending(checkout: UserCheckout): Promise<void> {
+  const entry = await readEntry(pendingFolder(checkout.store.repository));
+  if (entry?.written) await complete(checkout, entry);
+  else await rollBack(checkout);
   if (entry)
-    site.surroundings.warn(
-      `An interrupted ${entry.kind} was ${entry.written ? "completed" : "rolled back"}.`,
-    );
+    checkout.warn(`An interrupted ${entry.kind} was ${entry.written ? "completed" : "rolled back"}.`);
 }
 
-async function complete(site: Site, { id, kind, works }: Entry): Promise<void> {
-  const { repository } = site;
-  const folder = pendingIn(repository);
-  await (kind === "landing" ? site.retire(works) : site.reinstate(works));
+async function complete(checkout: UserCheckout, { id, kind, works }: Entry): Promise<void> {
+  const { repository } = checkout.store;
+  const folder = pendingFolder(repository);
+  await (kind === "landing" ? checkout.removeLanded(works) : checkout.restoreUndone(works));
   await rm(join(folder, "new"), { recursive: true, force: true });
-  if (kind === "landing") return filePending(repository);
+  if (kind === "landing") return keepPendingForUndo(repository);
   const undone = kind === "undo" ? await findLanding(repository, id) : undefined;
   if (undone) await dropEntry(repository, undone.folder);
   await dropEntry(repository, folder);
 }
 
 /** Puts back each original, unless the file has been edited since. After a crash, `touched` is unknown. */
-async function rollBack(site: Site, touched?: ReadonlySet<string>): Promise<void> {
-  const { repository } = site;
-  const { top } = repository;
-  const folder = pendingIn(repository);
+async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): Promise<void> {
+  const { repository } = checkout.store;
+  const { top } = checkout;
+  const folder = pendingFolder(repository);
   const entry = await readEntry(folder);
   if (!entry) return dropEntry(repository, folder);
 
-  for (const spare of new Set(entry.steps.map(({ path }) => spareFor(path)))) {
-    if ((await look(top, spare))?.path === spare) await rm(join(top, spare));
+  for (const temp of new Set(entry.steps.map(({ path }) => tempFileFor(path)))) {
+    if ((await statPath(top, temp))?.path === temp) await rm(join(top, temp));
   }
   const added = entry.steps.filter(({ old }) => !old);
   const edited: string[] = [];
   for (const step of [...added, ...entry.steps.filter(({ old }) => old)]) {
-    if (touched?.has(step.path) === false || (await stampOf(top, step.path)) === step.old) continue;
+    if (touched?.has(step.path) === false || (await fingerprintOf(top, step.path)) === step.old) continue;
     const original = step.old && join(folder, "old", step.path);
-    if (!(await replace(top, step.path, step.new, original).catch(() => false))) edited.push(step.path);
+    if (!(await replaceFile(top, step.path, step.new, original).catch(() => false))) edited.push(step.path);
   }
-  await pruneFolders(
-    top,
-    added.map(({ path }) => path),
-    entry.folders,
-  );
+  await pruneFolders(top, added, entry.folders);
 
   if (edited.length > 0) {
-    const kept = join(ledgerOf(repository), `originals-${Date.now()}`);
+    const kept = join(undoLogFolder(repository), `originals-${Date.now()}`);
     const saved = await unlessMissing(
       rename(join(folder, "old"), kept).then(() => ` The originals are in ${kept}.`),
     );
-    site.surroundings.warn(
+    checkout.warn(
       `${someOf(edited)} changed while Skein was writing files, and was not put back.${saved ?? ""}`,
     );
   }
   await dropEntry(repository, folder);
 }
 
-export interface Prepared {
-  steps: Step[];
-  folders: string[];
-  /** Files that are no longer as the snapshot has them. */
-  moved: string[];
-}
-
 /**
- * Saves each original under `folder/old`, and writes each new file under `folder/new`. The working tree is only
- * read. A file that goes back to what it was before `undone` gets the very bytes that it had.
+ * Saves each original under `folder/old`, and writes each new file under `folder/new`. The working tree is only read.
+ * When a landing is `undone`, a file that goes back to its old content gets its exact old bytes. Rejects if a file no
+ * longer matches the snapshot.
  */
-export async function prepare(
-  { git, top }: Repository,
+async function prepare(
+  { git, top }: UserCheckout,
   folder: string,
   after: string,
   changes: readonly Difference[],
-  undone?: FiledEntry,
-): Promise<Prepared> {
+  undone?: StoredEntry,
+): Promise<Pick<Entry, "steps" | "folders">> {
   const [olds, news] = [join(folder, "old"), join(folder, "new")];
   // Git applies the line endings and filters that a checkout would.
   await withIndex(git, async (indexed) => {
     await indexed.run(["read-tree", after]);
-    const input = nulTerminated(changes.filter((change) => change.new).map(({ path }) => path));
-    await indexed.run(["checkout-index", `--prefix=${news.replaceAll(sep, "/")}/`, "-z", "--stdin"], {
-      input,
-    });
+    await checkOutInto(
+      indexed,
+      news,
+      nulTerminated(changes.filter((one) => one.new).map(({ path }) => path)),
+    );
   });
 
   const originals = new Map(undone?.steps.map(({ path, blob }) => [path, blob]));
-  const steps: Step[] = [];
+  const steps: Entry["steps"] = [];
   for (const change of changes) {
     const { path } = change;
-    const present = change.old && (await stampOf(top, path));
+    const present = change.old && (await fingerprintOf(top, path));
     if (present) await copyEntry(join(top, path), join(olds, path));
     if (undone && change.new && originals.get(path) === change.new) {
       await copyEntry(join(undone.folder, "old", path), join(news, path));
     } else if (present) await inheritPermissions(change, join(olds, path), join(news, path));
-    steps.push({ path, old: present, new: change.new && (await stampOf(news, path)), blob: change.old });
+    steps.push({
+      path,
+      old: present,
+      new: change.new && (await fingerprintOf(news, path)),
+      blob: change.old,
+    });
   }
 
   const folders: string[] = [];
   for (const path of new Set(changes.flatMap((change) => (change.old ? [] : foldersAbove(change.path))))) {
-    if ((await look(top, path))?.stats.isDirectory()) folders.push(path);
+    if ((await statPath(top, path))?.stats.isDirectory()) folders.push(path);
   }
 
-  // This comes after the stamps, so an edit at any moment shows in the one or the other.
+  // This runs after the fingerprints are taken, so an edit at any moment is caught either here or by a fingerprint.
   const differing = await withIndex(git, async (indexed) => {
-    await stage(
-      indexed,
-      changes.filter(({ old }) => old),
-      "old",
-    );
-    const unassuming = ["-c", "core.ignoreStat=false"];
-    await indexed.run([...unassuming, "update-index", "-q", "--really-refresh"], { tolerate: [1] });
+    const existing = changes.filter(({ old }) => old);
+    await stage(indexed, existing, "old");
+    const refresh = ["-c", "core.ignoreStat=false", "update-index", "-q", "--really-refresh"];
+    await indexed.run(refresh, { tolerate: [1] });
     return indexed.fields(["diff-files", "-z", "--name-only"]);
   });
   const moved: string[] = [];
   for (const path of differing) {
     const [mode, blob = ""] = changes.find((change) => change.path === path)?.old?.split(" ") ?? [];
-    const isExecutable = (((await look(top, path))?.stats.mode ?? 0) & 0o100) !== 0;
+    const isExecutable = (((await statPath(top, path))?.stats.mode ?? 0) & 0o100) !== 0;
     if (isExecutable !== (mode === "100755") || !(await hasBytesOf(join(top, path), blob))) moved.push(path);
   }
-  return { steps, folders, moved };
+  if (moved.length > 0) throw new FilesChanged(moved);
+  return { steps, folders };
 }
 
-/** Git knows only whether a file is executable. One that was private must stay private. */
+/** Git records only whether a file is executable, so the other permissions are copied from the original. */
 async function inheritPermissions(change: Difference, original: string, replacement: string): Promise<void> {
   const [was, is] = [change.old?.slice(0, 6), change.new?.slice(0, 6)];
   if (!was?.startsWith("100") || !is?.startsWith("100")) return;

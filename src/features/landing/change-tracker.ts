@@ -1,19 +1,24 @@
-import { COORDINATOR, type Worktree } from "../../protocol/agent.js";
-import { overlapsOf, someOf, type Comparison, type LeftBehind } from "../../protocol/landing.js";
-import { lineageOf } from "../../protocol/tree.js";
-import type { Inboxes } from "../../kernel/session/feature.js";
 import type { Journal } from "../../kernel/journal/journal.js";
+import type { Inboxes } from "../../kernel/session/feature.js";
 import { Semaphore } from "../../platform/async.js";
+import { COORDINATOR } from "../../protocol/agent.js";
+import {
+  overlapsOf,
+  someOf,
+  type Comparison,
+  type LandingState,
+  type Overlap,
+} from "../../protocol/landing.js";
+import { lineageOf } from "../../protocol/tree.js";
+import { UserCheckout, type BranchWork } from "./user-checkout.js";
 
 const WRITING_TOOLS = /^(Edit|Write|NotebookEdit|Bash|PowerShell|mcp__.*)$/;
 const MIN_PAUSE_MS = 750;
 /** The pause after a sweep is this many times its length, so git takes a bounded share of the machine. */
 const PAUSE_RATIO = 4;
 
-export type Measured = Comparison & { leftOut: string[]; leftBehind?: LeftBehind[] };
-
 /** Keeps each agent's changed files up to date while it works, and tells the coordinator of overlaps. */
-export class ChangeWatch {
+export class ChangeTracker {
   private readonly stale = new Set<string>();
   private readonly turns = new Map<string, Semaphore>();
   private readonly unsubscribe: () => void;
@@ -23,9 +28,9 @@ export class ChangeWatch {
   private closed = false;
 
   constructor(
+    private readonly checkout: UserCheckout,
     private readonly journal: Journal,
     private readonly inboxes: Inboxes,
-    private readonly measure: (worktree: Worktree) => Promise<Measured | undefined>,
   ) {
     this.unsubscribe = journal.subscribe((event) => {
       if (event.type !== "tool.ended" || !WRITING_TOOLS.test(event.tool)) return;
@@ -41,19 +46,15 @@ export class ChangeWatch {
     return lineageOf(this.journal.tree, agentId).findLast(({ worktree }) => worktree)?.agentId;
   }
 
-  /** Measures an agent's worktree now. A failure leaves the last list: it is only shown, never landed from. */
-  refresh(agentId: string): Promise<void> {
-    return this.between(agentId, async () => {
-      this.stale.delete(agentId);
-      const { worktree, isolation } = this.journal.agent(agentId);
-      if (!worktree || isolation?.throwaway) return;
-      const found = await this.measure(worktree).catch(() => undefined);
-      if (found && !this.closed && this.journal.agent(agentId).worktree) this.update(agentId, found);
-    });
+  /** Measures these agents' worktrees now. A failure keeps the last list, which is only shown and never landed. */
+  async refresh(agentIds: string[]): Promise<void> {
+    await Promise.all(
+      agentIds.map((agentId) => this.betweenMeasurements(agentId, () => this.measure(agentId))),
+    );
   }
 
-  /** Runs a change to what is measured between two measurements, so that neither undoes it on screen. */
-  between<T>(agentId: string, change: () => Promise<T>): Promise<T> {
+  /** Runs `change` while the agent's worktree is not being measured, so that a stale result cannot overwrite it. */
+  betweenMeasurements<T>(agentId: string, change: () => Promise<T>): Promise<T> {
     const turn = this.turns.get(agentId) ?? new Semaphore(1);
     this.turns.set(agentId, turn);
     return turn.run(change);
@@ -74,15 +75,24 @@ export class ChangeWatch {
   private async sweep(): Promise<void> {
     const began = performance.now();
     for (const agentId of [...this.stale]) {
-      if (!this.closed && this.stale.has(agentId)) await this.refresh(agentId);
+      if (!this.closed && this.stale.has(agentId)) await this.refresh([agentId]);
     }
     this.pauseMs = Math.max(MIN_PAUSE_MS, PAUSE_RATIO * (performance.now() - began));
     this.timer = undefined;
     this.schedule();
   }
 
-  private update(agentId: string, { leftOut, leftBehind = [], ...found }: Measured): void {
-    // The choice is kept with the worktree, so an agent's next one starts with nothing left out.
+  private async measure(agentId: string): Promise<void> {
+    this.stale.delete(agentId);
+    const { worktree, isolation } = this.journal.agent(agentId);
+    if (!worktree || isolation?.throwaway) return;
+    const work = await this.checkout.work(worktree.branch).catch(() => undefined);
+    const found = work && (await this.checkout.compare(work.base, work.tip).catch(() => undefined));
+    if (found && !this.closed && this.journal.agent(agentId).worktree) this.update(agentId, work, found);
+  }
+
+  private update(agentId: string, { leftOut = [], leftBehind = [] }: BranchWork, found: Comparison): void {
+    // The list of left-out files is stored with the worktree, so an agent's next worktree starts with an empty one.
     if (leftOut.join("\0") !== (this.journal.tree.landing.leftOut[agentId] ?? []).join("\0"))
       this.journal.record({ type: "worktree.leftOut", agentId, paths: leftOut });
     const before = this.journal.tree.landing;
@@ -96,18 +106,15 @@ export class ChangeWatch {
       ...(leftBehind.length > 0 && { leftBehind }),
     });
 
-    const mine = (state: typeof before): ReturnType<typeof overlapsOf> =>
+    const mine = (state: LandingState): Overlap[] =>
       overlapsOf(state).filter(({ agentIds }) => agentIds.includes(agentId));
     const told = new Set(mine(before).map(({ path }) => path));
     const fresh = mine(this.journal.tree.landing).filter(({ path }) => !told.has(path));
     if (fresh.length === 0) return;
     const others = new Set(fresh.flatMap(({ agentIds }) => agentIds).filter((id) => id !== agentId));
     const name = (id: string): string => this.journal.agent(id).name ?? id;
-    const paths = someOf(
-      fresh.map(({ path }) => path),
-      10,
-    );
-    const text = `Overlap: ${name(agentId)} has changed ${paths}, and so has ${someOf([...others].map(name))}. Changes to the same lines will conflict when they land.`;
+    const paths = fresh.map(({ path }) => path);
+    const text = `Overlap: ${name(agentId)} has changed ${someOf(paths, 10)}, and so has ${someOf([...others].map(name))}. Changes to the same lines will conflict when they land.`;
     this.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   }
 }

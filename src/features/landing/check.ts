@@ -1,19 +1,25 @@
 import { join } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Settings } from "../../kernel/setup/settings.js";
+import type { Environment } from "../../platform/environment.js";
 import { changesBetween } from "../../platform/git/changes.js";
-import { startTimeOf } from "../../platform/process/identity.js";
-import { holdCommand, overdue } from "../../platform/process/run-command.js";
+import { holdCommand, overdue, type Finished } from "../../platform/process/run-command.js";
 import { Tail } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { FileChange, LandingOutcome, LandingStep } from "../../protocol/landing.js";
+import { journalProcess } from "../processes/index.js";
 import type { PlannedInstall } from "./install-commands.js";
 import { installsBetween, privatePython, versionAt } from "./installs.js";
-import { stack, type Stack } from "./merge.js";
-import { Refusal, type Site, type Work } from "./user-checkout.js";
+import { culpritOf, mergeInOrder, type MergedBranches } from "./merge.js";
+import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
 
 const KEPT_OUTPUT_BYTES = 12_000;
 const NOT_FOUND = 127;
+
+export interface Failure {
+  command: string;
+  output: string;
+}
 
 type FailedCommand = Failure & { exitCode: number };
 
@@ -22,52 +28,50 @@ export type RunCheck = (
   cwd: string,
   signal: AbortSignal,
   env: Record<string, string>,
-) => Promise<{ exitCode: number; output: string }>;
+) => Promise<Finished>;
 
 /**
  * Runs checks as the user's own commands: outside the sandbox, and without Skein's keys. In a session each is
  * journalled, so that a resume can end one that outlived a crash.
  */
 export function checkRunner(
-  env: Record<string, string | undefined>,
-  settings: () => Settings,
+  { env, settings }: { env: Environment; settings: () => Settings },
   journal?: Journal,
 ): RunCheck {
   return async (command, cwd, signal, added) => {
     const { provider, checkTimeoutMs: timeoutMs } = settings();
-    const held = await holdCommand({
-      command,
-      cwd,
-      signal,
-      env: { ...env, ...added },
-      provider,
-      timeoutMs,
-      merged: true,
-    });
-    const { pid, stdout, stderr } = held.group;
+    const launch = { cwd, env: { ...env, ...added }, provider };
+    const { group, go } = await holdCommand({ ...launch, command, signal, timeoutMs, merged: true });
     const output = new Tail(KEPT_OUTPUT_BYTES);
-    for (const stream of [stdout, stderr])
+    for (const stream of [group.stdout, group.stderr])
       stream.setEncoding("utf8").on("data", (text: string) => output.add(text));
+    const journalled = journal && journalProcess(journal, COORDINATOR, group);
     try {
-      journal?.record({
-        type: "process.started",
-        agentId: COORDINATOR,
-        pid,
-        startTime: (await startTimeOf(pid)) ?? "",
-      });
+      await journalled?.recorded;
       await journal?.flush();
-      const { exitCode, endedBy } = await held.go();
+      const { exitCode, endedBy } = await go();
       const result = { exitCode, output: output.text };
       return endedBy === "timeout" ? overdue(result, timeoutMs) : result;
     } finally {
-      await held.group.end();
-      journal?.record({ type: "process.ended", pid });
+      await (journalled ?? group).end();
     }
   };
 }
 
+/** Runs a command in a folder of `root`. Paths in its output are made relative, since a scratch root is removed. */
+export async function failureOf(
+  { run, signal }: Pick<Check, "run" | "signal">,
+  command: string,
+  { root, folder, env = {} }: { root: string; folder: string; env?: Record<string, string> },
+): Promise<FailedCommand | undefined> {
+  const { exitCode, output } = await run(command, join(root, folder), signal, env);
+  signal.throwIfAborted();
+  const local = output.replaceAll(join(root, "/"), "").trim();
+  return exitCode === 0 ? undefined : { command, exitCode, output: local || `Exit code ${exitCode}` };
+}
+
 export interface Check {
-  /** Each must pass. They run in order, in one scratch worktree. */
+  /** The commands run in order, in one scratch worktree, and each must pass. */
   commands: string[];
   /** The snapshot whose dependencies are installed in the checkout. */
   installed: string;
@@ -78,25 +82,22 @@ export interface Check {
   signal: AbortSignal;
 }
 
-/** `doubt` says why the check may have tested the checkout's code, and not the work. */
-interface Passed {
-  status: "passed";
-  doubt?: string;
-}
-
-/** Runs the check on the merged result, and if it fails finds the branch at fault. */
-export async function checkStack(
-  site: Site,
+/**
+ * Runs the check on the merged result, and if it fails finds the branch at fault. After a pass, `doubt` says why the
+ * check may have tested the checkout's code and not the work.
+ */
+export async function checkMerged(
+  checkout: UserCheckout,
   check: Check,
-  works: readonly Work[],
-  { commits, result }: Stack,
-): Promise<LandingOutcome | Passed> {
-  const installs = await installsBetween(site, check.installed, result);
-  const changes = await changesBetween(site.repository.git, check.installed, result);
-  const { failure: together, doubt } = await tryCommit(site, check, result, installs, changes);
+  works: readonly BranchWork[],
+  { commits, result }: MergedBranches,
+): Promise<LandingOutcome | { status: "passed"; doubt?: string }> {
+  const installs = await installsBetween(checkout, check.installed, result);
+  const changes = await changesBetween(checkout.git, check.installed, result);
+  const { failure: together, doubt } = await tryCommit(checkout, check, result, installs, changes);
   if (!together) return { status: "passed", doubt };
   const isInstall = installs.length > 0 && !check.commands.includes(together.command);
-  // The shell did not find the package manager, and no branch can help that.
+  // The shell did not find the package manager, which is no branch's fault.
   if (isInstall && together.exitCode === NOT_FOUND)
     throw new Refusal(
       `The work changes dependencies, and \`${together.command}\` cannot run: ${together.output}`,
@@ -105,32 +106,22 @@ export async function checkStack(
   check.onStep("blaming");
   // A later command may need the work, as a new test does, and would fail without it for that reason alone.
   const commands = check.commands.slice(0, check.commands.indexOf(together.command) + 1);
-  const again = async (commit = result): Promise<Failure | undefined> =>
-    (
-      await tryCommit(
-        site,
-        { ...check, commands, onStep: () => undefined },
-        commit,
-        await installsAt(site, check, commit, installs),
-        changes,
-      )
-    ).failure;
+  const retry = { ...check, commands, onStep: () => undefined };
+  const again = async (commit = result): Promise<Failure | undefined> => {
+    const needed = await installsAt(checkout, check, commit, installs);
+    return (await tryCommit(checkout, retry, commit, needed, changes)).failure;
+  };
   const { culprit, command, output } = await blame(works.length, together, {
     first: (count) => again(commits[count]),
     async alone(index) {
-      const alone = await stack(site.repository.git, commits[0] ?? result, works.slice(index, index + 1));
+      const alone = await mergeInOrder(checkout.git, commits[0] ?? result, works.slice(index, index + 1));
       return alone.conflict ? undefined : again(alone.result);
     },
   });
   const work = culprit && works[culprit.index];
   if (!work) return { status: "check-failed", command, output };
-  const alongside = culprit.failsAlone ? [] : works.slice(0, culprit.index).map(({ branch }) => branch);
-  return {
-    status: "check-failed",
-    command,
-    output,
-    culprit: { branch: work.branch, agentId: work.agentId, alongside },
-  };
+  const alongside = culprit.failsAlone ? [] : works.slice(0, culprit.index);
+  return { status: "check-failed", command, output, culprit: culpritOf(work, alongside) };
 }
 
 /**
@@ -138,13 +129,13 @@ export async function checkStack(
  * dependencies, and a branch would be blamed for a registry that is down or a package that was never declared.
  */
 async function installsAt(
-  site: Site,
+  checkout: UserCheckout,
   check: Check,
   commit: string,
   whole: PlannedInstall[],
 ): Promise<PlannedInstall[]> {
-  const installs = await installsBetween(site, check.installed, commit);
-  const files = versionAt(site.repository.git, commit);
+  const installs = await installsBetween(checkout, check.installed, commit);
+  const files = versionAt(checkout.git, commit);
   for (const install of whole) {
     const { folder, manifest, command } = install;
     const isCovered = installs.some((other) => other.folder === folder && other.manifest === manifest);
@@ -159,7 +150,7 @@ async function installsAt(
  * those of the whole result, so that a build which was broken before is not blamed on the branch that needs it.
  */
 async function tryCommit(
-  site: Site,
+  checkout: UserCheckout,
   check: Check,
   commit: string,
   installs: PlannedInstall[],
@@ -167,34 +158,35 @@ async function tryCommit(
 ): Promise<{ failure?: FailedCommand; doubt?: string }> {
   for (const { exact } of installs) await check.permit?.(exact);
   check.onStep(installs.length > 0 ? "installing" : "checking");
-  const scratch = await site.store.scratch(commit, check.signal);
+  const scratch = await checkout.store.scratch(commit, check.signal);
   let activated: Record<string, string> = {};
-  const run = async (command: string, folder: string): Promise<FailedCommand | undefined> => {
-    const env = { ...scratch.environment(), ...activated };
-    const { exitCode, output } = await check.run(command, join(scratch.path, folder), check.signal, env);
-    check.signal.throwIfAborted();
-    // The scratch worktree is about to go, so its paths would lead nowhere.
-    const local = output.replaceAll(join(scratch.path, "/"), "").trim();
-    return exitCode === 0 ? undefined : { command, exitCode, output: local || `Exit code ${exitCode}` };
-  };
+  const run = (command: string, folder: string): Promise<FailedCommand | undefined> =>
+    failureOf(check, command, {
+      root: scratch.path,
+      folder,
+      env: { ...scratch.environment(), ...activated },
+    });
   try {
     const python =
       installs.some(({ isPython }) => isPython) &&
-      privatePython(scratch.path, { ...site.surroundings.env, ...scratch.environment() });
+      privatePython(scratch.path, { ...checkout.options.env, ...scratch.environment() });
     let failure = python ? await run(python.command, ".") : undefined;
     if (python) activated = python.variables;
     for (const { exact, folder } of installs) failure ??= await run(exact, folder);
     if (installs.length > 0 && !failure) check.onStep("checking");
     failure ??= await scratch.setUp(run);
     failure ??= await scratch.rebuild(changes, run, (command) => mayBuild(check, command));
-    for (const command of check.commands) failure ??= await run(command, await site.subfolder());
+    for (const command of check.commands) failure ??= await run(command, await checkout.subfolder());
     return failure ? { failure } : { doubt: await scratch.doubt(changes, check.commands.join("\n")) };
   } finally {
     await scratch.remove();
   }
 }
 
-/** A build that is refused is left out, and the result is then unverified unless the check builds by itself. */
+/**
+ * If permission for a build is denied, the build is skipped. The result is then unverified, unless the check builds by
+ * itself.
+ */
 async function mayBuild(check: Check, command: string): Promise<boolean> {
   try {
     // The gate has already judged each step of a check, but not text that a check only quotes.
@@ -207,19 +199,14 @@ async function mayBuild(check: Check, command: string): Promise<boolean> {
   }
 }
 
-export interface Failure {
-  command: string;
-  output: string;
-}
-
 /** Runs the check on a choice of the branches. Undefined means that it passed. */
-export interface Trials {
+interface Trials {
   /** On the first `count` branches together; with 0, on none. */
   first(count: number): Promise<Failure | undefined>;
   alone(index: number): Promise<Failure | undefined>;
 }
 
-export interface Blame extends Failure {
+interface Blame extends Failure {
   /** Absent if the check fails without any branch. */
   culprit?: { index: number; failsAlone: boolean };
 }

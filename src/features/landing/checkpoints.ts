@@ -1,50 +1,45 @@
+/** Snapshots of the user's checkout, one for each of their messages, which they can compare with and restore. */
 import { createHash, randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
-import { sep } from "node:path";
-import type { Journal } from "../../kernel/journal/journal.js";
+import { Journal } from "../../kernel/journal/journal.js";
 import { deferred, within } from "../../platform/async.js";
-import { messageOf } from "../../platform/errors.js";
-import type { Git } from "../../platform/git/git.js";
-import { amend, differences, nulTerminated, stage, withIndex } from "../../platform/git/trees.js";
+import { messageOf, UsageError } from "../../platform/errors.js";
+import { Git } from "../../platform/git/git.js";
+import { amend, differences, nulTerminated, withIndex } from "../../platform/git/trees.js";
 import { oneLine } from "../../platform/text.js";
+import type { Comparison } from "../../protocol/landing.js";
 import { describeLeftOut } from "../worktrees/index.js";
-import { apply, exclusively } from "./apply.js";
-import type { Site } from "./user-checkout.js";
-import { stampOf } from "./working-tree.js";
+import { apply, withCheckoutLock } from "./apply.js";
+import { withoutChanges } from "./merge.js";
+import { UserCheckout } from "./user-checkout.js";
+import { checkOutInto, fingerprintOf } from "./working-tree.js";
 
-/** Starting git blocks the thread, so the turn's request gets this long to go out first. */
+/** Starting git blocks the thread, so the turn's model request gets this long to go out first. */
 const HEAD_START_MS = 100;
+const REFS = "refs/skein/checkpoints/";
 
-export interface Checkpoint {
+interface CheckpointFiles {
   commit: string;
-  /** Files that were there, and that the commit does not hold as they were. A restore must leave them alone. */
+  /** Files that existed, but that the commit does not hold as they were. A restore must leave them alone. */
   leftOut: string[];
 }
 
-export interface CheckpointStore {
-  snapshot(): Promise<Checkpoint & { warnings: string[] }>;
-  /** Keeps a checkpoint from `git gc`. */
-  hold(checkpoint: Checkpoint): Promise<void>;
-  /** Notes in the repository that the session has worked there, without copying any file. */
-  mark(): Promise<void>;
-}
-
-/** Snapshots of the user's checkout. One is taken while the model thinks, so a turn does not wait for it. */
+/** Takes a session's checkpoints. Each is taken while the model thinks, so a turn does not wait for it. */
 export class Checkpoints {
   private pending: Promise<void> = Promise.resolve();
   private needed = deferred();
-  /** The label of a checkpoint that is put off, because nothing can change the checkout in plan mode. */
-  private putOff?: string;
+  /** The label of a checkpoint that is postponed, because nothing can change the checkout in plan mode. */
+  private postponed?: string;
   private hasWarned = false;
 
   constructor(
+    private readonly checkout: UserCheckout,
     private readonly journal: Journal,
-    private readonly store: CheckpointStore,
   ) {}
 
-  /** Whatever may change the checkout awaits this first. It never rejects. */
+  /** Anything that may change the checkout awaits this first. It never rejects. */
   get taken(): Promise<void> {
-    if (this.putOff !== undefined && !this.isPlanning) this.begin(this.putOff);
+    if (this.postponed !== undefined && !this.isPlanning) this.begin(this.postponed);
     this.needed.resolve();
     this.needed = deferred();
     return this.pending;
@@ -52,17 +47,26 @@ export class Checkpoints {
 
   begin(label: string): void {
     const { isPlanning } = this;
-    this.putOff = isPlanning ? label : undefined;
+    this.postponed = isPlanning ? label : undefined;
     this.pending = Promise.all([this.pending, within(this.needed.promise, HEAD_START_MS)])
-      .then(() => (isPlanning ? this.store.mark() : this.take(label)))
-      .catch((error: unknown) =>
-        this.journal.notice("warning", `No checkpoint was taken: ${messageOf(error)}`),
-      );
+      .then(() => (isPlanning ? this.markRepository() : this.take(label)))
+      .catch((error: unknown) => this.checkout.warn(`No checkpoint was taken: ${messageOf(error)}`));
   }
 
-  async keep(checkpoint: Checkpoint, label: string): Promise<void> {
-    await this.store.hold(checkpoint);
-    this.journal.record({ type: "checkpoint.taken", commit: checkpoint.commit, label: oneLine(label, 80) });
+  /** Puts the files back as they were at a checkpoint. It takes another first, so that the restore can be undone. */
+  restore(commit: string): Promise<void> {
+    const { checkout } = this;
+    return withCheckoutLock(checkout, async () => {
+      const { now, then } = await planRestore(checkout, commit);
+      await this.record(now, "Before restoring a checkpoint");
+      await apply(checkout, {
+        id: randomUUID(),
+        kind: "restore",
+        before: now.commit,
+        after: then,
+        works: [],
+      });
+    });
   }
 
   private get isPlanning(): boolean {
@@ -70,66 +74,92 @@ export class Checkpoints {
   }
 
   private async take(label: string): Promise<void> {
-    const { warnings, ...checkpoint } = await this.store.snapshot();
-    if (!this.hasWarned) for (const warning of warnings) this.journal.notice("warning", warning);
+    const { commit, leftOut } = await this.checkout.store.snapshotAround(this.checkout.top, true);
+    const overLimit = leftOut.filter(({ reason }) => reason === "total");
+    const warnings = describeLeftOut(overLimit, "checkpoints");
+    if (!this.hasWarned) for (const warning of warnings) this.checkout.warn(warning);
     this.hasWarned ||= warnings.length > 0;
-    await this.keep(checkpoint, label);
+    await this.record({ commit, leftOut: leftOut.map(({ path }) => path) }, label);
+  }
+
+  /** Leaves a ref that shows the session has worked in this repository, without copying any file. */
+  private async markRepository(): Promise<void> {
+    const commit = await this.checkout.git.resolve("HEAD");
+    if (commit) await this.writeRefs({ commit, leftOut: [] });
+  }
+
+  private async record(checkpoint: CheckpointFiles, label: string): Promise<void> {
+    await this.writeRefs(checkpoint);
+    this.journal.record({ type: "checkpoint.taken", commit: checkpoint.commit, label: oneLine(label, 80) });
+  }
+
+  /** One ref protects the commit from `git gc`. A second one holds the list of files that were left out. */
+  private async writeRefs({ commit, leftOut }: CheckpointFiles): Promise<void> {
+    const { git } = this.checkout;
+    const ref = `${REFS}${this.journal.tree.sessionId}/${commit}`;
+    const lines = [`update ${ref} ${commit}\n`];
+    if (leftOut.length > 0) {
+      const input = leftOut.map(hashOfPath).join("\n") + "\n";
+      const list = await git.text(["hash-object", "-w", "--stdin"], { input });
+      lines.push(`update ${ref}-without-${list} ${list}\n`);
+    }
+    await git.run(["update-ref", "--stdin"], { input: lines.join("") });
   }
 }
 
-export function checkpointStore({ store, repository }: Site, sessionId: string): CheckpointStore {
-  const { git, top } = repository;
-  return {
-    async snapshot() {
-      const { commit, leftOut } = await store.snapshotAround(top, true);
-      const overLimit = leftOut.filter(({ reason }) => reason === "total");
-      const warnings = describeLeftOut(overLimit, "checkpoints");
-      return { commit, leftOut: leftOut.map(({ path }) => path), warnings };
-    },
-    hold: ({ commit, leftOut }) => holdCheckpoint(git, sessionId, commit, leftOut),
-    async mark() {
-      const head = await git.resolve("HEAD");
-      if (head) await holdCheckpoint(git, sessionId, head);
-    },
-  };
+/** Paths are stored as hashes, because a Read rule may hide a file's name too. */
+const hashOfPath = (path: string): string =>
+  createHash("sha256").update(path).digest("base64url").slice(0, 22);
+
+/** Returns a test of whether a file was left out of a checkpoint. */
+async function leftOutOf(git: Git, commit: string): Promise<(path: string) => boolean> {
+  const list = ["for-each-ref", "--format=%(objectname)", `${REFS}*/${commit}-without-*`];
+  const { stdout: input } = await git.run(list);
+  const hashes = new Set((await git.text(["cat-file", "--batch"], { input })).split("\n"));
+  return (path) => hashes.has(hashOfPath(path));
 }
 
-/** Makes the files what they were at a checkpoint. `keep` is first given a checkpoint of them as they are. */
-export function restore(
-  site: Site,
+/** The sessions that have worked in this repository, wherever its folder was at the time. */
+export async function sessionsIn(git: Git): Promise<Set<string>> {
+  const names = await git.text(["for-each-ref", "--format=%(refname:lstrip=3)", REFS]);
+  return new Set(names.match(/^[^/\n]+/gm));
+}
+
+export function forgetCheckpoints(git: Git, sessionId: string): Promise<void> {
+  return git.deleteRefs(`${REFS}${sessionId}/`);
+}
+
+export async function changesSinceCheckpoint(
+  checkout: UserCheckout,
   checkpoint: string,
-  keep: (now: Checkpoint) => Promise<void>,
-): Promise<void> {
-  return exclusively(site, async () => {
-    const { now, then } = await besideCheckpoint(site, checkpoint);
-    await keep(now);
-    await apply(site, { id: randomUUID(), kind: "restore", before: now.commit, after: then, works: [] });
-  });
+): Promise<Comparison> {
+  const commit = await checkout.git.resolve(checkpoint);
+  if (!commit) throw new UsageError(`This repository has no checkpoint ${checkpoint}.`);
+  const { now, then } = await planRestore(checkout, commit);
+  return checkout.compare(then, now.commit);
 }
 
 /**
  * The checkout as it is, and as a restore would make it. A file stays as it is if a Read rule hides it, or if the
  * checkpoint ignored it or left it out: the checkpoint cannot tell what such a file was, or that it is new.
  */
-export async function besideCheckpoint(
-  site: Site,
+async function planRestore(
+  checkout: UserCheckout,
   checkpoint: string,
-): Promise<{ now: Checkpoint; then: string }> {
-  const { git } = site.repository;
-  const now = await snapshotWith(site, checkpoint, true);
+): Promise<{ now: CheckpointFiles; then: string }> {
+  const { git } = checkout;
+  const now = await snapshotIncluding(checkout, checkpoint, true);
   const [changes, wasLeftOut, isHidden] = await Promise.all([
     differences(git, now.commit, checkpoint),
     leftOutOf(git, checkpoint),
-    site.store.hiddenIn(),
+    checkout.store.hiddenIn(),
   ]);
-  const ignored = changes.every((change) => change.new)
-    ? undefined
-    : await ignoredBy(git, checkpoint, now.commit);
+  const deletesFiles = changes.some((change) => !change.new);
+  const ignored = deletesFiles ? await ignoredBy(git, checkpoint, now.commit) : undefined;
   const spared = changes.filter(
     ({ path, new: was }) => isHidden(path) || wasLeftOut(path) || (!was && ignored?.has(path)),
   );
-  if (spared.length === 0) return { now, then: checkpoint };
-  return { now, then: await amend(git, checkpoint, (indexed) => stage(indexed, spared, "old")) };
+  return { now, then: await withoutChanges(git, checkpoint, spared) };
 }
 
 /** The files of `now` that the checkpoint's own `.gitignore` files cover. */
@@ -139,23 +169,25 @@ function ignoredBy(git: Git, checkpoint: string, now: string): Promise<Set<strin
     await mkdir(rules);
     await indexed.run(["read-tree", checkpoint]);
     const { stdout: input } = await indexed.run(["ls-files", "-z", ":(glob)**/.gitignore"]);
-    await indexed.run(["checkout-index", `--prefix=${rules.replaceAll(sep, "/")}/`, "-z", "--stdin"], {
-      input,
-    });
+    await checkOutInto(indexed, rules, input);
     await indexed.run(["read-tree", now]);
     const list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
     return new Set(await indexed.fields(list, { env: { GIT_WORK_TREE: rules } }));
   });
 }
 
-/** A snapshot that also holds those of `commit`'s files which are on disk, but which a snapshot now passes over. */
-export async function snapshotWith(site: Site, commit: string, limitsTotal = false): Promise<Checkpoint> {
-  const { git, top } = site.repository;
-  const { store } = site;
+/** Takes a snapshot that also includes the files of `commit` that are on disk but that a snapshot would now skip. */
+export async function snapshotIncluding(
+  checkout: UserCheckout,
+  commit: string,
+  limitsTotal = false,
+): Promise<CheckpointFiles> {
+  const { git, top } = checkout;
+  const { store } = checkout;
   const [now, isHidden] = await Promise.all([store.snapshotAround(top, limitsTotal), store.hiddenIn()]);
   const added = new Set<string>();
   for (const { path, old } of await differences(git, now.commit, commit)) {
-    if (!old && !isHidden(path) && (await stampOf(top, path))) added.add(path);
+    if (!old && !isHidden(path) && (await fingerprintOf(top, path))) added.add(path);
   }
   const leftOut = now.leftOut.map(({ path }) => path).filter((path) => !added.has(path));
   if (added.size === 0) return { commit: now.commit, leftOut };
@@ -163,44 +195,4 @@ export async function snapshotWith(site: Site, commit: string, limitsTotal = fal
   const add = (indexed: Git): Promise<unknown> =>
     indexed.run(["update-index", "--add", "-z", "--stdin"], { input });
   return { commit: await amend(git, now.commit, add), leftOut };
-}
-
-const CHECKPOINTS = "refs/skein/checkpoints/";
-const refsOf = (sessionId: string): string => `${CHECKPOINTS}${sessionId}/`;
-/** A name may itself be something that a Read rule hides. */
-const markOf = (path: string): string => createHash("sha256").update(path).digest("base64url").slice(0, 22);
-
-/** Keeps a checkpoint from `git gc`, with a note of the files that were there and that it does not hold. */
-export async function holdCheckpoint(
-  git: Git,
-  sessionId: string,
-  commit: string,
-  leftOut: string[] = [],
-): Promise<void> {
-  const lines = [`update ${refsOf(sessionId)}${commit} ${commit}\n`];
-  if (leftOut.length > 0) {
-    const note = await git.text(["hash-object", "-w", "--stdin"], {
-      input: leftOut.map(markOf).join("\n") + "\n",
-    });
-    lines.push(`update ${refsOf(sessionId)}${commit}-without-${note} ${note}\n`);
-  }
-  await git.run(["update-ref", "--stdin"], { input: lines.join("") });
-}
-
-/** Gives a test of whether a file was left out of a checkpoint. */
-export async function leftOutOf(git: Git, commit: string): Promise<(path: string) => boolean> {
-  const list = ["for-each-ref", "--format=%(objectname)", `${CHECKPOINTS}*/${commit}-without-*`];
-  const { stdout: input } = await git.run(list);
-  const marks = new Set((await git.text(["cat-file", "--batch"], { input })).split("\n"));
-  return (path) => marks.has(markOf(path));
-}
-
-/** The sessions that have worked in this repository, wherever its folder was at the time. */
-export async function sessionsIn(git: Git): Promise<Set<string>> {
-  const names = await git.text(["for-each-ref", "--format=%(refname:lstrip=3)", CHECKPOINTS]);
-  return new Set(names.match(/^[^/\n]+/gm));
-}
-
-export function forgetCheckpoints(git: Git, sessionId: string): Promise<void> {
-  return git.deleteRefs(refsOf(sessionId));
 }

@@ -13,7 +13,7 @@ export interface ProjectVersion {
   read(path: string): Promise<string>;
 }
 
-export interface ProjectVersions {
+interface ProjectVersions {
   before: ProjectVersion;
   after: ProjectVersion;
   /** The user's files on disk, ignored ones included. */
@@ -26,14 +26,17 @@ export interface PlannedInstall {
   folder: string;
   /** The file in `folder` without which the command cannot run. */
   manifest: string;
-  /** For the user's checkout. It adds to what is installed there. */
+  /** The command for the user's checkout. It adds to what is installed there. */
   command: string;
-  /** For a scratch worktree. Where the lockfile changed, it installs exactly what that says. */
+  /** The command for a scratch worktree. If the lockfile changed, it installs exactly what the lockfile says. */
   exact: string;
   isPython?: boolean;
 }
 
-/** Each has a command that may update the lockfile, one that must not, and one for a project that keeps none. */
+/**
+ * Each manager has three commands: one that may update the lockfile, one that must not, and one for a project without
+ * a lockfile.
+ */
 const NODE_MANAGERS = {
   npm: ["npm install", "npm ci", "npm install --no-package-lock"],
   pnpm: ["pnpm install --no-frozen-lockfile", "pnpm install --frozen-lockfile", "pnpm install --no-lockfile"],

@@ -5,17 +5,17 @@ import type { Git } from "../../platform/git/git.js";
 import { isInside } from "../../platform/paths.js";
 import type { Install } from "../../protocol/landing.js";
 import type { PlannedInstall, ProjectVersion } from "./install-commands.js";
-import type { Site } from "./user-checkout.js";
+import { UserCheckout } from "./user-checkout.js";
 
 const isWindows = process.platform === "win32";
 
 /** The installs that take the dependencies of the commit `from` to those of `to`. */
 export async function installsBetween(
-  { repository }: Site,
+  { git, top }: UserCheckout,
   from: string,
   to: string,
 ): Promise<PlannedInstall[]> {
-  const { git, top } = repository;
+  // The TOML parser is loaded only when a landing needs it.
   const { installsFor } = await import("./install-commands.js");
   const checkout: ProjectVersion = {
     list: (folder) => readdir(join(top, folder)).catch(() => []),
@@ -27,12 +27,12 @@ export async function installsBetween(
 
 /** What the user should run once a landing has changed their files from `from` to `to`. */
 export async function installsToOffer(
-  site: Site,
+  checkout: UserCheckout,
   from: string,
   to: string,
 ): Promise<{ installs?: Install[] }> {
-  const project = await site.subfolder();
-  const installs = (await installsBetween(site, from, to)).map(({ folder, command }) => ({
+  const project = await checkout.subfolder();
+  const installs = (await installsBetween(checkout, from, to)).map(({ folder, command }) => ({
     folder: relative(project, folder).replaceAll(sep, "/") || ".",
     command,
   }));

@@ -1,16 +1,16 @@
 import { join } from "node:path";
 import * as z from "zod";
-import type { Access } from "../../kernel/tools/access.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
+import type { Access } from "../../kernel/tools/access.js";
 import type { Place } from "../../kernel/tools/place.js";
 import { defineHostTool, type HostContext, type HostTool } from "../../kernel/tools/tool.js";
 import { differences } from "../../platform/git/trees.js";
-import type { LandingOutcome, LandingRequest } from "../../protocol/landing.js";
-import { checksOf } from "./land.js";
-import { trim } from "./merge.js";
+import type { LandingRequest } from "../../protocol/landing.js";
+import { checksOf, type Permits } from "./land.js";
+import { withoutLeftOut } from "./merge.js";
 import { landResult } from "./messages.js";
-import type { LandingRuns } from "./session-landings.js";
-import { Refusal, type Site } from "./user-checkout.js";
+import { SessionLandings } from "./session-landings.js";
+import { Refusal } from "./user-checkout.js";
 
 const input = z.object({
   branches: z.array(z.string().min(1)).min(1).describe("The agents' branches, in the order to merge them."),
@@ -22,15 +22,38 @@ const input = z.object({
     ),
 });
 
-export type LandInput = z.infer<typeof input>;
+type LandInput = z.infer<typeof input>;
 
-export interface LandPort {
-  /** The files that would change, and the commands that would run. */
-  accesses(input: LandInput, place: Place): Promise<Access[]>;
-  land(input: LandInput, context: HostContext): Promise<LandingOutcome>;
-}
+/** The coordinator's tool. Files and commands that turn up after the call is allowed go through the gate too. */
+export function landTool(open: () => SessionLandings, gate: Gate): HostTool<LandInput> {
+  /** The files that the gate was shown for each list of branches. */
+  const listed = new Map<string, string[]>();
+  const files = (paths: string[]): Access => ({
+    kind: "land",
+    paths: paths.map((path) => join(open().checkout.top, path)),
+  });
 
-export function landTool(port: LandPort): HostTool<LandInput> {
+  function permitsFor({ branches }: LandInput, { agent: { agentId }, place, signal }: HostContext): Permits {
+    const clearedPaths = new Set(listed.get(JSON.stringify(branches)));
+    const clearedCommands = new Set<string>();
+    const clear = async (access: Access): Promise<void> => {
+      const permission = await gate.authorize({ agentId, tool: "Land", accesses: [access] }, signal);
+      if (!permission.allowed) throw new Refusal(permission.reason);
+    };
+    return {
+      async permit(command) {
+        if (!clearedCommands.has(command)) await clear(shell(command, place));
+        clearedCommands.add(command);
+      },
+      // The merge follows the user's renames, so it can reach files that no branch names.
+      async permitFiles(paths) {
+        const extra = paths.filter((path) => !clearedPaths.has(path));
+        if (extra.length > 0) await clear(files(extra));
+        for (const path of extra) clearedPaths.add(path);
+      },
+    };
+  }
+
   return defineHostTool({
     name: "Land",
     availability: { coordinator: "any-mode", subagents: "none", needs: "isRepository" },
@@ -41,10 +64,18 @@ export function landTool(port: LandPort): HostTool<LandInput> {
       "failed check changes nothing and names the branch at fault. Land related branches in one call, so that " +
       "they are tested together. Use this, never git merge or copying files, to bring in agents' work.",
     input,
-    access: (call, place) => port.accesses(call, place),
+    async access(call, place) {
+      const { checkout } = open();
+      const works = await withoutLeftOut(checkout.git, await checkout.landable(call.branches));
+      const changes = await Promise.all(works.map(({ base, tip }) => differences(checkout.git, base, tip)));
+      const paths = [...new Set(changes.flat().map(({ path }) => path))];
+      listed.set(JSON.stringify(call.branches), paths);
+      const checks = Object.values(checksOf(requestOf(call), checkout));
+      return [files(paths), ...checks.flatMap((check) => (check ? [shell(check, place)] : []))];
+    },
     subject: ({ branches }) => branches.join(" "),
     async run(call, context) {
-      const outcome = await port.land(call, context);
+      const outcome = await open().land(requestOf(call), permitsFor(call, context), context.signal);
       const count = outcome.status === "landed" ? outcome.files.length : undefined;
       const isError = outcome.status !== "landed" && outcome.status !== "empty";
       return { text: landResult(outcome), isError, view: { count } };
@@ -55,53 +86,10 @@ export function landTool(port: LandPort): HostTool<LandInput> {
 /** Only the user may replace or skip their check, so the model's is an addition to it. */
 const requestOf = ({ branches, check }: LandInput): LandingRequest => ({ branches, addedCheck: check });
 
-/** The check never runs in the sandbox, so a coordinator in a worktree gets no leave on that ground. */
+/**
+ * A check never runs in the sandbox, so the gate must not allow it as a sandboxed command of a coordinator in a
+ * worktree.
+ */
 function shell(command: string, place: Place): Access {
   return { kind: "shell", command, dialect: "bash", outsideSandbox: place.worktree !== undefined };
-}
-
-/** Landing for the coordinator. What turns up after the call has passed the gate goes through the gate too. */
-export function gatedLanding(site: Site, runs: LandingRuns, gate: Gate): LandPort {
-  const { git, top } = site.repository;
-  const listed = new Map<string, string[]>();
-  const files = (paths: string[]): Access => ({ kind: "land", paths: paths.map((path) => join(top, path)) });
-
-  return {
-    async accesses(input, place) {
-      const works = await trim(git, await site.landable(input.branches));
-      const changes = await Promise.all(works.map(({ base, tip }) => differences(git, base, tip)));
-      const paths = [...new Set(changes.flat().map(({ path }) => path))];
-      listed.set(JSON.stringify(input.branches), paths);
-      const checks = Object.values(checksOf(requestOf(input), site));
-      return [files(paths), ...checks.flatMap((check) => (check ? [shell(check, place)] : []))];
-    },
-
-    land(input, { agent, place, signal }) {
-      const clearedPaths = new Set(listed.get(JSON.stringify(input.branches)));
-      const clearedCommands = new Set<string>();
-      const clear = async (access: Access): Promise<void> => {
-        const permission = await gate.authorize(
-          { agentId: agent.agentId, tool: "Land", accesses: [access] },
-          signal,
-        );
-        if (!permission.allowed) throw new Refusal(permission.reason);
-      };
-      return runs.land(
-        requestOf(input),
-        {
-          async permit(command) {
-            if (!clearedCommands.has(command)) await clear(shell(command, place));
-            clearedCommands.add(command);
-          },
-          // The merge follows the user's renames, so it can reach files that no branch names.
-          async permitFiles(paths) {
-            const extra = paths.filter((path) => !clearedPaths.has(path));
-            if (extra.length > 0) await clear(files(extra));
-            for (const path of extra) clearedPaths.add(path);
-          },
-        },
-        signal,
-      );
-    },
-  };
 }

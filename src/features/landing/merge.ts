@@ -1,21 +1,35 @@
 import { asArgument, changesBetween, fileAt } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
-import { amend, differences, mergeOnto, stage, type Merge } from "../../platform/git/trees.js";
+import {
+  amend,
+  differences,
+  mergeOnto,
+  stage,
+  type Difference,
+  type Merge,
+} from "../../platform/git/trees.js";
 import { head } from "../../platform/text.js";
-import { pathsOf, someOf, type Comparison, type LandingOutcome } from "../../protocol/landing.js";
+import {
+  describeOutcome,
+  pathsOf,
+  someOf,
+  type Comparison,
+  type Culprit,
+  type LandingOutcome,
+} from "../../protocol/landing.js";
 import { ignoredAmong } from "../worktrees/index.js";
-import type { Site, Work } from "./user-checkout.js";
-import { look } from "./working-tree.js";
+import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
+import { statPath } from "./working-tree.js";
 
 const SHOWN_FILES = 10;
 const SHOWN_BYTES = 8000;
 /** Git labels each side with its commit, which tells Skein's markers from those that a project's own files hold. */
 const MARKER = "^(<{7,}|>{7,}) [0-9a-f]{40}";
 
-export type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
+type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
 
-/** `commits[n]` holds the start and the first `n` branches. It ends before a branch that conflicts. */
-export interface Stack {
+/** `commits[n]` holds the starting commit and the first `n` branches. The list ends before a branch that conflicts. */
+export interface MergedBranches {
   commits: string[];
   result: string;
   conflict?: Conflict;
@@ -24,7 +38,11 @@ export interface Stack {
 export const subjectFor = (branch: string): string => `Land ${branch}`;
 
 /** Merges each branch's work in order, one commit each. The commits descend from `start` alone. */
-export async function stack(git: Git, start: string, works: readonly Work[]): Promise<Stack> {
+export async function mergeInOrder(
+  git: Git,
+  start: string,
+  works: readonly BranchWork[],
+): Promise<MergedBranches> {
   const commits = [start];
   let result = start;
   for (const [index, work] of works.entries()) {
@@ -39,28 +57,27 @@ export async function stack(git: Git, start: string, works: readonly Work[]): Pr
   return { commits, result };
 }
 
+export function culpritOf({ branch, agentId }: BranchWork, alongside: readonly BranchWork[]): Culprit {
+  return { branch, agentId, alongside: alongside.map((other) => other.branch) };
+}
+
 async function explainConflict(
   git: Git,
   start: string,
-  earlier: Work[],
-  work: Work,
+  earlier: BranchWork[],
+  work: BranchWork,
   merge: Merge,
 ): Promise<Conflict> {
   const { conflicts: paths, reasons, tree } = merge;
   const withOthers = earlier.length > 0 && (await mergeOnto(git, start, work.base, work.tip)).clean;
-  const touching: Work[] = [];
+  const touching: BranchWork[] = [];
   for (const other of withOthers ? earlier : []) {
     const changed = await differences(git, other.base, other.tip);
     if (changed.some(({ path }) => paths.includes(path))) touching.push(other);
   }
-  const alongside = (withOthers && touching.length === 0 ? earlier : touching).map(({ branch }) => branch);
+  const alongside = withOthers && touching.length === 0 ? earlier : touching;
   const output = head([...reasons, await conflictingLines(git, tree, paths)].join("\n").trim(), SHOWN_BYTES);
-  return {
-    status: "conflict",
-    culprit: { branch: work.branch, agentId: work.agentId, alongside },
-    paths,
-    output,
-  };
+  return { status: "conflict", culprit: culpritOf(work, alongside), paths, output };
 }
 
 async function conflictingLines(git: Git, tree: string, paths: string[]): Promise<string> {
@@ -73,84 +90,61 @@ async function conflictingLines(git: Git, tree: string, paths: string[]): Promis
   return shown.join("\n");
 }
 
-/** A conflict that went back to its agent, and came back with the markers still in. */
-export async function unresolvedIn(git: Git, work: Work): Promise<Conflict | undefined> {
-  const touched = await git.fields([
-    "diff-tree",
-    "-r",
-    "-z",
-    "--name-only",
-    `-G${MARKER}`,
-    work.base,
-    work.tip,
-    "--",
-  ]);
+/** Finds conflict markers that an agent left in place after a conflict was sent back to it. */
+export async function unresolvedIn(git: Git, work: BranchWork): Promise<Conflict | undefined> {
+  const diff = ["diff-tree", "-r", "-z", "--name-only", `-G${MARKER}`];
+  const touched = await git.fields([...diff, work.base, work.tip, "--"]);
   if (touched.length === 0) return undefined;
-  const grep = [
-    "--literal-pathspecs",
-    "grep",
-    "-z",
-    "-l",
-    "--no-color",
-    "-E",
-    MARKER,
-    work.tip,
-    "--",
-    ...touched.map(asArgument),
-  ];
-  const paths = (await git.fields(grep, { tolerate: [1] })).map((found) => found.slice(work.tip.length + 1));
+  const grep = ["--literal-pathspecs", "grep", "-z", "-l", "--no-color", "-E", MARKER];
+  const found = await git.fields([...grep, work.tip, "--", ...touched.map(asArgument)], { tolerate: [1] });
+  const paths = found.map((name) => name.slice(work.tip.length + 1));
   if (paths.length === 0) return undefined;
   const lines = await conflictingLines(git, work.tip, paths);
   const output = head(`The branch still has conflict markers.\n${lines}`, SHOWN_BYTES);
-  return {
-    status: "conflict",
-    culprit: { branch: work.branch, agentId: work.agentId, alongside: [] },
-    paths,
-    output,
-  };
+  return { status: "conflict", culprit: culpritOf(work, []), paths, output };
 }
 
-/** The works without the files that the user left out. Leaving out a renamed file leaves out the rename. */
-export function trim(git: Git, works: readonly Work[]): Promise<Work[]> {
+/** Removes the changes to files that the user left out. Leaving out a renamed file leaves out the rename. */
+export function withoutLeftOut(git: Git, works: readonly BranchWork[]): Promise<BranchWork[]> {
   return Promise.all(works.map((work) => leaveOut(git, work, work.leftOut)));
 }
 
-async function leaveOut(git: Git, work: Work, paths: readonly string[] = []): Promise<Work> {
+async function leaveOut(git: Git, work: BranchWork, paths: readonly string[] = []): Promise<BranchWork> {
   if (paths.length === 0) return work;
   const files = await changesBetween(git, work.base, work.tip);
   const unwanted = new Set(files.filter(({ path }) => paths.includes(path)).flatMap(pathsOf));
-  if (unwanted.size === 0) return work;
+
   const reverted = (await differences(git, work.base, work.tip)).filter(({ path }) => unwanted.has(path));
-  return { ...work, tip: await amend(git, work.tip, (indexed) => stage(indexed, reverted, "old")) };
+  return { ...work, tip: await withoutChanges(git, work.tip, reverted) };
 }
 
-/** Protects the user's uncommitted files from changes that merge cleanly and would still remove them. */
+/** A commit like `commit`, with each of these changes reverted. */
+export async function withoutChanges(git: Git, commit: string, changes: Difference[]): Promise<string> {
+  return changes.length === 0 ? commit : amend(git, commit, (indexed) => stage(indexed, changes, "old"));
+}
 
 /**
  * In a commit, `git rm --cached` looks like a deletion. The agent did not delete a file that it still has and
  * now ignores, so the works come back without those deletions, and `notes` tell the user which they were.
  */
 export async function keepUntracked(
-  { store, repository: { git } }: Site,
-  whole: readonly Work[],
-): Promise<{ works: Work[]; notes: string[] }> {
-  const works: Work[] = [];
+  { store, git }: UserCheckout,
+  whole: readonly BranchWork[],
+): Promise<{ works: BranchWork[]; notes: string[] }> {
+  const works: BranchWork[] = [];
   const notes: string[] = [];
   for (const work of whole) {
     const record = await store.find(work.branch);
     const changes = (await store.hasFolder(record)) ? await differences(git, work.base, work.tip) : [];
     const onDisk: string[] = [];
     for (const { path } of changes.filter((change) => !change.new)) {
-      const found = await look(record.path, path);
+      const found = await statPath(record.path, path);
       if (found?.path === path && !found.stats.isDirectory()) onDisk.push(path);
     }
     const paths = new Set(await ignoredAmong(store.checkoutOf(record.slug).git, onDisk));
-    if (paths.size === 0) {
-      works.push(work);
-      continue;
-    }
     const kept = changes.filter(({ path }) => paths.has(path));
-    works.push({ ...work, tip: await amend(git, work.tip, (indexed) => stage(indexed, kept, "old")) });
+    works.push({ ...work, tip: await withoutChanges(git, work.tip, kept) });
+    if (paths.size === 0) continue;
     notes.push(
       `${work.branch} stops tracking ${someOf([...paths])}. Your copy stays on disk. If your checkout tracks it, run \`git rm --cached\` on it.`,
     );
@@ -177,4 +171,38 @@ export async function warnOfDroppedEdits(git: Git, { base, tip, files }: Compari
   return [
     `This landing deleted or reverted your uncommitted changes to ${someOf(dropped, 20)}. To get them back, undo it.`,
   ];
+}
+
+/** The checkout as it is, and as it would be with these branches landed. */
+export async function previewMerge(checkout: UserCheckout, branches: readonly string[]): Promise<Comparison> {
+  const { git } = checkout;
+  const [start, works] = await Promise.all([checkout.snapshot(), checkout.works(branches)]);
+  const kept = await keepUntracked(checkout, await withoutLeftOut(git, works));
+  const { result, conflict } = await mergeInOrder(git, start, kept.works);
+  if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
+  return checkout.compare(start, result);
+}
+
+/**
+ * Merges the user's files and the earlier branches into a branch's worktree, so that its agent can reproduce the
+ * failure and fix it. They become its base, so its work is still only its own. Returns the files left with conflict
+ * markers.
+ */
+export async function mergeIntoWorktree(
+  checkout: UserCheckout,
+  branch: string,
+  earlier: readonly string[],
+  toBranch: string | undefined,
+): Promise<string[]> {
+  const { git } = checkout;
+  const [work] = await checkout.landable([branch]);
+  if (!work || (await checkout.store.find(branch)).gone) throw new Refusal(`${branch} has landed since.`);
+  const records = await Promise.all(earlier.map((name) => checkout.store.find(name)));
+  const remaining = records.filter(({ gone }) => !gone).map((record) => record.branch);
+  const others = await withoutLeftOut(git, await checkout.works(remaining));
+  const { result: base } = await mergeInOrder(git, await checkout.startingCommit(toBranch), others);
+  const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
+  const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");
+  await checkout.store.rebase(branch, { base, tip });
+  return conflicts;
 }

@@ -9,7 +9,7 @@ import {
   type LineComment,
 } from "../../protocol/landing.js";
 
-export type Fault = Extract<LandingOutcome, { status: "conflict" | "check-failed" }>;
+type Fault = Extract<LandingOutcome, { status: "conflict" | "check-failed" }>;
 
 export function faultIn(outcome: LandingOutcome | undefined): Fault | undefined {
   return outcome?.status === "conflict" || outcome?.status === "check-failed" ? outcome : undefined;
@@ -25,7 +25,7 @@ export function commentsMessage(comments: readonly LineComment[]): string {
   ].join("\n\n");
 }
 
-/** For the agent at fault, whose worktree now also holds what its work was merged with. */
+/** The message for the agent at fault, whose worktree now also holds what its work was merged with. */
 export function sendBackMessage(
   fault: Fault,
   earlier: readonly string[],

@@ -4,41 +4,34 @@ import { checksAsText, type Landing, type LandingOutcome } from "../../protocol/
 import type { AgentNode } from "../../protocol/tree.js";
 import { ownFolderOf, type WorktreeStore } from "../worktrees/index.js";
 import { installsToOffer } from "./installs.js";
-import { compare } from "./land.js";
 import { subjectFor } from "./merge.js";
 import { findLanding } from "./undo-log.js";
-import type { Site, Work } from "./user-checkout.js";
+import { UserCheckout, type BranchWork } from "./user-checkout.js";
 
 /** What became of a landing whose end was never recorded. Call it once the checkout has been recovered. */
-export async function afterCrash(
-  site: Site,
+export async function outcomeAfterCrash(
+  checkout: UserCheckout,
   landing: Landing,
-): Promise<{ outcome: LandingOutcome; works: Work[] }> {
-  const { repository } = site;
-  const { git } = repository;
+): Promise<{ outcome: LandingOutcome; works: BranchWork[] }> {
+  const { git } = checkout;
   const { landingId, branches, toBranch } = landing;
   const passed = checksAsText(landing);
-  const entry = await findLanding(repository, landingId);
+  const entry = await findLanding(checkout.store.repository, landingId);
   if (entry) {
     const { before, after, works, differs = false } = entry;
-    const [offer, comparison] = await Promise.all([
-      installsToOffer(site, before, after),
-      compare(git, before, after),
-    ]);
+    const [offer, comparison] = [
+      await installsToOffer(checkout, before, after),
+      await checkout.compare(before, after),
+    ];
     return { works, outcome: { status: "landed", passed, differs, ...offer, ...comparison } };
   }
   const tip = toBranch && (await git.resolve(`refs/heads/${toBranch}`));
   const base = tip && (await git.resolve(`${tip}~${branches.length}`));
   if (tip && base) {
-    const subjects = await git.text([
-      "rev-list",
-      "--reverse",
-      "--no-commit-header",
-      "--format=%s",
-      `${base}..${tip}`,
-    ]);
+    const listSubjects = ["rev-list", "--reverse", "--no-commit-header", "--format=%s"];
+    const subjects = await git.text([...listSubjects, `${base}..${tip}`]);
     if (subjects === branches.map(subjectFor).join("\n")) {
-      const comparison = await compare(git, base, tip);
+      const comparison = await checkout.compare(base, tip);
       return { works: [], outcome: { status: "landed", passed, differs: false, toBranch, ...comparison } };
     }
   }
@@ -46,10 +39,10 @@ export async function afterCrash(
 }
 
 /**
- * Brings the journal in line with what `skein land`, `skein undo` and `skein worktrees` have done to this session's
- * worktrees. Returns the agents whose worktree was not as the journal had it.
+ * Records in the journal what `skein land`, `skein undo` and `skein worktrees` have done to this session's worktrees.
+ * Returns the ids of the agents whose worktree had changed.
  */
-export async function followOtherProcesses(store: WorktreeStore, journal: Journal): Promise<AgentNode[]> {
+export async function recordOutsideChanges(store: WorktreeStore, journal: Journal): Promise<string[]> {
   const moved: AgentNode[] = [];
   for (const { agentId } of journal.tree.agents) {
     const folder = ownFolderOf(journal.tree, journal.agent(agentId));
@@ -71,5 +64,5 @@ export async function followOtherProcesses(store: WorktreeStore, journal: Journa
     if (!(await findLanding(store.repository, landingId)))
       journal.record({ type: "landing.undone", landingId, agentIds: back.map(({ agentId }) => agentId) });
   }
-  return moved;
+  return moved.map(({ agentId }) => agentId);
 }

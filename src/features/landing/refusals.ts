@@ -6,8 +6,8 @@ import type { Repository } from "../../platform/git/repository.js";
 import type { Difference } from "../../platform/git/trees.js";
 import { someOf } from "../../protocol/landing.js";
 import { BRANCH_FOLDER } from "../worktrees/index.js";
-import { Refusal, type Site } from "./user-checkout.js";
-import { filesUnder, look } from "./working-tree.js";
+import { Refusal, UserCheckout } from "./user-checkout.js";
+import { filesUnder, statPath } from "./working-tree.js";
 
 const OPERATIONS = [
   ["MERGE_HEAD", "merge"],
@@ -48,8 +48,8 @@ export async function refuseBranchName(git: Git, name: string): Promise<void> {
 }
 
 /** Refuses changes that would destroy something which no snapshot holds, or that cannot be written. */
-export async function refuseObstacles(site: Site, changes: readonly Difference[]): Promise<void> {
-  const { top } = site.repository;
+export async function refuseObstacles(checkout: UserCheckout, changes: readonly Difference[]): Promise<void> {
+  const { top } = checkout;
   const refuse = (found: readonly Difference[], say: (paths: string) => string): void => {
     if (found.length > 0) throw new Refusal(say(someOf(found.map(({ path }) => path))));
   };
@@ -63,14 +63,14 @@ export async function refuseObstacles(site: Site, changes: readonly Difference[]
   );
 
   const unsaved = await Promise.all(
-    site.surroundings.unsavedFiles().map((path) => realpath(path).catch(() => path)),
+    checkout.options.unsavedFiles().map((path) => realpath(path).catch(() => path)),
   );
   refuse(
     changes.filter(({ path }) => unsaved.includes(join(top, path))),
     (paths) => `The editor has unsaved changes to ${paths}. Save or revert them, then try again.`,
   );
 
-  const { store } = site;
+  const { store } = checkout;
   const isHidden = await store.hiddenIn();
   const hidden = changes.filter(({ path }) => isHidden(path));
   const unseen = hidden.length > 0 ? (await store.snapshotAround(top)).leftOut : [];
@@ -81,7 +81,7 @@ export async function refuseObstacles(site: Site, changes: readonly Difference[]
   );
 
   const absent: Difference[] = [];
-  for (const change of changes) if (change.old && !(await look(top, change.path))) absent.push(change);
+  for (const change of changes) if (change.old && !(await statPath(top, change.path))) absent.push(change);
   refuse(
     absent,
     (paths) => `${paths} is not on disk, as in a sparse checkout. Check it out, or land on a branch.`,
@@ -94,7 +94,7 @@ export async function refuseObstacles(site: Site, changes: readonly Difference[]
   );
 }
 
-/** Files that stand where new ones must go, and are not being deleted. */
+/** Finds the files that are where new ones must go, and that the change does not delete. */
 async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
   const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
   const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
@@ -102,11 +102,13 @@ async function inTheWay(top: string, changes: readonly Difference[]): Promise<st
   const isDeleted = async (path: string): Promise<boolean> => {
     if (deleted.has(path)) return true;
     const twin = byLowerCase.get(path.toLowerCase());
-    return twin !== undefined && (await look(top, twin))?.stats.ino === (await look(top, path))?.stats.ino;
+    return (
+      twin !== undefined && (await statPath(top, twin))?.stats.ino === (await statPath(top, path))?.stats.ino
+    );
   };
   const found = new Set<string>();
   for (const change of changes.filter(({ old }) => !old)) {
-    const there = await look(top, change.path);
+    const there = await statPath(top, change.path);
     if (!there) continue;
     for (const path of there.stats.isDirectory() ? await filesUnder(top, there.path) : [there.path]) {
       if (!(await isDeleted(path))) found.add(path);

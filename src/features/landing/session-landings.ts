@@ -1,130 +1,147 @@
 import { randomUUID } from "node:crypto";
-import type { Journal } from "../../kernel/journal/journal.js";
+import { Journal } from "../../kernel/journal/journal.js";
 import type { Inboxes } from "../../kernel/session/feature.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import type { Landing, LandingOutcome, LandingRequest } from "../../protocol/landing.js";
-import { recover } from "./apply.js";
-import type { ChangeWatch } from "./change-tracker.js";
-import type { RunCheck } from "./check.js";
-import { catchUp, checksOf, land, type Order } from "./land.js";
+import type { Landing, LandingOutcome, LandingRequest, LandingStep } from "../../protocol/landing.js";
+import { recoverInterrupted } from "./apply.js";
+import { ChangeTracker } from "./change-tracker.js";
+import { checkRunner } from "./check.js";
+import { Checkpoints } from "./checkpoints.js";
+import { checksOf, land, type Permits } from "./land.js";
+import { mergeIntoWorktree } from "./merge.js";
 import { faultIn, sendBackMessage } from "./messages.js";
-import { afterCrash } from "./reconcile-journal.js";
+import { outcomeAfterCrash, recordOutsideChanges } from "./reconcile-journal.js";
 import { undo } from "./undo.js";
-import { Refusal, type Site, type Work } from "./user-checkout.js";
+import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
 
-export type Permits = Pick<Order, "permit" | "permitFiles">;
+const agentsOf = (works: readonly BranchWork[]): string[] => works.flatMap(({ agentId }) => agentId ?? []);
 
-const agentsOf = (works: readonly Work[]): string[] => works.flatMap(({ agentId }) => agentId ?? []);
-
-/** A session's landings, one at a time, each told in the journal. */
-export class LandingRuns {
+/** Runs a session's landings, undos and send-backs one at a time, and records each in the journal. */
+export class SessionLandings {
+  readonly changes: ChangeTracker;
+  readonly checkpoints: Checkpoints;
   private current: { stop: AbortController; done: Promise<unknown> } | undefined;
 
   constructor(
-    private readonly site: Site,
-    private readonly journal: Journal,
-    private readonly inboxes: Inboxes,
-    private readonly watch: ChangeWatch,
-    private readonly run: RunCheck,
-  ) {}
-
-  get isUnderWay(): boolean {
-    return this.current !== undefined;
+    readonly checkout: UserCheckout,
+    readonly journal: Journal,
+    readonly inboxes: Inboxes,
+  ) {
+    this.changes = new ChangeTracker(checkout, journal, inboxes);
+    this.checkpoints = new Checkpoints(checkout, journal);
   }
 
-  /** Without `permits` the user asked for it, and nothing needs the gate. */
+  /** Finishes or rolls back what a crash interrupted, and brings the journal up to date with the repository. */
+  async start(): Promise<void> {
+    const { journal, checkout } = this;
+    try {
+      await recoverInterrupted(checkout);
+      for (const landing of journal.tree.landing.landings.filter(({ outcome }) => !outcome)) {
+        const { works, outcome } = await outcomeAfterCrash(checkout, landing);
+        journal.record({
+          type: "landing.ended",
+          landingId: landing.landingId,
+          agentIds: agentsOf(works),
+          outcome,
+        });
+      }
+    } catch (error) {
+      journal.notice("error", messageOf(error));
+    }
+    await this.followOtherProcesses();
+    await this.changes.refresh(journal.tree.agents.map(({ agentId }) => agentId));
+  }
+
+  async followOtherProcesses(): Promise<void> {
+    if (this.current) return;
+    try {
+      await this.changes.refresh(await recordOutsideChanges(this.checkout.store, this.journal));
+    } catch (error) {
+      this.checkout.warn(`The agents' worktrees could not be read: ${messageOf(error)}`);
+    }
+  }
+
+  /** The coordinator's landing has `permits`. The user's has none, because it needs no permission. */
   land(request: LandingRequest, permits?: Permits, signal?: AbortSignal): Promise<LandingOutcome> {
-    return this.alone(signal, async (signal) => {
-      const { journal, site } = this;
-      const records = await site.find(request.branches);
+    return this.oneAtATime(signal, async (signal) => {
+      const { journal, checkout } = this;
+      const records = await checkout.find(request.branches);
       const branches = [...new Set(records.map(({ branch }) => branch))];
       const landingId = randomUUID();
-      const checks = checksOf(request, site);
+      const checks = checksOf(request, checkout);
       const by = permits ? "coordinator" : "user";
       journal.record({ type: "landing.started", landingId, by, ...request, branches, ...checks });
 
-      let works: Work[] = [];
+      const run = checkRunner(checkout.options, journal);
+      const onStep = (step: LandingStep): void =>
+        journal.record({ type: "landing.progressed", landingId, step });
+      let works: BranchWork[] = [];
       let outcome: LandingOutcome;
       try {
         await journal.flush();
-        works = await site.landable(branches);
-        outcome = await land(site, {
-          ...request,
-          ...permits,
-          landingId,
-          works,
-          run: this.run,
-          onStep: (step) => journal.record({ type: "landing.progressed", landingId, step }),
-          signal,
-        });
+        works = await checkout.landable(branches);
+        outcome = await land(checkout, { ...request, ...permits, landingId, works, run, onStep, signal });
       } catch (error) {
-        outcome = {
-          status: "refused",
-          reason: signal.aborted ? "The landing was cancelled." : messageOf(error),
-        };
+        const reason = signal.aborted ? "The landing was cancelled." : messageOf(error);
+        outcome = { status: "refused", reason };
       }
       journal.record({ type: "landing.ended", landingId, agentIds: agentsOf(works), outcome });
-      if (outcome.status === "landed" || outcome.status === "empty") await this.refresh(agentsOf(works));
+      if (outcome.status === "landed" || outcome.status === "empty")
+        await this.changes.refresh(agentsOf(works));
       return outcome;
     });
   }
 
-  undo(): Promise<Work[]> {
-    return this.alone(undefined, async (signal) => {
-      const { landingId, works } = await undo(this.site, signal);
-      const agentIds = agentsOf(await this.site.works(works.map(({ branch }) => branch)).catch(() => []));
+  /** Resolves to the branches of the landing that it undid. */
+  undo(): Promise<string[]> {
+    return this.oneAtATime(undefined, async (signal) => {
+      const { landingId, branches } = await undo(this.checkout, signal);
+      const agentIds = agentsOf(await this.checkout.works(branches).catch(() => []));
       this.journal.record({ type: "landing.undone", landingId, agentIds });
-      await this.refresh(agentIds);
-      return works;
+      await this.changes.refresh(agentIds);
+      return branches;
     });
   }
 
-  /** Without `wakes`, the failure waits for a message that is about to wake the agent. */
+  /** Gives a failure to the agent at fault. Without `wakes`, it waits for a message that is about to wake the agent. */
   sendBack({ landingId, outcome, branches, toBranch }: Landing, wakes: boolean): Promise<void> {
-    return this.alone(undefined, async () => {
+    return this.oneAtATime(undefined, async () => {
       const fault = faultIn(outcome);
       const { branch, agentId } = fault?.culprit ?? {};
       if (!fault || !branch || !agentId)
         throw new UsageError("No agent of this session is at fault in that landing.");
       const earlier = branches.slice(0, branches.indexOf(branch));
-      const marked = await catchUp(this.site, branch, earlier, toBranch);
+      const marked = await mergeIntoWorktree(this.checkout, branch, earlier, toBranch);
       const conflicts = marked.length === 0 && fault.status === "conflict" ? fault.paths : marked;
-      await this.refresh([agentId]);
+      await this.changes.refresh([agentId]);
       this.journal.record({ type: "landing.sentBack", landingId });
-      this.inboxes.deliver(
-        agentId,
-        { kind: "note", text: sendBackMessage(fault, earlier, conflicts) },
-        wakes,
-      );
+      const text = sendBackMessage(fault, earlier, conflicts);
+      this.inboxes.deliver(agentId, { kind: "note", text }, wakes);
     });
   }
 
-  /** Settles what a process that died was writing, and gives this session's cut-off landing its true outcome. */
-  async recover(): Promise<void> {
-    const { journal, site } = this;
-    await recover(site);
-    for (const landing of journal.tree.landing.landings.filter(({ outcome }) => !outcome)) {
-      const { works, outcome } = await afterCrash(site, landing);
-      journal.record({
-        type: "landing.ended",
-        landingId: landing.landingId,
-        agentIds: agentsOf(works),
-        outcome,
-      });
-    }
+  /** When the coordinator writes to an agent whose branch last failed to land, the failure goes with the message. */
+  async attachFailure(message: unknown): Promise<void> {
+    const { agents, landing } = this.journal.tree;
+    const to = typeof message === "object" && message && "to" in message ? message.to : undefined;
+    const recipient = agents.findLast(({ agentId, name }) => to === agentId || (name && to === name));
+    if (!recipient?.worktree) return;
+    const { agentId, worktree } = recipient;
+    const latest = landing.landings.findLast(({ branches }) => branches.includes(worktree.branch));
+    if (!latest || latest.sentBack || faultIn(latest.outcome)?.culprit?.agentId !== agentId) return;
+    await this.sendBack(latest, false).catch((error: unknown) => {
+      const text = `The failure could not go back to its agent: ${messageOf(error)}`;
+      this.journal.notice("warning", text, agentId);
+    });
   }
 
-  /** Resolves when the one under way has ended. */
+  /** Resolves when the running landing has ended. */
   async cancel(): Promise<void> {
     this.current?.stop.abort();
     await this.current?.done;
   }
 
-  private async refresh(agentIds: string[]): Promise<void> {
-    await Promise.all(agentIds.map((agentId) => this.watch.refresh(agentId)));
-  }
-
-  private async alone<T>(
+  private async oneAtATime<T>(
     outer: AbortSignal | undefined,
     work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {

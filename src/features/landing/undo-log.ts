@@ -1,6 +1,7 @@
 /**
- * What Skein has written into a checkout, kept in that checkout's git folder. `pending` is the change under way,
- * and each numbered folder a landing that can be undone. Each holds `entry.json` and the originals in `old`.
+ * The record of what Skein has written into a checkout, kept in that checkout's git folder. The folder `pending` holds
+ * the change in progress, and each numbered folder a landing that can be undone. Each has an `entry.json`, and the
+ * original files under `old`.
  */
 import { readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -14,13 +15,13 @@ const entrySchema = z.object({
   version: z.literal(1),
   id: z.string(),
   kind: z.enum(["landing", "undo", "restore"]),
-  /** Every file is in place. After a crash, what is written is completed, and anything else is rolled back. */
+  /** True once every file is in place. After a crash, such a change is completed, and any other is rolled back. */
   written: z.boolean(),
   /** The tree is not the one that was checked. */
   differs: z.boolean().optional(),
   before: z.string(),
   after: z.string(),
-  /** `old` and `new` are stamps of the file on disk; `blob` is what git made of the old one. */
+  /** `old` and `new` are fingerprints of the file on disk. `blob` is the old file's mode and id in git. */
   steps: z.array(
     z.object({
       path: z.string(),
@@ -37,14 +38,14 @@ const entrySchema = z.object({
 });
 
 export type Entry = z.infer<typeof entrySchema>;
-export type Step = Entry["steps"][number];
-export type FiledEntry = Entry & { folder: string };
 
-export const ledgerOf = ({ gitDir }: Repository): string => join(gitDir, "skein", "landings");
-export const pendingIn = (repository: Repository): string => join(ledgerOf(repository), "pending");
+export type StoredEntry = Entry & { folder: string };
+
+export const undoLogFolder = ({ gitDir }: Repository): string => join(gitDir, "skein", "landings");
+export const pendingFolder = (repository: Repository): string => join(undoLogFolder(repository), "pending");
 export const undoRef = (id: string): string => `refs/skein/undo/${id}`;
 
-export async function readEntry(folder: string): Promise<FiledEntry | undefined> {
+export async function readEntry(folder: string): Promise<StoredEntry | undefined> {
   const file = join(folder, "entry.json");
   const text = await unlessMissing(readFile(file, "utf8"));
   if (text === undefined) return undefined;
@@ -63,27 +64,27 @@ export async function writeEntry(folder: string, entry: Entry): Promise<void> {
 }
 
 async function numbers(repository: Repository): Promise<number[]> {
-  const names = (await unlessMissing(readdir(ledgerOf(repository)))) ?? [];
+  const names = (await unlessMissing(readdir(undoLogFolder(repository)))) ?? [];
   return names
     .filter((name) => /^\d+$/.test(name))
     .map(Number)
     .sort((a, b) => a - b);
 }
 
-/** The latest that can be undone, or the one with this id. */
-export async function findLanding(repository: Repository, id?: string): Promise<FiledEntry | undefined> {
+/** Finds the latest landing that can be undone, or the one with this id. */
+export async function findLanding(repository: Repository, id?: string): Promise<StoredEntry | undefined> {
   for (const number of (await numbers(repository)).reverse()) {
-    const entry = await readEntry(join(ledgerOf(repository), String(number)));
+    const entry = await readEntry(join(undoLogFolder(repository), String(number)));
     if (entry && (id === undefined || id === entry.id)) return entry;
   }
   return undefined;
 }
 
-/** Makes the pending landing the latest, and lets the oldest go. */
-export async function filePending(repository: Repository): Promise<void> {
+/** Makes the pending landing the latest one, and deletes the oldest beyond the limit. */
+export async function keepPendingForUndo(repository: Repository): Promise<void> {
   const taken = await numbers(repository);
-  const folderOf = (number: number): string => join(ledgerOf(repository), String(number));
-  await rename(pendingIn(repository), folderOf((taken.at(-1) ?? 0) + 1));
+  const folderOf = (number: number): string => join(undoLogFolder(repository), String(number));
+  await rename(pendingFolder(repository), folderOf((taken.at(-1) ?? 0) + 1));
   for (const number of taken.slice(0, 1 - KEPT_LANDINGS)) await dropEntry(repository, folderOf(number));
 }
 

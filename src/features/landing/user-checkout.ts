@@ -1,12 +1,18 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, relative } from "node:path";
 import type { Settings } from "../../kernel/setup/settings.js";
+import type { ProjectOptions, Setup } from "../../kernel/setup/setup.js";
+import type { Environment } from "../../platform/environment.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import type { Repository } from "../../platform/git/repository.js";
+import { changesBetween } from "../../platform/git/changes.js";
+import { Git } from "../../platform/git/git.js";
 import { isInside } from "../../platform/paths.js";
-import { someOf, type LeftBehind } from "../../protocol/landing.js";
+import { someOf, type Comparison, type LeftBehind } from "../../protocol/landing.js";
+import { homesOf } from "../config/index.js";
 import {
   GitDirectories,
+  hiddenBy,
+  openWorktreeStore,
   resolveLinks,
   slugIn,
   type WorktreeRecord,
@@ -14,58 +20,89 @@ import {
 } from "../worktrees/index.js";
 
 /** A branch as it is at one moment. Its work is the difference from `base` to `tip`. */
-export interface Work {
+export interface BranchWork {
   branch: string;
   base: string;
   tip: string;
-  /** Set if an agent of the session that is landing it made it. */
+  /** Set if the branch belongs to an agent of the session that is landing it. */
   agentId?: string;
-  /** Files of it that the user wants no landing to take. */
+  /** The files that the user left out in review. */
   leftOut?: string[];
   leftBehind?: LeftBehind[];
 }
 
-export interface Surroundings {
+interface CheckoutOptions {
   cwd: string;
-  env: Record<string, string | undefined>;
+  env: Environment;
   sessionId?: string;
   settings: () => Settings;
-  /** Absolute paths. */
+  /** The absolute paths of the files with unsaved changes in the editor. */
   unsavedFiles: () => string[];
   warn: (text: string) => void;
 }
 
-/** The user's checkout, and the worktrees around it. */
-export class Site {
-  readonly repository: Repository;
+/** Opens a project's checkout without a session. */
+export async function openCheckout(
+  { cwd, env = process.env }: ProjectOptions,
+  { settings, rules }: Pick<Setup, "settings" | "rules">,
+  { unsavedFiles = () => [], warn = () => undefined }: Partial<CheckoutOptions> = {},
+): Promise<UserCheckout> {
+  const options = { cwd, env, settings: () => settings, unsavedFiles, warn };
+  const { skeinHome } = homesOf(env);
+  const store = await openWorktreeStore({
+    ...options,
+    skeinHome,
+    hiddenPaths: () => hiddenBy(rules, cwd, env),
+  });
+  return new UserCheckout(store, options);
+}
+
+/** The checkout that work lands in, with the agents' worktrees that the work comes from. */
+export class UserCheckout {
+  readonly git: Git;
+  readonly top: string;
+  readonly warn: (text: string) => void;
 
   constructor(
     readonly store: WorktreeStore,
-    readonly surroundings: Surroundings,
+    readonly options: CheckoutOptions,
   ) {
-    this.repository = store.repository;
+    this.git = store.repository.git;
+    this.top = store.repository.top;
+    this.warn = options.warn;
   }
 
   /** The project's folder, from the top of the checkout. */
   async subfolder(): Promise<string> {
-    return relative(this.repository.top, await realpath(this.surroundings.cwd));
+    return relative(this.top, await realpath(this.options.cwd));
   }
 
-  /** A commit with all that the checkout holds now. */
+  /** Commits everything that the checkout holds now, without moving HEAD or the index. */
   async snapshot(): Promise<string> {
-    return (await this.store.snapshotAround(this.repository.top)).commit;
+    return (await this.store.snapshotAround(this.top)).commit;
+  }
+
+  /** What a landing merges onto. A new branch starts at HEAD, so that it gets no uncommitted files. */
+  async startingCommit(toBranch: string | undefined): Promise<string> {
+    const commit = await (toBranch === undefined ? this.snapshot() : this.git.resolve("HEAD"));
+    if (commit) return commit;
+    throw new Refusal("There is no commit to branch from yet. Commit first, or land in the working tree.");
+  }
+
+  async compare(base: string, tip: string): Promise<Comparison> {
+    return { base, tip, files: await changesBetween(this.git, base, tip) };
   }
 
   /** What these branches hold now, uncommitted work included. Each counts once. */
-  async works(branches: readonly string[]): Promise<Work[]> {
+  async works(branches: readonly string[]): Promise<BranchWork[]> {
     const works = await Promise.all(branches.map((branch) => this.work(branch)));
     return works.filter((work, at) => works.findIndex(({ branch }) => branch === work.branch) === at);
   }
 
-  /** Rejects with a `UsageError` unless there is a branch, and each is an agent's. */
+  /** Looks up agents' branches. Rejects with a `UsageError` if the list is empty or a branch is no agent's. */
   async find(branches: readonly string[]): Promise<WorktreeRecord[]> {
     if (branches.length === 0) throw new UsageError("Name at least one branch to land.");
-    const { top } = this.repository;
+    const { top } = this;
     const own = branches.find((name) => slugIn(name) === basename(top));
     // A worktree has a git directory of its own, so its repository may not know the branch as an agent's.
     if (own && (dirname(top) === this.store.root || (await new GitDirectories(top).borrowedFrom())))
@@ -73,15 +110,15 @@ export class Site {
     return Promise.all(branches.map((name) => this.store.find(name)));
   }
 
-  /** As `works`, but refuses what is not finished or not meant to land. */
-  async landable(branches: readonly string[]): Promise<Work[]> {
+  /** Like `works`, but refuses a branch that is unfinished or is not meant to land. */
+  async landable(branches: readonly string[]): Promise<BranchWork[]> {
     for (const { branch, throwaway, gone } of await this.find(branches)) {
       if (throwaway) throw new Refusal(`${branch} is a verifier's throwaway copy. Nothing lands from it.`);
       if (await this.store.isWorking(branch)) {
         throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
       }
       if (gone === "landed")
-        this.surroundings.warn(
+        this.warn(
           `${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`,
         );
     }
@@ -90,10 +127,12 @@ export class Site {
     return works;
   }
 
-  /** Refuses work that the user has discarded or trimmed since it was read, or has edited without saving. */
-  async refuseChanged(works: readonly Work[]): Promise<void> {
+  /**
+   * Refuses if, since the work was read, the user has discarded it, left out other files, or has unsaved edits in it.
+   */
+  async refuseChanged(works: readonly BranchWork[]): Promise<void> {
     const unsaved = await Promise.all(
-      this.surroundings.unsavedFiles().map((file) => resolveLinks(file).catch(() => file)),
+      this.options.unsavedFiles().map((file) => resolveLinks(file).catch(() => file)),
     );
     for (const work of works) {
       const { branch, gone, leftOut, path } = await this.store.find(work.branch);
@@ -112,55 +151,53 @@ export class Site {
   }
 
   /** Removes landed worktrees, or moves the base of one that has newer work. It may be called twice. */
-  retire(works: readonly Work[]): Promise<void> {
-    return this.tidy("landing", works, async ({ branch, tip }) => {
+  removeLanded(works: readonly BranchWork[]): Promise<void> {
+    return this.updateWorktrees("landing", works, async ({ branch, tip }) => {
       const { removed, unlanded } = await this.store.landed(branch, tip);
       if (unlanded)
-        this.surroundings.warn(
+        this.warn(
           `The worktree of ${branch} stays, since it also holds ${someOf(unlanded)}. Copy what you need from it, then discard it.`,
         );
       else if (!removed)
-        this.surroundings.warn(
+        this.warn(
           `The worktree of ${branch} stays, since work went on in it during the landing. Land it again to take that too.`,
         );
     });
   }
 
   /** Makes work landable again after an undo. It may be called twice. */
-  reinstate(works: readonly Work[]): Promise<void> {
-    return this.tidy("undo", works, ({ branch, base, tip }) =>
+  restoreUndone(works: readonly BranchWork[]): Promise<void> {
+    return this.updateWorktrees("undo", works, ({ branch, base, tip }) =>
       this.store.restore(branch, { base, tip }).catch(async (cause: unknown) => {
         // Its session may have been pruned. The undo point is about to go, and must not take the work with it.
         const kept = `${branch}-undone-${tip.slice(0, 7)}`;
-        await this.repository.git.run(["update-ref", `refs/heads/${kept}`, tip]);
+        await this.git.run(["update-ref", `refs/heads/${kept}`, tip]);
         throw new Error(`its worktree cannot be restored, so its work is on the branch ${kept}.`, { cause });
       }),
     );
   }
 
-  /** The result is in place whatever happens to the worktrees, so a failure here must not read as its failure. */
-  private async tidy(
-    deed: string,
-    works: readonly Work[],
-    step: (work: Work) => Promise<unknown>,
+  /** The user's files are already written, so a failure to update a worktree is only a warning. */
+  private async updateWorktrees(
+    action: string,
+    works: readonly BranchWork[],
+    step: (work: BranchWork) => Promise<unknown>,
   ): Promise<void> {
     for (const work of works) {
       await step(work).catch((error: unknown) =>
-        this.surroundings.warn(
-          `The ${deed} is done, but ${work.branch} could not be brought in line: ${messageOf(error)}`,
-        ),
+        this.warn(`The ${action} is done, but ${work.branch} could not be updated: ${messageOf(error)}`),
       );
     }
   }
 
-  private async work(name: string): Promise<Work> {
+  async work(name: string): Promise<BranchWork> {
     const record = await this.store.find(name);
     const { branch, gone, sessionId, agentId, leftOut } = record;
     if (gone === "discarded") throw new Refusal(`${branch} was discarded. Restore it first.`);
     const { base, tip, leftBehind } = gone
       ? { base: record.base, tip: record.base, leftBehind: [] }
       : await this.store.work(branch);
-    const isOwn = sessionId === this.surroundings.sessionId;
+    const isOwn = sessionId === this.options.sessionId;
     return { branch, base, tip, leftOut, leftBehind, agentId: isOwn ? agentId : undefined };
   }
 }

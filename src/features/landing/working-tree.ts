@@ -2,8 +2,9 @@
 import { createHash } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
 import { copyFile, lstat, mkdir, readdir, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, sep } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
+import { Git } from "../../platform/git/git.js";
 
 /** The folders above a path, outermost first: `a` and `a/b` for `a/b/c`. */
 export function foldersAbove(path: string): string[] {
@@ -11,8 +12,11 @@ export function foldersAbove(path: string): string[] {
   return parts.slice(1).map((_, at) => parts.slice(0, at + 1).join("/"));
 }
 
-/** What is at `path`; or, if a file or link stands where a folder above it should be, that. */
-export async function look(top: string, path: string): Promise<{ path: string; stats: Stats } | undefined> {
+/** Finds what is at `path`. If one of the folders above it is really a file or a link, that is returned instead. */
+export async function statPath(
+  top: string,
+  path: string,
+): Promise<{ path: string; stats: Stats } | undefined> {
   for (const part of [...foldersAbove(path), path]) {
     const stats = await unlessMissing(lstat(join(top, part)));
     if (!stats) return undefined;
@@ -21,9 +25,9 @@ export async function look(top: string, path: string): Promise<{ path: string; s
   return undefined;
 }
 
-/** Stands for a file's bytes and permissions, or a link's target. Undefined where there is neither. */
-export async function stampOf(top: string, path: string): Promise<string | undefined> {
-  const found = await look(top, path);
+/** A hash of a file's bytes and permissions, or a link's target. Undefined if the path is neither. */
+export async function fingerprintOf(top: string, path: string): Promise<string | undefined> {
+  const found = await statPath(top, path);
   if (found?.path !== path) return undefined;
   if (found.stats.isSymbolicLink()) return `link ${await readlink(join(top, path))}`;
   if (!found.stats.isFile()) return undefined;
@@ -40,7 +44,7 @@ export async function copyEntry(from: string, to: string): Promise<void> {
   else await copyFile(from, to, constants.COPYFILE_FICLONE);
 }
 
-/** Everything but folders, at any depth. */
+/** The paths of all files and links under a folder, at any depth. */
 export async function filesUnder(top: string, folder: string): Promise<string[]> {
   const found: string[] = [];
   for (const entry of await readdir(join(top, folder), { withFileTypes: true })) {
@@ -50,7 +54,7 @@ export async function filesUnder(top: string, folder: string): Promise<string[]>
   return found;
 }
 
-/** Rejects if there is a file anywhere in it. */
+/** Removes a folder that holds only empty folders. Rejects if it holds a file. */
 async function removeEmptyTree(folder: string): Promise<void> {
   for (const entry of await readdir(folder, { withFileTypes: true })) {
     if (entry.isDirectory()) await removeEmptyTree(join(folder, entry.name));
@@ -58,16 +62,16 @@ async function removeEmptyTree(folder: string): Promise<void> {
   await rmdir(folder);
 }
 
-const SPARE = ".skein-landing.tmp";
+const TEMP_NAME = ".skein-landing.tmp";
 
 /** Where a file is written before it is renamed into place. */
-export const spareFor = (path: string): string => [...path.split("/").slice(0, -1), SPARE].join("/");
+export const tempFileFor = (path: string): string => [...path.split("/").slice(0, -1), TEMP_NAME].join("/");
 
 /**
  * Replaces a file with a copy of `source`, in one step, or deletes it if there is no `source`. Returns false,
- * having changed nothing, if the file no longer has the stamp `expected`.
+ * having changed nothing, if the file no longer has the fingerprint `expected`.
  */
-export async function replace(
+export async function replaceFile(
   top: string,
   path: string,
   expected?: string,
@@ -75,28 +79,39 @@ export async function replace(
 ): Promise<boolean> {
   const target = join(top, path);
   if (source === undefined) {
-    if ((await stampOf(top, path)) !== expected) return false;
+    if ((await fingerprintOf(top, path)) !== expected) return false;
     await rm(target);
     return true;
   }
-  const found = await look(top, path);
+  const found = await statPath(top, path);
   if (found && found.path !== path) return false;
   if (found?.stats.isDirectory()) await removeEmptyTree(target);
-  const spare = join(top, spareFor(path));
+  const temp = join(top, tempFileFor(path));
   try {
-    await copyEntry(source, spare);
-    if ((await stampOf(top, path)) !== expected) return false;
-    await rename(spare, target);
+    await copyEntry(source, temp);
+    if ((await fingerprintOf(top, path)) !== expected) return false;
+    await rename(temp, target);
     return true;
   } finally {
-    await rm(spare, { force: true });
+    await rm(temp, { force: true });
   }
 }
 
 /** Removes the folders that these deletions left empty, as git does. */
-export async function pruneFolders(top: string, deleted: string[], kept: readonly string[]): Promise<void> {
-  const folders = [...new Set(deleted.flatMap(foldersAbove))].filter((folder) => !kept.includes(folder));
+export async function pruneFolders(
+  top: string,
+  deleted: { path: string }[],
+  kept: readonly string[],
+): Promise<void> {
+  const above = new Set(deleted.flatMap(({ path }) => foldersAbove(path)));
+  const folders = [...above].filter((folder) => !kept.includes(folder));
   for (const folder of folders.sort((a, b) => b.length - a.length)) {
-    if ((await look(top, folder))?.stats.isDirectory()) await rmdir(join(top, folder)).catch(() => undefined);
+    if ((await statPath(top, folder))?.stats.isDirectory())
+      await rmdir(join(top, folder)).catch(() => undefined);
   }
+}
+
+/** Writes the index's version of the NUL-separated paths in `input` under another folder. */
+export async function checkOutInto(git: Git, folder: string, input: string | Buffer): Promise<void> {
+  await git.run(["checkout-index", `--prefix=${folder.replaceAll(sep, "/")}/`, "-z", "--stdin"], { input });
 }

@@ -1,71 +1,80 @@
 import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Journal } from "../../kernel/journal/journal.js";
+import { Journal } from "../../kernel/journal/journal.js";
 import { formatNotification } from "../../kernel/session/agent-endings.js";
-import type { Inboxes } from "../../kernel/session/feature.js";
-import type { CommandsPort } from "../../kernel/session/tasks.js";
-import type { Settings } from "../../kernel/setup/settings.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
 import { deferred, Semaphore, sleep } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
 import { messageOf } from "../../platform/errors.js";
-import { startTimeOf } from "../../platform/process/identity.js";
-import { endGroup } from "../../platform/process/process-group.js";
-import { holdCommand, type CommandEnd } from "../../platform/process/run-command.js";
-import type { Dialect } from "../../platform/process/shells.js";
-import { startWarden, type Warden } from "../../platform/process/watchdog.js";
-import type { Secrets } from "../../platform/secrets.js";
+import { holdCommand, type CommandEnd, type CommandOptions } from "../../platform/process/run-command.js";
+import { startWatchdog, type Watchdog } from "../../platform/process/watchdog.js";
 import { oneLine, tail } from "../../platform/text.js";
 import type { EndStatus } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { ShellTask } from "../../protocol/tree.js";
-import { Capture, readCapture } from "./command-output.js";
+import { endSurvivingProcesses, journalProcess } from "../processes/index.js";
+import { CommandOutput, readSavedOutput } from "./command-output.js";
 import type { CommandConnections } from "./sandbox-connections.js";
+import type { SandboxedCommand } from "./sandbox.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;
+/** Nobody can answer an editor or a prompt. The extension host's own flag would make Electron apps run as Node. */
+const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
 
-export interface CommandRequest extends ShellRequest {
+interface CommandRequest extends Pick<CommandOptions, "command" | "dialect" | "cwd" | "timeoutMs"> {
   agentId: string;
-  sandbox?: Omit<SandboxedCommand, "command">;
+  /** Added to the session's environment. */
+  env?: Environment;
+  sandbox?: SandboxedCommand;
+  signal: AbortSignal;
 }
 
-/** A command, from before it starts until nothing of it is left. */
+type EndedCommand = CommandEnd & { output: string };
+
+/** A command, from before it starts until its last process has ended. */
 interface Job {
   agentId: string;
   stop: AbortController;
-  /** Its agent or its session is ending, so its end wakes nobody. */
+  /** Set when the agent or the session is ending, so that the command's end wakes nobody. */
   quiet: boolean;
   over: Promise<void>;
   connections?: CommandConnections;
+  output?: CommandOutput;
 }
 
-/** Runs agents' commands so that the journal knows of each process before it does anything. */
-export class AgentCommands implements CommandsPort {
+/** Runs agents' shell commands. Each process is in the journal before its command starts. */
+export class AgentCommands {
+  private readonly journal: Journal;
   private readonly jobs = new Set<Job>();
-  private readonly tasks = new Map<string, { job: Job; shell: HeldShell }>();
+  private readonly backgroundJobs = new Map<string, Job>();
+  /** The limit keeps sixteen agents from starting sixteen builds on two cores. */
+  private readonly slots: Semaphore;
+  private watchdog?: Promise<Watchdog | undefined>;
   private closed = false;
 
   constructor(
-    private readonly journal: Journal,
-    private readonly processes: Processes,
-    private readonly queue: CommandQueue,
-    private readonly inboxes: Inboxes,
-  ) {}
+    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env">,
+    private readonly limit: number,
+  ) {
+    this.journal = context.journal;
+    this.slots = new Semaphore(limit);
+  }
 
-  /** With `queued` it waits for a free core. Its timeout starts after that. */
-  run(request: CommandRequest, queued: boolean): Promise<CommandEnd & { output: string }> {
+  /** With `queued`, the command waits for a free slot. Its timeout starts after that wait. */
+  run(request: CommandRequest, queued: boolean): Promise<EndedCommand> {
     return this.startJob(request.agentId, async (job, answer) => {
       const signal = AbortSignal.any([request.signal, job.stop.signal]);
-      const release = queued ? await this.queue.enter(request.agentId, signal) : undefined;
+      const release = queued ? await this.waitForSlot(request.agentId, signal) : undefined;
       try {
         // A command that waits for the user uses no core, and must not hold up other agents' commands.
         job.connections = request.sandbox?.begin(release);
-        await this.withShell(job, { ...request, signal }, async (shell) => {
+        await this.withShell(job, { ...request, signal }, async (go) => {
           await this.journal.flush();
-          const end = await shell.go();
+          const end = await go();
           release?.();
-          answer({ ...end, output: outputOf(shell, end, request, job) });
+          answer(end);
         });
       } finally {
         release?.();
@@ -73,16 +82,16 @@ export class AgentCommands implements CommandsPort {
     });
   }
 
-  /** It takes no place in the queue: a server would never give it back. `shown` is the command as the agent wrote it. */
-  runInBackground(request: CommandRequest, shown: string): Promise<Pick<ShellTask, "taskId" | "outputFile">> {
-    const { agentId } = request;
+  /** A background command takes no slot, because a server would never give it back. */
+  runInBackground(request: CommandRequest): Promise<Pick<ShellTask, "taskId" | "outputFile">> {
+    const { agentId, command } = request;
     return this.startJob(agentId, (job, answer) => {
       job.connections = request.sandbox?.begin();
-      return this.withShell(job, { ...request, signal: job.stop.signal }, async (shell) => {
+      return this.withShell(job, { ...request, signal: job.stop.signal }, async (go) => {
         const taskId = `shell-${this.journal.tree.shells.length + 1}`;
-        const outputFile = this.processes.outputFile(taskId);
-        this.tasks.set(taskId, { job, shell });
-        this.journal.record({ type: "shell.started", agentId, taskId, command: shown, outputFile });
+        const outputFile = join(this.context.outputDir, `${taskId}.log`);
+        this.backgroundJobs.set(taskId, job);
+        this.journal.record({ type: "shell.started", agentId, taskId, command, outputFile });
         try {
           await this.journal.flush();
           request.signal.throwIfAborted();
@@ -91,55 +100,57 @@ export class AgentCommands implements CommandsPort {
           this.journal.record({ type: "shell.ended", taskId, status: "failed", summary });
           throw error;
         }
-        const running = shell.go(outputFile);
+        const running = go(outputFile);
         answer({ taskId, outputFile });
         const end = await running;
-        this.report(taskId, ...outcomeOf(end), outputOf(shell, end, request, job), !job.quiet);
+        this.report(taskId, ...outcomeOf(end), end.output, !job.quiet);
       });
     });
   }
 
-  /** Ends the processes that outlived an earlier owner of the session, and reports its background commands. */
+  /** Ends the processes that outlived an earlier run of the session, and reports its background commands. */
   async recover(): Promise<void> {
-    const { processes, shells } = this.journal.tree;
-    await Promise.all(
-      processes.map(async (survivor) => {
-        await this.processes.endSurvivor(survivor);
-        this.journal.record({ type: "process.ended", pid: survivor.pid });
-      }),
-    );
-    for (const { taskId } of shells.filter(({ end }) => !end)) {
+    await endSurvivingProcesses(this.journal);
+    for (const { taskId } of this.journal.tree.shells.filter(({ end }) => !end)) {
       const outcome = "was cut off when Skein stopped, so its outcome is unknown";
       this.report(taskId, "killed", outcome, await this.output(taskId), false);
     }
   }
 
   async output(taskId: string): Promise<string> {
-    return this.tasks.get(taskId)?.shell.output() ?? this.processes.savedOutput(this.task(taskId).outputFile);
+    const job = this.backgroundJobs.get(taskId);
+    if (job) return job.output?.text ?? "";
+    return readSavedOutput(this.task(taskId).outputFile, this.context.setup.current.settings);
   }
 
   async stop(taskId: string): Promise<void> {
-    const job = this.tasks.get(taskId)?.job;
+    const job = this.backgroundJobs.get(taskId);
     job?.stop.abort(new Error("The command was stopped."));
     await job?.over;
   }
 
   stopAllOf(agentId: string): Promise<void> {
-    return this.stopQuietly([...this.jobs].filter((job) => job.agentId === agentId));
+    return stopQuietly([...this.jobs].filter((job) => job.agentId === agentId));
   }
 
   async close(): Promise<void> {
     this.closed = true;
-    await this.stopQuietly([...this.jobs]);
-    await this.processes.close();
+    await stopQuietly([...this.jobs]);
+    await (await this.watchdog)?.close();
   }
 
-  private async stopQuietly(jobs: Job[]): Promise<void> {
-    for (const job of jobs) {
-      job.quiet = true;
-      job.stop.abort(new Error("The command was stopped."));
+  /** Resolves to the function that frees the slot. While the agent waits, the tree shows why. */
+  private async waitForSlot(agentId: string, signal: AbortSignal): Promise<() => void> {
+    const { state, hold: before } = this.journal.agent(agentId);
+    if (!this.slots.isFull || state === "ended") return this.slots.acquire(signal);
+    const reason = `Waiting to run a command: maxCommands allows ${plural(this.limit, "command")} at once`;
+    this.journal.record({ type: "agent.state", agentId, state, hold: { cause: "slot", reason } });
+    try {
+      return await this.slots.acquire(signal);
+    } finally {
+      if (this.journal.agent(agentId).hold?.reason === reason)
+        this.journal.record({ type: "agent.state", agentId, state, hold: before });
     }
-    await Promise.all(jobs.map(({ over }) => over));
   }
 
   /** Resolves to the job's answer, which may come long before the job is over. */
@@ -161,25 +172,57 @@ export class AgentCommands implements CommandsPort {
     return answer.promise;
   }
 
+  /**
+   * Starts and journals a shell, which runs nothing until `use` calls `go`. Unless `go` is given a file, output
+   * is saved only when it is too long for the model.
+   */
   private async withShell(
     job: Job,
-    request: ShellRequest,
-    use: (shell: HeldShell) => Promise<void>,
+    { sandbox, ...request }: CommandRequest,
+    use: (go: (outputFile?: string) => Promise<EndedCommand>) => Promise<void>,
   ): Promise<void> {
-    const shell = await this.processes.hold({ ...request, isPaused: job.connections?.isWaiting });
-    const { pid, startTime } = shell;
-    this.journal.record({ type: "process.started", agentId: job.agentId, pid, startTime });
+    const { env, outputDir, setup } = this.context;
+    // Commands can run without the watchdog, as they must on Windows. A resume still ends them, from the journal.
+    if (process.platform !== "win32") this.watchdog ??= startWatchdog(env).catch(() => undefined);
+    const [watchdog] = await Promise.all([this.watchdog, mkdir(outputDir, { recursive: true, mode: 0o700 })]);
+    const held = await holdCommand({
+      ...request,
+      command: sandbox?.command ?? request.command,
+      env: { ...env, ...UNATTENDED, ...request.env },
+      provider: setup.current.settings.provider,
+      merged: true,
+      isPaused: job.connections?.isWaiting,
+    });
+    const shell = journalProcess(this.journal, job.agentId, held.group);
+    watchdog?.watch(shell.pid);
+
+    const go = async (outputFile?: string): Promise<EndedCommand> => {
+      const path = outputFile ?? join(outputDir, `${randomUUID()}.log`);
+      job.output = new CommandOutput(
+        [shell.stdout, shell.stderr],
+        path,
+        setup.current.settings,
+        this.journal.secrets,
+      );
+      if (outputFile) job.output.save();
+      const end = await held.go();
+      await job.output.finish();
+      const { text } = job.output;
+      const cause = job.connections?.refusals.join("\n") || sandbox?.explain(text, end.exitCode !== 0);
+      return { ...end, output: cause ? `${text}\n${cause}` : text };
+    };
     try {
-      await use(shell);
-      // What it left behind, such as a server, may serve the agent's next commands.
+      await shell.recorded;
+      await use(go);
+      // A process that the command left running, such as a server, may be needed by the agent's next commands.
       while (shell.isAlive()) await sleep(LEFTOVER_POLL_MS, job.stop.signal);
     } finally {
       await shell.end();
-      this.journal.record({ type: "process.ended", pid });
+      watchdog?.forget(shell.pid);
     }
   }
 
-  /** The notification comes first: after a crash between the two records it is found by its id. */
+  /** The notification is recorded first. After a crash between the two records, its id prevents a second one. */
   private report(taskId: string, status: EndStatus, outcome: string, output: string, wakes: boolean): void {
     const { agentId, command, startedAt, outputFile } = this.task(taskId);
     const summary = `The command ${outcome}: ${oneLine(command)}`;
@@ -187,7 +230,7 @@ export class AgentCommands implements CommandsPort {
     const result = shown === output ? output : `[Earlier output is in ${outputFile}]\n${shown}`;
     const usage = { totalTokens: 0, toolUses: 0, durationMs: Date.now() - startedAt };
     const text = formatNotification({ taskId, status, summary, result, ...usage });
-    this.inboxes.deliver(agentId, { id: `${taskId}:ended`, kind: "notification", text }, wakes);
+    this.context.inboxes.deliver(agentId, { id: `${taskId}:ended`, kind: "notification", text }, wakes);
     this.journal.record({ type: "shell.ended", taskId, status, summary });
   }
 
@@ -198,148 +241,15 @@ export class AgentCommands implements CommandsPort {
   }
 }
 
+async function stopQuietly(jobs: Job[]): Promise<void> {
+  for (const job of jobs) {
+    job.quiet = true;
+    job.stop.abort(new Error("The command was stopped."));
+  }
+  await Promise.all(jobs.map(({ over }) => over));
+}
+
 function outcomeOf({ exitCode, endedBy }: CommandEnd): [EndStatus, string] {
   if (endedBy) return endedBy === "signal" ? ["killed", "was stopped"] : ["failed", "ran past its timeout"];
   return [exitCode === 0 ? "completed" : "failed", `exited with code ${exitCode}`];
-}
-
-function outputOf(shell: HeldShell, { exitCode }: CommandEnd, { sandbox }: CommandRequest, job: Job): string {
-  const output = shell.output();
-  const cause = job.connections?.refusals.join("\n") || sandbox?.explain(output, exitCode !== 0);
-  return cause ? `${output}\n${cause}` : output;
-}
-
-/** Nobody is there to answer an editor or a prompt. And the extension host's own flag would turn Electron apps into Node. */
-const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
-
-export function openProcesses(
-  outputDir: string,
-  env: Environment,
-  settings: () => Settings,
-  secrets: Secrets,
-): Processes {
-  const outputFile = (name: string): string => join(outputDir, `${name}.log`);
-  let started: Promise<Warden | undefined> | undefined;
-
-  async function hold(request: ShellRequest): Promise<HeldShell> {
-    // Commands can do without it, as on Windows they must: the journal still lets a resume end them.
-    if (process.platform !== "win32") started ??= startWarden(env).catch(() => undefined);
-    const [warden] = await Promise.all([started, mkdir(outputDir, { recursive: true, mode: 0o700 })]);
-    const held = await holdCommand({
-      ...request,
-      env: { ...env, ...UNATTENDED, ...request.env },
-      provider: settings().provider,
-      merged: true,
-    });
-    const { group } = held;
-    warden?.watch(group.pid);
-    let capture: Capture | undefined;
-    return {
-      pid: group.pid,
-      startTime: (await startTimeOf(group.pid).catch(() => undefined)) ?? "",
-      async go(file) {
-        capture = new Capture(
-          [group.stdout, group.stderr],
-          file ?? outputFile(randomUUID()),
-          settings(),
-          secrets,
-        );
-        if (file) capture.save();
-        const end = await held.go();
-        await capture.finish();
-        return end;
-      },
-      output: () => capture?.text ?? "",
-      isAlive: () => group.isAlive(),
-      async end() {
-        await group.end();
-        warden?.forget(group.pid);
-      },
-    };
-  }
-
-  return {
-    hold,
-    outputFile,
-    savedOutput: (file) => readCapture(file, settings()),
-    async endSurvivor({ pid, startTime }) {
-      if ((await startTimeOf(pid).catch(() => undefined)) === startTime) await endGroup(pid);
-    },
-    close: async () => (await started)?.close(),
-  };
-}
-
-export interface ShellRequest {
-  command: string;
-  dialect: Dialect;
-  cwd: string;
-  /** On top of the session's environment. */
-  env?: Environment;
-  timeoutMs?: number;
-  /** While this is true, time does not count toward the timeout. */
-  isPaused?: () => boolean;
-  signal: AbortSignal;
-}
-
-/** A shell that has started, and runs nothing until it is told to go. */
-export interface HeldShell {
-  pid: number;
-  startTime: string;
-  /** With no `outputFile`, output goes to a file only when it is too long for the model. */
-  go(outputFile?: string): Promise<CommandEnd>;
-  /** The end of the output so far, within the model's limits, and where the rest is. */
-  output(): string;
-  /** Whether it, or anything that it left behind, still runs. */
-  isAlive(): boolean;
-  end(): Promise<void>;
-}
-
-export interface Processes {
-  hold(request: ShellRequest): Promise<HeldShell>;
-  outputFile(taskId: string): string;
-  /** As `HeldShell.output`, for a command of an earlier process. */
-  savedOutput(file: string): Promise<string>;
-  /** Ends the group of the process with this id, if it has this start time too. */
-  endSurvivor(process: { pid: number; startTime: string }): Promise<void>;
-  close(): Promise<void>;
-}
-
-export interface SandboxedCommand {
-  /** What to run in place of the agent's command. */
-  command: string;
-  /** Call it when the command starts. `onWait` is called when it begins to wait for the user. */
-  begin(onWait?: () => void): CommandConnections;
-  /** If the output shows that the sandbox blocked something: what, and what the agent can do. */
-  explain(output: string, failed: boolean): string | undefined;
-}
-
-export interface CommandSandbox {
-  /** `env` is what the command gets on top of the session's environment. */
-  wrap(agentId: string, command: string, cwd: string, env?: Environment): Promise<SandboxedCommand>;
-}
-
-/** Keeps sixteen agents from starting sixteen builds on two cores. */
-export class CommandQueue {
-  private readonly slots: Semaphore;
-
-  constructor(
-    private readonly journal: Journal,
-    private readonly limit: number,
-  ) {
-    this.slots = new Semaphore(limit);
-  }
-
-  /** Resolves to the release. While the agent waits, the tree says what for. */
-  async enter(agentId: string, signal: AbortSignal): Promise<() => void> {
-    const { state, hold: before } = this.journal.agent(agentId);
-    if (!this.slots.isFull || state === "ended") return this.slots.acquire(signal);
-    const reason = `Waiting to run a command: maxCommands allows ${plural(this.limit, "command")} at once`;
-    this.journal.record({ type: "agent.state", agentId, state, hold: { cause: "slot", reason } });
-    try {
-      return await this.slots.acquire(signal);
-    } finally {
-      if (this.journal.agent(agentId).hold?.reason === reason)
-        this.journal.record({ type: "agent.state", agentId, state, hold: before });
-    }
-  }
 }

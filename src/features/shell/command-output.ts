@@ -8,10 +8,12 @@ import { messageOf } from "../../platform/errors.js";
 import type { Secrets } from "../../platform/secrets.js";
 import { head, tail, Tail } from "../../platform/text.js";
 
-type Limits = ExcerptLimits & Pick<Settings, "outputFileBytes">;
+type Limits = Pick<Settings, "outputLines" | "outputBytes" | "outputFileBytes">;
 
-/** A command's output: its end in memory, and its start in a file once there is too much for the model. */
-export class Capture {
+/**
+ * Collects a command's output. Its end is kept in memory, and it is saved to a file once it is too long for the model.
+ */
+export class CommandOutput {
   private readonly tail: Tail;
   private readonly redacting: ReturnType<Secrets["redactStream"]>;
   private readonly stripping = colourStripper();
@@ -42,7 +44,7 @@ export class Capture {
     return `[This is the end of ${this.bytes} bytes of output. ${part} in ${this.path}]\n${text}`;
   }
 
-  /** From now on there is a file. */
+  /** Starts saving the output to its file. */
   save(): void {
     if (this.file) return;
     const resume = (): void => this.sources.forEach((source) => source.resume());
@@ -70,7 +72,7 @@ export class Capture {
   }
 }
 
-export async function readCapture(path: string, limits: Limits): Promise<string> {
+export async function readSavedOutput(path: string, limits: Limits): Promise<string> {
   const file = await open(path).catch(() => undefined);
   if (!file) return "";
   try {
@@ -83,14 +85,12 @@ export async function readCapture(path: string, limits: Limits): Promise<string>
   }
 }
 
-/** Room for what is said around the output. Without it the engine would cut the result again, at its end. */
+/** Room for the text around the output. Without it, the result would be truncated again and lose its end. */
 const SPARE_BYTES = 2048;
 const SPARE_LINES = 10;
 
-export type ExcerptLimits = Pick<Settings, "outputLines" | "outputBytes">;
-
 /** As much of the end of a command's output as the model may get, without colour codes. */
-export function excerpt(output: string, limits: ExcerptLimits): { text: string; isWhole: boolean } {
+function excerpt(output: string, limits: Limits): { text: string; isWhole: boolean } {
   const bytes = Math.max(limits.outputBytes - SPARE_BYTES, Math.ceil(limits.outputBytes / 2));
   const lines = Math.max(limits.outputLines - SPARE_LINES, Math.ceil(limits.outputLines / 2));
   const whole = output.trimEnd();

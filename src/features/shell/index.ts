@@ -1,29 +1,19 @@
 import { existsSync } from "node:fs";
-import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import type { Feature } from "../../kernel/session/feature.js";
 import type { SetupSource } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import { overdue } from "../../platform/process/run-command.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
 import type { SessionParts } from "../worktrees/index.js";
-import { AgentCommands, CommandQueue, openProcesses } from "./agent-commands.js";
-import { Sandbox } from "./sandbox.js";
-import { bashTool, powerShellTool, type ShellPorts } from "./shell-tools.js";
+import { AgentCommands } from "./agent-commands.js";
+import { bashTool, powerShellTool, type ShellToolOptions } from "./shell-tools.js";
 export { Sandbox, SandboxCheck } from "./sandbox.js";
-export { userNpmrc } from "./sandbox-credentials.js";
 
 export function openCommands(
-  {
-    journal,
-    setup,
-    inboxes,
-    outputDir,
-    env,
-  }: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env">,
+  context: ConstructorParameters<typeof AgentCommands>[0],
   cores: number,
 ): AgentCommands {
-  const processes = openProcesses(outputDir, env, () => setup.current.settings, journal.secrets);
-  const queue = new CommandQueue(journal, setup.current.settings.maxCommands ?? cores);
-  return new AgentCommands(journal, processes, queue, inboxes);
+  return new AgentCommands(context, context.setup.current.settings.maxCommands ?? cores);
 }
 
 /** Ends an agent's processes with the agent, and all processes with the session. */
@@ -35,10 +25,7 @@ export function commandsFeature(commands: AgentCommands): Feature {
 export function setupRunner(commands: AgentCommands, setup: SetupSource): SessionParts["runSetup"] {
   return async (request) => {
     const timeoutMs = setup.current.settings.checkTimeoutMs;
-    const { exitCode, output, endedBy } = await commands.run(
-      { ...request, timeoutMs, dialect: "bash" },
-      true,
-    );
+    const { exitCode, output, endedBy } = await commands.run({ ...request, timeoutMs }, true);
     if (endedBy === "timeout") return overdue({ exitCode, output }, timeoutMs);
     if (endedBy) throw request.signal.aborted ? request.signal.reason : new Error("The command was stopped.");
     return { exitCode, output };
@@ -46,10 +33,10 @@ export function setupRunner(commands: AgentCommands, setup: SetupSource): Sessio
 }
 
 /** The Bash and PowerShell tools, and the sandbox that their commands run in. */
-export function shellFeature(ports: ShellPorts & { sandbox: Sandbox }, env: Environment): Feature {
-  const { sandbox } = ports;
+export function shellFeature(options: ShellToolOptions, env: Environment): Feature {
+  const { sandbox } = options;
   const hasPowerShell = powerShellPlaces(env).some((place) => existsSync(place));
-  const tools = [bashTool(ports), ...(hasPowerShell ? [powerShellTool(ports)] : [])];
+  const tools = [bashTool(options), ...(hasPowerShell ? [powerShellTool(options)] : [])];
   return {
     tools: () => tools,
     prompts: { environment: ({ agentId }) => sandbox.describe(agentId) },

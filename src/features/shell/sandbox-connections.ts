@@ -1,18 +1,19 @@
-import { addressOf } from "../../kernel/permissions/rule-matching.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
+import { addressOf } from "../../kernel/permissions/rule-matching.js";
 import { sharedController } from "../../platform/async.js";
+import type { Address } from "../../platform/sandbox/confinement.js";
 
-/** What one command has asked for. An answer holds for all its connections to that address. */
+/** One command's connections. An answer about an address holds for all of its connections to that address. */
 export interface CommandConnections {
   /** Whether one of its connections waits for the user. */
   isWaiting: () => boolean;
   /** What the gate said of each address that it refused. */
   refusals: string[];
-  /** Nothing of the command is left, so its requests are withdrawn. */
+  /** Withdraws the command's requests. Call it when its last process has ended. */
   end(): void;
 }
 
-interface Asker {
+interface RunningCommand {
   command: string;
   answers: Map<string, Promise<boolean>>;
   refusals: string[];
@@ -25,7 +26,7 @@ interface Asker {
  * is counted as that of the newest one still running, and all of them wait while the user is asked.
  */
 export class ConnectionRequests {
-  private readonly askers: Asker[] = [];
+  private readonly commands: RunningCommand[] = [];
   private waiting = 0;
 
   constructor(
@@ -36,38 +37,49 @@ export class ConnectionRequests {
   }
 
   begin(command: string, onWait?: () => void): CommandConnections {
-    const asker: Asker = { command, onWait, answers: new Map(), refusals: [], stop: sharedController() };
-    this.askers.push(asker);
+    const running: RunningCommand = {
+      command,
+      onWait,
+      answers: new Map(),
+      refusals: [],
+      stop: sharedController(),
+    };
+    this.commands.push(running);
     return {
       isWaiting: () => this.waiting > 0,
-      refusals: asker.refusals,
+      refusals: running.refusals,
       end: () => {
-        asker.stop.abort();
-        if (this.askers.includes(asker)) this.askers.splice(this.askers.indexOf(asker), 1);
+        running.stop.abort();
+        if (this.commands.includes(running)) this.commands.splice(this.commands.indexOf(running), 1);
       },
     };
   }
 
-  /** With `isListed` it needs no request, but deny and ask rules still hold. */
-  allows(host: string, port: number, isListed: boolean): Promise<boolean> {
-    const asker = this.askers.at(-1);
-    if (!asker) return Promise.resolve(false);
+  /** An address that `isListed` in the sandboxDomains setting needs no request, but deny and ask rules still apply. */
+  allows({ host, port }: Address, isListed: boolean): Promise<boolean> {
+    const running = this.commands.at(-1);
+    if (!running) return Promise.resolve(false);
     const key = `${host}:${port}`;
-    const answer = asker.answers.get(key) ?? this.ask(asker, host, port, isListed);
-    asker.answers.set(key, answer);
+    const answer = running.answers.get(key) ?? this.ask(running, host, port, isListed);
+    running.answers.set(key, answer);
     return answer;
   }
 
   close(): void {
-    for (const { stop } of this.askers.splice(0)) stop.abort();
+    for (const { stop } of this.commands.splice(0)) stop.abort();
   }
 
-  private async ask(asker: Asker, host: string, port: number, isListed: boolean): Promise<boolean> {
+  private async ask(
+    running: RunningCommand,
+    host: string,
+    port: number,
+    isListed: boolean,
+  ): Promise<boolean> {
     let isAsked = false;
     const onAsk = (): void => {
       isAsked = true;
       this.waiting++;
-      for (const { onWait } of this.askers) onWait?.();
+      for (const { onWait } of this.commands) onWait?.();
     };
     const address = addressOf(host, port);
     const permission = await this.gate
@@ -76,20 +88,20 @@ export class ConnectionRequests {
           agentId: this.agentId,
           tool: "Bash",
           accesses: [{ kind: "connect", host, port }],
-          preview: `${address}, for the command:\n${asker.command}`,
+          preview: `${address}, for the command:\n${running.command}`,
           advice: isListed
             ? { decision: "allow", reason: "The sandboxDomains setting names it." }
             : undefined,
         },
-        asker.stop.signal,
+        running.stop.signal,
         onAsk,
       )
       .catch(() => undefined);
     if (isAsked) this.waiting--;
     // Rules can change, so what they allowed is decided again for the next connection.
-    else if (permission?.allowed) asker.answers.delete(`${host}:${port}`);
+    else if (permission?.allowed) running.answers.delete(`${host}:${port}`);
     if (permission?.allowed === false)
-      asker.refusals.push(`The sandbox blocked a connection to ${address}. ${permission.reason}`);
+      running.refusals.push(`The sandbox blocked a connection to ${address}. ${permission.reason}`);
     return permission?.allowed === true;
   }
 }

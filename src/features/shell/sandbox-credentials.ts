@@ -57,7 +57,7 @@ export function readRegistryFiles(env: Environment, home: string): Promise<Regis
   return readFiles([userNpmrc(env, home), ...placesOf(env, home, REGISTRY_FILES, REGISTRY_FILES_IN_CONFIG)]);
 }
 
-/** Leaves out what is missing, and what a command may have put there to block a reader, such as a pipe. */
+/** Reads the files that exist. Anything else is skipped, since a command could put a pipe there to block the read. */
 export async function readFiles(paths: string[]): Promise<RegistryFile[]> {
   const read = async (path: string): Promise<RegistryFile[]> => {
     const found = await stat(path);
@@ -68,7 +68,7 @@ export async function readFiles(paths: string[]): Promise<RegistryFile[]> {
   return (await Promise.all(paths.map((path) => read(path).catch(() => [])))).flat();
 }
 
-/** The well-known credentials, but for those whose path an allow rule matches. */
+/** The well-known credential files, except those that an allow rule matches. */
 export function credentialsToHide(
   registryFiles: RegistryFile[],
   rules: CompiledRule[],

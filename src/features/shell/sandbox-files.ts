@@ -31,7 +31,7 @@ export async function policyFor({ roots, rules, readOnly }: AgentRights): Promis
   if (readOnly) return { allowWrite: [], denyWrite: [], denyRead, allowRead };
 
   const project = join(top, relative(checkout, roots.project));
-  // Bubblewrap can guard only a path that exists. In a worktree, the landing guards the new ones.
+  // Bubblewrap can protect only a path that exists. In a worktree, new settings files are checked when they land.
   if (!worktree && process.platform === "linux")
     await Promise.allSettled(SETTINGS_FOLDERS.map((name) => mkdir(join(project, name))));
   const configuration = [top, project].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)));
@@ -78,12 +78,12 @@ export async function gitPolicy(
 
 const UNSEARCHED = [".git", "node_modules"];
 
-interface Wanted {
+interface SearchPattern {
   pattern: PathPattern;
   hint: string;
 }
 
-/** Text that every matching path holds. To look for it first spares nearly all files the slow match. */
+/** Text that every matching path contains. Looking for it first avoids the slow match for nearly all files. */
 function hintOf({ glob = "" }: PathPattern): string {
   const literals = glob
     .normalize("NFC")
@@ -106,7 +106,7 @@ export async function filesMatching(
     isInside(checkout, path) ? [join(worktree, relative(checkout, path))] : [];
 
   // Each folder is searched once, for all the patterns that start there.
-  const searches = new Map<string, { depth: number; patterns: Wanted[] }>();
+  const searches = new Map<string, { depth: number; patterns: SearchPattern[] }>();
   const plan = (folder: string, depth: number, pattern: PathPattern): void => {
     const { depth: before = 0, patterns: others = [] } = searches.get(folder) ?? {};
     searches.set(folder, {
@@ -131,14 +131,14 @@ export async function filesMatching(
     }
   }
 
-  const search = async (folder: string, depth: number, wanted: Wanted[]): Promise<void> => {
+  const search = async (folder: string, depth: number, wanted: SearchPattern[]): Promise<void> => {
     const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
-    const twin = inCheckout(permissionRoots, folder);
+    const original = inCheckout(permissionRoots, folder);
     const isMatch = (name: string): boolean =>
       wanted.some(
         ({ hint, pattern }) =>
-          `${folder}/${twin}/${name}`.toLowerCase().includes(hint) &&
-          [folder, twin].some((one) => pattern.matches(join(one, name))),
+          `${folder}/${original}/${name}`.toLowerCase().includes(hint) &&
+          [folder, original].some((one) => pattern.matches(join(one, name))),
       );
     const below = entries.flatMap((entry) => {
       if (isMatch(entry.name)) found.push(join(folder, entry.name));

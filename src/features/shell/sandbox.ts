@@ -1,13 +1,10 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import type { Server } from "node:http";
-import type { Socket } from "node:net";
 import { basename, join } from "node:path";
-import type { Journal } from "../../kernel/journal/journal.js";
-import { describeSandbox, explainBlock, type Unseen } from "./sandbox-messages.js";
 import type { AgentRights } from "../../kernel/permissions/decide.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
-import type { SetupSource } from "../../kernel/setup/setup.js";
+import type { SessionContext } from "../../kernel/session/feature.js";
 import { Semaphore } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
 import { Git } from "../../platform/git/git.js";
@@ -24,22 +21,39 @@ import {
 } from "../../platform/sandbox/start.js";
 import { labelOf, lineageOf } from "../../protocol/tree.js";
 import { GitDirectories } from "../worktrees/index.js";
-import type { CommandSandbox, SandboxedCommand } from "./agent-commands.js";
-import { ConnectionRequests } from "./sandbox-connections.js";
+import { ConnectionRequests, type CommandConnections } from "./sandbox-connections.js";
 import {
   credentialsToHide,
   loopbackServers,
   npmProxy,
   readFiles,
   readRegistryFiles,
+  userNpmrc,
   type RegistryFile,
 } from "./sandbox-credentials.js";
 import { policyFor, toolPaths } from "./sandbox-files.js";
+import { describeSandbox, explainBlock, type Unseen } from "./sandbox-messages.js";
 
-export interface SandboxParts extends AgentSandboxParts {
+interface SandboxOptions extends Pick<SessionContext, "journal" | "setup" | "env" | "userHome"> {
+  gate: Gate;
   check: SandboxCheck;
   /** The folders in an agent's worktree that it shares with others, and must not change. */
   readOnlyFor?: (agentId: string) => Promise<string[]>;
+}
+
+export interface SandboxedCommand {
+  /** What to run in place of the agent's command. */
+  command: string;
+  /** Call this when the command starts. `onWait` is called when it begins to wait for the user. */
+  begin(onWait?: () => void): CommandConnections;
+  /** If the output shows that the sandbox blocked something, says what it was and what the agent can do. */
+  explain(output: string, failed: boolean): string | undefined;
+}
+
+/** What one agent's commands share. */
+interface AgentSandbox {
+  confinement: Confinement;
+  requests: ConnectionRequests;
 }
 
 /** A commit must not need a signing agent or start a repack, and git must use the sandbox's proxy. */
@@ -50,11 +64,11 @@ export class SandboxCheck {
   trial?: Promise<boolean>;
   works = false;
 
-  constructor(private readonly parts: Pick<SandboxParts, "journal" | "setup" | "env">) {}
+  constructor(private readonly options: Pick<SandboxOptions, "journal" | "setup" | "env">) {}
 
-  /** Tried once. If it does not work, the user hears so once. */
+  /** The sandbox is tried once. If it does not work, the user gets one warning. */
   async isAvailable(): Promise<boolean> {
-    const { journal, setup, env } = this.parts;
+    const { journal, setup, env } = this.options;
     if (!setup.current.settings.sandbox) return false;
     return (this.trial ??= sandboxProblem(env).then((problem) => {
       if (problem === undefined) return (this.works = true);
@@ -68,33 +82,34 @@ export class SandboxCheck {
 }
 
 /** Confines the commands of a session's agents, each to its own worktree, or with `sandboxCheckout` to the checkout. */
-export class Sandbox implements CommandSandbox {
+export class Sandbox {
   private readonly agents = new Map<string, AgentSandbox>();
-  private readonly changing = new Map<string, Semaphore>();
-  private readonly marking = new Semaphore(1);
+  private readonly agentLocks = new Map<string, Semaphore>();
+  private readonly gitLock = new Semaphore(1);
   private closed = false;
   private folder?: Promise<string>;
 
-  constructor(private readonly parts: SandboxParts) {}
+  constructor(private readonly options: SandboxOptions) {}
 
   /** Finds out whether the agent's commands will run in the sandbox, so that `describe` can say so. */
   async prepare(agentId: string): Promise<void> {
-    if (this.covers(agentId)) await this.parts.check.isAvailable();
+    if (this.covers(agentId)) await this.options.check.isAvailable();
   }
 
-  /** The sandbox's rules, for an agent that they bind. */
+  /** The sandbox's rules in words, if they apply to this agent. */
   describe(agentId: string): string[] {
-    const { sandbox, sandboxDomains } = this.parts.setup.current.settings;
-    if (!sandbox || !this.parts.check.works || !this.covers(agentId)) return [];
+    const { sandbox, sandboxDomains } = this.options.setup.current.settings;
+    if (!sandbox || !this.options.check.works || !this.covers(agentId)) return [];
     const inWorktree = this.isInWorktree(agentId);
     return [
       describeSandbox({ inWorktree, hasNamespaces: process.platform === "linux", hosts: sandboxDomains }),
     ];
   }
 
+  /** `added` holds the variables that the command gets on top of the session's environment. */
   async wrap(agentId: string, command: string, cwd: string, added?: Environment): Promise<SandboxedCommand> {
-    const { setup, gate, userHome } = this.parts;
-    const env = { ...this.parts.env, ...added };
+    const { setup, gate, userHome } = this.options;
+    const env = { ...this.options.env, ...added };
     const rights = await gate.rightsOf(agentId);
     const [{ confinement, requests }, registryFiles, projectFiles] = await Promise.all([
       this.open(agentId),
@@ -122,42 +137,42 @@ export class Sandbox implements CommandSandbox {
 
   /** Ends all that the agent's commands left running. Its /tmp stays, in case the agent is resumed. */
   async release(agentId: string): Promise<void> {
-    await this.changing.get(agentId)?.run(() => this.end(agentId));
+    await this.agentLocks.get(agentId)?.run(() => this.end(agentId));
   }
 
   async close(): Promise<void> {
     this.closed = true;
     await Promise.all([
-      this.parts.check.trial,
-      ...[...this.changing.keys()].map((agentId) => this.release(agentId)),
+      this.options.check.trial,
+      ...[...this.agentLocks.keys()].map((agentId) => this.release(agentId)),
     ]);
     await this.folder?.then(
-      (folder) => removeSandboxFolder(folder, this.parts.env),
+      (folder) => removeSandboxFolder(folder, this.options.env),
       () => undefined,
     );
   }
 
   private covers(agentId: string): boolean {
-    return this.isInWorktree(agentId) || this.parts.setup.current.settings.sandboxCheckout;
+    return this.isInWorktree(agentId) || this.options.setup.current.settings.sandboxCheckout;
   }
 
   private isInWorktree(agentId: string): boolean {
-    return lineageOf(this.parts.journal.tree, agentId).some((agent) => agent.worktree);
+    return lineageOf(this.options.journal.tree, agentId).some((agent) => agent.worktree);
   }
 
   private open(agentId: string): Promise<AgentSandbox> {
-    const turns = this.changing.get(agentId) ?? new Semaphore(1);
-    this.changing.set(agentId, turns);
+    const turns = this.agentLocks.get(agentId) ?? new Semaphore(1);
+    this.agentLocks.set(agentId, turns);
     return turns.run(async () => {
       if (this.closed) throw new Error("The session is closing, and starts no more commands.");
       const known = this.agents.get(agentId);
       if (known?.confinement.isAlive()) return known;
       await this.end(agentId);
       // An agent's id may be a long name, and a socket's path must be short.
-      const place = [...this.changing.keys()].indexOf(agentId);
+      const place = [...this.agentLocks.keys()].indexOf(agentId);
       const folder = join(await (this.folder ??= makeSandboxFolder()), String(place));
       await mkdir(folder, { recursive: true });
-      const opened = await openAgentSandbox(this.parts, agentId, folder);
+      const opened = await openAgentSandbox(this.options, agentId, folder);
       this.agents.set(agentId, opened);
       return opened;
     });
@@ -176,15 +191,15 @@ export class Sandbox implements CommandSandbox {
     registryFiles: RegistryFile[],
     env: Environment,
   ): Promise<FileView> {
-    const { userHome, readOnlyFor } = this.parts;
+    const { userHome, readOnlyFor } = this.options;
     const { roots, rules } = rights;
     if (!this.covers(agentId)) throw new Error("The command was not run: the agent's worktree has gone.");
     const { worktree } = roots;
     const policy = await policyFor(rights);
     const hidden = policy.denyRead.filter((path) => worktree && isInside(worktree, path));
     if (worktree && hidden.length > 0)
-      await this.marking.run(() =>
-        new GitDirectories(worktree).overlook(new Git(worktree, this.parts.env), hidden),
+      await this.gitLock.run(() =>
+        new GitDirectories(worktree).overlook(new Git(worktree, this.options.env), hidden),
       );
 
     const credentials = credentialsToHide(registryFiles, rules, env, userHome);
@@ -208,33 +223,15 @@ function unseenIn({ denyRead, allowRead }: FileView): Unseen {
   };
 }
 
-export interface AgentSandboxParts {
-  journal: Journal;
-  setup: Pick<SetupSource, "current">;
-  gate: Pick<Gate, "authorize" | "rightsOf">;
-  env: Environment;
-  userHome: string;
-}
-
-/** What one agent's commands share. */
-export interface AgentSandbox {
-  confinement: Confinement;
-  requests: ConnectionRequests;
-}
-
-/** Starts an agent's sandbox, and leads each connection out of it through the gate. */
-export async function openAgentSandbox(
-  { journal, setup, gate, env, userHome }: AgentSandboxParts,
+/** Starts an agent's sandbox. Each connection out of it needs permission from the gate. */
+async function openAgentSandbox(
+  { journal, setup, gate, env, userHome }: SandboxOptions,
   agentId: string,
   folder: string,
 ): Promise<AgentSandbox> {
   const requests = new ConnectionRequests(agentId, gate);
   const allows = async (address: Address): Promise<boolean> =>
-    requests.allows(
-      address.host,
-      address.port,
-      await isListed(setup.current.settings.sandboxDomains, address),
-    );
+    requests.allows(address, await isListed(setup.current.settings.sandboxDomains, address));
 
   let proxy: Promise<Server> | undefined;
   async function openProxy(token: string | undefined): Promise<Server> {
@@ -244,29 +241,22 @@ export async function openAgentSandbox(
       upstream.httpProxy = (await npmProxy(env, userHome)) ?? "";
     return createProxy({ allows, upstream, token, domains: settings.sandboxDomains });
   }
-  const handle = (socket: Socket, work: Promise<unknown>): void => void work.catch(() => socket.destroy());
-
   const confinement = await openConfinement({
     env,
     home: userHome,
     folder,
-    onProxyConnection: (socket, token) =>
-      handle(
-        socket,
-        (proxy ??= openProxy(token)).then((server) => server.emit("connection", socket)),
-      ),
-    onForwardedConnection: (socket, address) =>
-      handle(
-        socket,
-        allows(address).then((isAllowed) => forward(socket, address, isAllowed)),
-      ),
+    npmrc: userNpmrc(env, userHome),
+    onProxyConnection(socket, token) {
+      proxy ??= openProxy(token);
+      proxy.then((server) => server.emit("connection", socket)).catch(() => socket.destroy());
+    },
+    onForwardedConnection(socket, address) {
+      const joined = allows(address).then((isAllowed) => forward(socket, address, isAllowed));
+      joined.catch(() => socket.destroy());
+    },
     onServer(port, url) {
-      const name = labelOf(journal.agent(agentId));
-      journal.notice(
-        "info",
-        `"${name}" has a server on port ${port}. Until the agent ends, it is at ${url}`,
-        agentId,
-      );
+      const server = `"${labelOf(journal.agent(agentId))}" has a server on port ${port}`;
+      journal.notice("info", `${server}. Until the agent ends, it is at ${url}`, agentId);
     },
   });
   return { confinement, requests };

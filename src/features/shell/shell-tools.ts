@@ -1,20 +1,24 @@
 import * as z from "zod";
-import type { Access } from "../../kernel/tools/access.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
+import type { Access } from "../../kernel/tools/access.js";
 import { defineHostTool, type HostContext, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
 import type { Environment } from "../../platform/environment.js";
 import type { CommandEnd } from "../../platform/process/run-command.js";
 import type { Dialect } from "../../platform/process/shells.js";
-import type { AgentCommands, CommandSandbox } from "./agent-commands.js";
+import type { AgentCommands } from "./agent-commands.js";
+import { Sandbox } from "./sandbox.js";
 
 const TIMEOUT_MS = 120_000;
 
-export interface ShellPorts {
+export interface ShellToolOptions {
   commands: AgentCommands;
   gate: Pick<Gate, "changesNothing">;
-  sandbox: CommandSandbox;
+  sandbox: Sandbox;
   environmentFor?: (agentId: string) => Environment | undefined | Promise<Environment | undefined>;
-  /** Ends the sharing of installed packages with other worktrees, which only the sandbox keeps safe. */
+  /**
+   * Gives the agent its own copy of the packages that it shares with other worktrees. Only the sandbox keeps shared
+   * ones safe.
+   */
   makePrivate?: (agentId: string, signal: AbortSignal) => Promise<unknown>;
 }
 
@@ -36,8 +40,8 @@ const bashInput = common.extend({
 });
 type Input = z.infer<typeof bashInput>;
 
-export function bashTool(ports: ShellPorts): HostTool<Input> {
-  return shellTool(ports, "bash", {
+export function bashTool(options: ShellToolOptions): HostTool<Input> {
+  return shellTool(options, "bash", {
     name: "Bash",
     input: bashInput,
     description:
@@ -51,8 +55,8 @@ export function bashTool(ports: ShellPorts): HostTool<Input> {
   });
 }
 
-export function powerShellTool(ports: ShellPorts): HostTool<Input> {
-  return shellTool(ports, "powershell", {
+export function powerShellTool(options: ShellToolOptions): HostTool<Input> {
+  return shellTool(options, "powershell", {
     name: "PowerShell",
     input: common,
     description:
@@ -62,9 +66,9 @@ export function powerShellTool(ports: ShellPorts): HostTool<Input> {
 }
 
 function shellTool(
-  { commands, gate, sandbox, environmentFor, makePrivate }: ShellPorts,
+  { commands, gate, sandbox, environmentFor, makePrivate }: ShellToolOptions,
   dialect: Dialect,
-  face: Pick<HostTool<Input>, "name" | "description" | "input">,
+  definition: Pick<HostTool<Input>, "name" | "description" | "input">,
 ): HostTool<Input> {
   const access = ({ command, dangerouslyDisableSandbox }: Input): Access[] => [
     { kind: "shell", command, dialect, ...(dangerouslyDisableSandbox && { outsideSandbox: true }) },
@@ -77,23 +81,13 @@ function shellTool(
     if (!sandboxed && !(await gate.changesNothing(access(input)))) await makePrivate?.(agentId, signal);
     const env = await environmentFor?.(agentId);
     const confined = sandboxed ? await sandbox.wrap(agentId, input.command, place.cwd, env) : undefined;
-    const request = {
-      agentId,
-      command: confined?.command ?? input.command,
-      dialect,
-      cwd: place.cwd,
-      env,
-      sandbox: confined,
-      timeoutMs: input.timeout,
-      signal,
-    };
+    const { command, timeout } = input;
+    const request = { agentId, command, dialect, cwd: place.cwd, env, sandbox: confined, signal };
     if (input.run_in_background) {
-      const { taskId, outputFile } = await commands.runInBackground(request, input.command);
-      return {
-        text: `Started task ${taskId}. Its output goes to ${outputFile}`,
-      };
+      const { taskId, outputFile } = await commands.runInBackground({ ...request, timeoutMs: timeout });
+      return { text: `Started task ${taskId}. Its output goes to ${outputFile}` };
     }
-    const timeoutMs = input.timeout ?? TIMEOUT_MS;
+    const timeoutMs = timeout ?? TIMEOUT_MS;
     const end = await commands.run({ ...request, timeoutMs }, !(await gate.changesNothing(access(input))));
     const fault = faultOf(end, timeoutMs);
     return {
@@ -103,7 +97,7 @@ function shellTool(
     };
   }
 
-  return defineHostTool({ ...face, access, subject: ({ command }) => command, run });
+  return defineHostTool({ ...definition, access, subject: ({ command }) => command, run });
 }
 
 function faultOf({ exitCode, endedBy }: CommandEnd, timeoutMs: number): string | undefined {

@@ -4,7 +4,7 @@ import type { default as Undici, Dispatcher } from "undici";
 import type { Environment } from "../environment.js";
 import { messageOf, UsageError } from "../errors.js";
 
-/** The way out of this machine. Plain data, so that it can cross to a worker. */
+/** The proxy and certificate settings. They are plain data, so that they can be sent to a worker. */
 export interface Network {
   /** In place of the proxy variables. `NO_PROXY` holds for it too. */
   proxy?: string;
@@ -27,7 +27,7 @@ export async function createFetch(network: Network): Promise<typeof fetch> {
   const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
   const send: typeof fetch = async (input, init) =>
     routed(input, { ...(await withFormEncoded(init)), dispatcher });
-  // By this the SDK knows that it may upload with Node's own FormData.
+  // The SDK looks at this property to learn that it may upload with Node's own FormData.
   return Object.assign(send, { Response });
 }
 
@@ -76,7 +76,7 @@ export function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsP
   };
 }
 
-/** Undefined means Node's own. A list replaces those, so it must repeat them. */
+/** Undefined means Node's own certificate authorities. A list replaces those, so it must include them. */
 async function authoritiesOf({ certificates, env }: Network): Promise<string[] | undefined> {
   if (certificates.length === 0) return undefined;
   const { rootCertificates } = await import("node:tls");

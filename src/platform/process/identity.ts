@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import * as z from "zod";
 import { codeOf } from "../errors.js";
 
-/** A pid alone is reused; with its start time it names one process for good. */
+/** A pid can be reused, but a pid with its start time identifies one process. */
 export const processIdentity = z.object({ pid: z.number().int().positive(), startTime: z.string() });
 export type ProcessIdentity = z.infer<typeof processIdentity>;
 

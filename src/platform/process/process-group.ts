@@ -17,9 +17,9 @@ export interface Launch {
   args: string[];
   cwd: string;
   env: Environment;
-  /** Its credentials are taken out of `env`, as Anthropic's keys always are. */
+  /** The provider of the models. Its credentials are removed from `env`, as Anthropic's keys always are. */
   provider?: string;
-  /** What the user has named for this very program, keys included. */
+  /** Variables that the user has set for this program. They are passed on even if they hold keys. */
   granted?: Environment;
 }
 
@@ -31,7 +31,7 @@ export interface ProcessGroup extends Pick<ChildProcessWithoutNullStreams, "stdi
   hasExited(): boolean;
   /** Whether anything in the group still runs. */
   isAlive(): boolean;
-  /** TERM, then KILL. Resolves when all of the group is gone. */
+  /** Sends SIGTERM, then SIGKILL. Resolves when the whole group has ended. */
   end(): Promise<void>;
 }
 

@@ -22,7 +22,7 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
 export interface HeldCommand {
   group: ProcessGroup;
   /** Runs the command, and resolves when it has exited. What it left in its group is the caller's to end. */
-  go(): Promise<CommandEnd>;
+  go: () => Promise<CommandEnd>;
 }
 
 export async function holdCommand(options: CommandOptions): Promise<HeldCommand> {
@@ -105,7 +105,7 @@ export interface Finished {
   output: string;
 }
 
-/** A project's command that ran out of time has failed, though a watcher may answer its signal with success. */
+/** Marks a project's command that timed out as failed, even if it exited with 0 on the signal, as watchers may. */
 export function overdue({ exitCode, output }: Finished, timeoutMs: number): Finished {
   const why = `Skein ended it after ${timeoutMs / 1000} s, which is the checkTimeoutMs setting.`;
   return { exitCode: exitCode || 1, output: `${output.trimEnd()}\n${why}` };

@@ -14,27 +14,27 @@ for _ in {1..20}; do [ -z "$groups" ] && exit; sleep 0.1; signal 0; done
 signal KILL
 `;
 
-export interface Warden {
+export interface Watchdog {
   watch(pid: number): void;
   forget(pid: number): void;
   close(): Promise<void>;
 }
 
 /**
- * A small process that ends the watched groups when the host dies, which it learns from a pipe that closes.
- * A resume cannot do all of that: once a group's first process has gone, nothing proves whose the rest is.
+ * Starts a small process that ends the watched groups when Skein dies, which it learns from a closed pipe. A resume
+ * cannot replace it: once a group's first process has gone, nothing proves that the rest are Skein's.
  */
-export async function startWarden(env: Environment): Promise<Warden> {
+export async function startWatchdog(env: Environment): Promise<Watchdog> {
   const args = ["--norc", "-c", SCRIPT, "skein-warden"];
-  const warden = await startGroup({ file: await findBash(env), args, cwd: "/", env: { PATH: env.PATH } });
-  warden.stdout.resume();
-  warden.stderr.resume();
+  const watchdog = await startGroup({ file: await findBash(env), args, cwd: "/", env: { PATH: env.PATH } });
+  watchdog.stdout.resume();
+  watchdog.stderr.resume();
   return {
-    watch: (pid) => void warden.stdin.write(`watch ${pid}\n`),
-    forget: (pid) => void warden.stdin.write(`forget ${pid}\n`),
+    watch: (pid) => void watchdog.stdin.write(`watch ${pid}\n`),
+    forget: (pid) => void watchdog.stdin.write(`forget ${pid}\n`),
     async close() {
-      warden.stdin.end();
-      await warden.exited;
+      watchdog.stdin.end();
+      await watchdog.exited;
     },
   };
 }

@@ -5,7 +5,7 @@ import { quoteWord } from "../process/shells.js";
 import { cacheFolders, makeSubstitute, MOUNT_LAYERS, prepareLayer } from "./caches.js";
 import type { ConfinedCommand, Confinement, ConfinementOptions, FileView } from "./confinement.js";
 import { mountArguments, planMounts, type Substitute } from "./mounts.js";
-import { Namespaces, untilItSays } from "./namespaces.js";
+import { Namespaces, waitForOutput } from "./namespaces.js";
 import { proxyVariables } from "./proxy.js";
 import { Relays } from "./relays.js";
 
@@ -71,12 +71,12 @@ async function openCaches(
   const prepared = await Promise.all(wanted.map((cache) => prepareLayer(cache, folder)));
   const places = prepared.flatMap((one) => one?.layer ?? []);
   const mounting = await namespaces.start("bash", ["--norc", "-c", MOUNT_LAYERS, "bash", ...places]);
-  const said = await untilItSays(mounting, /^finished$/m);
+  const output = await waitForOutput(mounting, /^finished$/m);
 
   const caches: Caches = { layers: [], substitutes: [], variables: {} };
   for (const [at, cache] of wanted.entries()) {
     const one = prepared[at];
-    if (one && said.includes(`mounted ${one.layer}\n`)) {
+    if (one && output.includes(`mounted ${one.layer}\n`)) {
       caches.layers.push({ path: one.real, source: join(one.layer, "merged") });
       caches.variables[cache.variable] = cache.path;
     } else {

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Environment } from "../environment.js";
 
-/** Paths, never patterns. Where two of them overlap, the deeper one decides. */
+/** These are paths, never patterns. Where two of them overlap, the deeper one decides. */
 export interface FilePolicy {
   allowWrite: string[];
   denyWrite: string[];
@@ -10,7 +10,7 @@ export interface FilePolicy {
   allowRead: string[];
 }
 
-/** All that one command's view of the file system is made from. */
+/** Describes one command's view of the file system. */
 export interface FileView extends FilePolicy {
   /** Files and folders that look empty. */
   hidden: string[];
@@ -21,6 +21,8 @@ export interface FileView extends FilePolicy {
 export interface ConfinementOptions {
   env: Environment;
   home: string;
+  /** The path of the user's npm settings. */
+  npmrc?: string;
   /** The agent's own folder on the host. Its commands can write only to the parts that are given to them. */
   folder: string;
   /** A command has connected to the proxy, and must send `token` if there is one. */
@@ -44,7 +46,7 @@ export interface ConfinedCommand {
   forwarded: Address[];
 }
 
-/** What one system's sandbox keeps for one agent, from its first command until it ends. */
+/** One agent's sandbox, from its first command until it ends. Linux and macOS each implement this. */
 export interface Confinement {
   /** The variables that lead tools to the proxy, the temporary folder and the caches. */
   variables: Record<string, string>;

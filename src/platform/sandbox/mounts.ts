@@ -8,11 +8,11 @@ export interface Substitute {
 }
 
 /** What the mounts are planned from. All paths are real, and exist. */
-export interface MountInput extends Omit<FileView, "redacted"> {
+interface MountInput extends Omit<FileView, "redacted"> {
   temporary: Substitute[];
   caches: Substitute[];
   redacted: Substitute[];
-  /** Symbolic links to restore where a hidden folder holds them. */
+  /** Symbolic links to restore where a hidden folder contains them. */
   links: Substitute[];
 }
 
@@ -27,7 +27,7 @@ type Kind =
   | "redacted"
   | "denyRead";
 
-export interface Mount extends Substitute {
+interface Mount extends Substitute {
   kind: Kind;
 }
 
@@ -46,14 +46,14 @@ const APPLIES_INSIDE: Record<Kind, readonly (Kind | "root")[]> = {
   denyRead: [...VISIBLE, "redacted"],
 };
 
-const holds = (folder: string, path: string): boolean => `${path}/`.startsWith(`${folder}/`);
+const contains = (folder: string, path: string): boolean => `${path}/`.startsWith(`${folder}/`);
 
 /** The mounts over a read-only root, each after those that contain it. At one path, the last decides. */
 export function planMounts(input: MountInput): Mount[] {
   const substitutes = (kind: Kind, all: Substitute[]): Mount[] => all.map((one) => ({ ...one, kind }));
   const own = (kind: Kind, paths: string[]): Mount[] => paths.map((path) => ({ kind, path, source: path }));
   const isShown = (path: string): boolean =>
-    !input.denyRead.some((denied) => holds(denied, path)) &&
+    !input.denyRead.some((denied) => contains(denied, path)) &&
     !input.temporary.some((one) => one.path === path);
   const wanted = [
     ...substitutes("temporary", input.temporary),
@@ -69,7 +69,7 @@ export function planMounts(input: MountInput): Mount[] {
 
   const mounts: Mount[] = [];
   for (const mount of wanted) {
-    const around = mounts.findLast(({ path }) => holds(path, mount.path));
+    const around = mounts.findLast(({ path }) => contains(path, mount.path));
     if (!APPLIES_INSIDE[mount.kind].includes(around?.kind ?? "root")) continue;
     if (around?.kind === "temporary") {
       // A project may be under /tmp. The folders that lead to it must not be ones that a command can change.
@@ -88,7 +88,7 @@ export function mountArguments(
 ): string[] {
   const isEmptied = ({ kind, path }: Mount): boolean =>
     (kind === "hidden" || kind === "denyRead") &&
-    (folders.has(path) || mounts.some((other) => other.path !== path && holds(path, other.path)));
+    (folders.has(path) || mounts.some((other) => other.path !== path && contains(path, other.path)));
   const argumentsOf = (mount: Mount): string[] => {
     const { kind, path, source } = mount;
     switch (kind) {
@@ -129,7 +129,7 @@ export function mountArguments(
  * point cannot be renamed, even if a later mount covers it, and files still move freely across a covered one.
  */
 function pinsIn(writable: string, mounts: Mount[]): string[] {
-  const restricted = mounts.filter(({ kind, path }) => kind !== "allowWrite" && holds(writable, path));
+  const restricted = mounts.filter(({ kind, path }) => kind !== "allowWrite" && contains(writable, path));
   return [...new Set(restricted.flatMap(({ path }) => foldersBetween(writable, path)))];
 }
 

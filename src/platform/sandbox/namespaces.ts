@@ -8,7 +8,7 @@ const START_MS = 30_000;
 const CLOSE_MS = 2000;
 const LISTENING = "0A";
 
-/** By their full paths, since an agent's PATH may lead into its worktree. */
+/** Programs are run by their full paths, since an agent's PATH may lead into its worktree. */
 type Programs = Record<"bash" | "bwrap" | "nsenter" | "socat", string>;
 
 /**
@@ -46,12 +46,12 @@ export class Namespaces {
       ...[bash, "--norc", "-c", "echo ready; read", "skein-sandbox"],
     ];
     const first = await startGroup({ file: bash, args, cwd: "/", env });
-    const said = await untilItSays(first, /^ready$/m);
-    const pid = Number(/"child-pid": *(\d+)/.exec(said)?.[1]);
+    const output = await waitForOutput(first, /^ready$/m);
+    const pid = Number(/"child-pid": *(\d+)/.exec(output)?.[1]);
     return new Namespaces({ bash, bwrap, nsenter, socat }, env, first, pid);
   }
 
-  /** The words that run a program inside. */
+  /** The command prefix that runs a program inside the namespaces. */
   get entry(): string[] {
     const namespaces = ["--user", "--mount", "--net", "--ipc", "--pid"];
     return [this.programs.nsenter, "--target", String(this.pid), ...namespaces, "--preserve-credentials"];
@@ -87,19 +87,19 @@ export class Namespaces {
 }
 
 /** Resolves to a helper's output once that matches. If it never does, the helper is ended, and this throws. */
-export async function untilItSays(helper: ProcessGroup, sign: RegExp): Promise<string> {
+export async function waitForOutput(helper: ProcessGroup, pattern: RegExp): Promise<string> {
   const streams = [helper.stdout, helper.stderr];
-  const heard = deferred();
-  let said = "";
-  const hear = (chunk: Buffer): void => {
-    said += String(chunk);
-    if (sign.test(said)) heard.resolve();
+  const matched = deferred();
+  let output = "";
+  const collect = (chunk: Buffer): void => {
+    output += String(chunk);
+    if (pattern.test(output)) matched.resolve();
   };
-  for (const stream of streams) stream.on("data", hear);
-  await within(Promise.race([heard.promise, helper.exited]), START_MS);
-  for (const stream of streams) stream.off("data", hear).resume();
-  if (sign.test(said)) return said;
+  for (const stream of streams) stream.on("data", collect);
+  await within(Promise.race([matched.promise, helper.exited]), START_MS);
+  for (const stream of streams) stream.off("data", collect).resume();
+  if (pattern.test(output)) return output;
   helper.stdin.end();
   await helper.end();
-  throw new Error(said.replace(/\{[^}]*\}/, "").trim() || "A part of the sandbox did not start.");
+  throw new Error(output.replace(/\{[^}]*\}/, "").trim() || "A part of the sandbox did not start.");
 }

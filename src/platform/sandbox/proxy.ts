@@ -19,7 +19,7 @@ export function proxyVariables(url: string): Record<string, string> {
   };
 }
 
-export interface ProxyOptions {
+interface ProxyOptions {
   allows(address: Address): Promise<boolean>;
   /** The user's own proxy. An empty string means none. */
   upstream: Record<"httpProxy" | "httpsProxy" | "noProxy", string>;
@@ -28,7 +28,7 @@ export interface ProxyOptions {
   token?: string;
 }
 
-/** An HTTP proxy that listens nowhere: it is handed its connections. */
+/** Creates an HTTP proxy that has no port of its own. The caller passes it each connection. */
 export async function createProxy({ allows, upstream, domains, token }: ProxyOptions): Promise<Server> {
   const [{ createHttpProxyServer }, { canonicalizeHost, isValidHost, resolveParentProxy }, guards] =
     await Promise.all([

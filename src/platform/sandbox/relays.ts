@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Semaphore } from "../async.js";
 import type { ProcessGroup } from "../process/process-group.js";
 import type { ConfinementOptions } from "./confinement.js";
-import { untilItSays, type Namespaces } from "./namespaces.js";
+import { waitForOutput, type Namespaces } from "./namespaces.js";
 
 const POLL_MS = 1000;
 /** From here up, the kernel hands out ports to those who ask for any, as tests and build tools do. */
@@ -52,7 +52,10 @@ export class Relays {
     private readonly options: Pick<ConfinementOptions, "folder" | "onServer">,
   ) {}
 
-  /** Hands Skein the connections to a port inside. A relay that a command has killed is started again. */
+  /**
+   * Passes the connections to a port inside the sandbox to `onConnection`. A relay that a command has killed is
+   * started again.
+   */
   relayOut(port: number, onConnection: (socket: Socket) => void): Promise<void> {
     return this.turns.run(async () => {
       if (this.outward.get(port)?.hasExited() === false) return;
@@ -63,15 +66,15 @@ export class Relays {
         this.outward.set(port, undefined);
       }
       const from = `TCP4-LISTEN:${port},bind=127.0.0.1,fork,reuseaddr,backlog=512`;
+      const logging = ["-d", "-d"];
       const relay = await this.namespaces.start("socat", [
-        "-d",
-        "-d",
+        ...logging,
         "-t",
         "5",
         from,
         `UNIX-CONNECT:${path}`,
       ]);
-      await untilItSays(relay, /listening on/);
+      await waitForOutput(relay, /listening on/);
       this.outward.set(port, relay);
     });
   }

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { userNpmrc } from "../../features/shell/index.js";
 import { findBash } from "../process/shells.js";
 import { cacheFolders, makeSubstitute } from "./caches.js";
 import type { ConfinedCommand, Confinement, ConfinementOptions } from "./confinement.js";
@@ -34,7 +33,7 @@ export async function openSeatbelt(options: ConfinementOptions): Promise<Confine
 
   async function wrap({ script, files }: ConfinedCommand): Promise<string> {
     // A file cannot be shown with other content here, so npm is pointed to the copy.
-    const copy = files.redacted.find(({ path }) => path === userNpmrc(env, home));
+    const copy = files.redacted.find(({ path }) => path === options.npmrc);
     if (copy) await writeFile(npmrc, copy.text, { mode: 0o600 });
     const writable = [...files.allowWrite, temp, ...Object.values(caches)];
     const unreadable = [...files.hidden, ...files.denyRead, ...files.redacted.map(({ path }) => path)];
@@ -50,7 +49,8 @@ export async function openSeatbelt(options: ConfinementOptions): Promise<Confine
       proxyAuthToken: token,
       allowLocalBinding: true,
       allowUnixSockets: [temp],
-      // The library takes `[id]` for a pattern. It matches one that hides, and drops one that guards.
+      // The library reads `[id]` in a path as a pattern. In a path to hide, `?` stands in for each such character. A
+      // path to protect from writes cannot be a pattern, so its nearest plain ancestor is protected.
       readConfig: {
         denyOnly: [dirname(folder), ...unreadable].map((path) => path.replace(GLOB_CHARACTERS, "?")),
         allowWithinDeny: [...shown, ...writable, npmrc],

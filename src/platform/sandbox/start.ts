@@ -16,7 +16,10 @@ export function openConfinement(options: ConfinementOptions): Promise<Confinemen
   return process.platform === "linux" ? openBubblewrap(options) : openSeatbelt(options);
 }
 
-/** It is in /tmp whatever TMPDIR says: commands do not see the real /tmp, and a socket's path must be short. */
+/**
+ * The folder is in /tmp whatever TMPDIR says, because commands do not see the real /tmp and a socket's path must be
+ * short.
+ */
 export async function makeSandboxFolder(): Promise<string> {
   return realpath(await mkdtemp("/tmp/skein-"));
 }

@@ -22,7 +22,7 @@ const LINGER_MS = 20;
 const header = z.object({ format: z.string(), version: z.number() });
 const record = z.looseObject({ type: z.string() });
 
-/** The whole records between two offsets, and where they end. A torn last line is no record. */
+/** Reads the complete records between two offsets, and says where they end. An incomplete last line is ignored. */
 export async function readLog<Record>(
   file: string,
   format: Format,
@@ -102,7 +102,7 @@ export interface Salvage<Record> {
   damaged: string[];
 }
 
-/** Reads past damage, for a repair. */
+/** Reads every record that is still readable, for a repair. */
 export async function salvageLog<Record>(file: string, format: Format): Promise<Salvage<Record>> {
   const lines = (await readFile(file, "utf8")).split("\n").slice(0, -1);
   const records: Record[] = [];
@@ -128,7 +128,7 @@ export async function rewriteLog(file: string, format: Format, records: readonly
   return copy;
 }
 
-/** For the one writer of a log. It is made, readable by the user alone, if it is not there. */
+/** Opens a log for its only writer. A new file is readable by the user alone. */
 export async function openLog<Record>(
   file: string,
   format: Format,
@@ -194,7 +194,7 @@ class FileLog<Record> implements Log<Record> {
     await this.handle.close();
   }
 
-  /** At a fixed position, so that a write which failed half-way is simply made again. */
+  /** Writes at a fixed position, so that a write which failed half-way can be repeated. */
   private async write(): Promise<void> {
     const count = this.queued.length;
     const bytes = Buffer.from(this.queued.join(""));

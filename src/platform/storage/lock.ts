@@ -29,20 +29,20 @@ export async function tryLock(path: string): Promise<LockAttempt> {
     for (let attempt = 0; ; attempt++) {
       try {
         await rename(staged, path);
-        return { release: () => vacate(path, [token]) };
+        return { release: () => removeOwners(path, [token]) };
       } catch (error) {
         if (!OCCUPIED.includes(codeOf(error) ?? "") || attempt === MAX_TAKEOVERS) throw error;
       }
       const { owner, dead } = await inspect(path);
       if (owner) return { owner };
-      await vacate(path, dead);
+      await removeOwners(path, dead);
     }
   } finally {
     await rm(staged, { recursive: true, force: true });
   }
 }
 
-/** Waits for as long as the owner lives. */
+/** Takes the lock, waiting for as long as another live process holds it. */
 export async function lock(path: string, signal?: AbortSignal): Promise<Release> {
   for (let pause = 5; ; pause = Math.min(pause * 2, 200)) {
     signal?.throwIfAborted();
@@ -55,10 +55,10 @@ export async function lock(path: string, signal?: AbortSignal): Promise<Release>
 /** Removes a lock that a dead process left, for when nothing may ever need to take it again. */
 export async function clearIfDead(path: string): Promise<void> {
   const { owner, dead } = await inspect(path);
-  if (!owner) await vacate(path, dead);
+  if (!owner) await removeOwners(path, dead);
 }
 
-/** Does that for each lock in a folder whose name matches. */
+/** Calls `clearIfDead` for each lock in a folder whose name matches. */
 export async function clearDeadIn(folder: string, names: RegExp): Promise<void> {
   for (const name of (await unlessMissing(readdir(folder))) ?? [])
     if (names.test(name) && !STAGED.test(name)) await clearIfDead(join(folder, name));
@@ -78,7 +78,7 @@ async function inspect(path: string): Promise<{ owner?: ProcessIdentity; dead: s
   return { dead: names };
 }
 
-/** An owner's file is whole before it is in place, so only a power cut can have torn it. */
+/** An owner's file is complete before it is renamed into place, so only a power cut can have damaged it. */
 function parseOwner(text: string): ProcessIdentity | undefined {
   try {
     return processIdentity.parse(JSON.parse(text));
@@ -87,8 +87,8 @@ function parseOwner(text: string): ProcessIdentity | undefined {
   }
 }
 
-async function vacate(path: string, names: string[]): Promise<void> {
+async function removeOwners(path: string, names: string[]): Promise<void> {
   await Promise.all(names.map((name) => rm(join(path, name), { force: true })));
-  // This fails, as it should, once the next owner has moved in.
+  // This fails, as it should, if the next owner has already taken the lock.
   await rmdir(path).catch(() => undefined);
 }

@@ -3,7 +3,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../../src/app/landing.js";
 import { land } from "../../../src/features/landing/land.js";
-import { Site } from "../../../src/features/landing/user-checkout.js";
+import { UserCheckout } from "../../../src/features/landing/user-checkout.js";
 import { setAsideOf } from "../../../src/features/worktrees/set-aside.js";
 import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
@@ -89,10 +89,10 @@ describe("during a landing's check", () => {
     const work = await branch("work", { a: "a", b: "b" });
     const { watch, said } = listening();
     const surroundings = { settings: () => defaultSettings, unsavedFiles: () => [], warn: watch.onWarning };
-    const site = new Site(store, { ...options, ...surroundings });
-    const result = await land(site, {
+    const checkout = new UserCheckout(store, { ...options, ...surroundings });
+    const result = await land(checkout, {
       ...{ landingId: "one", check: "true", toBranch, onStep() {}, signal: never },
-      works: await site.landable([work]),
+      works: await checkout.landable([work]),
       run: () => meanwhile(project).then(() => ({ exitCode: 0, output: "" })),
     }).then(describeOutcome, String);
     return { ...project, result, said };

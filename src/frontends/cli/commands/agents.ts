@@ -1,7 +1,7 @@
 import { listDefinitions } from "../../../app/index.js";
+import { readSetup } from "../../../features/config/index.js";
 import { someOf } from "../../../protocol/landing.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
-import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
 
 const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;

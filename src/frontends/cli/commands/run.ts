@@ -2,11 +2,11 @@ import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { demoOptions, loadDemo, resumeSession, sessionFolder, startSession } from "../../../app/index.js";
+import { readSetup } from "../../../features/config/index.js";
 import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { UsageError } from "../../../platform/errors.js";
 import type { ExitCode } from "../common/exit.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
-import { readSetup } from "../common/read-setup.js";
 import { runSession } from "../session/run-session.js";
 
 export async function run(call: CommandContext): Promise<ExitCode> {

@@ -1,6 +1,5 @@
-import { trustFolder } from "../../../features/config/index.js";
+import { readSetup, trustFolder } from "../../../features/config/index.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
-import { readSetup } from "../common/read-setup.js";
 import { describeWithheld } from "../session/trust-prompt.js";
 
 export async function trust({ flags, out }: CommandContext<{ revoke?: boolean }>): Promise<void> {

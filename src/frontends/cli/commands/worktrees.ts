@@ -1,10 +1,9 @@
 import { dirname } from "node:path";
-import { homesOf } from "../../../features/config/index.js";
+import { homesOf, readSetup } from "../../../features/config/index.js";
 import { hiddenBy, openWorktreeStore, type WorktreeStore } from "../../../features/worktrees/index.js";
 import { plural } from "../../../protocol/format.js";
 import { describeLeftBehind, someOf, type FileChange } from "../../../protocol/landing.js";
 import { projectOptions, type CommandContext, type Flags } from "../common/flags.js";
-import { readSetup } from "../common/read-setup.js";
 import { fit, printTable } from "../screen/layout.js";
 
 async function openStore(flags: Flags): Promise<WorktreeStore> {

@@ -1,7 +1,6 @@
 import { relative } from "node:path";
-import { trustFolder } from "../../../features/config/index.js";
+import { readSetup, trustFolder } from "../../../features/config/index.js";
 import type { ProjectOptions, Withheld } from "../../../kernel/setup/setup.js";
-import { readSetup } from "../common/read-setup.js";
 import { exactLine } from "../screen/sanitize.js";
 import { choose, type Dialog } from "./prompts.js";
 
