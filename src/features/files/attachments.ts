@@ -1,7 +1,7 @@
 import type { Attachment } from "../../kernel/model/messages.js";
 import type { Image } from "../../protocol/agent.js";
 
-/** The service's limits. What it rejects would stay in the history, and fail every later request too. */
+/** The service's limits. An attachment that it rejects would stay in the history and fail later requests too. */
 const IMAGE_BYTES = 3.75 * 1024 * 1024;
 export const PDF_BYTES = 10 * 1024 * 1024;
 const IMAGE_PIXELS = 8000;
@@ -13,7 +13,7 @@ const SIGNATURES: [Image["mediaType"], RegExp][] = [
   ["image/webp", /^RIFF[^]{4}WEBP/],
 ];
 
-/** Judged by the bytes, since names lie. Undefined for anything but an image or a PDF. */
+/** Detects an image or PDF from its bytes, since a file name can be wrong. Undefined for anything else. */
 export function attachmentOf(content: Buffer): Attachment | undefined {
   const start = content.toString("latin1", 0, 32);
   const source = { type: "base64", data: content.toString("base64") } as const;

@@ -63,7 +63,7 @@ export async function viewOf(path: string, old: Buffer | undefined, content: Buf
   return { path, line: Math.max(line, 1), diff: head(diff, DIFF_BYTES) };
 }
 
-/** All of one text out and all of another in, marked as a diff marks them. It needs no file. */
+/** Formats the removal of one text and the addition of another like a diff, without reading a file. */
 export function sketchDiff(before: string, after: string): string {
   const mark = (sign: string, text: string): string[] =>
     text === "" ? [] : [sign + text.replace(/\r?\n$/, "").replace(/\r?\n/g, `\n${sign}`)];
@@ -74,7 +74,7 @@ export const startStamp = (): Hash => createHash("sha1");
 export const finishStamp = (hash: Hash): string => hash.digest("base64url");
 export const stampOf = (content: Buffer): string => finishStamp(startStamp().update(content));
 
-/** Throws unless the agent has seen this very content, here or in a checkout that its worktree copies. */
+/** Throws unless the agent has read exactly this content, at this path or in a checkout that its worktree copies. */
 export function assertKnown(
   path: string,
   content: Buffer,

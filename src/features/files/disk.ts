@@ -52,7 +52,7 @@ export async function replaceFile(path: string, content: Buffer): Promise<void> 
   }
 }
 
-/** Removes what a `replace` of this file left beside it, if its thread or process died half-way. */
+/** Removes the temporary files that `replaceFile` left beside this file if its thread or process died. */
 export async function removeDrafts(path: string): Promise<void> {
   const target = await realpath(path).catch(() => path);
   const [folder, mark] = [dirname(target), draftMark(target)];
@@ -67,7 +67,7 @@ function draftMark(target: string): string {
 /** Rejects where `replaceFile` would, without changing anything. */
 export async function checkWritable(path: string): Promise<void> {
   if (await unlessMissing(stat(path))) {
-    // A rename would go straight through a read-only file, which somebody made so on purpose.
+    // A rename would replace a read-only file, although somebody protected it on purpose.
     return access(path, constants.W_OK).catch(() => {
       throw new Error(`${path} is read-only. Leave it as it is, or make it writable first.`);
     });
@@ -87,7 +87,7 @@ async function writeDraft(path: string, content: Buffer, old: Stats | undefined)
   try {
     await file.writeFile(content);
     if (old) {
-      // Only root can give a file away, and some file systems have neither owners nor modes.
+      // Only root can change a file's owner, and some file systems have no owners or modes.
       await file.chown(old.uid, old.gid).catch(() => undefined);
       await file.chmod(old.mode).catch(() => undefined);
     }

@@ -32,7 +32,7 @@ export async function findReadable(
   return { found, isPartial: false };
 }
 
-/** Ripgrep's own globs are not used, because one that matches an ignored folder brings all of it back. */
+/** Ripgrep's own globs are not used, because a glob that matches an ignored folder makes it search that folder. */
 async function matcherOf(globs: string[]): Promise<(path: string) => boolean> {
   const { Minimatch } = await import("minimatch");
   const options = { dot: true, nocomment: true };
@@ -48,7 +48,7 @@ async function matcherOf(globs: string[]): Promise<(path: string) => boolean> {
     (including.length === 0 || including.some((glob) => glob.match(path)));
 }
 
-/** Relative where it can be, since that is fewer tokens. */
+/** The path is relative where possible, to save tokens. */
 export function shownPath(cwd: string, path: string): string {
   return isInside(cwd, path) ? relative(cwd, path) : path;
 }

@@ -41,7 +41,7 @@ export function globTool(env: Environment, gate: Gate): HostTool<Input> {
   });
 }
 
-/** The folders that a pattern starts with are where the search starts, and what the gate judges. */
+/** Splits off the pattern's leading folders. The search starts there, and the gate checks that path. */
 function split({ pattern, path = "." }: Input): { folder: string; glob: string } {
   const start = /^[^*?[{(!\\]*\//.exec(pattern)?.[0];
   if (start === undefined) return { folder: path, glob: pattern };

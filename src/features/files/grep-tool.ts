@@ -73,7 +73,7 @@ export function grepTool(env: Environment, gate: Gate): HostTool<z.infer<typeof 
   });
 }
 
-/** Models list globs with commas or spaces between them. A comma inside braces is the glob's own. */
+/** Models separate globs with commas or spaces. A comma inside braces is part of the glob. */
 function globsOf(list = ""): string[] {
   return list.match(/(?:\{[^}]*\}|[^\s,])+/g) ?? [];
 }

@@ -3,7 +3,7 @@ import { head } from "../../platform/text.js";
 const SHOWN_BYTES = 1500;
 const MAX_DIFFERENCES = 3;
 
-/** Each group starts with the plain character that the others are taken for. */
+/** Each group starts with a plain character, followed by the characters that look like it. */
 const LOOK_ALIKES = [
   "'\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4",
   '"\u201c\u201d\u201e\u201f\u2033',
@@ -25,7 +25,7 @@ function appearanceOf(text: string): string {
     .replace(/[\s\p{Default_Ignorable_Code_Point}]/gu, "");
 }
 
-/** Where the file comes closest to a text that it does not hold, and how the two differ. */
+/** Describes the part of a file that is most like a text that it does not contain, and how the two differ. */
 export function describeNearest(file: string, wanted: string): string | undefined {
   const lines = file.split("\n");
   const looks = lines.map(appearanceOf);

@@ -79,7 +79,7 @@ async function readText(part: Part, { limits, signal }: LoopContext): Promise<To
       );
     bytes += chunk.length;
     if (!page.hasMore) page.add(decoder.decode(chunk, { stream: true }));
-    // Only a file that can be edited needs a stamp, and so a reading to its end.
+    // Only a file small enough to edit needs a hash, so larger files are not read to the end.
     if (bytes <= limits.maxEditBytes) stamp.update(chunk);
     else if (page.hasMore) break;
   }
@@ -98,9 +98,9 @@ const LINE_BYTES = 5000;
 /** Numbered lines from one part of a text. Its memory is bounded, however long the text or its lines. */
 export class Page {
   readonly lines: string[] = [];
-  /** A line came that did not fit. */
+  /** A line did not fit on the page. */
   hasMore = false;
-  /** The lines that have gone by. */
+  /** The number of lines seen so far. */
   count = 0;
   private partial = "";
   private bytes = 0;

@@ -22,7 +22,7 @@ export function replaceText(content: Buffer, edit: Replacement): { content: Buff
   if (file.length + matches.length * (to.length - from.length) > edit.maxBytes)
     throw tooLarge("The result", edit.maxBytes);
 
-  // What the two texts share at each end is only there to find the place. Its bytes stay as they are.
+  // The prefix and suffix that both texts share only locate the edit, so their bytes are left unchanged.
   const [lead, trail] = sharedEnds(from, to);
   const inserted = to.slice(lead, to.length - trail);
   const inFile = isExact ? (offset: number) => offset : offsetsIn(file);
@@ -82,7 +82,7 @@ function sharedEnds(a: string, b: string): [number, number] {
   return [lead, trail];
 }
 
-/** Maps rising offsets in the file without the CRs of its CRLFs to offsets in the file. */
+/** Maps offsets in the file with CRLF turned into LF to offsets in the real file. Offsets must come in rising order. */
 function offsetsIn(file: string): (offset: number) => number {
   let [skipped, next] = [0, file.indexOf("\r\n")];
   return (offset) => {
@@ -92,7 +92,7 @@ function offsetsIn(file: string): (offset: number) => number {
   };
 }
 
-/** For rising offsets, the ending of the line there. A last line with none takes the one before it. */
+/** Gives the line ending at each offset, in rising order. A last line without one uses the previous line's. */
 function endingsIn(file: string): (offset: number) => string {
   const last = file.lastIndexOf("\n");
   let next = -1;

@@ -10,7 +10,7 @@ import { Tail } from "../../platform/text.js";
 const TIMEOUT_MS = 60_000;
 const BATCH = 1000;
 const BUFFER_BYTES = 16 * 1024 * 1024;
-/** Few enough for Windows' command line. */
+/** This many paths fit in a Windows command line. */
 const PATHS_A_CALL = 100;
 
 export interface TextQuery {
@@ -27,7 +27,7 @@ export interface Found {
   count: number;
 }
 
-/** Its output, in batches of whole records. The process ends when the caller stops reading. */
+/** Runs ripgrep and yields its output in batches of whole records. The process ends when the caller stops reading. */
 async function* ripgrep(
   env: Environment,
   args: string[],
@@ -46,7 +46,7 @@ async function* ripgrep(
   try {
     signal.throwIfAborted();
     let rest = "";
-    // Through a stream of its own, since the pipe is closed soon after ripgrep exits, read or not.
+    // The output is buffered in another stream, because the pipe closes soon after ripgrep exits, even if unread.
     const output = group.stdout
       .setEncoding("utf8")
       .pipe(new PassThrough({ encoding: "utf8", highWaterMark: BUFFER_BYTES }));

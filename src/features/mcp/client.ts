@@ -44,12 +44,12 @@ export interface McpClient {
   close(): Promise<void>;
 }
 
-/** Callers set the limits, with timers that do not count time asleep. */
+/** Disables the SDK's timeout. Callers use their own timers, which do not count time while the machine sleeps. */
 const NEVER = 2 ** 31 - 1;
 const MAX_PAGES = 100;
 const DISCONNECT_MS = 1000;
 
-/** Looser than the SDK's, where one tool with an odd schema costs the server all its tools. */
+/** This is looser than the SDK's schema, which rejects all of a server's tools if one of them is invalid. */
 const toolPage = z.object({
   tools: z.array(
     z.object({
@@ -96,14 +96,14 @@ async function handshake(transport: Transport, options: ConnectOptions): Promise
     throw explained;
   }
 
-  /** The SDK never lets go of a signal, and would tell the server to cancel requests that it has answered. */
+  /** The SDK never removes its abort listener, so it would later tell the server to cancel requests already answered. */
   async function request<T>(signal: AbortSignal, send: (options: RequestOptions) => Promise<T>): Promise<T> {
     const own = new AbortController();
     return abortable(send({ signal: own.signal, timeout: NEVER }), signal).finally(() => {
       if (signal.aborted) own.abort(signal.reason);
     });
   }
-  // An error is an answer too: not every server knows ping.
+  // An error reply also shows that the server is alive, since not every server supports ping.
   const isResponsive = (signal: AbortSignal): Promise<boolean> =>
     request(signal, (how) => client.ping(how)).then(
       () => true,
@@ -113,7 +113,7 @@ async function handshake(transport: Transport, options: ConnectOptions): Promise
   let isProbing = false;
   client.onclose = () => options.onClosed();
   client.setNotificationHandler(ToolListChangedNotificationSchema, () => options.onToolsChanged());
-  // Over HTTP, a broken stream is all that shows of a server's death, and its calls would wait on.
+  // Over HTTP, a broken stream is the only sign that a server has died. Without this check its calls would hang.
   client.onerror = (error) => {
     if (error instanceof SseError) return void close();
     if (isProbing || !error.message.startsWith("SSE stream disconnected")) return;
@@ -161,7 +161,7 @@ async function handshake(transport: Transport, options: ConnectOptions): Promise
 async function disconnect(transport: Transport): Promise<void> {
   if (transport instanceof StreamableHTTPClientTransport)
     await within(transport.terminateSession(), DISCONNECT_MS);
-  // Closing calls back at once, and the callback must find that it has begun.
+  // `close` calls `onclose` synchronously, so this yields first to let the caller record that closing has begun.
   await Promise.resolve();
   await transport.close();
 }

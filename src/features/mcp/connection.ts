@@ -15,9 +15,9 @@ export type McpContext = Pick<SessionContext, "journal" | "setup" | "inboxes" | 
 /** The server has restarted and refused the request, so it is safe to send again. */
 export class SessionLost extends Error {}
 
-/** A server for as long as it is wanted. Whenever its client is lost, the next use makes a new one. */
+/** The connection to one server. If it is lost, the next use reconnects. */
 export class Connection {
-  /** As last heard. They stay while the server is away. */
+  /** The tools that the server last listed. They are kept while it is disconnected. */
   tools: Listing[] = [];
   instructions?: string;
   private client?: McpClient;
@@ -114,7 +114,7 @@ export class Connection {
     }
   }
 
-  /** A server that is at work on another agent's call is left to it. */
+  /** Disconnects a server that does not answer a ping, unless it is working on another agent's call. */
   private async dropIfStuck(client: McpClient, ms: number, signal: AbortSignal): Promise<void> {
     const limit = deadline(ms, "");
     const isResponsive = await client

@@ -20,9 +20,9 @@ const anyInput = z.record(z.string(), z.unknown());
 export class McpServers implements AgentHooks {
   private shared: Connection[] = [];
   private readonly owned = new Map<string, Connection[]>();
-  /** Fixed when the session starts, so that agents of one type always get the same tool list. */
+  /** The tools that go in tool lists. They are fixed at the start, so that agents of one type get the same list. */
   private direct = new Map<string, Listing>();
-  /** Every tool heard of. Whether an agent has its server is settled when it calls. */
+  /** Every tool that any server has listed. Whether an agent has that server is checked when it calls the tool. */
   private readonly pool = new Map<string, HostTool>();
   private readonly announced = new Set<string>();
   private readonly closings = new Set<Promise<void>>();
@@ -72,7 +72,7 @@ export class McpServers implements AgentHooks {
     return this.connectionsOf(agent).flatMap((connection) => this.describe(connection, agent));
   }
 
-  /** What an agent may call, once the servers that are starting or away have had their chance. */
+  /** The tools that an agent may call. Servers that have listed none yet are connected first. */
   async searchable(agent: AgentNode, signal: AbortSignal): Promise<{ tools: Listing[]; faults: string[] }> {
     const connections = this.connectionsOf(agent);
     const faults = await abortable(
@@ -98,7 +98,7 @@ export class McpServers implements AgentHooks {
     await Promise.all(this.closings);
   }
 
-  /** Brings the servers in line with the files, and with the folder's trust. */
+  /** Starts and stops servers to match the current config files and the folder's trust. */
   private syncWithSetup(): void {
     const { journal, setup } = this.context;
     const wanted = [
@@ -139,7 +139,7 @@ export class McpServers implements AgentHooks {
     return this.owned.get(agentId) ?? [];
   }
 
-  /** Its own server hides a shared one of the same name. */
+  /** An agent's own server hides a shared one with the same name. */
   private connectionsOf(agent: AgentNode): Connection[] {
     const all = [...this.shared, ...(this.owned.get(agent.agentId) ?? [])];
     return [...new Map(all.map((connection) => [serverKey(connection.server.name), connection])).values()];

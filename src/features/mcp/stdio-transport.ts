@@ -9,7 +9,7 @@ import { oneLine, tail } from "../../platform/text.js";
 import { journalProcess } from "../processes/index.js";
 import type { McpContext } from "./connection.js";
 
-/** The SDK's own transport ends only the first process, which for `npx` is not the server. */
+/** A stdio transport that ends the whole process group. The SDK's own ends only the first process, such as `npx`. */
 export class GroupTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;

@@ -14,17 +14,17 @@ export interface RemoteTool {
 
 /** A server's tool, under a name that the API accepts. */
 export interface Listing {
-  /** `mcp__SERVER__TOOL`, of the next two. */
+  /** `mcp__SERVER__TOOL`, built from `server` and `tool`. */
   name: string;
   server: string;
   tool: string;
-  /** What the server calls it. */
+  /** The server's own name for the tool. */
   remoteName: string;
   description: string;
   schema: Record<string, unknown>;
-  /** The API accepts its schema. One that it does not would fail every request, so it stays out of tool lists. */
+  /** The API accepts the schema. A schema that it rejects would fail every request, so such a tool is not listed. */
   isListable: boolean;
-  /** The server's own word that it changes nothing. */
+  /** The server says that the tool changes nothing. */
   readOnly: boolean;
 }
 
@@ -37,7 +37,7 @@ function shortened(name: string, original: string, length: number): string {
   return `${name.slice(0, length - 9)}_${createHash("sha256").update(original).digest("hex").slice(0, 8)}`;
 }
 
-/** A server's name as it stands in its tools' names, and so in rules. */
+/** A server's name as it appears in tool names and permission rules. */
 export function serverKey(name: string): string {
   return name.length > MAX_SERVER_NAME ? shortened(apiName(name), name, MAX_SERVER_NAME) : apiName(name);
 }
@@ -71,7 +71,7 @@ export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] 
   return listings.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
-/** The API wants one object at the top, so alternatives are merged. The server still checks the input. */
+/** The API requires an object schema at the top level, so alternatives are merged. The server still checks input. */
 export function objectSchema(schema: unknown): Record<string, unknown> & { properties: object } {
   const root = isRecord(schema) ? schema : {};
   const flatten = (part: unknown, depth: number): { properties: object; required: string[] } => {

@@ -25,7 +25,7 @@ export async function getPage(
 ): Promise<ToolResult | { redirect: string }> {
   const host = url.hostname.replace(/^\[|\]$/g, "");
   if (!mayBePrivate && isIP(host)) assertPublic(url, [{ address: host }]);
-  // A proxy resolves the name again, out of sight. It may also know names that this machine does not.
+  // A proxy does its own lookup, which cannot be checked. It may also know names that this machine does not.
   if (!mayBePrivate && hasProxy(network))
     assertPublic(url, await lookup(host, { all: true }).catch(() => []));
 
@@ -51,7 +51,7 @@ export async function getPage(
   }
 }
 
-/** The addresses that are judged are the ones that the socket then uses, so a name cannot change in between. */
+/** Checks the very addresses that the socket will use, so that DNS cannot change between the check and the connection. */
 function publicLookup(url: URL): LookupFunction {
   return (host, options, callback) => {
     lookup(host, { ...options, all: true })
@@ -70,7 +70,7 @@ function assertPublic({ hostname }: URL, found: { address: string }[]): void {
   );
 }
 
-/** In a thread of its own, since the host's is the editor's, and a page can take seconds. */
+/** Converts a page in a separate thread, because that can take seconds and the host's thread is the editor's. */
 async function convert(html: string, url: URL, signal: AbortSignal): Promise<MarkdownPage> {
   const worker = new Worker(asset("markdown-worker.js"), {
     workerData: { html, url: url.href },

@@ -12,7 +12,7 @@ const input = z.object({
 });
 
 export function webFetchTool({ setup, env }: SessionContext, gate: Gate): HostTool {
-  /** A rule for all of WebFetch, or with a wildcard, does not open the user's own network. */
+  /** Only a rule that names the host exactly allows a private address. A wildcard or a bare WebFetch rule does not. */
   const isNamed = async ({ hostname }: URL, agentId: string): Promise<boolean> =>
     (await gate.rightsOf(agentId)).rules.some(
       ({ effect, tool, pattern = "*" }) =>
@@ -41,7 +41,7 @@ export function webFetchTool({ setup, env }: SessionContext, gate: Gate): HostTo
         url = new URL(page.redirect, from);
         if (!/^https?:$/.test(url.protocol))
           throw new Error(`It redirects to ${url.href}, which is not a web page.`);
-        // The gate judges by the host, and the user has just consented to this one.
+        // Permission is given per host, and this host has just been allowed.
         if (url.hostname === from.hostname) continue;
         const accesses = [{ kind: "fetch" as const, url: url.href }];
         const permission = await gate.authorize({ agentId, tool: "WebFetch", accesses }, signal);

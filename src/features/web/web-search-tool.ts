@@ -13,7 +13,7 @@ const domainList = z
   .transform((list) => (list.length > 0 ? list : undefined))
   .optional();
 
-/** The service searches, in a request of its own, so that pages of results stay out of the agent's history. */
+/** The provider searches in a separate request, so that the raw results stay out of the agent's history. */
 export function webSearchTool(consult: Consult): HostTool {
   return defineHostTool({
     name: "WebSearch",

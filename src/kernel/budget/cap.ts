@@ -4,27 +4,27 @@ import { heldRemotely } from "../../protocol/remote.js";
 import { isLive, totalsOf, type Tree } from "../../protocol/tree.js";
 import { weigh, worstCase, type PriceSettings } from "./prices.js";
 
-/** A reply that must be shorter than this is not worth its prompt. */
+/** If the cap leaves room for fewer output tokens than this, the request is not worth sending. */
 const LEAST_REPLY = 1024;
 
 export interface Want {
   model: string;
   promptTokens: number;
   maxTokens: number;
-  /** How many web searches the service may make for it. */
+  /** The most web searches that the provider may make for this request. */
   searches?: number;
 }
 
 export type Fit =
   | { fit: "go"; maxTokens: number; searches?: number; reserved: Charge }
-  /** Requests in flight, or remote agents, hold what it needs, and will give most of it back. */
+  /** Running requests or remote agents have reserved the money that it needs, and will release most of it. */
   | { fit: "wait" }
   | { fit: "pause"; neededCapUsd: number };
 
 type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts"> &
   Partial<Pick<Tree, "remote">>;
 
-/** An attempt starts only if its worst case fits beside all that is spent and all that is reserved. */
+/** An attempt starts only if its worst-case cost fits in the cap together with everything spent and reserved. */
 export function fitAttempt(ledger: Ledger, want: Want, settings: PriceSettings): Fit {
   const fit = fitReply(ledger, want, settings);
   const { searches } = want;
@@ -73,7 +73,7 @@ export function explainCap(tree: Tree, neededCapUsd: number, settings: PriceSett
   return `${used}. The next request needs ${formatCost(neededCapUsd - maxCostUsd)} more: a cap of at least ${formatCost(neededCapUsd)}`;
 }
 
-/** What it costs to write a stored session's histories to the cache again: those that a resume would send. */
+/** The cost of caching again the histories that resuming a stored session would send. */
 export function coldCacheCost(tree: Tree, settings: PriceSettings): number {
   return tree.agents
     .filter((agent) => isLive(agent) || agent.parentId === null)

@@ -11,8 +11,8 @@ const LINES = {
 };
 
 /**
- * What each line's name stands for: the newest listed model whose price is known, so that the cap holds in
- * dollars; else the newest listed; else the built-in choice.
+ * Maps each model line, such as "opus", to its newest listed model with a known price, so that the cap holds in
+ * dollars. It falls back to the newest listed model, and then to the built-in one.
  */
 export function resolveAliases(listed: readonly ListedModel[], settings: Settings): Record<string, string> {
   const resolved = Object.entries(LINES).map(([line, builtIn]) => {
@@ -22,7 +22,7 @@ export function resolveAliases(listed: readonly ListedModel[], settings: Setting
   return { ...Object.fromEntries(resolved), ...settings.aliases };
 }
 
-/** Any name that is no alias is taken for an id. */
+/** A name that is not an alias is treated as a model id. */
 export function resolveModel(name: string, aliases: Record<string, string> = LINES): string {
   return Object.entries(aliases).find(([alias]) => alias.toLowerCase() === name.toLowerCase())?.[1] ?? name;
 }

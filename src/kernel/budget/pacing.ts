@@ -1,20 +1,20 @@
 import { afterAwake } from "../../platform/async.js";
 
 const LONGEST_DELAY_MS = 30_000;
-/** With this many starts in hand, the trouble is over. */
+/** Once this many requests may start, the service has recovered and the limit is lifted. */
 const RECOVERED = 32;
 
-/** Doubles with each failure, with jitter, so that agents which failed together do not return together. */
+/** The delay doubles with each failure. Jitter keeps agents that failed together from retrying together. */
 export function backoffMs(failures: number, baseMs: number): number {
   return Math.min(LONGEST_DELAY_MS, baseMs * 2 ** (failures - 1)) * (0.75 + Math.random() / 2);
 }
 
 /**
- * Backs all agents off together. When a hold is over one request goes first, and each response lets two more
- * go, so that a service which is still busy sees a trickle and no storm.
+ * Makes all agents back off together. After a hold one request goes first, and each response allows two more, so that
+ * a service which is still busy is not flooded.
  */
 export class Pacing {
-  /** Why nothing may start. */
+  /** Why requests are being held. */
   reason = "";
   private starts = Infinity;
   private heldUntil = 0;
@@ -41,7 +41,7 @@ export class Pacing {
     this.allow(2);
   }
 
-  /** Without `ms`, the wait grows with each refusal that follows a hold. */
+  /** Holds all requests. Without `ms`, the wait grows each time that a request is refused after a hold. */
   hold(reason: string, ms?: number): void {
     // Requests that were sent together are refused together: that is one failure.
     if (this.heldUntil === 0) this.failures++;
@@ -58,7 +58,7 @@ export class Pacing {
     });
   }
 
-  /** A refusal that comes later starts no timer, which would keep the process alive. */
+  /** After this, a refused request starts no timer, since a timer would keep the process alive. */
   close(): void {
     this.isClosed = true;
     this.cancelTimer?.();

@@ -15,7 +15,7 @@ const MAKERS = [
   "minimax",
   "zhipuai",
 ];
-/** Their ids name them. They come last, so that a look-up seldom parses their long lists. */
+/** A reseller is recognised from the model id. Resellers come last, so that their long lists are seldom parsed. */
 const RESELLERS = ["aws", "openrouter"];
 const RATES = ["input_mtok", "output_mtok", "cache_write_mtok", "cache_read_mtok"];
 

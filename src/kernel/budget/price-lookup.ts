@@ -10,11 +10,11 @@ const NEWER: ListedPrices[] = [
     prices: { input_mtok: 8, output_mtok: 40, cache_write_mtok: 10, cache_read_mtok: 0.2 },
   },
 ];
-/** What Bedrock adds outside its global profile. It is used for a model that the library has no Bedrock price for. */
+/** Bedrock's surcharge outside its global profile. It applies when the library has no Bedrock price for a model. */
 const REGIONAL_FACTOR = 1.1;
 
 interface Found {
-  /** Its maker's entry first, and then that of the reseller which its id names. */
+  /** The model maker's entry, and then the entry of the reseller that the id names. */
   entries: ListedPrices[];
   factor: number;
 }
@@ -39,7 +39,7 @@ export function listPrice(model: string, promptTokens: number): Price | undefine
   const prices = entries.flatMap(pricesInForce);
   const rate = (name: string): number =>
     factor * Math.max(0, ...prices.map((price) => tierOf(price[name] ?? price.input_mtok, promptTokens)));
-  // A model that is listed as free, or gives no text, is more likely a namesake. Its tokens are capped instead.
+  // An entry with no output price is probably a different model with the same name, so the model counts as unpriced.
   if (!prices.some(({ output_mtok }) => output_mtok)) return undefined;
   return {
     input: rate("input_mtok"),
@@ -95,7 +95,7 @@ function matches(logic: MatchLogic, id: string): boolean {
   return new RegExp(logic.regex).test(id);
 }
 
-/** The latest dated price that has begun, and those for times of day, since a request can end in any of them. */
+/** The newest price whose start date has passed, plus every time-of-day price, since a request can end at any time. */
 function pricesInForce({ prices }: ListedPrices): ModelPrice[] {
   if (!Array.isArray(prices)) return [prices];
   const latest = prices.findLastIndex(

@@ -4,7 +4,7 @@ import type { Price, Settings } from "../setup/settings.js";
 import { listPrice, plainId } from "./price-lookup.js";
 
 const WEB_SEARCH_USD = 0.01;
-/** The service sets no limit on these. In a recording of it, the tool took 2,000 tokens, and a search at most 9,200. */
+/** The service does not limit these. In a recorded reply, the tool took 2,000 tokens and a search at most 9,200. */
 const SEARCH_TOKENS = { tool: 3000, results: 12_000 };
 
 export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar">;
@@ -40,7 +40,7 @@ function withSearchResults(prompt: number, searches: number): number {
   return (searches + 1) * (prompt + SEARCH_TOKENS.tool + (searches * SEARCH_TOKENS.results) / 2);
 }
 
-/** The most that an attempt can cost: all of its prompt at the dearest rate, its searches, and the longest reply. */
+/** The most that an attempt can cost: its whole prompt at the highest rate, its searches, and the longest reply. */
 export function worstCase(
   model: string,
   sentTokens: number,

@@ -11,14 +11,14 @@ export interface Grant {
   attemptId: string;
   maxTokens: number;
   searches?: number;
-  /** The cap that it was found to fit. */
+  /** The cap at the time when the request was admitted. */
   maxCostUsd: number;
 }
 
 export interface Applicant extends Want {
   agentId: string;
   aside: boolean;
-  /** Called whenever the request is found unable to start. */
+  /** Called each time that the scheduler finds that the request cannot start yet. */
   onHold: (state: "running" | "paused", hold: WaitReason) => void;
 }
 
@@ -32,7 +32,7 @@ export class Scheduler {
   private readonly inFlight = new Map<string, Applicant>();
   private readonly pacing: Pacing;
   private isClosed = false;
-  /** Whether the endpoint has ever answered this session, before a reload too. */
+  /** Whether the endpoint has ever answered this session, including before it was resumed. */
   hasReached: boolean;
 
   constructor(
@@ -90,16 +90,16 @@ export class Scheduler {
     this.inFlight.delete(attemptId);
     if (fault?.kind === "busy") this.pacing.hold(fault.message, fault.retryAfterMs);
 
-    // No prompt is empty: an endpoint that says so has reported nothing.
+    // A prompt is never empty, so a count of zero means that the endpoint did not report usage.
     const isReported = usage !== undefined && promptTokens(usage) > 0;
     const estimated = fault ? fault.mayBeBilled : !isReported || lacksOutputCount === true;
     let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
     let spentUsd = 0;
     if (isReported && applicant) {
-      // A stream that broke off has told the size of its prompt, but not how much it went on to write.
+      // A broken stream has reported the size of its prompt, but not how much the model wrote.
       const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
       charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());
-      // Nor has it told what its searches added to the prompt.
+      // It has also not reported how much its searches added to the prompt.
       if (
         estimated &&
         applicant.searches &&
@@ -132,7 +132,7 @@ export class Scheduler {
     });
   }
 
-  /** Admits nothing more. */
+  /** Stops admitting requests. */
   close(): void {
     this.isClosed = true;
     this.pacing.close();
@@ -152,7 +152,7 @@ export class Scheduler {
       } else if (!this.pacing.isOpen) {
         waiter.onHold("running", { cause: "rate-limit", reason: this.pacing.reason });
       } else if (fit.fit === "wait" || isBlocked) {
-        // Smaller requests do not slip past, or a large one would never start.
+        // Smaller requests must not overtake this one, or a large request would never start.
         isBlocked = true;
         waiter.onHold("running", {
           cause: "cap",

@@ -1,12 +1,12 @@
 import { deferred, within, type Deferred } from "../../platform/async.js";
 
 const LONGEST_WAIT_MS = 5000;
-/** A little less than a cache entry lives. */
+/** Slightly less than the lifetime of a cache entry. */
 const WARM_MS = 270_000;
 
 /**
- * A cache entry can be read only once the response that writes it has started. So of the siblings that share
- * a prefix one goes first, and the rest wait for its response.
+ * A cache entry can be read only after the response that writes it has started. So among sibling agents that share a
+ * prefix, one sends its request first and the others wait for its response.
  */
 export class Stagger {
   private readonly prefixes = new Map<string, { leader: string; started: Deferred; warmAt?: number }>();
@@ -30,7 +30,7 @@ export class Stagger {
     known.started.resolve();
   }
 
-  /** An agent that will send nothing more leads nobody. */
+  /** Releases the waiting siblings if their leader ends before it gets a response. */
   leave(prefix: string, agentId: string): void {
     const known = this.prefixes.get(prefix);
     if (known?.leader !== agentId || known.warmAt !== undefined) return;

@@ -10,14 +10,14 @@ const usage = z.object({
   cacheWriteTokens: amount,
   outputTokens: amount,
 });
-/** The one charge that may be negative gives back the estimate for a remote agent whose usage has arrived. */
+/** The only negative charge: it refunds the estimate for a remote agent once its real usage is known. */
 const refund = charge.extend({
   costUsd: z.number(),
   attemptId: z.literal("remote"),
   estimated: z.literal(true),
 });
 
-/** The cap is worked out from these figures, so a wrong one would switch it off. */
+/** The cap is computed from these figures, so an invalid one could disable it. */
 const FIGURES = new Map<string, z.ZodType>([
   ["session.started", z.object({ maxCostUsd: cap })],
   ["session.changed", z.object({ changes: z.object({ maxCostUsd: cap.optional() }) })],

@@ -7,9 +7,9 @@ import { findAgent, type AgentNode, type Tree } from "../../protocol/tree.js";
 
 type Listener = (event: JournalEvent | LiveEvent) => void;
 
-/** Append first, derive state: whatever happens in a session is recorded here, and the tree follows. */
+/** Records everything that happens in a session. The tree of agents is derived from these events. */
 export class Journal {
-  /** No event holds any of these, on the disk or on its way to a screen. */
+  /** These are redacted from every event before it is stored or shown. */
   readonly secrets = new Secrets();
   private readonly listeners = new Set<Listener>();
   private readonly unannounced: JournalEvent[] = [];
@@ -29,12 +29,12 @@ export class Journal {
     return agent;
   }
 
-  /** The tree changes at once; the file follows. */
+  /** Updates the tree at once. The event reaches the file later: see `flush`. */
   record(body: EventBody): void {
     const event = { ...this.secrets.redactData(body), time: new Date().toISOString() };
     this.log.append(event);
     this.folded = foldTree(this.folded, event);
-    // A listener may record in its turn. Every listener still sees the events in the journal's order.
+    // A listener may itself record events. They are queued, so that every listener sees the journal's order.
     if (this.unannounced.push(event) > 1) return;
     for (const next of this.unannounced) this.show(next);
     this.unannounced.length = 0;
@@ -51,7 +51,7 @@ export class Journal {
     if (!told) this.record({ type: "notice", level, text, agentId });
   }
 
-  /** A listener that throws must not break off the work that the event tells of, nor keep it from the others. */
+  /** Sends an event to the listeners. One that throws must not interrupt the caller or the other listeners. */
   show(event: JournalEvent | LiveEvent): void {
     for (const listener of this.listeners) {
       try {

@@ -43,7 +43,7 @@ export async function ask(
   }
 }
 
-/** Streamed text crosses to the host in batches. */
+/** Batches streamed text, to send fewer messages to the host. */
 function batchStream(host: RequestLink): { add: StreamWatcher["onText"]; flush: () => void } {
   let batch: { kind: "text" | "thinking"; text: string; timer: NodeJS.Timeout } | undefined;
   const flush = (): void => {

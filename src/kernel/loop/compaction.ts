@@ -18,7 +18,7 @@ import type { TranscriptRecord } from "./transcript.js";
 
 const BLOCK_BYTES = 2000;
 
-/** What is kept free for a reply. */
+/** The tokens of context that are kept free for a reply. */
 export function replyRoom({ maxTokens, model }: Launch): number {
   return Math.min(maxTokens, model.maxTokens, Math.ceil(model.contextTokens / 4));
 }
@@ -27,7 +27,7 @@ export function likelyTokens({ reportedTokens, added }: Conversation): number {
   return reportedTokens + added.likely;
 }
 
-/** A history of one turn is as short as it can be made. */
+/** A history of one turn cannot be made shorter by summarising it. */
 export function canCompact({ turns }: Conversation): boolean {
   return turns.length > 1;
 }
@@ -40,8 +40,8 @@ export function shouldCompact(conversation: Conversation, launch: Launch): boole
 }
 
 /**
- * The messages to take in one step. Reports that would fill over a third of the context wait for the next,
- * since a compaction cannot shorten what has not been answered.
+ * The messages to deliver in one step. Reports that would fill over a third of the context wait for the next step,
+ * because compaction cannot shorten messages that have not been answered.
  */
 export function whatFits(messages: readonly Message[], { model }: Pick<Launch, "model">): Message[] {
   let bytes = 0;
@@ -54,8 +54,8 @@ export function whatFits(messages: readonly Message[], { model }: Pick<Launch, "
 }
 
 /**
- * For a history of one turn that does not fit. A message that was too long fails the agent, but once another
- * has come it is cut, or the agent could never go on.
+ * Shortens a one-turn history that does not fit. A message that is too long fails the agent at first. Once another
+ * message has arrived the long one is truncated, since the agent could otherwise never continue.
  */
 export function cutEarlierMessages({ turns, unanswered }: Conversation, { model }: Launch): TranscriptRecord {
   const bytes = Math.ceil(model.contextTokens / 4);
@@ -75,7 +75,7 @@ export function cutEarlierMessages({ turns, unanswered }: Conversation, { model 
   };
 }
 
-/** Has the model sum up its history, and gives the record that starts a new one. */
+/** Asks the model to summarise its history, and returns the record that starts the new history. */
 export async function compact(
   context: RequestContext,
   conversation: Conversation,
@@ -85,7 +85,7 @@ export async function compact(
   const summary = await summarise(context, conversation, launch);
   const { opening, asks, todos, unanswered } = conversation;
   const open = todos.filter(({ status }) => status !== "completed");
-  // The first ask is the task. Of the later ones, the newest are kept word for word.
+  // The first instruction is the task. Of the later ones, the newest are kept word for word.
   const [task = "", ...later] = asks;
   const { contextTokens } = launch.model;
   const asked = [
@@ -132,7 +132,7 @@ async function summarise(
   throw new Error("Its context is full, and the model gave no summary to go on from.");
 }
 
-/** First on top of the history, which the cache holds, if that can fit. Then from ever shorter digests of it. */
+/** The requests to try in order: the whole cached history if it can fit, and then ever shorter excerpts of it. */
 function* summaryRequests(
   conversation: Conversation,
   { model }: Launch,

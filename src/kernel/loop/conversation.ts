@@ -20,7 +20,7 @@ import { resultBlock, type Opening, type Reply, type TranscriptRecord } from "./
 export const FORK_MARKER = "<fork-rules>";
 const CONTEXT_BYTES = 16_000;
 
-/** A message's text, after the start of each thing that came with it, such as the text of a /command. */
+/** A message's text, preceded by the start of each piece of context that came with it, such as a /command's text. */
 function askOf(blocks: ContentBlock[]): string {
   const texts = blocks.map((block) => textOf([block]));
   const context = texts.slice(0, -1).map((text) => shorten(text, CONTEXT_BYTES));
@@ -29,31 +29,31 @@ function askOf(blocks: ContentBlock[]): string {
 
 type ResultRecord = Extract<TranscriptRecord, { type: "result" }>;
 
-/** What a transcript's records add up to. The history only ever grows, until a compaction replaces it. */
+/** The state that results from applying a transcript's records. The history only grows, until it is compacted. */
 export class Conversation {
   frame: Frame = { model: "", system: "", tools: [], thinking: false };
   turns: Turn[] = [];
   isFork = false;
   /** The text that the conversation began with, which a compaction repeats. */
   opening: string[] = [];
-  /** What it was asked to do, by the user or, for a subagent, by other agents. */
+  /** The agent's instructions, from the user or, for a subagent, from other agents. */
   asks: string[] = [];
   /** Messages that no reply has followed yet. */
   unanswered: { content: ContentBlock[]; ask?: string }[] = [];
   readonly delivered = new Set<string>();
   readonly known = new Map<string, string>();
   todos: Todo[] = [];
-  /** The id of every call so far, those before a compaction too. */
+  /** The id of every tool call so far, including those before a compaction. */
   readonly callIds = new Set<string>();
   readonly repeats = new Repeats();
 
-  /** The latest reply, while nothing has been said after it. */
+  /** The latest reply, until something is added after it. */
   lastReply: Reply | undefined;
   /** The latest reply's text, with the parts before it if they were cut off. */
   report = "";
-  /** The last thing that it said at all. */
+  /** The agent's most recent non-empty text. */
   lastText = "";
-  /** Nudges since it last called a tool or got a message. */
+  /** How often the loop has prompted the agent since its last tool call or message. */
   nudges = 0;
 
   /** The size of the latest prompt, as the service reported it. */
@@ -67,7 +67,7 @@ export class Conversation {
   private readonly results = new Map<string, ResultRecord>();
   private cutOff = false;
   private hasBrief = false;
-  /** Measured only when asked for: while a transcript is read, each reply makes all before it moot. */
+  /** These are measured lazily, because while a transcript is loading each reply discards the earlier ones. */
   private additions: (() => Size)[] = [];
 
   /** What has been added since the size of a prompt was last reported. */
@@ -145,7 +145,7 @@ export class Conversation {
   }
 
   private detach(note: string, earlier = false): void {
-    // A thinking block is signed against all that came before it.
+    // A thinking block's signature covers everything before it, so removing an attachment invalidates later ones.
     if (earlier) this.dropThinking(this.turns.findIndex(({ content }) => countAttachments(content) > 0));
     for (const part of earlier ? this.turns.slice(0, -1) : [...this.turns.slice(-1), ...this.unanswered])
       part.content = part.content.map((block) => withoutAttachments(block, note));
@@ -162,7 +162,7 @@ export class Conversation {
       this.frame = opening.frame;
       this.measureAfresh();
     } else {
-      // Whatever results the parent has had by now, every fork of this turn gets the same ones.
+      // Every fork of this turn gets the same placeholder results, whichever real results the parent has by now.
       this.add(this.calls.map(({ id }) => resultBlock(id, { text: opening.parent.placeholder })));
       this.calls = [];
       this.results.clear();
@@ -191,7 +191,7 @@ export class Conversation {
     const { content, promptTokens, outputTokens } = reply;
     if (promptTokens > 0) {
       this.reportedTokens = promptTokens;
-      // Thinking comes back as a summary, but counts in full.
+      // Thinking is returned as a summary, but its full length counts toward the context.
       this.additions = [() => ({ most: Math.max(sizeOf(content).most, outputTokens), likely: outputTokens })];
     } else this.additions.push(() => sizeOf(content));
     this.extend("assistant", reply.content);

@@ -4,14 +4,14 @@ import type { Place } from "../tools/place.js";
 import type { Amendment, OutputLimits, ToolResult } from "../tools/tool.js";
 import type { Opening } from "./transcript.js";
 
-/** All that a loop is told when it starts. Like everything in this file, it is plain JSON. */
+/** The options that a loop starts with. Like all data in this file, they are plain JSON. */
 export interface Launch {
   agentId: string;
   /** Calls that the transcript left open belong to a step that was stopped, and must not run. */
   abandonCalls: boolean;
-  /** It is in a team, so its conversation is worth keeping in memory between runs. */
+  /** The agent is woken often, so its conversation is worth keeping in memory between runs. */
   wakesOften?: boolean;
-  /** `reason` is what it fails with when no turn is left. */
+  /** The agent fails with `reason` when it has no turns left. */
   turnLimit?: { left: number; reason: string };
   maxTokens: number;
   /** The model's own limits. */
@@ -25,14 +25,14 @@ export type Outcome =
   | { status: "failed"; reason: string; text: string };
 
 export interface AdmitRequest {
-  /** The most that the prompt can be. */
+  /** An upper bound on the size of the prompt. */
   promptTokens: number;
   maxTokens: number;
   /** How much of the prompt an earlier request has put in the cache. */
   cachedTokens: number;
-  /** It is no turn of the conversation, but a summary of it or a tool's own request. */
+  /** The request is a summary or a tool's own request, not a turn of the conversation. */
   aside: boolean;
-  /** How many web searches it asks the service to allow. */
+  /** The most web searches that the request asks for. */
   searches?: number;
 }
 
@@ -44,13 +44,13 @@ export interface CallRequest {
   offset: number;
   /** The history holds a fork's marker. */
   forked: boolean;
-  /** For a tool that changes files: the stamps of those that the agent has read, so that the host can rehearse it. */
+  /** For a tool that changes files: the hashes of the files that the agent has read, for the host's dry run. */
   known?: Record<string, string>;
 }
 
 export type CallReply =
   | { result: ToolResult }
-  /** The call is cleared, and runs beside the loop, which then calls `finish`. */
+  /** The call is allowed. The loop runs it in its own thread, and then calls `finish`. */
   | { run: { tool: string; input: unknown; place: Place } };
 
 export type LoopEvent =
@@ -60,17 +60,17 @@ export type LoopEvent =
   | { type: "grew" }
   | { type: "compacted" };
 
-/** A loop's only way to the host, the same in-process, over a `MessagePort` and over a socket. */
+/** A loop's only connection to the host. It is the same in-process, over a `MessagePort` and over a socket. */
 export interface HostLink {
-  /** For a transcript that is still empty. */
+  /** The first record of a new transcript. */
   opening(): Promise<Opening>;
-  /** With `atRest`, nothing unless one of the messages is worth a turn. */
+  /** The waiting messages. With `atRest`, none are returned unless one of them should wake the agent. */
   inbox(params: { atRest: boolean }): Promise<Message[]>;
   /** Resolves once the attempt is journalled and may start. */
   admit(
     params: AdmitRequest,
   ): Promise<{ attemptId: string; maxTokens: number; searches?: number; credentials?: Credentials }>;
-  /** After a passing fault it resolves to true when it is time to try again. */
+  /** Reports how an attempt ended. After a temporary fault it resolves to true when it is time to retry. */
   settle(params: Settlement): Promise<boolean>;
   call(params: CallRequest): Promise<CallReply>;
   /** Resolves to what the model gets, if that differs from the tool's result. */
@@ -84,7 +84,7 @@ export interface HostLink {
 
 export type RequestLink = Pick<HostLink, "admit" | "settle" | "tell">;
 
-/** Somewhere for loops to run: the host's own thread, or a pool of others. */
+/** Runs loops, either in the host's own thread or elsewhere. */
 export interface LoopRunner {
   /** Rejects with `RunnerLost` if the thread dies. `alone` keeps the loop apart from all others. */
   run(launch: Launch, link: HostLink, options: RunOptions): Promise<Outcome>;

@@ -63,7 +63,7 @@ export async function runLoop(
       signal,
       maxTokens: replyRoom(launch),
     });
-    // Only here is all that the conversation holds known to be on the disk.
+    // The conversation is cached only here, where all of it is known to be on disk.
     const { conversation, offset } = transcript;
     if (launch.wakesOften) world.conversations.put(launch.agentId, { conversation, offset });
     return outcome;
@@ -101,7 +101,7 @@ async function converse(loop: Loop): Promise<Outcome> {
   }
 }
 
-/** Whether there was anything new. */
+/** Adds waiting messages to the transcript, and returns whether any were new. */
 async function takeMessages({ host, transcript, launch }: Loop, atRest: boolean): Promise<boolean> {
   const messages = whatFits(await host.inbox({ atRest }), launch);
   if (messages.length === 0) return false;
@@ -113,7 +113,7 @@ async function takeMessages({ host, transcript, launch }: Loop, atRest: boolean)
   return fresh.length > 0;
 }
 
-/** Asks the model, and repairs the faults that lie in the history itself. */
+/** Asks the model for a reply. If the history causes the request to be rejected, repairs it and asks again. */
 async function nextAnswer(loop: Loop): Promise<Answer> {
   const { transcript, launch } = loop;
   const { conversation } = transcript;
@@ -142,7 +142,7 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
   }
 }
 
-/** The record that takes out of the history what the service has refused. */
+/** The record that removes from the history whatever the service rejected. */
 function repairFor(
   { kind, message, turn = 0 }: Fault,
   { turns }: Conversation,
@@ -151,7 +151,7 @@ function repairFor(
   if (kind !== "attachment") return undefined;
   const counts = turns.map(({ content }) => countAttachments(content));
   const [all, latest] = [counts.reduce((sum, count) => sum + count, 0), counts.at(-1) ?? 0];
-  // The model has already seen the earlier images, so they go first where their number may be the cause.
+  // If the number of images may be the cause, the earlier ones are removed first, since the model has seen them.
   if (all > latest && (all > MANY_IMAGES || latest === 0))
     return {
       type: "detach",

@@ -14,8 +14,8 @@ export type NextStep =
   | { next: "fail"; reason: string };
 
 /**
- * What follows once every call has its result. It depends on the transcript alone, so a loop that is
- * started again does what the last one would have done.
+ * Decides what to do once every call has its result. It depends only on the transcript, so a restarted loop does what
+ * the previous one would have done.
  */
 export function nextStep({ lastReply, report, nudges, turns, repeats }: Conversation): NextStep {
   if (nudges > MOST_CUT_OFFS)
@@ -57,7 +57,7 @@ function stepForLoop({ action, tools, turns }: NonNullable<Repeats["verdict"]>):
     : { next: "pause", text, reason: `It has ${what}. Send it a message with advice, or stop it.` };
 }
 
-/** Whether a reply that stopped so is one to act on. The calls of any other never run. */
+/** Whether a reply with this stop reason can be acted on. The tool calls of other replies never run. */
 export function isUsable(stopReason: string): boolean {
   return ["end_turn", "stop_sequence", "tool_use", "max_tokens", "pause_turn"].includes(stopReason);
 }

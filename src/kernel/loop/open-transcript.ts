@@ -5,7 +5,7 @@ import { Conversation } from "./conversation.js";
 import type { HostLink } from "./host-link.js";
 import type { TranscriptRecord, Transcripts } from "./transcript.js";
 
-/** An agent's open transcript, and the conversation that it adds up to. */
+/** An agent's transcript, open for writing, and the conversation that its records describe. */
 export class OpenTranscript {
   private constructor(
     private readonly log: Log<TranscriptRecord>,
@@ -51,7 +51,7 @@ export class OpenTranscript {
     this.conversation.apply(clean);
   }
 
-  /** Nothing is acted on before it is written. While the disk refuses, the agent is paused. */
+  /** Call this before acting on a record. The agent is paused for as long as the write fails. */
   async save(durable: boolean): Promise<void> {
     for (;;) {
       try {
@@ -70,15 +70,15 @@ export class OpenTranscript {
 
 const ROOM = 16;
 
-/** What a transcript's first `offset` bytes add up to. */
+/** The conversation described by the first `offset` bytes of a transcript. */
 export interface CachedConversation {
   conversation: Conversation;
   offset: number;
 }
 
 /**
- * The conversations of agents that are woken often, so that a wake reads only what is new. A transcript only
- * grows, so what is kept here stays true though the agent has since run elsewhere.
+ * Keeps the conversations of agents that are woken often, so that waking one reads only its new records. A transcript
+ * only grows, so an entry stays valid even if the agent has run in another thread since.
  */
 export class ConversationCache {
   private readonly kept = new Map<string, CachedConversation>();

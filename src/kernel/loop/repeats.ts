@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { textOf, type ToolCallBlock, type ToolResultBlock } from "../model/messages.js";
 
-/** After this many turns that bring nothing new, the agent is told. */
+/** The agent is warned after this many turns that only repeat earlier calls. */
 const WARN_AFTER = 3;
-/** After this many, it is paused. */
+/** The agent is paused after this many. */
 const PAUSE_AFTER = 8;
 
 export interface FinishedCall {
@@ -11,7 +11,7 @@ export interface FinishedCall {
   result: ToolResultBlock;
 }
 
-/** Notices an agent that is going round in circles: its turns only repeat earlier calls, with the same results. */
+/** Detects an agent that is stuck in a loop: its turns only repeat earlier calls and get the same results. */
 export class Repeats {
   private readonly seen = new Set<string>();
   private turns = 0;

@@ -21,9 +21,9 @@ const ABANDONED = "This call was interrupted. It may have run in part, or not at
 export async function runCalls(caller: ToolContext): Promise<void> {
   const { transcript, tools } = caller;
   const { openCalls, lastReply } = transcript.conversation;
-  // Its partial input parses and looks valid.
+  // The last call of a truncated reply must not run, although its partial input may look valid.
   const cutOff = lastReply?.stopReason === "max_tokens" ? lastReply.content.at(-1) : undefined;
-  // A power cut that loses a turn of reads loses nothing that cannot be had again.
+  // If every call is safe to repeat, a power cut loses nothing, so the transcript need not be synced to disk.
   const durable = !openCalls.every(({ name }) => tools.some((tool) => tool.name === name && tool.repeatable));
   await transcript.save(durable);
   const { offset } = transcript;
@@ -70,7 +70,7 @@ async function runCall(
   } catch (error) {
     result = { text: messageOf(error), isError: true };
   }
-  // At once, for the next call of this turn may edit the same file.
+  // The hashes are recorded at once, because the next call of this turn may edit the same file.
   for (const [path, stamp] of Object.entries(result.known ?? {})) known.set(path, stamp);
   const amendment = await host.finish({ callId, result: { ...result, attachments: undefined } });
   for (const [path, stamp] of Object.entries(amendment?.known ?? {})) known.set(path, stamp);

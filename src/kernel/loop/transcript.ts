@@ -25,7 +25,7 @@ export interface Reply {
 
 export type TranscriptRecord =
   | ({ type: "opening"; agentId: string } & Opening)
-  /** `text` is for the screen, where it is not simply the last block's. */
+  /** `text` is what the screen shows, if that differs from the last block's text. */
   | {
       type: "message";
       id: string;
@@ -46,7 +46,10 @@ export type TranscriptRecord =
   | { type: "unthink"; from: number };
 
 export interface Transcripts {
-  /** For the agent's loop, which alone writes it. A torn last line is cut off. With `from`, only later records are read. */
+  /**
+   * Opens a transcript for its only writer, the agent's loop, and removes a partial last line. With `from`, only
+   * later records are read.
+   */
   open(agentId: string, from?: number): Promise<{ records: TranscriptRecord[]; log: Log<TranscriptRecord> }>;
   /** The whole records between two byte offsets, and where they end. */
   read(agentId: string, from?: number, to?: number): Promise<{ records: TranscriptRecord[]; end: number }>;
@@ -76,7 +79,7 @@ export function messageRecord({
 
 export function resultBlock(callId: string, { text, attachments, isError }: ToolResult): ToolResultBlock {
   const block = { type: "tool_result", tool_use_id: callId } as const;
-  // The service takes nothing but text in a result that is marked as an error.
+  // The service accepts only text in a result that is marked as an error.
   if (attachments?.length)
     return {
       ...block,

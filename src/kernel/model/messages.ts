@@ -43,11 +43,11 @@ export interface Turn {
   content: ContentBlock[];
 }
 
-/** More than the service counts for any image, whatever its bytes. */
+/** An upper bound on the tokens of one image, whatever its file size. */
 const IMAGE_TOKENS = 8000;
 /** A compressed PDF can have more tokens than bytes, but no request that is charged has more than this. */
 const LARGEST_CONTEXT = 1_000_000;
-/** Text is seldom denser than this, and a wrong guess only costs one rejected request. */
+/** Text seldom has fewer bytes per token. An underestimate only costs one rejected request. */
 const BYTES_PER_TOKEN = 3;
 const MAX_DEPTH = 200;
 
@@ -69,13 +69,13 @@ export function isThinking(block: ContentBlock): boolean {
   return block.type === "thinking" || block.type === "redacted_thinking";
 }
 
-/** A reply's blocks as they go back: exact, but for blank text and for thinking that led to nothing. */
+/** The blocks of a reply that can be sent back to the model: all but blank text and trailing thinking. */
 export function replayableBlocks(content: ContentBlock[]): ContentBlock[] {
   const blocks = content.filter((block) => block.type !== "text" || block.text.trim());
   return blocks.slice(0, blocks.findLastIndex((block) => !isThinking(block)) + 1);
 }
 
-/** Some endpoints give every call the same id. Results, the journal and the service all need each to be new. */
+/** Some endpoints give every tool call the same id, but results, the journal and the service need unique ids. */
 export function withUniqueIds(content: ContentBlock[], used: ReadonlySet<string>): ContentBlock[] {
   const taken = new Set<string>();
   return content.map((block) => {
@@ -102,7 +102,7 @@ export function nestingProblem(content: unknown[]): string | undefined {
 }
 
 export interface Size {
-  /** One token for each byte, which no text passes. */
+  /** An upper bound in tokens: no text has more than one token per byte. */
   most: number;
   likely: number;
 }
@@ -138,7 +138,7 @@ export function withoutAttachments(block: ContentBlock, note: string): ContentBl
   return { ...block, content: block.content.map((part) => (part.type === "text" ? part : text)) };
 }
 
-/** The service rejects a lone surrogate, and one in a history would spoil every later request. */
+/** Replaces lone surrogates. The service rejects them, so one in a history would fail every later request. */
 export function wellFormed<T>(value: T): T {
   const json = JSON.stringify(value);
   // `JSON.stringify` writes no other surrogate as an escape.

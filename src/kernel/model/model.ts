@@ -4,8 +4,8 @@ import type { ContentBlock, TextBlock, Turn } from "./messages.js";
 
 export interface Fault {
   /**
-   * `busy` (a rate limit, an overload), `broken` (a server error, a drop, a stall) and `unreachable` may pass.
-   * The loop mends `too-long`, `signature` and `attachment` itself. Nothing mends `lasting`.
+   * `busy` (a rate limit or overload), `broken` (a server error, a drop or a stall) and `unreachable` are temporary.
+   * The loop repairs `too-long`, `signature` and `attachment` itself. A `lasting` fault is not retried.
    */
   kind: "busy" | "broken" | "unreachable" | "too-long" | "signature" | "attachment" | "lasting";
   /** For the user: what happened, and what to do. */
@@ -17,11 +17,11 @@ export interface Fault {
   mayBeBilled: boolean;
   /** A `lasting` fault of the key, the account or the address. The same request will work once the user fixes it. */
   needsUser?: boolean;
-  /** That fault is a rejected key. */
+  /** The provider rejected the key. */
   needsKey?: boolean;
 }
 
-/** For Anthropic or a gateway. With a token, the key is not sent. */
+/** If there is a token, the key is not sent. */
 export interface Credentials {
   apiKey?: string;
   authToken?: string;
@@ -100,7 +100,7 @@ export interface Answer {
 export type Attempt = { answer: Answer } | { fault: Fault; usage?: Usage };
 
 export interface StreamWatcher {
-  /** The response has started. `spentForMs`: a rate limit is used up, and resets after this long. */
+  /** The response has started. If a rate limit is used up, the argument says how long it takes to reset. */
   onStart(spentForMs: number | undefined): void;
   onText(kind: "text" | "thinking", text: string): void;
 }
@@ -108,7 +108,7 @@ export interface StreamWatcher {
 /** What a model API's adapter implements. */
 export interface ModelProvider {
   readonly hasWebSearch: boolean;
-  /** One attempt, with no retry. It never rejects: an abort, too, is a fault. */
+  /** Sends the request once, with no retry. It never rejects: an abort is also returned as a fault. */
   attempt(
     request: ModelRequest,
     maxTokens: number,

@@ -2,10 +2,10 @@ import { join, relative, resolve } from "node:path";
 import { isInside } from "../../platform/paths.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 
-/** Where an agent works. Plain data, so that it can cross to a worker. */
+/** Where an agent works. It is plain data, so that it can be sent to a worker. */
 export interface Place {
   cwd: string;
-  /** Its worktree, or the one that it shares with an ancestor; and the checkouts that this is a copy of. */
+  /** The agent's own or inherited worktree, and the checkouts that the worktree is a copy of. */
   worktree?: { path: string; copyOf: string[] };
 }
 
@@ -22,8 +22,8 @@ export function placeOf(tree: Tree, agentId: string, checkout: string): Place {
 }
 
 /**
- * The absolute path that an agent means. A path in a checkout that its worktree was copied from means
- * the same file in the worktree: a brief, or a fork's history, is full of such paths.
+ * Resolves a path that an agent gave. A path in a checkout that its worktree was copied from maps to the same file in
+ * the worktree, because briefs and inherited histories contain such paths.
  */
 export function locate({ cwd, worktree }: Place, path: string): string {
   const absolute = resolve(cwd, path);

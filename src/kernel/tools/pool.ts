@@ -3,7 +3,7 @@ import type { ToolSchema } from "../model/model.js";
 import { mayCall, type ToolGrant } from "./filter.js";
 import type { Tool } from "./tool.js";
 
-/** Every tool that a session has just now. */
+/** The tools that a session currently has. */
 export class ToolPool {
   private readonly schemas = new WeakMap<Tool, ToolSchema>();
 

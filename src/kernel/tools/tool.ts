@@ -9,28 +9,28 @@ import type { Place } from "./place.js";
 
 /** A tool may also throw: the model then gets the error's message. */
 export interface ToolResult {
-  /** For the model. The engine cuts what is too long, and saves the whole to a file. */
+  /** The text for the model. If it is too long, the engine shortens it and saves all of it to a file. */
   text: string;
   attachments?: Attachment[];
   isError?: boolean;
   view?: ToolView;
-  /** The files whose content the agent now knows, each with a stamp of that content. */
+  /** The files whose content the agent now knows, each with a hash of that content. */
   known?: Record<string, string>;
   todos?: Todo[];
 }
 
-/** What takes the place of a result's text, and the files that the agent knows besides. */
+/** Replacement text for a result, and further files whose content the agent now knows. */
 export type Amendment = Pick<ToolResult, "text" | "known">;
 
 export type OutputLimits = Pick<Settings, "outputLines" | "outputBytes" | "maxEditBytes">;
 
-/** For a tool that runs beside the loop, in the agent's own thread. */
+/** The context of a tool that runs in the agent's own thread. */
 export interface LoopContext {
   place: Place;
   limits: OutputLimits;
-  /** The agent's record of files read: the stamps from earlier results' `known`. */
+  /** The hash of each file that the agent has read, from the `known` of earlier results. */
   known: ReadonlyMap<string, string>;
-  /** The tool must fail as it would, but change nothing. Its result is thrown away. */
+  /** A dry run: the tool must throw the errors that it normally would, but change nothing. Its result is ignored. */
   isRehearsal?: boolean;
   signal: AbortSignal;
 }
@@ -41,7 +41,7 @@ export interface HostContext {
   callId: string;
   place: Place;
   settings: Settings;
-  /** The gate allowed a command on the understanding that it runs in the sandbox. */
+  /** The gate allowed the command on condition that it runs in the sandbox. */
   sandboxed: boolean;
   /** Where the agent's transcript ended when it made this call. */
   offset: number;
@@ -69,22 +69,22 @@ interface ToolBase<Input> {
   availability?: Availability;
   /** Makes this tool a proxy: the call that it returns is checked and run in place of this one. */
   forward?(input: Input): { tool: string; input: unknown };
-  /** It is part of the cached prefix: nothing that varies may go in. */
+  /** The description is part of the cached prefix, so it must be the same for every agent and session. */
   description: string;
   input: z.ZodType<Input>;
-  /** In place of the JSON Schema made from `input`, for a tool that somebody else defines. */
+  /** Replaces the JSON Schema generated from `input`, for an external tool. */
   schema?: Record<string, unknown>;
-  /** Paths may be as the model gave them: the engine locates them. */
+  /** What the call touches. Paths may be as the model gave them, since the engine resolves them. */
   access(input: Input, place: Place): Access[] | Promise<Access[]>;
   /** The path, command or pattern, for the agent's activity line. */
   subject(input: Input): string;
   /** The exact change, for a permission request. */
   preview?(input: Input): string;
-  /** Running it again after a cut-off does no harm. Otherwise the agent is told "outcome unknown". */
+  /** The tool is safe to run again after a crash. For other tools, the agent is told "outcome unknown". */
   repeatable?: boolean;
-  /** It is in no agent's tool list: agents find it with ToolSearch and call it through CallTool. */
+  /** The tool is in no agent's tool list. Agents reach it only through a tool that has `forward`. */
   deferred?: boolean;
-  /** It takes its turn with the calls around it, though its accesses change nothing. */
+  /** The call runs in order with the calls around it, even though its accesses change nothing. */
   ordered?: boolean;
 }
 
@@ -95,7 +95,7 @@ export interface LoopTool<Input = unknown> extends ToolBase<Input> {
 
 export interface HostTool<Input = unknown> extends ToolBase<Input> {
   runsOn: "host";
-  /** Throws what `run` is bound to throw, so that the user is not asked in vain. It changes nothing. */
+  /** Throws the errors that `run` is sure to throw, so that the user is not asked needlessly. It changes nothing. */
   rehearse?(input: Input, context: Pick<HostContext, "agent" | "callId">): unknown;
   run(input: Input, context: HostContext): ToolResult | Promise<ToolResult>;
 }

@@ -29,7 +29,7 @@ interface AwsCredentials {
 
 const RENEW_BEFORE_MS = 5 * 60_000;
 
-/** Left to find its own credentials, the SDK would probe for the cloud's metadata service. */
+/** Credentials are loaded here because the SDK's own search would contact the cloud's metadata service. */
 async function awsCredentials(env: Endpoint["env"]): Promise<() => Promise<AwsCredentials>> {
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   if (accessKeyId && secretAccessKey)

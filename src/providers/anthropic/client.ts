@@ -4,7 +4,7 @@ import { UsageError } from "../../platform/errors.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { createFetch, type Network } from "../../platform/network/fetch.js";
 
-/** Where model requests go. Plain data, so that it can cross to a worker. A cloud's credentials are in `env`. */
+/** Where model requests go. It is plain data, so that it can be sent to a worker. Cloud credentials are in `env`. */
 export interface Endpoint extends Network, Credentials {
   provider: Settings["provider"];
   baseUrl?: string;
@@ -32,8 +32,9 @@ const CLOUDS = {
 const MAX_REDIRECTS = 5;
 
 /**
- * Left to itself, fetch would take the prompt, and any key that is not in `Authorization`, along to any host. This follows a redirect within the
- * endpoint's origin, and a download's to elsewhere without its headers. Any other is returned as the response.
+ * By default, fetch follows a redirect to any host with the prompt and any key outside `Authorization`. This follows
+ * redirects within the endpoint's origin, and follows a GET to another origin without its headers. Any other redirect
+ * is returned as the response.
  */
 function guardRedirects(send: typeof fetch): typeof fetch {
   const follow = async (url: URL, init: RequestInit, left: number): Promise<Response> => {
@@ -49,11 +50,11 @@ function guardRedirects(send: typeof fetch): typeof fetch {
   };
   const guarded: typeof fetch = (input, init = {}) =>
     follow(new URL(input as string | URL), init, MAX_REDIRECTS);
-  // By this the SDK knows that it may upload with Node's own FormData.
+  // The SDK checks this property to learn that it may upload with Node's own FormData.
   return Object.assign(guarded, { Response });
 }
 
-/** Sends nothing. Rejects with a `UsageError` if something that the provider needs is missing. */
+/** Creates a client without sending anything. Rejects with a `UsageError` if the provider lacks a setting or key. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
   const common: CommonOptions = {
     maxRetries: 0,
@@ -69,7 +70,7 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     return connect(endpoint, common);
   }
   const { apiKey, authToken, baseUrl } = endpoint;
-  // Given no credential, the SDK would go looking for one.
+  // Without a credential, the SDK would search the machine for one.
   if (!apiKey && !authToken)
     throw new UsageError(
       'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor.',

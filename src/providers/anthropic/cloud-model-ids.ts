@@ -15,7 +15,7 @@ export function modelIdFor(provider: "bedrock" | "vertex", model: string): strin
   return `global.anthropic.${id}${version}`;
 }
 
-/** The rest of Skein, prices included, knows a model by Anthropic's id. */
+/** Rewrites the model id as a request is sent, since the rest of Skein, including prices, uses Anthropic's ids. */
 export function renaming(provider: "bedrock" | "vertex"): ClientOptions["middleware"] {
   return [
     (request, next) => {

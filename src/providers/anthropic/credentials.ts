@@ -12,9 +12,9 @@ export function nonBlank(value: string | undefined): string | undefined {
 }
 
 /**
- * The credentials for a base URL. `sources` are the settings' variables and the shell's, the strongest first.
- * A source that names a base URL gives its credentials to that endpoint alone. A token is what a gateway is given,
- * so there it beats a key, which is most likely Anthropic's.
+ * Chooses the credentials for a base URL. `sources` are the variables from the settings and the shell, in order of
+ * precedence. A source that sets a base URL gives its credentials only to that endpoint. For a gateway a token is
+ * preferred to a key, because the key is most likely meant for Anthropic.
  */
 export function chooseCredentials(
   baseUrl: string | undefined,

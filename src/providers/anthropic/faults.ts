@@ -13,7 +13,7 @@ const LONGEST_HOLD_MS = 300_000;
 
 const errorBody = z.object({ error: z.object({ type: z.string().optional(), message: z.string() }) });
 
-/** What an error means for the agent, in words for the user. */
+/** Classifies an error, and describes it for the user. */
 export function faultOf(error: unknown, baseUrl: string, secrets = new Secrets()): Fault {
   if (error instanceof APIError && (error.status !== undefined || error.error !== undefined))
     return refusalOf(error as APIError, baseUrl, secrets);
@@ -44,7 +44,7 @@ export function isWebPage(headers: Headers | undefined): boolean {
   return /html/i.test(headers?.get("content-type") ?? "");
 }
 
-/** No model wrote the page, so nothing was charged. */
+/** A web page did not come from a model, so nothing was charged. */
 export function webPageFault(baseUrl: string): Fault {
   return {
     kind: "lasting",
@@ -103,7 +103,7 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
       "lasting",
       `${withoutSecrets(baseUrl)} answered 404: ${said}. Check the model's name and the base URL.`,
     );
-  // The loop mends these by rewriting the history, which a 403 about a request's signature must not bring on.
+  // The loop repairs these by rewriting the history. A 403 about a request's signature must not trigger that.
   const isAbout = (words: RegExp): boolean => (status === 400 || status === 422) && words.test(said);
   if (status === 413 || isAbout(/too long|context (length|limit|window)/i)) return fault("too-long", said);
   if (isAbout(/signature|thinking` block/i))

@@ -25,7 +25,7 @@ const listing = z.array(
   }),
 );
 
-/** The endpoint's models, newest first. None where it has no such route, or is slow to say. */
+/** The endpoint's models, newest first. The list is empty if the endpoint has no such route or answers slowly. */
 export async function listModels(endpoint: Endpoint): Promise<ListedModel[]> {
   try {
     const client = await createClient(endpoint);
@@ -44,7 +44,7 @@ export async function listModels(endpoint: Endpoint): Promise<ListedModel[]> {
           : undefined,
       }));
   } catch {
-    // Whatever is wrong with the endpoint, the first real request will say it better.
+    // The first real request will report any problem with the endpoint more precisely.
     return [];
   }
 }

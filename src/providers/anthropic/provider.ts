@@ -23,7 +23,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
     async attempt(request, maxTokens, watcher, signal, credentials = endpoint) {
       const client = await clientWith(credentials).catch((error: Error) => error);
       if (client instanceof Error) {
-        // The user may sign in, and resume.
+        // The failed client is not kept, because the user may sign in and then resume.
         connection = undefined;
         return { fault: { kind: "lasting", message: client.message, mayBeBilled: false, needsUser: true } };
       }
@@ -33,7 +33,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       let soFar: Message | undefined;
       try {
         const body = secrets.redactData(requestBody(request, maxTokens));
-        // The SDK sends `body`. If it saw an older model's name, it would print a warning over the screen every time.
+        // The SDK sends `body` and ignores the first argument, except to print a warning for an old model's name.
         const stream = client.messages.stream(
           { model: "", messages: [], max_tokens: maxTokens },
           { signal, body },
@@ -50,7 +50,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         const { stop_reason, stop_details, usage } = await stream.finalMessage();
         const message = nestingProblem(soFar?.content ?? []);
         if (message) return { fault: { kind: "lasting", message, mayBeBilled: true }, usage: usageOf(usage) };
-        // From the snapshot, to whose blocks the SDK has added nothing of its own.
+        // The content is copied from the snapshot, because the SDK adds its own fields to the final message.
         const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlock[];
         return {
           answer: {
@@ -87,7 +87,7 @@ const wireUsage = z.object({
   server_tool_use: z.object({ web_search_requests: count }).nullish(),
 });
 
-/** Other endpoints leave out the counts that they do not have. With a count that is no amount, none is believed. */
+/** Some endpoints omit counts. If any count is invalid, all of them are ignored. */
 function usageOf(reported: unknown): Usage {
   const usage = wireUsage.safeParse(reported).data;
   return {

@@ -22,7 +22,7 @@ export async function connect(endpoint: Endpoint, common: CommonOptions): Promis
   });
 }
 
-/** Left to find its own credentials, the SDK would probe for the cloud's metadata service. */
+/** Credentials are loaded here because the SDK's own search would contact the cloud's metadata service. */
 async function googleCredentials(endpoint: Endpoint): Promise<AuthClient> {
   const { env } = endpoint;
   if (env.ANTHROPIC_VERTEX_ACCESS_TOKEN)
