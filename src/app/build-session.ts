@@ -114,7 +114,12 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const requests = new ModelRequests(context, credentials, inFlight);
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
   const toolCallsFor = toolCallsWith({ ...context, gate, locks, inFlight, placeOf: place });
-  const prompts = new AgentPrompts({ ...context, placeOf: place, isRepository: store !== undefined });
+  const prompts = new AgentPrompts({
+    ...context,
+    placeOf: place,
+    isRepository: store !== undefined,
+    hasWebSearch: loopDeps.model.hasWebSearch,
+  });
 
   // 4. Dispatch, and the session that front ends talk to.
   const tasks = new Tasks(journal, features, agents, commands);

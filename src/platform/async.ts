@@ -52,6 +52,21 @@ export function afterAwake(ms: number, action: () => void, isPaused?: () => bool
   return () => clearTimeout(timer);
 }
 
+/** A signal that aborts after `ms` of waking time. `extend` starts the count again. */
+export function timeLimit(
+  ms: number,
+  why = "",
+): { signal: AbortSignal; extend: () => void; cancel: () => void } {
+  const late = new AbortController();
+  let stop = (): void => undefined;
+  const extend = (): void => {
+    stop();
+    stop = afterAwake(ms, () => late.abort(new Error(why)));
+  };
+  extend();
+  return { signal: late.signal, extend, cancel: () => stop() };
+}
+
 /** Whether `promise` settled within `ms`, not counting the time that the machine sleeps. */
 export async function within(promise: Promise<unknown>, ms: number, signal?: AbortSignal): Promise<boolean> {
   const late = deferred<boolean>();

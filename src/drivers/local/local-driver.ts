@@ -146,7 +146,7 @@ export class LocalDriver implements Driver {
     const { journal } = this.deps;
     switch (news.type) {
       case "responding":
-        return requests.noteResponse(news.spentForMs);
+        return requests.noteResponse(news.rateLimitResetMs);
       case "stream":
         return journal.show({ ...news, agentId });
       case "grew":

@@ -1,4 +1,4 @@
-import { weigh } from "../../kernel/budget/prices.js";
+import { costAgainstCap } from "../../kernel/budget/prices.js";
 import type { SessionCore } from "../../kernel/session/feature.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { abortable, deferred, type Deferred } from "../../platform/async.js";
@@ -15,8 +15,11 @@ const PORTION = 0.8;
 /** The size of the next share, in whole cents: an equal part for each remote agent that has none. */
 export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pause" {
   const cents = (usd: number): number => Math.floor(usd * 100 + 1e-6);
-  const left = tree.maxCostUsd - weigh(tree, settings);
-  const reserved = tree.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), 0);
+  const left = tree.maxCostUsd - costAgainstCap(tree, settings);
+  const reserved = tree.attempts.reduce(
+    (sum, attempt) => sum + costAgainstCap(attempt.reserved, settings),
+    0,
+  );
   const free = cents(left - reserved - heldRemotely(tree.remote));
   const most = Math.max(1, cents(settings.remoteShareUsd));
   const least = Math.min(LEAST_CENTS, most);
@@ -30,7 +33,7 @@ export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pau
 
 /** Whether the shares no longer fit in the cap, as after it is lowered. */
 export function sharesPassCap(tree: Tree, settings: Settings): boolean {
-  return weigh(tree, settings) + heldRemotely(tree.remote) > tree.maxCostUsd + 1e-6;
+  return costAgainstCap(tree, settings) + heldRemotely(tree.remote) > tree.maxCostUsd + 1e-6;
 }
 
 /** Reserves remote agents' shares of the cap, in order of asking. */

@@ -35,12 +35,12 @@ export async function changeFile(
   if (content.length > limits.maxEditBytes) throw tooLarge("The result", limits.maxEditBytes);
   signal.throwIfAborted();
   const isChanged = !old?.equals(content);
-  if (context.isRehearsal) {
+  if (context.isDryRun) {
     if (isChanged) await checkWritable(path);
     return { text };
   }
   if (isChanged) await replaceFile(path, content);
-  return { text, known: { [path]: stampOf(content) }, view: await viewOf(path, old, content) };
+  return { text, known: { [path]: contentHash(content) }, view: await viewOf(path, old, content) };
 }
 
 export function tooLarge(what: string, limit: number): Error {
@@ -70,9 +70,9 @@ export function sketchDiff(before: string, after: string): string {
   return [...mark("-", before), ...mark("+", after)].join("\n");
 }
 
-export const startStamp = (): Hash => createHash("sha1");
-export const finishStamp = (hash: Hash): string => hash.digest("base64url");
-export const stampOf = (content: Buffer): string => finishStamp(startStamp().update(content));
+export const startHash = (): Hash => createHash("sha1");
+export const finishHash = (hash: Hash): string => hash.digest("base64url");
+export const contentHash = (content: Buffer): string => finishHash(startHash().update(content));
 
 /** Throws unless the agent has read exactly this content, at this path or in a checkout that its worktree copies. */
 export function assertKnown(
@@ -86,6 +86,6 @@ export function assertKnown(
       : [];
   const stamps = [path, ...originals].flatMap((name) => known.get(name) ?? []);
   if (stamps.length === 0) throw new Error(`You have not read ${path}. Read it, then make the change.`);
-  if (!stamps.includes(stampOf(content)))
+  if (!stamps.includes(contentHash(content)))
     throw new Error(`${path} has changed since you read it. Read it again, then make the change.`);
 }

@@ -11,7 +11,7 @@ import { grepTool } from "./grep-tool.js";
 import { notebookEditTool } from "./notebook-edit-tool.js";
 import { readTool } from "./read-tool.js";
 import { writeTool } from "./write-tool.js";
-export { sketchDiff, stampOf, viewOf } from "./change-file.js";
+export { sketchDiff, contentHash, viewOf } from "./change-file.js";
 export { collectUpTo, loadUpTo } from "./disk.js";
 export { PDF_BYTES, attachmentOf } from "./attachments.js";
 export { findFiles } from "./ripgrep.js";

@@ -26,7 +26,6 @@ const notebook = z.object({
 });
 
 export type Notebook = z.infer<typeof notebook>;
-export type Cell = Notebook["cells"][number];
 
 /** Undefined for what is not a Jupyter notebook of format 4. */
 export function parseNotebook(content: Buffer): Notebook | undefined {
@@ -58,7 +57,7 @@ export function showCells(
       return "[an image too large to show]";
     }
   };
-  const showOutput = ({ text, traceback, data }: Cell["outputs"][number]): string => {
+  const showOutput = ({ text, traceback, data }: z.infer<typeof output>): string => {
     const image = data?.["image/png"] ?? data?.["image/jpeg"];
     if (image) return showImage(image);
     const whole = stripVTControlCharacters(

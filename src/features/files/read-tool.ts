@@ -3,7 +3,7 @@ import { locate } from "../../kernel/tools/place.js";
 import { defineLoopTool, type LoopContext, type ToolResult } from "../../kernel/tools/tool.js";
 import { head } from "../../platform/text.js";
 import { plural } from "../../protocol/format.js";
-import { finishStamp, stampOf, startStamp } from "./change-file.js";
+import { finishHash, contentHash, startHash } from "./change-file.js";
 import { loadUpTo, readChunks, sizeOfFile } from "./disk.js";
 import { attachmentOf, PDF_BYTES } from "./attachments.js";
 import { parseNotebook, showCells } from "./notebook.js";
@@ -41,7 +41,7 @@ export const readTool = defineLoopTool({
     const part = { path: locate(context.place, file_path), first: offset || 1, limit };
     const size = await sizeOfFile(part.path);
     if (size === undefined) throw new Error(`${part.path} does not exist. Use Glob to find the file.`);
-    if (context.isRehearsal) return { text: "" };
+    if (context.isDryRun) return { text: "" };
     const result = (await readRich(part, context)) ?? (await readText(part, context));
     return { ...result, view: { path: part.path, line: part.first } };
   },
@@ -53,14 +53,14 @@ async function readRich(part: Part, { limits, signal }: LoopContext): Promise<To
   if (/\.ipynb$/i.test(path)) {
     const content = await loadUpTo(path, limits.maxEditBytes, signal);
     const book = content && parseNotebook(content);
-    return book && { ...showCells(book, first, limit), known: { [path]: stampOf(content) } };
+    return book && { ...showCells(book, first, limit), known: { [path]: contentHash(content) } };
   }
   if (!/\.(png|jpe?g|gif|webp|pdf)$/i.test(path)) return undefined;
   const content = await loadUpTo(path, PDF_BYTES, signal);
   if (!content)
     throw new Error(`${path} is over 10 MB. Use a command to make a smaller copy, or to get its text.`);
   const attachment = attachmentOf(content);
-  return attachment && { text: path, attachments: [attachment], known: { [path]: stampOf(content) } };
+  return attachment && { text: path, attachments: [attachment], known: { [path]: contentHash(content) } };
 }
 
 async function readText(part: Part, { limits, signal }: LoopContext): Promise<ToolResult> {
@@ -70,7 +70,7 @@ async function readText(part: Part, { limits, signal }: LoopContext): Promise<To
     Math.min(limit, Math.max(limits.outputLines - 1, 1)),
     Math.max(limits.outputBytes - FOOTER_BYTES, FOOTER_BYTES),
   );
-  const [decoder, stamp] = [new TextDecoder(), startStamp()];
+  const [decoder, stamp] = [new TextDecoder(), startHash()];
   let bytes = 0;
   for await (const chunk of readChunks(path, signal)) {
     if (bytes === 0 && chunk.subarray(0, 8000).includes(0))
@@ -85,7 +85,7 @@ async function readText(part: Part, { limits, signal }: LoopContext): Promise<To
   }
   page.add(decoder.decode());
   page.finish();
-  const known = bytes <= limits.maxEditBytes ? { [path]: finishStamp(stamp) } : undefined;
+  const known = bytes <= limits.maxEditBytes ? { [path]: finishHash(stamp) } : undefined;
   if (page.count === 0) return { text: "The file is empty.", known };
   if (page.lines.length === 0)
     throw new Error(`The file has only ${plural(page.count, "line")}. Lower the offset.`);

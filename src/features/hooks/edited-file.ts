@@ -1,5 +1,5 @@
 import type { Amendment, OutputLimits, ToolResult } from "../../kernel/tools/tool.js";
-import { loadUpTo, sizeOfFile, stampOf, viewOf } from "../files/index.js";
+import { loadUpTo, sizeOfFile, contentHash, viewOf } from "../files/index.js";
 
 const MAX_DIFF_LENGTH = 4000;
 
@@ -19,7 +19,7 @@ export async function watchEdit(
       .then(() => loadUpTo(path, maxEditBytes, signal))
       .catch(() => undefined);
   const before = await load();
-  if (!before || stampOf(before) !== known?.[path]) return undefined;
+  if (!before || contentHash(before) !== known?.[path]) return undefined;
 
   return async () => {
     const after = await load();
@@ -27,6 +27,6 @@ export async function watchEdit(
     const diff = after && (await viewOf(path, before, after)).diff;
     if (!after || diff === undefined || diff.length > MAX_DIFF_LENGTH)
       return { text: `A hook then changed ${path}. Read it again before you edit it.` };
-    return { text: `A hook then changed the file:\n${diff}`, known: { [path]: stampOf(after) } };
+    return { text: `A hook then changed the file:\n${diff}`, known: { [path]: contentHash(after) } };
   };
 }

@@ -1,4 +1,3 @@
-import { runCommand } from "../../platform/process/run-command.js";
 import { relative, resolve } from "node:path";
 import type {
   AgentHooks,
@@ -13,7 +12,7 @@ import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
 import { locate, placeOf } from "../../kernel/tools/place.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import type { CommandOptions } from "../../platform/process/run-command.js";
+import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
 import { quoteWord } from "../../platform/process/shells.js";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";

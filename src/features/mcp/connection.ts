@@ -1,10 +1,10 @@
 import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import type { SessionContext } from "../../kernel/session/feature.js";
 import type { McpServer } from "../../kernel/setup/setup.js";
-import { abortable, afterAwake } from "../../platform/async.js";
+import { abortable, timeLimit } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import type { McpClient } from "./client.js";
-import { listingsOf, type Listing } from "./tool-listing.js";
+import { toMcpTools, type McpTool } from "./tool-listing.js";
 
 const PING_MS = 5000;
 
@@ -18,7 +18,7 @@ export class SessionLost extends Error {}
 /** The connection to one server. If it is lost, the next use reconnects. */
 export class Connection {
   /** The tools that the server last listed. They are kept while it is disconnected. */
-  tools: Listing[] = [];
+  tools: McpTool[] = [];
   instructions?: string;
   private client?: McpClient;
   private opening?: Promise<McpClient>;
@@ -55,7 +55,7 @@ export class Connection {
 
   private async open(): Promise<McpClient> {
     const { mcpStartMs } = this.context.setup.current.settings;
-    const limit = deadline(mcpStartMs, `it did not answer in ${mcpStartMs} ms, the limit mcpStartMs`);
+    const limit = timeLimit(mcpStartMs, `it did not answer in ${mcpStartMs} ms, the limit mcpStartMs`);
     const signal = AbortSignal.any([limit.signal, this.ending.signal]);
     let client: McpClient | undefined;
     try {
@@ -81,14 +81,14 @@ export class Connection {
   }
 
   private async refresh(client: McpClient, signal: AbortSignal): Promise<void> {
-    this.tools = listingsOf(this.server.name, await client.listTools(signal));
+    this.tools = toMcpTools(this.server.name, await client.listTools(signal));
     this.onTools();
   }
 
   private async attempt(tool: string, input: object, signal: AbortSignal): Promise<CallToolResult> {
     const client = await abortable(this.ready(), signal);
     const { mcpCallMs, mcpStartMs } = this.context.setup.current.settings;
-    const limit = deadline(mcpCallMs, "");
+    const limit = timeLimit(mcpCallMs);
     let isSilent = false;
     this.calls++;
     try {
@@ -116,7 +116,7 @@ export class Connection {
 
   /** Disconnects a server that does not answer a ping, unless it is working on another agent's call. */
   private async dropIfStuck(client: McpClient, ms: number, signal: AbortSignal): Promise<void> {
-    const limit = deadline(ms, "");
+    const limit = timeLimit(ms);
     const isResponsive = await client
       .isResponsive(AbortSignal.any([signal, limit.signal]))
       .finally(limit.cancel);
@@ -129,18 +129,4 @@ export class Connection {
     const closing = client.close().finally(() => this.closings.delete(closing));
     this.closings.add(closing);
   }
-}
-
-function deadline(
-  ms: number,
-  reason: string,
-): { signal: AbortSignal; extend: () => void; cancel: () => void } {
-  const late = new AbortController();
-  const begin = (): (() => void) => afterAwake(ms, () => late.abort(new Error(reason)));
-  let stop = begin();
-  const extend = (): void => {
-    stop();
-    stop = begin();
-  };
-  return { signal: late.signal, extend, cancel: () => stop() };
 }

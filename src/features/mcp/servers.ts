@@ -10,7 +10,7 @@ import { head, oneLine } from "../../platform/text.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { Connection, type McpContext } from "./connection.js";
-import { serverKey, type Listing } from "./tool-listing.js";
+import { serverKey, type McpTool } from "./tool-listing.js";
 import { toolResultOf } from "./result.js";
 
 /** The server checks the input against its own schema. */
@@ -21,7 +21,7 @@ export class McpServers implements AgentHooks {
   private shared: Connection[] = [];
   private readonly owned = new Map<string, Connection[]>();
   /** The tools that go in tool lists. They are fixed at the start, so that agents of one type get the same list. */
-  private direct = new Map<string, Listing>();
+  private readonly direct = new Set<string>();
   /** Every tool that any server has listed. Whether an agent has that server is checked when it calls the tool. */
   private readonly pool = new Map<string, HostTool>();
   private readonly announced = new Set<string>();
@@ -43,9 +43,10 @@ export class McpServers implements AgentHooks {
     const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
     await within(this.connectErrors(this.shared), mcpWaitMs);
     const offered = this.shared.flatMap(({ tools }) => tools).filter(({ isListable }) => isListable);
-    if (offered.length <= mcpDirectTools)
-      this.direct = new Map(offered.map((listing) => [listing.name, listing]));
-    for (const listing of this.direct.values()) this.pool.set(listing.name, this.toolFor(listing));
+    for (const listing of offered.length <= mcpDirectTools ? offered : []) {
+      this.direct.add(listing.name);
+      this.pool.set(listing.name, this.toolFor(listing));
+    }
     this.hasStarted = true;
   }
 
@@ -73,16 +74,12 @@ export class McpServers implements AgentHooks {
   }
 
   /** The tools that an agent may call. Servers that have listed none yet are connected first. */
-  async searchable(agent: AgentNode, signal: AbortSignal): Promise<{ tools: Listing[]; faults: string[] }> {
+  async searchable(agent: AgentNode, signal: AbortSignal): Promise<{ tools: McpTool[]; faults: string[] }> {
     const connections = this.connectionsOf(agent);
-    const faults = await abortable(
-      this.connectErrors(connections.filter(({ tools }) => tools.length === 0)),
-      signal,
-    );
-    return {
-      tools: connections.flatMap(({ tools }) => tools).filter(({ name }) => mayCall(agent, name)),
-      faults,
-    };
+    const unlisted = connections.filter(({ tools }) => tools.length === 0);
+    const faults = await abortable(this.connectErrors(unlisted), signal);
+    const tools = connections.flatMap(({ tools }) => tools).filter(({ name }) => mayCall(agent, name));
+    return { tools, faults };
   }
 
   async cleanUp({ agentId }: AgentNode): Promise<void> {
@@ -130,13 +127,9 @@ export class McpServers implements AgentHooks {
   private ownedBy(agent: AgentNode): Connection[] {
     const { agentId } = agent;
     const servers = this.isClosed ? [] : this.privateServersOf(agent);
-    if (!this.owned.has(agentId) && servers.length > 0) {
-      this.owned.set(
-        agentId,
-        servers.map((server) => this.connection(server, agentId)),
-      );
-    }
-    return this.owned.get(agentId) ?? [];
+    const connections = this.owned.get(agentId) ?? servers.map((server) => this.connection(server, agentId));
+    if (connections.length > 0) this.owned.set(agentId, connections);
+    return connections;
   }
 
   /** An agent's own server hides a shared one with the same name. */
@@ -179,7 +172,7 @@ export class McpServers implements AgentHooks {
     return lines.length > 0 ? [lines.join("\n")] : [];
   }
 
-  private toolFor({ name, server, tool, description, schema, readOnly }: Listing): HostTool {
+  private toolFor({ name, server, tool, description, schema, readOnly }: McpTool): HostTool {
     const connectionFor = (agent: AgentNode): Connection => {
       const connection = this.connectionsOf(agent).find((one) => serverKey(one.server.name) === server);
       if (connection) return connection;
@@ -193,7 +186,7 @@ export class McpServers implements AgentHooks {
       access: () => [{ kind: "mcp", server, tool, readOnly }],
       subject: (input) => oneLine(JSON.stringify(input)),
       preview: (input) => `${name} ${JSON.stringify(input, null, 2)}`,
-      rehearse: (_, { agent }) => connectionFor(agent),
+      dryRun: (_, { agent }) => connectionFor(agent),
       run: async (input, { agent, signal }) => {
         const connection = connectionFor(agent);
         await abortable(connection.ready(), signal);

@@ -13,7 +13,7 @@ export interface RemoteTool {
 }
 
 /** A server's tool, under a name that the API accepts. */
-export interface Listing {
+export interface McpTool {
   /** `mcp__SERVER__TOOL`, built from `server` and `tool`. */
   name: string;
   server: string;
@@ -43,7 +43,7 @@ export function serverKey(name: string): string {
 }
 
 /** Sorted, and with names that do not depend on the order in which the server gave them. */
-export function listingsOf(serverName: string, remote: RemoteTool[]): Listing[] {
+export function toMcpTools(serverName: string, remote: RemoteTool[]): McpTool[] {
   const server = serverKey(serverName);
   const room = MAX_NAME - `mcp__${server}__`.length;
   const tools = [...new Map(remote.map((tool) => [tool.name, tool])).values()];

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { head } from "../../platform/text.js";
-import type { Listing } from "./tool-listing.js";
+import type { McpTool } from "./tool-listing.js";
 import { McpServers } from "./servers.js";
 
 export function toolSearchTool(servers: McpServers): HostTool {
@@ -59,7 +59,7 @@ function wordsOf(text: string): string[] {
 }
 
 /** The best matches first. A word counts for more in a name than in a description, and the rarer it is. */
-export function searchTools(tools: Listing[], query: string, limit: number): Listing[] {
+export function searchTools(tools: McpTool[], query: string, limit: number): McpTool[] {
   const wanted = query
     .replace(/^\s*select:/, "")
     .split(",")

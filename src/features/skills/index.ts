@@ -93,7 +93,7 @@ function skillTool(skills: () => Skill[]): HostTool {
     access: ({ skill }) => [{ kind: "skill", name: findSkill(skills(), skill)?.name ?? skill }],
     subject: ({ skill }) => skill,
     repeatable: true,
-    rehearse: ({ skill }) => skillNamed(skills(), skill),
+    dryRun: ({ skill }) => skillNamed(skills(), skill),
     run({ skill: name, args }) {
       const skill = skillNamed(skills(), name);
       return { text: skillText(skill, args), view: { path: skill.file } };

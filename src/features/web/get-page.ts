@@ -6,7 +6,7 @@ import { Worker } from "node:worker_threads";
 import { fetch, type Response } from "undici";
 import type { ToolResult } from "../../kernel/tools/tool.js";
 import { asset } from "../../platform/assets.js";
-import { abortable, afterAwake } from "../../platform/async.js";
+import { abortable, timeLimit } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { isPublicAddress } from "../../platform/network/addresses.js";
 import { hasProxy, openDispatcher, type Network } from "../../platform/network/fetch.js";
@@ -30,8 +30,7 @@ export async function getPage(
     assertPublic(url, await lookup(host, { all: true }).catch(() => []));
 
   const dispatcher = await openDispatcher(network, mayBePrivate ? undefined : publicLookup(url));
-  const late = new AbortController();
-  const cancel = afterAwake(TIMEOUT_MS, () => late.abort(new Error("It took more than a minute.")));
+  const late = timeLimit(TIMEOUT_MS, "It took more than a minute.");
   try {
     const options = { dispatcher, headers: HEADERS, signal: AbortSignal.any([signal, late.signal]) };
     const response = await fetch(url, { ...options, redirect: "manual" });
@@ -46,7 +45,7 @@ export async function getPage(
     const first: unknown = cause instanceof AggregateError ? cause.errors[0] : cause;
     throw new Error(`Could not fetch ${url.href}: ${messageOf(first)}`, { cause: error });
   } finally {
-    cancel();
+    late.cancel();
     await dispatcher.destroy();
   }
 }

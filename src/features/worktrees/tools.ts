@@ -22,7 +22,7 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
     access: () => [{ kind: "worktree" }],
     subject: ({ name }) => name ?? "",
     ordered: true,
-    rehearse: (_, { agent }) => moves.checkMove(agent.agentId, "enter"),
+    dryRun: (_, { agent }) => moves.checkMove(agent.agentId, "enter"),
     run: async ({ name }, { agent, signal }) => ({ text: await moves.enter(agent.agentId, name, signal) }),
   });
 }
@@ -44,7 +44,7 @@ export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "kee
     access: ({ action }) => (action === "remove" ? [{ kind: "worktree" }] : []),
     subject: ({ action }) => action ?? "keep",
     ordered: true,
-    rehearse: (_, { agent }) => moves.checkMove(agent.agentId, "exit"),
+    dryRun: (_, { agent }) => moves.checkMove(agent.agentId, "exit"),
     run: async ({ action }, { agent }) => ({ text: await moves.exit(agent.agentId, action === "remove") }),
   });
 }

@@ -2,18 +2,13 @@ import type { Charge } from "../../protocol/events.js";
 import { formatCost, formatTokens } from "../../protocol/format.js";
 import { heldRemotely } from "../../protocol/remote.js";
 import { isLive, totalsOf, type Tree } from "../../protocol/tree.js";
-import { weigh, worstCase, type PriceSettings } from "./prices.js";
+import type { AdmitRequest } from "../model/model.js";
+import { costAgainstCap, worstCase, type PriceSettings } from "./prices.js";
 
 /** If the cap leaves room for fewer output tokens than this, the request is not worth sending. */
 const LEAST_REPLY = 1024;
 
-export interface Want {
-  model: string;
-  promptTokens: number;
-  maxTokens: number;
-  /** The most web searches that the provider may make for this request. */
-  searches?: number;
-}
+export type RequestSize = Pick<AdmitRequest, "promptTokens" | "maxTokens" | "searches"> & { model: string };
 
 export type Fit =
   | { fit: "go"; maxTokens: number; searches?: number; reserved: Charge }
@@ -25,36 +20,33 @@ type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts
   Partial<Pick<Tree, "remote">>;
 
 /** An attempt starts only if its worst-case cost fits in the cap together with everything spent and reserved. */
-export function fitAttempt(ledger: Ledger, want: Want, settings: PriceSettings): Fit {
-  const fit = fitReply(ledger, want, settings);
-  const { searches } = want;
-  if (searches === undefined) return fit;
-  if (fit.fit === "pause" && searches > 1)
-    return fitAttempt(ledger, { ...want, searches: searches - 1 }, settings);
-  return fit.fit === "go" ? { ...fit, searches } : fit;
-}
-
-function fitReply(
-  ledger: Ledger,
-  { model, promptTokens, maxTokens, searches }: Want,
-  settings: PriceSettings,
-): Fit {
+export function fitAttempt(ledger: Ledger, want: RequestSize, settings: PriceSettings): Fit {
+  const { model, promptTokens, maxTokens, searches } = want;
   const worst = (tokens: number): Charge => worstCase(model, promptTokens, tokens, settings, searches);
-  const cost = (tokens: number): number => weigh(worst(tokens), settings);
-  const left = ledger.maxCostUsd - weigh(ledger, settings);
+  const cost = (tokens: number): number => costAgainstCap(worst(tokens), settings);
+  const go = (tokens: number): Fit => ({
+    fit: "go",
+    maxTokens: tokens,
+    reserved: worst(tokens),
+    ...(searches !== undefined && { searches }),
+  });
+  const left = ledger.maxCostUsd - costAgainstCap(ledger, settings);
   const held = ledger.remote ? heldRemotely(ledger.remote) : 0;
-  const reserved = ledger.attempts.reduce((sum, attempt) => sum + weigh(attempt.reserved, settings), held);
+  const reserved = ledger.attempts.reduce(
+    (sum, attempt) => sum + costAgainstCap(attempt.reserved, settings),
+    held,
+  );
 
-  if (cost(maxTokens) <= left - reserved) return { fit: "go", maxTokens, reserved: worst(maxTokens) };
+  if (cost(maxTokens) <= left - reserved) return go(maxTokens);
   const least = Math.min(LEAST_REPLY, maxTokens);
   if (cost(least) > left) {
-    const neededCapUsd = Math.floor((weigh(ledger, settings) + cost(least)) * 100 + 1) / 100;
+    if (searches && searches > 1) return fitAttempt(ledger, { ...want, searches: searches - 1 }, settings);
+    const neededCapUsd = Math.floor((costAgainstCap(ledger, settings) + cost(least)) * 100 + 1) / 100;
     return { fit: "pause", neededCapUsd };
   }
   if (ledger.attempts.length > 0 || cost(least) > left - held) return { fit: "wait" };
   const perToken = (cost(maxTokens) - cost(0)) / maxTokens;
-  const lowered = Math.max(least, Math.floor((left - held - cost(0)) / perToken) - 1);
-  return { fit: "go", maxTokens: lowered, reserved: worst(lowered) };
+  return go(Math.max(least, Math.floor((left - held - cost(0)) / perToken) - 1));
 }
 
 /** What has used the cap, and how much more the next request needs. */

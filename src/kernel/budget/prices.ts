@@ -63,6 +63,9 @@ export function worstCase(
 }
 
 /** What a charge counts for against the cap, in dollars. */
-export function weigh({ costUsd, unpricedTokens }: Charge, { tokensPerDollar }: PriceSettings): number {
+export function costAgainstCap(
+  { costUsd, unpricedTokens }: Charge,
+  { tokensPerDollar }: PriceSettings,
+): number {
   return costUsd + unpricedTokens / tokensPerDollar;
 }

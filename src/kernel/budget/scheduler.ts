@@ -3,9 +3,9 @@ import { COORDINATOR, promptTokens, type WaitReason } from "../../protocol/agent
 import type { Journal } from "../journal/journal.js";
 import type { Settlement } from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
-import { explainCap, fitAttempt, type Want } from "./cap.js";
+import { explainCap, fitAttempt, type RequestSize } from "./cap.js";
 import { Pacing } from "./pacing.js";
-import { chargeFor, hasPrice, weigh } from "./prices.js";
+import { chargeFor, hasPrice, costAgainstCap } from "./prices.js";
 
 export interface Grant {
   attemptId: string;
@@ -15,21 +15,21 @@ export interface Grant {
   maxCostUsd: number;
 }
 
-export interface Applicant extends Want {
+export interface QueuedRequest extends RequestSize {
   agentId: string;
   aside: boolean;
   /** Called each time that the scheduler finds that the request cannot start yet. */
   onHold: (state: "running" | "paused", hold: WaitReason) => void;
 }
 
-interface Waiter extends Applicant {
+interface Waiter extends QueuedRequest {
   grant: (grant: Grant) => void;
 }
 
 /** Sees every model request of a session: admits each attempt within the cap and the rate limits, and charges it. */
 export class Scheduler {
   private waiters: Waiter[] = [];
-  private readonly inFlight = new Map<string, Applicant>();
+  private readonly inFlight = new Map<string, QueuedRequest>();
   private readonly pacing: Pacing;
   private isClosed = false;
   /** Whether the endpoint has ever answered this session, including before it was resumed. */
@@ -56,37 +56,37 @@ export class Scheduler {
   }
 
   /** Resolves once the attempt's worst case is recorded. The caller flushes the journal, and must `settle`. */
-  admit(applicant: Applicant, signal: AbortSignal): Promise<Grant> {
+  admit(request: QueuedRequest, signal: AbortSignal): Promise<Grant> {
     signal.throwIfAborted();
-    this.noteUnknownPrice(applicant.model);
+    this.noteUnknownPrice(request.model);
     return new Promise((resolve, reject) => {
       const leave = (): void => {
         this.waiters = this.waiters.filter((other) => other !== waiter);
         reject(signal.reason as Error);
       };
       const waiter: Waiter = {
-        ...applicant,
+        ...request,
         grant: (grant) => {
           signal.removeEventListener("abort", leave);
           resolve(grant);
         },
       };
       signal.addEventListener("abort", leave, { once: true });
-      this.waiters[applicant.agentId === COORDINATOR ? "unshift" : "push"](waiter);
+      this.waiters[request.agentId === COORDINATOR ? "unshift" : "push"](waiter);
       this.serve();
     });
   }
 
-  noteResponse(spentForMs: number | undefined): void {
+  noteResponse(rateLimitResetMs: number | undefined): void {
     this.hasReached = true;
-    if (spentForMs === undefined) this.pacing.noteResponse();
-    else this.pacing.hold("The rate limit is used up", spentForMs);
+    if (rateLimitResetMs === undefined) this.pacing.noteResponse();
+    else this.pacing.hold("The rate limit is used up", rateLimitResetMs);
   }
 
   settle({ attemptId, usage, fault, lacksOutputCount }: Settlement, retryable = false): void {
     const attempt = this.journal.tree.attempts.find((one) => one.attemptId === attemptId);
     if (!attempt) return;
-    const applicant = this.inFlight.get(attemptId);
+    const request = this.inFlight.get(attemptId);
     this.inFlight.delete(attemptId);
     if (fault?.kind === "busy") this.pacing.hold(fault.message, fault.retryAfterMs);
 
@@ -95,21 +95,21 @@ export class Scheduler {
     const estimated = fault ? fault.mayBeBilled : !isReported || lacksOutputCount === true;
     let charge = estimated ? attempt.reserved : { costUsd: 0, unpricedTokens: 0 };
     let spentUsd = 0;
-    if (isReported && applicant) {
+    if (isReported && request) {
       // A broken stream has reported the size of its prompt, but not how much the model wrote.
-      const outputTokens = estimated ? applicant.maxTokens : usage.outputTokens;
-      charge = chargeFor(applicant.model, { ...usage, outputTokens }, this.settings());
+      const outputTokens = estimated ? request.maxTokens : usage.outputTokens;
+      charge = chargeFor(request.model, { ...usage, outputTokens }, this.settings());
       // It has also not reported how much its searches added to the prompt.
       if (
         estimated &&
-        applicant.searches &&
-        weigh(attempt.reserved, this.settings()) > weigh(charge, this.settings())
+        request.searches &&
+        costAgainstCap(attempt.reserved, this.settings()) > costAgainstCap(charge, this.settings())
       )
         charge = attempt.reserved;
-      spentUsd = chargeFor(applicant.model, usage, this.settings()).costUsd;
+      spentUsd = chargeFor(request.model, usage, this.settings()).costUsd;
     }
     const { agentId } = attempt;
-    const aside = applicant?.aside || undefined;
+    const aside = request?.aside || undefined;
     this.journal.record({
       type: "request.ended",
       agentId,

@@ -1,6 +1,6 @@
 import { replayableBlocks } from "../model/messages.js";
-import type { Attempt, ModelProvider, ModelRequest, StreamWatcher } from "../model/model.js";
-import type { AdmitRequest, RequestLink } from "./host-link.js";
+import type { AdmitRequest, Attempt, ModelProvider, ModelRequest, StreamWatcher } from "../model/model.js";
+import type { RequestLink } from "./host-link.js";
 
 const BATCH_MS = 50;
 
@@ -20,7 +20,7 @@ export async function ask(
     const { attemptId, maxTokens, searches, credentials } = await host.admit(size);
     const stream = batchStream(host);
     const watcher: StreamWatcher = {
-      onStart: (spentForMs) => host.tell({ type: "responding", spentForMs }),
+      onStart: (rateLimitResetMs) => host.tell({ type: "responding", rateLimitResetMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
     const { webSearch } = request;

@@ -13,7 +13,7 @@ import {
   type Turn,
 } from "../model/messages.js";
 import type { Frame, ModelRequest, Position } from "../model/model.js";
-import { Repeats } from "./repeats.js";
+import { RepeatDetector } from "./repeats.js";
 import { resultBlock, type Opening, type Reply, type TranscriptRecord } from "./transcript.js";
 
 /** The start of the text that gives a fork its rules. */
@@ -45,7 +45,7 @@ export class Conversation {
   todos: Todo[] = [];
   /** The id of every tool call so far, including those before a compaction. */
   readonly callIds = new Set<string>();
-  readonly repeats = new Repeats();
+  readonly repeats = new RepeatDetector();
 
   /** The latest reply, until something is added after it. */
   lastReply: Reply | undefined;
@@ -72,12 +72,11 @@ export class Conversation {
 
   /** What has been added since the size of a prompt was last reported. */
   get added(): Size {
-    const total = this.additions
-      .map((measure) => measure())
-      .reduce((sum, size) => ({ most: sum.most + size.most, likely: sum.likely + size.likely }), {
-        most: 0,
-        likely: 0,
-      });
+    const total = { most: 0, likely: 0 };
+    for (const { most, likely } of this.additions.map((measure) => measure())) {
+      total.most += most;
+      total.likely += likely;
+    }
     this.additions = [() => total];
     return total;
   }

@@ -1,5 +1,5 @@
 import type { Message } from "../../protocol/agent.js";
-import type { Credentials, Settlement } from "../model/model.js";
+import type { AdmitRequest, Credentials, Settlement } from "../model/model.js";
 import type { Place } from "../tools/place.js";
 import type { Amendment, OutputLimits, ToolResult } from "../tools/tool.js";
 import type { Opening } from "./transcript.js";
@@ -24,18 +24,6 @@ export type Outcome =
   | { status: "reported" | "silent" | "halted"; text: string }
   | { status: "failed"; reason: string; text: string };
 
-export interface AdmitRequest {
-  /** An upper bound on the size of the prompt. */
-  promptTokens: number;
-  maxTokens: number;
-  /** How much of the prompt an earlier request has put in the cache. */
-  cachedTokens: number;
-  /** The request is a summary or a tool's own request, not a turn of the conversation. */
-  aside: boolean;
-  /** The most web searches that the request asks for. */
-  searches?: number;
-}
-
 export interface CallRequest {
   callId: string;
   name: string;
@@ -54,7 +42,7 @@ export type CallReply =
   | { run: { tool: string; input: unknown; place: Place } };
 
 export type LoopEvent =
-  | { type: "responding"; spentForMs?: number }
+  | { type: "responding"; rateLimitResetMs?: number }
   | { type: "stream"; kind: "text" | "thinking"; text: string }
   | { type: "delivered"; ids: string[] }
   | { type: "grew" }

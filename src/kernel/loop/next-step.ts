@@ -1,5 +1,5 @@
 import type { Conversation } from "./conversation.js";
-import type { Repeats } from "./repeats.js";
+import type { RepeatDetector } from "./repeats.js";
 
 const MOST_CUT_OFFS = 6;
 
@@ -49,7 +49,7 @@ export function nextStep({ lastReply, report, nudges, turns, repeats }: Conversa
   }
 }
 
-function stepForLoop({ action, tools, turns }: NonNullable<Repeats["verdict"]>): NextStep {
+function stepForLoop({ action, tools, turns }: NonNullable<RepeatDetector["verdict"]>): NextStep {
   const what = `repeated earlier calls (${tools}) for ${turns} turns, with the same results`;
   const text = `You have ${what}. Try something different, or stop and report what blocks you.`;
   return action === "warn"

@@ -12,7 +12,7 @@ export interface FinishedCall {
 }
 
 /** Detects an agent that is stuck in a loop: its turns only repeat earlier calls and get the same results. */
-export class Repeats {
+export class RepeatDetector {
   private readonly seen = new Set<string>();
   private turns = 0;
   private wasWarned = false;

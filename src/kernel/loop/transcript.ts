@@ -3,7 +3,7 @@ import { element } from "../../platform/text.js";
 import type { Message } from "../../protocol/agent.js";
 import type { Entry } from "../../protocol/transcript.js";
 import { textBlocks, textOf, type ContentBlock, type ToolResultBlock } from "../model/messages.js";
-import type { Frame, StopReason } from "../model/model.js";
+import type { Answer, Frame } from "../model/model.js";
 import type { ToolResult } from "../tools/tool.js";
 
 /** How a transcript begins. */
@@ -14,14 +14,8 @@ export type Opening = {
   own: string[];
 } & ({ frame: Frame } | { parent: { agentId: string; offset: number; placeholder: string } });
 
-export interface Reply {
-  content: ContentBlock[];
-  stopReason: StopReason;
-  /** What the service said of a refusal. */
-  explanation?: string;
-  promptTokens: number;
-  outputTokens: number;
-}
+export type Reply = Pick<Answer, "content" | "stopReason" | "explanation"> &
+  Record<"promptTokens" | "outputTokens", number>;
 
 export type TranscriptRecord =
   | ({ type: "opening"; agentId: string } & Opening)
@@ -55,14 +49,8 @@ export interface Transcripts {
   read(agentId: string, from?: number, to?: number): Promise<{ records: TranscriptRecord[]; end: number }>;
 }
 
-export function messageRecord({
-  id,
-  kind,
-  from,
-  text,
-  context = [],
-  images = [],
-}: Message): TranscriptRecord {
+export function messageRecord(message: Message): TranscriptRecord {
+  const { id, kind, from, text, context = [], images = [] } = message;
   const sent =
     kind === "agent"
       ? element("agent-message", text, { from: from ?? "" })

@@ -101,7 +101,7 @@ export type Attempt = { answer: Answer } | { fault: Fault; usage?: Usage };
 
 export interface StreamWatcher {
   /** The response has started. If a rate limit is used up, the argument says how long it takes to reset. */
-  onStart(spentForMs: number | undefined): void;
+  onStart(rateLimitResetMs: number | undefined): void;
   onText(kind: "text" | "thinking", text: string): void;
 }
 
@@ -137,4 +137,17 @@ export interface ModelTraits {
 export interface ListedModel extends Partial<ModelTraits> {
   id: string;
   line?: string;
+}
+
+/** What the scheduler needs to know of a request to admit it. */
+export interface AdmitRequest {
+  /** An upper bound on the size of the prompt. */
+  promptTokens: number;
+  maxTokens: number;
+  /** How much of the prompt an earlier request has put in the cache. */
+  cachedTokens: number;
+  /** The request is a summary or a tool's own request, not a turn of the conversation. */
+  aside: boolean;
+  /** The most web searches that the request asks for. */
+  searches?: number;
 }

@@ -22,7 +22,7 @@ export interface GateCall {
   /** The tool's input as the model sent it, for rules such as `Agent(model:opus)`. */
   input?: unknown;
   /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
-  rehearse?: () => Promise<unknown>;
+  dryRun?: () => Promise<unknown>;
   /** The exact edit to show the user. Without it, the request shows the command, path or URL. */
   preview?: string;
   advice?: HookAdvice;
@@ -186,12 +186,12 @@ export class Gate {
 
   /** Says why the call would fail even if it were allowed. It reveals nothing about a file that a rule hides. */
   private async certainFailure(
-    { agentId, accesses, rehearse }: GateCall,
+    { agentId, accesses, dryRun }: GateCall,
     call: ResolvedCall,
   ): Promise<string | undefined> {
     const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
     if ((await this.readable(agentId, paths)).length < paths.length) return undefined;
-    const failure = await rehearse?.().then(() => undefined, messageOf);
+    const failure = await dryRun?.().then(() => undefined, messageOf);
     // A command may well expect a file to be missing, or make it first.
     if (failure !== undefined || paths.length === 0) return failure;
     const missing = call.operations.find((op) => op.kind === "read" && op.revealsNothing);

@@ -35,6 +35,7 @@ interface PromptDeps extends Pick<
 > {
   placeOf: (agentId: string) => Place;
   isRepository: boolean;
+  hasWebSearch: boolean;
 }
 
 const PLANNING =
@@ -129,7 +130,7 @@ export class AgentPrompts {
     const conditions = {
       isRepository,
       canAsk: interactive || persistence !== undefined,
-      hasWebSearch: setup.current.settings.provider !== "bedrock",
+      hasWebSearch: this.deps.hasWebSearch,
       denied: [
         ...journal.tree.deny,
         ...setup.current.rules.flatMap(({ effect, text }) => (effect === "deny" ? text : [])),

@@ -91,7 +91,7 @@ export class Dispatcher {
   }
 
   /** A dry run: throws if the dispatch would be refused. */
-  async rehearse(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
+  async dryRun(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
     if (this.madeEarlier(input, context)) return;
     this.route(input, context.agent);
     this.checkLimits(input, context.agent);

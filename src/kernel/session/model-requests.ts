@@ -7,9 +7,10 @@ import { backoffMs } from "../budget/pacing.js";
 import { Scheduler, type Grant } from "../budget/scheduler.js";
 import { Stagger } from "../budget/stagger.js";
 import { ask } from "../loop/ask-model.js";
-import type { AdmitRequest, RequestLink } from "../loop/host-link.js";
+import type { RequestLink } from "../loop/host-link.js";
 import { sizeOf, wellFormed } from "../model/messages.js";
 import type {
+  AdmitRequest,
   Answer,
   Credentials,
   CredentialSource,
@@ -66,7 +67,7 @@ export class ModelRequests {
       const host: RequestLink = {
         admit: (size) => requests.admit(size),
         settle: (settlement) => requests.settle(settlement),
-        tell: (news) => news.type === "responding" && requests.noteResponse(news.spentForMs),
+        tell: (news) => news.type === "responding" && requests.noteResponse(news.rateLimitResetMs),
       };
       const size = {
         promptTokens: sizeOf(request).most,
@@ -147,8 +148,8 @@ export class AgentRequests {
     }
   }
 
-  noteResponse(spentForMs: number | undefined): void {
-    this.shared.scheduler.noteResponse(spentForMs);
+  noteResponse(rateLimitResetMs: number | undefined): void {
+    this.shared.scheduler.noteResponse(rateLimitResetMs);
     if (this.prefix) this.shared.stagger.noteResponse(this.prefix);
   }
 

@@ -154,7 +154,7 @@ class ToolCalls {
       accesses,
       input: call.input,
       preview: tool.preview?.(input),
-      rehearse: async () => {
+      dryRun: async () => {
         await this.dryRun(tool, input, place, request);
         for (const path of writes) await deps.locks.checkSaved(path);
       },
@@ -199,12 +199,12 @@ class ToolCalls {
   /** Throws if the call would fail anyway, so that the user is not asked about it. */
   private async dryRun(tool: Tool, input: unknown, place: Place, request: CallRequest): Promise<unknown> {
     if (tool.runsOn === "host") {
-      return tool.rehearse?.(input, { agent: this.deps.journal.agent(this.agentId), callId: request.callId });
+      return tool.dryRun?.(input, { agent: this.deps.journal.agent(this.agentId), callId: request.callId });
     }
     if (!tool.repeatable && !request.known) return;
     const known = new Map(Object.entries({ ...request.known, ...this.known }));
     const limits = this.deps.settings();
-    return tool.run(input, { place, limits, known, isRehearsal: true, signal: this.signal });
+    return tool.run(input, { place, limits, known, isDryRun: true, signal: this.signal });
   }
 
   /** An agent whose calls all wait for others holds no slot, or it could starve its own children. */

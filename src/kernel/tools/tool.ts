@@ -31,7 +31,7 @@ export interface LoopContext {
   /** The hash of each file that the agent has read, from the `known` of earlier results. */
   known: ReadonlyMap<string, string>;
   /** A dry run: the tool must throw the errors that it normally would, but change nothing. Its result is ignored. */
-  isRehearsal?: boolean;
+  isDryRun?: boolean;
   signal: AbortSignal;
 }
 
@@ -96,7 +96,7 @@ export interface LoopTool<Input = unknown> extends ToolBase<Input> {
 export interface HostTool<Input = unknown> extends ToolBase<Input> {
   runsOn: "host";
   /** Throws the errors that `run` is sure to throw, so that the user is not asked needlessly. It changes nothing. */
-  rehearse?(input: Input, context: Pick<HostContext, "agent" | "callId">): unknown;
+  dryRun?(input: Input, context: Pick<HostContext, "agent" | "callId">): unknown;
   run(input: Input, context: HostContext): ToolResult | Promise<ToolResult>;
 }
 

@@ -21,14 +21,10 @@ export function faultOf(error: unknown, baseUrl: string, secrets = new Secrets()
   const causes = causesOf(error);
   const cause = oneLine(secrets.redact(messageOf(causes.at(-1))) || (codeOf(causes.at(-1)) ?? ""));
   const has = (codes: RegExp): boolean => causes.some((one) => codes.test(codeOf(one) ?? ""));
-  if (has(BAD_CERTIFICATE)) {
-    return {
-      kind: "lasting",
-      message: `No secure connection to ${where} (${cause}). Check the base URL, or add its authority to the "certificates" setting.`,
-      mayBeBilled: false,
-      needsUser: true,
-    };
-  }
+  if (has(BAD_CERTIFICATE))
+    return setupFault(
+      `No secure connection to ${where} (${cause}). Check the base URL, or add its authority to the "certificates" setting.`,
+    );
   if (has(NOT_CONNECTED) || causes.some(isConnecting) || NOT_SENT.test(cause)) {
     return {
       kind: "unreachable",
@@ -44,14 +40,15 @@ export function isWebPage(headers: Headers | undefined): boolean {
   return /html/i.test(headers?.get("content-type") ?? "");
 }
 
-/** A web page did not come from a model, so nothing was charged. */
+/** A fault that only the user can fix, found before any model saw the request. */
+export function setupFault(message: string): Fault {
+  return { kind: "lasting", message, mayBeBilled: false, needsUser: true };
+}
+
 export function webPageFault(baseUrl: string): Fault {
-  return {
-    kind: "lasting",
-    message: `${withoutSecrets(baseUrl)} answered with a web page, not the Messages API. Check the base URL, and whether the network or a proxy wants you to sign in.`,
-    mayBeBilled: false,
-    needsUser: true,
-  };
+  return setupFault(
+    `${withoutSecrets(baseUrl)} answered with a web page, not the Messages API. Check the base URL, and whether the network or a proxy wants you to sign in.`,
+  );
 }
 
 function refusalOf({ status, error, headers, message }: APIError, baseUrl: string, secrets: Secrets): Fault {
@@ -61,13 +58,9 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
       ? "a web page, probably from a proxy or a wrong base URL"
       : oneLine(secrets.redact(body?.message ?? message), 600);
   // An error with no status came in mid-stream.
-  const fault = (kind: Fault["kind"], text: string): Fault => ({
-    kind,
-    message: text,
-    mayBeBilled: status === undefined,
-  });
-
-  const forUser = (text: string): Fault => ({ ...fault("lasting", text), needsUser: true });
+  const mayBeBilled = status === undefined;
+  const fault = (kind: Fault["kind"], text: string): Fault => ({ kind, message: text, mayBeBilled });
+  const forUser = (text: string): Fault => ({ ...setupFault(text), mayBeBilled });
 
   if (status !== undefined && status >= 300 && status < 400) {
     const target = withoutSecrets(URL.parse(headers?.get("location") ?? "", baseUrl)?.href ?? "");
@@ -80,18 +73,9 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
       `The account has reached its spend limit: ${said} Raise it with your provider, then resume.`,
     );
   }
-  if (
-    status === 429 ||
-    status === 529 ||
-    body?.type === "overloaded_error" ||
-    body?.type === "rate_limit_error"
-  ) {
-    const what =
-      status === 429 || body?.type === "rate_limit_error"
-        ? "The rate limit is reached"
-        : "The service is overloaded";
-    return { ...fault("busy", what), retryAfterMs: retryAfterMs(headers) };
-  }
+  const busy = (text: string): Fault => ({ ...fault("busy", text), retryAfterMs: retryAfterMs(headers) });
+  if (status === 429 || body?.type === "rate_limit_error") return busy("The rate limit is reached");
+  if (status === 529 || body?.type === "overloaded_error") return busy("The service is overloaded");
   if (status === undefined || status >= 500 || status === 408 || status === 409)
     return fault("broken", `The service failed (${status ?? "in mid-reply"}): ${said}`);
   if (status === 401) {
@@ -131,13 +115,13 @@ function withoutSecrets(url: string): string {
 
 function retryAfterMs(headers: Headers | undefined): number | undefined {
   const value = headers?.get("retry-after");
-  if (!value) return headers && spentForMs(headers);
+  if (!value) return headers && rateLimitResetMs(headers);
   const ms = Number.isNaN(Number(value)) ? Date.parse(value) - Date.now() : Number(value) * 1000;
   return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_HOLD_MS);
 }
 
 /** How long until every rate limit that is used up has been reset. */
-export function spentForMs(headers: Headers): number | undefined {
+export function rateLimitResetMs(headers: Headers): number | undefined {
   const waits = ["requests", "tokens", "input-tokens", "output-tokens"]
     .filter((limit) => headers.get(`anthropic-ratelimit-${limit}-remaining`) === "0")
     .map((limit) => Date.parse(headers.get(`anthropic-ratelimit-${limit}-reset`) ?? "") - Date.now())

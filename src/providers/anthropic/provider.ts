@@ -6,7 +6,7 @@ import type { Answer, Credentials, ModelProvider } from "../../kernel/model/mode
 import { Secrets } from "../../platform/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
 import { createClient, type Client, type Endpoint } from "./client.js";
-import { faultOf, isWebPage, spentForMs, webPageFault } from "./faults.js";
+import { faultOf, isWebPage, rateLimitResetMs, setupFault, webPageFault } from "./faults.js";
 import { requestBody } from "./request.js";
 
 export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelProvider {
@@ -25,7 +25,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       if (client instanceof Error) {
         // The failed client is not kept, because the user may sign in and then resume.
         connection = undefined;
-        return { fault: { kind: "lasting", message: client.message, mayBeBilled: false, needsUser: true } };
+        return { fault: setupFault(client.message) };
       }
       if (signal.aborted)
         return { fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } };
@@ -41,7 +41,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         stream.on("connect", () => (headers = stream.response?.headers));
         stream.on("streamEvent", (event, snapshot) => {
           soFar = snapshot;
-          if (event.type === "message_start") watcher.onStart(headers && spentForMs(headers));
+          if (event.type === "message_start") watcher.onStart(headers && rateLimitResetMs(headers));
           if (event.type !== "content_block_delta") return;
           if (event.delta.type === "text_delta") watcher.onText("text", event.delta.text);
           if (event.delta.type === "thinking_delta") watcher.onText("thinking", event.delta.thinking);

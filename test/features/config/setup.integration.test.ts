@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { resultsOf, spawn } from "../../support/dispatching.js";
-import { smallServer } from "../../support/mcp.js";
 import { folder, repository, writeFiles } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
 import { agentFile } from "../../support/setup.js";
@@ -15,16 +14,12 @@ const bash = (command: string) => call("Bash", { command });
 describe("a user's set-up in a session", () => {
   const eager = {
     ...settings({ permissions: { allow: ["Bash(touch *)"] }, hooks: { SessionStart: on("touch hooked") } }),
-    ".mcp.json": JSON.stringify({ mcpServers: { db: smallServer({ PIDS: "served" }) } }),
-    ...agentFile(
-      "helper",
-      `hooks: ${JSON.stringify({ PreToolUse: on("touch own-hook") })}\nmcpServers: ${JSON.stringify([{ own: smallServer({ PIDS: "own-server" }) }])}`,
-    ),
+    ...agentFile("helper", `hooks: ${JSON.stringify({ PreToolUse: on("touch own-hook") })}`),
   };
-  const marks = ["hooked", "served", "own-hook", "own-server", "allowed"];
+  const marks = ["hooked", "own-hook", "allowed"];
 
   for (const trust of [undefined, true]) {
-    it(`gives effect to ${trust ? "all of a trusted" : "none of an untrusted"} folder's hooks, servers and allow rules`, async () => {
+    it(`gives effect to ${trust ? "all of a trusted" : "none of an untrusted"} folder's hooks and allow rules`, async () => {
       const script = byPrompt({
         Begin: [call("Agent", spawn("Leave a mark", { subagent_type: "helper" })), "Done."],
         "Leave a mark": [bash("touch allowed"), resultsOf],

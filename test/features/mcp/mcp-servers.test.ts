@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Settings } from "../../../src/kernel/setup/settings.js";
 import { mcpFeature } from "../../../src/features/mcp/index.js";
-import { everythingOver, pidsIn, smallServer } from "../../support/mcp.js";
+import { everythingOver, pidsIn, smallServer } from "./test-servers.js";
 import { isRunning } from "../../support/processes.js";
 import { until } from "../../support/scratch.js";
 import { agentFile, bareSession } from "../../support/setup.js";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { resultsOf, spawn } from "../../support/dispatching.js";
-import { everythingOver, everythingOverStdio, pidsIn, smallServer } from "../../support/mcp.js";
+import { everythingOver, everythingOverStdio, pidsIn, smallServer } from "./test-servers.js";
 import { isRunning } from "../../support/processes.js";
 import { folder } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";

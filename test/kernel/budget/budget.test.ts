@@ -5,7 +5,7 @@ import { fitAttempt } from "../../../src/kernel/budget/cap.js";
 import { listPrice, plainId } from "../../../src/kernel/budget/price-lookup.js";
 import { resolveAliases, resolveModel, traitsOf } from "../../../src/kernel/budget/models.js";
 import { Pacing } from "../../../src/kernel/budget/pacing.js";
-import { chargeFor, weigh, worstCase } from "../../../src/kernel/budget/prices.js";
+import { chargeFor, costAgainstCap, worstCase } from "../../../src/kernel/budget/prices.js";
 import { defaultSettings as settings } from "../../../src/kernel/setup/settings.js";
 import { costOf, findModel, MODEL_IDS } from "../../../src/stand-in/messages/models.js";
 import { until } from "../../support/scratch.js";
@@ -154,7 +154,7 @@ describe("the cap", () => {
             const [{ real }] = ledger.attempts.splice(index, 1);
             ledger.costUsd += real.costUsd;
             ledger.unpricedTokens += real.unpricedTokens;
-            assert.ok(weigh(ledger, settings) <= ledger.maxCostUsd + 1e-12);
+            assert.ok(costAgainstCap(ledger, settings) <= ledger.maxCostUsd + 1e-12);
           };
           for (const {
             shares: [prompt, cached, reply],
@@ -165,8 +165,8 @@ describe("the cap", () => {
             assert.ok(fit.fit !== "wait" || ledger.attempts.length > 0, "it would wait for nothing");
             if (fit.fit === "pause")
               assert.ok(
-                weigh(ledger, settings) +
-                  weigh(worstCase(want.model, want.promptTokens, 1024, settings), settings) >
+                costAgainstCap(ledger, settings) +
+                  costAgainstCap(worstCase(want.model, want.promptTokens, 1024, settings), settings) >
                   ledger.maxCostUsd,
               );
             if (fit.fit === "go") {

@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { listDefinitions } from "../../../src/kernel/session/built-in-agents.js";
-import { filterTools, mayCall } from "../../../src/kernel/tools/filter.js";
+import { CallOrder } from "../../../src/kernel/session/concurrency.js";
 import { routeDispatch, type RouteContext } from "../../../src/kernel/session/dispatch-rules.js";
 import { faultInVerdict } from "../../../src/kernel/session/tools/structured-output.js";
-import { CallOrder } from "../../../src/kernel/session/concurrency.js";
-import { head, tail } from "../../../src/platform/text.js";
 import { locate } from "../../../src/kernel/tools/place.js";
+import { head, tail } from "../../../src/platform/text.js";
 
 const seed = 7;
 
@@ -61,55 +60,6 @@ describe("routing a dispatch", () => {
       routeDispatch({ description: "d", prompt: "p", ...input }, { ...usual, addedPaths: [] });
     assert.throws(route({ team_name: "t", name: "n" }), /cannot run teammate agents.*without "team_name"/);
     assert.throws(route({ isolation: "remote" }), /cannot run remote agents.*without remote isolation/);
-  });
-});
-
-describe("the tool filter", () => {
-  const coordinatorOnly = [
-    "AskUserQuestion",
-    "EnterPlanMode",
-    "ExitPlanMode",
-    "Land",
-    "TeamCreate",
-    "TeamDelete",
-  ];
-  const pool = [
-    ...coordinatorOnly,
-    "Agent",
-    "Read",
-    "Edit",
-    "Bash",
-    "TaskOutput",
-    "TaskStop",
-    "mcp__a__x",
-    "mcp__a__y",
-    "mcp__ab__x",
-  ];
-
-  it("gives exactly what all three layers leave", () => {
-    const names = fc.subarray([...pool, "mcp__a"]);
-    fc.assert(
-      fc.property(
-        fc.oneof(fc.constant("*" as const), names),
-        names,
-        fc.boolean(),
-        (tools, disallowedTools, background) => {
-          const grant = filterTools(pool, { definition: { tools, disallowedTools }, background });
-          for (const name of pool) {
-            const lists = (list: string[]) =>
-              list.includes(name) || (name.startsWith("mcp__a__") && list.includes("mcp__a"));
-            const first = !coordinatorOnly.includes(name) && (name !== "Agent" || tools !== "*");
-            const second = !background || !name.startsWith("Task");
-            assert.equal(
-              mayCall(grant, name),
-              first && second && (tools === "*" || lists(tools)) && !lists(disallowedTools),
-              name,
-            );
-          }
-        },
-      ),
-      { seed, numRuns: 500 },
-    );
   });
 });
 

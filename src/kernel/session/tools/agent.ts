@@ -49,7 +49,7 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
     access: (input) => [dispatcher.accessOf(input)],
     subject: ({ description }) => description,
     repeatable: true,
-    rehearse: (input, context) => dispatcher.rehearse(input, context),
+    dryRun: (input, context) => dispatcher.dryRun(input, context),
     run: (input, context) => dispatcher.dispatch(input, context),
   });
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { projectRoot, until } from "./scratch.js";
+import { projectRoot, until } from "../../support/scratch.js";
 
 const EVERYTHING = join(projectRoot, "node_modules/@modelcontextprotocol/server-everything/dist/index.js");
 const fixture = (name: string) => join(projectRoot, "test/fixtures/mcp", name);
