@@ -4,7 +4,7 @@ import type { SetupSource } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import { overdue } from "../../platform/process/run-command.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
-import type { SessionParts } from "../worktrees/index.js";
+import type { RunSetup } from "../worktrees/index.js";
 import { AgentCommands } from "./agent-commands.js";
 import { bashTool, powerShellTool, type ShellToolOptions } from "./shell-tools.js";
 export { Sandbox, SandboxCheck } from "./sandbox.js";
@@ -22,7 +22,7 @@ export function commandsFeature(commands: AgentCommands): Feature {
 }
 
 /** Runs `worktreeSetup`, which needs no permission. It is queued and journalled as the agent's own command. */
-export function setupRunner(commands: AgentCommands, setup: SetupSource): SessionParts["runSetup"] {
+export function setupRunner(commands: AgentCommands, setup: SetupSource): RunSetup {
   return async (request) => {
     const timeoutMs = setup.current.settings.checkTimeoutMs;
     const { exitCode, output, endedBy } = await commands.run({ ...request, timeoutMs }, true);

@@ -47,7 +47,7 @@ export class AgentDirectory {
     await rename(spare, file);
   }
 
-  /** For a file that the sandbox mounts read-only. Replacing it would lift the mount in a command that still runs. */
+  /** Writes in place, for a file that the sandbox mounts read-only. Replacing it would end the mount in a command that still runs. */
   async overwrite(name: string, text: string): Promise<void> {
     const now = await this.read(name);
     if (!now) return this.write(name, text);

@@ -14,6 +14,8 @@ export interface WorktreeState extends WorktreeRefs {
   snapshot?: string;
   /** The paths that the index has in conflict. */
   unmerged: string[];
+  /** Commits that were not on the branch when the worktree was last removed or moved. */
+  earlierStrays: string[];
 }
 
 export interface AgentWork {
@@ -26,23 +28,18 @@ export interface AgentWork {
   strays: { commit: string; name: string }[];
 }
 
-export const leftRefs = (slug: string): string => `refs/skein/left/${slug}/`;
-
 /** Reflog messages of the commands that make a commit. */
 const MAKES_COMMIT =
   /^(commit|cherry-pick|revert|am)\b|^(rebase|pull)\b[^:]*\((pick|continue|reword|edit|squash|fixup)\)|: Merge made by/;
 const REBASE_STEP = /^(?:rebase|pull)\b[^:]*\((start|finish|abort)\)/;
 
-/** It only adds objects to the repository, so the agent may be running. */
+/** This only adds objects to the repository, so the agent may be running. */
 export async function findWork(git: Git, state: WorktreeState): Promise<AgentWork> {
   const made = new Set(
     state.reflog.filter(({ message }) => MAKES_COMMIT.test(message)).map(({ commit }) => commit),
   );
   const changesOf = (commit: string): Promise<Changes> => changesIn(git, state.base, commit, made);
-  const [{ work, unfinished }, held] = await Promise.all([
-    chooseWork(git, state, changesOf),
-    git.text(["for-each-ref", "--format=%(objectname)", leftRefs(state.slug)]),
-  ]);
+  const { work, unfinished } = await chooseWork(git, state, changesOf);
 
   const names = new Map<string, string>();
   const landing = new Set([state.base, work.tip, ...work.history.map(({ id }) => id)]);
@@ -52,8 +49,8 @@ export async function findWork(git: Git, state: WorktreeState): Promise<AgentWor
   for (const [ref, commit] of Object.entries(state.others))
     consider(commit, ref.replace("refs/heads/", "the branch ").replace("refs/tags/", "the tag "));
   consider(state.snapshot, unfinished ?? "what the worktree has checked out");
-  const loose = [...made, ...held.split("\n")].filter(
-    (id) => id && !landing.has(id) && !state.stashes.includes(id),
+  const loose = [...made, ...state.earlierStrays].filter(
+    (id) => !landing.has(id) && !state.stashes.includes(id),
   );
   if (loose.length > 0) {
     const replaced = rewritten(state);
@@ -72,7 +69,8 @@ export async function findWork(git: Git, state: WorktreeState): Promise<AgentWor
     // The third parent of a stash holds its untracked files, which its own tree lacks.
     const hasUntracked = parents.split(" ").length === 3;
     const isKnown = trees.has(tree) || work.history.some((other) => other.tree === tree);
-    if (!hasUntracked && (isKnown || (await holds(git, work.tip, await changesOf(commit))))) continue;
+    if (!hasUntracked && (isKnown || (await containsChanges(git, work.tip, await changesOf(commit)))))
+      continue;
     trees.add(tree);
     const isFiles = commit === state.snapshot && commit !== state.head;
     strays.push({
@@ -84,7 +82,7 @@ export async function findWork(git: Git, state: WorktreeState): Promise<AgentWor
 }
 
 /**
- * The files as they are, as a rule. The branch is taken instead if the files are half way through a rebase or
+ * Normally the work is the files as they are. The branch is taken instead if the files are half way through a rebase or
  * a merge, or if the agent has checked out something that lacks the branch's work, as it does to compare.
  */
 async function chooseWork(
@@ -102,7 +100,8 @@ async function chooseWork(
   const current = await changesOf(isConflicted ? (head ?? tip) : snapshot);
   if (on === headRef(state.slug)) return { work: current, unfinished };
   const branch = await changesOf(tip);
-  const isAhead = current.history.some(({ id }) => id === tip) || (await holds(git, current.tip, branch));
+  const isAhead =
+    current.history.some(({ id }) => id === tip) || (await containsChanges(git, current.tip, branch));
   return { work: isAhead && !(await isEmpty(git, current)) ? current : branch, unfinished };
 }
 
@@ -140,7 +139,7 @@ async function isEmpty(git: Git, { base, tip }: Changes): Promise<boolean> {
 }
 
 /** Whether `commit` already has all of these changes. */
-async function holds(git: Git, commit: string, changes: Changes): Promise<boolean> {
+async function containsChanges(git: Git, commit: string, changes: Changes): Promise<boolean> {
   if (changes.base === changes.tip) return true;
   const { clean, tree } = await mergeOnto(git, commit, changes.base, changes.tip);
   return clean && tree === (await treeOf(git, commit));

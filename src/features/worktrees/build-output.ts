@@ -17,13 +17,13 @@ import {
   copyLink,
   copyRewritten,
   copyWithTime,
+  exists,
   inSlices,
   isRealFolder,
   listTree,
   type Entry,
 } from "./files.js";
 import { withMovedPackages, type Move } from "./moved-paths.js";
-import { exists } from "./registry.js";
 
 export interface OutputPlan {
   /** An ignored file or folder, from the top of the checkout. */

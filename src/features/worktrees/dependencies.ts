@@ -2,11 +2,13 @@
 import { linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { lstat, mkdir, readlink, rename, rm, unlink } from "node:fs/promises";
 import { basename, dirname, join, posix, resolve } from "node:path";
+import type { Environment } from "../../platform/environment.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
 import { isInstalled, mayNameCheckout, type DependencyPlan, type Package } from "./dependency-plan.js";
 import {
+  allFinished,
   at,
   copyLink,
   copyRewritten,
@@ -15,31 +17,36 @@ import {
   inSlices,
   isRealFolder,
   listTree,
+  removeFolder,
   type Entry,
 } from "./files.js";
 import type { Move } from "./moved-paths.js";
 import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
-import { removeFolder } from "./registry.js";
-
-type Env = Record<string, string | undefined>;
 
 export interface Placement {
   top: string;
   moves: Move[];
-  env: Env;
+  env: Environment;
   /** The stored copy of a package, to take hard links from. Without one, the package is copied. */
   storedCopy(plan: DependencyPlan, one: Package): Promise<string | undefined> | undefined;
   signal?: AbortSignal;
 }
 
+type CpFlags = Partial<Record<NodeJS.Platform, string[]>>;
+
 const COPY_PREFIX = ".skein-copy-";
 /** Node cannot clone a file on macOS, so the system's `cp` does it. */
-const CLONE_FLAGS: Partial<Record<NodeJS.Platform, string[]>> = {
+const CLONE_FLAGS: CpFlags = {
   linux: ["-a", "--reflink=always"],
   darwin: ["-cRp"],
 };
+const LINK_FLAGS: CpFlags = { linux: ["-al"] };
+/** Starting `cp` takes about as long as making this many hard links. */
+const MIN_FILES_FOR_CP = 500;
 
-/** Where the user's folders are in a worktree, the most particular first. */
+const isHuge = ({ entries }: Package): boolean => entries.length >= MIN_FILES_FOR_CP;
+
+/** Where the user's folders are in a worktree, the innermost first. */
 export function movesInto(top: string, checkouts: string[], dependencies: DependencyFolder[]): Move[] {
   const folders = dependencies.map(({ lender, path }): Move => [lender, join(top, path)]);
   return [[top, top], ...folders, ...checkouts.map((checkout): Move => [checkout, top])];
@@ -52,25 +59,33 @@ export async function placeDependencies(
 ): Promise<SharedPackage[]> {
   const { top, env, signal } = placement;
   const folder = join(top, plan.path);
-  const shared: SharedPackage[] = [];
-  const isCloned = await canClone(plan, dirname(folder), env);
-  for (const one of plan.large) {
+  const isCloned = await (plan.canClone ??= canClone(plan, dirname(folder), env));
+  // Asking for every package at once lets the store copy large files while this thread links small ones.
+  const storing = isCloned ? [] : plan.large.map((one) => placement.storedCopy(plan, one));
+  const shared = new Set<Package>();
+
+  const place = async (one: Package): Promise<void> => {
+    signal?.throwIfAborted();
     const [from, to] = [at(plan.source, one.path), at(folder, one.path)];
     await mkdir(dirname(to), { recursive: true });
-    if (isCloned && (await clone(from, to, env))) continue;
+    if (isCloned && (await runCp(CLONE_FLAGS, from, to, env))) return;
     const stored = await placement.storedCopy(plan, one);
-    await inSlices(
-      one.entries,
-      (entry) => {
-        const path = at(to, entry.path);
-        if (entry.kind === "folder") return mkdirSync(path);
-        if (!stored || !tryLink(at(stored, entry.path), path))
-          return copyWithTime(at(from, entry.path), path, entry);
-      },
-      signal,
-    );
-    if (stored) shared.push({ path: posix.join(plan.path, one.path), inode: await inodeOf(to) });
-  }
+    if (stored) shared.add(one);
+    if (stored && isHuge(one) && (await runCp(LINK_FLAGS, stored, to, env))) return;
+    const placeEntry = (entry: Entry): Promise<void> | void => {
+      const path = at(to, entry.path);
+      if (entry.kind === "folder") return mkdirSync(path);
+      if (!stored || !tryLink(at(stored, entry.path), path))
+        return copyWithTime(at(from, entry.path), path, entry);
+    };
+    await inSlices(one.entries, placeEntry, signal);
+  };
+  // Huge packages are linked by `cp`, on another core, while this thread links the others.
+  const lanes = [true, false].map(async (huge) => {
+    for (const one of plan.large) if (isHuge(one) === huge) await place(one);
+  });
+  await allFinished([...storing, ...lanes]);
+
   const moves: Move[] = [[plan.source, folder], ...placement.moves];
   await inSlices(
     plan.rest,
@@ -81,7 +96,8 @@ export async function placeDependencies(
     },
     signal,
   );
-  return shared;
+  const paths = plan.large.filter((one) => shared.has(one)).map((one) => posix.join(plan.path, one.path));
+  return Promise.all(paths.map(async (path) => ({ path, inode: await inodeOf(join(top, path)) })));
 }
 
 function copyEntry(source: string, folder: string, entry: Entry, moves: Move[]): Promise<void> | void {
@@ -102,16 +118,22 @@ function tryLink(from: string, to: string): boolean {
 }
 
 /** Tries one file, since `cp` would fail on every file of a package before it gave up. */
-async function canClone({ source, large: [one] }: DependencyPlan, into: string, env: Env): Promise<boolean> {
+async function canClone(
+  { source, large: [one] }: DependencyPlan,
+  into: string,
+  env: Environment,
+): Promise<boolean> {
   const file = one?.entries.find(({ kind, size }) => kind === "file" && size > 0);
   if (!one || !file) return false;
   const trial = join(into, `${COPY_PREFIX}trial`);
-  return clone(join(source, one.path, file.path), trial, env).finally(() => rm(trial, { force: true }));
+  return runCp(CLONE_FLAGS, join(source, one.path, file.path), trial, env).finally(() =>
+    rm(trial, { force: true }),
+  );
 }
 
-/** A copy-on-write copy. It leaves nothing behind if it fails. */
-async function clone(from: string, to: string, env: Env): Promise<boolean> {
-  const flags = CLONE_FLAGS[process.platform];
+/** Returns false, and leaves nothing behind, if `cp` fails or has no such flags on this system. */
+async function runCp(allFlags: CpFlags, from: string, to: string, env: Environment): Promise<boolean> {
+  const flags = allFlags[process.platform];
   const file = process.platform === "darwin" ? "/bin/cp" : flags && (await findProgram(env, "cp"));
   if (!flags || !file) return false;
   const group = await startGroup({ file, args: [...flags, from, to], cwd: "/", env });
@@ -135,12 +157,29 @@ export async function areInPlace(top: string, shared: SharedPackage[]): Promise<
   return !(await Promise.all(checks)).includes(false);
 }
 
-/** Replaces each hard link by a copy. It may be stopped at any point, and run again. */
-export async function copySharedPackages(
-  top: string,
-  shared: SharedPackage[],
+/** Makes a worktree share no file with the user's `checkout` or another worktree, and returns its new record. */
+export async function unsharePackages(
+  record: WorktreeRecord,
+  checkout: string,
   signal?: AbortSignal,
-): Promise<void> {
+): Promise<WorktreeRecord> {
+  if (record.shared) {
+    const isUnchanged = record.dependencyStamp === (await stampDependencies(record));
+    await copySharedPackages(record.path, record.shared, signal);
+    const own = { ...record, shared: [] };
+    return isUnchanged ? { ...own, dependencyStamp: await stampDependencies(own) } : own;
+  }
+  if (!record.privateFor) await copyLinkedPackages(record, checkout, signal);
+  return { ...record, shared: [], privateFor: "agent" };
+}
+
+/** Whether a write to the worktree's dependencies could reach anybody else's. */
+export function sharesPackages({ shared, dependencies, privateFor }: WorktreeRecord): boolean {
+  return shared ? shared.length > 0 : dependencies.length > 0 && !privateFor;
+}
+
+/** Replaces each hard link by a copy. It may be stopped at any point, and run again. */
+async function copySharedPackages(top: string, shared: SharedPackage[], signal?: AbortSignal): Promise<void> {
   const folders = (await areInPlace(top, shared)) ? shared.map(({ path }) => join(top, path)) : [top];
   for (const folder of folders) {
     const entries = await listTree(folder, ({ path }) => path !== ".git");
@@ -159,11 +198,12 @@ export async function copySharedPackages(
 }
 
 /** Version 0.1 gave a worktree a symlink to each of the user's packages. This replaces them by copies. */
-export async function copyLinkedPackages(
+async function copyLinkedPackages(
   { path: top, dependencies }: WorktreeRecord,
-  moves: Move[],
+  checkout: string,
   signal?: AbortSignal,
 ): Promise<void> {
+  const moves = movesInto(top, [checkout], dependencies);
   for (const { path, lender } of dependencies) {
     if (!(await isRealFolder(join(top, path)))) continue;
     const entries = await listTree(join(top, path), ({ path }) => !basename(path).startsWith(COPY_PREFIX));

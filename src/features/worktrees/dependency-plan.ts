@@ -3,9 +3,8 @@ import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
-import { eachOf, isRealFolder, listTree, type Entry } from "./files.js";
+import { eachOf, exists, isRealFolder, listTree, type Entry } from "./files.js";
 import type { DependencyFolder } from "./records.js";
-import { exists } from "./registry.js";
 
 export interface Package {
   /** From the dependency folder. */
@@ -21,6 +20,8 @@ export interface DependencyPlan extends DependencyFolder {
   large: Package[];
   /** All that `large` does not hold, symlinks and launchers inside large packages included. */
   rest: Entry[];
+  /** Whether the file system can clone these files. The first worktree finds out for all. */
+  canClone?: Promise<boolean>;
 }
 
 /** Stands in for an activated virtual environment that lives outside the project. */

@@ -1,5 +1,5 @@
 /**
- * Walks over folders that hold tens of thousands of small files. The calls are synchronous, because Node's
+ * Lists and copies folders that hold tens of thousands of small files. The calls are synchronous, because Node's
  * thread pool costs several times more than the call itself, and they pause often for the event loop.
  */
 import { createHash } from "node:crypto";
@@ -11,6 +11,7 @@ import {
   readFile,
   readlink,
   realpath,
+  rm,
   symlink,
   utimes,
   writeFile,
@@ -33,7 +34,7 @@ export interface Entry {
 
 const SLICE_MS = 3;
 
-/** Also visits items that `work` appends. An item whose file has gone in the meantime is skipped. */
+/** Runs `work` on each item, with pauses for the event loop. It also visits items that `work` appends. An item whose file has gone in the meantime is skipped. */
 export async function inSlices<T>(
   items: readonly T[],
   work: (item: T) => Promise<unknown> | void,
@@ -95,13 +96,24 @@ const MAX_SCRIPT_BYTES = 1024 * 1024;
 const MAX_BLOCKING_BYTES = 512 * 1024;
 const COPY_MODE = constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL;
 
-/** A few at a time, since a folder of dependencies can hold more files than a process may open. */
+/** Works on a few items at a time, since a folder of dependencies can hold more files than a process may open. */
 export async function eachOf<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
-  for (let at = 0; at < items.length; at += AT_ONCE) {
-    // All are awaited before a failure is passed on, so that nothing still writes during the clean-up.
-    const results = await Promise.allSettled(items.slice(at, at + AT_ONCE).map(work));
-    for (const result of results) if (result.status === "rejected") throw result.reason;
-  }
+  for (let at = 0; at < items.length; at += AT_ONCE)
+    await allFinished(items.slice(at, at + AT_ONCE).map(work));
+}
+
+/** Waits for all before it passes on a failure, so that nothing still writes during the clean-up. */
+export async function allFinished(tasks: (Promise<unknown> | undefined)[]): Promise<void> {
+  for (const result of await Promise.allSettled(tasks)) if (result.status === "rejected") throw result.reason;
+}
+
+export async function exists(path: string): Promise<boolean> {
+  return (await unlessMissing(lstat(path))) !== undefined;
+}
+
+/** Removes a directory tree. Symlinks are deleted, not followed. */
+export function removeFolder(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
 /** Whether a folder is there, and no link leads to it: what is written in it then stays in the worktree. */

@@ -56,7 +56,7 @@ async function chooseKey(repository: Repository, all: string): Promise<string> {
     if (!keys.includes(`${repository.key}-${count}`)) return `${repository.key}-${count}`;
 }
 
-/** Those of agents' worktrees that were made whole. Each has refs in its repository. */
+/** The records of agents' worktrees that were completely made. Each has refs in its repository. */
 async function recordsIn(root: string): Promise<WorktreeRecord[]> {
   return (await new Records(root).all()).filter(({ agentId, ready, gone }) => agentId && (ready || gone));
 }
@@ -86,8 +86,7 @@ async function followMove(top: string, root: string, found: WorktreeRecord[]): P
   if (old === undefined || old === top) return;
   const moved = (path: string): string => (isInside(old, path) ? join(top, relative(old, path)) : path);
   for (const { slug } of found)
-    await records.changing(slug, async () => {
-      const record = await records.read(slug);
+    await records.changing(slug, async (record) => {
       if (!record) return;
       const files = new AgentDirectory(record.path);
       for (const name of Object.keys(record.stamps).map((path) => `${path}/.git/objects/info/alternates`)) {

@@ -4,18 +4,20 @@
  * shares the user's objects, refs and configuration as a linked worktree would.
  */
 import { cp, lstat, mkdir, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { AgentDirectory } from "./agent-directory.js";
-import { configText, type BorrowedConfig } from "./borrowed-config.js";
+import { unlessMissing, UsageError } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout, Repository } from "../../platform/git/repository.js";
-import { unlessMissing } from "../../platform/errors.js";
+import { AgentDirectory } from "./agent-directory.js";
+import { configText, type BorrowedConfig } from "./borrowed-config.js";
+import { exists } from "./files.js";
+import { aheadRef, baseRef, discardRef, headRef, heldRef } from "./names.js";
 
 /** Folders in a git directory that are git's or Skein's. Any other is a tool's, such as git-crypt's keys. */
 const NOT_SHARED =
   /^(branches|hooks|info|lfs|logs|lost-found|modules|objects|rebase-\w+|refs|reftable|remotes|rr-cache|sequencer|skein|worktrees|fsmonitor.*)$/;
-/** What git could be made to run if an agent wrote it, when the user runs git in the worktree. */
+/** An agent that wrote these files could make git run a program when the user runs git in the worktree. */
 export const GUARDED_FILES = ["config", "commondir"];
 
 export class GitDirectories {
@@ -24,7 +26,7 @@ export class GitDirectories {
   readonly view: string;
   readonly stateFile: string;
 
-  /** `top` is the worktree. Its `.git` file is not asked, since an agent could point that anywhere. */
+  /** `top` is the worktree. Its `.git` file is not read, since an agent could point that anywhere. */
   constructor(readonly top: string) {
     this.folder = join(dirname(top), ".git-dirs", basename(top));
     this.agent = new AgentDirectory(join(this.folder, "agent"));
@@ -44,7 +46,7 @@ export class GitDirectories {
     return (await unlessMissing(readFile(join(this.view, "commondir"), "utf8")))?.slice(0, -1);
   }
 
-  /** Writes all that names the user's repository, or is copied from it. */
+  /** Writes the files that point at the user's repository, or are copied from it. */
   async connect(
     { gitDir, commonDir }: Repository,
     config: BorrowedConfig,
@@ -88,7 +90,7 @@ export class GitDirectories {
     const { on, detached } = await agent.head();
     if (!on && !detached) await agent.write("HEAD", `ref: ${branch}\n`);
     const [files, pointer] = [new AgentDirectory(top), `gitdir: ${agent.path}\n`];
-    if (!(await unlessMissing(lstat(top))) || (await files.text(".git")) === pointer) return;
+    if (!(await exists(top)) || (await files.text(".git")) === pointer) return;
     // A repository that was made in its place may hold commits, so it is kept.
     if ((await unlessMissing(lstat(join(top, ".git"))))?.isDirectory())
       await cp(join(top, ".git"), `${top}.git-${Date.now()}`, { recursive: true, verbatimSymlinks: true });
@@ -96,7 +98,7 @@ export class GitDirectories {
     await writeFile(join(top, ".git"), pointer, { flag: "wx" });
   }
 
-  /** Takes over the HEAD, index and any merge or rebase of a worktree that an earlier Skein registered with git. */
+  /** Takes over the HEAD, index and any merge or rebase of a worktree that version 0.1 registered with git. */
   async adopt(registration: string): Promise<void> {
     const old = new AgentDirectory(registration);
     for (const name of await old.filesIn(".")) {
@@ -104,6 +106,31 @@ export class GitDirectories {
       await copyBetween(old, this.agent, name);
       if (name === "info/sparse-checkout") await copyBetween(old, new AgentDirectory(this.view), name);
     }
+  }
+
+  /** Without `folders`, the worktree is as sparse as the user's checkout. */
+  async writeSparsePatterns({ gitDir }: Repository, folders: string[]): Promise<void> {
+    const name = "info/sparse-checkout";
+    const patterns = conePatterns(folders) ?? (await unlessMissing(readFile(join(gitDir, name))));
+    for (const directory of [this.agent, new AgentDirectory(this.view)]) {
+      await mkdir(directory.path, { recursive: true, mode: 0o700 });
+      if (patterns) await directory.write(name, patterns);
+    }
+  }
+
+  setViewHead(commit: string | undefined): Promise<void> {
+    return new AgentDirectory(this.view).write("HEAD", `${commit ?? "ref: refs/skein/unborn"}\n`);
+  }
+
+  async clearLockFiles(commonDir: string): Promise<void> {
+    const { agent, view, top } = this;
+    const files = [
+      ...["index", "HEAD", "ORIG_HEAD", "packed-refs"].map((name) => join(agent.path, name)),
+      ...["index", "HEAD"].map((name) => join(view, name)),
+      ...[headRef, baseRef, discardRef, aheadRef, heldRef].map((ref) => join(commonDir, ref(basename(top)))),
+    ];
+    await Promise.all(files.map((file) => unlessMissing(rm(`${file}.lock`))));
+    for (const name of await agent.filesIn("refs")) if (name.endsWith(".lock")) await agent.remove(name);
   }
 
   /** Returns false if the agent has no index. */
@@ -143,4 +170,26 @@ async function copyBetween(from: AgentDirectory, to: AgentDirectory, name: strin
   const data = await from.read(name);
   if (stats && data) await to.write(name, data, new Date(Math.floor(stats.mtimeMs) - 1));
   return stats !== undefined && data !== undefined;
+}
+
+/** Sparse-checkout patterns for these folders, and for the files beside them and beside their parents. */
+function conePatterns(setting: string[]): string | undefined {
+  const folders = setting.map((folder) => {
+    const parts = folder.split(/[\\/]/).filter((part) => part !== "" && part !== ".");
+    if (isAbsolute(folder) || parts.length === 0 || parts.includes("..") || /[*?[\n]/.test(folder))
+      throw new UsageError(
+        `The sparseCheckout setting holds ${JSON.stringify(folder)}. Name folders from the top of the repository, such as "packages/web".`,
+      );
+    return parts;
+  });
+  if (folders.length === 0) return undefined;
+  const whole = new Set(folders.map((parts) => parts.join("/")));
+  const lines = new Set(["/*\n!/*/\n"]);
+  for (const parts of folders)
+    for (let depth = 1; depth <= parts.length; depth++) {
+      const folder = parts.slice(0, depth).join("/");
+      lines.add(whole.has(folder) ? `/${folder}/\n` : `/${folder}/\n!/${folder}/*/\n`);
+      if (whole.has(folder)) break;
+    }
+  return [...lines].join("");
 }

@@ -1,14 +1,29 @@
 /** Gives a worktree the ignored programs that the project's git hooks run, such as a linter downloaded to `bin/`. */
-import { constants, copyFile, readdir, readFile, stat } from "node:fs/promises";
+import { constants, copyFile, cp, readdir, readFile, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
+import { asArgument } from "../../platform/git/changes.js";
 import type { Checkout } from "../../platform/git/repository.js";
-import { makeFolder } from "./files.js";
+import { AgentDirectory } from "./agent-directory.js";
+import { exists, makeFolder } from "./files.js";
 import { ignoredAmong } from "./ignored-files.js";
-import { exists } from "./registry.js";
 
 /** The files in which hook managers keep their commands. */
 const MANAGER_FILE = /^(\.lintstagedrc|lint-staged\.config\.|\.?lefthook[.-]|\.pre-commit-config\.)/;
 const MAX_SCRIPT_BYTES = 64 * 1024;
+
+/** Hook managers such as husky generate their scripts and have git ignore them, so no snapshot has them. */
+export async function copyGeneratedHooks(
+  { git, top }: Checkout,
+  folder: string,
+  worktree: string,
+): Promise<void> {
+  const list = ["--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
+  for (const path of await git.fields([...list, "--", asArgument(folder)])) {
+    if (path.endsWith("/") || (await exists(join(worktree, path)))) continue;
+    await new AgentDirectory(worktree).makeFolder(dirname(path));
+    await cp(join(top, path), join(worktree, path), { verbatimSymlinks: true });
+  }
+}
 
 /**
  * Copies each ignored executable file that a hook names, or that a script named by a hook does. Other ignored

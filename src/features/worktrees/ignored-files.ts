@@ -6,7 +6,7 @@ import { asArgument } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout } from "../../platform/git/repository.js";
 import { nulTerminated } from "../../platform/git/trees.js";
-import { eachOf } from "./files.js";
+import { eachOf, exists } from "./files.js";
 import { providedIn, type WorktreeRecord } from "./records.js";
 import { repositoriesIn, type Submodule } from "./submodules.js";
 
@@ -42,7 +42,7 @@ export function namesOfWork(folder: string, files: string[], isOutput: boolean):
 
 /** What a worktree holds beyond the files that git tracks: ignored files, and the insides of submodules. */
 
-/** An ignored folder is listed as a whole, with a slash at its end. */
+/** Lists the ignored paths. An ignored folder is listed as a whole, with a slash at its end. */
 export function ignoredIn(git: Git): Promise<string[]> {
   return git.fields(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
 }
@@ -51,7 +51,8 @@ export function isUnder(path: string, folders: string[]): boolean {
   return folders.some((folder) => `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`));
 }
 
-export async function stampExtras(
+/** A hash of each ignored path and submodule, from the sizes and times of its files. */
+export async function stampIgnored(
   { git, top }: Checkout,
   record: WorktreeRecord,
   submodules: Submodule[],
@@ -64,12 +65,12 @@ export async function stampExtras(
     ...record.included,
     ...submodules.map(({ path }) => path),
   ];
-  const passOver = new Set(dependencies.map((path) => join(top, path)));
+  const skipped = new Set(dependencies.map((path) => join(top, path)));
   const stamps = new Map<string, string>();
   await eachOf(
     [...new Set(paths)].filter((path) => !isUnder(path, dependencies)),
     async (path) => {
-      const files = (await describe(join(top, path), passOver)).sort();
+      const files = (await describeFiles(join(top, path), skipped)).sort();
       if (files.length > 0)
         stamps.set(path, createHash("sha256").update(files.join("\0")).digest("base64url"));
     },
@@ -77,14 +78,14 @@ export async function stampExtras(
   return Object.fromEntries(stamps);
 }
 
-/** Those that are new, or not as they were when the agent began. */
-export async function changedExtras(
+/** The ignored paths and nested repositories that are new, or have changed since the agent began. */
+export async function changedOutsideGit(
   checkout: Checkout,
   record: WorktreeRecord,
   isWanted?: (path: string) => boolean,
 ): Promise<{ ignored: string[]; repositories: string[] }> {
   const repositories = await repositoriesIn(checkout.git);
-  const stamps = Object.entries(await stampExtras(checkout, record, repositories, isWanted));
+  const stamps = Object.entries(await stampIgnored(checkout, record, repositories, isWanted));
   const changed = stamps.filter(([path, stamp]) => record.stamps[path] !== stamp).map(([path]) => path);
   const isRepository = (extra: string): boolean => repositories.some(({ path }) => path === extra);
   return {
@@ -104,7 +105,7 @@ export async function ignoredWork(
 ): Promise<string[]> {
   const names: string[] = [];
   for (const path of await ignoredAmong(git, record.written))
-    if (await unlessMissing(lstat(join(top, path)))) names.push(path);
+    if (await exists(join(top, path))) names.push(path);
   // Git also lists a folder that is not ignored itself, if all that it holds is.
   for (const path of changed.filter((outer) => !changed.some((inner) => inner.startsWith(`${outer}/`))))
     names.push(...(await workUnder(record, path, join(top, path))));
@@ -145,12 +146,14 @@ export async function ignoredAmong(git: Git, paths: string[]): Promise<string[]>
   return paths.filter((path) => ignored.includes(asArgument(path)));
 }
 
-/** Git is not asked about a submodule, whose configuration an agent can write. Its index changes on a mere look. */
-async function describe(path: string, passOver: Set<string>): Promise<string[]> {
-  if (passOver.has(path) || path.endsWith(join(".git", "index"))) return [];
+/** Git is not asked about a submodule, whose configuration an agent can write. Its index is skipped, since `git status` rewrites that. */
+async function describeFiles(path: string, skipped: Set<string>): Promise<string[]> {
+  if (skipped.has(path) || path.endsWith(join(".git", "index"))) return [];
   const entry = await unlessMissing(lstat(path));
   if (!entry?.isDirectory()) return entry ? [`${path} ${entry.mode} ${entry.size} ${entry.mtimeMs}`] : [];
   const inside: string[][] = [];
-  await eachOf(await readdir(path), async (name) => inside.push(await describe(join(path, name), passOver)));
+  await eachOf(await readdir(path), async (name) =>
+    inside.push(await describeFiles(join(path, name), skipped)),
+  );
   return inside.flat();
 }

@@ -1,35 +1,29 @@
 import { realpath } from "node:fs/promises";
-import * as z from "zod";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { sessionRules } from "../../kernel/permissions/rules.js";
-import type { Feature, ToolCall } from "../../kernel/session/feature.js";
-import type { WorktreeMoves, WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import type { HostTool } from "../../kernel/tools/tool.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
+import type { SetupSource } from "../../kernel/setup/setup.js";
 import { messageOf } from "../../platform/errors.js";
 import { refuseIgnored } from "../../platform/git/repository.js";
-import { AgentWorktrees, type SessionParts } from "./agent-worktrees.js";
-import { gitStatus } from "./status-prompt.js";
+import { worktreeCallHooks } from "./call-hooks.js";
 import { hiddenBy } from "./hidden-paths.js";
-import { holderOf } from "./names.js";
-import { isDependencyPath, mayChangeDependencies, showsRefusedWrite } from "./package-writes.js";
-import { openWorktreeStore, type StoreOptions, type WorktreeStore } from "./store.js";
+import { worktreeOwnerOf } from "./names.js";
+import { variablesOf } from "./populate.js";
+import { SessionWorktrees, type RunSetup } from "./session-worktrees.js";
+import { gitStatus } from "./status-prompt.js";
+import { openWorktreeStore, type WorktreeStore } from "./store.js";
 import { enterWorktreeTool, exitWorktreeTool } from "./tools.js";
-export {
-  WorktreeStore,
-  openWorktreeStore,
-  resolveLinks,
-  snapshotRefs,
-  type DeletedFiles,
-  type WorktreeRecord,
-} from "./store.js";
+export { WorktreeStore, openWorktreeStore, resolveLinks } from "./store.js";
+export type { DeletedFiles } from "./remove.js";
+export type { WorktreeRecord } from "./records.js";
 export { hiddenBy } from "./hidden-paths.js";
 export { describeLeftOut } from "./left-out.js";
 export { advanceBranch, commitWork } from "./inspect.js";
-export { ownFolderOf } from "./names.js";
 export { ignoredAmong, ignoredIn } from "./ignored-files.js";
-export { BRANCH_FOLDER, slugIn } from "./names.js";
+export { BRANCH_FOLDER, ownFolderOf, slugIn, snapshotRefs } from "./names.js";
 export { GUARDED_FILES, GitDirectories } from "./git-directories.js";
-export { type SessionParts } from "./tenancy.js";
+export type { RunSetup } from "./session-worktrees.js";
 
 export interface WorktreesPart {
   worktrees: WorktreesPort;
@@ -44,12 +38,11 @@ export interface WorktreesPart {
   makePrivate: (agentId: string, signal: AbortSignal) => Promise<unknown>;
 }
 
-const COMMAND_TOOLS = ["Bash", "TaskOutput"];
-const NOW_WRITABLE =
-  "The installed packages were read-only, because other worktrees shared them. This worktree now has its own copies: run the command again as it is, in the sandbox.";
-
 export async function openWorktrees(
-  options: SessionParts & Omit<StoreOptions, "settings">,
+  options: Pick<SessionContext, "journal" | "sessionId" | "cwd" | "skeinHome" | "env"> & {
+    setup: Pick<SetupSource, "current">;
+    runSetup: RunSetup;
+  },
 ): Promise<WorktreesPart> {
   const { journal, setup, sessionId } = options;
   let store: WorktreeStore;
@@ -64,32 +57,17 @@ export async function openWorktrees(
   } catch (error) {
     return withoutRepository(journal, messageOf(error));
   }
-  const worktrees = new AgentWorktrees(store, options);
-  const tools = toolsOf(worktrees);
+  const worktrees = new SessionWorktrees(store, journal, sessionId, options.runSetup);
+  const tools = [enterWorktreeTool(() => worktrees), exitWorktreeTool(() => worktrees)];
   let cleaning: Promise<void> | undefined;
   const feature: Feature = {
     tools: () => tools,
     start() {
-      // Nothing waits for this but `close`: a crash may have left many worktrees to look through.
+      // Only `close` waits for this, because a crash may have left many worktrees to look through.
       cleaning = cleanUp(store, journal, sessionId);
       return Promise.resolve();
     },
-    calls: {
-      async beforeCall({ agentId }, call, signal) {
-        if (mayWriteToDependencies(call)) await worktrees.makePrivate(agentId, signal);
-        if (COMMAND_TOOLS.includes(call.tool)) await worktrees.syncGit(agentId);
-        return undefined;
-      },
-      async afterCall({ agentId }, { tool, input }, { text, isError }, signal) {
-        const { file_path } = callInput.parse(input);
-        if ((tool === "Edit" || tool === "Write") && file_path && !isError)
-          return worktrees.afterWrite(agentId, file_path);
-        if (!COMMAND_TOOLS.includes(tool)) return undefined;
-        await worktrees.syncGit(agentId);
-        if (showsRefusedWrite(text) && (await worktrees.makePrivate(agentId, signal))) return NOW_WRITABLE;
-        return worktrees.afterCommand(agentId);
-      },
-    },
+    calls: worktreeCallHooks(worktrees),
     prompts: {
       ...gitStatus(options.env),
       afterCompaction: ({ cwd, worktree }) =>
@@ -105,29 +83,28 @@ export async function openWorktrees(
     worktrees,
     feature,
     store,
-    environmentFor: (agentId) => worktrees.environmentFor(agentId),
+    environmentFor(agentId) {
+      const record = worktrees.recordFor(agentId);
+      return record ? variablesOf(store, record) : {};
+    },
     readOnlyFor: (agentId) => worktrees.readOnlyFor(agentId),
     makePrivate: (agentId, signal) => worktrees.makePrivate(agentId, signal),
   };
 }
 
-function toolsOf(moves: WorktreeMoves): HostTool[] {
-  return [enterWorktreeTool(moves), exitWorktreeTool(moves)];
-}
-
-/** All else works. An agent that had a worktree must not go on without one. */
+/** A session works without a repository, but an agent that had a worktree must not go on without one. */
 function withoutRepository(journal: Journal, reason: string): WorktreesPart {
   const message = `No worktree can be made. ${reason}`;
   const refuse = (): Promise<never> => Promise.reject(new Error(message));
-  const checkMove = (): never => {
+  const fail = (): never => {
     throw new Error(message);
   };
-  const tools = toolsOf({ checkMove, enter: refuse, exit: refuse });
+  const tools = [enterWorktreeTool(fail), exitWorktreeTool(fail)];
   return {
     worktrees: {
       checkout: undefined,
       snapshot: refuse,
-      prepare: (agentId) => (holderOf(journal.tree, agentId) ? refuse() : Promise.resolve(undefined)),
+      prepare: (agentId) => (worktreeOwnerOf(journal.tree, agentId) ? refuse() : Promise.resolve(undefined)),
       settle: (agentId) => Promise.resolve(journal.agent(agentId).worktree),
     },
     feature: {
@@ -156,12 +133,4 @@ async function cleanUp(store: WorktreeStore, journal: Journal, sessionId: string
   } catch (error) {
     journal.notice("warning", `Worktrees left by a crash could not be looked through: ${messageOf(error)}`);
   }
-}
-
-const callInput = z.object({ command: z.string().optional(), file_path: z.string().optional() }).catch({});
-
-function mayWriteToDependencies({ tool, input }: ToolCall): boolean {
-  const { command = "", file_path = "" } = callInput.parse(input);
-  if (tool === "Bash" || tool === "PowerShell") return mayChangeDependencies(command);
-  return (tool === "Edit" || tool === "Write") && isDependencyPath(file_path);
 }

@@ -2,10 +2,12 @@ import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { lstat, mkdir, readdir, rename, utimes } from "node:fs/promises";
 import { join } from "node:path";
+import { Semaphore } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
-import { at, copyWithTime, fingerprintOf, inSlices, listTree, type Entry } from "./files.js";
-import { removeFolder } from "./registry.js";
+import type { DependencyPlan, Package } from "./dependency-plan.js";
+import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./files.js";
 
+const COPIES_AT_ONCE = 3;
 const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 
 /**
@@ -13,18 +15,36 @@ const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
  * is renamed into place when it is whole, and removing one takes nothing from the worktrees that link to it.
  */
 export class PackageStore {
+  /** The worktrees of one scan wait for the same copy of each package. */
+  private readonly copies = new WeakMap<Package, Promise<string | undefined>>();
+  private readonly copying = new Semaphore(COPIES_AT_ONCE);
+
   constructor(private readonly folder: string) {}
 
   /**
-   * The stored copy of the user's package at `original`, as `entries` list it in `source`. A copy is only made
-   * from the user's own files, so there is none of a package that a parent agent has changed.
+   * The folder of a package's stored copy. A copy is only made from the user's own files (`isUsers`), so there
+   * is none of a package that a parent agent has changed.
    */
-  async copyOf(
-    original: string,
-    source: string,
-    entries: Entry[],
+  copyOf(plan: DependencyPlan, one: Package, isUsers: boolean): Promise<string | undefined> {
+    const copy = this.copies.get(one) ?? this.copying.run(() => this.findOrCopy(plan, one, isUsers));
+    this.copies.set(one, copy);
+    return copy;
+  }
+
+  /** Removes the copies that no new worktree has used for a week, and drafts that a crash left. */
+  prune(): Promise<void> {
+    return this.remove(async (name) => {
+      const stats = await unlessMissing(lstat(join(this.folder, name)));
+      return stats !== undefined && Date.now() - stats.mtimeMs > MAX_UNUSED_MS;
+    });
+  }
+
+  private async findOrCopy(
+    plan: DependencyPlan,
+    { path, entries }: Package,
     isUsers: boolean,
   ): Promise<string | undefined> {
+    const [original, source] = [join(plan.lender, path), join(plan.source, path)];
     const prefix = createHash("sha256").update(original).digest("hex").slice(0, 16);
     const fingerprint = fingerprintOf(entries);
     const stored = join(this.folder, `${prefix}-${fingerprint}`);
@@ -50,16 +70,13 @@ export class PackageStore {
     return stored;
   }
 
-  /** Removes the copies that no new worktree has used for a week, and drafts that a crash left. */
-  prune(): Promise<void> {
-    return this.remove(async (name) => {
-      const stats = await unlessMissing(lstat(join(this.folder, name)));
-      return stats !== undefined && Date.now() - stats.mtimeMs > MAX_UNUSED_MS;
-    });
-  }
-
   private async remove(isOld: (name: string) => boolean | Promise<boolean>): Promise<void> {
-    for (const name of (await unlessMissing(readdir(this.folder))) ?? [])
-      if (await isOld(name)) await removeFolder(join(this.folder, name));
+    for (const name of (await unlessMissing(readdir(this.folder))) ?? []) {
+      if (!(await isOld(name))) continue;
+      // After the rename, a `cp` that is linking from this copy fails, where it would otherwise skip files.
+      const old = join(this.folder, `old-${randomUUID()}`);
+      await unlessMissing(rename(join(this.folder, name), old));
+      await removeFolder(old);
+    }
   }
 }

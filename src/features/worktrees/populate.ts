@@ -3,179 +3,121 @@
  * variables. Agents, verifiers and the landing's check get theirs here, so a command behaves alike in each.
  */
 import { stat, writeFile } from "node:fs/promises";
-import { dirname, join, posix } from "node:path";
+import { basename, dirname, join, posix, resolve } from "node:path";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout } from "../../platform/git/repository.js";
 import type { SnapshotOptions } from "../../platform/git/snapshot.js";
-import { isUnderFolder } from "./build-output-rules.js";
 import { placeOutput, planOutput, type OutputPlan } from "./build-output.js";
-import {
-  copyLinkedPackages,
-  copySharedPackages,
-  installerVariables,
-  movesInto,
-  placeDependencies,
-  stampDependencies,
-} from "./dependencies.js";
+import { installerVariables, movesInto, placeDependencies } from "./dependencies.js";
 import { planDependencies, type DependencyPlan, type Package } from "./dependency-plan.js";
-import { copyLink, copyWithTime, isRealFolder, link, listTree, makeFolder } from "./files.js";
-import { ignoredIn, isUnder } from "./ignored-files.js";
+import { copyLink, copyWithTime, exists, isRealFolder, link, listTree, makeFolder } from "./files.js";
+import { ignoredAmong, ignoredIn, isUnder } from "./ignored-files.js";
 import { environmentIn, type Move } from "./moved-paths.js";
-import { PackageStore } from "./package-store.js";
 import { findPythonInstalls, type PythonInstalls } from "./python.js";
 import type { SharedPackage, WorktreeRecord } from "./records.js";
-import { exists } from "./registry.js";
+import { WorktreeStore } from "./store.js";
 import { fillSubmodules } from "./submodules.js";
 
-/** The user's checkout, and the project's folder within it. */
-export interface Home {
-  top: string;
-  project: string;
-  activeVenv?: string;
-}
-
-export interface EnvironmentOptions {
-  /** The folder that holds the repository's worktrees. */
-  root: string;
-  home: Home;
-  env: Record<string, string | undefined>;
-  /** Gives a test of whether a Read rule hides a path of the user's checkout. */
-  hiddenPaths?: () => Promise<(path: string) => boolean>;
-}
-
 /** What a checkout has, beside its snapshot, for the worktrees that are made from it. */
-export interface Survey {
+export interface CheckoutScan {
   from: string;
   included: string[];
   dependencies: DependencyPlan[];
   output: { plans: OutputPlan[]; tooLarge: string[] };
   python: PythonInstalls;
-  /** The worktrees of one survey wait for the same copy of each package. */
-  stored: Map<Package, Promise<string | undefined>>;
 }
-
-export type Provided = Pick<
-  WorktreeRecord,
-  "included" | "dependencies" | "shared" | "output" | "pythonPath" | "variables"
->;
 
 const INCLUDE_FILE = ".worktreeinclude";
 /** Holds what Skein adds to a worktree and the checkout does not have. It ignores itself. */
 const OWN_FOLDER = ".skein-env";
 
-export class WorktreeEnvironments {
-  readonly packages: PackageStore;
-
-  constructor(private readonly options: EnvironmentOptions) {
-    this.packages = new PackageStore(join(options.root, ".packages"));
-  }
-
-  async survey({ git, top }: Checkout): Promise<Survey> {
-    const { home, env, hiddenPaths } = this.options;
-    const [ignored, wanted, isHidden] = await Promise.all([
-      ignoredIn(git),
-      wantedIn(git, home.project),
-      hiddenPaths?.(),
-    ]);
-    const dependencies = await planDependencies(top, home.top, ignored, home.activeVenv);
-    const folders = [OWN_FOLDER, ...dependencies.map(({ path }) => path)];
-    const included = wanted.filter(
-      (path) => !path.endsWith("/") && isUnder(path, ignored) && !isUnder(path, folders),
-    );
-    const isLeftOut = (path: string): boolean =>
-      isUnder(path, folders) ||
-      join(top, path) === dirname(dirname(this.options.root)) ||
-      isHidden?.(join(home.top, path)) === true;
-    const [output, python] = await Promise.all([
-      planOutput(top, ignored, isLeftOut),
-      findPythonInstalls(git, home, dependencies, env),
-    ]);
-    return { from: top, included, dependencies, output, python, stored: new Map() };
-  }
-
-  /** Fills a checkout of tracked files. With `share`, large packages are hard links that the caller must protect. */
-  async populate(
-    { git, top }: Checkout,
-    survey: Survey,
-    options: SnapshotOptions & { share: boolean },
-  ): Promise<Provided & { problems: string[] }> {
-    const { home, env } = this.options;
-    const { share, signal } = options;
-    const problems = await fillSubmodules(git, home.top, options);
-    const moves = movesInto(top, [survey.from, home.top], survey.dependencies);
-    const included = await copyIncluded(survey, top, moves);
-
-    const storedCopy = (plan: DependencyPlan, one: Package): Promise<string | undefined> | undefined => {
-      if (share && !survey.stored.has(one)) {
-        const [original, source] = [join(plan.lender, one.path), join(plan.source, one.path)];
-        survey.stored.set(one, this.packages.copyOf(original, source, one.entries, survey.from === home.top));
-      }
-      return share ? survey.stored.get(one) : undefined;
-    };
-    const plans: DependencyPlan[] = [];
-    const shared: SharedPackage[] = [];
-    for (const plan of survey.dependencies) {
-      // A sparse checkout may have no place for the folder, and the commit may have tracked files there.
-      if (!(await makePlaceFor(top, plan.path)) || (await exists(join(top, plan.path)))) continue;
-      shared.push(...(await placeDependencies(plan, { top, moves, env, storedCopy, signal })));
-      plans.push(plan);
-    }
-    const dependencies = plans.map(({ path, lender }) => ({ path, lender }));
-    await ignoreAll(
-      git,
-      dependencies.map(({ path }) => path),
-    );
-
-    const output: string[] = [];
-    for (const plan of survey.output.plans) {
-      if (!(await makeFolder(top, dirname(plan.path)))) continue;
-      await placeOutput(plan, survey.from, top, moves, signal);
-      output.push(plan.path);
-    }
-    if (survey.output.tooLarge.length > 0)
-      problems.push(
-        `This ignored build output is too large to copy into a worktree: ${survey.output.tooLarge.join(", ")}. Build it there if it is needed.`,
-      );
-
-    const variables = installerVariables(plans);
-    // Cargo goes by file times, so in a shared folder one worktree would run what another had built.
-    if (env.CARGO_TARGET_DIR) variables.CARGO_TARGET_DIR = join(await ownFolderIn(top), "cargo");
-    const pythonPath = await pythonPathIn(top, survey.python);
-    return { included, dependencies, shared, output, pythonPath, variables, problems };
-  }
-
-  /** Returns the record of a worktree that shares no file with the user or another worktree. */
-  async makePrivate(record: WorktreeRecord, signal?: AbortSignal): Promise<WorktreeRecord> {
-    if (record.shared) {
-      const isUnchanged = record.dependencyStamp === (await stampDependencies(record));
-      await copySharedPackages(record.path, record.shared, signal);
-      const own = { ...record, shared: [] };
-      return isUnchanged ? { ...own, dependencyStamp: await stampDependencies(own) } : own;
-    }
-    if (!record.privateFor) await copyLinkedPackages(record, this.movesOf(record), signal);
-    return { ...record, shared: [], privateFor: "agent" };
-  }
-
-  /** What to add to the environment of a command that runs in a worktree. */
-  variablesOf(record: WorktreeRecord): Record<string, string> {
-    return {
-      ...record.variables,
-      ...environmentIn(this.options.env, this.movesOf(record), record.pythonPath),
-    };
-  }
-
-  private movesOf({ path, dependencies }: WorktreeRecord): Move[] {
-    return movesInto(path, [this.options.home.top], dependencies);
-  }
+/** Looks through the checkout at `from`, which is the user's or a parent agent's worktree. */
+export async function scanCheckout(store: WorktreeStore, from: string): Promise<CheckoutScan> {
+  const { env, hiddenPaths } = store.options;
+  const home = { top: store.repository.top, project: store.project };
+  const isWorktree = dirname(from) === store.root && (await store.gitOf(basename(from)).hasGitDirectories());
+  const { git, top } = isWorktree ? store.checkoutOf(basename(from)) : store.repository;
+  const [ignored, wanted, isHidden] = await Promise.all([
+    ignoredIn(git),
+    listIncluded(git, home.project),
+    hiddenPaths?.(),
+  ]);
+  const dependencies = await planDependencies(
+    top,
+    home.top,
+    ignored,
+    env.VIRTUAL_ENV && resolve(env.VIRTUAL_ENV),
+  );
+  const folders = [OWN_FOLDER, ...dependencies.map(({ path }) => path)];
+  const included = wanted.filter(
+    (path) => !path.endsWith("/") && isUnder(path, ignored) && !isUnder(path, folders),
+  );
+  const isLeftOut = (path: string): boolean =>
+    isUnder(path, folders) ||
+    join(top, path) === dirname(dirname(store.root)) ||
+    isHidden?.(join(home.top, path)) === true;
+  const [output, python] = await Promise.all([
+    planOutput(top, ignored, isLeftOut),
+    findPythonInstalls(git, home, dependencies, env),
+  ]);
+  return { from: top, included, dependencies, output, python };
 }
 
-/** Whether a write to the worktree's dependencies could reach anybody else's. */
-export function sharesPackages({ shared, dependencies, privateFor }: WorktreeRecord): boolean {
-  return shared ? shared.length > 0 : dependencies.length > 0 && !privateFor;
+/** Fills a checkout of tracked files. With `share`, large packages are hard links that the caller must protect. */
+export async function populate(
+  store: WorktreeStore,
+  { git, top }: Checkout,
+  scan: CheckoutScan,
+  options: SnapshotOptions & { share: boolean },
+): Promise<Partial<WorktreeRecord> & { problems: string[] }> {
+  const {
+    repository: home,
+    options: { env },
+  } = store;
+  const { share, signal } = options;
+  const problems = await fillSubmodules(git, home.top, options);
+  const moves = movesInto(top, [scan.from, home.top], scan.dependencies);
+  const included = await copyIncluded(scan, top, moves);
+
+  const storedCopy = (plan: DependencyPlan, one: Package): Promise<string | undefined> | undefined =>
+    share ? store.packages.copyOf(plan, one, scan.from === home.top) : undefined;
+  const plans: DependencyPlan[] = [];
+  const shared: SharedPackage[] = [];
+  for (const plan of scan.dependencies) {
+    // A sparse checkout may have no place for the folder, and the commit may have tracked files there.
+    if (!(await makePlaceFor(top, plan.path)) || (await exists(join(top, plan.path)))) continue;
+    shared.push(...(await placeDependencies(plan, { top, moves, env, storedCopy, signal })));
+    plans.push(plan);
+  }
+  const dependencies = plans.map(({ path, lender }) => ({ path, lender }));
+  await ignoreAll(git, plans);
+
+  const output: string[] = [];
+  for (const plan of scan.output.plans) {
+    if (!(await makeFolder(top, dirname(plan.path)))) continue;
+    await placeOutput(plan, scan.from, top, moves, signal);
+    output.push(plan.path);
+  }
+  if (scan.output.tooLarge.length > 0)
+    problems.push(
+      `This ignored build output is too large to copy into a worktree: ${scan.output.tooLarge.join(", ")}. Build it there if it is needed.`,
+    );
+
+  const variables = installerVariables(plans);
+  // Cargo goes by file times, so in a shared folder one worktree would run what another had built.
+  if (env.CARGO_TARGET_DIR) variables.CARGO_TARGET_DIR = join(await ownFolderIn(top), "cargo");
+  const pythonPath = await pythonPathIn(top, scan.python);
+  return { included, dependencies, shared, output, pythonPath, variables, problems };
 }
 
-async function wantedIn(git: Git, project: string): Promise<string[]> {
+/** What to add to the environment of a command that runs in a worktree. */
+export function variablesOf(store: WorktreeStore, record: WorktreeRecord): Record<string, string> {
+  const moves = movesInto(record.path, [store.repository.top], record.dependencies);
+  return { ...record.variables, ...environmentIn(store.options.env, moves, record.pythonPath) };
+}
+
+async function listIncluded(git: Git, project: string): Promise<string[]> {
   const files = ["", project].map((folder) => join(git.cwd, folder, INCLUDE_FILE));
   const found = await Promise.all(files.map((file) => unlessMissing(stat(file))));
   // Git would wait for ever on a named pipe.
@@ -186,7 +128,7 @@ async function wantedIn(git: Git, project: string): Promise<string[]> {
   return git.fields(["ls-files", "-z", "--others", "--ignored", `--exclude-per-directory=${INCLUDE_FILE}`]);
 }
 
-async function copyIncluded({ from, included }: Survey, top: string, moves: Move[]): Promise<string[]> {
+async function copyIncluded({ from, included }: CheckoutScan, top: string, moves: Move[]): Promise<string[]> {
   const copied: string[] = [];
   for (const path of included) {
     const [source, to] = [join(from, path), join(top, path)];
@@ -206,20 +148,20 @@ async function makePlaceFor(top: string, path: string): Promise<boolean> {
 }
 
 /** A folder may be ignored in the user's checkout by a rule that the worktree does not have. */
-async function ignoreAll(git: Git, folders: string[]): Promise<void> {
-  if (folders.length === 0) return;
-  const input = folders.map((folder) => `./${folder}\0`).join("");
-  const ignored = await git.fields(["check-ignore", "-z", "--stdin"], { input, tolerate: [1, 128] });
-  for (const folder of folders.filter(
-    (folder) => !ignored.some((one) => isUnderFolder(posix.normalize(one), folder)),
-  ))
-    await writeFile(join(git.cwd, folder, ".gitignore"), "*\n", { flag: "wx" }).catch(() => undefined);
+async function ignoreAll(git: Git, plans: DependencyPlan[]): Promise<void> {
+  const folders = plans.map(({ path }) => path);
+  const ignored = await ignoredAmong(git, folders);
+  for (const folder of folders) if (!ignored.includes(folder)) await ignoreContents(join(git.cwd, folder));
+}
+
+async function ignoreContents(folder: string): Promise<void> {
+  await writeFile(join(folder, ".gitignore"), "*\n", { flag: "wx" }).catch(() => undefined);
 }
 
 async function ownFolderIn(top: string): Promise<string> {
   if (!(await makeFolder(top, OWN_FOLDER)))
     throw new Error(`${OWN_FOLDER} in the project must not be a symlink.`);
-  await writeFile(join(top, OWN_FOLDER, ".gitignore"), "*\n", { flag: "wx" }).catch(() => undefined);
+  await ignoreContents(join(top, OWN_FOLDER));
   return join(top, OWN_FOLDER);
 }
 

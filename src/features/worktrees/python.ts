@@ -2,14 +2,13 @@
 import { readdir, readFile, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, posix, relative, sep } from "node:path";
 import { within } from "../../platform/async.js";
+import type { Environment } from "../../platform/environment.js";
 import type { Git } from "../../platform/git/git.js";
 import { isInside } from "../../platform/paths.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
 import type { DependencyPlan } from "./dependency-plan.js";
-import { exists } from "./registry.js";
-
-type Env = Record<string, string | undefined>;
+import { exists } from "./files.js";
 
 /** Paths are from the top of the checkout, with forward slashes. */
 export interface PythonInstalls {
@@ -33,7 +32,7 @@ export async function findPythonInstalls(
   git: Git,
   home: { top: string; project: string },
   plans: DependencyPlan[],
-  env: Env,
+  env: Environment,
 ): Promise<PythonInstalls> {
   const found: PythonInstalls = { roots: [], aliases: [], alsoInCheckout: [], hooked: [] };
   const manifests = ["pyproject.toml", "setup.py", "setup.cfg"].map((name) => `:(glob)**/${name}`);
@@ -105,7 +104,7 @@ function parseInstall(
 }
 
 /** Where the user's own Python keeps packages, whether it is the system's, Conda's or pyenv's. */
-async function siteFolders(cwd: string, env: Env): Promise<string[]> {
+async function siteFolders(cwd: string, env: Environment): Promise<string[]> {
   const programs = await Promise.all(["python3", "python"].map((name) => findProgram(env, name)));
   const ask = async (file: string): Promise<string[]> => {
     const group = await startGroup({ file, args: ["-Bc", ASK_SITES], cwd, env: { ...env, PYTHONUTF8: "1" } });

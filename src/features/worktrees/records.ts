@@ -3,7 +3,7 @@ import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
-import { processIdentity } from "../../platform/process/identity.js";
+import { isAlive, processIdentity } from "../../platform/process/identity.js";
 import { lock } from "../../platform/storage/lock.js";
 import { branchOf } from "./names.js";
 
@@ -66,7 +66,7 @@ export type NewWorktree = Pick<
 /** What Skein knows of each worktree. It is kept outside them, where no agent writes. */
 export class Records {
   readonly folder: string;
-  /** Worktrees that this process has let go of, though the disk would not take the record that says so. */
+  /** Worktrees that this process has stopped using, but whose records could not be written to say so. */
   private readonly disowned = new Set<string>();
 
   constructor(private readonly root: string) {
@@ -90,7 +90,7 @@ export class Records {
     }
   }
 
-  /** Oldest first. A record that cannot be read is passed over, so nothing touches its worktree. */
+  /** Oldest first. A record that cannot be read is skipped, so nothing touches its worktree. */
   async all(): Promise<WorktreeRecord[]> {
     const names = (await unlessMissing(readdir(this.folder))) ?? [];
     const records: WorktreeRecord[] = [];
@@ -108,7 +108,7 @@ export class Records {
     return record;
   }
 
-  /** Its worktree is nobody's from here on, to this process at least, whether or not the disk can be written. */
+  /** Makes this process treat the worktree as having no owner, without a write to the disk. */
   disown(slug: string): void {
     this.disowned.add(slug);
   }
@@ -117,10 +117,14 @@ export class Records {
     return rm(this.fileOf(slug), { force: true });
   }
 
-  /** Changes to one worktree take turns, across processes too. */
-  async changing<T>(slug: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  /** Runs `work` on the record, if there is one, under a lock that also excludes other processes. */
+  async changing<T>(
+    slug: string,
+    work: (record?: WorktreeRecord) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
     const release = await lock(join(this.folder, `${slug}.lock`), signal);
-    return work().finally(release);
+    return this.read(slug).then(work).finally(release);
   }
 
   private parse(slug: string, data: unknown): WorktreeRecord {
@@ -138,4 +142,14 @@ export function providedIn({
   dependencies,
 }: Pick<WorktreeRecord, "included" | "dependencies">): string[] {
   return [...included, ...dependencies.map(({ path }) => path)];
+}
+
+/** A scratch worktree belongs to no agent, and has no branch. */
+export function isScratch({ agentId }: WorktreeRecord): boolean {
+  return agentId === "";
+}
+
+/** Whether an agent of a live process is working in the worktree. */
+export async function isBusy({ owner }: WorktreeRecord): Promise<boolean> {
+  return owner !== undefined && isAlive(owner);
 }

@@ -1,44 +1,63 @@
+import { randomBytes } from "node:crypto";
 import { join, posix, sep } from "node:path";
-import { outdatedFile, outdatedPackages, isUnderFolder } from "./build-output-rules.js";
+import { thisProcess } from "../../platform/process/identity.js";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
+import { isUnderFolder, outdatedFile, outdatedPackages } from "./build-output-rules.js";
 import { builtPackages, untouchedOutput } from "./build-output.js";
+import { createWorktree, markReady } from "./create.js";
+import { exists, removeFolder } from "./files.js";
+import { variablesOf } from "./populate.js";
 import type { PythonInstalls } from "./python.js";
 import type { WorktreeRecord } from "./records.js";
-import { exists, removeFolder } from "./registry.js";
+import { deleteWorktree } from "./remove.js";
+import { WorktreeStore } from "./store.js";
 
 /** Runs a command in a folder, given from the top of the worktree. It resolves to nothing if the command passes. */
 export type RunStep<Failure> = (command: string, folder: string) => Promise<Failure | undefined>;
 
-export interface ScratchParts {
-  record: WorktreeRecord;
-  variables: Record<string, string>;
-  python: PythonInstalls;
-  /** The project's folder, from the top. */
-  project: string;
-  setupCommand: string | undefined;
-  remove(): Promise<void>;
-}
-
 const RUNNERS = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun" };
 const DROPS_PYTHONPATH = /\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\bpython[\d.]* -[a-zA-Z]*[IE]\b/;
+
+export async function createScratch(
+  store: WorktreeStore,
+  base: string,
+  signal?: AbortSignal,
+): Promise<Scratch> {
+  const slug = `scratch-${randomBytes(6).toString("hex")}`;
+  const nobodys = { sessionId: "", agentId: "", description: "Scratch", throwaway: true };
+  const draft = store.records.draft({ ...nobodys, slug, base, from: store.repository.top });
+  draft.owner = await thisProcess();
+  const { record, scan } = await createWorktree(store, draft, base, signal).catch(async (error: unknown) => {
+    await deleteWorktree(store, draft);
+    throw error;
+  });
+  return new Scratch(store, await markReady(store, record), scan.python);
+}
 
 /** A checkout of one commit, in an agent's environment but with private dependencies, for running a check. */
 export class Scratch {
   readonly path: string;
 
-  constructor(private readonly parts: ScratchParts) {
-    this.path = parts.record.path;
+  constructor(
+    private readonly store: WorktreeStore,
+    private readonly record: WorktreeRecord,
+    private readonly python: PythonInstalls,
+  ) {
+    this.path = record.path;
   }
 
-  /** To add to the environment of a command that runs in it. */
+  /** Callers of version 0.1 ask for private packages before an install. They now are private from the start. */
+  async beforeInstall(): Promise<void> {}
+
+  /** The variables to add to the environment of a command that runs in it. */
   environment(): Record<string, string> {
-    return this.parts.variables;
+    return variablesOf(this.store, this.record);
   }
 
   /** Runs the `worktreeSetup` setting, if there is one. */
   async setUp<Failure>(run: RunStep<Failure>): Promise<Failure | undefined> {
-    const { setupCommand, project } = this.parts;
-    return setupCommand?.trim() ? run(setupCommand, project.replaceAll(sep, "/") || ".") : undefined;
+    const command = this.store.settings().worktreeSetup;
+    return command?.trim() ? run(command, this.store.project.replaceAll(sep, "/") || ".") : undefined;
   }
 
   /**
@@ -50,7 +69,7 @@ export class Scratch {
     run: RunStep<Failure>,
     mayRun: (command: string, folder: string) => Promise<boolean>,
   ): Promise<Failure | undefined> {
-    const packages = await builtPackages(this.path, this.parts.record.output);
+    const packages = await builtPackages(this.path, this.record.output);
     for (const { folder, outputs, canBuild } of outdatedPackages(packages, changes.flatMap(pathsOf))) {
       const command = `${await this.runnerOf(folder)} run build`;
       if (!canBuild || !(await mayRun(command, folder))) continue;
@@ -62,9 +81,9 @@ export class Scratch {
     return undefined;
   }
 
-  /** After a check has passed: why it may have tested the checkout's code in place of `changes`, if it may. */
+  /** Gives a reason if a check that passed may have tested the checkout's code in place of `changes`. */
   async doubt(changes: readonly FileChange[], command: string): Promise<string | undefined> {
-    const { record, python } = this.parts;
+    const { record, python } = this;
     const changed = changes.flatMap(pathsOf);
     const untouched = await untouchedOutput(this.path, record.output);
     const packages = outdatedPackages(await builtPackages(this.path, record.output), changed);
@@ -89,7 +108,7 @@ export class Scratch {
   }
 
   remove(): Promise<void> {
-    return this.parts.remove();
+    return deleteWorktree(this.store, this.record);
   }
 
   private async runnerOf(folder: string): Promise<string> {

@@ -1,14 +1,13 @@
 import { createHash } from "node:crypto";
-import { lstat, mkdir, readdir, readFile, rename } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
-import { makeFolder } from "./files.js";
+import { exists, listTree, makeFolder, removeFolder } from "./files.js";
 import { GitDirectories } from "./git-directories.js";
-import { isGenerated, isUnder } from "./ignored-files.js";
+import { changedOutsideGit, isGenerated, isUnder } from "./ignored-files.js";
 import type { WorktreeRecord } from "./records.js";
-import { exists, removeFolder } from "./registry.js";
 import { WorktreeStore } from "./store.js";
 
 /**
@@ -20,17 +19,6 @@ const MODULES = "%_modules";
 const index = z.object({ version: z.literal(2), paths: z.array(z.string()) });
 const nameOf = (path: string): string => `%_${createHash("sha256").update(path).digest("hex")}`;
 const modulesOf = (top: string): string => join(new GitDirectories(top).agent.path, "modules");
-
-/** The files under `top` that were written after `time`, apart from build output and caches. */
-export async function filesSince(top: string, time: number, path = ""): Promise<string[]> {
-  const entry =
-    path === ".git" || isGenerated(path) ? undefined : await unlessMissing(lstat(join(top, path)));
-  if (!entry?.isDirectory()) return entry && path && entry.mtimeMs > time ? [path] : [];
-  const found: string[] = [];
-  for (const name of (await unlessMissing(readdir(join(top, path)))) ?? [])
-    found.push(...(await filesSince(top, time, path ? `${path}/${name}` : name)));
-  return found;
-}
 
 /** The files of one removed worktree that no commit holds. Each step can be run again after a kill. */
 export class SetAside {
@@ -93,5 +81,30 @@ export class SetAside {
     if (isDone) await removeFolder(this.folder);
   }
 }
-export const setAsideOf = (store: WorktreeStore, record: WorktreeRecord): SetAside =>
-  store.workshop.asideOf(record);
+
+export function setAsideOf({ root }: WorktreeStore, { slug }: WorktreeRecord): SetAside {
+  return new SetAside(join(root, ".aside", slug));
+}
+
+/** The files that were saved into a removed worktree, as from an open editor, apart from build output and caches. */
+export async function lateFiles({ gone, goneAt, path: top }: WorktreeRecord): Promise<string[]> {
+  if (!gone || !goneAt) return [];
+  const entries = await listTree(top, ({ path }) => path !== ".git" && !isGenerated(path));
+  // A file's time is rounded, while `Date.now()` drops the fraction of a millisecond.
+  return entries.flatMap(({ path, kind, mtime }) =>
+    path && kind !== "folder" && mtime > goneAt + 1 ? path : [],
+  );
+}
+
+export async function setAsideLateFiles(store: WorktreeStore, record: WorktreeRecord): Promise<void> {
+  await setAsideOf(store, record).take(record.path, await lateFiles(record));
+}
+
+/** After a kill, some of a worktree's files may still be set aside. None replaces a file that has changed since. */
+export async function finishPuttingBack(store: WorktreeStore, record: WorktreeRecord): Promise<void> {
+  const aside = setAsideOf(store, record);
+  if (!(await exists(aside.folder)) || !(await store.hasFolder(record))) return;
+  await store.sync(record.slug);
+  const { ignored, repositories } = await changedOutsideGit(store.checkoutOf(record.slug), record);
+  await aside.putBack(record.path, [...ignored, ...repositories]);
+}

@@ -3,7 +3,7 @@ import { messageOf } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import { findRepository } from "../../platform/git/repository.js";
 import { takeSnapshot, type SnapshotOptions } from "../../platform/git/snapshot.js";
-import { exists } from "./registry.js";
+import { exists } from "./files.js";
 
 export interface Submodule {
   path: string;
@@ -18,7 +18,7 @@ export async function repositoriesIn(git: Git): Promise<Submodule[]> {
   });
 }
 
-/** Spares a new worktree from reading its whole index: only these have been filled. */
+/** A new worktree has repositories only if it has a `.gitmodules`, so without one its index need not be read. */
 export async function submodulesOf(git: Git): Promise<Submodule[]> {
   return (await exists(join(git.cwd, ".gitmodules"))) ? repositoriesIn(git) : [];
 }

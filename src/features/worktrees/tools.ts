@@ -1,9 +1,14 @@
+import { join, relative } from "node:path";
 import * as z from "zod";
-import type { WorktreeMoves } from "../../kernel/session/worktrees-port.js";
+import { Journal } from "../../kernel/journal/journal.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
-import { WORKTREE_NAME } from "./names.js";
+import { describeLeftBehind, someOf } from "../../protocol/landing.js";
+import { labelOf } from "../../protocol/tree.js";
+import { agentsSharingFolder, ownFolderOf, WORKTREE_NAME, worktreeOwnerOf } from "./names.js";
+import { SessionWorktrees } from "./session-worktrees.js";
 
-export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: string }> {
+/** `worktrees` throws where there is no repository. */
+export function enterWorktreeTool(worktrees: () => SessionWorktrees): HostTool<{ name?: string }> {
   return defineHostTool({
     name: "EnterWorktree",
     availability: { needs: "isRepository" },
@@ -22,12 +27,16 @@ export function enterWorktreeTool(moves: WorktreeMoves): HostTool<{ name?: strin
     access: () => [{ kind: "worktree" }],
     subject: ({ name }) => name ?? "",
     ordered: true,
-    dryRun: (_, { agent }) => moves.checkMove(agent.agentId, "enter"),
-    run: async ({ name }, { agent, signal }) => ({ text: await moves.enter(agent.agentId, name, signal) }),
+    dryRun: (_, { agent }) => checkEnter(worktrees().journal, agent.agentId),
+    run: async ({ name }, { agent, signal }) => ({
+      text: await enter(worktrees(), agent.agentId, name, signal),
+    }),
   });
 }
 
-export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "keep" | "remove" }> {
+export function exitWorktreeTool(
+  worktrees: () => SessionWorktrees,
+): HostTool<{ action?: "keep" | "remove" }> {
   return defineHostTool({
     name: "ExitWorktree",
     availability: { needs: "isRepository" },
@@ -44,7 +53,69 @@ export function exitWorktreeTool(moves: WorktreeMoves): HostTool<{ action?: "kee
     access: ({ action }) => (action === "remove" ? [{ kind: "worktree" }] : []),
     subject: ({ action }) => action ?? "keep",
     ordered: true,
-    dryRun: (_, { agent }) => moves.checkMove(agent.agentId, "exit"),
-    run: async ({ action }, { agent }) => ({ text: await moves.exit(agent.agentId, action === "remove") }),
+    dryRun: (_, { agent }) => void folderToLeave(worktrees().journal, agent.agentId),
+    run: async ({ action }, { agent }) => ({
+      text: await exit(worktrees(), agent.agentId, action === "remove"),
+    }),
   });
+}
+
+async function enter(
+  worktrees: SessionWorktrees,
+  agentId: string,
+  name: string | undefined,
+  signal: AbortSignal,
+): Promise<string> {
+  const { journal } = worktrees;
+  const agent = journal.agent(agentId);
+  checkEnter(journal, agentId);
+  const notes = await worktrees.enter(agent, name ?? labelOf(agent), signal);
+  const { cwd, worktree } = journal.agent(agentId);
+  return [`You now work in ${cwd}, on the branch ${worktree?.branch}.`, notes].filter(Boolean).join("\n");
+}
+
+async function exit(worktrees: SessionWorktrees, agentId: string, discard: boolean): Promise<string> {
+  const { journal, store } = worktrees;
+  const agent = journal.agent(agentId);
+  const subfolder = relative(folderToLeave(journal, agentId), agent.cwd);
+  const cwd = join(worktrees.recordFor(agentId)?.from ?? worktrees.checkout, subfolder);
+  const kept = await worktrees.leave(agent);
+  if (kept && discard) {
+    const files = (await store.changes(kept.branch)).map(({ path }) => path);
+    const names = [...files, ...(await store.discard(kept.branch)).map(({ name }) => name)];
+    // The user did not choose this discard, so they are told what went.
+    const text = `${labelOf(agent)} discarded its work on ${someOf(names, 20)}. To bring it back: skein worktrees restore ${kept.branch}`;
+    if (names.length > 0) journal.notice("warning", text, agentId);
+  }
+  journal.record({ type: "agent.moved", agentId, cwd });
+  if (!kept) return `You are back in ${cwd}. Nothing had changed in the worktree, so it was removed.`;
+  if (discard) return `You are back in ${cwd}. Your work was discarded, with the branch ${kept.branch}.`;
+  const leftBehind = describeLeftBehind(kept.leftBehind ?? []);
+  return `You are back in ${cwd}. Your work is on the branch ${kept.branch}. ${leftBehind}`.trim();
+}
+
+function checkEnter(journal: Journal, agentId: string): void {
+  const { readOnly, cwd } = journal.agent(agentId);
+  if (readOnly) throw new Error("You are read-only, so a worktree is of no use to you. Work where you are.");
+  if (worktreeOwnerOf(journal.tree, agentId)) throw new Error(`You are already in a worktree, at ${cwd}.`);
+  refuseIfShared(journal, agentId);
+}
+
+/** Throws if the agent may not leave its worktree now. */
+function folderToLeave(journal: Journal, agentId: string): string {
+  const agent = journal.agent(agentId);
+  if (agent.isolation)
+    throw new Error("You were dispatched into this worktree, and cannot leave it. Finish your task here.");
+  const folder = ownFolderOf(journal.tree, agent);
+  if (!folder) throw new Error("You have not entered a worktree, so there is none to leave.");
+  refuseIfShared(journal, agentId);
+  return folder;
+}
+
+function refuseIfShared({ tree }: Journal, agentId: string): void {
+  const names = agentsSharingFolder(tree, agentId).map(labelOf).join(", ");
+  if (names)
+    throw new Error(
+      `Agents that you dispatched still work in your directory: ${names}. Wait for them, or stop them.`,
+    );
 }

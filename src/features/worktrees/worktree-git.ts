@@ -1,17 +1,23 @@
-import { lstat, mkdir, readFile, rm, writeFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { lstat, mkdir, readFile, rm } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { aheadRef, baseRef, headRef, heldRef } from "./names.js";
+import { Semaphore } from "../../platform/async.js";
+import { unlessMissing } from "../../platform/errors.js";
+import type { Git } from "../../platform/git/git.js";
+import type { Repository } from "../../platform/git/repository.js";
+import { mergeCommits, treeOf } from "../../platform/git/trees.js";
+import { lock } from "../../platform/storage/lock.js";
 import type { ReflogEntry, Refs } from "./agent-directory.js";
 import type { BorrowedConfig } from "./borrowed-config.js";
-import type { Git } from "../../platform/git/git.js";
-import { importLargeFiles, importObjects } from "./import-objects.js";
-import type { Repository } from "../../platform/git/repository.js";
-import { unlessMissing } from "../../platform/errors.js";
+import { exists, removeFolder } from "./files.js";
 import { GitDirectories } from "./git-directories.js";
+import { importLargeFiles, importObjects } from "./import-objects.js";
+import { aheadRef, baseRef, headRef, heldRef } from "./names.js";
+import { isCheckedOutByUser, RepositoryRefs, type RefListing } from "./refs.js";
 
-/** Where an agent's git stands. The user's repository has every commit that is named here. */
+/** The refs of an agent's git. The user's repository has every commit that is named here. */
 export interface WorktreeRefs {
   /** Undefined on a branch with no commits. */
   head?: string;
@@ -26,23 +32,6 @@ export interface WorktreeRefs {
   reflog: ReflogEntry[];
   /** A rebase has stopped half way. The reflog cannot tell, since git logs no end to a rebase of a detached HEAD. */
   isRebasing?: boolean;
-}
-
-/** What `WorktreeGit` needs of the repository that all worktrees share. */
-export interface Shared {
-  repository: Repository;
-  config(): Promise<BorrowedConfig>;
-  /** Runs lines of `git update-ref --stdin`. */
-  updateRefs(lines: string[]): Promise<void>;
-}
-
-interface NewCheckout {
-  commit: string;
-  detached: boolean;
-  /** The text of a sparse-checkout file. */
-  cone: string | undefined;
-  config: BorrowedConfig;
-  signal: AbortSignal | undefined;
 }
 
 const ids = z.record(z.string(), z.string());
@@ -63,18 +52,11 @@ const stored = z.object({
 });
 type State = z.infer<typeof stored>;
 
-interface UserRefs {
-  refs: Refs;
-  /** Refs that stand for another, such as `refs/remotes/origin/HEAD`. */
-  symbolic: Refs;
-  /** The user has the worktree's branch checked out. */
-  isInUse: boolean;
-}
-
-const LENT = ["refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"];
+/** More checkouts at once than cores would only slow each other down. */
+const checkingOut = new Semaphore(Math.max(2, availableParallelism()));
 const OPEN_MERGE = ["MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
-/** Keeps one worktree's git and the user's repository in step. Callers let only one call run at a time. */
+/** Keeps one worktree's git and the user's repository in step. Calls run one at a time, across processes too. */
 export class WorktreeGit {
   private readonly dirs: GitDirectories;
   private readonly slug: string;
@@ -82,101 +64,151 @@ export class WorktreeGit {
   private readonly view: Git;
 
   constructor(
-    private readonly shared: Shared,
+    private readonly repository: Repository,
+    private readonly refs: RepositoryRefs,
+    private readonly readConfig: () => Promise<BorrowedConfig>,
     top: string,
   ) {
     this.dirs = new GitDirectories(top);
     this.slug = basename(top);
     this.branch = headRef(this.slug);
-    this.view = this.dirs.checkout(shared.repository.git).git;
+    this.view = this.dirs.checkout(repository.git).git;
   }
 
-  /** Makes the git directories and the files. */
-  async create({ commit, detached, cone, config, signal }: NewCheckout): Promise<void> {
-    const { dirs, branch } = this;
-    const state = stored.parse({ version: 1, cone: cone !== undefined });
-    await mkdir(dirs.top, { recursive: true });
-    const [user] = await Promise.all([this.userRefs(), this.connect(state, config)]);
-    const inherited = join(this.shared.repository.gitDir, "info", "sparse-checkout");
-    const patterns = cone ?? (await unlessMissing(readFile(inherited)));
-    if (patterns) {
-      await mkdir(join(dirs.view, "info"));
-      await writeFile(join(dirs.view, "info", "sparse-checkout"), patterns);
-      await dirs.agent.write("info/sparse-checkout", patterns);
-    }
-    await dirs.agent.write(detached ? "HEAD" : branch, `${commit}\n`);
-    await dirs.repair(this.shared.repository.commonDir, branch);
-    await this.lend(state, user, {});
-    await this.setViewHead(commit);
-    await this.view.run(["read-tree", "--reset", "-u", commit], { signal });
-    await dirs.indexToAgent();
-    // Such a file looks changed as soon as it is checked out, so `git add -A` would commit it, and a rebase refuse.
-    if (await unlessMissing(lstat(join(dirs.top, ".gitattributes")))) {
-      state.verbatim = await this.view.fields(["diff-files", "-z", "--name-only", "--diff-filter=M"]);
-      if (state.verbatim.length > 0) await dirs.connect(this.shared.repository, config, state);
-    }
-    const imported = { stamp: await this.stamp([commit]), commits: { [commit]: commit } };
-    await this.save({ ...state, published: user.refs[branch], imported });
+  /** Whether the git directories are complete enough to run git in the worktree. */
+  hasGitDirectories(): Promise<boolean> {
+    return exists(this.dirs.stateFile);
   }
 
-  /** Imports what the agent committed, and gives it the user's refs as they are now. */
-  async sync(): Promise<WorktreeRefs> {
+  /** Makes the git directories, and checks out `commit`: only the `sparse` folders, if any are given. */
+  create(
+    commit: string,
+    { detached, sparse, signal }: { detached: boolean; sparse: string[]; signal?: AbortSignal },
+  ): Promise<BorrowedConfig> {
+    return this.locked(async () => {
+      const { dirs, branch, repository } = this;
+      const state = stored.parse({ version: 1, cone: sparse.length > 0 });
+      await dirs.writeSparsePatterns(repository, sparse);
+      await mkdir(dirs.top, { recursive: true });
+      const [user, config] = await Promise.all([this.refs.list(), this.readConfig()]);
+      await this.connect(state, config);
+      await dirs.agent.write(detached ? "HEAD" : branch, `${commit}\n`);
+      await dirs.repair(repository.commonDir, branch);
+      await this.copyUserRefs(state, user, {});
+      await dirs.setViewHead(commit);
+      await checkingOut.run(() => this.view.run(["read-tree", "--reset", "-u", commit], { signal }), signal);
+      await dirs.indexToAgent();
+      // Such a file looks changed as soon as it is checked out, so `git add -A` would commit it, and a rebase refuse.
+      if (await exists(join(dirs.top, ".gitattributes"))) {
+        state.verbatim = await this.view.fields(["diff-files", "-z", "--name-only", "--diff-filter=M"]);
+        if (state.verbatim.length > 0) await dirs.connect(repository, config, state);
+      }
+      const imported = { stamp: await this.stamp([commit]), commits: { [commit]: commit } };
+      await this.save({ ...state, published: user.refs[branch], imported });
+      return config;
+    });
+  }
+
+  /** Imports what the agent committed, gives it the user's refs as they are now, and repairs its git directories. */
+  sync(): Promise<WorktreeRefs> {
+    return this.locked(() => this.syncNow());
+  }
+
+  /** The last commit of the branch, whether or not the folder is there. Undefined if both were deleted. */
+  async tip(): Promise<string | undefined> {
+    const { refs } = await this.refs.list();
+    const [branch, ahead] = [refs[this.branch], refs[aheadRef(this.slug)]];
+    // The folder may have been deleted before its last commits were imported.
+    if ((await this.hasGitDirectories()) && (branch || (await exists(this.dirs.top))))
+      return (await this.sync()).tip;
+    if (!branch || !ahead) return branch ?? ahead;
+    const base = await this.repository.git.text(["merge-base", branch, ahead], { tolerate: [1] });
+    return base === branch ? ahead : branch;
+  }
+
+  /** Puts the branch, HEAD and the index at a commit of the user's repository. With `files`, the files too. */
+  moveTo(commit: string, { files = false } = {}): Promise<void> {
+    const { dirs, view } = this;
+    return this.locked(async () => {
+      await this.syncNow();
+      if (files) {
+        // The agent wrote this index. Git would delete any path that it names, even outside the worktree.
+        await view.run(["reset", "--quiet"]);
+        await view.run(["read-tree", "--reset", "-u", commit]);
+      }
+      await this.dirs.setViewHead(commit);
+      if (!files) await view.run(["reset", "--quiet"]);
+      await dirs.agent.write(this.branch, `${commit}\n`);
+      await dirs.agent.write("HEAD", `ref: ${this.branch}\n`);
+      await dirs.indexToAgent();
+      for (const name of OPEN_MERGE) await dirs.agent.remove(name);
+      await this.syncNow();
+    });
+  }
+
+  /** Removes the lock files that a killed git leaves. Call it only when nothing is running in the worktree. */
+  clearLockFiles(): Promise<void> {
+    return this.locked(() => this.dirs.clearLockFiles(this.repository.commonDir));
+  }
+
+  /** Removes the folder and its git directories. The refs in the user's repository stay. */
+  erase(): Promise<void> {
+    const { dirs } = this;
+    return this.locked(async () => {
+      await dirs.clearLockFiles(this.repository.commonDir);
+      await rm(dirs.stateFile, { force: true });
+      for (const path of [dirs.top, dirs.folder, this.registration]) await removeFolder(path);
+    });
+  }
+
+  /** Version 0.1 registered each worktree with git, in this folder. */
+  private get registration(): string {
+    return join(this.repository.commonDir, "worktrees", this.slug);
+  }
+
+  private async locked<T>(work: () => Promise<T>): Promise<T> {
+    const release = await lock(join(dirname(this.dirs.top), `.git-${this.slug}.lock`));
+    return work().finally(release);
+  }
+
+  private async syncNow(): Promise<WorktreeRefs> {
     const { agent } = this.dirs;
     const state = await this.attach();
-    const user = await this.userRefs();
+    const user = await this.refs.list();
     const before = JSON.stringify(state);
     const found = await this.import(state, user);
     const theirs = user.refs[this.branch];
     const userCommitted = theirs !== undefined && theirs !== state.published && theirs !== found.tip;
     if (userCommitted) {
-      await this.takeIn(theirs, state.published, found);
+      await this.mergeUserCommits(theirs, state.published, found);
       await this.save({ ...state, published: theirs });
-      return this.sync();
+      return this.syncNow();
     }
     if (found.tip) await this.publish(state, user, found.tip);
-    await this.lend(state, user, await agent.refs(), found.on);
+    await this.copyUserRefs(state, user, await agent.refs(), found.on);
     if (JSON.stringify(state) !== before) await this.save(state);
     return found;
   }
 
-  /** Puts the branch, HEAD and the index at a commit of the user's repository. With `files`, the files too. */
-  async moveTo(commit: string, files: boolean): Promise<void> {
-    const { dirs, view } = this;
-    await this.sync();
-    if (files) {
-      // The agent wrote this index. Git would delete any path that it names, even outside the worktree.
-      await view.run(["reset", "--quiet"]);
-      await view.run(["read-tree", "--reset", "-u", commit]);
-    }
-    await this.setViewHead(commit);
-    if (!files) await view.run(["reset", "--quiet"]);
-    await dirs.agent.write(this.branch, `${commit}\n`);
-    await dirs.agent.write("HEAD", `ref: ${this.branch}\n`);
-    await dirs.indexToAgent();
-    for (const name of OPEN_MERGE) await dirs.agent.remove(name);
-    await this.sync();
-  }
-
-  /** Makes the git directories whole. A worktree that has none gets them, and keeps its files as they are. */
+  /** Repairs the git directories. A worktree that has none gets them, and keeps its files as they are. */
   private async attach(): Promise<State> {
-    const { commonDir } = this.shared.repository;
-    const registration = join(commonDir, "worktrees", this.slug);
+    const { commonDir } = this.repository;
     const text = await unlessMissing(readFile(this.dirs.stateFile, "utf8"));
     const state = stored.parse(text === undefined ? { version: 1 } : JSON.parse(text));
     const hasChanged = await this.connect(state);
     if (text === undefined) {
-      await this.dirs.adopt(registration);
-      state.published = await this.shared.repository.git.resolve(this.branch);
+      await this.dirs.adopt(this.registration);
+      state.published = await this.repository.git.resolve(this.branch);
     }
     if (hasChanged) await this.save(state);
     await this.dirs.repair(commonDir, this.branch);
-    await rm(registration, { recursive: true, force: true });
+    await removeFolder(this.registration);
     return state;
   }
 
   /** Returns whether anything had to be written. */
   private async connect(state: State, config?: BorrowedConfig): Promise<boolean> {
-    const { repository } = this.shared;
+    const { repository } = this;
     const { top, commonDir } = repository;
     const sources = ["config", "shallow", "info/exclude", "info/attributes"].map((name) =>
       join(commonDir, name),
@@ -184,28 +216,13 @@ export class WorktreeGit {
     const stats = await Promise.all(sources.map((file) => unlessMissing(lstat(file))));
     const connectedTo = [top, commonDir, this.dirs.top, ...stats.map((one) => one?.mtimeMs)].join("\n");
     if (connectedTo === state.connectedTo && (await this.dirs.agent.read("config"))) return false;
-    await this.dirs.connect(repository, config ?? (await this.shared.config()), state);
+    await this.dirs.connect(repository, config ?? (await this.readConfig()), state);
     state.connectedTo = connectedTo;
     return true;
   }
 
-  private async userRefs(): Promise<UserRefs> {
-    const format =
-      "--format=%(refname)%00%(objectname)%00%(symref)%00%(if)%(worktreepath)%(then)in use%(end)";
-    const own = [baseRef, aheadRef, heldRef].map((ref) => ref(this.slug));
-    const list = await this.shared.repository.git.text(["for-each-ref", format, ...LENT, ...own]);
-    const user: UserRefs = { refs: {}, symbolic: {}, isInUse: false };
-    for (const line of list.split("\n").filter(Boolean)) {
-      const [name = "", id = "", target, inUse] = line.split("\0");
-      if (target) user.symbolic[name] = target;
-      else user.refs[name] = id;
-      if (name === this.branch && inUse) user.isInUse = true;
-    }
-    return user;
-  }
-
   /** A ref that the agent has moved, or has checked out, stays as it is. */
-  private async lend(state: State, user: UserRefs, own: Refs, on?: string): Promise<void> {
+  private async copyUserRefs(state: State, user: RefListing, own: Refs, on?: string): Promise<void> {
     const { agent } = this.dirs;
     const changed = Object.keys({ ...state.lent, ...user.refs }).filter(
       (name) =>
@@ -228,7 +245,7 @@ export class WorktreeGit {
     for (const [name, target] of Object.entries(user.symbolic)) await agent.write(name, `ref: ${target}\n`);
   }
 
-  private async import(state: State, user: UserRefs): Promise<WorktreeRefs> {
+  private async import(state: State, user: RefListing): Promise<WorktreeRefs> {
     const { dirs, branch, slug } = this;
     const { agent } = dirs;
     const [{ on, detached }, refs, stashLog, headLog, ...rebases] = await Promise.all([
@@ -250,7 +267,8 @@ export class WorktreeGit {
     const stamp = await this.stamp(wanted);
     // The user may have deleted the branch, and `git gc` what was imported for it.
     const isCurrent = stamp === state.imported?.stamp && user.refs[branch] === state.published;
-    const commits = isCurrent && state.imported ? state.imported.commits : await this.fetch(wanted, user);
+    const commits =
+      isCurrent && state.imported ? state.imported.commits : await this.importCommits(wanted, user);
     const commitOf = (id = ""): string | undefined => commits[id];
     // If the agent deleted its branch, or the objects of it, the branch is where the user's repository has it.
     const tip =
@@ -258,8 +276,8 @@ export class WorktreeGit {
     if (tip && tip !== refs[branch]) await agent.write(branch, `${tip}\n`);
     const head = commitOf(at) ?? (at || on === branch ? tip : undefined);
     if (!isCurrent) {
-      await this.setViewHead(head);
-      await this.hold(Object.values(commits), tip ?? head, user);
+      await this.dirs.setViewHead(head);
+      await this.protectFromGc(Object.values(commits), tip ?? head, user);
       state.imported = { stamp, commits };
     }
     return {
@@ -273,41 +291,43 @@ export class WorktreeGit {
     };
   }
 
-  private async fetch(wanted: string[], user: UserRefs): Promise<Refs> {
+  private async importCommits(wanted: string[], user: RefListing): Promise<Refs> {
     const { dirs } = this;
     if (!(await dirs.indexToView())) await rm(join(dirs.view, "index"), { force: true });
-    const known = Object.entries(user.refs).filter(([name]) => /^refs\/(heads|skein)\//.test(name));
-    // This git needs no working tree, so a worktree whose folder has gone still gives up its commits.
-    const git = this.shared.repository.git.with({ GIT_INDEX_FILE: join(dirs.view, "index") });
-    await importLargeFiles(dirs.agent, this.shared.repository.commonDir);
+    const known = Object.entries(user.refs).filter(
+      ([name]) => name.startsWith("refs/heads/") || name.endsWith(`/${this.slug}`),
+    );
+    // This git needs no working tree, so commits can be imported after the folder has gone.
+    const git = this.repository.git.with({ GIT_INDEX_FILE: join(dirs.view, "index") });
+    await importLargeFiles(dirs.agent, this.repository.commonDir);
     const stops = [...new Set(known.map(([, id]) => id))];
     return Object.fromEntries(await importObjects(git, dirs.agent, wanted, stops));
   }
 
   /** The user's `git gc` cannot see the agent's index and refs, so one ref holds what the branch does not. */
-  private async hold(commits: string[], tip: string | undefined, user: UserRefs): Promise<void> {
-    const { git } = this.shared.repository;
+  private async protectFromGc(commits: string[], tip: string | undefined, user: RefListing): Promise<void> {
+    const { git } = this.repository;
     const staged = await this.stagedTree();
     if (!tip) return;
     const input = [...commits, `^${tip}`].map((line) => `${line}\n`).join("");
     const [beyond, tree] = await Promise.all([
-      git.text(["rev-list", "--stdin"], { input }),
-      git.text(["rev-parse", `${tip}^{tree}`]),
+      commits.some((commit) => commit !== tip) ? git.text(["rev-list", "--stdin"], { input }) : "",
+      treeOf(git, tip),
     ]);
     const parents = beyond.split("\n").filter((commit) => commits.includes(commit));
     const ref = heldRef(this.slug);
     if (parents.length > 0 || (staged ?? tree) !== tree) {
       const held = await git.commitTree(staged ?? tree, [tip, ...parents], `In use in ${this.slug}`);
-      await this.shared.updateRefs([`update ${ref} ${held}`]);
-    } else if (user.refs[ref]) await this.shared.updateRefs([`delete ${ref}`]);
+      await this.refs.update([`update ${ref} ${held}`]);
+    } else if (user.refs[ref]) await this.refs.update([`delete ${ref}`]);
   }
 
   /** Undefined in the middle of a conflict. An index that is missing or damaged is made again from HEAD. */
   private async stagedTree(): Promise<string | undefined> {
     const { dirs, view } = this;
-    if (!(await unlessMissing(lstat(dirs.top)))) return undefined;
+    if (!(await exists(dirs.top))) return undefined;
     const index = join(dirs.view, "index");
-    if (await unlessMissing(lstat(index))) {
+    if (await exists(index)) {
       const tree = await view.text(["write-tree"], { tolerate: [128] });
       if (tree || (await view.text(["ls-files", "--unmerged"], { tolerate: [128] })))
         return tree || undefined;
@@ -319,29 +339,34 @@ export class WorktreeGit {
   }
 
   /** A branch that the user has checked out is not moved under them. Its next commit waits in another ref. */
-  private async publish(state: State, { refs, isInUse }: UserRefs, tip: string): Promise<void> {
+  private async publish(state: State, user: RefListing, tip: string): Promise<void> {
+    const { refs } = user;
     const [theirs, ahead] = [refs[this.branch], aheadRef(this.slug)];
     const lines: string[] = [];
-    if (isInUse && theirs !== tip) {
+    if (isCheckedOutByUser(user, this.slug) && theirs !== tip) {
       if (refs[ahead] !== tip) lines.push(`update ${ahead} ${tip}`);
     } else {
       if (theirs !== tip) lines.push(`update ${this.branch} ${tip} ${theirs ?? "0".repeat(tip.length)}`);
       if (refs[ahead]) lines.push(`delete ${ahead}`);
       state.published = tip;
     }
-    if (lines.length > 0) await this.shared.updateRefs(lines);
+    await this.refs.update(lines);
   }
 
   /**
    * Merges what the user committed on the branch in their own repository. Where that conflicts with the agent's
    * work, the user's commits get a branch of their own, on both sides.
    */
-  private async takeIn(theirs: string, published: string | undefined, found: WorktreeRefs): Promise<void> {
+  private async mergeUserCommits(
+    theirs: string,
+    published: string | undefined,
+    found: WorktreeRefs,
+  ): Promise<void> {
     const { dirs, branch, view } = this;
     const { tip = theirs, on } = found;
-    const next = tip === published ? theirs : await merge(this.shared.repository.git, tip, theirs);
+    const next = tip === published ? theirs : await mergeCommits(this.repository.git, tip, theirs);
     let fits = next !== undefined;
-    if (next && on === branch && (await unlessMissing(lstat(dirs.top)))) {
+    if (next && on === branch && (await exists(dirs.top))) {
       await view.run(["update-index", "-q", "--refresh"], { tolerate: [1] });
       fits = (await view.run(["read-tree", "-m", "-u", tip, next], { tolerate: [128] })).exitCode === 0;
       if (fits) await dirs.indexToAgent();
@@ -349,7 +374,7 @@ export class WorktreeGit {
     if (fits) return dirs.agent.write(branch, `${next}\n`);
     const saved = `${branch}-yours-${theirs.slice(0, 7)}`;
     await dirs.agent.write(saved, `${theirs}\n`);
-    await this.shared.updateRefs([`update ${saved} ${theirs}`]);
+    await this.refs.update([`update ${saved} ${theirs}`]);
   }
 
   private async stamp(wanted: string[]): Promise<string> {
@@ -358,23 +383,7 @@ export class WorktreeGit {
     return [index?.ino, index?.ctimeMs, index?.size, ...wanted].join(" ");
   }
 
-  private setViewHead(commit: string | undefined): Promise<void> {
-    const text = `${commit ?? "ref: refs/skein/unborn"}\n`;
-    return writeFileAtomic(join(this.dirs.view, "HEAD"), text, { fsync: false });
-  }
-
   private save(state: State): Promise<void> {
     return writeFileAtomic(this.dirs.stateFile, JSON.stringify(state));
   }
-}
-
-/** A commit with both histories, or undefined if they conflict. */
-async function merge(git: Git, ours: string, theirs: string): Promise<string | undefined> {
-  const base = await git.text(["merge-base", ours, theirs], { tolerate: [1] });
-  if (base === theirs) return ours;
-  if (base === ours) return theirs;
-  if (!base) return undefined;
-  const { stdout, exitCode } = await git.run(["merge-tree", "--write-tree", ours, theirs], { tolerate: [1] });
-  if (exitCode !== 0) return undefined;
-  return git.commitTree(stdout.toString().trim(), [ours, theirs], "Merge your commits on this branch");
 }

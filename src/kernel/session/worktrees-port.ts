@@ -22,11 +22,3 @@ export interface WorktreesPort {
   /** Commits what the agent left. Returns the worktree if it is kept, as it is in any doubt. Never rejects. */
   settle(agentId: string): Promise<Worktree | undefined>;
 }
-
-/** Lets an agent that was dispatched without a worktree move into one, and out again. Both return what to tell it. */
-export interface WorktreeMoves {
-  /** Throws if the agent cannot make this move now. */
-  checkMove(agentId: string, move: "enter" | "exit"): void;
-  enter(agentId: string, name: string | undefined, signal: AbortSignal): Promise<string>;
-  exit(agentId: string, discard: boolean): Promise<string>;
-}

@@ -85,3 +85,14 @@ export async function withIndex<T>(git: Git, use: (git: Git, file: string) => Pr
     await rm(folder, { recursive: true, force: true });
   }
 }
+
+/** Makes a commit with both histories. Returns undefined if they conflict. */
+export async function mergeCommits(git: Git, ours: string, theirs: string): Promise<string | undefined> {
+  const base = await git.text(["merge-base", ours, theirs], { tolerate: [1] });
+  if (base === theirs) return ours;
+  if (base === ours) return theirs;
+  if (!base) return undefined;
+  const { stdout, exitCode } = await git.run(["merge-tree", "--write-tree", ours, theirs], { tolerate: [1] });
+  if (exitCode !== 0) return undefined;
+  return git.commitTree(stdout.toString().trim(), [ours, theirs], "Merge your commits on this branch");
+}

@@ -16,7 +16,7 @@ import {
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
 import { mayChangeDependencies } from "../../../src/features/worktrees/package-writes.js";
-import { markOf, slugIn, slugOf } from "../../../src/features/worktrees/names.js";
+import { agentSuffix, slugIn, slugOf } from "../../../src/features/worktrees/names.js";
 import { editableProject } from "../../support/python.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../../support/scratch.js";
 import { never, textOf, worktreeSession } from "../../support/worktrees.js";
@@ -345,7 +345,7 @@ describe("foreseeing an install", () => {
 describe("a worktree's name", () => {
   it("is a plain folder and branch name, whatever the label", () => {
     const plain = (label: string, generation: number) => {
-      const slug = slugOf(label, markOf("s", label), generation);
+      const slug = slugOf(label, agentSuffix("s", label), generation);
       return /^[a-z0-9]+(-[a-z0-9]+)+$/.test(slug) && slugIn(`skein/${slug}`) === slug;
     };
     const labels = fc.oneof(fc.string({ unit: "binary" }), fc.string({ maxLength: 200, size: "max" }));
