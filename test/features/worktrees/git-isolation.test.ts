@@ -2,12 +2,14 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, cpSync, existsSync, readdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
+import { mock } from "node:test";
 import { pathToFileURL } from "node:url";
 import { landBranches, undoLanding } from "../../../src/app/index.js";
 import { openWorktreeStore } from "../../../src/features/worktrees/store.js";
+import { Git } from "../../../src/platform/git/git.js";
 import { landingProject } from "../../support/landing.js";
 import { releasedData } from "../../support/released.js";
-import { folder, git, repository, writeFiles } from "../../support/scratch.js";
+import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
 import { textOf, worktreeSession } from "../../support/worktrees.js";
 
 function commit(dir: string, files: Record<string, string | Buffer>, message = "Work") {
@@ -62,6 +64,33 @@ describe("a worktree's own git", () => {
       [["refs/heads/spare"], "stashed"],
     );
     assert.deepEqual([git(dir, "stash", "list"), git(dir, "branch", "--list", "spare")], ["", ""]);
+  });
+
+  it("starts no git for a sync when nothing has changed, and still sees every later change", async () => {
+    const dir = repository({ a: "a" });
+    const { path, branch, sync } = await agentIn(dir);
+    const run = mock.method(Git.prototype, "run");
+    const untilCached = () =>
+      until(async () => {
+        run.mock.resetCalls();
+        await sync();
+        return run.mock.callCount() === 0;
+      });
+    try {
+      for (const change of ["tag v1", "branch deep/er/one", "branch deep/er/two", "pack-refs --all", "tag -d v1"]) {
+        await untilCached();
+        git(dir, ...change.split(" "));
+        await sync();
+        assert.equal(git(path, "show-ref", "--heads", "--tags"), git(dir, "show-ref", "--heads", "--tags"), change);
+      }
+      await untilCached();
+      git(dir, "switch", "-q", branch);
+      commit(path, { b: "b" });
+      await sync();
+      assert.equal(git(dir, "log", "--format=%s", branch), "First");
+    } finally {
+      run.mock.restore();
+    }
   });
 
   it("outlasts the user's git gc", async () => {
