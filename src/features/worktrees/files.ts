@@ -34,7 +34,10 @@ export interface Entry {
 
 const SLICE_MS = 3;
 
-/** Runs `work` on each item, with pauses for the event loop. It also visits items that `work` appends. An item whose file has gone in the meantime is skipped. */
+/**
+ * Runs `work` on each item, with pauses for the event loop. It also visits items that `work` appends. An item
+ * whose file has gone in the meantime is skipped.
+ */
 export async function inSlices<T>(
   items: readonly T[],
   work: (item: T) => Promise<unknown> | void,
@@ -56,6 +59,13 @@ export async function inSlices<T>(
 }
 
 export const at = (top: string, path: string): string => (top && path ? `${top}/${path}` : top || path);
+
+/** Whether a relative path with forward slashes is one of `folders`, or lies in one. */
+export function isUnder(path: string, folders: string[]): boolean {
+  return folders.some(
+    (folder) => folder === "." || `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`),
+  );
+}
 
 /** Lists parents before their contents. Symlinks are not followed; pipes, sockets and unreadable folders are left out. */
 export async function listTree(top: string, keep: (entry: Entry) => boolean = () => true): Promise<Entry[]> {
@@ -116,7 +126,7 @@ export function removeFolder(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
-/** Whether a folder is there, and no link leads to it: what is written in it then stays in the worktree. */
+/** Whether a folder exists with no symlink in its path, so that what is written in it stays in the worktree. */
 export async function isRealFolder(path: string): Promise<boolean> {
   return (await unlessMissing(realpath(path))) === path;
 }
@@ -126,7 +136,7 @@ export function link(target: string, path: string): Promise<void> {
   return symlink(target, path, "junction");
 }
 
-/** A link that led into a moved folder leads into its copy. Any other leads where it did. */
+/** Copies a symlink. One that pointed into a moved folder points into its copy, and any other keeps its target. */
 export async function copyLink(from: string, to: string, moves: Move[]): Promise<void> {
   const text = await readlink(from);
   const target = moved(resolve(dirname(from), text), moves);

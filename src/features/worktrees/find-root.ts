@@ -3,13 +3,14 @@
  * first was made, so after a move it is found by the refs that each worktree has in the repository.
  */
 import { mkdir, readdir, readFile } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
 import { findRepository, type Repository } from "../../platform/git/repository.js";
 import { isInside } from "../../platform/paths.js";
 import { AgentDirectory } from "./agent-directory.js";
+import { moved, type Move } from "./moved-paths.js";
 import { Records, type WorktreeRecord } from "./records.js";
 
 /** Written only where the folder is not the one that the repository's path gives. */
@@ -84,16 +85,16 @@ async function followMove(top: string, root: string, found: WorktreeRecord[]): P
   const records = new Records(root);
   const old = found.find(({ from }) => !isInside(root, from))?.from;
   if (old === undefined || old === top) return;
-  const moved = (path: string): string => (isInside(old, path) ? join(top, relative(old, path)) : path);
+  const moves: Move[] = [[old, top]];
   for (const { slug } of found)
     await records.changing(slug, async (record) => {
       if (!record) return;
       const files = new AgentDirectory(record.path);
       for (const name of Object.keys(record.stamps).map((path) => `${path}/.git/objects/info/alternates`)) {
         const store = (await files.text(name)).trim();
-        if (store) await files.write(name, `${moved(store)}\n`);
+        if (store) await files.write(name, `${moved(store, moves)}\n`);
       }
-      const dependencies = record.dependencies.map((one) => ({ ...one, lender: moved(one.lender) }));
-      await records.write({ ...record, from: moved(record.from), dependencies });
+      const dependencies = record.dependencies.map((one) => ({ ...one, lender: moved(one.lender, moves) }));
+      await records.write({ ...record, from: moved(record.from, moves), dependencies });
     });
 }

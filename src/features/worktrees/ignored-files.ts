@@ -6,7 +6,7 @@ import { asArgument } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout } from "../../platform/git/repository.js";
 import { nulTerminated } from "../../platform/git/trees.js";
-import { eachOf, exists } from "./files.js";
+import { eachOf, exists, isUnder } from "./files.js";
 import { providedIn, type WorktreeRecord } from "./records.js";
 import { repositoriesIn, type Submodule } from "./submodules.js";
 
@@ -34,21 +34,15 @@ export function isGenerated(path: string): boolean {
  * What to call the files of one ignored folder that may be an agent's work: each by its path, or the folder
  * if they are many. `isOutput` says that the folder is known to hold a compiler's output.
  */
-export function namesOfWork(folder: string, files: string[], isOutput: boolean): string[] {
+function namesOfWork(folder: string, files: string[], isOutput: boolean): string[] {
   const isCompiled = isOutput || files.some((path) => COMPILER_MARK.test(path));
   const work = files.filter((path) => !isGenerated(path) && !(isCompiled && COMPILED_FILE.test(path)));
   return work.length > LISTED_FILES ? [`${folder}/`] : work.sort();
 }
 
-/** What a worktree holds beyond the files that git tracks: ignored files, and the insides of submodules. */
-
 /** Lists the ignored paths. An ignored folder is listed as a whole, with a slash at its end. */
 export function ignoredIn(git: Git): Promise<string[]> {
   return git.fields(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-}
-
-export function isUnder(path: string, folders: string[]): boolean {
-  return folders.some((folder) => `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`));
 }
 
 /** A hash of each ignored path and submodule, from the sizes and times of its files. */

@@ -1,31 +1,30 @@
 import { realpath } from "node:fs/promises";
 import type { Journal } from "../../kernel/journal/journal.js";
-import { sessionRules } from "../../kernel/permissions/rules.js";
-import type { Feature, SessionContext } from "../../kernel/session/feature.js";
+import { compileRules, governs, sessionRules } from "../../kernel/permissions/rules.js";
+import type { Feature, PromptHooks, SessionContext } from "../../kernel/session/feature.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import type { SetupSource } from "../../kernel/setup/setup.js";
+import type { RuleText, SetupSource } from "../../kernel/setup/setup.js";
 import { messageOf } from "../../platform/errors.js";
+import { Git } from "../../platform/git/git.js";
 import { refuseIgnored } from "../../platform/git/repository.js";
+import { homesOf } from "../config/index.js";
+import { gateDisk } from "../permissions/index.js";
 import { worktreeCallHooks } from "./call-hooks.js";
-import { hiddenBy } from "./hidden-paths.js";
+import { variablesOf } from "./create.js";
 import { worktreeOwnerOf } from "./names.js";
-import { variablesOf } from "./populate.js";
 import { SessionWorktrees, type RunSetup } from "./session-worktrees.js";
-import { gitStatus } from "./status-prompt.js";
 import { openWorktreeStore, type WorktreeStore } from "./store.js";
 import { enterWorktreeTool, exitWorktreeTool } from "./tools.js";
 export { WorktreeStore, openWorktreeStore, resolveLinks } from "./store.js";
 export type { DeletedFiles } from "./remove.js";
 export type { WorktreeRecord } from "./records.js";
-export { hiddenBy } from "./hidden-paths.js";
-export { describeLeftOut } from "./left-out.js";
-export { advanceBranch, commitWork } from "./inspect.js";
+export { advanceBranch, commitWork, describeLeftOut } from "./inspect.js";
 export { ignoredAmong, ignoredIn } from "./ignored-files.js";
 export { BRANCH_FOLDER, ownFolderOf, slugIn, snapshotRefs } from "./names.js";
 export { GUARDED_FILES, GitDirectories } from "./git-directories.js";
 export type { RunSetup } from "./session-worktrees.js";
 
-export interface WorktreesPart {
+export interface OpenWorktrees {
   worktrees: WorktreesPort;
   feature: Feature;
   /** Undefined where there is no repository, or no git. */
@@ -43,7 +42,7 @@ export async function openWorktrees(
     setup: Pick<SetupSource, "current">;
     runSetup: RunSetup;
   },
-): Promise<WorktreesPart> {
+): Promise<OpenWorktrees> {
   const { journal, setup, sessionId } = options;
   let store: WorktreeStore;
   try {
@@ -93,7 +92,7 @@ export async function openWorktrees(
 }
 
 /** A session works without a repository, but an agent that had a worktree must not go on without one. */
-function withoutRepository(journal: Journal, reason: string): WorktreesPart {
+function withoutRepository(journal: Journal, reason: string): OpenWorktrees {
   const message = `No worktree can be made. ${reason}`;
   const refuse = (): Promise<never> => Promise.reject(new Error(message));
   const fail = (): never => {
@@ -133,4 +132,49 @@ async function cleanUp(store: WorktreeStore, journal: Journal, sessionId: string
   } catch (error) {
     journal.notice("warning", `Worktrees left by a crash could not be looked through: ${messageOf(error)}`);
   }
+}
+
+/** Gives a test of whether a deny or ask rule restricts reading an absolute path. `cwd` is the project's folder. */
+export async function hiddenBy(
+  rules: RuleText[],
+  cwd: string,
+  env: Record<string, string | undefined>,
+): Promise<(path: string) => boolean> {
+  const restricting = rules.filter(({ effect }) => effect !== "allow");
+  const compiled = await compileRules(restricting, { cwd, home: homesOf(env).userHome }, gateDisk);
+  const patterns = compiled.flatMap((rule) => (governs(rule, "read") && rule.path) || []);
+  return (path) => patterns.some((pattern) => pattern.matches(path));
+}
+
+const MOST_LINES = 30;
+/** In a huge repository, the first request does not wait for the status. */
+const TIMEOUT_MS = 3000;
+
+/** Tells the coordinator the branch and the uncommitted changes, which it would otherwise spend a turn on. */
+function gitStatus(env: NodeJS.ProcessEnv): PromptHooks {
+  return {
+    async firstMessage({ parentId, cwd }) {
+      if (parentId !== null) return [];
+      const args = [
+        "-c",
+        "color.status=false",
+        "-c",
+        "core.quotePath=false",
+        "status",
+        "--short",
+        "--branch",
+      ];
+      const status = await new Git(cwd, env)
+        .text(args, { signal: AbortSignal.timeout(TIMEOUT_MS) })
+        .catch(() => undefined);
+      if (status === undefined) return [];
+      const [branch = "", ...files] = status.split("\n");
+      const more = files.length > MOST_LINES ? [`… and ${files.length - MOST_LINES} more`] : [];
+      const changes =
+        files.length > 0
+          ? ["Uncommitted changes:", ...files.slice(0, MOST_LINES), ...more]
+          : ["No uncommitted changes."];
+      return [[`Git branch when the session began: ${branch.replace(/^## /, "")}`, ...changes].join("\n")];
+    },
+  };
 }

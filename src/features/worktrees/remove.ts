@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { isAlive } from "../../platform/process/identity.js";
 import { clearDeadIn } from "../../platform/storage/lock.js";
 import { someOf } from "../../protocol/landing.js";
-import { exists, removeFolder } from "./files.js";
-import { isUnder, workUnder } from "./ignored-files.js";
+import { exists, isUnder, removeFolder } from "./files.js";
+import { workUnder } from "./ignored-files.js";
 import {
   changedIgnored,
   committedTip,

@@ -2,11 +2,9 @@ import { randomBytes } from "node:crypto";
 import { join, posix, sep } from "node:path";
 import { thisProcess } from "../../platform/process/identity.js";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
-import { isUnderFolder, outdatedFile, outdatedPackages } from "./build-output-rules.js";
-import { builtPackages, untouchedOutput } from "./build-output.js";
-import { createWorktree, markReady } from "./create.js";
-import { exists, removeFolder } from "./files.js";
-import { variablesOf } from "./populate.js";
+import { builtPackages, outdatedFile, outdatedPackages, untouchedOutput } from "./build-output.js";
+import { createWorktree, markReady, variablesOf } from "./create.js";
+import { exists, isUnder, removeFolder } from "./files.js";
 import type { PythonInstalls } from "./python.js";
 import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";
@@ -94,7 +92,7 @@ export class Scratch {
       return `${old} was built from the checkout's code, and nothing built it again. Build it in worktreeSetup or in the check.`;
 
     const touches = (folder: string): boolean =>
-      changed.some((path) => isUnderFolder(folder, path) && /\.pyi?$/.test(path));
+      changed.some((path) => isUnder(path, [folder]) && /\.pyi?$/.test(path));
     const hooked = python.hooked.find(touches);
     if (hooked)
       return `Python imports ${hooked} from the checkout, through an editable install that Skein cannot redirect. Use a virtual environment in the project.`;

@@ -11,11 +11,10 @@ import { tail } from "../../platform/text.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
-import { createWorktree, markReady } from "./create.js";
+import { createWorktree, markReady, variablesOf } from "./create.js";
 import { areInPlace, sharesPackages, unsharePackages } from "./dependencies.js";
 import { exists } from "./files.js";
-import { committedTip, commitWork, isProvenUnchanged } from "./inspect.js";
-import { describeLeftOut } from "./left-out.js";
+import { committedTip, commitWork, describeLeftOut, isProvenUnchanged } from "./inspect.js";
 import {
   agentsSharingFolder,
   agentSuffix,
@@ -24,7 +23,6 @@ import {
   snapshotRefs,
   worktreeOwnerOf,
 } from "./names.js";
-import { variablesOf } from "./populate.js";
 import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";
 import { finishPuttingBack } from "./set-aside.js";

@@ -4,9 +4,9 @@ import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
-import { exists, listTree, makeFolder, removeFolder } from "./files.js";
+import { exists, isUnder, listTree, makeFolder, removeFolder } from "./files.js";
 import { GitDirectories } from "./git-directories.js";
-import { changedOutsideGit, isGenerated, isUnder } from "./ignored-files.js";
+import { changedOutsideGit, isGenerated } from "./ignored-files.js";
 import type { WorktreeRecord } from "./records.js";
 import { WorktreeStore } from "./store.js";
 

@@ -15,7 +15,7 @@ import { takeSnapshot, type CheckoutSnapshot } from "../../platform/git/snapshot
 import { isInside } from "../../platform/paths.js";
 import type { FileChange, LeftBehind } from "../../protocol/landing.js";
 import { borrowConfig } from "./borrowed-config.js";
-import { createWorktree, markReady } from "./create.js";
+import { createWorktree, markReady, scanCheckout } from "./create.js";
 import { exists } from "./files.js";
 import { findRoot } from "./find-root.js";
 import { GitDirectories } from "./git-directories.js";
@@ -30,7 +30,6 @@ import {
 } from "./inspect.js";
 import { baseRef, discardRef, slugIn, snapshotRefs } from "./names.js";
 import { PackageStore } from "./package-store.js";
-import { scanCheckout } from "./populate.js";
 import { isBusy, isScratch, Records, type WorktreeRecord } from "./records.js";
 import { RepositoryRefs } from "./refs.js";
 import { archiveWorktree, cleanUpAfterCrash, deleteSessionLeftovers, type DeletedFiles } from "./remove.js";
@@ -67,7 +66,7 @@ export async function openWorktreeStore(options: StoreOptions): Promise<Worktree
   return new WorktreeStore(repository, root, project, { ...options, skeinHome });
 }
 
-/** The real path of something that need not be there yet. */
+/** Like `realpath`, for a path that may not exist yet. */
 export async function resolveLinks(path: string): Promise<string> {
   return (await unlessMissing(realpath(path))) ?? join(await resolveLinks(dirname(path)), basename(path));
 }
@@ -78,7 +77,7 @@ export class WorktreeStore {
   readonly refs: RepositoryRefs;
   readonly packages: PackageStore;
   readonly settings: NonNullable<StoreOptions["settings"]>;
-  /** Calls made at the same moment share one sync of a worktree, one scan of a checkout, or one read of the configuration. */
+  /** Calls made at the same moment share one run of each of these three. */
   readonly sync = batched((slug) => this.gitOf(slug).sync());
   readonly scan = batched((from) => scanCheckout(this, from));
   private readonly config = batched(() => borrowConfig(this.repository));
@@ -197,7 +196,7 @@ export class WorktreeStore {
   /** Commits what is uncommitted, and returns the branch's head. */
   commit(branch: string): Promise<string> {
     return this.changing(branch, async (record) => {
-      await this.takeOver(record);
+      await this.ensureIdle(record);
       return (await commitWork(this, record)).tip;
     });
   }
@@ -214,13 +213,13 @@ export class WorktreeStore {
 
   /** Passes a worktree's record to the listeners again, since another process may have changed it. */
   reread(branch: string): Promise<WorktreeRecord> {
-    return this.changing(branch, (record) => Promise.resolve(this.announce(record)));
+    return this.changing(branch, (record) => Promise.resolve(this.notifyListeners(record)));
   }
 
   /** Checks out `tip`, which must have been built on all the work that is there now, and sets the base. */
   rebase(branch: string, { base, tip }: { base: string; tip: string }): Promise<WorktreeRecord> {
     return this.changing(branch, async (record) => {
-      await this.takeOver(record);
+      await this.ensureIdle(record);
       await advanceBranch(this, record, tip);
       return this.moveBase(record, base);
     });
@@ -236,7 +235,7 @@ export class WorktreeStore {
         await this.moveBase(before, base);
         return { removed: before.gone !== undefined };
       }
-      await this.takeOver(before);
+      await this.ensureIdle(before);
       // The worktree is judged against its old base, as the landing judged it. The base moves even if that fails.
       const findings = await commitWork(this, before).finally(() => this.moveBase(before, base));
       const record = { ...before, base };
@@ -247,18 +246,18 @@ export class WorktreeStore {
       if (unlanded.length === 0 && (await isSame(findings.base, base)))
         unlanded.push(...(await changedIgnored(this, record)));
       if (unlanded.length > 0) return { removed: false, unlanded };
-      this.announce(await archiveWorktree(this, record, findings, "landed"));
+      this.notifyListeners(await archiveWorktree(this, record, findings, "landed"));
       return { removed: true };
     });
   }
 
-  /** Removes the folder and the branch. `restore` brings both back. Returns what went with them, beside the branch's work. */
+  /** Removes the folder and the branch. `restore` brings both back. Returns the work that was not on the branch. */
   discard(branch: string): Promise<LeftBehind[]> {
     return this.changing(branch, async (record) => {
       if (record.gone) return [];
-      await this.takeOver(record);
+      await this.ensureIdle(record);
       const findings = await commitWork(this, record);
-      this.announce(await archiveWorktree(this, record, findings, "discarded"));
+      this.notifyListeners(await archiveWorktree(this, record, findings, "discarded"));
       return findings.leftBehind;
     });
   }
@@ -275,7 +274,7 @@ export class WorktreeStore {
         record = await markReady(this, made.record);
       }
       await this.refs.set({ [discardRef(record.slug)]: undefined });
-      return this.announce(record);
+      return this.notifyListeners(record);
     });
   }
 
@@ -307,7 +306,8 @@ export class WorktreeStore {
     return record.owner ? "orphaned" : "kept";
   }
 
-  private async takeOver(record: WorktreeRecord): Promise<void> {
+  /** Rejects while an agent works in the worktree. After a crash, it removes the lock files that git left. */
+  private async ensureIdle(record: WorktreeRecord): Promise<void> {
     if (await isBusy(record))
       throw new UsageError(`An agent is still working in ${record.branch}. Stop it, or wait for it to end.`);
     if (record.owner) await this.gitOf(record.slug).clearLockFiles();
@@ -315,10 +315,10 @@ export class WorktreeStore {
 
   private async moveBase(record: WorktreeRecord, base: string): Promise<WorktreeRecord> {
     await this.refs.set({ [baseRef(record.slug)]: base });
-    return this.announce(await this.records.write({ ...record, base }));
+    return this.notifyListeners(await this.records.write({ ...record, base }));
   }
 
-  private announce(record: WorktreeRecord): WorktreeRecord {
+  private notifyListeners(record: WorktreeRecord): WorktreeRecord {
     for (const listener of this.listeners) listener(record);
     return record;
   }

@@ -77,11 +77,21 @@ describe("a worktree's own git", () => {
         return run.mock.callCount() === 0;
       });
     try {
-      for (const change of ["tag v1", "branch deep/er/one", "branch deep/er/two", "pack-refs --all", "tag -d v1"]) {
+      for (const change of [
+        "tag v1",
+        "branch deep/er/one",
+        "branch deep/er/two",
+        "pack-refs --all",
+        "tag -d v1",
+      ]) {
         await untilCached();
         git(dir, ...change.split(" "));
         await sync();
-        assert.equal(git(path, "show-ref", "--heads", "--tags"), git(dir, "show-ref", "--heads", "--tags"), change);
+        assert.equal(
+          git(path, "show-ref", "--heads", "--tags"),
+          git(dir, "show-ref", "--heads", "--tags"),
+          change,
+        );
       }
       await untilCached();
       git(dir, "switch", "-q", branch);

@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
-import { mayChangeDependencies } from "../../../src/features/worktrees/package-writes.js";
+import { mayChangeDependencies } from "../../../src/features/worktrees/call-hooks.js";
 import { agentSuffix, slugIn, slugOf } from "../../../src/features/worktrees/names.js";
 import { editableProject } from "../../support/python.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../../support/scratch.js";
@@ -175,6 +175,23 @@ describe("dependencies in a worktree", () => {
       await session.bash("child", "mkdir node_modules/.cache && touch node_modules/.cache/entry");
       assert.equal(await session.end("child"), undefined);
     });
+
+    for (const [how, cp] of [
+      ["by cp", 'test "$1" = -al && exec /bin/cp "$@"'],
+      ["one by one if cp fails", "exit 1"],
+    ])
+      it(`and have many files are linked ${how}`, async () => {
+        const dir = project();
+        for (let n = 0; n < 500; n++) writeFiles(dir, { [`node_modules/big/${n % 5}/${n}.js`]: `${n}` });
+        const bin = folder({ cp: `#!/bin/sh\necho "$1" >> "$0.calls"\n${cp}\n` });
+        chmodSync(join(bin, "cp"), 0o755);
+        const session = await worktreeSession(dir, { env: { PATH: bin + delimiter + process.env.PATH } });
+        const [a, b] = await Promise.all([session.dispatch("a"), session.dispatch("b")]);
+        assert.equal(textOf(bin, "cp.calls"), "-a\n-al\n-al\n", "one scan, so one trial of cloning");
+        assert.deepEqual(contentsOf(join(a.path, "node_modules")), contentsOf(join(dir, "node_modules")));
+        assert.deepEqual([inode(b.path), lstatSync(join(dir, FILE)).nlink], [inode(a.path), 1]);
+        assert.deepEqual(await session.readOnlyFor("a"), [join(a.path, "node_modules/big")]);
+      });
 
     it("are copied once a command has moved them from where the sandbox protects them", async () => {
       const session = await worktreeSession(project(), withCloning(false));

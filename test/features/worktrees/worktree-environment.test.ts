@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { outdatedPackages } from "../../../src/features/worktrees/build-output-rules.js";
+import { outdatedPackages } from "../../../src/features/worktrees/build-output.js";
 import { withMovedPackages, withMovedPaths } from "../../../src/features/worktrees/moved-paths.js";
 import { landBranches } from "../../../src/app/landing.js";
 import { describeOutcome } from "../../../src/protocol/landing.js";
