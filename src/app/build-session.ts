@@ -1,5 +1,4 @@
 import { realpath } from "node:fs/promises";
-import { availableParallelism } from "node:os";
 import { localFeature } from "../drivers/local/index.js";
 import { managedFeature } from "../drivers/managed/index.js";
 import { filesFeature } from "../features/files/index.js";
@@ -8,14 +7,7 @@ import { openLanding } from "../features/landing/index.js";
 import { mcpFeature } from "../features/mcp/index.js";
 import { SessionMessaging } from "../features/messaging/index.js";
 import { gateFeature, openGate } from "../features/permissions/index.js";
-import {
-  commandsFeature,
-  openCommands,
-  Sandbox,
-  SandboxCheck,
-  setupRunner,
-  shellFeature,
-} from "../features/shell/index.js";
+import { AgentCommands, commandsFeature, Sandbox, SandboxCheck, setupRunner, shellFeature } from "../features/shell/index.js";
 import { skillsFeature } from "../features/skills/index.js";
 import { teamsFeature } from "../features/teams/index.js";
 import { webFeature } from "../features/web/index.js";
@@ -89,7 +81,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   };
 
   // 2. The parts that act on the machine: commands, worktrees, the gate and landing.
-  const commands = openCommands(context, availableParallelism());
+  const commands = new AgentCommands(context);
   const { worktrees, store, ...worktreesPart } = await openWorktrees({
     ...context,
     runSetup: setupRunner(commands, setup),

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Diagnose } from "../../src/features/files/diagnostics-tool.js";
 import { filesFeature, loopTools } from "../../src/features/files/index.js";
-import { openCommands, shellFeature } from "../../src/features/shell/index.js";
+import { AgentCommands } from "../../src/features/shell/agent-commands.js";
+import { shellFeature } from "../../src/features/shell/index.js";
 import { Sandbox } from "../../src/features/shell/sandbox.js";
 import type { ShellToolOptions } from "../../src/features/shell/shell-tools.js";
 import { webFeature } from "../../src/features/web/index.js";
@@ -93,7 +94,7 @@ export function hostBench({
       ({ rules: journal.tree.allow.map((text) => ({ effect: "allow", ...parseRule(text) })) }) as AgentRights,
     ...options.gate,
   } as Gate;
-  const commands = openCommands(context, options.cores ?? 4);
+  const commands = new AgentCommands(context, options.cores ?? 4);
   const sandbox = options.sandbox as Sandbox;
   const tools = [
     shellFeature({ commands, gate, sandbox, environmentFor: options.environmentFor }, context.env),

@@ -52,7 +52,7 @@ export function withCheckoutLock<T>(
   return locked(checkout, signal, async () => {
     await finishPending(checkout);
     for (let left = ATTEMPTS; ; left--) {
-      await refuseMidOperation(checkout.store.repository);
+      await refuseMidOperation(checkout);
       try {
         return await attempt();
       } catch (error) {
@@ -64,9 +64,9 @@ export function withCheckoutLock<T>(
 
 /** Completes or rolls back a change that a crashed process was writing. */
 export async function recoverInterrupted(checkout: UserCheckout, signal?: AbortSignal): Promise<void> {
-  if (await unlessMissing(lstat(pendingFolder(checkout.store.repository))))
+  if (await unlessMissing(lstat(pendingFolder(checkout))))
     await locked(checkout, signal, () => finishPending(checkout));
-  else await clearIfDead(join(undoLogFolder(checkout.store.repository), "lock"));
+  else await clearIfDead(join(undoLogFolder(checkout), "lock"));
 }
 
 async function locked<T>(
@@ -74,7 +74,7 @@ async function locked<T>(
   signal: AbortSignal | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const release = await lock(join(undoLogFolder(checkout.store.repository), "lock"), signal);
+  const release = await lock(join(undoLogFolder(checkout), "lock"), signal);
   return work().finally(release);
 }
 
@@ -82,11 +82,11 @@ type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differ
 
 /** Turns the files of the snapshot `before` into those of `after`. Call it within `withCheckoutLock`. */
 export async function apply(checkout: UserCheckout, change: Change, undone?: StoredEntry): Promise<void> {
-  const { repository } = checkout.store;
+  
   const { top } = checkout;
-  const changes = await differences(repository.git, change.before, change.after);
+  const changes = await differences(checkout.git, change.before, change.after);
   await refuseObstacles(checkout, changes);
-  const folder = pendingFolder(repository);
+  const folder = pendingFolder(checkout);
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const touched = new Set<string>();
   let entry: Entry;
@@ -120,7 +120,7 @@ async function holdCommits({ git }: UserCheckout, { id, before, after, works }: 
 }
 
 async function finishPending(checkout: UserCheckout): Promise<void> {
-  const entry = await readEntry(pendingFolder(checkout.store.repository));
+  const entry = await readEntry(pendingFolder(checkout));
   if (entry?.written) await complete(checkout, entry);
   else await rollBack(checkout);
   if (entry)
@@ -128,23 +128,23 @@ async function finishPending(checkout: UserCheckout): Promise<void> {
 }
 
 async function complete(checkout: UserCheckout, { id, kind, works }: Entry): Promise<void> {
-  const { repository } = checkout.store;
-  const folder = pendingFolder(repository);
+  
+  const folder = pendingFolder(checkout);
   await (kind === "landing" ? checkout.removeLanded(works) : checkout.restoreUndone(works));
   await rm(join(folder, "new"), { recursive: true, force: true });
-  if (kind === "landing") return keepPendingForUndo(repository);
-  const undone = kind === "undo" ? await findLanding(repository, id) : undefined;
-  if (undone) await dropEntry(repository, undone.folder);
-  await dropEntry(repository, folder);
+  if (kind === "landing") return keepPendingForUndo(checkout);
+  const undone = kind === "undo" ? await findLanding(checkout, id) : undefined;
+  if (undone) await dropEntry(checkout, undone.folder);
+  await dropEntry(checkout, folder);
 }
 
 /** Puts back each original, unless the file has been edited since. After a crash, `touched` is unknown. */
 async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): Promise<void> {
-  const { repository } = checkout.store;
+  
   const { top } = checkout;
-  const folder = pendingFolder(repository);
+  const folder = pendingFolder(checkout);
   const entry = await readEntry(folder);
-  if (!entry) return dropEntry(repository, folder);
+  if (!entry) return dropEntry(checkout, folder);
 
   for (const temp of new Set(entry.steps.map(({ path }) => tempFileFor(path)))) {
     if ((await statPath(top, temp))?.path === temp) await rm(join(top, temp));
@@ -159,7 +159,7 @@ async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): 
   await pruneFolders(top, added, entry.folders);
 
   if (edited.length > 0) {
-    const kept = join(undoLogFolder(repository), `originals-${Date.now()}`);
+    const kept = join(undoLogFolder(checkout), `originals-${Date.now()}`);
     const saved = await unlessMissing(
       rename(join(folder, "old"), kept).then(() => ` The originals are in ${kept}.`),
     );
@@ -167,7 +167,7 @@ async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): 
       `${someOf(edited)} changed while Skein was writing files, and was not put back.${saved ?? ""}`,
     );
   }
-  await dropEntry(repository, folder);
+  await dropEntry(checkout, folder);
 }
 
 /**

@@ -45,7 +45,7 @@ export async function land(checkout: UserCheckout, options: LandingOptions): Pro
   const checks = checksOf(options, checkout);
   const commands = Object.values(checks).filter((command) => command !== undefined);
   await recoverInterrupted(checkout, options.signal);
-  await refuseMidOperation(checkout.store.repository);
+  await refuseMidOperation(checkout);
   if (toBranch !== undefined) await refuseBranchName(git, toBranch);
 
   // 1. Merge.

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { checksAsText, type Landing, type LandingOutcome } from "../../protocol/landing.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import { ownFolderOf, type WorktreeStore } from "../worktrees/index.js";
+import { ownFolderOf } from "../worktrees/index.js";
 import { installsToOffer } from "./installs.js";
 import { subjectFor } from "./merge.js";
 import { findLanding } from "./undo-log.js";
@@ -16,7 +16,7 @@ export async function outcomeAfterCrash(
   const { git } = checkout;
   const { landingId, branches, toBranch } = landing;
   const passed = checksAsText(landing);
-  const entry = await findLanding(checkout.store.repository, landingId);
+  const entry = await findLanding(checkout, landingId);
   if (entry) {
     const { before, after, works, differs = false } = entry;
     const [offer, comparison] = [
@@ -42,7 +42,8 @@ export async function outcomeAfterCrash(
  * Records in the journal what `skein land`, `skein undo` and `skein worktrees` have done to this session's worktrees.
  * Returns the ids of the agents whose worktree had changed.
  */
-export async function recordOutsideChanges(store: WorktreeStore, journal: Journal): Promise<string[]> {
+export async function recordOutsideChanges(checkout: UserCheckout, journal: Journal): Promise<string[]> {
+  const { store } = checkout;
   const moved: AgentNode[] = [];
   for (const { agentId } of journal.tree.agents) {
     const folder = ownFolderOf(journal.tree, journal.agent(agentId));
@@ -61,7 +62,7 @@ export async function recordOutsideChanges(store: WorktreeStore, journal: Journa
   for (const { landingId, branches, outcome, undone, toBranch } of journal.tree.landing.landings) {
     const back = moved.filter(({ worktree }) => worktree && branches.includes(worktree.branch));
     if (outcome?.status !== "landed" || undone || toBranch || back.length === 0) continue;
-    if (!(await findLanding(store.repository, landingId)))
+    if (!(await findLanding(checkout, landingId)))
       journal.record({ type: "landing.undone", landingId, agentIds: back.map(({ agentId }) => agentId) });
   }
   return moved.map(({ agentId }) => agentId);

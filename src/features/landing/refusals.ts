@@ -2,7 +2,6 @@ import { lstat, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
-import type { Repository } from "../../platform/git/repository.js";
 import type { Difference } from "../../platform/git/trees.js";
 import { someOf } from "../../protocol/landing.js";
 import { BRANCH_FOLDER } from "../worktrees/index.js";
@@ -17,7 +16,7 @@ const OPERATIONS = [
   ["REVERT_HEAD", "revert"],
 ] as const;
 
-export async function refuseMidOperation({ git, gitDir }: Repository): Promise<void> {
+export async function refuseMidOperation({ git, gitDir }: UserCheckout): Promise<void> {
   for (const [file, operation] of OPERATIONS) {
     if (await unlessMissing(lstat(join(gitDir, file)))) {
       throw new Refusal(`A ${operation} is under way in the checkout. Finish or abort it, then try again.`);

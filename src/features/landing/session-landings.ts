@@ -55,7 +55,7 @@ export class SessionLandings {
   async followOtherProcesses(): Promise<void> {
     if (this.current) return;
     try {
-      await this.changes.refresh(await recordOutsideChanges(this.checkout.store, this.journal));
+      await this.changes.refresh(await recordOutsideChanges(this.checkout, this.journal));
     } catch (error) {
       this.checkout.warn(`The agents' worktrees could not be read: ${messageOf(error)}`);
     }

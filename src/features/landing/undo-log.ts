@@ -6,8 +6,8 @@
 import { readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
-import type { Repository } from "../../platform/git/repository.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { UserCheckout } from "./user-checkout.js";
 
 const KEPT_LANDINGS = 20;
 
@@ -41,8 +41,8 @@ export type Entry = z.infer<typeof entrySchema>;
 
 export type StoredEntry = Entry & { folder: string };
 
-export const undoLogFolder = ({ gitDir }: Repository): string => join(gitDir, "skein", "landings");
-export const pendingFolder = (repository: Repository): string => join(undoLogFolder(repository), "pending");
+export const undoLogFolder = ({ gitDir }: UserCheckout): string => join(gitDir, "skein", "landings");
+export const pendingFolder = (checkout: UserCheckout): string => join(undoLogFolder(checkout), "pending");
 export const undoRef = (id: string): string => `refs/skein/undo/${id}`;
 
 export async function readEntry(folder: string): Promise<StoredEntry | undefined> {
@@ -63,8 +63,8 @@ export async function writeEntry(folder: string, entry: Entry): Promise<void> {
   await writeFileAtomic(join(folder, "entry.json"), JSON.stringify(entry));
 }
 
-async function numbers(repository: Repository): Promise<number[]> {
-  const names = (await unlessMissing(readdir(undoLogFolder(repository)))) ?? [];
+async function numbers(checkout: UserCheckout): Promise<number[]> {
+  const names = (await unlessMissing(readdir(undoLogFolder(checkout)))) ?? [];
   return names
     .filter((name) => /^\d+$/.test(name))
     .map(Number)
@@ -72,26 +72,26 @@ async function numbers(repository: Repository): Promise<number[]> {
 }
 
 /** Finds the latest landing that can be undone, or the one with this id. */
-export async function findLanding(repository: Repository, id?: string): Promise<StoredEntry | undefined> {
-  for (const number of (await numbers(repository)).reverse()) {
-    const entry = await readEntry(join(undoLogFolder(repository), String(number)));
+export async function findLanding(checkout: UserCheckout, id?: string): Promise<StoredEntry | undefined> {
+  for (const number of (await numbers(checkout)).reverse()) {
+    const entry = await readEntry(join(undoLogFolder(checkout), String(number)));
     if (entry && (id === undefined || id === entry.id)) return entry;
   }
   return undefined;
 }
 
 /** Makes the pending landing the latest one, and deletes the oldest beyond the limit. */
-export async function keepPendingForUndo(repository: Repository): Promise<void> {
-  const taken = await numbers(repository);
-  const folderOf = (number: number): string => join(undoLogFolder(repository), String(number));
-  await rename(pendingFolder(repository), folderOf((taken.at(-1) ?? 0) + 1));
-  for (const number of taken.slice(0, 1 - KEPT_LANDINGS)) await dropEntry(repository, folderOf(number));
+export async function keepPendingForUndo(checkout: UserCheckout): Promise<void> {
+  const taken = await numbers(checkout);
+  const folderOf = (number: number): string => join(undoLogFolder(checkout), String(number));
+  await rename(pendingFolder(checkout), folderOf((taken.at(-1) ?? 0) + 1));
+  for (const number of taken.slice(0, 1 - KEPT_LANDINGS)) await dropEntry(checkout, folderOf(number));
 }
 
-export async function dropEntry(repository: Repository, folder: string): Promise<void> {
+export async function dropEntry(checkout: UserCheckout, folder: string): Promise<void> {
   const entry = await readEntry(folder);
   // The entry goes first, so that a crash cannot leave one whose originals are half gone.
   await rm(join(folder, "entry.json"), { force: true });
-  if (entry?.kind === "landing") await repository.git.run(["update-ref", "-d", undoRef(entry.id)]);
+  if (entry?.kind === "landing") await checkout.git.run(["update-ref", "-d", undoRef(entry.id)]);
   await rm(folder, { recursive: true, force: true });
 }

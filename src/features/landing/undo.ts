@@ -17,7 +17,7 @@ interface Undone {
 export function undo(checkout: UserCheckout, signal?: AbortSignal): Promise<Undone> {
   const { git } = checkout;
   const attempt = async (): Promise<Undone> => {
-    const landing = await findLanding(checkout.store.repository);
+    const landing = await findLanding(checkout);
     if (!landing) throw new UsageError("There is no landing to undo in this checkout.");
     const { id, works } = landing;
     const { commit: now } = await snapshotIncluding(checkout, landing.after);

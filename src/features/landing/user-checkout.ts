@@ -61,6 +61,7 @@ export async function openCheckout(
 export class UserCheckout {
   readonly git: Git;
   readonly top: string;
+  readonly gitDir: string;
   readonly warn: (text: string) => void;
 
   constructor(
@@ -69,6 +70,7 @@ export class UserCheckout {
   ) {
     this.git = store.repository.git;
     this.top = store.repository.top;
+    this.gitDir = store.repository.gitDir;
     this.warn = options.warn;
   }
 

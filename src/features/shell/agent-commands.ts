@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { Journal } from "../../kernel/journal/journal.js";
 import { formatNotification } from "../../kernel/session/agent-endings.js";
@@ -50,16 +51,18 @@ export class AgentCommands {
   private readonly jobs = new Set<Job>();
   private readonly backgroundJobs = new Map<string, Job>();
   /** The limit keeps sixteen agents from starting sixteen builds on two cores. */
+  private readonly limit: number;
   private readonly slots: Semaphore;
   private watchdog?: Promise<Watchdog | undefined>;
   private closed = false;
 
   constructor(
     private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env">,
-    private readonly limit: number,
+    cores = availableParallelism(),
   ) {
     this.journal = context.journal;
-    this.slots = new Semaphore(limit);
+    this.limit = context.setup.current.settings.maxCommands ?? cores;
+    this.slots = new Semaphore(this.limit);
   }
 
   /** With `queued`, the command waits for a free slot. Its timeout starts after that wait. */

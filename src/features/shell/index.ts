@@ -6,15 +6,9 @@ import { overdue } from "../../platform/process/run-command.js";
 import { powerShellPlaces } from "../../platform/process/shells.js";
 import type { RunSetup } from "../worktrees/index.js";
 import { AgentCommands } from "./agent-commands.js";
-import { bashTool, powerShellTool, type ShellToolOptions } from "./shell-tools.js";
+import { shellTool, type ShellToolOptions } from "./shell-tools.js";
 export { Sandbox, SandboxCheck } from "./sandbox.js";
-
-export function openCommands(
-  context: ConstructorParameters<typeof AgentCommands>[0],
-  cores: number,
-): AgentCommands {
-  return new AgentCommands(context, context.setup.current.settings.maxCommands ?? cores);
-}
+export { AgentCommands } from "./agent-commands.js";
 
 /** Ends an agent's processes with the agent, and all processes with the session. */
 export function commandsFeature(commands: AgentCommands): Feature {
@@ -36,7 +30,7 @@ export function setupRunner(commands: AgentCommands, setup: SetupSource): RunSet
 export function shellFeature(options: ShellToolOptions, env: Environment): Feature {
   const { sandbox } = options;
   const hasPowerShell = powerShellPlaces(env).some((place) => existsSync(place));
-  const tools = [bashTool(options), ...(hasPowerShell ? [powerShellTool(options)] : [])];
+  const tools = [shellTool(options, "bash"), ...(hasPowerShell ? [shellTool(options, "powershell")] : [])];
   return {
     tools: () => tools,
     prompts: { environment: ({ agentId }) => sandbox.describe(agentId) },

@@ -82,21 +82,14 @@ export class ConnectionRequests {
       for (const { onWait } of this.commands) onWait?.();
     };
     const address = addressOf(host, port);
-    const permission = await this.gate
-      .authorize(
-        {
-          agentId: this.agentId,
-          tool: "Bash",
-          accesses: [{ kind: "connect", host, port }],
-          preview: `${address}, for the command:\n${running.command}`,
-          advice: isListed
-            ? { decision: "allow", reason: "The sandboxDomains setting names it." }
-            : undefined,
-        },
-        running.stop.signal,
-        onAsk,
-      )
-      .catch(() => undefined);
+    const request: Parameters<Gate["authorize"]>[0] = {
+      agentId: this.agentId,
+      tool: "Bash",
+      accesses: [{ kind: "connect", host, port }],
+      preview: `${address}, for the command:\n${running.command}`,
+      advice: isListed ? { decision: "allow", reason: "The sandboxDomains setting names it." } : undefined,
+    };
+    const permission = await this.gate.authorize(request, running.stop.signal, onAsk).catch(() => undefined);
     if (isAsked) this.waiting--;
     // Rules can change, so what they allowed is decided again for the next connection.
     else if (permission?.allowed) running.answers.delete(`${host}:${port}`);

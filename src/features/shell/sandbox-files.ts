@@ -64,7 +64,7 @@ async function existing(paths: string[]): Promise<string[]> {
 }
 
 /** A command in the worktree at `top` writes that worktree's own git directory, and only reads the user's. */
-export async function gitPolicy(
+async function gitPolicy(
   top: string,
 ): Promise<Record<"allowWrite" | "denyWrite" | "allowRead", string[]>> {
   const directories = new GitDirectories(top);

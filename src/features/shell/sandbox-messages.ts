@@ -1,16 +1,14 @@
 /** What an agent is told about the sandbox: its rules at the start, and the cause when it blocks a command. */
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import { isInside } from "../../platform/paths.js";
+import type { FileView } from "../../platform/sandbox/confinement.js";
 
-const WAY_OUT = "call it again with dangerouslyDisableSandbox, which needs the user's consent.";
+/** On Linux an agent has a /tmp and a localhost of its own. */
+const hasNamespaces = process.platform === "linux";
+const HOW_TO_BYPASS = "call it again with dangerouslyDisableSandbox, which needs the user's consent.";
 
-export interface SandboxFacts {
-  /** Otherwise it works in the user's checkout. */
-  inWorktree: boolean;
-  /** Whether the agent has a /tmp and a localhost of its own. */
-  hasNamespaces: boolean;
-  hosts: string[];
-}
-
-export function describeSandbox({ inWorktree, hasNamespaces, hosts }: SandboxFacts): string {
+export function describeSandbox(inWorktree: boolean, hosts: string[]): string {
   const temp = hasNamespaces ? "a private /tmp" : "$TMPDIR (not /tmp)";
   const lines = [
     "Bash commands run in a sandbox.",
@@ -25,7 +23,7 @@ export function describeSandbox({ inWorktree, hasNamespaces, hosts }: SandboxFac
     "Files that a Read rule restricts, other agents' worktrees, credential files, registry tokens and the user's " +
       "sockets, such as Docker's, are hidden.",
     `A connection to a new host waits while the user is asked${hosts.length > 0 ? `; these are allowed: ${hosts.join(", ")}` : ""}.`,
-    `If the sandbox blocks a command that you need, ${WAY_OUT}`,
+    `If the sandbox blocks a command that you need, ${HOW_TO_BYPASS}`,
   ];
   return lines.filter(Boolean).join(" ");
 }
@@ -63,27 +61,22 @@ const SURE_BLOCKS = BLOCKS.slice(0, 2);
 const MISSING = /No such file|\bENOENT\b|Cannot find|not found|Directory nonexistent/i;
 const TEMP_PATH = /(?<![\w./-])(\/var)?\/tmp\/[^\s'":]+/g;
 
-/** What a command finds missing although it is there. */
-export interface Unseen {
-  /** The names of what Read rules hide. Such a folder just looks empty. */
-  names: string[];
-  /** Whether the path is in the user's /tmp, where the agent has its own. */
-  isInUsersTemp(path: string): boolean;
-}
-
 /** If a sandboxed command's output looks like a block: the cause, and what the agent can do. */
-export function explainBlock(output: string, failed: boolean, unseen?: Unseen): string | undefined {
+export function explainBlock(output: string, failed: boolean, files?: FileView): string | undefined {
   const cause =
     (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??
-    (failed && unseen && MISSING.test(output) ? whyMissing(output, unseen) : undefined);
+    (failed && files && MISSING.test(output) ? whyMissing(output, files) : undefined);
   return (
-    cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${WAY_OUT}`
+    cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${HOW_TO_BYPASS}`
   );
 }
 
-function whyMissing(output: string, unseen: Unseen): string | undefined {
-  const name = unseen.names.find((one) => one === "node_modules" || output.includes(`${one}/`));
+/** Explains why a command found a file missing although it exists. */
+function whyMissing(output: string, { denyRead, allowRead }: FileView): string | undefined {
+  const name = denyRead.map((path) => basename(path)).find((one) => one === "node_modules" || output.includes(`${one}/`));
   if (name) return `shows ${name} as empty, because a Read rule restricts it`;
-  const path = output.match(TEMP_PATH)?.find((one) => unseen.isInUsersTemp(one));
+  const isHidden = (path: string): boolean => !allowRead.some((shown) => isInside(shown, path));
+  const mentioned = hasNamespaces ? output.match(TEMP_PATH) : null;
+  const path = mentioned?.find((one) => isHidden(one) && existsSync(one));
   return path && `has a private /tmp, and ${path} is in the user's, which the Read tool sees`;
 }

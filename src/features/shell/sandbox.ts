@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import type { Server } from "node:http";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import type { AgentRights } from "../../kernel/permissions/decide.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
 import type { SessionContext } from "../../kernel/session/feature.js";
@@ -13,26 +12,13 @@ import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/process/shells.js";
 import type { Address, Confinement, FileView } from "../../platform/sandbox/confinement.js";
 import { createProxy, forward, isListed } from "../../platform/sandbox/proxy.js";
-import {
-  makeSandboxFolder,
-  openConfinement,
-  removeSandboxFolder,
-  sandboxProblem,
-} from "../../platform/sandbox/start.js";
+import { makeSandboxFolder, openConfinement, removeSandboxFolder, sandboxProblem } from "../../platform/sandbox/start.js";
 import { labelOf, lineageOf } from "../../protocol/tree.js";
 import { GitDirectories } from "../worktrees/index.js";
 import { ConnectionRequests, type CommandConnections } from "./sandbox-connections.js";
-import {
-  credentialsToHide,
-  loopbackServers,
-  npmProxy,
-  readFiles,
-  readRegistryFiles,
-  userNpmrc,
-  type RegistryFile,
-} from "./sandbox-credentials.js";
+import { credentialsToHide, loopbackServers, npmProxy, readFiles, readRegistryFiles, userNpmrc, type RegistryFile } from "./sandbox-credentials.js";
 import { policyFor, toolPaths } from "./sandbox-files.js";
-import { describeSandbox, explainBlock, type Unseen } from "./sandbox-messages.js";
+import { describeSandbox, explainBlock } from "./sandbox-messages.js";
 
 interface SandboxOptions extends Pick<SessionContext, "journal" | "setup" | "env" | "userHome"> {
   gate: Gate;
@@ -100,10 +86,7 @@ export class Sandbox {
   describe(agentId: string): string[] {
     const { sandbox, sandboxDomains } = this.options.setup.current.settings;
     if (!sandbox || !this.options.check.works || !this.covers(agentId)) return [];
-    const inWorktree = this.isInWorktree(agentId);
-    return [
-      describeSandbox({ inWorktree, hasNamespaces: process.platform === "linux", hosts: sandboxDomains }),
-    ];
+    return [describeSandbox(this.isInWorktree(agentId), sandboxDomains)];
   }
 
   /** `added` holds the variables that the command gets on top of the session's environment. */
@@ -131,7 +114,7 @@ export class Sandbox {
     return {
       command: await confinement.wrap({ script, cwd, files, forwarded }),
       begin: (onWait) => requests.begin(command, onWait),
-      explain: (output, failed) => explainBlock(output, failed, unseenIn(files)),
+      explain: (output, failed) => explainBlock(output, failed, files),
     };
   }
 
@@ -142,14 +125,10 @@ export class Sandbox {
 
   async close(): Promise<void> {
     this.closed = true;
-    await Promise.all([
-      this.options.check.trial,
-      ...[...this.agentLocks.keys()].map((agentId) => this.release(agentId)),
-    ]);
-    await this.folder?.then(
-      (folder) => removeSandboxFolder(folder, this.options.env),
-      () => undefined,
-    );
+    const releasing = [...this.agentLocks.keys()].map((agentId) => this.release(agentId));
+    await Promise.all([this.options.check.trial, ...releasing]);
+    const folder = await this.folder?.catch(() => undefined);
+    if (folder) await removeSandboxFolder(folder, this.options.env);
   }
 
   private covers(agentId: string): boolean {
@@ -213,14 +192,6 @@ export class Sandbox {
       allowRead: [userHome, ...policy.allowRead, ...credentials.allowRead, ...tools],
     };
   }
-}
-
-function unseenIn({ denyRead, allowRead }: FileView): Unseen {
-  return {
-    names: denyRead.map((path) => basename(path)),
-    isInUsersTemp: (path) =>
-      process.platform === "linux" && !allowRead.some((shown) => isInside(shown, path)) && existsSync(path),
-  };
 }
 
 /** Starts an agent's sandbox. Each connection out of it needs permission from the gate. */

@@ -40,8 +40,8 @@ const bashInput = common.extend({
 });
 type Input = z.infer<typeof bashInput>;
 
-export function bashTool(options: ShellToolOptions): HostTool<Input> {
-  return shellTool(options, "bash", {
+const DEFINITIONS: Record<Dialect, Pick<HostTool<Input>, "name" | "description" | "input">> = {
+  bash: {
     name: "Bash",
     input: bashInput,
     description:
@@ -52,23 +52,20 @@ export function bashTool(options: ShellToolOptions): HostTool<Input> {
       "get a task id at once, and a notification if it ends while you work. Your last message may end it, so " +
       "never end your turn to wait for it: wait with TaskOutput if you have that, or else run it in the " +
       "foreground with a longer timeout.",
-  });
-}
-
-export function powerShellTool(options: ShellToolOptions): HostTool<Input> {
-  return shellTool(options, "powershell", {
+  },
+  powershell: {
     name: "PowerShell",
     input: common,
     description:
       "Run a PowerShell command, with no profile and no input. It works as the Bash tool does, but more " +
       "often needs the user's consent, so use it only for what needs PowerShell.",
-  });
-}
+  },
+};
 
-function shellTool(
+export function shellTool(
   { commands, gate, sandbox, environmentFor, makePrivate }: ShellToolOptions,
   dialect: Dialect,
-  definition: Pick<HostTool<Input>, "name" | "description" | "input">,
+  
 ): HostTool<Input> {
   const access = ({ command, dangerouslyDisableSandbox }: Input): Access[] => [
     { kind: "shell", command, dialect, ...(dangerouslyDisableSandbox && { outsideSandbox: true }) },
@@ -97,7 +94,7 @@ function shellTool(
     };
   }
 
-  return defineHostTool({ ...definition, access, subject: ({ command }) => command, run });
+  return defineHostTool({ ...DEFINITIONS[dialect], access, subject: ({ command }) => command, run });
 }
 
 function faultOf({ exitCode, endedBy }: CommandEnd, timeoutMs: number): string | undefined {

@@ -16,16 +16,7 @@ interface MountInput extends Omit<FileView, "redacted"> {
   links: Substitute[];
 }
 
-type Kind =
-  | "temporary"
-  | "cache"
-  | "allowRead"
-  | "link"
-  | "hidden"
-  | "allowWrite"
-  | "denyWrite"
-  | "redacted"
-  | "denyRead";
+type Kind = Exclude<keyof MountInput, "caches" | "links"> | "cache" | "link";
 
 interface Mount extends Substitute {
   kind: Kind;
@@ -96,12 +87,7 @@ export function mountArguments(
       case "cache":
         return ["--bind", source, path];
       case "allowWrite":
-        return [
-          ...pinsIn(path, mounts).flatMap((pin) => ["--ro-bind-try", pin, pin]),
-          "--bind",
-          source,
-          path,
-        ];
+        return pinsIn(path, mounts).flatMap((pin) => ["--ro-bind-try", pin, pin]).concat("--bind", source, path);
       case "allowRead":
       case "denyWrite":
       case "redacted":

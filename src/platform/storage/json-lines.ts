@@ -145,7 +145,7 @@ export async function openLog<Record>(
   return { records, log };
 }
 
-class FileLog<Record> implements Log<Record> {
+class FileLog<Record> {
   private queued: string[] = [];
   private written: number;
   private synced: number;
@@ -155,12 +155,14 @@ class FileLog<Record> implements Log<Record> {
 
   constructor(
     private readonly handle: FileHandle,
+    /** The file's length, including what is queued. */
     public size: number,
     private readonly redact: (record: Record) => Record,
   ) {
     this.written = this.synced = size;
   }
 
+  /** Queues a record. Records reach the file in order. */
   append(value: Record): void {
     if (this.isClosed) return;
     const line = `${JSON.stringify(this.redact(value))}\n`;
@@ -173,7 +175,10 @@ class FileLog<Record> implements Log<Record> {
     }, LINGER_MS);
   }
 
-  /** Callers that come while one write is under way share the next. */
+  /**
+   * Resolves when all that was queued is in the file, and with `durable` on the disk. If it rejects, nothing is
+   * dropped: the next call tries again. Callers that arrive during a write share the next one.
+   */
   flush(durable: boolean): Promise<void> {
     const target = this.size;
     const flushing = this.turn.then(async () => {
@@ -207,15 +212,4 @@ class FileLog<Record> implements Log<Record> {
 }
 
 /** A JSON Lines file that only grows. */
-export interface Log<Record> {
-  /** Queues a record. Records reach the file in order. */
-  append(record: Record): void;
-  /**
-   * Resolves when all that was queued is in the file, and with `durable` on the disk. If it rejects,
-   * nothing is dropped: the next call tries again.
-   */
-  flush(durable: boolean): Promise<void>;
-  /** The file's length, with all that is queued. */
-  readonly size: number;
-  close(): Promise<void>;
-}
+export type Log<Record> = Pick<FileLog<Record>, "append" | "flush" | "size" | "close">;
