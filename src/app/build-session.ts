@@ -7,7 +7,14 @@ import { openLanding } from "../features/landing/index.js";
 import { mcpFeature } from "../features/mcp/index.js";
 import { SessionMessaging } from "../features/messaging/index.js";
 import { gateFeature, openGate } from "../features/permissions/index.js";
-import { AgentCommands, commandsFeature, Sandbox, SandboxCheck, setupRunner, shellFeature } from "../features/shell/index.js";
+import {
+  AgentCommands,
+  commandsFeature,
+  Sandbox,
+  SandboxCheck,
+  setupRunner,
+  shellFeature,
+} from "../features/shell/index.js";
 import { skillsFeature } from "../features/skills/index.js";
 import { teamsFeature } from "../features/teams/index.js";
 import { webFeature } from "../features/web/index.js";

@@ -82,7 +82,6 @@ type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differ
 
 /** Turns the files of the snapshot `before` into those of `after`. Call it within `withCheckoutLock`. */
 export async function apply(checkout: UserCheckout, change: Change, undone?: StoredEntry): Promise<void> {
-  
   const { top } = checkout;
   const changes = await differences(checkout.git, change.before, change.after);
   await refuseObstacles(checkout, changes);
@@ -128,7 +127,6 @@ async function finishPending(checkout: UserCheckout): Promise<void> {
 }
 
 async function complete(checkout: UserCheckout, { id, kind, works }: Entry): Promise<void> {
-  
   const folder = pendingFolder(checkout);
   await (kind === "landing" ? checkout.removeLanded(works) : checkout.restoreUndone(works));
   await rm(join(folder, "new"), { recursive: true, force: true });
@@ -140,7 +138,6 @@ async function complete(checkout: UserCheckout, { id, kind, works }: Entry): Pro
 
 /** Puts back each original, unless the file has been edited since. After a crash, `touched` is unknown. */
 async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): Promise<void> {
-  
   const { top } = checkout;
   const folder = pendingFolder(checkout);
   const entry = await readEntry(folder);

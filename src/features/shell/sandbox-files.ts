@@ -64,9 +64,7 @@ async function existing(paths: string[]): Promise<string[]> {
 }
 
 /** A command in the worktree at `top` writes that worktree's own git directory, and only reads the user's. */
-async function gitPolicy(
-  top: string,
-): Promise<Record<"allowWrite" | "denyWrite" | "allowRead", string[]>> {
+async function gitPolicy(top: string): Promise<Record<"allowWrite" | "denyWrite" | "allowRead", string[]>> {
   const directories = new GitDirectories(top);
   const [{ path }, borrowed] = [directories.agent, await directories.borrowedFrom()];
   return {

@@ -67,13 +67,16 @@ export function explainBlock(output: string, failed: boolean, files?: FileView):
     (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??
     (failed && files && MISSING.test(output) ? whyMissing(output, files) : undefined);
   return (
-    cause && `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${HOW_TO_BYPASS}`
+    cause &&
+    `The sandbox may have blocked this: it ${cause}. If the command cannot do without, ${HOW_TO_BYPASS}`
   );
 }
 
 /** Explains why a command found a file missing although it exists. */
 function whyMissing(output: string, { denyRead, allowRead }: FileView): string | undefined {
-  const name = denyRead.map((path) => basename(path)).find((one) => one === "node_modules" || output.includes(`${one}/`));
+  const name = denyRead
+    .map((path) => basename(path))
+    .find((one) => one === "node_modules" || output.includes(`${one}/`));
   if (name) return `shows ${name} as empty, because a Read rule restricts it`;
   const isHidden = (path: string): boolean => !allowRead.some((shown) => isInside(shown, path));
   const mentioned = hasNamespaces ? output.match(TEMP_PATH) : null;

@@ -65,7 +65,6 @@ const DEFINITIONS: Record<Dialect, Pick<HostTool<Input>, "name" | "description" 
 export function shellTool(
   { commands, gate, sandbox, environmentFor, makePrivate }: ShellToolOptions,
   dialect: Dialect,
-  
 ): HostTool<Input> {
   const access = ({ command, dangerouslyDisableSandbox }: Input): Access[] => [
     { kind: "shell", command, dialect, ...(dangerouslyDisableSandbox && { outsideSandbox: true }) },

@@ -87,7 +87,9 @@ export function mountArguments(
       case "cache":
         return ["--bind", source, path];
       case "allowWrite":
-        return pinsIn(path, mounts).flatMap((pin) => ["--ro-bind-try", pin, pin]).concat("--bind", source, path);
+        return pinsIn(path, mounts)
+          .flatMap((pin) => ["--ro-bind-try", pin, pin])
+          .concat("--bind", source, path);
       case "allowRead":
       case "denyWrite":
       case "redacted":
