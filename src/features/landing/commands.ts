@@ -1,3 +1,4 @@
+/** What each of the user's review and landing commands does in a session. */
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
@@ -5,8 +6,6 @@ import { describeOutcome, someOf, type LandingCommand } from "../../protocol/lan
 import { labelOf, type AgentNode } from "../../protocol/tree.js";
 import { afterLanding, commentsMessage } from "./messages.js";
 import { SessionLandings } from "./session-landings.js";
-
-/** What each of the user's review and landing commands does in a session. */
 
 type Handler<C> = (landings: SessionLandings, command: C) => Promise<void> | void;
 
