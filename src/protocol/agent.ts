@@ -108,3 +108,7 @@ export interface Verdict {
   verdict: "PASS" | "FAIL" | "PARTIAL";
   checks: { command: string; passed: boolean; finding: string }[];
 }
+
+export function strictestMode(modes: (PermissionMode | undefined)[]): PermissionMode | undefined {
+  return MODES_STRICTEST_FIRST.find((mode) => modes.includes(mode));
+}

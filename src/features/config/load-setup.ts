@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js";
 import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
 import { realPathOrSelf, type ConfigReader } from "./config-reader.js";
@@ -69,8 +69,21 @@ export async function loadSetup(
     hooks: layers.flatMap(({ hooks, source }) =>
       (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
     ),
+    configPaths: [...configPathsOf(reader), ...definitions.flatMap(({ file }) => file ?? [])],
     problems: inFileOrder(reader.problems),
   };
+}
+
+function configPathsOf(reader: ConfigReader): string[] {
+  const { project, above, userHome, skeinHome } = reader.folders;
+  const inClaudeFolder = ["settings.json", "settings.local.json", ".claude.json", "agents"];
+  return [
+    ...reader.claudeFolders().flatMap(({ folder }) => inClaudeFolder.map((name) => join(folder, name))),
+    ...[...above, project].map((folder) => join(folder, ".mcp.json")),
+    ...[".skein/settings.json", ".vscode/mcp.json", ".vscode/settings.json"].map((name) => join(project, name)),
+    join(skeinHome, "settings.json"),
+    join(userHome, ".claude.json"),
+  ];
 }
 
 async function hidingRules(

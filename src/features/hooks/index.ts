@@ -1,21 +1,13 @@
 import { relative, resolve } from "node:path";
-import type {
-  AgentHooks,
-  CallAdvice,
-  CallHooks,
-  Feature,
-  PromptHooks,
-  SessionContext,
-  ToolCall,
-} from "../../kernel/session/feature.js";
+import type { AgentHooks, CallAdvice, CallHooks, Feature, PromptHooks, SessionContext, ToolCall } from "../../kernel/session/feature.js";
 import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
 import { locate, placeOf } from "../../kernel/tools/place.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
 import { quoteWord } from "../../platform/process/shells.js";
-import { COORDINATOR, type Message } from "../../protocol/agent.js";
-import { findAgent, type AgentNode } from "../../protocol/tree.js";
+import { COORDINATOR, strictestMode, type Message } from "../../protocol/agent.js";
+import { findAgent, lineageOf, type AgentNode } from "../../protocol/tree.js";
 import { isRecord } from "../config/index.js";
 import { watchEdit } from "./edited-file.js";
 import { hooksFor, meetsRule } from "./matching.js";
@@ -167,7 +159,7 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
   /** Runs the matching hooks side by side, each distinct command once. */
   private async fire(trigger: HookTrigger): Promise<HookOutcome> {
     const { event, agent, subject, call } = trigger;
-    const chosen = new Map<string, { hook: Hook; isSure: boolean }>();
+    const chosen = new Map<string, { hook: Hook; mayAllow: boolean }>();
     for (const hook of hooksFor(this.session.setup.current, event, agent, subject)) {
       const met =
         hook.condition === undefined ||
@@ -175,19 +167,21 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
           ? await meetsRule(hook.condition, call, agent.cwd, this.session.env).catch(() => undefined)
           : false);
       const key = JSON.stringify([hook.command, hook.args, hook.shell, hook.folder]);
-      if (met !== false && !chosen.get(key)?.isSure) chosen.set(key, { hook, isSure: met === true });
+      // A definition's hook can only restrict, or its agent would have more rights than the parent.
+      const mayAllow = met === true && this.session.setup.current.hooks.includes(hook);
+      if (met !== false && !chosen.get(key)?.mayAllow) chosen.set(key, { hook, mayAllow });
     }
     if (chosen.size === 0) return {};
 
     const stdin = `${JSON.stringify(this.inputFor(trigger))}\n`;
     const signal = AbortSignal.any([this.closing.signal, ...(trigger.signal ? [trigger.signal] : [])]);
-    const outcomes = [...chosen.values()].map(async ({ hook, isSure }): Promise<HookOutcome> => {
+    const outcomes = [...chosen.values()].map(async ({ hook, mayAllow }): Promise<HookOutcome> => {
       const outcome = await this.run(hook, agent, stdin, signal).then(
         (exit) => outcomeOf(hook, exit),
         (error: unknown): HookOutcome => ({ notice: `${nameOf(hook)} could not run: ${messageOf(error)}` }),
       );
       if (outcome.notice && !signal.aborted) this.session.journal.notice("warning", outcome.notice);
-      return outcome.decision === "allow" && !isSure ? { ...outcome, decision: undefined } : outcome;
+      return outcome.decision === "allow" && !mayAllow ? { ...outcome, decision: undefined } : outcome;
     });
     const all = Promise.all(outcomes);
     this.running.add(all);
@@ -226,11 +220,12 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
 
   private inputFor({ event, agent, call, fields }: HookTrigger): Record<string, unknown> {
     const { journal, sessionId, cwd } = this.session;
+    const modes = agent ? lineageOf(journal.tree, agent.agentId).map((one) => one.permissionMode) : [];
     return {
       session_id: sessionId,
       cwd: agent?.cwd ?? cwd,
       hook_event_name: event,
-      permission_mode: agent?.permissionMode ?? journal.tree.permissionMode,
+      permission_mode: strictestMode([journal.tree.permissionMode, ...modes]),
       ...(agent?.parentId && { agent_id: agent.agentId, agent_type: agent.agentType }),
       ...(call &&
         agent && {

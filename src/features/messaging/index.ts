@@ -3,7 +3,7 @@ import { checkMessage, findRecipient } from "../../kernel/session/tasks.js";
 import type { HostContext } from "../../kernel/tools/tool.js";
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
-import { COORDINATOR, MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
+import { COORDINATOR, strictestMode } from "../../protocol/agent.js";
 import { findInTeam, memberOf, nameIn } from "../../protocol/team.js";
 import { lineageOf } from "../../protocol/tree.js";
 import { openSocketServer, sendToSession, type ExternalMessage, type SocketServer } from "./socket-server.js";
@@ -61,7 +61,7 @@ export class SessionMessaging implements Feature {
       readOnly ? "plan" : permissionMode,
     );
     const from = `uds:${tree.sessionId}`;
-    const outgoing = { id: `${agent.agentId}:${callId}`, from, text: message, mode: strictest(modes) };
+    const outgoing = { id: `${agent.agentId}:${callId}`, from, text: message, mode: strictestMode(modes) };
     return sendToSession(this.context.skeinHome, to.slice("uds:".length), outgoing);
   }
 
@@ -71,7 +71,7 @@ export class SessionMessaging implements Feature {
     const { sessionId, status, permissionMode } = journal.tree;
     checkMessage(text, setup.current.settings);
     // Without this check, an agent could have another session do what it may not do itself.
-    if (mode && strictest([mode, permissionMode]) !== permissionMode)
+    if (mode && strictestMode([mode, permissionMode]) !== permissionMode)
       throw new Error(
         `Session ${sessionId} is in ${permissionMode} mode, which allows more than your ${mode}.`,
       );
@@ -92,6 +92,4 @@ export class SessionMessaging implements Feature {
   }
 }
 
-function strictest(modes: PermissionMode[]): PermissionMode | undefined {
-  return MODES_STRICTEST_FIRST.find((mode) => modes.includes(mode));
-}
+

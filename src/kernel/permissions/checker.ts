@@ -27,6 +27,7 @@ export type RuleSource = (tree: Tree, agentId: string) => Promise<CompiledRule[]
 export class PermissionChecker {
   readonly ruleSources: RuleSource[] = [];
   private compiled?: { from: unknown[]; rules: Promise<CompiledRule[]> };
+  private readonly realConfigPaths = new WeakMap<Setup, Promise<string[]>>();
   private readonly realFolders = new Map<string, Promise<string>>();
 
   constructor(private readonly options: CheckerOptions) {}
@@ -67,6 +68,7 @@ export class PermissionChecker {
         outputDir: outputDir && (await this.real(outputDir)),
         skeinHome: await this.real(skeinHome),
         userHome: await this.real(this.options.userHome),
+        configPaths: await this.configPaths(setup),
       },
     };
   }
@@ -103,6 +105,13 @@ export class PermissionChecker {
       this.compiled = { from, rules: this.compile([...own, ...setup.rules], tree.cwd) };
     }
     return this.compiled.rules;
+  }
+
+  private configPaths(setup: Setup): Promise<string[]> {
+    const { configPaths = [] } = setup;
+    const real = this.realConfigPaths.get(setup) ?? Promise.all(configPaths.map((path) => this.options.disk.realPath(path)));
+    this.realConfigPaths.set(setup, real);
+    return real;
   }
 
   private compile(texts: RuleText[], cwd: string): Promise<CompiledRule[]> {

@@ -14,6 +14,8 @@ export interface PermissionRoots {
   outputDir?: string;
   skeinHome: string;
   userHome?: string;
+  /** Where the configuration really is. A symlink or CLAUDE_CONFIG_DIR can give it any name. */
+  configPaths?: string[];
 }
 
 export const PROTECTED_NAMES = [
@@ -68,7 +70,8 @@ export function isInProject({ project, additional }: PermissionRoots, path: stri
 
 /** Git's own files, and those that configure Skein or the editor: writing one can run code or widen rights. */
 export function isProtected(roots: PermissionRoots, path: string): boolean {
-  const { worktrees, checkout, skeinHome } = roots;
+  const { worktrees, checkout, skeinHome, configPaths = [] } = roots;
+  if (holder(configPaths, inCheckout(roots, path))) return true;
   if (!holder(worktrees, path) && isInside(skeinHome, path) && !isInside(skeinHome, checkout)) return true;
   return namesIn(roots, path).some(
     (name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"),

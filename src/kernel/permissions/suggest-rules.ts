@@ -81,17 +81,20 @@ export function suggestBroader(
   return label !== "" && rules.length > 0 ? { label, rules } : undefined;
 }
 
-function reviewable(all: string[]): string[] {
+function reviewable(all: (string | undefined)[]): string[] {
+  if (!all.every((rule) => rule !== undefined)) return [];
   const rules = [...new Set(all)];
   return rules.length <= MAX_RULES && rules.every((rule) => rule.length <= MAX_RULE_LENGTH) ? rules : [];
 }
 
-function ruleFor(op: Operation, { script, tool }: ResolvedCall, roots: PermissionRoots): string {
+function ruleFor(op: Operation, { script, tool }: ResolvedCall, roots: PermissionRoots): string | undefined {
   switch (op.kind) {
     case "read":
     case "write": {
       // A path rule for a folder would cover every file in it, for every tool.
       if (script !== undefined && op.kind === "read") return `Bash(${escapeWildcards(script)})`;
+      // One search of the home folder must not open everything in it, credentials included.
+      if (isCritical(roots, op.real)) return undefined;
       const pattern = patternFor(inCheckout(roots, op.real), roots.project);
       return `${op.kind === "read" ? "Read" : "Edit"}(${pattern})`;
     }

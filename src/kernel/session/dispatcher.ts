@@ -1,6 +1,6 @@
 import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
-import { COORDINATOR, type AgentSpec } from "../../protocol/agent.js";
+import { COORDINATOR, strictestMode, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
 import { resolveModel } from "../budget/models.js";
 import type { Definition } from "../setup/setup.js";
@@ -10,14 +10,7 @@ import { locate, type Place } from "../tools/place.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
 import type { Agents } from "./agents.js";
 import { isVerifier, listDefinitions } from "./built-in-agents.js";
-import {
-  checkDispatch,
-  DEFAULT_TYPE,
-  findDefinition,
-  routeDispatch,
-  type DispatchInput,
-  type Route,
-} from "./dispatch-rules.js";
+import { checkDispatch, DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./dispatch-rules.js";
 import type { NewAgent, SessionCore } from "./feature.js";
 import { checkMessage, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
@@ -196,7 +189,7 @@ export class Dispatcher {
         background,
         teammate: features.persistenceOf(route) !== undefined,
       }),
-      permissionMode: input.mode ?? definition?.permissionMode,
+      permissionMode: strictestMode([input.mode, definition?.permissionMode]),
       readOnly: definition?.readOnly ?? false,
       maxTurns: definition ? definition.maxTurns : settings.forkTurns,
       color: definition?.color,

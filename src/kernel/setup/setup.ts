@@ -136,6 +136,8 @@ export interface Setup {
   hooks: Hook[];
   /** The MCP servers that the session's agents share. */
   servers: McpServer[];
+  /** The files and folders that rights are loaded from. The gate protects wherever they really are. */
+  configPaths?: string[];
 }
 
 /** The setup that applies if there are no configuration files. */

@@ -46,7 +46,11 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
         .optional()
         .describe("For verification: the agents' branches to merge into its copy."),
     }),
-    access: (input) => [dispatcher.accessOf(input)],
+    access: (input) => [
+      dispatcher.accessOf(input),
+      // Starting an agent in a folder needs the same permission as `cd` to it.
+      ...(input.cwd === undefined ? [] : [{ kind: "read", path: input.cwd } as const]),
+    ],
     subject: ({ description }) => description,
     repeatable: true,
     dryRun: (input, context) => dispatcher.dryRun(input, context),
