@@ -80,7 +80,9 @@ function configPathsOf(reader: ConfigReader): string[] {
   return [
     ...reader.claudeFolders().flatMap(({ folder }) => inClaudeFolder.map((name) => join(folder, name))),
     ...[...above, project].map((folder) => join(folder, ".mcp.json")),
-    ...[".skein/settings.json", ".vscode/mcp.json", ".vscode/settings.json"].map((name) => join(project, name)),
+    ...[".skein/settings.json", ".vscode/mcp.json", ".vscode/settings.json"].map((name) =>
+      join(project, name),
+    ),
     join(skeinHome, "settings.json"),
     join(userHome, ".claude.json"),
   ];

@@ -91,5 +91,3 @@ export class SessionMessaging implements Feature {
     return `In session ${sessionId}, ${name} gets the message ${when}.`;
   }
 }
-
-

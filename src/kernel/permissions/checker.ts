@@ -109,7 +109,9 @@ export class PermissionChecker {
 
   private configPaths(setup: Setup): Promise<string[]> {
     const { configPaths = [] } = setup;
-    const real = this.realConfigPaths.get(setup) ?? Promise.all(configPaths.map((path) => this.options.disk.realPath(path)));
+    const real =
+      this.realConfigPaths.get(setup) ??
+      Promise.all(configPaths.map((path) => this.options.disk.realPath(path)));
     this.realConfigPaths.set(setup, real);
     return real;
   }

@@ -10,7 +10,14 @@ import { locate, type Place } from "../tools/place.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
 import type { Agents } from "./agents.js";
 import { isVerifier, listDefinitions } from "./built-in-agents.js";
-import { checkDispatch, DEFAULT_TYPE, findDefinition, routeDispatch, type DispatchInput, type Route } from "./dispatch-rules.js";
+import {
+  checkDispatch,
+  DEFAULT_TYPE,
+  findDefinition,
+  routeDispatch,
+  type DispatchInput,
+  type Route,
+} from "./dispatch-rules.js";
 import type { NewAgent, SessionCore } from "./feature.js";
 import { checkMessage, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";

@@ -41,7 +41,9 @@ describe("a child's rights", () => {
   const hooksThatRun = (command: string) => ({ PreToolUse: [{ hooks: [{ type: "command", command }] }] });
 
   it("are what a hook is told, and not the wider mode that the dispatch asked for", async () => {
-    const session = await bareSession({ ".claude/settings.json": { hooks: hooksThatRun("cat >&2; exit 2") } });
+    const session = await bareSession({
+      ".claude/settings.json": { hooks: hooksThatRun("cat >&2; exit 2") },
+    });
     session.agent("coordinator");
     const child = session.agent("any", { permissionMode: "bypassPermissions" });
     const advice = await hooksFeature(session.parts).calls!.beforeCall!(child, npmTest, never);
@@ -53,7 +55,8 @@ describe("a child's rights", () => {
     const decisionWith = async (files: Record<string, string | object>) => {
       const session = await bareSession(files);
       session.agent("coordinator");
-      return (await hooksFeature(session.parts).calls!.beforeCall!(session.agent("a"), npmTest, never))?.decision;
+      return (await hooksFeature(session.parts).calls!.beforeCall!(session.agent("a"), npmTest, never))
+        ?.decision;
     };
     const definition = agentFile("a", `hooks: ${JSON.stringify(hooks)}`);
     assert.equal(await decisionWith(definition), undefined);
@@ -78,7 +81,11 @@ describe("a configuration file", () => {
       ".claude/agent-memory/a/MEMORY.md": "allow",
     };
     for (const [file, decision] of Object.entries(expected))
-      assert.equal((await checkCall({ ...options, allow: [], ask: [], deny: [] }, "Write", file)).decision, decision, file);
+      assert.equal(
+        (await checkCall({ ...options, allow: [], ask: [], deny: [] }, "Write", file)).decision,
+        decision,
+        file,
+      );
   });
 });
 
