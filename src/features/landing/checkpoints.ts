@@ -1,7 +1,7 @@
 /** Snapshots of the user's checkout, one for each of their messages, which they can compare with and restore. */
 import { createHash, randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
-import { Journal } from "../../kernel/journal/journal.js";
+import type { Journal } from "../../kernel/journal/journal.js";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { Git } from "../../platform/git/git.js";

@@ -5,7 +5,7 @@ import type { Command } from "../../protocol/commands.js";
 import { describeOutcome, someOf, type LandingCommand } from "../../protocol/landing.js";
 import { labelOf, type AgentNode } from "../../protocol/tree.js";
 import { afterLanding, commentsMessage } from "./messages.js";
-import { SessionLandings } from "./session-landings.js";
+import type { SessionLandings } from "./session-landings.js";
 
 type Handler<C> = (landings: SessionLandings, command: C) => Promise<void> | void;
 

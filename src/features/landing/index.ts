@@ -1,4 +1,4 @@
-import { Gate } from "../../kernel/permissions/gate.js";
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Snapshot } from "../../kernel/session/worktrees-port.js";
 import { abortable } from "../../platform/async.js";

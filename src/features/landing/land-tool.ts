@@ -9,7 +9,7 @@ import type { LandingRequest } from "../../protocol/landing.js";
 import { checksOf, type Permits } from "./land.js";
 import { withoutLeftOut } from "./merge.js";
 import { landResult } from "./messages.js";
-import { SessionLandings } from "./session-landings.js";
+import type { SessionLandings } from "./session-landings.js";
 import { Refusal } from "./user-checkout.js";
 
 const input = z.object({

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Journal } from "../../kernel/journal/journal.js";
+import type { Journal } from "../../kernel/journal/journal.js";
 import type { Inboxes } from "../../kernel/session/feature.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Landing, LandingOutcome, LandingRequest, LandingStep } from "../../protocol/landing.js";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { Journal } from "../../kernel/journal/journal.js";
+import type { Journal } from "../../kernel/journal/journal.js";
 import { formatNotification } from "../../kernel/session/agent-endings.js";
 import type { SessionContext } from "../../kernel/session/feature.js";
 import { deferred, Semaphore, sleep } from "../../platform/async.js";
