@@ -151,7 +151,10 @@ describe("forks", () => {
       "Begin",
       byPrompt({
         Begin: [call("Agent", fork("Circle")), "Waiting."],
-        Circle: [call("TodoWrite", { todos: [] })],
+        // Each call differs, because an agent that repeats the same call is stopped much earlier.
+        Circle: [
+          ({ turns }) => call("TodoWrite", { todos: [{ content: `Step ${turns}`, status: "pending" }] }),
+        ],
       }),
       { api: { keepRequests: false } },
     );
