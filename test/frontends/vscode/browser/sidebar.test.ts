@@ -307,7 +307,7 @@ describe("the sidebar", function () {
     it("keeps a log, and exports every agent's conversation", async () => {
       await window.run("Skein: Show Log");
       await window.page
-        .locator(".output-view .view-line", { hasText: /completed,\s\$/ })
+        .locator(".output-view .view-line", { hasText: /completed,\sat\smost\s\$/ })
         .first()
         .waitFor();
       await window.run("View: Toggle Panel Visibility");
