@@ -306,16 +306,20 @@ describe("landing in a session", () => {
     const story = await afterJobs({ solo: [write("a.txt", "a\n"), "Done."] }, {}, { cwd: repository() });
     const started = join(folder(), "started");
     const branches = [branchOf(story, "solo")];
-    const landing = land(story, { branches, check: `touch ${started}; sleep 50` });
+    const landing = land(story, { branches, check: `pwd >${started}.cwd; touch ${started}; sleep 50` });
     await until(() => existsSync(started));
     await assert.rejects(story.session.send({ type: "land", branches }), /under way/);
     const { pid } = story.tree.processes[0]!;
     await story.session.send({ type: "cancelLanding" });
     assert.ok(!isRunning(pid));
     assert.match((await landing).reason, /cancelled/);
+    const scratch = readFileSync(`${started}.cwd`, "utf8").trim();
     assert.deepEqual(
-      [git(story.cwd, "status", "--porcelain"), git(story.cwd, "worktree", "list").split("\n").length],
-      ["", 2],
+      [
+        git(story.cwd, "status", "--porcelain"),
+        ...[scratch, story.agent("solo").worktree!.path].map(existsSync),
+      ],
+      ["", false, true],
     );
   });
 
