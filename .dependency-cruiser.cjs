@@ -52,7 +52,7 @@ module.exports = {
     rule(
       "only-adapters-import-the-sdk",
       { pathNot: "^src/(providers/anthropic|drivers/managed)/" },
-      { path: "@anthropic-ai/([a-z]+-)?sdk" },
+      { path: "@anthropic-ai/[a-z-]*sdk" },
     ),
   ],
   options: {
