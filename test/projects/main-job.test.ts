@@ -94,12 +94,15 @@ async function projectInUse() {
   return { cwd, env, assertLanded };
 }
 
-// The landing's check runs outside the sandbox, so it needs the user's consent.
-const SETTINGS = JSON.stringify({
-  checkCommand: CHECK,
-  permissionMode: "acceptEdits",
-  permissions: { allow: [`Bash(${CHECK})`] },
-});
+/** The landing's check runs outside the sandbox, so it needs an allow rule. */
+function saveSettings({ HOME, SKEIN_HOME }: Record<string, string | undefined>) {
+  writeFiles(SKEIN_HOME!, {
+    "settings.json": JSON.stringify({ checkCommand: CHECK, permissionMode: "acceptEdits" }),
+  });
+  writeFiles(HOME!, {
+    ".claude/settings.json": JSON.stringify({ permissions: { allow: [`Bash(${CHECK})`] } }),
+  });
+}
 
 describe("the main job on Next.js", () => {
   before(function () {
@@ -118,7 +121,7 @@ describe("the main job on Next.js", () => {
 
     const api = await standIn(byPrompt(roles));
     const all = { ...user(api, cwd).env, ...env };
-    writeFiles(all.SKEIN_HOME!, { "settings.json": SETTINGS });
+    saveSettings(all);
     const run = await launch(join(prefix, "bin/skein"), ["run", TASK], { cwd, env: all }).ended;
     assert.equal(run.code, 0, run.stderr);
     assertNoRejections(api);
@@ -132,7 +135,7 @@ describe("the main job on Next.js", () => {
       this.timeout(LONG_MS * 2);
       const { cwd, assertLanded } = await projectInUse();
       const { api, env } = window.editor;
-      writeFiles(env.SKEIN_HOME, { "settings.json": SETTINGS });
+      saveSettings(env);
       window.script(roles);
       await window.open(cwd);
       await window.setKey();
