@@ -51,7 +51,7 @@ describe("MCP servers", () => {
 
   it("keeps hundreds of tools out of the list, and finds only those that an agent may call", async () => {
     const { mcp, call, direct, coordinator, agent, use } = await start({ db: smallServer({ EXTRA: "300" }) });
-    assert.deepEqual(direct(), ["ToolSearch"]);
+    assert.deepEqual(direct(), ["ToolSearch", "CallTool"]);
     const [introduction] = await mcp.prompts!.firstMessage!(coordinator);
     assert.match(introduction!, /db has 308 tools/);
     assert.ok(introduction!.length < 2000);
@@ -133,7 +133,7 @@ describe("MCP servers", () => {
       { mute: smallServer({ MODE: "mute" }) },
       { mcpWaitMs: 1, mcpStartMs: 200 },
     );
-    assert.deepEqual(direct(), ["ToolSearch"]);
+    assert.deepEqual(direct(), ["ToolSearch", "CallTool"]);
     await until(() => /the limit mcpStartMs/.test(notices()));
     assert.deepEqual(journal.tree.processes, []);
   });
