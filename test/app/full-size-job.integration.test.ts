@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync, realpathSync, symlinkSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { DEMO_RULES, DEMO_TASK } from "../../src/stand-in/demo/demo.js";
 import { createSampleProject } from "../../src/stand-in/demo/sample-project.js";
@@ -88,6 +88,6 @@ describe("the job that Skein is built for", () => {
       [stateBefore, notes, typed],
     );
     assert.equal(git(cwd, "diff", "--name-only").split("\n").length, FILES);
-    assert.deepEqual([git(cwd, "worktree", "list").split("\n").length, git(cwd, "branch")], [1, "* main"]);
+    assert.deepEqual([[...folders].filter(existsSync), git(cwd, "branch")], [[cwd], "* main"]);
   });
 });

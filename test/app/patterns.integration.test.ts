@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fork, inBackground, notificationsIn, resultsOf, spawn } from "../support/dispatching.js";
-import { folder, git, repository } from "../support/scratch.js";
+import { folder, repository, worktreesIn } from "../support/scratch.js";
 import { Story } from "../support/session.js";
 import { byPrompt, call, calls, type Conversation } from "../support/stand-in.js";
 
@@ -180,7 +180,7 @@ describe("the six patterns", () => {
       names.map((name) => fileIn(story, `${name}.txt`)),
       ["together", "together", "together"],
     );
-    assert.equal(git(story.cwd, "worktree", "list").split("\n").length, 1);
+    assert.deepEqual(worktreesIn(story.options.env!.SKEIN_HOME!), []);
   });
 
   it("a chain of resumed agents: each takes up the other's answer with its own history", async () => {

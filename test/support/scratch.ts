@@ -1,5 +1,13 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -53,4 +61,12 @@ export async function until<T>(probe: () => T | Promise<T>, what = String(probe)
     await new Promise((resolve) => setTimeout(resolve, 10));
   }
   throw new Error(`Never happened: ${what}`);
+}
+
+/** The names of the worktrees that exist in a SKEIN_HOME, in any repository. It must have had one. */
+export function worktreesIn(skeinHome: string) {
+  const all = join(skeinHome, "worktrees");
+  return readdirSync(all).flatMap((key) =>
+    readdirSync(join(all, key)).filter((name) => existsSync(join(all, key, name, ".git"))),
+  );
 }

@@ -15,7 +15,7 @@ import { dirname, join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../../src/app/landing.js";
 import { describeOutcome, type LandingOutcome } from "../../../src/protocol/landing.js";
 import { landingProject, lines, onDisk } from "../../support/landing.js";
-import { folder, git, projectRoot, repository, writeFiles } from "../../support/scratch.js";
+import { folder, git, projectRoot, repository, worktreesIn, writeFiles } from "../../support/scratch.js";
 
 function expect<Status extends LandingOutcome["status"]>(outcome: LandingOutcome, status: Status) {
   assert.equal(outcome.status, status, JSON.stringify(outcome));
@@ -43,7 +43,7 @@ describe("landing in the working tree", () => {
       "c\n",
     ]);
     assert.deepEqual([readFileSync(join(dir, ".git/index")), git(dir, "rev-parse", "HEAD")], [index, head]);
-    assert.equal(git(dir, "worktree", "list").split("\n").length, 1);
+    assert.deepEqual(worktreesIn(options.env.SKEIN_HOME), []);
 
     writeFiles(dir, { "a.txt": lines() });
     expect(await landBranches(options, { branches }), "empty");

@@ -63,7 +63,6 @@ describe("an agent's worktree", () => {
     await session.feature.close?.();
     assert.ok(!existsSync(idle.path) && !existsSync(verifier.path));
     assert.equal(git(dir, "for-each-ref", "--format=%(refname)"), "refs/heads/main");
-    assert.equal(git(dir, "worktree", "list").split("\n").length, 1);
     assert.equal(textOf(outside, "precious"), "kept");
   });
 
