@@ -36,7 +36,7 @@ import { Tasks } from "../kernel/session/tasks.js";
 import { toolCallsWith } from "../kernel/session/tool-calls.js";
 import { sessionTools } from "../kernel/session/tools/index.js";
 import type { Settings } from "../kernel/setup/settings.js";
-import { placeOf, type Place } from "../kernel/tools/place.js";
+import { placeOf, type Place } from "../kernel/tools/working-folder.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import type { Session } from "../protocol/session.js";
 import type { Endpoint } from "../providers/anthropic/index.js";
@@ -122,13 +122,13 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
 
   // 4. Dispatch, and the session that front ends talk to.
   const tasks = new Tasks(journal, features, agents, commands);
-  const { combine } = landing;
+  const { snapshotWithBranches } = landing;
   const dispatcher = new Dispatcher({
     ...context,
     agents,
     tasks,
     worktrees,
-    combine,
+    snapshotWithBranches,
     isFolder,
     placeOf: place,
   });

@@ -13,7 +13,7 @@ import { parseRule } from "../../src/kernel/permissions/rules.js";
 import type { SessionContext } from "../../src/kernel/session/feature.js";
 import { defaultSettings, type Settings } from "../../src/kernel/setup/settings.js";
 import type { Setup } from "../../src/kernel/setup/setup.js";
-import type { Place } from "../../src/kernel/tools/place.js";
+import type { Place } from "../../src/kernel/tools/working-folder.js";
 import type { HostContext, HostTool } from "../../src/kernel/tools/tool.js";
 import type { Environment } from "../../src/platform/environment.js";
 import type { JournalEvent } from "../../src/protocol/events.js";

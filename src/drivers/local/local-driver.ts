@@ -51,10 +51,10 @@ export class LocalDriver implements Driver {
     const slot = new Slot(agentId === COORDINATOR ? undefined : this.slots, signal, onQueued);
     try {
       await slot.take();
-      // Otherwise a crash could leave a transcript or worktree under an id that the next agent is given.
+      // `agent.created` must be on disk first, or after a crash the next agent could get this id and its files.
       await pauses.flush(agentId, signal);
-      const news = await worktrees.prepare(agentId, signal);
-      if (news) inboxes.deliver(agentId, { kind: "note", text: news }, false);
+      const note = await worktrees.prepare(agentId, signal);
+      if (note) inboxes.deliver(agentId, { kind: "note", text: note }, false);
       for (const hooks of features.agents) await hooks.beforeRun?.(journal.agent(agentId), signal);
       return await this.launch(agentId, abandonCalls, slot, signal).catch((error: unknown) => {
         if (!(error instanceof RunnerLost) || signal.aborted || this.isolated.has(agentId)) throw error;
@@ -115,7 +115,7 @@ export class LocalDriver implements Driver {
       finish: ({ callId, result }) => calls.finish(callId, result),
       reminders: () => Promise.resolve(prompts.reminders(agentId)),
       stall: ({ reason }) => pauses.pause(agentId, reason, signal),
-      tell: (news) => this.onLoopEvent(agentId, news, requests),
+      tell: (event) => this.onLoopEvent(agentId, event, requests),
     };
     try {
       const onPlaced = (threadId: number): void => this.recordStart(agentId, threadId);
@@ -142,17 +142,17 @@ export class LocalDriver implements Driver {
     journal.record({ type: "agent.started", agentId, parentId, agentType, path, cwd, threadId });
   }
 
-  private onLoopEvent(agentId: string, news: LoopEvent, requests: AgentRequests): void {
+  private onLoopEvent(agentId: string, event: LoopEvent, requests: AgentRequests): void {
     const { journal } = this.deps;
-    switch (news.type) {
+    switch (event.type) {
       case "responding":
-        return requests.noteResponse(news.rateLimitResetMs);
+        return requests.noteResponse(event.rateLimitResetMs);
       case "stream":
-        return journal.show({ ...news, agentId });
+        return journal.show({ ...event, agentId });
       case "grew":
         return journal.show({ type: "transcript.grew", agentId });
       case "delivered":
-        return journal.record({ type: "message.delivered", agentId, ids: news.ids });
+        return journal.record({ type: "message.delivered", agentId, ids: event.ids });
       case "compacted":
         return journal.record({ type: "agent.compacted", agentId });
     }

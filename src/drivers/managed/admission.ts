@@ -7,7 +7,7 @@ import { COORDINATOR } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import { someOf } from "../../protocol/landing.js";
 import { definitionOf, type RemoteContext } from "./context.js";
-import { describeNetwork, reachesWeb } from "./environments.js";
+import { describeNetwork, reachesWeb } from "./shared-resources.js";
 import { REMOTE_TOOLS } from "./tool-calls.js";
 import { packProject, type PackedProject } from "./uploads.js";
 

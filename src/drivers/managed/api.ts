@@ -7,11 +7,11 @@ import type {
   SessionCreateParams,
   SessionUpdateParams,
 } from "@anthropic-ai/sdk/resources/beta/sessions/sessions";
-import { backoffMs } from "../../kernel/budget/pacing.js";
+import { backoffMs } from "../../kernel/budget/backoff.js";
 import { wellFormed } from "../../kernel/model/messages.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { sleep } from "../../platform/async.js";
-import { SharedResources, type AgentConfig } from "./environments.js";
+import { SharedResources, type AgentConfig } from "./shared-resources.js";
 import { parseEvent, totalsSchema, type ServiceEvent, type Totals } from "./events.js";
 import {
   ignoring,

@@ -11,7 +11,7 @@ import type { RemoteOutcome } from "../../protocol/remote.js";
 import { isLive, labelOf, type AgentNode } from "../../protocol/tree.js";
 import { Admission, refuse } from "./admission.js";
 import { ManagedAgentsApi } from "./api.js";
-import { sendToRemote } from "./bridge.js";
+import { sendToRemote } from "./send-message.js";
 import { clientFor, wantsSelfHosted } from "./client.js";
 import { hasExpired } from "./container.js";
 import { remoteSessionOf, type RemoteContext, type RemoteOptions } from "./context.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { BetaFileMetadata } from "@anthropic-ai/sdk/resources/beta/files";
 import { advanceBranch, commitWork } from "../../features/worktrees/index.js";
-import { backoffMs } from "../../kernel/budget/pacing.js";
+import { backoffMs } from "../../kernel/budget/backoff.js";
 import { sleep } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";

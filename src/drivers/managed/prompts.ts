@@ -6,7 +6,7 @@ import { element, head, oneLine, tail } from "../../platform/text.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { OPEN_COMMAND, PROJECT, SAVE_COMMAND } from "./container.js";
 import { definitionOf, type AttachedAgent, type RemoteContext } from "./context.js";
-import type { AgentConfig } from "./environments.js";
+import type { AgentConfig } from "./shared-resources.js";
 import working from "./remote.md";
 import { subjectOf } from "./tool-calls.js";
 

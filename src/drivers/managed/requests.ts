@@ -1,6 +1,6 @@
 import { APIError } from "@anthropic-ai/sdk/core/error";
 import * as z from "zod";
-import { backoffMs } from "../../kernel/budget/pacing.js";
+import { backoffMs } from "../../kernel/budget/backoff.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import { Semaphore, sleep } from "../../platform/async.js";
 import { oneLine } from "../../platform/text.js";

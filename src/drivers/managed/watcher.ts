@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { BetaManagedAgentsEventParams as EventParams } from "@anthropic-ai/sdk/resources/beta/sessions/events";
-import { backoffMs } from "../../kernel/budget/pacing.js";
+import { backoffMs } from "../../kernel/budget/backoff.js";
 import { abortable, deferred, sharedController, sleep } from "../../platform/async.js";
 import type { Message, WaitReason } from "../../protocol/agent.js";
 import type { RemoteOutcome, RemoteSession } from "../../protocol/remote.js";
@@ -8,7 +8,7 @@ import { budgetOf } from "./api.js";
 import { hasExpired, SAVE_COMMAND } from "./container.js";
 import { remoteSessionOf, type AttachedAgent } from "./context.js";
 import { CostShares, sharesPassCap } from "./cost-shares.js";
-import { toolsetOf } from "./environments.js";
+import { toolsetOf } from "./shared-resources.js";
 import { confirmationOf, userMessageOf, type ServiceEvent } from "./events.js";
 import { Confirmations, toolsToConfirm } from "./permissions.js";
 import { firstMessageOf } from "./prompts.js";

@@ -5,7 +5,7 @@ import type { Definition } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import { head } from "../../platform/text.js";
 import type { ConfigReader } from "./config-reader.js";
-import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./fields.js";
+import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./field-schemas.js";
 import { parseHooks } from "./hook-config.js";
 import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter, type Entry } from "./markdown-file.js";
 import { parseServer } from "./mcp-servers.js";

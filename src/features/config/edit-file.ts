@@ -6,7 +6,7 @@ import writeFileAtomic from "write-file-atomic";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { lock } from "../../platform/storage/lock.js";
-import { spelledLike } from "./fields.js";
+import { spelledLike } from "./field-schemas.js";
 
 const BOM = "\uFEFF";
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { oneLine } from "../../platform/text.js";
-import { argumentList, Fields, isRecord, oneOf, spelledLike, table, text } from "./fields.js";
+import { argumentList, Fields, isRecord, oneOf, spelledLike, table, text } from "./field-schemas.js";
 import type { KeyPath, ConfigSource } from "./config-reader.js";
 import { HOOK_EVENTS, type Hook, type HookEvent, type Problem } from "../../kernel/setup/setup.js";
 

@@ -6,7 +6,7 @@ import {
   type Node,
   type ParseError,
 } from "jsonc-parser";
-import { Fields, plain } from "./fields.js";
+import { Fields, plain } from "./field-schemas.js";
 import { UnreadableFile, type KeyPath, type ConfigReader, type Scope } from "./config-reader.js";
 
 /** A duplicate of one of these keys would hide the first, and the restrictions in it. */

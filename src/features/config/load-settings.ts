@@ -6,7 +6,7 @@ import { UsageError } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import { unreadable, type ConfigReader, type Scope } from "./config-reader.js";
-import { isRecord, type Fields } from "./fields.js";
+import { isRecord, type Fields } from "./field-schemas.js";
 import { parseJson } from "./json-file.js";
 import {
   parseClaudeSettings,

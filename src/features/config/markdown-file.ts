@@ -1,5 +1,5 @@
 import { UnreadableFile, type ConfigReader, type Scope } from "./config-reader.js";
-import { Fields, isRecord, plain, spelledLike } from "./fields.js";
+import { Fields, isRecord, plain, spelledLike } from "./field-schemas.js";
 
 /** The first of two entries with one key counts. A blank one is absent. */
 export function fieldsOf(file: string, entries: Entry[], scope: Scope, reader: ConfigReader): Fields {

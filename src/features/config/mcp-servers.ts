@@ -12,7 +12,17 @@ import {
   type KeyPath,
   type Scope,
 } from "./config-reader.js";
-import { argumentList, Fields, flag, isRecord, oneOf, table, text, texts, variables } from "./fields.js";
+import {
+  argumentList,
+  Fields,
+  flag,
+  isRecord,
+  oneOf,
+  table,
+  text,
+  texts,
+  variables,
+} from "./field-schemas.js";
 import { parseJson } from "./json-file.js";
 import { overriding } from "./markdown-file.js";
 

@@ -12,7 +12,7 @@ import type { Hook, RuleText } from "../../kernel/setup/setup.js";
 import type { PermissionMode } from "../../protocol/agent.js";
 import type { ConfigReader, ConfigSource, KeyPath } from "./config-reader.js";
 import { modelNamed } from "./definition-file.js";
-import { Fields, flag, oneOf, table, text, texts, variables } from "./fields.js";
+import { Fields, flag, oneOf, table, text, texts, variables } from "./field-schemas.js";
 import { parseHooks } from "./hook-config.js";
 import { parseServerLists, type ServerLists } from "./mcp-servers.js";
 

@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Skill } from "../../kernel/setup/setup.js";
 import { oneLine } from "../../platform/text.js";
 import type { ConfigReader, Scope } from "./config-reader.js";
-import { flag, text } from "./fields.js";
+import { flag, text } from "./field-schemas.js";
 import { fieldsOf, isMarkdown, loadEach, overriding, parseFrontMatter } from "./markdown-file.js";
 
 const HARMLESS = ["license", "metadata", "version", "author", "compatibility", "tags"];

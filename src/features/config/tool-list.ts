@@ -1,5 +1,5 @@
 import { TOOL_NAMES } from "../../kernel/permissions/rules.js";
-import { spelledLike } from "./fields.js";
+import { spelledLike } from "./field-schemas.js";
 
 /** Old names, and what they are called now. */
 export const OLD_NAMES = new Map([

@@ -1,6 +1,6 @@
 import { createHash, type Hash } from "node:crypto";
 import { join, relative } from "node:path";
-import { locate } from "../../kernel/tools/place.js";
+import { locate } from "../../kernel/tools/working-folder.js";
 import type { LoopContext, ToolResult } from "../../kernel/tools/tool.js";
 import { isInside } from "../../platform/paths.js";
 import { head } from "../../platform/text.js";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Gate } from "../../kernel/permissions/gate.js";
-import { locate } from "../../kernel/tools/place.js";
+import { locate } from "../../kernel/tools/working-folder.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { isInside } from "../../platform/paths.js";
 import { oneLine } from "../../platform/text.js";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Gate } from "../../kernel/permissions/gate.js";
-import { locate } from "../../kernel/tools/place.js";
+import { locate } from "../../kernel/tools/working-folder.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import type { Environment } from "../../platform/environment.js";
 import { findReadable, MAX_FILES, shownPath } from "./find-readable.js";

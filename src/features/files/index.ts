@@ -1,6 +1,6 @@
 import { Gate } from "../../kernel/permissions/gate.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
-import { locate, placeOf } from "../../kernel/tools/place.js";
+import { locate, placeOf } from "../../kernel/tools/working-folder.js";
 import type { LoopTool } from "../../kernel/tools/tool.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { diagnosticsTool, type Diagnose } from "./diagnostics-tool.js";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { locate } from "../../kernel/tools/place.js";
+import { locate } from "../../kernel/tools/working-folder.js";
 import { defineLoopTool, type LoopContext, type ToolResult } from "../../kernel/tools/tool.js";
 import { head } from "../../platform/text.js";
 import { plural } from "../../protocol/format.js";

@@ -9,7 +9,7 @@ import type {
   ToolCall,
 } from "../../kernel/session/feature.js";
 import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
-import { locate, placeOf } from "../../kernel/tools/place.js";
+import { locate, placeOf } from "../../kernel/tools/working-folder.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";

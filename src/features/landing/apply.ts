@@ -6,7 +6,7 @@ import { hasBytesOf } from "../../platform/git/snapshot.js";
 import { differences, nulTerminated, stage, withIndex, type Difference } from "../../platform/git/trees.js";
 import { clearIfDead, lock } from "../../platform/storage/lock.js";
 import { someOf } from "../../protocol/landing.js";
-import { refuseMidOperation, refuseObstacles } from "./refusals.js";
+import { refuseMidOperation, refuseObstacles } from "./preconditions.js";
 import {
   dropEntry,
   findLanding,
@@ -94,7 +94,7 @@ export async function apply(checkout: UserCheckout, change: Change, undone?: Sto
 
     entry = { version: 1, ...change, written: false, steps, folders };
     await writeEntry(folder, entry);
-    if (change.kind === "landing") await holdCommits(checkout, change);
+    if (change.kind === "landing") await protectFromGc(checkout, change);
     // Deletions go first, since a folder may replace a file of the same name.
     const deletions = steps.filter((step) => !step.new);
     for (const { path, old, new: fingerprint } of [...deletions, ...steps.filter((step) => step.new)]) {
@@ -112,7 +112,7 @@ export async function apply(checkout: UserCheckout, change: Change, undone?: Sto
 }
 
 /** Creates one ref that protects every commit which an undo needs from `git gc`. */
-async function holdCommits({ git }: UserCheckout, { id, before, after, works }: Change): Promise<void> {
+async function protectFromGc({ git }: UserCheckout, { id, before, after, works }: Change): Promise<void> {
   const held = new Set([before, after, ...works.flatMap(({ base, tip }) => [base, tip])]);
   const commit = await git.commitTree(`${after}^{tree}`, [...held], "Undo point");
   await git.run(["update-ref", undoRef(id), commit]);
@@ -220,13 +220,14 @@ async function prepare(
     await indexed.run(refresh, { tolerate: [1] });
     return indexed.fields(["diff-files", "-z", "--name-only"]);
   });
-  const moved: string[] = [];
+  const changedSinceSnapshot: string[] = [];
   for (const path of differing) {
     const [mode, blob = ""] = changes.find((change) => change.path === path)?.old?.split(" ") ?? [];
     const isExecutable = (((await statPath(top, path))?.stats.mode ?? 0) & 0o100) !== 0;
-    if (isExecutable !== (mode === "100755") || !(await hasBytesOf(join(top, path), blob))) moved.push(path);
+    if (isExecutable !== (mode === "100755") || !(await hasBytesOf(join(top, path), blob)))
+      changedSinceSnapshot.push(path);
   }
-  if (moved.length > 0) throw new FilesChanged(moved);
+  if (changedSinceSnapshot.length > 0) throw new FilesChanged(changedSinceSnapshot);
   return { steps, folders };
 }
 

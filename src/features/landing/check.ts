@@ -94,28 +94,28 @@ export async function checkMerged(
 ): Promise<LandingOutcome | { status: "passed"; doubt?: string }> {
   const installs = await installsBetween(checkout, check.installed, result);
   const changes = await changesBetween(checkout.git, check.installed, result);
-  const { failure: together, doubt } = await tryCommit(checkout, check, result, installs, changes);
-  if (!together) return { status: "passed", doubt };
-  const isInstall = installs.length > 0 && !check.commands.includes(together.command);
+  const { failure: fullFailure, doubt } = await tryCommit(checkout, check, result, installs, changes);
+  if (!fullFailure) return { status: "passed", doubt };
+  const isInstall = installs.length > 0 && !check.commands.includes(fullFailure.command);
   // The shell did not find the package manager, which is no branch's fault.
-  if (isInstall && together.exitCode === NOT_FOUND)
+  if (isInstall && fullFailure.exitCode === NOT_FOUND)
     throw new Refusal(
-      `The work changes dependencies, and \`${together.command}\` cannot run: ${together.output}`,
+      `The work changes dependencies, and \`${fullFailure.command}\` cannot run: ${fullFailure.output}`,
     );
 
   check.onStep("blaming");
   // A later command may need the work, as a new test does, and would fail without it for that reason alone.
-  const commands = check.commands.slice(0, check.commands.indexOf(together.command) + 1);
+  const commands = check.commands.slice(0, check.commands.indexOf(fullFailure.command) + 1);
   const retry = { ...check, commands, onStep: () => undefined };
-  const again = async (commit = result): Promise<Failure | undefined> => {
+  const failureAt = async (commit = result): Promise<Failure | undefined> => {
     const needed = await installsAt(checkout, check, commit, installs);
     return (await tryCommit(checkout, retry, commit, needed, changes)).failure;
   };
-  const { culprit, command, output } = await blame(works.length, together, {
-    first: (count) => again(commits[count]),
+  const { culprit, command, output } = await blame(works.length, fullFailure, {
+    first: (count) => failureAt(commits[count]),
     async alone(index) {
       const alone = await mergeInOrder(checkout.git, commits[0] ?? result, works.slice(index, index + 1));
-      return alone.conflict ? undefined : again(alone.result);
+      return alone.conflict ? undefined : failureAt(alone.result);
     },
   });
   const work = culprit && works[culprit.index];
@@ -212,11 +212,11 @@ interface Blame extends Failure {
 }
 
 /** Given that `count` branches fail together, finds one whose joining turns a pass into a failure. */
-export async function blame(count: number, together: Failure, trials: Trials): Promise<Blame> {
-  if (await trials.first(0)) return together;
+export async function blame(count: number, fullFailure: Failure, trials: Trials): Promise<Blame> {
+  if (await trials.first(0)) return fullFailure;
   let passes = 0;
   let fails = count;
-  let failure = together;
+  let failure = fullFailure;
   while (fails - passes > 1) {
     const middle = (passes + fails) >> 1;
     const found = await trials.first(middle);

@@ -4,7 +4,7 @@ import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import { describeOutcome, someOf, type LandingCommand } from "../../protocol/landing.js";
 import { labelOf, type AgentNode } from "../../protocol/tree.js";
-import { afterLanding, commentsMessage } from "./messages.js";
+import { afterLanding, commentsMessage } from "./agent-messages.js";
 import type { SessionLandings } from "./session-landings.js";
 
 type Handler<C> = (landings: SessionLandings, command: C) => Promise<void> | void;

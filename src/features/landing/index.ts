@@ -32,7 +32,7 @@ interface LandingInputs extends Pick<SessionContext, "journal" | "setup" | "inbo
 
 const READING_TOOLS = new Set(["Read", "Grep", "Glob"]);
 
-/** `combine` gives a verifier the user's checkout with some branches merged in. It rejects on a conflict. */
+/** `snapshotWithBranches` gives a verifier the user's checkout with some branches merged in. It rejects on a conflict. */
 export function openLanding({
   journal,
   setup,
@@ -44,7 +44,7 @@ export function openLanding({
   unsavedFiles,
 }: LandingInputs): {
   feature: Feature;
-  combine: (branches: string[]) => Promise<Snapshot>;
+  snapshotWithBranches: (branches: string[]) => Promise<Snapshot>;
 } {
   const options = {
     cwd,
@@ -66,7 +66,7 @@ export function openLanding({
       handle: (command) => handleCommand(open, command),
       ...(landings && hooksFor(landings)),
     },
-    async combine(branches) {
+    async snapshotWithBranches(branches) {
       const { checkout } = open();
       return { base: (await previewMerge(checkout, branches)).tip, from: checkout.top };
     },

@@ -2,13 +2,13 @@ import { join } from "node:path";
 import * as z from "zod";
 import type { Gate } from "../../kernel/permissions/gate.js";
 import type { Access } from "../../kernel/tools/access.js";
-import type { Place } from "../../kernel/tools/place.js";
+import type { Place } from "../../kernel/tools/working-folder.js";
 import { defineHostTool, type HostContext, type HostTool } from "../../kernel/tools/tool.js";
 import { differences } from "../../platform/git/trees.js";
 import type { LandingRequest } from "../../protocol/landing.js";
-import { checksOf, type Permits } from "./land.js";
+import { checksOf, type LandingPermissions } from "./land.js";
 import { withoutLeftOut } from "./merge.js";
-import { landResult } from "./messages.js";
+import { landResult } from "./agent-messages.js";
 import type { SessionLandings } from "./session-landings.js";
 import { Refusal } from "./user-checkout.js";
 
@@ -33,23 +33,26 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
     paths: paths.map((path) => join(open().checkout.top, path)),
   });
 
-  function permitsFor({ branches }: LandInput, { agent: { agentId }, place, signal }: HostContext): Permits {
-    const clearedPaths = new Set(listed.get(JSON.stringify(branches)));
-    const clearedCommands = new Set<string>();
-    const clear = async (access: Access): Promise<void> => {
+  function permissionsFor(
+    { branches }: LandInput,
+    { agent: { agentId }, place, signal }: HostContext,
+  ): LandingPermissions {
+    const allowedPaths = new Set(listed.get(JSON.stringify(branches)));
+    const allowedCommands = new Set<string>();
+    const authorize = async (access: Access): Promise<void> => {
       const permission = await gate.authorize({ agentId, tool: "Land", accesses: [access] }, signal);
       if (!permission.allowed) throw new Refusal(permission.reason);
     };
     return {
       async permit(command) {
-        if (!clearedCommands.has(command)) await clear(shell(command, place));
-        clearedCommands.add(command);
+        if (!allowedCommands.has(command)) await authorize(shell(command, place));
+        allowedCommands.add(command);
       },
       // The merge follows the user's renames, so it can reach files that no branch names.
       async permitFiles(paths) {
-        const extra = paths.filter((path) => !clearedPaths.has(path));
-        if (extra.length > 0) await clear(files(extra));
-        for (const path of extra) clearedPaths.add(path);
+        const extra = paths.filter((path) => !allowedPaths.has(path));
+        if (extra.length > 0) await authorize(files(extra));
+        for (const path of extra) allowedPaths.add(path);
       },
     };
   }
@@ -75,7 +78,7 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
     },
     subject: ({ branches }) => branches.join(" "),
     async run(call, context) {
-      const outcome = await open().land(requestOf(call), permitsFor(call, context), context.signal);
+      const outcome = await open().land(requestOf(call), permissionsFor(call, context), context.signal);
       const count = outcome.status === "landed" ? outcome.files.length : undefined;
       const isError = outcome.status !== "landed" && outcome.status !== "empty";
       return { text: landResult(outcome), isError, view: { count } };
@@ -83,7 +86,7 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
   });
 }
 
-/** Only the user may replace or skip their check, so the model's is an addition to it. */
+/** The model's check runs after the user's. Only the user may replace or skip their own. */
 const requestOf = ({ branches, check }: LandInput): LandingRequest => ({ branches, addedCheck: check });
 
 /**

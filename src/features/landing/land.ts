@@ -10,11 +10,11 @@ import { apply, recoverInterrupted, withCheckoutLock } from "./apply.js";
 import { checkMerged, type Check } from "./check.js";
 import { installsToOffer } from "./installs.js";
 import { keepUntracked, mergeInOrder, unresolvedIn, warnOfDroppedEdits, withoutLeftOut } from "./merge.js";
-import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./refusals.js";
+import { refuseBranchName, refuseMidOperation, refuseObstacles } from "./preconditions.js";
 import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
 
 /** The permission checks of a landing that the coordinator makes. Each rejects if permission is denied. */
-export interface Permits {
+export interface LandingPermissions {
   /** Asked before an install or a build runs. */
   permit?(command: string): Promise<void>;
   /** Asked before these files change. Paths are from the top of the checkout. */
@@ -22,7 +22,7 @@ export interface Permits {
 }
 
 interface LandingOptions
-  extends Omit<LandingRequest, "branches">, Permits, Pick<Check, "run" | "onStep" | "signal"> {
+  extends Omit<LandingRequest, "branches">, LandingPermissions, Pick<Check, "run" | "onStep" | "signal"> {
   landingId: string;
   works: BranchWork[];
 }
@@ -64,7 +64,7 @@ export async function land(checkout: UserCheckout, options: LandingOptions): Pro
   const merged = await mergeInOrder(git, start, works);
   if (merged.conflict) return merged.conflict;
   const changes = await differences(git, start, merged.result);
-  if (changes.length === 0) return withWarnings(await nothingNew(checkout, options.works, trimmed));
+  if (changes.length === 0) return withWarnings(await endEmptyLanding(checkout, options.works, trimmed));
   // The user should hear of obstacles before a long check. `apply` looks for them again.
   if (toBranch === undefined) await refuseObstacles(checkout, changes);
   await options.permitFiles?.(changes.map(({ path }) => path));
@@ -102,7 +102,7 @@ export async function land(checkout: UserCheckout, options: LandingOptions): Pro
     if (differs) await options.permitFiles?.((await differences(git, now, result)).map(({ path }) => path));
     const comparison = await checkout.compare(now, result);
     if (comparison.files.length === 0)
-      return withWarnings(await nothingNew(checkout, options.works, trimmed));
+      return withWarnings(await endEmptyLanding(checkout, options.works, trimmed));
     const offer = await installsToOffer(checkout, now, result);
     const dropped = await warnOfDroppedEdits(git, comparison);
     await checkout.refuseChanged(options.works);
@@ -115,7 +115,7 @@ export async function land(checkout: UserCheckout, options: LandingOptions): Pro
 }
 
 /** An empty landing cannot be undone, so it must not remove a worktree that holds the only copy of left-out files. */
-async function nothingNew(
+async function endEmptyLanding(
   checkout: UserCheckout,
   whole: BranchWork[],
   trimmed: BranchWork[],

@@ -7,9 +7,9 @@ import { recoverInterrupted } from "./apply.js";
 import { ChangeTracker } from "./change-tracker.js";
 import { checkRunner } from "./check.js";
 import { Checkpoints } from "./checkpoints.js";
-import { checksOf, land, type Permits } from "./land.js";
+import { checksOf, land, type LandingPermissions } from "./land.js";
 import { mergeIntoWorktree } from "./merge.js";
-import { faultIn, sendBackMessage } from "./messages.js";
+import { faultIn, sendBackMessage } from "./agent-messages.js";
 import { outcomeAfterCrash, recordOutsideChanges } from "./reconcile-journal.js";
 import { undo } from "./undo.js";
 import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
@@ -61,15 +61,19 @@ export class SessionLandings {
     }
   }
 
-  /** The coordinator's landing has `permits`. The user's has none, because it needs no permission. */
-  land(request: LandingRequest, permits?: Permits, signal?: AbortSignal): Promise<LandingOutcome> {
+  /** The coordinator's landing has `permissions`. The user's has none, because it needs no permission. */
+  land(
+    request: LandingRequest,
+    permissions?: LandingPermissions,
+    signal?: AbortSignal,
+  ): Promise<LandingOutcome> {
     return this.oneAtATime(signal, async (signal) => {
       const { journal, checkout } = this;
       const records = await checkout.find(request.branches);
       const branches = [...new Set(records.map(({ branch }) => branch))];
       const landingId = randomUUID();
       const checks = checksOf(request, checkout);
-      const by = permits ? "coordinator" : "user";
+      const by = permissions ? "coordinator" : "user";
       journal.record({ type: "landing.started", landingId, by, ...request, branches, ...checks });
 
       const run = checkRunner(checkout.options, journal);
@@ -80,7 +84,7 @@ export class SessionLandings {
       try {
         await journal.flush();
         works = await checkout.landable(branches);
-        outcome = await land(checkout, { ...request, ...permits, landingId, works, run, onStep, signal });
+        outcome = await land(checkout, { ...request, ...permissions, landingId, works, run, onStep, signal });
       } catch (error) {
         const reason = signal.aborted ? "The landing was cancelled." : messageOf(error);
         outcome = { status: "refused", reason };

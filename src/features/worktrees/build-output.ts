@@ -15,7 +15,7 @@ import {
   isUnder,
   listTree,
   type Entry,
-} from "./files.js";
+} from "./large-folders.js";
 import { withMovedPackages, type Move } from "./moved-paths.js";
 
 export interface OutputPlan {

@@ -16,14 +16,14 @@ import {
   link,
   listTree,
   makeFolder,
-} from "./files.js";
-import { copyGeneratedHooks, copyHookTools } from "./hook-tools.js";
+} from "./large-folders.js";
+import { copyGeneratedHooks, copyHookTools } from "./git-hooks.js";
 import { ignoredAmong, ignoredIn, stampIgnored } from "./ignored-files.js";
 import { inspect, keepStrayCommits } from "./inspect.js";
 import { environmentIn, type Move } from "./moved-paths.js";
 import { findPythonInstalls, type PythonInstalls } from "./python.js";
 import { isScratch, type SharedPackage, type WorktreeRecord } from "./records.js";
-import { setAsideLateFiles, setAsideOf } from "./set-aside.js";
+import { setAsideLateFiles, setAsideOf } from "./removed-worktree-files.js";
 import { WorktreeStore } from "./store.js";
 import { fillSubmodules, submodulesOf } from "./submodules.js";
 

@@ -19,7 +19,7 @@ import {
   listTree,
   removeFolder,
   type Entry,
-} from "./files.js";
+} from "./large-folders.js";
 import type { Move } from "./moved-paths.js";
 import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
 

@@ -9,7 +9,7 @@ import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
 import { findRepository, type Repository } from "../../platform/git/repository.js";
 import { isInside } from "../../platform/paths.js";
-import { AgentDirectory } from "./agent-directory.js";
+import { AgentDirectory } from "./agent-git-directory.js";
 import { moved, type Move } from "./moved-paths.js";
 import { Records, type WorktreeRecord } from "./records.js";
 

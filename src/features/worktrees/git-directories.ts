@@ -9,9 +9,9 @@ import writeFileAtomic from "write-file-atomic";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout, Repository } from "../../platform/git/repository.js";
-import { AgentDirectory } from "./agent-directory.js";
-import { configText, type BorrowedConfig } from "./borrowed-config.js";
-import { exists } from "./files.js";
+import { AgentDirectory } from "./agent-git-directory.js";
+import { configText, type BorrowedConfig } from "./git-config.js";
+import { exists } from "./large-folders.js";
 import { aheadRef, baseRef, discardRef, headRef, heldRef } from "./names.js";
 
 /** Folders in a git directory that are git's or Skein's. Any other is a tool's, such as git-crypt's keys. */

@@ -4,7 +4,7 @@ import { copyFile, lstat, mkdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { unlessMissing } from "../../platform/errors.js";
-import type { AgentDirectory } from "./agent-directory.js";
+import type { AgentDirectory } from "./agent-git-directory.js";
 import type { Git } from "../../platform/git/git.js";
 
 /**

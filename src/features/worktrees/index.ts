@@ -9,7 +9,7 @@ import { Git } from "../../platform/git/git.js";
 import { refuseIgnored } from "../../platform/git/repository.js";
 import { homesOf } from "../config/index.js";
 import { gateDisk } from "../permissions/index.js";
-import { worktreeCallHooks } from "./call-hooks.js";
+import { worktreeCallHooks } from "./tool-call-hooks.js";
 import { variablesOf } from "./create.js";
 import { worktreeOwnerOf } from "./names.js";
 import { SessionWorktrees, type RunSetup } from "./session-worktrees.js";

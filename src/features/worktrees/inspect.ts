@@ -4,11 +4,11 @@ import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import { findWork, type AgentWork } from "./agent-work.js";
 import { untouchedOutput } from "./build-output.js";
 import { stampDependencies } from "./dependencies.js";
-import { exists } from "./files.js";
+import { exists } from "./large-folders.js";
 import { changedOutsideGit, ignoredWork, isGenerated } from "./ignored-files.js";
 import { headRef, leftRefs } from "./names.js";
 import { providedIn, type WorktreeRecord } from "./records.js";
-import { finishPuttingBack, setAsideOf } from "./set-aside.js";
+import { finishPuttingBack, setAsideOf } from "./removed-worktree-files.js";
 import { WorktreeStore } from "./store.js";
 import type { WorktreeRefs } from "./worktree-git.js";
 

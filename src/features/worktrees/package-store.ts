@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Semaphore } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
 import type { DependencyPlan, Package } from "./dependency-plan.js";
-import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./files.js";
+import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./large-folders.js";
 
 const COPIES_AT_ONCE = 3;
 const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;

@@ -5,7 +5,7 @@ import { batched } from "../../platform/batched.js";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
 import type { Repository } from "../../platform/git/repository.js";
 import { lock } from "../../platform/storage/lock.js";
-import type { Refs } from "./agent-directory.js";
+import type { Refs } from "./agent-git-directory.js";
 import { aheadRef, baseRef, BRANCH_FOLDER, branchOf, headRef, heldRef } from "./names.js";
 
 /** The refs of the user's repository. Callers share one listing, and must not change it. */

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { isAlive } from "../../platform/process/identity.js";
 import { clearDeadIn } from "../../platform/storage/lock.js";
 import { someOf } from "../../protocol/landing.js";
-import { exists, isUnder, removeFolder } from "./files.js";
+import { exists, isUnder, removeFolder } from "./large-folders.js";
 import { workUnder } from "./ignored-files.js";
 import {
   changedIgnored,
@@ -17,7 +17,7 @@ import {
 } from "./inspect.js";
 import { baseRef, discardRef, headRef } from "./names.js";
 import { isBusy, isScratch, type WorktreeRecord } from "./records.js";
-import { lateFiles, setAsideLateFiles, setAsideOf } from "./set-aside.js";
+import { lateFiles, setAsideLateFiles, setAsideOf } from "./removed-worktree-files.js";
 import { WorktreeStore } from "./store.js";
 
 /** Deletes the folder, the branch and the record, for good. */

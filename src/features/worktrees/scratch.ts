@@ -4,7 +4,7 @@ import { thisProcess } from "../../platform/process/identity.js";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
 import { builtPackages, outdatedFile, outdatedPackages, untouchedOutput } from "./build-output.js";
 import { createWorktree, markReady, variablesOf } from "./create.js";
-import { exists, isUnder, removeFolder } from "./files.js";
+import { exists, isUnder, removeFolder } from "./large-folders.js";
 import type { PythonInstalls } from "./python.js";
 import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";

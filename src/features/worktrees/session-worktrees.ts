@@ -13,7 +13,7 @@ import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { createWorktree, markReady, variablesOf } from "./create.js";
 import { areInPlace, sharesPackages, unsharePackages } from "./dependencies.js";
-import { exists } from "./files.js";
+import { exists } from "./large-folders.js";
 import { committedTip, commitWork, describeLeftOut, isProvenUnchanged } from "./inspect.js";
 import {
   agentsSharingFolder,
@@ -25,7 +25,7 @@ import {
 } from "./names.js";
 import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";
-import { finishPuttingBack } from "./set-aside.js";
+import { finishPuttingBack } from "./removed-worktree-files.js";
 import { resolveLinks, WorktreeStore } from "./store.js";
 
 /** Runs the `worktreeSetup` command for an agent. */
@@ -47,8 +47,8 @@ export class SessionWorktrees implements WorktreesPort {
   private readonly inUse = new Map<string, WorktreeRecord>();
   /** The slugs whose records may name this process as their owner. */
   private readonly claimed = new Set<string>();
-  /** The run in which each agent was last settled. Its end is recorded only after that. */
-  private readonly settledIn = new Map<string, number>();
+  /** The run in which `settle` was last called for each agent. That comes before its `agent.ended`. */
+  private readonly savedInRun = new Map<string, number>();
   private readonly snapshotWarnings = new Set<string>();
   private hasSnapshots = false;
 
@@ -68,7 +68,7 @@ export class SessionWorktrees implements WorktreesPort {
   }
 
   async prepare(agentId: string, signal: AbortSignal): Promise<string | undefined> {
-    this.settledIn.delete(agentId);
+    this.savedInRun.delete(agentId);
     const owner = worktreeOwnerOf(this.journal.tree, agentId);
     if (owner) return this.enter(owner, owner.name ?? owner.description, signal);
     const { cwd } = this.journal.agent(agentId);
@@ -82,10 +82,10 @@ export class SessionWorktrees implements WorktreesPort {
     const { tree } = this.journal;
     const owner = worktreeOwnerOf(tree, agentId);
     if (!owner) return undefined;
-    // Of the agents that share a worktree, the last to end settles it.
-    this.settledIn.set(agentId, this.journal.agent(agentId).runs);
+    // Of the agents that share a worktree, the last to end commits its work.
+    this.savedInRun.set(agentId, this.journal.agent(agentId).runs);
     const isInUse = [owner, ...agentsSharingFolder(tree, owner.agentId)].some(
-      (agent) => agent.state !== "ended" && this.settledIn.get(agent.agentId) !== agent.runs,
+      (agent) => agent.state !== "ended" && this.savedInRun.get(agent.agentId) !== agent.runs,
     );
     // Shared packages that the last command moved would otherwise be kept as the agent's own files.
     await this.readOnlyFor(agentId).catch(() => undefined);

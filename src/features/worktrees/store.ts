@@ -14,9 +14,9 @@ import {
 import { takeSnapshot, type CheckoutSnapshot } from "../../platform/git/snapshot.js";
 import { isInside } from "../../platform/paths.js";
 import type { FileChange, LeftBehind } from "../../protocol/landing.js";
-import { borrowConfig } from "./borrowed-config.js";
+import { borrowConfig } from "./git-config.js";
 import { createWorktree, markReady, scanCheckout } from "./create.js";
-import { exists } from "./files.js";
+import { exists } from "./large-folders.js";
 import { findRoot } from "./find-root.js";
 import { GitDirectories } from "./git-directories.js";
 import {
@@ -34,7 +34,7 @@ import { isBusy, isScratch, Records, type WorktreeRecord } from "./records.js";
 import { RepositoryRefs } from "./refs.js";
 import { archiveWorktree, cleanUpAfterCrash, deleteSessionLeftovers, type DeletedFiles } from "./remove.js";
 import { createScratch, Scratch } from "./scratch.js";
-import { finishPuttingBack } from "./set-aside.js";
+import { finishPuttingBack } from "./removed-worktree-files.js";
 import { WorktreeGit } from "./worktree-git.js";
 
 export interface WorktreeInfo extends WorktreeRecord {

@@ -7,7 +7,7 @@ import { configurationCommands, showRules } from "./commands/configuration.js";
 import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
 import { initProject } from "./commands/init.js";
 import { beginFromNpmStart, launchCommands } from "./commands/sessions.js";
-import { registerCommands } from "./commands/table.js";
+import { registerCommands } from "./commands/register.js";
 import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
@@ -18,7 +18,7 @@ import {
   removeGoneWorktreeFolder,
   WORKTREE_REMOVALS,
 } from "./review/worktree-folders.js";
-import { steeringCommands } from "./session/agent-commands.js";
+import { steeringCommands } from "./session/steering-commands.js";
 import { exportSession } from "./session/export.js";
 import { logEvents } from "./session/log.js";
 import { WindowSessions } from "./session/window-sessions.js";

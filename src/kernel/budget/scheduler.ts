@@ -4,7 +4,7 @@ import type { Journal } from "../journal/journal.js";
 import type { Settlement } from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type RequestSize } from "./cap.js";
-import { Pacing } from "./pacing.js";
+import { Pacing } from "./backoff.js";
 import { chargeFor, hasPrice, costAgainstCap } from "./prices.js";
 
 export interface Grant {

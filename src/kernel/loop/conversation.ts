@@ -13,7 +13,7 @@ import {
   type Turn,
 } from "../model/messages.js";
 import type { Frame, ModelRequest, Position } from "../model/model.js";
-import { RepeatDetector } from "./repeats.js";
+import { RepeatDetector } from "./repeat-detector.js";
 import { resultBlock, type Opening, type Reply, type TranscriptRecord } from "./transcript.js";
 
 /** The start of the text that gives a fork its rules. */

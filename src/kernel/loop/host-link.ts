@@ -1,6 +1,6 @@
 import type { Message } from "../../protocol/agent.js";
 import type { AdmitRequest, Credentials, Settlement } from "../model/model.js";
-import type { Place } from "../tools/place.js";
+import type { Place } from "../tools/working-folder.js";
 import type { Amendment, OutputLimits, ToolResult } from "../tools/tool.js";
 import type { Opening } from "./transcript.js";
 
@@ -67,7 +67,7 @@ export interface HostLink {
   reminders(): Promise<string[]>;
   /** Pauses the agent, as when its transcript cannot be written. Resolves when the user lets it go on. */
   stall(params: { reason: string }): Promise<void>;
-  tell(news: LoopEvent): void;
+  tell(event: LoopEvent): void;
 }
 
 export type RequestLink = Pick<HostLink, "admit" | "settle" | "tell">;

@@ -32,7 +32,7 @@ export interface LoopDependencies {
 
 interface Loop extends ToolContext {
   model: ModelProvider;
-  /** Doubled after each cut-off. */
+  /** Doubled each time that a reply is cut off at this limit. */
   maxTokens: number;
 }
 
@@ -43,20 +43,20 @@ interface Loop extends ToolContext {
 export async function runLoop(
   launch: Launch,
   host: HostLink,
-  world: LoopDependencies,
+  deps: LoopDependencies,
   signal: AbortSignal,
 ): Promise<Outcome> {
   let transcript: OpenTranscript | undefined;
   try {
     transcript = await OpenTranscript.open(
       launch.agentId,
-      world.transcripts,
+      deps.transcripts,
       host,
-      world.conversations.take(launch.agentId),
+      deps.conversations.take(launch.agentId),
     );
     if (launch.abandonCalls) abandonCalls(transcript);
-    const outcome = await converse({
-      ...world,
+    const outcome = await runTurns({
+      ...deps,
       launch,
       host,
       transcript,
@@ -65,7 +65,7 @@ export async function runLoop(
     });
     // The conversation is cached only here, where all of it is known to be on disk.
     const { conversation, offset } = transcript;
-    if (launch.wakesOften) world.conversations.put(launch.agentId, { conversation, offset });
+    if (launch.wakesOften) deps.conversations.put(launch.agentId, { conversation, offset });
     return outcome;
   } catch (error) {
     const text = transcript?.conversation.lastText ?? "";
@@ -75,7 +75,7 @@ export async function runLoop(
   }
 }
 
-async function converse(loop: Loop): Promise<Outcome> {
+async function runTurns(loop: Loop): Promise<Outcome> {
   const { transcript, launch, signal } = loop;
   const { conversation } = transcript;
   for (let turns = 0; ; turns++) {
@@ -97,7 +97,7 @@ async function converse(loop: Loop): Promise<Outcome> {
       await takeMessages(loop, false);
     }
 
-    keep(loop, await nextAnswer(loop));
+    recordReply(loop, await nextAnswer(loop));
   }
 }
 
@@ -119,7 +119,7 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
   const { conversation } = transcript;
   let isFull = shouldCompact(conversation, launch);
   for (const repairs = new Set<string>(); ;) {
-    if (isFull) await startAfresh(loop);
+    if (isFull) await compactHistory(loop);
     const { reportedTokens, added } = conversation;
     const room = Math.max(replyRoom(launch), launch.model.contextTokens - likelyTokens(conversation));
     const attempt = await ask(loop, conversation.request, {
@@ -161,7 +161,7 @@ function repairFor(
   return { type: "detach", note: `[Left out, because the service could not read it: ${message}]` };
 }
 
-async function startAfresh(loop: Loop): Promise<void> {
+async function compactHistory(loop: Loop): Promise<void> {
   const { transcript, launch, host } = loop;
   const { conversation } = transcript;
   transcript.write(
@@ -173,7 +173,7 @@ async function startAfresh(loop: Loop): Promise<void> {
   host.tell({ type: "compacted" });
 }
 
-function keep(loop: Loop, { content, stopReason, explanation, usage }: Answer): void {
+function recordReply(loop: Loop, { content, stopReason, explanation, usage }: Answer): void {
   if (stopReason === "max_tokens") loop.maxTokens = Math.min(loop.maxTokens * 2, loop.launch.model.maxTokens);
   const blocks = replayableBlocks(isUsable(stopReason) ? content : [{ type: "text", text: textOf(content) }]);
   loop.transcript.write({

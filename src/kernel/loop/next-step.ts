@@ -1,5 +1,5 @@
 import type { Conversation } from "./conversation.js";
-import type { RepeatDetector } from "./repeats.js";
+import type { RepeatDetector } from "./repeat-detector.js";
 
 const MOST_CUT_OFFS = 6;
 

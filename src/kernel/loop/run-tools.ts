@@ -71,8 +71,8 @@ async function runCall(
     result = { text: messageOf(error), isError: true };
   }
   // The hashes are recorded at once, because the next call of this turn may edit the same file.
-  for (const [path, stamp] of Object.entries(result.known ?? {})) known.set(path, stamp);
+  for (const [path, hash] of Object.entries(result.known ?? {})) known.set(path, hash);
   const amendment = await host.finish({ callId, result: { ...result, attachments: undefined } });
-  for (const [path, stamp] of Object.entries(amendment?.known ?? {})) known.set(path, stamp);
+  for (const [path, hash] of Object.entries(amendment?.known ?? {})) known.set(path, hash);
   return { ...result, ...amendment };
 }

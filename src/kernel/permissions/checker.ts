@@ -3,7 +3,7 @@ import type { PermissionRequest } from "../../protocol/requests.js";
 import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { RuleText, Setup } from "../setup/setup.js";
 import type { Access } from "../tools/access.js";
-import { placeOf } from "../tools/place.js";
+import { placeOf } from "../tools/working-folder.js";
 import { decide, type AgentRights, type Decision, type ResolvedCall } from "./decide.js";
 import { withContents, type Lookups } from "./folder-contents.js";
 import { fileOperation, type Operation } from "./operations.js";

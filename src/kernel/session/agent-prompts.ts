@@ -18,7 +18,7 @@ import type { Opening } from "../loop/transcript.js";
 import type { Frame } from "../model/model.js";
 import type { Definition } from "../setup/setup.js";
 import { canWork, mayCall } from "../tools/filter.js";
-import type { Place } from "../tools/place.js";
+import type { Place } from "../tools/working-folder.js";
 import { listDefinitions } from "./built-in-agents.js";
 import { findDefinition } from "./dispatch-rules.js";
 import type { Feature, SessionCore } from "./feature.js";

@@ -217,7 +217,7 @@ export class Agents implements Inboxes {
     });
     const run: Run = { controller, done, isEnding: false, isWoken: false };
     this.runs.set(agentId, run);
-    // Nobody waits for an agent that a message has resumed.
+    // An ended agent's Agent call has already returned, so its next report must go as a notification.
     if (!isLive(agent)) this.moveToBackground(agentId);
     if (!halt && (agent.state !== "queued" || journal.tree.status !== "running"))
       journal.record({ type: "agent.state", agentId, state: "queued" });

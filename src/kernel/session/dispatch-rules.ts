@@ -54,8 +54,8 @@ export function routeDispatch(input: DispatchInput, context: RouteContext): Rout
   if (input.subagent_type === undefined && isCoordinator && !isDelegating && context.forks)
     return { path: "fork" };
   const wantsBackground = input.run_in_background || definition.background || isDelegating;
-  const mayDetach = context.background && !context.callerIsPersistent;
-  return { path: wantsBackground && mayDetach ? "background" : "foreground", definition };
+  const mayRunInBackground = context.background && !context.callerIsPersistent;
+  return { path: wantsBackground && mayRunInBackground ? "background" : "foreground", definition };
 }
 
 export function findDefinition(definitions: readonly Definition[], type: string): Definition {

@@ -6,7 +6,7 @@ import { resolveModel } from "../budget/models.js";
 import type { Definition } from "../setup/setup.js";
 import type { Access } from "../tools/access.js";
 import { coordinatorTools, filterTools } from "../tools/filter.js";
-import { locate, type Place } from "../tools/place.js";
+import { locate, type Place } from "../tools/working-folder.js";
 import type { HostContext, ToolResult } from "../tools/tool.js";
 import type { Agents } from "./agents.js";
 import { isVerifier, listDefinitions } from "./built-in-agents.js";
@@ -27,7 +27,7 @@ interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settin
   tasks: Tasks;
   worktrees: WorktreesPort;
   /** Makes a snapshot of the user's checkout with these branches merged in. */
-  combine: (branches: string[]) => Promise<Snapshot>;
+  snapshotWithBranches: (branches: string[]) => Promise<Snapshot>;
   isFolder: (path: string) => Promise<boolean>;
   placeOf: (agentId: string) => Place;
 }
@@ -92,7 +92,7 @@ export class Dispatcher {
 
   /** A dry run: throws if the dispatch would be refused. */
   async dryRun(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
-    if (this.madeEarlier(input, context)) return;
+    if (this.findChildOfCall(input, context)) return;
     this.route(input, context.agent);
     this.checkLimits(input, context.agent);
     await this.folderFor(input, context.agent);
@@ -105,7 +105,7 @@ export class Dispatcher {
     checkDispatch(journal.tree, parent, name, settings(), reserved);
   }
 
-  private madeEarlier(
+  private findChildOfCall(
     { prompt }: DispatchInput,
     { agent, callId }: Pick<HostContext, "agent" | "callId">,
   ): AgentNode | undefined {
@@ -118,14 +118,14 @@ export class Dispatcher {
   async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
     const { journal, tasks, agents, features } = this.deps;
     const { agent: caller, settings, signal } = context;
-    const earlier = this.madeEarlier(input, context);
+    const earlier = this.findChildOfCall(input, context);
     const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
 
-    const isOver = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
-    if (!isOver()) context.yieldSlot();
-    const mayDetach = settings.background && !features.persistenceOf(caller);
+    const isDoneWaiting = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
+    if (!isDoneWaiting()) context.yieldSlot();
+    const mayRunInBackground = settings.background && !features.persistenceOf(caller);
     const tree = await tasks
-      .until(isOver, mayDetach ? settings.backgroundAfterMs : Infinity, signal)
+      .until(isDoneWaiting, mayRunInBackground ? settings.backgroundAfterMs : Infinity, signal)
       .catch((error: unknown) => {
         const text = `${messageOf(error)} ${agentId} was stopped with it. SendMessage would resume it with its history.`;
         return { stopped: text };
@@ -227,14 +227,14 @@ export class Dispatcher {
     definition: Definition | undefined,
     cwd: string,
   ): Promise<AgentSpec["isolation"]> {
-    const { worktrees, combine } = this.deps;
+    const { worktrees, snapshotWithBranches } = this.deps;
     const throwaway = definition !== undefined && isVerifier(definition);
     if (input.branches?.length) {
       if (!throwaway)
         throw new Error(
           '"branches" is for the verification agent. To go on with an agent\'s work, send it a message.',
         );
-      return { ...(await combine(input.branches)), throwaway };
+      return { ...(await snapshotWithBranches(input.branches)), throwaway };
     }
     return this.getsWorktree(input, definition)
       ? { ...(await worktrees.snapshot(cwd)), throwaway }

@@ -49,9 +49,10 @@ interface SessionDeps extends Pick<
 export class LiveSession implements Session {
   private closing: Promise<void> | undefined;
   private capCheck: NodeJS.Immediate | undefined;
-  /** Features may take a while over a message. Messages still arrive in order, and none undoes a later stop. */
-  private readonly messageTurns = new Semaphore(1);
-  private stops = 0;
+  /** Keeps messages in order while the features' `beforeUserMessage` hooks run. */
+  private readonly messageQueue = new Semaphore(1);
+  /** A message that was sent before a stop, and is delivered after it, must not restart the agent. */
+  private stopCount = 0;
 
   constructor(private readonly deps: SessionDeps) {
     if (!deps.interactive) deps.journal.subscribe(() => this.watchCap());
@@ -94,7 +95,7 @@ export class LiveSession implements Session {
       case "interrupt":
         return agents.interrupt();
       case "stop":
-        if ((command.taskId ?? COORDINATOR) === COORDINATOR) this.stops++;
+        if ((command.taskId ?? COORDINATOR) === COORDINATOR) this.stopCount++;
         if (this.tree.agents.length > 0)
           await tasks.stop(command.taskId ?? COORDINATOR, "Stopped by the user.");
         return;
@@ -148,13 +149,13 @@ export class LiveSession implements Session {
     if (!images?.length || text.trim()) checkMessage(text, setup.current.settings);
     const agent =
       to === undefined || to === COORDINATOR ? dispatcher.coordinator() : findRecipient(this.tree, to);
-    const { stops } = this;
-    await this.messageTurns.run(async () => {
+    const { stopCount } = this;
+    await this.messageQueue.run(async () => {
       let message: Message = { id: randomUUID(), kind: "user", text, context, images };
       for (const hooks of features.agents)
         message = (await hooks.beforeUserMessage?.(agent, message)) ?? message;
       this.checkOpen();
-      const wakes = stops === this.stops;
+      const wakes = stopCount === this.stopCount;
       agents.deliver(agent.agentId, message, wakes);
       if (wakes) this.resumeAll();
     });

@@ -6,7 +6,7 @@ import type { CallReply, CallRequest } from "../loop/host-link.js";
 import { Gate } from "../permissions/gate.js";
 import type { Access } from "../tools/access.js";
 import { mayCall } from "../tools/filter.js";
-import { locate, type Place } from "../tools/place.js";
+import { locate, type Place } from "../tools/working-folder.js";
 import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
 import { haltOf, type SessionCore } from "./feature.js";
@@ -36,7 +36,7 @@ interface Call {
   input: unknown;
   subject: string;
   hasStarted: boolean;
-  /** It began before a crash, and nobody knows what it did. */
+  /** It began before a crash, so its effects are unknown. */
   wasCutOff: boolean;
   /** Its tool is known, and is safe to run twice. */
   repeatable?: boolean;
@@ -57,7 +57,7 @@ class ToolCalls {
   private readonly runningInLoop = new Map<string, Call>();
   private readonly open = new Set<Call>();
   private readonly busy = new Set<Promise<unknown>>();
-  /** File stamps from this run's results. Those in a request lack the earlier calls of the same turn. */
+  /** File hashes from this run's results. A request's own `known` misses the earlier calls of the same turn. */
   private readonly known: Record<string, string> = {};
 
   constructor(
@@ -126,8 +126,8 @@ class ToolCalls {
     // 2. Wait for the earlier calls that must go first, then run the features' hooks.
     let place = deps.placeOf(agentId);
     let accesses = await accessesOf(tool, input, place);
-    const touches = accesses.filter(({ kind }) => kind !== "read" && kind !== "dispatch");
-    const changes = touches.length > 0 && !(await gate.changesNothing(touches));
+    const sideEffects = accesses.filter(({ kind }) => kind !== "read" && kind !== "dispatch");
+    const changes = sideEffects.length > 0 && !(await gate.changesNothing(sideEffects));
     await abortable(turn.wait(changes || tool.ordered === true), signal);
 
     const proposed = { callId: call.callId, tool: call.tool, input: call.input };
@@ -144,7 +144,7 @@ class ToolCalls {
     const writes = accesses.flatMap((access) => (access.kind === "write" ? access.path : []));
 
     // 3. Pass the permission gate, which may ask the user.
-    const opinion = advice.decision && {
+    const hookDecision = advice.decision && {
       decision: advice.decision,
       reason: advice.reason ?? "A hook said so.",
     };
@@ -158,7 +158,7 @@ class ToolCalls {
         await this.dryRun(tool, input, place, request);
         for (const path of writes) await deps.locks.checkSaved(path);
       },
-      advice: opinion,
+      advice: hookDecision,
     };
     const permission = await gate.authorize(gateCall, signal, () => this.setActivity(call, "asking"));
     if (!permission.allowed) throw new Error(permission.reason);

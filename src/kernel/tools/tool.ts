@@ -5,7 +5,7 @@ import type { AgentNode } from "../../protocol/tree.js";
 import type { Attachment } from "../model/messages.js";
 import type { Access } from "../tools/access.js";
 import type { Settings } from "../setup/settings.js";
-import type { Place } from "./place.js";
+import type { Place } from "./working-folder.js";
 
 /** A tool may also throw: the model then gets the error's message. */
 export interface ToolResult {

@@ -8,7 +8,7 @@ import {
   hostsOf,
   isContained,
   reachesWeb,
-} from "../../../src/drivers/managed/environments.js";
+} from "../../../src/drivers/managed/shared-resources.js";
 import { labelFor, type ServiceEvent } from "../../../src/drivers/managed/events.js";
 import { canLeaveProject, toolsToAsk } from "../../../src/drivers/managed/permissions.js";
 import { EventRecorder } from "../../../src/drivers/managed/recorder.js";

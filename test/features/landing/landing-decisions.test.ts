@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { blame } from "../../../src/features/landing/check.js";
 import { installsFor } from "../../../src/features/landing/install-commands.js";
-import { commentsMessage } from "../../../src/features/landing/messages.js";
+import { commentsMessage } from "../../../src/features/landing/agent-messages.js";
 import { checkFromScripts } from "../../../src/features/init/read-project.js";
 import { folder } from "../../support/scratch.js";
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { compareBranches, landBranches, undoLanding } from "../../../src/app/landing.js";
 import { land } from "../../../src/features/landing/land.js";
 import { UserCheckout } from "../../../src/features/landing/user-checkout.js";
-import { setAsideOf } from "../../../src/features/worktrees/set-aside.js";
+import { setAsideOf } from "../../../src/features/worktrees/removed-worktree-files.js";
 import { defaultSettings } from "../../../src/kernel/setup/settings.js";
 import { COORDINATOR } from "../../../src/protocol/agent.js";
 import { describeOutcome } from "../../../src/protocol/landing.js";

@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { delimiter, join } from "node:path";
 import fc from "fast-check";
-import { mayChangeDependencies } from "../../../src/features/worktrees/call-hooks.js";
+import { mayChangeDependencies } from "../../../src/features/worktrees/tool-call-hooks.js";
 import { agentSuffix, slugIn, slugOf } from "../../../src/features/worktrees/names.js";
 import { editableProject } from "../../support/python.js";
 import { folder, git, projectRoot, repository, writeFiles } from "../../support/scratch.js";

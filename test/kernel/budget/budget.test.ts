@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { fitAttempt } from "../../../src/kernel/budget/cap.js";
 import { listPrice, plainId } from "../../../src/kernel/budget/price-lookup.js";
 import { resolveAliases, resolveModel, traitsOf } from "../../../src/kernel/budget/models.js";
-import { Pacing } from "../../../src/kernel/budget/pacing.js";
+import { Pacing } from "../../../src/kernel/budget/backoff.js";
 import { chargeFor, costAgainstCap, worstCase } from "../../../src/kernel/budget/prices.js";
 import { defaultSettings as settings } from "../../../src/kernel/setup/settings.js";
 import { costOf, findModel, MODEL_IDS } from "../../../src/stand-in/messages/models.js";

@@ -4,7 +4,7 @@ import { listDefinitions } from "../../../src/kernel/session/built-in-agents.js"
 import { CallOrder } from "../../../src/kernel/session/concurrency.js";
 import { routeDispatch, type RouteContext } from "../../../src/kernel/session/dispatch-rules.js";
 import { faultInVerdict } from "../../../src/kernel/session/tools/structured-output.js";
-import { locate } from "../../../src/kernel/tools/place.js";
+import { locate } from "../../../src/kernel/tools/working-folder.js";
 import { head, tail } from "../../../src/platform/text.js";
 
 const seed = 7;

@@ -4,7 +4,7 @@ import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import { API_KEY_SECRET, type Project } from "../window/project.js";
 import { Refusal, showConfirmation } from "../window/reporter.js";
-import type { Commands } from "./table.js";
+import type { Commands } from "./register.js";
 
 interface Item extends vscode.QuickPickItem {
   revoke?: () => Promise<void>;

@@ -5,7 +5,7 @@ import { mentionOf } from "../sidebar/mentions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import type { Project } from "../window/project.js";
 import { Refusal } from "../window/reporter.js";
-import type { Commands } from "./table.js";
+import type { Commands } from "./register.js";
 
 interface Fix {
   document: vscode.TextDocument;

@@ -8,7 +8,7 @@ import { isEngineError, loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 import { escapeLinks, Refusal } from "../window/reporter.js";
 import type { Storage } from "../window/storage.js";
-import type { Commands } from "./table.js";
+import type { Commands } from "./register.js";
 
 function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({

@@ -2,7 +2,7 @@ import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
 import type { Comparison, FileChange } from "../../../protocol/landing.js";
 import { findAgent, labelOf } from "../../../protocol/tree.js";
-import { pickAgent } from "../session/agent-commands.js";
+import { pickAgent } from "../session/steering-commands.js";
 import type { SessionCommands } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";

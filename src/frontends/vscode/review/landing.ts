@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import { plural } from "../../../protocol/format.js";
 import { someOf, type Checkpoint, type LandingRequest } from "../../../protocol/landing.js";
 import { labelOf, type Tree } from "../../../protocol/tree.js";
-import { itemFor, pickAgent } from "../session/agent-commands.js";
+import { itemFor, pickAgent } from "../session/steering-commands.js";
 import type { SessionCommands } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";

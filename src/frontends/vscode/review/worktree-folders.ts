@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { sleep } from "../../../platform/async.js";
-import { pickAgent } from "../session/agent-commands.js";
+import { pickAgent } from "../session/steering-commands.js";
 import type { EditorSession } from "../session/editor-session.js";
 import { isWorktreeFolder } from "../window/project.js";
 import { Refusal } from "../window/reporter.js";

@@ -2,7 +2,7 @@
 import { join, relative, sep } from "node:path";
 import * as z from "zod";
 import type { CallHooks } from "../../kernel/session/feature.js";
-import { locate, placeOf } from "../../kernel/tools/place.js";
+import { locate, placeOf } from "../../kernel/tools/working-folder.js";
 import { isInside } from "../../platform/paths.js";
 import { someOf } from "../../protocol/landing.js";
 import { ignoredAmong, isGenerated, newIgnoredWork } from "./ignored-files.js";

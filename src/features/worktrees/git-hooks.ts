@@ -3,8 +3,8 @@ import { constants, copyFile, cp, readdir, readFile, stat } from "node:fs/promis
 import { dirname, join, posix } from "node:path";
 import { asArgument } from "../../platform/git/changes.js";
 import type { Checkout } from "../../platform/git/repository.js";
-import { AgentDirectory } from "./agent-directory.js";
-import { exists, makeFolder } from "./files.js";
+import { AgentDirectory } from "./agent-git-directory.js";
+import { exists, makeFolder } from "./large-folders.js";
 import { ignoredAmong } from "./ignored-files.js";
 
 /** The files in which hook managers keep their commands. */
