@@ -51,7 +51,7 @@ module.exports = {
     ),
     rule(
       "only-adapters-import-the-sdk",
-      { pathNot: "^src/(providers/anthropic|drivers/managed)/" },
+      { pathNot: "^src/(providers/anthropic|drivers/managed|stand-in/managed)/" },
       { path: "@anthropic-ai/[a-z-]*sdk" },
     ),
   ],

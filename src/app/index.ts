@@ -21,7 +21,16 @@ export type { EditorLink, SessionOptions } from "./options.js";
 export type { ProjectOptions } from "../kernel/setup/setup.js";
 export { prepareInit, type ProjectTrial } from "../features/init/index.js";
 export * from "./landing.js";
-export * from "../features/config/index.js";
+export {
+  createAgentFile,
+  homesOf,
+  openSetup,
+  settingsJsonSchema,
+  trustFolder,
+  UnreadableFile,
+  type OpenSetup,
+  type SetupOptions,
+} from "../features/config/index.js";
 export { probeEndpoint } from "./doctor.js";
 export { MissingKey } from "./project.js";
 export {
