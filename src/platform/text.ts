@@ -1,3 +1,5 @@
+
+
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** At most `bytes` of UTF-8 from the start, cut between characters. */
@@ -29,7 +31,7 @@ export function oneLine(text: string, bytes = 200): string {
   return Buffer.byteLength(line) <= bytes ? line : `${head(line, bytes)}…`;
 }
 
-export function escapeXml(text: string): string {
+function escapeXml(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
@@ -59,4 +61,10 @@ export class Tail {
   get text(): string {
     return tail(this.kept, this.bytes);
   }
+}
+
+
+/** One word for a POSIX shell, whatever the text holds. */
+export function quoteWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
 }

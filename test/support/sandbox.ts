@@ -29,7 +29,7 @@ export function needsSandbox(test: { skip(): never }) {
 }
 
 /** A PATH on which these shell lines run before bubblewrap does. */
-export function pathWithBubblewrapAfter(lines: string) {
+function pathWithBubblewrapAfter(lines: string) {
   const dir = folder({ bwrap: `#!/bin/sh\n${lines}\nPATH=\${PATH#*:} exec bwrap "$@"\n` });
   chmodSync(join(dir, "bwrap"), 0o755);
   return `${dir}${delimiter}${process.env.PATH}`;

@@ -75,7 +75,7 @@ export const finishHash = (hash: Hash): string => hash.digest("base64url");
 export const contentHash = (content: Buffer): string => finishHash(startHash().update(content));
 
 /** Throws unless the agent has read exactly this content, at this path or in a checkout that its worktree copies. */
-export function assertKnown(
+function assertKnown(
   path: string,
   content: Buffer,
   { known, place: { worktree } }: Pick<LoopContext, "known" | "place">,

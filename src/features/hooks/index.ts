@@ -1,19 +1,11 @@
 import { relative, resolve } from "node:path";
-import type {
-  AgentHooks,
-  CallAdvice,
-  CallHooks,
-  Feature,
-  PromptHooks,
-  SessionContext,
-  ToolCall,
-} from "../../kernel/session/feature.js";
+import type { AgentHooks, CallAdvice, CallHooks, Feature, PromptHooks, SessionContext, ToolCall } from "../../kernel/session/feature.js";
 import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
-import { locate, placeOf } from "../../kernel/tools/working-folder.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
+import { locate, placeOf } from "../../kernel/tools/working-folder.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
-import { quoteWord } from "../../platform/process/shells.js";
+import { quoteWord } from "../../platform/text.js";
 import { COORDINATOR, strictestMode, type Message } from "../../protocol/agent.js";
 import { findAgent, lineageOf, type AgentNode } from "../../protocol/tree.js";
 import { isRecord } from "../config/index.js";

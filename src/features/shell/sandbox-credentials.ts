@@ -43,7 +43,7 @@ export function userNpmrc(env: Environment, home: string): string {
 }
 
 /** A package manager's settings without their tokens and passwords. */
-export function withoutLogins(text: string): string {
+function withoutLogins(text: string): string {
   return text.replace(SECRET_LINE, "").replace(/(:\/\/)[^\s/]*@/g, "$1");
 }
 

@@ -13,7 +13,7 @@ import {
 } from "../../protocol/team.js";
 import { findAgent, isLive, type AgentNode, type Tree } from "../../protocol/tree.js";
 
-export const MAX_TASKS = 1000;
+const MAX_TASKS = 1000;
 
 const subject = z.string().min(1).max(200);
 const description = z.string().max(16_000).optional();

@@ -3,7 +3,7 @@ import { isAbsolute, join, resolve } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import type { Repository } from "../../platform/git/repository.js";
 import { isInside } from "../../platform/paths.js";
-import { quoteWord } from "../../platform/process/shells.js";
+import { quoteWord } from "../../platform/text.js";
 
 type Setting = [key: string, value: string];
 

@@ -52,7 +52,7 @@ export async function archiveWorktree(
 }
 
 /** Whether `archiveWorktree` may have been killed after it wrote the record. The branch, a loose ref, goes last. */
-export async function isHalfArchived(
+async function isHalfArchived(
   store: WorktreeStore,
   { slug, gone, path }: WorktreeRecord,
 ): Promise<boolean> {
@@ -61,7 +61,7 @@ export async function isHalfArchived(
   );
 }
 
-export async function finishArchiving(store: WorktreeStore, record: WorktreeRecord): Promise<void> {
+async function finishArchiving(store: WorktreeStore, record: WorktreeRecord): Promise<void> {
   if (!(await isHalfArchived(store, record)) || (await lateFiles(record)).length > 0) return;
   await store.gitOf(record.slug).erase();
   // The user may have had the branch checked out, and committed to it since.

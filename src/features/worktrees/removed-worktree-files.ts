@@ -21,7 +21,7 @@ const nameOf = (path: string): string => `%_${createHash("sha256").update(path).
 const modulesOf = (top: string): string => join(new GitDirectories(top).agent.path, "modules");
 
 /** The files of one removed worktree that no commit holds. Each step can be run again after a kill. */
-export class SetAside {
+class SetAside {
   constructor(readonly folder: string) {}
 
   /** Each file or folder by its path in the worktree, and where it is now. Folders come before what they hold. */

@@ -1,6 +1,6 @@
 import { relative } from "node:path";
 import { isInside } from "../../platform/paths.js";
-import { quoteWord } from "../../platform/process/shells.js";
+import { quoteWord } from "../../platform/text.js";
 import type { PermissionRequest } from "../../protocol/requests.js";
 import type { Access } from "../tools/access.js";
 import type { RequestOutcome } from "./request-queue.js";

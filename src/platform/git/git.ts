@@ -19,7 +19,7 @@ export interface GitResult {
 /** There is no git, or no repository here. */
 export class NoRepositoryError extends UsageError {}
 
-export class GitError extends Error {
+class GitError extends Error {
   override readonly name = "GitError";
 
   constructor(

@@ -87,9 +87,4 @@ async function firstProgram(places: string[]): Promise<string | undefined> {
   return places.find((_, index) => found[index]?.status === "fulfilled");
 }
 
-/** One word for a POSIX shell, whatever the text holds. */
-export function quoteWord(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}
-
 export type Dialect = "bash" | "powershell";

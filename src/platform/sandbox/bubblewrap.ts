@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { lstat, mkdir, readFile, realpath, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { quoteWord } from "../process/shells.js";
+import { quoteWord } from "../text.js";
 import { cacheFolders, makeSubstitute, MOUNT_LAYERS, prepareLayer } from "./caches.js";
 import type { ConfinedCommand, Confinement, ConfinementOptions, FileView } from "./confinement.js";
 import { mountArguments, planMounts, type Substitute } from "./mounts.js";

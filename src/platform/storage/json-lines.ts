@@ -12,7 +12,7 @@ export interface Format {
   isSound?: (record: { type: string }) => boolean;
 }
 
-export class DamagedSession extends UsageError {
+class DamagedSession extends UsageError {
   override readonly name = "DamagedSession";
 }
 

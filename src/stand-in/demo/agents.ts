@@ -96,7 +96,7 @@ export function verifier(own: Conversation): Reply {
 }
 
 /** A call that a reload or an interrupt cut off says nothing about the work, so it is made again. */
-export const wasCutOff = ({ isError, text }: Call): boolean =>
+const wasCutOff = ({ isError, text }: Call): boolean =>
   isError && /unknown|interrupted/i.test(firstLine(text));
 
 export function lastCall(
@@ -115,7 +115,7 @@ export function firstLine(text: string): string {
 }
 
 /** The `.ts` files in a folder of `src` that a search listed, from the top of the project. */
-export function sourcePaths({ text }: Call): string[] {
+function sourcePaths({ text }: Call): string[] {
   return [...(text.replaceAll("\\", "/").match(/src\/\w+\/\w+\.ts$/gm) ?? [])].sort();
 }
 
@@ -127,7 +127,7 @@ export interface CheckResult {
 }
 
 /** Reads the output of the sample project's `check.js`. */
-export function checked({ text, isError }: Call): CheckResult {
+function checked({ text, isError }: Call): CheckResult {
   const verdict = /^\w+: (passed|FAILED)\s*$/m.exec(text)?.[1];
   const passed = verdict === "passed" && !isError;
   const cause = /^.*(error|✖).*$/im.exec(text)?.[0].trim() ?? firstLine(text);

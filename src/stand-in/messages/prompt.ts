@@ -54,7 +54,7 @@ function countTokens(block: Block, rendered: string): number {
   return tokens;
 }
 
-export function digestOf(...parts: string[]): string {
+function digestOf(...parts: string[]): string {
   return createHash("sha1").update(parts.join("\0")).digest("base64");
 }
 

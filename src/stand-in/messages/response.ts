@@ -21,7 +21,7 @@ export interface Output {
   digest: string;
 }
 
-export const isCall = ({ type }: Block): boolean => type === "tool_use" || type === "server_tool_use";
+const isCall = ({ type }: Block): boolean => type === "tool_use" || type === "server_tool_use";
 
 export const newId = (prefix: string): string => `${prefix}_${randomUUID().replaceAll("-", "").slice(0, 24)}`;
 

@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, renameSync, rmSync } from "node:fs"
 import { join } from "node:path";
 import fc from "fast-check";
 import { landBranches, listSessions, undoLanding } from "../../../src/app/index.js";
-import { quoteWord } from "../../../src/platform/process/shells.js";
+import { quoteWord } from "../../../src/platform/text.js";
 import { bash, toldTo, write } from "../../support/asking.js";
 import { user } from "../../support/cli.js";
 import { spawn } from "../../support/dispatching.js";

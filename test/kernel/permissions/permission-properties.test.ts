@@ -8,15 +8,11 @@ import { decide, type ResolvedCall } from "../../../src/kernel/permissions/decid
 import { compilePath, namesOneFolder, patternFor } from "../../../src/kernel/permissions/path-pattern.js";
 import { parseRule } from "../../../src/kernel/permissions/rules.js";
 import { readWord } from "../../../src/kernel/permissions/shell/words.js";
-import {
-  escapeWildcards,
-  matchesCommand,
-  matchesWildcards,
-} from "../../../src/kernel/permissions/wildcards.js";
+import { escapeWildcards, matchesCommand, matchesWildcards } from "../../../src/kernel/permissions/wildcards.js";
 import { emptySetup } from "../../../src/kernel/setup/setup.js";
 import { UsageError } from "../../../src/platform/errors.js";
 import { isInside } from "../../../src/platform/paths.js";
-import { quoteWord } from "../../../src/platform/process/shells.js";
+import { quoteWord } from "../../../src/platform/text.js";
 import { COORDINATOR, type PermissionMode } from "../../../src/protocol/agent.js";
 import { permissionFixture, type Member } from "../../support/permissions.js";
 import { repository, writeFiles } from "../../support/scratch.js";

@@ -16,7 +16,7 @@ export function eventsOf<Type extends JournalEvent["type"]>({ journal }: Evidenc
 export const roleOf = ({ name }: AgentNode) => name ?? "r0";
 export const textOf = (files: Files) => Object.values(files).join("\n");
 export const timesIn = (text: string, token: string) => text.split(token).length - 1;
-export const leavesToken = (action: Action) => /^(write|append|edit|clash|run-denied)/.test(action);
+const leavesToken = (action: Action) => /^(write|append|edit|clash|run-denied)/.test(action);
 
 /** Every call in a transcript, with what its agent was told of it. */
 export function callsOf({ transcripts }: Evidence) {

@@ -51,7 +51,7 @@ export interface CommandRun {
 }
 
 /** The commands that really ran: one that was denied, or never began, has no exit code. */
-export function commandsRun(entries: readonly Entry[]): CommandRun[] {
+function commandsRun(entries: readonly Entry[]): CommandRun[] {
   const exitCodes = new Map(
     entries.flatMap((entry) => (entry.type === "result" ? [[entry.callId, entry.view?.exitCode]] : [])),
   );

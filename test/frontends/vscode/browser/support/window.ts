@@ -13,7 +13,7 @@ export const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
 type Clip = typeof SIDEBAR;
 
 /** A window of the real editor, used as a person would use it. */
-export class Window {
+class Window {
   editor!: Editor;
   page!: Page;
   private theme = "dark";
