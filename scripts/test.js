@@ -1,4 +1,4 @@
-// `npm test [-- SUITE…]`: installs, builds, and runs the unit, integration and editor tests.
+// `npm test [-- SUITE…]`: installs, builds, and runs test suites. docs/contributing.md describes them.
 import { existsSync } from "node:fs";
 import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { availableParallelism, tmpdir } from "node:os";
@@ -7,7 +7,7 @@ import { findChromium, findCodeServer, findDesktop } from "./editor.js";
 import { exitCodeOf, installDependencies, readJson, root } from "./project.js";
 
 const USUAL = ["unit", "integration", "editor"];
-const SUITES = [...USUAL, "projects"];
+const SUITES = [...USUAL, "slow", "editor-slow", "projects"];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : USUAL;
 if (chosen.some((suite) => !SUITES.includes(suite))) {
   console.error(`The suites are: ${SUITES.join(", ")}. For one file, use: npx mocha FILE`);
@@ -18,7 +18,9 @@ if (chosen.some((suite) => !SUITES.includes(suite))) {
 function suiteOf(file) {
   if (file.startsWith("projects/")) return "projects";
   if (file.startsWith("install/")) return "install";
-  if (file.includes("/browser/")) return "editor";
+  const isSlow = file.endsWith(".slow.test.ts");
+  if (file.includes("/browser/")) return isSlow ? "editor-slow" : "editor";
+  if (isSlow) return "slow";
   return file.endsWith(".integration.test.ts") ? "integration" : "unit";
 }
 
@@ -50,7 +52,7 @@ async function mocha(suites, jobs) {
   return code === 0 ? tally : { ...tally, failed: Math.max(tally.failed, 1) };
 }
 
-async function editorTests() {
+async function editorTests(suites) {
   if (!((await findCodeServer()) && findChromium()) && !findDesktop()) {
     const reason =
       "ALL EDITOR TESTS: they need code-server (micromamba installs it) and Chromium, or desktop VS Code";
@@ -61,7 +63,7 @@ async function editorTests() {
   try {
     const { packageExtension } = await import("./package.js");
     process.env.SKEIN_VSIX ??= await packageExtension(join(dir, "skein.vsix"));
-    return await mocha(["editor"], Math.min(availableParallelism(), 3));
+    return await mocha(suites, Math.min(availableParallelism(), 3));
   } finally {
     await rm(dir, { recursive: true });
   }
@@ -72,10 +74,13 @@ await (await import("./build.js")).buildInto();
 
 // Each file has its own folders and ports, and often waits, so more run side by side than there are cores.
 // The editor needs the machine to itself.
-const sideBySide = ["integration", "unit"].filter((suite) => chosen.includes(suite));
-const tallies = [await mocha(sideBySide, Math.min(availableParallelism() + 1, 5))];
+const chosenOf = (...suites) => suites.filter((suite) => chosen.includes(suite));
+const tallies = [
+  await mocha(chosenOf("slow", "integration", "unit"), Math.min(availableParallelism() + 1, 5)),
+];
 if (chosen.includes("projects")) tallies.push(await mocha(["projects"], 1));
-if (chosen.includes("editor")) tallies.push(await editorTests());
+const inEditor = chosenOf("editor", "editor-slow");
+if (inEditor.length > 0) tallies.push(await editorTests(inEditor));
 
 const sum = (field) => tallies.reduce((total, tally) => total + tally[field], 0);
 const skipped = tallies.flatMap((tally) => tally.skipped);

@@ -1,5 +1,3 @@
-
-
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** At most `bytes` of UTF-8 from the start, cut between characters. */
@@ -62,7 +60,6 @@ export class Tail {
     return tail(this.kept, this.bytes);
   }
 }
-
 
 /** One word for a POSIX shell, whatever the text holds. */
 export function quoteWord(text: string): string {

@@ -1,5 +1,13 @@
 import { relative, resolve } from "node:path";
-import type { AgentHooks, CallAdvice, CallHooks, Feature, PromptHooks, SessionContext, ToolCall } from "../../kernel/session/feature.js";
+import type {
+  AgentHooks,
+  CallAdvice,
+  CallHooks,
+  Feature,
+  PromptHooks,
+  SessionContext,
+  ToolCall,
+} from "../../kernel/session/feature.js";
 import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
 import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
 import { locate, placeOf } from "../../kernel/tools/working-folder.js";

@@ -11,12 +11,25 @@ import { proxiesOf } from "../../platform/network/fetch.js";
 import { isInside } from "../../platform/paths.js";
 import type { Address, Confinement, FileView } from "../../platform/sandbox/confinement.js";
 import { createProxy, forward, isListed } from "../../platform/sandbox/proxy.js";
-import { makeSandboxFolder, openConfinement, removeSandboxFolder, sandboxProblem } from "../../platform/sandbox/start.js";
+import {
+  makeSandboxFolder,
+  openConfinement,
+  removeSandboxFolder,
+  sandboxProblem,
+} from "../../platform/sandbox/start.js";
 import { quoteWord } from "../../platform/text.js";
 import { labelOf, lineageOf } from "../../protocol/tree.js";
 import { GitDirectories } from "../worktrees/index.js";
 import { ConnectionRequests, type CommandConnections } from "./sandbox-connections.js";
-import { credentialsToHide, loopbackServers, npmProxy, readFiles, readRegistryFiles, userNpmrc, type RegistryFile } from "./sandbox-credentials.js";
+import {
+  credentialsToHide,
+  loopbackServers,
+  npmProxy,
+  readFiles,
+  readRegistryFiles,
+  userNpmrc,
+  type RegistryFile,
+} from "./sandbox-credentials.js";
 import { policyFor, toolPaths } from "./sandbox-files.js";
 import { describeSandbox, explainBlock } from "./sandbox-messages.js";
 

@@ -114,7 +114,8 @@ export async function eachOf<T>(items: T[], work: (item: T) => Promise<unknown>)
 
 /** Waits for all before it passes on a failure, so that nothing still writes during the clean-up. */
 export async function allFinished(tasks: (Promise<unknown> | undefined)[]): Promise<void> {
-  for (const result of await Promise.allSettled(tasks)) if (result.status === "rejected") throw result.reason;
+  const results = await Promise.allSettled(tasks.filter((task) => task !== undefined));
+  for (const result of results) if (result.status === "rejected") throw result.reason;
 }
 
 export async function exists(path: string): Promise<boolean> {

@@ -52,10 +52,7 @@ export async function archiveWorktree(
 }
 
 /** Whether `archiveWorktree` may have been killed after it wrote the record. The branch, a loose ref, goes last. */
-async function isHalfArchived(
-  store: WorktreeStore,
-  { slug, gone, path }: WorktreeRecord,
-): Promise<boolean> {
+async function isHalfArchived(store: WorktreeStore, { slug, gone, path }: WorktreeRecord): Promise<boolean> {
   return (
     gone !== undefined && ((await exists(path)) || exists(join(store.repository.commonDir, headRef(slug))))
   );

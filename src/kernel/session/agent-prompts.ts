@@ -174,7 +174,7 @@ export class AgentPrompts {
   }
 
   private describeEnvironment(agent: AgentNode): string {
-    const { journal, setup, placeOf, isRepository } = this.deps;
+    const { setup, placeOf, isRepository } = this.deps;
     const { cwd, worktree } = placeOf(agent.agentId);
     const { forks, checkCommand } = setup.current.settings;
     const lines = [

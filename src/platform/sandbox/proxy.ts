@@ -20,7 +20,7 @@ export function proxyVariables(url: string): Record<string, string> {
 }
 
 interface ProxyOptions {
-  allows(address: Address): Promise<boolean>;
+  allows: (address: Address) => Promise<boolean>;
   /** The user's own proxy. An empty string means none. */
   upstream: Record<"httpProxy" | "httpsProxy" | "noProxy", string>;
   /** The addresses in these may be reached by a name, even if they are the machine's own. */

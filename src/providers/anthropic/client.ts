@@ -48,8 +48,7 @@ function guardRedirects(send: typeof fetch): typeof fetch {
     await response.body?.cancel();
     return follow(next, isOwn ? init : { signal: init.signal }, left - 1);
   };
-  const guarded: typeof fetch = (input, init = {}) =>
-    follow(new URL(input as string | URL), init, MAX_REDIRECTS);
+  const guarded: typeof fetch = (input, init = {}) => follow(new URL(input), init, MAX_REDIRECTS);
   // The SDK checks this property to learn that it may upload with Node's own FormData.
   return Object.assign(guarded, { Response });
 }

@@ -8,7 +8,11 @@ import { decide, type ResolvedCall } from "../../../src/kernel/permissions/decid
 import { compilePath, namesOneFolder, patternFor } from "../../../src/kernel/permissions/path-pattern.js";
 import { parseRule } from "../../../src/kernel/permissions/rules.js";
 import { readWord } from "../../../src/kernel/permissions/shell/words.js";
-import { escapeWildcards, matchesCommand, matchesWildcards } from "../../../src/kernel/permissions/wildcards.js";
+import {
+  escapeWildcards,
+  matchesCommand,
+  matchesWildcards,
+} from "../../../src/kernel/permissions/wildcards.js";
 import { emptySetup } from "../../../src/kernel/setup/setup.js";
 import { UsageError } from "../../../src/platform/errors.js";
 import { isInside } from "../../../src/platform/paths.js";

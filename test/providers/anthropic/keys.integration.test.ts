@@ -150,7 +150,10 @@ describe("after a fault of the endpoint", () => {
   it("a reload during an outage fails nobody, and they go on when it is over", async () => {
     let isDown = true;
     const script = failing(three(spawn), (request) => isDown && afterFirst(request), 503);
-    const story = await Story.open(script, { interactive: true, settings: { maxAttempts: 4 } });
+    const story = await Story.open(script, {
+      interactive: true,
+      settings: { maxAttempts: 4, retryDelayMs: 1 },
+    });
     await story.say("Begin");
     await until(() => pausedByFault(story.tree).length === 3);
     const gone = await standIn(steps("Unused."));

@@ -84,7 +84,7 @@ export function landingCommands(project: Project): SessionCommands {
     },
 
     /** Runs in a terminal, where the user sees the output and can answer a package manager's questions. */
-    async installDependencies({ tree: { cwd, landing } }) {
+    installDependencies({ tree: { cwd, landing } }) {
       const installs = landing.landings
         .flatMap(({ outcome, undone }) =>
           outcome?.status === "landed" && !undone && outcome.installs ? [outcome.installs] : [],

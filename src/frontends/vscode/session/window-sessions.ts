@@ -292,7 +292,11 @@ export class WindowSessions {
   private async close(): Promise<void> {
     const { session, demo } = this.open ?? {};
     this.open = undefined;
-    await session?.close().finally(() => demo?.close());
+    try {
+      await session?.close();
+    } finally {
+      await demo?.close();
+    }
   }
 }
 
