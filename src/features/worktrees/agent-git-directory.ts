@@ -38,13 +38,16 @@ export class AgentDirectory {
     const [file, spare] = [join(this.path, name), join(this.path, `new-${randomUUID()}`)];
     const handle = await open(spare, "wx");
     try {
-      await handle.writeFile(data);
-      if (modified) await handle.utimes(modified, modified);
-    } finally {
-      await handle.close();
+      await handle
+        .writeFile(data)
+        .then(() => modified && handle.utimes(modified, modified))
+        .finally(() => handle.close());
+      if (await this.isFolder(name)) await this.remove(name);
+      await rename(spare, file);
+    } catch (error) {
+      await rm(spare, { force: true });
+      throw error;
     }
-    if (await this.isFolder(name)) await this.remove(name);
-    await rename(spare, file);
   }
 
   /** Writes in place, for a file that the sandbox mounts read-only. Replacing it would end the mount in a command that still runs. */

@@ -11,7 +11,7 @@ import { findRepository, type Repository } from "../../platform/git/repository.j
 import { isInside } from "../../platform/paths.js";
 import { AgentDirectory } from "./agent-git-directory.js";
 import { moved, type Move } from "./moved-paths.js";
-import { Records, type WorktreeRecord } from "./records.js";
+import { isScratch, Records, type WorktreeRecord } from "./records.js";
 
 /** Written only where the folder is not the one that the repository's path gives. */
 const choice = z.object({ version: z.literal(1), commonDir: z.string(), key: z.string().regex(/^[\w-]+$/) });
@@ -52,14 +52,20 @@ async function chooseKey(repository: Repository, all: string): Promise<string> {
   // Another repository that used to be at this path may still have its worktrees under the usual name. The records
   // are read again, since one of this repository's may have been removed between the first reading and the refs.
   const remaining = await recordsIn(join(all, repository.key));
-  if (!remaining.some(({ slug }) => usual.some((one) => one.slug === slug))) return repository.key;
+  const foreign = new Set(usual.filter(mustHaveRefs).map(({ slug }) => slug));
+  if (!remaining.some((record) => mustHaveRefs(record) && foreign.has(record.slug))) return repository.key;
   for (let count = 2; ; count++)
     if (!keys.includes(`${repository.key}-${count}`)) return `${repository.key}-${count}`;
 }
 
-/** The records of agents' worktrees that were completely made. Each has refs in its repository. */
+/** Half-made worktrees are included, since a session may show one, and its branch may hold earlier work. */
 async function recordsIn(root: string): Promise<WorktreeRecord[]> {
-  return (await new Records(root).all()).filter(({ agentId, ready, gone }) => agentId && (ready || gone));
+  return (await new Records(root).all()).filter((record) => !isScratch(record));
+}
+
+/** A worktree that is half made or half deleted may have no refs even in its own repository. */
+function mustHaveRefs({ ready, gone }: WorktreeRecord): boolean {
+  return ready || gone !== undefined;
 }
 
 async function slugsIn({ git }: Repository): Promise<Set<string>> {

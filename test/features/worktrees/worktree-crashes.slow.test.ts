@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, promises, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { basename, delimiter, join } from "node:path";
 import { mock } from "node:test";
+import { AgentDirectory } from "../../../src/features/worktrees/agent-git-directory.js";
 import { WorktreeGit } from "../../../src/features/worktrees/worktree-git.js";
 import { folder, git, projectRoot, repository, until, writeFiles } from "../../support/scratch.js";
 import { textOf, worktreeSession } from "../../support/worktrees.js";
@@ -155,6 +157,43 @@ describe("after a crash", () => {
     mock.method(session.store.refs, "set", () => Promise.reject(new Error("ENOSPC")));
     assert.equal(await session.end("a"), undefined);
     assert.match(session.notices(), /ENOSPC/);
+  });
+
+  it("a worktree that was half made again is found, with its work, after the project has moved", async () => {
+    const dir = repository(files);
+    const first = await worktreeSession(dir);
+    const { path, branch } = await first.dispatch("a");
+    writeFiles(path, { a: "work" });
+    await first.end("a");
+    rmSync(path, { recursive: true });
+    mock.method(WorktreeGit.prototype, "create", () => Promise.reject(new Error("ENOSPC")), { times: 1 });
+    await assert.rejects(first.store.restore(branch), /ENOSPC/);
+
+    renameSync(dir, `${dir}-moved`);
+    const { store } = await worktreeSession(`${dir}-moved`, { skeinHome: first.skeinHome });
+    assert.equal(textOf((await store.restore(branch)).path, "a"), "work");
+  });
+
+  it("a full disk leaves no lock or half-written file in an agent's git directory", async () => {
+    const directory = new AgentDirectory(folder());
+    const handle = await promises.open(process.execPath);
+    await handle.close();
+    // A full disk lets a file be created, and refuses its content.
+    const refusals = [
+      mock.method(Object.getPrototypeOf(handle), "writeFile", () => Promise.reject(new Error("ENOSPC"))),
+      mock.method(promises, "writeFile", async (path: string) => {
+        writeFileSync(path, "");
+        throw new Error("ENOSPC");
+      }),
+    ];
+    syncBuiltinESMExports();
+    try {
+      await assert.rejects(directory.changePackedRefs({ "refs/heads/a": "a".repeat(40) }), /ENOSPC/);
+    } finally {
+      for (const refusal of refusals) refusal.mock.restore();
+      syncBuiltinESMExports();
+    }
+    assert.deepEqual(readdirSync(directory.path), []);
   });
 
   it("git's lock files do not stop the agent, and a set-up that was cut off runs again", async () => {
