@@ -70,7 +70,11 @@ export class SessionWorktrees implements WorktreesPort {
   async prepare(agentId: string, signal: AbortSignal): Promise<string | undefined> {
     this.savedInRun.delete(agentId);
     const owner = worktreeOwnerOf(this.journal.tree, agentId);
-    if (owner) return this.enter(owner, owner.name ?? owner.description, signal);
+    if (owner) {
+      const note = await this.enter(owner, owner.name ?? owner.description, signal);
+      const followed = await this.followOwner(agentId, owner.agentId);
+      return note ?? followed;
+    }
     const { cwd } = this.journal.agent(agentId);
     if (!isInside(this.store.root, cwd) || (await exists(cwd))) return undefined;
     throw new Error(
@@ -274,6 +278,18 @@ export class SessionWorktrees implements WorktreesPort {
     this.inUse.set(agent.agentId, record);
     this.recordMove(agent.agentId, cwd, worktreeOf(record));
     return cwd;
+  }
+
+  /** Moves a nested agent out of its ancestor's earlier worktree, into the present one. Returns what it must be told. */
+  private async followOwner(agentId: string, ownerId: string): Promise<string | undefined> {
+    const agent = this.journal.agent(agentId);
+    const old = ownFolderOf(this.journal.tree, { ...agent, agentId: ownerId });
+    const record = this.inUse.get(ownerId);
+    if (!old || !record || old === record.path) return undefined;
+    const cwd = join(record.path, relative(old, agent.cwd));
+    await mkdir(cwd, { recursive: true });
+    this.recordMove(agentId, cwd, undefined);
+    return `The worktree that you worked in was removed. Work in ${cwd}, and read files again before you edit them.`;
   }
 
   private async keepOrDelete(

@@ -165,6 +165,31 @@ describe("landing in a session", () => {
     assert.match(story.lastOf("Begin").userTexts.join(), /The user undid the landing/);
   });
 
+  it("lists what a nested agent writes after its parent's work has landed", async () => {
+    const definition = "---\nname: lead\ndescription: Leads\ntools: Agent, Read, Write\n---\nLead.\n";
+    const lead = { ...isolated("lead"), subagent_type: "lead" };
+    const script = byPrompt({
+      Begin: [call("Agent", lead), "Ready."],
+      "Add more": [write("late.txt", "late\n"), "Done."],
+      "Job lead": [call("Agent", spawn("Job child", { name: "child" })), "Done."],
+      "Job child": [write("early.txt", "early\n"), "Done."],
+    });
+    const cwd = repository({ ".claude/agents/lead.md": definition });
+    const story = await Story.run("Begin", script, { cwd, settings: { permissionMode: "acceptEdits" } });
+    const [parent, child] = [story.agent("lead").agentId, story.agent("child").agentId];
+    await land(story, { branches: [branchOf(story, "lead")] });
+    assert.deepEqual(story.tree.landing.landed, [parent]);
+
+    let atItsEnd;
+    story.session.subscribe((event) => {
+      if (event.type !== "agent.ended" || event.agentId !== child) return;
+      const { changes, landed } = story.tree.landing;
+      atItsEnd = [changes[parent]?.files.map(({ path }) => path), landed];
+    });
+    await story.finish(() => story.say("Add more", child));
+    assert.deepEqual(atItsEnd, [["late.txt"], []]);
+  });
+
   it("shares the review with other processes, and shows what they land, undo, discard and restore", async () => {
     const jobs = { solo: [write("junk.txt", "junk\n"), write("a.txt", "a\n"), "Done."] };
     const story = await afterJobs(jobs, { Hello: ["Hi."] }, { cwd: repository() });
