@@ -57,7 +57,7 @@ interface SessionInputs {
 
 /**
  * Builds a session around a journal that has its `session.started`, and recovers what an earlier owner left.
- * Each part is given only parts that were made before it.
+ * Each part depends only on parts that were created before it.
  */
 export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const { options, project, endpoint, credentials, listed, owned, journal } = inputs;

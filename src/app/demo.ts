@@ -18,7 +18,7 @@ export interface DemoBundle {
   createSampleProject: (dir: string) => Promise<unknown>;
 }
 
-/** Loads the stand-in server, which is a separate bundle. The engine only ever gets its URL. */
+/** Loads the mock API server, which is a separate bundle. The engine only ever gets its URL. */
 export function loadDemo(): Promise<DemoBundle> {
   return import(pathToFileURL(asset("stand-in.js")).href) as Promise<DemoBundle>;
 }

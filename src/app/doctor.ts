@@ -32,7 +32,7 @@ async function check(name: string, finding: Promise<Finding>): Promise<DoctorChe
   return { name, ...(await finding.catch((error: unknown) => problem(messageOf(error)))) };
 }
 
-/** Tries each thing that a session needs. It costs one model request, of one token. */
+/** Checks everything that a session needs. This costs one model request with one output token. */
 export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]> {
   const { cwd, env = process.env } = options;
   const source = await openSetup(options, { watch: false, lenient: true });

@@ -70,7 +70,7 @@ export async function runInstall(
   return run(command, resolve(project.cwd, folder), signal, {});
 }
 
-/** Takes back the checkout's latest landing, whichever process made it. */
+/** Undoes the checkout's latest landing, whichever process made it. */
 export async function undoLanding(
   project: ProjectOptions,
   watch: LandingWatch = {},

@@ -10,7 +10,7 @@ import { findRepository } from "../platform/git/repository.js";
 import { isInside } from "../platform/paths.js";
 import type { Tree } from "../protocol/tree.js";
 
-/** The top of the checkout, before and after. */
+/** The checkout's root folder before and after the move. */
 export interface Move {
   from: string;
   to: string;

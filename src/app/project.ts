@@ -73,7 +73,7 @@ export function followCredentials(
     const environments = [process.env, options.env ?? {}, setup.current.env];
     secrets.add(nonBlank(apiKey), ...environments.flatMap((env) => keysIn(env, endpoint.provider)));
     const next = credentialsOf(project, { ...options, apiKey });
-    // An open session keeps its endpoint, so it takes no credentials that were set for another.
+    // An open session keeps its endpoint, so it ignores credentials that were set for a different one.
     if (baseUrlOf(project, options) === endpoint.baseUrl && isSendable(next)) current = next;
   };
   refresh();

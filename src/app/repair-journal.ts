@@ -53,7 +53,7 @@ export function repairJournal(
       record({ ...estimate, agentId, usage, ...worstCase(model, prompt, outputTokens, settings) });
     }
   }
-  // A summary or a tool's own request leaves no reply in a transcript, but it is in the total of a later end.
+  // Summaries and tools' own requests leave no reply in a transcript, but a later `session.ended` includes their cost.
   const lastEnd = salvaged.events.findLast((event) => event.type === "session.ended");
   const short = Number(lastEnd?.costUsd) - tree.costUsd;
   if (Number.isFinite(short) && short > 1e-9)

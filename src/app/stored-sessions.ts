@@ -27,9 +27,9 @@ export interface SessionSummary extends Pick<
   id: string;
   /** Not counting the coordinator. */
   agents: number;
-  /** A live process owns it. */
+  /** Whether a running process has the session open. */
   inUse: boolean;
-  /** Why it cannot be read, if it cannot. */
+  /** The error, if the session's journal cannot be read. */
   problem?: string;
 }
 
@@ -119,9 +119,9 @@ export interface Repair extends Pick<Tree, "costUsd" | "estimatedUsd" | "maxCost
   id: string;
   /** What was added to the cost, as reserved, for requests whose record was lost. */
   recoveredUsd: number;
-  /** Agents whose dispatch was lost. They cannot go on. */
+  /** Agents whose `agent.created` event was lost. They cannot be resumed. */
   lostAgents: string[];
-  /** The copies that are kept of the files that changed. None if nothing was wrong. */
+  /** Backups of the files that the repair changed. Empty if nothing was wrong. */
   copies: string[];
 }
 
@@ -149,7 +149,7 @@ export async function pruneSessions({
 }: StoreOptions & { olderThanMs?: number } = {}): Promise<{
   removed: string[];
   kept: { id: string; reason: string }[];
-  /** The ignored and large files that went with landed and discarded worktrees. */
+  /** The ignored and large files that were deleted along with landed and discarded worktrees. */
   deleted: DeletedFiles[];
 }> {
   const store = new SessionStore(where.env);
@@ -183,7 +183,7 @@ async function removeSharedFiles(skeinHome: string, sessionId: string): Promise<
   await rm(join(skeinHome, "sockets", sessionId), { recursive: true, force: true });
 }
 
-/** Drops what the session keeps in its repository. Throws the reason why it must stay. */
+/** Deletes the session's worktrees and checkpoints. If the session must be kept, throws an error that says why. */
 async function removeFromRepository(
   { id, cwd, status, inUse, problem }: SessionSummary,
   store: SessionStore,

@@ -58,7 +58,7 @@ export interface AgentSpec {
   path: AgentPath;
   name?: string;
   description: string;
-  /** Its first message. Empty for the coordinator, whose messages come from the user. */
+  /** The agent's first message. Empty for the coordinator, whose messages come from the user. */
   brief: string;
   model: string;
   cwd: string;
@@ -66,7 +66,7 @@ export interface AgentSpec {
   /** The tools that it may call, unless `withheld`. `mcp__*` and `mcp__SERVER` each match several tools. */
   tools: string[];
   withheld?: string[];
-  /** Its own mode, if it has one. Every ancestor's mode applies to it as well. */
+  /** The agent's own mode, if it has one. Every ancestor's mode applies to it as well. */
   permissionMode?: PermissionMode;
   readOnly: boolean;
   maxTurns?: number;
@@ -75,7 +75,7 @@ export interface AgentSpec {
   isolation?: { base: string; from: string; throwaway: boolean };
   /** For a fork: how many bytes of its parent's transcript it continues from. */
   forkOffset?: number;
-  /** Its parent waits for it though its path is not `foreground`: background work is turned off. */
+  /** The parent waits for this agent although its path is not `foreground`, because background work is turned off. */
   waitedFor?: boolean;
   /** The agent cannot complete without a verdict. */
   owesVerdict?: boolean;

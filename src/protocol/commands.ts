@@ -10,7 +10,7 @@ type SteeringCommand =
   | { type: "runAgent"; agentType: string; text: string }
   /** Ends the coordinator's current step and its foreground children. */
   | { type: "interrupt" }
-  /** Ends a task and all below it: the whole session unless `taskId` is given. */
+  /** Stops a task and its descendants, or the whole session if `taskId` is absent. */
   | { type: "stop"; taskId?: string }
   | { type: "background"; agentId: string }
   /** Resumes all that is paused, was cut off or failed on an endpoint error, and also the ended agent `agentId`. */

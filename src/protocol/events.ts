@@ -32,7 +32,7 @@ export interface SessionConfig {
   deny: string[];
   /** The model id that each of `opus`, `sonnet` and the like stands for in this session. */
   aliases?: Record<string, string>;
-  /** Shown wherever the session is, such as that a demo's replies are scripted. */
+  /** A caveat that is shown with the session, such as that a demo's replies are scripted. */
   label?: string;
 }
 
@@ -110,9 +110,9 @@ type WorkEvent =
       /** The part of `costUsd` that is not known to be spent. If absent, all of an estimate is. */
       reservedUsd?: number;
       fault?: string;
-      /** The fault lay with the endpoint, the network or the key, so the same request may work later. */
+      /** The endpoint, the network or the key caused the error, so the same request may work later. */
       retryable?: boolean;
-      /** A tool made this request. It is not a turn of the agent's conversation. */
+      /** The request was a compaction summary or a tool's own request, not a turn of the agent's conversation. */
       aside?: boolean;
     } & Charge)
   /** `subject` is the path, command or pattern, on one line. */

@@ -19,7 +19,7 @@ export interface Comparison {
   files: FileChange[];
 }
 
-/** Something that an agent made and that no landing takes. It stays in the worktree. */
+/** Something that an agent made and that a landing does not include. It stays in the worktree. */
 export interface LeftBehind {
   /**
    * `ignored`: git ignores it. `uncommitted`: a large file, a nested repository or an edited submodule.
@@ -62,7 +62,7 @@ export const landingStepWords: Record<LandingStep, string> = {
 
 /** A command that brings the user's dependencies up to date. */
 export interface Install {
-  /** From the project's folder, which is `.`. */
+  /** Relative to the project's folder, which is `.`. */
   folder: string;
   command: string;
 }
@@ -71,7 +71,7 @@ export interface Culprit {
   branch: string;
   /** Absent if no agent of this session made the branch. */
   agentId?: string;
-  /** The earlier branches that it clashes with. Empty if it fails on the user's files alone. */
+  /** The earlier branches that this one conflicts or fails with. Empty if it fails on the user's files alone. */
   alongside: string[];
 }
 
@@ -86,9 +86,9 @@ export type LandingOutcome =
       differs: boolean;
       /** The new branch that holds the result. Without one, the result is in the working tree. */
       toBranch?: string;
-      /** The work changes dependencies, and the user's are as they were until these have run. */
+      /** The commands that the user must run to install the dependencies that the work changed. */
       installs?: Install[];
-      /** By branch. */
+      /** Keyed by branch name. */
       leftBehind?: Record<string, LeftBehind[]>;
     } & Comparison)
   /** The checkout holds all of this work already. */
@@ -103,7 +103,7 @@ export interface Landing extends LandingRequest {
   landingId: string;
   by: "user" | "coordinator";
   step: LandingStep;
-  /** Absent while it is under way. */
+  /** Absent while the landing is in progress. */
   outcome?: LandingOutcome;
   /** The failure has gone back to the agent at fault. */
   sentBack?: boolean;
@@ -135,7 +135,7 @@ export type LandingEvent =
   | { type: "worktree.restored"; agentId: string }
   | ({ type: "landing.started"; landingId: string; by: Landing["by"] } & LandingRequest)
   | { type: "landing.progressed"; landingId: string; step: LandingStep }
-  /** `agentIds` are the agents whose branches it took. */
+  /** `agentIds` are the agents whose branches the landing included. */
   | { type: "landing.ended"; landingId: string; agentIds: string[]; outcome: LandingOutcome }
   | { type: "landing.sentBack"; landingId: string }
   | { type: "landing.undone"; landingId: string; agentIds: string[] }
@@ -148,14 +148,14 @@ export type LandingCommand =
   | { type: "cancelLanding" }
   /** Gives a conflict or a failed check to the agent at fault, and resumes it. */
   | { type: "sendBack"; landingId: string }
-  /** Takes back the latest landing in the working tree. */
+  /** Undoes the latest landing in the working tree. */
   | { type: "undoLanding" }
   /** The comments reach the agent as one message. */
   | { type: "comment"; agentId: string; comments: LineComment[] }
   | { type: "leaveOut"; agentId: string; path: string; leftOut: boolean }
   | { type: "discard"; agentId: string }
   | { type: "restoreDiscarded"; agentId: string }
-  /** Takes a checkpoint first, so that this can be taken back too. */
+  /** Takes a checkpoint first, so that the restore can be undone too. */
   | { type: "restoreCheckpoint"; commit: string };
 
 /** Records are keyed by agent id. */

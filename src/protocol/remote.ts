@@ -7,7 +7,7 @@ export type RemoteOutcome =
 
 /** What is recorded about a remote session before it is created. */
 export interface RemoteSessionStart {
-  /** Goes in the session's metadata, so that it can be found if its creation was never answered. */
+  /** Stored in the session's metadata, so that the session can be found if the create request got no response. */
   key: string;
   /** The URL of the service. */
   address: string;
@@ -32,7 +32,7 @@ export interface RemoteSession extends RemoteSessionStart {
   extrasUsd: number;
   /** How many of the remote session's events of each kind the journal has, so that none is recorded twice. */
   counts: Record<"requests" | "calls" | "results" | "compactions", number>;
-  /** `source` with the changes that last came back. */
+  /** The commit that holds `source` plus the most recently imported changes. */
   fetched?: string;
   /** Set once the session has stopped and its changes have been imported. */
   outcome?: RemoteOutcome;

@@ -9,7 +9,7 @@ export const TYPING_PAUSE_MS = 2000;
 const SHORT_LINES = 12;
 const SHORT_CHARACTERS = 700;
 
-/** Writes out characters that draw nothing or reorder their neighbours, so that a request cannot hide a part. */
+/** Escapes invisible and text-reordering characters, so that a request cannot hide part of its text. */
 export function revealHidden(text: string): string {
   return text.replace(
     /(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu,
@@ -22,7 +22,7 @@ export function fitsDialog(text: string): boolean {
   return text.length <= SHORT_CHARACTERS && text.split("\n").length <= SHORT_LINES;
 }
 
-/** An editor lets a long line run out of sight, so it is broken, with a mark at each break. */
+/** Wraps long lines and marks each break, because an editor would let them run off the screen. */
 export function breakLongLines(text: string): string {
   return text.replaceAll("\t", "⇥").replace(/.{80}(?=.)/gu, "$&↩\n");
 }

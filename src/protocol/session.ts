@@ -12,7 +12,7 @@ export type CloseReason = "suspend" | "interrupt";
 /** A front end's interface to a session: it sends commands and receives events. */
 export interface Session {
   readonly id: string;
-  /** The fold of every event so far. It is up to date when a listener is called. */
+  /** The state after applying every event so far. It is up to date when a listener is called. */
   readonly tree: Tree;
   /** Rejects with a message for the user if the command cannot be carried out. */
   send(command: Command): Promise<void>;

@@ -117,7 +117,7 @@ export interface ToTimeline {
   events: JournalEvent[];
 }
 
-/** Whether the sidebar has the keyboard, and if it has, whether the user is typing or pointing there. */
+/** Whether the sidebar has keyboard focus and, if so, whether the user is typing or pointing there. */
 export type KeyboardUse = "elsewhere" | "busy" | "idle";
 
 export type FromSidebar =

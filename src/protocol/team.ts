@@ -111,7 +111,7 @@ export function nameIn(tree: Tree, agentId: string): string {
   return tree.agents.find((agent) => agent.agentId === agentId)?.name ?? agentId;
 }
 
-/** A teammate with nothing to do. It costs nothing, wakes nobody, and keeps no session going. */
+/** Whether this is an idle teammate. It costs nothing, wakes no other agent, and does not keep the session running. */
 export function isResting({ path, state, inbox }: AgentNode): boolean {
   return path === "teammate" && state === "idle" && !inbox.some(({ wakes }) => wakes);
 }

@@ -33,10 +33,10 @@ export interface AgentNode extends AgentSpec {
   since: number;
   createdAt: number;
   startedAt?: number;
-  /** How long it has been idle or ended since then, before its present state. */
+  /** The total time spent idle or ended since `startedAt`, not counting the current state. */
   restMs?: number;
   threadId?: number;
-  /** Its parent is not waiting for it, and gets a notification when it ends. */
+  /** The parent is not waiting for this agent, and gets a notification when it ends. */
   background: boolean;
   worktree?: Worktree;
   end?: { status: EndStatus; result: string; at: number; continues: boolean };
@@ -62,7 +62,7 @@ export interface AgentNode extends AgentSpec {
   verdict?: Verdict;
   output?: string;
   cacheMiss?: string;
-  /** Its latest request failed on a fault of the endpoint, the network or the key. */
+  /** The agent's latest request failed because of the endpoint, the network or the key. */
   lastRequestRetryable?: boolean;
 }
 
@@ -86,7 +86,7 @@ export interface Tree extends SessionConfig, Charge {
   sessionId: string;
   /** The first line of the first task. */
   title: string;
-  /** `suspended`: it has work left, and nothing is running it. */
+  /** `suspended` means that the session has work left, but no process is running it. */
   status: "new" | "running" | "suspended" | SessionStatus;
   startedAt: number;
   updatedAt: number;
@@ -213,7 +213,7 @@ export function labelOf(agent: AgentSpec): string {
   return agent.agentId === COORDINATOR ? "Coordinator" : (agent.name ?? agent.description);
 }
 
-/** The state to show. Whatever was under way in a session that nothing is running is paused. */
+/** The state to show. If the session is suspended or paused, every agent that has not ended shows as paused. */
 export function stateOf(tree: Tree, agent: AgentNode): AgentState {
   if (agent.state === "ended") return "ended";
   if (tree.status === "suspended" || tree.status === "paused") return "paused";
@@ -233,7 +233,7 @@ export function capHoldOf(tree: Tree): WaitReason | undefined {
     .sort((a, b) => (b.neededCapUsd ?? 0) - (a.neededCapUsd ?? 0))[0];
 }
 
-/** Nothing can go on until the user raises the cap. */
+/** Whether any agent is paused until the user raises the cap. */
 export function isAtCap(tree: Tree): boolean {
   return tree.agents.some((agent) => agent.state === "paused" && agent.hold?.cause === "cap");
 }

@@ -16,7 +16,7 @@ export interface Waste {
   text: string;
 }
 
-/** `tree` is the fold of `events`. */
+/** `tree` must be the result of applying `events`. */
 export function findWaste(events: readonly JournalEvent[], tree: Tree): Waste[] {
   return [...sharedReads(events, tree), ...cacheMisses(events, tree), ...retries(events), ...lostWork(tree)];
 }

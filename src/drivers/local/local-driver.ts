@@ -27,7 +27,7 @@ export interface LocalDriverDeps extends Pick<
   worktrees: WorktreesPort;
 }
 
-/** Runs agents on this machine: finds each a slot, its worktree and a thread, and serves its loop. */
+/** Runs agents on this machine: gets each a slot, a worktree and a thread, and handles its loop's requests. */
 export class LocalDriver implements Driver {
   /** Agents that were on a thread when it died. Each then gets its own thread, so a second crash identifies the cause. */
   private readonly isolated = new Set<string>();

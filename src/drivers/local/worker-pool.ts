@@ -27,9 +27,9 @@ export interface PoolOptions {
 interface Thread {
   worker: Worker;
   loops: LoopChannel;
-  /** It serves one agent, and ends with that run. */
+  /** The thread runs a single agent, and exits when that run ends. */
   alone: boolean;
-  /** It takes no more agents, but `close` must still wait for it. */
+  /** The thread is being terminated. It takes no more agents, but `close` must still wait for it. */
   isEnding?: boolean;
   idleTimer?: NodeJS.Timeout;
 }

@@ -63,7 +63,7 @@ export class PaneRunner implements LoopRunner {
     });
   }
 
-  /** It is chosen once, so that a change of settings cannot give an agent a pane here and a loop elsewhere. */
+  /** The backend is chosen once, so that a settings change cannot give an agent a pane but run its loop elsewhere. */
   get backend(): Backend {
     const { setup, env, editor } = this.options;
     return (this.chosen ??= chooseBackend(setup.current.settings.teammateBackend, env, !!editor?.terminals));

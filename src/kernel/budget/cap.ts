@@ -12,7 +12,9 @@ export type RequestSize = Pick<AdmitRequest, "promptTokens" | "maxTokens" | "sea
 
 export type Fit =
   | { fit: "go"; maxTokens: number; searches?: number; reserved: Charge }
-  /** Running requests or remote agents have reserved the money that it needs, and will release most of it. */
+  /**
+   * Running requests or remote agents have reserved the budget that this request needs, and will release most of it.
+   */
   | { fit: "wait" }
   | { fit: "pause"; neededCapUsd: number };
 
@@ -65,7 +67,7 @@ export function explainCap(tree: Tree, neededCapUsd: number, settings: PriceSett
   return `${used}. The next request needs ${formatCost(neededCapUsd - maxCostUsd)} more: a cap of at least ${formatCost(neededCapUsd)}`;
 }
 
-/** The cost of caching again the histories that resuming a stored session would send. */
+/** What resuming a stored session would cost to write its agents' histories to the prompt cache again. */
 export function coldCacheCost(tree: Tree, settings: PriceSettings): number {
   return tree.agents
     .filter((agent) => isLive(agent) || agent.parentId === null)

@@ -4,7 +4,7 @@ import type { Price, Settings } from "../setup/settings.js";
 import { listPrice, plainId } from "./price-lookup.js";
 
 const WEB_SEARCH_USD = 0.01;
-/** The service does not limit these. In a recorded reply, the tool took 2,000 tokens and a search at most 9,200. */
+/** Estimates, as the API sets no limit. In one recorded reply the tool used 2,000 tokens and a search up to 9,200. */
 const SEARCH_TOKENS = { tool: 3000, results: 12_000 };
 
 export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar">;
@@ -62,7 +62,7 @@ export function worstCase(
   return chargeFor(model, usage, settings);
 }
 
-/** What a charge counts for against the cap, in dollars. */
+/** The dollar amount that a charge counts against the cap, including tokens with no known price. */
 export function costAgainstCap(
   { costUsd, unpricedTokens }: Charge,
   { tokensPerDollar }: PriceSettings,

@@ -99,7 +99,7 @@ export class Scheduler {
       // A broken stream has reported the size of its prompt, but not how much the model wrote.
       const outputTokens = estimated ? request.maxTokens : usage.outputTokens;
       charge = chargeFor(request.model, { ...usage, outputTokens }, this.settings());
-      // It has also not reported how much its searches added to the prompt.
+      // The stream has also not reported how much its searches added to the prompt.
       if (
         estimated &&
         request.searches &&

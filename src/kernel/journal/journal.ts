@@ -40,7 +40,7 @@ export class Journal {
     this.unannounced.length = 0;
   }
 
-  /** Await this between a record and the spending or side effect that it announces. */
+  /** Await this after recording an event and before the spending or side effect that the event describes. */
   flush(durable = true): Promise<void> {
     return this.log.flush(durable);
   }

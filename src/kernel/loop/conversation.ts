@@ -34,7 +34,7 @@ export class Conversation {
   frame: Frame = { model: "", system: "", tools: [], thinking: false };
   turns: Turn[] = [];
   isFork = false;
-  /** The text that the conversation began with, which a compaction repeats. */
+  /** The text that the conversation began with. It is repeated after each compaction. */
   opening: string[] = [];
   /** The agent's instructions, from the user or, for a subagent, from other agents. */
   asks: string[] = [];
@@ -47,7 +47,7 @@ export class Conversation {
   readonly callIds = new Set<string>();
   readonly repeats = new RepeatDetector();
 
-  /** The latest reply, until something is added after it. */
+  /** The latest reply. It is cleared when anything is added after it. */
   lastReply: Reply | undefined;
   /** The latest reply's text, with the parts before it if they were cut off. */
   report = "";
@@ -60,7 +60,7 @@ export class Conversation {
   reportedTokens = 0;
   /** Where the latest answered prompt ended, and so where the cache has an entry. */
   answeredAt: Position | undefined;
-  /** Where the text that siblings share ends, until the first reply. */
+  /** The end of the text that sibling agents share. It is cleared by the first reply. */
   sharedAt: Position | undefined;
 
   private calls: ToolCallBlock[] = [];

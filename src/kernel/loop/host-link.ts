@@ -30,7 +30,7 @@ export interface CallRequest {
   input: unknown;
   /** Where the transcript ends, for a fork to continue from. */
   offset: number;
-  /** The history holds a fork's marker. */
+  /** Whether the history contains `FORK_MARKER`, which means that the caller is a fork. */
   forked: boolean;
   /** For a tool that changes files: the hashes of the files that the agent has read, for the host's dry run. */
   known?: Record<string, string>;
@@ -52,7 +52,7 @@ export type LoopEvent =
 export interface HostLink {
   /** The first record of a new transcript. */
   opening(): Promise<Opening>;
-  /** The waiting messages. With `atRest`, none are returned unless one of them should wake the agent. */
+  /** The queued messages. With `atRest` (the agent is about to stop), none are returned unless one should wake it. */
   inbox(params: { atRest: boolean }): Promise<Message[]>;
   /** Resolves once the attempt is journalled and may start. */
   admit(

@@ -5,7 +5,7 @@ const MOST_CUT_OFFS = 6;
 
 export type NextStep =
   | { next: "request" }
-  /** The service paused its own turn. Nothing may be added before it is sent back. */
+  /** The API returned `pause_turn`. The history must be sent back with nothing added. */
   | { next: "resend" }
   | { next: "nudge"; text: string; repeats?: "warn" }
   /** The agent is stuck in a loop. `text` is what it is told if the user lets it go on. */

@@ -32,7 +32,7 @@ export type TranscriptRecord =
   | { type: "nudge"; text: string; repeats?: "warn" | "pause" }
   | ({ type: "reply" } & Reply)
   | ({ type: "result"; block: ToolResultBlock } & Pick<ToolResult, "view" | "known" | "todos">)
-  /** A new history begins, with these blocks. */
+  /** The history so far is replaced by these blocks. */
   | { type: "compaction"; summary: string; blocks: ContentBlock[] }
   /** The service refused the images or documents of the last turn, or of `earlier` ones. This note replaces them. */
   | { type: "detach"; note: string; earlier?: boolean }
@@ -45,7 +45,7 @@ export interface Transcripts {
    * later records are read.
    */
   open(agentId: string, from?: number): Promise<{ records: TranscriptRecord[]; log: Log<TranscriptRecord> }>;
-  /** The whole records between two byte offsets, and where they end. */
+  /** The complete records between two byte offsets, and the offset where they end. */
   read(agentId: string, from?: number, to?: number): Promise<{ records: TranscriptRecord[]; end: number }>;
 }
 

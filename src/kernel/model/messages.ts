@@ -88,7 +88,7 @@ export function withUniqueIds(content: ContentBlock[], used: ReadonlySet<string>
   });
 }
 
-/** Why a reply cannot be used, if its nesting would overflow the stack of whatever copies or validates it. */
+/** Returns an error message if a reply is nested so deeply that copying or validating it would overflow the stack. */
 export function nestingProblem(content: unknown[]): string | undefined {
   let level = content;
   for (let depth = 0; level.length > 0; depth++) {

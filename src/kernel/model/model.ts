@@ -69,7 +69,7 @@ export interface SharedPrefixes {
 export interface ModelRequest extends Partial<Frame> {
   model: string;
   messages: (Turn | { role: "user"; content: string })[];
-  /** Without it, no later request repeats these messages. */
+  /** Absent if no later request will repeat these messages. */
   prefixes?: SharedPrefixes;
   /** A last user message that is not part of the conversation, and so not worth caching. */
   question?: TextBlock[];
@@ -133,7 +133,7 @@ export interface ModelTraits {
   efforts: Effort[];
 }
 
-/** A model as the endpoint lists it. Newest first. */
+/** An entry in the endpoint's list of models. The list is sorted newest first. */
 export interface ListedModel extends Partial<ModelTraits> {
   id: string;
   line?: string;

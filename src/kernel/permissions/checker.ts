@@ -45,7 +45,7 @@ export class PermissionChecker {
   async rightsOf(tree: Tree, setup: Setup, agentId: string): Promise<AgentRights> {
     const { checkout = tree.cwd, skeinHome, outputDir } = this.options;
     const lineage = lineageOf(tree, agentId);
-    // Until its work comes back, a remote agent's copy of the project is judged by the checkout's paths.
+    // A remote agent has no local worktree until its work is imported, so its paths are checked as checkout paths.
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
     const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));

@@ -45,7 +45,7 @@ export interface AgentRights {
 export interface Decision {
   decision: Effect;
   reason: string;
-  /** The operations that ask only because no allow rule covers them. */
+  /** The operations that need approval only because no allow rule covers them. */
   open: Operation[];
   /** The rule that decided, if one did. */
   rule?: CompiledRule;
@@ -204,7 +204,7 @@ function grants(
   roots: PermissionRoots,
 ): boolean {
   if (rule.tool === "Bash" && script !== undefined) {
-    // Leaving the sandbox takes a rule that names the command.
+    // Running outside the sandbox requires a rule that names the command.
     if (rule.pattern === undefined) return sandbox !== "leaving" && op.kind !== "source";
     if (!hasWildcard(rule.pattern) && matchesCommand(rule.pattern, script)) return true;
   }

@@ -84,7 +84,7 @@ async function* filesOnDisk(
     const entries = skips(folder) ? [] : ((await disk.list(folder)) ?? []);
     for (const { name, kind } of entries) {
       const file = fileIn(op, join(path, name));
-      // Archivers and `diff` read through links. Nothing that writes a folder does.
+      // Archivers and `diff` follow symlinks when they read a folder. Commands that write a folder do not.
       const follows = kind === "link" && op.kind === "read";
       const place = follows ? await disk.realPath(join(folder, name)) : join(folder, name);
       yield op.kind === "read" ? { ...file, real: place } : file;

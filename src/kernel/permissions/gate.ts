@@ -45,7 +45,7 @@ export interface GateDependencies {
   hasSandbox(): Promise<boolean>;
 }
 
-/** Every tool call of every agent passes here. */
+/** Checks the permissions for every tool call of every agent, and asks the user when needed. */
 export class Gate {
   private readonly queue: RequestQueue;
   private readonly subscriptions: (() => void)[];
@@ -110,7 +110,7 @@ export class Gate {
     return paths.filter((_, at) => !hidden[at]);
   }
 
-  /** An agent's rights now. */
+  /** The agent's current modes, rules and permission roots. */
   async rightsOf(agentId: string): Promise<AgentRights> {
     const { journal, setup, checker } = this.deps;
     journal.agent(agentId);

@@ -34,9 +34,9 @@ export interface CommandOperation {
   grantable: string[];
   /** The command with its variables or wrappers in front. A rule matches these only if it names the program. */
   wrapped: string[];
-  /** What a deny or ask rule may match: every way to spell it. */
+  /** What a deny or ask rule may match: every equivalent way to write the command. */
   spellings: string[];
-  /** If the shell expands a part of the command: each spelling of the text before that part. */
+  /** If the shell expands part of the command, the text before that part, in each equivalent form. */
   knownStarts: string[];
   readOnly: boolean;
   /** The real paths of the folders that it may run in. */
@@ -51,7 +51,7 @@ export interface CommandOperation {
   readsUnknownFile: boolean;
   /** The command does nothing except change `files`. */
   onlyEdits: boolean;
-  /** An allow rule with a wildcard does not cover it. */
+  /** Only an allow rule without wildcards can allow this command. */
   needsExactRule: boolean;
 }
 

@@ -38,7 +38,7 @@ function anchor(
   if (/^~(\/|$)/.test(pattern)) return { from: home, rest: pattern.slice(2) };
   if (pattern.startsWith("/")) return { from: base, rest: pattern.slice(1) };
   if (restricts && namesOneFolder(pattern)) {
-    // A folder that is named outright matches itself, so that a search of it is refused and the sandbox hides it whole.
+    // A literal folder name also matches the folder itself, so searching it is refused and the sandbox hides all of it.
     const name = pattern.slice(0, -3);
     return { from: cwd, rest: `**/${/[*?[]/.test(name) ? pattern : name}` };
   }
@@ -60,11 +60,11 @@ export async function compilePath(
   const below = segments.slice(fixed.length).join("/");
   const glob = below === "" || below === "**" ? undefined : `/${below}`;
 
-  // A link inside the project must not carry a grant out of it.
+  // An allow rule must not reach outside the project through a symlink.
   const followsLinks = restricts || /^(\/\/|~)/.test(pattern);
   const written = join(await disk.realPath(from), ...fixed);
   const places = [written, followsLinks ? await disk.realPath(written) : written];
-  // An accent may be stored with its letter or after it, and the two look the same.
+  // An accented letter can be stored as one code point (NFC) or two (NFD), and both forms look the same.
   const forms = (path: string): string[] =>
     restricts ? [path, path.normalize("NFC"), path.normalize("NFD")] : [path];
   const roots = [...new Set(places.flatMap(forms))];
@@ -89,7 +89,7 @@ export function reachesInto({ roots, glob }: PathPattern, folder: string): boole
 
 /** The pattern for this one path. */
 export function patternFor(path: string, cwd: string): string {
-  // A rule loses a space at its end, and would then name another file.
+  // Parsing a rule trims trailing whitespace, so it is escaped here. Otherwise the rule would name another file.
   const escape = (text: string): string =>
     text
       .replaceAll(sep, "/")

@@ -87,7 +87,7 @@ export function isToolSetting(roots: PermissionRoots, path: string): boolean {
 /** The parts of a path below the top of its checkout, in lower case. */
 function namesIn({ worktrees, checkout }: PermissionRoots, path: string): string[] {
   const top = holder([...worktrees, checkout], path);
-  // An agent's memory is notes, and configures nothing.
+  // Agent memory files are only notes and configure nothing, so they are not protected.
   return (top === undefined ? path : relative(top, path))
     .toLowerCase()
     .replaceAll(sep, "/")
@@ -95,7 +95,7 @@ function namesIn({ worktrees, checkout }: PermissionRoots, path: string): string
     .split("/");
 }
 
-/** The root, a folder directly in it, the home folder, a working folder, or a folder that holds one. */
+/** Whether a path is the root, a folder directly in it, the home folder, a working folder, or a parent of one. */
 export function isCritical({ project, worktree, userHome }: PermissionRoots, path: string): boolean {
   const parent = dirname(path);
   return (

@@ -51,7 +51,7 @@ export function covers(rule: CompiledRule, op: Operation, tool: string, roots: P
         return (own || rule.tool === "Bash") && [op.text, ...op.guesses].some(matches);
       }
       if (!own || op.dialect === "bash") return false;
-      // A wildcard must not swallow a second command.
+      // A wildcard must not also match a second command.
       const isSimple = !/[;&|\r\n(){}`<>]/.test(op.text);
       return (
         pattern === undefined || ((isSimple || !hasWildcard(pattern)) && matchesCommand(pattern, op.text))
@@ -119,7 +119,7 @@ export function mightCover(
   return op.kind === "command" && op.knownStarts.some((start) => mayMatchCommand(pattern, start));
 }
 
-/** `host` is spelled as in a URL. */
+/** `host` is written as in a URL, with brackets around an IPv6 address. */
 function isThisMachine(host: string): boolean {
   return /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(host);
 }

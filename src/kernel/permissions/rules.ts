@@ -30,12 +30,12 @@ export function toolNamedBy(text: string): string {
   return name.startsWith("mcp__") ? name.replaceAll(".", "_") : (NAMES.get(name.toLowerCase()) ?? name);
 }
 
-/** Whether it has the shape of a rule, whichever tool it is about. */
+/** Whether the text has the shape of a rule, for any tool. */
 export function looksLikeRule(text: string): boolean {
   return /^[A-Z]\w*(\(.*\)|:\S.*)$/s.test(text.trim());
 }
 
-/** Throws a `UsageError` that shows the right form. */
+/** For a malformed rule, throws a `UsageError` that shows the correct form. */
 export function parseRule(text: string): Rule {
   const malformed = (advice: string): Error => new UsageError(`The rule "${text}" is malformed. ${advice}`);
   const parts = /^[\w.*-]+\s*(?:\((.*)\))?$/s.exec(text.trim());
@@ -114,7 +114,7 @@ export async function compileRules(
 ): Promise<CompiledRule[]> {
   const compile = async (written: RuleText): Promise<CompiledRule[]> => {
     const restricts = written.effect !== "allow";
-    // Nobody knows what a malformed rule meant: it grants nothing, and restricts its whole tool.
+    // A malformed rule's intent is unknown, so an allow rule is dropped and a deny or ask rule covers its whole tool.
     if (ruleProblem(written.text)) return restricts ? [{ ...written, tool: toolNamedBy(written.text) }] : [];
     if (whyIgnored(written.effect, written.text)) return [];
     const rule = { ...written, ...parseRule(written.text) };

@@ -81,7 +81,7 @@ async function stepOperations(step: ScriptStep, disk: Disk): Promise<Operation[]
   return [{ ...commandOperation(run, false), readsUnknownFile: step.kind === "read" }];
 }
 
-/** Undefined stands for a word whose paths cannot be known. */
+/** The result has `undefined` for each word whose paths cannot be determined. */
 async function fileOperations(
   kind: FileOperation["kind"],
   words: Word[],
@@ -232,7 +232,7 @@ async function mayExpandToOption({ words, folders }: CommandStep, disk: Disk): P
 
 const asWritten = (words: Word[]): string => words.map(({ raw }) => raw).join(" ");
 
-/** Without the quotes that make no difference. */
+/** Joins the words, leaving out unnecessary quotes. */
 const tidied = (words: Word[]): string =>
   words
     .map(({ kind, raw, value }) => (kind === "plain" && /^[\w@%+=:,./-]+$/.test(value) ? value : raw))

@@ -12,11 +12,11 @@ const REPORT_LIMITS = { bytes: 16_000, lines: 400 };
 
 export interface Ending {
   status: EndStatus;
-  /** Why it did not complete. */
+  /** Why the agent did not complete. */
   reason?: string;
-  /** Its report, or else its last output. */
+  /** The agent's report, or else its last output. */
   text: string;
-  /** Its notification wakes nobody. */
+  /** The notification is queued without waking its recipient. */
   quiet?: boolean;
 }
 

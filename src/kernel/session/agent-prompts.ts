@@ -101,7 +101,7 @@ export class AgentPrompts {
     ];
   }
 
-  /** A system prompt never changes, so the coordinator hears of changes in notes. */
+  /** A system prompt never changes, so changes to plan mode or the agent types are sent to the coordinator as notes. */
   announceChanges(): Feature {
     const { journal, setup, inboxes } = this.deps;
     const tell = (text: string): void => {

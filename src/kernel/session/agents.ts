@@ -103,7 +103,7 @@ export class Agents implements Inboxes {
       this.journal.record({ type: "agent.backgrounded", agentId });
   }
 
-  /** Ends an agent and all below it. Resolves when they have ended. */
+  /** Stops an agent and all its descendants. Resolves when they have ended. */
   async stop(agentId: string, why: string, kind: "stop" | "fail" = "stop"): Promise<void> {
     const { journal } = this;
     const top = journal.agent(agentId);
@@ -142,7 +142,7 @@ export class Agents implements Inboxes {
     await Promise.all(runs.map(({ done }) => done));
   }
 
-  /** Records the session's end if no agent is left at work. */
+  /** Records the session's end if no agent is still working. */
   endSessionIfOver(): void {
     const { journal } = this;
     const { agents, sessionId } = journal.tree;

@@ -63,12 +63,12 @@ export class CallOrder {
   }
 }
 
-/** Writes to one file take turns, whichever agents make them, and never replace an unsaved buffer. */
+/** Serialises writes to a file across all agents, and refuses to write a file with unsaved changes in the editor. */
 export class WriteLocks {
   private readonly locks = new Map<string, Semaphore>();
 
   constructor(
-    /** Resolves symlinks, and gives a path that does not exist back as it is. */
+    /** Resolves symlinks. A path that does not exist is returned unchanged. */
     private readonly realPath: (path: string) => Promise<string>,
     private readonly unsavedFiles: () => string[],
   ) {}

@@ -68,7 +68,7 @@ export function findDefinition(definitions: readonly Definition[], type: string)
   );
 }
 
-/** Throws if the tree has no room for another child of `parent`, or for its name. */
+/** Throws if another child of `parent` would exceed the depth or agent limit, or if its name is taken. */
 export function checkDispatch(
   { agents }: Tree,
   parent: AgentSpec,

@@ -15,7 +15,7 @@ import type { SaveOutput } from "./long-output.js";
 import { Pauses } from "./pauses.js";
 import { Questions } from "./questions.js";
 
-/** What every feature may know of its session. */
+/** The session information that is available to every feature. */
 export interface SessionContext {
   sessionId: string;
   journal: Journal;
@@ -27,7 +27,7 @@ export interface SessionContext {
   skeinHome: string;
   /** Where long tool output is saved. */
   outputDir: string;
-  /** Somebody is there to answer requests. */
+  /** Whether a user is present to answer requests. */
   interactive: boolean;
 }
 
@@ -92,7 +92,7 @@ export interface CallAdvice {
 /** Runs around every tool call. */
 export interface CallHooks {
   beforeCall?(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<CallAdvice | undefined>;
-  /** The text that it returns is added to the result. */
+  /** Any text that the hook returns is appended to the tool's result. */
   afterCall?(
     agent: AgentNode,
     call: ToolCall,
@@ -143,7 +143,7 @@ export interface Routing {
 
 /**
  * Makes the agents of one dispatch path persistent: after a turn they wait idle for the next message, where other
- * agents report and end. An idle one keeps no session running. Their own subagents always run in the foreground.
+ * agents report and end. An idle one does not keep the session running. Their subagents always run in the foreground.
  */
 export interface PersistentAgents {
   path: AgentPath;

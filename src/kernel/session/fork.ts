@@ -29,7 +29,7 @@ export interface FirstUse {
   expectedTokens: number;
   readTokens: number;
   writtenTokens: number;
-  /** Since that request. Undefined if it was made by an earlier process. */
+  /** The time since that request. Undefined if an earlier process made it. */
   idleMs: number | undefined;
 }
 

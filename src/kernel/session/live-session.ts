@@ -78,7 +78,7 @@ export class LiveSession implements Session {
 
   async send(command: Command): Promise<void> {
     await this.carryOut(command);
-    // A crash must not undo what the user was told is done. If the disk refuses, agents pause and say so.
+    // Flush, so that a crash cannot lose a confirmed command. If the write fails, agents pause and report the error.
     await this.deps.journal.flush().catch(() => undefined);
   }
 

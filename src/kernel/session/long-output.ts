@@ -4,7 +4,7 @@ import { head } from "../../platform/text.js";
 /** Saves text among the session's outputs, where its agents may read it. Resolves to the file's path. */
 export type SaveOutput = (name: string, text: string | Uint8Array) => Promise<string>;
 
-/** The start of a text that is too long for the model, and where to find the whole. */
+/** Truncates text that is too long for the model, saves the full text to a file, and appends that file's path. */
 export async function abridge(
   text: string,
   limits: { bytes: number; lines: number },

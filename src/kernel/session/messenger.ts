@@ -35,7 +35,9 @@ export class Messenger {
       : `${agentId} gets the message at its next step.`;
   }
 
-  /** Only an ancestor may. Otherwise two agents could wake each other for ever, or one could borrow another's rights. */
+  /**
+   * Only an ancestor may resume an agent, or two agents could wake each other forever or borrow each other's rights.
+   */
   private mayResume(sender: AgentNode, { agentId }: AgentNode): boolean {
     return lineageOf(this.journal.tree, agentId).some((above) => above.agentId === sender.agentId);
   }

@@ -191,7 +191,10 @@ export class AgentRequests {
     this.open = undefined;
   }
 
-  /** A subagent waits for the user and its parent is not told. The coordinator fails, which offers a retry. */
+  /**
+   * Handles an error that only the user can fix. A subagent pauses without notifying its parent. The coordinator fails,
+   * so that the user is offered a retry.
+   */
   private async awaitFix({ message, needsKey }: Fault, used: Credentials): Promise<boolean> {
     const { credentials, core } = this.shared;
     if (!isDeepStrictEqual(used, credentials.current())) return true;

@@ -36,9 +36,9 @@ interface Call {
   input: unknown;
   subject: string;
   hasStarted: boolean;
-  /** It began before a crash, so its effects are unknown. */
+  /** The call began before a crash, so its effects are unknown. */
   wasCutOff: boolean;
-  /** Its tool is known, and is safe to run twice. */
+  /** Whether the tool is safe to run twice. Undefined until the tool has been looked up. */
   repeatable?: boolean;
   /** Undefined while the call waits for its turn. */
   doing?: "working" | "asking" | "awaiting-tasks";

@@ -19,6 +19,8 @@ export interface WorktreesPort {
    * worktree is there. Returns what the agent must be told, such as that its worktree had gone.
    */
   prepare(agentId: string, signal: AbortSignal): Promise<string | undefined>;
-  /** Commits what the agent left. Returns the worktree if it is kept, as it is in any doubt. Never rejects. */
+  /**
+   * Commits the agent's remaining changes. Returns the worktree if it is kept, as it is when in doubt. Never rejects.
+   */
   settle(agentId: string): Promise<Worktree | undefined>;
 }

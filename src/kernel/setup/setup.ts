@@ -25,12 +25,12 @@ export interface Definition {
   skills?: string[];
   /** The session's MCP servers that the agent requires. */
   requiredServers?: string[];
-  /** MCP servers of its own, which start and end with each agent. */
+  /** MCP servers for this agent only, which start and stop with each instance of it. */
   privateServers?: McpServer[];
   hooks?: Hook[];
-  /** Notes that it keeps from one session to the next. */
+  /** Notes that the agent keeps from one session to the next. */
   memory?: { file: string; text: string };
-  /** Goes before the user's text when the user runs it directly. */
+  /** Prepended to the user's text when the user runs the agent directly. */
   initialPrompt?: string;
 }
 
@@ -56,7 +56,7 @@ export interface Hook {
   /** If given, `command` names a program, which gets just these arguments. */
   args?: string[];
   shell?: "bash" | "powershell";
-  /** The folder that its file belongs to, if that is above the session's. */
+  /** The folder that the hook's settings file belongs to, if that is above the session's folder. */
   folder?: string;
   timeoutMs: number;
   file: string;
@@ -76,7 +76,7 @@ export interface Skill {
   body: string;
   file: string;
   kind: "skill" | "command";
-  /** Agents are told of it, and may load it. */
+  /** The skill is listed to agents, and they may load it. */
   forAgents: boolean;
   /** The user may run it as `/NAME`. */
   forUser: boolean;
@@ -88,7 +88,7 @@ export interface Withheld {
   line?: number;
   /** Such as "the allow rule Bash(npm *)". */
   what: string;
-  /** Its name, if it is an MCP server. */
+  /** The server's name, if the withheld item is an MCP server. */
   server?: string;
 }
 
@@ -106,7 +106,7 @@ export interface RuleText {
 
 export interface Problem {
   file: string;
-  /** From 1. */
+  /** Counted from 1. */
   line?: number;
   severity: "error" | "warning" | "info";
   message: string;
@@ -118,25 +118,25 @@ export interface Setup {
   /** The user's and the project's. They override built-ins of the same name. */
   definitions: Definition[];
   rules: RuleText[];
-  /** Absolute. */
+  /** Absolute paths. */
   additionalDirectories: string[];
   /** The text of the instruction files, ready for an agent's first message. */
   instructions: string;
   problems: Problem[];
   trusted: boolean;
-  /** Empty in a trusted folder. If it is empty in another, there is nothing to ask the user. */
+  /** Always empty in a trusted folder. If it is empty in an untrusted one, there is no need to ask for trust. */
   withheld: Withheld[];
   /** Variables that settings files add to the environment. */
   env: Record<string, string>;
   /** A settings file forbids `bypassPermissions`. */
   bypassForbidden: boolean;
-  /** An administrator allows no allow rules but those of the managed settings. */
+  /** An administrator has disabled all allow rules except those in the managed settings. */
   managedRulesOnly: boolean;
   skills: Skill[];
   hooks: Hook[];
   /** The MCP servers that the session's agents share. */
   servers: McpServer[];
-  /** The files and folders that rights are loaded from. The gate protects wherever they really are. */
+  /** The files and folders that permissions are loaded from. The gate protects their real paths. */
   configPaths?: string[];
 }
 
@@ -172,11 +172,11 @@ export interface ProjectOptions {
   cwd: string;
   /** For `ANTHROPIC_*`, `SKEIN_HOME`, `HOME`, proxies, and agents' shells. The process's own if absent. */
   env?: Record<string, string | undefined>;
-  /** They beat the settings files, as flags do. */
+  /** These override the settings files, as flags do. */
   settings?: Partial<Settings>;
   allow?: string[];
   ask?: string[];
   deny?: string[];
-  /** Trusts the folder for this run, or distrusts it. If absent, what the user has said before. */
+  /** Whether to trust the folder for this run. If absent, the user's saved choice applies. */
   trust?: boolean;
 }

@@ -57,7 +57,7 @@ function refusalOf({ status, error, headers, message }: APIError, baseUrl: strin
     !body && isWebPage(headers)
       ? "a web page, probably from a proxy or a wrong base URL"
       : oneLine(secrets.redact(body?.message ?? message), 600);
-  // An error with no status came in mid-stream.
+  // An error without an HTTP status arrived in the middle of the stream.
   const mayBeBilled = status === undefined;
   const fault = (kind: Fault["kind"], text: string): Fault => ({ kind, message: text, mayBeBilled });
   const forUser = (text: string): Fault => ({ ...setupFault(text), mayBeBilled });

@@ -5,11 +5,11 @@ import { among, has, HERE, names, orHere, programOf, readArguments, valuesOf, ty
 export interface FileUse {
   kind: "read" | "write";
   word: Word;
-  /** If it names a folder: whether the command works on all that is in it, or on a part that it picks. */
+  /** If the word names a folder: whether the command works on all of its files or only on some. */
   reach?: "all" | "some";
 }
 
-/** What a command takes from one place to another. With `exact`, the target is never a folder to put it in. */
+/** A copy or move. With `exact`, the target is the destination itself, never a folder to put the sources in. */
 export interface Transfer {
   sources: Word[];
   target: Word;
@@ -21,7 +21,7 @@ const OTHER_READERS = names("source . less more bat");
 const uses = (kind: FileUse["kind"], words: Word[], reach?: FileUse["reach"]): FileUse[] =>
   words.map((word) => ({ kind, word, reach }));
 
-/** The files that a well-known command names, so that path rules bind it even where a rule allows it. */
+/** The files that a well-known command uses, so that path rules apply even if a rule allows the command. */
 export function filesOf(words: Word[]): { files: FileUse[]; transfer?: Transfer } {
   const program = programOf(words);
   const rest = words.slice(1);
@@ -117,7 +117,7 @@ function transferOf(program: string, rest: Word[], reach: FileUse["reach"]): Ret
   if (!target) return { files: [] };
   const sources = operands.filter((word) => word !== target);
   const removed = program === "mv" ? uses("write", sources, reach) : [];
-  // Rsync takes `folder/` for what is in the folder.
+  // Rsync treats `folder/` as the folder's contents.
   const exact =
     has(options, "-T --no-target-directory") ||
     (program === "rsync" && sources.some(({ value }) => value.endsWith("/")));
@@ -167,7 +167,7 @@ export function onlyEditsFiles([program, ...rest]: Word[]): boolean {
   if (!options.every(({ name, value }) => names(harmless).includes(name) && (!value || name === "-e")))
     return false;
   if (program?.value !== "sed") return true;
-  // Sed takes the letters after `-i` for a backup's suffix, so `-ie` gives it no script.
+  // Sed reads the letters after `-i` as a backup suffix, so the `e` in `-ie` does not introduce a script.
   if (rest.some(({ value }) => /^-[a-zA-Z]*i./.test(value))) return false;
   const scripts = has(options, "-e") ? valuesOf(options) : operands.slice(0, 1);
   return scripts.every(({ kind, value }) => kind === "plain" && isHarmlessSed(value));

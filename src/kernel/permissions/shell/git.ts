@@ -70,11 +70,11 @@ export function readOnlyUseOfGit(rest: Word[]): ReadOnlyUse | undefined {
   const folders = valuesOf(among(globals, "-C"));
   if (folders.length > 1 || !globals.every(({ name }) => HARMLESS_GLOBALS.includes(name))) return undefined;
 
-  // In `git stash -m list` the word is a message.
+  // In `git stash -m list`, "list" is the message and not the subcommand.
   if (changesStash(rest)) return undefined;
   const searches = subcommand === "grep";
   const given = readArguments(own, searches ? "-e -f -A -B -C -m" : `${FILTERS} -L -S -G -X --contents`);
-  // An option that was taken for another's value must not slip through.
+  // Parse again with no option values, so that a refused option is found even if it looked like another's value.
   const asFlags = readArguments(own.filter(({ value }) => !/^-[SG]/.test(value))).options;
   if (has([...given.options, ...asFlags], REFUSED)) return undefined;
   if (!ALWAYS_READ.includes(subcommand) && !SOMETIMES_READ.get(subcommand)?.(given)) return undefined;
@@ -102,9 +102,9 @@ function namesOnlyPaths(words: Word[]): boolean {
 /** The files that a git command may print out of the repository, whether or not they are on disk. */
 export interface Printed {
   folder: Word;
-  /** Absent: the files on disk, ignored ones too. */
+  /** If absent, the command prints files on disk, including ignored ones. */
   scope?: GitScope;
-  /** From `folder`. Absent: the whole repository. */
+  /** Relative to `folder`. If absent, the command covers the whole repository. */
   paths?: Word[];
   /** The files named as `REVISION:path`, from the top of the repository. */
   objects: Word[];

@@ -153,7 +153,7 @@ export function readOnlyUseOf([first, ...rest]: Word[]): ReadOnlyUse | undefined
   if (INERT.includes(program)) return nothing;
   if (program === "printf")
     return rest[0]?.kind === "plain" && !rest[0].value.startsWith("-v") ? nothing : undefined;
-  // What the shell fills in may turn out to be any option.
+  // A word that the shell expands could turn out to be any option.
   if (rest.some(({ kind }) => kind === "unknown")) return undefined;
 
   const line = rest.map(({ value }) => value).join(" ");
@@ -173,7 +173,7 @@ export function readOnlyUseOf([first, ...rest]: Word[]): ReadOnlyUse | undefined
     case "git":
       return readOnlyUseOfGit(rest);
     case "xxd":
-      // Its options are words. Taken letter by letter, `-ps` would swallow the name of the input.
+      // xxd has multi-letter options. Parsed letter by letter, `-ps` would take the input file as the value of `-s`.
       if (rest.some(({ value }) => /^-[a-z]{2}/i.test(value))) return undefined;
       break;
     case "find": {

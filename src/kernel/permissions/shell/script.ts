@@ -54,7 +54,7 @@ export function stepsOf(
     new ScriptWalker(source, { steps, home, parse }, 0).script([cwd]);
     return steps;
   } catch (error) {
-    // A RangeError is the stack's: the script is nested too deeply to follow.
+    // A RangeError is a stack overflow: the script is nested too deeply to analyse.
     if (error instanceof Unreadable || error instanceof RangeError) return undefined;
     throw error;
   }
@@ -161,7 +161,7 @@ class ScriptWalker {
     this.sequence([...assignments.flatMap(({ children }) => children), ...own, ...strays], folders);
     if (own.some(({ type }) => type === "subshell")) return stay(folders);
     const words = this.words([...own, ...strays].sort((a, b) => a.start - b.start));
-    // The grammar takes these for programs after `time` or `coproc`.
+    // After `time` or `coproc`, the grammar mistakes these keywords for program names.
     if (words.slice(0, 2).some(({ raw }) => raw === "{") || /^(do|then|\})$/.test(words[0]?.raw ?? "")) {
       throw new Unreadable();
     }
@@ -206,7 +206,7 @@ class ScriptWalker {
     return { ok: known ? union(folders.map(from)) : [undefined], failed: folders };
   }
 
-  /** Returns the words after a redirect's target, which are the command's. */
+  /** Adds the redirects' steps. Returns any words after a redirect's target, since they are the command's arguments. */
   private redirect(redirects: SyntaxNode[], folders: PossibleFolders): SyntaxNode[] {
     return redirects.flatMap(({ type, children }) => {
       const inField = (name: string): SyntaxNode[] => children.filter(({ field }) => field === name);

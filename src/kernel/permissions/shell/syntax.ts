@@ -1,7 +1,7 @@
 /** A node of the Bash grammar's tree, as plain data. */
 export interface SyntaxNode {
   type: string;
-  /** Its role in its parent. */
+  /** The node's field name in its parent. */
   field?: string;
   start: number;
   end: number;
@@ -41,7 +41,7 @@ export function isMisread(node: SyntaxNode, source: string): boolean {
   });
 }
 
-/** In text that the shell expands, a substitution that the grammar has no node for. */
+/** Whether text that the shell expands contains a substitution that the grammar failed to parse as one. */
 function hidesExpansion(node: SyntaxNode, source: string): boolean {
   const seen = node.children.filter(({ type }) => EXPANSIONS.includes(type));
   const between = [...seen, { start: node.end }].map(({ start }, at) =>

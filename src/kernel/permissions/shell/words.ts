@@ -2,7 +2,7 @@
 export interface Word {
   /** As written. */
   raw: string;
-  /** For an `unknown` word, the part before the first thing that the shell fills in. */
+  /** For an `unknown` word, only the part before the first shell expansion. */
   value: string;
   kind: "plain" | "glob" | "unknown";
 }
@@ -91,7 +91,7 @@ export function readArguments(words: Word[], valued = "", inOrder = false): Argu
   return { options, operands: [...operands, ...rest.reverse()] };
 }
 
-/** The options that are in `list`. Programs take any start of a long option for the whole. */
+/** The options that are in `list`. A prefix of a long option counts too, since programs accept abbreviations. */
 export function among(options: Option[], list = ""): Option[] {
   const listed = names(list);
   return options.filter(({ name }) =>

@@ -3,9 +3,9 @@ import { names, programOf, readArguments, unknownWord, type Word } from "./words
 /** What a wrapper such as `timeout` or `bash -c` runs. */
 export interface Wrapped {
   commands: Word[][];
-  /** Variables that it sets for them. */
+  /** Environment variables that the wrapper sets for the commands. */
   assignments?: Word[];
-  /** Shell source that it runs. */
+  /** Shell source that the wrapper runs. */
   script?: Word;
   /** The wrapper has no effect of its own, so only the wrapped command needs permission. */
   transparent: boolean;
@@ -15,7 +15,7 @@ interface Wrapper {
   valued?: string;
   /** The options with which the wrapper is still transparent. Without this field it is never transparent. */
   harmless?: string;
-  /** Operands of its own before the command. */
+  /** How many of the wrapper's own operands come before the command. */
   skip?: number;
 }
 
@@ -54,7 +54,7 @@ const WRAPPERS = new Map<string, Wrapper>(
 
 const SHELLS = names("sh bash dash zsh ksh");
 
-/** Whether a rule must spell out the whole command, since one for its program would cover any other program. */
+/** Whether a rule must give the exact command, because a wildcard rule for this program would allow any other. */
 export function needsExactRule(words: Word[]): boolean {
   const program = programOf(words);
   if (program === "find") return words.some(({ value }) => /^-(exec|ok|delete)/.test(value));
@@ -130,7 +130,7 @@ function find(rest: Word[]): Wrapped | undefined {
   return commands.length > 0 ? { commands, transparent: false } : undefined;
 }
 
-/** The command as xargs completes it. */
+/** The command with an unknown word wherever xargs inserts its input. */
 function withInput(command: Word[], mark: Word | undefined): Word[] {
   if (!mark) return [...command, unknownWord("…")];
   return command.map((word) => (word.value.includes(mark.value) ? unknownWord(word.raw) : word));
