@@ -34,8 +34,8 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal): Promise<
 const TICK_MS = 2000;
 
 /**
- * A timer that does not count the time that the machine sleeps: it counts in short ticks, and a sleep is one tick. A
- * tick that starts or ends while `isPaused` does not count. Returns a function that cancels it.
+ * A timer that ignores the time that the machine is suspended. It counts short ticks, so a suspension costs one tick at
+ * most. A tick that starts or ends while `isPaused` is not counted. Returns a function that cancels the timer.
  */
 export function afterAwake(ms: number, action: () => void, isPaused?: () => boolean): () => void {
   let timer: NodeJS.Timeout;
@@ -52,7 +52,7 @@ export function afterAwake(ms: number, action: () => void, isPaused?: () => bool
   return () => clearTimeout(timer);
 }
 
-/** A signal that aborts after `ms` of waking time. `extend` starts the count again. */
+/** A signal that aborts after `ms`, not counting the time that the machine sleeps. `extend` restarts the timer. */
 export function timeLimit(
   ms: number,
   why = "",
@@ -100,7 +100,7 @@ export class Semaphore {
     return this.held === 0;
   }
 
-  /** Resolves to the release, which may be called more than once. `first` jumps the queue. */
+  /** Resolves to a function that frees the slot and is safe to call twice. `first` goes to the front of the queue. */
   async acquire(signal?: AbortSignal, first = false): Promise<() => void> {
     signal?.throwIfAborted();
     if (this.isFull) await this.wait(signal, first);

@@ -12,7 +12,7 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
-/** Undefined where the path is not there. Any other failure still rejects. */
+/** Resolves to undefined if the path does not exist. Any other error still rejects. */
 export async function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {
   try {
     return await reading;

@@ -1,7 +1,7 @@
 import { withoutKeys, type Environment } from "./environment.js";
 
 const MARK = "[redacted]";
-/** Local servers take any word for a key, such as "ollama". To hide such a word would garble the user's files. */
+/** Shorter keys are not redacted. Local servers accept any word, such as "ollama", and hiding it would garble files. */
 const SHORTEST = 12;
 const SECRET_NAME = /key|token|secret|auth/i;
 

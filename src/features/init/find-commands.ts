@@ -9,7 +9,7 @@ export interface ProjectFiles {
   scripts: Scripts;
   /** The `packageManager` field of package.json, such as "pnpm@10.1.0". */
   packageManager?: string;
-  /** The scripts of each package of the workspace, by its folder. Empty if the project is no workspace. */
+  /** The scripts of each workspace package, by folder. Empty if the project is not a workspace. */
   members: Readonly<Record<string, Scripts>>;
   makefile: string;
   /** The interpreter to run Python's tests with, and whether the project uses pytest. */
@@ -150,8 +150,8 @@ export function findCommands(files: ProjectFiles): FoundCommands {
   };
 
   const [build, types, lint, test] = [["build"], TYPE_SCRIPTS, ["lint"], TEST_SCRIPTS].map(script);
-  // A workspace's packages import each other's build output, which would be stale. Elsewhere, the build is the
-  // type check of a project that has no other.
+  // A workspace needs the build because its packages import each other's output, which would be stale. Any other
+  // project needs it only as a substitute for a missing type check.
   const needsBuild = Object.keys(members).length > 0 || !types;
   const native = [
     ...TESTS.flatMap(([file, command]) => (names.includes(file) ? [command] : [])),

@@ -20,7 +20,7 @@ export interface ProjectTrial {
   found: FoundCommands;
   /** Runs the project's own commands with the user's rights, outside the sandbox. */
   run(watch: { onStep: (text: string) => void; signal: AbortSignal }): Promise<InitReport>;
-  /** What `save` would write, a line for each. Empty if the project has it all. */
+  /** What `save` would write, one line per change. Empty if everything is already saved. */
   changes(report: InitReport): string[];
   /** Returns the files that it changed. */
   save(report: InitReport): Promise<string[]>;

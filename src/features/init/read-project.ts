@@ -15,7 +15,7 @@ const manifest = z.object({
   workspaces: z.union([patterns, packageList]).catch([]),
 });
 
-/** A file that cannot be read says nothing about the project. The decoder drops a BOM. */
+/** Reads a file as text, without its BOM. An unreadable file counts as empty. */
 async function textOf(...path: string[]): Promise<string> {
   return new TextDecoder().decode(await readFile(join(...path)).catch(() => undefined));
 }

@@ -53,7 +53,7 @@ export async function runTrial(
   const isHidden = await hiddenBy(rules, options.cwd, options.env);
   const [before, subfolder] = [await checkout.snapshot(), await checkout.subfolder()];
   const check = { run: checkRunner(options), signal };
-  // If a change to any Python file could go untested, the user should hear of it now, not at a landing.
+  // Pretend that every Python file changed, so that a warning about untested changes appears now, not at a landing.
   const pythonFiles = await git.fields(["ls-files", "-z", "--", "*.py"]);
   const pythonChanges = pythonFiles.map((path): FileChange => ({ path, status: "modified" }));
   let doubt: string | undefined;
@@ -113,7 +113,7 @@ async function findAdditions(
   setups: (string | undefined)[],
 ): Promise<Additions | undefined> {
   for (const [at, setup] of setups.entries()) {
-    // The first set-up, with no files, is what has just failed.
+    // The first set-up without extra files is the combination that just failed.
     if (at === 0 && suspects.length === 0) continue;
     if (!(await passes({ setup, include: suspects }))) continue;
     let include = suspects;

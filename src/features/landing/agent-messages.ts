@@ -25,7 +25,7 @@ export function commentsMessage(comments: readonly LineComment[]): string {
   ].join("\n\n");
 }
 
-/** The message for the agent at fault, whose worktree now also holds what its work was merged with. */
+/** The message for the agent whose branch failed to land. By now the other work is merged into its worktree. */
 export function sendBackMessage(
   fault: Fault,
   earlier: readonly string[],

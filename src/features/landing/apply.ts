@@ -41,8 +41,8 @@ class FilesChanged extends Refusal {
 }
 
 /**
- * Runs `attempt`, which takes a snapshot and calls `apply`, as the checkout's only writer among Skein's
- * processes. If the user saves one of its files meanwhile, it is run again.
+ * Runs `attempt`, which takes a snapshot and calls `apply`, under a lock shared by all Skein processes. If the user
+ * saves an affected file meanwhile, the attempt is retried.
  */
 export function withCheckoutLock<T>(
   checkout: UserCheckout,

@@ -46,7 +46,7 @@ export class ChangeTracker {
     return lineageOf(this.journal.tree, agentId).findLast(({ worktree }) => worktree)?.agentId;
   }
 
-  /** Measures these agents' worktrees now. A failure keeps the last list, which is only shown and never landed. */
+  /** Recomputes these agents' changed files. On failure the old list stays, which is safe as it is only for display. */
   async refresh(agentIds: string[]): Promise<void> {
     await Promise.all(
       agentIds.map((agentId) => this.betweenMeasurements(agentId, () => this.measure(agentId))),

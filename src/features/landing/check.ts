@@ -83,8 +83,8 @@ export interface Check {
 }
 
 /**
- * Runs the check on the merged result, and if it fails finds the branch at fault. After a pass, `doubt` says why the
- * check may have tested the checkout's code and not the work.
+ * Runs the check on the merged result, and if it fails finds the branch at fault. After a pass, `doubt` explains why
+ * the check may have tested the checkout's code instead of the agents' changes.
  */
 export async function checkMerged(
   checkout: UserCheckout,
@@ -104,7 +104,7 @@ export async function checkMerged(
     );
 
   check.onStep("blaming");
-  // A later command may need the work, as a new test does, and would fail without it for that reason alone.
+  // Skip the commands after the failed one. They may depend on the branches, as a new test does, and fail without them.
   const commands = check.commands.slice(0, check.commands.indexOf(fullFailure.command) + 1);
   const retry = { ...check, commands, onStep: () => undefined };
   const failureAt = async (commit = result): Promise<Failure | undefined> => {
@@ -125,8 +125,9 @@ export async function checkMerged(
 }
 
 /**
- * A trial on fewer branches installs wherever the whole result did. Otherwise it would pass on the user's own
- * dependencies, and a branch would be blamed for a registry that is down or a package that was never declared.
+ * Lists the installs for a subset of the branches, including those that the full merge needed. Otherwise the subset
+ * would pass with the user's own dependencies, and a branch would be blamed for a registry outage or an undeclared
+ * package.
  */
 async function installsAt(
   checkout: UserCheckout,
@@ -146,8 +147,8 @@ async function installsAt(
 }
 
 /**
- * Each run has a new scratch worktree, so that nothing which one run built can decide the next. `changes` are
- * those of the whole result, so that a build which was broken before is not blamed on the branch that needs it.
+ * Checks one commit in a new scratch worktree, so that one run's build output cannot affect the next. `changes` are
+ * those of the full merge, so that an already broken build is not blamed on the branch that triggers it.
  */
 async function tryCommit(
   checkout: UserCheckout,
@@ -189,7 +190,7 @@ async function tryCommit(
  */
 async function mayBuild(check: Check, command: string): Promise<boolean> {
   try {
-    // The gate has already judged each step of a check, but not text that a check only quotes.
+    // The gate has already approved each step of the check, but not text that is only quoted inside a step.
     const steps = check.commands.flatMap((one) => (/["'\\#<]/.test(one) ? [] : one.split(/\s*&&\s*/)));
     if (!steps.includes(command)) await check.permit?.(command);
     return true;
@@ -199,7 +200,7 @@ async function mayBuild(check: Check, command: string): Promise<boolean> {
   }
 }
 
-/** Runs the check on a choice of the branches. Undefined means that it passed. */
+/** Runs the check on a subset of the branches. Each method returns undefined if the check passes. */
 interface Trials {
   /** On the first `count` branches together; with 0, on none. */
   first(count: number): Promise<Failure | undefined>;
@@ -211,7 +212,7 @@ interface Blame extends Failure {
   culprit?: { index: number; failsAlone: boolean };
 }
 
-/** Given that `count` branches fail together, finds one whose joining turns a pass into a failure. */
+/** Given that `count` branches fail together, bisects to find one whose addition turns a pass into a failure. */
 export async function blame(count: number, fullFailure: Failure, trials: Trials): Promise<Blame> {
   if (await trials.first(0)) return fullFailure;
   let passes = 0;

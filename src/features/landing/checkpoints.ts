@@ -37,7 +37,7 @@ export class Checkpoints {
     private readonly journal: Journal,
   ) {}
 
-  /** Anything that may change the checkout awaits this first. It never rejects. */
+  /** Resolves once the pending checkpoint is taken, and never rejects. Await it before changing the checkout. */
   get taken(): Promise<void> {
     if (this.postponed !== undefined && !this.isPlanning) this.begin(this.postponed);
     this.needed.resolve();
@@ -140,8 +140,9 @@ export async function changesSinceCheckpoint(
 }
 
 /**
- * The checkout as it is, and as a restore would make it. A file stays as it is if a Read rule hides it, or if the
- * checkpoint ignored it or left it out: the checkpoint cannot tell what such a file was, or that it is new.
+ * Returns the checkout's current state and its state after a restore. A file is not restored if a Read rule hides it,
+ * or if the checkpoint ignored or skipped it, because the checkpoint does not show its old content or whether it
+ * existed.
  */
 async function planRestore(
   checkout: UserCheckout,

@@ -74,7 +74,7 @@ function branchOf(agent: AgentNode): string {
   return agent.worktree.branch;
 }
 
-/** The coordinator must hear when the user changes the files or branches that it is working from. */
+/** Tells the coordinator that the user changed the files or branches that it is working from. */
 function tellCoordinator({ inboxes }: SessionLandings, action: string): void {
   inboxes.deliver(COORDINATOR, { kind: "note", text: `The user ${action}` }, false);
 }

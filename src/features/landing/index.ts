@@ -92,7 +92,7 @@ function hooksFor(landings: SessionLandings): Feature {
       },
       beforeComplete: (_agent, _report, signal) => abortable(checkpoints.taken, signal).then(() => undefined),
       async cleanUp({ agentId }) {
-        // The agent may have written in the worktree of an ancestor that has ended, and would not be measured again.
+        // The agent may have written in the worktree of a finished ancestor, whose changes nothing else would refresh.
         await Promise.all([checkpoints.taken, changes.refresh([changes.ownerOf(agentId) ?? agentId])]);
       },
     },

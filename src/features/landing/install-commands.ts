@@ -225,7 +225,7 @@ async function changesDependencies(path: string, { before, after }: ProjectVersi
   return !isDeepStrictEqual(await declaredIn(before), await declaredIn(after));
 }
 
-/** Each tool keeps its dependencies in its own table of `pyproject.toml`, under a key that says so. */
+/** Collects every key of `pyproject.toml` that mentions dependencies, since each tool uses a table of its own. */
 function dependencyTables(value: unknown): unknown[] {
   return Object.entries(table.parse(value)).flatMap(([key, inner]) =>
     /dependenc/.test(key) ? [[key, inner]] : dependencyTables(inner),

@@ -9,7 +9,7 @@ import { UserCheckout } from "./user-checkout.js";
 
 const isWindows = process.platform === "win32";
 
-/** The installs that take the dependencies of the commit `from` to those of `to`. */
+/** The installs needed to go from the dependencies of commit `from` to those of commit `to`. */
 export async function installsBetween(
   { git, top }: UserCheckout,
   from: string,
@@ -50,8 +50,8 @@ export function versionAt(git: Git, commit: string): ProjectVersion {
 }
 
 /**
- * Without a virtual environment of the scratch worktree's own, an install would change the user's Python.
- * Returns the command that makes one, which still sees the user's packages, and the variables that activate it.
+ * Returns a command that creates a virtual environment in the scratch worktree, and the variables that activate it.
+ * Without one, an install would change the user's Python. The environment still sees the user's packages.
  */
 export function privatePython(
   scratch: string,

@@ -24,7 +24,7 @@ const input = z.object({
 
 type LandInput = z.infer<typeof input>;
 
-/** The coordinator's tool. Files and commands that turn up after the call is allowed go through the gate too. */
+/** The coordinator's Land tool. Files and commands discovered after the call was approved also go through the gate. */
 export function landTool(open: () => SessionLandings, gate: Gate): HostTool<LandInput> {
   /** The files that the gate was shown for each list of branches. */
   const listed = new Map<string, string[]>();

@@ -65,7 +65,7 @@ export async function land(checkout: UserCheckout, options: LandingOptions): Pro
   if (merged.conflict) return merged.conflict;
   const changes = await differences(git, start, merged.result);
   if (changes.length === 0) return withWarnings(await endEmptyLanding(checkout, options.works, trimmed));
-  // The user should hear of obstacles before a long check. `apply` looks for them again.
+  // Report obstacles now rather than after a long check. `apply` looks for them again.
   if (toBranch === undefined) await refuseObstacles(checkout, changes);
   await options.permitFiles?.(changes.map(({ path }) => path));
 

@@ -23,7 +23,7 @@ import { statPath } from "./working-tree.js";
 
 const SHOWN_FILES = 10;
 const SHOWN_BYTES = 8000;
-/** Git labels each side with its commit, which tells Skein's markers from those that a project's own files hold. */
+/** Git labels each side with a commit id, which distinguishes these markers from any in the project's own files. */
 const MARKER = "^(<{7,}|>{7,}) [0-9a-f]{40}";
 
 type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
@@ -124,8 +124,8 @@ export async function withoutChanges(git: Git, commit: string, changes: Differen
 }
 
 /**
- * In a commit, `git rm --cached` looks like a deletion. The agent did not delete a file that it still has and
- * now ignores, so the works come back without those deletions, and `notes` tell the user which they were.
+ * In a commit, `git rm --cached` looks like a deletion. This drops the deletions of files that the agent still has on
+ * disk and now ignores, and returns `notes` that name those files for the user.
  */
 export async function keepUntracked(
   { store, git }: UserCheckout,
@@ -185,8 +185,8 @@ export async function previewMerge(checkout: UserCheckout, branches: readonly st
 
 /**
  * Merges the user's files and the earlier branches into a branch's worktree, so that its agent can reproduce the
- * failure and fix it. They become its base, so its work is still only its own. Returns the files left with conflict
- * markers.
+ * failure and fix it. The merged-in changes become the branch's base, so they do not count as the agent's work. Returns
+ * the files left with conflict markers.
  */
 export async function mergeIntoWorktree(
   checkout: UserCheckout,

@@ -61,7 +61,7 @@ export class SessionLandings {
     }
   }
 
-  /** The coordinator's landing has `permissions`. The user's has none, because it needs no permission. */
+  /** `permissions` is given only when the coordinator lands, since the user needs no permission. */
   land(
     request: LandingRequest,
     permissions?: LandingPermissions,
@@ -107,7 +107,7 @@ export class SessionLandings {
     });
   }
 
-  /** Gives a failure to the agent at fault. Without `wakes`, it waits for a message that is about to wake the agent. */
+  /** Sends a failure to the agent at fault. Pass false for `wakes` if another message is about to wake the agent. */
   sendBack({ landingId, outcome, branches, toBranch }: Landing, wakes: boolean): Promise<void> {
     return this.oneAtATime(undefined, async () => {
       const fault = faultIn(outcome);

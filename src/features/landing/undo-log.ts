@@ -17,7 +17,7 @@ const entrySchema = z.object({
   kind: z.enum(["landing", "undo", "restore"]),
   /** True once every file is in place. After a crash, such a change is completed, and any other is rolled back. */
   written: z.boolean(),
-  /** The tree is not the one that was checked. */
+  /** True if the checkout changed during the check, so the landed tree differs from the checked one. */
   differs: z.boolean().optional(),
   before: z.string(),
   after: z.string(),

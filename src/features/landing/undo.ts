@@ -13,7 +13,7 @@ interface Undone {
   files: FileChange[];
 }
 
-/** Takes back the latest landing by the reverse merge, so that edits made since are kept. */
+/** Undoes the latest landing with a reverse merge, so that later edits are kept. */
 export function undo(checkout: UserCheckout, signal?: AbortSignal): Promise<Undone> {
   const { git } = checkout;
   const attempt = async (): Promise<Undone> => {

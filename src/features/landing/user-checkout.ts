@@ -95,13 +95,13 @@ export class UserCheckout {
     return { base, tip, files: await changesBetween(this.git, base, tip) };
   }
 
-  /** What these branches hold now, uncommitted work included. Each counts once. */
+  /** The current work on these branches, including uncommitted changes. Duplicate branches are dropped. */
   async works(branches: readonly string[]): Promise<BranchWork[]> {
     const works = await Promise.all(branches.map((branch) => this.work(branch)));
     return works.filter((work, at) => works.findIndex(({ branch }) => branch === work.branch) === at);
   }
 
-  /** Looks up agents' branches. Rejects with a `UsageError` if the list is empty or a branch is no agent's. */
+  /** Looks up agents' branches. Rejects with a `UsageError` if the list is empty or a branch is not an agent's. */
   async find(branches: readonly string[]): Promise<WorktreeRecord[]> {
     if (branches.length === 0) throw new UsageError("Name at least one branch to land.");
     const { top } = this;
@@ -152,7 +152,7 @@ export class UserCheckout {
     }
   }
 
-  /** Removes landed worktrees, or moves the base of one that has newer work. It may be called twice. */
+  /** Removes landed worktrees, or moves the base of one that has newer work. Safe to call twice. */
   removeLanded(works: readonly BranchWork[]): Promise<void> {
     return this.updateWorktrees("landing", works, async ({ branch, tip }) => {
       const { removed, unlanded } = await this.store.landed(branch, tip);
@@ -167,11 +167,11 @@ export class UserCheckout {
     });
   }
 
-  /** Makes work landable again after an undo. It may be called twice. */
+  /** Makes work landable again after an undo. Safe to call twice. */
   restoreUndone(works: readonly BranchWork[]): Promise<void> {
     return this.updateWorktrees("undo", works, ({ branch, base, tip }) =>
       this.store.restore(branch, { base, tip }).catch(async (cause: unknown) => {
-        // Its session may have been pruned. The undo point is about to go, and must not take the work with it.
+        // The session may have been pruned. The undo ref is about to be deleted, so keep the work on a branch.
         const kept = `${branch}-undone-${tip.slice(0, 7)}`;
         await this.git.run(["update-ref", `refs/heads/${kept}`, tip]);
         throw new Error(`its worktree cannot be restored, so its work is on the branch ${kept}.`, { cause });
@@ -204,7 +204,7 @@ export class UserCheckout {
   }
 }
 
-/** Skein will not go on, and has changed nothing. The message says what the user can do about it. */
+/** Thrown when Skein declines an operation before changing anything. The message tells the user what to do. */
 export class Refusal extends Error {
   override readonly name = "Refusal";
 }

@@ -21,7 +21,7 @@ import type { SandboxedCommand } from "./sandbox.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;
-/** Nobody can answer an editor or a prompt. The extension host's own flag would make Electron apps run as Node. */
+/** Disables editors and prompts, which nobody can answer, and unsets the flag that makes Electron apps run as Node. */
 const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
 
 interface CommandRequest extends Pick<CommandOptions, "command" | "dialect" | "cwd" | "timeoutMs"> {
@@ -156,7 +156,7 @@ export class AgentCommands {
     }
   }
 
-  /** Resolves to the job's answer, which may come long before the job is over. */
+  /** Resolves when `work` calls `answer`, which may be long before the job's last process ends. */
   private startJob<T>(
     agentId: string,
     work: (job: Job, answer: (value: T) => void) => Promise<void>,

@@ -29,7 +29,7 @@ export class CommandOutput {
   ) {
     this.tail = new Tail(limits.outputBytes);
     this.redacting = secrets.redactStream();
-    // Colours go first: the model may read the file, and a colour inside a key would keep it from being redacted.
+    // Strip colours before redacting: a colour code inside a key would hide it, and the model may read the file.
     const take = (text: string): void => this.add(this.redacting.write(this.stripping.write(text)));
     for (const source of sources) source.setEncoding("utf8").on("data", take);
   }
@@ -98,12 +98,12 @@ function excerpt(output: string, limits: Limits): { text: string; isWhole: boole
   return { text: stripVTControlCharacters(kept), isWhole: kept === whole };
 }
 
-/** A code that is longer than this is taken for text, so that a stray escape cannot hold output back. */
+/** A longer escape sequence is treated as text, so that a stray escape character cannot hold back output. */
 const LONGEST_CODE = 2048;
 // eslint-disable-next-line no-control-regex -- Terminal codes are made of control characters.
 const UNFINISHED_CODE = /\x1b(\[[0-?]*|\][^\x07\x1b\n]*\x1b?|[()])?$/;
 
-/** Removes terminal codes from text that arrives in chunks. A code that a chunk cuts is held back until the next. */
+/** Removes terminal codes from chunked text. A code split across two chunks is held until the second arrives. */
 export function colourStripper(): { write(chunk: string): string; end(): string } {
   let held = "";
   return {

@@ -3,11 +3,11 @@ import { addressOf } from "../../kernel/permissions/rule-matching.js";
 import { sharedController } from "../../platform/async.js";
 import type { Address } from "../../platform/sandbox/confinement.js";
 
-/** One command's connections. An answer about an address holds for all of its connections to that address. */
+/** One command's network connections. A decision on an address covers all of the command's connections to it. */
 export interface CommandConnections {
   /** Whether one of its connections waits for the user. */
   isWaiting: () => boolean;
-  /** What the gate said of each address that it refused. */
+  /** A message for each address that the gate refused, with its reason. */
   refusals: string[];
   /** Withdraws the command's requests. Call it when its last process has ended. */
   end(): void;
@@ -22,8 +22,8 @@ interface RunningCommand {
 }
 
 /**
- * Takes the connections of one agent's sandboxed commands to the gate. The commands share a proxy, so a connection
- * is counted as that of the newest one still running, and all of them wait while the user is asked.
+ * Asks the gate about the connections of one agent's sandboxed commands. The commands share a proxy, so each connection
+ * is attributed to the newest running command, and all of them count as waiting while the user is asked.
  */
 export class ConnectionRequests {
   private readonly commands: RunningCommand[] = [];
@@ -55,7 +55,7 @@ export class ConnectionRequests {
     };
   }
 
-  /** An address that `isListed` in the sandboxDomains setting needs no request, but deny and ask rules still apply. */
+  /** `isListed` means that sandboxDomains has the address, so it needs no prompt. Deny and ask rules still apply. */
   allows({ host, port }: Address, isListed: boolean): Promise<boolean> {
     const running = this.commands.at(-1);
     if (!running) return Promise.resolve(false);

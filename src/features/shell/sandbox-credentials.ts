@@ -5,7 +5,7 @@ import type { Environment } from "../../platform/environment.js";
 import { isInside } from "../../platform/paths.js";
 import type { Address, FileView } from "../../platform/sandbox/confinement.js";
 
-/** In the user's home folder. Claude Code's transcripts are here because they show the files that it has read. */
+/** Credential paths in the home folder. Claude Code's transcripts are included, as they show the files it has read. */
 const LOGINS = [
   ...[".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".pgpass", ".vault-token"],
   ...[".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".terraform.d/credentials.tfrc.json"],
@@ -92,7 +92,7 @@ export function credentialsToHide(
   };
 }
 
-/** The servers on the user's loopback that these settings, the registry variables, or `named` give with a port. */
+/** Finds the localhost addresses with a port in these files, in the registry variables, and in `named`. */
 export function loopbackServers(files: RegistryFile[], env: Environment, named: string[]): Address[] {
   const lines = files
     .flatMap(({ text }) => text.split("\n"))
@@ -109,7 +109,7 @@ export function loopbackServers(files: RegistryFile[], env: Environment, named: 
     .slice(0, MAX_FORWARDED);
 }
 
-/** The proxy that npm is set to use, for a user who has named it nowhere else. */
+/** The proxy in the user's npm settings, which is the fallback when no other proxy is configured. */
 export async function npmProxy(env: Environment, home: string): Promise<string | undefined> {
   const [npmrc] = await readFiles([userNpmrc(env, home)]);
   return /^\s*(?:https-)?proxy\s*=\s*"?(https?:[^\s"]+)/m.exec(npmrc?.text ?? "")?.[1];

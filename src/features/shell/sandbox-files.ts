@@ -91,8 +91,8 @@ function hintOf({ glob = "" }: PathPattern): string {
 }
 
 /**
- * The files and folders that the patterns match now, since a sandbox takes no gitignore patterns. `top` is the
- * agent's worktree. What is found in the checkout is named in every worktree too, where it may not exist.
+ * Expands the patterns to the paths that they match now, since a sandbox does not accept gitignore patterns. `top` is
+ * the agent's worktree. Each match in the checkout is also listed for every worktree, even if it does not exist there.
  */
 export async function filesMatching(
   patterns: PathPattern[],

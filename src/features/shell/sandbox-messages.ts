@@ -56,12 +56,12 @@ const BLOCKS: [RegExp, string][] = [
   ],
 ];
 
-/** These also explain a command that succeeds, as `npm install | tail` does. The others are too common. */
+/** These patterns apply even if the command succeeds, as `npm install | tail` does. The others match too often. */
 const SURE_BLOCKS = BLOCKS.slice(0, 2);
 const MISSING = /No such file|\bENOENT\b|Cannot find|not found|Directory nonexistent/i;
 const TEMP_PATH = /(?<![\w./-])(\/var)?\/tmp\/[^\s'":]+/g;
 
-/** If a sandboxed command's output looks like a block: the cause, and what the agent can do. */
+/** If the output suggests that the sandbox blocked something, returns the likely cause and what the agent can do. */
 export function explainBlock(output: string, failed: boolean, files?: FileView): string | undefined {
   const cause =
     (failed ? BLOCKS : SURE_BLOCKS).find(([sign]) => sign.test(output))?.[1] ??

@@ -131,7 +131,7 @@ export class Sandbox {
     };
   }
 
-  /** Ends all that the agent's commands left running. Its /tmp stays, in case the agent is resumed. */
+  /** Ends every process that the agent's commands left running. Its /tmp is kept, in case the agent is resumed. */
   async release(agentId: string): Promise<void> {
     await this.agentLocks.get(agentId)?.run(() => this.end(agentId));
   }

@@ -16,8 +16,8 @@ export interface ShellToolOptions {
   sandbox: Sandbox;
   environmentFor?: (agentId: string) => Environment | undefined | Promise<Environment | undefined>;
   /**
-   * Gives the agent its own copy of the packages that it shares with other worktrees. Only the sandbox keeps shared
-   * ones safe.
+   * Gives the agent its own copy of the packages that it shares with other worktrees. This is needed before an
+   * unsandboxed command, because only the sandbox protects shared packages from writes.
    */
   makePrivate?: (agentId: string, signal: AbortSignal) => Promise<unknown>;
 }

@@ -32,7 +32,7 @@ export class AgentDirectory {
     return (await this.read(name))?.toString() ?? "";
   }
 
-  /** Replaces whatever has that name, all at once. */
+  /** Writes a file atomically, replacing any file, link or folder of that name. */
   async write(name: string, data: string | Buffer, modified?: Date): Promise<void> {
     await this.makeFolder(dirname(name));
     const [file, spare] = [join(this.path, name), join(this.path, `new-${randomUUID()}`)];
@@ -50,7 +50,9 @@ export class AgentDirectory {
     }
   }
 
-  /** Writes in place, for a file that the sandbox mounts read-only. Replacing it would end the mount in a command that still runs. */
+  /**
+   * Writes in place. Replacing the file would remove its read-only sandbox mount in any command that is still running.
+   */
   async overwrite(name: string, text: string): Promise<void> {
     const now = await this.read(name);
     if (!now) return this.write(name, text);
@@ -122,7 +124,7 @@ export class AgentDirectory {
     });
   }
 
-  /** Oldest first. */
+  /** The entries of a ref's reflog, oldest first. */
   async reflog(ref: string): Promise<ReflogEntry[]> {
     const lines = (await this.text(`logs/${ref}`)).matchAll(/^\w+ (\w+) [^\t\n]*\t?(.*)$/gm);
     return [...lines].flatMap(([, commit = "", message = ""]) =>

@@ -161,10 +161,10 @@ interface Changes {
 const USERS_REFS = ["--exclude=skein/*", "--branches", "--exclude=*/skein/*", "--remotes", "--tags"];
 
 /**
- * The changes that `tip` holds. While it is built on `base` alone, they are the difference from that. Once the
- * agent has reset, rebased or switched branches, that difference would also take back the user's uncommitted
- * edits and bring in commits that are not the agent's. The changes then start from the commit that the agent
- * built on, plus whichever of the user's edits it still had. `made` holds the commits that the agent made.
+ * Finds the agent's changes in `tip`. If `tip` is built on `base` alone, they are the diff from `base`. After a reset,
+ * rebase or branch switch, that diff would also revert the user's uncommitted edits and include other people's commits.
+ * The changes then start from the commit that the agent built on, plus those of the user's edits that it kept. `made`
+ * holds the commits that the agent made.
  */
 async function changesIn(git: Git, base: string, tip: string, made: ReadonlySet<string>): Promise<Changes> {
   if (tip === base) return { base, tip, history: [] };
@@ -185,7 +185,7 @@ async function changesIn(git: Git, base: string, tip: string, made: ReadonlySet<
 
   const newer = history.findLast(({ id }) => builtOn.includes(id))?.id;
   if (!newer) {
-    // An amended message, or a second snapshot of the same files, is the base under another name.
+    // A commit with the base's tree, such as an amended message or a second snapshot, counts as the base.
     const tree = await treeOf(git, base);
     if (isOnBase || ownCommits.some((commit) => commit.tree === tree)) return { base, tip, history };
   }
@@ -212,9 +212,9 @@ async function emptyCommit(git: Git): Promise<string> {
 }
 
 /**
- * `start` with those files of `base` whose edits `tip` still has: `git reset --soft` keeps them, and `--hard`
- * drops them. A doubtful file is left as `start` has it. At worst the landing then reports a conflict, where
- * the other choice could take an edit of the user's back.
+ * Returns `start` plus the user's edits in `base` that `tip` still has: `git reset --soft` keeps them, and `--hard`
+ * drops them. When in doubt, a file stays as it is in `start`. At worst the landing then reports a conflict, whereas
+ * the other choice could revert one of the user's edits.
  */
 async function withKeptEdits(git: Git, start: string, base: string, tip: string): Promise<string> {
   const shared = (await git.text(["merge-base", start, base], { tolerate: [1] })) || (await emptyCommit(git));

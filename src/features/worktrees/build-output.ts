@@ -27,8 +27,8 @@ export interface OutputPlan {
 const MAX_FILES = 10_000;
 const MAX_BYTES = 200 * 1024 * 1024;
 /**
- * The time that every copy gets. It is older than any source, so a tool that compares times builds again. It
- * also tells a copy from a file that has been written since.
+ * The modification time given to every copy. It is older than any source file, so tools that compare times rebuild. It
+ * also distinguishes an untouched copy from a file that has been written since.
  */
 const COPY_TIME = Date.UTC(2000, 0, 1);
 const PNP_MAP = /^\.pnp\.(c?js|data\.json)$/;
@@ -68,7 +68,7 @@ export async function placeOutput(
   moves: Move[],
   signal?: AbortSignal,
 ): Promise<void> {
-  // In built code, a checkout such as /app cannot be told from a URL's path.
+  // Do not rewrite a top-level checkout path such as /app, since in built code it looks the same as a URL path.
   const distinct = moves.filter(([folder]) => dirname(dirname(folder)) !== dirname(folder));
   const copy = async (entry: Entry): Promise<void> => {
     const [source, to] = [join(from, path, entry.path), join(top, path, entry.path)];
@@ -85,7 +85,7 @@ export async function placeOutput(
   await inSlices(entries, copy, signal);
 }
 
-/** The files under `output` that are still the checkout's, because nothing in the worktree has written them. */
+/** The files under `output` that have not been written since they were copied from the checkout. */
 export async function untouchedOutput(top: string, output: readonly string[]): Promise<string[]> {
   const files: string[] = [];
   for (const path of output)
@@ -178,7 +178,7 @@ function belongsInOutput(name: string): boolean {
   return CODE.test(name) || !(ALWAYS_SECRET.test(name) || (SECRET_WORD.test(name) && name.includes(".")));
 }
 
-/** Whether a candidate folder is build output, by its name or by the code in it. Any other is taken for data. */
+/** Whether a candidate folder is build output, judging by its name or the code in it. Other folders count as data. */
 function isOutputFolder(path: string, files: readonly string[]): boolean {
   return OUTPUT_FOLDER.test(posix.basename(path)) || files.some((file) => CODE.test(file));
 }
@@ -194,7 +194,10 @@ export interface BuiltPackage {
 
 const NOT_SOURCE = /\.(md|txt)$|\.(test|spec)\.\w+$|(^|\/)(tests?|__tests__|docs|\.github)\//;
 
-/** The packages that the changed files outdate, each after those that it needs. A bundle may hold what it needs. */
+/**
+ * The packages that the changed files make stale, in dependency order. A package is also stale if one of its
+ * dependencies is, because it may bundle that dependency.
+ */
 export function outdatedPackages(
   packages: readonly BuiltPackage[],
   changed: readonly string[],

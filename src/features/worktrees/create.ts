@@ -34,8 +34,8 @@ import { fillSubmodules, submodulesOf } from "./submodules.js";
  */
 
 /**
- * Makes the folder anew, with the branch at `tip`. It is not ready until `markReady`. Worktrees that were asked
- * for before a scan of their source checkout began share that scan; `askedAt` is from `performance.now()`.
+ * Creates the folder from scratch, with the branch at `tip`. Call `markReady` afterwards. Worktrees requested before a
+ * scan of their source checkout began share that scan. `askedAt` is from `performance.now()`.
  */
 export async function createWorktree(
   store: WorktreeStore,
@@ -73,7 +73,7 @@ export async function createWorktree(
   return { record: { ...record, ...added }, problems, scan };
 }
 
-/** Notes what the folder holds now. Whatever changes in it afterwards counts as work. */
+/** Marks the worktree as ready and records its current contents. Any later change counts as the agent's work. */
 export async function markReady(store: WorktreeStore, record: WorktreeRecord): Promise<WorktreeRecord> {
   const checkout = store.checkoutOf(record.slug);
   const [stamps, dependencyStamp] = record.throwaway
@@ -89,7 +89,7 @@ export async function markReady(store: WorktreeStore, record: WorktreeRecord): P
   return ready;
 }
 
-/** What a checkout has, beside its snapshot, for the worktrees that are made from it. */
+/** The ignored files and installs that a new worktree takes from a checkout, in addition to its snapshot. */
 export interface CheckoutScan {
   from: string;
   included: string[];
@@ -99,7 +99,7 @@ export interface CheckoutScan {
 }
 
 const INCLUDE_FILE = ".worktreeinclude";
-/** Holds what Skein adds to a worktree and the checkout does not have. It ignores itself. */
+/** The folder for files that Skein generates in a worktree. Its own `.gitignore` hides it from git. */
 const OWN_FOLDER = ".skein-env";
 
 /** Looks through the checkout at `from`, which is the user's or a parent agent's worktree. */
@@ -134,7 +134,7 @@ export async function scanCheckout(store: WorktreeStore, from: string): Promise<
   return { from: top, included, dependencies, output, python };
 }
 
-/** Fills a checkout of tracked files. With `share`, large packages are hard links that the caller must protect. */
+/** Adds everything but the tracked files. With `share`, large packages are hard links that the caller must protect. */
 async function populate(
   store: WorktreeStore,
   { git, top }: Checkout,
@@ -155,7 +155,7 @@ async function populate(
   const plans: DependencyPlan[] = [];
   const shared: SharedPackage[] = [];
   for (const plan of scan.dependencies) {
-    // A sparse checkout may have no place for the folder, and the commit may have tracked files there.
+    // A sparse checkout may lack the parent folder, or the commit may have tracked files at this path.
     if (!(await makePlaceFor(top, plan.path)) || (await exists(join(top, plan.path)))) continue;
     shared.push(...(await placeDependencies(plan, { top, moves, env, storedCopy, signal })));
     plans.push(plan);
@@ -175,7 +175,7 @@ async function populate(
     );
 
   const variables = installerVariables(plans);
-  // Cargo goes by file times, so in a shared folder one worktree would run what another had built.
+  // Cargo relies on file times, so with a shared target folder one worktree would run what another had built.
   if (env.CARGO_TARGET_DIR) variables.CARGO_TARGET_DIR = join(await ownFolderIn(top), "cargo");
   const pythonPath = await pythonPathIn(top, scan.python);
   return { included, dependencies, shared, output, pythonPath, variables, problems };

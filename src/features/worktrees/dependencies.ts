@@ -46,7 +46,7 @@ const MIN_FILES_FOR_CP = 500;
 
 const isHuge = ({ entries }: Package): boolean => entries.length >= MIN_FILES_FOR_CP;
 
-/** Where the user's folders are in a worktree, the innermost first. */
+/** Maps the user's folders to their copies in a worktree, innermost first. */
 export function movesInto(top: string, checkouts: string[], dependencies: DependencyFolder[]): Move[] {
   const folders = dependencies.map(({ lender, path }): Move => [lender, join(top, path)]);
   return [[top, top], ...folders, ...checkouts.map((checkout): Move => [checkout, top])];
@@ -117,7 +117,7 @@ function tryLink(from: string, to: string): boolean {
   }
 }
 
-/** Tries one file, since `cp` would fail on every file of a package before it gave up. */
+/** Tests cloning on one file, since `cp` would otherwise fail on every file of a package before giving up. */
 async function canClone(
   { source, large: [one] }: DependencyPlan,
   into: string,
@@ -173,12 +173,12 @@ export async function unsharePackages(
   return { ...record, shared: [], privateFor: "agent" };
 }
 
-/** Whether a write to the worktree's dependencies could reach anybody else's. */
+/** Whether a write to the worktree's dependencies could also change another worktree's or the user's. */
 export function sharesPackages({ shared, dependencies, privateFor }: WorktreeRecord): boolean {
   return shared ? shared.length > 0 : dependencies.length > 0 && !privateFor;
 }
 
-/** Replaces each hard link by a copy. It may be stopped at any point, and run again. */
+/** Replaces each hard link with a copy. Safe to interrupt and run again. */
 async function copySharedPackages(top: string, shared: SharedPackage[], signal?: AbortSignal): Promise<void> {
   const folders = (await areInPlace(top, shared)) ? shared.map(({ path }) => join(top, path)) : [top];
   for (const folder of folders) {
@@ -210,7 +210,7 @@ async function copyLinkedPackages(
     for (const entry of entries.filter(({ kind }) => kind === "link")) {
       const [link, original] = [join(top, path, entry.path), join(lender, entry.path)];
       if (resolve(dirname(link), await readlink(link)) !== original) continue;
-      // The copy is made beside the link, so that relative links inside it hold after the rename.
+      // The copy is made beside the link, so that relative links inside it still work after the rename.
       const copy = join(dirname(link), COPY_PREFIX + basename(link));
       await removeFolder(copy);
       await inSlices(await listTree(original), (file) => copyEntry(original, copy, file, moves), signal);
@@ -220,7 +220,7 @@ async function copyLinkedPackages(
   }
 }
 
-/** Changes when a package is installed or edited, and not when a tool writes a cache. Shared packages cannot change. */
+/** A fingerprint of the installed packages. It skips tool caches, and shared packages since those are read-only. */
 export async function stampDependencies({
   path: top,
   dependencies,

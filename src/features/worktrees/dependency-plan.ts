@@ -14,7 +14,7 @@ export interface Package {
 }
 
 export interface DependencyPlan extends DependencyFolder {
-  /** The folder to copy. It differs from `lender` when the parent agent is itself in a worktree. */
+  /** The folder to copy. It differs from the user's folder (`lender`) when the parent agent is itself in a worktree. */
   source: string;
   /** The packages that are worth sharing between worktrees. */
   large: Package[];
@@ -38,7 +38,7 @@ const MAX_SHARED = 128;
 const MIN_SHARED_BYTES = 64 * 1024;
 const BLOCK_BYTES = 4096;
 
-/** Whether a file of a dependency folder is a launcher or an installer's note, which may hold absolute paths. */
+/** Whether a file in a dependency folder is a launcher or installer metadata, which may contain absolute paths. */
 export function mayNameCheckout(path: string): boolean {
   return NAMES_CHECKOUT.test(path);
 }

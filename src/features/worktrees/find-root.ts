@@ -1,6 +1,6 @@
 /**
- * Finds the folder that holds a repository's worktrees. Its name comes from where the repository was when the
- * first was made, so after a move it is found by the refs that each worktree has in the repository.
+ * Finds the folder that holds a repository's worktrees. The folder is named after the repository's path when its first
+ * worktree was made. If the repository has since moved, the folder is found through the worktrees' refs.
  */
 import { mkdir, readdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -13,7 +13,7 @@ import { AgentDirectory } from "./agent-git-directory.js";
 import { moved, type Move } from "./moved-paths.js";
 import { isScratch, Records, type WorktreeRecord } from "./records.js";
 
-/** Written only where the folder is not the one that the repository's path gives. */
+/** The saved choice of folder. It is written only if the folder's name does not match the repository's path. */
 const choice = z.object({ version: z.literal(1), commonDir: z.string(), key: z.string().regex(/^[\w-]+$/) });
 
 /** `all` is the folder that holds the worktrees of every repository. */

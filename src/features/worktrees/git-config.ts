@@ -7,7 +7,7 @@ import { quoteWord } from "../../platform/text.js";
 
 type Setting = [key: string, value: string];
 
-/** What a worktree takes from the user's git configuration. Files are included, so no password is copied. */
+/** A worktree's settings from the user's git configuration. They use `include.path`, so no password is copied. */
 export interface BorrowedConfig {
   /** For the worktree's own git directory. */
   agent: Setting[];
@@ -19,13 +19,13 @@ export interface BorrowedConfig {
   hooksFolder?: string;
 }
 
-/** Git asks for these before it reads any included file. */
+/** Git reads these settings before any included file, so they have to be copied. */
 const FORMAT = ["extensions.objectformat", "extensions.partialclone"];
 
 export async function borrowConfig({ git, top, gitDir, commonDir }: Repository): Promise<BorrowedConfig> {
   const fields = await git.fields(["config", "--list", "--show-origin", "--show-scope", "-z"]);
   const values = new Map<string, string>();
-  // A file that is included for some git directories only would be lost, since the worktree's is elsewhere.
+  // Files from `includeIf.gitdir` must be included directly, since the worktree's git directory would not match.
   const conditional = new Set<string>();
   for (let at = 0; at < fields.length; at += 3) {
     const [scope, origin, entry = "", nextScope, nextOrigin = ""] = fields.slice(at, at + 5);
@@ -72,8 +72,8 @@ export async function borrowConfig({ git, top, gitDir, commonDir }: Repository):
 }
 
 /**
- * Git runs a filter in the working tree, where an agent may have rewritten its script. This makes it run the
- * user's copy. A filter that is given the file's name may open it, so that one keeps its directory.
+ * Rewrites a filter command to run the user's copy of its script, since an agent may have changed the worktree's. A
+ * filter that is given the file's name (%f) may open that file, so its working directory is left unchanged.
  */
 async function fromCheckout(command: string, top: string): Promise<string> {
   const quoted = (path: string): string => quoteWord(path).replaceAll("%", "%%");

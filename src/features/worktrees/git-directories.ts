@@ -1,7 +1,7 @@
 /**
- * A worktree has two git directories. The agent's is what its `.git` file names: it borrows the user's objects
- * and configuration, and a sandboxed command may write it. The view is the host's: no agent writes it, and it
- * shares the user's objects, refs and configuration as a linked worktree would.
+ * A worktree has two git directories. The agent's is the one that the `.git` file points to. It borrows the user's
+ * objects and configuration, and sandboxed commands may write to it. The other, called the view, is for Skein's own git
+ * commands. No agent can write to it, and it shares the user's objects, refs and configuration like a linked worktree.
  */
 import { cp, lstat, mkdir, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
@@ -14,7 +14,7 @@ import { configText, type BorrowedConfig } from "./git-config.js";
 import { exists } from "./large-folders.js";
 import { aheadRef, baseRef, discardRef, headRef, heldRef } from "./names.js";
 
-/** Folders in a git directory that are git's or Skein's. Any other is a tool's, such as git-crypt's keys. */
+/** Folders of a git directory that belong to git or Skein. The rest, such as git-crypt's keys, are linked in. */
 const NOT_SHARED =
   /^(branches|hooks|info|lfs|logs|lost-found|modules|objects|rebase-\w+|refs|reftable|remotes|rr-cache|sequencer|skein|worktrees|fsmonitor.*)$/;
 /** An agent that wrote these files could make git run a program when the user runs git in the worktree. */
@@ -80,7 +80,7 @@ export class GitDirectories {
           for (const folder of [agent.path, view]) await link(join(source, entry.name), folder);
   }
 
-  /** Puts back what git needs to know the worktree, whatever the agent has deleted. */
+  /** Restores the files that git needs to recognize the worktree, in case the agent has deleted them. */
   async repair(commonDir: string, branch: string): Promise<void> {
     const { agent, top } = this;
     const alternates = `${join(commonDir, "objects")}\n`;
@@ -91,7 +91,7 @@ export class GitDirectories {
     if (!on && !detached) await agent.write("HEAD", `ref: ${branch}\n`);
     const [files, pointer] = [new AgentDirectory(top), `gitdir: ${agent.path}\n`];
     if (!(await exists(top)) || (await files.text(".git")) === pointer) return;
-    // A repository that was made in its place may hold commits, so it is kept.
+    // A repository that was created in place of the `.git` file may hold commits, so it is backed up first.
     if ((await unlessMissing(lstat(join(top, ".git"))))?.isDirectory())
       await cp(join(top, ".git"), `${top}.git-${Date.now()}`, { recursive: true, verbatimSymlinks: true });
     await rm(join(top, ".git"), { recursive: true, force: true });
@@ -150,7 +150,7 @@ export class GitDirectories {
   async overlook(git: Git, paths: string[]): Promise<void> {
     const spare = new AgentDirectory(join(this.folder, "marking"));
     const marking = this.checkout(git).git.with({ GIT_INDEX_FILE: join(spare.path, "index") });
-    // If the agent's own git holds the index now, the next command marks them.
+    // If the agent's git has the index locked, the files are marked before its next command instead.
     await this.agent.locked("index", async () => {
       await mkdir(spare.path, { recursive: true });
       if (!(await copyBetween(this.agent, spare, "index"))) return;
@@ -164,7 +164,7 @@ export class GitDirectories {
   }
 }
 
-/** The copy is no newer than the original, because git rereads only the files that are as new as their index. */
+/** Backdates the copy, because git rechecks the content of only those files that are at least as new as the index. */
 async function copyBetween(from: AgentDirectory, to: AgentDirectory, name: string): Promise<boolean> {
   const stats = await unlessMissing(lstat(join(from.path, name)));
   const data = await from.read(name);

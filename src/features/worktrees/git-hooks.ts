@@ -26,8 +26,8 @@ export async function copyGeneratedHooks(
 }
 
 /**
- * Copies each ignored executable file that a hook names, or that a script named by a hook does. Other ignored
- * programs stay behind, since one may be a build of the project, which would not have the agent's changes.
+ * Copies each ignored executable that a hook refers to, directly or through other scripts. Other ignored programs are
+ * not copied, since one may be a build of the project, which would lack the agent's changes.
  */
 export async function copyHookTools(
   { git, top }: Checkout,
@@ -59,7 +59,10 @@ export async function copyHookTools(
       await copyFile(join(top, path), join(worktree, path), constants.COPYFILE_FICLONE);
 }
 
-/** What the words of a script could name, from the top. The first part of a word may be a variable that holds the top. */
+/**
+ * Lists possible repository paths in a script. Each is also tried without its first segment, which may be a variable
+ * for the repository's root.
+ */
 async function pathsIn(script: string): Promise<string[]> {
   const file = await stat(script).catch(() => undefined);
   if (!file?.isFile() || file.size > MAX_SCRIPT_BYTES) return [];

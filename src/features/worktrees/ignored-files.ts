@@ -10,7 +10,7 @@ import { eachOf, exists, isUnder } from "./large-folders.js";
 import { providedIn, type WorktreeRecord } from "./records.js";
 import { repositoriesIn, type Submodule } from "./submodules.js";
 
-/** Tells the ignored files that an agent wrote from those that its tools generated. Paths use forward slashes. */
+/** Separates the ignored files that an agent wrote from those that its tools generated. Paths use forward slashes. */
 
 const TOOL_FOLDER =
   /(^|\/)(node_modules|__pycache__|[^/]*\.(egg|dist)-info|\.?venv|\.skein-\w+|\.[\w-]*cache|\.(next|nuxt|output|svelte-kit|astro|angular|turbo|vite|vercel|wrangler|docusaurus|gradle|tox|nox|hypothesis|nyc_output|yarn|husky|terraform|dart_tool)|htmlcov|test-results|playwright-report|storybook-static)(\/|$)/;
@@ -31,8 +31,8 @@ export function isGenerated(path: string): boolean {
 }
 
 /**
- * What to call the files of one ignored folder that may be an agent's work: each by its path, or the folder
- * if they are many. `isOutput` says that the folder is known to hold a compiler's output.
+ * Lists the files in one ignored folder that may be an agent's work, or just the folder if there are many. `isOutput`
+ * says that the folder is known to hold compiler output.
  */
 function namesOfWork(folder: string, files: string[], isOutput: boolean): string[] {
   const isCompiled = isOutput || files.some((path) => COMPILER_MARK.test(path));
@@ -116,7 +116,7 @@ export async function newIgnoredWork(checkout: Checkout, record: WorktreeRecord)
   return names.filter((name) => !record.written.includes(name));
 }
 
-/** As `namesOfWork`, for an ignored path of a worktree that is now at `location`. What it started with is no work. */
+/** Applies `namesOfWork` to an ignored path, now at `location`. Files that the worktree started with are skipped. */
 export async function workUnder(record: WorktreeRecord, path: string, location: string): Promise<string[]> {
   const since = Object.hasOwn(record.stamps, path) ? (record.readyAt ?? record.createdAt) : 0;
   const files: string[] = [];
@@ -140,7 +140,10 @@ export async function ignoredAmong(git: Git, paths: string[]): Promise<string[]>
   return paths.filter((path) => ignored.includes(asArgument(path)));
 }
 
-/** Git is not asked about a submodule, whose configuration an agent can write. Its index is skipped, since `git status` rewrites that. */
+/**
+ * Lists the mode, size and time of each file. Git is not used, because an agent can write a submodule's configuration.
+ * A submodule's index is skipped, since `git status` rewrites it.
+ */
 async function describeFiles(path: string, skipped: Set<string>): Promise<string[]> {
   if (skipped.has(path) || path.endsWith(join(".git", "index"))) return [];
   const entry = await unlessMissing(lstat(path));

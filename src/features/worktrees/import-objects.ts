@@ -8,9 +8,9 @@ import type { AgentDirectory } from "./agent-git-directory.js";
 import type { Git } from "../../platform/git/git.js";
 
 /**
- * Copies from an agent's object store to the user's all that `wanted` and the index of `git` need. Each object is
- * hashed and checked on the way. Returns the commit that each id stands for; a damaged one is absent.
- * `known` are commits that the user has, where the search can stop.
+ * Copies the objects needed by `wanted` and by the index of `git` from an agent's object store to the user's, verifying
+ * each one. Returns the commit that each id resolves to, omitting damaged ones. `known` lists commits that the user
+ * already has, where the search can stop.
  */
 export async function importObjects(
   git: Git,

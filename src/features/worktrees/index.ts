@@ -31,7 +31,7 @@ export interface OpenWorktrees {
   store: WorktreeStore | undefined;
   /** What to add to the environment of an agent's commands. */
   environmentFor: (agentId: string) => Record<string, string>;
-  /** The folders in an agent's worktree that the sandbox must keep read-only. It is asked before each command. */
+  /** The folders in an agent's worktree that the sandbox must keep read-only. Called before each command. */
   readOnlyFor: (agentId: string) => Promise<string[]>;
   /** Copies those folders, for a command that runs outside the sandbox. */
   makePrivate: (agentId: string, signal: AbortSignal) => Promise<unknown>;

@@ -14,7 +14,7 @@ import type { WorktreeRefs } from "./worktree-git.js";
 
 /** Finds out what a worktree holds, and puts its work on its branch. */
 
-/** What is in a worktree: the agent's work, and what it made that no landing takes. */
+/** The result of inspecting a worktree: the agent's work, and anything else it made that a landing would omit. */
 export interface Findings extends AgentWork {
   leftBehind: LeftBehind[];
   /** Whether the branch must move, or HEAD return to it, for the branch to hold `tip`. */
@@ -36,7 +36,7 @@ export async function snapshotWorktree(
   return { ...snapshot, refs };
 }
 
-/** Changes no file of the worktree, so its agent may be running. */
+/** Finds what a worktree holds. This changes none of its files, so it is safe while the agent is running. */
 export async function inspect(store: WorktreeStore, record: WorktreeRecord): Promise<Findings> {
   const { slug, base } = record;
   const { git } = store.repository;

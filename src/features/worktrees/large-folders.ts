@@ -112,7 +112,7 @@ export async function eachOf<T>(items: T[], work: (item: T) => Promise<unknown>)
     await allFinished(items.slice(at, at + AT_ONCE).map(work));
 }
 
-/** Waits for all before it passes on a failure, so that nothing still writes during the clean-up. */
+/** Like `Promise.all`, but rejects only after every task has settled, so that none is still writing during clean-up. */
 export async function allFinished(tasks: (Promise<unknown> | undefined)[]): Promise<void> {
   const results = await Promise.allSettled(tasks.filter((task) => task !== undefined));
   for (const result of results) if (result.status === "rejected") throw result.reason;

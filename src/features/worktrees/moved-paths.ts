@@ -4,13 +4,13 @@ import { isInside } from "../../platform/paths.js";
 /** A folder, and its copy. */
 export type Move = [from: string, to: string];
 
-/** Where a path is after the first move that holds it. */
+/** Translates a path with the first move whose source folder contains it. Other paths are returned unchanged. */
 export function moved(path: string, moves: Move[]): string {
   const move = isAbsolute(path) ? moves.find(([from]) => isInside(from, path)) : undefined;
   return move ? join(move[1], relative(move[0], path)) : path;
 }
 
-/** A text file in which each moved folder has its new name. Undefined if the file names none of them. */
+/** Replaces each moved folder's path in a text file with its new path. Undefined if the file mentions none. */
 export function withMovedPaths(content: Buffer, moves: Move[]): Buffer | undefined {
   // Latin-1 maps each byte to one character, so a file in any encoding keeps its other bytes.
   const bytes = (path: string): string => Buffer.from(path).toString("latin1");

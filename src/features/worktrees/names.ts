@@ -6,7 +6,7 @@ export const BRANCH_FOLDER = "skein";
 const BRANCH_PREFIX = `${BRANCH_FOLDER}/`;
 export const WORKTREE_NAME = /^[A-Za-z0-9][\w-]{0,39}$/;
 
-/** Ends the name of every worktree of one agent, and of no other agent's. */
+/** A suffix, unique to one agent, that ends the name of each of its worktrees. */
 export function agentSuffix(sessionId: string, agentId: string): string {
   return `-${createHash("sha256").update(`${sessionId}\0${agentId}`).digest("hex").slice(0, 8)}`;
 }
@@ -31,15 +31,15 @@ export function branchOf(slug: string): string {
 export const headRef = (slug: string): string => `refs/heads/${branchOf(slug)}`;
 export const baseRef = (slug: string): string => `refs/skein/bases/${slug}`;
 export const discardRef = (slug: string): string => `refs/skein/discards/${slug}`;
-/** Takes the branch's new commits while the user has the branch checked out. */
+/** The ref that receives the branch's new commits while the user has the branch checked out. */
 export const aheadRef = (slug: string): string => `refs/skein/ahead/${slug}`;
-/** Holds what the worktree's git needs beside its branch: its index, stash and other branches. */
+/** The ref that protects the worktree's index, stash and other branches from `git gc`. */
 export const heldRef = (slug: string): string => `refs/skein/held/${slug}`;
 /** Prefix of the refs that keep commits which were not on a removed worktree's branch. */
 export const leftRefs = (slug: string): string => `refs/skein/left/${slug}/`;
 export const snapshotRefs = (sessionId: string): string => `refs/skein/snapshots/${sessionId}/`;
 
-/** Takes a branch with or without its prefix. Undefined if Skein could not have made it. */
+/** The slug of a branch, given with or without `skein/`. Undefined if Skein could not have made that name. */
 export function slugIn(branch: string): string | undefined {
   const slug = branch.startsWith(BRANCH_PREFIX) ? branch.slice(BRANCH_PREFIX.length) : branch;
   return /^[a-z0-9][a-z0-9-]{0,63}$/.test(slug) ? slug : undefined;

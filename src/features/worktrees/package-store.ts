@@ -11,8 +11,8 @@ const COPIES_AT_ONCE = 3;
 const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 
 /**
- * One copy of each of the user's large packages, from which worktrees take hard links. It needs no lock: a copy
- * is renamed into place when it is whole, and removing one takes nothing from the worktrees that link to it.
+ * Stores one copy of each of the user's large packages, for worktrees to hard-link from. No lock is needed: a copy is
+ * renamed into place once complete, and deleting it does not affect existing hard links.
  */
 export class PackageStore {
   /** The worktrees of one scan wait for the same copy of each package. */
@@ -22,8 +22,8 @@ export class PackageStore {
   constructor(private readonly folder: string) {}
 
   /**
-   * The folder of a package's stored copy. A copy is only made from the user's own files (`isUsers`), so there
-   * is none of a package that a parent agent has changed.
+   * The folder of a package's stored copy. Copies are made only from the user's own files (`isUsers`), so this returns
+   * undefined for a package that a parent agent has changed.
    */
   copyOf(plan: DependencyPlan, one: Package, isUsers: boolean): Promise<string | undefined> {
     const copy = this.copies.get(one) ?? this.copying.run(() => this.findOrCopy(plan, one, isUsers));

@@ -20,24 +20,24 @@ const stored = z.object({
   sessionId: z.string(),
   agentId: z.string(),
   description: z.string(),
-  /** The commit that its work is the difference from. Landing moves it. */
+  /** The commit that the agent's work is compared with. A landing moves it. */
   base: z.string().regex(/^[0-9a-f]{40,64}$/),
-  /** The checkout that its ignored files and dependencies come from. */
+  /** The checkout that the worktree's ignored files and dependencies come from. */
   from: z.string(),
   throwaway: z.boolean(),
   createdAt: z.number(),
-  /** When its agent could first write in it. */
+  /** When the agent could first write in the worktree. */
   readyAt: z.number().optional(),
-  /** The process whose agent is working in it. */
+  /** The process whose agent is working in the worktree. */
   owner: processIdentity.optional(),
   /** Only a ready folder can hold work: any other is half made, or half removed. */
   ready: z.boolean(),
   gone: z.enum(["landed", "discarded"]).optional(),
-  /** When its folder was removed. A newer file in that folder was saved afterwards, as from an open editor. */
+  /** When the folder was removed. A newer file in that folder was saved afterwards, for example from an open editor. */
   goneAt: z.number().optional(),
-  /** Its last commit, once its branch has gone. */
+  /** The branch's last commit, saved for when the branch no longer exists. */
   tip: z.string().optional(),
-  /** Files of its work that the user wants no landing to take. */
+  /** Changed files that the user has excluded from landing. */
   leftOut: z.array(z.string()).default([]),
   /** Files that its agent wrote with a file tool, and that git ignores or whose names suggest build output. */
   written: z.array(z.string()).default([]),
@@ -53,7 +53,7 @@ const stored = z.object({
   pythonPath: z.array(z.string()).default([]),
   /** Settings for package managers, as environment variables. */
   variables: z.record(z.string(), z.string()).default({}),
-  /** A stamp of each ignored path and submodule, as they were before the agent began. */
+  /** A hash of each ignored path and submodule, taken before the agent began. */
   stamps: z.record(z.string(), z.string()).default({}),
 });
 

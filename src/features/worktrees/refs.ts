@@ -11,7 +11,7 @@ import { aheadRef, baseRef, BRANCH_FOLDER, branchOf, headRef, heldRef } from "./
 /** The refs of the user's repository. Callers share one listing, and must not change it. */
 export interface RefListing {
   refs: Refs;
-  /** Refs that stand for another, such as `refs/remotes/origin/HEAD`. */
+  /** Symbolic refs, such as `refs/remotes/origin/HEAD`, with their targets. */
   symbolic: Refs;
   /** The folder in which each checked-out branch is checked out. */
   checkedOutAt: Record<string, string>;
@@ -104,7 +104,7 @@ export class RepositoryRefs {
   }
 }
 
-/** Version 0.1 registered each worktree with git, and that checkout is not the user's. */
+/** Whether the user has the branch checked out. The worktree itself, which version 0.1 registered, does not count. */
 export function isCheckedOutByUser({ checkedOutAt }: RefListing, slug: string): boolean {
   return checkedOutAt[headRef(slug)]?.endsWith(`/${slug}`) === false;
 }

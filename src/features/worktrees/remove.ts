@@ -51,7 +51,9 @@ export async function archiveWorktree(
   return archived;
 }
 
-/** Whether `archiveWorktree` may have been killed after it wrote the record. The branch, a loose ref, goes last. */
+/**
+ * Whether `archiveWorktree` may have been killed after writing the record. It deletes the branch (a loose ref) last.
+ */
 async function isHalfArchived(store: WorktreeStore, { slug, gone, path }: WorktreeRecord): Promise<boolean> {
   return (
     gone !== undefined && ((await exists(path)) || exists(join(store.repository.commonDir, headRef(slug))))

@@ -20,7 +20,7 @@ const index = z.object({ version: z.literal(2), paths: z.array(z.string()) });
 const nameOf = (path: string): string => `%_${createHash("sha256").update(path).digest("hex")}`;
 const modulesOf = (top: string): string => join(new GitDirectories(top).agent.path, "modules");
 
-/** The files of one removed worktree that no commit holds. Each step can be run again after a kill. */
+/** Stores the files of a removed worktree that are in no commit. Each step can be run again after a crash. */
 class SetAside {
   constructor(readonly folder: string) {}
 

@@ -10,7 +10,7 @@ import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";
 import { WorktreeStore } from "./store.js";
 
-/** Runs a command in a folder, given from the top of the worktree. It resolves to nothing if the command passes. */
+/** Runs a command in a folder relative to the top of the worktree. Resolves to undefined if the command passes. */
 export type RunStep<Failure> = (command: string, folder: string) => Promise<Failure | undefined>;
 
 const RUNNERS = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun" };
@@ -44,7 +44,7 @@ export class Scratch {
     this.path = record.path;
   }
 
-  /** Callers of version 0.1 ask for private packages before an install. They now are private from the start. */
+  /** Does nothing, since packages are now private from the start. Kept for callers written against version 0.1. */
   async beforeInstall(): Promise<void> {}
 
   /** The variables to add to the environment of a command that runs in it. */
@@ -59,8 +59,8 @@ export class Scratch {
   }
 
   /**
-   * Builds each package again whose copied output `changes` have outdated, so that the check does not test the
-   * checkout's code. A package is left as it is if `mayRun` refuses its command.
+   * Rebuilds each package whose copied output is stale after `changes`, so that the check does not test the checkout's
+   * code. A package is skipped if `mayRun` refuses its command.
    */
   async rebuild<Failure>(
     changes: readonly FileChange[],

@@ -47,7 +47,7 @@ export class SessionWorktrees implements WorktreesPort {
   private readonly inUse = new Map<string, WorktreeRecord>();
   /** The slugs whose records may name this process as their owner. */
   private readonly claimed = new Set<string>();
-  /** The run in which `settle` was last called for each agent. That comes before its `agent.ended`. */
+  /** The run in which `settle` was last called for each agent. `settle` is called before `agent.ended` is recorded. */
   private readonly savedInRun = new Map<string, number>();
   private readonly snapshotWarnings = new Set<string>();
   private hasSnapshots = false;
@@ -102,7 +102,7 @@ export class SessionWorktrees implements WorktreesPort {
     return this.inUse.get(worktreeOwnerOf(this.journal.tree, agentId)?.agentId ?? "");
   }
 
-  /** Gives the agent's worktree its own copy of every package. False if it had that already, or is in none. */
+  /** Gives the agent's worktree its own copy of every package. False if nothing is shared, or it has no worktree. */
   async makePrivate(agentId: string, signal?: AbortSignal): Promise<boolean> {
     const current = this.recordFor(agentId);
     if (!current || !sharesPackages(current)) return false;
@@ -168,7 +168,7 @@ export class SessionWorktrees implements WorktreesPort {
     }
   }
 
-  /** The process may outlive the session, and must not then count as working in its worktrees. */
+  /** Releases this session's worktrees, since the process may outlive the session and must not remain their owner. */
   async close(): Promise<void> {
     for (const slug of this.claimed)
       await this.store.records
@@ -322,7 +322,7 @@ export class SessionWorktrees implements WorktreesPort {
     this.claimed.delete(slug);
   }
 
-  /** This works on a full disk. The worktree must stop counting as in use, or nothing could land from it. */
+  /** Releases the worktree in memory only, which works even on a full disk. Otherwise its work could not be landed. */
   private keepAfterError(slug: string, error: unknown, agentId?: string): void {
     const text = `The worktree at ${join(this.store.root, slug)} is kept as it is: ${messageOf(error)}`;
     this.journal.notice("warning", text, agentId);

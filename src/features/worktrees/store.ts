@@ -55,7 +55,7 @@ export interface StoreOptions {
   hiddenPaths?: () => Promise<(path: string) => boolean>;
 }
 
-/** Rejects with `NoRepositoryError` where there is no repository, or no git. It writes only if the project has moved. */
+/** Rejects with `NoRepositoryError` if there is no repository or no git. Writes to disk only if the project moved. */
 export async function openWorktreeStore(options: StoreOptions): Promise<WorktreeStore> {
   const repository = await findRepository(new Git(options.cwd, options.env));
   const skeinHome = await resolveLinks(resolve(options.skeinHome));
@@ -77,7 +77,7 @@ export class WorktreeStore {
   readonly refs: RepositoryRefs;
   readonly packages: PackageStore;
   readonly settings: NonNullable<StoreOptions["settings"]>;
-  /** Calls made at the same moment share one run of each of these three. */
+  /** For each of the next three functions, concurrent calls share a single run. */
   readonly sync = batched((slug) => this.gitOf(slug).sync());
   readonly scan = batched((from) => scanCheckout(this, from));
   private readonly config = batched(() => borrowConfig(this.repository));
@@ -124,7 +124,7 @@ export class WorktreeStore {
       );
     await refuseIgnored(checkout, folder);
     const { top } = checkout;
-    // Skein's own files are no part of the project: restoring a checkpoint would wind back the journal.
+    // Exclude Skein's own files, or restoring a checkpoint would roll back the journal too.
     const exclude = isInside(top, skeinHome) ? [relative(top, skeinHome).replaceAll(sep, "/")] : [];
     const isHidden = await this.hiddenIn(top);
     return { ...(await takeSnapshot(checkout, { ...settings(), exclude, isHidden, limitsTotal })), top };
@@ -175,7 +175,7 @@ export class WorktreeStore {
     return this.records.changing(slug, async (record) => work(record ?? (await this.find(branch))));
   }
 
-  /** Whether an agent of a live process is working in it. */
+  /** Whether an agent of a live process is working in the branch's worktree. */
   async isWorking(branch: string): Promise<boolean> {
     return isBusy(await this.find(branch));
   }
@@ -226,8 +226,9 @@ export class WorktreeStore {
   }
 
   /**
-   * Moves its base to what was landed, and removes it unless its agent is at work or more work remains. `unlanded`
-   * names what no landing takes. Build output counts as such only where it is all that the agent made.
+   * Moves a worktree's base to the landed commit, and removes the worktree unless its agent is running or more work
+   * remains. `unlanded` lists what a landing cannot include. Build output is listed only if the agent made nothing
+   * else.
    */
   landed(branch: string, base: string): Promise<{ removed: boolean; unlanded?: string[] }> {
     return this.changing(branch, async (before) => {

@@ -23,7 +23,7 @@ const describeIgnored = (paths: string[]): string =>
 /** Errors from git do not stop the agent here. They are reported when its work is committed. */
 export function worktreeCallHooks(worktrees: SessionWorktrees): CallHooks {
   const { store, journal } = worktrees;
-  /** The ignored files made by commands that agents have been told about, by absolute path. */
+  /** The absolute paths of the ignored files, made by commands, that agents have already been warned about. */
   const reported = new Set<string>();
 
   async function warnOfNewIgnoredFiles({ slug, path: top }: WorktreeRecord): Promise<string | undefined> {
@@ -104,8 +104,8 @@ function showsRefusedWrite(output: string): boolean {
 }
 
 /**
- * Whether a command line may write to installed packages. It errs towards yes, which only costs a copy. It is
- * no part of the gate: the sandbox is what stops a write that this does not foresee.
+ * Whether a command line may write to installed packages. A false positive only costs a copy. This is not a permission
+ * check: the sandbox blocks any write that it misses.
  */
 export function mayChangeDependencies(line: string): boolean {
   if (/>\s*\S*(node_modules|site-packages)[\\/]/.test(line)) return true;

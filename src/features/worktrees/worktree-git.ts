@@ -28,7 +28,7 @@ export interface WorktreeRefs {
   /** The other branches and tags that were made or moved in the worktree. */
   others: Refs;
   stashes: string[];
-  /** Of HEAD, oldest first. */
+  /** The reflog of HEAD, oldest first. */
   reflog: ReflogEntry[];
   /** A rebase has stopped half way. The reflog cannot tell, since git logs no end to a rebase of a detached HEAD. */
   isRebasing?: boolean;
@@ -43,7 +43,7 @@ const stored = z.object({
   verbatim: z.array(z.string()).default([]),
   /** Changes when the user's repository moves, or its configuration does. */
   connectedTo: z.string().default(""),
-  /** The user's refs, as they were last given to the worktree. */
+  /** The user's refs, as they were last copied into the worktree. */
   lent: ids.default({}),
   /** The worktree's branch in the user's repository, as it was last seen or set. */
   published: z.string().optional(),
@@ -98,7 +98,8 @@ export class WorktreeGit {
       await dirs.setViewHead(commit);
       await checkingOut.run(() => this.view.run(["read-tree", "--reset", "-u", commit], { signal }), signal);
       await dirs.indexToAgent();
-      // Such a file looks changed as soon as it is checked out, so `git add -A` would commit it, and a rebase refuse.
+      // Find the files that look changed right after checkout because of their line endings. Otherwise `git add -A`
+      // would commit them, and a rebase would refuse to start.
       if (await exists(join(dirs.top, ".gitattributes"))) {
         state.verbatim = await this.view.fields(["diff-files", "-z", "--name-only", "--diff-filter=M"]);
         if (state.verbatim.length > 0) await dirs.connect(repository, config, state);
@@ -221,7 +222,7 @@ export class WorktreeGit {
     return true;
   }
 
-  /** A ref that the agent has moved, or has checked out, stays as it is. */
+  /** Copies the user's refs into the agent's git directory, except those that the agent has moved or checked out. */
   private async copyUserRefs(state: State, user: RefListing, own: Refs, on?: string): Promise<void> {
     const { agent } = this.dirs;
     const changed = Object.keys({ ...state.lent, ...user.refs }).filter(
@@ -265,12 +266,12 @@ export class WorktreeGit {
     const wanted = [...new Set([...named, ...headLog.map(({ commit }) => commit)])].flatMap((id) => id ?? []);
 
     const stamp = await this.stamp(wanted);
-    // The user may have deleted the branch, and `git gc` what was imported for it.
+    // The user may have deleted the branch, and `git gc` may then have removed the objects imported for it.
     const isCurrent = stamp === state.imported?.stamp && user.refs[branch] === state.published;
     const commits =
       isCurrent && state.imported ? state.imported.commits : await this.importCommits(wanted, user);
     const commitOf = (id = ""): string | undefined => commits[id];
-    // If the agent deleted its branch, or the objects of it, the branch is where the user's repository has it.
+    // If the agent deleted its branch or the branch's objects, fall back on the user's repository.
     const tip =
       commitOf(refs[branch]) ?? user.refs[aheadRef(slug)] ?? user.refs[branch] ?? user.refs[baseRef(slug)];
     if (tip && tip !== refs[branch]) await agent.write(branch, `${tip}\n`);
@@ -338,7 +339,7 @@ export class WorktreeGit {
     return undefined;
   }
 
-  /** A branch that the user has checked out is not moved under them. Its next commit waits in another ref. */
+  /** Updates the branch in the user's repository. If the user has it checked out, the commit goes to `aheadRef`. */
   private async publish(state: State, user: RefListing, tip: string): Promise<void> {
     const { refs } = user;
     const [theirs, ahead] = [refs[this.branch], aheadRef(this.slug)];
@@ -354,8 +355,8 @@ export class WorktreeGit {
   }
 
   /**
-   * Merges what the user committed on the branch in their own repository. Where that conflicts with the agent's
-   * work, the user's commits get a branch of their own, on both sides.
+   * Merges the commits that the user made on the branch in their own repository. If they conflict with the agent's
+   * work, they are saved on a separate branch in both repositories.
    */
   private async mergeUserCommits(
     theirs: string,

@@ -12,7 +12,7 @@ export interface ChangedFile {
 
 const STATUS: Record<string, ChangedFile["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
-/** A path from the top that nothing can take for an option. */
+/** Prefixes a repository-relative path so that git cannot mistake it for an option. */
 export const asArgument = (path: string): string => `./${path}`;
 
 /** What differs between two commits or trees. Paths are from the top, with forward slashes. */

@@ -5,7 +5,7 @@ export interface GitOptions {
   input?: string | Buffer;
   /** Added to the environment, such as `GIT_INDEX_FILE`. */
   env?: Record<string, string>;
-  /** Exit codes besides 0 that are answers, not failures. */
+  /** Exit codes besides 0 that should not be treated as errors. */
   tolerate?: number[];
   signal?: AbortSignal;
 }
@@ -31,7 +31,9 @@ class GitError extends Error {
   }
 }
 
-/** Set when Skein is started from a hook or an alias. They would send git to another repository or index. */
+/**
+ * Variables inherited when Skein runs from a git hook or alias. They would point git at another repository or index.
+ */
 const REDIRECTS =
   /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY|CONFIG|CONFIG_PARAMETERS|EXTERNAL_DIFF|\w+_PATHSPECS|(AUTHOR|COMMITTER)_DATE)$/i;
 
@@ -99,7 +101,7 @@ export class Git {
         completion: { onClose: true, onExit: false },
         abort: signal,
         input: () => Buffer.from(input ?? ""),
-        // Only here are the exit code and the undecoded output to be had.
+        // This callback is the only place where simple-git exposes the exit code and the raw output.
         errors(_error, { stdOut, stdErr, exitCode }) {
           result = { stdout: Buffer.concat(stdOut), stderr: Buffer.concat(stdErr).toString(), exitCode };
           return undefined;
@@ -131,7 +133,7 @@ export class Git {
     return (await this.run(args, options)).stdout.toString().split("\0").slice(0, -1);
   }
 
-  /** The commit that a name stands for, if any. */
+  /** Resolves a ref or revision to a commit id, or to undefined if there is no such commit. */
   async resolve(name: string): Promise<string | undefined> {
     const args = ["rev-parse", "--quiet", "--verify", "--end-of-options", `${name}^{commit}`];
     return (await this.text(args, { tolerate: [1] })) || undefined;

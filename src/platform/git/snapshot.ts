@@ -37,7 +37,7 @@ export interface SnapshotOptions {
   signal?: AbortSignal;
 }
 
-/** Paths in here are bytes held as Latin-1, so that a name which is not UTF-8 goes back to git unharmed. */
+/** This file keeps paths as raw bytes in Latin-1 strings, so that a name which is not UTF-8 reaches git unchanged. */
 const raw = (text: string): string => Buffer.from(text).toString("latin1");
 const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
 const onDisk = (top: string, path: string): Buffer => bytes(`${raw(top)}/${path}`);
@@ -51,8 +51,8 @@ export function takeSnapshot(checkout: Checkout, options: SnapshotOptions): Prom
 }
 
 /**
- * Whether a file has the very bytes of a blob. Git may still call it changed, because it compares what the file
- * would be stored as now: a file committed with CRLF before `.gitattributes` said `text` would be stored with LF.
+ * Whether a file has exactly the bytes of a blob. Git may still report it as changed, because git compares what it
+ * would store now: a file committed with CRLF before `.gitattributes` said `text` would be stored with LF.
  */
 export async function hasBytesOf(file: string | Buffer, blob: string): Promise<boolean> {
   const stats = await unlessMissing(lstat(file));
@@ -66,7 +66,10 @@ export async function hasBytesOf(file: string | Buffer, blob: string): Promise<b
   return hash.digest("hex") === blob;
 }
 
-/** The copy spares git from reading every file. It is no newer than the original: git rereads files that are as new. */
+/**
+ * Copies the index, so that git need not read every file. The copy is backdated, because git rechecks the content of
+ * only those files that are at least as new as the index.
+ */
 async function copyIndex(from: string, to: string): Promise<void> {
   const original = await unlessMissing(stat(from));
   if (!original) return;
@@ -162,7 +165,7 @@ async function readStatus(git: Git, signal?: AbortSignal): Promise<Status> {
   return status;
 }
 
-/** Each entry is a letter for its marks, a space and its path. */
+/** Lists the index. Each entry is a status letter from `git ls-files -v`, a space and the path. */
 async function readIndex(git: Git): Promise<string[]> {
   return (await git.run(["ls-files", "-v", "-z"])).stdout.toString("latin1").split("\0").slice(0, -1);
 }

@@ -53,7 +53,7 @@ export interface Merge {
   tree: string;
   clean: boolean;
   conflicts: string[];
-  /** Git's account of each conflict. */
+  /** Git's message for each conflict. */
   reasons: string[];
 }
 
@@ -75,7 +75,7 @@ export async function mergeOnto(git: Git, onto: string, base: string, tip: strin
   return { tree, clean: exitCode === 0, conflicts: rest.slice(0, end), reasons };
 }
 
-/** Lends a git with an empty index of its own, `file`, in a folder that is removed afterwards. */
+/** Calls `use` with a `Git` that has an empty temporary index at `file`. The index's folder is removed afterwards. */
 export async function withIndex<T>(git: Git, use: (git: Git, file: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), "skein-index-"));
   const file = join(folder, "index");

@@ -6,7 +6,7 @@ import { messageOf, UsageError } from "../errors.js";
 
 /** The proxy and certificate settings. They are plain data, so that they can be sent to a worker. */
 export interface Network {
-  /** In place of the proxy variables. `NO_PROXY` holds for it too. */
+  /** Overrides the proxy environment variables. `NO_PROXY` still applies. */
   proxy?: string;
   /** Paths of PEM files. */
   certificates: string[];
@@ -17,13 +17,13 @@ export interface Network {
 const loadUndici = async (): Promise<typeof Undici> => (await import("undici")).default;
 
 /**
- * A fetch that goes through the proxy and trusts the extra certificates. With neither, it is Node's own.
- * A bad setting is found here, and not in a request, where it would pass for a network fault and be retried.
+ * Returns a fetch that uses the proxy and trusts the extra certificates, or Node's own if neither is set. A bad setting
+ * throws here rather than in a request, where it would look like a network error and be retried.
  */
 export async function createFetch(network: Network): Promise<typeof fetch> {
   if (!hasProxy(network) && network.certificates.length === 0) return fetch;
   const [undici, dispatcher] = await Promise.all([loadUndici(), openDispatcher(network)]);
-  // The two have the same interface, under types that TypeScript takes for different ones.
+  // undici's fetch has the same interface as Node's, but TypeScript considers their types incompatible.
   const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
   const send: typeof fetch = async (input, init) =>
     routed(input, { ...(await withFormEncoded(init)), dispatcher });
@@ -62,7 +62,7 @@ export async function openDispatcher(network: Network, lookup?: LookupFunction):
   }
 }
 
-/** Never undefined, or undici would look in this process's environment instead. */
+/** Returns empty strings for unset values, because undefined would make undici read this process's environment. */
 export function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsProxy" | "noProxy", string> {
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || "";
   const address = (name: string): string => {

@@ -10,7 +10,7 @@ export type ProcessIdentity = z.infer<typeof processIdentity>;
 
 const run = promisify(execFile);
 
-/** An opaque stamp, or undefined if the process is gone or a zombie. It rejects when it cannot tell. */
+/** A process's start time as an opaque string, or undefined if it is gone or a zombie. Rejects if that is unknown. */
 export async function startTimeOf(pid: number): Promise<string | undefined> {
   if (!Number.isSafeInteger(pid) || pid <= 0 || !exists(pid)) return undefined;
   try {

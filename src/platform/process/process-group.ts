@@ -26,7 +26,7 @@ export interface Launch {
 /** A child process, and whatever it starts. */
 export interface ProcessGroup extends Pick<ChildProcessWithoutNullStreams, "stdin" | "stdout" | "stderr"> {
   pid: number;
-  /** The first process has exited, and its output has been read. A signal gives 128 plus its number. */
+  /** Resolves to the first process's exit code once its output is read. Death by signal gives 128 plus its number. */
   exited: Promise<number>;
   hasExited(): boolean;
   /** Whether anything in the group still runs. */
@@ -71,9 +71,9 @@ export async function startGroup({ file, args, cwd, env, provider, granted }: La
 async function drained(child: ChildProcessWithoutNullStreams): Promise<number> {
   const closed = once(child, "close");
   const [code, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
-  // Something that it left running may hold the pipes open for ever.
+  // A process that the child left running may hold the pipes open forever.
   await within(closed, DRAIN_MS);
-  // Its later output is thrown away. If the pipes were closed, a server would die of its next log line.
+  // Discard later output but keep the pipes open, or a leftover server would crash on its next log line.
   for (const pipe of [child.stdout, child.stderr] as Socket[])
     pipe.unpipe().removeAllListeners("data").resume().unref();
   return code ?? 128 + constants.signals[signal];
@@ -91,7 +91,7 @@ export async function endGroup(
   }
   for (const signal of ["SIGTERM", "SIGKILL"] as const) {
     signalGroup(pid, signal);
-    // A zombie that nobody reaps stays in the group, so the wait has an end even after KILL.
+    // An unreaped zombie stays in the group, so the wait needs a time limit even after SIGKILL.
     for (let waited = 0; waited < GRACE_MS; waited += POLL_MS) {
       await sleep(POLL_MS);
       if (!isAlive()) return;

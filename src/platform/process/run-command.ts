@@ -10,7 +10,7 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
   command: string;
   dialect?: Dialect;
   stdin?: string;
-  /** Errors go to `stdout`, in their order. */
+  /** Redirects stderr to `stdout`, which keeps the two in order. */
   merged?: boolean;
   timeoutMs?: number;
   /** While this is true, time does not count toward the timeout. */
@@ -18,10 +18,10 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
   signal?: AbortSignal;
 }
 
-/** A shell that is ready, and has not yet been told its command. */
+/** A shell that has started and is waiting for its command. */
 export interface HeldCommand {
   group: ProcessGroup;
-  /** Runs the command, and resolves when it has exited. What it left in its group is the caller's to end. */
+  /** Runs the command, and resolves when it exits. The caller must end any processes left in its group. */
   go: () => Promise<CommandEnd>;
 }
 
@@ -96,7 +96,7 @@ export async function runCommand(
 
 export interface CommandEnd {
   exitCode: number;
-  /** Why Skein ended it, if it did. */
+  /** Why Skein ended the command, if it did. */
   endedBy?: "timeout" | "signal";
 }
 

@@ -4,20 +4,20 @@ import { delimiter, dirname, isAbsolute, join } from "node:path";
 import type { Environment } from "../environment.js";
 
 /**
- * A shell starts with no command, and reads one from its standard input. So it does nothing until the host has
- * journalled it, it exits if the host dies first, and no command is too long or is quoted on its way.
+ * A shell starts without a command and reads one from stdin. This way it does nothing until the host has journalled it,
+ * it exits if the host dies first, and commands have no length limit and need no quoting.
  */
 export interface Shell {
   file: string;
   args: string[];
-  /** A command as the shell reads it. One that is cut short is never run. */
+  /** Encodes a command for the shell's stdin, with a terminator so that a truncated command never runs. */
   encode(command: string): string;
 }
 
 export interface Streams {
   /** What follows the command on the pipe is the command's own input. */
   input: boolean;
-  /** Errors go to the output, so that the two keep their order. */
+  /** Redirects stderr to stdout, which keeps the two in order. */
   merged: boolean;
 }
 
@@ -42,7 +42,7 @@ export async function openShell(dialect: Dialect, env: Environment, streams: Str
   }
   const redirects = `${streams.input ? "" : " </dev/null"}${streams.merged ? " 2>&1" : ""}`;
   const reader = `IFS= read -r -d '' skein_command || exit 125; exec${redirects}; eval -- "$skein_command"`;
-  // Node's pipes are sockets, which Bash takes for a remote login, and would read ~/.bashrc.
+  // Node's pipes are sockets, so without --norc Bash would assume a remote login and read ~/.bashrc.
   return { file: await findBash(env), args: ["--norc", "-c", reader, "bash"], encode: (text) => `${text}\0` };
 }
 
@@ -71,13 +71,13 @@ export function findProgram(env: Environment, name: string): Promise<string | un
   return firstProgram(onPath(env, name));
 }
 
-/** A relative entry would let a project supply the shell. */
+/** Lists a program's possible paths. Relative PATH entries are skipped, so that a project cannot supply the shell. */
 function onPath(env: Environment, name: string): string[] {
   const folders = (variable(env, "PATH") ?? "").split(delimiter).filter(isAbsolute);
   return folders.map((folder) => join(folder, name));
 }
 
-/** A copy of Windows' environment keeps the case of its names: `Path`. */
+/** Looks up a variable ignoring case, because a copy of the Windows environment has names such as `Path`. */
 function variable(env: Environment, name: string): string | undefined {
   return env[name] ?? Object.entries(env).find(([key]) => key.toLowerCase() === name.toLowerCase())?.[1];
 }

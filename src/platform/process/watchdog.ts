@@ -21,8 +21,8 @@ export interface Watchdog {
 }
 
 /**
- * Starts a small process that ends the watched groups when Skein dies, which it learns from a closed pipe. A resume
- * cannot replace it: once a group's first process has gone, nothing proves that the rest are Skein's.
+ * Starts a small process that ends the watched groups when Skein dies, which it detects by a closed pipe. Cleaning up
+ * on resume is not enough: once a group's first process has exited, nothing proves that the rest are Skein's.
  */
 export async function startWatchdog(env: Environment): Promise<Watchdog> {
   const args = ["--norc", "-c", SCRIPT, "skein-warden"];

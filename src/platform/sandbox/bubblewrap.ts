@@ -10,7 +10,7 @@ import { proxyVariables } from "./proxy.js";
 import { Relays } from "./relays.js";
 
 const PROXY_PORT = 3128;
-/** The script comes on a descriptor. As an argument it would be limited in length, and `pkill -f` would match it. */
+/** Reads the script from a file descriptor. An argument would be limited in length, and `pkill -f` would match it. */
 const READ_SCRIPT = `IFS= read -r -d '' skein_script <&3; exec 3<&-; eval -- "$skein_script"`;
 
 interface Caches {
@@ -36,7 +36,7 @@ export async function openBubblewrap(options: ConfinementOptions): Promise<Confi
     const [mounts] = await Promise.all([
       mountsFor(files, caches, folder, temp),
       relays.relayOut(PROXY_PORT, (socket) => options.onProxyConnection(socket)),
-      // The agent may have a server of its own on that port, and then means that one.
+      // Errors are ignored, because the agent's own server may already have that port, and takes precedence.
       ...forwarded.map((address) =>
         relays
           .relayOut(address.port, (socket) => options.onForwardedConnection(socket, address))
@@ -62,7 +62,9 @@ export async function openBubblewrap(options: ConfinementOptions): Promise<Confi
   return { variables, wrap, isAlive: () => namespaces.isAlive(), close };
 }
 
-/** With an overlay, a command finds the user's warm caches, and what it writes there stays the agent's own. */
+/**
+ * Mounts an overlay on each cache, so that commands can use the user's cached files while their writes stay private.
+ */
 async function openCaches(
   namespaces: Namespaces,
   { env, home, folder }: ConfinementOptions,
@@ -136,7 +138,7 @@ async function mountsFor(files: FileView, caches: Caches, folder: string, temp: 
   return mountArguments(mounts, { folders, emptyFile });
 }
 
-/** A read-only mount does not stop a connection to a Unix socket, so each of the host's is covered. */
+/** Lists the host's Unix sockets. Each must be hidden, because a read-only mount does not prevent connecting to it. */
 async function hostSockets(): Promise<string[]> {
   const table = await readFile("/proc/net/unix", "utf8").catch(() => "");
   return [...table.matchAll(/^(?:\S+ +){7}(\/.*)$/gm)].flatMap(([, path]) => path ?? []);

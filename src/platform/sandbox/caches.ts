@@ -21,7 +21,7 @@ const DEFAULT_PLACES = {
   GRADLE_USER_HOME: ".gradle",
 };
 
-/** What tools write in those folders. A substitute starts without these, and links to all the rest. */
+/** The entries that tools write in cache folders. A substitute omits these and symlinks all the others. */
 const WRITTEN =
   /^(_.*|\..*|.*@.*|cache|caches|index|metadata|daemon|native|wrapper|registry|pkg|go|go-build|pip|uv|yarn|pnpm|node|node-gyp|next-swc|.*-nodejs|configstore|typescript)$/;
 
@@ -33,12 +33,12 @@ export function cacheFolders(env: Environment, home: string): CacheFolder[] {
 }
 
 /**
- * Makes the agent's own substitute for a cache folder, for where the folder cannot be given a private top layer.
- * Its caches start empty, but the user's settings and downloaded browsers are still found in it.
+ * Makes a private substitute for a cache folder, for use when an overlay cannot be mounted. Its caches start empty, but
+ * it links to the user's settings and downloaded browsers.
  */
 export async function makeSubstitute({ variable, path }: CacheFolder, folder: string): Promise<string> {
   const substitute = join(folder, "caches", variable);
-  // One that exists may have been changed by a command, so Skein writes nothing more in it.
+  // A command may have changed an existing substitute, so Skein does not write in it again.
   if ((await mkdir(substitute, { recursive: true })) === undefined) return substitute;
   const names = await readdir(path).catch(() => []);
   // In Cargo's home, `git` is a cache. Elsewhere it holds the user's git settings.

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Environment } from "../environment.js";
 
-/** These are paths, never patterns. Where two of them overlap, the deeper one decides. */
+/** The entries are paths, not patterns. Where two overlap, the deeper path wins. */
 export interface FilePolicy {
   allowWrite: string[];
   denyWrite: string[];

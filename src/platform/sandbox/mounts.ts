@@ -113,15 +113,16 @@ export function mountArguments(
 }
 
 /**
- * The folders that lead to a restricted path. Renaming one would take the path out from under its rule. A mount
- * point cannot be renamed, even if a later mount covers it, and files still move freely across a covered one.
+ * The folders above a restricted path, which become mount points so that a command cannot rename one to escape the
+ * rule. A mount point cannot be renamed even if a later mount covers it, and files still move freely across a covered
+ * one.
  */
 function pinsIn(writable: string, mounts: Mount[]): string[] {
   const restricted = mounts.filter(({ kind, path }) => kind !== "allowWrite" && contains(writable, path));
   return [...new Set(restricted.flatMap(({ path }) => foldersBetween(writable, path)))];
 }
 
-/** From the outermost inwards, without either end. */
+/** The folders strictly between `folder` and `path`, outermost first. */
 function foldersBetween(folder: string, path: string): string[] {
   const parent = dirname(path);
   return parent.length > folder.length ? [...foldersBetween(folder, parent), parent] : [];

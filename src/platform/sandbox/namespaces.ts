@@ -40,7 +40,7 @@ export class Namespaces {
     ]);
     const args = [
       ...["--norc", "-c", 'exec "$@" 3>&1', "bash", bwrap, "--info-fd", "3"],
-      // Only the root of these namespaces may mount in them. Outside, it is still the user.
+      // Mounting in these namespaces requires uid 0. Outside them, that uid is still the ordinary user.
       ...["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-ipc", "--unshare-pid"],
       ...["--as-pid-1", "--dev-bind", "/", "/", "--proc", "/proc"],
       ...[bash, "--norc", "-c", "echo ready; read", "skein-sandbox"],

@@ -2,7 +2,7 @@ import type { Server } from "node:http";
 import { connect, isIPv6, type Socket } from "node:net";
 import type { Address } from "./confinement.js";
 
-/** Tools' own proxy settings beat the common variables, and name a proxy that the sandbox cannot reach. */
+/** Tool-specific variables are included, since they override the common ones and could name an unreachable proxy. */
 const PROXY_VARIABLES = [
   ...["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"].flatMap((name) => [name, name.toUpperCase()]),
   ...["npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"],
@@ -23,7 +23,7 @@ interface ProxyOptions {
   allows: (address: Address) => Promise<boolean>;
   /** The user's own proxy. An empty string means none. */
   upstream: Record<"httpProxy" | "httpsProxy" | "noProxy", string>;
-  /** The addresses in these may be reached by a name, even if they are the machine's own. */
+  /** IP addresses in this list may be reached through a host name, even if they belong to this machine. */
   domains: string[];
   token?: string;
 }
@@ -40,7 +40,7 @@ export async function createProxy({ allows, upstream, domains, token }: ProxyOpt
   const { httpProxy, httpsProxy, noProxy } = upstream;
   return createHttpProxyServer({
     filter(port, given) {
-      // Rules are matched against the spelling that is dialled: 127.1 is 127.0.0.1.
+      // Match rules against the canonical host, which is the one connected to: 127.1 is 127.0.0.1.
       const host = isValidHost(given) ? canonicalizeHost(given) : undefined;
       return host !== undefined && allows({ host: isIPv6(host) ? `[${host}]` : host, port });
     },
@@ -52,7 +52,7 @@ export async function createProxy({ allows, upstream, domains, token }: ProxyOpt
 
 /** Joins a command's connection to a server on the user's loopback, if that is allowed. */
 export function forward(socket: Socket, address: Address, isAllowed: boolean): void {
-  // A package manager gives up at once on a status, but tries for a minute after a closed connection.
+  // Send an HTTP error, because package managers stop at once on that but retry a closed connection for a minute.
   if (!isAllowed) return void socket.resume().end("HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n");
   if (socket.destroyed) return;
   const server = connect({ ...address, allowHalfOpen: true }).on("error", () => socket.destroy());

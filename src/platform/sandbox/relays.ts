@@ -8,7 +8,7 @@ import type { ConfinementOptions } from "./confinement.js";
 import { waitForOutput, type Namespaces } from "./namespaces.js";
 
 const POLL_MS = 1000;
-/** From here up, the kernel hands out ports to those who ask for any, as tests and build tools do. */
+/** The kernel assigns ports from here up to programs that ask for any free port, such as tests and build tools. */
 const FIRST_EPHEMERAL_PORT = 32768;
 
 /** Listening sockets, with the connections that they accept, so that all can be closed at once. */
@@ -84,7 +84,7 @@ export class Relays {
     return this.turns.run(() => Promise.resolve(this.listeners.close()));
   }
 
-  /** Gives each new server inside a port on the user's loopback. Its own port is left free for the user. */
+  /** Exposes each new sandboxed server on a random port of the user's loopback, leaving its own port number free. */
   private publish(): Promise<void> {
     return this.turns.run(async () => {
       for (const port of (await this.namespaces.listeners()).keys()) {

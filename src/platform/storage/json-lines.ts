@@ -8,7 +8,7 @@ import { codeOf, UsageError } from "../errors.js";
 export interface Format {
   format: string;
   version: number;
-  /** A record that fails this is damage, like a line that is no JSON. */
+  /** A record that fails this test counts as damaged, like a line that is not valid JSON. */
   isSound?: (record: { type: string }) => boolean;
 }
 
@@ -17,7 +17,7 @@ class DamagedSession extends UsageError {
 }
 
 const NEWLINE = 0x0a;
-/** How long a record that nobody waits for may stay unwritten, so that it can go with the next. */
+/** How long a record may stay queued when nobody flushes it, so that it can be written together with later ones. */
 const LINGER_MS = 20;
 const header = z.object({ format: z.string(), version: z.number() });
 const record = z.looseObject({ type: z.string() });
@@ -65,7 +65,7 @@ function damageIn(file: string, offset: number): DamagedSession {
 
 function parseLine<T>(line: string, schema: z.ZodType<T>): T | undefined {
   try {
-    // The value itself, not zod's copy: the order of a block's keys is part of its bytes.
+    // Return the parsed value rather than zod's copy, which may reorder keys and so change the serialized bytes.
     const value: unknown = JSON.parse(line);
     return schema.safeParse(value).success ? (value as T) : undefined;
   } catch {
@@ -78,7 +78,7 @@ function parseRecord({ isSound }: Format, line: string): { type: string } | unde
   return value && isSound?.(value) !== false ? value : undefined;
 }
 
-/** Undefined if it is damaged. Throws if it is another format's, or a newer version's. */
+/** Returns undefined if the header is damaged. Throws if it names another format or a newer version. */
 function parseHeader(file: string, { format, version }: Format, line: string): Format | undefined {
   const found = parseLine(line, header);
   if (found && found.format !== format) throw new UsageError(`${file} is not a ${format} file.`);
@@ -170,7 +170,7 @@ class FileLog<Record> {
     this.size += Buffer.byteLength(line);
     this.soon ??= setTimeout(() => {
       this.soon = undefined;
-      // A failure shows at the next flush that somebody waits for.
+      // A write that keeps failing is reported by the next flush that a caller awaits.
       this.flush(false).catch(() => undefined);
     }, LINGER_MS);
   }

@@ -1,7 +1,7 @@
 /**
- * A lock across processes: a folder that holds one file, which names its owner. It is taken by renaming a
- * filled folder into place, which fails while another's file is there. Taking over deletes the dead owner's
- * file by its unique name, so of two that take over at once neither can remove the other's lock.
+ * A cross-process lock: a folder with one file, which names the owner. To take it, a process renames a prepared folder
+ * into place, which fails while another owner's file is there. A dead owner's file is deleted by its unique name, so
+ * two processes that take over at once cannot remove each other's lock.
  */
 import { randomUUID } from "node:crypto";
 import { mkdir, readdir, readFile, rename, rm, rmdir, writeFile } from "node:fs/promises";
@@ -10,7 +10,7 @@ import { sleep } from "../async.js";
 import { codeOf, unlessMissing } from "../errors.js";
 import { isAlive, processIdentity, thisProcess, type ProcessIdentity } from "../process/identity.js";
 
-/** May be called more than once. */
+/** Releases a lock. Safe to call more than once. */
 export type Release = () => Promise<void>;
 export type LockAttempt = { release: Release; owner?: never } | { owner: ProcessIdentity; release?: never };
 
@@ -19,7 +19,7 @@ const OCCUPIED = ["ENOTEMPTY", "EEXIST", ...(process.platform === "win32" ? ["EP
 const STAGED = /\.[\da-f-]{36}$/;
 const MAX_TAKEOVERS = 50;
 
-/** Takes the lock, or names the live process that has it, which may be this one. */
+/** Takes the lock, or returns the live process that holds it, which may be this one. */
 export async function tryLock(path: string): Promise<LockAttempt> {
   const token = randomUUID();
   const staged = `${path}.${token}`;
