@@ -1,6 +1,6 @@
 import type { Image } from "../src/protocol/agent.js";
 
-/** The API accepts any number of images within these limits. An image that it refused would end the session. */
+/** Images within these limits are accepted however many a request has. A rejected image would end the session. */
 const MAX_PIXELS = 2000;
 const MAX_BYTES = 3_750_000;
 const ACCEPTED_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];

@@ -21,7 +21,7 @@ export function parseFileLink(text: string): FileLink | undefined {
 const markdown = new MarkdownIt({ html: false, linkify: false }).disable("image");
 const { escapeHtml } = markdown.utils;
 
-/** An address has its spaces and backslashes escaped, and is judged by what they stand for. */
+/** markdown-it percent-encodes spaces and backslashes, so the link is decoded before it is parsed. */
 function fileOfLink(href: string): FileLink | undefined {
   const link = parseFileLink(markdown.normalizeLinkText(href).replaceAll(" ", "%20"));
   return link && { ...link, path: link.path.replaceAll("%20", " ") };
@@ -54,7 +54,7 @@ export interface Rendered {
   blocks: { html: string; line: number }[];
 }
 
-/** If the text only goes on from `earlier`, as a streamed reply does, just its last blocks are parsed again. */
+/** Renders Markdown. If the text extends `earlier`, as a streamed reply does, only the last blocks are reparsed. */
 export function renderMarkdown(text: string, earlier?: Rendered): Rendered {
   if (earlier?.text === text) return earlier;
   // The last block may yet turn out to be a part of the one before it, as "2" does when it becomes "2. Item".

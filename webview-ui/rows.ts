@@ -2,7 +2,7 @@ import { overlapsOf, type FileChange } from "../src/protocol/landing.js";
 import { agentStatusOf, statusesByUrgency, type AgentStatus } from "../src/protocol/status.js";
 import { labelOf, type AgentNode, type ShellTask, type Tree } from "../src/protocol/tree.js";
 
-/** One line of the tree. It holds all that it shows, so that a row whose fields are the same needs no redrawing. */
+/** One row of the tree. It has all the data that it displays, so a shallow comparison decides whether to redraw. */
 export type Row = {
   id: string;
   parentId: string | null;
@@ -15,7 +15,7 @@ interface AgentItem {
   kind: "agent";
   agent: AgentNode;
   status: AgentStatus;
-  /** Its unlanded work. */
+  /** The agent's changed files that have not landed. */
   files?: readonly FileChange[];
   fate?: "landed" | "discarded";
   /** Another agent changes one of its files. */
@@ -34,13 +34,13 @@ export interface Filter {
   status?: AgentStatus;
 }
 
-/** By agent id. Among siblings a lower one comes first, and an agent that has none comes last. */
+/** Sort ranks by agent id. Among siblings, lower ranks come first and agents without a rank come last. */
 export type Ranks = ReadonlyMap<string, number>;
 
 /** With this many agents or more, the tree gets a filter and is sorted by urgency. */
 export const MANY_AGENTS = 8;
 
-/** An agent is as urgent as the most urgent below it. */
+/** Ranks each agent by the most urgent status among itself and its descendants. */
 export function ranksOf(tree: Tree): Ranks {
   const ranks = new Map<string, number>();
   if (tree.agents.length < MANY_AGENTS) return ranks;
@@ -53,7 +53,7 @@ export function ranksOf(tree: Tree): Ranks {
   return ranks;
 }
 
-/** The lines to draw. `unfolded` holds the user's own choices; else agents are shown and files are not. */
+/** Builds the rows. `unfolded` has the user's choices; by default only agents with subagents or commands expand. */
 export function rowsOf(
   tree: Tree,
   unfolded: Readonly<Record<string, boolean>>,

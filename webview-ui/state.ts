@@ -35,7 +35,7 @@ export interface State {
   windowState?: WindowState;
   tree?: Tree;
   conversation?: Conversation;
-  /** Counts the times that the host asked for the caret in the message box. */
+  /** Incremented each time that the host asks to focus the message box. */
   focusRequests: number;
 }
 
@@ -45,7 +45,7 @@ export type Change =
   | { type: "write"; to: string; draft: Draft }
   | { type: "choose"; choices: Partial<SessionChoices> };
 
-/** For the few parts of a conversation that follow the tree, so that the rest need not be drawn again. */
+/** Gives the tree to the few parts of a conversation that need it, so that the rest are not re-rendered. */
 export const TreeContext = createContext<Tree | undefined>(undefined);
 
 export function initialState(kept: SavedState = { drafts: {}, choices: {} }): State {

@@ -22,7 +22,7 @@ export function AgentHeader({
   useLayoutEffect(() => {
     const opener = document.activeElement;
     if (document.hasFocus()) heading.current?.focus();
-    // The tree is back in sight only after this page has gone.
+    // Restore focus in a microtask, because the tree is visible again only after this page unmounts.
     return () => queueMicrotask(() => opener instanceof HTMLElement && document.hasFocus() && opener.focus());
   }, []);
   const status = agentStatusOf(tree, agent);

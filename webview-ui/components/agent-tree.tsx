@@ -7,7 +7,7 @@ import { MANY_AGENTS, visibleRows, ranksOf, rowsOf, type Filter, type Ranks, typ
 import { SectionToggle } from "./controls.js";
 import { TreeRow } from "./tree-row.js";
 
-/** The most of the sidebar's height that the styles give the tree. */
+/** The largest share of the sidebar's height that the CSS gives the tree. */
 const TREE_SHARE = 0.55;
 
 interface Props {
@@ -59,7 +59,7 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
   );
 
   const navigate = (event: KeyboardEvent): void => {
-    // A row's buttons take their own keys.
+    // Enter and Space on a row's button activate that button, not the row.
     if (!current || (event.target instanceof HTMLButtonElement && ["Enter", " "].includes(event.key))) return;
     const index = rows.indexOf(current);
     const focus = (to: number): void => {

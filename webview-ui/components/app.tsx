@@ -35,7 +35,7 @@ export function App(): VNode | null {
   }, []);
   const isConnected = windowState !== undefined;
   useEffect(() => host.post({ type: "watch", agentId: watched }), [watched, isConnected]);
-  // This runs before the paint, so that a task that is sent at once cannot arrive before its cap.
+  // A layout effect posts the choices before the paint, so that a task sent at once uses the chosen cost cap.
   useLayoutEffect(() => host.post({ type: "choose", choices: kept.choices }), [kept.choices]);
   useEffect(() => host.keep(kept), [kept]);
   useEffect(() => setFilter({ text: "" }), [tree?.sessionId]);

@@ -10,11 +10,11 @@ const icons = { file: "file", agent: "hubot", command: "terminal" };
 
 interface CompletionList {
   list: VNode | null;
-  /** For the text box. */
+  /** ARIA attributes for the text box. */
   attributes: Record<string, string>;
   update: () => void;
   close: () => void;
-  /** Whether the key went to the list. */
+  /** Handles a key press, and returns true if the list consumed it. */
   takes: (event: KeyboardEvent) => boolean;
 }
 

@@ -14,7 +14,7 @@ interface Props {
   draft: Draft;
   focusRequests: number;
   onWrite: (draft: Draft) => void;
-  /** Adds to the draft as it is by then. */
+  /** Appends to the latest draft, which may have changed while a pasted image was being read. */
   onAdd: (more: Draft) => void;
   onSubmit: (draft: Draft) => void;
   /** The pickers. */

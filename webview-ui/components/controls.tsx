@@ -6,7 +6,7 @@ import { host } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
 import { useSteady } from "../steady.js";
 
-/** False inside a request that has only just appeared or moved. */
+/** False for buttons that have just appeared or moved, which ignore clicks for a moment. */
 const Steady = createContext(true);
 
 export function Icon({ name, tone = "", label }: { name: string; tone?: string; label?: string }): VNode {
@@ -46,7 +46,7 @@ export function Button(
   const press = ({ detail: clicks }: MouseEvent): void => {
     if (steady && clicks < 2) onPress();
   };
-  // A button that is really disabled would lose the keyboard's focus.
+  // `aria-disabled` is used because the `disabled` attribute would drop the keyboard focus.
   return (
     <button
       type="button"
@@ -90,7 +90,7 @@ const clocks = new Set<() => void>();
 // All clocks share one timer, so that 256 rows are laid out once a second and not 256 times.
 setInterval(() => clocks.forEach((tick) => tick()), 1000);
 
-/** A length of time. Without `until` it ticks, redrawing nothing but itself. */
+/** Shows a duration. Without `until` it updates every second, re-rendering only itself. */
 export function Elapsed({ since, until }: { since: number; until?: number }): VNode {
   const [, setTicks] = useState(0);
   useEffect(() => {
@@ -102,7 +102,7 @@ export function Elapsed({ since, until }: { since: number; until?: number }): VN
   return <>{formatDuration((until ?? Date.now()) - since)}</>;
 }
 
-/** A long reply is drawn in parts, and those out of sight cost nothing. */
+/** A long reply is split into parts, so that the browser can skip rendering those that are off screen. */
 const BLOCKS_IN_A_PART = 12;
 
 /** Relative links to files start from the agent's folder. */

@@ -48,7 +48,7 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
     () => drawEntries(entries ?? [], start, { agentId, onOpen }),
     [entries, start, agentId, onOpen],
   );
-  // Streamed parts have the keys of the entries that they will become, so a reply that ends is not drawn afresh.
+  // Streamed parts use the keys of the entries that they will become, so a finished reply is not remounted.
   const live = (
     [
       { type: "thinking", text: thinking },

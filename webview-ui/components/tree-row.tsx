@@ -14,7 +14,7 @@ const INDENT_PX = 10;
 
 interface Props {
   row: Row;
-  /** The one row that Tab stops at, and then at its buttons. */
+  /** True for the only row in the tab order. Its buttons are in the tab order too. */
   isCurrent: boolean;
   onFocus: (id: string) => void;
   onFold: (id: string, expanded: boolean) => void;
@@ -27,7 +27,7 @@ function sameFields(a: object, b: object): boolean {
   return Object.entries({ ...a, ...b }).every(([key]) => Reflect.get(a, key) === Reflect.get(b, key));
 }
 
-/** The fold leaves untouched agents as they were, so of 256 rows only those that changed are drawn again. */
+/** Re-renders only if its props change. That works because `foldTree` reuses the objects of unchanged agents. */
 export class TreeRow extends Component<Props> {
   override shouldComponentUpdate({ row, ...rest }: Props): boolean {
     const { row: oldRow, ...oldRest } = this.props;
@@ -66,7 +66,7 @@ export class TreeRow extends Component<Props> {
   }
 }
 
-/** What the editor's context menu decides on, and passes to its commands. */
+/** The values that the context menu's `when` clauses test, and that its commands receive. */
 function menuContext({ row }: Props): object {
   const menu = { webviewSection: row.kind, preventDefaultContextMenuItems: true };
   if (row.kind === "shell") return { ...menu, agentId: row.id, skeinLive: !row.shell.end };

@@ -26,7 +26,7 @@ export interface ConfigSource {
   /** The folder that a project's file belongs to, if that is above the session's. */
   folder?: string;
   report(severity: Problem["severity"], message: string, at: KeyPath): void;
-  /** Whether the file may set this without further trust. If not, it is listed among what trust would add. */
+  /** Whether the file is trusted enough to set this. If not, the setting is recorded as withheld. */
   admits(what: string, at: KeyPath, server?: string): boolean;
   refuse(reason: string, at: KeyPath): never;
 }
@@ -35,7 +35,7 @@ export interface ConfigSource {
 export class ConfigReader {
   readonly problems: Problem[] = [];
   readonly withheld: Withheld[] = [];
-  /** The rule that keeps a file from agents, if any. It is set once the settings are read. */
+  /** Returns the rule that hides a file from agents, if any. Assigned once the settings are read. */
   ruleHiding: (path: string) => string | undefined = () => undefined;
 
   constructor(
@@ -82,7 +82,7 @@ export class ConfigReader {
     if (found && scope !== "managed") {
       const named = this.ruleHiding(join(await realPathOrSelf(dirname(file)), basename(file)));
       const target = this.ruleHiding(found.realPath);
-      // A rule about the set-up's own files keeps agents from opening them, not Skein from loading them.
+      // A rule that names a config file stops agents from opening it, but Skein still loads it.
       const rule = isImport ? (named ?? target) : named === undefined ? target : undefined;
       if (rule !== undefined) {
         this.warn(file, undefined, `Agents do not get this file: the ${rule} matches.`);
@@ -105,7 +105,7 @@ export class ConfigReader {
     }
   }
 
-  /** A folder that cannot be listed is a problem, and holds nothing. */
+  /** A folder that cannot be listed is reported as a problem and treated as empty. */
   async list(folder: string, depth: number): Promise<string[]> {
     return (await this.attempt(folder, () => this.files.list(folder, depth))) ?? [];
   }

@@ -89,7 +89,7 @@ export function modelNamed(written: string | undefined): string | undefined {
     : (spelledLike(["opus", "sonnet", "haiku", "fable"], name) ?? name);
 }
 
-/** Where a list is given twice, an agent gets only what both allow. */
+/** If the file has several tool lists, the agent gets only the tools that all of them allow. */
 function toolsOf(
   entries: Entry[],
   file: string,
@@ -124,7 +124,7 @@ function serversOf(
   reader: ConfigReader,
   env: Environment,
 ): Pick<Definition, "requiredServers" | "privateServers"> {
-  // A block that is not valid YAML comes as text, and its pieces must not pass for names.
+  // Invalid YAML arrives as plain text, whose pieces must not be mistaken for server names.
   const shared = z.string().refine((name) => !/:(\s|$)/.test(name), "check its YAML, and indent with spaces");
   const list = z.preprocess((value) => itemsOf(value) ?? [value].flat(), z.array(z.union([shared, table])));
   const items = fields.optional("mcpServers", list) ?? [];
@@ -153,7 +153,7 @@ async function memoryOf(name: string, fields: Fields, reader: ConfigReader): Pro
   return { file, text: head(notes ?? "", MEMORY_BYTES) };
 }
 
-/** The text of a new definition, which loads as it is. */
+/** The starting text of a new agent definition. It is valid without any edits. */
 export function agentTemplate(name: string): string {
   return `---
 name: ${JSON.stringify(name)}

@@ -10,7 +10,7 @@ import { spelledLike } from "./field-schemas.js";
 
 const BOM = "\uFEFF";
 
-/** Replaces a file's text atomically, in turn with other Skein processes. A missing file's text is empty. */
+/** Edits a file atomically, under a lock shared by all Skein processes. A missing file counts as empty. */
 export async function editFile(
   file: string,
   skeinHome: string,
@@ -45,7 +45,7 @@ export function withoutRule(text: string, effect: RuleText["effect"], rule: stri
   if (node && holds(node, rule)) return change(text, path, []);
   const item = node?.children?.find((child) => holds(child, rule));
   if (!item) return text;
-  // The item goes with one comma beside it, and with its line if it has that to itself.
+  // Remove the item, one adjacent comma, and its line if nothing else is on it.
   let [before, after] = [text.slice(0, item.offset), text.slice(item.offset + item.length)];
   const comma = /^((?:\s|\/\/.*\n|\/\*[^]*?\*\/)*), ?/;
   const previous = node?.children?.findLast(({ offset }) => offset < item.offset);

@@ -61,19 +61,19 @@ export class Fields {
     return this.values[key] ?? undefined;
   }
 
-  /** A wrong value is reported, and left out. */
+  /** An invalid value is reported as a warning and ignored. */
   optional<T>(name: string, schema: z.ZodType<T>): T | undefined {
     return this.parse(name, schema, (fault, at) =>
       this.source.report("warning", `${fault} It is ignored.`, at),
     );
   }
 
-  /** For a field that it is not safe to leave out: a wrong value refuses the whole file. */
+  /** For fields that are unsafe to ignore: an invalid value throws `UnreadableFile`. */
   strict<T>(name: string, schema: z.ZodType<T>): T | undefined {
     return this.parse(name, schema, (fault, at) => this.source.refuse(fault, at));
   }
 
-  /** A project's file never turns on `bypassPermissions`, and a mode that is not understood asks. */
+  /** A project's file cannot turn on `bypassPermissions`. An unknown mode falls back to `default`. */
   mode(name: string): PermissionMode | undefined {
     const mode = this.parse(name, oneOf(MODES), (fault, at) =>
       this.source.report("warning", `${fault} It counts as default.`, at),

@@ -14,8 +14,8 @@ function managedFolder(): string {
 }
 
 /**
- * The folders from the top of the project's repository down to the project. Undefined outside a repository. One that
- * is the home folder, or another user's, does not count: its files were not written for this project.
+ * The folders from the top of the project's repository down to the project. Undefined outside a repository, and for
+ * one at the home folder or owned by another user, whose files were not written for this project.
  */
 export function foldersFromTop(project: string, userHome: string): string[] | undefined {
   const all = [...foldersAbove(project), project];

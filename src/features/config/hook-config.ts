@@ -5,7 +5,7 @@ import type { KeyPath, ConfigSource } from "./config-reader.js";
 import { HOOK_EVENTS, type Hook, type HookEvent, type Problem } from "../../kernel/setup/setup.js";
 
 const DEFAULT_SECONDS = 600;
-/** The user waits for this event's hooks before anything happens. */
+/** UserPromptSubmit hooks get a shorter timeout, because the user's message waits for them. */
 const PROMPT_SECONDS = 30;
 
 /** The `hooks` field of a settings file or a definition. */

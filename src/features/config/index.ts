@@ -24,7 +24,7 @@ export { projectSettingsFile } from "./load-settings.js";
 export { addIncludes, saveSettings } from "./save-settings.js";
 
 export interface OpenSetup extends SetupSource {
-  /** Takes one of `current.rules` out of its file. */
+  /** Removes one of `current.rules` from its settings file. */
   revokeRule(rule: RuleText): Promise<void>;
   /** Reads the files again now. */
   reload(): Promise<void>;
@@ -33,9 +33,9 @@ export interface OpenSetup extends SetupSource {
 export interface SetupOptions {
   /** Reload when a file changes. */
   watch: boolean;
-  /** Open even if a settings file is unreadable, with that as a problem. For showing, never for running. */
+  /** Report an unreadable settings file as a problem instead of throwing. For display only, never for a run. */
   lenient?: boolean;
-  /** In place of the system's folder for managed settings. */
+  /** Overrides the system's folder for managed settings. */
   managedFolder?: string;
 }
 
@@ -110,7 +110,7 @@ export function trustFolder({ cwd, env = process.env }: ProjectOptions, trusted 
   return changeTrust(foldersOf(cwd, env), (old) => ({ ...old, trusted }));
 }
 
-/** Writes a definition from the template, and returns its path. It overwrites nothing. */
+/** Creates an agent definition from the template and returns its path. Rejects if the file exists. */
 export async function createAgentFile(
   { cwd, env = process.env }: ProjectOptions,
   name: string,

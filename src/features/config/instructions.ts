@@ -11,7 +11,7 @@ interface Origin {
   scope: Scope;
   /** In an untrusted folder, the file's imports must stay inside this folder. */
   boundary?: string;
-  /** It is in a `rules` folder, so its front matter may say which files it is about. */
+  /** The file is in a `rules` folder, so its front matter may list the paths that it applies to. */
   isRule?: boolean;
   isImport?: boolean;
 }
@@ -84,7 +84,7 @@ async function sectionOf({ file, isRule }: Origin, text: string, reader: ConfigR
   return `Instructions from ${file}${reach}:\n\n${matter?.body ?? text.trim()}`;
 }
 
-/** An `@path` in code, or in the middle of a word such as an address, is no import. */
+/** Finds `@path` imports, skipping those in code or in the middle of a word, as in an email address. */
 function importsOf(text: string): { path: string; line: number }[] {
   const prose = text.replace(/^ *(```|~~~)[^]*?(^ *\1|(?![^]))|`[^`\n]*`/gm, (code) =>
     code.replace(/[^\n]/g, " "),

@@ -119,7 +119,7 @@ function withoutForbiddenBypass(settings: Settings, layers: SettingsLayer[]): Se
 
 type Key = keyof Settings;
 
-/** These two lists are all that a project may set without trust, so a new setting starts out safe. */
+/** Without trust, a project may set `FREE` keys and lower `LOWERABLE` ones. New settings need trust by default. */
 const FREE: Key[] = ["model", "mode", "effort", "forks", "background", "sparseCheckout"];
 const LOWERABLE: Key[] = ["maxCostUsd", "maxTokens", "maxConcurrent", "maxAgents", "maxDepth", "forkTurns"];
 
@@ -133,7 +133,7 @@ function needsTrust(settings: Settings, { key, value }: SettingValue): boolean {
   );
 }
 
-/** A later choice beats an earlier one. Lists and tables merge. */
+/** A later value overrides an earlier one, except that arrays and objects are merged. */
 function applyValues(start: Settings, values: SettingValue[]): Settings {
   return values.reduce((settings, choice) => {
     const { key, value, source, at } = choice;

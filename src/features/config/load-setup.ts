@@ -98,7 +98,7 @@ async function hidingRules(
   return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];
 }
 
-/** Files are read side by side, so findings arrive in any order, and some twice. */
+/** Sorts and deduplicates findings, which arrive in any order because files are read in parallel. */
 function inFileOrder<Finding extends { file: string; line?: number }>(findings: Finding[]): Finding[] {
   const distinct = new Map(findings.map((finding) => [JSON.stringify(finding), finding]));
   return [...distinct.values()].sort((a, b) =>

@@ -1,7 +1,7 @@
 import { UnreadableFile, type ConfigReader, type Scope } from "./config-reader.js";
 import { Fields, isRecord, plain, spelledLike } from "./field-schemas.js";
 
-/** The first of two entries with one key counts. A blank one is absent. */
+/** Blank entries are ignored. If a key is repeated, its first value wins. */
 export function fieldsOf(file: string, entries: Entry[], scope: Scope, reader: ConfigReader): Fields {
   const lineOf = ([key]: (string | number)[]): number =>
     entries.find((entry) => entry.key === key)?.line ?? 1;
@@ -17,7 +17,7 @@ export function isMarkdown(file: string): boolean {
   return /\.md$/i.test(file);
 }
 
-/** Loads files side by side. It keeps the first of each name, and reports the others. */
+/** Loads files in parallel. Keeps the first item of each name and warns about the duplicates. */
 export async function loadEach<Item extends { name: string; file?: string }>(
   files: string[],
   reader: ConfigReader,
@@ -58,7 +58,7 @@ export interface FrontMatter {
 
 interface Span {
   key: string;
-  /** The first is what follows the colon. */
+  /** The first line is the text after the key's colon. */
   lines: string[];
   line: number;
 }

@@ -29,7 +29,7 @@ import { overriding } from "./markdown-file.js";
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
 
-/** Of two servers with one name, the later file's counts. An administrator's file, if any, is the only one. */
+/** If two servers share a name, the later file wins. If `managed-mcp.json` exists, only that file is used. */
 export async function loadServers(reader: ConfigReader, env: Environment): Promise<McpServer[]> {
   const { project, above, userHome, claudeHome, managed } = reader.folders;
   const open = (file: string, scope: Scope, maxBytes = reader.maxBytes): Promise<Fields | undefined> =>
@@ -167,7 +167,7 @@ export interface ServerLists {
   managedOnly: boolean;
 }
 
-/** A list that cannot be read refuses its file, because to skip it would start the servers that it forbids. */
+/** An invalid list rejects the whole file, because ignoring it would start the servers that it forbids. */
 export function parseServerLists(fields: Fields): ServerLists {
   const { source } = fields;
   const allowed = fields.strict("allowedMcpServers", z.array(policyEntry));
@@ -182,7 +182,7 @@ export function parseServerLists(fields: Fields): ServerLists {
   };
 }
 
-/** Why a server may not run, if it may not. `env` fills in the lists' variables, and no project's file has changed it. */
+/** Returns why a server is blocked, if it is. `env` expands the lists' variables and excludes project settings. */
 export function whyBlocked(server: McpServer, lists: ServerLists[], env: Environment): string | undefined {
   const matches = (one: PolicyEntry): boolean => matchesServer(one, server, env);
   const denying = lists.find(({ denied }) => denied.some(matches));
@@ -191,7 +191,7 @@ export function whyBlocked(server: McpServer, lists: ServerLists[], env: Environ
   const managedOnly = lists.some((list) => list.managedOnly);
   const allowing = lists.filter(({ allowed, scope }) => allowed && (!managedOnly || scope === "managed"));
   const entries = allowing.flatMap(({ allowed = [] }) => allowed);
-  // Anyone can give a server any name, so names count only where nothing better is listed for its kind.
+  // Names are easy to fake, so they count only if no command (for stdio) or URL (for the rest) is listed.
   const exact = entries.filter((one) => (server.type === "stdio" ? "serverCommand" : "serverUrl") in one);
   if (allowing.length === 0 || (exact.length > 0 ? exact : entries).some(matches)) return undefined;
   return `allowedMcpServers in ${allowing.map(({ file }) => file).join(" and ")} leaves it out`;

@@ -76,7 +76,7 @@ export async function revokeRule(folders: ConfigFolders, rule: RuleText): Promis
   }));
 }
 
-/** A file that is not valid, before the edit or after it, is left as it is. */
+/** Throws without writing if the file is invalid before or after the edit. */
 function editSettings(file: string, folders: ConfigFolders, edit: (text: string) => string): Promise<void> {
   const valid = (text: string): string => {
     parseJson(file, text, "user", new ConfigReader(new DiskFiles(), folders, false, Infinity));

@@ -11,7 +11,7 @@ const KEYS = ["name", "description", "argument-hint", "disable-model-invocation"
 /** YAML reads `[file]` as a list, but its author means it as text. */
 const hint = z.union([text, z.array(z.string()).transform((items) => `[${items.join(", ")}]`)]);
 
-/** Skills and commands. The project's beat the user's, and a skill beats a command. */
+/** Loads skills and commands. The project's override the user's, and within a folder a skill overrides a command. */
 export async function loadSkills(reader: ConfigReader): Promise<Skill[]> {
   const groups = reader.claudeFolders().flatMap(({ folder, scope }) =>
     (["command", "skill"] as const).map(async (kind) => {

@@ -1,7 +1,7 @@
 import { TOOL_NAMES } from "../../kernel/permissions/rules.js";
 import { spelledLike } from "./field-schemas.js";
 
-/** Old names, and what they are called now. */
+/** Maps former tool names to their current names. */
 export const OLD_NAMES = new Map([
   ["Task", "Agent"],
   ["MultiEdit", "Edit"],

@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import type { DiskFiles } from "./config-reader.js";
 
-/** An editor saves in several steps. */
+/** Changes are debounced, because an editor saves a file in several steps. */
 const SETTLE_MS = 80;
 
 interface Interest {

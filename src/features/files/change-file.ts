@@ -28,7 +28,7 @@ export async function changeFile(
   if ((await sizeOfFile(path)) !== undefined) {
     old = await loadUpTo(path, limits.maxEditBytes, signal);
     if (!old) throw tooLarge(path, limits.maxEditBytes);
-    // An empty file holds nothing that could be lost.
+    // An empty file has nothing to lose, so the agent need not have read it.
     if (old.length > 0) assertKnown(path, old, context);
   }
   const { content, text } = await change(old, path);

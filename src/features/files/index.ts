@@ -21,7 +21,7 @@ const EDITING_TOOLS = [writeTool, editTool, notebookEditTool];
 /** The tools that run in an agent's own thread. Every worker imports them, so their imports must stay light. */
 export const loopTools: LoopTool[] = [readTool, ...EDITING_TOOLS];
 
-/** The tools that read, write and search files. Only an editor gives `diagnose`. */
+/** The tools that read, write and search files. `diagnose` is available only in the editor. */
 export function filesFeature(
   { journal, env }: Pick<SessionContext, "journal" | "env">,
   { gate, checkout, diagnose }: { gate: Gate; checkout: string; diagnose?: Diagnose },

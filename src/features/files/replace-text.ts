@@ -1,7 +1,7 @@
 import { tooLarge } from "./change-file.js";
 import { describeNearest } from "./nearest-match.js";
 
-/** Edits work on strings with one character a byte, so bytes that are not UTF-8 come through untouched. */
+/** Edits use latin1 strings (one character per byte), so that bytes that are not valid UTF-8 are preserved. */
 const bytesOf = (text: string): string => Buffer.from(text).toString("latin1");
 const BOM = "\uFEFF";
 

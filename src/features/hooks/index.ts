@@ -57,7 +57,7 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
     const { journal } = this.session;
     this.unsubscribe = journal.subscribe((event) => {
       if (event.type !== "agent.compacted" || event.agentId !== COORDINATOR) return;
-      // It rejects only when the session closes.
+      // `sessionStart` rejects only when the session closes, so the error can be ignored.
       this.sessionStart("compact").catch(() => undefined);
     });
     const isResumed = findAgent(journal.tree, COORDINATOR)?.startedAt !== undefined;
@@ -218,7 +218,7 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
     });
   }
 
-  /** A hook from above the session's folder names its scripts from its own folder, so it starts there. */
+  /** A hook defined in a parent folder runs in that folder, because its script paths are relative to it. */
   private folderFor({ folder }: Hook, agent: AgentNode | undefined): string {
     const { journal, cwd } = this.session;
     if (folder === undefined) return agent?.cwd ?? cwd;
@@ -245,7 +245,7 @@ class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
     };
   }
 
-  /** A hook gets the file that is really touched, so a formatter does not go to work on the user's checkout. */
+  /** Resolves paths into the agent's worktree, so that a formatter hook does not edit the user's checkout. */
   private withRealPaths({ tool, input }: ToolCall, agent: AgentNode): unknown {
     if (!isRecord(input) || tool.startsWith("mcp__")) return input;
     const place = placeOf(this.session.journal.tree, agent.agentId, this.session.cwd);

@@ -37,7 +37,7 @@ export function hooksFor(
   );
 }
 
-/** The fields of a call's input that rules are about. */
+/** The input fields that permission rules are matched against. */
 const SUBJECTS = ["command", "file_path", "notebook_path", "path", "url", "subagent_type", "skill"];
 
 /**
@@ -50,7 +50,7 @@ export async function meetsRule(
   cwd: string,
   env: Environment,
 ): Promise<boolean | undefined> {
-  // Unlike a deny rule, a condition such as `Edit(src/**)` means only the folder at the top.
+  // Unlike in a deny rule, `Edit(src/**)` in a condition matches only the top-level `src` folder.
   const { tool: named, pattern = "" } = parseRule(condition);
   const isPath = FILE_TOOLS.includes(named);
   const rule = isPath && namesOneFolder(pattern) ? `${named}(./${pattern})` : condition;

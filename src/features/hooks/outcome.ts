@@ -10,9 +10,9 @@ export interface HookExit {
   stderr: string;
 }
 
-/** What one hook said. */
+/** The parsed result of running a hook. */
 export interface HookOutcome {
-  /** `deny` blocks whatever the event announced. */
+  /** `deny` blocks the action that triggered the hook. */
   decision?: "allow" | "ask" | "deny";
   reason?: string;
   /** The hook's reason, if it answered `continue: false`. */
@@ -24,7 +24,7 @@ export interface HookOutcome {
   notice?: string;
 }
 
-/** The words that a hook may answer with, strictest first. To `defer` leaves the decision to the user. */
+/** The decisions that a hook may return, strictest first. `defer` leaves the decision to the user. */
 const DECISIONS = new Map(
   Object.entries({
     deny: "deny",
@@ -79,7 +79,7 @@ export function outcomeOf(hook: Hook, { exitCode, timedOut, stdout, stderr }: Ho
     const reason = stated || head(stderr.trim(), MAX_TEXT_BYTES) || `${name} gave no reason.`;
     return { ...outcome, decision: "deny", reason };
   }
-  // A reply counts whatever the exit code is. JSON that says nothing to Skein is just a failed program's output.
+  // A JSON reply applies whatever the exit code, unless the hook failed and the JSON has no known field.
   if (outcome && (exitCode === 0 || Object.values(said).some((field) => field !== undefined))) return outcome;
   if (exitCode !== 0)
     return { notice: `${name} failed with exit code ${exitCode}. ${oneLine(stderr, 500)}`.trim() };
@@ -116,7 +116,7 @@ function parseReply(printed: string): z.infer<typeof reply> | undefined {
   }
 }
 
-/** What several hooks said together: the strictest decision, with the reasons of those that gave it. */
+/** Merges the outcomes of several hooks. The strictest decision wins, with the reasons given for it. */
 export function combine(outcomes: HookOutcome[]): HookOutcome {
   const joined = (texts: (string | undefined)[]): string | undefined =>
     texts.filter(Boolean).join("\n\n") || undefined;
@@ -125,7 +125,7 @@ export function combine(outcomes: HookOutcome[]): HookOutcome {
   );
   const rewriter = outcomes.findLast((one) => one.input);
   return {
-    // A hook allowed the input that it saw, and not the input that another hook put in its place.
+    // An "allow" covers only the input that the hook saw, so it does not apply once another hook rewrites it.
     decision: decision === "allow" && rewriter ? rewriter.decision : decision,
     reason:
       decision && joined(outcomes.filter((one) => one.decision === decision).map(({ reason }) => reason)),

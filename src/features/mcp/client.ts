@@ -77,7 +77,7 @@ export async function connect(
   const overSse = (): Promise<McpClient> => handshake(new SSEClientTransport(url, init), options);
   if (server.type === "sse") return overSse();
   return handshake(new StreamableHTTPClientTransport(url, init), options).catch((error: Error) => {
-    // This is how the protocol has a client find out that a server speaks only the older transport.
+    // The MCP specification says to fall back to the older SSE transport on these statuses.
     if (![404, 405].includes(statusOf(error.cause) ?? 0)) throw error;
     return overSse().catch(() => Promise.reject(error));
   });

@@ -148,7 +148,7 @@ export class McpServers implements AgentHooks {
     return connection;
   }
 
-  /** Tools that come after the coordinator's first message reach it as a message. */
+  /** Tells the coordinator, in a note, about tools that were listed after it started. */
   private announce(connection: Connection): void {
     const fresh = connection.tools.filter(({ name }) => !this.announced.has(name));
     for (const { name } of fresh) this.announced.add(name);

@@ -7,7 +7,7 @@ export interface RemoteTool {
   name: string;
   description?: string;
   inputSchema?: unknown;
-  /** Its schema is not valid JSON Schema 2020-12. */
+  /** True if the input schema is not valid JSON Schema 2020-12. */
   hasOddSchema?: boolean;
   annotations?: { readOnlyHint: boolean };
 }
@@ -22,7 +22,7 @@ export interface McpTool {
   remoteName: string;
   description: string;
   schema: Record<string, unknown>;
-  /** The API accepts the schema. A schema that it rejects would fail every request, so such a tool is not listed. */
+  /** Whether the API accepts the schema. If not, the tool stays out of tool lists, or every request would fail. */
   isListable: boolean;
   /** The server says that the tool changes nothing. */
   readOnly: boolean;
@@ -42,7 +42,7 @@ export function serverKey(name: string): string {
   return name.length > MAX_SERVER_NAME ? shortened(apiName(name), name, MAX_SERVER_NAME) : apiName(name);
 }
 
-/** Sorted, and with names that do not depend on the order in which the server gave them. */
+/** Converts a server's tools and sorts them. Their names do not depend on the order in which they were listed. */
 export function toMcpTools(serverName: string, remote: RemoteTool[]): McpTool[] {
   const server = serverKey(serverName);
   const room = MAX_NAME - `mcp__${server}__`.length;

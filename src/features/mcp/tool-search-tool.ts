@@ -58,7 +58,7 @@ function wordsOf(text: string): string[] {
   return (spaced.match(/[\p{L}\p{N}]+/gu) ?? []).map((word) => word.replace(/(?<=...)s$/, ""));
 }
 
-/** The best matches first. A word counts for more in a name than in a description, and the rarer it is. */
+/** Returns the best matches first. Rare words score higher, and so do matches in the name. */
 export function searchTools(tools: McpTool[], query: string, limit: number): McpTool[] {
   const wanted = query
     .replace(/^\s*select:/, "")

@@ -65,7 +65,7 @@ export class SessionMessaging implements Feature {
     return sendToSession(this.context.skeinHome, to.slice("uds:".length), outgoing);
   }
 
-  /** Resolves to what the sender is told, once the message is on the disk. */
+  /** Delivers a message, and resolves to the reply for the sender once the message is on disk. */
   private async receive({ id, from, to = COORDINATOR, text, mode }: ExternalMessage): Promise<string> {
     const { journal, inboxes, setup } = this.context;
     const { sessionId, status, permissionMode } = journal.tree;

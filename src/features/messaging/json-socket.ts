@@ -54,7 +54,7 @@ export class JsonSocket<In = unknown, Out = unknown> {
     return Promise.race([message.promise, this.closed.then(() => undefined)]);
   }
 
-  /** Sends what is queued, and hangs up. */
+  /** Flushes queued messages and closes the connection. */
   end(): void {
     this.socket.destroySoon();
   }

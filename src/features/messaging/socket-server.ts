@@ -29,7 +29,7 @@ const externalMessage = z.object({
 });
 export type ExternalMessage = z.infer<typeof externalMessage>;
 
-/** A named pipe has no file mode, so every caller shows a token from a file that only the user can read. */
+/** A named pipe has no file mode, so callers authenticate with a token from a file that only the user can read. */
 const ticketSchema = z.object({ version: z.literal(1), socket: z.string(), token: z.string() });
 const addressSchema = ticketSchema.extend(processIdentity.shape);
 const firstMessage = z.union([
@@ -55,7 +55,7 @@ const socketsIn = (skeinHome: string): string => join(skeinHome, "sockets");
 const newToken = (): string => randomBytes(32).toString("hex");
 const isSame = (a: Buffer, b: Buffer): boolean => a.length === b.length && timingSafeEqual(a, b);
 
-/** The caller holds the session's lock, so whatever is there under its id was left by a dead process. */
+/** The caller holds the session's lock, so any existing socket folder was left by a dead process and is removed. */
 export async function openSocketServer(
   skeinHome: string,
   sessionId: string,

@@ -3,10 +3,10 @@ import type { TreeCursor } from "web-tree-sitter";
 import type { ParseBash, SyntaxNode } from "../../kernel/permissions/shell/syntax.js";
 import { asset } from "../../platform/assets.js";
 
-/** V8's own default, and the most that it takes. */
+/** V8's default WebAssembly tiering budget, and the largest value that it accepts. */
 const TIERING_BUDGET = { usual: 1_800_000, endless: 2 ** 31 - 1 };
 
-// The WebAssembly runtime is one to a thread, whoever asks for it.
+// Each thread has one WebAssembly runtime, so all callers share one parser.
 let loading: Promise<ParseBash> | undefined;
 
 /** Loads the Bash grammar on first use. */

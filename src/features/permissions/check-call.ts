@@ -42,7 +42,7 @@ export function accessesOf(tool: string, input: string, cwd: string): Access[] {
     case "Land":
       return [{ kind: "land", paths: [] }];
   }
-  // The other tools that Skein has touch nothing that a rule is about.
+  // Skein's other tools access nothing that permission rules cover.
   if (TOOL_NAMES.includes(tool)) return [];
   throw new UsageError(
     `There is no tool named "${tool}". Try Bash, PowerShell, Read, Grep, Glob, Edit, Write, WebFetch, WebSearch, ` +
@@ -59,7 +59,10 @@ export interface CheckOptions extends Pick<
   skeinHome: string;
 }
 
-/** What the gate would decide for the coordinator. `input` is the command, path, URL or agent type, and `fields` the whole input. */
+/**
+ * The gate's decision for a coordinator call. `input` is the command, path, URL or agent type; `fields` is the full
+ * tool input.
+ */
 export async function checkCall(
   { setup, userHome, skeinHome, ...terms }: CheckOptions,
   tool: string,

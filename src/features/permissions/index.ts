@@ -15,7 +15,7 @@ export function openGate(
   return new Gate({ journal, setup, checker, interactive, hasSandbox });
 }
 
-/** Takes the user's answers, mode changes and revoked rules to the gate. */
+/** Forwards the user's answers, mode changes and rule revocations to the gate. */
 export function gateFeature(gate: Gate): Feature {
   return {
     handle: (command) => gate.handle(command),

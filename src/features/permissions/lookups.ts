@@ -17,7 +17,7 @@ async function realPath(path: string, links = { left: MAX_LINKS }): Promise<stri
   const folder = await realPath(dirname(path), links);
   const entry = join(folder, basename(path));
   const target = await readlink(entry).catch(() => undefined);
-  // The system refuses a loop of links as well, so where it seems to end does not matter.
+  // The operating system rejects a symlink loop too, so the path returned for one does not matter.
   if (target === undefined || links.left-- <= 0) return entry;
   return realPath(isAbsolute(target) ? target : `${folder}/${target}`, links);
 }

@@ -12,7 +12,7 @@ function agentSkills({ skills }: Setup): Skill[] {
   return skills.filter(({ forAgents }) => forAgents);
 }
 
-/** Tells agents of their skills and their memory, and expands the user's `/NAME`. */
+/** Gives agents their skills and saved notes in the first message, and expands the user's `/NAME` commands. */
 export function skillsFeature({
   journal,
   setup,

@@ -11,7 +11,7 @@ export function findSkill(skills: Skill[], written: string): Skill | undefined {
   );
 }
 
-/** A skill's text with its arguments filled in. They stay as they were typed, whatever they hold. */
+/** Returns a skill's text with its arguments filled in. Arguments are inserted literally, never expanded again. */
 export function skillText({ name, kind, body, file }: Skill, args = ""): string {
   const words = [...args.matchAll(/"([^"]*)"|'([^']*)'|(\S+)/g)].map(
     (word) => word[1] ?? word[2] ?? word[3] ?? "",

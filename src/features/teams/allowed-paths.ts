@@ -62,7 +62,7 @@ export async function askForPath(
 ): Promise<string> {
   const { modes, roots } = await gate.rightsOf(agent.agentId);
   const expanded = request.path.replace(/^~(?=$|[/\\])/, () => userHome);
-  // A rule for the checkout holds in every worktree, and one for a worktree would serve no other member.
+  // Use the checkout's path: its rule applies in every worktree, while a worktree's path would help only one member.
   const path = inCheckout(roots, await gateDisk.realPath(resolve(agent.cwd, expanded)));
   const what = `${tools.join(", ")} on ${path}`;
   const refusal = (why: string): Error =>

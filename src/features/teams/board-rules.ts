@@ -152,8 +152,8 @@ function findOwner(tree: Tree, by: string, name: string): string {
 }
 
 /**
- * Decides who is told of which task, so that work goes on without the leader. An owner is told once that
- * its task can start. A task with no owner goes to one resting member at a time, and to each at most once.
+ * Decides which tasks to offer to whom, so that work continues without the leader. An owner is told once that
+ * its task can start. A task with no owner goes to one idle member at a time, and to each at most once.
  * `done` is an agent whose turn is over, though the tree does not say so yet.
  */
 export function nextOffers(tree: Tree, done?: string): Offer[] {

@@ -34,7 +34,7 @@ export class MailboxDelivery {
   ) {
     this.unsubscribe = context.journal.subscribe((event) => {
       if (event.type === "message.delivered") this.archive(event.agentId, event.ids);
-      // Its mailbox may hold messages from before it joined.
+      // A new teammate's mailbox may already hold messages from before it joined.
       if (event.type === "agent.created" && event.path === "teammate") void this.check(event.agentId);
     });
     folder.watch((name) => {

@@ -25,7 +25,7 @@ export class TeamMessageRouter {
     const message = unwrap(given.message);
     const recipient = findInTeam(tree, to);
     if (sender !== COORDINATOR && !memberOf(tree, sender)) {
-      // An outsider's structured message would have no effect, and yet be shown as an approval or a request.
+      // A structured message from a non-member would have no effect, but would look like an approval or request.
       if (isStructured(message) && recipient)
         throw new Error("You are not in the team, so you can send its members only text.");
       return undefined;
@@ -92,7 +92,7 @@ export class TeamMessageRouter {
     await this.delivery.write(recipient, mail, call.signal);
     if (effect) journal.record({ type: "team.memberChanged", ...effect });
     journal.record({ type: "team.messaged", id, from, to, kind: content.type, summary });
-    // A stop may have come while the mailbox was written, and must not be undone.
+    // If the sender was stopped during the write, its message must not restart a recipient that has ended.
     const wakes =
       !quiet && (this.isPresent(recipient) || (mayResume && haltOf(call.signal)?.kind !== "stop"));
     this.delivery.deliver(recipient, mail, wakes);

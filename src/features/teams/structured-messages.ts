@@ -28,9 +28,9 @@ export type MailContent = Exclude<Content, PathRequest>;
 
 interface Meaning {
   summary: string;
-  /** How the message changes the member that sends or gets it. */
+  /** The change that the message makes to the state of its sender or recipient. */
   effect?: { agentId: string; changes: Partial<Member> };
-  /** The message does not wake its recipient, because something else is about to. */
+  /** If true, the recipient is not woken, because the sender's final report is about to wake it. */
   quiet?: boolean;
   /** What the sender is told to do next. */
   advice?: string;

@@ -11,7 +11,7 @@ import { FileMailbox, SET_ASIDE } from "./mailbox.js";
 const POLL_MS = 1000;
 const PRIVATE = { recursive: true, mode: 0o700 };
 
-/** Creates a team's folder, and returns its name. That gets a number if another session's team has `wanted`. */
+/** Creates a team's folder and returns its name, with a number appended if `wanted` is already taken. */
 export async function reserveTeamName(skeinHome: string, wanted: string): Promise<string> {
   await mkdir(join(skeinHome, "teams"), PRIVATE);
   for (let count = 1; ; count++) {
@@ -107,7 +107,7 @@ export class TeamFolder {
     await this.saving;
   }
 
-  /** A mailbox that was set aside may hold the only copy of a message, so it stays. */
+  /** Deletes the team's folder, except for corrupt mailboxes, which may hold the only copy of a message. */
   async remove(): Promise<void> {
     const inboxes = (await unlessMissing(readdir(this.inboxes))) ?? [];
     const others = inboxes.filter((name) => !name.includes(SET_ASIDE));

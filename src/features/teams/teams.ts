@@ -44,7 +44,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
   private readonly panes: PaneRunner;
   private delivery?: MailboxDelivery;
   private unsubscribe?: () => void;
-  /** Counts members for their colours. Siblings are admitted before any of them is on the roster. */
+  /** Picks the next colour. The roster cannot be counted, since members dispatched together join it only later. */
   private admitted = 0;
 
   constructor(private readonly options: TeamOptions) {
@@ -137,7 +137,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     ];
   }
 
-  /** This never holds an agent back itself, but the mail and tasks that it delivers keep the leader waiting. */
+  /** Never blocks completion itself, but the messages and tasks that it delivers can keep the leader from finishing. */
   async beforeComplete({ agentId }: AgentNode, report: string): Promise<undefined> {
     const { journal } = this.options;
     const changes = { lastWords: head(report, LAST_WORDS_BYTES) };
@@ -196,7 +196,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     await Promise.all([folder.save(journal.tree), this.delivery.checkAll()]);
   }
 
-  /** Tells members of the tasks that they can start. `done` is an agent whose turn has just ended. */
+  /** Notifies members of the tasks that they can start. `done` is an agent whose turn has just ended. */
   private offerTasks(done?: string): void {
     const { journal, inboxes } = this.options;
     for (const { task, to } of nextOffers(journal.tree, done)) {
@@ -214,7 +214,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     }
     if (!this.delivery) return;
     const isRest = type === "agent.ended" || (type === "agent.state" && event.state === "idle");
-    // The board does not restart a session that waits for the user.
+    // Offer tasks only while the session is running, so that an offer cannot restart one that waits for the user.
     if ((isRest || type === "board.changed" || type === "board.removed") && journal.tree.status === "running")
       this.offerTasks();
     if (/^(board\.|team\.(member|path)|agent\.(created|ended))/.test(type))

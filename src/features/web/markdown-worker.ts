@@ -2,7 +2,7 @@
 import { parentPort, workerData } from "node:worker_threads";
 import TurndownService from "turndown";
 
-/** Converting takes over a second at this size, and longer for long lists. */
+/** The most HTML that is converted. This much takes over a second, and more if it has long lists. */
 const HTML_CHARACTERS = 1024 * 1024;
 
 export type MarkdownPage = { text: string; isWhole: boolean };

@@ -21,7 +21,7 @@ Examples:
 Environment: ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, SKEIN_HOME, NO_COLOR
 Exit codes: 0 completed, 1 failed, 2 wrong call or configuration, 3 paused at the cost cap, 130 interrupted`;
 
-/** A command's module is loaded when it runs, so that `--help` and a wrong call need no engine. */
+/** Command modules load lazily, so that `--help` and usage errors do not load the engine. */
 const modules = {
   run: () => import("./commands/run.js"),
   send: () => import("./commands/send.js"),
@@ -134,7 +134,7 @@ function createProgram(): Command {
 function reportFailure(error: unknown): ExitCode {
   const isCommander = error instanceof CommanderError;
   if (isCommander && error.exitCode === 0) return EXIT.completed;
-  // A session that has begun ends its events with the failure, and that line must stay the last.
+  // A started session already reports the failure in its final event, which must stay the last line.
   if (process.argv.includes("--json") && !terminal.out.hasPrinted) {
     const message = messageOf(error).replace(/^error: /, "");
     terminal.out.json({ type: "error", time: new Date().toISOString(), status: "error", error: message });

@@ -10,7 +10,7 @@ export const EXIT = {
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-/** A second signal this soon is no second Ctrl-C: a launcher such as npx repeats the one that the terminal sent. */
+/** A second SIGINT within this time is ignored, because launchers such as npx forward the terminal's Ctrl-C. */
 const ECHO_MS = 500;
 
 export interface Interrupts {

@@ -1,4 +1,4 @@
-// A pane's entry: it runs one teammate's loop, shows its work, and takes typed messages.
+// The entry point of a teammate's pane. It runs the agent loop, shows its work, and accepts typed messages.
 import { createLoopDependencies, type LoopSetup } from "../../../app/loop-setup.js";
 import { serveLoops } from "../../../drivers/local/index.js";
 import type { FromPane, PaneStart, ToPane } from "../../../drivers/panes/index.js";
@@ -9,7 +9,8 @@ import { PaneScreen } from "./screen.js";
 const connection = await connectWithTicket<unknown, FromPane>(process.argv[2] ?? "");
 const start = (await connection?.next()) as PaneStart<LoopSetup> | undefined;
 if (!connection || !start) process.exit(0);
-// The pane exits at once: without its session the loop has no gate or cap, and a resume needs the transcript.
+// Exit on disconnect: the loop has no permission gate or cost cap without its session, and a resume needs the
+// transcript.
 void connection.closed.then(() => process.exit(0));
 
 // The cloud providers' libraries look for their credentials in the environment.

@@ -10,7 +10,7 @@ import { sanitize } from "../screen/sanitize.js";
 
 type Style = Parameters<typeof styleText>[0];
 
-/** How many entries are shown of a transcript that began before the pane opened. */
+/** The most entries of earlier history that a pane shows when it opens. */
 const SHOWN_AT_ONCE = 60;
 const COLORS: Record<string, Style> = {
   blue: "blue",
@@ -72,7 +72,7 @@ export class PaneScreen {
     const { rows, cols } = this.prompt.getCursorPos();
     moveCursor(process.stdout, -cols, -rows);
     clearScreenDown(process.stdout);
-    // Readline goes back up by as many rows before it draws again.
+    // Readline moves the cursor up by `rows` before redrawing, so add that many blank lines.
     process.stdout.write(`${paint(sanitize(text), style)}\n${"\n".repeat(rows)}`);
     this.prompt.prompt(true);
   }

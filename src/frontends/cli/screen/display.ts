@@ -9,7 +9,7 @@ import { drawTree } from "./tree-view.js";
 
 const FRAME_MS = 100;
 
-/** A session's progress for a person: lines that stay and, on a terminal, the tree redrawn below them. */
+/** Shows a session's progress as permanent log lines and, on a terminal, a live agent tree below them. */
 export class Display {
   private readonly narration = new Narration();
   private readonly output: Output;
@@ -78,7 +78,7 @@ export class Display {
     this.output.stream.clearScreenDown();
   }
 
-  /** A window that is made narrower wraps the last frame, onto rows that `redraw` knows nothing of. */
+  /** Counts the extra rows that the last frame wraps onto in a narrowed window. `redraw` does not clear them. */
   private wrappedRows(): number {
     return heightOf(this.frame, this.output.columns) - this.frame.length;
   }

@@ -23,7 +23,7 @@ export class Keyboard {
     private readonly terminal: Terminal,
     private readonly onCtrlC: () => void,
   ) {
-    // A terminal that has hung up fails every call. SIGHUP deals with that.
+    // After a hangup every terminal call fails. The SIGHUP handler shuts down, so the errors are ignored.
     terminal.input.on("error", () => undefined);
     this.hold();
   }
@@ -48,7 +48,7 @@ export class Keyboard {
   private async pause(signal: AbortSignal): Promise<void> {
     for (let left = DOUBLE_CLICK_MS; left > 0 && !signal.aborted;) {
       await sleep(left, undefined, { signal }).catch(() => undefined);
-      // A busy process runs its timers before it reads the keys that wait.
+      // Node runs timers before I/O, so yield once to let pending keystrokes be read.
       await new Promise(setImmediate);
       left = this.lastDroppedAt + TYPING_PAUSE_MS - performance.now();
     }

@@ -15,7 +15,7 @@ export interface ProgressLine {
 
 const NOTICE_STYLES = { info: "dim", warning: "yellow", error: "red" } as const;
 
-/** An event in words, if it is worth a line. `tree` has the event folded in. */
+/** Formats an event as a progress line, or returns undefined to skip it. `tree` must already include the event. */
 export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | undefined {
   const agent = "agentId" in event && event.agentId ? findAgent(tree, event.agentId) : undefined;
   const who = agent ? `[${oneLine(labelOf(agent), 60)}] ` : "";

@@ -10,7 +10,7 @@ export function sanitizeLine(text: string): string {
   return sanitize(text).replace(/\s+/g, " ").trim();
 }
 
-/** For what the user is asked to approve: nothing is dropped, and what would be invisible is spelled out. */
+/** For text that the user must approve: invisible characters are escaped instead of removed. */
 export function exactLine(text: string): string {
   return revealHidden(text).replaceAll("\n", "\\n");
 }

@@ -34,7 +34,7 @@ export interface Canvas {
 
 interface Row {
   agent: AgentNode;
-  /** The lines that join it to its parent. */
+  /** The box-drawing prefix that connects the row to its parent. */
   branch: string;
   status: AgentStatus;
 }
@@ -53,7 +53,7 @@ const LOOKS: Record<AgentStatus, { mark: string; style: Style }> = {
 const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
 const MIN_ACTIVITY = 30;
 
-/** The tree as lines that fit the canvas: an agent a line, and the totals last. */
+/** Renders the tree to fit the canvas, with one line per agent and the totals last. */
 export function drawTree(tree: Tree, now: number, { columns, rows: height, paint }: Canvas): string[] {
   const all = tree.agents.filter(({ parentId }) => parentId === null).flatMap((root) => rowsOf(tree, root));
   const shown = all.length < height ? all : mostUrgent(all, Math.max(height - 2, 1));

@@ -8,7 +8,7 @@ import { askForCap, askPermission, askQuestion, askToRetry, type Dialog } from "
 /** The status in which the user chose to leave the session for now. */
 type LeftAs = "paused" | "failed";
 
-/** Runs `talk` with the screen and the keyboard. Its reads give up when `signal` aborts. */
+/** Gives `talk` exclusive use of the screen and keyboard. Its reads return undefined once `signal` aborts. */
 export type OpenDialog = <T>(signal: AbortSignal, talk: (dialog: Dialog) => Promise<T>) => Promise<T>;
 
 interface PendingRequest {

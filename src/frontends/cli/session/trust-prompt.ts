@@ -8,7 +8,7 @@ export function describeWithheld({ file, line, what }: Withheld, cwd: string): s
   return exactLine(`  ${what} (${relative(cwd, file)}${line ? `:${line}` : ""})`);
 }
 
-/** Whether to trust the folder for this run. It asks only if the folder's files want something. */
+/** Asks whether to trust the folder. Returns undefined without asking if no setting is being withheld. */
 export async function askForTrust(dialog: Dialog, options: ProjectOptions): Promise<boolean | undefined> {
   const { withheld } = await readSetup(options);
   if (withheld.length === 0) return undefined;

@@ -89,7 +89,7 @@ export async function showRequest(
 export function showPermissionDialogs(session: EditorSession, sidebar: Sidebar, reporter: Reporter): void {
   /** One notification stands for the whole queue, until the queue empties or the user visits the sidebar. */
   let notified = false;
-  /** Requests that have had their modal. If they still wait, they are answered in the sidebar. */
+  /** Requests already shown in a modal. Any that are still pending must be answered in the sidebar. */
   const shown = new Set<string>();
 
   session.onEvent((event) => {
@@ -131,7 +131,7 @@ export function showPermissionDialogs(session: EditorSession, sidebar: Sidebar, 
   async function ask(asker: string, request: PermissionRequest): Promise<void> {
     const { requestId, rules, broader } = request;
     const fits = fitsDialog(revealHidden(request.detail));
-    // Space and Enter press the first button, so it must answer nothing.
+    // Space and Enter press the first button, so that button must not allow or deny anything.
     const first: Choice = {
       title: fits ? "Answer in Sidebar" : "Read It",
       answer: () => {

@@ -125,7 +125,7 @@ export async function beginFromNpmStart(
   sidebar: Sidebar,
 ): Promise<void> {
   const { SKEIN_START: how, SKEIN_START_TASK: text = "" } = process.env;
-  // The variables last as long as the editor does: through reloads, and into other folders' windows.
+  // Run only once per editor process, because the variables survive reloads and are inherited by other windows.
   if (!how || project.folder === undefined || (await storage.read(GREETED)) === process.ppid) return;
   await storage.write(GREETED, process.ppid);
   if (how !== "demo") return sidebar.compose({ text });

@@ -62,7 +62,7 @@ export function diffCommands(project: Project, reporter: Reporter): SessionComma
 
     async openFile({ tree }, { agentId = "", path = "", line = 1 }) {
       const agent = findAgent(tree, agentId);
-      // A worktree that has landed is gone, and its files are the project's now.
+      // A worktree is removed once it has landed, so open the project's copy of the file instead.
       const cwd = agent && (agent.worktree || !agent.isolation) ? agent.cwd : tree.cwd;
       const selection = new vscode.Range(Math.max(0, line - 1), 0, Math.max(0, line - 1), 0);
       await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(resolve(cwd, path)), { selection });

@@ -64,7 +64,7 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
     return { type: vscode.FileType.File, ctime: 0, mtime: at, size: (await this.readFile(uri)).length };
   }
 
-  /** A file that the commit lacks is empty, so that a diff which is open survives its deletion. */
+  /** A file that is not in the commit reads as empty, so that an open diff keeps working after it is deleted. */
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const { commit } = await this.resolve(uri);
     const { Git, fileAt } = await loadEngine();

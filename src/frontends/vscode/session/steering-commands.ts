@@ -5,7 +5,7 @@ import { capHoldOf, findAgent, labelOf, type AgentNode, type Tree } from "../../
 import { Refusal } from "../window/reporter.js";
 import type { SessionCommands } from "./editor-session.js";
 
-/** The agent that a command acts on. Without `agentId` the user picks one, or cancels. `none` says that none fits. */
+/** Finds the agent for a command, or lets the user pick one. `none` is the error message if no agent fits. */
 export async function pickAgent(
   tree: Tree,
   agentId: string | undefined,

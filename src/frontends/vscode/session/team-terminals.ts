@@ -12,14 +12,14 @@ const COLORS: Record<string, string> = {
   red: "Red",
 };
 
-/** A terminal of the editor's for each teammate. */
+/** Opens an editor terminal for each teammate. */
 export const teamTerminals: PaneBackend = {
   open({ title, color, command: [shellPath, ...shellArgs], env }) {
     const terminal = vscode.window.createTerminal({
       name: title,
       shellPath,
       shellArgs,
-      // The editor stores a terminal's environment, to restore it. The pane is sent its own over the socket.
+      // The editor saves a terminal's environment, so pass only the essentials. The rest goes over the socket.
       env: { ...essentials(), ...env },
       strictEnv: true,
       iconPath: new vscode.ThemeIcon("person"),

@@ -38,7 +38,7 @@ interface Opened {
   engine: Session;
   /** The scripted model, in a demo. */
   demo?: { close(): Promise<void> };
-  /** The engine does not notice when these change. Absent in a demo. */
+  /** The options that the session was opened with. Changing them requires reopening it. Absent in a demo. */
   options?: SessionOptions;
 }
 
@@ -78,7 +78,7 @@ export class WindowSessions {
     return this.current;
   }
 
-  /** With `id`, only that session will do. */
+  /** Returns the open session. Throws if there is none, or if `id` is given and does not match. */
   async require(id?: string): Promise<EditorSession> {
     const session = await this.settled();
     if (session && (id === undefined || id === session.engine.id)) return session;
@@ -117,7 +117,7 @@ export class WindowSessions {
     if (id !== this.open?.engine.id) await this.replace(() => this.openStored(id));
   }
 
-  /** Makes room for a new session. The old one stays in the history. */
+  /** Closes the open session so that a new one can start. The old one stays in the history. */
   clear(): Promise<void> {
     return this.lock.run(async () => {
       this.refuseIfBusy();
@@ -188,7 +188,7 @@ export class WindowSessions {
     await (await this.require(id)).engine.send(command);
   }
 
-  /** Running agents use a new key at once, unless it was set for another endpoint than theirs. */
+  /** Gives a new key to running agents at once, unless the configured endpoint is no longer the one they use. */
   private applyNewKey(): Promise<void> {
     return this.lock.run(async () => {
       const { options, engine } = this.open ?? {};
@@ -220,7 +220,7 @@ export class WindowSessions {
     });
   }
 
-  /** Closes the open session first. If another process holds this one, it is tried again for `waitMs`. */
+  /** Closes the open session and opens `id`, retrying for up to `waitMs` while another process has it locked. */
   private async reopen(id: string, waitMs = 0): Promise<void> {
     await this.close();
     for (const deadline = Date.now() + waitMs; ; await sleep(HANDOVER_RETRY_MS)) {
@@ -262,7 +262,7 @@ export class WindowSessions {
     return session;
   }
 
-  /** Records the session for the next extension host. It cannot wait for shutdown, as that host may start first. */
+  /** Keeps the session's id saved for the next extension host, which may start before this one shuts down. */
   private recordAsLastSession(session: EditorSession): void {
     let running: boolean;
     const write = (): void => {

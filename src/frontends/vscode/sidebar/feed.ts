@@ -9,7 +9,7 @@ const BATCH_MS = 50;
 const ENTRIES_AT_ONCE = 500;
 const nothingStreamed: Streamed = { text: "", thinking: "" };
 
-/** How far the webview has got in the conversation on its screen. */
+/** How much of the displayed conversation has been sent to the webview. */
 interface ReadPosition {
   agentId: string;
   /** Absent until the first page has been sent. */

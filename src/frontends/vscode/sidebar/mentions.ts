@@ -84,7 +84,7 @@ async function attach(project: Project, cwd: string, path: string): Promise<stri
     if ((await vscode.workspace.fs.stat(uri)).size > MAX_ATTACHED_BYTES) return undefined;
     return element("mentioned-file", (await vscode.workspace.openTextDocument(uri)).getText(), { path });
   } catch {
-    // It is not a text file. The message still names it.
+    // The path is missing or is not a text file. The message still names it.
     return undefined;
   }
 }

@@ -10,7 +10,7 @@ const severities = {
   info: vscode.DiagnosticSeverity.Information,
 };
 
-/** Keeps the Problems panel in step with the configuration files, once Skein or one of them is opened. */
+/** Shows config problems in the Problems panel, starting when Skein or a config file is first opened. */
 export function showProblems(project: Project, reporter: Reporter): vscode.Disposable {
   const panel = vscode.languages.createDiagnosticCollection("skein");
   const refresh = async (): Promise<void> => {

@@ -154,7 +154,7 @@ function editorSettings(cwd: string): Partial<Settings> {
     const isSet = (found?.workspaceFolderValue ?? found?.workspaceValue ?? found?.globalValue) !== undefined;
     return [name, isSet ? configuration.get(name) : undefined];
   });
-  // The editor applies its proxy to its own thread alone, so the engine must be told.
+  // The editor's proxy applies only to its own thread, so it is passed to the engine explicitly.
   set.push(["proxy", vscode.workspace.getConfiguration("http").get("proxy")]);
   return Object.fromEntries(set.filter(([, value]) => value !== undefined && value !== null && value !== ""));
 }

@@ -11,7 +11,7 @@ import { unlessMissing } from "../../../platform/errors.js";
  */
 export class Storage {
   private readonly lock = new Semaphore(1);
-  /** It identifies the window, because it stays first when other folders are added. */
+  /** The first folder identifies the window, because it stays first when other folders are added. */
   private readonly firstFolder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "";
 
   constructor(private readonly dir: string) {}
