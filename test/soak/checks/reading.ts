@@ -94,12 +94,15 @@ export function wasNamedAsLeftOut(evidence: Evidence, write: Deed) {
     ({ role, habit, token }) =>
       role === write.role && (/^(stash|compare)/.test(habit) || (habit === "rebase" && wasCutShort(token))),
   );
-  return (
-    mayStray &&
-    eventsOf(evidence, "notice").some(
-      ({ agentId, text }) => agentId === holder.agentId && text.includes("Not on the branch"),
-    )
+  const wasNamedAtItsEnd = eventsOf(evidence, "notice").some(
+    ({ agentId, text }) => agentId === holder.agentId && text.includes("Not on the branch"),
   );
+  // A full disk can keep Skein from reading the worktree as its agent ends. The review must then name the work.
+  const isNamedInReview =
+    holder.worktree !== undefined &&
+    wasLeftAsItIs(evidence, holder.worktree.branch) &&
+    (evidence.diary.tree.landing.leftBehind[holder.agentId] ?? []).some(({ kind }) => kind === "elsewhere");
+  return mayStray && (wasNamedAtItsEnd || isNamedInReview);
 }
 
 /** Whether a full disk kept Skein from committing or removing a worktree, and it said so. */
