@@ -246,13 +246,21 @@ export class Agents implements Inboxes {
     // Messages that were queued during the interrupted step are read in a new run.
     if (haltOf(signal)?.kind === "interrupt" && !run.stop) run.isWoken = true;
     if (next === "suspended") return;
-    if (next === "idle") return journal.record({ type: "agent.state", agentId, state: "idle" });
+    if (next === "idle") {
+      this.detachChildren(agentId);
+      return journal.record({ type: "agent.state", agentId, state: "idle" });
+    }
 
     // Stopped children end first. The others keep running, and report to their nearest live ancestor.
     await this.awaitHaltedDescendants(agentId);
-    for (const child of childrenOf(journal.tree, agentId).filter(isLive))
-      this.moveToBackground(child.agentId);
+    this.detachChildren(agentId);
     await endings.end(agentId, next, this);
+  }
+
+  /** Once an agent's loop is over, no call waits for its children, so they must report by notification. */
+  private detachChildren(agentId: string): void {
+    for (const child of childrenOf(this.journal.tree, agentId).filter(isLive))
+      this.moveToBackground(child.agentId);
   }
 
   private driverFor(agent: AgentNode): Driver {

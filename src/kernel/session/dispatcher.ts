@@ -105,7 +105,8 @@ export class Dispatcher {
     checkDispatch(journal.tree, parent, name, settings(), reserved);
   }
 
-  private findChildOfCall(
+  /** The agent that this call created before it was cut off. */
+  findChildOfCall(
     { prompt }: DispatchInput,
     { agent, callId }: Pick<HostContext, "agent" | "callId">,
   ): AgentNode | undefined {

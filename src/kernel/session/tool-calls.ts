@@ -114,16 +114,67 @@ class ToolCalls {
 
   private async attempt(request: CallRequest, call: Call, turn: CallTurn): Promise<CallReply> {
     const { agentId, signal, deps } = this;
-    const { journal, gate, pauses } = deps;
+    const { journal, pauses } = deps;
 
     // 1. Find the tool and validate the input.
     const tool = this.toolFor(request, call);
     call.repeatable = tool.repeatable;
-    let input = parse(tool.name, tool.input, call.input);
-    call.subject = oneLine(tool.subject(input));
+    const given = parse(tool.name, tool.input, call.input);
+    call.subject = oneLine(tool.subject(given));
     if (mustNotRunAgain(call)) throw new Error(OUTCOME_UNKNOWN);
 
-    // 2. Wait for the earlier calls that must go first, then run the features' hooks.
+    // 2. Pass the hooks and the gate. A call that only waits for what it began earlier has passed them already,
+    // and a refusal now would leave that work with nobody to report to.
+    const origin = { agent: journal.agent(agentId), callId: call.callId };
+    const onlyWaits = call.wasCutOff && tool.runsOn === "host" && tool.hasTakenEffect?.(given, origin);
+    if (onlyWaits) await abortable(turn.wait(false), signal);
+    const { input, place, writes, sandboxed } = onlyWaits
+      ? { input: given, place: deps.placeOf(agentId), writes: [], sandboxed: false }
+      : await this.authorize(tool, given, request, call, turn);
+
+    // 3. Take a slot and the write locks, and journal the start.
+    call.doing = "working";
+    await this.slot.take();
+    for (const path of writes) {
+      const hold = { cause: "lock", reason: `Another agent is writing ${path}` } as const;
+      call.releases.push(await deps.locks.take(path, signal, () => pauses.show(agentId, "running", hold)));
+    }
+    if (!tool.repeatable) call.releases.push(await deps.inFlight.begin(signal));
+    signal.throwIfAborted();
+    pauses.show(agentId, "running");
+    this.start(call);
+    if (!tool.repeatable) await pauses.flush(agentId, signal);
+
+    // 4. Run the tool here, or tell the loop to run it in its own thread and then call `finish`.
+    if (tool.runsOn === "loop") return { run: { tool: tool.name, input, place } };
+    const { callId, offset } = request;
+    const agent = journal.agent(agentId);
+    const result = await tool.run(input, {
+      agent,
+      callId,
+      place,
+      settings: deps.settings(),
+      sandboxed,
+      offset,
+      yieldSlot: () => this.setActivity(call, "awaiting-tasks"),
+      signal,
+    });
+    if (result.isError && haltOf(signal)?.kind === "suspend") throw signal.reason;
+    // A result must not reach the transcript before the events that it describes reach the journal.
+    await journal.flush(false).catch(() => undefined);
+    return { result };
+  }
+
+  /** Waits for the calls that must go first, runs the features' hooks, and asks the gate. Rejects on a refusal. */
+  private async authorize(
+    tool: Tool,
+    input: unknown,
+    request: CallRequest,
+    call: Call,
+    turn: CallTurn,
+  ): Promise<{ input: unknown; place: Place; writes: string[]; sandboxed: boolean }> {
+    const { agentId, signal, deps } = this;
+    const { gate } = deps;
     let place = deps.placeOf(agentId);
     let accesses = await accessesOf(tool, input, place);
     const sideEffects = accesses.filter(({ kind }) => kind !== "read" && kind !== "dispatch");
@@ -143,7 +194,6 @@ class ToolCalls {
     }
     const writes = accesses.flatMap((access) => (access.kind === "write" ? access.path : []));
 
-    // 3. Pass the permission gate, which may ask the user.
     const hookDecision = advice.decision && {
       decision: advice.decision,
       reason: advice.reason ?? "A hook said so.",
@@ -162,38 +212,7 @@ class ToolCalls {
     };
     const permission = await gate.authorize(gateCall, signal, () => this.setActivity(call, "asking"));
     if (!permission.allowed) throw new Error(permission.reason);
-
-    // 4. Take a slot and the write locks, and journal the start.
-    call.doing = "working";
-    await this.slot.take();
-    for (const path of writes) {
-      const hold = { cause: "lock", reason: `Another agent is writing ${path}` } as const;
-      call.releases.push(await deps.locks.take(path, signal, () => pauses.show(agentId, "running", hold)));
-    }
-    if (!tool.repeatable) call.releases.push(await deps.inFlight.begin(signal));
-    signal.throwIfAborted();
-    pauses.show(agentId, "running");
-    this.start(call);
-    if (!tool.repeatable) await pauses.flush(agentId, signal);
-
-    // 5. Run the tool here, or tell the loop to run it in its own thread and then call `finish`.
-    if (tool.runsOn === "loop") return { run: { tool: tool.name, input, place } };
-    const { callId, offset } = request;
-    const agent = journal.agent(agentId);
-    const result = await tool.run(input, {
-      agent,
-      callId,
-      place,
-      settings: deps.settings(),
-      sandboxed: permission.sandboxed,
-      offset,
-      yieldSlot: () => this.setActivity(call, "awaiting-tasks"),
-      signal,
-    });
-    if (result.isError && haltOf(signal)?.kind === "suspend") throw signal.reason;
-    // A result must not reach the transcript before the events that it describes reach the journal.
-    await journal.flush(false).catch(() => undefined);
-    return { result };
+    return { input, place, writes, sandboxed: permission.sandboxed };
   }
 
   /** Throws if the call would fail anyway, so that the user is not asked about it. */

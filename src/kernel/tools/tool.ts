@@ -97,6 +97,8 @@ export interface HostTool<Input = unknown> extends ToolBase<Input> {
   runsOn: "host";
   /** Throws the errors that `run` is sure to throw, so that the user is not asked needlessly. It changes nothing. */
   dryRun?(input: Input, context: Pick<HostContext, "agent" | "callId">): unknown;
+  /** Whether a call that was cut off has had its whole effect, so that running it again only waits for the result. */
+  hasTakenEffect?(input: Input, context: Pick<HostContext, "agent" | "callId">): boolean;
   run(input: Input, context: HostContext): ToolResult | Promise<ToolResult>;
 }
 

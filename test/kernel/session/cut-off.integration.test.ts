@@ -10,9 +10,9 @@ import { listSessions } from "../../../src/app/index.js";
 import { user } from "../../support/cli.js";
 import { resultsOf, spawn } from "../../support/dispatching.js";
 import { story as handwritten } from "../../support/journal-story.js";
-import { folder } from "../../support/scratch.js";
+import { folder, repository, until } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
-import { byPrompt, call, standIn } from "../../support/stand-in.js";
+import { byPrompt, call, hang, standIn } from "../../support/stand-in.js";
 
 /** For `NODE_OPTIONS`: each thread runs `action` instead of moving an edit's draft into place. */
 function insteadOfRenaming(action: string) {
@@ -44,6 +44,22 @@ describe("an edit that is cut off", () => {
     me.env.NODE_OPTIONS = insteadOfRenaming("process.exit(1)");
     assert.match((await me.skein("run", "Begin", "--allow", "Edit")).stdout, /Outcome unknown/);
     assert.deepEqual(readdirSync(me.cwd), []);
+  });
+});
+
+describe("a dispatch that is cut off", () => {
+  it("still returns its agent's report if the same dispatch would now be refused", async () => {
+    let asked = 0;
+    const script = byPrompt({
+      Begin: [call("Agent", spawn("Work", { isolation: "worktree" })), resultsOf],
+      Work: [(own, request) => (asked++ === 0 ? hang(own, request) : "The report.")],
+    });
+    const story = await Story.open(script, { cwd: repository() });
+    await story.say("Begin");
+    await until(() => asked > 0);
+    await story.reopen({ deny: ["Agent(general-purpose)"] });
+    const { result } = await story.finish(() => story.session.send({ type: "resume" }));
+    assert.match(result, /The report\./);
   });
 });
 

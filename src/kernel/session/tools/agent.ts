@@ -54,6 +54,7 @@ export function agentTool(dispatcher: Dispatcher): HostTool {
     subject: ({ description }) => description,
     repeatable: true,
     dryRun: (input, context) => dispatcher.dryRun(input, context),
+    hasTakenEffect: (input, context) => dispatcher.findChildOfCall(input, context) !== undefined,
     run: (input, context) => dispatcher.dispatch(input, context),
   });
 }
