@@ -105,6 +105,25 @@ export function wasNamedAsLeftOut(evidence: Evidence, write: Deed) {
   return mayStray && (wasNamedAtItsEnd || isNamedInReview);
 }
 
+/**
+ * Whether a landing reverted this file of the checkout, and said so. It counts only after a git command was killed
+ * as it checked out `main`: HEAD has not moved then, so the files that git had replaced are the agent's own changes.
+ */
+export function wasRevertedByKilledGit(evidence: Evidence, name: string) {
+  const calls = callsOf(evidence);
+  const wasKilled = evidence.gitCalls.some(
+    ({ habit, token }) =>
+      /^(reset-hard|compare|rebase)$/.test(habit) &&
+      calls.some((call) => call.token === token && /Outcome unknown|may have run in part/.test(call.text)),
+  );
+  return (
+    wasKilled &&
+    eventsOf(evidence, "notice").some(
+      ({ text }) => text.startsWith("This landing deleted or reverted") && text.includes(name),
+    )
+  );
+}
+
 /** Whether a full disk kept Skein from committing or removing a worktree, and it said so. */
 export function wasLeftAsItIs(evidence: Evidence, branch: string) {
   const slug = branch.replace("skein/", "");

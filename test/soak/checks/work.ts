@@ -10,6 +10,7 @@ import {
   timesIn,
   wasLeftAsItIs,
   wasNamedAsLeftOut,
+  wasRevertedByKilledGit,
   writesOf,
 } from "./reading.js";
 
@@ -38,7 +39,7 @@ export function* writesAreKept(evidence: Evidence) {
     const what = `${write.token} (${write.action}) was written`;
     if (![everywhere(evidence), ...evidence.paths].join().includes(write.token))
       yield `${what}, and is gone.`;
-    else if (!wasNamedAsLeftOut(evidence, write))
+    else if (!wasNamedAsLeftOut(evidence, write) && !wasRevertedByKilledGit(evidence, write.token))
       yield `${what}, is neither in the checkout nor on its agent's branch, and the user was not told.`;
   }
 }
@@ -62,9 +63,10 @@ export function* nothingRunsTwice(evidence: Evidence) {
         if (!text.includes("<<<<<<<")) yield `${token} is in ${path} twice.`;
 }
 
-export function* usersWorkIsUntouched({ checkout, userFiles, gitState }: Evidence) {
+export function* usersWorkIsUntouched(evidence: Evidence) {
+  const { checkout, userFiles, gitState } = evidence;
   for (const [path, text] of Object.entries(userFiles))
-    if (checkout[path] !== text) yield `The user's ${path} now holds ${JSON.stringify(checkout[path])}.`;
+    if (checkout[path] !== text && !wasRevertedByKilledGit(evidence, path)) yield `The user's ${path} now holds ${JSON.stringify(checkout[path])}.`;
   if (gitState.before !== gitState.after) yield "The user's branch, index or stash has changed.";
 }
 
