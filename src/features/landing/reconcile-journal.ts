@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { checksAsText, type Landing, type LandingOutcome } from "../../protocol/landing.js";
-import type { AgentNode } from "../../protocol/tree.js";
-import { ownFolderOf } from "../worktrees/index.js";
+import type { AgentNode, Tree } from "../../protocol/tree.js";
+import { ownFolderOf, type WorktreeRecord } from "../worktrees/index.js";
 import { installsToOffer } from "./installs.js";
 import { subjectFor } from "./merge.js";
 import { findLanding } from "./undo-log.js";
@@ -38,6 +38,18 @@ export async function outcomeAfterCrash(
   return { works: [], outcome: { status: "refused", reason: "The landing was interrupted. Land again." } };
 }
 
+/** The record of an agent's latest worktree or, if that has gone, of an earlier one that an undo brought back. */
+function recordToShow(records: WorktreeRecord[], tree: Tree, agent: AgentNode): WorktreeRecord | undefined {
+  const folder = ownFolderOf(tree, agent);
+  if (!folder) return undefined;
+  const latest = records.find(({ slug }) => slug === basename(folder));
+  if (agent.worktree || latest?.ready) return latest;
+  const earlier = records.findLast(
+    ({ sessionId, agentId, ready }) => sessionId === tree.sessionId && agentId === agent.agentId && ready,
+  );
+  return earlier ?? latest;
+}
+
 /**
  * Records in the journal what `skein land`, `skein undo` and `skein worktrees` have done to this session's worktrees.
  * Returns the ids of the agents whose worktree had changed.
@@ -45,9 +57,10 @@ export async function outcomeAfterCrash(
 export async function recordOutsideChanges(checkout: UserCheckout, journal: Journal): Promise<string[]> {
   const { store } = checkout;
   const moved: AgentNode[] = [];
+  const hasWorktrees = journal.tree.agents.some((agent) => ownFolderOf(journal.tree, agent));
+  const records = hasWorktrees ? await store.records.all() : [];
   for (const { agentId } of journal.tree.agents) {
-    const folder = ownFolderOf(journal.tree, journal.agent(agentId));
-    const found = folder && (await store.records.read(basename(folder)).catch(() => undefined));
+    const found = recordToShow(records, journal.tree, journal.agent(agentId));
     if (!found || found.owner) continue;
     const wasDiscarded = (): boolean => journal.tree.landing.discarded[agentId] === found.branch;
     const isSame = journal.agent(agentId).worktree?.base === (found.gone ? undefined : found.base);

@@ -100,7 +100,13 @@ export class SessionLandings {
   undo(): Promise<string[]> {
     return this.oneAtATime(undefined, async (signal) => {
       const { landingId, branches } = await undo(this.checkout, signal);
-      const agentIds = agentsOf(await this.checkout.works(branches).catch(() => []));
+      const works = await this.checkout.works(branches).catch(() => []);
+      const agentIds = agentsOf(works);
+      for (const { agentId, branch } of works) {
+        if (!agentId || this.journal.agent(agentId).worktree?.branch === branch) continue;
+        const text = `The undone work is back on ${branch}. The review does not show it, since its agent has left that worktree. To land it again: skein land ${branch}`;
+        this.journal.notice("warning", text, agentId);
+      }
       this.journal.record({ type: "landing.undone", landingId, agentIds });
       await this.changes.refresh(agentIds);
       return branches;

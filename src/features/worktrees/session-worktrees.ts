@@ -59,12 +59,7 @@ export class SessionWorktrees implements WorktreesPort {
     private readonly runSetup: RunSetup,
   ) {
     this.checkout = store.repository.top;
-    // An agent whose worktree is removed keeps its directory, so that nothing falls back on the user's checkout.
-    store.onChange((record) => {
-      const agent = record.sessionId === sessionId ? findAgent(journal.tree, record.agentId) : undefined;
-      if (agent && ownFolderOf(journal.tree, agent) === record.path)
-        this.recordMove(agent.agentId, agent.cwd, record.gone ? undefined : worktreeOf(record));
-    });
+    store.onChange((record) => this.followRecord(record));
   }
 
   async prepare(agentId: string, signal: AbortSignal): Promise<string | undefined> {
@@ -178,6 +173,20 @@ export class SessionWorktrees implements WorktreesPort {
     const isolated = this.journal.tree.agents.filter(({ isolation }) => isolation);
     if (this.hasSnapshots && isolated.every(({ end }) => end && !end.continues))
       await this.store.dropSnapshots(this.sessionId);
+  }
+
+  /** Shows an agent with its worktree as the store now has it. */
+  private followRecord(record: WorktreeRecord): void {
+    const { tree } = this.journal;
+    const agent = record.sessionId === this.sessionId ? findAgent(tree, record.agentId) : undefined;
+    const folder = agent && ownFolderOf(tree, agent);
+    if (!agent || !folder) return;
+    // An agent whose worktree is removed keeps its directory, so that nothing falls back on the user's checkout.
+    if (folder === record.path)
+      return this.recordMove(agent.agentId, agent.cwd, record.gone ? undefined : worktreeOf(record));
+    // An undo can bring back an earlier worktree of an agent that has had another since.
+    if (record.ready && !agent.worktree && agent.state === "ended")
+      this.recordMove(agent.agentId, join(record.path, relative(folder, agent.cwd)), worktreeOf(record));
   }
 
   /** A ref keeps each snapshot from `git gc`, since its agent may wait long in the queue. */

@@ -190,6 +190,35 @@ describe("landing in a session", () => {
     assert.deepEqual(atItsEnd, [["late.txt"], []]);
   });
 
+  /** A session whose agent's work has landed, and that agent has since run again in a new worktree. */
+  async function afterSecondRun(steps: Step[]) {
+    const jobs = { solo: [write("a.txt", "a\n"), "Done."] };
+    const story = await afterJobs(jobs, { Again: steps }, { cwd: repository() });
+    const [{ agentId }, branch] = [story.agent("solo"), branchOf(story, "solo")];
+    await land(story, { branches: [branch] });
+    await story.finish(() => story.say("Again", agentId));
+    return { story, agentId, branch };
+  }
+
+  for (const by of ["the session", "another process"])
+    it(`shows work again that ${by} undid after its agent had run once more`, async () => {
+      const { story, agentId, branch } = await afterSecondRun(["Nothing to add."]);
+      if (by === "the session") await story.session.send({ type: "undoLanding" });
+      else await undoLanding(story.options).then(() => story.reopen());
+      const { changes, landed } = story.tree.landing;
+      assert.deepEqual(
+        [story.agent("solo").worktree?.branch, changes[agentId]?.files.map(({ path }) => path), landed],
+        [branch, ["a.txt"], []],
+      );
+    });
+
+  it("names the branch of undone work whose agent has newer work", async () => {
+    const { story, branch } = await afterSecondRun([write("b.txt", "b\n"), "Done."]);
+    await story.session.send({ type: "undoLanding" });
+    assert.notEqual(branchOf(story, "solo"), branch);
+    assert.ok(story.tree.notices.at(-1)?.text.endsWith(`skein land ${branch}`));
+  });
+
   it("shares the review with other processes, and shows what they land, undo, discard and restore", async () => {
     const jobs = { solo: [write("junk.txt", "junk\n"), write("a.txt", "a\n"), "Done."] };
     const story = await afterJobs(jobs, { Hello: ["Hi."] }, { cwd: repository() });

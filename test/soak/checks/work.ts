@@ -66,7 +66,8 @@ export function* nothingRunsTwice(evidence: Evidence) {
 export function* usersWorkIsUntouched(evidence: Evidence) {
   const { checkout, userFiles, gitState } = evidence;
   for (const [path, text] of Object.entries(userFiles))
-    if (checkout[path] !== text && !wasRevertedByKilledGit(evidence, path)) yield `The user's ${path} now holds ${JSON.stringify(checkout[path])}.`;
+    if (checkout[path] !== text && !wasRevertedByKilledGit(evidence, path))
+      yield `The user's ${path} now holds ${JSON.stringify(checkout[path])}.`;
   if (gitState.before !== gitState.after) yield "The user's branch, index or stash has changed.";
 }
 
