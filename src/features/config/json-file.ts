@@ -21,7 +21,7 @@ export function parseJson(file: string, text: string, scope: Scope, reader: Conf
     const fault = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
     // Only punctuation is quoted, because the rest of the line may hold a secret.
     const found = text.slice(errors[0].offset).match(/^[^\w\s]{1,3}/)?.[0] ?? "";
-    const reason = `This is not valid JSON (${fault.toLowerCase()}${found === "" ? "" : ` at ${found}`}). Mend it or remove the file.`;
+    const reason = `This is not valid JSON (${fault.toLowerCase()}${found === "" ? "" : ` at ${found}`}). Fix it or remove the file.`;
     throw new UnreadableFile(file, reason, lineAt(errors[0].offset));
   }
   if (root && root.type !== "object") throw new UnreadableFile(file, "It must hold one object, in { }.", 1);
