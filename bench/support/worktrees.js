@@ -15,6 +15,9 @@ export async function loadSkein(dir) {
     outfile,
     bundle: true,
     platform: "node",
+    mainFields: ["module", "main"],
+    loader: { ".md": "text" },
+    define: { "import.meta.url": JSON.stringify(import.meta.url) },
     logLevel: "warning",
   });
   return createRequire(import.meta.url)(outfile);
