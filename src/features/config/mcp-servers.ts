@@ -29,6 +29,13 @@ import { overriding } from "./markdown-file.js";
 /** `~/.claude.json` holds much besides servers, and grows by itself. */
 const STATE_FILE_BYTES = 32 * 1024 * 1024;
 
+const oauthOptions = z.object({
+  clientId: text.optional(),
+  callbackPort: z.coerce.number().int().min(1).max(65535).optional(),
+  scopes: texts.transform((scopes) => scopes.join(" ")).optional(),
+  authServerMetadataUrl: z.url({ protocol: /^https$/, error: "expected an https:// address" }).optional(),
+});
+
 /** If two servers share a name, the later file wins. If `managed-mcp.json` exists, only that file is used. */
 export async function loadServers(reader: ConfigReader, env: Environment): Promise<McpServer[]> {
   const { project, above, userHome, claudeHome, managed } = reader.folders;
@@ -122,29 +129,35 @@ function readServer(
   const [command, url] = [fields.strict("command", text), fields.strict("url", text)];
   const [given, environment] = [fields.strict("args", argumentList) ?? [], fields.strict("env", variables)];
   const [headers, cwd] = [fields.strict("headers", variables), fields.strict("cwd", text)];
+  const [oauth, helper] = [fields.strict("oauth", oauthOptions), fields.strict("headersHelper", text)];
+  const timeoutMs = fields.optional("timeout", z.number().int().min(1000));
   fields.reportUnread(["description"]);
+  const common = { name, file: source.file, ...(timeoutMs && { timeoutMs }) };
 
   if (command !== undefined && (type ?? "stdio") === "stdio") {
     const line = oneLine([command, ...given].join(" "), 2000);
     if (!source.admits(`the MCP server ${name}, which runs: ${line}`, at, name)) return undefined;
     const program = { command: expand(command), args: given.map(expand), env: expandAll(environment) };
-    return {
-      name,
-      file: source.file,
-      type: "stdio",
-      ...program,
-      cwd: reader.resolve(project, expand(cwd ?? ".")),
-    };
+    return { ...common, type: "stdio", ...program, cwd: reader.resolve(project, expand(cwd ?? ".")) };
   }
   if (url === undefined || type === "stdio") {
     return source.refuse('It needs a "command", or a "url" with the type http or sse.', at);
   }
-  if (!source.admits(`the MCP server ${name}, at ${oneLine(url)}`, at, name)) return undefined;
+  const runs = helper ? `, which runs: ${oneLine(helper, 2000)}` : "";
+  if (!source.admits(`the MCP server ${name}, at ${oneLine(url)}${runs}`, at, name)) return undefined;
   const address = z.url({ protocol: /^https?$/ }).safeParse(expand(url)).data;
   if (address === undefined)
     return source.refuse("Its url must start with http:// or https://.", fields.at("url"));
-  const transport = type === "sse" ? type : "http";
-  return { name, file: source.file, type: transport, url: address, headers: expandAll(headers) };
+  // The user's own helper must not run a script of the same relative path in whichever project is open.
+  const helperFolder = source.scope === "project" ? project : reader.folders.claudeHome;
+  return {
+    ...common,
+    type: type === "sse" ? type : "http",
+    url: address,
+    headers: expandAll(headers),
+    ...(helper && { headersHelper: { command: helper, cwd: helperFolder } }),
+    ...(oauth && { oauth }),
+  };
 }
 
 const policyEntry = z.union(

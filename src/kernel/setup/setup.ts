@@ -63,9 +63,16 @@ export interface Hook {
 }
 
 /** A server's variables are already expanded and may hold secrets, so show only its name and file. */
-export type McpServer = { name: string; file: string } & (
+export type McpServer = { name: string; file: string; timeoutMs?: number } & (
   | { type: "stdio"; command: string; args: string[]; env: Record<string, string>; cwd: string }
-  | { type: "http" | "sse"; url: string; headers: Record<string, string> }
+  | {
+      type: "http" | "sse";
+      url: string;
+      headers: Record<string, string>;
+      /** A shell command that prints more headers, as a JSON object. */
+      headersHelper?: { command: string; cwd: string; env?: Record<string, string> };
+      oauth?: { clientId?: string; callbackPort?: number; scopes?: string; authServerMetadataUrl?: string };
+    }
 );
 
 /** A skill or a command: a prompt that is loaded when it is used. */
