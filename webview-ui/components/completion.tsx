@@ -1,11 +1,10 @@
 import type { RefObject, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { WORD_AT_CARET } from "../../src/protocol/conversation-text.js";
 import type { Completion } from "../../src/protocol/sidebar.js";
 import { host } from "../host.js";
 import { Icon } from "./controls.js";
 
-/** A mention anywhere, or a command at the very start. */
-const WORD_AT_CARET = /(?<=^|\s)@\S*$|^\/\S*$/;
 const icons = { file: "file", agent: "hubot", command: "terminal" };
 
 interface CompletionList {

@@ -1,13 +1,14 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
+import { summaryOf, type Result } from "../../src/protocol/conversation-text.js";
 import { readableText } from "../../src/protocol/team-message-text.js";
 import type { Entry } from "../../src/protocol/transcript.js";
 import { labelOf, type AgentNode, type Notice } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
 import type { Conversation } from "../state.js";
 import { Fold, Icon, LinkButton, Markdown } from "./controls.js";
-import { ToolCall, type Result } from "./tool-call.js";
+import { ToolCall } from "./tool-call.js";
 
 /** Entries drawn at first, and added by each "Show earlier". */
 const PAGE = 60;
@@ -137,11 +138,6 @@ function EntryView({
         </div>
       );
   }
-}
-
-function summaryOf(notification: string): string {
-  const summary = new DOMParser().parseFromString(notification, "text/xml").querySelector("summary");
-  return summary?.textContent ?? "A task ended";
 }
 
 function Aside({ title, text }: { title: string; text: string }): VNode {

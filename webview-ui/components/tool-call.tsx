@@ -1,47 +1,32 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
+import {
+  hunksOf,
+  inputText,
+  subjectOf,
+  type Call,
+  type Result,
+} from "../../src/protocol/conversation-text.js";
 import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
-import type { Entry } from "../../src/protocol/transcript.js";
 import { findAgent } from "../../src/protocol/tree.js";
 import { firstLine } from "../describe.js";
 import { host } from "../host.js";
 import { TreeContext } from "../state.js";
 import { Fold, Icon, LinkButton, StatusIcon } from "./controls.js";
 
-export type Result = Extract<Entry, { type: "result" }>;
-
 interface Props {
-  call: Extract<Entry, { type: "call" }>;
+  call: Call;
   result?: Result;
   agentId: string;
   onOpen: (agentId: string) => void;
 }
 
-const SUBJECT_FIELDS = [
-  "command",
-  "file_path",
-  "notebook_path",
-  "pattern",
-  "url",
-  "query",
-  "subject",
-  "description",
-  "to",
-  "taskId",
-  "task_id",
-  "skill",
-  "team_name",
-];
-
 export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {
-  const input = (typeof call.input === "object" ? { ...call.input } : {}) as Record<string, unknown>;
-  const subject =
-    SUBJECT_FIELDS.map((field) => input[field]).find((value) => typeof value === "string") ?? "";
   const { path, line, diff, agentId: dispatched } = result?.view ?? {};
   const summary = (
     <>
       <span class="tool-name">{call.tool}</span>
-      <span class="grow muted">{firstLine(subject)}</span>
+      <span class="grow muted">{firstLine(subjectOf(call))}</span>
       {result?.isError && <Icon name="error" tone="failed" label="Failed" />}
       {!result && <Progress agentId={agentId} callId={call.callId} />}
     </>
@@ -54,7 +39,7 @@ export function ToolCall({ call, result, agentId, onOpen }: Props): VNode {
         </LinkButton>
       )}
       {dispatched && <LinkButton onPress={() => onOpen(dispatched)}>Open its page</LinkButton>}
-      {diff ? <Diff text={diff} /> : <Output text={inputText(input)} />}
+      {diff ? <Diff text={diff} /> : <Output text={inputText(call)} />}
       {result && !diff && <Output text={result.text} />}
     </>
   );
@@ -74,12 +59,6 @@ function Progress({ agentId, callId }: { agentId: string; callId: string }): VNo
   return <StatusIcon status={status} label={statusLabels[status]} />;
 }
 
-function inputText(input: Record<string, unknown>): string {
-  return Object.entries(input)
-    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
-    .join("\n");
-}
-
 function Output({ text }: { text: string }): VNode {
   return (
     <pre class="output" tabIndex={0}>
@@ -91,7 +70,7 @@ function Output({ text }: { text: string }): VNode {
 const diffTones: Record<string, string> = { "+": "inserted", "-": "removed", "@": "muted" };
 
 function Diff({ text }: { text: string }): VNode {
-  const lines = text.slice(Math.max(0, text.search(/^@@/m))).split("\n");
+  const lines = hunksOf(text).split("\n");
   return (
     <pre class="output" tabIndex={0}>
       {lines.map((line, index) => (

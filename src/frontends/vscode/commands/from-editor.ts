@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { element } from "../../../platform/text.js";
 import type { Draft } from "../../../protocol/sidebar.js";
-import { mentionOf } from "../sidebar/mentions.js";
+import { mentionOf } from "../../common/mentions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import type { Project } from "../window/project.js";
 import { Refusal } from "../window/reporter.js";
