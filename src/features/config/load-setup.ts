@@ -66,6 +66,7 @@ export async function loadSetup(
     bypassForbidden: layers.some((layer) => layer.bypassForbidden),
     managedRulesOnly,
     skills,
+    plugins: [],
     hooks: layers.flatMap(({ hooks, source }) =>
       (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
     ),

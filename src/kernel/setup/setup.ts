@@ -1,4 +1,5 @@
 import type { PermissionMode } from "../../protocol/agent.js";
+import type { Plugin } from "./plugin.js";
 import { defaultSettings, type Effort, type Settings } from "./settings.js";
 
 export interface Definition {
@@ -141,6 +142,7 @@ export interface Setup {
   managedRulesOnly: boolean;
   skills: Skill[];
   hooks: Hook[];
+  plugins: Plugin[];
   /** The MCP servers that the session's agents share. */
   servers: McpServer[];
   /** The files and folders that permissions are loaded from. The gate protects their real paths. */
@@ -162,6 +164,7 @@ export const emptySetup: Setup = {
   managedRulesOnly: false,
   skills: [],
   hooks: [],
+  plugins: [],
   servers: [],
 };
 
