@@ -28,6 +28,7 @@ import { Agents } from "../kernel/session/agents.js";
 import { InFlightWork, WriteLocks } from "../kernel/session/concurrency.js";
 import { Dispatcher } from "../kernel/session/dispatcher.js";
 import { Features, type SessionCore } from "../kernel/session/feature.js";
+import { Jobs } from "../kernel/session/jobs.js";
 import { LiveSession } from "../kernel/session/live-session.js";
 import { ModelRequests } from "../kernel/session/model-requests.js";
 import { Pauses } from "../kernel/session/pauses.js";
@@ -132,6 +133,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     isFolder,
     placeOf: place,
   });
+  const jobs = new Jobs({ ...context, agents, dispatcher, gate });
   const session = new LiveSession({
     ...context,
     agents,

@@ -11,14 +11,16 @@ export const MODES_STRICTEST_FIRST = [
   "bypassPermissions",
 ] as const;
 export type PermissionMode = (typeof MODES_STRICTEST_FIRST)[number];
-export type AgentPath = "root" | "foreground" | "background" | "fork" | "teammate" | "remote";
+/** A `job` is run by code, and has no model or transcript of its own. */
+export type AgentPath = "root" | "job" | "foreground" | "background" | "fork" | "teammate" | "remote";
 export type EndStatus = "completed" | "failed" | "killed";
 /** A `waiting` agent needs an answer from the user. A `paused` one is at the cap, or out of retries, until resumed. */
 export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | "ended";
 
 /** Why an agent is making no progress. */
 export interface WaitReason {
-  cause: "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up";
+  cause:
+    "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up" | "pause";
   reason: string;
   /** For an agent that is paused at the cap: the lowest cap that lets its next request start. */
   neededCapUsd?: number;
@@ -79,6 +81,14 @@ export interface AgentSpec {
   waitedFor?: boolean;
   /** The agent cannot complete without a verdict. */
   owesVerdict?: boolean;
+  /** The agent cannot complete without giving a value that fits this JSON Schema. It is then the node's `output`. */
+  outputSchema?: Record<string, unknown>;
+  /** Overrides its definition's. */
+  effort?: string;
+  /** For an agent of a job: the stage of the job that it belongs to. */
+  phase?: string;
+  /** For a job: a resume runs it again even if it has completed, because it repeats no finished work. */
+  repeatable?: boolean;
 }
 
 export interface Image {

@@ -54,6 +54,7 @@ export interface Audit extends Figures {
 
 const ROUTES: Record<AgentPath, string> = {
   root: "It talks to the user.",
+  job: "It is code that dispatches agents, and has no model of its own.",
   foreground: "It started from its brief, and its parent waited for the report.",
   background: "It started from its brief, and its parent went on meanwhile.",
   fork: "No type was given, so it continued its parent's conversation.",

@@ -2,6 +2,7 @@ import type { Image, PermissionMode } from "./agent.js";
 import type { LandingCommand } from "./landing.js";
 import type { PermissionAnswer } from "./requests.js";
 import type { TeamCommand } from "./team.js";
+import type { WorkflowCommand } from "./workflow.js";
 
 type SteeringCommand =
   /** Goes to the coordinator unless `to` names an agent. An ended agent is resumed with its history. */
@@ -13,7 +14,12 @@ type SteeringCommand =
   /** Stops a task and its descendants, or the whole session if `taskId` is absent. */
   | { type: "stop"; taskId?: string }
   | { type: "background"; agentId: string }
-  /** Resumes all that is paused, was cut off or failed on an endpoint error, and also the ended agent `agentId`. */
+  /** Pauses a job. Its agents finish the step that they are in, and send no more model requests. */
+  | { type: "pause"; agentId: string }
+  /**
+   * Resumes all that was cut off, or that an error paused or failed, and also the paused or ended agent `agentId`.
+   * Without `agentId`, it resumes every paused job too.
+   */
   | { type: "resume"; agentId?: string }
   | { type: "answerPermission"; requestId: string; answer: PermissionAnswer }
   /** An empty list declines to answer. */
@@ -25,4 +31,4 @@ type SteeringCommand =
   /** Removes a rule that a flag or an answer gave this session. */
   | { type: "revokeRule"; rule: string };
 
-export type Command = SteeringCommand | LandingCommand | TeamCommand;
+export type Command = SteeringCommand | LandingCommand | TeamCommand | WorkflowCommand;

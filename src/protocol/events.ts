@@ -15,6 +15,7 @@ import type { LandingEvent } from "./landing.js";
 import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import type { TeamEvent } from "./team.js";
+import type { WorkflowEvent } from "./workflow.js";
 
 /** `paused` means that the session has reached its cost cap. */
 export type SessionStatus = "completed" | "failed" | "paused" | "interrupted";
@@ -77,6 +78,8 @@ type AgentEvent =
   /** The agent has been given a worktree, or has lost it. */
   | { type: "agent.moved"; agentId: string; cwd: string; worktree?: Worktree }
   | { type: "agent.backgrounded"; agentId: string }
+  /** The user has paused a job, or resumed it. */
+  | { type: "agent.paused"; agentId: string; paused: boolean }
   | { type: "agent.compacted"; agentId: string }
   | { type: "agent.todos"; agentId: string; todos: Todo[] }
   | ({ type: "agent.verdict"; agentId: string } & Verdict)
@@ -139,7 +142,14 @@ type RequestEvent =
   | { type: "question.answered"; requestId: string; agentId: string; answers: string[] };
 
 export type EventBody =
-  SessionEvent | AgentEvent | WorkEvent | RequestEvent | LandingEvent | RemoteEvent | TeamEvent;
+  | SessionEvent
+  | AgentEvent
+  | WorkEvent
+  | RequestEvent
+  | LandingEvent
+  | RemoteEvent
+  | TeamEvent
+  | WorkflowEvent;
 
 /** A record of the journal, and a line of `--json`. `time` is ISO 8601. */
 export type JournalEvent = EventBody & { time: string };

@@ -3,7 +3,8 @@ import type { JournalEvent } from "./events.js";
 import { foldLanding } from "./landing.js";
 import { foldRemote } from "./remote.js";
 import { foldBoard, foldTeam } from "./team.js";
-import type { AgentNode, Tree } from "./tree.js";
+import { indexOfAgent, type AgentNode, type Tree } from "./tree.js";
+import { foldWorkflows } from "./workflow.js";
 
 const KEPT_ACTIVITIES = 5;
 const KEPT_NOTICES = 50;
@@ -19,6 +20,7 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
     remote: foldRemote(tree.remote, event),
     team: foldTeam(tree, event, at),
     board: foldBoard(tree.board, event),
+    workflows: foldWorkflows(tree.workflows, event),
     updatedAt: at,
     ...foldSession(tree, event, at),
   };
@@ -89,7 +91,7 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
 function foldAgents(agents: readonly AgentNode[], event: JournalEvent, at: number): readonly AgentNode[] {
   if (event.type === "agent.created") return [...agents, newAgent(payloadOf(event), at)];
   if (!("agentId" in event)) return agents;
-  const index = agents.findIndex(({ agentId }) => agentId === event.agentId);
+  const index = indexOfAgent(agents, event.agentId ?? "");
   const agent = agents[index];
   const changes = agent && foldAgent(agent, event, at);
   return changes ? agents.with(index, { ...agent, ...changes }) : agents;
@@ -133,6 +135,8 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { cwd: event.cwd, worktree: event.worktree };
     case "agent.backgrounded":
       return { background: true };
+    case "agent.paused":
+      return { isPaused: event.paused || undefined };
     case "agent.todos":
       return { todos: event.todos };
     case "agent.verdict":
@@ -150,7 +154,14 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       const activities = agent.activities.map((one) =>
         one.state === "running" ? { ...one, state: "failed" as const } : one,
       );
-      return continues ? { ...ended, activities } : { ...ended, activities, runs: agent.runs + 1, turns: 0 };
+      if (continues) return { ...ended, activities };
+      return {
+        ...ended,
+        activities,
+        runs: agent.runs + 1,
+        turns: 0,
+        ...(agent.isPaused && { isPaused: undefined }),
+      };
     }
     case "message.queued": {
       const inbox = [...agent.inbox, { ...event.message, wakes: event.wakes }];

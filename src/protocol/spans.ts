@@ -128,6 +128,7 @@ const WAITS_FOR: Record<WaitCause, string> = {
   fault: "a fault to pass",
   agents: "other agents",
   "set-up": "its set-up",
+  pause: "you to resume it",
 };
 
 export function describeDoing(doing: SpanActivity): string {

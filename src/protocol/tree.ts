@@ -16,6 +16,7 @@ import { noLanding, type LandingState } from "./landing.js";
 import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { emptyBoard, type Board, type Team } from "./team.js";
+import type { WorkflowRuns } from "./workflow.js";
 
 interface Activity {
   callId: string;
@@ -29,6 +30,8 @@ export interface AgentNode extends AgentSpec {
   /** Never `waiting`: `stateOf` derives that from the open requests. */
   state: Exclude<AgentState, "waiting">;
   hold?: WaitReason;
+  /** The user has paused this job. */
+  isPaused?: boolean;
   /** When the state or the hold last changed. */
   since: number;
   createdAt: number;
@@ -106,6 +109,7 @@ export interface Tree extends SessionConfig, Charge {
   remote: RemoteState;
   team?: Team;
   board: Board;
+  workflows: WorkflowRuns;
 }
 
 export const emptyTree: Tree = {
@@ -136,19 +140,33 @@ export const emptyTree: Tree = {
   landing: noLanding,
   remote: noRemote,
   board: emptyBoard,
+  workflows: {},
 };
 
-export function findAgent(tree: Tree, agentId: string): AgentNode | undefined {
-  return tree.agents.find((agent) => agent.agentId === agentId);
+/** Most ids end with the agent's place in the list, so a session with thousands of agents needs no search. */
+export function indexOfAgent(agents: readonly AgentNode[], agentId: string): number {
+  const likely = Number(agentId.slice("agent-".length));
+  return agents[likely]?.agentId === agentId
+    ? likely
+    : agents.findIndex((agent) => agent.agentId === agentId);
+}
+
+export function findAgent({ agents }: Tree, agentId: string): AgentNode | undefined {
+  return agents[indexOfAgent(agents, agentId)];
+}
+
+/** Only an agent that was dispatched later can be below this one. */
+function agentsAfter({ agents }: Tree, agentId: string): AgentNode[] {
+  return agents.slice(indexOfAgent(agents, agentId) + 1);
 }
 
 export function childrenOf(tree: Tree, agentId: string): AgentNode[] {
-  return tree.agents.filter((agent) => agent.parentId === agentId);
+  return agentsAfter(tree, agentId).filter((agent) => agent.parentId === agentId);
 }
 
 export function descendantsOf(tree: Tree, agentId: string): AgentNode[] {
   const below = new Set([agentId]);
-  return tree.agents.filter(
+  return agentsAfter(tree, agentId).filter(
     (agent) => agent.parentId !== null && below.has(agent.parentId) && below.add(agent.agentId),
   );
 }
@@ -168,6 +186,20 @@ export function runningShells(tree: Tree, agentId: string): ShellTask[] {
 /** The agent has not ended, or ended only because the process was interrupted. */
 export function isLive(agent: AgentNode): boolean {
   return agent.end === undefined || agent.end.continues;
+}
+
+/** The job that waits for this agent, if there is one. It gets the agent's report, so nobody is notified. */
+export function waitingJobOf(tree: Tree, { parentId }: AgentNode): AgentNode | undefined {
+  const parent = parentId === null ? undefined : findAgent(tree, parentId);
+  return parent?.path === "job" && isLive(parent) ? parent : undefined;
+}
+
+/** The user's latest job, if the coordinator has had nothing to do. The session's result is then that job's. */
+export function rootJobOf(tree: Tree): AgentNode | undefined {
+  const [coordinator] = tree.agents;
+  if (!coordinator || coordinator.startedAt !== undefined || coordinator.inbox.some(({ wakes }) => wakes))
+    return undefined;
+  return tree.agents.findLast(({ path }) => path === "job");
 }
 
 /** The agents that failed on an endpoint error, unless they or an ancestor were stopped. */
@@ -218,7 +250,8 @@ export function stateOf(tree: Tree, agent: AgentNode): AgentState {
   if (agent.state === "ended") return "ended";
   if (tree.status === "suspended" || tree.status === "paused") return "paused";
   const asks = (request: { agentId: string }): boolean => request.agentId === agent.agentId;
-  return tree.permissions.some(asks) || tree.questions.some(asks) ? "waiting" : agent.state;
+  if (tree.permissions.some(asks) || tree.questions.some(asks)) return "waiting";
+  return agent.isPaused ? "paused" : agent.state;
 }
 
 /** The share of the input that was read from the cache, from 0 to 1. */

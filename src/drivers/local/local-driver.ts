@@ -109,7 +109,15 @@ export class LocalDriver implements Driver {
         const messages = atRest && !hasWakingMessage(current) ? [] : current.inbox;
         return Promise.resolve(messages.map((message) => prompts.prepareMessage(agentId, message)));
       },
-      admit: (size) => slot.take().then(() => requests.admit(size)),
+      admit: async (size) => {
+        await slot.take();
+        while (pauses.isPaused(agentId)) {
+          slot.give();
+          await pauses.untilResumed(agentId, signal);
+          await slot.take();
+        }
+        return requests.admit(size);
+      },
       settle: (settlement) => requests.settle(settlement),
       call: (request) => calls.call(request),
       finish: ({ callId, result }) => calls.finish(callId, result),

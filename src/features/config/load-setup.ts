@@ -7,6 +7,7 @@ import { loadInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
 import { loadServers, whyBlocked } from "./mcp-servers.js";
 import { loadSkills } from "./skill-file.js";
+import { listWorkflowFiles } from "./workflow-files.js";
 
 export async function loadSetup(
   reader: ConfigReader,
@@ -19,10 +20,11 @@ export async function loadSetup(
     [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],
     reader,
   );
-  const [definitions, instructions, skills, servers] = await Promise.all([
+  const [definitions, instructions, skills, workflowFiles, servers] = await Promise.all([
     loadDefinitions(reader, { ...processEnv, ...env }),
     loadInstructions(reader),
     loadSkills(reader),
+    listWorkflowFiles(reader),
     loadServers(reader, { ...processEnv, ...env }),
   ]);
 
@@ -67,6 +69,7 @@ export async function loadSetup(
     managedRulesOnly,
     skills,
     plugins: [],
+    workflowFiles,
     hooks: layers.flatMap(({ hooks, source }) =>
       (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
     ),

@@ -51,6 +51,8 @@ export class Conversation {
   lastReply: Reply | undefined;
   /** The latest reply's text, with the parts before it if they were cut off. */
   report = "";
+  /** The conversation ends with the result of a call that finished the agent's work. */
+  isFinished = false;
   /** The agent's most recent non-empty text. */
   lastText = "";
   /** How often the loop has prompted the agent since its last tool call or message. */
@@ -212,11 +214,13 @@ export class Conversation {
     this.calls = [];
     this.results.clear();
     this.add(results.map(({ block }) => block));
+    this.isFinished = results.some(({ isFinal }) => isFinal);
   }
 
   private add(blocks: ContentBlock[]): void {
     this.additions.push(() => sizeOf(blocks));
     this.lastReply = undefined;
+    this.isFinished = false;
     this.extend("user", blocks);
   }
 

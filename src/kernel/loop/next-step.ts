@@ -17,7 +17,8 @@ export type NextStep =
  * Decides what to do once every call has its result. It depends only on the transcript, so a restarted loop does what
  * the previous one would have done.
  */
-export function nextStep({ lastReply, report, nudges, turns, repeats }: Conversation): NextStep {
+export function nextStep({ lastReply, report, nudges, turns, repeats, isFinished }: Conversation): NextStep {
+  if (isFinished) return { next: "rest", status: "reported" };
   if (nudges > MOST_CUT_OFFS)
     return { next: "fail", reason: `Its reply was cut off ${nudges} times in a row.` };
   if (!lastReply) {

@@ -31,7 +31,7 @@ export type TranscriptRecord =
   /** The loop's own message to the model, after a reply that was empty or cut off, or calls that repeat. */
   | { type: "nudge"; text: string; repeats?: "warn" | "pause" }
   | ({ type: "reply" } & Reply)
-  | ({ type: "result"; block: ToolResultBlock } & Pick<ToolResult, "view" | "known" | "todos">)
+  | ({ type: "result"; block: ToolResultBlock } & Pick<ToolResult, "view" | "known" | "todos" | "isFinal">)
   /** The history so far is replaced by these blocks. */
   | { type: "compaction"; summary: string; blocks: ContentBlock[] }
   /** The service refused the images or documents of the last turn, or of `earlier` ones. This note replaces them. */
@@ -77,8 +77,8 @@ export function resultBlock(callId: string, { text, attachments, isError }: Tool
 }
 
 export function resultRecord(callId: string, result: ToolResult): TranscriptRecord {
-  const { view, known, todos } = result;
-  return { type: "result", block: resultBlock(callId, result), view, known, todos };
+  const { view, known, todos, isFinal } = result;
+  return { type: "result", block: resultBlock(callId, result), view, known, todos, isFinal };
 }
 
 /** What the screen shows of a record. */

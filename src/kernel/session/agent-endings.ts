@@ -2,7 +2,15 @@ import { messageOf } from "../../platform/errors.js";
 import { element, oneLine } from "../../platform/text.js";
 import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind } from "../../protocol/landing.js";
-import { isLive, labelOf, lineageOf, runningShells, type AgentNode } from "../../protocol/tree.js";
+import {
+  isLive,
+  labelOf,
+  lineageOf,
+  rootJobOf,
+  runningShells,
+  waitingJobOf,
+  type AgentNode,
+} from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import { Features, firstOf, type Inboxes } from "./feature.js";
 import { abridge, type SaveOutput } from "./long-output.js";
@@ -34,10 +42,12 @@ export class AgentEndings {
       ({ command }) => `\n\n[A command of its own had not finished, and was stopped: ${oneLine(command)}]`,
     );
     const worktree = await this.release(agentId, false);
-    const { runs, parentId } = journal.agent(agentId);
+    const { runs, parentId, path } = journal.agent(agentId);
     const whole = resultOf(journal.agent(agentId), ending);
+    const isForJob = waitingJobOf(journal.tree, journal.agent(agentId)) !== undefined;
+    // Only a model needs a report to be short.
     const result =
-      parentId === null
+      parentId === null || isForJob
         ? whole
         : (await abridge(whole, REPORT_LIMITS, `${agentId}-report-${runs + 1}`, saveOutput)) +
           unfinished.join("");
@@ -46,7 +56,7 @@ export class AgentEndings {
     const { status } = ending;
     // The notification is recorded first. If a crash then loses `agent.ended`, the agent ends again. The same status
     // gives the same id, so it is not delivered twice. A different status is delivered as a new notification.
-    if (agent.background) {
+    if (agent.background && !isForJob) {
       const text = formatNotification({
         taskId: agentId,
         status,
@@ -60,7 +70,9 @@ export class AgentEndings {
       const { to, wakes } = this.recipientOf(agent, ending);
       inboxes.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
     }
-    journal.record({ type: "agent.ended", agentId, status, result, costUsd: agent.costUsd, worktree });
+    const { costUsd } = agent;
+    const kept = path === "job" && agent.background ? whole : result;
+    journal.record({ type: "agent.ended", agentId, status, result: kept, costUsd, worktree });
   }
 
   /** Called when the process is interrupted. It saves the agent's work, so that a resume can continue it. */
@@ -99,13 +111,20 @@ export class AgentEndings {
     return firstOf(this.features.agents, (hooks) => hooks.saveWork?.(agentId));
   }
 
-  /** The nearest ancestor that has not ended. A coordinator that the user stopped is not woken. */
+  /**
+   * The nearest ancestor that has not ended and is not a job. A coordinator that the user stopped is not woken, and
+   * neither is one that has had nothing to do but wait for the user's jobs.
+   */
   private recipientOf({ agentId, parentId }: AgentNode, { quiet }: Ending): { to: string; wakes: boolean } {
     const { journal } = this;
     if (quiet) return { to: parentId ?? COORDINATOR, wakes: false };
-    const ancestor = lineageOf(journal.tree, agentId).slice(0, -1).findLast(isLive);
+    const lineage = lineageOf(journal.tree, agentId);
+    const ancestor = lineage.slice(0, -1).findLast((above) => isLive(above) && above.path !== "job");
+    const to = ancestor?.agentId ?? COORDINATOR;
+    if (to === COORDINATOR && lineage[1]?.path === "job" && rootJobOf(journal.tree))
+      return { to, wakes: false };
     return {
-      to: ancestor?.agentId ?? COORDINATOR,
+      to,
       wakes: ancestor !== undefined || journal.agent(COORDINATOR).end?.status !== "killed",
     };
   }

@@ -23,6 +23,7 @@ import { listDefinitions } from "./built-in-agents.js";
 import { findDefinition } from "./dispatch-rules.js";
 import type { Feature, SessionCore } from "./feature.js";
 import { forkDirective, forkOpening, isFork } from "./fork.js";
+import { outputToolFor } from "./output-schema.js";
 import coordinating from "./prompts/coordinating.md";
 import delegate from "./prompts/delegate.md";
 import lead from "./prompts/lead.md";
@@ -136,14 +137,20 @@ export class AgentPrompts {
         ...setup.current.rules.flatMap(({ effect, text }) => (effect === "deny" ? text : [])),
       ],
     };
-    const effort = definition ? definition.effort : setup.current.settings.effort;
+    const effort =
+      efforts.find((level) => level === agent.effort) ??
+      (definition ? definition.effort : setup.current.settings.effort);
     return {
       model: agent.model,
       system: systemPrompt(definition, journal.tree.mode, persistence?.prompt ?? subagent),
       tools: pool
         .offeredTo(agent)
         .filter((tool) => canWork(tool, conditions))
-        .map((tool) => pool.schemaOf(tool)),
+        .map((tool) =>
+          agent.outputSchema && tool.name === "StructuredOutput"
+            ? outputToolFor(agent.outputSchema)
+            : pool.schemaOf(tool),
+        ),
       thinking,
       ...(effort && efforts.includes(effort) ? { effort } : {}),
     };

@@ -9,10 +9,12 @@ import {
   isLive,
   labelOf,
   lineageOf,
+  rootJobOf,
   runningShells,
   stoppedAfterEnd,
   stoppedByFault,
   totalsOf,
+  waitingJobOf,
   type AgentNode,
 } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
@@ -70,18 +72,28 @@ export class Agents implements Inboxes {
   /** Starts every agent that has work but is not running, such as those that a restart cut off. */
   resume(): void {
     this.waitsForUser = false;
-    for (const agent of this.journal.tree.agents) {
-      if (this.runs.has(agent.agentId)) continue;
-      const waits =
-        this.features.isOnStandby(agent) ||
-        (agent.state === "idle" && !hasWakingMessage(agent) && this.hasWork(agent));
-      if (isLive(agent) ? !waits : hasWakingMessage(agent) && agent.end?.status === "completed")
-        this.wake(agent.agentId);
-    }
+    const { tree } = this.journal;
+    // A job resumes its own agents.
+    for (const agent of tree.agents) if (!waitingJobOf(tree, agent)) this.resumeOne(agent);
   }
 
-  /** Starts an agent that failed or was stopped. */
+  resumeOne(agent: AgentNode): void {
+    if (this.isRunning(agent.agentId)) return;
+    const waits =
+      this.features.isOnStandby(agent) ||
+      (agent.state === "idle" && !hasWakingMessage(agent) && this.hasWork(agent));
+    if (isLive(agent) ? !waits : hasWakingMessage(agent) && agent.end?.status === "completed")
+      this.wake(agent.agentId);
+  }
+
+  isRunning(agentId: string): boolean {
+    return this.runs.has(agentId);
+  }
+
+  /** Starts an agent that failed or was stopped. If its job has ended, that runs again too, to take its report. */
   retry(agentId: string): void {
+    const parent = this.journal.agent(this.journal.agent(agentId).parentId ?? agentId);
+    if (parent.path === "job" && !isLive(parent)) this.retry(parent.agentId);
     const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
     this.deliver(agentId, { kind: "note", text }, true);
   }
@@ -99,7 +111,7 @@ export class Agents implements Inboxes {
 
   moveToBackground(agentId: string): void {
     const agent = this.journal.agent(agentId);
-    if (agent.parentId !== null && !agent.background)
+    if (agent.parentId !== null && !agent.background && !waitingJobOf(this.journal.tree, agent))
       this.journal.record({ type: "agent.backgrounded", agentId });
   }
 
@@ -179,14 +191,16 @@ export class Agents implements Inboxes {
   }
 
   /**
-   * Persistent agents send no notification when they go idle, so nothing would wake a coordinator that waits for
-   * them. Its loop is run once more, and ends without a model request.
+   * Persistent agents send no notification when they go idle, and a root job's wakes nobody, so nothing would wake a
+   * coordinator that waits for them. It is run once more, and ends without a model request.
    */
   private finishIfAllAreIdle(): void {
-    const { agents } = this.journal.tree;
-    const [coordinator] = agents;
-    if (this.waitsForUser || coordinator?.state !== "idle" || this.hasWork(coordinator)) return;
-    if (agents.some((agent) => this.features.persistenceOf(agent))) this.wake(COORDINATOR);
+    const { tree } = this.journal;
+    const [coordinator] = tree.agents;
+    if (this.waitsForUser || this.runs.size > 0 || coordinator?.state !== "idle" || this.hasWork(coordinator))
+      return;
+    if (rootJobOf(tree) || tree.agents.some((agent) => this.features.persistenceOf(agent)))
+      this.wake(COORDINATOR);
   }
 
   private wake(agentId: string): void {
@@ -221,6 +235,9 @@ export class Agents implements Inboxes {
     if (!isLive(agent)) this.moveToBackground(agentId);
     if (!halt && (agent.state !== "queued" || journal.tree.status !== "running"))
       journal.record({ type: "agent.state", agentId, state: "queued" });
+    const isRootJob = agent.path === "job" && rootJobOf(journal.tree) !== undefined;
+    if (isRootJob && !halt && !this.isRunning(COORDINATOR) && journal.agent(COORDINATOR).state !== "idle")
+      journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
     return run;
   }
 
@@ -229,11 +246,16 @@ export class Agents implements Inboxes {
     const { signal } = run.controller;
     let next: Ending | "again" | "idle" | "suspended" = "again";
     for (let abandon = abandonCalls; next === "again"; abandon = false) {
+      const agent = journal.agent(agentId);
+      const job = agentId === COORDINATOR && !signal.aborted ? rootJobOf(journal.tree) : undefined;
+      if (job) {
+        next = job.end && !this.hasWork(agent) ? { status: job.end.status, text: job.end.result } : "idle";
+        break;
+      }
       let outcome: Outcome = { status: "halted", text: "" };
       try {
-        if (!signal.aborted)
-          outcome = await this.driverFor(journal.agent(agentId)).run(agentId, abandon, signal);
-        if (outcome.status === "reported" && !signal.aborted)
+        if (!signal.aborted) outcome = await this.driverFor(agent).run(agentId, abandon, signal);
+        if (outcome.status === "reported" && !signal.aborted && agent.path !== "job")
           await this.runCompletionHooks(agentId, outcome.text, signal);
       } catch (error) {
         outcome = { status: "failed", reason: messageOf(error), text: outcome.text };

@@ -1,6 +1,6 @@
 import { UsageError } from "../../platform/errors.js";
 import type { AgentPath, AgentSpec, Mode, PermissionMode } from "../../protocol/agent.js";
-import type { Tree } from "../../protocol/tree.js";
+import { lineageOf, type Tree } from "../../protocol/tree.js";
 import type { Settings } from "../setup/settings.js";
 import type { Definition } from "../setup/setup.js";
 import { isFork } from "./fork.js";
@@ -34,7 +34,8 @@ export interface RouteContext {
   definitions: readonly Definition[];
 }
 
-export type Route = { path: "fork" } | { path: Exclude<AgentPath, "root" | "fork">; definition: Definition };
+export type Route =
+  { path: "fork" } | { path: Exclude<AgentPath, "root" | "job" | "fork">; definition: Definition };
 
 /** Chooses the path that a dispatch takes. If there is none, it throws an error that says what to change. */
 export function routeDispatch(input: DispatchInput, context: RouteContext): Route {
@@ -42,7 +43,7 @@ export function routeDispatch(input: DispatchInput, context: RouteContext): Rout
     throw new Error('Give "cwd" or "isolation", not both: an isolated agent works in a checkout of its own.');
   }
   const definition = findDefinition(context.definitions, input.subagent_type ?? DEFAULT_TYPE);
-  const addedPath = (path: Exclude<AgentPath, "root" | "fork">, cause: string): Route => {
+  const addedPath = (path: Exclude<AgentPath, "root" | "job" | "fork">, cause: string): Route => {
     if (context.addedPaths.includes(path)) return { path, definition };
     throw new Error(`This session cannot run ${path} agents. Dispatch the task without ${cause}.`);
   };
@@ -68,19 +69,29 @@ export function findDefinition(definitions: readonly Definition[], type: string)
   );
 }
 
+/** The coordinator and the agents that models have dispatched. A job keeps a limit of its own. */
+function countAgents({ agents }: Tree): number {
+  const jobs = new Set<string | null>(
+    agents.filter(({ path }) => path === "job").map(({ agentId }) => agentId),
+  );
+  return agents.filter(({ agentId, parentId }) => !jobs.has(agentId) && !jobs.has(parentId)).length;
+}
+
 /** Throws if another child of `parent` would exceed the depth or agent limit, or if its name is taken. */
 export function checkDispatch(
-  { agents }: Tree,
+  tree: Tree,
   parent: AgentSpec,
   name: string | undefined,
   { maxDepth, maxAgents }: Settings,
   reservedNames: readonly string[],
 ): void {
-  if (parent.depth >= maxDepth)
+  const { agents } = tree;
+  const jobsAbove = lineageOf(tree, parent.agentId).filter(({ path }) => path === "job").length;
+  if (parent.depth - jobsAbove >= maxDepth)
     throw new UsageError(
       `Agents may be ${maxDepth} levels deep (the "maxDepth" setting), and you are at that depth. Do this yourself.`,
     );
-  if (agents.length > maxAgents) {
+  if (parent.path !== "job" && agents.length > maxAgents && countAgents(tree) > maxAgents) {
     throw new UsageError(
       `This session has had ${maxAgents} agents, the most that the "maxAgents" setting allows. Do this yourself, or send it to one of them.`,
     );

@@ -34,6 +34,10 @@ interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settin
 
 type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> & { agent: AgentNode };
 
+/** What a job may set on an agent, beyond what an Agent call can. `isolation` gives several agents one base. */
+export type SpecForJob = Required<Pick<AgentSpec, "callId">> &
+  Pick<AgentSpec, "phase" | "outputSchema" | "effort" | "isolation">;
+
 const EVERY_TOOL: Pick<Definition, "tools" | "disallowedTools"> = { tools: "*", disallowedTools: [] };
 
 /** Carries out the Agent tool: creates the agent, then waits for its report or returns at once. */
@@ -63,10 +67,13 @@ export class Dispatcher {
   }
 
   /** Describes a dispatch to the permission gate. */
-  accessOf(input: DispatchInput): Access {
+  accessesOf(input: DispatchInput): Access[] {
     const definitions = listDefinitions(this.deps.setup.current);
     const definition = findDefinition(definitions, input.subagent_type ?? DEFAULT_TYPE);
-    return { kind: "dispatch", agentType: definition.name, inWorktree: this.getsWorktree(input, definition) };
+    const inWorktree = this.getsWorktree(input, definition);
+    // Starting an agent in a folder needs the same permission as `cd` to it.
+    const folder = input.cwd === undefined ? [] : [{ kind: "read", path: input.cwd } as const];
+    return [{ kind: "dispatch", agentType: definition.name, inWorktree }, ...folder];
   }
 
   private getsWorktree(input: DispatchInput, definition: Definition | undefined): boolean {
@@ -166,10 +173,19 @@ export class Dispatcher {
       journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
   }
 
+  /** A job waits for each of its agents, whatever the agent's definition says. */
+  createForJob(jobId: string, input: DispatchInput, spec: SpecForJob, signal: AbortSignal): Promise<string> {
+    const agent = this.deps.journal.agent(jobId);
+    const route = this.route(input, agent);
+    const waited: Route = route.path === "background" ? { ...route, path: "foreground" } : route;
+    return this.create(input, waited, { agent, signal }, spec);
+  }
+
   private async create(
     input: DispatchInput,
     route: Route,
     { agent: parent, callId, offset, signal }: Origin,
+    forJob?: SpecForJob,
   ): Promise<string> {
     const { journal, setup, pool, agents, features } = this.deps;
     const { settings } = setup.current;
@@ -177,7 +193,7 @@ export class Dispatcher {
     this.checkLimits(input, parent);
     for (const hooks of features.agents) if (definition) await hooks.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
-    const isolation = await this.isolationFor(input, definition, cwd);
+    const isolation = forJob?.isolation ?? (await this.isolationFor(input, definition, cwd, parent));
     const model = (definition && (input.model ?? definition.model)) ?? "inherit";
     const background = route.path !== "foreground";
     const draft: NewAgent = {
@@ -205,6 +221,8 @@ export class Dispatcher {
       forkOffset: definition ? undefined : offset,
       owesVerdict: definition && isVerifier(definition) ? true : undefined,
     };
+    if (forJob) Object.assign(draft, forJob, { isolation, waitedFor: background || undefined });
+    if (draft.outputSchema) draft.tools = [...new Set([...draft.tools, "StructuredOutput"])];
     const path = features.routing.find((routing) => routing.path?.name === route.path)?.path;
     const spec = (await path?.admit(draft, input, signal)) ?? draft;
     signal?.throwIfAborted();
@@ -227,11 +245,13 @@ export class Dispatcher {
     input: DispatchInput,
     definition: Definition | undefined,
     cwd: string,
+    parent: AgentNode,
   ): Promise<AgentSpec["isolation"]> {
     const { worktrees, snapshotWithBranches } = this.deps;
     const throwaway = definition !== undefined && isVerifier(definition);
     if (input.branches?.length) {
-      if (!throwaway)
+      // A job lands branches in order, so one of its agents may build on the work of others.
+      if (!throwaway && parent.path !== "job")
         throw new Error(
           '"branches" is for the verification agent. To go on with an agent\'s work, send it a message.',
         );

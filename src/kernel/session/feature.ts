@@ -137,6 +137,8 @@ export interface Routing {
   driverFor?(agent: AgentNode): Driver | undefined;
   /** For a local agent whose loop runs outside the worker pool. */
   runnerFor?(agent: AgentNode): LoopRunner | undefined;
+  /** Resolves to true if the user's text for the coordinator is a command that the feature has carried out itself. */
+  takeMessage?(text: string): Promise<boolean> | undefined;
   /** Delivers a SendMessage call and resolves to its result. Returns undefined for another feature's address. */
   sendMessage?(message: OutgoingMessage, context: HostContext): Promise<string> | undefined;
 }

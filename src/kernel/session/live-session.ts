@@ -13,6 +13,8 @@ import {
   inFlightUsd,
   isAtCap,
   isLive,
+  labelOf,
+  rootJobOf,
   stoppedAfterEnd,
   stoppedByFault,
   totalsOf,
@@ -24,9 +26,9 @@ import type { Setup } from "../setup/setup.js";
 import type { AgentEndings } from "./agent-endings.js";
 import type { Agents } from "./agents.js";
 import type { Dispatcher } from "./dispatcher.js";
-import type { SessionCore } from "./feature.js";
+import { firstOf, type SessionCore } from "./feature.js";
 import { ModelRequests } from "./model-requests.js";
-import { checkMessage, findRecipient, type Tasks } from "./tasks.js";
+import { checkMessage, checkRecipient, findRecipient, type Tasks } from "./tasks.js";
 
 /** The editor gives an extension five seconds to deactivate. */
 const DRAIN_MS = 2500;
@@ -49,13 +51,15 @@ interface SessionDeps extends Pick<
 export class LiveSession implements Session {
   private closing: Promise<void> | undefined;
   private capCheck: NodeJS.Immediate | undefined;
+  /** Until some agent has paused, no event needs a search of all agents for one that is at the cap. */
+  private mayBeAtCap = false;
   /** Keeps messages in order while the features' `beforeUserMessage` hooks run. */
   private readonly messageQueue = new Semaphore(1);
   /** A message that was sent before a stop, and is delivered after it, must not restart the agent. */
   private stopCount = 0;
 
   constructor(private readonly deps: SessionDeps) {
-    if (!deps.interactive) deps.journal.subscribe(() => this.watchCap());
+    if (!deps.interactive) deps.journal.subscribe((event) => this.watchCap(event));
   }
 
   get id(): string {
@@ -103,6 +107,8 @@ export class LiveSession implements Session {
         // An agent that has ended will send no notification, so its parent must still get the report from its call.
         if (isLive(journal.agent(command.agentId))) agents.moveToBackground(command.agentId);
         return;
+      case "pause":
+        return this.pause(command.agentId);
       case "resume":
         return this.resume(command.agentId);
       case "answerQuestion":
@@ -147,10 +153,13 @@ export class LiveSession implements Session {
   private async message({ text, to, context, images }: Extract<Command, { type: "message" }>): Promise<void> {
     const { agents, dispatcher, features, setup } = this.deps;
     if (!images?.length || text.trim()) checkMessage(text, setup.current.settings);
-    const agent =
-      to === undefined || to === COORDINATOR ? dispatcher.coordinator() : findRecipient(this.tree, to);
+    const isForCoordinator = to === undefined || to === COORDINATOR;
+    const agent = isForCoordinator ? dispatcher.coordinator() : findRecipient(this.tree, to);
+    checkRecipient(agent);
     const { stopCount } = this;
     await this.messageQueue.run(async () => {
+      if (isForCoordinator && (await firstOf(features.routing, (routing) => routing.takeMessage?.(text))))
+        return;
       let message: Message = { id: randomUUID(), kind: "user", text, context, images };
       for (const hooks of features.agents)
         message = (await hooks.beforeUserMessage?.(agent, message)) ?? message;
@@ -165,12 +174,22 @@ export class LiveSession implements Session {
     if (this.closing) throw new UsageError("This session is closed. Resume it to go on.");
   }
 
+  private pause(agentId: string): void {
+    const agent = findRecipient(this.tree, agentId);
+    if (agent.path !== "job" || !isLive(agent))
+      throw new UsageError(`${labelOf(agent)} is not a job that is under way, so it cannot be paused.`);
+    this.deps.pauses.setPaused(agent.agentId, true);
+  }
+
   private resume(agentId: string | undefined): void {
-    const { agents } = this.deps;
+    const { agents, pauses } = this.deps;
     const agent = findAgent(this.tree, agentId ?? COORDINATOR);
     if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
-    const hasFailed = !isLive(agent) && agent.end?.status !== "completed";
-    if (hasFailed && !stoppedByFault(this.tree).includes(agent)) agents.retry(agent.agentId);
+    for (const one of agentId === undefined ? this.tree.agents : [agent])
+      if (one.isPaused) pauses.setPaused(one.agentId, false);
+    const target = (agent.agentId === COORDINATOR && rootJobOf(this.tree)) || agent;
+    const mayRunAgain = !isLive(target) && (target.end?.status !== "completed" || target.repeatable);
+    if (mayRunAgain && !stoppedByFault(this.tree).includes(target)) agents.retry(target.agentId);
     if (agent.agentId === COORDINATOR)
       for (const one of stoppedAfterEnd(this.tree)) agents.retry(one.agentId);
     this.resumeAll();
@@ -185,8 +204,9 @@ export class LiveSession implements Session {
   }
 
   /** With nobody to raise the cap, the session ends once no agent can make progress under it. */
-  private watchCap(): void {
-    if (this.capCheck || !isAtCap(this.tree)) return;
+  private watchCap(event: JournalEvent | LiveEvent): void {
+    this.mayBeAtCap ||= event.type === "agent.state" && event.state === "paused";
+    if (this.capCheck || !this.mayBeAtCap) return;
     const isBlocked = (agent: AgentNode): boolean =>
       ["ended", "idle", "paused"].includes(agent.state) ||
       agent.hold?.cause === "slot" ||

@@ -2,7 +2,7 @@ import { isLive, lineageOf, type AgentNode } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import type { HostContext } from "../tools/tool.js";
 import { firstOf, type Inboxes, type OutgoingMessage, type Routing } from "./feature.js";
-import { checkMessage, findRecipient } from "./tasks.js";
+import { checkMessage, checkRecipient, findRecipient } from "./tasks.js";
 
 /** Carries SendMessage from one agent to another. */
 export class Messenger {
@@ -22,6 +22,7 @@ export class Messenger {
     if (handled) return handled;
     const recipient = findRecipient(this.journal.tree, to);
     const { agentId } = recipient;
+    checkRecipient(recipient);
     if (agentId === sender.agentId) throw new Error("That is you. Give another agent's name or id.");
     const hasEnded = !isLive(recipient);
     if (hasEnded && !this.mayResume(sender, recipient))

@@ -97,9 +97,11 @@ export class AgentRequests {
     private readonly agent: AgentNode,
     private readonly signal: AbortSignal,
   ) {
-    const { parentId, contextTokens, forkOffset, agentType, model, tools } = agent;
+    const { parentId, contextTokens, forkOffset, agentType, model, tools, outputSchema } = agent;
     if (parentId === null || contextTokens > 0) return;
-    this.prefix = JSON.stringify(isFork(agent) ? [parentId, forkOffset] : [agentType, model, tools]);
+    this.prefix = JSON.stringify(
+      isFork(agent) ? [parentId, forkOffset] : [agentType, model, tools, outputSchema],
+    );
   }
 
   async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {

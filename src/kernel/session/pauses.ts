@@ -1,11 +1,13 @@
 import type { WaitReason } from "../../protocol/agent.js";
 import { messageOf } from "../../platform/errors.js";
 import { abortable, deferred } from "../../platform/async.js";
+import { lineageOf } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 
 /** Records why an agent is waiting, and pauses it when only the user can help. */
 export class Pauses {
   private resumed = deferred();
+  private unpaused = deferred();
 
   constructor(
     private readonly journal: Journal,
@@ -27,6 +29,27 @@ export class Pauses {
     this.show(agentId, "paused", { cause: "fault", reason, ...(needsKey && { needsKey }) });
     await abortable(promise, signal);
     this.show(agentId, "running");
+  }
+
+  /** Pauses or resumes a job and all below it, at the user's request. */
+  setPaused(agentId: string, paused: boolean): void {
+    if (paused === (this.journal.agent(agentId).isPaused ?? false)) return;
+    this.journal.record({ type: "agent.paused", agentId, paused });
+    this.unpaused.resolve();
+    this.unpaused = deferred();
+  }
+
+  /** Whether the user has paused the agent, or a job above it. */
+  isPaused(agentId: string): boolean {
+    return lineageOf(this.journal.tree, agentId).some(({ isPaused }) => isPaused);
+  }
+
+  async untilResumed(agentId: string, signal: AbortSignal): Promise<void> {
+    while (this.isPaused(agentId)) {
+      if (!this.journal.agent(agentId).isPaused)
+        this.show(agentId, "paused", { cause: "pause", reason: "Paused by the user" });
+      await abortable(this.unpaused.promise, signal);
+    }
   }
 
   resume(): void {

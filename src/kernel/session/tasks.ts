@@ -25,6 +25,13 @@ export function findRecipient(tree: Tree, to: string): AgentNode {
   throw new UsageError(`There is no agent "${to}". The agents are: ${known.join(", ")}.`);
 }
 
+export function checkRecipient(agent: AgentNode): void {
+  if (agent.path === "job")
+    throw new UsageError(
+      `${labelOf(agent)} has no model, so it takes no messages. Write to one of its agents.`,
+    );
+}
+
 export function checkMessage(text: string, { maxMessageBytes }: Settings): void {
   if (!text.trim()) throw new UsageError("The task or message is empty. Say what should be done.");
   const bytes = Buffer.byteLength(text);

@@ -90,6 +90,14 @@ export interface Skill {
   forUser: boolean;
 }
 
+/** A script in a `workflows` folder. It is read only when it is listed or run. */
+export interface WorkflowFile {
+  file: string;
+  source: "user" | "project" | "plugin";
+  /** Its name is then `PLUGIN:NAME`. */
+  plugin?: string;
+}
+
 /** Something that a project's file asks for, and gets only once the folder is trusted. */
 export interface Withheld {
   file: string;
@@ -141,6 +149,8 @@ export interface Setup {
   /** An administrator has disabled all allow rules except those in the managed settings. */
   managedRulesOnly: boolean;
   skills: Skill[];
+  /** A later file overrides an earlier one whose script has the same name. */
+  workflowFiles: WorkflowFile[];
   hooks: Hook[];
   plugins: Plugin[];
   /** The MCP servers that the session's agents share. */
@@ -163,6 +173,7 @@ export const emptySetup: Setup = {
   bypassForbidden: false,
   managedRulesOnly: false,
   skills: [],
+  workflowFiles: [],
   hooks: [],
   plugins: [],
   servers: [],

@@ -17,6 +17,8 @@ export interface ToolResult {
   /** The files whose content the agent now knows, each with a hash of that content. */
   known?: Record<string, string>;
   todos?: Todo[];
+  /** The agent has nothing more to do, so the model is not asked again. */
+  isFinal?: boolean;
 }
 
 /** Replacement text for a result, and further files whose content the agent now knows. */

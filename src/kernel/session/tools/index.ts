@@ -8,7 +8,7 @@ import { askUserQuestionTool } from "./ask-user-question.js";
 import { enterPlanModeTool } from "./enter-plan-mode.js";
 import { exitPlanModeTool } from "./exit-plan-mode.js";
 import { sendMessageTool } from "./send-message.js";
-import { demandVerdicts, structuredOutputTool } from "./structured-output.js";
+import { demandOutput, structuredOutputTool } from "./structured-output.js";
 import { taskOutputTool } from "./task-output.js";
 import { taskStopTool } from "./task-stop.js";
 import { todoWriteTool } from "./todo-write.js";
@@ -31,5 +31,5 @@ export function sessionTools(
     taskStopTool(tasks),
     todoWriteTool,
   ];
-  return { ...demandVerdicts(), tools: () => tools };
+  return { ...demandOutput(), tools: () => tools };
 }

@@ -1,10 +1,12 @@
 import * as z from "zod";
 import type { Verdict } from "../../../protocol/agent.js";
 import type { Entry } from "../../../protocol/transcript.js";
+import type { AgentNode } from "../../../protocol/tree.js";
 import type { Journal } from "../../journal/journal.js";
 import { entriesOf, type Transcripts } from "../../loop/transcript.js";
-import { defineHostTool, type HostTool } from "../../tools/tool.js";
+import { defineHostTool, type HostTool, type ToolResult } from "../../tools/tool.js";
 import type { Feature } from "../feature.js";
+import { compileSchema, outputValueOf } from "../output-schema.js";
 
 const check = z.object({
   command: z.string().describe("Exactly as you ran it."),
@@ -12,21 +14,52 @@ const check = z.object({
   finding: z.string().describe("What it showed, in a line."),
 });
 
+const verdictInput = z.looseObject({
+  verdict: z.enum(["PASS", "FAIL", "PARTIAL"]).optional(),
+  checks: z.array(check).optional(),
+});
+
+/** How many values that do not fit its schema an agent may give in one run. */
+const MOST_MISFITS = 5;
+
 export function structuredOutputTool(journal: Journal, transcripts: Transcripts): HostTool {
+  const misfits = new Map<string, number>();
+
+  /** A value that fits ends the agent's work, which saves the request in which it would only say so. */
+  async function takeValue(
+    { agentId, runs }: AgentNode,
+    schema: Record<string, unknown>,
+    input: Record<string, unknown>,
+  ): Promise<ToolResult> {
+    const value = outputValueOf(schema, input);
+    const problems = value === undefined ? '- "value" is missing' : (await compileSchema(schema))(value);
+    if (problems === undefined) {
+      journal.record({ type: "agent.output", agentId, json: JSON.stringify(value) });
+      return { text: "Recorded.", isFinal: true };
+    }
+    const count = (misfits.get(`${agentId}#${runs}`) ?? 0) + 1;
+    misfits.set(`${agentId}#${runs}`, count);
+    const text = `That does not fit the schema. Correct it and call again.\n${problems}`;
+    return { text, isError: true, isFinal: count >= MOST_MISFITS };
+  }
+
   return defineHostTool({
     name: "StructuredOutput",
     availability: { coordinator: "never" },
     description:
       "Give data with your report: a verdict and its checks, or the fields that your brief asks for.",
-    input: z.looseObject({
-      verdict: z.enum(["PASS", "FAIL", "PARTIAL"]).optional(),
-      checks: z.array(check).optional(),
-    }),
+    // An agent's own schema may give these fields other meanings, so the input is checked when the agent is known.
+    input: z.looseObject({}),
+    schema: z.toJSONSchema(verdictInput, { io: "input" }),
     access: () => [],
-    subject: ({ verdict }) => verdict ?? "",
+    subject: ({ verdict }) => (typeof verdict === "string" ? verdict : ""),
     repeatable: true,
-    async run(input, { agent: { agentId, owesVerdict } }) {
-      const { verdict, checks = [], ...fields } = input;
+    async run(input, { agent }) {
+      const { agentId, owesVerdict, outputSchema } = agent;
+      if (outputSchema) return takeValue(agent, outputSchema, input);
+      const { data: parsed, error } = verdictInput.safeParse(input);
+      if (error) throw new Error(`The input does not fit StructuredOutput.\n${z.prettifyError(error)}`);
+      const { verdict, checks = [], ...fields } = parsed;
       if (verdict === undefined && owesVerdict)
         throw new Error('Give a "verdict" of PASS, FAIL or PARTIAL, and your "checks".');
       if (verdict !== undefined) {
@@ -98,19 +131,28 @@ export function faultInVerdict(
   return checks.every(({ passed }) => passed) ? undefined : "A PASS cannot have a failed check. Say FAIL.";
 }
 
-/** A verifier that ends without a verdict is reminded once, and then fails. */
-export function demandVerdicts(): Feature {
+const DEMANDS = {
+  verdict: {
+    reminder: "You have given no verdict. Call StructuredOutput with your verdict and checks, then report.",
+    failure: "It gave no verdict that could stand.",
+  },
+  value: {
+    reminder: "You have given no result. Call StructuredOutput with a value that fits its schema.",
+    failure: "It gave no result that fits its schema.",
+  },
+};
+
+/** An agent that ends without the verdict or the value that it owes is reminded once, and then fails. */
+export function demandOutput(): Feature {
   const reminded = new Set<string>();
   return {
     agents: {
-      beforeComplete({ agentId, runs, owesVerdict, verdict }) {
-        if (!owesVerdict || verdict) return Promise.resolve(undefined);
-        if (reminded.has(`${agentId}#${runs}`))
-          return Promise.reject(new Error("It gave no verdict that could stand."));
+      beforeComplete({ agentId, runs, owesVerdict, verdict, outputSchema, output }) {
+        if (outputSchema ? output !== undefined : !owesVerdict || verdict) return Promise.resolve(undefined);
+        const { reminder, failure } = DEMANDS[outputSchema ? "value" : "verdict"];
+        if (reminded.has(`${agentId}#${runs}`)) return Promise.reject(new Error(failure));
         reminded.add(`${agentId}#${runs}`);
-        return Promise.resolve(
-          "You have given no verdict. Call StructuredOutput with your verdict and checks, then report.",
-        );
+        return Promise.resolve(reminder);
       },
     },
   };
