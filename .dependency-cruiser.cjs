@@ -54,6 +54,12 @@ module.exports = {
       { pathNot: "^src/(providers/anthropic|drivers/managed|stand-in/managed)/" },
       { path: "@anthropic-ai/[a-z-]*sdk" },
     ),
+    rule(
+      "only-its-adapter-imports-openai",
+      { pathNot: "^src/providers/openai/" },
+      { path: "node_modules/openai/" },
+    ),
+    rule("only-its-adapter-imports-gemini", { pathNot: "^src/providers/gemini/" }, { path: "@google/genai" }),
   ],
   options: {
     doNotFollow: { path: "node_modules" },

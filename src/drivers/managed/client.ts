@@ -32,7 +32,7 @@ export async function clientFor(
     return (await connect({ authToken: undefined })).withOptions({
       // The SDK asks at each request, so a new key takes effect at once.
       apiKey: () => Promise.resolve(credentials().apiKey ?? ""),
-      defaultHeaders: isAtBaseUrl ? {} : without,
+      ...(!isAtBaseUrl && { defaultHeaders: without }),
     });
   }
 

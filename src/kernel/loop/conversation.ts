@@ -2,11 +2,11 @@ import { shorten } from "../../platform/text.js";
 import type { Todo } from "../../protocol/agent.js";
 import {
   countAttachments,
-  isThinking,
   sizeOf,
   textBlocks,
   textOf,
   withoutAttachments,
+  withoutReasoning,
   type ContentBlock,
   type Size,
   type ToolCallBlock,
@@ -154,7 +154,7 @@ export class Conversation {
 
   private dropThinking(from: number): void {
     this.turns = this.turns.map((turn, index) =>
-      index < from ? turn : { ...turn, content: turn.content.filter((block) => !isThinking(block)) },
+      index < from ? turn : { ...turn, content: withoutReasoning(turn.content) },
     );
   }
 

@@ -4,9 +4,19 @@
  */
 import type { Image } from "../../protocol/agent.js";
 
+/**
+ * Names the provider that wrote a block, and holds what only that provider understands, such as encrypted reasoning.
+ * A reply's block that has none was written by Anthropic.
+ */
+export interface Opaque {
+  provider: string;
+  data?: unknown;
+}
+
 export interface TextBlock {
   type: "text";
   text: string;
+  opaque?: Opaque;
 }
 
 export type Attachment =
@@ -17,7 +27,9 @@ export interface ToolCallBlock {
   type: "tool_use";
   id: string;
   name: string;
+  /** An object, or else what the model wrote in place of one. */
   input: unknown;
+  opaque?: Opaque;
 }
 
 export interface ToolResultBlock {
@@ -33,7 +45,7 @@ export type ContentBlock =
   | ToolCallBlock
   | ToolResultBlock
   /** `signature` and `data` are opaque: only the provider that wrote them can read them. */
-  | { type: "thinking"; thinking: string; signature: string }
+  | { type: "thinking"; thinking: string; signature: string; opaque?: Opaque }
   | { type: "redacted_thinking"; data: string }
   /** A tool call that the provider runs itself. A later block with this id as its `tool_use_id` answers it. */
   | { type: "server_tool_use"; id: string; name: "web_search"; input: unknown };
@@ -73,6 +85,45 @@ export function isThinking(block: ContentBlock): boolean {
 export function replayableBlocks(content: ContentBlock[]): ContentBlock[] {
   const blocks = content.filter((block) => block.type !== "text" || block.text.trim());
   return blocks.slice(0, blocks.findLastIndex((block) => !isThinking(block)) + 1);
+}
+
+export function opaqueOf(block: ContentBlock): Opaque | undefined {
+  return "opaque" in block ? block.opaque : undefined;
+}
+
+/** A call's input as an object. Services refuse a history with any other input, even one that their model wrote. */
+export function inputObject({ input }: ToolCallBlock): Record<string, unknown> {
+  const isObject = typeof input === "object" && input !== null && !Array.isArray(input);
+  return isObject ? (input as Record<string, unknown>) : { invalid_input: input };
+}
+
+/** What every provider understands of a reply's block: its text or its tool call, and no reasoning. */
+function portable(block: ContentBlock): ContentBlock[] {
+  if (block.type === "text") return [{ type: "text", text: block.text }];
+  if (block.type !== "tool_use") return [];
+  return [{ type: "tool_use", id: block.id, name: block.name, input: inputObject(block) }];
+}
+
+/** The blocks of a reply without their reasoning, which some providers attach to text and to tool calls. */
+export function withoutReasoning(content: ContentBlock[]): ContentBlock[] {
+  return content.flatMap((block) => (isThinking(block) ? [] : opaqueOf(block) ? portable(block) : block));
+}
+
+/**
+ * The history as it may be sent to a provider, or to Anthropic if none is named. Of other providers' replies, only the
+ * text and the tool calls are left. Every turn keeps its place, and the user's turns are unchanged.
+ */
+export function turnsFor(
+  provider: string | undefined,
+  turns: readonly (Turn | { role: "user"; content: string })[],
+): Turn[] {
+  const isOwn = (block: ContentBlock): boolean => opaqueOf(block)?.provider === provider;
+  return turns.map(({ role, content }) => {
+    if (typeof content === "string") return { role, content: [{ type: "text", text: content }] };
+    if (role === "user" || content.every(isOwn)) return { role, content };
+    const kept = content.flatMap((block) => (isOwn(block) ? block : portable(block)));
+    return { role, content: kept.length > 0 ? kept : textBlocks(["(Nothing was said.)"]) };
+  });
 }
 
 /** Some endpoints give every tool call the same id, but results, the journal and the service need unique ids. */

@@ -1,5 +1,5 @@
 import type { Usage } from "../../protocol/agent.js";
-import type { Effort } from "../setup/settings.js";
+import type { Effort, Price } from "../setup/settings.js";
 import type { ContentBlock, TextBlock, Turn } from "./messages.js";
 
 export interface Fault {
@@ -13,6 +13,8 @@ export interface Fault {
   retryAfterMs?: number;
   /** For `signature`: the index of the rejected message, if the provider names it. */
   turn?: number;
+  /** For `too-long`: the size of the model's context, if the provider names it. */
+  contextTokens?: number;
   /** The service may have begun the work, and charged for it. */
   mayBeBilled: boolean;
   /** A `lasting` fault of the key, the account or the address. The same request will work once the user fixes it. */
@@ -137,6 +139,10 @@ export interface ModelTraits {
 export interface ListedModel extends Partial<ModelTraits> {
   id: string;
   line?: string;
+  price?: Price;
+  /** Whether the model takes images, and tools. */
+  images?: boolean;
+  tools?: boolean;
 }
 
 /** What the scheduler needs to know of a request to admit it. */

@@ -64,7 +64,7 @@ export const settingsSchema = z.object({
   backgroundAfterMs: count.default(120_000).describe("When a foreground agent moves to the background."),
   maxAttempts: count.default(10).describe("Attempts at one model request."),
   retryDelayMs: count.default(500).describe("The wait before the first retry. It doubles each time."),
-  streamIdleMs: count.default(120_000).describe("How long a reply may be silent before it is retried."),
+  streamIdleMs: count.default(300_000).describe("How long a reply may be silent before it is retried."),
   workers: count.optional().describe("Worker threads. One per two cores, and at most four, if unset."),
   workerHeapMb: count.default(2048).describe("The heap limit of a worker thread."),
   teammateBackend: z

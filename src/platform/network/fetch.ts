@@ -13,16 +13,25 @@ export interface Network {
   env: Environment;
 }
 
+/** Node's own fetch gives up on a response that is silent for this long. */
+const NODE_SILENCE_MS = 300_000;
+
 /** In the bundle, a CommonJS package that is loaded on use has only a default export. */
 const loadUndici = async (): Promise<typeof Undici> => (await import("undici")).default;
 
 /**
  * Returns a fetch that uses the proxy and trusts the extra certificates, or Node's own if neither is set. A bad setting
- * throws here rather than in a request, where it would look like a network error and be retried.
+ * throws here rather than in a request, where it would look like a network error and be retried. `silenceMs` is how long
+ * the caller may wait for a response's next byte.
  */
-export async function createFetch(network: Network): Promise<typeof fetch> {
-  if (!hasProxy(network) && network.certificates.length === 0) return fetch;
-  const [undici, dispatcher] = await Promise.all([loadUndici(), openDispatcher(network)]);
+export async function createFetch(network: Network, silenceMs = 0): Promise<typeof fetch> {
+  const waitsLonger = silenceMs > NODE_SILENCE_MS;
+  if (!hasProxy(network) && network.certificates.length === 0 && !waitsLonger) return fetch;
+  const [undici, opened] = await Promise.all([loadUndici(), openDispatcher(network)]);
+  const limits = { headersTimeout: silenceMs, bodyTimeout: silenceMs };
+  const dispatcher = waitsLonger
+    ? opened.compose((dispatch) => (request, handler) => dispatch({ ...request, ...limits }, handler))
+    : opened;
   // undici's fetch has the same interface as Node's, but TypeScript considers their types incompatible.
   const routed = undici.fetch as unknown as (input: unknown, init: unknown) => Promise<Response>;
   const send: typeof fetch = async (input, init) =>

@@ -2,13 +2,20 @@ import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import type { Credentials } from "../../kernel/model/model.js";
 import { UsageError } from "../../platform/errors.js";
 import type { Settings } from "../../kernel/setup/settings.js";
-import { createFetch, type Network } from "../../platform/network/fetch.js";
+import type { Network } from "../../platform/network/fetch.js";
+import { checkHeaders, fetchFor } from "../wire/index.js";
+import { isSameOrigin } from "./credentials.js";
 
 /** Where model requests go. It is plain data, so that it can be sent to a worker. Cloud credentials are in `env`. */
 export interface Endpoint extends Network, Credentials {
   provider: Settings["provider"];
   baseUrl?: string;
   streamIdleMs: number;
+  /** Set for a provider from the settings that speaks this protocol, but not for Anthropic or its clouds. */
+  name?: string;
+  headers?: Record<string, string>;
+  /** The variable that error messages tell the user to set. */
+  apiKeyEnv?: string;
 }
 
 /** What every provider's client has. Only Anthropic's own has `models`. */
@@ -20,7 +27,7 @@ export interface Client {
 
 export type CommonOptions = Pick<
   ClientOptions,
-  "maxRetries" | "timeout" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch"
+  "maxRetries" | "timeout" | "streamIdleTimeout" | "openTelemetry" | "logLevel" | "fetch" | "defaultHeaders"
 >;
 
 const CLOUDS = {
@@ -29,32 +36,56 @@ const CLOUDS = {
   foundry: () => import("./foundry.js"),
 };
 
-const MAX_REDIRECTS = 5;
+type HeaderValues = Record<string, string | null>;
+
+/** Reads the format of ANTHROPIC_CUSTOM_HEADERS: one `Name: value` a line. */
+function headersIn(text = ""): [string, string][] {
+  return [...text.matchAll(/^([^:\n]*):(.*)$/gm)].map(([, name = "", value = ""]) => [
+    name.trim(),
+    value.trim(),
+  ]);
+}
 
 /**
- * By default, fetch follows a redirect to any host with the prompt and any key outside `Authorization`. This follows
- * redirects within the endpoint's origin, and follows a GET to another origin without its headers. Any other redirect
- * is returned as the response.
+ * The SDK adds the custom headers in this process's environment to every request, unless each is set to null. They are
+ * not those of the session's environment, which has the settings' variables too, and not meant for a named provider.
  */
-function guardRedirects(send: typeof fetch): typeof fetch {
-  const follow = async (url: URL, init: RequestInit, left: number): Promise<Response> => {
-    const response = await send(url.href, { ...init, redirect: "manual" });
-    const location = response.headers.get("location");
-    const next = location === null ? null : URL.parse(location, url.href);
-    const isGet = (init.method ?? "GET").toUpperCase() === "GET";
-    const isOwn = next?.origin === url.origin;
-    const followed = isGet ? [301, 302, 303, 307, 308] : isOwn ? [307, 308] : [];
-    if (!next || left === 0 || !followed.includes(response.status)) return response;
-    await response.body?.cancel();
-    return follow(next, isOwn ? init : { signal: init.signal }, left - 1);
+function customHeaders({ name, headers, env, provider, apiKey, authToken }: Endpoint): HeaderValues {
+  const own = { ...Object.fromEntries(headersIn(name ? "" : env.ANTHROPIC_CUSTOM_HEADERS)), ...headers };
+  checkHeaders(own);
+  const auth: HeaderValues = authToken
+    ? { authorization: `Bearer ${authToken}` }
+    : { "x-api-key": apiKey || null };
+  const withoutProcess = headersIn(process.env.ANTHROPIC_CUSTOM_HEADERS).map(
+    ([header]) => [header, (provider === "anthropic" && auth[header.toLowerCase()]) || null] as const,
+  );
+  const keyless = name && !apiKey && !authToken ? auth : {};
+  return { ...Object.fromEntries(withoutProcess), ...keyless, ...own };
+}
+
+/** Some gateways look for their token only in `x-api-key`. One that turns a request away gets it there as well. */
+function withKeyHeader(send: typeof fetch, token: string): typeof fetch {
+  let isNeeded = false;
+  const isRefusal = ({ status }: Response): boolean => status === 401 || status === 403;
+  const sending: typeof fetch = async (url, init) => {
+    const headers = new Headers(init?.headers);
+    if (headers.has("x-api-key")) return send(url, init);
+    if (!isNeeded) {
+      const first = await send(url, init);
+      if (!isRefusal(first)) return first;
+      await first.body?.cancel();
+    }
+    headers.set("x-api-key", token);
+    const response = await send(url, { ...init, headers });
+    isNeeded = !isRefusal(response);
+    return response;
   };
-  const guarded: typeof fetch = (input, init = {}) => follow(new URL(input), init, MAX_REDIRECTS);
-  // The SDK checks this property to learn that it may upload with Node's own FormData.
-  return Object.assign(guarded, { Response });
+  return Object.assign(sending, { Response });
 }
 
 /** Creates a client without sending anything. Rejects with a `UsageError` if the provider lacks a setting or key. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
+  const send = await fetchFor(endpoint);
   const common: CommonOptions = {
     maxRetries: 0,
     // For a stream, this is the wait for its headers.
@@ -62,7 +93,8 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     streamIdleTimeout: endpoint.streamIdleMs,
     openTelemetry: false,
     logLevel: "off",
-    fetch: guardRedirects(await createFetch(endpoint)),
+    fetch: send,
+    defaultHeaders: customHeaders(endpoint),
   };
   if (endpoint.provider !== "anthropic") {
     const { connect } = await CLOUDS[endpoint.provider]();
@@ -70,13 +102,14 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
   }
   const { apiKey, authToken, baseUrl } = endpoint;
   // Without a credential, the SDK would search the machine for one.
-  if (!apiKey && !authToken)
+  if (!apiKey && !authToken && !endpoint.name)
     throw new UsageError(
       'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor.',
     );
   return new Anthropic({
     ...common,
-    ...(authToken ? { authToken } : { apiKey }),
+    ...(authToken ? { authToken } : { apiKey: apiKey || "unused" }),
+    ...(authToken && !isSameOrigin(baseUrl) && { fetch: withKeyHeader(send, authToken) }),
     baseURL: baseUrl ?? null,
     webhookKey: null,
   });

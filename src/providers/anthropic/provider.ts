@@ -5,11 +5,13 @@ import { nestingProblem, type ContentBlock } from "../../kernel/model/messages.j
 import type { Answer, Credentials, ModelProvider } from "../../kernel/model/model.js";
 import { Secrets } from "../../platform/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
+import { isWebPage, rateLimitResetMs, setupFault, webPageFault } from "../wire/index.js";
 import { createClient, type Client, type Endpoint } from "./client.js";
-import { faultOf, isWebPage, rateLimitResetMs, setupFault, webPageFault } from "./faults.js";
+import { faultOf, serviceAt } from "./faults.js";
 import { requestBody } from "./request.js";
 
 export function connectModel(endpoint: Endpoint, secrets = new Secrets()): ModelProvider {
+  const { name } = endpoint;
   let connection: { credentials: Credentials; client: Promise<Client> } | undefined;
   const clientWith = (credentials: Credentials): Promise<Client> => {
     if (connection && isDeepStrictEqual(connection.credentials, credentials)) return connection.client;
@@ -32,7 +34,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       let headers: Headers | undefined;
       let soFar: Message | undefined;
       try {
-        const body = secrets.redactData(requestBody(request, maxTokens));
+        const body = secrets.redactData(requestBody(request, maxTokens, name));
         // The SDK sends `body` and ignores the first argument, except to print a warning for an old model's name.
         const stream = client.messages.stream(
           { model: "", messages: [], max_tokens: maxTokens },
@@ -54,7 +56,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         const content = JSON.parse(JSON.stringify(soFar?.content ?? [])) as ContentBlock[];
         return {
           answer: {
-            content,
+            content: name ? content.map((block) => ({ ...block, opaque: { provider: name } })) : content,
             stopReason: stop_reason ?? "none",
             explanation: stop_details?.explanation ?? undefined,
             usage: usageOf(usage),
@@ -62,10 +64,13 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
           },
         };
       } catch (error) {
-        if (!soFar && isWebPage(headers)) return { fault: webPageFault(client.baseURL) };
+        if (!soFar && isWebPage(headers)) return { fault: webPageFault(serviceAt(client.baseURL, endpoint)) };
         const fault = signal.aborted
           ? { kind: "lasting" as const, message: "The request was stopped.", mayBeBilled: true }
-          : faultOf(error, client.baseURL, secrets);
+          : faultOf(error, client.baseURL, secrets, endpoint);
+        // Bedrock opens the stream first, and only then turns the request away.
+        if (!soFar && (fault.kind === "busy" || fault.kind === "too-long"))
+          return { fault: { ...fault, mayBeBilled: false } };
         return { fault, usage: soFar && usageOf(soFar.usage) };
       }
     },

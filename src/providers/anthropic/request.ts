@@ -1,3 +1,4 @@
+import { turnsFor, type Turn } from "../../kernel/model/messages.js";
 import type { ModelRequest, Position, SharedPrefixes } from "../../kernel/model/model.js";
 
 const cache_control = { type: "ephemeral" } as const;
@@ -5,10 +6,12 @@ const cache_control = { type: "ephemeral" } as const;
 const LOOK_BACK = 16;
 
 /** The body of a Messages API request. The cache matches bytes, so the order of the keys must not change. */
-export function requestBody(request: ModelRequest, maxTokens: number): object {
+export function requestBody(request: ModelRequest, maxTokens: number, provider?: string): object {
   const { model, system, thinking, effort, prefixes, question, webSearch } = request;
   const tools = [...(request.tools ?? []), ...(webSearch ? [searchTool(webSearch)] : [])];
-  const messages = [...request.messages];
+  const messages = request.messages.map((turn) =>
+    turn.role === "assistant" ? ownReply(turn, provider) : turn,
+  );
   for (const at of prefixes ? breakpoints(messages, prefixes) : []) {
     const { role, content } = messages[at.turn] ?? {};
     if (!role || !Array.isArray(content)) continue;
@@ -25,6 +28,14 @@ export function requestBody(request: ModelRequest, maxTokens: number): object {
     max_tokens: maxTokens,
     stream: true,
   };
+}
+
+/** Only a named provider's blocks carry its name, which is Skein's own field. */
+function ownReply(reply: Turn, provider: string | undefined): Turn {
+  const [turn = reply] = turnsFor(provider, [reply]);
+  return provider
+    ? { ...turn, content: turn.content.map((block) => ({ ...block, opaque: undefined })) }
+    : turn;
 }
 
 function searchTool(search: NonNullable<ModelRequest["webSearch"]>): object {
