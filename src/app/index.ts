@@ -16,6 +16,7 @@ export type { Session } from "../protocol/session.js";
 export { emptyTree, type AgentNode, type Tree } from "../protocol/tree.js";
 export { checkPermission } from "./check-permission.js";
 export { demoOptions, loadDemo, type Demo } from "./demo.js";
+export { openMcpServers, type ProjectServers } from "./mcp-servers.js";
 export { resumeSession, startSession } from "./open-session.js";
 export type { EditorLink, SessionOptions } from "./options.js";
 export type { ProjectOptions } from "../kernel/setup/setup.js";

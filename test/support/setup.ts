@@ -86,6 +86,7 @@ export async function bareSession(files: Files, options: Partial<ProjectOptions>
     setup,
     inboxes,
     sessionId: "s1",
+    skeinHome: place.path("~/.skein"),
     cwd: place.cwd,
     env: { ...place.env, ...options.env },
   };

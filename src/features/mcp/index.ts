@@ -1,12 +1,23 @@
-import type { Feature } from "../../kernel/session/feature.js";
+import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import { lazyFetch } from "../../platform/network/fetch.js";
-import type { McpContext } from "./connection.js";
+import { Secrets } from "../../platform/secrets.js";
+import type { ConnectionContext } from "./connection.js";
+import { ProjectServers } from "./project-servers.js";
 import { McpServers } from "./servers.js";
 import { callTool, toolSearchTool } from "./tool-search-tool.js";
 
-export function mcpFeature(context: Omit<McpContext, "fetch">): Feature {
-  const { proxy, certificates } = context.setup.current.settings;
-  const servers = new McpServers({ ...context, fetch: lazyFetch({ proxy, certificates, env: context.env }) });
+export type { ProjectServers };
+
+type Project = Pick<SessionContext, "setup" | "env" | "skeinHome">;
+
+function contextOf({ setup, env, skeinHome }: Project, secrets: Secrets): ConnectionContext {
+  const { proxy, certificates } = setup.current.settings;
+  return { setup, env, skeinHome, secrets, fetch: lazyFetch({ proxy, certificates, env }) };
+}
+
+export function mcpFeature(context: Project & Pick<SessionContext, "journal" | "inboxes">): Feature {
+  const { journal, inboxes } = context;
+  const servers = new McpServers({ ...contextOf(context, journal.secrets), journal, inboxes });
   const search = toolSearchTool(servers);
   return {
     tools: () => [search, callTool, ...servers.tools()],
@@ -15,4 +26,8 @@ export function mcpFeature(context: Omit<McpContext, "fetch">): Feature {
     prompts: { firstMessage: (agent) => Promise.resolve(servers.introduction(agent)) },
     close: () => servers.close(),
   };
+}
+
+export function projectServers(project: Project): ProjectServers {
+  return new ProjectServers(contextOf(project, new Secrets()));
 }

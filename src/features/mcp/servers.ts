@@ -1,15 +1,18 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import type { AgentHooks } from "../../kernel/session/feature.js";
+import type { AgentHooks, SessionContext } from "../../kernel/session/feature.js";
 import type { Definition, McpServer } from "../../kernel/setup/setup.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { abortable, within } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
 import { head, oneLine } from "../../platform/text.js";
-import { COORDINATOR } from "../../protocol/agent.js";
+import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
-import { Connection, type McpContext } from "./connection.js";
+import { journalProcess } from "../processes/index.js";
+import { Connection, NeedsLogin, type ConnectionContext } from "./connection.js";
+import { withPrompt } from "./prompts.js";
+import { RESOURCES, resourceTools, withMentionedResources } from "./resources.js";
 import { serverKey, type McpTool } from "./tool-listing.js";
 import { toolResultOf } from "./result.js";
 
@@ -30,7 +33,7 @@ export class McpServers implements AgentHooks {
   private hasStarted = false;
   private isClosed = false;
 
-  constructor(private readonly context: McpContext) {}
+  constructor(private readonly context: ConnectionContext & Pick<SessionContext, "journal" | "inboxes">) {}
 
   tools(): HostTool[] {
     return [...this.pool.values()];
@@ -40,13 +43,19 @@ export class McpServers implements AgentHooks {
     const { setup } = this.context;
     this.unsubscribe = setup.onChange(() => this.syncWithSetup());
     this.syncWithSetup();
-    const { mcpWaitMs, mcpDirectTools } = setup.current.settings;
+    const { settings, definitions } = setup.current;
+    const { mcpWaitMs, mcpDirectTools } = settings;
     await within(this.connectErrors(this.shared), mcpWaitMs);
     const offered = this.shared.flatMap(({ tools }) => tools).filter(({ isListable }) => isListable);
     for (const listing of offered.length <= mcpDirectTools ? offered : []) {
       this.direct.add(listing.name);
       this.pool.set(listing.name, this.toolFor(listing));
     }
+    const deferred = !this.shared.some(({ hasResources }) => hasResources);
+    const hasServers =
+      this.shared.length > 0 || definitions.some(({ privateServers }) => privateServers?.length);
+    for (const tool of hasServers ? resourceTools((agent, name) => this.withResources(agent, name)) : [])
+      this.pool.set(tool.name, { ...tool, deferred });
     this.hasStarted = true;
   }
 
@@ -67,6 +76,11 @@ export class McpServers implements AgentHooks {
   async beforeRun(agent: AgentNode, signal: AbortSignal): Promise<void> {
     const faults = await abortable(this.connectErrors(this.ownedBy(agent)), signal);
     if (faults.length > 0) throw new Error(faults.join(" "));
+  }
+
+  async beforeUserMessage(agent: AgentNode, message: Message): Promise<Message> {
+    const connections = this.connectionsOf(agent);
+    return withMentionedResources(await withPrompt(message, connections), connections);
   }
 
   introduction(agent: AgentNode): string[] {
@@ -139,7 +153,12 @@ export class McpServers implements AgentHooks {
   }
 
   private connection(server: McpServer, agentId: string): Connection {
-    const connection = new Connection(server, agentId, this.context, () => {
+    const { journal } = this.context;
+    const context: ConnectionContext = {
+      ...this.context,
+      track: (group) => journalProcess(journal, agentId, group),
+    };
+    const connection = new Connection(server, context, () => {
       for (const listing of connection.tools)
         if (!this.direct.has(listing.name))
           this.pool.set(listing.name, { ...this.toolFor(listing), deferred: true });
@@ -159,12 +178,22 @@ export class McpServers implements AgentHooks {
       this.context.inboxes.deliver(COORDINATOR, { kind: "note", text }, false);
   }
 
-  private describe({ server, tools, instructions }: Connection, agent: AgentNode): string[] {
+  private describe(connection: Connection, agent: AgentNode): string[] {
+    const { server, tools, instructions, hasResources, failure } = connection;
+    const mayRead = mayCall(agent, `mcp__${serverKey(server.name)}__${RESOURCES}`);
+    const route = this.pool.get("ReadMcpResourceTool")?.deferred ? ", through CallTool" : "";
     const usable = tools.filter(({ name }) => mayCall(agent, name));
     const hidden = usable.filter(({ name }) => !this.direct.has(name)).map(({ tool }) => tool);
     const lines = [
       hidden.length > 0 &&
         `The MCP server ${server.name} has ${hidden.length} tools for you to find with ToolSearch: ${oneLine(hidden.join(", "), 1500)}`,
+      hasResources &&
+        mayRead &&
+        mayCall(agent, "ReadMcpResourceTool") &&
+        `The MCP server ${server.name} has resources. Use ListMcpResourcesTool({server}) and ReadMcpResourceTool({server, uri})${route}.`,
+      failure?.cause instanceof NeedsLogin &&
+        mayRead &&
+        `The MCP server ${server.name} needs the user to log in. Once they have, ToolSearch finds its tools.`,
       usable.length > 0 &&
         instructions &&
         `The MCP server ${server.name} says of itself:\n${head(instructions, 2048)}`,
@@ -172,23 +201,30 @@ export class McpServers implements AgentHooks {
     return lines.length > 0 ? [lines.join("\n")] : [];
   }
 
-  private toolFor({ name, server, tool, description, schema, readOnly }: McpTool): HostTool {
-    const connectionFor = (agent: AgentNode): Connection => {
-      const connection = this.connectionsOf(agent).find((one) => serverKey(one.server.name) === server);
-      if (connection) return connection;
-      throw new Error(`You have no MCP server ${server}: it is another agent's own, or has been removed.`);
-    };
+  private connectionFor(agent: AgentNode, key: string): Connection {
+    const connection = this.connectionsOf(agent).find(({ server }) => serverKey(server.name) === key);
+    if (connection) return connection;
+    throw new Error(`You have no MCP server ${key}: it is another agent's own, or has been removed.`);
+  }
+
+  private withResources(agent: AgentNode, name: string): Connection {
+    if (mayCall(agent, `mcp__${serverKey(name)}__${RESOURCES}`))
+      return this.connectionFor(agent, serverKey(name));
+    throw new Error(`Your tools do not include the resources of the MCP server ${name}.`);
+  }
+
+  private toolFor({ name, server, tool, description, schema, readOnly, alwaysAsks }: McpTool): HostTool {
     return defineHostTool({
       name,
       description,
       schema,
       input: anyInput,
-      access: () => [{ kind: "mcp", server, tool, readOnly }],
+      access: () => [{ kind: "mcp", server, tool, readOnly, alwaysAsks }],
       subject: (input) => oneLine(JSON.stringify(input)),
       preview: (input) => `${name} ${JSON.stringify(input, null, 2)}`,
-      dryRun: (_, { agent }) => connectionFor(agent),
+      dryRun: (_, { agent }) => this.connectionFor(agent, server),
       run: async (input, { agent, signal }) => {
-        const connection = connectionFor(agent);
+        const connection = this.connectionFor(agent, server);
         await abortable(connection.ready(), signal);
         const listing = connection.tools.find((offered) => offered.name === name);
         if (!listing)

@@ -1,13 +1,15 @@
-import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import {
+  ReadBuffer,
+  serializeMessage,
+  type JSONRPCMessage,
+  type Transport,
+} from "@modelcontextprotocol/client";
 import type { McpServer } from "../../kernel/setup/setup.js";
 import { messageOf } from "../../platform/errors.js";
 import { startGroup, type ProcessGroup } from "../../platform/process/process-group.js";
 import { findBash } from "../../platform/process/shells.js";
 import { oneLine, tail } from "../../platform/text.js";
-import { journalProcess } from "../processes/index.js";
-import type { McpContext } from "./connection.js";
+import type { ConnectionContext } from "./connection.js";
 
 /** A stdio transport that ends the whole process group. The SDK's own ends only the first process, such as `npx`. */
 export class GroupTransport implements Transport {
@@ -60,11 +62,9 @@ export class GroupTransport implements Transport {
   }
 }
 
-/** Starts a server's process and journals it, so that a resume can end it if Skein crashes. */
 export async function launchServer(
   { command, args, cwd, env: granted }: Extract<McpServer, { type: "stdio" }>,
-  agentId: string,
-  { journal, env, setup }: McpContext,
+  { env, setup, track = (group) => group }: ConnectionContext,
 ): Promise<GroupTransport> {
   const options = { file: command, args, cwd, env, provider: setup.current.settings.provider, granted };
   // On Windows, `npx` and similar commands are scripts that only a shell can start.
@@ -73,5 +73,5 @@ export async function launchServer(
     options.args = ["-c", 'exec "$0" "$@"', command, ...args];
     options.env = { ...env, MSYS2_ARG_CONV_EXCL: "*" };
   }
-  return new GroupTransport(journalProcess(journal, agentId, await startGroup(options)));
+  return new GroupTransport(track(await startGroup(options)));
 }

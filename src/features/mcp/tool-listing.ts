@@ -10,6 +10,7 @@ export interface RemoteTool {
   /** True if the input schema is not valid JSON Schema 2020-12. */
   hasOddSchema?: boolean;
   annotations?: { readOnlyHint: boolean };
+  alwaysAsks?: boolean;
 }
 
 /** A server's tool, under a name that the API accepts. */
@@ -26,6 +27,8 @@ export interface McpTool {
   isListable: boolean;
   /** The server says that the tool changes nothing. */
   readOnly: boolean;
+  /** The server says that a person must approve each call. */
+  alwaysAsks?: boolean;
 }
 
 const MAX_NAME = 128;
@@ -49,7 +52,7 @@ export function toMcpTools(serverName: string, remote: RemoteTool[]): McpTool[] 
   const tools = [...new Map(remote.map((tool) => [tool.name, tool])).values()];
   const uses = new Map<string, number>();
   for (const { name } of tools) uses.set(apiName(name), (uses.get(apiName(name)) ?? 0) + 1);
-  const listings = tools.map(({ name, description, inputSchema, hasOddSchema, annotations }) => {
+  const listings = tools.map(({ name, description, inputSchema, hasOddSchema, annotations, alwaysAsks }) => {
     const clean = apiName(name);
     const fits = clean.length <= room && (clean === name || uses.get(clean) === 1);
     const tool = fits ? clean : shortened(clean, name, room);
@@ -66,6 +69,7 @@ export function toMcpTools(serverName: string, remote: RemoteTool[]): McpTool[] 
       schema,
       isListable: !hasOddSchema && Object.keys(schema.properties).every((key) => PROPERTY_NAME.test(key)),
       readOnly: annotations?.readOnlyHint ?? false,
+      alwaysAsks,
     };
   });
   return listings.sort((a, b) => (a.name < b.name ? -1 : 1));

@@ -73,7 +73,8 @@ function memoryOf({ memory }: Definition, agent: AgentNode): string[] {
 /** The screen keeps what the user typed, and the model gets the command's text with it. */
 function withCommand(message: Message, { skills }: Setup): Message {
   const [, name, args] = /^\s*\/([^\s/]+)(?:\s+(.*))?$/s.exec(message.text) ?? [];
-  if (name === undefined) return message;
+  // Names of that form are the prompts of MCP servers.
+  if (name === undefined || name.startsWith("mcp__")) return message;
   const commands = skills.filter(({ forUser }) => forUser);
   const command = findSkill(commands, name);
   if (command) return { ...message, context: [...(message.context ?? []), skillText(command, args?.trim())] };

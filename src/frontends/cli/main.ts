@@ -30,6 +30,7 @@ const modules = {
   audit: () => import("./commands/audit.js"),
   agents: () => import("./commands/agents.js"),
   check: () => import("./commands/check.js"),
+  mcp: () => import("./commands/mcp.js"),
   trust: () => import("./commands/trust.js"),
   worktrees: () => import("./commands/worktrees.js"),
   land: () => import("./commands/land.js"),
@@ -96,6 +97,13 @@ function addCommands(skein: Command): void {
     "--revoke",
     "stop trusting it",
   );
+
+  const servers = add(skein, modules.mcp, "mcp", "list MCP servers, with their state");
+  add(servers, modules.mcp, "login <server>", "log in to a server, in your browser").option(
+    "--no-browser",
+    "only print the login page's address",
+  );
+  add(servers, modules.mcp, "logout <server>", "delete and revoke a server's login");
 
   const kept = add(skein, worktrees, "worktrees", "list agents' worktrees and what they changed");
   add(kept, worktrees, "discard <branch>", "remove a worktree and its branch, recoverably");

@@ -6,6 +6,7 @@ import { showPermissionDialogs, showRequest } from "./alerts/permission-dialogs.
 import { configurationCommands, showRules } from "./commands/configuration.js";
 import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
 import { initProject } from "./commands/init.js";
+import { showMcpServers } from "./commands/mcp-servers.js";
 import { beginFromNpmStart, launchCommands } from "./commands/sessions.js";
 import { registerCommands } from "./commands/register.js";
 import { ReviewComments } from "./review/comments.js";
@@ -66,6 +67,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
         ...launchCommands(sessions, project, sidebar),
         ...editorCommands(sidebar, project),
         ...configurationCommands(project, context.secrets),
+        mcpServers: () => showMcpServers(project),
         init: () => initProject(project, reporter),
         showRules: () => showRules(project, sessions.current),
         addComment: (reply: vscode.CommentReply) => comments.add(reply),

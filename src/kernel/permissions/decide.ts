@@ -2,6 +2,7 @@ import { oneLine } from "../../platform/text.js";
 import type { PermissionMode } from "../../protocol/agent.js";
 import { changesNothing, type FileOperation, type Operation } from "./operations.js";
 import {
+  holdsLogins,
   isCritical,
   isFreeToRead,
   isInProject,
@@ -168,6 +169,9 @@ function safetyCheck(
     const reason = `${foreign} is outside this agent's worktree, ${roots.worktree}, where its changes belong.`;
     return sandboxed || bypass ? deny(reason) : ask(reason);
   }
+  if ((op.kind === "read" || op.kind === "write") && holdsLogins(roots, op.real))
+    return deny(`${op.given} holds the user's logins, which no agent may use.`);
+  if (op.kind === "mcp" && op.alwaysAsks) return ask(`Its server says that ${describe(op)} always asks.`);
   if (op.kind === "write") {
     const paths = [op.real, op.given];
     if (paths.some((path) => isProtected(roots, path)))

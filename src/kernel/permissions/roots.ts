@@ -18,6 +18,9 @@ export interface PermissionRoots {
   configPaths?: string[];
 }
 
+/** The folder in Skein's home that holds the tokens for MCP servers. */
+export const LOGINS_FOLDER = "logins";
+
 export const PROTECTED_NAMES = [
   ".git",
   ".gitconfig",
@@ -76,6 +79,10 @@ export function isProtected(roots: PermissionRoots, path: string): boolean {
   return namesIn(roots, path).some(
     (name) => PROTECTED_NAMES.includes(name) || name.endsWith(".code-workspace"),
   );
+}
+
+export function holdsLogins({ skeinHome }: PermissionRoots, path: string): boolean {
+  return isInside(join(skeinHome, LOGINS_FOLDER), path);
 }
 
 export function isToolSetting(roots: PermissionRoots, path: string): boolean {

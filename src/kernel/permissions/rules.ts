@@ -160,6 +160,7 @@ export const TOOL_NAMES = [
   ...["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep", "Diagnostics", "Bash", "PowerShell"],
   ...["WebSearch", "WebFetch", "TodoWrite", "Skill", "ToolSearch", "StructuredOutput", "AskUserQuestion"],
   ...["EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Land"],
+  ...["ListMcpResourcesTool", "ReadMcpResourceTool"],
   ...["Agent", "SendMessage", "TaskOutput", "TaskStop"],
   ...["TeamCreate", "TeamDelete", "TaskCreate", "TaskUpdate", "TaskList"],
 ];

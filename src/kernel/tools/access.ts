@@ -7,8 +7,8 @@ export type Access =
   /** A sandboxed command opens a connection. */
   | { kind: "connect"; host: string; port: number }
   | { kind: "search" }
-  /** `readOnly` is the server's claim that the tool changes nothing. */
-  | { kind: "mcp"; server: string; tool: string; readOnly?: boolean }
+  /** `readOnly` is the server's claim that the tool changes nothing, and `alwaysAsks` that a person must approve. */
+  | { kind: "mcp"; server: string; tool: string; readOnly?: boolean; alwaysAsks?: boolean }
   | { kind: "skill"; name: string }
   /** With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs. */
   | { kind: "dispatch"; agentType: string; inWorktree?: boolean }
