@@ -1,4 +1,5 @@
 import { realpath } from "node:fs/promises";
+import { acpFeature } from "../drivers/acp/index.js";
 import { localFeature } from "../drivers/local/index.js";
 import { managedFeature } from "../drivers/managed/index.js";
 import { filesFeature } from "../features/files/index.js";
@@ -39,6 +40,7 @@ import { sessionTools } from "../kernel/session/tools/index.js";
 import type { Settings } from "../kernel/setup/settings.js";
 import { placeOf, type Place } from "../kernel/tools/working-folder.js";
 import { ToolPool } from "../kernel/tools/pool.js";
+import { Semaphore } from "../platform/async.js";
 import type { Session } from "../protocol/session.js";
 import type { Endpoint } from "../providers/anthropic/index.js";
 import { createLoopDependencies } from "./loop-setup.js";
@@ -111,6 +113,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const loopDeps = createLoopDependencies(loopSetup, journal.secrets);
   const { transcripts } = loopDeps;
   const inFlight = new InFlightWork();
+  const slots = new Semaphore(journal.tree.maxConcurrent);
   const requests = new ModelRequests(context, credentials, inFlight);
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
   const toolCallsFor = toolCallsWith({ ...context, gate, locks, inFlight, placeOf: place });
@@ -149,6 +152,19 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const messaging = new SessionMessaging(context, staysOpen);
   features.add(
     commandsFeature(commands),
+    acpFeature({
+      ...context,
+      ...worktreesPart,
+      gate,
+      sandbox,
+      sandboxCheck,
+      worktrees,
+      transcripts,
+      slots,
+      locks,
+      placeOf: place,
+      userEnv: options.env ?? process.env,
+    }),
     // Remote agents come early, so that a stopped one's work is back before other features look at it.
     managedFeature({ ...context, gate, worktrees, store, transcripts, allowUpload, endpoint, credentials }),
     messaging,
@@ -166,7 +182,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.
-    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees }, loopDeps, loopSetup),
+    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees, slots }, loopDeps, loopSetup),
   );
 
   try {

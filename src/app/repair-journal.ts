@@ -47,7 +47,9 @@ export function repairJournal(
   const estimate = { type: "request.ended", attemptId: "repair", estimated: true, aside: true } as const;
   for (const { attemptId, agentId, reserved } of tree.attempts)
     record({ ...estimate, attemptId, agentId, ...reserved });
-  for (const { agentId, model } of tree.agents.filter(({ path }) => path !== "remote")) {
+  for (const { agentId, model } of tree.agents.filter(
+    ({ path, external }) => path !== "remote" && !external,
+  )) {
     for (const { prompt, outputTokens } of unchargedReplies(agentId, salvaged)) {
       const usage = { inputTokens: prompt, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens };
       record({ ...estimate, agentId, usage, ...worstCase(model, prompt, outputTokens, settings) });

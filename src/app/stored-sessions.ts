@@ -22,7 +22,7 @@ interface StoreOptions {
 
 export interface SessionSummary extends Pick<
   Tree,
-  "title" | "cwd" | "status" | "costUsd" | "estimatedUsd" | "maxCostUsd" | "updatedAt"
+  "title" | "cwd" | "status" | "costUsd" | "estimatedUsd" | "costUnknown" | "maxCostUsd" | "updatedAt"
 > {
   id: string;
   /** Not counting the coordinator. */
@@ -91,6 +91,7 @@ async function summaries(where: StoreOptions, folder?: string): Promise<SessionS
       status,
       costUsd: tree.costUsd + lostUsd,
       estimatedUsd: tree.estimatedUsd + lostUsd,
+      ...(tree.costUnknown && { costUnknown: true }),
       maxCostUsd,
       updatedAt,
       inUse,

@@ -11,6 +11,8 @@ export interface Figures {
   costUsd: number;
   /** The part of `costUsd` that is a worst case, because the usage was never reported. */
   estimatedUsd: number;
+  /** An external agent has not reported all its cost. */
+  costUnknown?: boolean;
   /** This counts cached tokens too. */
   promptTokens: number;
   outputTokens: number;
@@ -95,6 +97,7 @@ function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
     standing: agentStatusOf(tree, agent),
     costUsd,
     estimatedUsd,
+    ...(agent.costUnknown && { costUnknown: true }),
     promptTokens: promptTokens(usage),
     outputTokens: usage.outputTokens,
     cacheShare: cacheShare(usage),
@@ -107,10 +110,11 @@ function auditAgent(tree: Tree, agent: AgentNode, spans: Span[]): AgentAudit {
 }
 
 export function sumFigures(parts: readonly Figures[]): Figures {
-  const of = (field: keyof Figures): number => sumBy(parts, (part) => part[field]);
+  const of = (field: Exclude<keyof Figures, "costUnknown">): number => sumBy(parts, (part) => part[field]);
   return {
     costUsd: of("costUsd"),
     estimatedUsd: of("estimatedUsd"),
+    ...(parts.some(({ costUnknown }) => costUnknown) && { costUnknown: true }),
     promptTokens: of("promptTokens"),
     outputTokens: of("outputTokens"),
     cacheShare: sumBy(parts, (part) => part.cacheShare * part.promptTokens) / (of("promptTokens") || 1),

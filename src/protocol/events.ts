@@ -11,6 +11,7 @@ import type {
   Verdict,
   Worktree,
 } from "./agent.js";
+import type { ExternalEvent } from "./external.js";
 import type { LandingEvent } from "./landing.js";
 import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
@@ -56,6 +57,8 @@ type SessionEvent =
       costUsd: number;
       spentUsd?: number;
       reservedUsd?: number;
+      /** An external agent has not reported all its cost, so the total is more than `costUsd`. */
+      costUnknown?: boolean;
       /** The ids of the agents that failed, if any did. The coordinator may have completed without their work. */
       failedAgents?: string[];
     }
@@ -93,6 +96,8 @@ type AgentEvent =
       /** The agent's report, or else why it ended and then its partial work. */
       result: string;
       costUsd: number;
+      /** It is an external agent that has not reported all its cost. `costUsd` is only what it did report. */
+      costUnknown?: boolean;
       worktree?: Worktree;
       /** The agent ended only because the process was interrupted, and goes on when the session is resumed. */
       continues?: boolean;
@@ -148,6 +153,7 @@ export type EventBody =
   | RequestEvent
   | LandingEvent
   | RemoteEvent
+  | ExternalEvent
   | TeamEvent
   | WorkflowEvent;
 

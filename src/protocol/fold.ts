@@ -1,5 +1,6 @@
 import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
 import type { JournalEvent } from "./events.js";
+import { foldExternal } from "./external.js";
 import { foldLanding } from "./landing.js";
 import { foldRemote } from "./remote.js";
 import { foldBoard, foldTeam } from "./team.js";
@@ -61,6 +62,11 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
         estimatedUsd: tree.estimatedUsd + reservedPartOf(event),
         unpricedTokens: tree.unpricedTokens + event.unpricedTokens,
       };
+    case "external.changed": {
+      if (event.costUnknown === undefined) return {};
+      const isOtherUnknown = tree.agents.some((one) => one.costUnknown && one.agentId !== event.agentId);
+      return { costUnknown: event.costUnknown || isOtherUnknown };
+    }
     case "process.started": {
       const { agentId, pid, startTime } = event;
       return { processes: [...tree.processes, { agentId, pid, startTime }] };
@@ -146,6 +152,8 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
     // An approved plan lifts the agent's own mode. Its ancestors' modes still apply.
     case "team.memberChanged":
       return event.changes.plan === "approved" ? { permissionMode: undefined } : undefined;
+    case "external.changed":
+      return foldExternal(agent, event);
     case "agent.cacheMissed":
       return { cacheMiss: event.cause };
     case "agent.ended": {

@@ -15,12 +15,16 @@ export function parseDollars(text: string): number | undefined {
 interface Cost {
   costUsd: number;
   estimatedUsd: number;
+  /** More was spent, by an external agent that has not reported how much. */
+  costUnknown?: boolean;
 }
 
 /** What is known to be spent. */
-export function spentOf({ costUsd, estimatedUsd }: Cost): string {
+export function spentOf({ costUsd, estimatedUsd, costUnknown }: Cost): string {
   // A floating-point remainder must not be shown as a cost.
-  return formatCost(costUsd - estimatedUsd < 1e-9 ? 0 : costUsd - estimatedUsd);
+  const spent = costUsd - estimatedUsd < 1e-9 ? 0 : costUsd - estimatedUsd;
+  if (!costUnknown) return formatCost(spent);
+  return spent === 0 ? "unknown" : `${formatCost(spent)} + unknown`;
 }
 
 /** What is known to be spent, followed by what is only reserved. */

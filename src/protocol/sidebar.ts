@@ -32,6 +32,7 @@ export interface PastSession {
   status: Tree["status"];
   costUsd: number;
   estimatedUsd: number;
+  costUnknown?: boolean;
   agents: number;
   updatedAt: number;
   inUse: boolean;

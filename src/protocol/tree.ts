@@ -12,6 +12,7 @@ import {
   type Worktree,
 } from "./agent.js";
 import type { Charge, SessionStatus, SessionConfig } from "./events.js";
+import type { ExternalState } from "./external.js";
 import { noLanding, type LandingState } from "./landing.js";
 import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
@@ -55,6 +56,10 @@ export interface AgentNode extends AgentSpec {
   costUsd: number;
   /** The part of `costUsd` that is a worst case, because the usage was never reported. */
   estimatedUsd: number;
+  /** It has spent more than `costUsd`, and has not reported how much. */
+  costUnknown?: boolean;
+  /** Set if another program does its work. */
+  external?: ExternalState;
   /** The last five, oldest first. */
   activities: readonly Activity[];
   /** The tool calls of its latest turn that have begun. */
@@ -94,6 +99,8 @@ export interface Tree extends SessionConfig, Charge {
   startedAt: number;
   updatedAt: number;
   estimatedUsd: number;
+  /** Some agent has not reported all its cost. */
+  costUnknown?: boolean;
   /** In order of dispatch, so a parent comes before its children. */
   agents: readonly AgentNode[];
   shells: readonly ShellTask[];
@@ -232,8 +239,10 @@ export function failedAgents(tree: Tree): AgentNode[] {
 export function totalsOf({
   costUsd,
   estimatedUsd,
-}: Tree): Record<"costUsd" | "spentUsd" | "reservedUsd", number> {
-  return { costUsd, spentUsd: Math.max(0, costUsd - estimatedUsd), reservedUsd: estimatedUsd };
+  costUnknown,
+}: Tree): Record<"costUsd" | "spentUsd" | "reservedUsd", number> & { costUnknown?: boolean } {
+  const spentUsd = Math.max(0, costUsd - estimatedUsd);
+  return { costUsd, spentUsd, reservedUsd: estimatedUsd, ...(costUnknown && { costUnknown }) };
 }
 
 /** The most that the requests in flight, and remote agents, can still add to the cost. */

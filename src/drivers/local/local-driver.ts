@@ -13,7 +13,7 @@ import { Halt, hasWakingMessage, type Driver, type SessionCore } from "../../ker
 import { AgentRequests, ModelRequests } from "../../kernel/session/model-requests.js";
 import type { ToolCallsFor } from "../../kernel/session/tool-calls.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
-import { Semaphore, sharedController } from "../../platform/async.js";
+import { sharedController, type Semaphore } from "../../platform/async.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
 
@@ -25,6 +25,8 @@ export interface LocalDriverDeps extends Pick<
   toolCallsFor: ToolCallsFor;
   prompts: AgentPrompts;
   worktrees: WorktreesPort;
+  /** The `maxConcurrent` places, which every driver on this machine shares. */
+  slots: Semaphore;
 }
 
 /** Runs agents on this machine: gets each a slot, a worktree and a thread, and handles its loop's requests. */
@@ -33,14 +35,10 @@ export class LocalDriver implements Driver {
   private readonly isolated = new Set<string>();
   private readonly threads = new Map<string, number>();
 
-  private readonly slots: Semaphore;
-
   constructor(
     private readonly deps: LocalDriverDeps,
     private readonly runnerFor: (agent: AgentNode) => LoopRunner,
-  ) {
-    this.slots = new Semaphore(deps.journal.tree.maxConcurrent);
-  }
+  ) {}
 
   async run(agentId: string, abandonCalls: boolean, signal: AbortSignal): Promise<Outcome> {
     const { journal, pauses, features, worktrees, inboxes } = this.deps;
@@ -48,7 +46,7 @@ export class LocalDriver implements Driver {
       const reason = `${journal.tree.maxConcurrent} agents are running, the most that "maxConcurrent" allows`;
       pauses.show(agentId, "queued", { cause: "slot", reason });
     };
-    const slot = new Slot(agentId === COORDINATOR ? undefined : this.slots, signal, onQueued);
+    const slot = new Slot(agentId === COORDINATOR ? undefined : this.deps.slots, signal, onQueued);
     try {
       await slot.take();
       // `agent.created` must be on disk first, or after a crash the next agent could get this id and its files.

@@ -3,6 +3,7 @@ import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js
 import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
 import { realPathOrSelf, type ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
+import { withExternalAgents } from "./external-agents.js";
 import { loadInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
 import { loadServers, whyBlocked } from "./mcp-servers.js";
@@ -21,7 +22,9 @@ export async function loadSetup(
     reader,
   );
   const [definitions, instructions, skills, workflowFiles, servers] = await Promise.all([
-    loadDefinitions(reader, { ...processEnv, ...env }),
+    loadDefinitions(reader, { ...processEnv, ...env }).then((own) =>
+      withExternalAgents(own, settings, { ...processEnv, ...env }, reader),
+    ),
     loadInstructions(reader),
     loadSkills(reader),
     listWorkflowFiles(reader),

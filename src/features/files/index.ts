@@ -12,7 +12,7 @@ import { notebookEditTool } from "./notebook-edit-tool.js";
 import { readTool } from "./read-tool.js";
 import { writeTool } from "./write-tool.js";
 export { sketchDiff, contentHash, viewOf } from "./change-file.js";
-export { collectUpTo, loadUpTo } from "./disk.js";
+export { collectUpTo, loadUpTo, replaceFile } from "./disk.js";
 export { PDF_BYTES, attachmentOf } from "./attachments.js";
 export { findFiles } from "./ripgrep.js";
 export { sizeOfFile } from "./disk.js";

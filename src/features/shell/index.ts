@@ -7,7 +7,7 @@ import { powerShellPlaces } from "../../platform/process/shells.js";
 import type { RunSetup } from "../worktrees/index.js";
 import { AgentCommands } from "./agent-commands.js";
 import { shellTool, type ShellToolOptions } from "./shell-tools.js";
-export { Sandbox, SandboxCheck } from "./sandbox.js";
+export { Sandbox, SandboxCheck, type ProgramAccess } from "./sandbox.js";
 export { AgentCommands } from "./agent-commands.js";
 
 /** Ends an agent's processes with the agent, and all processes with the session. */

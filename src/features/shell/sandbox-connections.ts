@@ -26,6 +26,8 @@ interface RunningCommand {
  * is attributed to the newest running command, and all of them count as waiting while the user is asked.
  */
 export class ConnectionRequests {
+  /** The hosts that the user accepted with an external agent. */
+  programHosts: string[] = [];
   private readonly commands: RunningCommand[] = [];
   private waiting = 0;
 
@@ -56,11 +58,11 @@ export class ConnectionRequests {
   }
 
   /** `isListed` means that sandboxDomains has the address, so it needs no prompt. Deny and ask rules still apply. */
-  allows({ host, port }: Address, isListed: boolean): Promise<boolean> {
+  allows({ host, port }: Address, isListed: boolean, tool = "Bash"): Promise<boolean> {
     const running = this.commands.at(-1);
     if (!running) return Promise.resolve(false);
     const key = `${host}:${port}`;
-    const answer = running.answers.get(key) ?? this.ask(running, host, port, isListed);
+    const answer = running.answers.get(key) ?? this.ask(running, { host, port }, isListed, tool);
     running.answers.set(key, answer);
     return answer;
   }
@@ -71,9 +73,9 @@ export class ConnectionRequests {
 
   private async ask(
     running: RunningCommand,
-    host: string,
-    port: number,
+    { host, port }: Address,
     isListed: boolean,
+    tool: string,
   ): Promise<boolean> {
     let isAsked = false;
     const onAsk = (): void => {
@@ -84,7 +86,7 @@ export class ConnectionRequests {
     const address = addressOf(host, port);
     const request: Parameters<Gate["authorize"]>[0] = {
       agentId: this.agentId,
-      tool: "Bash",
+      tool,
       accesses: [{ kind: "connect", host, port }],
       preview: `${address}, for the command:\n${running.command}`,
       advice: isListed ? { decision: "allow", reason: "The sandboxDomains setting names it." } : undefined,

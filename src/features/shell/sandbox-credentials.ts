@@ -12,6 +12,7 @@ const LOGINS = [
   ...[".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml"],
   ...[".cache/huggingface/token", ".local/share/keyrings", "Library/Keychains"],
   ...[".claude.json", ".claude/.credentials.json", ".claude/projects", ".codex/auth.json"],
+  ...[".gemini/oauth_creds.json", ".local/share/opencode/auth.json"],
 ];
 const LOGINS_IN_CONFIG = [
   "gcloud",

@@ -49,6 +49,18 @@ export interface SandboxedCommand {
   explain(output: string, failed: boolean): string | undefined;
 }
 
+/** What an external agent's own program needs, beyond what its commands get. */
+export interface ProgramAccess {
+  /** Its command line, for requests. The command that really runs may hold its keys. */
+  shown: string;
+  readable: string[];
+  /** Its own folders. A login in them is not hidden from it. */
+  writable: string[];
+  /** Files in those folders that it must not change. */
+  guarded: string[];
+  hosts: string[];
+}
+
 /** What one agent's commands share. */
 interface AgentSandbox {
   confinement: Confinement;
@@ -103,7 +115,13 @@ export class Sandbox {
   }
 
   /** `added` holds the variables that the command gets on top of the session's environment. */
-  async wrap(agentId: string, command: string, cwd: string, added?: Environment): Promise<SandboxedCommand> {
+  async wrap(
+    agentId: string,
+    command: string,
+    cwd: string,
+    added?: Environment,
+    program?: ProgramAccess,
+  ): Promise<SandboxedCommand> {
     const { setup, gate, userHome } = this.options;
     const env = { ...this.options.env, ...added };
     const rights = await gate.rightsOf(agentId);
@@ -112,8 +130,11 @@ export class Sandbox {
       readRegistryFiles(env, userHome),
       readFiles([join(cwd, ".npmrc"), join(cwd, ".yarnrc.yml")]),
     ]);
-    const files = await this.filesFor(agentId, rights, registryFiles, env);
+    const common = await this.filesFor(agentId, rights, registryFiles, env);
+    const files = program ? withProgram(common, program) : common;
+    if (program) requests.programHosts = program.hosts;
     const named = [
+      ...requests.programHosts,
       ...setup.current.settings.sandboxDomains,
       ...rights.rules.flatMap(
         ({ tool, effect, pattern }) => (tool === "WebFetch" && effect === "allow" && pattern) || [],
@@ -126,7 +147,7 @@ export class Sandbox {
     const script = `export ${exported}; export ${GIT_SETTINGS}; ${command}`;
     return {
       command: await confinement.wrap({ script, cwd, files, forwarded }),
-      begin: (onWait) => requests.begin(command, onWait),
+      begin: (onWait) => requests.begin(program?.shown ?? command, onWait),
       explain: (output, failed) => explainBlock(output, failed, files),
     };
   }
@@ -207,6 +228,16 @@ export class Sandbox {
   }
 }
 
+function withProgram(files: FileView, { readable, writable, guarded }: ProgramAccess): FileView {
+  return {
+    ...files,
+    allowRead: [...files.allowRead, ...readable],
+    allowWrite: [...files.allowWrite, ...writable],
+    denyWrite: [...files.denyWrite, ...guarded],
+    hidden: files.hidden.filter((path) => !writable.some((folder) => isInside(folder, path))),
+  };
+}
+
 /** Starts an agent's sandbox. Each connection out of it needs permission from the gate. */
 async function openAgentSandbox(
   { journal, setup, gate, env, userHome }: SandboxOptions,
@@ -215,7 +246,10 @@ async function openAgentSandbox(
 ): Promise<AgentSandbox> {
   const requests = new ConnectionRequests(agentId, gate);
   const allows = async (address: Address): Promise<boolean> =>
-    requests.allows(address, await isListed(setup.current.settings.sandboxDomains, address));
+    // A rule that denies Bash must not cut an external agent off from its model.
+    (await isListed(requests.programHosts, address))
+      ? requests.allows(address, true, "External")
+      : requests.allows(address, await isListed(setup.current.settings.sandboxDomains, address));
 
   let proxy: Promise<Server> | undefined;
   async function openProxy(token: string | undefined): Promise<Server> {

@@ -250,6 +250,7 @@ function whyFree(
     case "land":
       return mode === "acceptEdits" ? EDITS_ARE_FREE : undefined;
     case "dispatch":
+      return op.needsConsent ? undefined : `${call.tool} needs no permission.`;
     case "skill":
     case "worktree":
       return `${call.tool} needs no permission.`;
@@ -260,6 +261,7 @@ function whyFree(
 
 function whyAsk(op: Operation, { sandbox }: ResolvedCall, roots: PermissionRoots): string {
   if (op.kind === "source" && op.dialect === "bash") return "The command could not be parsed.";
+  if (op.kind === "unknown") return "Skein cannot tell what this call does.";
   if (op.kind === "command" && sandbox === "leaving")
     return "The agent asks to run this outside the sandbox.";
   if ((op.kind === "read" || op.kind === "write") && !isFreeToRead(roots, op.real)) {
@@ -287,6 +289,8 @@ function describe(op: Operation): string {
       return `the skill ${op.name}`;
     case "dispatch":
       return `dispatching ${op.agentType}`;
+    case "unknown":
+      return `"${oneLine(op.what, 120)}"`;
     case "worktree":
       return "making or discarding a worktree";
     case "land":

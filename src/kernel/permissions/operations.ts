@@ -63,7 +63,7 @@ export type Operation =
   | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
   /** Only a sandboxed command's connection has a `port`. */
   | { kind: "fetch"; host: string; port?: number }
-  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "worktree" | "land" }>;
+  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "unknown" | "worktree" | "land" }>;
 
 export async function fileOperation(
   kind: FileOperation["kind"],
@@ -76,7 +76,7 @@ export async function fileOperation(
 
 export function changesNothing(op: Operation): boolean {
   if (op.kind === "command" || op.kind === "mcp") return op.readOnly === true;
-  return !["write", "source", "worktree", "land"].includes(op.kind);
+  return !["write", "source", "unknown", "worktree", "land"].includes(op.kind);
 }
 
 /** What the gate needs to know of the file system. */

@@ -47,6 +47,8 @@ function presentAccess(access: Access, cwd: string): Shown {
       return { action: `use the skill ${access.name}`, detail: access.name };
     case "dispatch":
       return { action: `dispatch ${access.agentType}`, detail: access.agentType };
+    case "unknown":
+      return { action: "use a tool of its own", detail: access.what };
     case "worktree":
       return { action: "make or discard a worktree", detail: "" };
     case "land":

@@ -76,6 +76,8 @@ export function covers(rule: CompiledRule, op: Operation, tool: string, roots: P
       );
     case "search":
       return namesTool(rule, "WebSearch");
+    case "unknown":
+      return false;
     case "worktree":
       return namesTool(rule, tool);
     case "land":

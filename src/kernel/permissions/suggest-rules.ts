@@ -114,6 +114,8 @@ function ruleFor(op: Operation, { script, tool }: ResolvedCall, roots: Permissio
       return `Skill(${escapeWildcards(op.name)})`;
     case "dispatch":
       return `Agent(${escapeWildcards(op.agentType)})`;
+    case "unknown":
+      return undefined;
     case "worktree":
       return tool;
     case "land":

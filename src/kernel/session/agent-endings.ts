@@ -70,22 +70,20 @@ export class AgentEndings {
       const { to, wakes } = this.recipientOf(agent, ending);
       inboxes.deliver(to, { id: `${agentId}#${runs + 1}:${status}`, kind: "notification", text }, wakes);
     }
-    const { costUsd } = agent;
     const kept = path === "job" && agent.background ? whole : result;
-    journal.record({ type: "agent.ended", agentId, status, result: kept, costUsd, worktree });
+    journal.record({ type: "agent.ended", agentId, status, result: kept, ...costsOf(agent), worktree });
   }
 
   /** Called when the process is interrupted. It saves the agent's work, so that a resume can continue it. */
   async interrupt(agentId: string): Promise<void> {
     const { journal } = this;
     const worktree = await this.release(agentId, true);
-    const { costUsd } = journal.agent(agentId);
     journal.record({
       type: "agent.ended",
       agentId,
       status: "killed",
       result: "Interrupted.",
-      costUsd,
+      ...costsOf(journal.agent(agentId)),
       worktree,
       continues: true,
     });
@@ -128,6 +126,10 @@ export class AgentEndings {
       wakes: ancestor !== undefined || journal.agent(COORDINATOR).end?.status !== "killed",
     };
   }
+}
+
+function costsOf({ costUsd, costUnknown }: AgentNode): Pick<AgentNode, "costUsd" | "costUnknown"> {
+  return { costUsd, ...(costUnknown && { costUnknown }) };
 }
 
 function resultOf({ verdict, output }: AgentNode, { reason, text }: Ending): string {

@@ -14,6 +14,19 @@ const price = z.object({
   cacheRead: z.number().nonnegative(),
 });
 
+const externalAgent = z.strictObject({
+  command: z.string().min(1).describe("The program: a name on the PATH, or a path."),
+  args: z.array(z.string()).optional().describe("The arguments that make it speak ACP on stdio."),
+  env: z
+    .record(z.string().regex(/^[A-Za-z_]\w*$/), z.string())
+    .optional()
+    .describe("Variables for it alone. ${NAME} in a value is taken from your environment."),
+  description: z.string().optional().describe("Tells the coordinator when to use it."),
+  folders: z.array(z.string()).optional().describe("Its own folders, which it may write in the sandbox."),
+  hosts: z.array(z.string()).optional().describe("Hosts that it may reach from the sandbox."),
+  sandbox: z.boolean().optional().describe("False runs it outside the sandbox, with all your rights."),
+});
+
 /** Skein's own settings, with their defaults. The editor's JSON schema is made from this. */
 export const settingsSchema = z.object({
   model: z
@@ -133,6 +146,15 @@ export const settingsSchema = z.object({
     .default(200 * MB)
     .describe("The size of the files that go to a remote agent, and of the changes that come back."),
 
+  externalAgents: z
+    .record(z.string().regex(/^\w[\w.-]{0,63}$/), externalAgent)
+    .default({})
+    .describe("Other coding agents that speak the Agent Client Protocol. Each name becomes an agent type."),
+  externalStartMs: count.default(60_000).describe("How long an external agent may take to start."),
+  externalIdleMs: count
+    .default(600_000)
+    .describe("How long an external agent may send nothing before it is stopped."),
+
   mcpStartMs: count.default(30_000).describe("How long an MCP server may take to start."),
   mcpWaitMs: count
     .default(5000)
@@ -150,6 +172,7 @@ export const settingsSchema = z.object({
 });
 
 export type Settings = z.infer<typeof settingsSchema>;
+export type ExternalAgentEntry = z.infer<typeof externalAgent>;
 export type Price = z.infer<typeof price>;
 export type Effort = NonNullable<Settings["effort"]>;
 

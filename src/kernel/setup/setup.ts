@@ -7,7 +7,7 @@ export interface Definition {
   /** Tells the coordinator when to use this agent. */
   description: string;
   prompt: string;
-  source: "built-in" | "user" | "project";
+  source: "built-in" | "external" | "user" | "project";
   file?: string;
   /** Tool names; `mcp__SERVER` stands for all the tools of that server. */
   tools: "*" | string[];
@@ -33,6 +33,25 @@ export interface Definition {
   memory?: { file: string; text: string };
   /** Prepended to the user's text when the user runs the agent directly. */
   initialPrompt?: string;
+  /** Another program does the work, in place of Skein's own loop. */
+  program?: ExternalProgram;
+}
+
+/** How to start an external agent. Variables and `~` in it are not yet expanded. */
+export interface ExternalProgram {
+  command: string;
+  args: string[];
+  env: Record<string, string>;
+  sandbox: boolean;
+  /** What it may write and reach from the sandbox, besides what any command may. */
+  folders: string[];
+  hosts: string[];
+  /** Files in those folders that stay read-only, because they can make it run commands outside Skein. */
+  guarded?: string[];
+  /** The command with which the user signs in to it. */
+  signIn?: string;
+  /** It gives a command only as the title of its tool call. */
+  titleIsCommand?: boolean;
 }
 
 export const HOOK_EVENTS = [

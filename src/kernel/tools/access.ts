@@ -10,8 +10,13 @@ export type Access =
   /** `readOnly` is the server's claim that the tool changes nothing, and `alwaysAsks` that a person must approve. */
   | { kind: "mcp"; server: string; tool: string; readOnly?: boolean; alwaysAsks?: boolean }
   | { kind: "skill"; name: string }
-  /** With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs. */
-  | { kind: "dispatch"; agentType: string; inWorktree?: boolean }
+  /**
+   * With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs.
+   * With `needsConsent`, the dispatch asks unless a rule allows it.
+   */
+  | { kind: "dispatch"; agentType: string; inWorktree?: boolean; needsConsent?: boolean }
+  /** An external agent's call whose effect cannot be told. `what` is the agent's own name for it. */
+  | { kind: "unknown"; what: string }
   /** Makes or discards the agent's own worktree. */
   | { kind: "worktree" }
   /** Applies agents' work to the user's checkout. `paths` are the files that would change. */

@@ -13,12 +13,12 @@ export async function sessions({ flags, out }: CommandContext): Promise<void> {
   printTable(
     out,
     ["ID", "LAST USED", "STATUS", "AGENTS>", "COST>", "CAP>", "FOLDER", "TASK"],
-    all.map(({ id, updatedAt, status, inUse, agents, costUsd, estimatedUsd, maxCostUsd, cwd, title }) => [
+    all.map(({ id, updatedAt, status, inUse, agents, maxCostUsd, cwd, title, ...cost }) => [
       id,
       localTime(updatedAt),
       inUse && status !== "running" ? `${status}, open` : status,
       String(agents),
-      costOf({ costUsd, estimatedUsd }),
+      costOf(cost),
       formatCost(maxCostUsd),
       basename(cwd),
       title,

@@ -24,11 +24,11 @@ async function pickSession(project: Project): Promise<string | undefined> {
   const sessions = await project.pastSessions();
   if (sessions.length === 0)
     throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
-  const items = sessions.map(({ id, title, status, agents, costUsd, estimatedUsd, updatedAt }) => ({
+  const items = sessions.map(({ id, title, status, agents, updatedAt, ...cost }) => ({
     id,
     label: title || "Untitled",
     description: status,
-    detail: `${new Date(updatedAt).toLocaleString()} · ${plural(agents, "agent")} · ${costOf({ costUsd, estimatedUsd })}`,
+    detail: `${new Date(updatedAt).toLocaleString()} · ${plural(agents, "agent")} · ${costOf(cost)}`,
   }));
   return (await vscode.window.showQuickPick(items, { title: "Skein: Open Session" }))?.id;
 }

@@ -33,7 +33,10 @@ function lineOf(event: JournalEvent): Line | undefined {
       return event.hold && ["debug", `${event.agentId} ${event.state}: ${event.hold.reason}`];
     case "agent.ended":
       if (event.status === "failed") return ["error", `${event.agentId} failed: ${event.result}`];
-      return ["info", `${event.agentId} ${event.status}, at most ${formatCost(event.costUsd)}`];
+      return [
+        "info",
+        `${event.agentId} ${event.status}, ${event.costUnknown ? "cost unknown" : `at most ${formatCost(event.costUsd)}`}`,
+      ];
     case "request.ended":
       return event.fault === undefined ? undefined : ["warn", `${event.agentId}: ${event.fault}`];
     case "tool.started":
