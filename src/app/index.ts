@@ -33,6 +33,7 @@ export {
   type SetupOptions,
 } from "../features/config/index.js";
 export { probeEndpoint } from "./doctor.js";
+export { readTranscript, recentMessages } from "./stored-conversations.js";
 export { MissingKey } from "./project.js";
 export {
   listSessions,

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { homesOf } from "../features/config/index.js";
 import { JOURNAL_FORMAT } from "../kernel/journal/format.js";
@@ -43,6 +43,18 @@ export class SessionStore {
   async ids(): Promise<string[]> {
     const entries = (await unlessMissing(readdir(this.root, { withFileTypes: true }))) ?? [];
     return entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
+  }
+
+  /** The ids, by when each journal was last written. */
+  async newestFirst(): Promise<string[]> {
+    const times = await Promise.all(
+      (await this.ids()).map(async (id) => ({ id, at: (await unlessMissing(stat(this.journalOf(id))))?.mtimeMs ?? 0 })),
+    );
+    return times.sort((a, b) => b.at - a.at).map(({ id }) => id);
+  }
+
+  directoryOf(id: string): string {
+    return join(this.root, id);
   }
 
   /** Finds the one session whose id starts with `prefix`. */

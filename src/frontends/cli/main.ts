@@ -3,8 +3,9 @@ import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { asset } from "../../platform/assets.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
+import type { Opening } from "./conversation/conversation.js";
 import { EXIT, type ExitCode } from "./common/exit.js";
-import { age, sharedFlags, word, type CommandContext } from "./common/flags.js";
+import { age, sharedFlags, word, type CommandContext, type Flags } from "./common/flags.js";
 import { Output } from "./screen/output.js";
 
 type Action = (call: CommandContext) => Promise<ExitCode | void>;
@@ -13,6 +14,7 @@ const WRONG_CALLS = new Set(["UsageError", "MissingKey", "SessionInUse"]);
 
 const FOOTER = `
 Examples:
+  skein                 (a conversation, in a terminal)
   skein demo
   skein init
   skein run "Move src/ to strict mode" --allow "Bash(npm test)" --max-cost 5
@@ -34,11 +36,27 @@ const modules = {
   trust: () => import("./commands/trust.js"),
   worktrees: () => import("./commands/worktrees.js"),
   land: () => import("./commands/land.js"),
+  show: () => import("./commands/show.js"),
+  completion: () => import("./commands/completion.js"),
   doctor: () => import("./commands/doctor.js"),
 };
 
 const terminal = { input: process.stdin, out: new Output(process.stdout), err: new Output(process.stderr) };
 let exitCode: ExitCode = EXIT.completed;
+
+const { version } = JSON.parse(readFileSync(asset("../package.json"), "utf8")) as { version: string };
+
+const NEEDS_TERMINAL = 'A conversation needs a terminal. In a script, use "skein run" or "skein resume ID".';
+
+function hasTerminal(flags: Flags): boolean {
+  return terminal.input.isTTY && terminal.out.isTerminal && process.env.TERM !== "dumb" && !flags.json;
+}
+
+async function converse(flags: Flags, opening: Opening): Promise<void> {
+  if (!hasTerminal(flags)) throw new UsageError(NEEDS_TERMINAL);
+  const { converse } = await import("./commands/converse.js");
+  exitCode = await converse({ ...terminal, flags, args: [] }, opening, version);
+}
 
 /** Adds a command, whose action is the module's export of the same name. */
 function add<Module>(
@@ -49,8 +67,11 @@ function add<Module>(
 ): Command {
   const command = parent.command(usage).description(summary);
   return command.action(async () => {
+    const flags = command.optsWithGlobals<Flags>();
+    if (flags.continue) throw new UsageError("--continue opens a conversation, so it takes no command.");
+    if (command.name() === "resume" && command.args.length === 0) return converse(flags, { kind: "pick" });
     const action = (await load())[command.name() as keyof Module] as Action;
-    const call = { ...terminal, flags: command.optsWithGlobals(), args: command.args };
+    const call = { ...terminal, flags, args: command.args };
     exitCode = (await action(call)) ?? EXIT.completed;
   });
 }
@@ -58,7 +79,7 @@ function add<Module>(
 function addCommands(skein: Command): void {
   const { run, send, init, sessions, audit, agents, check, trust, worktrees, land, doctor } = modules;
   add(skein, run, "run <task>", "run a task until every agent has ended; - reads it from stdin");
-  add(skein, run, "resume <id> [message]", "continue a session; a unique prefix of its id will do");
+  add(skein, run, "resume [id] [message]", "continue a session by a prefix of its id; with none, choose one to talk to");
   add(
     skein,
     send,
@@ -85,6 +106,7 @@ function addCommands(skein: Command): void {
     "delete stored sessions, but none that is in use or has unlanded work",
   ).option("--older-than <age>", "only those last used before this, such as 30d", age);
   add(stored, sessions, "repair <id>", "make a damaged session open again, keeping what it has spent");
+  add(skein, modules.show, "show <id> [agent]", "print the coordinator's conversation, or another agent's");
   add(skein, audit, "audit [id]", "explain a session's dispatches, cost and waste").option(
     "--since <age>",
     "sum up the sessions used in this time, such as 7d",
@@ -115,13 +137,14 @@ function addCommands(skein: Command): void {
     .option("--to-branch <name>", "leave the result on this new branch, not in the working tree");
   add(skein, land, "undo", "take back the latest landing, and keep later edits");
   add(skein, doctor, "doctor", "check the key, endpoint, git, search, sandbox and configuration");
+  add(skein, modules.completion, "completion <shell>", "print the completion script for bash, zsh or fish");
 }
 
 function createProgram(): Command {
-  const { version } = JSON.parse(readFileSync(asset("../package.json"), "utf8")) as { version: string };
   const program = new Command("skein")
     .description("Split one large task among agents that work side by side, and land one tested result.")
     .version(version)
+    .option("-c, --continue [id]", "reopen the conversation of this folder's latest session, or of this one")
     .exitOverride()
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
@@ -139,6 +162,21 @@ function createProgram(): Command {
   return program;
 }
 
+async function main(words: string[]): Promise<void> {
+  if (words[0] === "__complete") {
+    const { candidates } = await modules.completion();
+    return terminal.out.print(await candidates(createProgram(), words.slice(1)));
+  }
+  // A default action would turn a misspelt command into an argument, so the call without one is found beforehand.
+  const bare = createProgram();
+  const { operands, unknown } = bare.parseOptions(words);
+  const flags = bare.opts<Flags>();
+  if (operands.length + unknown.length > 0 || !(hasTerminal(flags) || flags.continue))
+    return void (await createProgram().parseAsync(words, { from: "user" }));
+  const id = flags.continue;
+  await converse(flags, typeof id === "string" ? { kind: "stored", id } : { kind: id ? "latest" : "new" });
+}
+
 function reportFailure(error: unknown): ExitCode {
   const isCommander = error instanceof CommanderError;
   if (isCommander && error.exitCode === 0) return EXIT.completed;
@@ -154,7 +192,7 @@ function reportFailure(error: unknown): ExitCode {
 }
 
 try {
-  await createProgram().parseAsync(process.argv.slice(2), { from: "user" });
+  await main(process.argv.slice(2));
 } catch (error) {
   exitCode = reportFailure(error);
 }

@@ -10,6 +10,8 @@ import type { Terminal } from "../screen/output.js";
 export interface Flags {
   cwd?: string;
   json?: boolean;
+  /** Only for a conversation: true for the latest session, or an id. */
+  continue?: true | string;
   model?: string;
   mode?: Mode;
   permissionMode?: PermissionMode;

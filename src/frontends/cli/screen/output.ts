@@ -1,14 +1,21 @@
 import { styleText } from "node:util";
 import { sanitize, sanitizedJson } from "./sanitize.js";
 
-export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+type Color = "red" | "green" | "yellow" | "blue" | "magenta" | "cyan";
+export type Style = Color | "bold" | "dim" | "italic" | "underline" | "strikethrough" | "inverse";
 export type Paint = (style: Style, text: string) => string;
+
+/** The colour of a line of a diff. */
+export function diffStyleOf(line: string): Style | undefined {
+  return line.startsWith("+") ? "green" : line.startsWith("-") ? "red" : undefined;
+}
 
 /** Standard output or standard error. A closed pipe does not crash the process. */
 export class Output {
   /** Resolves if the pipe or the terminal closes. */
   readonly gone: Promise<void>;
   hasPrinted = false;
+  private hasColors: boolean | undefined;
 
   constructor(readonly stream: NodeJS.WriteStream) {
     this.gone = new Promise((resolve) => stream.on("error", () => resolve()));
@@ -28,7 +35,7 @@ export class Output {
 
   /** `hasColors` honours NO_COLOR and TERM. */
   readonly paint: Paint = (style, text) =>
-    text && this.isTerminal && this.stream.hasColors()
+    text && (this.hasColors ??= this.isTerminal && this.stream.hasColors())
       ? styleText(style, text, { validateStream: false })
       : text;
 

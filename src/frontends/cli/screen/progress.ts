@@ -3,7 +3,7 @@ import { COORDINATOR } from "../../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import { costOf } from "../../../protocol/format.js";
 import { describeOutcome, landingStepWords } from "../../../protocol/landing.js";
-import { findAgent, labelOf, type Tree } from "../../../protocol/tree.js";
+import { findAgent, labelOf, type Notice, type Tree } from "../../../protocol/tree.js";
 import type { Style } from "./output.js";
 
 export interface ProgressLine {
@@ -14,6 +14,10 @@ export interface ProgressLine {
 }
 
 const NOTICE_STYLES = { info: "dim", warning: "yellow", error: "red" } as const;
+
+export function describeNotice({ text, level }: Pick<Notice, "text" | "level">): ProgressLine {
+  return { text, style: NOTICE_STYLES[level] };
+}
 
 /** Formats an event as a progress line, or returns undefined to skip it. `tree` must already include the event. */
 export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | undefined {
@@ -26,7 +30,7 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
       return event.label ? { text: `${event.label}\n${text}`, style: "yellow" } : { text, style: "dim" };
     }
     case "notice":
-      return { text: who + event.text, style: NOTICE_STYLES[event.level] };
+      return describeNotice({ ...event, text: who + event.text });
     case "agent.started":
       return event.path === "root"
         ? undefined

@@ -6,6 +6,12 @@ export function sanitize(text: string): string {
   return stripVTControlCharacters(text).replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "");
 }
 
+/** For one line that Skein has styled: the styles stay, and every other control character goes. */
+export function sanitizeStyled(line: string): string {
+  // eslint-disable-next-line no-control-regex
+  return line.replace(/(\x1b\[[\d;]*m)|[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "$1");
+}
+
 export function sanitizeLine(text: string): string {
   return sanitize(text).replace(/\s+/g, " ").trim();
 }

@@ -1,11 +1,12 @@
 import type { Command } from "../../../protocol/commands.js";
 import { formatCost, parseDollars } from "../../../protocol/format.js";
-import { requesterOf, revealHidden } from "../../../protocol/request-display.js";
+import { requesterOf } from "../../../protocol/request-display.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
 import { capHoldOf, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
-import { exactLine, sanitizeLine } from "../screen/sanitize.js";
+import { sanitizeLine } from "../screen/sanitize.js";
+import { describePermission, type AnswerWord } from "./permission-text.js";
 
 /** One exchange with the user. */
 export interface Dialog {
@@ -35,28 +36,13 @@ export async function askPermission(
   request: PermissionRequest,
 ): Promise<Command> {
   const { screen } = dialog;
-  const alike = tree.permissions.filter(({ key }) => key === request.key);
-  const more = tree.permissions.length - alike.length;
-  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((agentId) =>
-    requesterOf(tree, agentId),
-  );
-  const rules = request.rules.map(exactLine).join(", ");
-  const { broader } = request;
-  const heading = `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`;
+  const { heading, more, detail, answers } = describePermission(tree, request);
   const lines = [
     "",
     screen.paint("bold", heading) + screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
-    ...revealHidden(request.detail)
-      .split("\n")
-      .map((line) => `${screen.paint("yellow", "│")} ${line}`),
+    ...detail.map(({ text, style }) => `${screen.paint("yellow", "│")} ${style ? screen.paint(style, text) : text}`),
     screen.paint("dim", sanitizeLine(request.reason)),
-    "  y  allow once",
-    ...(rules ? [`  s  allow for this session: ${rules}`, `  a  always allow: ${rules}`] : []),
-    ...(broader
-      ? [`  b  allow ${exactLine(broader.label)}: ${broader.rules.map(exactLine).join(", ")}`]
-      : []),
-    "  n  deny",
-    "  r  deny, and give the agent a reason",
+    ...answers.map(({ word, label }) => `  ${word.charAt(0)}  ${label}`),
   ];
   screen.print(lines);
   const height = heightOf(lines, screen.columns);
@@ -66,14 +52,12 @@ export async function askPermission(
   return {
     type: "answerPermission",
     requestId: request.requestId,
-    answer: await readAnswer(dialog, request),
+    answer: await readAnswer(dialog, answers.map(({ word }) => word)),
   };
 }
 
-async function readAnswer(dialog: Dialog, { rules, broader }: PermissionRequest): Promise<PermissionAnswer> {
-  const scopes = ["session", "always"] as const;
-  const lasting = [...(rules.length > 0 ? scopes : []), ...(broader ? (["broader"] as const) : [])];
-  const word = await choose(dialog, ["yes", ...lasting, "no", "reason"]);
+async function readAnswer(dialog: Dialog, words: AnswerWord[]): Promise<PermissionAnswer> {
+  const word = await choose(dialog, words);
   switch (word) {
     case "yes":
       return { decision: "allow", scope: "once" };
@@ -82,7 +66,7 @@ async function readAnswer(dialog: Dialog, { rules, broader }: PermissionRequest)
       return { decision: "allow", scope: word };
     case "broader": {
       dialog.screen.say("For this session, or always?");
-      const scope = await choose(dialog, [...scopes]);
+      const scope = await choose(dialog, ["session", "always"]);
       return scope ? { decision: "allow", scope, broader: true } : { decision: "deny" };
     }
     case "reason":

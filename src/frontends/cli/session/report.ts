@@ -80,16 +80,22 @@ const HEADLINES: Record<SessionStatus, string> = {
   interrupted: "Interrupted",
 };
 
-function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): string[] {
+/** Names the work that has not landed, and with `offersLanding` the command that lands it. */
+export function describeUnlanded(tree: Tree, offersLanding: boolean): string[] {
   const unlanded = tree.agents.flatMap((agent) => {
     const isLeft = !tree.landing.landed.includes(agent.agentId) && !agent.isolation?.throwaway;
     return agent.worktree && isLeft ? [{ ...agent.worktree, label: labelOf(agent) }] : [];
   });
   const lines = unlanded.map(({ label, branch, path }) => `${label} left work on ${branch}, in ${path}`);
-  if (unlanded.length > 0 && status === "completed") {
+  if (unlanded.length > 0 && offersLanding) {
     const where = tree.cwd === process.cwd() ? "" : ` --cwd "${tree.cwd}"`;
     lines.push(`To land it: skein land ${unlanded.map(({ branch }) => branch).join(" ")}${where}`);
   }
+  return lines;
+}
+
+function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): string[] {
+  const lines = describeUnlanded(tree, status === "completed");
   if (status === "completed" || !resumable) return lines;
   const raise =
     status === "paused"

@@ -24,7 +24,7 @@ interface SessionRun {
 
 type Ending = { status: SessionStatus; closeAs: CloseReason };
 
-const STOPPING = "Stopping, and saving the agents' work. Ctrl-C again quits at once.";
+export const STOPPING = "Stopping, and saving the agents' work. Ctrl-C again quits at once.";
 
 /** Runs a session in this terminal until it ends, the user leaves it, or a signal arrives. */
 export async function runSession(call: CommandContext, run: SessionRun): Promise<ExitCode> {

@@ -1,0 +1,38 @@
+import { listDefinitions } from "../../../app/index.js";
+import type { Completion } from "../../../protocol/sidebar.js";
+import { completionsFor, contextFor } from "../../common/mentions.js";
+import type { CurrentSession } from "./commands/current-session.js";
+import { completeCommand } from "./commands/index.js";
+import { listFiles, readMentioned } from "./project-files.js";
+
+/** The project is read again after this long, and not at each key. */
+const FRESH_MS = 5000;
+
+function cached<T>(read: () => Promise<T>): () => Promise<T> {
+  let last: { at: number; value: Promise<T> } | undefined;
+  return () => {
+    if (!last || performance.now() - last.at > FRESH_MS) last = { at: performance.now(), value: read() };
+    return last.value;
+  };
+}
+
+/** Returns the function that completes a word that starts with `@` or `/`. */
+export function completer(current: CurrentSession): (word: string) => Promise<Completion[]> {
+  const readSetup = cached(() => current.readSetup());
+  const findFiles = cached(() => listFiles(current.options));
+  return async (word) => {
+    const setup = await readSetup();
+    const sources = { skills: setup.skills, definitions: listDefinitions(setup), findFiles };
+    return [...completeCommand(word), ...(await completionsFor(word, sources))];
+  };
+}
+
+/** What the model gets for the files and agents that a message mentions. */
+export function expandMentions(text: string, current: CurrentSession): Promise<string[]> {
+  const { deny } = current.session?.tree ?? current.options;
+  return contextFor(
+    text,
+    async () => listDefinitions(await current.readSetup()),
+    (path) => readMentioned({ ...current.options, deny }, path),
+  );
+}

@@ -1,0 +1,54 @@
+import { Markdown, type MarkdownTheme } from "@earendil-works/pi-tui/dist/components/markdown.js";
+import type { Paint, Style } from "../../screen/output.js";
+import { sanitize } from "../../screen/sanitize.js";
+import type { Look } from "../ui/text.js";
+import { highlight } from "./highlight.js";
+
+function themeOf(paint: Paint): MarkdownTheme {
+  const as = (style: Style) => (text: string) => paint(style, text);
+  const plain = (text: string): string => text;
+  // Without colour, only the backticks set code apart.
+  const hasColor = paint("cyan", "a") !== "a";
+  return {
+    heading: plain,
+    link: as("blue"),
+    linkUrl: as("dim"),
+    code: hasColor ? as("cyan") : (text) => `\`${text}\``,
+    codeBlock: plain,
+    codeBlockBorder: as("dim"),
+    codeBlockIndent: "",
+    quote: plain,
+    quoteBorder: as("dim"),
+    hr: as("dim"),
+    listBullet: as("dim"),
+    bold: as("bold"),
+    italic: as("italic"),
+    strikethrough: as("strikethrough"),
+    underline: as("underline"),
+  };
+}
+
+/** Renders a model's Markdown. Code is highlighted only in text that is finished, and so is drawn once. */
+export function drawMarkdown(text: string, { width, paint }: Look, isFinished = true): string[] {
+  if (width === Infinity) return sanitize(text).trim().split("\n");
+  const theme = themeOf(paint);
+  if (isFinished) theme.highlightCode = (code, language) => highlight(code, language, paint);
+  const options = { renderLatex: false, preserveOrderedListMarkers: true };
+  const source = sanitize(text).replace(/^\s*\n/, "").trimEnd();
+  return new Markdown(source, 0, 0, theme, undefined, options).render(width).map((line) => line.trimEnd());
+}
+
+/** How much of a reply that is still streaming consists of blocks that later text cannot change. */
+export function finishedLength(text: string): number {
+  let finished = 0;
+  let fence: string | undefined;
+  let followsBlank = false;
+  for (const { 0: line, index } of text.matchAll(/[^\n]*\n|[^\n]+/g)) {
+    if (fence === undefined && followsBlank && /^\S/.test(line)) finished = index;
+    const [, marks, rest = ""] = /^\s*(`{3,}(?=[^`]*$)|~{3,})([^]*)/.exec(line) ?? [];
+    if (fence === undefined) fence = marks;
+    else if (marks?.startsWith(fence) && rest.trim() === "") fence = undefined;
+    followsBlank = line.trim() === "";
+  }
+  return finished;
+}
