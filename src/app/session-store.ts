@@ -48,7 +48,10 @@ export class SessionStore {
   /** The ids, by when each journal was last written. */
   async newestFirst(): Promise<string[]> {
     const times = await Promise.all(
-      (await this.ids()).map(async (id) => ({ id, at: (await unlessMissing(stat(this.journalOf(id))))?.mtimeMs ?? 0 })),
+      (await this.ids()).map(async (id) => ({
+        id,
+        at: (await unlessMissing(stat(this.journalOf(id))))?.mtimeMs ?? 0,
+      })),
     );
     return times.sort((a, b) => b.at - a.at).map(({ id }) => id);
   }

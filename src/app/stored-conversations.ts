@@ -19,7 +19,10 @@ export async function readTranscript(
 ): Promise<{ sessionId: string; agent: AgentNode; entries: Entry[] }> {
   const store = new SessionStore(where.env);
   const sessionId = await store.find(prefix);
-  const agent = findRecipient((await store.events(sessionId)).reduce(foldTree, emptyTree), name ?? COORDINATOR);
+  const agent = findRecipient(
+    (await store.events(sessionId)).reduce(foldTree, emptyTree),
+    name ?? COORDINATOR,
+  );
   const { records } = await transcriptsIn(store.directoryOf(sessionId)).read(agent.agentId);
   return { sessionId, agent, entries: records.flatMap(entriesOf) };
 }

@@ -79,7 +79,12 @@ function add<Module>(
 function addCommands(skein: Command): void {
   const { run, send, init, sessions, audit, agents, check, trust, worktrees, land, doctor } = modules;
   add(skein, run, "run <task>", "run a task until every agent has ended; - reads it from stdin");
-  add(skein, run, "resume [id] [message]", "continue a session by a prefix of its id; with none, choose one to talk to");
+  add(
+    skein,
+    run,
+    "resume [id] [message]",
+    "continue a session by a prefix of its id; with none, choose one to talk to",
+  );
   add(
     skein,
     send,

@@ -33,7 +33,8 @@ complete -c skein -f -a '(__skein_complete)'`,
 
 export function completion({ args: [shell = ""], out }: CommandContext): void {
   const script = Object.hasOwn(SCRIPTS, shell) ? SCRIPTS[shell] : undefined;
-  if (!script) throw new UsageError(`There are completions for ${Object.keys(SCRIPTS).join(", ")}, and not ${shell}.`);
+  if (!script)
+    throw new UsageError(`There are completions for ${Object.keys(SCRIPTS).join(", ")}, and not ${shell}.`);
   out.say(script);
 }
 

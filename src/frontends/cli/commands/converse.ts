@@ -11,7 +11,11 @@ import { Screen } from "../conversation/ui/screen.js";
 import { sanitizeLine } from "../screen/sanitize.js";
 
 /** Opens a conversation in this terminal, and returns when the user has left it and its session is closed. */
-export async function converse({ flags, out }: CommandContext, opening: Opening, version: string): Promise<ExitCode> {
+export async function converse(
+  { flags, out }: CommandContext,
+  opening: Opening,
+  version: string,
+): Promise<ExitCode> {
   const given = projectOptions(flags);
   const cwd = realpathSync(given.cwd);
   const { signal } = catchInterrupts();
@@ -22,10 +26,13 @@ export async function converse({ flags, out }: CommandContext, opening: Opening,
   const early: string[] = [];
   screen.show({
     render: (width) => ["", ...box.render(width), ""],
-    handleInput: (key) => (early.length > 0 || /\p{Cc}/u.test(key) ? void early.push(key) : box.handleInput(key)),
+    handleInput: (key) =>
+      early.length > 0 || /\p{Cc}/u.test(key) ? void early.push(key) : box.handleInput(key),
   });
   const folder = isInside(homedir(), cwd) ? `~${sep}${relative(homedir(), cwd)}` : cwd;
-  screen.print([`${paint("bold", "Skein")} ${paint("dim", `${version} in ${sanitizeLine(folder)} · /help`)}`]);
+  screen.print([
+    `${paint("bold", "Skein")} ${paint("dim", `${version} in ${sanitizeLine(folder)} · /help`)}`,
+  ]);
   screen.start();
   screen.renderNow();
 

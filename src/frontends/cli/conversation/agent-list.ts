@@ -32,7 +32,8 @@ export class AgentList {
   /** Selects the first agent that is not on screen already. Says whether there is one. */
   enter(tree: Tree, shown: string): boolean {
     if (tree.agents.length < 2) return false;
-    this.selected = shown === COORDINATOR ? treeRows(tree).filter((row) => row.agent)[1]?.agent?.agentId : shown;
+    this.selected =
+      shown === COORDINATOR ? treeRows(tree).filter((row) => row.agent)[1]?.agent?.agentId : shown;
     return true;
   }
 
@@ -45,7 +46,8 @@ export class AgentList {
     if (step) {
       const ids = treeRows(tree).flatMap(({ agent }) => agent?.agentId ?? []);
       const at = ids.indexOf(selected);
-      this.selected = at === 0 && step < 0 ? undefined : ids[Math.max(0, Math.min(at + step, ids.length - 1))];
+      this.selected =
+        at === 0 && step < 0 ? undefined : ids[Math.max(0, Math.min(at + step, ids.length - 1))];
       return true;
     }
     this.selected = undefined;
@@ -75,12 +77,18 @@ export class AgentList {
       paint("dim", "↓ agents"),
     ].join(paint("dim", " · "));
     const keys = (agentId: string): string =>
-      paint("dim", ["↑↓ select", ...Object.values(actionsFor(findAgent(tree, agentId))), "Esc goes back"].join(" · "));
+      paint(
+        "dim",
+        ["↑↓ select", ...Object.values(actionsFor(findAgent(tree, agentId))), "Esc goes back"].join(" · "),
+      );
     const last = cut(`  ${selected === undefined ? summary : keys(selected)}`, width);
     const isOver = tree.agents.every(({ parentId, end }) => parentId === null || end);
     if (height < 3 || (isOver && selected === undefined)) return [last];
     const canvas = { columns: width - 3, rows: height - 1, paint };
     const rows = drawRows(tree, now, canvas, selected);
-    return [...rows.map(({ id, line }) => `${id && id === selected ? paint("cyan", "›") : " "} ${line}`), last];
+    return [
+      ...rows.map(({ id, line }) => `${id && id === selected ? paint("cyan", "›") : " "} ${line}`),
+      last,
+    ];
   }
 }

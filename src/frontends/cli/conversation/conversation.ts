@@ -61,7 +61,9 @@ export class Conversation implements View, CommandHost {
   ) {
     this.current = new CurrentSession(options, (session) => this.follow(session));
     const complete = completer(this.current);
-    box.completeWith((word) => complete(word).catch((error: unknown) => (this.showHint(messageOf(error)), [])));
+    box.completeWith((word) =>
+      complete(word).catch((error: unknown) => (this.showHint(messageOf(error)), [])),
+    );
     box.onSend = (text) => this.submit(text);
   }
 
@@ -119,14 +121,21 @@ export class Conversation implements View, CommandHost {
     const { tree } = this.current;
     const [look, now] = [this.look(), Date.now()];
     const agent = findAgent(tree, this.shown);
-    const dialog = dialogs.render(look, Math.max(height - 5, 6), !box.isEmpty || agents.selected !== undefined);
+    const dialog = dialogs.render(
+      look,
+      Math.max(height - 5, 6),
+      !box.isEmpty || agents.selected !== undefined,
+    );
     const isElsewhere = agent && this.shown !== COORDINATOR;
     box.focused = !dialogs.hasFocus && agents.selected === undefined;
     box.recipient = isElsewhere ? cut(sanitizeLine(labelOf(agent)), width - 10) : "";
-    if (agent) box.placeholder = isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator";
+    if (agent)
+      box.placeholder = isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator";
     const status = box.isShowingAutocomplete() ? [] : [drawStatusLine(tree, this.hint?.text, look)];
     const input = [...box.render(width), ...status];
-    const activity = dialogs.isOpen ? [] : drawActivity({ tree, agent, openCalls: view?.openCalls ?? [], sending }, look, now);
+    const activity = dialogs.isOpen
+      ? []
+      : drawActivity({ tree, agent, openCalls: view?.openCalls ?? [], sending }, look, now);
     const above = [...(activity.length > 0 ? ["", ...activity] : []), "", ...dialog];
     const room = height - input.length - above.length;
     const share = agents.selected === undefined ? Math.floor(height * 0.35) : Math.floor(height * 0.6);
@@ -145,7 +154,7 @@ export class Conversation implements View, CommandHost {
       return this.showHint("Agents are at work. Ctrl-D again stops them and quits.", key);
     }
     if (key === "ctrl+z") return this.suspend();
-    if (key === "ctrl+l") return this.screen.clear();
+    if (key === "ctrl+l") return this.screen.clearScreen();
     if (key === "ctrl+o") return this.attempt(() => this.readAll());
     if (key === "shift+tab") return this.attempt(() => cycleMode(this));
     if (box.isShowingAutocomplete() && (key === "escape" || key === "tab")) return box.handleInput(data);
@@ -250,7 +259,10 @@ export class Conversation implements View, CommandHost {
       const { withheld } = await current.readSetup();
       this.screen.requestRender();
       if (trust !== undefined || withheld.length === 0) return;
-      current.options = { ...current.options, trust: await askForTrust(this.dialogs, current.options, withheld) };
+      current.options = {
+        ...current.options,
+        trust: await askForTrust(this.dialogs, current.options, withheld),
+      };
       await current.readSetup();
     });
     const latest = async (): Promise<string> => {
@@ -259,7 +271,10 @@ export class Conversation implements View, CommandHost {
       return session.id;
     };
     // The stored session takes its turn at once, so that a message typed ahead goes to it and starts no other.
-    const resumed = opening.kind === "stored" ? current.resume(opening.id) : opening.kind === "latest" && current.resume(latest);
+    const resumed =
+      opening.kind === "stored"
+        ? current.resume(opening.id)
+        : opening.kind === "latest" && current.resume(latest);
     await Promise.all([trusted, resumed]);
     if (opening.kind === "pick") this.attempt(() => pickSession(this));
   }
@@ -272,7 +287,8 @@ export class Conversation implements View, CommandHost {
     const view = (this.view = session && new SessionView(session, () => this.look(), print));
     this.requests.update(session);
     if (!session || !view) return;
-    for (const notice of session.tree.notices) if (notice.at >= this.current.openedAt) view.say(describeNotice(notice));
+    for (const notice of session.tree.notices)
+      if (notice.at >= this.current.openedAt) view.say(describeNotice(notice));
     this.unsubscribe = session.subscribe((event) => {
       view.take(event);
       if (/^(permission|question|session)\./.test(event.type)) this.requests.update(session);

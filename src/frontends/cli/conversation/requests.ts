@@ -54,7 +54,9 @@ async function askPermission(
   const { heading, detail, answers } = describePermission(session.tree, request);
   const body = (look: Look): string[] => [
     ...detail.flatMap(({ text, style }) =>
-      breakLines(text, look.width - 2).map((line) => `${look.paint("dim", "│")} ${style ? look.paint(style, line) : line}`),
+      breakLines(text, look.width - 2).map(
+        (line) => `${look.paint("dim", "│")} ${style ? look.paint(style, line) : line}`,
+      ),
     ),
     ...paragraph(exactLine(request.reason), look, "dim"),
   ];

@@ -65,7 +65,8 @@ export class SessionView {
 
   take(event: JournalEvent | LiveEvent): void {
     const agentId = "agentId" in event ? event.agentId : undefined;
-    if (agentId !== undefined) (event.type === "stream" ? this.feedOf(agentId) : this.feeds.get(agentId))?.take(event);
+    if (agentId !== undefined)
+      (event.type === "stream" ? this.feedOf(agentId) : this.feeds.get(agentId))?.take(event);
     if (event.type === "agent.ended" && ![COORDINATOR, this.shown].includes(event.agentId))
       this.feeds.delete(event.agentId);
     const line = "time" in event ? this.describe(event) : undefined;

@@ -73,7 +73,8 @@ export class TranscriptFeed {
     if (!("agentId" in event) || event.agentId !== this.agentId) return;
     if (event.type === "stream" && event.kind === "text") {
       this.reply.text += event.text;
-      if (this.isShown && this.reply.text.slice(-event.text.length - 1).includes("\n")) this.printFinishedBlocks();
+      if (this.isShown && this.reply.text.slice(-event.text.length - 1).includes("\n"))
+        this.printFinishedBlocks();
     } else if (event.type === "transcript.grew") {
       if (this.reply.text && !this.isReadAhead && (this.isShown || this.reply.printed > 0))
         this.ended.push(this.reply);
@@ -163,11 +164,17 @@ export class TranscriptFeed {
   /** Takes a text entry off the start of the reply that streamed it. A reply can have several. */
   private unprintedPartOf(text: string): string {
     const reply = [...this.ended, this.reply].find(
-      (one) => one.text !== "" && (one.text.startsWith(text) || text.startsWith(one.text.slice(0, one.printed || undefined))),
+      (one) =>
+        one.text !== "" &&
+        (one.text.startsWith(text) || text.startsWith(one.text.slice(0, one.printed || undefined))),
     );
     const rest = text.slice(reply?.printed ?? 0);
     if (!reply || reply === this.reply) this.readAhead = text;
-    else Object.assign(reply, { text: reply.text.slice(text.length), printed: Math.max(reply.printed - text.length, 0) });
+    else
+      Object.assign(reply, {
+        text: reply.text.slice(text.length),
+        printed: Math.max(reply.printed - text.length, 0),
+      });
     return rest;
   }
 }

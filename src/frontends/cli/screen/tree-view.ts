@@ -14,14 +14,13 @@ import {
   statusLabels,
   type AgentStatus,
 } from "../../../protocol/status.js";
+import { cacheShare, inFlightUsd, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import {
-  cacheShare,
-  inFlightUsd,
-  labelOf,
-  type AgentNode,
-  type Tree,
-} from "../../../protocol/tree.js";
-import { describeCounts, describeLeft, workflowProgress, type PhaseProgress } from "../../../protocol/workflow.js";
+  describeCounts,
+  describeLeft,
+  workflowProgress,
+  type PhaseProgress,
+} from "../../../protocol/workflow.js";
 import { sanitizeLine } from "./sanitize.js";
 import { fit, pad, widest } from "./layout.js";
 import type { Paint, Style } from "./output.js";
@@ -135,14 +134,17 @@ export function treeRows(tree: Tree): Row[] {
   function addAgent(agent: AgentNode, branch: string, indent: string): void {
     const status = agentStatusOf(tree, agent);
     const isLiveJob = agent.path === "job" && !agent.end;
-    const rank = agent.parentId === null ? ROOT_RANK : isLiveJob ? JOB_RANK : statusesByUrgency.indexOf(status);
+    const rank =
+      agent.parentId === null ? ROOT_RANK : isLiveJob ? JOB_RANK : statusesByUrgency.indexOf(status);
     const row: Row = { agent, label: labelOf(agent), branch, status, rank };
     rows.push(row);
     const run = agent.path === "job" ? workflowProgress(tree, agent.agentId) : undefined;
     if (!run) return addBelow(children.get(agent.agentId) ?? [], indent);
     const state = status === "running" ? describeLeft(run) : activityOf(tree, agent, status, agent.since);
     row.progress = [describeCounts(run), state].filter(Boolean).join(" · ");
-    const items = run.phases.flatMap((phase): (AgentNode | PhaseProgress)[] => (phase.title ? [phase] : phase.agents));
+    const items = run.phases.flatMap((phase): (AgentNode | PhaseProgress)[] =>
+      phase.title ? [phase] : phase.agents,
+    );
     addBelow(items, indent, agent.end ? "done" : status);
   }
 
@@ -196,7 +198,9 @@ function figureColumns(rows: Row[], now: number, room: number): string[] {
   ];
   let lines = rows.map(() => "");
   for (const figure of columns.toReversed()) {
-    const cells = rows.map(({ agent, status }) => (agent && agent.path !== "job" ? figure(agent, status) : ""));
+    const cells = rows.map(({ agent, status }) =>
+      agent && agent.path !== "job" ? figure(agent, status) : "",
+    );
     const width = widest(cells) + 2;
     if (width > room) break;
     room -= width;

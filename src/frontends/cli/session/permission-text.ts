@@ -38,6 +38,8 @@ export function describePermission(tree: Tree, request: PermissionRequest): Perm
     detail: revealHidden(request.detail)
       .split("\n")
       .map((text) => ({ text, style: isEdit ? diffStyleOf(text) : undefined })),
-    answers: Object.entries(labels).flatMap(([word, label]) => (label ? { word: word as AnswerWord, label } : [])),
+    answers: Object.entries(labels).flatMap(([word, label]) =>
+      label ? { word: word as AnswerWord, label } : [],
+    ),
   };
 }

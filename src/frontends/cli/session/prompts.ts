@@ -40,7 +40,9 @@ export async function askPermission(
   const lines = [
     "",
     screen.paint("bold", heading) + screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
-    ...detail.map(({ text, style }) => `${screen.paint("yellow", "│")} ${style ? screen.paint(style, text) : text}`),
+    ...detail.map(
+      ({ text, style }) => `${screen.paint("yellow", "│")} ${style ? screen.paint(style, text) : text}`,
+    ),
     screen.paint("dim", sanitizeLine(request.reason)),
     ...answers.map(({ word, label }) => `  ${word.charAt(0)}  ${label}`),
   ];
@@ -52,7 +54,10 @@ export async function askPermission(
   return {
     type: "answerPermission",
     requestId: request.requestId,
-    answer: await readAnswer(dialog, answers.map(({ word }) => word)),
+    answer: await readAnswer(
+      dialog,
+      answers.map(({ word }) => word),
+    ),
   };
 }
 

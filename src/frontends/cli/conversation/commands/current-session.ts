@@ -31,7 +31,11 @@ export class CurrentSession {
   /** Before there is a session, it has only the settings that one would start with. */
   get tree(): Tree {
     if (this.session) return this.session.tree;
-    const { model = "", permissionMode = "default", maxCostUsd = 0 } = { ...this.setup?.settings, ...this.choices };
+    const {
+      model = "",
+      permissionMode = "default",
+      maxCostUsd = 0,
+    } = { ...this.setup?.settings, ...this.choices };
     return { ...emptyTree, cwd: this.options.cwd, model, permissionMode, maxCostUsd };
   }
 
@@ -55,7 +59,9 @@ export class CurrentSession {
     return this.inTurn(async () => {
       const ready = await command();
       const settings = { ...this.options.settings, ...this.choices };
-      await (this.session ?? (await this.open(() => startSession({ ...this.options, settings })))).send(ready);
+      await (this.session ?? (await this.open(() => startSession({ ...this.options, settings })))).send(
+        ready,
+      );
     });
   }
 
@@ -101,7 +107,8 @@ export class CurrentSession {
 
 /** Whether any agent, command or landing would be cut off by closing the session. */
 export function isAtWork({ status, agents, shells, landing }: Tree): boolean {
-  const isBusy = status === "running" && agents.some(({ state }) => state === "running" || state === "queued");
+  const isBusy =
+    status === "running" && agents.some(({ state }) => state === "running" || state === "queued");
   return isBusy || shells.some(({ end }) => !end) || landing.landings.some(({ outcome }) => !outcome);
 }
 

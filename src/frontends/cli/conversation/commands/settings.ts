@@ -25,7 +25,9 @@ export const settingsCommands: SlashCommand[] = [
     run(host) {
       const { tree } = host.current;
       if (tree.agents.length === 0) return host.say(`Spent: ${describeSpending(tree)}.`);
-      host.print(({ width, paint }) => drawTree(tree, Date.now(), { columns: width - 1, rows: Infinity, paint }));
+      host.print(({ width, paint }) =>
+        drawTree(tree, Date.now(), { columns: width - 1, rows: Infinity, paint }),
+      );
     },
   },
   {
@@ -37,7 +39,8 @@ export const settingsCommands: SlashCommand[] = [
       const typed = argument || (await host.dialogs.ask({ title }));
       if (typed === undefined) return;
       const maxCostUsd = parseDollars(typed);
-      if (maxCostUsd === undefined) throw new UsageError("Give an amount in dollars above 0, such as 5 or 0.50.");
+      if (maxCostUsd === undefined)
+        throw new UsageError("Give an amount in dollars above 0, such as 5 or 0.50.");
       await host.current.change({ maxCostUsd }, { type: "setCap", maxCostUsd });
       host.say(`The cap is ${formatCost(maxCostUsd)}.`);
     },
@@ -51,8 +54,13 @@ export const settingsCommands: SlashCommand[] = [
       const options = MODES.map((mode) => ({ label: mode, detail: MODE_WORDS[mode].detail, value: mode }));
       const mode = argument
         ? MODES.find((name) => name.toLowerCase() === argument.toLowerCase())
-        : await dialogs.pick({ title: "Permission mode" }, options, MODES.indexOf(current.tree.permissionMode));
-      if (argument && !mode) throw new UsageError(`There is no mode ${argument}. There are: ${MODES.join(", ")}.`);
+        : await dialogs.pick(
+            { title: "Permission mode" },
+            options,
+            MODES.indexOf(current.tree.permissionMode),
+          );
+      if (argument && !mode)
+        throw new UsageError(`There is no mode ${argument}. There are: ${MODES.join(", ")}.`);
       if (!mode) return;
       const title = "Let every agent edit files and run commands without asking?";
       if (mode === "bypassPermissions" && !(await dialogs.confirm({ title }, "bypass permissions"))) return;

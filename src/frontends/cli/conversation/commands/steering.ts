@@ -7,7 +7,10 @@ import { findAgent, labelOf, type AgentNode } from "../../../../protocol/tree.js
 import type { Option } from "../ui/dialog-forms.js";
 import type { CommandHost, SlashCommand } from "./command.js";
 
-function optionsFor({ current: { tree } }: CommandHost, fits: (agent: AgentNode) => boolean): Option<string>[] {
+function optionsFor(
+  { current: { tree } }: CommandHost,
+  fits: (agent: AgentNode) => boolean,
+): Option<string>[] {
   return tree.agents.filter(fits).map((agent) => ({
     label: labelOf(agent),
     detail: statusLabels[agentStatusOf(tree, agent)],
@@ -62,7 +65,9 @@ export const steeringCommands: SlashCommand[] = [
     names: ["background"],
     summary: "Let the coordinator go on without waiting for its agents",
     async run({ current }) {
-      const waited = current.tree.agents.filter((one) => one.parentId === COORDINATOR && !one.end && !one.background);
+      const waited = current.tree.agents.filter(
+        (one) => one.parentId === COORDINATOR && !one.end && !one.background,
+      );
       if (waited.length === 0) throw new UsageError("The coordinator is waiting for no agent.");
       for (const { agentId } of waited) await current.send({ type: "background", agentId });
     },
@@ -71,7 +76,9 @@ export const steeringCommands: SlashCommand[] = [
     names: ["pause"],
     summary: "Pause the workflows that are running",
     async run(host) {
-      const jobs = host.current.tree.agents.filter(({ path, end, isPaused }) => path === "job" && !end && !isPaused);
+      const jobs = host.current.tree.agents.filter(
+        ({ path, end, isPaused }) => path === "job" && !end && !isPaused,
+      );
       if (jobs.length === 0) throw new UsageError("No workflow is running.");
       for (const { agentId } of jobs) await host.current.send({ type: "pause", agentId });
       host.say("Paused. Agents finish the step that they are in. To go on: /continue", "dim");
@@ -90,6 +97,7 @@ export const steeringCommands: SlashCommand[] = [
   {
     names: ["continue", "retry"],
     summary: "Go on with work that is paused or has failed",
-    run: ({ current, shown }) => current.send({ type: "resume", ...(shown !== COORDINATOR && { agentId: shown }) }),
+    run: ({ current, shown }) =>
+      current.send({ type: "resume", ...(shown !== COORDINATOR && { agentId: shown }) }),
   },
 ];

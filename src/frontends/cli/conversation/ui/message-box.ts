@@ -96,7 +96,11 @@ export class MessageBox extends Editor {
       applyCompletion(lines, cursorLine, column, { value }, prefix) {
         const line = lines[cursorLine] ?? "";
         const start = `${line.slice(0, column - prefix.length)}${value} `;
-        return { lines: lines.with(cursorLine, start + line.slice(column)), cursorLine, cursorCol: start.length };
+        return {
+          lines: lines.with(cursorLine, start + line.slice(column)),
+          cursorLine,
+          cursorCol: start.length,
+        };
       },
     });
   }
@@ -115,7 +119,9 @@ export class MessageBox extends Editor {
   override render(width: number): string[] {
     const lines = super.render(width);
     const caret = this.focused ? CURSOR_MARKER : "";
-    const first = this.isEmpty ? caret + this.paint("dim", this.placeholder) : lines[1]?.replace(/^ {1,2}/, "");
+    const first = this.isEmpty
+      ? caret + this.paint("dim", this.placeholder)
+      : lines[1]?.replace(/^ {1,2}/, "");
     return lines.with(1, `${this.paint(this.focused ? "cyan" : "dim", "›")} ${first}`);
   }
 

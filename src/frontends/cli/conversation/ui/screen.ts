@@ -76,7 +76,7 @@ export class Screen extends TuiBase {
     this.requestRender();
   }
 
-  clear(): void {
+  clearScreen(): void {
     this.draw([]);
     this.terminal.write(`${CSI}H${CSI}2J`);
   }

@@ -26,7 +26,16 @@ export interface EntryLook extends Look {
 
 const FOLDED = { output: 4, diff: 16, message: 12 };
 /** What these tools return is for the model. Folded, their calls take one line. */
-const QUIET_TOOLS = new Set(["Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebSearch", "Workflow"]);
+const QUIET_TOOLS = new Set([
+  "Read",
+  "Glob",
+  "Grep",
+  "Skill",
+  "ToolSearch",
+  "TodoWrite",
+  "WebSearch",
+  "Workflow",
+]);
 
 const indented = (look: Look, cells: number): Look => ({ ...look, width: Math.max(look.width - cells, 2) });
 const moreLines = (count: number, { paint }: Look): string =>
@@ -36,7 +45,8 @@ const moreLines = (count: number, { paint }: Look): string =>
 function fold(text: string, count: number, look: EntryLook, draw: (text: string) => string[]): string[] {
   if (!look.isFolded) return draw(text);
   const most = Math.abs(count);
-  const part = <T>(all: T[]): T[] => (all.length <= most + 1 ? all : count < 0 ? all.slice(count) : all.slice(0, count));
+  const part = <T>(all: T[]): T[] =>
+    all.length <= most + 1 ? all : count < 0 ? all.slice(count) : all.slice(0, count);
   const lines = text.split("\n");
   const rows = draw(part(lines).join("\n"));
   const hidden = lines.length - part(lines).length + rows.length - part(rows).length;
@@ -129,7 +139,11 @@ export class EntryPrinter {
       case "thinking":
         return look.isFolded ? [] : aside("", `Thinking: ${entry.text}`, look);
       case "compaction":
-        return aside("Earlier turns were summarised", `Earlier turns were summarised:\n${entry.summary}`, look);
+        return aside(
+          "Earlier turns were summarised",
+          `Earlier turns were summarised:\n${entry.summary}`,
+          look,
+        );
       case "message":
         return drawMessage(entry, look);
     }
@@ -145,6 +159,9 @@ export function drawTranscript(entries: readonly Entry[], look: Omit<EntryLook, 
     if (entry.type === "message") sections.push([]);
     sections.at(-1)?.push(printer.draw(entry, unfolded));
   }
-  const open = [...printer.openCalls.values()].flatMap((call) => ["", ...drawCall(call, undefined, unfolded)]);
+  const open = [...printer.openCalls.values()].flatMap((call) => [
+    "",
+    ...drawCall(call, undefined, unfolded),
+  ]);
   return [...sections.map((section) => section.flat()), open].filter((lines) => lines.length > 0);
 }

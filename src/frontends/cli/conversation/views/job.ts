@@ -7,7 +7,8 @@ import { breakLines, paragraph, type Look } from "../ui/text.js";
 /** A job as it is now: its phases, what it has logged, its result and its script. */
 export function jobPage(tree: Tree, job: AgentNode): Page {
   const progress = workflowProgress(tree, job.agentId);
-  const phases = progress?.phases.map((phase) => `${phase.title || "No phase"}: ${describeCounts(phase)}`) ?? [];
+  const phases =
+    progress?.phases.map((phase) => `${phase.title || "No phase"}: ${describeCounts(phase)}`) ?? [];
   const parts = {
     [labelOf(job)]: progress?.run.description ?? job.brief,
     Progress: [...phases, (progress && describeLeft(progress)) ?? ""].join("\n").trim(),
@@ -15,9 +16,15 @@ export function jobPage(tree: Tree, job: AgentNode): Page {
     Result: job.end?.result,
   };
   const draw = (look: Look): string[][] => {
-    const section = (title: string, lines: string[]): string[] => [...paragraph(title, look, "bold"), ...lines, ""];
+    const section = (title: string, lines: string[]): string[] => [
+      ...paragraph(title, look, "bold"),
+      ...lines,
+      "",
+    ];
     return [
-      ...Object.entries(parts).flatMap(([title, text]) => (text ? [section(title, paragraph(text, look))] : [])),
+      ...Object.entries(parts).flatMap(([title, text]) =>
+        text ? [section(title, paragraph(text, look))] : [],
+      ),
       ...(progress ? [section("Script", breakLines(revealHidden(progress.run.script), look.width))] : []),
     ];
   };

@@ -34,7 +34,9 @@ export function drawMarkdown(text: string, { width, paint }: Look, isFinished = 
   const theme = themeOf(paint);
   if (isFinished) theme.highlightCode = (code, language) => highlight(code, language, paint);
   const options = { renderLatex: false, preserveOrderedListMarkers: true };
-  const source = sanitize(text).replace(/^\s*\n/, "").trimEnd();
+  const source = sanitize(text)
+    .replace(/^\s*\n/, "")
+    .trimEnd();
   return new Markdown(source, 0, 0, theme, undefined, options).render(width).map((line) => line.trimEnd());
 }
 

@@ -20,7 +20,11 @@ export const MODE_WORDS: Record<PermissionMode, { name: string; detail: string; 
   acceptEdits: { name: "accepts edits", detail: "Edits in the project need no answer", style: "green" },
   plan: { name: "plan mode", detail: "Agents only read, until you approve a plan", style: "cyan" },
   dontAsk: { name: "never asks", detail: "Denies whatever would ask", style: "yellow" },
-  bypassPermissions: { name: "bypasses permissions", detail: "Allows all that no rule forbids", style: "red" },
+  bypassPermissions: {
+    name: "bypasses permissions",
+    detail: "Allows all that no rule forbids",
+    style: "red",
+  },
 };
 
 /** What keeps the session from going on, with the command that helps. */
@@ -53,11 +57,14 @@ function drawWork(tree: Tree, agent: AgentNode, openCalls: Call[], look: EntryLo
   const spinner = paint("cyan", spinnerAt(now));
   // The tree shows the agents that are being waited for.
   const calls = openCalls.filter(({ tool }) => tool !== "Agent");
-  const doing = agent.hold?.reason ?? (status === "queued" ? "Starting" : openCalls.length > 0 ? "Working" : "Thinking");
+  const doing =
+    agent.hold?.reason ?? (status === "queued" ? "Starting" : openCalls.length > 0 ? "Working" : "Thinking");
   const escape = agent.agentId === COORDINATOR ? " · Esc interrupts" : "";
   return [
     ...calls.slice(0, SHOWN_CALLS).map((call) => `${paint("dim", "○")} ${callTitle(call, look)}`),
-    ...(calls.length > SHOWN_CALLS ? [paint("dim", `  and ${plural(calls.length - SHOWN_CALLS, "more call")}`)] : []),
+    ...(calls.length > SHOWN_CALLS
+      ? [paint("dim", `  and ${plural(calls.length - SHOWN_CALLS, "more call")}`)]
+      : []),
     `${spinner} ${paint(status === "stuck" ? "yellow" : "cyan", sanitizeLine(doing))}` +
       paint("dim", ` ${formatDuration(now - agent.since)}${escape}`),
     ...drawTodos(agent, look),
@@ -73,15 +80,25 @@ interface Activity {
 }
 
 /** The lines above the message box. */
-export function drawActivity({ tree, agent, openCalls, sending }: Activity, look: EntryLook, now: number): string[] {
+export function drawActivity(
+  { tree, agent, openCalls, sending }: Activity,
+  look: EntryLook,
+  now: number,
+): string[] {
   const { paint, width } = look;
   const landing = tree.landing.landings.findLast(({ outcome }) => !outcome);
   const blocker = blockerOf(tree);
-  const queued = [...(agent?.inbox ?? []).filter(({ kind }) => kind === "user").map(({ text }) => text), ...sending];
+  const queued = [
+    ...(agent?.inbox ?? []).filter(({ kind }) => kind === "user").map(({ text }) => text),
+    ...sending,
+  ];
   const lines = [
     ...(agent ? drawWork(tree, agent, openCalls, look, now) : []),
     ...(landing
-      ? [paint("cyan", `${spinnerAt(now)} ${landingStepWords[landing.step]}`) + paint("dim", " · Esc cancels")]
+      ? [
+          paint("cyan", `${spinnerAt(now)} ${landingStepWords[landing.step]}`) +
+            paint("dim", " · Esc cancels"),
+        ]
       : []),
     ...queued
       .slice(-SHOWN_MESSAGES)
