@@ -7,23 +7,37 @@ import {
   changesSinceCheckpoint,
   checkRunner,
   land,
+  landAsPullRequest,
+  nextUndo as findNextUndo,
   openCheckout,
+  planPullRequest as planFor,
   previewMerge,
   Refusal,
+  refuseBranchName,
+  review,
   undo,
   type UserCheckout,
 } from "../features/landing/index.js";
 import type { ProjectOptions } from "../kernel/setup/setup.js";
+import { messageOf } from "../platform/errors.js";
 import { Git, NoRepositoryError } from "../platform/git/git.js";
+import { patchBetween } from "../platform/git/changes.js";
 import { findRepository } from "../platform/git/repository.js";
 import type {
   Comparison,
-  FileChange,
   Install,
   LandingOutcome,
   LandingRequest,
   LandingStep,
 } from "../protocol/landing.js";
+import { foldTree } from "../protocol/fold.js";
+import type { PullRequestPlan } from "../protocol/pull-request.js";
+import type { Review, UndoPoint } from "../protocol/review.js";
+import { emptyTree, type Tree } from "../protocol/tree.js";
+import { readEvents } from "./stored-sessions.js";
+
+export { followLine } from "../platform/git/lines.js";
+export { branchAtLine } from "../features/landing/index.js";
 
 export interface LandingWatch {
   onStep?: (step: LandingStep) => void;
@@ -52,11 +66,41 @@ export async function landBranches(
   try {
     onStep("merging");
     const works = await checkout.landable(request.branches);
-    return await land(checkout, { ...request, landingId: randomUUID(), works, run, onStep, signal });
+    const options = { ...request, landingId: randomUUID(), works, run, onStep, signal };
+    return await (request.pullRequest
+      ? landAsPullRequest(checkout, options, (id) => storedTree(project, id))
+      : land(checkout, options));
   } catch (error) {
     if (error instanceof Refusal) return { status: "refused", reason: error.message };
     throw error;
   }
+}
+
+/** Where a pull request for these branches would go. This asks the remote, and changes nothing. */
+export async function planPullRequest(
+  project: ProjectOptions,
+  { branches, ...request }: Pick<LandingRequest, "branches" | "toBranch" | "pullRequest">,
+  signal = new AbortController().signal,
+): Promise<PullRequestPlan> {
+  const checkout = await checkoutOf(project);
+  const works = await checkout.landable(branches);
+  return (await planFor(checkout, { ...request, works, signal }, (id) => storedTree(project, id))).plan;
+}
+
+/** A pull request can do without the reports of a session that has been pruned or is damaged. */
+function storedTree({ env }: ProjectOptions, sessionId: string): Promise<Tree | undefined> {
+  return readEvents(sessionId, { env }).then(
+    (events) => events.reduce(foldTree, emptyTree),
+    () => undefined,
+  );
+}
+
+/** Why a new branch cannot have this name, or undefined if it can. */
+export function branchNameProblem(
+  { cwd, env = process.env }: ProjectOptions,
+  name: string,
+): Promise<string | undefined> {
+  return refuseBranchName(new Git(cwd, env), name).then(() => undefined, messageOf);
 }
 
 /** Runs an install that a landing offered, in the user's checkout. */
@@ -71,12 +115,13 @@ export async function runInstall(
 }
 
 /** Undoes the checkout's latest landing, whichever process made it. */
-export async function undoLanding(
-  project: ProjectOptions,
-  watch: LandingWatch = {},
-): Promise<{ branches: string[]; files: FileChange[] }> {
-  const { branches, files } = await undo(await checkoutOf(project, watch), watch.signal);
-  return { branches, files };
+export async function undoLanding(project: ProjectOptions, watch: LandingWatch = {}): Promise<UndoPoint> {
+  return undo(await checkoutOf(project, watch), watch.signal);
+}
+
+/** The landing that an undo would take back. */
+export async function nextUndo(project: ProjectOptions): Promise<UndoPoint | undefined> {
+  return findNextUndo(await checkoutOf(project));
 }
 
 /** The `checkCommand` setting, or else a command made from the project's scripts. */
@@ -88,6 +133,26 @@ export async function suggestCheck(project: ProjectOptions): Promise<string | un
     if (!(error instanceof NoRepositoryError)) throw error;
   });
   return checkFromScripts(cwd, repository?.top ?? cwd);
+}
+
+/**
+ * What a landing would apply now, and what it would leave. By default it takes every branch that has not landed. With
+ * `toBranch`, it is a landing on a new branch.
+ */
+export async function reviewBranches(
+  project: ProjectOptions,
+  { branches, toBranch, include }: { branches?: string[]; toBranch?: boolean; include?: string[] } = {},
+  watch: LandingWatch = {},
+): Promise<Review> {
+  return review(await checkoutOf(project, watch), branches, { forBranch: toBranch, include });
+}
+
+/** A comparison as a patch to read. Paths are from the top of the repository. */
+export async function patchOf(
+  { cwd, env = process.env }: ProjectOptions,
+  { base, tip }: Comparison,
+): Promise<string> {
+  return (await patchBetween(new Git(cwd, env), base, tip)).toString();
 }
 
 /** What landing these branches would change now. Rejects on a conflict. */

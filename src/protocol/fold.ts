@@ -1,7 +1,7 @@
 import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
 import type { JournalEvent } from "./events.js";
 import { foldExternal } from "./external.js";
-import { foldLanding } from "./landing.js";
+import { foldLanding } from "./landing-fold.js";
 import { foldRemote } from "./remote.js";
 import { foldBoard, foldTeam } from "./team.js";
 import { indexOfAgent, type AgentNode, type Tree } from "./tree.js";

@@ -1,5 +1,5 @@
-import type { JournalEvent } from "./events.js";
 import { plural } from "./format.js";
+import { describePullRequest, type PullRequestOptions, type PullRequestResult } from "./pull-request.js";
 
 /** Paths are relative to the top of the checkout, with forward slashes. */
 export interface FileChange {
@@ -47,17 +47,29 @@ export interface LandingRequest {
   anyway?: boolean;
   /** Leaves the result on this new branch, and the working tree as it is. */
   toBranch?: string;
+  /** For a new branch: files of the user's whose uncommitted changes go on it too, in a first commit. */
+  include?: string[];
+  /** Pushes the new branch, and opens a pull request. Without `toBranch`, Skein names the branch. */
+  pullRequest?: PullRequestOptions;
+}
+
+/** Whether the result goes on a new branch, which starts at HEAD, and not into the working tree. */
+export function isForBranch({ toBranch, pullRequest }: Omit<LandingRequest, "branches">): boolean {
+  return toBranch !== undefined || pullRequest !== undefined;
 }
 
 /** `blaming` runs the check again on fewer branches, to find the one at fault. */
-export type LandingStep = "merging" | "installing" | "checking" | "blaming" | "applying";
+export type LandingStep =
+  "merging" | "installing" | "checking" | "blaming" | "pushing" | "applying" | "opening";
 
 export const landingStepWords: Record<LandingStep, string> = {
   merging: "Merging the branches",
   installing: "Installing dependencies",
   checking: "Running the check",
   blaming: "Finding the branch at fault",
+  pushing: "Pushing the branch",
   applying: "Writing the files",
+  opening: "Opening the pull request",
 };
 
 /** A command that brings the user's dependencies up to date. */
@@ -86,6 +98,7 @@ export type LandingOutcome =
       differs: boolean;
       /** The new branch that holds the result. Without one, the result is in the working tree. */
       toBranch?: string;
+      pullRequest?: PullRequestResult;
       /** The commands that the user must run to install the dependencies that the work changed. */
       installs?: Install[];
       /** Keyed by branch name. */
@@ -97,7 +110,10 @@ export type LandingOutcome =
   | { status: "conflict"; culprit: Culprit; paths: string[]; output: string }
   /** With no `culprit`, the check fails without any of the branches too. */
   | { status: "check-failed"; culprit?: Culprit; command: string; output: string }
-  | { status: "refused"; reason: string };
+  /** With `uncommitted`, the work builds on the user's uncommitted changes to those files. See `include`. */
+  | { status: "refused"; reason: string; uncommitted?: string[] };
+
+export type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
 
 export interface Landing extends LandingRequest {
   landingId: string;
@@ -108,6 +124,14 @@ export interface Landing extends LandingRequest {
   /** The failure has gone back to the agent at fault. */
   sentBack?: boolean;
   undone?: boolean;
+  /** It was undone by restoring a checkpoint from before it. */
+  byCheckpoint?: boolean;
+}
+
+/** Unlanded work on a branch that is no longer its agent's worktree: the agent has left it, or has a newer one. */
+export interface EarlierWork extends Comparison {
+  agentId: string;
+  leftOut: string[];
 }
 
 /** The user's checkout as it was before one of their messages. */
@@ -120,8 +144,12 @@ export interface Checkpoint {
 
 export interface LineComment {
   path: string;
-  /** Counted from 1, in the agent's version of the file. */
+  /** Counted from 1. */
   line: number;
+  /** The version of the file that `path` and `line` refer to. By default it is the agent's latest. */
+  commit?: string;
+  /** The comment is on the old side of the diff. */
+  isOld?: boolean;
   /** The lines that the comment is on. */
   quote?: string;
   text: string;
@@ -130,6 +158,8 @@ export interface LineComment {
 export type LandingEvent =
   /** An agent's unlanded work. */
   | ({ type: "worktree.changed"; agentId: string; leftBehind?: LeftBehind[] } & Comparison)
+  /** With no files, the branch no longer holds earlier work. */
+  | ({ type: "worktree.earlier"; branch: string } & EarlierWork)
   | { type: "worktree.leftOut"; agentId: string; paths: string[] }
   | { type: "worktree.discarded"; agentId: string; branch: string }
   | { type: "worktree.restored"; agentId: string }
@@ -138,22 +168,26 @@ export type LandingEvent =
   /** `agentIds` are the agents whose branches the landing included. */
   | { type: "landing.ended"; landingId: string; agentIds: string[]; outcome: LandingOutcome }
   | { type: "landing.sentBack"; landingId: string }
-  | { type: "landing.undone"; landingId: string; agentIds: string[] }
+  | { type: "landing.undone"; landingId: string; agentIds: string[]; byCheckpoint?: boolean }
   | { type: "checkpoint.taken"; commit: string; label: string };
 
 export type LandingCommand =
   /** Resolves when the landing has an outcome, whatever that is. */
   | ({ type: "land" } & LandingRequest)
+  /** Lands on a new branch, pushes it and opens a pull request. Only the user's own act may send this. */
+  | ({ type: "pullRequest" } & Omit<LandingRequest, "pullRequest"> & PullRequestOptions)
   /** Ends the landing under way, unless it is already writing files. */
   | { type: "cancelLanding" }
   /** Gives a conflict or a failed check to the agent at fault, and resumes it. */
   | { type: "sendBack"; landingId: string }
-  /** Undoes the latest landing in the working tree. */
-  | { type: "undoLanding" }
-  /** The comments reach the agent as one message. */
-  | { type: "comment"; agentId: string; comments: LineComment[] }
-  | { type: "leaveOut"; agentId: string; path: string; leftOut: boolean }
-  | { type: "discard"; agentId: string }
+  /** Undoes the latest landing. With `landingId`, it refuses if the latest is another one. */
+  | { type: "undoLanding"; landingId?: string }
+  /** The comments reach the agent as one message. Here and below, `branch` defaults to that of its worktree. */
+  | { type: "comment"; agentId: string; branch?: string; comments: LineComment[] }
+  | { type: "leaveOut"; agentId: string; branch?: string; path: string; leftOut: boolean }
+  | { type: "discard"; agentId: string; branch?: string }
+  /** Reads worktrees again, since the user may have edited them. By default, all that this session has kept. */
+  | { type: "refreshChanges"; agentIds?: string[] }
   | { type: "restoreDiscarded"; agentId: string }
   /** Takes a checkpoint first, so that the restore can be undone too. */
   | { type: "restoreCheckpoint"; commit: string };
@@ -165,93 +199,18 @@ export interface LandingState {
   /** The files that the user left out in review. */
   leftOut: Readonly<Record<string, string[]>>;
   leftBehind: Readonly<Record<string, LeftBehind[]>>;
+  /** Keyed by branch. */
+  earlier: Readonly<Record<string, EarlierWork>>;
   /** The branch of each discarded worktree. */
   discarded: Readonly<Record<string, string>>;
   /** Agents whose work has landed, and that have changed nothing since. */
   landed: readonly string[];
   /** The last twenty, oldest first. */
   landings: readonly Landing[];
+  /** The check that the user last landed with. Land Anyway does not change it. */
+  check?: string;
   /** Oldest first. */
   checkpoints: readonly Checkpoint[];
-}
-
-export const noLanding: LandingState = {
-  changes: {},
-  leftOut: {},
-  leftBehind: {},
-  discarded: {},
-  landed: [],
-  landings: [],
-  checkpoints: [],
-};
-
-const KEPT_LANDINGS = 20;
-
-/** Updates the landing state for one journal event. */
-export function foldLanding(state: LandingState, event: JournalEvent): LandingState {
-  const amend = (landingId: string, changes: Partial<Landing>): LandingState => ({
-    ...state,
-    landings: state.landings.map((one) => (one.landingId === landingId ? { ...one, ...changes } : one)),
-  });
-  switch (event.type) {
-    case "worktree.changed": {
-      const { agentId, base, tip, files } = event;
-      const leftBehind = event.leftBehind
-        ? { ...state.leftBehind, [agentId]: event.leftBehind }
-        : without(state.leftBehind, [agentId]);
-      if (files.length === 0) return { ...state, leftBehind, changes: without(state.changes, [agentId]) };
-      const changes = { ...state.changes, [agentId]: { base, tip, files } };
-      return { ...state, leftBehind, changes, landed: state.landed.filter((id) => id !== agentId) };
-    }
-    case "agent.moved": {
-      if (event.worktree) return state;
-      const gone = [event.agentId];
-      return { ...state, changes: without(state.changes, gone), leftBehind: without(state.leftBehind, gone) };
-    }
-    case "worktree.leftOut":
-      return { ...state, leftOut: { ...state.leftOut, [event.agentId]: event.paths } };
-    case "worktree.discarded":
-      return {
-        ...state,
-        changes: without(state.changes, [event.agentId]),
-        discarded: { ...state.discarded, [event.agentId]: event.branch },
-      };
-    case "worktree.restored":
-      return { ...state, discarded: without(state.discarded, [event.agentId]) };
-    case "landing.started": {
-      const { type, time, ...landing } = event;
-      const landings = [...state.landings, { ...landing, step: "merging" as const }];
-      return { ...state, landings: landings.slice(-KEPT_LANDINGS) };
-    }
-    case "landing.progressed":
-      return amend(event.landingId, { step: event.step });
-    case "landing.ended": {
-      const { landingId, outcome, agentIds } = event;
-      if (outcome.status !== "landed" && outcome.status !== "empty") return amend(landingId, { outcome });
-      return {
-        ...amend(landingId, { outcome }),
-        changes: without(state.changes, agentIds),
-        landed: [...new Set([...state.landed, ...agentIds])],
-      };
-    }
-    case "landing.sentBack":
-      return amend(event.landingId, { sentBack: true });
-    case "landing.undone":
-      return {
-        ...amend(event.landingId, { undone: true }),
-        landed: state.landed.filter((id) => !event.agentIds.includes(id)),
-      };
-    case "checkpoint.taken": {
-      const checkpoint = { commit: event.commit, label: event.label, at: Date.parse(event.time) };
-      return { ...state, checkpoints: [...state.checkpoints, checkpoint] };
-    }
-    default:
-      return state;
-  }
-}
-
-function without<T>(record: Readonly<Record<string, T>>, keys: string[]): Record<string, T> {
-  return Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
 }
 
 /** The paths that a change touches: two for a rename. */
@@ -308,25 +267,22 @@ export function leftBehindBy(outcome: LandingOutcome): string[] {
   return Object.entries(byBranch ?? {}).map(([branch, items]) => `${branch}: ${describeLeftBehind(items)}`);
 }
 
+export function describeConflict({ culprit: { branch, alongside }, paths }: Conflict): string {
+  return `${branch} conflicts with ${someOf(alongside) || "the checkout as it is now"} in ${someOf(paths)}.`;
+}
+
 /** An outcome in a sentence or two, without its `output`: the same words for the user and the model. */
 export function describeOutcome(outcome: LandingOutcome): string {
   switch (outcome.status) {
     case "landed": {
       const where = outcome.toBranch ? `on the branch ${outcome.toBranch}` : "in the working tree";
-      const landed = `Landed ${plural(outcome.files.length, "file")} ${where}`;
-      if (outcome.doubt)
-        return `${landed}, unverified: the check may not have tested this work. ${outcome.doubt}`;
-      if (outcome.passed === undefined) return `${landed}, unverified: no check has passed.`;
-      const differs = " Files were edited during the check, so the tree differs from the one checked.";
-      return `${landed}. \`${outcome.passed}\` passed.${outcome.differs ? differs : ""}`;
+      const landed = `Landed ${plural(outcome.files.length, "file")} ${where}${describeCheck(outcome)}`;
+      return outcome.pullRequest ? `${landed} ${describePullRequest(outcome.pullRequest)}` : landed;
     }
     case "empty":
       return "There is nothing new to land.";
-    case "conflict": {
-      const { branch, alongside } = outcome.culprit;
-      const other = someOf(alongside) || "the checkout as it is now";
-      return `${branch} conflicts with ${other} in ${someOf(outcome.paths)}. Nothing was landed.`;
-    }
+    case "conflict":
+      return `${describeConflict(outcome)} Nothing was landed.`;
     case "check-failed": {
       const { culprit, command } = outcome;
       if (!culprit) {
@@ -340,4 +296,11 @@ export function describeOutcome(outcome: LandingOutcome): string {
     case "refused":
       return outcome.reason;
   }
+}
+
+function describeCheck({ doubt, passed, differs }: Extract<LandingOutcome, { status: "landed" }>): string {
+  if (doubt) return `, unverified: the check may not have tested this work. ${doubt}`;
+  if (passed === undefined) return ", unverified: no check has passed.";
+  const edited = " Files were edited during the check, so the tree differs from the one checked.";
+  return `. \`${passed}\` passed.${differs ? edited : ""}`;
 }

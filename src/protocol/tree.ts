@@ -13,7 +13,8 @@ import {
 } from "./agent.js";
 import type { Charge, SessionStatus, SessionConfig } from "./events.js";
 import type { ExternalState } from "./external.js";
-import { noLanding, type LandingState } from "./landing.js";
+import { noLanding } from "./landing-fold.js";
+import type { LandingState } from "./landing.js";
 import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { emptyBoard, type Board, type Team } from "./team.js";

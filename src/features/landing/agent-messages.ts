@@ -1,28 +1,16 @@
 import { COORDINATOR } from "../../protocol/agent.js";
-import { plural } from "../../protocol/format.js";
 import {
   describeInstalls,
   describeOutcome,
   leftBehindBy,
   someOf,
   type LandingOutcome,
-  type LineComment,
 } from "../../protocol/landing.js";
 
 type Fault = Extract<LandingOutcome, { status: "conflict" | "check-failed" }>;
 
 export function faultIn(outcome: LandingOutcome | undefined): Fault | undefined {
   return outcome?.status === "conflict" || outcome?.status === "check-failed" ? outcome : undefined;
-}
-
-export function commentsMessage(comments: readonly LineComment[]): string {
-  const sorted = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
-  return [
-    `I reviewed your changes and left ${plural(comments.length, "comment")}. Revise your work in your worktree, then report what you changed.`,
-    ...sorted.map(({ path, line, quote, text }) =>
-      [`${path}:${line}`, ...(quote ? [quote.replace(/^/gm, "> ")] : []), text].join("\n"),
-    ),
-  ].join("\n\n");
 }
 
 /** The message for the agent whose branch failed to land. By now the other work is merged into its worktree. */

@@ -29,7 +29,7 @@ import {
   replaceFile,
   statPath,
   tempFileFor,
-} from "./working-tree.js";
+} from "../../platform/git/working-tree.js";
 
 const ATTEMPTS = 3;
 
@@ -78,7 +78,7 @@ async function locked<T>(
   return work().finally(release);
 }
 
-type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differs">;
+type Change = Pick<Entry, "id" | "kind" | "before" | "after" | "works" | "differs" | "undoes">;
 
 /** Turns the files of the snapshot `before` into those of `after`. Call it within `withCheckoutLock`. */
 export async function apply(checkout: UserCheckout, change: Change, undone?: StoredEntry): Promise<void> {
@@ -111,6 +111,26 @@ export async function apply(checkout: UserCheckout, change: Change, undone?: Sto
   await complete(checkout, entry);
 }
 
+/** Makes a branch at `after`. Like a landing in the working tree, this is recovered after a crash and can be undone. */
+export function createBranch(checkout: UserCheckout, change: Change, toBranch: string): Promise<void> {
+  return locked(checkout, undefined, async () => {
+    await finishPending(checkout);
+    const folder = pendingFolder(checkout);
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    const entry: Entry = { version: 2, ...change, toBranch, written: false, steps: [], folders: [] };
+    try {
+      await writeEntry(folder, entry);
+      await protectFromGc(checkout, change);
+      await checkout.git.run(["update-ref", `refs/heads/${toBranch}`, change.after, ""]);
+      await writeEntry(folder, { ...entry, written: true });
+    } catch (error) {
+      await rollBack(checkout);
+      throw error;
+    }
+    await complete(checkout, entry);
+  });
+}
+
 /** Creates one ref that protects every commit which an undo needs from `git gc`. */
 async function protectFromGc({ git }: UserCheckout, { id, before, after, works }: Change): Promise<void> {
   const held = new Set([before, after, ...works.flatMap(({ base, tip }) => [base, tip])]);
@@ -126,13 +146,15 @@ async function finishPending(checkout: UserCheckout): Promise<void> {
     checkout.warn(`An interrupted ${entry.kind} was ${entry.written ? "completed" : "rolled back"}.`);
 }
 
-async function complete(checkout: UserCheckout, { id, kind, works }: Entry): Promise<void> {
+async function complete(checkout: UserCheckout, { id, kind, works, undoes = [] }: Entry): Promise<void> {
   const folder = pendingFolder(checkout);
   await (kind === "landing" ? checkout.removeLanded(works) : checkout.restoreUndone(works));
   await rm(join(folder, "new"), { recursive: true, force: true });
   if (kind === "landing") return keepPendingForUndo(checkout);
-  const undone = kind === "undo" ? await findLanding(checkout, id) : undefined;
-  if (undone) await dropEntry(checkout, undone.folder);
+  for (const landingId of kind === "undo" ? [id] : undoes) {
+    const undone = await findLanding(checkout, landingId);
+    if (undone) await dropEntry(checkout, undone.folder);
+  }
   await dropEntry(checkout, folder);
 }
 
@@ -142,6 +164,11 @@ async function rollBack(checkout: UserCheckout, touched?: ReadonlySet<string>): 
   const folder = pendingFolder(checkout);
   const entry = await readEntry(folder);
   if (!entry) return dropEntry(checkout, folder);
+  // Git deletes the branch only if it is still at this commit.
+  if (entry.toBranch !== undefined)
+    await checkout.git.run(["update-ref", "-d", `refs/heads/${entry.toBranch}`, entry.after], {
+      tolerate: [1],
+    });
 
   for (const temp of new Set(entry.steps.map(({ path }) => tempFileFor(path)))) {
     if ((await statPath(top, temp))?.path === temp) await rm(join(top, temp));

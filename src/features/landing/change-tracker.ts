@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Journal } from "../../kernel/journal/journal.js";
 import type { Inboxes } from "../../kernel/session/feature.js";
 import { Semaphore } from "../../platform/async.js";
@@ -9,7 +10,8 @@ import {
   type LandingState,
   type Overlap,
 } from "../../protocol/landing.js";
-import { lineageOf } from "../../protocol/tree.js";
+import { findAgent, lineageOf } from "../../protocol/tree.js";
+import type { WorktreeRecord } from "../worktrees/index.js";
 import { UserCheckout, type BranchWork } from "./user-checkout.js";
 
 const WRITING_TOOLS = /^(Edit|Write|NotebookEdit|Bash|PowerShell|mcp__.*)$/;
@@ -21,6 +23,7 @@ const PAUSE_RATIO = 4;
 export class ChangeTracker {
   private readonly stale = new Set<string>();
   private readonly turns = new Map<string, Semaphore>();
+  private readonly earlierTurn = new Semaphore(1);
   private readonly unsubscribe: () => void;
   private timer: NodeJS.Timeout | undefined;
   private sweeping: Promise<void> | undefined;
@@ -51,6 +54,32 @@ export class ChangeTracker {
     await Promise.all(
       agentIds.map((agentId) => this.betweenMeasurements(agentId, () => this.measure(agentId))),
     );
+  }
+
+  /** Brings the list of earlier work up to date, and returns the branches that are new to it. */
+  refreshEarlier(): Promise<string[]> {
+    return this.earlierTurn.run(async () => {
+      const { journal, checkout } = this;
+      const isEarlier = ({ sessionId, agentId, branch, gone, throwaway, owner }: WorktreeRecord): boolean => {
+        const agent = sessionId === journal.tree.sessionId ? findAgent(journal.tree, agentId) : undefined;
+        return agent !== undefined && !gone && !throwaway && !owner && agent.worktree?.branch !== branch;
+      };
+      const records = (await checkout.store.records.all()).filter(isEarlier);
+      const known = journal.tree.landing.earlier;
+      for (const [branch, work] of Object.entries(known)) {
+        if (!records.some((record) => record.branch === branch))
+          journal.record({ type: "worktree.earlier", branch, ...work, files: [] });
+      }
+      for (const record of records) {
+        const { branch, agentId, leftOut } = record;
+        const work = await checkout.work(branch).catch(() => undefined);
+        const found = work && { agentId, leftOut, ...(await checkout.compare(work.base, work.tip)) };
+        if (!found || this.closed || !isEarlier(record)) continue;
+        if (known[branch] ? !isDeepStrictEqual(found, known[branch]) : found.files.length > 0)
+          journal.record({ type: "worktree.earlier", branch, ...found });
+      }
+      return Object.keys(journal.tree.landing.earlier).filter((branch) => !known[branch]);
+    });
   }
 
   /** Runs `change` while the agent's worktree is not being measured, so that a stale result cannot overwrite it. */

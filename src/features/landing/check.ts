@@ -82,6 +82,17 @@ export interface Check {
   signal: AbortSignal;
 }
 
+/** Runs the check once, after the installs that the commit needs. */
+export async function checkCommit(
+  checkout: UserCheckout,
+  check: Check,
+  commit: string,
+): Promise<{ failure?: FailedCommand; doubt?: string; installs: PlannedInstall[]; changes: FileChange[] }> {
+  const installs = await installsBetween(checkout, check.installed, commit);
+  const changes = await changesBetween(checkout.git, check.installed, commit);
+  return { ...(await tryCommit(checkout, check, commit, installs, changes)), installs, changes };
+}
+
 /**
  * Runs the check on the merged result, and if it fails finds the branch at fault. After a pass, `doubt` explains why
  * the check may have tested the checkout's code instead of the agents' changes.
@@ -92,9 +103,7 @@ export async function checkMerged(
   works: readonly BranchWork[],
   { commits, result }: MergedBranches,
 ): Promise<LandingOutcome | { status: "passed"; doubt?: string }> {
-  const installs = await installsBetween(checkout, check.installed, result);
-  const changes = await changesBetween(checkout.git, check.installed, result);
-  const { failure: fullFailure, doubt } = await tryCommit(checkout, check, result, installs, changes);
+  const { failure: fullFailure, doubt, installs, changes } = await checkCommit(checkout, check, result);
   if (!fullFailure) return { status: "passed", doubt };
   const isInstall = installs.length > 0 && !check.commands.includes(fullFailure.command);
   // The shell did not find the package manager, which is no branch's fault.
@@ -115,7 +124,7 @@ export async function checkMerged(
     first: (count) => failureAt(commits[count]),
     async alone(index) {
       const alone = await mergeInOrder(checkout.git, commits[0] ?? result, works.slice(index, index + 1));
-      return alone.conflict ? undefined : failureAt(alone.result);
+      return alone.conflicts.length > 0 ? undefined : failureAt(alone.result);
     },
   });
   const work = culprit && works[culprit.index];

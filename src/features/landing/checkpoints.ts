@@ -5,14 +5,15 @@ import type { Journal } from "../../kernel/journal/journal.js";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { Git } from "../../platform/git/git.js";
-import { amend, differences, nulTerminated, withIndex } from "../../platform/git/trees.js";
+import { amend, differences, mergeOnto, nulTerminated, treeOf, withIndex } from "../../platform/git/trees.js";
 import { oneLine } from "../../platform/text.js";
-import type { Comparison } from "../../protocol/landing.js";
+import type { Checkpoint, Comparison } from "../../protocol/landing.js";
 import { describeLeftOut } from "../worktrees/index.js";
 import { apply, withCheckoutLock } from "./apply.js";
 import { withoutChanges } from "./merge.js";
+import { landingsSince, type StoredEntry } from "./undo-log.js";
 import { UserCheckout } from "./user-checkout.js";
-import { checkOutInto, fingerprintOf } from "./working-tree.js";
+import { checkOutInto, fingerprintOf } from "../../platform/git/working-tree.js";
 
 /** Starting git blocks the thread, so the turn's model request gets this long to go out first. */
 const HEAD_START_MS = 100;
@@ -53,19 +54,29 @@ export class Checkpoints {
       .catch((error: unknown) => this.checkout.warn(`No checkpoint was taken: ${messageOf(error)}`));
   }
 
-  /** Puts the files back as they were at a checkpoint. It takes another first, so that the restore can be undone. */
-  restore(commit: string): Promise<void> {
+  /**
+   * Puts the files back as they were at a checkpoint. It takes another first, so that the restore can be undone.
+   * Resolves to the landings that this took out of the files. Their work is back in its worktrees, as after an undo.
+   */
+  restore({ commit, at }: Checkpoint): Promise<StoredEntry[]> {
     const { checkout } = this;
     return withCheckoutLock(checkout, async () => {
       const { now, then } = await planRestore(checkout, commit);
+      const undone: StoredEntry[] = [];
+      for (const landing of await landingsSince(checkout, at)) {
+        const { clean, tree } = await mergeOnto(checkout.git, then, landing.before, landing.after);
+        if (!clean || tree !== (await treeOf(checkout.git, then))) undone.push(landing);
+      }
       await this.record(now, "Before restoring a checkpoint");
       await apply(checkout, {
         id: randomUUID(),
         kind: "restore",
         before: now.commit,
         after: then,
-        works: [],
+        works: undone.flatMap(({ works }) => works),
+        undoes: undone.map(({ id }) => id),
       });
+      return undone;
     });
   }
 

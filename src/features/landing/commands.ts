@@ -2,20 +2,19 @@
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
-import { describeOutcome, someOf, type LandingCommand } from "../../protocol/landing.js";
+import { describeOutcome, someOf, type LandingCommand, type LandingRequest } from "../../protocol/landing.js";
+import { describeUndo } from "../../protocol/review.js";
 import { labelOf, type AgentNode } from "../../protocol/tree.js";
-import { afterLanding, commentsMessage } from "./agent-messages.js";
+import { afterLanding } from "./agent-messages.js";
+import { commentsMessage } from "./comments.js";
 import type { SessionLandings } from "./session-landings.js";
 
 type Handler<C> = (landings: SessionLandings, command: C) => Promise<void> | void;
 
 const HANDLERS: { [C in LandingCommand as C["type"]]: Handler<C> } = {
-  async land(landings, { type, ...request }) {
-    await landings.checkpoints.taken;
-    const outcome = await landings.land(request);
-    if (outcome.status !== "landed") return;
-    const summary = `landed ${someOf(request.branches)}. ${describeOutcome(outcome)}`;
-    tellCoordinator(landings, [summary, ...afterLanding(outcome)].join("\n"));
+  land: (landings, { type, ...request }) => landForUser(landings, request),
+  pullRequest(landings, { type, title, body, base, remote, draft, ...request }) {
+    return landForUser(landings, { ...request, pullRequest: { title, body, base, remote, draft } });
   },
   cancelLanding: (landings) => landings.cancel(),
   sendBack(landings, { landingId }) {
@@ -23,42 +22,45 @@ const HANDLERS: { [C in LandingCommand as C["type"]]: Handler<C> } = {
     if (!failed) throw new UsageError("This session has no such landing.");
     return landings.sendBack(failed, true);
   },
-  async undoLanding(landings) {
-    tellCoordinator(landings, `undid the landing of ${someOf(await landings.undo())}.`);
+  async undoLanding(landings, { landingId }) {
+    tellCoordinator(landings, `undid ${describeUndo(await landings.undo(landingId))}.`);
   },
-  comment({ journal, inboxes }, { agentId, comments }) {
-    const agent = journal.agent(agentId);
-    if (comments.length === 0) throw new UsageError("There are no comments to send.");
-    inboxes.deliver(agent.agentId, { kind: "user", text: commentsMessage(comments) }, true);
+  async comment({ journal, inboxes, checkout }, { agentId, branch, comments }) {
+    const written = comments.filter(({ text }) => text.trim());
+    if (written.length === 0) throw new UsageError("There are no comments to send.");
+    const text = await commentsMessage(checkout, journal.tree, journal.agent(agentId), written, branch);
+    inboxes.deliver(agentId, { kind: "user", text }, true);
   },
-  leaveOut({ journal, changes, checkout }, { agentId, path, leftOut }) {
-    const branch = branchOf(journal.agent(agentId));
-    return changes.betweenMeasurements(agentId, async () => {
-      const paths = await checkout.store.leaveOut(branch, path, leftOut);
-      journal.record({ type: "worktree.leftOut", agentId, paths });
-    });
-  },
-  async discard(landings, { agentId }) {
-    const branch = branchOf(landings.journal.agent(agentId));
-    await landings.checkout.store.discard(branch);
-    landings.journal.record({ type: "worktree.discarded", agentId, branch });
+  leaveOut: (landings, { agentId, branch, path, leftOut }) =>
+    landings.leaveOut(branch ?? branchOf(landings.journal.agent(agentId)), path, leftOut),
+  async discard(landings, { agentId, branch = branchOf(landings.journal.agent(agentId)) }) {
+    await landings.discard(branch);
     tellCoordinator(landings, `discarded the work on ${branch}.`);
   },
+  async refreshChanges(landings, { agentIds }) {
+    await landings.followOtherProcesses();
+    const kept = landings.journal.tree.agents.filter(({ worktree }) => worktree);
+    await landings.changes.refresh(agentIds ?? kept.map(({ agentId }) => agentId));
+  },
   async restoreDiscarded(landings, { agentId }) {
-    const { journal, changes, checkout } = landings;
+    const { journal, checkout } = landings;
     const branch = journal.tree.landing.discarded[agentId];
     if (branch === undefined)
       throw new UsageError(`${labelOf(journal.agent(agentId))} has no discarded worktree.`);
     await checkout.store.restore(branch);
     journal.record({ type: "worktree.restored", agentId });
-    await changes.refresh([agentId]);
+    await landings.refresh([agentId]);
     tellCoordinator(landings, `restored the discarded work on ${branch}.`);
   },
   async restoreCheckpoint(landings, { commit }) {
     const checkpoint = landings.journal.tree.landing.checkpoints.find((one) => one.commit === commit);
     if (!checkpoint) throw new UsageError("This session has no such checkpoint.");
-    await landings.checkpoints.restore(commit);
-    tellCoordinator(landings, `put the checkout's files back as they were at "${checkpoint.label}".`);
+    const branches = await landings.restoreCheckpoint(checkpoint);
+    const undone = branches.length > 0 ? ` That undid the landing of ${someOf(branches)}.` : "";
+    tellCoordinator(
+      landings,
+      `put the checkout's files back as they were at "${checkpoint.label}".${undone}`,
+    );
   },
 };
 
@@ -67,6 +69,14 @@ export function handleCommand(open: () => SessionLandings, command: Command): Pr
   if (!Object.hasOwn(HANDLERS, command.type)) return undefined;
   const handler = HANDLERS[command.type as LandingCommand["type"]] as Handler<Command>;
   return (async () => handler(open(), command))();
+}
+
+async function landForUser(landings: SessionLandings, request: LandingRequest): Promise<void> {
+  await landings.checkpoints.taken;
+  const outcome = await landings.land(request);
+  if (outcome.status !== "landed") return;
+  const summary = `landed ${someOf(request.branches)}. ${describeOutcome(outcome)}`;
+  tellCoordinator(landings, [summary, ...afterLanding(outcome)].join("\n"));
 }
 
 function branchOf(agent: AgentNode): string {

@@ -7,19 +7,24 @@ import { COORDINATOR } from "../../protocol/agent.js";
 import { WorktreeStore } from "../worktrees/index.js";
 import { handleCommand } from "./commands.js";
 import { landTool } from "./land-tool.js";
-import { previewMerge } from "./merge.js";
+import { previewMerge } from "./review.js";
+import { landingService, type LandingService } from "./service.js";
 import { SessionLandings } from "./session-landings.js";
 import { UserCheckout } from "./user-checkout.js";
 
 /**
- * Review and landing. To follow one landing, start at land.ts, which calls merge.ts, check.ts and apply.ts in
- * turn. apply.ts records what it writes in undo-log.ts, and undo.ts reverses it.
+ * Review and landing. To follow one landing, start at land.ts, which calls plan.ts, check.ts and apply.ts in
+ * turn. review.ts shows the same plan. apply.ts records what it writes in undo-log.ts, and undo.ts reverses it.
  */
 export { changesSinceCheckpoint, forgetCheckpoints, sessionsIn } from "./checkpoints.js";
 export { checkRunner, failureOf, type Failure } from "./check.js";
+export { branchAtLine } from "./comments.js";
 export { land } from "./land.js";
-export { previewMerge } from "./merge.js";
-export { undo } from "./undo.js";
+export { refuseBranchName } from "./preconditions.js";
+export { landAsPullRequest, planPullRequest } from "./pull-request.js";
+export { previewMerge, review } from "./review.js";
+export type { LandingService } from "./service.js";
+export { nextUndo, undo } from "./undo.js";
 export { openCheckout, type UserCheckout } from "./user-checkout.js";
 export { Refusal } from "./user-checkout.js";
 
@@ -44,6 +49,7 @@ export function openLanding({
   unsavedFiles,
 }: LandingInputs): {
   feature: Feature;
+  service: LandingService;
   snapshotWithBranches: (branches: string[]) => Promise<Snapshot>;
 } {
   const options = {
@@ -66,6 +72,7 @@ export function openLanding({
       handle: (command) => handleCommand(open, command),
       ...(landings && hooksFor(landings)),
     },
+    service: landingService(open, gate),
     async snapshotWithBranches(branches) {
       const { checkout } = open();
       return { base: (await previewMerge(checkout, branches)).tip, from: checkout.top };
@@ -81,6 +88,10 @@ function hooksFor(landings: SessionLandings): Feature {
       async beforeCall({ agentId }, { tool, input }, signal) {
         if (!READING_TOOLS.has(tool)) await abortable(checkpoints.taken, signal);
         if (agentId === COORDINATOR && tool === "SendMessage") await landings.attachFailure(input);
+        return undefined;
+      },
+      async afterCall({ agentId }, { tool }) {
+        if (tool === "EnterWorktree" || tool === "ExitWorktree") await landings.refresh([agentId]);
         return undefined;
       },
     },

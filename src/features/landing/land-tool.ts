@@ -1,16 +1,13 @@
-import { join } from "node:path";
 import * as z from "zod";
 import type { Gate } from "../../kernel/permissions/gate.js";
-import type { Access } from "../../kernel/tools/access.js";
-import type { Place } from "../../kernel/tools/working-folder.js";
-import { defineHostTool, type HostContext, type HostTool } from "../../kernel/tools/tool.js";
+import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { differences } from "../../platform/git/trees.js";
 import type { LandingRequest } from "../../protocol/landing.js";
-import { checksOf, type LandingPermissions } from "./land.js";
-import { withoutLeftOut } from "./merge.js";
 import { landResult } from "./agent-messages.js";
+import { commandsOf } from "./land.js";
+import { withoutLeftOut } from "./merge.js";
+import { filesAccess, permissionsOf, shellAccess } from "./permissions.js";
 import type { SessionLandings } from "./session-landings.js";
-import { Refusal } from "./user-checkout.js";
 
 const input = z.object({
   branches: z.array(z.string().min(1)).min(1).describe("The agents' branches, in the order to merge them."),
@@ -28,34 +25,6 @@ type LandInput = z.infer<typeof input>;
 export function landTool(open: () => SessionLandings, gate: Gate): HostTool<LandInput> {
   /** The files that the gate was shown for each list of branches. */
   const listed = new Map<string, string[]>();
-  const files = (paths: string[]): Access => ({
-    kind: "land",
-    paths: paths.map((path) => join(open().checkout.top, path)),
-  });
-
-  function permissionsFor(
-    { branches }: LandInput,
-    { agent: { agentId }, place, signal }: HostContext,
-  ): LandingPermissions {
-    const allowedPaths = new Set(listed.get(JSON.stringify(branches)));
-    const allowedCommands = new Set<string>();
-    const authorize = async (access: Access): Promise<void> => {
-      const permission = await gate.authorize({ agentId, tool: "Land", accesses: [access] }, signal);
-      if (!permission.allowed) throw new Refusal(permission.reason);
-    };
-    return {
-      async permit(command) {
-        if (!allowedCommands.has(command)) await authorize(shell(command, place));
-        allowedCommands.add(command);
-      },
-      // The merge follows the user's renames, so it can reach files that no branch names.
-      async permitFiles(paths) {
-        const extra = paths.filter((path) => !allowedPaths.has(path));
-        if (extra.length > 0) await authorize(files(extra));
-        for (const path of extra) allowedPaths.add(path);
-      },
-    };
-  }
 
   return defineHostTool({
     name: "Land",
@@ -73,12 +42,15 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
       const changes = await Promise.all(works.map(({ base, tip }) => differences(checkout.git, base, tip)));
       const paths = [...new Set(changes.flat().map(({ path }) => path))];
       listed.set(JSON.stringify(call.branches), paths);
-      const checks = Object.values(checksOf(requestOf(call), checkout));
-      return [files(paths), ...checks.flatMap((check) => (check ? [shell(check, place)] : []))];
+      const checks = commandsOf(requestOf(call), checkout);
+      return [filesAccess(checkout, paths), ...checks.map((check) => shellAccess(check, place))];
     },
     subject: ({ branches }) => branches.join(" "),
-    async run(call, context) {
-      const outcome = await open().land(requestOf(call), permissionsFor(call, context), context.signal);
+    async run(call, { agent: { agentId }, place, signal }) {
+      const landings = open();
+      const shown = listed.get(JSON.stringify(call.branches));
+      const permissions = permissionsOf(gate, landings.checkout, { agentId, place, signal }, shown);
+      const outcome = await landings.land(requestOf(call), permissions, signal);
       const count = outcome.status === "landed" ? outcome.files.length : undefined;
       const isError = outcome.status !== "landed" && outcome.status !== "empty";
       return { text: landResult(outcome), isError, view: { count } };
@@ -88,11 +60,3 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
 
 /** The model's check runs after the user's. Only the user may replace or skip their own. */
 const requestOf = ({ branches, check }: LandInput): LandingRequest => ({ branches, addedCheck: check });
-
-/**
- * A check never runs in the sandbox, so the gate must not allow it as a sandboxed command of a coordinator in a
- * worktree.
- */
-function shell(command: string, place: Place): Access {
-  return { kind: "shell", command, dialect: "bash", outsideSandbox: place.worktree !== undefined };
-}

@@ -10,32 +10,29 @@ import {
 } from "../../platform/git/trees.js";
 import { head } from "../../platform/text.js";
 import {
-  describeOutcome,
   pathsOf,
   someOf,
   type Comparison,
+  type Conflict,
   type Culprit,
-  type LandingOutcome,
+  type FileChange,
 } from "../../protocol/landing.js";
 import { ignoredAmong } from "../worktrees/index.js";
-import { Refusal, UserCheckout, type BranchWork } from "./user-checkout.js";
-import { statPath } from "./working-tree.js";
+import { UserCheckout, type BranchWork } from "./user-checkout.js";
+import { statPath } from "../../platform/git/working-tree.js";
 
 const SHOWN_FILES = 10;
 const SHOWN_BYTES = 8000;
 /** Git labels each side with a commit id, which distinguishes these markers from any in the project's own files. */
 const MARKER = "^(<{7,}|>{7,}) [0-9a-f]{40}";
 
-type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
-
-/** `commits[n]` holds the starting commit and the first `n` branches. The list ends before a branch that conflicts. */
+/** `commits[n]` holds the starting commit and the first `n` branches. */
 export interface MergedBranches {
   commits: string[];
   result: string;
-  conflict?: Conflict;
+  /** If there are any, the commits have conflict markers from the first branch at fault on. */
+  conflicts: Conflict[];
 }
-
-export const subjectFor = (branch: string): string => `Land ${branch}`;
 
 /** Merges each branch's work in order, one commit each. The commits descend from `start` alone. */
 export async function mergeInOrder(
@@ -43,18 +40,35 @@ export async function mergeInOrder(
   start: string,
   works: readonly BranchWork[],
 ): Promise<MergedBranches> {
-  const commits = [start];
-  let result = start;
+  const merged: MergedBranches = { commits: [start], result: start, conflicts: [] };
   for (const [index, work] of works.entries()) {
-    const merge = await mergeOnto(git, result, work.base, work.tip);
+    const onto = merged.result;
+    const merge = await mergeOnto(git, onto, work.base, work.tip);
+    merged.result = await git.commitTree(merge.tree, [onto], `Land ${work.branch}`);
     if (!merge.clean) {
       const conflict = await explainConflict(git, start, works.slice(0, index), work, merge);
-      return { commits, result, conflict };
+      merged.conflicts.push(conflict);
+      merged.result = await nameSides(git, onto, merged.result, conflict);
     }
-    result = await git.commitTree(merge.tree, [result], subjectFor(work.branch));
-    commits.push(result);
+    merged.commits.push(merged.result);
   }
-  return { commits, result };
+  return merged;
+}
+
+/** Replaces the commit ids in conflict markers with the names of the two sides, for the user to read. */
+async function nameSides(git: Git, onto: string, merged: string, conflict: Conflict): Promise<string> {
+  const { branch, alongside } = conflict.culprit;
+  const named: Difference[] = [];
+  for (const change of await differences(git, onto, merged)) {
+    if (!change.new?.startsWith("100") || !conflict.paths.includes(change.path)) continue;
+    // Latin-1 keeps every byte, whatever the file's encoding.
+    const text = ((await fileAt(git, merged, change.path))?.toString("latin1") ?? "")
+      .replace(/^(<{7,}) [0-9a-f]{40,64}/gm, `$1 ${someOf(alongside) || "your files"}`)
+      .replace(/^(>{7,}) [0-9a-f]{40,64}/gm, `$1 ${branch}`);
+    const blob = await git.text(["hash-object", "-w", "--stdin"], { input: Buffer.from(text, "latin1") });
+    named.push({ ...change, new: `${change.new.slice(0, 6)} ${blob}` });
+  }
+  return amend(git, merged, (indexed) => stage(indexed, named, "new"));
 }
 
 export function culpritOf({ branch, agentId }: BranchWork, alongside: readonly BranchWork[]): Culprit {
@@ -110,10 +124,16 @@ export function withoutLeftOut(git: Git, works: readonly BranchWork[]): Promise<
 }
 
 async function leaveOut(git: Git, work: BranchWork, paths: readonly string[] = []): Promise<BranchWork> {
-  if (paths.length === 0) return work;
-  const files = await changesBetween(git, work.base, work.tip);
-  const unwanted = new Set(files.filter(({ path }) => paths.includes(path)).flatMap(pathsOf));
+  return paths.length === 0 ? work : withoutFiles(git, work, ({ path }) => paths.includes(path));
+}
 
+export async function withoutFiles(
+  git: Git,
+  work: BranchWork,
+  isUnwanted: (file: FileChange) => boolean,
+): Promise<BranchWork> {
+  const files = await changesBetween(git, work.base, work.tip);
+  const unwanted = new Set(files.filter((file) => isUnwanted(file)).flatMap(pathsOf));
   const reverted = (await differences(git, work.base, work.tip)).filter(({ path }) => unwanted.has(path));
   return { ...work, tip: await withoutChanges(git, work.tip, reverted) };
 }
@@ -152,8 +172,8 @@ export async function keepUntracked(
   return { works, notes };
 }
 
-/** A warning if a landing deletes a file that has uncommitted changes, or puts it back as it is in HEAD. */
-export async function warnOfDroppedEdits(git: Git, { base, tip, files }: Comparison): Promise<string[]> {
+/** The files with uncommitted changes that a landing deletes, or puts back as they are in HEAD. */
+export async function droppedEdits(git: Git, { base, tip, files }: Comparison): Promise<string[]> {
   const head = (await git.resolve("HEAD")) ?? (await git.text(["mktree"]));
   const [uncommitted, changes] = await Promise.all([
     differences(git, head, base),
@@ -161,48 +181,10 @@ export async function warnOfDroppedEdits(git: Git, { base, tip, files }: Compari
   ]);
   const committed = new Map(uncommitted.map(({ path, old }) => [path, old]));
   const renamed = new Set(files.filter(({ status }) => status === "renamed").flatMap(pathsOf));
-  const dropped = changes
+  return changes
     .filter(
       (change) => committed.has(change.path) && (!change.new || change.new === committed.get(change.path)),
     )
     .map(({ path }) => path)
     .filter((path) => !renamed.has(path));
-  if (dropped.length === 0) return [];
-  return [
-    `This landing deleted or reverted your uncommitted changes to ${someOf(dropped, 20)}. To get them back, undo it.`,
-  ];
-}
-
-/** The checkout as it is, and as it would be with these branches landed. */
-export async function previewMerge(checkout: UserCheckout, branches: readonly string[]): Promise<Comparison> {
-  const { git } = checkout;
-  const [start, works] = await Promise.all([checkout.snapshot(), checkout.works(branches)]);
-  const kept = await keepUntracked(checkout, await withoutLeftOut(git, works));
-  const { result, conflict } = await mergeInOrder(git, start, kept.works);
-  if (conflict) throw new Refusal(`${describeOutcome(conflict)}\n\n${conflict.output}`);
-  return checkout.compare(start, result);
-}
-
-/**
- * Merges the user's files and the earlier branches into a branch's worktree, so that its agent can reproduce the
- * failure and fix it. The merged-in changes become the branch's base, so they do not count as the agent's work. Returns
- * the files left with conflict markers.
- */
-export async function mergeIntoWorktree(
-  checkout: UserCheckout,
-  branch: string,
-  earlier: readonly string[],
-  toBranch: string | undefined,
-): Promise<string[]> {
-  const { git } = checkout;
-  const [work] = await checkout.landable([branch]);
-  if (!work || (await checkout.store.find(branch)).gone) throw new Refusal(`${branch} has landed since.`);
-  const records = await Promise.all(earlier.map((name) => checkout.store.find(name)));
-  const remaining = records.filter(({ gone }) => !gone).map((record) => record.branch);
-  const others = await withoutLeftOut(git, await checkout.works(remaining));
-  const { result: base } = await mergeInOrder(git, await checkout.startingCommit(toBranch), others);
-  const { tree, conflicts } = await mergeOnto(git, base, work.base, work.tip);
-  const tip = await git.commitTree(tree, [...new Set([work.tip, base])], "Merge what this work lands with");
-  await checkout.store.rebase(branch, { base, tip });
-  return conflicts;
 }

@@ -6,7 +6,7 @@ import type { Difference } from "../../platform/git/trees.js";
 import { someOf } from "../../protocol/landing.js";
 import { BRANCH_FOLDER } from "../worktrees/index.js";
 import { Refusal, UserCheckout } from "./user-checkout.js";
-import { filesUnder, statPath } from "./working-tree.js";
+import { inTheWay, statPath } from "../../platform/git/working-tree.js";
 
 const OPERATIONS = [
   ["MERGE_HEAD", "merge"],
@@ -36,14 +36,20 @@ export async function refuseBranchName(git: Git, name: string): Promise<void> {
     throw new Refusal(
       `A branch named ${name} would keep git from making agents' branches. Choose another name.`,
     );
-  // Git cannot have both `a` and `a/b`.
-  const taken = (await git.text(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads/"]))
-    .split("\n")
-    .find((other) => `${other}/`.startsWith(`${name}/`) || name.startsWith(`${other}/`));
+  const taken = nestsWith(name, await localBranches(git));
   if (taken)
     throw new Refusal(
       `The branch ${taken} exists. Choose ${taken === name ? "a new name" : "a name that does not nest with it"}.`,
     );
+}
+
+export async function localBranches(git: Git): Promise<string[]> {
+  return (await git.text(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads/"])).split("\n");
+}
+
+/** The branch that rules out a new name. Git cannot have both `a` and `a/b`. */
+export function nestsWith(name: string, branches: readonly string[]): string | undefined {
+  return branches.find((other) => `${other}/`.startsWith(`${name}/`) || name.startsWith(`${other}/`));
 }
 
 /** Refuses changes that would destroy something which no snapshot holds, or that cannot be written. */
@@ -91,27 +97,4 @@ export async function refuseObstacles(checkout: UserCheckout, changes: readonly 
     (paths) =>
       `This would overwrite ${paths}, which git ignores or which is too large for a snapshot. Move it away, then try again.`,
   );
-}
-
-/** Finds the files that are where new ones must go, and that the change does not delete. */
-async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
-  const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
-  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
-  // Where the file system ignores case, a rename from `Name` to `name` finds the old file at the new path.
-  const isDeleted = async (path: string): Promise<boolean> => {
-    if (deleted.has(path)) return true;
-    const twin = byLowerCase.get(path.toLowerCase());
-    return (
-      twin !== undefined && (await statPath(top, twin))?.stats.ino === (await statPath(top, path))?.stats.ino
-    );
-  };
-  const found = new Set<string>();
-  for (const change of changes.filter(({ old }) => !old)) {
-    const there = await statPath(top, change.path);
-    if (!there) continue;
-    for (const path of there.stats.isDirectory() ? await filesUnder(top, there.path) : [there.path]) {
-      if (!(await isDeleted(path))) found.add(path);
-    }
-  }
-  return [...found];
 }

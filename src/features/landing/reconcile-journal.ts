@@ -4,7 +4,6 @@ import { checksAsText, type Landing, type LandingOutcome } from "../../protocol/
 import type { AgentNode, Tree } from "../../protocol/tree.js";
 import { ownFolderOf, type WorktreeRecord } from "../worktrees/index.js";
 import { installsToOffer } from "./installs.js";
-import { subjectFor } from "./merge.js";
 import { findLanding } from "./undo-log.js";
 import { UserCheckout, type BranchWork } from "./user-checkout.js";
 
@@ -13,29 +12,23 @@ export async function outcomeAfterCrash(
   checkout: UserCheckout,
   landing: Landing,
 ): Promise<{ outcome: LandingOutcome; works: BranchWork[] }> {
-  const { git } = checkout;
-  const { landingId, branches, toBranch } = landing;
-  const passed = checksAsText(landing);
-  const entry = await findLanding(checkout, landingId);
-  if (entry) {
-    const { before, after, works, differs = false } = entry;
-    const [offer, comparison] = [
-      await installsToOffer(checkout, before, after),
-      await checkout.compare(before, after),
-    ];
-    return { works, outcome: { status: "landed", passed, differs, ...offer, ...comparison } };
+  const entry = await findLanding(checkout, landing.landingId);
+  if (!entry) {
+    const pushed = landing.step === "pushing" || (landing.pullRequest && landing.step === "applying");
+    const reason = `The landing was interrupted${pushed ? ", and its branch may have been pushed" : ""}. Land again.`;
+    return { works: [], outcome: { status: "refused", reason } };
   }
-  const tip = toBranch && (await git.resolve(`refs/heads/${toBranch}`));
-  const base = tip && (await git.resolve(`${tip}~${branches.length}`));
-  if (tip && base) {
-    const listSubjects = ["rev-list", "--reverse", "--no-commit-header", "--format=%s"];
-    const subjects = await git.text([...listSubjects, `${base}..${tip}`]);
-    if (subjects === branches.map(subjectFor).join("\n")) {
-      const comparison = await checkout.compare(base, tip);
-      return { works: [], outcome: { status: "landed", passed, differs: false, toBranch, ...comparison } };
-    }
-  }
-  return { works: [], outcome: { status: "refused", reason: "The landing was interrupted. Land again." } };
+  const { before, after, works, toBranch, differs = false } = entry;
+  if (landing.pullRequest)
+    checkout.warn(
+      `${toBranch} was pushed, but Skein was interrupted, so its pull request may not have been opened.`,
+    );
+  const where = toBranch === undefined ? await installsToOffer(checkout, before, after) : { toBranch };
+  const comparison = await checkout.compare(before, after);
+  return {
+    works,
+    outcome: { status: "landed", passed: checksAsText(landing), differs, ...where, ...comparison },
+  };
 }
 
 /** The record of an agent's latest worktree or, if that has gone, of an earlier one that an undo brought back. */
@@ -72,11 +65,21 @@ export async function recordOutsideChanges(checkout: UserCheckout, journal: Jour
     if (gone !== "discarded" && wasDiscarded()) journal.record({ type: "worktree.restored", agentId });
     moved.push(journal.agent(agentId));
   }
-  for (const { landingId, branches, outcome, undone, toBranch } of journal.tree.landing.landings) {
-    const back = moved.filter(({ worktree }) => worktree && branches.includes(worktree.branch));
-    if (outcome?.status !== "landed" || undone || toBranch || back.length === 0) continue;
-    if (!(await findLanding(checkout, landingId)))
-      journal.record({ type: "landing.undone", landingId, agentIds: back.map(({ agentId }) => agentId) });
-  }
   return moved.map(({ agentId }) => agentId);
+}
+
+/** Records the undo of each landing that has left the undo log, and whose branch is among those that have come back. */
+export async function recordOutsideUndos(
+  checkout: UserCheckout,
+  journal: Journal,
+  back: string[],
+): Promise<void> {
+  for (const { landingId, branches, outcome, undone } of journal.tree.landing.landings) {
+    if (outcome?.status !== "landed" || undone || !branches.some((branch) => back.includes(branch))) continue;
+    if (await findLanding(checkout, landingId)) continue;
+    const agents = journal.tree.agents.filter(
+      ({ worktree }) => worktree && branches.includes(worktree.branch),
+    );
+    journal.record({ type: "landing.undone", landingId, agentIds: agents.map(({ agentId }) => agentId) });
+  }
 }

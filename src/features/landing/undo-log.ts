@@ -3,7 +3,7 @@
  * the change in progress, and each numbered folder a landing that can be undone. Each has an `entry.json`, and the
  * original files under `old`.
  */
-import { readdir, readFile, rename, rm } from "node:fs/promises";
+import { readdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
@@ -12,13 +12,18 @@ import { UserCheckout } from "./user-checkout.js";
 const KEPT_LANDINGS = 20;
 
 const entrySchema = z.object({
-  version: z.literal(1),
+  /** An entry with `toBranch` has version 2, so that an older Skein does not apply its undo to the working tree. */
+  version: z.literal([1, 2]),
   id: z.string(),
   kind: z.enum(["landing", "undo", "restore"]),
   /** True once every file is in place. After a crash, such a change is completed, and any other is rolled back. */
   written: z.boolean(),
   /** True if the checkout changed during the check, so the landed tree differs from the checked one. */
   differs: z.boolean().optional(),
+  /** The branch that a landing made. Such a landing writes no file. */
+  toBranch: z.string().optional(),
+  /** The landings that the restore of a checkpoint takes back. */
+  undoes: z.array(z.string()).optional(),
   before: z.string(),
   after: z.string(),
   /** `old` and `new` are fingerprints of the file on disk. `blob` is the old file's mode and id in git. */
@@ -78,6 +83,17 @@ export async function findLanding(checkout: UserCheckout, id?: string): Promise<
     if (entry && (id === undefined || id === entry.id)) return entry;
   }
   return undefined;
+}
+
+/** The landings in the working tree that were made after a time, newest first. */
+export async function landingsSince(checkout: UserCheckout, time: number): Promise<StoredEntry[]> {
+  const found: StoredEntry[] = [];
+  for (const number of (await numbers(checkout)).reverse()) {
+    const entry = await readEntry(join(undoLogFolder(checkout), String(number)));
+    if (!entry || entry.toBranch !== undefined) continue;
+    if ((await stat(join(entry.folder, "entry.json"))).mtimeMs > time) found.push(entry);
+  }
+  return found;
 }
 
 /** Makes the pending landing the latest one, and deletes the oldest beyond the limit. */

@@ -84,13 +84,6 @@ export class UserCheckout {
     return (await this.store.snapshotAround(this.top)).commit;
   }
 
-  /** What a landing merges onto. A new branch starts at HEAD, so that it gets no uncommitted files. */
-  async startingCommit(toBranch: string | undefined): Promise<string> {
-    const commit = await (toBranch === undefined ? this.snapshot() : this.git.resolve("HEAD"));
-    if (commit) return commit;
-    throw new Refusal("There is no commit to branch from yet. Commit first, or land in the working tree.");
-  }
-
   async compare(base: string, tip: string): Promise<Comparison> {
     return { base, tip, files: await changesBetween(this.git, base, tip) };
   }
@@ -114,34 +107,44 @@ export class UserCheckout {
 
   /** Like `works`, but refuses a branch that is unfinished or is not meant to land. */
   async landable(branches: readonly string[]): Promise<BranchWork[]> {
-    for (const { branch, throwaway, gone } of await this.find(branches)) {
-      if (throwaway) throw new Refusal(`${branch} is a verifier's throwaway copy. Nothing lands from it.`);
-      if (await this.store.isWorking(branch)) {
-        throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
-      }
-      if (gone === "landed")
-        this.warn(
-          `${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`,
-        );
-    }
+    const records = await this.find(branches);
+    await this.refuseUnfinished(records);
+    for (const { branch } of records.filter(({ gone }) => gone === "landed"))
+      this.warn(
+        `${branch} has landed before. If its work has gone from your files, undo that landing and land it again.`,
+      );
     const works = await this.works(branches);
     await this.refuseChanged(works);
     return works;
+  }
+
+  async refuseUnfinished(records: readonly WorktreeRecord[]): Promise<void> {
+    for (const { branch, throwaway } of records) {
+      if (throwaway) throw new Refusal(`${branch} is a verifier's throwaway copy. Nothing lands from it.`);
+      if (await this.store.isWorking(branch))
+        throw new Refusal(`The agent on ${branch} is still working. Wait for it to end, or stop it.`);
+    }
   }
 
   /**
    * Refuses if, since the work was read, the user has discarded it, left out other files, or has unsaved edits in it.
    */
   async refuseChanged(works: readonly BranchWork[]): Promise<void> {
+    for (const work of works) {
+      const { branch, gone, leftOut } = await this.store.find(work.branch);
+      if (gone === "discarded") throw selectionChanged(branch, "discard");
+      if (leftOut.toSorted().join("\0") !== (work.leftOut ?? []).toSorted().join("\0"))
+        throw selectionChanged(branch, "leaveOut");
+    }
+    await this.refuseUnsaved(works);
+  }
+
+  async refuseUnsaved(works: readonly BranchWork[]): Promise<void> {
     const unsaved = await Promise.all(
       this.options.unsavedFiles().map((file) => resolveLinks(file).catch(() => file)),
     );
-    for (const work of works) {
-      const { branch, gone, leftOut, path } = await this.store.find(work.branch);
-      if (gone === "discarded")
-        throw new Refusal(`${branch} was discarded during the landing, so nothing landed.`);
-      if (leftOut.toSorted().join("\0") !== (work.leftOut ?? []).toSorted().join("\0"))
-        throw new Refusal(`The files left out of ${branch} changed during the landing. Land again.`);
+    for (const work of unsaved.length > 0 ? works : []) {
+      const { branch, gone, path } = await this.store.find(work.branch);
       const edited = unsaved
         .filter((file) => !gone && isInside(path, file))
         .map((file) => relative(path, file));
@@ -207,4 +210,13 @@ export class UserCheckout {
 /** Thrown when Skein declines an operation before changing anything. The message tells the user what to do. */
 export class Refusal extends Error {
   override readonly name = "Refusal";
+}
+
+/** The reason for ending a landing whose branch the user has changed in review. */
+export function selectionChanged(branch: string, by: "discard" | "leaveOut"): Refusal {
+  return new Refusal(
+    by === "discard"
+      ? `${branch} was discarded during the landing, so nothing landed.`
+      : `The files left out of ${branch} changed during the landing. Land again.`,
+  );
 }

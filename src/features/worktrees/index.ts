@@ -20,7 +20,7 @@ export type { DeletedFiles } from "./remove.js";
 export type { WorktreeRecord } from "./records.js";
 export { advanceBranch, commitWork, describeLeftOut } from "./inspect.js";
 export { ignoredAmong, ignoredIn } from "./ignored-files.js";
-export { BRANCH_FOLDER, ownFolderOf, slugIn, snapshotRefs } from "./names.js";
+export { BRANCH_FOLDER, ownFolderOf, slugIn, slugOf, snapshotRefs } from "./names.js";
 export { GUARDED_FILES, GitDirectories } from "./git-directories.js";
 export type { RunSetup } from "./session-worktrees.js";
 

@@ -1,5 +1,14 @@
-import { takeSnapshot, type CheckoutSnapshot, type LeftOut } from "../../platform/git/snapshot.js";
-import { treeOf } from "../../platform/git/trees.js";
+import { join } from "node:path";
+import { UsageError } from "../../platform/errors.js";
+import {
+  hasBytesOf,
+  takeSnapshot,
+  type CheckoutSnapshot,
+  type LeftOut,
+} from "../../platform/git/snapshot.js";
+import { differences, treeOf } from "../../platform/git/trees.js";
+import { inTheWay, statPath } from "../../platform/git/working-tree.js";
+import { fileAt } from "../../platform/git/changes.js";
 import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import { findWork, type AgentWork } from "./agent-work.js";
 import { untouchedOutput } from "./build-output.js";
@@ -124,9 +133,34 @@ export async function advanceBranch(
   ]);
   if (!builtOn.split("\n").includes(tree))
     throw new Error(`${record.branch} has changed in the meantime. Try again.`);
+  await refuseOverwriting(store, record, findings, next);
   await keepStrayCommits(store, record, findings);
   if (await store.hasFolder(record)) await store.gitOf(record.slug).moveTo(next, { files: true });
   else await store.refs.set({ [headRef(record.slug)]: next });
+}
+
+/** A checkout replaces ignored files without a word. No commit holds them, nor edits that a Read rule hides. */
+async function refuseOverwriting(
+  store: WorktreeStore,
+  { path: top, branch }: WorktreeRecord,
+  { tip, leftBehind }: Findings,
+  next: string,
+): Promise<void> {
+  const { git } = store.repository;
+  const changes = await differences(git, tip, next);
+  const lost = new Set<string>();
+  for (const path of await inTheWay(top, changes)) {
+    const [, blob] = changes.find((change) => change.path === path)?.new?.split(" ") ?? [];
+    if (!blob || !(await hasBytesOf(join(top, path), blob))) lost.add(path);
+  }
+  for (const { name } of leftBehind.filter(({ kind }) => kind === "uncommitted")) {
+    const isFile = (await statPath(top, name))?.stats.isFile();
+    if (isFile && (await fileAt(git, tip, name))) lost.add(name);
+  }
+  if (lost.size > 0)
+    throw new UsageError(
+      `This would overwrite ${someOf([...lost])} in the worktree of ${branch}, and no commit holds that version. Move it out of ${top}, then try again.`,
+    );
 }
 
 /** Gives a ref to each commit that is not on the branch. These refs outlive the worktree and its session. */

@@ -157,6 +157,14 @@ export class WorktreeStore {
     return listed;
   }
 
+  /** The branches whose work can still land, oldest first. */
+  async unlanded(): Promise<string[]> {
+    const records = await this.records.all();
+    return records
+      .filter((one) => !one.gone && !one.throwaway && !isScratch(one))
+      .map(({ branch }) => branch);
+  }
+
   async find(branch: string): Promise<WorktreeRecord> {
     const slug = slugIn(branch);
     const record = slug && (await this.records.read(slug));

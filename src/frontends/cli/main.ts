@@ -38,6 +38,7 @@ const modules = {
   land: () => import("./commands/land.js"),
   show: () => import("./commands/show.js"),
   completion: () => import("./commands/completion.js"),
+  diff: () => import("./commands/diff.js"),
   doctor: () => import("./commands/doctor.js"),
 };
 
@@ -77,7 +78,7 @@ function add<Module>(
 }
 
 function addCommands(skein: Command): void {
-  const { run, send, init, sessions, audit, agents, check, trust, worktrees, land, doctor } = modules;
+  const { run, send, init, sessions, audit, agents, check, trust, worktrees, doctor } = modules;
   add(skein, run, "run <task>", "run a task until every agent has ended; - reads it from stdin");
   add(
     skein,
@@ -135,14 +136,51 @@ function addCommands(skein: Command): void {
   const kept = add(skein, worktrees, "worktrees", "list agents' worktrees and what they changed");
   add(kept, worktrees, "discard <branch>", "remove a worktree and its branch, recoverably");
   add(kept, worktrees, "restore <branch>", "bring a discarded worktree back");
-  add(skein, land, "land <branch...>", "merge agents' branches in order, check the result, and apply it")
-    .option("--check <command>", "the command that tests the result (default: the checkCommand setting)")
-    .option("--anyway", "skip the check, and land unverified")
-    .option("--install", "if the work changes dependencies, install them in the checkout afterwards")
-    .option("--to-branch <name>", "leave the result on this new branch, not in the working tree");
-  add(skein, land, "undo", "take back the latest landing, and keep later edits");
+  addLandingCommands(skein);
   add(skein, doctor, "doctor", "check the key, endpoint, git, search, sandbox and configuration");
   add(skein, modules.completion, "completion <shell>", "print the completion script for bash, zsh or fish");
+}
+
+function addLandingCommands(skein: Command): void {
+  const { diff, land } = modules;
+  const check = [
+    "--check <command>",
+    "the command that tests the result (default: the checkCommand setting)",
+  ] as const;
+  const include = [
+    "--include <file>",
+    "put your uncommitted changes to this file on the new branch too (repeatable)",
+    (file: string, earlier: string[] = []): string[] => [...earlier, word(file)],
+  ] as const;
+  add(skein, diff, "diff [branch...]", "show what would land (default: every branch that has not landed)")
+    .option("--stat", "list the files, with their line counts")
+    .option("--pr", "show what a pull request or a new branch would get")
+    .option(...include);
+  add(skein, land, "land <branch...>", "merge agents' branches in order, check the result, and apply it")
+    .option(...check)
+    .option("--anyway", "skip the check, and land unverified")
+    .option("--install", "if the work changes dependencies, install them in the checkout afterwards")
+    .option("--to-branch <name>", "leave the result on this new branch, not in the working tree")
+    .option(...include);
+  add(
+    skein,
+    land,
+    "pr <branch...>",
+    "check agents' branches, push them as a new branch, and open a pull request",
+  )
+    .option(...check)
+    .option("--anyway", "skip the check, and say so in the pull request")
+    .option("--to-branch <name>", "the new branch (default: named after the title)")
+    .option(...include)
+    .option("--title <text>", "the title (default: the only commit's subject, or the task)")
+    .option("--body <text>", "the summary (default: the agents' reports)")
+    .option("--base <branch>", "the remote's branch to merge into", word)
+    .option("--remote <name>", "the remote to push to", word)
+    .option("--draft", "open it as a draft");
+  add(skein, land, "undo", "take back the latest landing, and keep later edits").option(
+    "--dry-run",
+    "only say what it would take back",
+  );
 }
 
 function createProgram(): Command {

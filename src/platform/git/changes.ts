@@ -59,3 +59,16 @@ export async function fileAt(
   const how = checkedOut && mode !== "120000" ? ["--filters", `--path=${path}`] : ["blob"];
   return (await git.run(["cat-file", ...how, id])).stdout;
 }
+
+/** The difference between two commits as a patch. With `binary`, `git apply` can apply it to binary files too. */
+export async function patchBetween(git: Git, from: string, to: string, binary = false): Promise<Buffer> {
+  const flags = [
+    "-r",
+    "--patch",
+    "--find-renames",
+    "--ignore-submodules=none",
+    ...(binary ? ["--binary"] : []),
+  ];
+  const args = ["-c", "core.quotePath=false", "diff-tree", ...flags, "--end-of-options", from, to, "--"];
+  return (await git.run(args)).stdout;
+}

@@ -8,6 +8,8 @@ export interface GitOptions {
   /** Exit codes besides 0 that should not be treated as errors. */
   tolerate?: number[];
   signal?: AbortSignal;
+  /** Runs with the user's own name, hooks and signing, for the commits and pushes that are made in their name. */
+  asUser?: boolean;
 }
 
 export interface GitResult {
@@ -59,7 +61,7 @@ const FIXED_CONFIG = [
   "maintenance.auto=false",
 ];
 
-/** The one place that calls git. No hook runs, no key is in the environment, and commits are by "Skein". */
+/** The one place that calls git. No key is in the environment. By default no hook runs, and commits are by "Skein". */
 export class Git {
   private readonly env: Record<string, string> = {};
 
@@ -85,16 +87,21 @@ export class Git {
 
   async run(
     args: string[],
-    { input, env: extra, tolerate = [], signal }: GitOptions = {},
+    { input, env: extra, tolerate = [], signal, asUser }: GitOptions = {},
   ): Promise<GitResult> {
     signal?.throwIfAborted();
     const { simpleGit, GitConstructError } = await import("simple-git");
-    const env = { ...this.env, ...FIXED_ENV, ...this.added, ...extra };
+    const env = {
+      ...this.env,
+      ...(asUser ? { GIT_TERMINAL_PROMPT: "0" } : FIXED_ENV),
+      ...this.added,
+      ...extra,
+    };
     let result: GitResult | undefined;
     try {
       await simpleGit({
         baseDir: this.cwd,
-        config: [...this.config, ...FIXED_CONFIG],
+        config: [...this.config, ...(asUser ? [] : FIXED_CONFIG)],
         // The environment is the user's own, and may configure git as it likes.
         allowEnvironment: Object.keys(env),
         allowConfig: ["*"],

@@ -37,6 +37,8 @@ export interface SnapshotOptions {
   signal?: AbortSignal;
 }
 
+export const SNAPSHOT_MESSAGE = "Snapshot of uncommitted work";
+
 /** This file keeps paths as raw bytes in Latin-1 strings, so that a name which is not UTF-8 reaches git unchanged. */
 const raw = (text: string): string => Buffer.from(text).toString("latin1");
 const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
@@ -109,11 +111,7 @@ async function commitAll(checkout: Checkout, options: SnapshotOptions): Promise<
   if (lines) await git.run(["update-index", "-z", "--index-info"], { input: bytes(lines) });
   await updateIndex(git, ["--add", "--remove", "--replace"], changed);
   const tree = await git.text(["write-tree"]);
-  const commit = await git.commitTree(
-    tree,
-    head ? [head] : [],
-    options.message ?? "Snapshot of uncommitted work",
-  );
+  const commit = await git.commitTree(tree, head ? [head] : [], options.message ?? SNAPSHOT_MESSAGE);
   return { commit, head, leftOut, unmerged, untrackedBytes };
 }
 

@@ -355,7 +355,7 @@ describe("landing on a branch", () => {
       "landed",
     );
     assert.equal(git(dir, "show", "review:a.txt"), lines({ 1: "agent" }).trimEnd());
-    assert.equal(git(dir, "log", "--format=%s", "--name-only", "main..review"), "Land skein/work\n\na.txt");
+    assert.equal(git(dir, "log", "--format=%s", "--name-only", "main..review"), "work\n\na.txt");
     assert.deepEqual(onDisk(dir), before);
   });
 });

@@ -7,6 +7,7 @@ import { Git } from "../../../src/platform/git/git.js";
 import { forgetCheckpoints } from "../../../src/features/landing/checkpoints.js";
 import { openWorktreeStore } from "../../../src/features/worktrees/store.js";
 import { overlapsOf, type LandingRequest } from "../../../src/protocol/landing.js";
+import { unlandedWork } from "../../../src/protocol/review.js";
 import { inBackground, resultsOf, spawn } from "../../support/dispatching.js";
 import { lines, onDisk } from "../../support/landing.js";
 import { isRunning } from "../../support/processes.js";
@@ -212,11 +213,29 @@ describe("landing in a session", () => {
       );
     });
 
-  it("names the branch of undone work whose agent has newer work", async () => {
-    const { story, branch } = await afterSecondRun([write("b.txt", "b\n"), "Done."]);
+  it("lists undone work whose agent has newer work, and lands it without touching the newer", async () => {
+    const { story, agentId, branch } = await afterSecondRun([write("b.txt", "b\n"), "Done."]);
+    const listed = () =>
+      unlandedWork(story.tree).map(({ branch, files, isReady }) => [branch, files[0]!.path, isReady]);
     await story.session.send({ type: "undoLanding" });
-    assert.notEqual(branchOf(story, "solo"), branch);
-    assert.ok(story.tree.notices.at(-1)?.text.endsWith(`skein land ${branch}`));
+    const newer = [branchOf(story, "solo"), "b.txt", true];
+    assert.deepEqual(listed(), [[branch, "a.txt", true], newer]);
+
+    await story.session.send({ type: "discard", agentId, branch });
+    assert.deepEqual(listed(), [newer]);
+    await story.session.send({ type: "restoreDiscarded", agentId });
+    await story.session.send({ type: "leaveOut", agentId, branch, path: "a.txt", leftOut: true });
+    assert.deepEqual(
+      unlandedWork(story.tree).map(({ leftOut }) => leftOut),
+      [["a.txt"], []],
+    );
+    await story.session.send({ type: "leaveOut", agentId, branch, path: "a.txt", leftOut: false });
+    await land(story, { branches: [branch] });
+    assert.deepEqual([textOf(story, "a.txt"), listed(), story.tree.landing.landed], ["a\n", [newer], []]);
+
+    await undoLanding(story.options);
+    await story.reopen();
+    assert.deepEqual([listed()[0], story.tree.landing.landings[1]!.undone], [[branch, "a.txt", true], true]);
   });
 
   it("shares the review with other processes, and shows what they land, undo, discard and restore", async () => {

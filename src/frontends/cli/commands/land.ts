@@ -1,6 +1,7 @@
-import { landBranches, suggestCheck, undoLanding } from "../../../app/index.js";
+import { landBranches, nextUndo, suggestCheck, undoLanding } from "../../../app/index.js";
 import { runInstall } from "../../../app/landing.js";
-import { plural } from "../../../protocol/format.js";
+import { UsageError } from "../../../platform/errors.js";
+import { quoteWord } from "../../../platform/text.js";
 import {
   describeInstalls,
   describeOutcome,
@@ -10,6 +11,8 @@ import {
   type Install,
   type LandingOutcome,
 } from "../../../protocol/landing.js";
+import type { PullRequestOptions } from "../../../protocol/pull-request.js";
+import { describeUndo } from "../../../protocol/review.js";
 import { catchInterrupts, EXIT, type ExitCode, type Interrupts } from "../common/exit.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
@@ -18,10 +21,11 @@ interface LandFlags {
   check?: string;
   anyway?: boolean;
   toBranch?: string;
+  include?: string[];
   install?: boolean;
 }
 
-function describeFile({ status, from, path }: FileChange): string {
+export function describeFile({ status, from, path }: FileChange): string {
   return `  ${status.padEnd(8)} ${from === undefined ? "" : `${from} -> `}${path}`;
 }
 
@@ -51,15 +55,23 @@ async function offerInstalls(
   return true;
 }
 
-export async function land(call: CommandContext<LandFlags>): Promise<ExitCode> {
+export function pr(call: CommandContext<LandFlags & PullRequestOptions>): Promise<ExitCode> {
+  const { title, body, base, remote, draft } = call.flags;
+  return land(call, { title, body, base, remote, draft });
+}
+
+export async function land(
+  call: CommandContext<LandFlags>,
+  pullRequest?: PullRequestOptions,
+): Promise<ExitCode> {
   const { flags, args: branches, out, err } = call;
   const project = projectOptions(flags);
-  const { check, anyway, toBranch } = flags;
+  const { check, anyway, toBranch, include } = flags;
   const interrupts = catchInterrupts();
   const { signal } = interrupts;
   const outcome: LandingOutcome = await landBranches(
     project,
-    { branches, check, anyway, toBranch },
+    { branches, check, anyway, toBranch, include, pullRequest },
     {
       signal,
       onStep: (step) => err.say(`${landingStepWords[step]}…`, "dim"),
@@ -86,7 +98,15 @@ export async function land(call: CommandContext<LandFlags>): Promise<ExitCode> {
   out.say(describeOutcome(outcome), isLanded ? "green" : "red");
   for (const line of leftBehindBy(outcome)) out.say(line, "yellow");
   if (outcome.status === "check-failed") err.say("To land it unverified, add --anyway.");
-  if (outcome.status === "landed" && !toBranch) err.say("To take it back: skein undo");
+  if (outcome.status === "refused" && outcome.uncommitted) {
+    const words = outcome.uncommitted.map(
+      (path) => `--include ${/^[\w./-]+$/.test(path) ? path : quoteWord(path)}`,
+    );
+    err.say(`To include them, add: ${words.join(" ")}`);
+  }
+  if (outcome.status === "landed" && outcome.pullRequest?.isOpen === false)
+    err.say(`\nIts title and text:\n\n${outcome.pullRequest.title}\n\n${outcome.pullRequest.body}`, "dim");
+  if (outcome.status === "landed" && !pullRequest) err.say("To take it back: skein undo");
   if (outcome.status === "landed" && !outcome.passed && !outcome.doubt && !anyway && check === undefined) {
     const suggestion = await suggestCheck(project);
     if (suggestion)
@@ -97,10 +117,13 @@ export async function land(call: CommandContext<LandFlags>): Promise<ExitCode> {
   return (await install()) === false ? EXIT.failed : code;
 }
 
-export async function undo({ flags, out, err }: CommandContext): Promise<void> {
+export async function undo({ flags, out, err }: CommandContext<{ dryRun?: boolean }>): Promise<void> {
+  const project = projectOptions(flags);
   const watch = { signal: catchInterrupts().signal, onWarning: (text: string) => err.say(text, "yellow") };
-  const { branches, files } = await undoLanding(projectOptions(flags), watch);
-  if (flags.json) return out.json({ branches, files });
-  for (const file of files) out.say(describeFile(file));
-  out.say(`Took back ${plural(files.length, "file")}. The work is still on ${branches.join(", ")}.`);
+  const point = await (flags.dryRun ? nextUndo(project) : undoLanding(project, watch));
+  if (!point) throw new UsageError("There is no landing to undo in this checkout.");
+  if (flags.json) return out.json(point);
+  for (const file of point.files) out.say(describeFile(file));
+  if (flags.dryRun) out.say(`This would take back ${describeUndo(point)}.`);
+  else out.say(`Took back ${describeUndo(point)}. The work is still on ${point.branches.join(", ")}.`);
 }

@@ -3,8 +3,9 @@ import { createHash } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
 import { copyFile, lstat, mkdir, readdir, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
-import { unlessMissing } from "../../platform/errors.js";
-import { Git } from "../../platform/git/git.js";
+import { unlessMissing } from "../errors.js";
+import type { Git } from "./git.js";
+import type { Difference } from "./trees.js";
 
 /** The folders above a path, outermost first: `a` and `a/b` for `a/b/c`. */
 export function foldersAbove(path: string): string[] {
@@ -45,7 +46,7 @@ export async function copyEntry(from: string, to: string): Promise<void> {
 }
 
 /** The paths of all files and links under a folder, at any depth. */
-export async function filesUnder(top: string, folder: string): Promise<string[]> {
+async function filesUnder(top: string, folder: string): Promise<string[]> {
   const found: string[] = [];
   for (const entry of await readdir(join(top, folder), { withFileTypes: true })) {
     const path = `${folder}/${entry.name}`;
@@ -114,4 +115,27 @@ export async function pruneFolders(
 /** Writes the index's version of the NUL-separated paths in `input` under another folder. */
 export async function checkOutInto(git: Git, folder: string, input: string | Buffer): Promise<void> {
   await git.run(["checkout-index", `--prefix=${folder.replaceAll(sep, "/")}/`, "-z", "--stdin"], { input });
+}
+
+/** Finds the files that are where new ones must go, and that the change does not delete. */
+export async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
+  const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
+  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
+  // Where the file system ignores case, a rename from `Name` to `name` finds the old file at the new path.
+  const isDeleted = async (path: string): Promise<boolean> => {
+    if (deleted.has(path)) return true;
+    const twin = byLowerCase.get(path.toLowerCase());
+    return (
+      twin !== undefined && (await statPath(top, twin))?.stats.ino === (await statPath(top, path))?.stats.ino
+    );
+  };
+  const found = new Set<string>();
+  for (const change of changes.filter(({ old }) => !old)) {
+    const there = await statPath(top, change.path);
+    if (!there) continue;
+    for (const path of there.stats.isDirectory() ? await filesUnder(top, there.path) : [there.path]) {
+      if (!(await isDeleted(path))) found.add(path);
+    }
+  }
+  return [...found];
 }

@@ -1,0 +1,86 @@
+/** What there is to review, and what a landing or an undo would do. */
+import { plural } from "./format.js";
+import {
+  describeConflict,
+  describeLeftBehind,
+  someOf,
+  type Comparison,
+  type Conflict,
+  type FileChange,
+  type LeftBehind,
+} from "./landing.js";
+import type { Tree } from "./tree.js";
+
+/** What landing some branches would change now. Where they conflict, the files of `tip` have markers. */
+export interface Review extends Comparison {
+  branches: string[];
+  /** What each branch adds to those before it. */
+  steps: { branch: string; before: string; after: string }[];
+  conflicts: Conflict[];
+  /** Both are keyed by branch. */
+  leftOut: Record<string, string[]>;
+  leftBehind: Record<string, LeftBehind[]>;
+  /** Anything else to know first, such as why the landing would be refused. */
+  notes: string[];
+}
+
+/** What the diff of a review does not show, one sentence or two each. */
+export function describeReview({ conflicts, leftOut, leftBehind, notes }: Review): string[] {
+  return [
+    ...conflicts.map(describeConflict),
+    ...Object.entries(leftOut).map(
+      ([branch, paths]) => `${branch}: Left out in review: ${someOf(paths, 20)}.`,
+    ),
+    ...Object.entries(leftBehind).map(([branch, items]) => `${branch}: ${describeLeftBehind(items)}`),
+    ...notes,
+  ];
+}
+
+export interface UnlandedWork extends Comparison {
+  branch: string;
+  agentId: string;
+  leftOut: string[];
+  /** No agent is working on the branch, so it can land. */
+  isReady: boolean;
+  /** The agent has left this worktree, or has a newer one. */
+  isEarlier: boolean;
+}
+
+/** Every branch of a session that has changes, in the order in which they land. */
+export function unlandedWork({ agents, landing }: Tree): UnlandedWork[] {
+  const earlier = Object.entries(landing.earlier).map(([branch, work]) => ({
+    ...work,
+    branch,
+    isReady: true,
+    isEarlier: true,
+  }));
+  const current = agents.flatMap(({ agentId, worktree, end }) => {
+    const changes = landing.changes[agentId];
+    if (!worktree || !changes) return [];
+    const leftOut = landing.leftOut[agentId] ?? [];
+    return {
+      ...changes,
+      branch: worktree.branch,
+      agentId,
+      leftOut,
+      isReady: end !== undefined,
+      isEarlier: false,
+    };
+  });
+  return [...earlier, ...current];
+}
+
+/** A landing that an undo takes back. */
+export interface UndoPoint {
+  landingId: string;
+  branches: string[];
+  files: FileChange[];
+  /** The branch that it made. Without one, it was in the working tree. */
+  toBranch?: string;
+}
+
+/** A phrase that names the landing, to follow a verb such as "Undo". */
+export function describeUndo({ branches, files, toBranch }: UndoPoint): string {
+  const where = toBranch === undefined ? "in the working tree" : `on the branch ${toBranch}`;
+  return `the landing of ${someOf(branches)}: ${plural(files.length, "file")} ${where}`;
+}
