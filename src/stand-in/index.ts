@@ -11,4 +11,4 @@ export {
   type Script,
   type StandIn,
   type StandInOptions,
-} from "./messages/server.js";
+} from "./server.js";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { StandIn } from "../../src/stand-in/messages/server.js";
+import type { StandIn } from "../../src/stand-in/server.js";
 import { user } from "./cli.js";
 import { folder, projectRoot } from "./scratch.js";
 

@@ -1,6 +1,6 @@
 /** The sample job on a stand-in. Only the model's replies are scripted. */
 import { delay, pace } from "../messages/replies.js";
-import { startStandIn } from "../messages/server.js";
+import { startStandIn } from "../server.js";
 import { CHECK } from "./agents.js";
 import { createSampleProject } from "./sample-project.js";
 import { demoScript } from "./script.js";

@@ -1,7 +1,7 @@
 /** The demo's job: survey, plan, fix side by side, verify, land. */
 import type { Conversation } from "../messages/conversation.js";
 import { call, say, type Reply } from "../messages/replies.js";
-import type { Script } from "../messages/server.js";
+import type { Script } from "../server.js";
 import {
   CHECK,
   agentResultOf,

@@ -1,9 +1,12 @@
-/** The prompt cache, by the documented rules. */
+/** The prompt cache, by each provider's documented rules. */
 import type { Model } from "./models.js";
 import type { PromptBlock, Prompt } from "./prompt.js";
 import type { MessagesRequest, Usage } from "./api-types.js";
 
 const LOOK_BACK = 20;
+/** Where a model caches by itself, a read is a whole number of these. */
+const STEP_TOKENS = 128;
+const BREAKPOINT_LIFE_MS = 1_800_000;
 const LIFE_MS = { "5m": 300_000, "1h": 3_600_000 };
 
 export interface CacheUse {
@@ -24,7 +27,38 @@ export class PromptCache {
   constructor(private readonly now: () => number) {}
 
   /** Looks at the cache as it is when the request arrives. */
-  use(request: MessagesRequest, betas: string, { pieces, tokens }: Prompt, model: Model): CacheUse {
+  use(request: MessagesRequest, scope: string, prompt: Prompt, model: Model): CacheUse {
+    return model.caches === "at-marks" ? this.useMarks(request, scope, prompt, model) : this.usePrefix(scope, prompt, model);
+  }
+
+  /** Writing is free where any prefix is cached, and is billed where only breakpoints are. */
+  private usePrefix(scope: string, { pieces, tokens }: Prompt, model: Model): CacheUse {
+    const usedAt = this.now();
+    const isAutomatic = model.caches === "any-prefix";
+    const keyOf = ({ digest }: PromptBlock): string => `${model.id} ${digest} ${scope}`;
+    const points = pieces.filter(
+      (piece) => piece.tokens >= model.shortestCached && (isAutomatic || piece.breakpoint || piece === pieces.at(-1)),
+    );
+    const matched = points.findLast((piece) => this.touch(keyOf(piece), usedAt))?.tokens ?? 0;
+    const read = isAutomatic ? matched - (matched % STEP_TOKENS) : matched;
+    const written = isAutomatic || points.length === 0 ? 0 : tokens - read;
+    const lifeMs = isAutomatic ? LIFE_MS["5m"] : BREAKPOINT_LIFE_MS;
+    return {
+      usage: {
+        input_tokens: tokens - read - written,
+        cache_read_input_tokens: read,
+        cache_creation_input_tokens: written,
+        cache_creation: { ephemeral_5m_input_tokens: written, ephemeral_1h_input_tokens: 0 },
+        output_tokens: 0,
+      },
+      missReason: null,
+      commit: () => {
+        for (const piece of isAutomatic ? points : points.slice(-4)) this.entries.set(keyOf(piece), { lifeMs, usedAt });
+      },
+    };
+  }
+
+  private useMarks(request: MessagesRequest, betas: string, { pieces, tokens }: Prompt, model: Model): CacheUse {
     const usedAt = this.now();
     const settings = JSON.stringify([
       request.tool_choice,

@@ -8,6 +8,8 @@ export class Refusal extends Error {
   constructor(
     message: string,
     readonly status = 400,
+    /** The service's own code for the error. */
+    readonly code?: string,
   ) {
     super(message);
   }

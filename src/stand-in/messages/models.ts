@@ -10,6 +10,8 @@ export interface Model {
   contextWindow: number;
   maxOutput: number;
   shortestCached: number;
+  /** Claude caches where the request marks it. OpenAI's newest models also cache at the end, and others everywhere. */
+  caches: "at-marks" | "at-breakpoints" | "any-prefix";
   efforts: string[];
   adaptiveThinking: boolean;
   /** The model refuses a forced tool, sampling settings and a prefilled turn. */
@@ -27,6 +29,7 @@ function model(
     contextWindow: 1_000_000,
     maxOutput: 128_000,
     shortestCached: 1024,
+    caches: "at-marks",
     efforts: ["high", "low", "max", "medium", "xhigh"],
     adaptiveThinking: true,
     hasFixedSampling: false,
@@ -60,7 +63,42 @@ const MODELS = [
   model("opus-4", [15, 75, 1.5], { ...older, maxOutput: 32_000 }),
   model("3-7-sonnet", [3, 15, 0.3], older),
 ];
-const UNLISTED = model("unlisted", [3, 15, 0.3]);
+const UNLISTED = model("unlisted", [3, 15, 0.3], { caches: "any-prefix" });
+
+const gpt = { caches: "any-prefix", contextWindow: 400_000, efforts: ["minimal", "low", "medium", "high"] } satisfies Partial<Model>;
+const gpt52 = { ...gpt, efforts: ["none", "low", "medium", "high", "xhigh"] };
+const gpt54 = { ...gpt52, contextWindow: 1_050_000, longPrompt: { above: 272_000, input: 2, output: 1.5 } };
+const gpt6 = { ...gpt54, caches: "at-breakpoints", efforts: [...gpt52.efforts, "max"] } satisfies Partial<Model>;
+const gpt4 = { ...gpt, efforts: [], contextWindow: 1_047_576, maxOutput: 32_768 };
+const flash = { caches: "any-prefix", contextWindow: 1_048_576, maxOutput: 65_536 } satisfies Partial<Model>;
+const pro = { ...flash, shortestCached: 4096, longPrompt: { above: 200_000, input: 2, output: 1.5 } };
+const other = (id: string, price: [number, number, number], traits: Partial<Model>): Model => model(id, price, { id, ...traits });
+
+/** OpenAI's and Google's, each newest first. */
+const OTHER_MODELS = [
+  other("gpt-6.1-sol", [2, 10, 0.1], gpt6),
+  other("gpt-6-astra", [10, 50, 1], gpt6),
+  other("gpt-6-sol", [2, 10, 0.2], gpt6),
+  other("gpt-6-luna", [0.1, 0.5, 0.01], gpt6),
+  other("gpt-5.5", [5, 30, 0.5], gpt54),
+  other("gpt-5.4", [2.5, 15, 0.25], gpt54),
+  other("gpt-5.4-mini", [0.75, 4.5, 0.075], gpt52),
+  other("gpt-5.2", [1.75, 14, 0.175], gpt52),
+  other("gpt-5", [1.25, 10, 0.125], gpt),
+  other("gpt-5-mini", [0.25, 2, 0.025], gpt),
+  other("gpt-4.1", [2, 8, 0.5], gpt4),
+  other("gpt-4.1-mini", [0.4, 1.6, 0.1], gpt4),
+  other("gpt-4o", [2.5, 10, 1.25], { ...gpt4, contextWindow: 128_000, maxOutput: 16_384 }),
+  other("gemini-3.8-flash", [0.75, 3.75, 0.075], flash),
+  other("gemini-3.5-flash", [1.5, 9, 0.15], flash),
+  other("gemini-3.5-flash-lite", [0.3, 2.5, 0.03], flash),
+  other("gemini-3.1-pro-preview", [2, 12, 0.2], pro),
+  other("gemini-3-flash-preview", [0.5, 3, 0.05], flash),
+  other("gemini-2.5-pro", [1.25, 10, 0.125], pro),
+  other("gemini-2.5-flash", [0.3, 2.5, 0.03], flash),
+];
+
+export const idsOf = (prefix: string): string[] => OTHER_MODELS.map(({ id }) => id).filter((id) => id.startsWith(prefix));
 
 export const MODEL_IDS = MODELS.map(({ id }) => id);
 
@@ -73,7 +111,9 @@ export function findModel(id: string, contextWindow?: number): Model {
     .toLowerCase()
     .replace(/^.*(?=claude-)|([-@]\d{8})?(-v\d(:\d)?)?(\[1m\])?$/g, "")
     .replaceAll(".", "-");
-  const found = MODELS.find((known) => known.id === bare) ?? { ...UNLISTED, id };
+  const undated = id.replace(/^.*\/|-\d{4}-\d\d-\d\d$/g, "");
+  const found = MODELS.find((known) => known.id === bare) ??
+    OTHER_MODELS.find((known) => known.id === undated) ?? { ...UNLISTED, id };
   const premium = /^(us|eu|apac)\.anthropic\./.test(id) ? 1.1 : 1;
   const { input, output, read } = found.price;
   const price = { input: input * premium, output: output * premium, read: read * premium };

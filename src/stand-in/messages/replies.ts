@@ -10,10 +10,12 @@ export interface ReplyPart {
   delayMs?: number;
   /** Between streamed events. */
   paceMs?: number;
-  /** Awaited after `message_start`, when the cache entry is readable and the input is billed. */
+  /** Awaited after the first event, when the cache entry is readable and the input is billed. */
   hold?: Promise<unknown>;
   headers?: Record<string, string>;
   fault?: Fault;
+  /** The reply reports no usage, as from some gateways and local servers. It is billed all the same. */
+  lacksUsage?: boolean;
   /** Served byte for byte in place of a composed reply. Only its input is billed. */
   recorded?: string;
 }
@@ -33,6 +35,7 @@ export const delay = (delayMs: number): ReplyPart => ({ delayMs });
 export const pace = (paceMs: number): ReplyPart => ({ paceMs });
 export const holdAfterStart = (hold: Promise<unknown>): ReplyPart => ({ hold });
 export const withHeaders = (headers: Record<string, string>): ReplyPart => ({ headers });
+export const withoutUsage = (): ReplyPart => ({ lacksUsage: true });
 export const recorded = (body: string): ReplyPart => ({ recorded: body });
 
 export function combine(reply: Reply): ReplyPart {

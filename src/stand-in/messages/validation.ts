@@ -4,6 +4,7 @@ import { blocksOf, type Block, type Message, type MessagesRequest } from "./api-
 import { Refusal } from "./http.js";
 import type { Model } from "./models.js";
 import type { Prompt } from "./prompt.js";
+import { parseJson } from "./protocol.js";
 
 const any = z.unknown().optional();
 const record = z.record(z.string(), z.unknown());
@@ -145,21 +146,6 @@ function check(schema: z.ZodType | undefined, value: unknown, ...at: (string | n
   const path = [...at, ...issue.path].map(String);
   if (issue.code !== "unrecognized_keys") throw new Refusal(`${path.join(".")}: ${issue.message}`);
   throw new Refusal(`${[...path, issue.keys[0]].join(".")}: Extra inputs are not permitted`);
-}
-
-function refuseLoneSurrogates(key: string, value: unknown): unknown {
-  if (/\p{Surrogate}/u.test(typeof value === "string" ? `${key} ${value}` : key))
-    throw new SyntaxError("a string holds a lone surrogate");
-  return value;
-}
-
-function parseJson(raw: string): unknown {
-  try {
-    // A reviver is slow, and in UTF-8 a surrogate can only arrive as an escape.
-    return /\\ud[89a-f]/i.test(raw) ? JSON.parse(raw, refuseLoneSurrogates) : JSON.parse(raw);
-  } catch (error) {
-    throw new Refusal(`The request body is not valid JSON: ${(error as Error).message}`);
-  }
 }
 
 export function parseRequest(raw: string, hasBetas: boolean): MessagesRequest {

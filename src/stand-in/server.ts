@@ -1,13 +1,15 @@
-/** A strict loopback server for the Messages API, with scripted replies. */
+/** A strict loopback server for every provider's API at once, with scripted replies. */
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { MessagesRequest, Usage } from "./api-types.js";
-import { PromptCache } from "./cache.js";
-import { Conversation } from "./conversation.js";
-import { errorBody, listen, Refusal, sendError, sendJson, type LoopbackServer } from "./http.js";
-import { costOf, describeModel, findModel, MODEL_IDS } from "./models.js";
-import { checkSignatures, readPrompt } from "./prompt.js";
+import { gemini } from "./gemini/gemini.js";
+import { anthropic } from "./messages/anthropic.js";
+import type { MessagesRequest, Usage } from "./messages/api-types.js";
+import { PromptCache } from "./messages/cache.js";
+import { Conversation } from "./messages/conversation.js";
+import { listen, Refusal, sendJson, type LoopbackServer } from "./messages/http.js";
+import { costOf, findModel, type Model } from "./messages/models.js";
+import type { Failure, Incoming, Protocol, ProtocolName } from "./messages/protocol.js";
 import {
   combine,
   randomFault,
@@ -16,9 +18,11 @@ import {
   type RandomFaults,
   type Reply,
   type ReplyPart,
-} from "./replies.js";
-import { compose, deliverStream, deliverWhole, newId } from "./response.js";
-import { checkRules, parseRequest } from "./validation.js";
+} from "./messages/replies.js";
+import { compose, deliverStream, deliverWhole, newId, usageOf } from "./messages/response.js";
+import { chat } from "./openai/chat.js";
+import type { DialectName } from "./openai/dialects.js";
+import { responses } from "./openai/responses.js";
 
 /** An accepted request: what a script is given, and what a test looks at afterwards. */
 export class Request extends Conversation {
@@ -36,6 +40,8 @@ export class Request extends Conversation {
   outcome: "pending" | "answered" | "hung-up" | Fault["kind"] = "pending";
 
   constructor(
+    readonly protocol: ProtocolName,
+    /** In the form of the Messages API, whatever the protocol. */
     body: MessagesRequest,
     /** The body exactly as it arrived. */
     readonly raw: string,
@@ -57,9 +63,11 @@ export interface StandInOptions {
   script: Script;
   /** The one key, or bearer token, that is accepted. By default any is. */
   apiKey?: string;
+  /** The kind of server that Chat Completions behaves as. By default OpenAI's own. */
+  dialect?: DialectName;
   /** By default a free one. */
   port?: number;
-  /** The ids that `GET /v1/models` lists, newest first. False makes it a 404, as on some gateways. */
+  /** The ids that every protocol lists, newest first. False makes it a 404, as on some gateways. */
   models?: string[] | false;
   /** In tokens, for every model. */
   contextWindow?: number;
@@ -78,18 +86,11 @@ export interface Rejection {
   raw: string;
 }
 
-function checkHeaders({ headers }: IncomingMessage, apiKey: string | undefined): void {
-  const given = headers["x-api-key"] ?? headers.authorization?.replace(/^Bearer /, "");
-  if (!given) throw new Refusal("x-api-key header is required", 401);
-  if (apiKey !== undefined && given !== apiKey) throw new Refusal("invalid x-api-key", 401);
-  if (!headers["anthropic-version"]) throw new Refusal("anthropic-version: header is required");
-}
+const GENERATES = /^\/v1\/(messages|responses|chat\/completions)$|^\/v1beta\/models\/.+:(streamG|g)enerateContent$/;
 
-function modelsPage(path: string, { models = MODEL_IDS, contextWindow }: StandInOptions): object | undefined {
-  if (!models) return undefined;
-  const data = models.map((id, rank) => describeModel(findModel(id, contextWindow), rank));
-  if (path === "/v1/models") return { data, has_more: false, first_id: models[0], last_id: models.at(-1) };
-  return data[models.findIndex((id) => path === `/v1/models/${id}`)];
+function sendFailure(response: ServerResponse, protocol: Protocol, failure: Failure): void {
+  const { status, body } = protocol.error(failure);
+  sendJson(response, status, body, protocol.headers(failure.headers ?? {}));
 }
 
 export function startStandIn(options: StandInOptions): Promise<StandIn> {
@@ -100,7 +101,7 @@ export class StandIn {
   url = "";
   /** A key that the stand-in accepts. */
   readonly apiKey: string;
-  /** The accepted requests to `/v1/messages`, in order of arrival. */
+  /** The accepted requests for a reply, in order of arrival. */
   readonly requests: Request[] = [];
   /** The refused requests, and those on which the script threw. Injected faults are not listed. */
   readonly rejections: Rejection[] = [];
@@ -112,6 +113,7 @@ export class StandIn {
   private count = 0;
   private readonly now: () => number;
   private readonly cache: PromptCache;
+  private readonly chat: Protocol;
   private readonly foreign: Set<string>;
   private readonly attempts = new Map<string, number>();
   private readonly paused = new Set<string>();
@@ -120,6 +122,7 @@ export class StandIn {
     this.apiKey = options.apiKey ?? "stand-in-key";
     this.now = options.now ?? Date.now;
     this.cache = new PromptCache(this.now);
+    this.chat = chat(options.dialect ?? "openai");
     this.foreign = new Set(options.signatures);
   }
 
@@ -131,45 +134,59 @@ export class StandIn {
 
   readonly close = async (): Promise<void> => this.server?.close();
 
+  private readonly findModel = (id: string): Model => findModel(id, this.options.contextWindow);
+
+  /** Anthropic and OpenAI list their models at the same path, so there the headers decide. */
+  private protocolOf(path: string, headers: IncomingHttpHeaders): Protocol {
+    if (path.startsWith("/v1beta/")) return gemini;
+    if (path === "/v1/responses") return responses;
+    if (path === "/v1/chat/completions") return this.chat;
+    const isAnthropic = path === "/v1/messages" || headers["anthropic-version"] || headers["x-api-key"];
+    return isAnthropic ? anthropic : this.chat;
+  }
+
   private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method, headers } = request;
     const raw = await text(request);
-    const path = request.url?.split("?")[0] ?? "";
-    const isMessage = request.method === "POST" && path === "/v1/messages";
+    const url = new URL(request.url ?? "", this.url);
+    const protocol = this.protocolOf(url.pathname, headers);
+    const generates = method === "POST" && GENERATES.test(url.pathname);
     try {
-      checkHeaders(request, this.options.apiKey);
-      if (isMessage) {
+      protocol.checkHeaders(headers, this.options.apiKey);
+      const { findModel, foreign, paused } = this;
+      if (generates) {
         this.peakInFlight = Math.max(this.peakInFlight, ++this.inFlight);
         response.once("close", () => this.inFlight--);
-        return await this.answer(raw, request.headers, response);
+        return await this.answer(protocol, { raw, url, headers, findModel, foreign, paused }, response);
       }
-      const page = request.method === "GET" ? modelsPage(path, this.options) : undefined;
-      sendJson(response, page ? 200 : 404, page ?? errorBody(404, "Not found"));
+      const { models = protocol.modelIds } = this.options;
+      const page = method === "GET" && models && protocol.get(url.pathname, models, findModel);
+      if (!page) throw new Refusal("Not found", 404);
+      sendJson(response, 200, page);
     } catch (error) {
-      const sent = sendError(response, error);
-      if (isMessage) this.rejections.push({ ...sent, raw });
+      const { status, message, code } = error instanceof Refusal ? error : new Refusal(String(error), 500);
+      sendFailure(response, protocol, { status, message, code });
+      if (generates) this.rejections.push({ status, message, raw });
     }
   }
 
   /** Checks the request, asks the script, sends its reply and bills it. */
-  private async answer(raw: string, headers: IncomingHttpHeaders, response: ServerResponse): Promise<void> {
-    const betas = String(headers["anthropic-beta"] ?? "");
-    const body = parseRequest(raw, betas !== "");
-    const model = findModel(body.model, this.options.contextWindow);
-    const prompt = readPrompt(body);
-    checkRules(body, prompt, model, this.paused.has(prompt.digest));
-    checkSignatures(prompt, this.foreign);
+  private async answer(protocol: Protocol, incoming: Incoming, response: ServerResponse): Promise<void> {
+    const { raw, headers } = incoming;
+    const accepted = protocol.accept(incoming);
+    const { body, model, prompt } = accepted;
 
     const attempt = (this.attempts.get(prompt.digest) ?? 0) + 1;
     this.attempts.set(prompt.digest, attempt);
     const hangUp = new AbortController();
-    const request = new Request(body, raw, headers, prompt.tokens, attempt, hangUp.signal, this.now());
+    const request = new Request(protocol.name, body, raw, headers, prompt.tokens, attempt, hangUp.signal, this.now());
     if (this.options.keepRequests !== false) this.requests.push(request);
     response.once("close", () => {
       if (request.outcome === "pending") request.outcome = "hung-up";
       if (!response.writableEnded) hangUp.abort();
     });
 
-    const cached = this.cache.use(body, betas, prompt, model);
+    const cached = this.cache.use(body, accepted.cacheScope, prompt, model);
     const reply = await this.replyTo(request);
     if (reply.delayMs) await sleep(reply.delayMs, null, { signal: hangUp.signal }).catch(() => undefined);
     if (hangUp.signal.aborted) return;
@@ -181,14 +198,11 @@ export class StandIn {
         .writeHead(200, { "content-type": "text/html" })
         .end("<html><h1>Sign in</h1></html>");
     if (fault?.kind === "http")
-      return sendJson(
-        response,
-        fault.status,
-        errorBody(fault.status, fault.message, fault.errorCode),
-        reply.headers,
-      );
+      return sendFailure(response, protocol, { ...fault, code: fault.errorCode, headers: reply.headers });
+    if (fault?.kind === "error-event" && !body.stream)
+      return sendFailure(response, protocol, { status: 529, headers: reply.headers });
 
-    const id = newId("msg");
+    const messageId = newId("msg");
     const meter = (usage: Usage): void => {
       const cost = costOf(model, usage);
       this.billed += cost - request.costUsd;
@@ -196,24 +210,26 @@ export class StandIn {
       request.costUsd = cost;
       request.inputCostUsd = costOf(model, cached.usage);
     };
-    cached.commit(id);
+    cached.commit(messageId);
     if (reply.recorded === undefined) {
       const room = model.contextWindow - prompt.tokens;
       const output = compose(reply, prompt.digest, Math.min(body.max_tokens, room));
       if (output.stopReason === "max_tokens" && !reply.stopReason && room < body.max_tokens)
         output.stopReason = "model_context_window_exceeded";
       if (output.stopReason === "pause_turn") this.paused.add(output.digest);
-      const diagnostics = cached.missReason && { cache_miss_reason: cached.missReason };
-      const envelope = {
-        id,
-        type: "message",
-        role: "assistant",
-        model: body.model,
-        stop_sequence: null,
-        diagnostics,
+      const counts = { input: cached.usage, usage: usageOf(cached.usage, output.written) };
+      const id = messageId.slice("msg_".length);
+      const composed = { ...output, ...(!reply.lacksUsage && counts), id, cacheMiss: cached.missReason };
+      const delivery = {
+        ...counts,
+        response,
+        reply: { ...reply, headers: protocol.headers(reply.headers ?? {}) },
+        errorFrame: protocol.errorFrame,
+        hungUp: hangUp.signal,
+        meter,
       };
-      const deliver = body.stream ? deliverStream : deliverWhole;
-      await deliver({ response, reply, output, envelope, input: cached.usage, hungUp: hangUp.signal, meter });
+      if (body.stream) await deliverStream(delivery, accepted.frames(composed));
+      else await deliverWhole(delivery, accepted.whole(composed));
     } else {
       meter(cached.usage);
       response.writeHead(200, { "content-type": body.stream ? "text/event-stream" : "application/json" });
