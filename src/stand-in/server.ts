@@ -86,7 +86,8 @@ export interface Rejection {
   raw: string;
 }
 
-const GENERATES = /^\/v1\/(messages|responses|chat\/completions)$|^\/v1beta\/models\/.+:(streamG|g)enerateContent$/;
+const GENERATES =
+  /^\/v1\/(messages|responses|chat\/completions)$|^\/v1beta\/models\/.+:(streamG|g)enerateContent$/;
 
 function sendFailure(response: ServerResponse, protocol: Protocol, failure: Failure): void {
   const { status, body } = protocol.error(failure);
@@ -179,7 +180,16 @@ export class StandIn {
     const attempt = (this.attempts.get(prompt.digest) ?? 0) + 1;
     this.attempts.set(prompt.digest, attempt);
     const hangUp = new AbortController();
-    const request = new Request(protocol.name, body, raw, headers, prompt.tokens, attempt, hangUp.signal, this.now());
+    const request = new Request(
+      protocol.name,
+      body,
+      raw,
+      headers,
+      prompt.tokens,
+      attempt,
+      hangUp.signal,
+      this.now(),
+    );
     if (this.options.keepRequests !== false) this.requests.push(request);
     response.once("close", () => {
       if (request.outcome === "pending") request.outcome = "hung-up";

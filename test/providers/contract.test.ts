@@ -46,12 +46,27 @@ import {
 const LONG_NAME = `mcp__${"server".repeat(8)}__${"tool".repeat(12)}`;
 const tool = (name: string, properties?: object) =>
   ({ name, description: `Does ${name}.`, input_schema: { type: "object", properties } }) as ToolSchema;
-const tools = [tool("Read", { path: { type: "string" } }), tool(LONG_NAME, { list: { type: "array" } }), tool("Bare")];
-const image: Attachment = { type: "image", source: { type: "base64", media_type: "image/png", data: "aW1hZ2U=" } };
-const pdf: Attachment = { type: "document", source: { type: "base64", media_type: "application/pdf", data: "cGRm" } };
+const tools = [
+  tool("Read", { path: { type: "string" } }),
+  tool(LONG_NAME, { list: { type: "array" } }),
+  tool("Bare"),
+];
+const image: Attachment = {
+  type: "image",
+  source: { type: "base64", media_type: "image/png", data: "aW1hZ2U=" },
+};
+const pdf: Attachment = {
+  type: "document",
+  source: { type: "base64", media_type: "application/pdf", data: "cGRm" },
+};
 const TEXT = `Zwölf 🧵 "quoted"\n\ndata: [DONE]\n\n${"and more ".repeat(12)}`;
 const THOUGHT = `Let me see. ${"Hm. ".repeat(20)}`;
-const working = [think(THOUGHT), say(TEXT), call("Read", { path: `a/${"é".repeat(60)}` }), call("Read", { path: "b" })];
+const working = [
+  think(THOUGHT),
+  say(TEXT),
+  call("Read", { path: `a/${"é".repeat(60)}` }),
+  call("Read", { path: "b" }),
+];
 
 const requestOf = ({ model }: Target, messages: Turn[], more: Partial<ModelRequest> = {}): ModelRequest => ({
   model,
@@ -80,10 +95,14 @@ for (const target of TARGETS) {
       const { api, ask } = await open(steps(working, "Done."));
       const seen = { text: "", thinking: "", starts: 0 };
       const reply = await answerOf(
-        ask(undefined, { effort: "high" }, {
-          onStart: () => seen.starts++,
-          onText: (kind, text) => (seen[kind as "text"] += text),
-        }),
+        ask(
+          undefined,
+          { effort: "high" },
+          {
+            onStart: () => seen.starts++,
+            onText: (kind, text) => (seen[kind as "text"] += text),
+          },
+        ),
       );
       assert.deepEqual(seen, { text: TEXT, thinking: hidesReasoning ? "" : THOUGHT, starts: 1 });
       assert.deepEqual([reply.stopReason, textOf(reply.content)], ["tool_use", TEXT]);
@@ -93,13 +112,26 @@ for (const target of TARGETS) {
       Object.assign(results!.content[1]!, { is_error: true });
       assert.equal((await answerOf(ask([user("Go"), said!, results!]))).stopReason, "end_turn");
       const [first, second] = api.requests;
-      assert.deepEqual([first!.protocol, first!.model, first!.system], [target.api, target.model, "Be brief."]);
+      assert.deepEqual(
+        [first!.protocol, first!.model, first!.system],
+        [target.api, target.model, "Be brief."],
+      );
       if (target.name !== "gemini-2") assert.equal(first!.body.output_config?.effort, "high");
       assert.deepEqual(
-        second!.results.map(({ name, input, text, isError }) => [name, text === `Result of ${JSON.stringify(input)}`, isError]),
-        [["Read", true, false], ["Read", true, true]],
+        second!.results.map(({ name, input, text, isError }) => [
+          name,
+          text === `Result of ${JSON.stringify(input)}`,
+          isError,
+        ]),
+        [
+          ["Read", true, false],
+          ["Read", true, true],
+        ],
       );
-      assert.deepEqual([second!.results[0]!.input, second!.lastText], [{ path: `a/${"é".repeat(60)}` }, "And then?"]);
+      assert.deepEqual(
+        [second!.results[0]!.input, second!.lastText],
+        [{ path: `a/${"é".repeat(60)}` }, "And then?"],
+      );
       // The stand-in has checked each signature. This shows that there was one to check.
       if (target.api === "gemini") assert.match(second!.raw, /"thoughtSignature":"(?!skip)/);
       else assert.equal(second!.raw.includes(THOUGHT), !hidesReasoning);
@@ -109,7 +141,10 @@ for (const target of TARGETS) {
     it("offers a tool with a long name, and gives its call back under that name", async () => {
       const { api, ask } = await open(({ turns, tools: names }) => (turns === 0 ? call(names[1]!) : "Done."));
       const { content } = await answerOf(ask());
-      assert.deepEqual(content.map((block) => block.type === "tool_use" && [block.name, block.input]), [[LONG_NAME, {}]]);
+      assert.deepEqual(
+        content.map((block) => block.type === "tool_use" && [block.name, block.input]),
+        [[LONG_NAME, {}]],
+      );
       await answerOf(ask([user("Go"), ...answered(content)]));
       assert.equal(api.requests[1]!.results[0]!.name, api.requests[1]!.tools[1]);
     });
@@ -119,7 +154,10 @@ for (const target of TARGETS) {
       const [said, results] = answered((await answerOf(ask([user(image, "See")]))).content);
       Object.assign(results!.content[0]!, { content: [{ type: "text", text: "A scan" }, pdf, image] });
       await answerOf(ask([user(image, "See"), said!, results!]));
-      const { messages, results: [scan] } = api.requests[1]!;
+      const {
+        messages,
+        results: [scan],
+      } = api.requests[1]!;
       assert.deepEqual(JSON.stringify(messages).match(/"media_type":"[^"]+","data":"[^"]+"/g), [
         '"media_type":"image/png","data":"aW1hZ2U="',
         '"media_type":"application/pdf","data":"cGRm"',
@@ -135,7 +173,11 @@ for (const target of TARGETS) {
       const answeredAt = { turn: 0, block: 0 };
       const rules = "Rules for forks. ".repeat(100);
       const fork = (directive: string) =>
-        answerOf(ask([task, ...answered(content, rules, directive)], { prefixes: { answeredAt, sharedAt: { turn: 2, block: 2 }, isFork: true } }));
+        answerOf(
+          ask([task, ...answered(content, rules, directive)], {
+            prefixes: { answeredAt, sharedAt: { turn: 2, block: 2 }, isFork: true },
+          }),
+        );
       await fork("Do one.");
       const { usage } = await fork("Do two.");
       await answerOf(ask([task, ...answered(content)], { prefixes: { answeredAt, isFork: false } }));
@@ -143,8 +185,11 @@ for (const target of TARGETS) {
 
       const [parent, one, two, next, again] = api.requests;
       assert.equal(again!.raw, parent!.raw);
-      for (const later of [one!, next!]) assert.ok(later.usage.cache_read_input_tokens > parent!.promptTokens - 128);
-      assert.ok(cacheShare(two!) > 0.98 && two!.usage.cache_read_input_tokens > one!.usage.cache_read_input_tokens);
+      for (const later of [one!, next!])
+        assert.ok(later.usage.cache_read_input_tokens > parent!.promptTokens - 128);
+      assert.ok(
+        cacheShare(two!) > 0.98 && two!.usage.cache_read_input_tokens > one!.usage.cache_read_input_tokens,
+      );
       assert.deepEqual(
         [usage.inputTokens, usage.cacheReadTokens, usage.cacheWriteTokens],
         [two!.usage.input_tokens, two!.usage.cache_read_input_tokens, two!.usage.cache_creation_input_tokens],
@@ -155,12 +200,17 @@ for (const target of TARGETS) {
       const { api, ask } = await open(({ lastText }) => lastText);
       const { content } = await answerOf(ask([user("Go")], { question: [{ type: "text", text: "Sum up" }] }));
       assert.equal(textOf(content), "Go\nSum up");
-      const bare = attempt(connect(target, api.url), { model: target.model, messages: [{ role: "user", content: "Hi" }] });
+      const bare = attempt(connect(target, api.url), {
+        model: target.model,
+        messages: [{ role: "user", content: "Hi" }],
+      });
       assert.equal(textOf((await answerOf(bare)).content), "Hi");
     });
 
     it("stops at the limit that the cap gave, and can go on after a call that was cut off", async () => {
-      const { api, ask } = await open(steps([say("Writing."), call("Read", { path: "x".repeat(999) })], "Done."));
+      const { api, ask } = await open(
+        steps([say("Writing."), call("Read", { path: "x".repeat(999) })], "Done."),
+      );
       const cut = await answerOf(ask(undefined, {}, { maxTokens: 20 }));
       assert.deepEqual([cut.stopReason, cut.usage.outputTokens], ["max_tokens", 20]);
       await answerOf(ask([user("Go"), ...answered(cut.content, "Go on")]));
@@ -168,7 +218,9 @@ for (const target of TARGETS) {
     });
 
     it("reports a refusal, an empty reply, and a reply with no usage", async () => {
-      const { ask } = await open(({ firstText }) => ({ Refuse: stopWith("refusal"), Empty: [] })[firstText] ?? ["Hi", withoutUsage()]);
+      const { ask } = await open(
+        ({ firstText }) => ({ Refuse: stopWith("refusal"), Empty: [] })[firstText] ?? ["Hi", withoutUsage()],
+      );
       assert.equal((await answerOf(ask([user("Refuse")]))).stopReason, "refusal");
       const empty = await answerOf(ask([user("Empty")]));
       assert.deepEqual([empty.stopReason, textOf(empty.content)], ["end_turn", ""]);
@@ -182,7 +234,10 @@ for (const target of TARGETS) {
         [httpError(529), { kind: "busy", mayBeBilled: false }],
         [httpError(500), { kind: "broken", mayBeBilled: false }],
         [spendLimit(), { kind: "lasting", mayBeBilled: false, needsUser: true }],
-        [httpError(400, { message: "No such thing" }), { kind: "lasting", mayBeBilled: false, needsUser: undefined }],
+        [
+          httpError(400, { message: "No such thing" }),
+          { kind: "lasting", mayBeBilled: false, needsUser: undefined },
+        ],
         [httpError(400, { message: "Could not process image" }), { kind: "attachment" }],
         [webPage(), { kind: "lasting", mayBeBilled: false, needsUser: true }],
         [reset(), { kind: "broken", mayBeBilled: true }],
@@ -194,7 +249,8 @@ for (const target of TARGETS) {
       const { api, ask } = await open(({ firstText }) => [...[cases[Number(firstText)]![0]].flat(2)]);
       for (const [index, [, expected]] of cases.entries()) {
         const fault = await faultIn(ask([user(String(index))]));
-        assert.deepEqual({ ...fault, ...expected }, { ...Object.fromEntries(Object.keys(expected).map((key) => [key, undefined])), ...fault });
+        const said = Object.keys(expected).map((key) => [key, fault[key as "kind"]]);
+        assert.deepEqual(Object.fromEntries(said), expected, `${index}: ${fault.message}`);
       }
       assert.equal(api.requests.length, cases.length);
     });
@@ -210,7 +266,10 @@ for (const target of TARGETS) {
       it("says when the context is full, and how large it is", async () => {
         const { ask } = await open(() => "Hi", { contextWindow: 4096 });
         const { kind, contextTokens } = await faultIn(ask([user("word ".repeat(9000))]));
-        assert.deepEqual([kind, contextTokens], ["too-long", target.api === "openai-responses" ? undefined : 4096]);
+        assert.deepEqual(
+          [kind, contextTokens],
+          ["too-long", target.api === "openai-responses" ? undefined : 4096],
+        );
       });
     }
 
@@ -251,7 +310,9 @@ for (const target of TARGETS) {
       assert.deepEqual([absent.kind, absent.mayBeBilled], ["unreachable", false]);
 
       const { api } = await open(() => "Hi");
-      const moved = await serve(({ url }, response) => response.writeHead(307, { location: api.url + url }).end());
+      const moved = await serve(({ url }, response) =>
+        response.writeHead(307, { location: api.url + url }).end(),
+      );
       assert.match((await faultIn(attempt(connect(target, moved), request))).message, /redirects to/);
       assert.deepEqual([api.requests, api.rejections], [[], []]);
     });
@@ -260,7 +321,9 @@ for (const target of TARGETS) {
       if (hidesReasoning) return;
       const { ask } = await open(steps(working, "Done."));
       const json = JSON.stringify((await answerOf(ask())).content);
-      const forged = JSON.parse(json.replace(/"(signature|encrypted_content|thoughtSignature)":"[^"]/g, "$&AAAA"));
+      const forged = JSON.parse(
+        json.replace(/"(signature|encrypted_content|thoughtSignature)":"[^"]/g, "$&AAAA"),
+      );
       assert.equal((await faultIn(ask([user("Go"), ...answered(forged)]))).kind, "signature");
       await answerOf(ask([user("Go"), ...answered(withoutReasoning(forged))]));
     });
@@ -272,23 +335,45 @@ describe("a conversation that changes provider", () => {
   const movers = TARGETS.filter(({ name }) => !/breakpoints|lmstudio|vllm|gemini-2/.test(name));
 
   it("goes from each provider to each other and back, and no provider is sent another's reasoning", async () => {
-    const script: Script = ({ turns, protocol, model }) => [think(`Secret ${turns} of ${protocol} ${model}.`), say("So."), call("Read", { turns }), call("Bare")];
-    const apis = new Map(await Promise.all(movers.map(async (one) => [one, await standIn(script, { dialect: one.dialect })] as const)));
+    const script: Script = ({ turns, protocol, model }) => [
+      think(`Secret ${turns} of ${protocol} ${model}.`),
+      say("So."),
+      call("Read", { turns }),
+      call("Bare"),
+    ];
+    const apis = new Map(
+      await Promise.all(
+        movers.map(async (one) => [one, await standIn(script, { dialect: one.dialect })] as const),
+      ),
+    );
     async function turnOn(target: Target, history: Turn[]) {
       const api = apis.get(target)!;
       const { content } = await answerOf(attempt(connect(target, api.url), requestOf(target, history)));
       const sent = api.requests.at(-1)!;
       assert.equal(sent.calls.filter(({ text }) => text.startsWith("Result of")).length, history.length - 1);
-      return { raw: sent.raw, states: [...JSON.stringify(content).matchAll(OPAQUE)].map(([, state]) => state!), history: [...history, ...answered(content)] };
+      return {
+        raw: sent.raw,
+        states: [...JSON.stringify(content).matchAll(OPAQUE)].map(([, state]) => state!),
+        history: [...history, ...answered(content)],
+      };
     }
     for (const from of movers) {
       const first = await turnOn(from, [user("Go")]);
       for (const to of movers.filter((one) => one !== from)) {
         const second = await turnOn(to, first.history);
-        assert.ok(!second.raw.includes("Secret") && !first.states.some((state) => second.raw.includes(state)), `${from.name} to ${to.name}`);
+        assert.ok(
+          !second.raw.includes("Secret") && !first.states.some((state) => second.raw.includes(state)),
+          `${from.name} to ${to.name}`,
+        );
         const back = await turnOn(from, second.history);
-        assert.ok(first.states.every((state) => back.raw.includes(state)), `${from.name} got its own back`);
-        assert.ok(!back.raw.includes("Secret 1") && !second.states.some((state) => back.raw.includes(state)), `${to.name} back to ${from.name}`);
+        assert.ok(
+          first.states.every((state) => back.raw.includes(state)),
+          `${from.name} got its own back`,
+        );
+        assert.ok(
+          !back.raw.includes("Secret 1") && !second.states.some((state) => back.raw.includes(state)),
+          `${to.name} back to ${from.name}`,
+        );
       }
     }
   });

@@ -30,17 +30,28 @@ export const TARGETS: Target[] = [
   { name: "gemini-2", api: "gemini", model: "gemini-2.5-flash" },
   { name: "openrouter", api: "openai-chat", dialect: "openrouter", model: "anthropic/claude-sonnet-5.5" },
   { name: "litellm", api: "openai-chat", dialect: "litellm", model: "claude-sonnet-5-5" },
-  ...(["ollama", "llama.cpp", "vllm", "lmstudio"] as const).map(
-    (dialect): Target => ({ name: dialect, api: "openai-chat", dialect, model: "coder:7b" }),
-  ),
+  ...(["ollama", "llama.cpp", "vllm", "lmstudio"] as const).map((dialect): Target => ({
+    name: dialect,
+    api: "openai-chat",
+    dialect,
+    model: "coder:7b",
+  })),
 ];
 
 export const KEY = "made-up-key-0123456789";
 
-export const baseUrlOf = ({ api }: Pick<Target, "api">, url: string) => (api.startsWith("openai") ? `${url}/v1` : url);
+export const baseUrlOf = ({ api }: Pick<Target, "api">, url: string) =>
+  api.startsWith("openai") ? `${url}/v1` : url;
 
 export function endpointOf(target: Target, url: string, more: Partial<WireEndpoint> = {}): WireEndpoint {
-  return { name: target.name, baseUrl: baseUrlOf(target, url), certificates: [], env: {}, streamIdleMs: 60_000, ...more };
+  return {
+    name: target.name,
+    baseUrl: baseUrlOf(target, url),
+    certificates: [],
+    env: {},
+    streamIdleMs: 60_000,
+    ...more,
+  };
 }
 
 export function connect(target: Target, url: string, more: Partial<WireEndpoint> = {}): ModelProvider {
@@ -48,7 +59,11 @@ export function connect(target: Target, url: string, more: Partial<WireEndpoint>
   const endpoint = endpointOf(target, url, more);
   if (api === "gemini") return connectGemini(endpoint);
   if (api !== "anthropic") return connectOpenAi({ ...endpoint, api });
-  return connectModel({ ...endpoint, provider: "anthropic", name: target.name === "anthropic" ? undefined : target.name });
+  return connectModel({
+    ...endpoint,
+    provider: "anthropic",
+    name: target.name === "anthropic" ? undefined : target.name,
+  });
 }
 
 export const user = (...content: (string | ContentBlock)[]): Turn => ({
@@ -59,7 +74,9 @@ export const user = (...content: (string | ContentBlock)[]): Turn => ({
 /** A reply, and a result for each of its calls. */
 export function answered(content: ContentBlock[], ...more: (string | ContentBlock)[]): Turn[] {
   const results = content.flatMap((block): ContentBlock[] =>
-    block.type === "tool_use" ? [{ type: "tool_result", tool_use_id: block.id, content: `Result of ${JSON.stringify(block.input)}` }] : [],
+    block.type === "tool_use"
+      ? [{ type: "tool_result", tool_use_id: block.id, content: `Result of ${JSON.stringify(block.input)}` }]
+      : [],
   );
   // A transcript holds the reply as JSON.
   return [{ role: "assistant", content: JSON.parse(JSON.stringify(content)) }, user(...results, ...more)];
@@ -73,7 +90,11 @@ export interface Options {
   onText?: (kind: string, text: string) => void;
 }
 
-export function attempt(provider: ModelProvider, request: ModelRequest, options: Options = {}): Promise<Attempt> {
+export function attempt(
+  provider: ModelProvider,
+  request: ModelRequest,
+  options: Options = {},
+): Promise<Attempt> {
   const { maxTokens = 2000, signal = new AbortController().signal, credentials = { apiKey: KEY } } = options;
   const { onStart = () => undefined, onText = () => undefined } = options;
   return provider.attempt(request, maxTokens, { onStart, onText }, signal, credentials);

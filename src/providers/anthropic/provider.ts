@@ -1,5 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Message } from "@anthropic-ai/sdk/resources/messages";
+import { MessageStream } from "@anthropic-ai/sdk/lib/MessageStream";
+import type {
+  Message,
+  MessageCreateParamsStreaming,
+  Messages,
+  RawMessageStreamEvent,
+} from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
 import { nestingProblem, type ContentBlock } from "../../kernel/model/messages.js";
 import type { Answer, Credentials, ModelProvider } from "../../kernel/model/model.js";
@@ -35,11 +41,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       let soFar: Message | undefined;
       try {
         const body = secrets.redactData(requestBody(request, maxTokens, name));
-        // The SDK sends `body` and ignores the first argument, except to print a warning for an old model's name.
-        const stream = client.messages.stream(
-          { model: "", messages: [], max_tokens: maxTokens },
-          { signal, body },
-        );
+        const stream = openStream(client, body, signal);
         stream.on("connect", () => (headers = stream.response?.headers));
         stream.on("streamEvent", (event, snapshot) => {
           soFar = snapshot;
@@ -75,6 +77,30 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
       }
     },
   };
+}
+
+/** Like `messages.stream`, which throws on a reply that has no `usage`, as some gateways send. */
+function openStream(client: Client, body: object, signal: AbortSignal): MessageStream {
+  const create = (params: MessageCreateParamsStreaming, options: object): object => ({
+    async withResponse() {
+      const { response, data } = await client.messages.create(params, options).withResponse();
+      return { response, data: Object.assign(withUsage(data), { controller: data.controller }) };
+    },
+  });
+  // The SDK sends `body` and ignores the parameters, except to print a warning for an old model's name.
+  const params = { model: "", messages: [], max_tokens: 1 };
+  return MessageStream.createMessage({ create } as unknown as Messages, params, { signal, body });
+}
+
+async function* withUsage(
+  events: AsyncIterable<RawMessageStreamEvent>,
+): AsyncIterable<RawMessageStreamEvent> {
+  for await (const event of events) {
+    const counted: { usage?: object } | false =
+      event.type === "message_start" ? event.message : event.type === "message_delta" && event;
+    if (counted) counted.usage ??= {};
+    yield event;
+  }
 }
 
 function searchesIn(content: Message["content"]): Answer["searches"] {

@@ -7,6 +7,8 @@ import { retryAfterMs } from "./rate-limits.js";
 
 /** An error that the service reported. It has no status if it arrived within the stream. */
 export class ServiceError extends Error {
+  override readonly name = "ServiceError";
+
   constructor(
     readonly body: unknown,
     readonly status?: number,
@@ -62,7 +64,8 @@ const BAD_REASONING =
 
 /** Classifies an error, and describes it for the user. `hasStalled` says that the caller's own time limit ended it. */
 export function classify(error: unknown, service: Service, secrets: Secrets, hasStalled = false): Fault {
-  if (error instanceof ServiceError) return refusalOf(error, service, secrets);
+  if (error instanceof Error && error.name === "ServiceError")
+    return refusalOf(error as ServiceError, service, secrets);
   const where = withoutSecrets(service.baseUrl);
   const causes = causesOf(error);
   const cause = oneLine(secrets.redact(messageOf(causes.at(-1))) || (codeOf(causes.at(-1)) ?? ""));

@@ -34,7 +34,11 @@ const STATUSES: Record<number, string> = {
 const frameOf = (data: object): string => `data: ${JSON.stringify(data)}\r\n\r\n`;
 
 /** A call comes whole, or not at all. The first has the signature, and with no call the last part has it. */
-function partsOf({ written }: Composed, model: Model, showsThoughts: boolean): { part: object; tokens: number }[] {
+function partsOf(
+  { written }: Composed,
+  model: Model,
+  showsThoughts: boolean,
+): { part: object; tokens: number }[] {
   const calls = written.filter(({ block, isCut }) => block.type === "tool_use" && !isCut);
   const parts = written.flatMap((one): { part: object; tokens: number }[] => {
     const { type, id = "", name = "", input } = one.block;
@@ -72,7 +76,10 @@ function responseOf(reply: Composed, model: Model, parts: object[], isLast: bool
 
 function error({ status: scripted, message, code, headers }: Failure): { status: number; body: object } {
   const status = scripted === 529 ? 503 : scripted;
-  const detail = (type: string, fields: object): object => ({ "@type": `type.googleapis.com/google.rpc.${type}`, ...fields });
+  const detail = (type: string, fields: object): object => ({
+    "@type": `type.googleapis.com/google.rpc.${type}`,
+    ...fields,
+  });
   const wait = headers?.["retry-after"];
   const quotaId = `GenerateRequestsPer${code?.includes("spend_limit") ? "Day" : "Minute"}PerProjectPerModel`;
   const details = [
@@ -80,10 +87,20 @@ function error({ status: scripted, message, code, headers }: Failure): { status:
     ...(status === 429 ? [detail("QuotaFailure", { violations: [{ quotaId }] })] : []),
     ...(wait === undefined ? [] : [detail("RetryInfo", { retryDelay: `${wait}s` })]),
   ];
-  const usual = status === 503 ? "The model is overloaded. Please try again later." : `The request failed with ${status}.`;
+  const usual =
+    status === 503
+      ? "The model is overloaded. Please try again later."
+      : `The request failed with ${status}.`;
   return {
     status,
-    body: { error: { code: status, message: message ?? usual, status: STATUSES[status] ?? "INVALID_ARGUMENT", details } },
+    body: {
+      error: {
+        code: status,
+        message: message ?? usual,
+        status: STATUSES[status] ?? "INVALID_ARGUMENT",
+        details,
+      },
+    },
   };
 }
 
@@ -110,7 +127,12 @@ export const gemini: Protocol = {
       });
     };
     const whole = (reply: Composed): object =>
-      responseOf(reply, model, partsOf(reply, model, showsThoughts).map(({ part }) => part), true);
+      responseOf(
+        reply,
+        model,
+        partsOf(reply, model, showsThoughts).map(({ part }) => part),
+        true,
+      );
     return { body, model, prompt, cacheScope: "gemini", frames, whole };
   },
   error,

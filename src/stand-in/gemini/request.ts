@@ -32,23 +32,48 @@ const declaration = z.strictObject({
   name,
   description: string,
   // This field takes a subset of OpenAPI's schemas. JSON Schema goes in the next one.
-  parameters: record.refine((one) => !/"(\$\w+|additionalProperties|const)":/.test(JSON.stringify(one)), "Cannot find field").optional(),
+  parameters: record
+    .refine((one) => !/"(\$\w+|additionalProperties|const)":/.test(JSON.stringify(one)), "Cannot find field")
+    .optional(),
   parametersJsonSchema: record.optional(),
   response: any,
   responseJsonSchema: any,
 });
 const schema = z.strictObject({
-  contents: z.array(z.strictObject({ role: z.enum(["user", "model"]).optional(), parts })).min(1, "contents is not specified"),
+  contents: z
+    .array(z.strictObject({ role: z.enum(["user", "model"]).optional(), parts }))
+    .min(1, "contents is not specified"),
   systemInstruction: z.strictObject({ role: string, parts }).optional(),
   tools: z.array(z.strictObject({ functionDeclarations: z.array(declaration).min(1) })).optional(),
   generationConfig: z
     .strictObject({
       maxOutputTokens: z.int().min(1).optional(),
       thinkingConfig: z
-        .strictObject({ includeThoughts: z.boolean().optional(), thinkingBudget: z.int().optional(), thinkingLevel: string })
+        .strictObject({
+          includeThoughts: z.boolean().optional(),
+          thinkingBudget: z.int().optional(),
+          thinkingLevel: string,
+        })
         .optional(),
       ...Object.fromEntries(
-        ["candidateCount", "frequencyPenalty", "imageConfig", "logprobs", "mediaResolution", "presencePenalty", "responseJsonSchema", "responseLogprobs", "responseMimeType", "responseModalities", "responseSchema", "seed", "stopSequences", "temperature", "topK", "topP"].map((field) => [field, any]),
+        [
+          "candidateCount",
+          "frequencyPenalty",
+          "imageConfig",
+          "logprobs",
+          "mediaResolution",
+          "presencePenalty",
+          "responseJsonSchema",
+          "responseLogprobs",
+          "responseMimeType",
+          "responseModalities",
+          "responseSchema",
+          "seed",
+          "stopSequences",
+          "temperature",
+          "topK",
+          "topP",
+        ].map((field) => [field, any]),
       ),
     })
     .optional(),
@@ -80,10 +105,15 @@ export const signsCalls = ({ id }: Model): boolean => !/^gemini-[12]\./.test(id)
 export const signatureFor = ({ functionCall }: Pick<Part, "functionCall">): string =>
   seal("gemini", functionCall ? JSON.stringify([functionCall.name, functionCall.args]) : "");
 /** What the documentation says to send with a call that another model made. Some SDKs encode it once more. */
-const SKIPS = ["skip_thought_signature_validator", "context_engineering_is_the_way_to_go"].flatMap((text) => [text, btoa(text)]);
+const SKIPS = ["skip_thought_signature_validator", "context_engineering_is_the_way_to_go"].flatMap((text) => [
+  text,
+  btoa(text),
+]);
 
 function checkSignatures({ contents }: GeminiRequest, model: Model, foreign: Incoming["foreign"]): void {
-  const turnStart = contents.findLastIndex((one) => one.role !== "model" && one.parts.some(({ functionResponse }) => !functionResponse));
+  const turnStart = contents.findLastIndex(
+    (one) => one.role !== "model" && one.parts.some(({ functionResponse }) => !functionResponse),
+  );
   contents.forEach((content, index) => {
     for (const one of content.parts) {
       const given = one.thoughtSignature;
@@ -100,10 +130,14 @@ function checkSignatures({ contents }: GeminiRequest, model: Model, foreign: Inc
 
 function checkThinking({ generationConfig }: GeminiRequest, model: Model): void {
   const { thinkingLevel, thinkingBudget } = generationConfig?.thinkingConfig ?? {};
-  if (thinkingLevel && thinkingBudget !== undefined) throw new Refusal("You can only set only one of thinking budget and thinking level.");
-  if (thinkingLevel && !signsCalls(model)) throw new Refusal("Thinking level is not supported for this model.");
+  if (thinkingLevel && thinkingBudget !== undefined)
+    throw new Refusal("You can only set only one of thinking budget and thinking level.");
+  if (thinkingLevel && !signsCalls(model))
+    throw new Refusal("Thinking level is not supported for this model.");
   if (thinkingLevel && !/^(minimal|low|medium|high)$/i.test(thinkingLevel))
-    throw new Refusal(`Invalid value at 'generation_config.thinking_config.thinking_level', "${thinkingLevel}"`);
+    throw new Refusal(
+      `Invalid value at 'generation_config.thinking_config.thinking_level', "${thinkingLevel}"`,
+    );
 }
 
 /** Older models give their calls no ids, so a response answers the call in the same place. */
@@ -119,35 +153,58 @@ function messagesOf({ contents }: GeminiRequest): Message[] {
   const resultOf = ({ id, name: tool, response }: NonNullable<Part["functionResponse"]>): Block => {
     const call = open.find((one) => one.id === id) ?? open.find((one) => one.name === tool);
     if (call?.name !== tool)
-      throw new Refusal("Please ensure that function response turn comes immediately after a function call turn.");
+      throw new Refusal(
+        "Please ensure that function response turn comes immediately after a function call turn.",
+      );
     open = open.filter((one) => one !== call);
     const said = response.error ?? response.output ?? response;
     const content = typeof said === "string" ? said : JSON.stringify(said);
-    return { type: "tool_result", tool_use_id: call.id, content, ...("error" in response && { is_error: true }) };
+    return {
+      type: "tool_result",
+      tool_use_id: call.id,
+      content,
+      ...("error" in response && { is_error: true }),
+    };
   };
   contents.forEach((content, index) => {
-    const blocks = content.parts.map(({ functionCall: call, functionResponse, inlineData, text = "", thought }, at): Block => {
-      if (call) return { type: "tool_use", id: call.id ?? `call_${index}_${at}`, name: call.name, input: call.args ?? {} };
-      if (functionResponse) return resultOf(functionResponse);
-      if (inlineData) return attachment(inlineData.mimeType, inlineData.data);
-      return thought ? { type: "thinking", thinking: text, signature: "" } : { type: "text", text };
-    });
+    const blocks = content.parts.map(
+      ({ functionCall: call, functionResponse, inlineData, text = "", thought }, at): Block => {
+        if (call)
+          return {
+            type: "tool_use",
+            id: call.id ?? `call_${index}_${at}`,
+            name: call.name,
+            input: call.args ?? {},
+          };
+        if (functionResponse) return resultOf(functionResponse);
+        if (inlineData) return attachment(inlineData.mimeType, inlineData.data);
+        return thought ? { type: "thinking", thinking: text, signature: "" } : { type: "text", text };
+      },
+    );
     expectAnswered();
     open = blocks.filter(({ type }) => type === "tool_use");
     if (open.length > 0 && (content.role !== "model" || messages.at(-1)?.role !== "user"))
-      throw new Refusal("Please ensure that function call turn comes immediately after a user turn or after a function response turn.");
+      throw new Refusal(
+        "Please ensure that function call turn comes immediately after a user turn or after a function response turn.",
+      );
     append(messages, content.role === "model" ? "assistant" : "user", blocks);
   });
   expectAnswered();
   return messages;
 }
 
-export function readGeminiRequest(incoming: Incoming): { body: MessagesRequest; model: Model; showsThoughts: boolean } {
+export function readGeminiRequest(incoming: Incoming): {
+  body: MessagesRequest;
+  model: Model;
+  showsThoughts: boolean;
+} {
   const [, id = "", method] = /\/models\/(.+):(\w+)$/.exec(decodeURIComponent(incoming.url.pathname)) ?? [];
   const stream = method === "streamGenerateContent";
-  if (stream && incoming.url.searchParams.get("alt") !== "sse") throw new Refusal("The stand-in streams only with alt=sse.");
+  if (stream && incoming.url.searchParams.get("alt") !== "sse")
+    throw new Refusal("The stand-in streams only with alt=sse.");
   const wire = checked(schema, inCamelCase(parseJson(incoming.raw)), {
-    unknown: (path) => new Refusal(`Invalid JSON payload received. Unknown name at '${path}': Cannot find field.`),
+    unknown: (path) =>
+      new Refusal(`Invalid JSON payload received. Unknown name at '${path}': Cannot find field.`),
     invalid: (path, why) => new Refusal(`* GenerateContentRequest.${path}: ${why}`),
   });
   const model = incoming.findModel(id);

@@ -3,7 +3,14 @@ import type { IncomingHttpHeaders } from "node:http";
 import { errorBody, Refusal } from "./http.js";
 import { describeModel, MODEL_IDS } from "./models.js";
 import { checkSignatures, readPrompt } from "./prompt.js";
-import { deltasOf, eventFrame, type Composed, type Frame, type OutputBlock, type Protocol } from "./protocol.js";
+import {
+  deltasOf,
+  eventFrame,
+  type Composed,
+  type Frame,
+  type OutputBlock,
+  type Protocol,
+} from "./protocol.js";
 import { isCall } from "./response.js";
 import { checkRules, parseRequest } from "./validation.js";
 
@@ -11,10 +18,14 @@ const event = (type: string, fields?: object): Frame => ({ text: eventFrame({ ty
 
 function blockFrames(written: OutputBlock, index: number): Frame[] {
   const { block } = written;
-  const frame = (type: string, fields?: object): Frame => event(`content_block_${type}`, { index, ...fields });
+  const frame = (type: string, fields?: object): Frame =>
+    event(`content_block_${type}`, { index, ...fields });
   const streamed = (empty: object, type: string, field: string, ...closing: object[]): Frame[] => [
     frame("start", { content_block: { ...block, ...empty } }),
-    ...deltasOf(written).map(({ part, tokens }) => ({ ...frame("delta", { delta: { type, [field]: part } }), tokens })),
+    ...deltasOf(written).map(({ part, tokens }) => ({
+      ...frame("delta", { delta: { type, [field]: part } }),
+      tokens,
+    })),
     ...closing.map((delta) => frame("delta", { delta })),
     frame("stop"),
   ];

@@ -28,7 +28,9 @@ export class PromptCache {
 
   /** Looks at the cache as it is when the request arrives. */
   use(request: MessagesRequest, scope: string, prompt: Prompt, model: Model): CacheUse {
-    return model.caches === "at-marks" ? this.useMarks(request, scope, prompt, model) : this.usePrefix(scope, prompt, model);
+    return model.caches === "at-marks"
+      ? this.useMarks(request, scope, prompt, model)
+      : this.usePrefix(scope, prompt, model);
   }
 
   /** Writing is free where any prefix is cached, and is billed where only breakpoints are. */
@@ -37,7 +39,8 @@ export class PromptCache {
     const isAutomatic = model.caches === "any-prefix";
     const keyOf = ({ digest }: PromptBlock): string => `${model.id} ${digest} ${scope}`;
     const points = pieces.filter(
-      (piece) => piece.tokens >= model.shortestCached && (isAutomatic || piece.breakpoint || piece === pieces.at(-1)),
+      (piece) =>
+        piece.tokens >= model.shortestCached && (isAutomatic || piece.breakpoint || piece === pieces.at(-1)),
     );
     const matched = points.findLast((piece) => this.touch(keyOf(piece), usedAt))?.tokens ?? 0;
     const read = isAutomatic ? matched - (matched % STEP_TOKENS) : matched;
@@ -53,12 +56,18 @@ export class PromptCache {
       },
       missReason: null,
       commit: () => {
-        for (const piece of isAutomatic ? points : points.slice(-4)) this.entries.set(keyOf(piece), { lifeMs, usedAt });
+        for (const piece of isAutomatic ? points : points.slice(-4))
+          this.entries.set(keyOf(piece), { lifeMs, usedAt });
       },
     };
   }
 
-  private useMarks(request: MessagesRequest, betas: string, { pieces, tokens }: Prompt, model: Model): CacheUse {
+  private useMarks(
+    request: MessagesRequest,
+    betas: string,
+    { pieces, tokens }: Prompt,
+    model: Model,
+  ): CacheUse {
     const usedAt = this.now();
     const settings = JSON.stringify([
       request.tool_choice,

@@ -65,14 +65,23 @@ const MODELS = [
 ];
 const UNLISTED = model("unlisted", [3, 15, 0.3], { caches: "any-prefix" });
 
-const gpt = { caches: "any-prefix", contextWindow: 400_000, efforts: ["minimal", "low", "medium", "high"] } satisfies Partial<Model>;
+const gpt = {
+  caches: "any-prefix",
+  contextWindow: 400_000,
+  efforts: ["minimal", "low", "medium", "high"],
+} satisfies Partial<Model>;
 const gpt52 = { ...gpt, efforts: ["none", "low", "medium", "high", "xhigh"] };
 const gpt54 = { ...gpt52, contextWindow: 1_050_000, longPrompt: { above: 272_000, input: 2, output: 1.5 } };
-const gpt6 = { ...gpt54, caches: "at-breakpoints", efforts: [...gpt52.efforts, "max"] } satisfies Partial<Model>;
+const gpt6 = {
+  ...gpt54,
+  caches: "at-breakpoints",
+  efforts: [...gpt52.efforts, "max"],
+} satisfies Partial<Model>;
 const gpt4 = { ...gpt, efforts: [], contextWindow: 1_047_576, maxOutput: 32_768 };
 const flash = { caches: "any-prefix", contextWindow: 1_048_576, maxOutput: 65_536 } satisfies Partial<Model>;
 const pro = { ...flash, shortestCached: 4096, longPrompt: { above: 200_000, input: 2, output: 1.5 } };
-const other = (id: string, price: [number, number, number], traits: Partial<Model>): Model => model(id, price, { id, ...traits });
+const other = (id: string, price: [number, number, number], traits: Partial<Model>): Model =>
+  model(id, price, { id, ...traits });
 
 /** OpenAI's and Google's, each newest first. */
 const OTHER_MODELS = [
@@ -98,7 +107,8 @@ const OTHER_MODELS = [
   other("gemini-2.5-flash", [0.3, 2.5, 0.03], flash),
 ];
 
-export const idsOf = (prefix: string): string[] => OTHER_MODELS.map(({ id }) => id).filter((id) => id.startsWith(prefix));
+export const idsOf = (prefix: string): string[] =>
+  OTHER_MODELS.map(({ id }) => id).filter((id) => id.startsWith(prefix));
 
 export const MODEL_IDS = MODELS.map(({ id }) => id);
 

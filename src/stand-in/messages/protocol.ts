@@ -139,7 +139,10 @@ export function checked<T>(
     path.push(...(issue?.path ?? []));
   }
   if (issue?.code === "unrecognized_keys") path.push(issue.keys[0] ?? "");
-  const at = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("").slice(1);
+  const at = path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`))
+    .join("")
+    .slice(1);
   throw issue?.code === "unrecognized_keys" ? words.unknown(at) : words.invalid(at, issue?.message ?? "");
 }
 

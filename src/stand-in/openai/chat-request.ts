@@ -26,11 +26,21 @@ const marked = { prompt_cache_breakpoint: breakpoint, cache_control: any };
 const text = z.strictObject({ type: z.literal("text"), text: z.string(), ...marked });
 const userPart = z.discriminatedUnion("type", [
   text,
-  z.strictObject({ type: z.literal("image_url"), image_url: z.strictObject({ url: z.string(), detail: any }), ...marked }),
-  z.strictObject({ type: z.literal("file"), file: z.strictObject({ file_data: string, file_id: string, filename: string }), ...marked }),
+  z.strictObject({
+    type: z.literal("image_url"),
+    image_url: z.strictObject({ url: z.string(), detail: any }),
+    ...marked,
+  }),
+  z.strictObject({
+    type: z.literal("file"),
+    file: z.strictObject({ file_data: string, file_id: string, filename: string }),
+    ...marked,
+  }),
 ]);
 const textContent = z.union([z.string(), z.array(text).min(1)]);
-const signed = z.array(z.looseObject({ type: z.string(), text: string, thinking: string, signature: string })).optional();
+const signed = z
+  .array(z.looseObject({ type: z.string(), text: string, thinking: string, signature: string }))
+  .optional();
 const call = z.strictObject({
   id: z.string().min(1),
   type: z.literal("function"),
@@ -49,11 +59,23 @@ const reply = z
     name: string,
     audio: any,
   })
-  .refine(({ content, tool_calls }) => tool_calls ?? (content !== null && content !== undefined), "expected content or tool_calls");
+  .refine(
+    ({ content, tool_calls }) => tool_calls ?? (content !== null && content !== undefined),
+    "expected content or tool_calls",
+  );
 const message = z.discriminatedUnion("role", [
   z.strictObject({ role: z.enum(["system", "developer"]), content: textContent, name: string }),
-  z.strictObject({ role: z.literal("user"), content: z.union([z.string(), z.array(userPart).min(1)]), name: string }),
-  z.strictObject({ role: z.literal("tool"), content: textContent, tool_call_id: z.string(), cache_control: any }),
+  z.strictObject({
+    role: z.literal("user"),
+    content: z.union([z.string(), z.array(userPart).min(1)]),
+    name: string,
+  }),
+  z.strictObject({
+    role: z.literal("tool"),
+    content: textContent,
+    tool_call_id: z.string(),
+    cache_control: any,
+  }),
   reply,
 ]);
 const tool = z.strictObject({ type: z.literal("function"), function: z.strictObject(functionFields) });
@@ -65,7 +87,9 @@ const schema = z.strictObject({
   max_completion_tokens: z.int().min(1).nullish(),
   reasoning_effort: string,
   reasoning: z.strictObject({ effort: string, enabled: any, max_tokens: any, exclude: any }).optional(),
-  stream_options: z.strictObject({ include_usage: z.boolean().optional(), include_obfuscation: any }).nullish(),
+  stream_options: z
+    .strictObject({ include_usage: z.boolean().optional(), include_obfuscation: any })
+    .nullish(),
   audio: any,
   frequency_penalty: any,
   logit_bias: any,
@@ -84,16 +108,20 @@ const schema = z.strictObject({
 export type ChatRequest = z.infer<typeof schema>;
 type ChatMessage = ChatRequest["messages"][number];
 
-const unknown = (path: string): Refusal => new Refusal(`Unknown parameter: '${path}'.`, 400, "unknown_parameter");
+const unknown = (path: string): Refusal =>
+  new Refusal(`Unknown parameter: '${path}'.`, 400, "unknown_parameter");
 
 function checkSettings(wire: ChatRequest, raw: string, model: Model, dialect: DialectName): void {
   const limit = wire.max_completion_tokens ?? wire.max_tokens ?? 0;
   if (wire.reasoning && dialect !== "openrouter") throw unknown("reasoning");
-  if (wire.stream_options && !wire.stream) throw new Refusal("'stream_options' is only allowed when 'stream' is enabled.");
-  if (!DIALECTS[dialect].signedIn && model.caches !== "at-marks" && /[^\\]"cache_control":/.test(raw)) throw unknown("cache_control");
+  if (wire.stream_options && !wire.stream)
+    throw new Refusal("'stream_options' is only allowed when 'stream' is enabled.");
+  if (!DIALECTS[dialect].signedIn && model.caches !== "at-marks" && /[^\\]"cache_control":/.test(raw))
+    throw unknown("cache_control");
   checkEffort("reasoning_effort", wire.reasoning_effort, model);
   if (dialect !== "openai") return;
-  if (wire.max_tokens && /^gpt-[5-9]/.test(model.id)) throw unsupported("max_tokens", " Use 'max_completion_tokens' instead.");
+  if (wire.max_tokens && /^gpt-[5-9]/.test(model.id))
+    throw unsupported("max_tokens", " Use 'max_completion_tokens' instead.");
   if (limit > model.maxOutput)
     throw new Refusal(
       `max_tokens is too large: ${limit}. This model supports at most ${model.maxOutput} completion tokens, whereas you provided ${limit}.`,
@@ -111,10 +139,14 @@ function checkCalls(messages: ChatMessage[], dialect: DialectName): void {
   for (const one of messages) {
     if (one.role !== "tool") expectAnswered();
     else if (!open.delete(one.tool_call_id))
-      throw new Refusal("Invalid parameter: messages with role 'tool' must be a response to a preceding message with 'tool_calls'.");
+      throw new Refusal(
+        "Invalid parameter: messages with role 'tool' must be a response to a preceding message with 'tool_calls'.",
+      );
     for (const { id } of one.role === "assistant" ? (one.tool_calls ?? []) : []) {
       if (dialect === "openai" && id.length > 40)
-        throw new Refusal(`Invalid tool call id: expected a string with maximum length 40, but got ${id.length}.`);
+        throw new Refusal(
+          `Invalid tool call id: expected a string with maximum length 40, but got ${id.length}.`,
+        );
       open.add(id);
     }
   }
@@ -122,10 +154,16 @@ function checkCalls(messages: ChatMessage[], dialect: DialectName): void {
 }
 
 /** A server takes reasoning back only in the fields in which it gives it. */
-function thinkingOf(one: z.infer<typeof reply>, at: string, name: DialectName, foreign: Incoming["foreign"]): Block[] {
+function thinkingOf(
+  one: z.infer<typeof reply>,
+  at: string,
+  name: DialectName,
+  foreign: Incoming["foreign"],
+): Block[] {
   const { reasoningIn, signedIn } = DIALECTS[name];
   for (const field of ["reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"] as const)
-    if (one[field] !== undefined && field !== reasoningIn && field !== signedIn) throw unknown(`${at}.${field}`);
+    if (one[field] !== undefined && field !== reasoningIn && field !== signedIn)
+      throw unknown(`${at}.${field}`);
   const blocks = ((signedIn && one[signedIn]) ?? []).map((piece): Block => {
     const [thinking, signature] = [piece.text ?? piece.thinking ?? "", piece.signature ?? ""];
     if (signature && signature !== seal(name, thinking) && !foreign.has(signature))
@@ -140,7 +178,10 @@ function blocksOf(content: ChatMessage["content"], model: Model): Block[] {
   if (!Array.isArray(content)) return content ? [{ type: "text", text: content }] : [];
   return content.map((part) => {
     if (part.type === "text") return { type: "text", text: part.text, ...markOf(part, model) };
-    return { ...attachmentAt(part.type === "file" ? part.file.file_data : part.image_url.url), ...markOf(part, model) };
+    return {
+      ...attachmentAt(part.type === "file" ? part.file.file_data : part.image_url.url),
+      ...markOf(part, model),
+    };
   });
 }
 
@@ -157,7 +198,8 @@ export function readChatRequest(
   const messages: Message[] = [];
   wire.messages.forEach((one, index) => {
     const blocks = blocksOf(one.content, model);
-    if (one.role === "tool") append(messages, "user", [{ ...resultOf(one.tool_call_id, blocks), ...markOf(one, model) }]);
+    if (one.role === "tool")
+      append(messages, "user", [{ ...resultOf(one.tool_call_id, blocks), ...markOf(one, model) }]);
     else if (one.role === "user") append(messages, "user", blocks);
     else if (one.role !== "assistant") system.push(...blocks);
     else

@@ -59,7 +59,8 @@ function deltasFor({ written }: Composed, name: DialectName): Delta[] {
       ];
     const index = calls.indexOf(one);
     if (index < 0) return [];
-    if (DIALECTS[name].sendsCallsWhole) return [{ delta: { tool_calls: [{ index: 0, ...callOf(one) }] }, tokens: one.tokens }];
+    if (DIALECTS[name].sendsCallsWhole)
+      return [{ delta: { tool_calls: [{ index: 0, ...callOf(one) }] }, tokens: one.tokens }];
     return [
       { delta: { tool_calls: [{ index, ...callOf(one, "") }] } },
       ...streamed((part) => ({ tool_calls: [{ index, function: { arguments: part } }] })),
@@ -137,15 +138,24 @@ export function chat(name: DialectName): Protocol {
     get(path, ids, findModel) {
       const page = service.get(path, ids, findModel) as { data: { id: string }[] } | undefined;
       if (!page) return dialect.routes?.[path]?.(ids.map((id) => ({ ...findModel(id), id })));
-      return { ...page, data: page.data.map((entry) => ({ ...entry, ...dialect.describe?.(findModel(entry.id)) })) };
+      return {
+        ...page,
+        data: page.data.map((entry) => ({ ...entry, ...dialect.describe?.(findModel(entry.id)) })),
+      };
     },
     accept(incoming) {
       const { wire, body, model } = readChatRequest(incoming, name);
       const prompt = readPrompt(body);
       if (prompt.tokens > model.contextWindow && dialect.tooLong)
-        throw new Refusal(dialect.tooLong(prompt.tokens, model.contextWindow), 400, "context_length_exceeded");
+        throw new Refusal(
+          dialect.tooLong(prompt.tokens, model.contextWindow),
+          400,
+          "context_length_exceeded",
+        );
       if (model.caches === "at-marks" && prompt.breakpoints > 4)
-        throw new Refusal(`A maximum of 4 blocks with cache_control may be provided. Found ${prompt.breakpoints}.`);
+        throw new Refusal(
+          `A maximum of 4 blocks with cache_control may be provided. Found ${prompt.breakpoints}.`,
+        );
       return {
         body,
         model: dialect.tooLong ? model : { ...model, contextWindow: Infinity },

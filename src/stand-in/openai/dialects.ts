@@ -58,7 +58,9 @@ export const DIALECTS: Record<DialectName, Dialect> = {
     describe: () => ({ owned_by: "library" }),
     routes: {
       "/api/ps": (models) => ({
-        models: models.slice(0, 1).map(({ id, contextWindow }) => ({ name: id, context_length: contextWindow })),
+        models: models
+          .slice(0, 1)
+          .map(({ id, contextWindow }) => ({ name: id, context_length: contextWindow })),
       }),
     },
   },
@@ -69,7 +71,10 @@ export const DIALECTS: Record<DialectName, Dialect> = {
     errorBody: (code, message) => ({ error: { code, message, type: "invalid_request_error" } }),
     describe: () => ({ owned_by: "llamacpp", meta: { n_ctx_train: 262_144 } }),
     routes: {
-      "/props": ([model]) => ({ default_generation_settings: { n_ctx: model?.contextWindow }, modalities: { vision: true } }),
+      "/props": ([model]) => ({
+        default_generation_settings: { n_ctx: model?.contextWindow },
+        modalities: { vision: true },
+      }),
     },
   },
   vllm: {
@@ -88,7 +93,12 @@ export const DIALECTS: Record<DialectName, Dialect> = {
     describe: () => ({ owned_by: "organization_owner" }),
     routes: {
       "/api/v0/models": (models) => ({
-        data: models.map(({ id, contextWindow }) => ({ id, type: "vlm", max_context_length: 262_144, loaded_context_length: contextWindow })),
+        data: models.map(({ id, contextWindow }) => ({
+          id,
+          type: "vlm",
+          max_context_length: 262_144,
+          loaded_context_length: contextWindow,
+        })),
       }),
     },
   },

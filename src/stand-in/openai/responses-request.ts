@@ -24,9 +24,23 @@ const string = z.string().nullish();
 const marked = { prompt_cache_breakpoint: breakpoint };
 const inputPart = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("input_text"), text: z.string(), ...marked }),
-  z.strictObject({ type: z.literal("input_image"), image_url: string, file_id: string, detail: any, ...marked }),
+  z.strictObject({
+    type: z.literal("input_image"),
+    image_url: string,
+    file_id: string,
+    detail: any,
+    ...marked,
+  }),
   z
-    .strictObject({ type: z.literal("input_file"), file_data: string, filename: string, file_id: string, file_url: string, detail: any, ...marked })
+    .strictObject({
+      type: z.literal("input_file"),
+      file_data: string,
+      filename: string,
+      file_id: string,
+      file_url: string,
+      detail: any,
+      ...marked,
+    })
     .refine((file) => !file.file_data || file.filename, "a file needs a filename"),
 ]);
 const outputPart = z.discriminatedUnion("type", [
@@ -39,7 +53,12 @@ const idOf = (prefix: string): z.ZodType<string | null | undefined> =>
 const callId = z.string().min(1).max(64);
 const messageType = z.literal("message").optional();
 const message = z.discriminatedUnion("role", [
-  z.strictObject({ type: messageType, role: z.enum(["user", "system", "developer"]), content: inputContent, status: any }),
+  z.strictObject({
+    type: messageType,
+    role: z.enum(["user", "system", "developer"]),
+    content: inputContent,
+    status: any,
+  }),
   z.strictObject({
     type: messageType,
     role: z.literal("assistant"),
@@ -60,7 +79,14 @@ const other = z.discriminatedUnion("type", [
     caller: any,
     status: any,
   }),
-  z.strictObject({ type: z.literal("function_call_output"), id: string, call_id: callId, output: inputContent, caller: any, status: any }),
+  z.strictObject({
+    type: z.literal("function_call_output"),
+    id: string,
+    call_id: callId,
+    output: inputContent,
+    caller: any,
+    status: any,
+  }),
   z.strictObject({
     type: z.literal("reasoning"),
     id: idOf("rs"),
@@ -77,10 +103,23 @@ const schema = z.strictObject({
   max_output_tokens: z.int().min(16).nullish(),
   include: z.array(z.string()).nullish(),
   reasoning: z
-    .strictObject({ effort: string, summary: z.enum(["auto", "concise", "detailed"]).nullish(), context: any, mode: any })
+    .strictObject({
+      effort: string,
+      summary: z.enum(["auto", "concise", "detailed"]).nullish(),
+      context: any,
+      mode: any,
+    })
     .nullish(),
   tools: z
-    .array(z.strictObject({ type: z.literal("function"), ...functionFields, allowed_callers: any, defer_loading: any, output_schema: any }))
+    .array(
+      z.strictObject({
+        type: z.literal("function"),
+        ...functionFields,
+        allowed_callers: any,
+        defer_loading: any,
+        output_schema: any,
+      }),
+    )
     .optional(),
   previous_response_id: z.null("the stand-in stores no responses").optional(),
   background: any,
@@ -104,7 +143,10 @@ function blocksOf(content: Extract<Item, { role: string }>["content"], model: Mo
     if (part.type === "refusal") return { type: "text", text: part.refusal };
     if (part.type === "output_text") return { type: "text", text: part.text };
     if (part.type === "input_text") return { type: "text", text: part.text, ...markOf(part, model) };
-    return { ...attachmentAt(part.type === "input_image" ? part.image_url : part.file_data), ...markOf(part, model) };
+    return {
+      ...attachmentAt(part.type === "input_image" ? part.image_url : part.file_data),
+      ...markOf(part, model),
+    };
   });
 }
 
@@ -114,14 +156,23 @@ function checkReasoning(items: Item[], foreign: Incoming["foreign"]): void {
     const id = ("id" in item && item.id) || "";
     const needed = id.split(AFTER_REASONING)[1];
     if (needed && !seen.has(`rs_${needed}`))
-      throw new Refusal(`Item '${id}' of type '${item.type}' was provided without its required 'reasoning' item: 'rs_${needed}'.`);
+      throw new Refusal(
+        `Item '${id}' of type '${item.type}' was provided without its required 'reasoning' item: 'rs_${needed}'.`,
+      );
     if (item.type !== "reasoning") return;
     seen.add(id);
     const given = item.encrypted_content;
     if (!given)
-      throw new Refusal(`Item with id '${id}' not found. Items are not persisted when \`store\` is set to false.`, 404);
+      throw new Refusal(
+        `Item with id '${id}' not found. Items are not persisted when \`store\` is set to false.`,
+        404,
+      );
     if (id && given !== encrypt(id) && !foreign.has(given))
-      throw new Refusal(`The encrypted content for item ${id} could not be verified.`, 400, "invalid_encrypted_content");
+      throw new Refusal(
+        `The encrypted content for item ${id} could not be verified.`,
+        400,
+        "invalid_encrypted_content",
+      );
     const next = items[index + 1];
     if (!next || next.type === "function_call_output" || ("role" in next && next.role !== "assistant"))
       throw new Refusal(`Item '${id}' of type 'reasoning' was provided without its required following item.`);
@@ -138,7 +189,11 @@ function checkCalls(items: Item[]): void {
   for (const id of open) throw new Refusal(`No tool output found for function call ${id}.`);
 }
 
-export function readResponsesRequest(incoming: Incoming): { wire: ResponsesRequest; body: MessagesRequest; model: Model } {
+export function readResponsesRequest(incoming: Incoming): {
+  wire: ResponsesRequest;
+  body: MessagesRequest;
+  model: Model;
+} {
   const wire = parse(schema, parseJson(incoming.raw));
   const model = incoming.findModel(wire.model);
   const items: Item[] = typeof wire.input === "string" ? [{ role: "user", content: wire.input }] : wire.input;
@@ -152,12 +207,17 @@ export function readResponsesRequest(incoming: Incoming): { wire: ResponsesReque
   const system: Block[] = wire.instructions ? [{ type: "text", text: wire.instructions }] : [];
   const messages: Message[] = [];
   for (const item of items) {
-    if (item.type === "function_call") append(messages, "assistant", [callOf(item.call_id, item.name, item.arguments)]);
-    else if (item.type === "function_call_output") append(messages, "user", [resultOf(item.call_id, blocksOf(item.output, model))]);
+    if (item.type === "function_call")
+      append(messages, "assistant", [callOf(item.call_id, item.name, item.arguments)]);
+    else if (item.type === "function_call_output")
+      append(messages, "user", [resultOf(item.call_id, blocksOf(item.output, model))]);
     else if (item.type === "reasoning") {
       const thinking = item.summary.map(({ text }) => text).join("\n\n");
-      append(messages, "assistant", [{ type: "thinking", thinking, signature: item.encrypted_content ?? "" }]);
-    } else if (item.role === "user" || item.role === "assistant") append(messages, item.role, blocksOf(item.content, model));
+      append(messages, "assistant", [
+        { type: "thinking", thinking, signature: item.encrypted_content ?? "" },
+      ]);
+    } else if (item.role === "user" || item.role === "assistant")
+      append(messages, item.role, blocksOf(item.content, model));
     else system.push(...blocksOf(item.content, model));
   }
   const body = {

@@ -11,7 +11,12 @@ import {
   type OutputBlock,
   type Protocol,
 } from "../messages/protocol.js";
-import { AFTER_REASONING, encrypt, readResponsesRequest, type ResponsesRequest } from "./responses-request.js";
+import {
+  AFTER_REASONING,
+  encrypt,
+  readResponsesRequest,
+  type ResponsesRequest,
+} from "./responses-request.js";
 import { callIdOf, OVERLOADED, service } from "./service.js";
 
 interface Event {
@@ -30,14 +35,21 @@ interface Item {
 function itemOf(written: OutputBlock, id: string, wire: ResponsesRequest, phase: string): Item {
   const { block, payload, isCut } = written;
   const status = isCut ? "incomplete" : "completed";
-  const event = (type: string, fields: object): Event => ({ type: `response.${type}`, item_id: id, ...fields });
+  const event = (type: string, fields: object): Event => ({
+    type: `response.${type}`,
+    item_id: id,
+    ...fields,
+  });
   const deltas = (type: string, fields: object = {}): Event[] =>
     deltasOf(written).map(({ part, tokens }) => event(`${type}.delta`, { ...fields, delta: part, tokens }));
   if (block.type === "tool_use") {
     const call = { id, type: "function_call", call_id: callIdOf(block), name: block.name };
     return {
       empty: { ...call, arguments: "", status: "in_progress" },
-      events: [...deltas("function_call_arguments"), event("function_call_arguments.done", { arguments: payload })],
+      events: [
+        ...deltas("function_call_arguments"),
+        event("function_call_arguments.done", { arguments: payload }),
+      ],
       done: { ...call, arguments: payload, status },
     };
   }
@@ -148,7 +160,8 @@ export const responses: Protocol = {
     const { wire, body, model } = readResponsesRequest(incoming);
     const prompt = readPrompt(body);
     if (prompt.tokens > model.contextWindow) {
-      const message = "Your input exceeds the context window of this model. Please adjust your input and try again.";
+      const message =
+        "Your input exceeds the context window of this model. Please adjust your input and try again.";
       throw new Refusal(message, 400, "context_length_exceeded");
     }
     return {

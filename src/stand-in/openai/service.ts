@@ -60,7 +60,10 @@ export function checkEffort(parameter: string, effort: string | null | undefined
 
 function hasBareArray(schema: unknown): boolean {
   if (typeof schema !== "object" || schema === null) return false;
-  return ("type" in schema && schema.type === "array" && !("items" in schema)) || Object.values(schema).some(hasBareArray);
+  return (
+    ("type" in schema && schema.type === "array" && !("items" in schema)) ||
+    Object.values(schema).some(hasBareArray)
+  );
 }
 
 export function toolOf({ name, description, parameters }: z.infer<z.ZodObject<typeof functionFields>>): Tool {
@@ -82,8 +85,12 @@ export function attachmentAt(url: string | null | undefined): Block {
 }
 
 /** A breakpoint, in the form in which the stand-in's caches look for it. */
-export function markOf(part: { prompt_cache_breakpoint?: unknown; cache_control?: unknown }, model: Model): Partial<Block> {
-  if (part.prompt_cache_breakpoint && model.caches !== "at-breakpoints") throw unsupported("prompt_cache_breakpoint");
+export function markOf(
+  part: { prompt_cache_breakpoint?: unknown; cache_control?: unknown },
+  model: Model,
+): Partial<Block> {
+  if (part.prompt_cache_breakpoint && model.caches !== "at-breakpoints")
+    throw unsupported("prompt_cache_breakpoint");
   return part.prompt_cache_breakpoint || part.cache_control ? { cache_control: { type: "ephemeral" } } : {};
 }
 
@@ -100,7 +107,9 @@ const FAILED = "The call failed.\n";
 
 export function resultOf(id: string, [first, ...rest]: Block[]): Block {
   const isError = first?.text?.startsWith(FAILED) === true;
-  const content = first ? [isError ? { ...first, text: first.text?.slice(FAILED.length) } : first, ...rest] : [];
+  const content = first
+    ? [isError ? { ...first, text: first.text?.slice(FAILED.length) } : first, ...rest]
+    : [];
   return { type: "tool_result", tool_use_id: id, content, ...(isError && { is_error: true }) };
 }
 
@@ -139,7 +148,12 @@ export const service: Omit<Protocol, "name" | "accept" | "errorFrame"> = {
     ),
   modelIds: idsOf("gpt-"),
   get(path, ids) {
-    const data = ids.map((id, rank) => ({ id, object: "model", created: 1_790_000_000 - rank, owned_by: "system" }));
+    const data = ids.map((id, rank) => ({
+      id,
+      object: "model",
+      created: 1_790_000_000 - rank,
+      owned_by: "system",
+    }));
     return path === "/v1/models" ? { object: "list", data } : undefined;
   },
 };
