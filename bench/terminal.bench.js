@@ -26,7 +26,11 @@ async function inTerminal(contender, job, capMs, work) {
     terminal.type("§");
     const repeat = setInterval(() => terminal.type("§"), REPEAT_MS);
     const readyAt = await echoed.finally(() => clearInterval(repeat));
-    return { shownMs: shownAt - startedAt, readyMs: readyAt - startedAt, ...(await work?.(terminal, service)) };
+    return {
+      shownMs: shownAt - startedAt,
+      readyMs: readyAt - startedAt,
+      ...(await work?.(terminal, service)),
+    };
   } finally {
     await terminal?.close();
     service.stop();
@@ -65,7 +69,10 @@ function table(results, columns) {
     ...(error
       ? { failed: error.message }
       : Object.fromEntries(
-          Object.entries(columns).map(([heading, field]) => [heading, spread(samples.map((one) => one[field]))]),
+          Object.entries(columns).map(([heading, field]) => [
+            heading,
+            spread(samples.map((one) => one[field])),
+          ]),
         )),
   }));
 }
@@ -86,7 +93,9 @@ export async function run({ dir, quick, rounds, capMs, peers, peersDir }) {
   const typing = each((terminal, service) => typeWhileStreaming(terminal, service, { agents, keys, capMs }));
   const echoes = await interleave(rounds, typing);
   console.log(`\nFrom a key to its echo, while ${agents} agents stream:`);
-  printTable(table(echoes, { "median ms": "medianMs", "99th percentile ms": "p99Ms", "longest ms": "longestMs" }));
+  printTable(
+    table(echoes, { "median ms": "medianMs", "99th percentile ms": "p99Ms", "longest ms": "longestMs" }),
+  );
   const failure = starts.Skein.error ?? echoes.Skein.error;
   if (failure) throw failure;
 }

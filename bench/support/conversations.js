@@ -40,8 +40,22 @@ export async function openTerminal(contender, { url, cwd, capMs, columns = 100, 
   const server = ["-u", "-f", "/dev/null", "-S", join(await mkdtemp(join(contender.home, "t")), "s")];
   // The terminal's own echo is off, so that only the contender can show a key.
   const shell = ["sh", "-c", 'stty -echo; echo waiting; read line; exec "$@"', "sh"];
-  const session = ["-C", "new-session", "-x", columns, "-y", rows, ...shell, launch.command, ...mode.args(launch.args)];
-  const client = spawn("tmux", [...server, ...session.map(String)], { cwd, env, stdio: ["pipe", "pipe", "inherit"] });
+  const session = [
+    "-C",
+    "new-session",
+    "-x",
+    columns,
+    "-y",
+    rows,
+    ...shell,
+    launch.command,
+    ...mode.args(launch.args),
+  ];
+  const client = spawn("tmux", [...server, ...session.map(String)], {
+    cwd,
+    env,
+    stdio: ["pipe", "pipe", "inherit"],
+  });
   await once(client, "spawn");
   const exited = once(client, "exit");
   const tmux = (...words) => execFileSync("tmux", [...server, ...words], { env, encoding: "utf8" });

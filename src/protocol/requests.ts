@@ -9,6 +9,8 @@ export interface PermissionRequest {
   action: string;
   /** The exact command, edit or address. */
   detail: string;
+  /** For an edit: all that it would change in the file, as a unified diff. Absent if that is too long or not text. */
+  diff?: string;
   /** Why the gate asks. */
   reason: string;
   /** The narrow rules that "for this session" and "always" would add. Empty if none can cover the call. */

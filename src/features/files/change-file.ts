@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { createHash, type Hash } from "node:crypto";
 import { join, relative } from "node:path";
 import { locate } from "../../kernel/tools/working-folder.js";
@@ -36,8 +37,12 @@ export async function changeFile(
   signal.throwIfAborted();
   const isChanged = !old?.equals(content);
   if (context.isDryRun) {
-    if (isChanged) await checkWritable(path);
-    return { text };
+    if (!isChanged) return { text };
+    await checkWritable(path);
+    const view = isUtf8(content) && (!old || isUtf8(old)) ? await viewOf(path, old, content) : undefined;
+    // The user approves what this diff shows, so one that may have been cut short is not given.
+    const isWhole = view?.diff?.includes("\n@@") && Buffer.byteLength(view.diff) < DIFF_BYTES - 4;
+    return { text, view: isWhole ? view : undefined };
   }
   if (isChanged) await replaceFile(path, content);
   return { text, known: { [path]: contentHash(content) }, view: await viewOf(path, old, content) };

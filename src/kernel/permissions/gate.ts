@@ -21,8 +21,11 @@ export interface GateCall {
   accesses: Access[];
   /** The tool's input as the model sent it, for rules such as `Agent(model:opus)`. */
   input?: unknown;
-  /** Rejects if the call is bound to fail. It changes nothing, and runs just before the user would be asked. */
-  dryRun?: () => Promise<unknown>;
+  /**
+   * Rejects if the call is bound to fail, and resolves to the diff of an edit. It changes nothing, and runs just
+   * before the user would be asked.
+   */
+  dryRun?: () => Promise<string | undefined>;
   /** The exact edit to show the user. Without it, the request shows the command, path or URL. */
   preview?: string;
   advice?: HookAdvice;
@@ -153,7 +156,7 @@ export class Gate {
     if (decided.decision === "allow") return allowed;
     if (decided.decision === "deny") return { allowed: false, reason: refusal(decided.reason) };
 
-    const failure = interactive ? await this.certainFailure(given, call) : undefined;
+    const { failure, diff } = interactive ? await this.predict(given, call) : {};
     if (failure !== undefined) return { allowed: false, reason: failure };
 
     const offered = this.deps.setup.current.managedRulesOnly
@@ -166,7 +169,9 @@ export class Gate {
       .slice(0, 16);
     signal.throwIfAborted();
     if (interactive) onAsk?.();
-    const waiting = this.queue.add({ agentId, tool, key, ...shown }, () => this.review(agentId, call));
+    const waiting = this.queue.add({ agentId, tool, key, ...shown, ...(diff && { diff }) }, () =>
+      this.review(agentId, call),
+    );
     if (!interactive) waiting.settle({ decision: "deny", by: "nobody" });
     // A rule may have been added while this request was being prepared.
     else void waiting.review().then((outcome) => outcome && waiting.settle(outcome));
@@ -184,18 +189,23 @@ export class Gate {
       : { allowed: false, reason: refusalAfter(outcome, waiting.request) };
   }
 
-  /** Says why the call would fail even if it were allowed. It reveals nothing about a file that a rule hides. */
-  private async certainFailure(
+  /** Why the call would fail even if allowed, or else its diff. It reveals nothing about a file that a rule hides. */
+  private async predict(
     { agentId, accesses, dryRun }: GateCall,
     call: ResolvedCall,
-  ): Promise<string | undefined> {
+  ): Promise<{ failure?: string; diff?: string }> {
     const paths = accesses.flatMap((access) => ("path" in access ? access.path : []));
-    if ((await this.readable(agentId, paths)).length < paths.length) return undefined;
-    const failure = await dryRun?.().then(() => undefined, messageOf);
+    if ((await this.readable(agentId, paths)).length < paths.length) return {};
+    let diff: string | undefined;
+    try {
+      diff = await dryRun?.();
+    } catch (error) {
+      return { failure: messageOf(error) };
+    }
     // A command may well expect a file to be missing, or make it first.
-    if (failure !== undefined || paths.length === 0) return failure;
+    if (paths.length === 0) return {};
     const missing = call.operations.find((op) => op.kind === "read" && op.revealsNothing);
-    return missing?.kind === "read" ? `${missing.given} does not exist.` : undefined;
+    return missing?.kind === "read" ? { failure: `${missing.given} does not exist.` } : { diff };
   }
 
   private async sandboxFor({

@@ -205,8 +205,9 @@ class ToolCalls {
       input: call.input,
       preview: tool.preview?.(input),
       dryRun: async () => {
-        await this.dryRun(tool, input, place, request);
+        const diff = await this.dryRun(tool, input, place, request);
         for (const path of writes) await deps.locks.checkSaved(path);
+        return diff;
       },
       advice: hookDecision,
     };
@@ -215,15 +216,21 @@ class ToolCalls {
     return { input, place, writes, sandboxed: permission.sandboxed };
   }
 
-  /** Throws if the call would fail anyway, so that the user is not asked about it. */
-  private async dryRun(tool: Tool, input: unknown, place: Place, request: CallRequest): Promise<unknown> {
+  /** Throws if the call would fail anyway, so that the user is not asked about it. An edit gives its diff. */
+  private async dryRun(
+    tool: Tool,
+    input: unknown,
+    place: Place,
+    request: CallRequest,
+  ): Promise<string | undefined> {
     if (tool.runsOn === "host") {
-      return tool.dryRun?.(input, { agent: this.deps.journal.agent(this.agentId), callId: request.callId });
+      await tool.dryRun?.(input, { agent: this.deps.journal.agent(this.agentId), callId: request.callId });
+      return;
     }
     if (!tool.repeatable && !request.known) return;
     const known = new Map(Object.entries({ ...request.known, ...this.known }));
     const limits = this.deps.settings();
-    return tool.run(input, { place, limits, known, isDryRun: true, signal: this.signal });
+    return (await tool.run(input, { place, limits, known, isDryRun: true, signal: this.signal })).view?.diff;
   }
 
   /** An agent whose calls all wait for others holds no slot, or it could starve its own children. */

@@ -1,6 +1,7 @@
 import { parseKey } from "@earendil-works/pi-tui/dist/keys.js";
 import { COORDINATOR } from "../../../protocol/agent.js";
 import { plural } from "../../../protocol/format.js";
+import { unlandedWork } from "../../../protocol/review.js";
 import { countByStatus, statusLabels } from "../../../protocol/status.js";
 import { findAgent, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import { drawRows, treeRows } from "../screen/tree-view.js";
@@ -70,7 +71,7 @@ export class AgentList {
     const { selected } = this;
     const counts = countByStatus(tree).map(([status, count]) => `${count} ${statusLabels[status]}`);
     const shells = tree.shells.filter(({ end }) => !end).length;
-    const unlanded = tree.agents.filter(({ agentId, end }) => end && agentId in tree.landing.changes).length;
+    const unlanded = unlandedWork(tree).filter(({ isReady }) => isReady).length;
     const summary = [
       paint("dim", [...counts, ...(shells > 0 ? [plural(shells, "command")] : [])].join(", ")),
       ...(unlanded > 0 ? [paint("green", `${unlanded} to review: /diff, /land`)] : []),

@@ -131,7 +131,7 @@ export class Conversation implements View, CommandHost {
     box.recipient = isElsewhere ? cut(sanitizeLine(labelOf(agent)), width - 10) : "";
     if (agent)
       box.placeholder = isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator";
-    const status = box.isShowingAutocomplete() ? [] : [drawStatusLine(tree, this.hint?.text, look)];
+    const status = box.isShowingAutocomplete() ? [] : [drawStatusLine(tree, agent, this.hint?.text, look)];
     const input = [...box.render(width), ...status];
     const activity = dialogs.isOpen
       ? []

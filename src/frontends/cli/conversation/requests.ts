@@ -2,6 +2,7 @@
 import { trustFolder } from "../../../features/config/index.js";
 import type { ProjectOptions, Withheld } from "../../../kernel/setup/setup.js";
 import type { Command } from "../../../protocol/commands.js";
+import { hunksOf } from "../../../protocol/conversation-text.js";
 import { requesterOf } from "../../../protocol/request-display.js";
 import type { PermissionAnswer, PermissionRequest, Question } from "../../../protocol/requests.js";
 import type { Session } from "../../../protocol/session.js";
@@ -11,6 +12,7 @@ import { describePermission } from "../session/permission-text.js";
 import { describeWithheld } from "../session/trust-prompt.js";
 import type { Dialogs, Prompt } from "./ui/dialogs.js";
 import { breakLines, paragraph, type Look } from "./ui/text.js";
+import { drawHunks } from "./views/diff.js";
 import { drawMarkdown } from "./views/markdown.js";
 
 /** Keeps a dialog open for the first request that waits, and withdraws it if it is settled in another way. */
@@ -52,12 +54,12 @@ async function askPermission(
   signal: AbortSignal,
 ): Promise<Command | undefined> {
   const { heading, detail, answers } = describePermission(session.tree, request);
+  const drawDetail = ({ width, paint }: Look): string[] =>
+    detail.flatMap(({ text, style }) =>
+      breakLines(text, width - 2).map((line) => `${paint("dim", "│")} ${style ? paint(style, line) : line}`),
+    );
   const body = (look: Look): string[] => [
-    ...detail.flatMap(({ text, style }) =>
-      breakLines(text, look.width - 2).map(
-        (line) => `${look.paint("dim", "│")} ${style ? look.paint(style, line) : line}`,
-      ),
-    ),
+    ...(request.diff === undefined ? drawDetail(look) : drawHunks(hunksOf(request.diff), look)),
     ...paragraph(exactLine(request.reason), look, "dim"),
   ];
   const reply = (answer: PermissionAnswer): Command => ({

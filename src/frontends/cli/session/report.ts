@@ -86,10 +86,17 @@ export function describeUnlanded(tree: Tree, offersLanding: boolean): string[] {
     const isLeft = !tree.landing.landed.includes(agent.agentId) && !agent.isolation?.throwaway;
     return agent.worktree && isLeft ? [{ ...agent.worktree, label: labelOf(agent) }] : [];
   });
-  const lines = unlanded.map(({ label, branch, path }) => `${label} left work on ${branch}, in ${path}`);
-  if (unlanded.length > 0 && offersLanding) {
+  const earlier = Object.keys(tree.landing.earlier).filter(
+    (name) => !unlanded.some(({ branch }) => branch === name),
+  );
+  const branches = [...earlier, ...unlanded.map(({ branch }) => branch)];
+  const lines = [
+    ...earlier.map((branch) => `Earlier work is on ${branch}`),
+    ...unlanded.map(({ label, branch, path }) => `${label} left work on ${branch}, in ${path}`),
+  ];
+  if (branches.length > 0 && offersLanding) {
     const where = tree.cwd === process.cwd() ? "" : ` --cwd "${tree.cwd}"`;
-    lines.push(`To land it: skein land ${unlanded.map(({ branch }) => branch).join(" ")}${where}`);
+    lines.push(`To land it: skein land ${branches.join(" ")}${where}`);
   }
   return lines;
 }

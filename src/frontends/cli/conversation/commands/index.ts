@@ -1,6 +1,7 @@
 import type { Completion } from "../../../../protocol/sidebar.js";
 import { paragraph, type Look } from "../ui/text.js";
 import type { SlashCommand } from "./command.js";
+import { reviewCommands } from "./review.js";
 import { sessionCommands } from "./sessions.js";
 import { settingsCommands } from "./settings.js";
 import { steeringCommands } from "./steering.js";
@@ -16,8 +17,9 @@ const KEYS = {
 
 const COMMANDS: SlashCommand[] = [
   { names: ["help"], summary: "List the commands and keys", run: (host) => host.print(drawHelp) },
-  ...steeringCommands,
+  ...reviewCommands,
   ...settingsCommands,
+  ...steeringCommands,
   ...sessionCommands,
 ];
 

@@ -128,10 +128,13 @@ export class Dialogs {
       : isTyping
         ? "Finish your message, or press Tab to answer"
         : "One moment…";
+    const gap = whole.length > 0 && whole.length + form.length + 2 <= room ? [""] : [];
     const lines = [
       ...title,
+      ...gap,
       ...whole.slice(0, kept),
       ...(kept < whole.length ? [paint("yellow", cut(more, inner.width))] : []),
+      ...gap,
       ...form,
       paint("dim", cut(hint, inner.width)),
     ];

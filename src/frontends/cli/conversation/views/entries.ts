@@ -73,14 +73,17 @@ function drawCall(call: Call, result: Result | undefined, look: EntryLook): stri
   const inner = indented(look, 4);
   const { diff, count, exitCode, agentId } = result?.view ?? {};
   const hasFailed = result?.isError === true || Boolean(exitCode);
-  const mark = !result ? paint("dim", "○") : hasFailed ? paint("red", "✗") : paint("green", "✓");
+  // A dispatch can return before its agent has done anything, so it gets no tick.
+  const success = agentId === undefined ? paint("green", "✓") : paint("cyan", "→");
+  const mark = !result ? paint("dim", "○") : hasFailed ? paint("red", "✗") : success;
   const plain = (text: string): string[] =>
     breakLines(sanitize(text), inner.width).map((line) => paint("dim", line));
 
   let note = result ? "" : paint("dim", "no result");
   let body: string[] = [];
-  if (diff) {
-    const hunks = hunksOf(diff).trimEnd();
+  // The diff of a file that stayed the same has only the two lines that name it.
+  if (diff && !/^--- .*\n\+\+\+ .*\n?$/.test(diff)) {
+    const hunks = hunksOf(diff).replace(/\n$/, "");
     note = drawCounts(hunks.match(/^\+/gm)?.length ?? 0, hunks.match(/^-/gm)?.length ?? 0, look);
     body = fold(hunks, FOLDED.diff, look, (text) => drawHunks(text, inner));
   } else if (!isFolded) {

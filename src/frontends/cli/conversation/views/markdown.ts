@@ -4,6 +4,9 @@ import { sanitize } from "../../screen/sanitize.js";
 import type { Look } from "../ui/text.js";
 import { highlight } from "./highlight.js";
 
+/** Stands for the lines around a block of code, which are then left out. Sanitized text cannot hold it. */
+const FENCE = "\0";
+
 function themeOf(paint: Paint): MarkdownTheme {
   const as = (style: Style) => (text: string) => paint(style, text);
   const plain = (text: string): string => text;
@@ -15,8 +18,8 @@ function themeOf(paint: Paint): MarkdownTheme {
     linkUrl: as("dim"),
     code: hasColor ? as("cyan") : (text) => `\`${text}\``,
     codeBlock: plain,
-    codeBlockBorder: as("dim"),
-    codeBlockIndent: "",
+    codeBlockBorder: () => FENCE,
+    codeBlockIndent: "  ",
     quote: plain,
     quoteBorder: as("dim"),
     hr: as("dim"),
@@ -37,7 +40,9 @@ export function drawMarkdown(text: string, { width, paint }: Look, isFinished = 
   const source = sanitize(text)
     .replace(/^\s*\n/, "")
     .trimEnd();
-  return new Markdown(source, 0, 0, theme, undefined, options).render(width).map((line) => line.trimEnd());
+  return new Markdown(source, 0, 0, theme, undefined, options)
+    .render(width)
+    .flatMap((line) => (line.includes(FENCE) ? [] : line.trimEnd()));
 }
 
 /** How much of a reply that is still streaming consists of blocks that later text cannot change. */

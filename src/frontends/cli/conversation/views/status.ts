@@ -1,7 +1,7 @@
 /** The lines around the message box: what the agent on screen is doing, and the session's settings and cost. */
 import { COORDINATOR, type PermissionMode } from "../../../../protocol/agent.js";
 import type { Call } from "../../../../protocol/conversation-text.js";
-import { formatCost, formatDuration, plural } from "../../../../protocol/format.js";
+import { formatCost, formatDuration, formatTokens, plural } from "../../../../protocol/format.js";
 import { landingStepWords } from "../../../../protocol/landing.js";
 import { agentStatusOf, awaitsResume, pausedByFault } from "../../../../protocol/status.js";
 import { capHoldOf, labelOf, type AgentNode, type Tree } from "../../../../protocol/tree.js";
@@ -108,7 +108,12 @@ export function drawActivity(
 }
 
 /** The line below the message box. A hint takes the place of the settings. */
-export function drawStatusLine(tree: Tree, hint: string | undefined, { width, paint }: Look): string {
+export function drawStatusLine(
+  tree: Tree,
+  agent: AgentNode | undefined,
+  hint: string | undefined,
+  { width, paint }: Look,
+): string {
   if (hint) return cut(`  ${paint("yellow", hint)}`, width);
   if (!tree.model) return "";
   const mode = MODE_WORDS[tree.permissionMode];
@@ -118,5 +123,7 @@ export function drawStatusLine(tree: Tree, hint: string | undefined, { width, pa
     paint("dim", describeSpending(tree)),
     ...(waiting > 1 ? [paint("yellow", `${waiting} requests`)] : []),
   ];
-  return spread(`  ${left.join(paint("dim", " · "))}`, paint("dim", sanitizeLine(tree.model)), width - 1);
+  const model = sanitizeLine(agent?.model ?? tree.model);
+  const right = agent?.contextTokens ? `${model} · ${formatTokens(agent.contextTokens)} tokens` : model;
+  return spread(`  ${left.join(paint("dim", " · "))}`, paint("dim", right), width - 1);
 }
