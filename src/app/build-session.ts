@@ -7,6 +7,7 @@ import { hooksFeature } from "../features/hooks/index.js";
 import { openLanding } from "../features/landing/index.js";
 import { mcpFeature } from "../features/mcp/index.js";
 import { SessionMessaging } from "../features/messaging/index.js";
+import type { SessionModels } from "../features/models/index.js";
 import { gateFeature, openGate } from "../features/permissions/index.js";
 import {
   AgentCommands,
@@ -20,9 +21,7 @@ import { skillsFeature } from "../features/skills/index.js";
 import { teamsFeature } from "../features/teams/index.js";
 import { webFeature } from "../features/web/index.js";
 import { openWorktrees } from "../features/worktrees/index.js";
-import { traitsOf } from "../kernel/budget/models.js";
 import { Journal } from "../kernel/journal/journal.js";
-import type { CredentialSource, ListedModel } from "../kernel/model/model.js";
 import { AgentEndings } from "../kernel/session/agent-endings.js";
 import { AgentPrompts } from "../kernel/session/agent-prompts.js";
 import { Agents } from "../kernel/session/agents.js";
@@ -42,7 +41,6 @@ import { placeOf, type Place } from "../kernel/tools/working-folder.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import { Semaphore } from "../platform/async.js";
 import type { Session } from "../protocol/session.js";
-import type { Endpoint } from "../providers/anthropic/index.js";
 import { createLoopDependencies } from "./loop-setup.js";
 import type { SessionOptions } from "./options.js";
 import { isFolder, type Project } from "./project.js";
@@ -51,9 +49,7 @@ import type { OwnedSession } from "./session-store.js";
 interface SessionInputs {
   options: SessionOptions;
   project: Project;
-  endpoint: Endpoint;
-  credentials: CredentialSource;
-  listed: ListedModel[];
+  models: SessionModels;
   owned: OwnedSession;
   journal: Journal;
 }
@@ -63,7 +59,7 @@ interface SessionInputs {
  * Each part depends only on parts that were created before it.
  */
 export async function buildSession(inputs: SessionInputs): Promise<Session> {
-  const { options, project, endpoint, credentials, listed, owned, journal } = inputs;
+  const { options, project, models, owned, journal } = inputs;
   const { interactive = false, staysOpen = false, allowUpload = false, editor } = options;
   const { setup } = project;
   const { id: sessionId, saveOutput, outputDir, unlock } = owned;
@@ -87,7 +83,8 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     pool: new ToolPool(() => features.tools()),
     pauses: new Pauses(journal, interactive),
     questions: new Questions(journal, interactive),
-    traitsOf: (model) => traitsOf(model, listed, settings()),
+    models,
+    traitsOf: (model) => models.traitsOf(model),
   };
 
   // 2. The parts that act on the machine: commands, worktrees, the gate and landing.
@@ -102,6 +99,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     ...context,
     gate,
     check: sandboxCheck,
+    withheld: models.transport.env,
     readOnlyFor: worktreesPart.readOnlyFor,
   });
   const landing = openLanding({ ...context, gate, store, unsavedFiles });
@@ -109,19 +107,18 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const place = (agentId: string): Place => placeOf(journal.tree, agentId, checkout);
 
   // 3. The services for a running agent: its model requests, its tool calls and its prompts.
-  const loopSetup = { endpoint, sessionDir: owned.dir, keys: journal.secrets.all };
+  const loopSetup = { transport: models.transport, sessionDir: owned.dir, keys: journal.secrets.all };
   const loopDeps = createLoopDependencies(loopSetup, journal.secrets);
   const { transcripts } = loopDeps;
   const inFlight = new InFlightWork();
   const slots = new Semaphore(journal.tree.maxConcurrent);
-  const requests = new ModelRequests(context, credentials, inFlight);
+  const requests = new ModelRequests(context, inFlight);
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
   const toolCallsFor = toolCallsWith({ ...context, gate, locks, inFlight, placeOf: place });
   const prompts = new AgentPrompts({
     ...context,
     placeOf: place,
     isRepository: store !== undefined,
-    hasWebSearch: loopDeps.model.hasWebSearch,
   });
 
   // 4. Dispatch, and the session that front ends talk to.
@@ -166,7 +163,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
       userEnv: options.env ?? process.env,
     }),
     // Remote agents come early, so that a stopped one's work is back before other features look at it.
-    managedFeature({ ...context, gate, worktrees, store, transcripts, allowUpload, endpoint, credentials }),
+    managedFeature({ ...context, gate, worktrees, store, transcripts, allowUpload, endpoint: () => models.claudeEndpoint() }),
     messaging,
     // Teams come before hooks: a leader whose team still has work is not about to stop.
     teamsFeature({ ...context, gate, messaging, loopSetup, editor, session, agents }),
@@ -176,7 +173,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     skillsFeature(context),
     mcpFeature(context),
     filesFeature(context, { gate, checkout, diagnose: editor && ((path) => editor.diagnostics(path)) }),
-    webFeature(context, gate, requests.consultWith(loopDeps.model)),
+    webFeature(context, gate, requests.consultWith(loopDeps.connect)),
     worktreesPart.feature,
     landing.feature,
     sessionTools(context, dispatcher, tasks, transcripts),

@@ -1,4 +1,5 @@
 import { pathToFileURL } from "node:url";
+import { LINES } from "../kernel/setup/providers.js";
 import { asset } from "../platform/assets.js";
 import type { SessionOptions } from "./options.js";
 
@@ -32,7 +33,15 @@ export function demoOptions(demo: Demo, given: Partial<SessionOptions>): Session
     apiKey,
     label,
     env: { ...(given.env ?? process.env), ANTHROPIC_AUTH_TOKEN: undefined, NO_PROXY: "*", no_proxy: "*" },
-    settings: { ...given.settings, provider: "anthropic", baseUrl: url },
+    onlyProvider: "anthropic",
+    settings: {
+      ...given.settings,
+      provider: "anthropic",
+      baseUrl: url,
+      model: given.settings?.model?.includes(":") === false ? given.settings.model : "sonnet",
+      aliases: Object.fromEntries(LINES.map((line) => [line, `anthropic:${line}`])),
+      providers: { anthropic: {} },
+    },
     allow: [...demo.allow, ...(given.allow ?? [])],
   };
 }

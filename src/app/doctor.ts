@@ -1,6 +1,7 @@
 import { openSetup } from "../features/config/index.js";
 import { findFiles } from "../features/files/index.js";
-import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
+import { connector, SessionModels } from "../features/models/index.js";
+import { isClaudeProvider, shellEnvironment } from "../kernel/setup/providers.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { asset } from "../platform/assets.js";
 import type { Environment } from "../platform/environment.js";
@@ -9,10 +10,11 @@ import { Git, NoRepositoryError } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
 import { findBash } from "../platform/process/shells.js";
 import { sandboxProblem } from "../platform/sandbox/start.js";
+import { Secrets } from "../platform/secrets.js";
 import { plural } from "../protocol/format.js";
-import { connectModel, createClient, listModels } from "../providers/anthropic/index.js";
+import { createClient } from "../providers/anthropic/index.js";
 import type { SessionOptions } from "./options.js";
-import { endpointOf, openProject } from "./project.js";
+import { openProject } from "./project.js";
 
 /** With a `warning`, Skein runs without some feature. With a `problem`, it does not run. */
 interface Finding {
@@ -34,8 +36,9 @@ async function check(name: string, finding: Promise<Finding>): Promise<DoctorChe
 
 /** Checks everything that a session needs. This costs one model request with one output token. */
 export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]> {
-  const { cwd, env = process.env } = options;
+  const { cwd } = options;
   const source = await openSetup(options, { watch: false, lenient: true });
+  const env = shellEnvironment(options.env ?? process.env, source.current.settings);
   const configuration = await check("configuration", checkConfiguration(options, source.current));
   const untried = (cause: string): Promise<Finding> =>
     Promise.resolve(warning(`Not tried. Fix the ${cause} first.`));
@@ -55,10 +58,15 @@ export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]>
 }
 
 async function checkKey(options: SessionOptions): Promise<Finding> {
-  const endpoint = endpointOf(await openProject(options), options);
-  await createClient(endpoint);
-  if (endpoint.provider !== "anthropic") return ok(`The credentials of ${endpoint.provider} are used.`);
-  return ok(endpoint.authToken ? "ANTHROPIC_AUTH_TOKEN is set." : "An API key is set.");
+  const models = new SessionModels(await openProject(options), options);
+  const { provider, api, credentials } = models.route(await models.resolve(models.settings.model));
+  if (api === "anthropic" && isClaudeProvider(provider) && provider !== "anthropic") {
+    await createClient(models.claudeEndpoint(provider));
+    return ok(`The credentials of ${provider} are used.`);
+  }
+  if (credentials.authToken) return ok("ANTHROPIC_AUTH_TOKEN is set.");
+  if (!credentials.apiKey) return ok(`None is sent to ${provider}.`);
+  return ok(provider === "anthropic" ? "An API key is set." : `An API key for ${provider} is set.`);
 }
 
 async function checkEndpoint(options: SessionOptions): Promise<Finding> {
@@ -125,17 +133,18 @@ async function checkConfiguration(options: SessionOptions, setup: Setup): Promis
  * Rejects, as `startSession` would, if there is no key.
  */
 export async function probeEndpoint(options: SessionOptions): Promise<{ model: string; problem?: string }> {
-  const project = await openProject(options);
-  const { settings } = project.setup.current;
-  const endpoint = endpointOf(project, options);
-  const model = resolveModel(settings.model, resolveAliases(await listModels(endpoint), settings));
+  const models = new SessionModels(await openProject(options), options);
+  const model = await models.resolve(models.settings.model);
+  const route = models.route(model);
+  const adapter = (route.api === "editor" && models.editor) || connector(models.transport, new Secrets())(route);
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   const unwatched = { onStart: () => undefined, onText: () => undefined };
-  const attempt = await connectModel(endpoint).attempt(
-    { model, messages: [{ role: "user", content: "Hello" }] },
+  const attempt = await adapter.attempt(
+    { model: route.model, messages: [{ role: "user", content: "Hello" }] },
     1,
     unwatched,
     signal,
+    route.credentials,
   );
   if ("answer" in attempt) return { model };
   return {

@@ -34,7 +34,7 @@ export {
 } from "../features/config/index.js";
 export { probeEndpoint } from "./doctor.js";
 export { readTranscript, recentMessages } from "./stored-conversations.js";
-export { MissingKey } from "./project.js";
+export { MissingKey } from "../features/models/index.js";
 export {
   listSessions,
   pruneSessions,

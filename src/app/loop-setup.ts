@@ -1,15 +1,15 @@
 import { join } from "node:path";
 import { loopTools } from "../features/files/index.js";
+import { connector, type Transport } from "../features/models/index.js";
 import type { LoopDependencies } from "../kernel/loop/loop.js";
 import { ConversationCache } from "../kernel/loop/open-transcript.js";
 import type { TranscriptRecord, Transcripts } from "../kernel/loop/transcript.js";
 import { Secrets } from "../platform/secrets.js";
 import { openLog, readLog } from "../platform/storage/json-lines.js";
-import { connectModel, type Endpoint } from "../providers/anthropic/index.js";
 
 /** Plain data, so that it can be sent to a worker thread or a pane. */
 export interface LoopSetup {
-  endpoint: Endpoint;
+  transport: Transport;
   sessionDir: string;
   /** The API keys to redact. */
   keys: readonly string[];
@@ -17,11 +17,11 @@ export interface LoopSetup {
 
 /** Builds what an agent's loop needs, in whichever thread or process it runs. */
 export function createLoopDependencies(
-  { endpoint, sessionDir, keys }: LoopSetup,
+  { transport, sessionDir, keys }: LoopSetup,
   secrets = new Secrets(keys),
 ): LoopDependencies {
   return {
-    model: connectModel(endpoint, secrets),
+    connect: connector(transport, secrets),
     transcripts: transcriptsIn(sessionDir, secrets),
     tools: loopTools,
     conversations: new ConversationCache(),

@@ -1,7 +1,10 @@
-import { resolveAliases, resolveModel } from "../kernel/budget/models.js";
+import { SessionModels } from "../features/models/index.js";
+import { findAlias } from "../kernel/budget/models.js";
 import { Journal } from "../kernel/journal/journal.js";
 import { parseRule } from "../kernel/permissions/rules.js";
+import { changeModel } from "../kernel/session/change-model.js";
 import { checkMode } from "../kernel/session/live-session.js";
+import { isClaudeProvider, splitModel } from "../kernel/setup/providers.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { UsageError } from "../platform/errors.js";
 import type { SessionConfig } from "../protocol/events.js";
@@ -9,11 +12,10 @@ import { foldTree } from "../protocol/fold.js";
 import { plural } from "../protocol/format.js";
 import type { Session } from "../protocol/session.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
-import { listModels } from "../providers/anthropic/index.js";
 import { buildSession } from "./build-session.js";
 import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
 import type { SessionOptions } from "./options.js";
-import { endpointOf, followCredentials, openProject, type Project } from "./project.js";
+import { openProject, type Project } from "./project.js";
 import { SessionStore, type OwnedSession } from "./session-store.js";
 
 /** A new session. Nothing runs until it is sent a message. */
@@ -56,16 +58,18 @@ async function open(
   let owned = stored?.owned;
   try {
     const setup = project.setup.current;
-    const endpoint = endpointOf(project, options);
-    const listed = await listModels(endpoint);
+    const models = new SessionModels(project, options);
+    const model = stored
+      ? await resumedModel(models, stored.tree, options.settings?.model)
+      : await models.resolve(setup.settings.model);
     const config = stored
       ? resumedConfig(stored.tree, options)
-      : newConfig(project, resolveAliases(listed, setup.settings), options);
+      : newConfig(project, { model, aliases: models.aliasesBeside(model) }, options);
     checkMode(config.permissionMode, setup);
 
     owned ??= await new SessionStore(options.env).create();
     const journal = new Journal(owned.log, stored?.tree ?? emptyTree);
-    const credentials = followCredentials(project, options, endpoint, journal.secrets);
+    models.follow(() => journal.tree, journal.secrets);
     if (options.onEvent) journal.subscribe(options.onEvent);
     journal.record({
       type: "session.started",
@@ -75,13 +79,11 @@ async function open(
     });
     if (stored?.move) recordMove(journal, stored.move);
     noteProblems(journal, setup);
-    const model = options.settings?.model;
-    if (stored && model && resolveModel(model, config.aliases) !== config.model)
-      journal.notice(
-        "warning",
-        `This session stays on ${config.model}, at its prices. To use ${model}, start a new session.`,
-      );
-    return await buildSession({ options, project, endpoint, credentials, listed, owned, journal });
+    recordProviders(journal, project);
+    noteRouting(journal, models, options);
+    if (options.settings?.model && model !== config.model)
+      await changeModel({ journal, models, settings: () => models.settings }, options.settings.model);
+    return await buildSession({ options, project, models, owned, journal });
   } catch (error) {
     await project.setup.close();
     if (owned && !stored) await owned.log.close().finally(owned.unlock);
@@ -91,16 +93,15 @@ async function open(
 
 function newConfig(
   { cwd, setup }: Project,
-  aliases: Record<string, string>,
+  { model, aliases }: Pick<SessionConfig, "model" | "aliases">,
   options: SessionOptions,
 ): SessionConfig {
   const { mode, permissionMode, maxCostUsd, maxConcurrent } = setup.current.settings;
   const { allow = [], ask = [], deny = [], label } = options;
-  const model = resolveModel(setup.current.settings.model, aliases);
   return { cwd, mode, model, aliases, permissionMode, maxCostUsd, maxConcurrent, allow, ask, deny, label };
 }
 
-/** A resumed session keeps its configuration unless the options give new values. Its mode and model never change. */
+/** A resumed session keeps its configuration unless the options give new values. Its mode never changes. */
 function resumedConfig(
   stored: SessionConfig,
   { settings = {}, allow = [], ask = [], deny = [] }: SessionOptions,
@@ -120,6 +121,45 @@ function resumedConfig(
     ask: merged(stored.ask, ask),
     deny: merged(stored.deny, deny),
   };
+}
+
+/** The model that a stored session goes on with. Rejects if it cannot be used; its other agents then only pause. */
+async function resumedModel(models: SessionModels, tree: Tree, wanted: string | undefined): Promise<string> {
+  models.follow(() => tree);
+  const providers = new Set(tree.agents.map(({ model }) => models.locate(model).provider));
+  const [model] = await Promise.all([
+    wanted
+      ? models.resolve(wanted, tree.model)
+      : models.prepare(models.locate(tree.model).provider).then(() => tree.model),
+    Promise.allSettled([...providers].map((provider) => models.prepare(provider))),
+  ]);
+  return model;
+}
+
+function recordProviders(journal: Journal, { setup }: Project): void {
+  const record = (): void => {
+    const known = journal.tree.providers ?? [];
+    const providers = [...new Set([...known, ...Object.keys(setup.current.settings.providers)])];
+    if (providers.length > known.length) journal.record({ type: "session.changed", changes: { providers } });
+  };
+  record();
+  setup.onChange(record);
+}
+
+/** Says where the requests go when the user may expect them to go elsewhere. */
+function noteRouting(journal: Journal, models: SessionModels, options: SessionOptions): void {
+  const { model, agents } = journal.tree;
+  const { settings } = models;
+  const { provider } = models.locate(model);
+  if (agents.length > 0 || isClaudeProvider(provider)) return;
+  if (options.settings?.baseUrl)
+    journal.notice(
+      "warning",
+      `The base URL is for Claude's Messages API, so ${model} does not use it. Give its address in the "providers" setting.`,
+    );
+  const named = findAlias(settings.model, settings.aliases) ?? settings.model;
+  if (settings.provider === undefined && !splitModel(named, settings).provider)
+    journal.notice("info", `There is no Anthropic key, so this session uses ${model}. "skein models" lists others.`);
 }
 
 function noteProblems(journal: Journal, { problems, withheld }: Setup): void {

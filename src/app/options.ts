@@ -1,5 +1,5 @@
 import type { PaneBackend } from "../drivers/panes/index.js";
-import type { ProjectOptions } from "../kernel/setup/setup.js";
+import type { EditorModels, ModelOptions } from "../features/models/index.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
 
 /** What only an editor knows. */
@@ -10,11 +10,10 @@ export interface EditorLink {
   diagnostics(path?: string): Promise<{ path: string; line: number; severity: string; message: string }[]>;
   /** Terminals for teammates. */
   terminals?: PaneBackend;
+  models?: EditorModels;
 }
 
-export interface SessionOptions extends ProjectOptions {
-  /** Takes precedence over the environment's key. */
-  apiKey?: string;
+export interface SessionOptions extends ModelOptions {
   /** A user answers requests. Otherwise they are denied, and an agent fails when its retries run out. */
   interactive?: boolean;
   /** The session stays open between tasks, so background commands may outlive the coordinator's turn. */

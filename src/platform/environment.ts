@@ -1,7 +1,7 @@
 export type Environment = Record<string, string | undefined>;
 
 const MODEL_KEYS =
-  /^(ANTHROPIC_.*(KEY|TOKEN|SECRET|HEADERS).*|AWS_BEARER_TOKEN_BEDROCK|CLAUDE_CODE_OAUTH_TOKEN|SKEIN_REMOTE_KEY)$/i;
+  /^(ANTHROPIC_.*(KEY|TOKEN|SECRET|HEADERS).*|AWS_BEARER_TOKEN_BEDROCK|CLAUDE_CODE_OAUTH_TOKEN|SKEIN_REMOTE_KEY|(OPENAI|GEMINI|GOOGLE|OPENROUTER|DEEPSEEK|XAI|MISTRAL)_API_KEY|OPENAI_ADMIN_KEY)$/i;
 
 /** A cloud's general credentials are removed only while that cloud serves the models. */
 const CLOUD_KEYS: Record<string, RegExp> = {

@@ -9,9 +9,13 @@ const SECRET_NAME = /key|token|secret|auth/i;
 export function keysIn(env: Environment, provider: string): string[] {
   const passedOn = withoutKeys(env, provider);
   const headers = (env.ANTHROPIC_CUSTOM_HEADERS ?? "").split("\n").map((line) => line.split(/:(.*)/));
-  return [...Object.entries(env).filter(([name]) => !(name in passedOn)), ...headers].flatMap(
-    ([name = "", value = ""]) =>
-      SECRET_NAME.test(name) && !name.endsWith("_FILE") ? value.trim().replace(/^Bearer +/i, "") : [],
+  return secretValues([...Object.entries(env).filter(([name]) => !(name in passedOn)), ...headers]);
+}
+
+/** The values of those headers or variables whose names say that they are credentials. */
+export function secretValues(named: readonly (readonly (string | undefined)[])[]): string[] {
+  return named.flatMap(([name = "", value = ""]) =>
+    SECRET_NAME.test(name) && !name.endsWith("_FILE") ? value.trim().replace(/^Bearer +/i, "") : [],
   );
 }
 

@@ -25,8 +25,13 @@ type SteeringCommand =
   /** An empty list declines to answer. */
   | { type: "answerQuestion"; requestId: string; answers: string[] }
   | { type: "setCap"; maxCostUsd: number }
-  /** Each agent's next request uses the key, which is never stored. Without one, the environment's key applies. */
-  | { type: "setApiKey"; apiKey?: string }
+  /**
+   * Each agent's next request to the provider (by default Anthropic) uses the key, which is never stored. Without one,
+   * the environment's key applies.
+   */
+  | { type: "setApiKey"; apiKey?: string; provider?: string }
+  /** Moves an agent, or by default the session, to another model from its next request on. */
+  | { type: "setModel"; model: string; agentId?: string }
   | { type: "setPermissionMode"; permissionMode: PermissionMode }
   /** Removes a rule that a flag or an answer gave this session. */
   | { type: "revokeRule"; rule: string };

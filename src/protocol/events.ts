@@ -34,6 +34,10 @@ export interface SessionConfig {
   deny: string[];
   /** The model id that each of `opus`, `sonnet` and the like stands for in this session. */
   aliases?: Record<string, string>;
+  /** The names of the user's own providers, so that a model of one that is later removed goes to no other. */
+  providers?: string[];
+  /** The context size of each model whose endpoint has named it in a refusal. */
+  contextSizes?: Record<string, number>;
   /** A caveat that is shown with the session, such as that a demo's replies are scripted. */
   label?: string;
 }
@@ -83,6 +87,7 @@ type AgentEvent =
   | { type: "agent.backgrounded"; agentId: string }
   /** The user has paused a job, or resumed it. */
   | { type: "agent.paused"; agentId: string; paused: boolean }
+  | { type: "agent.modelChanged"; agentId: string; model: string }
   | { type: "agent.compacted"; agentId: string }
   | { type: "agent.todos"; agentId: string; todos: Todo[] }
   | ({ type: "agent.verdict"; agentId: string } & Verdict)
@@ -120,6 +125,8 @@ type WorkEvent =
       fault?: string;
       /** The endpoint, the network or the key caused the error, so the same request may work later. */
       retryable?: boolean;
+      /** The provider whose key is missing or was rejected. */
+      needsKey?: string;
       /** The request was a compaction summary or a tool's own request, not a turn of the agent's conversation. */
       aside?: boolean;
     } & Charge)

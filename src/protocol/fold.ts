@@ -143,6 +143,8 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
       return { background: true };
     case "agent.paused":
       return { isPaused: event.paused || undefined };
+    case "agent.modelChanged":
+      return { model: event.model };
     case "agent.todos":
       return { todos: event.todos };
     case "agent.verdict":
@@ -188,6 +190,7 @@ function foldAgent(agent: AgentNode, event: JournalEvent, at: number): Partial<A
         ...((event.retryable || (agent.lastRequestRetryable && !aside)) && {
           lastRequestRetryable: event.retryable,
         }),
+        ...((event.needsKey ?? agent.needsKey) && { needsKey: event.needsKey }),
         usage: usage ? addUsage(agent.usage, usage) : agent.usage,
       };
       if (!usage || fault || aside) return charged;

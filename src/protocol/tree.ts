@@ -73,6 +73,8 @@ export interface AgentNode extends AgentSpec {
   cacheMiss?: string;
   /** The agent's latest request failed because of the endpoint, the network or the key. */
   lastRequestRetryable?: boolean;
+  /** The provider whose key was missing or rejected in the agent's latest request. */
+  needsKey?: string;
 }
 
 export interface ShellTask {

@@ -14,6 +14,7 @@ import { AgentRequests, ModelRequests } from "../../kernel/session/model-request
 import type { ToolCallsFor } from "../../kernel/session/tool-calls.js";
 import type { WorktreesPort } from "../../kernel/session/worktrees-port.js";
 import { sharedController, type Semaphore } from "../../platform/async.js";
+import { limitsFor } from "../../kernel/tools/tool.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { isLive, type AgentNode } from "../../protocol/tree.js";
 
@@ -78,7 +79,10 @@ export class LocalDriver implements Driver {
     const { journal, features, settings, pauses, traitsOf, prompts } = this.deps;
     runSignal.throwIfAborted();
     const agent = journal.agent(agentId);
-    const { maxTokens, outputLines, outputBytes, maxEditBytes } = settings();
+    const sizesFor = (model: string): Pick<Launch, "model" | "limits"> => {
+      const traits = traitsOf(model);
+      return { model: traits, limits: limitsFor(settings(), traits) };
+    };
     // A persistent agent is woken by every message, and so is the coordinator that it talks to.
     const related = agentId === COORDINATOR ? journal.tree.agents : [agent];
     const launch: Launch = {
@@ -88,9 +92,8 @@ export class LocalDriver implements Driver {
       turnLimit: agent.maxTurns
         ? { left: agent.maxTurns - agent.turns, reason: outOfTurns(agent) }
         : undefined,
-      maxTokens,
-      model: traitsOf(agent.model),
-      limits: { outputLines, outputBytes, maxEditBytes },
+      maxTokens: settings().maxTokens,
+      ...sizesFor(agent.model),
     };
 
     // This signal is aborted when the loop ends, so that calls from a thread that has died are settled.
@@ -114,8 +117,12 @@ export class LocalDriver implements Driver {
           await pauses.untilResumed(agentId, signal);
           await slot.take();
         }
-        return requests.admit(size);
+        const admission = await requests.admit(size);
+        if (admission) return admission;
+        const frame = prompts.frameAfterChange(agentId);
+        return { change: { frame, ...sizesFor(frame.model) } };
       },
+      relay: (params) => requests.relay(params),
       settle: (settlement) => requests.settle(settlement),
       call: (request) => calls.call(request),
       finish: ({ callId, result }) => calls.finish(callId, result),

@@ -36,6 +36,7 @@ export function serveLoops(post: (message: ToHost) => void, runLoop: RunLoop): (
       opening: ask("opening"),
       inbox: ask("inbox"),
       admit: ask("admit"),
+      relay: ask("relay"),
       settle: ask("settle"),
       call: ask("call"),
       finish: ask("finish"),

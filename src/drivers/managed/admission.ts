@@ -2,6 +2,7 @@ import { hasPrice } from "../../kernel/budget/prices.js";
 import type { NewAgent } from "../../kernel/session/feature.js";
 import { abortable, sharedController } from "../../platform/async.js";
 import { batched } from "../../platform/batched.js";
+import { splitModel } from "../../kernel/setup/providers.js";
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
@@ -34,6 +35,8 @@ function agentObstacles(context: RemoteContext, draft: NewAgent): string[] {
     context.api.isSelfHosted &&
       context.settings().remoteNetwork === "none" &&
       'The "remoteNetwork" setting is none, and on a self-hosted server only the operator can limit the network.',
+    splitModel(model, context.settings()).provider !== undefined &&
+      `Managed Agents runs only the Claude models of the session's own endpoint, and not ${model}.`,
     !hasPrice(model, context.settings()) &&
       `Its share of the cap needs a price for ${model}, which the "models" setting can give.`,
   ].filter((reason) => reason !== false);

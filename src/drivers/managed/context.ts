@@ -1,6 +1,5 @@
 import { WorktreeStore } from "../../features/worktrees/index.js";
 import type { Transcripts } from "../../kernel/loop/transcript.js";
-import type { CredentialSource } from "../../kernel/model/model.js";
 import { Gate } from "../../kernel/permissions/gate.js";
 import { listDefinitions } from "../../kernel/session/built-in-agents.js";
 import type { SessionCore } from "../../kernel/session/feature.js";
@@ -19,8 +18,7 @@ export interface RemoteOptions extends SessionCore {
   store: WorktreeStore | undefined;
   transcripts: Transcripts;
   allowUpload: boolean;
-  endpoint: Endpoint;
-  credentials: CredentialSource;
+  endpoint: () => Endpoint;
 }
 
 /** What the driver's modules share once it has connected. */

@@ -34,17 +34,22 @@ const HALTED: RemoteOutcome = { status: "halted", text: "" };
 
 /** Sends nothing. Rejects with the reason if this session cannot have remote agents. */
 export async function connect(options: RemoteOptions, closing: AbortSignal): Promise<RemoteDriver> {
-  const { endpoint, credentials, store, settings } = options;
-  const { provider } = settings();
+  const { models, store, settings } = options;
+  const endpoint = options.endpoint();
+  const { provider } = endpoint;
   const isSelfHosted = wantsSelfHosted(endpoint, settings());
   const obstacles = [
     !isSelfHosted &&
       provider !== "anthropic" &&
       `Hosted Managed Agents is reached with an Anthropic key, and the "provider" setting is ${provider}.`,
+    !isSelfHosted &&
+      provider === "anthropic" &&
+      !(endpoint.apiKey ?? endpoint.authToken) &&
+      "Hosted Managed Agents is reached with an Anthropic key, and there is none.",
     !store && "The code goes up as a git bundle, and this folder is in no git repository.",
   ].filter((reason) => reason !== false);
   if (!store || obstacles.length > 0) refuse(obstacles);
-  const client = await clientFor(endpoint, settings(), () => credentials.current());
+  const client = await clientFor(endpoint, settings(), () => models.credentialsOf("anthropic"));
   const api = new ManagedAgentsApi(client, isSelfHosted, settings, closing);
   return new RemoteDriver({ ...options, api, store, checkout: store.repository.top, closing });
 }

@@ -1,11 +1,14 @@
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { isClaudeProvider } from "../../kernel/setup/providers.js";
 import { defaultSettings, settingsSchema, type Settings } from "../../kernel/setup/settings.js";
 import type { RuleText } from "../../kernel/setup/setup.js";
+import type { Environment } from "../../platform/environment.js";
 import { UsageError } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { MODES_STRICTEST_FIRST, type PermissionMode } from "../../protocol/agent.js";
 import { unreadable, type ConfigReader, type Scope } from "./config-reader.js";
+import { modelNamed } from "./definition-file.js";
 import { isRecord, type Fields } from "./field-schemas.js";
 import { parseJson } from "./json-file.js";
 import {
@@ -44,6 +47,7 @@ export function approvalOf(key: string, value: unknown): string {
 export async function loadSettings(
   reader: ConfigReader,
   { flags, approved, lastGood, isReload }: SettingsInputs,
+  shell: Environment,
 ): Promise<{ settings: Settings; layers: SettingsLayer[] }> {
   const { project, above, skeinHome, claudeHome, managed } = reader.folders;
 
@@ -101,12 +105,34 @@ export async function loadSettings(
       : choice,
   );
   const belowFlags = [...user.values, ...skeinUser, ...valuesOf(shared), ...own, ...valuesOf(local)];
-  const flagged = applyFlags(applyValues(defaultSettings, belowFlags), flags);
   const layers = [user, ...shared, ...local, ...administrator];
+  const fromFiles = applyValues(defaultSettings, belowFlags);
+  const env = layers.reduce((all, layer) => ({ ...all, ...layer.env }), shell);
+  const isOwnModel = [...skeinUser, ...own].some(({ key }) => key === "model");
+  const flagged = applyFlags(withModelVariables(fromFiles, env, flags, isOwnModel), flags);
   return {
     settings: withoutForbiddenBypass(applyValues(flagged, valuesOf(administrator)), layers),
     layers,
   };
+}
+
+/**
+ * Applies Claude Code's variables that choose a cloud and a model. They override the `model` in its own files, but
+ * nothing that the user has set for Skein.
+ */
+function withModelVariables(
+  settings: Settings,
+  env: Environment,
+  flags: Partial<Settings>,
+  isOwnModel: boolean,
+): Settings {
+  const cloud = ["bedrock", "vertex", "foundry"].find((name) =>
+    /^(1|true|yes|on)$/i.test(env[`CLAUDE_CODE_USE_${name.toUpperCase()}`]?.trim() ?? ""),
+  );
+  const provider = flags.provider ?? settings.provider ?? cloud;
+  const applies = !isOwnModel && isClaudeProvider(provider ?? "anthropic");
+  const model = applies ? modelNamed(env.ANTHROPIC_MODEL?.trim() || undefined) : undefined;
+  return { ...settings, ...(provider && { provider }), ...(model && { model }) };
 }
 
 function withoutForbiddenBypass(settings: Settings, layers: SettingsLayer[]): Settings {

@@ -15,7 +15,7 @@ export async function loadSetup(
   inputs: SettingsInputs,
   processEnv: Record<string, string | undefined>,
 ): Promise<Setup> {
-  const { settings, layers } = await loadSettings(reader, inputs);
+  const { settings, layers } = await loadSettings(reader, inputs, processEnv);
   const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
   reader.ruleHiding = await hidingRules(
     [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
+import { shellEnvironment } from "../../kernel/setup/providers.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { Environment } from "../../platform/environment.js";
 import { changesBetween } from "../../platform/git/changes.js";
@@ -39,8 +40,8 @@ export function checkRunner(
   journal?: Journal,
 ): RunCheck {
   return async (command, cwd, signal, added) => {
-    const { provider, checkTimeoutMs: timeoutMs } = settings();
-    const launch = { cwd, env: { ...env, ...added }, provider };
+    const { checkTimeoutMs: timeoutMs } = settings();
+    const launch = { cwd, env: shellEnvironment({ ...env, ...added }, settings()) };
     const { group, go } = await holdCommand({ ...launch, command, signal, timeoutMs, merged: true });
     const output = new Tail(KEPT_OUTPUT_BYTES);
     for (const stream of [group.stdout, group.stderr])

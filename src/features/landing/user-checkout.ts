@@ -1,5 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, relative } from "node:path";
+import { shellEnvironment } from "../../kernel/setup/providers.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { ProjectOptions, Setup } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
@@ -47,7 +48,7 @@ export async function openCheckout(
   { settings, rules }: Pick<Setup, "settings" | "rules">,
   { unsavedFiles = () => [], warn = () => undefined }: Partial<CheckoutOptions> = {},
 ): Promise<UserCheckout> {
-  const options = { cwd, env, settings: () => settings, unsavedFiles, warn };
+  const options = { cwd, env: shellEnvironment(env, settings), settings: () => settings, unsavedFiles, warn };
   const { skeinHome } = homesOf(env);
   const store = await openWorktreeStore({
     ...options,

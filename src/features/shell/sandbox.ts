@@ -34,6 +34,8 @@ import { policyFor, toolPaths } from "./sandbox-files.js";
 import { describeSandbox, explainBlock } from "./sandbox-messages.js";
 
 interface SandboxOptions extends Pick<SessionContext, "journal" | "setup" | "env" | "userHome"> {
+  /** The variables that commands do not get. A file of credentials that one of them names is hidden too. */
+  withheld?: Environment;
   gate: Gate;
   check: SandboxCheck;
   /** The folders in an agent's worktree that it shares with others, and must not change. */
@@ -215,7 +217,7 @@ export class Sandbox {
         new GitDirectories(worktree).overlook(new Git(worktree, this.options.env), hidden),
       );
 
-    const credentials = credentialsToHide(registryFiles, rules, env, userHome);
+    const credentials = credentialsToHide(registryFiles, rules, { ...this.options.withheld, ...env }, userHome);
     const tools = toolPaths(env, roots.skeinHome, [roots.checkout, ...roots.worktrees]);
     return {
       ...policy,

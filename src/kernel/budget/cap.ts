@@ -8,7 +8,7 @@ import { costAgainstCap, worstCase, type PriceSettings } from "./prices.js";
 /** If the cap leaves room for fewer output tokens than this, the request is not worth sending. */
 const LEAST_REPLY = 1024;
 
-export type RequestSize = Pick<AdmitRequest, "promptTokens" | "maxTokens" | "searches"> & { model: string };
+export type RequestSize = Pick<AdmitRequest, "model" | "promptTokens" | "maxTokens" | "searches">;
 
 export type Fit =
   | { fit: "go"; maxTokens: number; searches?: number; reserved: Charge }
@@ -39,7 +39,8 @@ export function fitAttempt(ledger: Ledger, want: RequestSize, settings: PriceSet
     held,
   );
 
-  if (cost(maxTokens) <= left - reserved) return go(maxTokens);
+  // A free request goes even if the cap has been lowered below what is spent.
+  if (cost(maxTokens) <= Math.max(0, left - reserved)) return go(maxTokens);
   const least = Math.min(LEAST_REPLY, maxTokens);
   if (cost(least) > left) {
     if (searches && searches > 1) return fitAttempt(ledger, { ...want, searches: searches - 1 }, settings);

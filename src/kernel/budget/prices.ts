@@ -1,5 +1,6 @@
 import { promptTokens, type Usage } from "../../protocol/agent.js";
 import type { Charge } from "../../protocol/events.js";
+import { builtInProvider, locateModel } from "../setup/providers.js";
 import type { Price, Settings } from "../setup/settings.js";
 import { listPrice, plainId } from "./price-lookup.js";
 
@@ -7,14 +8,28 @@ const WEB_SEARCH_USD = 0.01;
 /** Estimates, as the API sets no limit. In one recorded reply the tool used 2,000 tokens and a search up to 9,200. */
 const SEARCH_TOKENS = { tool: 3000, results: 12_000 };
 
-export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar">;
+export type PriceSettings = Pick<Settings, "models" | "tokensPerDollar" | "provider" | "providers">;
+
+const FREE: Price = { input: 0, output: 0, cacheWrite: 0, cacheRead: 0 };
 
 export function hasPrice(model: string, settings: PriceSettings): boolean {
   return priceOf(model, 0, settings) !== undefined;
 }
 
-function priceOf(model: string, prompt: number, { models }: PriceSettings): Price | undefined {
-  return models[model]?.price ?? models[plainId(model)]?.price ?? listPrice(model, prompt);
+/** What the `models` setting says of a model. An entry with the provider's name overrides one without. */
+export function settingsOf(model: string, settings: PriceSettings): Settings["models"][string] {
+  const { provider, id } = locateModel(model, settings);
+  const { models } = settings;
+  return { ...models[plainId(id)], ...models[id], ...models[`${provider}:${id}`] };
+}
+
+/** Dollars per million tokens, for a prompt of this size. */
+export function priceOf(model: string, prompt: number, settings: PriceSettings): Price | undefined {
+  const { provider, id } = locateModel(model, settings);
+  if (settings.providers[provider]?.free) return settings.models[`${provider}:${id}`]?.price ?? FREE;
+  const { isLocal, api } = builtInProvider(provider) ?? {};
+  // A local server or the editor may serve a model with a listed name, but not at its maker's price.
+  return settingsOf(model, settings).price ?? (isLocal || api === "editor" ? undefined : listPrice(id, prompt));
 }
 
 export function chargeFor(model: string, usage: Usage, settings: PriceSettings): Charge {
@@ -22,7 +37,7 @@ export function chargeFor(model: string, usage: Usage, settings: PriceSettings):
   const searchUsd = webSearches * WEB_SEARCH_USD;
   const price = priceOf(model, promptTokens(usage), settings);
   if (!price) {
-    // No listed model charges more than a tenth for a cache read.
+    // A cache read costs a tenth or less on nearly every listed model.
     const unpricedTokens = inputTokens + outputTokens + cacheWriteTokens + Math.ceil(cacheReadTokens / 10);
     return { costUsd: searchUsd, unpricedTokens };
   }

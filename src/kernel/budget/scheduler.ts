@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { COORDINATOR, promptTokens, type WaitReason } from "../../protocol/agent.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settlement } from "../model/model.js";
+import { isClaudeProvider, locateModel } from "../setup/providers.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type RequestSize } from "./cap.js";
 import { Pacing } from "./backoff.js";
@@ -23,30 +24,31 @@ export interface QueuedRequest extends RequestSize {
 }
 
 interface Waiter extends QueuedRequest {
-  grant: (grant: Grant) => void;
+  grant: (grant: Grant | undefined) => void;
 }
 
-/** Sees every model request of a session: admits each attempt within the cap and the rate limits, and charges it. */
+/**
+ * Sees every model request of a session: admits each attempt within the one cap and its own provider's rate limits,
+ * and charges it.
+ */
 export class Scheduler {
   private waiters: Waiter[] = [];
   private readonly inFlight = new Map<string, QueuedRequest>();
-  private readonly pacing: Pacing;
+  private readonly pacings = new Map<string, Pacing>();
   private isClosed = false;
-  /** Whether the endpoint has ever answered this session, including before it was resumed. */
-  hasReached: boolean;
+  /** The providers that have ever answered this session, including before it was resumed. */
+  private readonly reached: Set<string>;
 
   constructor(
     private readonly journal: Journal,
     private readonly settings: () => Settings,
   ) {
-    this.hasReached = journal.tree.agents.some(({ contextTokens }) => contextTokens > 0);
-    this.pacing = new Pacing(
-      () => settings().retryDelayMs,
-      () => this.serve(),
-    );
+    const answered = journal.tree.agents.filter(({ contextTokens }) => contextTokens > 0);
+    this.reached = new Set(answered.map(({ model }) => this.providerOf(model)));
     journal.subscribe((event) => {
-      // The cap may have been raised, or a reservation given back.
+      // The cap may have been raised, a reservation given back, or a waiting agent moved to another model.
       if (
+        event.type === "agent.modelChanged" ||
         event.type === "session.changed" ||
         event.type === "request.ended" ||
         event.type.startsWith("remote.")
@@ -55,9 +57,13 @@ export class Scheduler {
     });
   }
 
-  /** Resolves once the attempt's worst case is recorded. The caller flushes the journal, and must `settle`. */
-  admit(request: QueuedRequest, signal: AbortSignal): Promise<Grant> {
+  /**
+   * Resolves once the attempt's worst case is recorded. The caller flushes the journal, and must `settle`. It resolves
+   * to undefined if the agent has been moved to another model than the request's.
+   */
+  admit(request: QueuedRequest, signal: AbortSignal): Promise<Grant | undefined> {
     signal.throwIfAborted();
+    if (this.isOutdated(request)) return Promise.resolve(undefined);
     this.noteUnknownPrice(request.model);
     return new Promise((resolve, reject) => {
       const leave = (): void => {
@@ -77,10 +83,14 @@ export class Scheduler {
     });
   }
 
-  noteResponse(rateLimitResetMs: number | undefined): void {
-    this.hasReached = true;
-    if (rateLimitResetMs === undefined) this.pacing.noteResponse();
-    else this.pacing.hold("The rate limit is used up", rateLimitResetMs);
+  noteResponse(model: string, rateLimitResetMs: number | undefined): void {
+    this.reached.add(this.providerOf(model));
+    if (rateLimitResetMs === undefined) this.pacingOf(model).noteResponse();
+    else this.pacingOf(model).hold("The rate limit is used up", rateLimitResetMs);
+  }
+
+  hasReached(model: string): boolean {
+    return this.reached.has(this.providerOf(model));
   }
 
   settle({ attemptId, usage, fault, lacksOutputCount }: Settlement, retryable = false): void {
@@ -88,7 +98,7 @@ export class Scheduler {
     if (!attempt) return;
     const request = this.inFlight.get(attemptId);
     this.inFlight.delete(attemptId);
-    if (fault?.kind === "busy") this.pacing.hold(fault.message, fault.retryAfterMs);
+    if (request && fault?.kind === "busy") this.pacingOf(request.model).hold(fault.message, fault.retryAfterMs);
 
     // A prompt is never empty, so a count of zero means that the endpoint did not report usage.
     const isReported = usage !== undefined && promptTokens(usage) > 0;
@@ -119,6 +129,7 @@ export class Scheduler {
       reservedUsd: estimated ? Math.max(0, charge.costUsd - spentUsd) : undefined,
       fault: fault?.message,
       retryable: retryable || undefined,
+      needsKey: request && fault?.needsKey ? this.providerOf(request.model) : undefined,
       aside,
       ...charge,
     });
@@ -135,7 +146,28 @@ export class Scheduler {
   /** Stops admitting requests. */
   close(): void {
     this.isClosed = true;
-    this.pacing.close();
+    for (const pacing of this.pacings.values()) pacing.close();
+  }
+
+  private providerOf(model: string): string {
+    return locateModel(model, this.settings()).provider;
+  }
+
+  private pacingOf(model: string): Pacing {
+    const provider = this.providerOf(model);
+    const pacing =
+      this.pacings.get(provider) ??
+      new Pacing(
+        () => this.settings().retryDelayMs,
+        () => this.serve(),
+      );
+    if (this.isClosed) pacing.close();
+    this.pacings.set(provider, pacing);
+    return pacing;
+  }
+
+  private isOutdated({ agentId, model }: QueuedRequest): boolean {
+    return this.journal.agent(agentId).model !== model;
   }
 
   private serve(): void {
@@ -145,13 +177,18 @@ export class Scheduler {
       if (!this.waiters.includes(waiter)) continue;
       const { tree } = this.journal;
       const fit = fitAttempt(tree, waiter, this.settings());
-      if (fit.fit === "pause") {
+      const pacing = this.pacingOf(waiter.model);
+      const isFree = fit.fit === "go" && costAgainstCap(fit.reserved, this.settings()) === 0;
+      if (this.isOutdated(waiter)) {
+        this.waiters = this.waiters.filter((other) => other !== waiter);
+        waiter.grant(undefined);
+      } else if (fit.fit === "pause") {
         const { neededCapUsd } = fit;
         const reason = explainCap(tree, neededCapUsd, this.settings());
         waiter.onHold("paused", { cause: "cap", reason, neededCapUsd });
-      } else if (!this.pacing.isOpen) {
-        waiter.onHold("running", { cause: "rate-limit", reason: this.pacing.reason });
-      } else if (fit.fit === "wait" || isBlocked) {
+      } else if (!pacing.isOpen) {
+        waiter.onHold("running", { cause: "rate-limit", reason: pacing.reason });
+      } else if (fit.fit === "wait" || (isBlocked && !isFree)) {
         // Smaller requests must not overtake this one, or a large request would never start.
         isBlocked = true;
         waiter.onHold("running", {
@@ -164,7 +201,7 @@ export class Scheduler {
         const attemptId = randomUUID().slice(0, 13);
         this.waiters = this.waiters.filter((other) => other !== waiter);
         this.inFlight.set(attemptId, { ...waiter, maxTokens });
-        this.pacing.noteStart();
+        pacing.noteStart();
         this.journal.record({ type: "request.started", agentId, attemptId, reserved });
         waiter.grant({ attemptId, maxTokens, searches, maxCostUsd: tree.maxCostUsd });
       }
@@ -174,10 +211,14 @@ export class Scheduler {
   private noteUnknownPrice(model: string): void {
     const settings = this.settings();
     if (hasPrice(model, settings)) return;
+    const provider = this.providerOf(model);
+    const ifFree = isClaudeProvider(provider)
+      ? ""
+      : ` If it costs nothing, set "providers": {"${provider}": {"free": true}}.`;
     this.journal.notice(
       "warning",
       `Skein's prices have none for ${model}, so costs leave it out, and the cap counts ` +
-        `${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar. Give its price in the "models" setting.`,
+        `${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar. Give its price in the "models" setting.${ifFree}`,
     );
   }
 }

@@ -1,32 +1,47 @@
-import { replayableBlocks } from "../model/messages.js";
-import type { AdmitRequest, Attempt, ModelProvider, ModelRequest, StreamWatcher } from "../model/model.js";
-import type { RequestLink } from "./host-link.js";
+import { replayableBlocks, withoutAttachments } from "../model/messages.js";
+import type { AdmitRequest, Attempt, ModelProvider, ModelRequest, Route, StreamWatcher } from "../model/model.js";
+import type { Admission, ModelChange, RequestLink } from "./host-link.js";
 
 const BATCH_MS = 50;
 
+const NO_IMAGES = "[An image or document is left out, because this model reads only text.]";
+
+/** Gives the adapter for a route. */
+export type Connect = (route: Route) => ModelProvider;
+
 export interface RequestContext {
   host: RequestLink;
-  model: ModelProvider;
+  connect: Connect;
   signal: AbortSignal;
+}
+
+/** The request was not sent, because it was built for a model that the agent no longer has. */
+export class ModelChanged extends Error {
+  constructor(readonly change: ModelChange) {
+    super(`The model is now ${change.frame.model}.`);
+  }
 }
 
 /** Sends a request until it is answered or the host says to give up. The host admits and charges each attempt. */
 export async function ask(
-  { host, model, signal }: RequestContext,
+  { host, connect, signal }: RequestContext,
   request: ModelRequest,
-  size: AdmitRequest,
+  size: Omit<AdmitRequest, "model">,
 ): Promise<Attempt> {
   for (;;) {
-    const { attemptId, maxTokens, searches, credentials } = await host.admit(size);
+    const admission = await host.admit({ ...size, model: request.model });
+    if ("change" in admission) throw new ModelChanged(admission.change);
+    const { attemptId, maxTokens, route } = admission;
     const stream = batchStream(host);
     const watcher: StreamWatcher = {
       onStart: (rateLimitResetMs) => host.tell({ type: "responding", rateLimitResetMs }),
       onText: size.aside ? () => undefined : stream.add,
     };
-    const { webSearch } = request;
-    const granted =
-      webSearch && searches ? { ...request, webSearch: { ...webSearch, maxSearches: searches } } : request;
-    const attempt = await model.attempt(granted, maxTokens, watcher, signal, credentials);
+    const sent = asAdmitted(request, admission);
+    let attempt: Attempt;
+    if (route.fault) attempt = { fault: route.fault };
+    else if (route.api === "editor") attempt = await host.relay({ request: sent, maxTokens });
+    else attempt = await connect(route).attempt(sent, maxTokens, watcher, signal, route.credentials);
     stream.flush();
     if ("answer" in attempt) {
       const { usage, content } = attempt.answer;
@@ -41,6 +56,23 @@ export async function ask(
     signal.throwIfAborted();
     if (!again) return attempt;
   }
+}
+
+/** The request with the provider's own id for the model, and with only what the cap and the model allow. */
+function asAdmitted(request: ModelRequest, { route, searches }: Admission): ModelRequest {
+  const { webSearch, messages } = request;
+  return {
+    ...request,
+    model: route.model,
+    webSearch: webSearch && searches ? { ...webSearch, maxSearches: searches } : webSearch,
+    messages: route.images
+      ? messages
+      : messages.map(({ role, content }) =>
+          typeof content === "string"
+            ? { role: "user", content }
+            : { role, content: content.map((block) => withoutAttachments(block, NO_IMAGES)) },
+        ),
+  };
 }
 
 /** Batches streamed text, to send fewer messages to the host. */

@@ -138,11 +138,23 @@ export class Conversation {
         this.answeredAt = this.sharedAt = undefined;
         this.measureAfresh();
         return this.add(record.blocks);
+      case "model":
+        return this.changeModel(record.frame);
       case "detach":
         return this.detach(record.note, record.earlier);
       case "unthink":
         return this.dropThinking(record.from);
     }
+  }
+
+  /** The new model has no cache entry, counts tokens in its own way, and cannot check the old one's signatures. */
+  private changeModel({ model, ...rest }: Omit<Frame, "system">): void {
+    this.frame = { model, system: this.frame.system, ...rest };
+    this.answeredAt = this.sharedAt = undefined;
+    this.dropThinking(0);
+    this.measureAfresh();
+    const size = sizeOf(this.turns);
+    this.additions.push(() => size);
   }
 
   private detach(note: string, earlier = false): void {

@@ -1,5 +1,5 @@
 import type { Message } from "../../protocol/agent.js";
-import type { AdmitRequest, Credentials, Settlement } from "../model/model.js";
+import type { AdmitRequest, Attempt, Frame, ModelRequest, Route, Settlement } from "../model/model.js";
 import type { Place } from "../tools/working-folder.js";
 import type { Amendment, OutputLimits, ToolResult } from "../tools/tool.js";
 import type { Opening } from "./transcript.js";
@@ -48,16 +48,29 @@ export type LoopEvent =
   | { type: "grew" }
   | { type: "compacted" };
 
+/** Permission for one attempt at a model request. */
+export interface Admission {
+  attemptId: string;
+  maxTokens: number;
+  searches?: number;
+  route: Route;
+}
+
+/** What a loop needs to go on with another model. */
+export interface ModelChange extends Pick<Launch, "model" | "limits"> {
+  frame: Omit<Frame, "system">;
+}
+
 /** A loop's only connection to the host. It is the same in-process, over a `MessagePort` and over a socket. */
 export interface HostLink {
   /** The first record of a new transcript. */
   opening(): Promise<Opening>;
   /** The queued messages. With `atRest` (the agent is about to stop), none are returned unless one should wake it. */
   inbox(params: { atRest: boolean }): Promise<Message[]>;
-  /** Resolves once the attempt is journalled and may start. */
-  admit(
-    params: AdmitRequest,
-  ): Promise<{ attemptId: string; maxTokens: number; searches?: number; credentials?: Credentials }>;
+  /** Resolves once the attempt is journalled and may start, or to a change if the agent now has another model. */
+  admit(params: AdmitRequest): Promise<Admission | { change: ModelChange }>;
+  /** Has the host make an admitted attempt, for a model that only its thread can reach. */
+  relay(params: { request: ModelRequest; maxTokens: number }): Promise<Attempt>;
   /** Reports how an attempt ended. After a temporary fault it resolves to true when it is time to retry. */
   settle(params: Settlement): Promise<boolean>;
   call(params: CallRequest): Promise<CallReply>;
@@ -70,7 +83,7 @@ export interface HostLink {
   tell(event: LoopEvent): void;
 }
 
-export type RequestLink = Pick<HostLink, "admit" | "settle" | "tell">;
+export type RequestLink = Pick<HostLink, "admit" | "relay" | "settle" | "tell">;
 
 /** Runs loops, either in the host's own thread or elsewhere. */
 export interface LoopRunner {

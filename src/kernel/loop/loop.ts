@@ -1,9 +1,9 @@
 import { messageOf } from "../../platform/errors.js";
 import { promptTokens } from "../../protocol/agent.js";
 import { countAttachments, replayableBlocks, textOf, withUniqueIds } from "../model/messages.js";
-import type { Answer, Fault, ModelProvider } from "../model/model.js";
-import type { LoopTool } from "../tools/tool.js";
-import { ask } from "./ask-model.js";
+import type { Answer, Fault } from "../model/model.js";
+import { limitsFor, type LoopTool } from "../tools/tool.js";
+import { ask, ModelChanged, type Connect } from "./ask-model.js";
 import {
   canCompact,
   compact,
@@ -24,14 +24,14 @@ import { messageRecord, type TranscriptRecord, type Transcripts } from "./transc
 const MANY_IMAGES = 20;
 
 export interface LoopDependencies {
-  model: ModelProvider;
+  connect: Connect;
   transcripts: Transcripts;
   tools: readonly LoopTool[];
   conversations: ConversationCache;
 }
 
 interface Loop extends ToolContext {
-  model: ModelProvider;
+  connect: Connect;
   /** Doubled each time that a reply is cut off at this limit. */
   maxTokens: number;
 }
@@ -57,7 +57,8 @@ export async function runLoop(
     if (launch.abandonCalls) abandonCalls(transcript);
     const outcome = await runTurns({
       ...deps,
-      launch,
+      // The loop changes its copy when it learns the model's real limits, or moves to another model.
+      launch: { ...launch },
       host,
       transcript,
       signal,
@@ -97,7 +98,7 @@ async function runTurns(loop: Loop): Promise<Outcome> {
       await takeMessages(loop, false);
     }
 
-    recordReply(loop, await nextAnswer(loop));
+    recordReply(loop, await answerOfCurrentModel(loop));
   }
 }
 
@@ -111,6 +112,21 @@ async function takeMessages({ host, transcript, launch }: Loop, atRest: boolean)
   await transcript.save(true);
   host.tell({ type: "delivered", ids: messages.map(({ id }) => id) });
   return fresh.length > 0;
+}
+
+/** The user can move an agent to another model at any time. The loop learns of it when it next makes a request. */
+async function answerOfCurrentModel(loop: Loop): Promise<Answer> {
+  for (;;) {
+    try {
+      return await nextAnswer(loop);
+    } catch (error) {
+      if (!(error instanceof ModelChanged)) throw error;
+      const { frame, model, limits } = error.change;
+      Object.assign(loop.launch, { model, limits });
+      loop.maxTokens = replyRoom(loop.launch);
+      loop.transcript.write({ type: "model", frame });
+    }
+  }
 }
 
 /** Asks the model for a reply. If the history causes the request to be rejected, repairs it and asks again. */
@@ -128,6 +144,15 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
       maxTokens: Math.min(loop.maxTokens, room),
       aside: false,
     });
+    const realSize = "fault" in attempt ? attempt.fault.contextTokens : undefined;
+    if (realSize && realSize < launch.model.contextTokens) {
+      launch.model = { ...launch.model, contextTokens: realSize };
+      launch.limits = limitsFor(launch.limits, launch.model);
+      loop.maxTokens = replyRoom(launch);
+      // Some servers count the room for the reply too, so asking for a shorter one may be enough.
+      isFull = shouldCompact(conversation, launch);
+      continue;
+    }
     isFull =
       "answer" in attempt
         ? attempt.answer.stopReason === "model_context_window_exceeded"

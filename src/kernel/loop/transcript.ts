@@ -36,6 +36,8 @@ export type TranscriptRecord =
   | { type: "compaction"; summary: string; blocks: ContentBlock[] }
   /** The service refused the images or documents of the last turn, or of `earlier` ones. This note replaces them. */
   | { type: "detach"; note: string; earlier?: boolean }
+  /** The agent has moved to another model. Its system prompt stays. */
+  | { type: "model"; frame: Omit<Frame, "system"> }
   /** The service rejected a signature, so thinking is left out from this message on. */
   | { type: "unthink"; from: number };
 
@@ -100,6 +102,7 @@ export function entriesOf(record: TranscriptRecord): Entry[] {
       return [{ type: "compaction", summary: record.summary }];
     case "opening":
     case "nudge":
+    case "model":
     case "detach":
     case "unthink":
       return [];

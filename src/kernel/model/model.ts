@@ -1,5 +1,6 @@
 import type { Usage } from "../../protocol/agent.js";
-import type { Effort, Price } from "../setup/settings.js";
+import type { Api } from "../setup/providers.js";
+import type { Effort, Price, Settings } from "../setup/settings.js";
 import type { ContentBlock, TextBlock, Turn } from "./messages.js";
 
 export interface Fault {
@@ -29,11 +30,43 @@ export interface Credentials {
   authToken?: string;
 }
 
-/** The session's credentials, which can change while agents run. */
-export interface CredentialSource {
-  current(): Credentials;
+/** Where one request goes. It is plain data, so that it can be sent to a worker. */
+export interface Route {
+  provider: string;
+  api: Api;
+  /** The provider's own id for the model. */
+  model: string;
+  baseUrl?: string;
+  headers?: Record<string, string>;
+  /** The variable that error messages tell the user to set. */
+  apiKeyEnv?: string;
+  credentials: Credentials;
+  /** Whether the model can be sent images and documents. */
+  images: boolean;
+  /** Every key that the session knows by now, to redact from the request. */
+  secrets: readonly string[];
+  /** Why the request cannot be sent, such as that the key has been removed. */
+  fault?: Fault;
+}
+
+/** A session's models and their credentials, which can change while agents run. */
+export interface Models {
+  /**
+   * Turns a name that a user or an agent gave into the name that the session stores. An alias such as "haiku" means a
+   * model of `parentModel`'s provider. Rejects if the model cannot be used.
+   */
+  resolve(name: string, parentModel?: string): Promise<string>;
+  /** What each alias stands for at the provider of this model. */
+  aliasesBeside(model: string): Record<string, string>;
+  route(model: string): Route;
+  traitsOf(model: string): ModelTraits;
+  /** The settings, with the prices that only an endpoint's list of models gives. */
+  pricing(): Settings;
+  credentialsOf(provider: string): Credentials;
   /** Replaces the key that the session was opened with. Throws if the text is not a key. */
-  setApiKey(apiKey: string | undefined): void;
+  setApiKey(apiKey: string | undefined, provider: string): void;
+  /** The adapter for the editor's own models. */
+  editor?: ModelProvider;
 }
 
 export interface ToolSchema {
@@ -133,6 +166,10 @@ export interface ModelTraits {
   maxTokens: number;
   thinking: boolean;
   efforts: Effort[];
+  images: boolean;
+  webSearch: boolean;
+  /** The provider reports what it reads from its prompt cache. */
+  reportsCache: boolean;
 }
 
 /** An entry in the endpoint's list of models. The list is sorted newest first. */
@@ -140,13 +177,14 @@ export interface ListedModel extends Partial<ModelTraits> {
   id: string;
   line?: string;
   price?: Price;
-  /** Whether the model takes images, and tools. */
-  images?: boolean;
+  /** Whether the model can call tools. */
   tools?: boolean;
 }
 
 /** What the scheduler needs to know of a request to admit it. */
 export interface AdmitRequest {
+  /** The model that the request was built for. */
+  model: string;
   /** An upper bound on the size of the prompt. */
   promptTokens: number;
   maxTokens: number;

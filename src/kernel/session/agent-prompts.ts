@@ -36,7 +36,6 @@ interface PromptDeps extends Pick<
 > {
   placeOf: (agentId: string) => Place;
   isRepository: boolean;
-  hasWebSearch: boolean;
 }
 
 const PLANNING =
@@ -72,6 +71,14 @@ export class AgentPrompts {
     ];
     const frame = this.frameOf(agent, definition);
     return definition ? { frame, shared: common, own } : { frame, shared: [], own: [...common, ...own] };
+  }
+
+  /** What an agent that has moved to another model sends to it, besides the system prompt that it keeps. */
+  frameAfterChange(agentId: string): Omit<Frame, "system"> {
+    const agent = this.deps.journal.agent(agentId);
+    const definition = listDefinitions(this.deps.setup.current).find(({ name }) => name === agent.agentType);
+    const { system, ...frame } = this.frameOf(agent, definition);
+    return frame;
   }
 
   /** Returns a message as the agent gets it. A fork's brief also describes its environment. */
@@ -126,12 +133,12 @@ export class AgentPrompts {
 
   private frameOf(agent: AgentNode, definition: Definition | undefined): Frame {
     const { journal, setup, pool, features, traitsOf, isRepository, interactive } = this.deps;
-    const { thinking, efforts } = traitsOf(agent.model);
+    const { thinking, efforts, webSearch } = traitsOf(agent.model);
     const persistence = features.persistenceOf(agent);
     const conditions = {
       isRepository,
       canAsk: interactive || persistence !== undefined,
-      hasWebSearch: this.deps.hasWebSearch,
+      hasWebSearch: webSearch,
       denied: [
         ...journal.tree.deny,
         ...setup.current.rules.flatMap(({ effect, text }) => (effect === "deny" ? text : [])),

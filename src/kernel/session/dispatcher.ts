@@ -2,7 +2,6 @@ import { messageOf } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
 import { COORDINATOR, strictestMode, type AgentSpec } from "../../protocol/agent.js";
 import { childrenOf, findAgent, isLive, type AgentNode } from "../../protocol/tree.js";
-import { resolveModel } from "../budget/models.js";
 import type { Definition } from "../setup/setup.js";
 import type { Access } from "../tools/access.js";
 import { coordinatorTools, filterTools } from "../tools/filter.js";
@@ -22,7 +21,7 @@ import type { NewAgent, SessionCore } from "./feature.js";
 import { checkMessage, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
 
-interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settings" | "pool" | "features"> {
+interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settings" | "pool" | "features" | "models"> {
   agents: Agents;
   tasks: Tasks;
   worktrees: WorktreesPort;
@@ -205,7 +204,7 @@ export class Dispatcher {
       name: input.name,
       description: oneLine(input.description, 120),
       brief: input.prompt,
-      model: model === "inherit" ? parent.model : resolveModel(model, journal.tree.aliases),
+      model: model === "inherit" ? parent.model : await this.deps.models.resolve(model, parent.model),
       cwd,
       depth: parent.depth + 1,
       ...filterTools(pool.all(), {

@@ -5,7 +5,7 @@ import type { Command } from "../../protocol/commands.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { Journal } from "../journal/journal.js";
 import type { LoopRunner, Outcome } from "../loop/host-link.js";
-import type { ModelTraits } from "../model/model.js";
+import type { Models, ModelTraits } from "../model/model.js";
 import type { Settings } from "../setup/settings.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import { ToolPool } from "../tools/pool.js";
@@ -22,6 +22,7 @@ export interface SessionContext {
   setup: SetupSource;
   inboxes: Inboxes;
   cwd: string;
+  /** The environment for child processes. It holds no provider's key. */
   env: Environment;
   userHome: string;
   skeinHome: string;
@@ -38,6 +39,7 @@ export interface SessionCore extends SessionContext {
   pauses: Pauses;
   questions: Questions;
   settings: () => Settings;
+  models: Models;
   traitsOf: (model: string) => ModelTraits;
   saveOutput: SaveOutput;
 }

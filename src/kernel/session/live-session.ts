@@ -25,6 +25,7 @@ import { entriesOf, type Transcripts } from "../loop/transcript.js";
 import type { Setup } from "../setup/setup.js";
 import type { AgentEndings } from "./agent-endings.js";
 import type { Agents } from "./agents.js";
+import { changeModel } from "./change-model.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { firstOf, type SessionCore } from "./feature.js";
 import { ModelRequests } from "./model-requests.js";
@@ -35,7 +36,7 @@ const DRAIN_MS = 2500;
 
 interface SessionDeps extends Pick<
   SessionCore,
-  "journal" | "setup" | "features" | "pauses" | "questions" | "interactive"
+  "journal" | "setup" | "features" | "pauses" | "questions" | "interactive" | "models" | "settings"
 > {
   agents: Agents;
   endings: AgentEndings;
@@ -116,7 +117,9 @@ export class LiveSession implements Session {
       case "setCap":
         return this.setCap(command.maxCostUsd);
       case "setApiKey":
-        return this.setApiKey(command.apiKey);
+        return this.setApiKey(command.apiKey, command.provider ?? "anthropic");
+      case "setModel":
+        return changeModel(this.deps, command.model, command.agentId);
       default:
         if (command.type === "setPermissionMode") checkMode(command.permissionMode, setup.current);
         return features.handle(command);
@@ -140,10 +143,10 @@ export class LiveSession implements Session {
     );
   }
 
-  private setApiKey(apiKey: string | undefined): void {
-    const { requests, journal } = this.deps;
-    requests.credentials.setApiKey(apiKey);
-    if (apiKey && requests.credentials.current().authToken)
+  private setApiKey(apiKey: string | undefined, provider: string): void {
+    const { models, journal } = this.deps;
+    models.setApiKey(apiKey, provider);
+    if (apiKey && models.credentialsOf(provider).authToken)
       journal.notice(
         "info",
         "This session's gateway is sent ANTHROPIC_AUTH_TOKEN, so the new key is not used.",

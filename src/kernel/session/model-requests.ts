@@ -4,20 +4,20 @@ import { promptTokens } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import { backoffMs } from "../budget/backoff.js";
-import { Scheduler, type Grant } from "../budget/scheduler.js";
+import { Scheduler } from "../budget/scheduler.js";
 import { Stagger } from "../budget/cache-stagger.js";
-import { ask } from "../loop/ask-model.js";
-import type { RequestLink } from "../loop/host-link.js";
+import { ask, type Connect } from "../loop/ask-model.js";
+import type { Admission, RequestLink } from "../loop/host-link.js";
 import { sizeOf, wellFormed } from "../model/messages.js";
 import type {
   AdmitRequest,
   Answer,
-  Credentials,
-  CredentialSource,
+  Attempt,
   Fault,
-  ModelProvider,
   ModelRequest,
+  Route,
   Settlement,
+  StreamWatcher,
 } from "../model/model.js";
 import type { InFlightWork } from "./concurrency.js";
 import type { SessionCore } from "./feature.js";
@@ -34,7 +34,7 @@ const TRANSIENT: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
 interface OpenAttempt {
   attemptId: string;
   size: AdmitRequest;
-  credentials: Credentials;
+  route: Route;
   idleMs: number | undefined;
   end: () => void;
 }
@@ -42,7 +42,7 @@ interface OpenAttempt {
 /** A tool's own request to the model. It is admitted, retried and charged to the agent like any other. */
 export type Consult = (agent: AgentNode, request: ModelRequest, signal: AbortSignal) => Promise<Answer>;
 
-/** What all of a session's model requests share: the scheduler that enforces the cap, and the credentials. */
+/** What all of a session's model requests share, such as the scheduler that enforces the cap. */
 export class ModelRequests {
   readonly scheduler: Scheduler;
   readonly stagger = new Stagger();
@@ -50,22 +50,26 @@ export class ModelRequests {
   readonly sentAt = new Map<string, number>();
 
   constructor(
-    readonly core: Pick<SessionCore, "journal" | "pauses" | "settings">,
-    readonly credentials: CredentialSource,
+    readonly core: Pick<SessionCore, "journal" | "pauses" | "settings" | "models">,
     readonly inFlight: InFlightWork,
   ) {
-    this.scheduler = new Scheduler(core.journal, core.settings);
+    this.scheduler = new Scheduler(core.journal, () => core.models.pricing());
   }
 
   forAgent(agent: AgentNode, signal: AbortSignal): AgentRequests {
     return new AgentRequests(this, agent, signal);
   }
 
-  consultWith(model: ModelProvider): Consult {
+  consultWith(connect: Connect): Consult {
     return async (agent, request, signal) => {
       const requests = this.forAgent(agent, signal);
       const host: RequestLink = {
-        admit: (size) => requests.admit(size),
+        admit: async (size) => {
+          const admission = await requests.admit(size);
+          if (!admission) throw new Error("The agent's model has changed, so this was not done.");
+          return admission;
+        },
+        relay: (params) => requests.relay(params),
         settle: (settlement) => requests.settle(settlement),
         tell: (news) => news.type === "responding" && requests.noteResponse(news.rateLimitResetMs),
       };
@@ -76,7 +80,7 @@ export class ModelRequests {
         aside: true,
         searches: request.webSearch?.maxSearches,
       };
-      const attempt = await ask({ host, model, signal }, wellFormed(request), size);
+      const attempt = await ask({ host, connect, signal }, wellFormed(request), size);
       if ("fault" in attempt) throw new Error(attempt.fault.message);
       return attempt.answer;
     };
@@ -104,19 +108,21 @@ export class AgentRequests {
     );
   }
 
-  async admit(size: AdmitRequest): Promise<Grant & { credentials: Credentials }> {
+  /** Resolves to undefined if the agent has been moved to another model than the request's. */
+  async admit(size: AdmitRequest): Promise<Admission | undefined> {
     const { scheduler, stagger, inFlight, sentAt } = this.shared;
-    const { journal, pauses } = this.shared.core;
-    const { agentId, parentId, model } = this.agent;
+    const { journal, pauses, models } = this.shared.core;
+    const { agentId, parentId } = this.agent;
     const { prefix, signal } = this;
-    if (prefix && !this.hasBeenAnswered) {
+    if (prefix && !this.hasBeenAnswered && models.traitsOf(size.model).reportsCache) {
       const hold = { cause: "cache", reason: "A sibling is writing the cache that they share" } as const;
       await stagger.follow(prefix, agentId, signal, () => pauses.show(agentId, "running", hold));
     }
     const grant = await scheduler.admit(
-      { ...size, agentId, model, onHold: (state, hold) => pauses.show(agentId, state, hold) },
+      { ...size, agentId, onHold: (state, hold) => pauses.show(agentId, state, hold) },
       signal,
     );
+    if (!grant) return undefined;
     const { attemptId } = grant;
     const fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } as const;
     // An abort withdraws the attempt at once. If the loop's thread has died, nobody else would settle it.
@@ -136,11 +142,11 @@ export class AgentRequests {
         withdraw();
         return await this.admit(size);
       }
-      const credentials = this.shared.credentials.current();
+      const route = models.route(size.model);
       const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
-      this.open = { attemptId, size, credentials, idleMs: last && Date.now() - last, end };
+      this.open = { attemptId, size, route, idleMs: last && Date.now() - last, end };
       sentAt.set(agentId, Date.now());
-      return { ...grant, credentials };
+      return { ...grant, route };
     } catch (error) {
       end?.();
       withdraw();
@@ -150,8 +156,22 @@ export class AgentRequests {
     }
   }
 
+  /** Makes the admitted attempt for a loop, because the editor's models can be reached only from this thread. */
+  relay({ request, maxTokens }: Parameters<RequestLink["relay"]>[0]): Promise<Attempt> {
+    const { journal, models } = this.shared.core;
+    const { open, agent, signal } = this;
+    if (!models.editor || open?.route.api !== "editor")
+      return Promise.reject(new Error("No request to the editor's models has been admitted."));
+    const watcher: StreamWatcher = {
+      onStart: () => this.noteResponse(undefined),
+      onText: (kind, text) =>
+        open.size.aside || journal.show({ type: "stream", agentId: agent.agentId, kind, text }),
+    };
+    return models.editor.attempt(journal.secrets.redactData(request), maxTokens, watcher, signal);
+  }
+
   noteResponse(rateLimitResetMs: number | undefined): void {
-    this.shared.scheduler.noteResponse(rateLimitResetMs);
+    if (this.open) this.shared.scheduler.noteResponse(this.open.size.model, rateLimitResetMs);
     if (this.prefix) this.shared.stagger.noteResponse(this.prefix);
   }
 
@@ -164,12 +184,16 @@ export class AgentRequests {
     const retryable = fault !== undefined && (TRANSIENT.includes(fault.kind) || fault.needsUser === true);
     this.shared.scheduler.settle(settlement, retryable);
     open.end();
+    const { model, aside } = open.size;
     if (fault) {
+      if (fault.contextTokens) this.rememberContext(model, fault.contextTokens);
       if (!retryable || this.signal.aborted) return false;
-      return fault.needsUser ? this.awaitFix(fault, open.credentials) : this.retry(fault);
+      if (this.shared.core.journal.agent(this.agent.agentId).model !== model) return true;
+      return fault.needsUser ? this.awaitFix(fault, open) : this.retry(fault, model);
     }
 
-    if (usage && promptTokens(usage) > 0 && isFork(this.agent) && !this.hasBeenAnswered && !open.size.aside) {
+    const isFirstOfFork = isFork(this.agent) && !this.hasBeenAnswered && !aside;
+    if (isFirstOfFork && usage && promptTokens(usage) > 0 && this.shared.core.models.traitsOf(model).reportsCache) {
       const cause = cacheMissCause({
         expectedTokens: open.size.cachedTokens,
         readTokens: usage.cacheReadTokens,
@@ -193,26 +217,37 @@ export class AgentRequests {
     this.open = undefined;
   }
 
+  /** Agents that start later, and a resumed session, then compact before the endpoint has to refuse them. */
+  private rememberContext(model: string, contextTokens: number): void {
+    const { journal } = this.shared.core;
+    const { contextSizes } = journal.tree;
+    if (contextSizes?.[model] === contextTokens) return;
+    journal.record({
+      type: "session.changed",
+      changes: { contextSizes: { ...contextSizes, [model]: contextTokens } },
+    });
+  }
+
   /**
    * Handles an error that only the user can fix. A subagent pauses without notifying its parent. The coordinator fails,
    * so that the user is offered a retry.
    */
-  private async awaitFix({ message, needsKey }: Fault, used: Credentials): Promise<boolean> {
-    const { credentials, core } = this.shared;
-    if (!isDeepStrictEqual(used, credentials.current())) return true;
+  private async awaitFix({ message, needsKey }: Fault, { route }: OpenAttempt): Promise<boolean> {
+    const { core } = this.shared;
+    if (!isDeepStrictEqual(route.credentials, core.models.credentialsOf(route.provider))) return true;
     if (this.agent.parentId === null) return false;
     await core.pauses.pause(this.agent.agentId, message, this.signal, needsKey);
     return true;
   }
 
-  private async retry(fault: Fault): Promise<boolean> {
+  private async retry(fault: Fault, model: string): Promise<boolean> {
     const { pauses, settings } = this.shared.core;
     const { agentId } = this.agent;
     const { kind, message } = fault;
     const { maxAttempts, retryDelayMs } = settings();
     const failed = this.failures.push(fault);
     const broken = this.failures.filter(({ mayBeBilled }) => mayBeBilled).length;
-    const { hasReached } = this.shared.scheduler;
+    const hasReached = this.shared.scheduler.hasReached(model);
     if (kind === "unreachable" && !hasReached && failed >= Math.min(maxAttempts, ATTEMPTS_AT_FIRST_CONTACT))
       return false;
 
@@ -220,7 +255,7 @@ export class AgentRequests {
     if (broken >= BROKEN_ATTEMPTS[hasReached ? "later" : "atFirstContact"]) {
       const cause = hasReached
         ? "A proxy, a VPN or a gateway may be cutting long replies, or the service may be in trouble."
-        : "It may not be a Messages API: check the base URL, its port and http or https, and any proxy.";
+        : `It may not be ${this.shared.core.models.route(model).api === "anthropic" ? "a Messages API" : "the API that the provider's settings name"}: check the base URL, its port and http or https, and any proxy.`;
       giveUp = `${message} That happened ${broken} times, and each may be billed. ${cause}`;
     } else if (failed >= maxAttempts) {
       giveUp = `${message} (${plural(maxAttempts, "attempt")} failed: the "maxAttempts" setting)`;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { APIS, builtInProvider } from "./providers.js";
 
 export const PERMISSION_MODES = ["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"] as const;
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
@@ -27,13 +28,57 @@ const externalAgent = z.strictObject({
   sandbox: z.boolean().optional().describe("False runs it outside the sandbox, with all your rights."),
 });
 
+/** An unknown field is refused, since a mistyped "baseUrl" would send requests to a built-in provider's own address. */
+const provider = z.strictObject({
+  api: z.enum(APIS).optional().describe("The protocol that it speaks."),
+  baseUrl: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe("Its address. For OpenAI's protocols, that usually ends in /v1."),
+  apiKeyEnv: z
+    .string()
+    .regex(/^[A-Za-z_]\w{0,63}$/, "Give the name of the variable that holds the key, not the key")
+    .optional()
+    .describe("The name of the environment variable that holds its key."),
+  headers: z
+    .record(z.string().regex(/^[\w-]+$/), z.string().regex(/^[\x20-\x7e]*$/, "Use plain ASCII, on one line"))
+    .optional()
+    .describe("Headers for each request."),
+  aliases: z
+    .record(z.string(), z.string().min(1))
+    .optional()
+    .describe("Its model id for a name such as haiku."),
+  free: z.boolean().optional().describe("Its models cost nothing, so the cap does not stop them."),
+  webSearch: z.boolean().optional().describe("Whether an Anthropic endpoint has the web search tool."),
+});
+
+const providers = z.record(z.string(), provider).superRefine((all, context) => {
+  for (const [name, { api, baseUrl }] of Object.entries(all)) {
+    const refuse = (message: string): void => context.addIssue({ code: "custom", path: [name], message });
+    if (!/^[a-z][\w.-]*$/i.test(name)) refuse("Name a provider with letters, digits and hyphens");
+    else if (!builtInProvider(name) && builtInProvider(name.toLowerCase()))
+      refuse(`Write this name as ${name.toLowerCase()}`);
+    else if (!builtInProvider(name) && !(api && baseUrl))
+      refuse(`${name} is not built in, so it needs "api" and "baseUrl"`);
+  }
+});
+
+const modelSettings = z.object({
+  price: price.optional(),
+  contextTokens: count.optional(),
+  maxTokens: count.optional(),
+  thinking: z.boolean().optional().describe("Whether it is asked to reason."),
+  images: z.boolean().optional().describe("Whether it is sent images."),
+  tools: z.boolean().optional().describe("Whether it can call tools. An agent needs that."),
+});
+
 /** Skein's own settings, with their defaults. The editor's JSON schema is made from this. */
 export const settingsSchema = z.object({
   model: z
     .string()
     .min(1)
     .default("sonnet")
-    .describe("The coordinator's model: opus, sonnet, haiku, fable or any id."),
+    .describe("The coordinator's model: opus, sonnet, haiku, fable, any id, or PROVIDER:MODEL."),
   mode: z
     .enum(["lead", "delegate"])
     .default("lead")
@@ -41,9 +86,11 @@ export const settingsSchema = z.object({
   permissionMode: z.enum(PERMISSION_MODES).default("default").describe("What needs asking."),
   effort: z.enum(EFFORTS).optional().describe("How hard the coordinator thinks."),
   provider: z
-    .enum(["anthropic", "bedrock", "vertex", "foundry"])
-    .default("anthropic")
-    .describe("Who serves the models."),
+    .string()
+    .min(1)
+    .optional()
+    .describe("Who serves a model that names no provider. If unset, Anthropic, or else whoever has a key."),
+  providers: providers.default({}).describe("Your own providers, and changes to the built-in ones, by name."),
   baseUrl: z
     .url({ protocol: /^https?$/ })
     .optional()
@@ -51,16 +98,13 @@ export const settingsSchema = z.object({
   proxy: z.url().optional().describe("A proxy for model requests, in place of HTTPS_PROXY."),
   certificates: z.array(z.string()).default([]).describe("PEM files with extra certificate authorities."),
   models: z
-    .record(
-      z.string(),
-      z.object({ price: price.optional(), contextTokens: count.optional(), maxTokens: count.optional() }),
-    )
+    .record(z.string(), modelSettings)
     .default({})
-    .describe("Prices, in dollars per million tokens, and limits, by model id. They beat the list prices."),
+    .describe("Prices, in dollars per million tokens, and limits, by model. They beat the list prices."),
   aliases: z
     .record(z.string(), z.string())
     .default({})
-    .describe("The model id that a name such as haiku stands for."),
+    .describe("The model that a name such as haiku stands for."),
 
   maxCostUsd: z.number().positive().default(10).describe("The cost cap of a session, in dollars."),
   tokensPerDollar: count

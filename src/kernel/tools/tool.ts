@@ -26,6 +26,14 @@ export type Amendment = Pick<ToolResult, "text" | "known">;
 
 export type OutputLimits = Pick<Settings, "outputLines" | "outputBytes" | "maxEditBytes">;
 
+/** The limits for an agent on this model. One result may fill about a sixth of a small context, and no more. */
+export function limitsFor(
+  { outputLines, outputBytes, maxEditBytes }: OutputLimits,
+  { contextTokens }: { contextTokens: number },
+): OutputLimits {
+  return { outputLines, outputBytes: Math.min(outputBytes, Math.ceil(contextTokens / 2)), maxEditBytes };
+}
+
 /** The context of a tool that runs in the agent's own thread. */
 export interface LoopContext {
   place: Place;

@@ -1,14 +1,14 @@
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import type { Credentials } from "../../kernel/model/model.js";
 import { UsageError } from "../../platform/errors.js";
-import type { Settings } from "../../kernel/setup/settings.js";
+import type { ClaudeProvider } from "../../kernel/setup/providers.js";
 import type { Network } from "../../platform/network/fetch.js";
 import { checkHeaders, fetchFor } from "../wire/index.js";
 import { isSameOrigin } from "./credentials.js";
 
 /** Where model requests go. It is plain data, so that it can be sent to a worker. Cloud credentials are in `env`. */
 export interface Endpoint extends Network, Credentials {
-  provider: Settings["provider"];
+  provider: ClaudeProvider;
   baseUrl?: string;
   streamIdleMs: number;
   /** Set for a provider from the settings that speaks this protocol, but not for Anthropic or its clouds. */

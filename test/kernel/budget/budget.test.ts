@@ -3,7 +3,7 @@ import { calcPrice, findProvider } from "@pydantic/genai-prices";
 import fc from "fast-check";
 import { fitAttempt } from "../../../src/kernel/budget/cap.js";
 import { listPrice, plainId } from "../../../src/kernel/budget/price-lookup.js";
-import { resolveAliases, resolveModel, traitsOf } from "../../../src/kernel/budget/models.js";
+import { findAlias, linesAt, traitsOf } from "../../../src/kernel/budget/models.js";
 import { Pacing } from "../../../src/kernel/budget/backoff.js";
 import { chargeFor, costAgainstCap, worstCase } from "../../../src/kernel/budget/prices.js";
 import { defaultSettings as settings } from "../../../src/kernel/setup/settings.js";
@@ -116,14 +116,11 @@ describe("prices", () => {
     );
   });
 
-  it("resolves aliases in any letter case, and lets settings beat the endpoint", () => {
-    const aliases = resolveAliases([{ id: "claude-opus-9", line: "opus" }], {
-      ...settings,
-      aliases: { haiku: "tiny" },
-    });
+  it("resolves aliases in any letter case, and prefers the endpoint's models to its own", () => {
+    const aliases = linesAt("anthropic", [{ id: "claude-opus-9", line: "opus" }], settings);
     assert.deepEqual(
-      ["Opus", "haiku", "sonnet", "constructor"].map((name) => resolveModel(name, aliases)),
-      ["claude-opus-9", "tiny", "claude-sonnet-5-5", "constructor"],
+      ["Opus", "haiku", "sonnet", "constructor"].map((name) => findAlias(name, aliases)),
+      ["claude-opus-9", "claude-haiku-5-5", "claude-sonnet-5-5", undefined],
     );
     assert.deepEqual(
       ["claude-haiku-4-5", "claude-sonnet-4-6", "claude-fable-5-2", "llama"].map(

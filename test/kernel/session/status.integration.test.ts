@@ -59,11 +59,15 @@ describe("a stored session", () => {
     assert.ok(costUsd >= api.billed && estimatedUsd === costUsd, `$${costUsd} for $${api.billed}`);
   });
 
-  it("says that it keeps its model when it is resumed with another", async () => {
+  it("keeps its model when it is resumed, unless it is given another", async () => {
     const story = await Story.run("Begin", () => "Done.", { settings: { model: "opus" } });
     await story.reopen();
     assert.equal(story.tree.notices.length, 0);
     await story.reopen({ settings: { model: "haiku" } });
-    assert.match(story.tree.notices[0]!.text, /stays on claude-opus.*To use haiku, start a new session/);
+    await story.finish("Go on");
+    assert.deepEqual(
+      story.api.requests.map(({ model }) => model),
+      ["claude-opus-5-5", "claude-haiku-5-5"],
+    );
   });
 });

@@ -14,7 +14,7 @@ if (!connection || !start) process.exit(0);
 void connection.closed.then(() => process.exit(0));
 
 // The cloud providers' libraries look for their credentials in the environment.
-for (const [name, value] of Object.entries(start.world.endpoint.env)) process.env[name] = value;
+for (const [name, value] of Object.entries(start.world.transport.env)) process.env[name] = value;
 const world = createLoopDependencies(start.world);
 const screen = new PaneScreen(start, world.transcripts, (text) => connection.send({ type: "typed", text }));
 const receive = serveLoops(

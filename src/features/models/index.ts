@@ -1,0 +1,3 @@
+export { MissingKey } from "./accounts.js";
+export { connector, type Transport } from "./connect.js";
+export { SessionModels, type EditorModels, type ModelOptions } from "./session-models.js";
