@@ -142,7 +142,6 @@ export interface StreamWatcher {
 
 /** What a model API's adapter implements. */
 export interface ModelProvider {
-  readonly hasWebSearch: boolean;
   /** Sends the request once, with no retry. It never rejects: an abort is also returned as a fault. */
   attempt(
     request: ModelRequest,

@@ -27,7 +27,6 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
     return connection.client;
   };
   return {
-    hasWebSearch: endpoint.provider !== "bedrock",
     async attempt(request, maxTokens, watcher, signal, credentials = endpoint) {
       const client = await clientWith(credentials).catch((error: Error) => error);
       if (client instanceof Error) {

@@ -62,7 +62,6 @@ export function connectWire(
   let loading: Promise<[Protocol, typeof fetch]> | undefined;
   const learnedOf = new Map<string, Learned>();
   return {
-    hasWebSearch: false,
     async attempt(request, maxTokens, watcher, signal, credentials) {
       const key = keyOf(credentials);
       secrets.add(key);
