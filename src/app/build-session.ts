@@ -163,7 +163,15 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
       userEnv: options.env ?? process.env,
     }),
     // Remote agents come early, so that a stopped one's work is back before other features look at it.
-    managedFeature({ ...context, gate, worktrees, store, transcripts, allowUpload, endpoint: () => models.claudeEndpoint() }),
+    managedFeature({
+      ...context,
+      gate,
+      worktrees,
+      store,
+      transcripts,
+      allowUpload,
+      endpoint: () => models.claudeEndpoint(),
+    }),
     messaging,
     // Teams come before hooks: a leader whose team still has work is not about to stop.
     teamsFeature({ ...context, gate, messaging, loopSetup, editor, session, agents }),

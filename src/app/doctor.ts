@@ -136,7 +136,8 @@ export async function probeEndpoint(options: SessionOptions): Promise<{ model: s
   const models = new SessionModels(await openProject(options), options);
   const model = await models.resolve(models.settings.model);
   const route = models.route(model);
-  const adapter = (route.api === "editor" && models.editor) || connector(models.transport, new Secrets())(route);
+  const adapter =
+    (route.api === "editor" && models.editor) || connector(models.transport, new Secrets())(route);
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   const unwatched = { onStart: () => undefined, onText: () => undefined };
   const attempt = await adapter.attempt(

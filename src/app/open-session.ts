@@ -159,7 +159,10 @@ function noteRouting(journal: Journal, models: SessionModels, options: SessionOp
     );
   const named = findAlias(settings.model, settings.aliases) ?? settings.model;
   if (settings.provider === undefined && !splitModel(named, settings).provider)
-    journal.notice("info", `There is no Anthropic key, so this session uses ${model}. "skein models" lists others.`);
+    journal.notice(
+      "info",
+      `There is no Anthropic key, so this session uses ${model}. "skein models" lists others.`,
+    );
 }
 
 function noteProblems(journal: Journal, { problems, withheld }: Setup): void {

@@ -73,7 +73,9 @@ export function accountOf(provider: string, sources: AccountSources): Account {
   );
   const address = { provider, api, baseUrl, apiKeyEnv, headers: settings.providers[provider]?.headers };
   const keyProblem = missing ?? (isSendable(credentials) ? undefined : NOT_A_KEY);
-  const problem = keyProblem ? new MissingKey(keyProblem, provider) : addressProblem(baseUrl, urlName, isClaude);
+  const problem = keyProblem
+    ? new MissingKey(keyProblem, provider)
+    : addressProblem(baseUrl, urlName, isClaude);
   return { address, credentials, problem };
 }
 
@@ -142,7 +144,9 @@ function addressProblem(url: string | undefined, urlName: string, isClaude: bool
     return new UsageError(`${urlName} is not an address. It must start with https:// or http://.`);
   // The HTTP client's error for such an address would quote the password.
   if (!/^[^/]*\/\/[^/]*@/.test(url)) return undefined;
-  const instead = isClaude ? "a gateway's token in ANTHROPIC_AUTH_TOKEN" : 'them in the provider\'s "headers"';
+  const instead = isClaude
+    ? "a gateway's token in ANTHROPIC_AUTH_TOKEN"
+    : 'them in the provider\'s "headers"';
   return new UsageError(`The base URL cannot hold a name or password. Give ${instead}.`);
 }
 
@@ -153,7 +157,10 @@ function addressProblem(url: string | undefined, urlName: string, isClaude: bool
 export function defaultProvider(sources: AccountSources, inUse?: string): string {
   const { settings, environments } = sources;
   if (settings.provider !== undefined)
-    return providerNames(settings).find((name) => name.toLowerCase() === settings.provider?.toLowerCase()) ?? settings.provider;
+    return (
+      providerNames(settings).find((name) => name.toLowerCase() === settings.provider?.toLowerCase()) ??
+      settings.provider
+    );
   const { address, credentials } = accountOf("anthropic", sources);
   const isSetUp = address.baseUrl ?? credentials.apiKey ?? variable(["ANTHROPIC_AUTH_TOKEN"], environments);
   if (isSetUp) return "anthropic";
@@ -163,7 +170,10 @@ export function defaultProvider(sources: AccountSources, inUse?: string): string
 }
 
 /** Every key that Skein can see, whether or not its provider is in use. */
-export function secretsOf({ settings, environments, keys }: AccountSources, inUse: Iterable<string>): string[] {
+export function secretsOf(
+  { settings, environments, keys }: AccountSources,
+  inUse: Iterable<string>,
+): string[] {
   // A command can print the environment that this process was started with, whichever one the session was given.
   const all = [process.env, ...environments];
   const providers = Object.values(settings.providers);

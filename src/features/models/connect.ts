@@ -26,7 +26,10 @@ export function anthropicEndpoint(
   return { ...transport, ...who, ...credentials, baseUrl, headers, apiKeyEnv };
 }
 
-function wireEndpoint({ provider, baseUrl = "", headers, apiKeyEnv }: Address, transport: Transport): WireEndpoint {
+function wireEndpoint(
+  { provider, baseUrl = "", headers, apiKeyEnv }: Address,
+  transport: Transport,
+): WireEndpoint {
   return { ...transport, name: provider, baseUrl, headers, apiKeyEnv };
 }
 
@@ -60,7 +63,11 @@ export function connector(transport: Transport, secrets: Secrets): Connect {
 }
 
 /** The list is empty if the endpoint has none, or does not answer in time. */
-export function listAt(address: Address, transport: Transport, credentials: Credentials): Promise<ListedModel[]> {
+export function listAt(
+  address: Address,
+  transport: Transport,
+  credentials: Credentials,
+): Promise<ListedModel[]> {
   if (address.api === "anthropic") return listModels(anthropicEndpoint(address, transport, credentials));
   const list = address.api === "gemini" ? listGeminiModels : listOpenAiModels;
   return list(wireEndpoint(address, transport), credentials);

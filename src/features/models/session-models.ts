@@ -114,13 +114,16 @@ export class SessionModels implements Models {
     const name = written.trim().toWellFormed();
     const parent = parentModel === undefined ? undefined : this.locate(parentModel);
     const { provider, id } = this.pick(name, parent?.provider);
-    if (!id) throw new UsageError(`"${name}" names no model. Write it as PROVIDER:MODEL, such as openai:sonnet.`);
+    if (!id)
+      throw new UsageError(`"${name}" names no model. Write it as PROVIDER:MODEL, such as openai:sonnet.`);
     await this.prepare(provider);
     const aliased = findAlias(id, this.aliasesAt(provider));
     if (aliased !== undefined) return this.checked(aliased);
     if (!isLine(id)) return this.checked(storedName(provider, id, this.settings));
     // A provider with no small, usual and strongest model, such as a local server, has only the one that is in use.
-    const inUse = [parentModel, this.recorded().model].find((one) => one && this.locate(one).provider === provider);
+    const inUse = [parentModel, this.recorded().model].find(
+      (one) => one && this.locate(one).provider === provider,
+    );
     const usable = this.listedAt(provider).filter(({ tools }) => tools !== false);
     const only = usable.length === 1 ? usable[0] : undefined;
     if (inUse) return inUse;
@@ -187,8 +190,13 @@ export class SessionModels implements Models {
     const { settings } = this;
     const { model, aliases: pinned } = this.recorded();
     const isDefault = provider === (settings.provider ?? "anthropic");
-    const mapped = Object.entries(isDefault ? settings.aliases : {}).filter(([, to]) => !this.split(to).provider);
-    const lines = { ...linesAt(provider, this.listedAt(provider), settings), ...this.linesInEnvironment(provider) };
+    const mapped = Object.entries(isDefault ? settings.aliases : {}).filter(
+      ([, to]) => !this.split(to).provider,
+    );
+    const lines = {
+      ...linesAt(provider, this.listedAt(provider), settings),
+      ...this.linesInEnvironment(provider),
+    };
     const ids = { ...lines, ...Object.fromEntries(mapped), ...settings.providers[provider]?.aliases };
     const names = Object.entries(ids).map(([alias, id]): [string, string] => [
       alias,
@@ -293,7 +301,10 @@ export class SessionModels implements Models {
     const account = accountOf(provider, this.sources);
     const { onlyProvider = provider } = this.options;
     if (provider === onlyProvider) return account;
-    return { ...account, problem: new UsageError(`This session can use only "${onlyProvider}", not "${provider}".`) };
+    return {
+      ...account,
+      problem: new UsageError(`This session can use only "${onlyProvider}", not "${provider}".`),
+    };
   }
 
   private refresh(): void {
@@ -301,7 +312,8 @@ export class SessionModels implements Models {
     for (const [provider, old] of this.accounts) {
       const next = this.readAccount(provider);
       // Remote agents stay connected to Claude's endpoint, so an open session ignores a key that is set for another.
-      const hasMoved = isClaudeProvider(provider) && !old.problem && next.address.baseUrl !== old.address.baseUrl;
+      const hasMoved =
+        isClaudeProvider(provider) && !old.problem && next.address.baseUrl !== old.address.baseUrl;
       if (hasMoved || !isSendable(next.credentials) || isDeepStrictEqual(old, next)) continue;
       this.accounts.set(provider, next);
       this.listings.delete(provider);

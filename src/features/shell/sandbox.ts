@@ -217,7 +217,12 @@ export class Sandbox {
         new GitDirectories(worktree).overlook(new Git(worktree, this.options.env), hidden),
       );
 
-    const credentials = credentialsToHide(registryFiles, rules, { ...this.options.withheld, ...env }, userHome);
+    const credentials = credentialsToHide(
+      registryFiles,
+      rules,
+      { ...this.options.withheld, ...env },
+      userHome,
+    );
     const tools = toolPaths(env, roots.skeinHome, [roots.checkout, ...roots.worktrees]);
     return {
       ...policy,

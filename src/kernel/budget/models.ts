@@ -1,6 +1,13 @@
 /** What each alias stands for at a provider, and what each model can do. */
 import type { ListedModel, ModelTraits } from "../model/model.js";
-import { apiOf, builtInProvider, isClaudeProvider, LINES, locateModel, storedName } from "../setup/providers.js";
+import {
+  apiOf,
+  builtInProvider,
+  isClaudeProvider,
+  LINES,
+  locateModel,
+  storedName,
+} from "../setup/providers.js";
 import type { Effort, Settings } from "../setup/settings.js";
 import { listedContextTokens, plainId } from "./price-lookup.js";
 import { hasPrice, settingsOf } from "./prices.js";
@@ -78,7 +85,8 @@ export function traitsOf(
     efforts: told?.efforts ?? (own.thinking && known.efforts.length === 0 ? THREE_EFFORTS : known.efforts),
     images: own.images ?? told?.images ?? true,
     webSearch:
-      api === "anthropic" && (settings.providers[provider]?.webSearch ?? (hasSearch && provider !== "bedrock")),
+      api === "anthropic" &&
+      (settings.providers[provider]?.webSearch ?? (hasSearch && provider !== "bedrock")),
     reportsCache: api !== "editor" && (api !== "openai-chat" || lines !== undefined),
   };
 }

@@ -29,7 +29,9 @@ export function priceOf(model: string, prompt: number, settings: PriceSettings):
   if (settings.providers[provider]?.free) return settings.models[`${provider}:${id}`]?.price ?? FREE;
   const { isLocal, api } = builtInProvider(provider) ?? {};
   // A local server or the editor may serve a model with a listed name, but not at its maker's price.
-  return settingsOf(model, settings).price ?? (isLocal || api === "editor" ? undefined : listPrice(id, prompt));
+  return (
+    settingsOf(model, settings).price ?? (isLocal || api === "editor" ? undefined : listPrice(id, prompt))
+  );
 }
 
 export function chargeFor(model: string, usage: Usage, settings: PriceSettings): Charge {

@@ -98,7 +98,8 @@ export class Scheduler {
     if (!attempt) return;
     const request = this.inFlight.get(attemptId);
     this.inFlight.delete(attemptId);
-    if (request && fault?.kind === "busy") this.pacingOf(request.model).hold(fault.message, fault.retryAfterMs);
+    if (request && fault?.kind === "busy")
+      this.pacingOf(request.model).hold(fault.message, fault.retryAfterMs);
 
     // A prompt is never empty, so a count of zero means that the endpoint did not report usage.
     const isReported = usage !== undefined && promptTokens(usage) > 0;

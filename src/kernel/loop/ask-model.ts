@@ -1,5 +1,12 @@
 import { replayableBlocks, withoutAttachments } from "../model/messages.js";
-import type { AdmitRequest, Attempt, ModelProvider, ModelRequest, Route, StreamWatcher } from "../model/model.js";
+import type {
+  AdmitRequest,
+  Attempt,
+  ModelProvider,
+  ModelRequest,
+  Route,
+  StreamWatcher,
+} from "../model/model.js";
 import type { Admission, ModelChange, RequestLink } from "./host-link.js";
 
 const BATCH_MS = 50;

@@ -21,7 +21,10 @@ import type { NewAgent, SessionCore } from "./feature.js";
 import { checkMessage, type Tasks } from "./tasks.js";
 import type { Snapshot, WorktreesPort } from "./worktrees-port.js";
 
-interface DispatcherDeps extends Pick<SessionCore, "journal" | "setup" | "settings" | "pool" | "features" | "models"> {
+interface DispatcherDeps extends Pick<
+  SessionCore,
+  "journal" | "setup" | "settings" | "pool" | "features" | "models"
+> {
   agents: Agents;
   tasks: Tasks;
   worktrees: WorktreesPort;

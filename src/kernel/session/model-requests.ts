@@ -114,7 +114,9 @@ export class AgentRequests {
     const { journal, pauses, models } = this.shared.core;
     const { agentId, parentId } = this.agent;
     const { prefix, signal } = this;
-    if (prefix && !this.hasBeenAnswered && models.traitsOf(size.model).reportsCache) {
+    // An agent that is retrying has already waited for its sibling once.
+    const isFirst = !this.hasBeenAnswered && this.failures.length === 0;
+    if (prefix && isFirst && models.traitsOf(size.model).reportsCache) {
       const hold = { cause: "cache", reason: "A sibling is writing the cache that they share" } as const;
       await stagger.follow(prefix, agentId, signal, () => pauses.show(agentId, "running", hold));
     }
@@ -193,7 +195,12 @@ export class AgentRequests {
     }
 
     const isFirstOfFork = isFork(this.agent) && !this.hasBeenAnswered && !aside;
-    if (isFirstOfFork && usage && promptTokens(usage) > 0 && this.shared.core.models.traitsOf(model).reportsCache) {
+    if (
+      isFirstOfFork &&
+      usage &&
+      promptTokens(usage) > 0 &&
+      this.shared.core.models.traitsOf(model).reportsCache
+    ) {
       const cause = cacheMissCause({
         expectedTokens: open.size.cachedTokens,
         readTokens: usage.cacheReadTokens,

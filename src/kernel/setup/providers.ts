@@ -43,7 +43,16 @@ export const BUILT_IN_PROVIDERS: Record<string, BuiltInProvider> = {
     keyEnvs: ["OPENAI_API_KEY"],
     lines: {
       haiku: ["gpt-6-luna", "gpt-5.6-luna", "gpt-5.4-mini", "gpt-5-mini", "gpt-4.1-mini"],
-      sonnet: ["gpt-6.1-sol", "gpt-6-sol", "gpt-5.6-terra", "gpt-5.4", "gpt-5.2", "gpt-5.1", "gpt-5", "gpt-4.1"],
+      sonnet: [
+        "gpt-6.1-sol",
+        "gpt-6-sol",
+        "gpt-5.6-terra",
+        "gpt-5.4",
+        "gpt-5.2",
+        "gpt-5.1",
+        "gpt-5",
+        "gpt-4.1",
+      ],
       opus: ["gpt-6-astra", "gpt-5.6-sol", "gpt-5.5"],
     },
   },
@@ -161,5 +170,8 @@ export function shellEnvironment(
   const own = Object.values(providers).flatMap(({ apiKeyEnv }) => apiKeyEnv?.toUpperCase() ?? []);
   // Windows ignores the letter case of a variable's name.
   const rest = Object.fromEntries(Object.entries(env).filter(([name]) => !own.includes(name.toUpperCase())));
-  return [provider, ...Object.keys(providers), ...named].reduce<Environment>((left, name) => withoutKeys(left, name), rest);
+  return [provider, ...Object.keys(providers), ...named].reduce<Environment>(
+    (left, name) => withoutKeys(left, name),
+    rest,
+  );
 }

@@ -7,7 +7,11 @@ export const dispatchInput = z.object({
   description: z.string().min(1).describe("Three to five words, for the user."),
   prompt: z.string().describe("The whole brief, or a fork's directive."),
   subagent_type: z.string().optional(),
-  model: z.string().min(1).optional().describe("opus, sonnet, haiku, fable, an id or PROVIDER:MODEL. A fork keeps yours."),
+  model: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("opus, sonnet, haiku, fable, an id or PROVIDER:MODEL. A fork keeps yours."),
   run_in_background: z.boolean().optional().describe("Return at once, and get the report as a notification."),
   isolation: z
     .enum(["worktree", "remote"])
