@@ -18,6 +18,8 @@ export interface Grant {
 
 export interface QueuedRequest extends RequestSize {
   agentId: string;
+  /** The model that the agent had when the request was built. A tool's own request may be for another. */
+  agentModel: string;
   aside: boolean;
   /** Called each time that the scheduler finds that the request cannot start yet. */
   onHold: (state: "running" | "paused", hold: WaitReason) => void;
@@ -59,7 +61,7 @@ export class Scheduler {
 
   /**
    * Resolves once the attempt's worst case is recorded. The caller flushes the journal, and must `settle`. It resolves
-   * to undefined if the agent has been moved to another model than the request's.
+   * to undefined if the agent has been moved to another model since.
    */
   admit(request: QueuedRequest, signal: AbortSignal): Promise<Grant | undefined> {
     signal.throwIfAborted();
@@ -167,8 +169,8 @@ export class Scheduler {
     return pacing;
   }
 
-  private isOutdated({ agentId, model }: QueuedRequest): boolean {
-    return this.journal.agent(agentId).model !== model;
+  private isOutdated({ agentId, agentModel }: QueuedRequest): boolean {
+    return this.journal.agent(agentId).model !== agentModel;
   }
 
   private serve(): void {

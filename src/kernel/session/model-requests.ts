@@ -34,6 +34,7 @@ const TRANSIENT: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
 interface OpenAttempt {
   attemptId: string;
   size: AdmitRequest;
+  agentModel: string;
   route: Route;
   idleMs: number | undefined;
   end: () => void;
@@ -65,7 +66,7 @@ export class ModelRequests {
       const requests = this.forAgent(agent, signal);
       const host: RequestLink = {
         admit: async (size) => {
-          const admission = await requests.admit(size);
+          const admission = await requests.admit(size, agent.model);
           if (!admission) throw new Error("The agent's model has changed, so this was not done.");
           return admission;
         },
@@ -108,8 +109,8 @@ export class AgentRequests {
     );
   }
 
-  /** Resolves to undefined if the agent has been moved to another model than the request's. */
-  async admit(size: AdmitRequest): Promise<Admission | undefined> {
+  /** Resolves to undefined if the agent has been moved from `agentModel` to another. */
+  async admit(size: AdmitRequest, agentModel = size.model): Promise<Admission | undefined> {
     const { scheduler, stagger, inFlight, sentAt } = this.shared;
     const { journal, pauses, models } = this.shared.core;
     const { agentId, parentId } = this.agent;
@@ -121,7 +122,7 @@ export class AgentRequests {
       await stagger.follow(prefix, agentId, signal, () => pauses.show(agentId, "running", hold));
     }
     const grant = await scheduler.admit(
-      { ...size, agentId, onHold: (state, hold) => pauses.show(agentId, state, hold) },
+      { ...size, agentId, agentModel, onHold: (state, hold) => pauses.show(agentId, state, hold) },
       signal,
     );
     if (!grant) return undefined;
@@ -142,11 +143,11 @@ export class AgentRequests {
         end();
         end = undefined;
         withdraw();
-        return await this.admit(size);
+        return await this.admit(size, agentModel);
       }
       const route = models.route(size.model);
       const last = sentAt.get(agentId) ?? sentAt.get(parentId ?? "");
-      this.open = { attemptId, size, route, idleMs: last && Date.now() - last, end };
+      this.open = { attemptId, size, agentModel, route, idleMs: last && Date.now() - last, end };
       sentAt.set(agentId, Date.now());
       return { ...grant, route };
     } catch (error) {
@@ -190,7 +191,7 @@ export class AgentRequests {
     if (fault) {
       if (fault.contextTokens) this.rememberContext(model, fault.contextTokens);
       if (!retryable || this.signal.aborted) return false;
-      if (this.shared.core.journal.agent(this.agent.agentId).model !== model) return true;
+      if (this.shared.core.journal.agent(this.agent.agentId).model !== open.agentModel) return true;
       return fault.needsUser ? this.awaitFix(fault, open) : this.retry(fault, model);
     }
 
