@@ -1,5 +1,5 @@
 import type { RefObject } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { DOUBLE_CLICK_MS } from "../src/protocol/request-display.js";
 
 /**
@@ -30,4 +30,27 @@ export function useSteady(element: RefObject<HTMLElement | null>): boolean {
     };
   }, []);
   return steady;
+}
+
+let lastPressAt = -Infinity;
+
+/** Notes a click on a button whose effect may put another button under the pointer. */
+export function notePress({ detail: clicks }: MouseEvent): void {
+  if (clicks > 0) lastPressAt = performance.now();
+}
+
+/**
+ * False while a button that has just appeared, or has changed its `meaning`, could get the second half of a double
+ * click. Send becomes Interrupt in this way, and Stop becomes Resume.
+ */
+export function useSettled(meaning: string): boolean {
+  const settlesAt = useMemo(() => lastPressAt + DOUBLE_CLICK_MS, [meaning]);
+  const [, redraw] = useState(0);
+  const left = settlesAt - performance.now();
+  useEffect(() => {
+    if (left <= 0) return undefined;
+    const timer = setTimeout(() => redraw((count) => count + 1), left);
+    return () => clearTimeout(timer);
+  });
+  return left <= 0;
 }

@@ -64,9 +64,12 @@ const ROUTES: Record<AgentPath, string> = {
   remote: "It was given remote isolation.",
 };
 
-/** Where a session's time and money went. Give `now` for a session that is still running. */
-export function auditSession(events: readonly JournalEvent[], now?: number): Audit {
-  const tree = events.reduce(foldTree, emptyTree);
+/** Where a session's time and money went. Give `now` for a session that is still running, and `tree` if it is at hand. */
+export function auditSession(
+  events: readonly JournalEvent[],
+  now?: number,
+  tree = events.reduce(foldTree, emptyTree),
+): Audit {
   const to = tree.status === "running" ? Math.max(now ?? 0, tree.updatedAt) : tree.updatedAt;
   const spans = spansOf(events, to);
   const below = (parentId: string | null): AgentAudit[] =>

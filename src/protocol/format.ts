@@ -5,10 +5,18 @@ export function formatCost(usd: number): string {
   return `$${usd > 0 && usd < 0.1 ? Math.max(usd, 0.001).toFixed(3) : usd.toFixed(2)}`;
 }
 
-/** An amount above 0, as a person types it: 5, 0.50 or $5. */
+/** An amount above 0, as a person types it: 5, 5., 0.50 or $5. */
 export function parseDollars(text: string): number | undefined {
-  const amount = Number(/^\$?(\d*\.?\d+)$/.exec(text.trim())?.[1]);
+  const amount = Number(/^\$? ?(\d+\.?\d*|\.\d+)$/.exec(text.trim())?.[1]);
   return amount > 0 && Number.isFinite(amount) ? amount : undefined;
+}
+
+/** Why `parseDollars` refuses the text. Undefined if it does not. */
+export function dollarsProblem(text: string): string | undefined {
+  if (parseDollars(text) !== undefined) return undefined;
+  return /\d,\d/.test(text)
+    ? "A comma can mark thousands or cents. Write the amount without one, such as 1000 or 1.50."
+    : "Enter an amount above $0, such as 5 or 0.50.";
 }
 
 /** `estimatedUsd` is the part of `costUsd` that is only reserved, for requests that never reported their usage. */

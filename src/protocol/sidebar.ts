@@ -2,6 +2,7 @@
 import type { Image, PermissionMode } from "./agent.js";
 import type { Command } from "./commands.js";
 import type { JournalEvent, SessionConfig } from "./events.js";
+import type { OpenSession } from "./session-list.js";
 import type { Entry } from "./transcript.js";
 import type { Tree } from "./tree.js";
 
@@ -29,6 +30,7 @@ export const emptyDraft: Draft = { text: "", images: [], attachments: [] };
 export interface PastSession {
   id: string;
   title: string;
+  cwd: string;
   status: Tree["status"];
   costUsd: number;
   estimatedUsd: number;
@@ -41,12 +43,14 @@ export interface PastSession {
 /** What the sidebar shows besides the session. */
 export interface WindowState {
   hasFolder: boolean;
+  /** The folders to choose from. Absent if the window has only one. */
+  folders?: { name: string; path: string }[];
   /** A key is stored or in the environment, or the provider needs none. */
   hasKey: boolean;
   trusted: boolean;
   /** The settings have been read, and name no check. */
   lacksCheck: boolean;
-  /** Absent until the settings have been read. */
+  /** Absent until a folder has been chosen and its settings have been read. */
   defaults?: SessionChoices;
   history: PastSession[];
   /** What it would cost the open session's agents to fill the cache again. */
@@ -64,19 +68,29 @@ export interface Streamed {
 export interface Completion {
   /** Replaces the word at the caret, including its `@` or `/`. */
   text: string;
-  kind: "file" | "agent" | "command";
+  kind: "file" | "folder" | "agent" | "command";
   detail?: string;
 }
 
+/** The tabs of the wide view. The conversation is one only where there is no room for it beside the others. */
+export type Pane = "Conversation" | "Changes" | "Timeline";
+
 export type ToSidebar =
-  | { type: "snapshot"; tree: Tree | undefined }
+  /** The session on screen. `open` has the ids of all the window's sessions. */
+  | { type: "snapshot"; tree: Tree | undefined; open?: string[] }
+  | { type: "sessions"; sessions: OpenSession[] }
   | { type: "events"; events: JournalEvent[] }
   /** More of the watched agent's conversation, or with `fresh` all of it. */
   | { type: "conversation"; agentId: string; fresh: boolean; entries: Entry[]; streamed: Streamed }
   | { type: "windowState"; windowState: WindowState }
-  /** Adds to an agent's message box, and puts the caret there. */
-  | { type: "compose"; to: string; draft: Draft }
-  | { type: "completions"; word: string; completions: Completion[] };
+  /** Adds to an agent's message box, and puts the caret there. The session is the one on screen unless it is named. */
+  | { type: "compose"; to: string; draft: Draft; sessionId?: string }
+  | { type: "completions"; word: string; completions: Completion[] }
+  | { type: "showPane"; pane: Pane; expanded?: boolean }
+  /** The journal, from the event numbered `from`. */
+  | { type: "timeline"; sessionId: string; from: number; events: JournalEvent[] }
+  /** Without `text`, the patch could not be read or is too long. */
+  | { type: "patch"; tip: string; path: string; text?: string };
 
 /** What a command of the editor acts on. A command asks for whatever is missing. */
 export interface CommandTarget {
@@ -96,6 +110,8 @@ export const sidebarActions = [
   "manageTrust",
   "openSession",
   "newSession",
+  "closeSession",
+  "openProject",
   "raiseCap",
   "showLog",
   "openFile",
@@ -112,23 +128,22 @@ export const sidebarActions = [
 ] as const;
 export type SidebarAction = (typeof sidebarActions)[number];
 
-/** The timeline is the same bundle in an editor tab. It gets the journal, from the event numbered `from`. */
-export interface ToTimeline {
-  from: number;
-  events: JournalEvent[];
-}
-
 /** Whether the sidebar has keyboard focus and, if so, whether the user is typing or pointing there. */
 export type KeyboardUse = "elsewhere" | "busy" | "idle";
 
 export type FromSidebar =
-  | { type: "ready" }
+  /** `windowId` outlives a reload, and differs between windows. */
+  | { type: "ready"; windowId?: string }
   | { type: "keyboard"; use: KeyboardUse }
   /** Only this agent's conversation is sent. */
   | { type: "watch"; agentId: string }
   /** What the user has changed in the pickers for the next session. */
-  | { type: "choose"; choices: Partial<SessionChoices> }
-  | { type: "submit"; to: string; draft: Draft }
-  | { type: "command"; command: Command }
+  | { type: "choose"; choices: Partial<SessionChoices>; folder?: string }
+  | { type: "watchTimeline"; isShown: boolean }
+  | { type: "readPatch"; agentId: string; path: string }
+  /** With no `sessionId`, it starts a session. */
+  | { type: "submit"; sessionId?: string; to: string; draft: Draft }
+  | { type: "command"; sessionId?: string; command: Command }
+  | { type: "select"; sessionId: string }
   | { type: "action"; action: SidebarAction; target: CommandTarget }
   | { type: "complete"; word: string };

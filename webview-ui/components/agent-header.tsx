@@ -16,10 +16,12 @@ export function AgentHeader({
 }: {
   tree: Tree;
   agent: AgentNode;
-  onBack: () => void;
+  /** Absent in the wide view, where the tree stays beside the page and keeps the keyboard. */
+  onBack?: () => void;
 }): VNode {
   const heading = useRef<HTMLHeadingElement>(null);
   useLayoutEffect(() => {
+    if (!onBack) return undefined;
     const opener = document.activeElement;
     if (document.hasFocus()) heading.current?.focus();
     // Restore focus in a microtask, because the tree is visible again only after this page unmounts.
@@ -31,7 +33,7 @@ export function AgentHeader({
   return (
     <section class="agent-header" aria-label="Agent">
       <div class="line">
-        <IconButton icon="arrow-left" label="Back to All Agents" onPress={onBack} />
+        {onBack && <IconButton icon="arrow-left" label="Back to All Agents" onPress={onBack} />}
         <h2 class="grow" tabIndex={-1} ref={heading} title={agent.description}>
           {labelOf(agent)}
         </h2>

@@ -4,7 +4,7 @@ import { COORDINATOR } from "../../src/protocol/agent.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import { MANY_AGENTS, visibleRows, ranksOf, rowsOf, type Filter, type Ranks, type Row } from "../rows.js";
-import { SectionToggle } from "./controls.js";
+import { LinkButton, SectionToggle } from "./controls.js";
 import { TreeRow } from "./tree-row.js";
 
 /** The largest share of the sidebar's height that the CSS gives the tree. */
@@ -13,13 +13,15 @@ const TREE_SHARE = 0.55;
 interface Props {
   tree: Tree;
   /** The tree keeps its expanded rows and scroll position while an agent's page covers it. */
-  hidden: boolean;
+  hidden?: boolean;
+  /** The agent that the wide view shows beside the tree. There, the tree has the full height. */
+  selected?: string;
   filter: Filter;
   onFilter: (filter: Filter) => void;
   onOpen: (agentId: string) => void;
 }
 
-export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VNode {
+export function AgentTree({ tree, hidden, selected, filter, onFilter, onOpen }: Props): VNode {
   const list = useRef<HTMLDivElement>(null);
   const [shown, setShown] = useState(true);
   const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
@@ -110,24 +112,29 @@ export function AgentTree({ tree, hidden, filter, onFilter, onOpen }: Props): VN
           onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}
           onPointerLeave={() => setPointerLeaves(pointerLeaves + 1)}
         >
-          {visibleRows(rows, scrollTop, innerHeight * TREE_SHARE, current).map((row, index) =>
-            typeof row === "number" ? (
-              <div key={index} role="none" style={{ height: `${row}px` }} />
-            ) : (
-              <TreeRow
-                key={row.id}
-                row={row}
-                isCurrent={row === current}
-                onFocus={setFocused}
-                onFold={fold}
-                onActivate={activate}
-              />
-            ),
+          {visibleRows(rows, scrollTop, innerHeight * (selected === undefined ? TREE_SHARE : 1), current).map(
+            (row, index) =>
+              typeof row === "number" ? (
+                <div key={index} role="none" style={{ height: `${row}px` }} />
+              ) : (
+                <TreeRow
+                  key={row.id}
+                  row={row}
+                  isCurrent={row === current}
+                  isSelected={selected === undefined ? undefined : row.id === selected}
+                  onFocus={setFocused}
+                  onFold={fold}
+                  onActivate={activate}
+                />
+              ),
           )}
         </div>
       )}
       {shown && rows.length === 0 && tree.agents.length > 0 && (
-        <p class="padded muted">No agent matches the filter.</p>
+        <p class="padded muted">
+          No agent matches the filter.{" "}
+          <LinkButton onPress={() => onFilter({ text: "" })}>Show all</LinkButton>
+        </p>
       )}
     </section>
   );

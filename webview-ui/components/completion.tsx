@@ -5,7 +5,7 @@ import type { Completion } from "../../src/protocol/sidebar.js";
 import { host } from "../host.js";
 import { Icon } from "./controls.js";
 
-const icons = { file: "file", agent: "hubot", command: "terminal" };
+const icons = { file: "file", folder: "folder", agent: "hubot", command: "terminal" };
 
 interface CompletionList {
   list: VNode | null;

@@ -4,7 +4,7 @@ import { formatDuration } from "../../src/protocol/format.js";
 import type { AgentStatus } from "../../src/protocol/status.js";
 import { host } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
-import { useSteady } from "../steady.js";
+import { notePress, useSettled, useSteady } from "../steady.js";
 
 /** False for buttons that have just appeared or moved, which ignore clicks for a moment. */
 const Steady = createContext(true);
@@ -75,12 +75,23 @@ export function LinkButton(props: Pressable & { title?: string; children: Compon
 
 export function IconButton(props: Pressable & { icon: string; label: string; tabIndex?: number }): VNode {
   const { onPress, icon, label, ...rest } = props;
-  const press = (event: Event): void => {
+  const settled = useSettled(label);
+  const press = (event: MouseEvent): void => {
     event.stopPropagation();
+    if (!settled || event.detail > 1) return;
+    notePress(event);
     onPress();
   };
   return (
-    <button type="button" class="icon-button" title={label} aria-label={label} onClick={press} {...rest}>
+    <button
+      type="button"
+      class="icon-button"
+      title={label}
+      aria-label={label}
+      aria-disabled={!settled || undefined}
+      onClick={press}
+      {...rest}
+    >
       <Icon name={icon} />
     </button>
   );
@@ -106,7 +117,8 @@ export function Elapsed({ since, until }: { since: number; until?: number }): VN
 const BLOCKS_IN_A_PART = 12;
 
 /** Relative links to files start from the agent's folder. */
-export function Markdown({ text, agentId }: { text: string; agentId: string }): VNode {
+export function Markdown(props: { text: string; agentId: string; sessionId?: string }): VNode {
+  const { text, agentId, sessionId } = props;
   const drawn = useRef<Rendered | undefined>(undefined);
   const { blocks } = (drawn.current = renderMarkdown(text, drawn.current));
   const follow = (event: MouseEvent): void => {
@@ -114,7 +126,7 @@ export function Markdown({ text, agentId }: { text: string; agentId: string }): 
     if (file === undefined) return;
     event.preventDefault();
     event.stopPropagation();
-    host.run("openFile", { agentId, path: file, line: Number(line) });
+    host.run("openFile", { sessionId, agentId, path: file, line: Number(line) });
   };
   return (
     <div class="markdown" onClick={follow}>
@@ -173,17 +185,52 @@ export function Card(props: {
   icon: string;
   title: ComponentChildren;
   label: string;
+  /** A line over the title. */
+  above?: ComponentChildren;
   onDismiss?: () => void;
   children?: ComponentChildren;
 }): VNode {
   return (
     <div class={`card ${props.tone}-edge`} role="group" aria-label={props.label}>
+      {props.above}
       <div class="card-title">
         <Icon name={props.icon} tone={props.tone} />
         <span>{props.title}</span>
         {props.onDismiss && <IconButton icon="close" label="Dismiss" onPress={props.onDismiss} />}
       </div>
       {props.children}
+    </div>
+  );
+}
+
+export function Tabs<Tab extends string>(props: {
+  label: string;
+  tabs: Tab[];
+  current: Tab;
+  onChoose: (tab: Tab) => void;
+}): VNode {
+  const { label, tabs, current, onChoose } = props;
+  const navigate = (event: KeyboardEvent): void => {
+    const step = { ArrowRight: 1, ArrowLeft: tabs.length - 1 }[event.key];
+    if (step === undefined) return;
+    const next = (tabs.indexOf(current) + step) % tabs.length;
+    onChoose(tabs[next] ?? current);
+    ((event.currentTarget as HTMLElement).children[next] as HTMLElement).focus();
+  };
+  return (
+    <div class="tabs small" role="tablist" aria-label={label} onKeyDown={navigate}>
+      {tabs.map((tab) => (
+        <button
+          key={tab}
+          type="button"
+          role="tab"
+          aria-selected={tab === current}
+          tabIndex={tab === current ? 0 : -1}
+          onClick={() => onChoose(tab)}
+        >
+          {tab}
+        </button>
+      ))}
     </div>
   );
 }

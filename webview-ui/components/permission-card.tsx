@@ -1,46 +1,55 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { requesterOf, fitsDialog, revealHidden } from "../../src/protocol/request-display.js";
+import { fitsDialog, revealHidden } from "../../src/protocol/request-display.js";
 import { plural } from "../../src/protocol/format.js";
-import type { PermissionAnswer, PermissionRequest } from "../../src/protocol/requests.js";
-import { findAgent, labelOf, type Tree } from "../../src/protocol/tree.js";
+import type { PermissionAnswer } from "../../src/protocol/requests.js";
+import type { Waiting } from "../../src/protocol/session-list.js";
 import { host } from "../host.js";
+import type { Answer } from "../state.js";
 import { AnswerButtons, Button, Card, Icon, LinkButton, TextWithCode } from "./controls.js";
 
-interface Props {
-  tree: Tree;
-  request: PermissionRequest;
-  /** Identical requests that the same answer settles. */
-  others: number;
-  onOpen: (agentId: string) => void;
+/** What the cards of a request and of a question share. Either may be of a session that is not on screen. */
+export interface CardProps {
+  sessionId: string;
+  /** Names the session, in a window that has several. */
+  origin: VNode | undefined;
+  answer: Answer;
+  onWrite: (answer: Answer | undefined) => void;
 }
 
-export function PermissionCard({ tree, request, others, onOpen }: Props): VNode {
-  const [more, setMore] = useState(false);
-  const [reason, setReason] = useState("");
-  const { requestId, agentId, broader } = request;
-  const answer = (answer: PermissionAnswer): void =>
-    host.send({ type: "answerPermission", requestId, answer });
+interface Props extends CardProps, Extract<Waiting, { request: unknown }> {
+  /** Opens the page of the agent that asks. */
+  onOpen: () => void;
+}
+
+export function PermissionCard(props: Props): VNode {
+  const { request, others, label, requester, sessionId, origin, onWrite, onOpen } = props;
+  const reason = props.answer.words;
+  const [more, setMore] = useState(reason !== "");
+  const { requestId, broader } = request;
+  const answer = (answer: PermissionAnswer): void => {
+    host.send({ type: "answerPermission", requestId, answer }, sessionId);
+    onWrite(undefined);
+  };
   const deny = (): void => answer({ decision: "deny", reason: reason.trim() || undefined });
-  const agent = findAgent(tree, agentId);
   const detail = revealHidden(request.detail);
   const action = revealHidden(request.action);
   const title = (
     <>
-      <LinkButton title={requesterOf(tree, agentId)} onPress={() => onOpen(agentId)}>
-        {agent ? labelOf(agent) : agentId}
+      <LinkButton title={requester} onPress={onOpen}>
+        {label}
       </LinkButton>
       {others > 0 ? ` and ${plural(others, "other")} want` : " wants"} to {action}
     </>
   );
   return (
-    <Card tone="asking" icon="shield" title={title} label={`Request to ${action}`}>
+    <Card tone="asking" icon="shield" title={title} label={`Request to ${action}`} above={origin}>
       {fitsDialog(detail) ? (
         <pre>{detail}</pre>
       ) : (
         <p>
           It is too long to show here.{" "}
-          <LinkButton onPress={() => host.run("openRequest", { requestId })}>
+          <LinkButton onPress={() => host.run("openRequest", { sessionId, requestId })}>
             Read all {plural(detail.split("\n").length, "line")}
           </LinkButton>
         </p>
@@ -63,7 +72,7 @@ export function PermissionCard({ tree, request, others, onOpen }: Props): VNode 
             aria-label="Deny with a reason"
             placeholder="Deny with a reason, then Enter"
             value={reason}
-            onInput={(event) => setReason(event.currentTarget.value)}
+            onInput={(event) => onWrite({ picked: [], words: event.currentTarget.value })}
             onKeyDown={(event) => event.key === "Enter" && !event.isComposing && deny()}
           />
         </>

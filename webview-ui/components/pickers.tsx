@@ -1,8 +1,11 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { Mode, PermissionMode } from "../../src/protocol/agent.js";
-import { permissionModeWords, type SessionChoices } from "../../src/protocol/sidebar.js";
+import { dollarsProblem, formatCost, parseDollars } from "../../src/protocol/format.js";
+import { permissionModeWords, type SessionChoices, type WindowState } from "../../src/protocol/sidebar.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
+import { Icon } from "./controls.js";
 
 const models: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
 const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
@@ -22,10 +25,6 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
   const model = Object.keys(models).find((alias) => tree?.aliases?.[alias] === shown.model) ?? shown.model;
   const permit = (permissionMode: PermissionMode): void =>
     tree ? host.send({ type: "setPermissionMode", permissionMode }) : onChoose({ permissionMode });
-  const cap = (input: HTMLInputElement): void => {
-    if (input.valueAsNumber > 0) onChoose({ maxCostUsd: input.valueAsNumber });
-    else input.value = String(shown.maxCostUsd);
-  };
   return (
     <div class="pickers small">
       <Picker
@@ -48,19 +47,57 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
         value={shown.permissionMode}
         onPick={permit}
       />
-      {!tree && (
-        <label class="cap" title="The most that this session may cost">
-          Cap $
-          <input
-            type="number"
-            min={0}
-            step="any"
-            defaultValue={shown.maxCostUsd}
-            key={shown.maxCostUsd}
-            onChange={(event) => cap(event.currentTarget)}
-          />
-        </label>
+      {!tree && <CapField cap={shown.maxCostUsd} onChoose={(maxCostUsd) => onChoose({ maxCostUsd })} />}
+    </div>
+  );
+}
+
+function CapField({ cap, onChoose }: { cap: number; onChoose: (cap: number) => void }): VNode {
+  const [problem, setProblem] = useState<string>();
+  const read = (input: HTMLInputElement): void => {
+    const amount = parseDollars(input.value);
+    setProblem(dollarsProblem(input.value));
+    input.value = String(amount ?? cap);
+    if (amount !== undefined) onChoose(amount);
+  };
+  return (
+    <>
+      <label class="cap" title="The most that this session may cost">
+        Cap $
+        <input
+          inputMode="decimal"
+          defaultValue={cap}
+          key={cap}
+          onChange={(event) => read(event.currentTarget)}
+        />
+      </label>
+      {problem && (
+        <p class="cap-problem failed-text" role="alert">
+          {problem} The cap is still {formatCost(cap)}.
+        </p>
       )}
+    </>
+  );
+}
+
+/** For a window with several folders. If the user sends a task without choosing, the editor asks. */
+export function FolderPicker(props: {
+  folders: NonNullable<WindowState["folders"]>;
+  chosen: string | undefined;
+  onChoose: (folder: string) => void;
+}): VNode {
+  const { folders, chosen, onChoose } = props;
+  const options = Object.fromEntries(folders.map(({ name, path }) => [path, name]));
+  const value = chosen !== undefined && chosen in options ? chosen : "";
+  return (
+    <div class="pickers small">
+      <Icon name="folder" />
+      <Picker
+        label="Folder"
+        options={value ? options : { "": "Which folder?", ...options }}
+        value={value}
+        onPick={onChoose}
+      />
     </div>
   );
 }

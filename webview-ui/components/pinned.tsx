@@ -1,8 +1,7 @@
 import type { VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
-import { distinctRequests } from "../../src/protocol/request-display.js";
 import { formatCost } from "../../src/protocol/format.js";
-import type { WindowState } from "../../src/protocol/sidebar.js";
+import { waitingIn } from "../../src/protocol/session-list.js";
 import { awaitsResume, pausedByFault } from "../../src/protocol/status.js";
 import {
   capHoldOf,
@@ -13,40 +12,70 @@ import {
   type Tree,
 } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
-import { Button, Card } from "./controls.js";
-import { PermissionCard } from "./permission-card.js";
+import type { Answer } from "../state.js";
+import { Button, Card, LinkButton } from "./controls.js";
+import { PermissionCard, type CardProps } from "./permission-card.js";
 import { QuestionCard } from "./question-card.js";
+import type { Screen } from "./screen.js";
+
+const noAnswer: Answer = { picked: [], words: "" };
 
 /** Everything that waits for the user, above whatever else is on screen. */
-export function Pinned(props: {
-  tree: Tree;
-  windowState: WindowState;
-  onOpen: (agentId: string) => void;
-}): VNode {
-  const { tree, windowState, onOpen } = props;
+export function Pinned(screen: Screen): VNode {
+  const { tree, windowState } = screen;
   return (
     <section class="pinned" aria-label="Waiting for you" aria-live="polite">
-      {distinctRequests(tree).map(({ request, others }) => (
-        <PermissionCard
-          key={request.requestId}
-          tree={tree}
-          request={request}
-          others={others}
-          onOpen={onOpen}
-        />
-      ))}
-      {tree.questions.map((question) => (
-        <QuestionCard key={question.requestId} question={question} />
-      ))}
-      {awaitsResume(tree) ? (
-        <ResumeCard tree={tree} coldCacheUsd={windowState.coldCacheUsd} />
-      ) : (
-        <CapCard tree={tree} />
+      <Queue {...screen} />
+      {tree && (
+        <>
+          {awaitsResume(tree) ? (
+            <ResumeCard tree={tree} coldCacheUsd={windowState.coldCacheUsd} />
+          ) : (
+            <CapCard tree={tree} />
+          )}
+          <FaultCard tree={tree} />
+          <FailureCard tree={tree} />
+        </>
       )}
-      <FaultCard tree={tree} />
-      <FailureCard tree={tree} />
     </section>
   );
+}
+
+/** The requests and questions of all the window's sessions, oldest first. */
+function Queue({ tree, sessions, kept, change, open }: Screen): VNode {
+  const listed = sessions.flatMap(({ id, title, waiting }) => waiting.map((one) => ({ ...one, id, title })));
+  // The tree is more recent than the list, so it has the say for its own session.
+  const own = (tree ? waitingIn(tree) : []).map((one) => {
+    const turn = listed.find(({ requestId }) => requestId === one.requestId)?.turn ?? Number.MAX_VALUE;
+    return { ...one, turn, id: tree?.sessionId ?? "", title: tree?.title ?? "" };
+  });
+  const queue = [...listed.filter(({ id }) => id !== tree?.sessionId), ...own].sort(
+    (a, b) => a.turn - b.turn,
+  );
+  const hasSeveral = sessions.some(({ id }) => id !== tree?.sessionId);
+  const cards = queue.map(({ id: sessionId, title, ...waiting }) => {
+    const select = (): void => host.post({ type: "select", sessionId });
+    // After a reload the same thing is asked under a new id, so the key is made of what is asked.
+    const asked =
+      "request" in waiting ? waiting.request.key : `${waiting.question.agentId} ${waiting.question.title}`;
+    const key = `${sessionId} ${asked}`;
+    const card: CardProps = {
+      sessionId,
+      origin: hasSeveral ? (
+        <div class="origin small">
+          <LinkButton title="Show this session" onPress={select}>
+            {title}
+          </LinkButton>
+        </div>
+      ) : undefined,
+      answer: kept.answers?.[key] ?? noAnswer,
+      onWrite: (answer) => change({ type: "answer", key, answer }),
+    };
+    if ("question" in waiting) return <QuestionCard key={waiting.requestId} {...card} {...waiting} />;
+    const onOpen = sessionId === tree?.sessionId ? () => open(waiting.request.agentId) : select;
+    return <PermissionCard key={waiting.requestId} {...card} {...waiting} onOpen={onOpen} />;
+  });
+  return <>{cards}</>;
 }
 
 function ResumeCard({ tree, coldCacheUsd }: { tree: Tree; coldCacheUsd?: number }): VNode {

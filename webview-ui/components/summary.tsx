@@ -1,21 +1,29 @@
 import type { VNode } from "preact";
 import { costOf, formatCost, formatTokens, spentOf } from "../../src/protocol/format.js";
+import type { OpenSession } from "../../src/protocol/session-list.js";
 import { statusLabels, countByStatus } from "../../src/protocol/status.js";
 import { inFlightUsd, isAtCap, type Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import type { Filter } from "../rows.js";
-import { Icon, StatusIcon } from "./controls.js";
+import { Icon, LinkButton, StatusIcon } from "./controls.js";
 
 const NEARLY_SPENT = 0.8;
 
 /** The top of the sidebar: what needs the user, what is stuck, and what it costs. */
-export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: Filter) => void }): VNode {
+export function Summary(props: {
+  tree: Tree;
+  sessions: readonly OpenSession[];
+  filter: Filter;
+  onFilter: (filter: Filter) => void;
+}): VNode {
   const { tree, filter, onFilter } = props;
   const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
   const spentShare = Math.min(1, (tree.costUsd - tree.estimatedUsd) / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
   const inFlight = inFlightUsd(tree);
   const counts = countByStatus(tree);
+  // The filter's button stays when its last agent has moved on, or nothing could turn the filter off.
+  if (filter.status && !counts.some(([status]) => status === filter.status)) counts.push([filter.status, 0]);
   return (
     <header class="summary">
       <h1 class="grow" title={tree.title}>
@@ -76,7 +84,13 @@ export function Summary(props: { tree: Tree; filter: Filter; onFilter: (filter: 
       )}
       {tree.label && (
         <p class="note small muted">
-          <Icon name="beaker" /> {tree.label}
+          <Icon name="beaker" />
+          <span>
+            {tree.label}{" "}
+            <LinkButton title={tree.cwd} onPress={() => host.run("openProject")}>
+              Open its project
+            </LinkButton>
+          </span>
         </p>
       )}
     </header>

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { agentStatusOf, statusLabels } from "../../src/protocol/status.js";
 import type { Member, Team } from "../../src/protocol/team.js";
 import { findAgent, type Tree } from "../../src/protocol/tree.js";
-import { Icon, SectionToggle, StatusIcon } from "./controls.js";
+import { Icon, SectionToggle, StatusIcon, Tabs } from "./controls.js";
 import { BoardList, MemberName, MessageList, PathList } from "./team-lists.js";
 
 type Tab = "Board" | "Messages" | "Paths";
@@ -43,7 +43,7 @@ export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
         )}
       </div>
       {shown && team && <MemberList tree={tree} team={team} onOpen={onOpen} />}
-      {shown && team && <Tabs tabs={tabs} current={tab} onChoose={choose} />}
+      {shown && team && <Tabs label="Team" tabs={tabs} current={tab} onChoose={choose} />}
       {shown && (
         <div
           key={tab}
@@ -93,40 +93,6 @@ function MemberList({ tree, team, onOpen }: Omit<Props, "hidden"> & { team: Team
   return (
     <div class="roster small" role="group" aria-label="Members">
       {team.members.length > 0 ? team.members.map(chip) : <span class="muted">No members yet.</span>}
-    </div>
-  );
-}
-
-function Tabs({
-  tabs,
-  current,
-  onChoose,
-}: {
-  tabs: Tab[];
-  current: Tab;
-  onChoose: (tab: Tab) => void;
-}): VNode {
-  const navigate = (event: KeyboardEvent): void => {
-    const step = { ArrowRight: 1, ArrowLeft: tabs.length - 1 }[event.key];
-    if (step === undefined) return;
-    const next = (tabs.indexOf(current) + step) % tabs.length;
-    onChoose(tabs[next] ?? current);
-    ((event.currentTarget as HTMLElement).children[next] as HTMLElement).focus();
-  };
-  return (
-    <div class="team-tabs small" role="tablist" aria-label="Team" onKeyDown={navigate}>
-      {tabs.map((tab) => (
-        <button
-          key={tab}
-          type="button"
-          role="tab"
-          aria-selected={tab === current}
-          tabIndex={tab === current ? 0 : -1}
-          onClick={() => onChoose(tab)}
-        >
-          {tab}
-        </button>
-      ))}
     </div>
   );
 }

@@ -69,7 +69,7 @@ function Output({ text }: { text: string }): VNode {
 
 const diffTones: Record<string, string> = { "+": "inserted", "-": "removed", "@": "muted" };
 
-function Diff({ text }: { text: string }): VNode {
+export function Diff({ text }: { text: string }): VNode {
   const lines = hunksOf(text).split("\n");
   return (
     <pre class="output" tabIndex={0}>

@@ -16,6 +16,8 @@ interface Props {
   row: Row;
   /** True for the only row in the tab order. Its buttons are in the tab order too. */
   isCurrent: boolean;
+  /** Absent in the sidebar, which has no selection. */
+  isSelected?: boolean;
   onFocus: (id: string) => void;
   onFold: (id: string, expanded: boolean) => void;
   onActivate: (row: Row) => void;
@@ -35,7 +37,7 @@ export class TreeRow extends Component<Props> {
   }
 
   override render(): VNode {
-    const { row, isCurrent, onFocus, onFold, onActivate } = this.props;
+    const { row, isCurrent, isSelected, onFocus, onFold, onActivate } = this.props;
     const expanded = row.kind === "agent" ? row.expanded : undefined;
     const toggle = (event: Event): void => {
       event.stopPropagation();
@@ -43,17 +45,18 @@ export class TreeRow extends Component<Props> {
     };
     return (
       <div
-        class={`row ${row.kind}-row`}
+        class={`row ${row.kind}-row${isSelected ? " selected" : ""}`}
         role="treeitem"
         aria-level={row.level}
         aria-posinset={row.position}
         aria-setsize={row.siblings}
         aria-expanded={expanded}
+        aria-selected={isSelected}
         tabIndex={isCurrent ? 0 : -1}
         style={{ paddingLeft: `${(row.level - 1) * INDENT_PX}px` }}
         data-vscode-context={JSON.stringify(menuContext(this.props))}
         onFocusIn={() => onFocus(row.id)}
-        onClick={() => onActivate(row)}
+        onClick={({ detail: clicks }) => clicks < 2 && onActivate(row)}
       >
         <span class="twistie" onClick={expanded === undefined ? undefined : toggle}>
           {expanded !== undefined && <Icon name={expanded ? "chevron-down" : "chevron-right"} />}

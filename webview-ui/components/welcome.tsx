@@ -7,14 +7,16 @@ import { Button, Card, LinkButton, StatusIcon } from "./controls.js";
 
 const RECENT = 8;
 
-export function Welcome({ windowState }: { windowState: WindowState }): VNode {
+/** The page that starts a session. The introduction is only for a window that has no other open. */
+export function Welcome({ windowState, isFirst }: { windowState: WindowState; isFirst: boolean }): VNode {
   const { hasFolder, hasKey, trusted, lacksCheck, history } = windowState;
   return (
     <div class="welcome">
-      <h1>One large task, many agents</h1>
+      <h1>{isFirst ? "One large task, many agents" : "New session"}</h1>
       <p class="muted">
-        A coordinator splits your task among agents that work side by side, each in a git worktree. You review
-        their changes and land one tested result.
+        {isFirst
+          ? "A coordinator splits your task among agents that work side by side, each in a git worktree. You review their changes and land one tested result."
+          : "It runs beside the others, with its own agents, cap and rules."}
       </p>
       {!hasFolder && (
         <Card tone="info" icon="folder" title="Open a folder to work in" label="No folder">
@@ -56,15 +58,17 @@ export function Welcome({ windowState }: { windowState: WindowState }): VNode {
           </div>
         </Card>
       )}
-      <Card tone="info" icon="beaker" title="See it work first" label="Demo">
-        <p>
-          A sample project goes from task to landing. The replies are scripted, so it is free and needs no
-          key.
-        </p>
-        <div class="buttons">
-          <Button onPress={() => host.run("demo")}>Run the Demo</Button>
-        </div>
-      </Card>
+      {isFirst && (
+        <Card tone="info" icon="beaker" title="See it work first" label="Demo">
+          <p>
+            A sample project goes from task to landing. The replies are scripted, so it is free and needs no
+            key.
+          </p>
+          <div class="buttons">
+            <Button onPress={() => host.run("demo")}>Run the Demo</Button>
+          </div>
+        </Card>
+      )}
       {history.length === 0 && (
         <dl class="tips muted">
           <dt>

@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { SkeinApi } from "../../protocol/editor-api.js";
 import type { JournalEvent } from "../../protocol/events.js";
 import { showNotifications } from "./alerts/notifications.js";
-import { showPermissionDialogs, showRequest } from "./alerts/permission-dialogs.js";
+import { PermissionDialogs, showRequest } from "./alerts/permission-dialogs.js";
 import { configurationCommands, showRules } from "./commands/configuration.js";
 import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
 import { initProject } from "./commands/init.js";
@@ -24,8 +24,7 @@ import { exportSession } from "./session/export.js";
 import { logEvents } from "./session/log.js";
 import { WindowSessions } from "./session/window-sessions.js";
 import { Sidebar } from "./sidebar/sidebar.js";
-import { StatusBar } from "./sidebar/status-bar.js";
-import { Timeline } from "./sidebar/timeline.js";
+import { showStatus } from "./sidebar/status-bar.js";
 import { showProblems } from "./window/problems.js";
 import { Project } from "./window/project.js";
 import { Reporter } from "./window/reporter.js";
@@ -41,22 +40,18 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   const sessions = new WindowSessions(context, storage, project, reporter);
   const revisions = new RevisionFileSystem(context, () => sessions.restore());
   const comments = new ReviewComments(context, storage);
-  const sidebar = new Sidebar(context, sessions, project, comments, reporter);
-  const timeline = new Timeline(context, reporter);
-  const statusBar = new StatusBar(context, sidebar);
+  const sidebar = new Sidebar(context, { sessions, project, comments, reporter, window: storage.window });
+  const dialogs = new PermissionDialogs(sessions, sidebar, reporter);
   const events = new vscode.EventEmitter<JournalEvent>();
 
   // What is attached to a session here is disposed when that session closes.
-  sessions.onSwitch((session) => {
-    timeline.follow(session);
-    statusBar.follow(session);
-    if (!session) return;
+  sessions.onOpen((session) => {
     revisions.track(session);
-    showPermissionDialogs(session, sidebar, reporter);
+    dialogs.follow(session);
     logEvents(session, reporter.log);
     showNotifications(session, sidebar, reporter);
     session.onEvent(({ type }) => WORKTREE_REMOVALS.includes(type) && removeGoneWorktreeFolder());
-    session.onEvent((event) => events.fire(event));
+    session.onEvent((event) => session === sessions.current && events.fire(event));
   });
 
   context.subscriptions.push(
@@ -76,6 +71,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
           const agentId = await comments.add(reply);
           await comments.send(await sessions.require(), agentId);
         },
+        openWideView: () => sidebar.openWide(),
         showLog: () => reporter.log.show(),
       },
       {
@@ -86,10 +82,16 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
           openWorktree(session, agentId, storage, () => sessions.suspend()),
         sendComments: (session, { agentId }) => comments.send(session, agentId),
         openRequest: (session, { requestId }) => showRequest(session, requestId, reporter),
-        openTimeline: () => timeline.show(),
+        openTimeline: () => sidebar.openWide({ pane: "Timeline", expanded: true }),
+        closeSession: (session) => sessions.close(session),
+        openProject: ({ tree }) =>
+          vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(tree.cwd), {
+            forceNewWindow: true,
+          }),
         exportSession,
       },
     ),
+    showStatus(sessions, sidebar),
     showProblems(project, reporter),
     vscode.workspace.onDidChangeWorkspaceFolders(removeGoneWorktreeFolder),
     offerQuickFix(),
@@ -113,6 +115,9 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
     },
     get session() {
       return sessions.current?.engine;
+    },
+    get sessions() {
+      return sessions.all.map(({ engine }) => engine);
     },
     onEvent: events.event,
   };

@@ -11,6 +11,7 @@ import {
 } from "../../../protocol/request-display.js";
 import type { PermissionAnswer, PermissionRequest } from "../../../protocol/requests.js";
 import type { EditorSession } from "../session/editor-session.js";
+import type { WindowSessions } from "../session/window-sessions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import { isOn } from "../window/project.js";
 import { Refusal, type Reporter } from "../window/reporter.js";
@@ -83,59 +84,91 @@ export async function showRequest(
 
 /**
  * A modal takes the keyboard, and an extension cannot see keys in a terminal, an input box or another webview.
- * So a modal opens only while Skein's own sidebar has the keyboard and reports it idle. Otherwise a notification,
+ * So a modal opens only while one of Skein's own views has the keyboard and reports it idle. Otherwise a notification,
  * which does not take the keyboard, leads to the sidebar.
  */
-export function showPermissionDialogs(session: EditorSession, sidebar: Sidebar, reporter: Reporter): void {
+export class PermissionDialogs {
+  /** A modal cannot be closed from code, so all sessions together show one at a time. */
+  private hasModal = false;
   /** One notification stands for the whole queue, until the queue empties or the user visits the sidebar. */
-  let notified = false;
+  private notified = false;
   /** Requests already shown in a modal. Any that are still pending must be answered in the sidebar. */
-  const shown = new Set<string>();
+  private readonly shown = new Set<string>();
 
-  session.onEvent((event) => {
-    if (event.type !== "permission.asked") return;
-    notify(event);
-    showNext();
-  });
-  session.own(
+  constructor(
+    private readonly sessions: WindowSessions,
+    private readonly sidebar: Sidebar,
+    private readonly reporter: Reporter,
+  ) {
     sidebar.onFocusChange(() => {
-      if (sidebar.keyboard !== "elsewhere") notified = false;
-      showNext();
-    }),
-  );
-
-  function notify({ agentId, action }: PermissionRequest): void {
-    const isWanted = isOn("permissionDialogs") || (isOn("notifications") && !sidebar.isVisible);
-    if (!isWanted || sidebar.hasModal || sidebar.keyboard !== "elsewhere") return;
-    if (notified && session.tree.permissions.length > 1) return;
-    notified = true;
-    const text = `${requesterOf(session.tree, agentId)} wants to ${revealHidden(oneLine(action))}.`;
-    reporter.tell("warning", text, { "Show Request": "agents.focus" });
+      if (sidebar.keyboard !== "elsewhere") this.notified = false;
+      this.showNext();
+    });
   }
 
-  function showNext(): void {
-    if (sidebar.hasModal || sidebar.keyboard !== "idle" || !isOn("permissionDialogs")) return;
-    const waiting = distinctRequests(session.tree).find(({ request }) => !shown.has(request.requestId));
-    if (!waiting) return;
-    const { request, others } = waiting;
+  follow(session: EditorSession): void {
+    session.onEvent((event) => {
+      if (event.type === "permission.answered") this.shown.delete(event.requestId);
+      if (event.type !== "permission.asked") return;
+      this.notify(session, event);
+      this.showNext();
+    });
+  }
+
+  private get pending(): PermissionRequest[] {
+    return this.sessions.all.flatMap(({ tree }) => tree.permissions);
+  }
+
+  /** The session's name, where the window has several. */
+  private nameOf({ tree }: EditorSession): string | undefined {
+    return this.sessions.all.length > 1 ? `"${revealHidden(oneLine(tree.title, 60))}"` : undefined;
+  }
+
+  private notify(session: EditorSession, { agentId, action }: PermissionRequest): void {
+    const { sidebar } = this;
+    const isWanted = isOn("permissionDialogs") || (isOn("notifications") && !sidebar.isVisible);
+    if (!isWanted || this.hasModal || sidebar.keyboard !== "elsewhere") return;
+    if (this.notified && this.pending.length > 1) return;
+    this.notified = true;
+    const name = this.nameOf(session);
+    const text = `${requesterOf(session.tree, agentId)} wants to ${revealHidden(oneLine(action))}`;
+    this.reporter.tell("warning", name ? `${text}, in ${name}.` : `${text}.`, {
+      "Show Request": "agents.focus",
+    });
+  }
+
+  private showNext(): void {
+    if (this.hasModal || this.sidebar.keyboard !== "idle" || !isOn("permissionDialogs")) return;
+    const [oldest] = this.sessions.all
+      .flatMap((session) => distinctRequests(session.tree).map((waiting) => ({ ...waiting, session })))
+      .filter(({ request }) => !this.shown.has(request.requestId))
+      .sort((a, b) => a.session.turnOf(a.request.requestId) - b.session.turnOf(b.request.requestId));
+    if (!oldest) return;
+    const { session, request, others } = oldest;
     const wants = others > 0 ? `and ${plural(others, "other")} want` : "wants";
-    shown.add(request.requestId);
-    sidebar.hasModal = true;
-    reporter.run(() =>
-      ask(`${requesterOf(session.tree, request.agentId)} ${wants}`, request).finally(() =>
-        setTimeout(() => sidebar.modalClosed(), DOUBLE_CLICK_MS),
+    this.shown.add(request.requestId);
+    this.hasModal = true;
+    const closed = (): void => {
+      this.hasModal = false;
+      this.showNext();
+    };
+    this.reporter.run(() =>
+      this.ask(session, `${requesterOf(session.tree, request.agentId)} ${wants}`, request).finally(() =>
+        setTimeout(closed, DOUBLE_CLICK_MS),
       ),
     );
   }
 
-  async function ask(asker: string, request: PermissionRequest): Promise<void> {
+  private async ask(session: EditorSession, asker: string, request: PermissionRequest): Promise<void> {
+    const { shown, sidebar, reporter } = this;
+    const name = this.nameOf(session);
     const { requestId, rules, broader } = request;
     const fits = fitsDialog(revealHidden(request.detail));
     // Space and Enter press the first button, so that button must not allow or deny anything.
     const first: Choice = {
       title: fits ? "Answer in Sidebar" : "Read It",
       answer: () => {
-        for (const waiting of session.tree.permissions) shown.add(waiting.requestId);
+        for (const waiting of this.pending) shown.add(waiting.requestId);
         return undefined;
       },
     };
@@ -148,7 +181,7 @@ export function showPermissionDialogs(session: EditorSession, sidebar: Sidebar, 
     ];
     const openedAt = performance.now();
     const choice = await vscode.window.showWarningMessage(
-      `${asker} to ${revealHidden(request.action)}`,
+      `${asker} to ${revealHidden(request.action)}${name ? `, in ${name}` : ""}`,
       {
         modal: true,
         detail: fits

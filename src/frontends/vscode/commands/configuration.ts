@@ -12,7 +12,9 @@ interface Item extends vscode.QuickPickItem {
 
 /** Lists every rule in force, strictest first, and revokes those that the user ticks, wherever they are kept. */
 export async function showRules(project: Project, session: EditorSession | undefined): Promise<void> {
-  const setup = await project.setup(session?.tree.cwd ?? project.requireFolder());
+  const cwd = session?.tree.cwd ?? (await project.pickFolder());
+  if (cwd === undefined) return;
+  const setup = await project.setup(cwd);
   await setup.reload();
   const items = (["deny", "ask", "allow"] as const).flatMap((effect): Item[] => {
     const ofSession = session?.tree[effect] ?? [];

@@ -10,7 +10,10 @@ export type Commands<Argument = CommandTarget> = Record<
   (argument: Argument, ...more: never[]) => unknown
 >;
 
-/** Registers the commands and reports their errors. Each of `sessionCommands` is given the open session. */
+/**
+ * Registers the commands and reports their errors. Each of `sessionCommands` is given the session that its target
+ * names, or else the one on screen.
+ */
 export function registerCommands(
   sessions: WindowSessions,
   reporter: Reporter,
@@ -19,7 +22,7 @@ export function registerCommands(
 ): vscode.Disposable[] {
   const commands = { ...windowCommands };
   for (const [id, run] of Object.entries(sessionCommands))
-    commands[id] = async (target: CommandTarget) => run(await sessions.require(), target);
+    commands[id] = async (target: CommandTarget) => run(await sessions.require(target.sessionId), target);
 
   return Object.entries(commands).map(([id, run]) =>
     vscode.commands.registerCommand(`skein.${id}`, async (argument?: unknown, ...more: never[]) => {

@@ -1,6 +1,7 @@
+import { basename } from "node:path";
 import * as vscode from "vscode";
-import { COORDINATOR } from "../../../protocol/agent.js";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
+import { stageLabels } from "../../../protocol/session-list.js";
 import { emptyDraft, permissionModeWords } from "../../../protocol/sidebar.js";
 import type { WindowSessions } from "../session/window-sessions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
@@ -9,6 +10,8 @@ import type { Project } from "../window/project.js";
 import { escapeLinks, Refusal } from "../window/reporter.js";
 import type { Storage } from "../window/storage.js";
 import type { Commands } from "./register.js";
+
+type SessionItem = vscode.QuickPickItem & { id?: string };
 
 function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({
@@ -20,45 +23,64 @@ function askForTask(title: string, prompt: string): Thenable<string | undefined>
   });
 }
 
-async function pickSession(project: Project): Promise<string | undefined> {
-  const sessions = await project.pastSessions();
-  if (sessions.length === 0)
+/** The open sessions come first, and then those that are only stored. */
+async function pickSession(sessions: WindowSessions, project: Project): Promise<string | undefined> {
+  await sessions.restore();
+  const open = sessions.list;
+  const stored = (await project.pastSessions()).filter(({ id }) => !open.some((one) => one.id === id));
+  if (open.length + stored.length === 0)
     throw new Refusal("This folder has no sessions yet.", { "Dispatch Task": "dispatch" });
-  const items = sessions.map(({ id, title, status, agents, updatedAt, ...cost }) => ({
-    id,
-    label: title || "Untitled",
-    description: status,
-    detail: `${new Date(updatedAt).toLocaleString()} · ${plural(agents, "agent")} · ${costOf(cost)}`,
-  }));
+  const folderOf = (cwd: string): string => (project.folders.length > 1 ? ` · ${basename(cwd)}` : "");
+  const separator = (label: string): SessionItem => ({ label, kind: vscode.QuickPickItemKind.Separator });
+  const items: SessionItem[] = [
+    separator("open"),
+    ...open.map((one) => ({
+      id: one.id,
+      label: one.title || "Untitled",
+      description: `${stageLabels[one.stage]}${folderOf(one.cwd)}`,
+      detail: `${one.headline} · ${costOf(one)}`,
+    })),
+    separator("earlier"),
+    ...stored.map((one) => ({
+      id: one.id,
+      label: one.title || "Untitled",
+      description: `${one.inUse ? "open elsewhere" : one.status}${folderOf(one.cwd)}`,
+      detail: `${new Date(one.updatedAt).toLocaleString()} · ${plural(one.agents, "agent")} · ${costOf(one)}`,
+    })),
+  ];
   return (await vscode.window.showQuickPick(items, { title: "Skein: Open Session" }))?.id;
 }
 
-/** Commands that start work or open a session. A task goes to the running session, or else starts a new one. */
+/** Commands that start work or open a session. */
 export function launchCommands(sessions: WindowSessions, project: Project, sidebar: Sidebar): Commands {
+  const showNext = (step: number) => async (): Promise<void> => {
+    const current = await sessions.settled();
+    const { all } = sessions;
+    const next = all.at(current ? (all.indexOf(current) + step) % all.length : Math.min(step, 0));
+    if (next) await sessions.show(next.engine.id);
+    await sidebar.reveal();
+  };
   return {
     async dispatch() {
-      // The task goes where the prompt says, whatever happens to the session or the sidebar meanwhile.
+      // The task starts as the prompt says, whatever happens in the sidebar meanwhile.
       const { choices } = sidebar;
-      let prompt = "This goes to the coordinator of the running session.";
-      let fresh;
-      if (!sessions.running) {
-        const cwd = await project.pickFolder();
-        if (cwd === undefined) return;
-        fresh = { choices, cwd };
-        const { model, maxCostUsd, permissionMode } = {
-          ...(await project.setup(cwd)).current.settings,
-          ...choices,
-        };
-        prompt = `A new session: ${model}, ${formatCost(maxCostUsd)} cap, permissions "${permissionModeWords[permissionMode]}". The sidebar changes these.`;
-      }
+      const cwd = await project.pickFolder();
+      if (cwd === undefined) return;
+      const { model, maxCostUsd, permissionMode } = {
+        ...(await project.setup(cwd)).current.settings,
+        ...choices,
+      };
+      const prompt = `A new session: ${model}, ${formatCost(maxCostUsd)} cap, permissions "${permissionModeWords[permissionMode]}". The sidebar changes these.`;
       const text = await askForTask("Skein: Dispatch Task", prompt);
       if (text === undefined) return;
       await sidebar.reveal();
-      await sidebar.submit({ ...emptyDraft, text }, COORDINATOR, fresh);
+      await sidebar.startSession({ ...emptyDraft, text }, choices, cwd);
     },
 
     async runAgent() {
-      const cwd = sessions.running?.tree.cwd ?? (await project.pickFolder());
+      // The agent joins the session that is on screen now, even if the user looks at another meanwhile.
+      const { running } = sessions;
+      const cwd = running?.tree.cwd ?? (await project.pickFolder());
       if (cwd === undefined) return;
       const setup = await project.setup(cwd);
       await setup.reload();
@@ -76,7 +98,7 @@ export function launchCommands(sessions: WindowSessions, project: Project, sideb
       if (!picked || text === undefined) return;
       await sidebar.reveal();
       try {
-        const session = sessions.running ?? (await sessions.start(cwd, sidebar.choices));
+        const session = running ?? (await sessions.start(cwd, sidebar.choices));
         await session.send({ type: "runAgent", agentType: picked.label, text });
       } catch (error) {
         await sidebar.compose({ text });
@@ -95,7 +117,7 @@ export function launchCommands(sessions: WindowSessions, project: Project, sideb
     },
 
     async openSession({ sessionId }) {
-      const id = sessionId ?? (await pickSession(project));
+      const id = sessionId ?? (await pickSession(sessions, project));
       if (id === undefined) return;
       try {
         await sessions.show(id);
@@ -111,6 +133,8 @@ export function launchCommands(sessions: WindowSessions, project: Project, sideb
       await sidebar.reveal();
     },
 
+    nextSession: showNext(1),
+    previousSession: showNext(-1),
     focus: () => sidebar.compose({}),
   };
 }

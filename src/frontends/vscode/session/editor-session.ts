@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import type { Command } from "../../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
+import { isBusy } from "../../../protocol/session-list.js";
 import type { Session } from "../../../protocol/session.js";
 import type { CommandTarget } from "../../../protocol/sidebar.js";
 import type { Tree } from "../../../protocol/tree.js";
@@ -13,6 +14,7 @@ export class EditorSession {
   private readonly events = new vscode.EventEmitter<JournalEvent>();
   private readonly liveEvents = new vscode.EventEmitter<LiveEvent>();
   private readonly owned: vscode.Disposable[] = [this.events, this.liveEvents];
+  private readonly askedAt = new Map<string, number>();
 
   readonly onEvent = this.events.event;
   readonly onLive = this.liveEvents.event;
@@ -27,16 +29,24 @@ export class EditorSession {
       "time" in event ? this.events.fire(event) : this.liveEvents.fire(event),
     );
     this.own({ dispose: unsubscribe });
+    this.onEvent((event) => {
+      if (event.type === "permission.asked" || event.type === "question.asked")
+        this.askedAt.set(event.requestId, performance.now());
+      else if ("requestId" in event) this.askedAt.delete(event.requestId);
+    });
   }
 
   get tree(): Tree {
     return this.engine.tree;
   }
 
-  /** The session is running, or a landing is under way. */
   get isBusy(): boolean {
-    const landing = this.tree.landing.landings.at(-1);
-    return this.tree.status === "running" || (landing !== undefined && !landing.outcome);
+    return isBusy(this.tree);
+  }
+
+  /** Orders the requests and questions of all sessions by their arrival. */
+  turnOf(requestId: string): number {
+    return this.askedAt.get(requestId) ?? 0;
   }
 
   own(disposable: vscode.Disposable): void {

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { COORDINATOR } from "../../../protocol/agent.js";
-import { costOf, formatCost, parseDollars } from "../../../protocol/format.js";
+import { costOf, dollarsProblem, formatCost, parseDollars } from "../../../protocol/format.js";
 import { capHoldOf, findAgent, labelOf, type AgentNode, type Tree } from "../../../protocol/tree.js";
 import { Refusal } from "../window/reporter.js";
 import type { SessionCommands } from "./editor-session.js";
@@ -42,7 +42,7 @@ export const steeringCommands: SessionCommands = {
       title: "Skein: Change the Cost Cap",
       prompt: `In dollars, for the whole session. It has used ${costOf(tree)} of ${formatCost(maxCostUsd)}.`,
       value: String(Math.max(maxCostUsd * 2, capHoldOf(tree)?.neededCapUsd ?? 0)),
-      validateInput: (text) => (parseDollars(text) ? undefined : "Enter an amount above $0."),
+      validateInput: dollarsProblem,
     });
     const cap = parseDollars(answer ?? "");
     if (cap !== undefined) await send({ type: "setCap", maxCostUsd: cap });

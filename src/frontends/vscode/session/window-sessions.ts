@@ -7,6 +7,7 @@ import type { SessionOptions } from "../../../app/options.js";
 import { deferred, Semaphore, sleep } from "../../../platform/async.js";
 import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
+import { isOver, summarize, type OpenSession } from "../../../protocol/session-list.js";
 import type { Session } from "../../../protocol/session.js";
 import type { SessionChoices } from "../../../protocol/sidebar.js";
 import { pausedByFault } from "../../../protocol/status.js";
@@ -14,25 +15,15 @@ import { isEngineError, loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 import { Refusal, type Reporter } from "../window/reporter.js";
 import type { Storage } from "../window/storage.js";
+import { HEARTBEAT_MS, type SessionList } from "../window/window-record.js";
 import { editorLink } from "./editor-link.js";
 import { EditorSession } from "./editor-session.js";
 
-/** The previous extension host may take this long to release the session's lock. */
+/** The previous extension host may take this long to release a session's lock. */
 const HANDOVER_MS = 20_000;
 const HANDOVER_RETRY_MS = 250;
-const HEARTBEAT_MS = 30_000;
-/** After a longer gap, the window was closed and opened again, not reloaded. */
-const RELOAD_MS = 90_000;
 
 const editorOptions = { interactive: true, staysOpen: true, editor: editorLink };
-
-interface LastSession {
-  id: string;
-  running: boolean;
-  /** The editor's process, which outlives a reload but not a restart. */
-  editorPid: number;
-  seenAt: number;
-}
 
 interface Opened {
   engine: Session;
@@ -42,16 +33,24 @@ interface Opened {
   options?: SessionOptions;
 }
 
-/** Starts, restores and closes this window's sessions. One is open at a time. */
+/** Starts, restores and closes this window's sessions. Many are open at once, and at most one is on screen. */
 export class WindowSessions {
+  private readonly opened = new vscode.EventEmitter<EditorSession>();
   private readonly switched = new vscode.EventEmitter<EditorSession | undefined>();
+  private readonly changed = new vscode.EventEmitter<void>();
   /** Held while a session is opened or closed. */
   private readonly lock = new Semaphore(1);
-  private open: (Opened & { session: EditorSession }) | undefined;
+  /** In the order of the list. A session that is being reopened keeps its place. */
+  private readonly open = new Map<string, Opened & { session: EditorSession }>();
+  private currentId: string | undefined;
   private restoring: Promise<void> | undefined;
 
-  /** Fires with the session that is open now, or with undefined if none is. */
+  /** Fires for each session that opens, and again if it is reopened with new settings. */
+  readonly onOpen = this.opened.event;
+  /** Fires with the session that is on screen now, or with undefined if none is. */
   readonly onSwitch = this.switched.event;
+  /** Fires when a session opens, closes, comes on screen or has an event. */
+  readonly onChange = this.changed.event;
 
   constructor(
     context: vscode.ExtensionContext,
@@ -59,38 +58,55 @@ export class WindowSessions {
     private readonly project: Project,
     private readonly reporter: Reporter,
   ) {
-    context.subscriptions.push(project.onKeyChange(() => reporter.run(() => this.applyNewKey())));
+    const heartbeat = setInterval(() => this.open.size > 0 && this.save(), HEARTBEAT_MS);
+    context.subscriptions.push(
+      project.onKeyChange(() => reporter.run(() => this.applyNewKey())),
+      { dispose: () => clearInterval(heartbeat) },
+    );
+  }
+
+  get all(): EditorSession[] {
+    return [...this.open.values()].map(({ session }) => session);
   }
 
   get current(): EditorSession | undefined {
-    return this.open?.session;
+    return this.open.get(this.currentId ?? "")?.session;
   }
 
-  /** The open session, if it is running. */
+  /** The session on screen, if it is running and can take more work. A demo cannot. */
   get running(): EditorSession | undefined {
-    return this.current?.tree.status === "running" ? this.current : undefined;
+    const tree = this.current?.tree;
+    return tree?.status === "running" && tree.label === undefined ? this.current : undefined;
   }
 
-  /** The open session, after waiting for one that is being restored or reopened. */
-  async settled(): Promise<EditorSession | undefined> {
-    if (!this.open) await this.lock.run(() => Promise.resolve());
+  get list(): OpenSession[] {
+    return this.all.map((session) => summarize(session.tree, (requestId) => session.turnOf(requestId)));
+  }
+
+  /** An open session, or without `id` the one on screen. It waits for one that is being restored or reopened. */
+  async settled(id?: string): Promise<EditorSession | undefined> {
     await this.restore();
-    return this.current;
+    const find = (): EditorSession | undefined =>
+      id === undefined ? this.current : this.open.get(id)?.session;
+    if (find()?.isClosed !== false) await this.lock.run(() => Promise.resolve());
+    return find();
   }
 
-  /** Returns the open session. Throws if there is none, or if `id` is given and does not match. */
+  /** As `settled`, but throws if there is no such session. */
   async require(id?: string): Promise<EditorSession> {
-    const session = await this.settled();
-    if (session && (id === undefined || id === session.engine.id)) return session;
-    throw new Refusal(session ? "That session is no longer open." : "No session is open.", {
+    const session = await this.settled(id);
+    if (session) return session;
+    if (id !== undefined)
+      throw new Refusal("That session is no longer open.", { "Open It": ["openSession", { sessionId: id }] });
+    throw new Refusal(this.open.size > 0 ? "No session is on screen." : "No session is open.", {
       "Dispatch Task": "dispatch",
       "Open Session": "openSession",
     });
   }
 
-  /** Starts a new session in place of one that is not running. */
+  /** Starts a session beside those that are open, and puts it on screen. */
   start(cwd: string, choices: Partial<SessionChoices> = {}): Promise<EditorSession> {
-    return this.replace(async () => {
+    return this.add(async () => {
       const options = await this.options(cwd);
       const { startSession } = await loadEngine();
       const settings = { ...options.settings, ...choices };
@@ -101,7 +117,7 @@ export class WindowSessions {
   /** Plays the scripted job on the sample project, which is in `folder` or else made in a temporary folder. */
   async playDemo(folder?: string): Promise<void> {
     let task = "";
-    const session = await this.replace(async () => {
+    const session = await this.add(async () => {
       const { startSession } = await loadEngine();
       const dir = folder ?? (await mkdtemp(join(tmpdir(), "skein-demo-")));
       const opened = await openDemo(dir, startSession);
@@ -112,124 +128,191 @@ export class WindowSessions {
     await session.engine.send({ type: "message", text: task });
   }
 
-  /** Shows a stored session. Nothing runs until the user resumes it. */
+  /** Puts a session on screen, opening it if it is only stored. Nothing of it runs until the user resumes it. */
   async show(id: string): Promise<void> {
-    if (id !== this.open?.engine.id) await this.replace(() => this.openStored(id));
+    if (await this.settled(id)) this.select(id);
+    else await this.add(async () => this.open.get(id) ?? this.openStored(id));
   }
 
-  /** Closes the open session so that a new one can start. The old one stays in the history. */
-  clear(): Promise<void> {
+  /** Leaves no session on screen, so that the next message starts one. */
+  async clear(): Promise<void> {
+    await this.restore();
+    await this.lock.run(() => this.moveOn(undefined));
+  }
+
+  /** Takes a session off the list. It stays in the history, with any work that has not landed. */
+  close({ tree: { sessionId } }: EditorSession): Promise<void> {
     return this.lock.run(async () => {
-      this.refuseIfBusy();
-      this.restoring ??= Promise.resolve();
-      await this.close();
-      await this.storage.write(this.storage.windowKey("session"), undefined);
-      this.switched.fire(undefined);
+      if (this.open.get(sessionId)?.session.isBusy)
+        throw new Refusal("That session is still at work. Wait for it, or stop it first.", {
+          Stop: ["stopAll", { sessionId }],
+        });
+      await this.remove(sessionId);
     });
   }
 
-  /** Opens the session that this window had last, the first time that something needs it. */
+  /** Opens the sessions that this window had, the first time that something needs them. */
   restore(): Promise<void> {
-    return (this.restoring ??= this.lock
-      .run(async () => {
-        const last = await this.readLastSession();
-        if (last && !this.open) await this.reopen(last.id, last.reloaded ? HANDOVER_MS : 0);
-      })
-      .catch((error: unknown) => {
-        // The user did not ask for this session. If they open it from the history, they see the error.
-        this.reporter.log.warn(`The last session was not restored: ${messageOf(error)}`);
-      }));
+    const showSidebar = (): void =>
+      this.reporter.run(() => vscode.commands.executeCommand("skein.agents.focus", { preserveFocus: true }));
+    return (this.restoring ??= this.storage
+      .lastSessions(showSidebar)
+      .then((last) => this.reopenAll(last))
+      .catch(this.reporter.logWarning));
   }
 
   /** Resumes work that was running before a reload, or before the restart that a new folder causes. */
   async resumeAfterReload(): Promise<void> {
-    const last = await this.readLastSession();
-    if (!last?.reloaded || !last.running) return;
-    await this.restore();
-    if (!this.current)
-      throw new Refusal("The session that was running could not be reopened. Nothing is lost.", {
-        "Open Session": "openSession",
-      });
-    if (this.current.tree.status === "suspended") await this.current.send({ type: "resume" });
+    if (await this.storage.window.hasInterruptedWork()) await this.restore();
   }
 
   /**
-   * Brings agents to a safe point and closes the session, so that the next extension host can resume it.
-   * This host opens it again only if the returned function is called.
+   * Brings agents to a safe point and closes the sessions, so that the next extension host can resume them.
+   * This host opens them again only if the returned function is called.
    */
   async suspend(): Promise<() => Promise<void>> {
     const reopened = deferred();
+    // This comes first, because the next extension host may start before the sessions have closed.
+    await this.storage.window.release().catch(this.reporter.logWarning);
     await this.lock.run(async () => {
-      await this.close();
       this.restoring = reopened.promise;
+      const closing = [...this.open.values()].map((one) => shutDown(one).catch(this.reporter.logWarning));
+      this.open.clear();
+      await Promise.all(closing);
     });
     return async () => {
-      this.restoring = undefined;
       try {
-        await this.resumeAfterReload();
-        await this.restore();
+        await this.reopenAll(await this.storage.window.reclaim());
       } finally {
         reopened.resolve();
       }
     };
   }
 
+  private reopenAll({ sessions, current, reloaded }: SessionList): Promise<void> {
+    const reopen = ({ id, running }: SessionList["sessions"][number]): Promise<Opened | undefined> =>
+      this.openWhenFree(id, reloaded ? HANDOVER_MS : 0).catch((error: unknown) => {
+        // The user did not ask for this session. If they open it from the history, they see the error.
+        this.reporter.log.warn(`Session ${id} was not restored: ${messageOf(error)}`);
+        if (running)
+          this.reporter.tell(
+            "warning",
+            "A session that was running could not be reopened. Nothing is lost.",
+            {
+              "Open It": ["openSession", { sessionId: id }],
+            },
+          );
+        return undefined;
+      });
+    return this.lock.run(async () => {
+      for (const opened of await Promise.all(sessions.map(reopen))) if (opened) this.adopt(opened);
+      this.select(current);
+      for (const { id, running } of sessions) {
+        const engine = this.open.get(id)?.engine;
+        if (running && engine?.tree.status === "suspended")
+          this.reporter.run(() => engine.send({ type: "resume" }));
+      }
+    });
+  }
+
   private async send(id: string, command: Command): Promise<void> {
     const { tree } = await this.require(id);
     const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
     // A changed setting takes effect by reopening the session, which must not interrupt work that is going well.
-    if (startsWork && (tree.status !== "running" || pausedByFault(tree).length > 0)) {
-      await this.lock.run(async () => {
-        const { options, engine } = this.open ?? {};
-        if (options && engine?.id === id && !isDeepStrictEqual(options, await this.options(options.cwd)))
-          await this.reopen(id);
-      });
-    }
+    if (startsWork && (tree.status !== "running" || pausedByFault(tree).length > 0))
+      await this.lock.run(() => this.reopenIfOutdated(id));
     await (await this.require(id)).engine.send(command);
+  }
+
+  private async reopenIfOutdated(id: string): Promise<void> {
+    const old = this.open.get(id);
+    if (!old?.options || isDeepStrictEqual(old.options, await this.options(old.options.cwd))) return;
+    try {
+      await shutDown(old);
+      this.adopt(await this.openStored(id));
+    } catch (error) {
+      await this.remove(id);
+      throw error;
+    }
+    this.select(this.currentId);
   }
 
   /** Gives a new key to running agents at once, unless the configured endpoint is no longer the one they use. */
   private applyNewKey(): Promise<void> {
     return this.lock.run(async () => {
-      const { options, engine } = this.open ?? {};
-      if (!options || !engine) return;
-      const { apiKey, settings } = await this.options(options.cwd);
-      if (
-        settings?.baseUrl === options.settings?.baseUrl &&
-        settings?.provider === options.settings?.provider
-      )
-        await engine.send({ type: "setApiKey", apiKey });
+      for (const { options, engine } of this.open.values()) {
+        if (!options) continue;
+        const { apiKey, settings } = await this.options(options.cwd);
+        if (
+          settings?.baseUrl === options.settings?.baseUrl &&
+          settings?.provider === options.settings?.provider
+        )
+          await engine.send({ type: "setApiKey", apiKey });
+      }
     });
   }
 
-  private refuseIfBusy(): void {
-    if (!this.current?.isBusy) return;
-    throw new Refusal("This window's session is still at work. Wait for it, or stop it first.", {
-      Stop: "stopAll",
-    });
-  }
-
-  /** The old session stays open if the new one cannot be opened. */
-  private replace(open: () => Promise<Opened>): Promise<EditorSession> {
+  /** The screen stays as it is if the session cannot be opened. */
+  private async add(open: () => Promise<Opened>): Promise<EditorSession> {
+    await this.restore();
     return this.lock.run(async () => {
-      this.refuseIfBusy();
       const opened = await open();
-      this.restoring ??= Promise.resolve();
-      await this.close();
-      return this.makeCurrent(opened);
+      const session = this.open.get(opened.engine.id)?.session ?? this.adopt(opened);
+      await this.moveOn(opened.engine.id);
+      return session;
     });
   }
 
-  /** Closes the open session and opens `id`, retrying for up to `waitMs` while another process has it locked. */
-  private async reopen(id: string, waitMs = 0): Promise<void> {
-    await this.close();
+  /** The session that the user leaves is closed if nothing of it runs, waits or is left to review. */
+  private async moveOn(id: string | undefined): Promise<void> {
+    const left = this.open.get(this.currentId ?? "");
+    const closes = left !== undefined && left.engine.id !== id && isOver(left.engine.tree);
+    if (closes) this.open.delete(left.engine.id);
+    this.select(id);
+    if (closes) await shutDown(left).catch(this.reporter.logWarning);
+  }
+
+  private async remove(id: string): Promise<void> {
+    const entry = this.open.get(id);
+    this.open.delete(id);
+    this.select(this.currentId);
+    if (entry) await shutDown(entry);
+  }
+
+  private select(id: string | undefined): void {
+    this.currentId = id !== undefined && this.open.has(id) ? id : undefined;
+    this.save();
+    this.switched.fire(this.current);
+    this.changed.fire();
+  }
+
+  private adopt(opened: Opened): EditorSession {
+    const { engine } = opened;
+    const session = new EditorSession(engine, (command) => this.send(engine.id, command));
+    this.open.set(engine.id, { ...opened, session });
+    let { status } = engine.tree;
+    session.onEvent(() => {
+      if (status !== engine.tree.status) this.save();
+      status = engine.tree.status;
+      this.changed.fire();
+    });
+    this.opened.fire(session);
+    return session;
+  }
+
+  /** Keeps the list saved for the next extension host, since this one may crash. */
+  private save(): void {
+    const sessions = this.all.map(({ tree }) => ({ id: tree.sessionId, running: tree.status === "running" }));
+    this.storage.window.save({ sessions, current: this.currentId }).catch(this.reporter.logWarning);
+  }
+
+  /** Waits a moment for the previous extension host to release the session. */
+  private async openWhenFree(id: string, waitMs: number): Promise<Opened> {
     for (const deadline = Date.now() + waitMs; ; await sleep(HANDOVER_RETRY_MS)) {
       try {
-        return void this.makeCurrent(await this.openStored(id));
+        return await this.openStored(id);
       } catch (error) {
-        if (isEngineError(error, "SessionInUse") && Date.now() < deadline) continue;
-        this.switched.fire(undefined);
-        throw error;
+        if (!isEngineError(error, "SessionInUse") || Date.now() > deadline) throw error;
       }
     }
   }
@@ -253,50 +336,14 @@ export class WindowSessions {
   private async options(cwd: string): Promise<SessionOptions> {
     return { ...this.project.options(cwd), ...editorOptions, apiKey: await this.project.apiKey() };
   }
+}
 
-  private makeCurrent(opened: Opened): EditorSession {
-    const session = new EditorSession(opened.engine, (command) => this.send(opened.engine.id, command));
-    this.open = { ...opened, session };
-    this.recordAsLastSession(session);
-    this.switched.fire(session);
-    return session;
-  }
-
-  /** Keeps the session's id saved for the next extension host, which may start before this one shuts down. */
-  private recordAsLastSession(session: EditorSession): void {
-    let running: boolean;
-    const write = (): void => {
-      running = session.tree.status === "running";
-      const last: LastSession = {
-        id: session.engine.id,
-        running,
-        editorPid: process.ppid,
-        seenAt: Date.now(),
-      };
-      this.storage.write(this.storage.windowKey("session"), last).catch(this.reporter.logWarning);
-    };
-    write();
-    const heartbeat = setInterval(write, HEARTBEAT_MS);
-    session.own({ dispose: () => clearInterval(heartbeat) });
-    session.onEvent(() => running === (session.tree.status === "running") || write());
-  }
-
-  /** The session that this window had last. `reloaded` means that it was open until a reload a moment ago. */
-  private async readLastSession(): Promise<(LastSession & { reloaded: boolean }) | undefined> {
-    const last = await this.storage.read<LastSession>(this.storage.windowKey("session"));
-    return (
-      last && { ...last, reloaded: last.editorPid === process.ppid && Date.now() - last.seenAt < RELOAD_MS }
-    );
-  }
-
-  private async close(): Promise<void> {
-    const { session, demo } = this.open ?? {};
-    this.open = undefined;
-    try {
-      await session?.close();
-    } finally {
-      await demo?.close();
-    }
+async function shutDown({ session, demo }: Opened & { session: EditorSession }): Promise<void> {
+  if (session.isClosed) return;
+  try {
+    await session.close();
+  } finally {
+    await demo?.close();
   }
 }
 

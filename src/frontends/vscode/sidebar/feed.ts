@@ -33,10 +33,10 @@ export class Feed {
     private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** Starts to feed a webview, which shows this agent's conversation. */
-  attach(agentId = COORDINATOR): void {
+  /** Starts to feed a webview, which shows this agent's conversation. `open` has the ids of the window's sessions. */
+  attach(agentId = COORDINATOR, open?: string[]): void {
     this.events = [];
-    this.post({ type: "snapshot", tree: this.session.tree });
+    this.post({ type: "snapshot", tree: this.session.tree, open });
     this.reading = { agentId, grew: true };
     this.schedule();
   }

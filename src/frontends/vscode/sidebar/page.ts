@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 
 /** Loads the webview's bundle. Nothing else may run, and nothing is fetched from the network. */
-export function loadPage(webview: vscode.Webview, root: vscode.Uri, view: "sidebar" | "timeline"): void {
+export function loadPage(webview: vscode.Webview, root: vscode.Uri, view: "sidebar" | "wide"): void {
   const dist = vscode.Uri.joinPath(root, "dist");
   const address = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(dist, name)).toString();
   const nonce = crypto.randomUUID();

@@ -1,58 +1,59 @@
 import * as vscode from "vscode";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
-import { distinctRequests } from "../../../protocol/request-display.js";
-import { countByStatus, headline, pausedByFault, statusLabels } from "../../../protocol/status.js";
-import { isAtCap, type Tree } from "../../../protocol/tree.js";
-import type { EditorSession } from "../session/editor-session.js";
+import {
+  decisionsWaiting,
+  describeOthers,
+  describeStages,
+  stageLabels,
+  stageOf,
+} from "../../../protocol/session-list.js";
+import { countByStatus, headline, statusLabels } from "../../../protocol/status.js";
+import type { Tree } from "../../../protocol/tree.js";
+import type { WindowSessions } from "../session/window-sessions.js";
 import type { Sidebar } from "./sidebar.js";
 
 const REDRAW_MS = 100;
 
-/** The status bar item, the view's badge, and the context key that the menus depend on. */
-export class StatusBar {
-  private readonly item = vscode.window.createStatusBarItem("skein.status", vscode.StatusBarAlignment.Left);
-  private timer: NodeJS.Timeout | undefined;
+/** Keeps the status bar item, the view's badge, and the context key that the menus depend on up to date. */
+export function showStatus(sessions: WindowSessions, sidebar: Sidebar): vscode.Disposable {
+  const item = vscode.window.createStatusBarItem("skein.status", vscode.StatusBarAlignment.Left);
+  item.name = "Skein";
+  item.command = "skein.agents.focus";
+  let timer: NodeJS.Timeout | undefined;
 
-  constructor(
-    context: vscode.ExtensionContext,
-    private readonly sidebar: Sidebar,
-  ) {
-    this.item.name = "Skein";
-    this.item.command = "skein.agents.focus";
-    context.subscriptions.push(this.item, { dispose: () => clearTimeout(this.timer) });
-  }
-
-  follow(session: EditorSession | undefined): void {
-    const schedule = (): unknown => (this.timer = setTimeout(() => this.draw(session?.tree), REDRAW_MS));
-    clearTimeout(this.timer);
-    schedule();
-    session?.onEvent(() => this.timer ?? schedule());
-  }
-
-  private draw(tree: Tree | undefined): void {
-    const { item } = this;
-    this.timer = undefined;
-    const waiting = tree ? decisionsWaiting(tree) : 0;
-    this.sidebar.setBadge(
+  const draw = (): void => {
+    timer = undefined;
+    const trees = sessions.all.map(({ tree }) => tree);
+    const shown = sessions.current?.tree;
+    const others = trees.filter((tree) => tree !== shown);
+    const waiting = trees.reduce((sum, tree) => sum + decisionsWaiting(tree), 0);
+    sidebar.setBadge(
       waiting > 0 ? { value: waiting, tooltip: `${plural(waiting, "request")} waiting` } : undefined,
     );
-    void vscode.commands.executeCommand("setContext", "skein.session", tree?.status);
-    if (!tree) return item.hide();
+    void vscode.commands.executeCommand("setContext", "skein.session", shown?.status);
+    if (trees.length === 0) return item.hide();
 
-    const counts = countByStatus(tree).map(([status, count]) => `${count} ${statusLabels[status]}`);
-    const icon = waiting > 0 ? "bell-dot" : tree.status === "failed" ? "error" : "type-hierarchy-sub";
-    item.text = `$(${icon}) Skein: ${headline(tree)} · ${costOf(tree)}`;
-    item.tooltip = [tree.title, ...counts, `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`].join("\n");
+    const icon = waiting > 0 ? "bell-dot" : shown?.status === "failed" ? "error" : "type-hierarchy-sub";
+    const stages = others.map(stageOf);
+    const parts = shown
+      ? [headline(shown), costOf(shown), ...(others.length > 0 ? [describeOthers(stages)] : [])]
+      : [describeStages(stages)];
+    item.text = `$(${icon}) Skein: ${parts.join(" · ")}`;
+    item.tooltip = [
+      ...(shown ? detailsOf(shown) : []),
+      ...others.map((tree) => `${tree.title}: ${stageLabels[stageOf(tree)]}`),
+    ].join("\n");
     item.backgroundColor = waiting > 0 ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
-  }
+  };
+  return vscode.Disposable.from(
+    item,
+    sessions.onChange(() => (timer ??= setTimeout(draw, REDRAW_MS))),
+    { dispose: () => clearTimeout(timer) },
+  );
 }
 
-function decisionsWaiting(tree: Tree): number {
-  return (
-    distinctRequests(tree).length +
-    tree.questions.length +
-    Number(isAtCap(tree)) +
-    Number(pausedByFault(tree).length > 0)
-  );
+function detailsOf(tree: Tree): string[] {
+  const counts = countByStatus(tree).map(([status, count]) => `${count} ${statusLabels[status]}`);
+  return [tree.title, ...counts, `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`];
 }

@@ -39,7 +39,7 @@ export class Project {
     return this.folders.map(({ uri }) => uri.fsPath);
   }
 
-  private get folders(): vscode.WorkspaceFolder[] {
+  get folders(): vscode.WorkspaceFolder[] {
     const all = vscode.workspace.workspaceFolders ?? [];
     return all.filter((folder) => folder.uri.scheme === "file" && !isWorktreeFolder(folder));
   }

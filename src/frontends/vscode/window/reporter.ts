@@ -3,8 +3,8 @@ import { messageOf } from "../../../platform/errors.js";
 import type { CommandTarget } from "../../../protocol/sidebar.js";
 import { isEngineError } from "./engine.js";
 
-/** Maps each button's title to the command that it runs. */
-type Buttons = Record<string, string>;
+/** Maps each button's title to the command that it runs, with a target if it needs one. */
+export type Buttons = Record<string, string | [id: string, target: CommandTarget]>;
 
 /** A request that cannot be carried out. It is shown as a warning, with buttons that help. */
 export class Refusal extends Error {
@@ -69,7 +69,7 @@ export class Reporter {
   tell(level: keyof typeof show, text: string, buttons: Buttons = {}): void {
     void show[level](escapeLinks(text), ...Object.keys(buttons)).then(async (title) => {
       const command = title && buttons[title];
-      if (command) await runCommand(command);
+      if (command) await (typeof command === "string" ? runCommand(command) : runCommand(...command));
     });
   }
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import * as vscode from "vscode";
 import { Semaphore } from "../../../platform/async.js";
 import { unlessMissing } from "../../../platform/errors.js";
+import { afterRestart, WindowRecord, type SessionList } from "./window-record.js";
 
 /**
  * Stores values that must outlive this extension host. The editor's `workspaceState` would lose them: a window
@@ -14,9 +15,22 @@ export class Storage {
   /** The first folder identifies the window, because it stays first when other folders are added. */
   private readonly firstFolder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "";
 
-  constructor(private readonly dir: string) {}
+  readonly window: WindowRecord;
 
-  /** A key that other windows do not share. */
+  constructor(private readonly dir: string) {
+    this.window = new WindowRecord(dir, this.firstFolder);
+  }
+
+  /** The sessions that this window had open. Version 1 stored one session for each folder. */
+  async lastSessions(showSidebar: () => void): Promise<SessionList> {
+    const key = this.windowKey("session");
+    const old = await this.read<{ id: string; running: boolean; editorPid: number; seenAt: number }>(key);
+    if (!old) return this.window.inherit(showSidebar);
+    await this.write(key, undefined);
+    return afterRestart({ ...old, sessions: [old], current: old.id });
+  }
+
+  /** A key that windows on other folders do not share. */
   windowKey(name: string): string {
     return `${name} ${this.firstFolder}`;
   }

@@ -318,11 +318,7 @@ describe("the sidebar", function () {
 
     it("draws a timeline that tells model time from waiting", async () => {
       await window.run("Skein: Open Timeline");
-      const timeline = window.page
-        .locator("iframe.webview")
-        .nth(1)
-        .contentFrame()
-        .frameLocator("#active-frame");
+      const timeline = window.wide;
       const bar = timeline.getByRole("row", { name: /^catalog/ });
       await bar.getByTitle(/waiting for the user/).waitFor();
       await bar

@@ -13,13 +13,48 @@ export const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
 type Clip = typeof SIDEBAR;
 
 /** A window of the real editor, used as a person would use it. */
-class Window {
+export class Window {
   editor!: Editor;
   page!: Page;
   private theme = "dark";
 
   get sidebar() {
-    return this.page.locator("iframe.webview").first().contentFrame().frameLocator("#active-frame");
+    return this.webview("[src*='purpose=webviewView']");
+  }
+
+  get wide() {
+    return this.webview(":not([src*='purpose=webviewView'])");
+  }
+
+  private webview(which: string) {
+    return this.page.locator(`iframe.webview${which}`).first().contentFrame().frameLocator("#active-frame");
+  }
+
+  /** A second window of the same editor. The caller closes it. */
+  async another() {
+    const other = new Window();
+    other.editor = this.editor;
+    other.page = await this.editor.context.newPage();
+    return other;
+  }
+
+  async close() {
+    // Leaving the page ends its extension host; closing the tab would leave it waiting for a reconnection.
+    await this.page.goto("about:blank");
+    await this.page.close();
+  }
+
+  async reload() {
+    const loaded = this.page.waitForEvent("load");
+    await this.run("Developer: Reload Window");
+    await loaded;
+  }
+
+  /** A row of the list of sessions. */
+  session(title: string) {
+    return this.sidebar
+      .getByRole("navigation", { name: "Sessions", exact: true })
+      .getByRole("button", { name: title });
   }
 
   get dialog() {
@@ -261,9 +296,7 @@ export function useWindow(suite: Mocha.Suite, settings = {}) {
     if (!window.page) return;
     // A hook has failed if no test has run.
     if (suite.tests.every(({ state }) => !state)) await keepEvidence(suite.title);
-    // Leaving the page ends its extension host; closing the tab would leave it waiting for a reconnection.
-    await window.page.goto("about:blank");
-    await window.page.close();
+    await window.close();
   });
   return window;
 }
