@@ -3,7 +3,8 @@ import globals from "globals";
 import ts from "typescript-eslint";
 
 export default ts.config(
-  { ignores: ["dist", "out", ".vscode-test", "test/fixtures"] },
+  // A workflow is the body of a function, and neither a module nor a script.
+  { ignores: ["dist", "out", ".vscode-test", "test/fixtures", "src/features/workflows/built-in"] },
   js.configs.recommended,
   ts.configs.recommended,
   {

@@ -12,6 +12,7 @@ const build = async (options) => (await import("esbuild")).build(options);
 const assets = {
   "web-tree-sitter.wasm": "node_modules/web-tree-sitter/web-tree-sitter.wasm",
   "tree-sitter-bash.wasm": "node_modules/@vscode/tree-sitter-wasm/wasm/tree-sitter-bash.wasm",
+  "quickjs.wasm": "node_modules/@jitl/quickjs-wasmfile-release-sync/dist/emscripten-module.wasm",
 };
 
 /** The extension stays small, so that it activates quickly, and imports the engine on first use. */
@@ -79,6 +80,7 @@ export async function buildInto(outdir = join(root, "dist")) {
         engine: "src/app/index.ts",
         worker: "src/app/worker.ts",
         "markdown-worker": "src/features/web/markdown-worker.ts",
+        "script-worker": "src/features/workflows/engine/script-worker.ts",
         pane: "src/frontends/cli/pane/main.ts",
         cli: "src/frontends/cli/main.ts",
         "stand-in": "src/stand-in/index.ts",
@@ -110,6 +112,7 @@ export async function buildInto(outdir = join(root, "dist")) {
     }),
   ]);
   for (const [name, source] of Object.entries(assets)) await cp(join(root, source), join(outdir, name));
+  await cp(join(root, "src/features/workflows/built-in"), join(outdir, "workflows"), { recursive: true });
   await Promise.all([buildDemo(outdir), writeSettingsSchema(node, join(outdir, "settings.schema.json"))]);
   const bundled = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
   await writeNotices(join(outdir, "THIRD-PARTY-NOTICES.txt"), [

@@ -20,6 +20,7 @@ import {
 import { skillsFeature } from "../features/skills/index.js";
 import { teamsFeature } from "../features/teams/index.js";
 import { webFeature } from "../features/web/index.js";
+import { workflowsFeature } from "../features/workflows/index.js";
 import { openWorktrees } from "../features/worktrees/index.js";
 import { Journal } from "../kernel/journal/journal.js";
 import { AgentEndings } from "../kernel/session/agent-endings.js";
@@ -44,7 +45,7 @@ import type { Session } from "../protocol/session.js";
 import { createLoopDependencies } from "./loop-setup.js";
 import type { SessionOptions } from "./options.js";
 import { isFolder, type Project } from "./project.js";
-import type { OwnedSession } from "./session-store.js";
+import { SessionStore, type OwnedSession } from "./session-store.js";
 
 interface SessionInputs {
   options: SessionOptions;
@@ -184,6 +185,14 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     webFeature(context, gate, requests.consultWith(loopDeps.connect)),
     worktreesPart.feature,
     landing.feature,
+    workflowsFeature({
+      ...context,
+      jobs,
+      tasks,
+      gate,
+      landing: landing.service,
+      readEvents: () => new SessionStore(options.env).events(sessionId),
+    }),
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.

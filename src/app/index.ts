@@ -8,6 +8,7 @@ export { changesBetween, fileAt } from "../platform/git/changes.js";
 export { Git } from "../platform/git/git.js";
 export { SessionInUse } from "./session-store.js";
 export { openWorktreeStore } from "../features/worktrees/index.js";
+export { listWorkflows } from "../features/workflows/index.js";
 export type { Command } from "../protocol/commands.js";
 export type { SkeinApi } from "../protocol/editor-api.js";
 export type { JournalEvent, LiveEvent } from "../protocol/events.js";

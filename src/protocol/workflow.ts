@@ -10,7 +10,7 @@ export interface WorkflowScript {
   /** The phases that the script declares. It may use others too. */
   phases: string[];
   script: string;
-  /** The file that it was read from. A script that the coordinator wrote is kept among the session's outputs. */
+  /** The file that it was read from. A script that the coordinator wrote has none. */
   file?: string;
 }
 
@@ -21,15 +21,24 @@ export interface SavedWorkflow extends WorkflowScript {
 
 /** A run's id is that of its node in the tree of agents, whose `path` is `job`. Its agents are that node's children. */
 export type WorkflowEvent =
-  /** The script and input that the run uses from now on. `seed` starts its random numbers. */
-  | ({ type: "workflow.defined"; runId: string; args?: unknown; seed: number } & WorkflowScript)
+  /**
+   * The script and input that the run uses from now on. `seed` starts its random numbers. With `followsFile`, a resume
+   * reads its file again.
+   */
+  | ({
+      type: "workflow.defined";
+      runId: string;
+      args?: unknown;
+      seed: number;
+      followsFile: boolean;
+    } & WorkflowScript)
   | { type: "workflow.phase"; runId: string; title: string }
   | { type: "workflow.logged"; runId: string; text: string }
   /** By phase, how many agents the script has asked for that are not yet in the tree. */
   | { type: "workflow.queued"; runId: string; counts: Record<string, number> }
   /**
    * The script was given a call's result. An agent's result is that of `childId` at this point of the journal.
-   * `spent` is the run's output tokens so far.
+   * `now` and `spent` are the script's clock and its agents' output tokens from then on.
    */
   | {
       type: "workflow.answered";
@@ -38,6 +47,8 @@ export type WorkflowEvent =
       childId?: string;
       value?: unknown;
       error?: string;
+      branch?: string;
+      now: number;
       spent: number;
     }
   | { type: "workflow.saved"; runId: string; file: string };
@@ -89,7 +100,7 @@ export function foldWorkflows(runs: WorkflowRuns, event: JournalEvent): Workflow
       const { parentId, phase = "" } = event;
       return amend(parentId ?? "", ({ queued }) =>
         Object.hasOwn(queued, phase)
-          ? { queued: { ...queued, [phase]: Math.max(0, queued[phase]! - 1) } }
+          ? { queued: { ...queued, [phase]: Math.max(0, (queued[phase] ?? 0) - 1) } }
           : {},
       );
     }
@@ -194,8 +205,9 @@ function meanOf(agents: AgentNode[]): { costUsd: number; ms: number } | undefine
 function estimate(phases: PhaseProgress[], maxConcurrent: number): WorkflowProgress["left"] {
   const overall = meanOf(phases.flatMap(({ agents }) => agents));
   const left = { agents: 0, costUsd: 0, ms: 0, atLeast: phases.some(({ state }) => state === "ahead") };
-  for (const { agents, running, queued } of overall ? phases : []) {
-    const mean = meanOf(agents) ?? overall!;
+  if (!overall) return undefined;
+  for (const { agents, running, queued } of phases) {
+    const mean = meanOf(agents) ?? overall;
     left.agents += running + queued;
     left.costUsd += (running / 2 + queued) * mean.costUsd;
     left.ms += (running / 2 + queued) * mean.ms;

@@ -14,7 +14,7 @@ import { revokeRule, saveRules } from "./save-settings.js";
 import { changeTrust, readTrust } from "./trust-store.js";
 import { ConfigWatcher } from "./watcher.js";
 
-export { UnreadableFile } from "./config-reader.js";
+export { DiskFiles, UnreadableFile } from "./config-reader.js";
 export { settingsJsonSchema } from "../../kernel/setup/settings.js";
 export { findInstalled } from "./external-agents.js";
 export { foldersOf, homesOf } from "./folders.js";

@@ -26,6 +26,7 @@ Exit codes: 0 completed, 1 failed, 2 wrong call or configuration, 3 paused at th
 /** Command modules load lazily, so that `--help` and usage errors do not load the engine. */
 const modules = {
   run: () => import("./commands/run.js"),
+  workflow: () => import("./commands/workflow.js"),
   send: () => import("./commands/send.js"),
   init: () => import("./commands/init.js"),
   sessions: () => import("./commands/sessions.js"),
@@ -85,7 +86,18 @@ function addCommands(skein: Command): void {
     run,
     "resume [id] [message]",
     "continue a session by a prefix of its id; with none, choose one to talk to",
-  );
+  ).option("--retry <agent>", "have a failed agent go on, and its workflow take the new result", word);
+  add(
+    skein,
+    modules.workflow,
+    "workflow [name] [input]",
+    "run a workflow, by name or file; with none, list them",
+  )
+    .option("--args <json>", "the script's input, as JSON")
+    .option("--show", "print the script, and run nothing")
+    .option("--save <session>", "save the script that a session ran, in the project", word)
+    .option("--personal", "with --save: save it for all your projects")
+    .option("--replace", "with --save: replace another script of the same name");
   add(
     skein,
     send,

@@ -291,6 +291,8 @@ function describe(op: Operation): string {
       return `dispatching ${op.agentType}`;
     case "unknown":
       return `"${oneLine(op.what, 120)}"`;
+    case "job":
+      return `running ${op.what}`;
     case "worktree":
       return "making or discarding a worktree";
     case "land":

@@ -63,7 +63,10 @@ export type Operation =
   | { kind: "source"; dialect: "bash" | "powershell"; text: string; guesses: string[] }
   /** Only a sandboxed command's connection has a `port`. */
   | { kind: "fetch"; host: string; port?: number }
-  | Extract<Access, { kind: "search" | "mcp" | "skill" | "dispatch" | "unknown" | "worktree" | "land" }>;
+  | Extract<
+      Access,
+      { kind: "search" | "mcp" | "skill" | "dispatch" | "job" | "unknown" | "worktree" | "land" }
+    >;
 
 export async function fileOperation(
   kind: FileOperation["kind"],

@@ -49,6 +49,8 @@ function presentAccess(access: Access, cwd: string): Shown {
       return { action: `dispatch ${access.agentType}`, detail: access.agentType };
     case "unknown":
       return { action: "use a tool of its own", detail: access.what };
+    case "job":
+      return { action: `run ${access.what}`, detail: "" };
     case "worktree":
       return { action: "make or discard a worktree", detail: "" };
     case "land":

@@ -67,6 +67,13 @@ export function covers(rule: CompiledRule, op: Operation, tool: string, roots: P
       return (
         rule.tool === "Agent" && matchesWildcards((pattern ?? "*").toLowerCase(), op.agentType.toLowerCase())
       );
+    case "job":
+      if (pattern === undefined) return rule.tool === tool;
+      return (
+        rule.tool === tool &&
+        op.name !== undefined &&
+        matchesWildcards(pattern.toLowerCase(), op.name.toLowerCase())
+      );
     case "skill":
       return rule.tool === "Skill" && matchesCommand(pattern ?? "*", op.name);
     case "mcp":

@@ -13,7 +13,7 @@ export interface Rule {
 export const READING_TOOLS = ["Read", "Grep", "Glob"];
 export const WRITING_TOOLS = ["Edit", "Write", "NotebookEdit"];
 export const FILE_TOOLS = [...READING_TOOLS, ...WRITING_TOOLS];
-const WITH_PATTERNS = [...FILE_TOOLS, "Bash", "PowerShell", "WebFetch", "Agent", "Skill"];
+const WITH_PATTERNS = [...FILE_TOOLS, "Bash", "PowerShell", "WebFetch", "Agent", "Skill", "Workflow"];
 
 const NAMES = new Map([
   ...[...WITH_PATTERNS, "WebSearch", "Land"].map((name) => [name.toLowerCase(), name] as const),
@@ -159,7 +159,7 @@ export function nameOf({ effect, text, source }: RuleText): string {
 export const TOOL_NAMES = [
   ...["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep", "Diagnostics", "Bash", "PowerShell"],
   ...["WebSearch", "WebFetch", "TodoWrite", "Skill", "ToolSearch", "StructuredOutput", "AskUserQuestion"],
-  ...["EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Land"],
+  ...["EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Land", "Workflow"],
   ...["ListMcpResourcesTool", "ReadMcpResourceTool"],
   ...["Agent", "SendMessage", "TaskOutput", "TaskStop"],
   ...["TeamCreate", "TeamDelete", "TaskCreate", "TaskUpdate", "TaskList"],

@@ -116,6 +116,8 @@ function ruleFor(op: Operation, { script, tool }: ResolvedCall, roots: Permissio
       return `Agent(${escapeWildcards(op.agentType)})`;
     case "unknown":
       return undefined;
+    case "job":
+      return op.name === undefined ? tool : `${tool}(${escapeWildcards(op.name)})`;
     case "worktree":
       return tool;
     case "land":

@@ -92,8 +92,11 @@ export class Agents implements Inboxes {
 
   /** Starts an agent that failed or was stopped. If its job has ended, that runs again too, to take its report. */
   retry(agentId: string): void {
-    const parent = this.journal.agent(this.journal.agent(agentId).parentId ?? agentId);
+    const agent = this.journal.agent(agentId);
+    const parent = this.journal.agent(agent.parentId ?? agentId);
     if (parent.path === "job" && !isLive(parent)) this.retry(parent.agentId);
+    // It never began, so its first message is still waiting, and it has nothing to go on from.
+    if (agent.startedAt === undefined && hasWakingMessage(agent)) return this.wake(agentId);
     const text = "You were stopped, or a fault cut you off. Go on with your task from where you were.";
     this.deliver(agentId, { kind: "note", text }, true);
   }

@@ -186,8 +186,9 @@ export class LiveSession implements Session {
 
   private resume(agentId: string | undefined): void {
     const { agents, pauses } = this.deps;
-    const agent = findAgent(this.tree, agentId ?? COORDINATOR);
-    if (!agent) throw new UsageError("There is nothing to resume. Give the session a task.");
+    if (this.tree.agents.length === 0)
+      throw new UsageError("There is nothing to resume. Give the session a task.");
+    const agent = findRecipient(this.tree, agentId ?? COORDINATOR);
     for (const one of agentId === undefined ? this.tree.agents : [agent])
       if (one.isPaused) pauses.setPaused(one.agentId, false);
     const target = (agent.agentId === COORDINATOR && rootJobOf(this.tree)) || agent;

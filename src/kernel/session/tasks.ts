@@ -2,7 +2,7 @@ import { deferred, within } from "../../platform/async.js";
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { costOf, plural } from "../../protocol/format.js";
-import { describeLeftBehind } from "../../protocol/landing.js";
+import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, isLive, labelOf, stateOf, type AgentNode, type Tree } from "../../protocol/tree.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settings } from "../setup/settings.js";
@@ -22,7 +22,7 @@ export function findRecipient(tree: Tree, to: string): AgentNode {
   const agent = lookUp(tree, to);
   if (agent) return agent;
   const known = tree.agents.map(({ agentId, name }) => (name ? `${name} (${agentId})` : agentId));
-  throw new UsageError(`There is no agent "${to}". The agents are: ${known.join(", ")}.`);
+  throw new UsageError(`There is no agent "${to}". The agents are: ${someOf(known, 60)}.`);
 }
 
 export function checkRecipient(agent: AgentNode): void {

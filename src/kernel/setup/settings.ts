@@ -114,6 +114,11 @@ export const settingsSchema = z.object({
   maxConcurrent: count.default(16).describe("Agents that run at once."),
   maxAgents: count.default(256).describe("Agents in a session."),
   maxDepth: count.default(2).describe("Levels of agents below the coordinator."),
+  maxWorkflowAgents: count
+    .default(5000)
+    .describe("Agents that one workflow may start, apart from maxAgents."),
+  workflowMemoryMb: count.max(1024).default(256).describe("The memory of a workflow's script."),
+  workflowStepMs: count.default(5000).describe("How long a workflow's script may compute without waiting."),
   maxCommands: count.optional().describe("Commands that are not read-only, at once. One per core if unset."),
   forks: z.boolean().default(true).describe("Whether the coordinator may fork."),
   forkTurns: count.default(200).describe("The turn limit of a fork."),

@@ -17,6 +17,8 @@ export type Access =
   | { kind: "dispatch"; agentType: string; inWorktree?: boolean; needsConsent?: boolean }
   /** An external agent's call whose effect cannot be told. `what` is the agent's own name for it. */
   | { kind: "unknown"; what: string }
+  /** Starts a job, which may dispatch many agents. `what` follows "run", and `name` is what a rule's pattern matches. */
+  | { kind: "job"; what: string; name?: string }
   /** Makes or discards the agent's own worktree. */
   | { kind: "worktree" }
   /** Applies agents' work to the user's checkout. `paths` are the files that would change. */

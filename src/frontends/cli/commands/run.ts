@@ -22,17 +22,18 @@ export async function run(call: CommandContext): Promise<ExitCode> {
   });
 }
 
-export async function resume(call: CommandContext): Promise<ExitCode> {
+export async function resume(call: CommandContext<{ retry?: string }>): Promise<ExitCode> {
   const [id = "", message] = call.args;
   const given = projectOptions(call.flags);
   const options = { ...given, cwd: (await sessionFolder(id, [given.cwd], given)) ?? given.cwd };
   const text = message && (await textOf(call, message, options));
+  if (text && call.flags.retry) throw new UsageError("Give a message or --retry, not both.");
   if (text === "")
     throw new UsageError("The message is empty. Leave it out to go on from where the session stopped.");
   return runSession(call, {
     options,
     open: (all) => resumeSession(id, all),
-    command: text ? { type: "message", text } : { type: "resume" },
+    command: text ? { type: "message", text } : { type: "resume", agentId: call.flags.retry },
     resumable: true,
   });
 }

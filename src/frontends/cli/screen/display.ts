@@ -6,12 +6,14 @@ import type { Output, Terminal } from "./output.js";
 import { describeEvent, Narration, type ProgressLine } from "./progress.js";
 import { sanitize, sanitizeLine } from "./sanitize.js";
 import { drawTree } from "./tree-view.js";
+import { WorkflowLines } from "./workflow-lines.js";
 
 const FRAME_MS = 100;
 
 /** Shows a session's progress as permanent log lines and, on a terminal, a live agent tree below them. */
 export class Display {
   private readonly narration = new Narration();
+  private readonly workflows = new WorkflowLines();
   private readonly output: Output;
   private readonly live: boolean;
   private readonly redraw;
@@ -34,8 +36,9 @@ export class Display {
   show(event: JournalEvent | LiveEvent): void {
     const remark = this.narration.take(event, this.tree());
     if (remark) this.say({ text: this.live ? `${remark}\n` : `[Coordinator] ${remark}` });
-    const line = "time" in event ? describeEvent(event, this.tree()) : undefined;
-    if (line && !(line.inTree && this.live)) this.say(line);
+    if (!("time" in event)) return;
+    for (const line of [describeEvent(event, this.tree()), ...this.workflows.take(event, this.tree())])
+      if (line && !(line.inTree && this.live)) this.say(line);
   }
 
   say({ text, style }: ProgressLine): void {

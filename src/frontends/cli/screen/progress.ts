@@ -3,7 +3,14 @@ import { COORDINATOR } from "../../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import { costOf } from "../../../protocol/format.js";
 import { describeOutcome, landingStepWords } from "../../../protocol/landing.js";
-import { findAgent, labelOf, type Notice, type Tree } from "../../../protocol/tree.js";
+import {
+  findAgent,
+  labelOf,
+  rootJobOf,
+  waitingJobOf,
+  type Notice,
+  type Tree,
+} from "../../../protocol/tree.js";
 import type { Style } from "./output.js";
 
 export interface ProgressLine {
@@ -36,6 +43,9 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
         ? undefined
         : step(`started (${[...new Set([event.agentType, event.path])].join(", ")})`);
     case "agent.state":
+      // A job and its queue wait all the time, which says nothing.
+      if (agent?.path === "job" || (event.state === "queued" && agent && waitingJobOf(tree, agent)))
+        return undefined;
       return event.hold && step(event.hold.reason);
     case "agent.backgrounded":
       return step("moved to the background");
@@ -47,6 +57,8 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
       return { text: `${who}missed the cache: ${event.cause}`, style: "yellow" };
     case "agent.ended":
       if (event.agentId === COORDINATOR) return undefined;
+      // A root job's result is the session's, which is printed at the end.
+      if (agent?.path === "job" && (rootJobOf(tree) || event.status === "completed")) return undefined;
       if (event.status === "failed")
         return { text: `${who}failed: ${oneLine(event.result, 600)}`, style: "red" };
       return step(

@@ -5,6 +5,7 @@ import { capHoldOf, labelOf, totalsOf, type Tree } from "../../../protocol/tree.
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
+import { retryAdvice } from "../screen/workflow-lines.js";
 
 /** Prints a session's progress and result, as text for a person or as JSON for a program. */
 export interface Report {
@@ -103,6 +104,7 @@ export function describeUnlanded(tree: Tree, offersLanding: boolean): string[] {
 
 function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): string[] {
   const lines = describeUnlanded(tree, status === "completed");
+  lines.push(...retryAdvice(tree));
   if (status === "completed" || !resumable) return lines;
   const raise =
     status === "paused"
