@@ -2,6 +2,7 @@ import { realpath } from "node:fs/promises";
 import { acpFeature } from "../drivers/acp/index.js";
 import { localFeature } from "../drivers/local/index.js";
 import { managedFeature } from "../drivers/managed/index.js";
+import { attemptsFeature } from "../features/attempts/index.js";
 import { filesFeature } from "../features/files/index.js";
 import { hooksFeature } from "../features/hooks/index.js";
 import { openLanding } from "../features/landing/index.js";
@@ -193,6 +194,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
       landing: landing.service,
       readEvents: () => new SessionStore(options.env).events(sessionId),
     }),
+    attemptsFeature({ ...context, jobs, tasks, worktrees, landing: landing.service }),
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.

@@ -1,4 +1,5 @@
 import type { Image, PermissionMode } from "./agent.js";
+import type { AttemptsCommand } from "./attempts.js";
 import type { LandingCommand } from "./landing.js";
 import type { PermissionAnswer } from "./requests.js";
 import type { TeamCommand } from "./team.js";
@@ -36,4 +37,4 @@ type SteeringCommand =
   /** Removes a rule that a flag or an answer gave this session. */
   | { type: "revokeRule"; rule: string };
 
-export type Command = SteeringCommand | LandingCommand | TeamCommand | WorkflowCommand;
+export type Command = SteeringCommand | AttemptsCommand | LandingCommand | TeamCommand | WorkflowCommand;

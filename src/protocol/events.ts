@@ -11,6 +11,7 @@ import type {
   Verdict,
   Worktree,
 } from "./agent.js";
+import type { AttemptsEvent } from "./attempts.js";
 import type { ExternalEvent } from "./external.js";
 import type { LandingEvent } from "./landing.js";
 import type { RemoteEvent } from "./remote.js";
@@ -161,6 +162,7 @@ export type EventBody =
   | LandingEvent
   | RemoteEvent
   | ExternalEvent
+  | AttemptsEvent
   | TeamEvent
   | WorkflowEvent;
 

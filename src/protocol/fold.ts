@@ -1,4 +1,5 @@
 import { COORDINATOR, promptTokens, type AgentSpec, type Usage } from "./agent.js";
+import { foldAttempts } from "./attempts.js";
 import type { JournalEvent } from "./events.js";
 import { foldExternal } from "./external.js";
 import { foldLanding } from "./landing-fold.js";
@@ -22,6 +23,7 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
     team: foldTeam(tree, event, at),
     board: foldBoard(tree.board, event),
     workflows: foldWorkflows(tree.workflows, event),
+    attemptsJobs: foldAttempts(tree.attemptsJobs, event),
     updatedAt: at,
     ...foldSession(tree, event, at),
   };

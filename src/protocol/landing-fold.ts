@@ -43,6 +43,8 @@ export function foldLanding(state: LandingState, event: JournalEvent): LandingSt
         work.files.length > 0 ? { ...state.earlier, [branch]: work } : without(state.earlier, [branch]);
       return { ...state, earlier };
     }
+    case "attempts.dispatched":
+      return { ...state, alternatives: { ...state.alternatives, [event.agentId]: event.jobId } };
     case "worktree.leftOut":
       return { ...state, leftOut: { ...state.leftOut, [event.agentId]: event.paths } };
     case "worktree.discarded":

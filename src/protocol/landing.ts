@@ -205,6 +205,8 @@ export interface LandingState {
   discarded: Readonly<Record<string, string>>;
   /** Agents whose work has landed, and that have changed nothing since. */
   landed: readonly string[];
+  /** The job of each agent that is one of several attempts at a task. Only one attempt of a job is meant to land. */
+  alternatives?: Readonly<Record<string, string>>;
   /** The last twenty, oldest first. */
   landings: readonly Landing[];
   /** The check that the user last landed with. Land Anyway does not change it. */
@@ -218,13 +220,16 @@ export function pathsOf({ path, from }: FileChange): string[] {
   return from === undefined ? [path] : [from, path];
 }
 
-export function overlapsOf({ changes, leftOut }: LandingState): Overlap[] {
+export function overlapsOf({ changes, leftOut, alternatives }: LandingState): Overlap[] {
   const owners = new Map<string, Set<string>>();
   for (const [agentId, { files }] of Object.entries(changes)) {
     const taken = files.filter(({ path }) => !leftOut[agentId]?.includes(path));
     for (const path of taken.flatMap(pathsOf)) owners.set(path, (owners.get(path) ?? new Set()).add(agentId));
   }
-  return [...owners].flatMap(([path, ids]) => (ids.size > 1 ? [{ path, agentIds: [...ids] }] : []));
+  const countOf = (ids: Set<string>): number => new Set([...ids].map((id) => alternatives?.[id] ?? id)).size;
+  return [...owners].flatMap(([path, ids]) =>
+    ids.size > 1 && countOf(ids) > 1 ? [{ path, agentIds: [...ids] }] : [],
+  );
 }
 
 /** Lists the first few names, and counts the rest. */

@@ -11,6 +11,7 @@ import {
   type Verdict,
   type Worktree,
 } from "./agent.js";
+import type { AttemptsJobs } from "./attempts.js";
 import type { Charge, SessionStatus, SessionConfig } from "./events.js";
 import type { ExternalState } from "./external.js";
 import { noLanding } from "./landing-fold.js";
@@ -120,6 +121,7 @@ export interface Tree extends SessionConfig, Charge {
   team?: Team;
   board: Board;
   workflows: WorkflowRuns;
+  attemptsJobs: AttemptsJobs;
 }
 
 export const emptyTree: Tree = {
@@ -151,6 +153,7 @@ export const emptyTree: Tree = {
   remote: noRemote,
   board: emptyBoard,
   workflows: {},
+  attemptsJobs: {},
 };
 
 /** Most ids end with the agent's place in the list, so a session with thousands of agents needs no search. */
@@ -212,13 +215,15 @@ export function rootJobOf(tree: Tree): AgentNode | undefined {
   return tree.agents.findLast(({ path }) => path === "job");
 }
 
-/** The agents that failed on an endpoint error, unless they or an ancestor were stopped. */
+/** The agents that failed on an endpoint error, unless they or an ancestor were stopped, or another attempt has won. */
 export function stoppedByFault(tree: Tree): AgentNode[] {
   const wasStopped = (agent: AgentNode): boolean =>
     agent.parentId !== null && !isLive(agent) && agent.end?.status === "killed";
+  const isOver = (agent: AgentNode): boolean =>
+    wasStopped(agent) || tree.attemptsJobs[agent.agentId]?.picked !== undefined;
   return tree.agents.filter(
     ({ agentId, end, lastRequestRetryable }) =>
-      end?.status === "failed" && lastRequestRetryable && !lineageOf(tree, agentId).some(wasStopped),
+      end?.status === "failed" && lastRequestRetryable && !lineageOf(tree, agentId).some(isOver),
   );
 }
 

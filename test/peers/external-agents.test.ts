@@ -10,7 +10,16 @@ import { spawn } from "../support/dispatching.js";
 import { needsSandbox } from "../support/sandbox.js";
 import { folder, git, repository, until } from "../support/scratch.js";
 import { Story } from "../support/session.js";
-import { assertNoRejections, byPrompt, call, hang, standIn, type Request, type StandIn, type Step } from "../support/stand-in.js";
+import {
+  assertNoRejections,
+  byPrompt,
+  call,
+  hang,
+  standIn,
+  type Request,
+  type StandIn,
+  type Step,
+} from "../support/stand-in.js";
 
 /** Installs a package once, and returns the path of a file in it. */
 function installed(name: string, spec: string, version: string, file: string) {
@@ -26,7 +35,14 @@ function installed(name: string, spec: string, version: string, file: string) {
 function opencode({ url }: StandIn) {
   const model = "anthropic/claude-sonnet-4-5";
   const provider = { anthropic: { options: { baseURL: `${url}/v1`, apiKey: "opencode-has-its-own-key" } } };
-  const config = { model, small_model: model, provider, share: "disabled", autoupdate: false, snapshot: false };
+  const config = {
+    model,
+    small_model: model,
+    provider,
+    share: "disabled",
+    autoupdate: false,
+    snapshot: false,
+  };
   const off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"];
   return {
     command: installed("opencode", `opencode-${process.platform}-${process.arch}`, "1.19.5", "bin/opencode"),
@@ -40,7 +56,10 @@ function opencode({ url }: StandIn) {
   };
 }
 
-function gemini({ url }: StandIn, env: Record<string, string> = { GEMINI_API_KEY: "gemini-has-its-own-key", GOOGLE_GEMINI_BASE_URL: url }) {
+function gemini(
+  { url }: StandIn,
+  env: Record<string, string> = { GEMINI_API_KEY: "gemini-has-its-own-key", GOOGLE_GEMINI_BASE_URL: url },
+) {
   const settings = {
     general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
     privacy: { usageStatisticsEnabled: false },
@@ -51,7 +70,11 @@ function gemini({ url }: StandIn, env: Record<string, string> = { GEMINI_API_KEY
   return {
     command: process.execPath,
     args: [installed("gemini-cli", "@google/gemini-cli", "0.72.0", "bundle/gemini.js"), "--acp"],
-    env: { HOME: folder({ ".gemini/settings.json": JSON.stringify(settings) }), GEMINI_CLI_NO_RELAUNCH: "true", ...env },
+    env: {
+      HOME: folder({ ".gemini/settings.json": JSON.stringify(settings) }),
+      GEMINI_CLI_NO_RELAUNCH: "true",
+      ...env,
+    },
   };
 }
 
@@ -66,8 +89,10 @@ function modelFor(roles: Record<string, Step[]>) {
   return standIn((request) => (request.tools.length === 0 ? "A title" : script(request)));
 }
 
-const dispatch = (type: string) => call("Agent", spawn(`Task for ${type}`, { subagent_type: type, name: type, isolation: "worktree" }));
-const fileOf = (request: Request, name: string) => join(/Working directory: (.*)/.exec(request.userTexts.join("\n"))![1]!, name);
+const dispatch = (type: string) =>
+  call("Agent", spawn(`Task for ${type}`, { subagent_type: type, name: type, isolation: "worktree" }));
+const fileOf = (request: Request, name: string) =>
+  join(/Working directory: (.*)/.exec(request.userTexts.join("\n"))![1]!, name);
 const settings = { backgroundAfterMs: 600_000, externalStartMs: 240_000 };
 
 describe("real external agents", function () {
@@ -79,14 +104,16 @@ describe("real external agents", function () {
   it("opencode, Gemini CLI and a native agent each change files, a denied command does not run, and all lands together", async () => {
     const api = await modelFor({
       "Task for opencode": [
-        (_own, request) => call("write", { filePath: fileOf(request, "opencode.txt"), content: "by opencode\n" }),
+        (_own, request) =>
+          call("write", { filePath: fileOf(request, "opencode.txt"), content: "by opencode\n" }),
         call("bash", { command: "echo ran > opencode-ran.txt", description: "Run" }),
         call("bash", { command: "touch opencode-denied.txt", description: "Touch" }),
         "I gave up.",
       ],
       "were refused": ["opencode is done."],
       "Task for gemini": [
-        (_own, request) => call("write_file", { file_path: fileOf(request, "gemini.txt"), content: "by gemini\n" }),
+        (_own, request) =>
+          call("write_file", { file_path: fileOf(request, "gemini.txt"), content: "by gemini\n" }),
         call("run_shell_command", { command: "echo ran > gemini-ran.txt" }),
         call("run_shell_command", { command: "touch gemini-denied.txt" }),
         "Gemini is done.",
@@ -95,14 +122,22 @@ describe("real external agents", function () {
     const branches = () => story.tree.agents.flatMap(({ worktree }) => worktree?.branch ?? []);
     const story: Story = await Story.open(
       byPrompt({
-        Begin: [["opencode", "gemini", "general-purpose"].map(dispatch), () => call("Land", { branches: branches() }), "Landed."],
+        Begin: [
+          ["opencode", "gemini", "general-purpose"].map(dispatch),
+          () => call("Land", { branches: branches() }),
+          "Landed.",
+        ],
         "Task for general-purpose": [write("native.txt"), "Done."],
       }),
       {
         cwd: repository(),
         allow: ["Agent(opencode)", "Agent(gemini)", "Land", "Bash(test *)"],
         deny: ["Bash(touch *)", ...OFFLINE],
-        settings: { ...settings, externalAgents: { opencode: opencode(api), gemini: gemini(api) }, checkCommand: "test -f opencode.txt -a -f gemini.txt -a -f native.txt" },
+        settings: {
+          ...settings,
+          externalAgents: { opencode: opencode(api), gemini: gemini(api) },
+          checkCommand: "test -f opencode.txt -a -f gemini.txt -a -f native.txt",
+        },
       },
     );
     await story.say("Begin");
@@ -113,14 +148,20 @@ describe("real external agents", function () {
     assert.deepEqual([first.end?.result, second.end?.result], ["opencode is done.", "Gemini is done."]);
     assert.deepEqual(
       git(story.cwd, "status", "--short").split("\n"),
-      ["gemini-ran.txt", "gemini.txt", "native.txt", "opencode-ran.txt", "opencode.txt"].map((name) => `?? ${name}`),
+      ["gemini-ran.txt", "gemini.txt", "native.txt", "opencode-ran.txt", "opencode.txt"].map(
+        (name) => `?? ${name}`,
+      ),
     );
     assert.equal(readFileSync(join(story.cwd, "gemini.txt"), "utf8"), "by gemini\n");
     assert.match(String((story.tree.landing.landings[0]?.outcome as { passed?: string }).passed), /^test -f/);
     for (const agent of [first, second]) {
       assert.equal(agent.external?.sandboxed, true);
       assert.ok(agent.usage.outputTokens > 0);
-      assert.deepEqual(agent.activities.map(({ tool, state }) => `${tool} ${state}`).slice(-3), ["Write done", "Bash done", "Bash failed"]);
+      assert.deepEqual(agent.activities.map(({ tool, state }) => `${tool} ${state}`).slice(-3), [
+        "Write done",
+        "Bash done",
+        "Bash failed",
+      ]);
     }
     assert.match(costOf(first), /^\$0\.\d+$/);
     assert.equal(costOf(second), "unknown");
@@ -128,9 +169,13 @@ describe("real external agents", function () {
     assert.deepEqual(processesNaming(".cache/skein/peers/gemini-cli"), []);
   });
 
-  for (const [name, entryFor] of [["opencode", opencode], ["gemini", gemini]] as const) {
+  for (const [name, entryFor] of [
+    ["opencode", opencode],
+    ["gemini", gemini],
+  ] as const) {
     it(`${name} takes a message in the middle of a turn, is stopped, and is resumed with its own history`, async () => {
-      const shell = (command: string) => call(name === "gemini" ? "run_shell_command" : "bash", { command, description: "Run" });
+      const shell = (command: string) =>
+        call(name === "gemini" ? "run_shell_command" : "bash", { command, description: "Run" });
       const api = await modelFor({
         [`Task for ${name}`]: [shell("echo 1 > one.txt"), hang],
         "Change of plan": [shell("echo 2 > two.txt"), hang],
@@ -142,20 +187,33 @@ describe("real external agents", function () {
         deny: OFFLINE,
         settings: { ...settings, externalAgents: { [name]: entryFor(api) } },
       });
-      const hasRun = (count: number) => eventually(() => story.tree.agents[1]?.end || (story.tree.agents[1]?.toolUses === count && api.inFlight > 0 && story.tree.agents[1].activities.at(-1)?.state === "done"));
+      const hasRun = (count: number) =>
+        eventually(
+          () =>
+            story.tree.agents[1]?.end ||
+            (story.tree.agents[1]?.toolUses === count &&
+              api.inFlight > 0 &&
+              story.tree.agents[1].activities.at(-1)?.state === "done"),
+        );
       await story.say("Begin");
       await hasRun(1);
       await story.say("Change of plan", name);
       await hasRun(2);
       await story.finish(() => story.session.send({ type: "stop", taskId: name }));
       assert.match(story.agent(name).end!.result, /^Stopped by the user/);
-      assert.equal(git(story.cwd, "diff", "--name-only", "HEAD", story.agent(name).worktree!.branch), "one.txt\ntwo.txt");
+      assert.equal(
+        git(story.cwd, "diff", "--name-only", "HEAD", story.agent(name).worktree!.branch),
+        "one.txt\ntwo.txt",
+      );
 
       await story.say("Finish up", name);
       await eventually(() => story.agent(name).runs === 2);
       assert.equal(story.agent(name).end?.result, "Finished.");
       const last = api.requests.findLast(({ tools }) => tools.length > 0)!;
-      assert.deepEqual(last.calls.map(({ input }) => input.command), ["echo 1 > one.txt", "echo 2 > two.txt"]);
+      assert.deepEqual(
+        last.calls.map(({ input }) => input.command),
+        ["echo 1 > one.txt", "echo 2 > two.txt"],
+      );
       assertNoRejections(api);
     });
   }

@@ -78,6 +78,11 @@ export async function withExternalAgents(
   return [...own.filter(({ name }) => !has(entries, name)), ...entries, ...installed.flat()];
 }
 
+/** The program of the known agent that has this name, whether or not it is installed. */
+export function knownAgentCommand(name: string): string | undefined {
+  return KNOWN.find((known) => known.name === name.toLowerCase())?.command;
+}
+
 export async function findInstalled(env: Environment, command: string): Promise<string | undefined> {
   const found = await findProgram(env, command);
   return found ?? (process.platform === "win32" ? findProgram(env, `${command}.exe`) : undefined);

@@ -5,7 +5,7 @@ import { asset } from "../../platform/assets.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import type { Opening } from "./conversation/conversation.js";
 import { EXIT, type ExitCode } from "./common/exit.js";
-import { age, sharedFlags, word, type CommandContext, type Flags } from "./common/flags.js";
+import { age, count, names, sharedFlags, word, type CommandContext, type Flags } from "./common/flags.js";
 import { Output } from "./screen/output.js";
 
 type Action = (call: CommandContext) => Promise<ExitCode | void>;
@@ -27,6 +27,7 @@ Exit codes: 0 completed, 1 failed, 2 wrong call or configuration, 3 paused at th
 const modules = {
   run: () => import("./commands/run.js"),
   workflow: () => import("./commands/workflow.js"),
+  attempts: () => import("./commands/attempts.js"),
   send: () => import("./commands/send.js"),
   init: () => import("./commands/init.js"),
   sessions: () => import("./commands/sessions.js"),
@@ -104,6 +105,30 @@ function addCommands(skein: Command): void {
     "send <id> <message>",
     "send a message to a session that is open in another terminal or an editor",
   ).option("--to <agent>", "an agent's name or id (default: the coordinator)");
+  add(
+    skein,
+    modules.attempts,
+    "attempts <task>",
+    "run one task several times, check and rank the results, and land one",
+  )
+    .option(
+      "--with <names>",
+      "a model or external agent for each attempt, such as sonnet,opus,opencode",
+      names,
+    )
+    .option("-n, --times <n>", "how many attempts each makes (default: 1, or 3 without --with)", count)
+    .option(
+      "--check <command>",
+      "the command that tests each attempt (default: the checkCommand setting)",
+      word,
+    )
+    .option("--land", "land the best attempt that passes, and discard the rest");
+  add(
+    skein,
+    modules.attempts,
+    "pick <id> [number]",
+    "land one of a session's attempts, and discard the rest",
+  ).option("--anyway", "land one that has not passed, unverified");
   add(skein, run, "demo", "run the sample job with scripted model replies; needs no key");
   add(
     skein,

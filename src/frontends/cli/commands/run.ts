@@ -56,7 +56,7 @@ export async function demo(call: CommandContext): Promise<ExitCode> {
 }
 
 /** The argument itself, or for `-` all of standard input. */
-async function textOf(
+export async function textOf(
   { input, err }: CommandContext,
   argument: string,
   options: ProjectOptions,

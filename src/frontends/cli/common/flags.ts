@@ -55,6 +55,18 @@ export function word(text: string): string {
   return text.trim() && !text.startsWith("-") ? text : refuse("This flag needs a value.");
 }
 
+export function count(text: string): number {
+  return /^[1-9]\d{0,8}$/.test(text) ? Number(text) : refuse("Give a whole number above 0.");
+}
+
+/** A list with commas between its names. The flag may be repeated. */
+export function names(text: string, earlier: string[] = []): string[] {
+  const given = word(text)
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  return given.length > 0 ? [...earlier, ...given] : refuse("Give names with commas between them.");
+}
+
 const rules = (text: string, earlier: string[] = []): string[] => [...earlier, word(text)];
 
 export function sharedFlags(): Option[] {
@@ -74,9 +86,7 @@ export function sharedFlags(): Option[] {
     new Option("--max-cost <usd>", "the cost cap of the whole session").argParser(
       (text) => parseDollars(text) ?? refuse("Give an amount in dollars above 0, such as 5 or 0.50."),
     ),
-    new Option("--max-concurrent <n>", "how many agents run at once").argParser((text) =>
-      /^[1-9]\d{0,8}$/.test(text) ? Number(text) : refuse("Give a whole number above 0."),
-    ),
+    new Option("--max-concurrent <n>", "how many agents run at once").argParser(count),
     new Option("--base-url <url>", "an endpoint that serves the Messages API").argParser((text) =>
       URL.canParse(text) && /^https?:\/\//i.test(text)
         ? text

@@ -1,5 +1,6 @@
 import { oneLine } from "../../../platform/text.js";
 import { COORDINATOR } from "../../../protocol/agent.js";
+import { attemptsOf, factsOf } from "../../../protocol/attempts.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import { costOf } from "../../../protocol/format.js";
 import { describeOutcome, landingStepWords } from "../../../protocol/landing.js";
@@ -70,6 +71,10 @@ export function describeEvent(event: JournalEvent, tree: Tree): ProgressLine | u
       return event.isError ? step(`${event.tool} gave an error`) : undefined;
     case "shell.ended":
       return step(event.summary);
+    case "attempts.checked": {
+      const attempt = attemptsOf(tree, event.jobId).find((one) => one.agent === agent);
+      return attempt && { text: `${who}check: ${factsOf(tree, attempt, 0).check}` };
+    }
     case "landing.progressed":
       return step(`${landingStepWords[event.step]}…`);
     case "landing.ended":

@@ -1,7 +1,8 @@
 import type { JournalEvent, LiveEvent, SessionStatus } from "../../../protocol/events.js";
 import { formatDuration, plural } from "../../../protocol/format.js";
 import { describeFailures } from "../../../protocol/status.js";
-import { capHoldOf, labelOf, totalsOf, type Tree } from "../../../protocol/tree.js";
+import { capHoldOf, labelOf, rootJobOf, totalsOf, type Tree } from "../../../protocol/tree.js";
+import { describeNextPick, drawAttempts } from "../screen/attempts-view.js";
 import { Display } from "../screen/display.js";
 import type { Terminal } from "../screen/output.js";
 import { describeSpending } from "../screen/tree-view.js";
@@ -57,11 +58,15 @@ export function textReport({ out, err }: Terminal, display: Display, resumable: 
     },
     finish(status) {
       display.close();
-      const result = ended?.status === status ? ended.result.trim() : "";
+      const whole = ended?.status === status ? ended.result.trim() : "";
+      const attemptsId = finishedAttemptsIn(tree(), status);
+      if (attemptsId) out.print(drawAttempts(tree(), attemptsId, out));
+      // The rest of that job's result is its ranking, which the comparison has shown.
+      const result = attemptsId ? whole.replace(/\n\n1\. Attempt [^]*/, "") : whole;
       if (result && status === "completed") out.say(result);
       else if (result) err.say(result, status === "failed" ? "red" : undefined);
       const summary = `${HEADLINES[status]} after ${formatDuration(Date.now() - startedAt)}. Spent: ${describeSpending(tree())}.`;
-      const failures = status === "completed" && describeFailures(tree());
+      const failures = status === "completed" && !attemptsId && describeFailures(tree());
       err.say(`\n${summary}`, status === "completed" && !failures ? "green" : "yellow");
       if (failures) err.say(failures, "yellow");
       if (unanswered.size > 0) {
@@ -69,9 +74,17 @@ export function textReport({ out, err }: Terminal, display: Display, resumable: 
           `Nobody could be asked, so ${plural(unanswered.size, "call")} ${unanswered.size > 1 ? "were" : "was"} denied. Use --allow, or run in a terminal.`,
         );
       }
-      for (const line of nextSteps(tree(), status, resumable)) err.say(line);
+      const next = attemptsId ? describeNextPick(tree(), attemptsId) : nextSteps(tree(), status, resumable);
+      for (const line of next) err.say(line);
     },
   };
+}
+
+/** The id of the job, if the session is one of attempts and has run to its end. */
+function finishedAttemptsIn(tree: Tree, status: SessionStatus): string | undefined {
+  const job = rootJobOf(tree);
+  const hasRun = job?.end && (status === "completed" || status === "failed");
+  return hasRun && job.agentId in tree.attemptsJobs ? job.agentId : undefined;
 }
 
 const HEADLINES: Record<SessionStatus, string> = {
@@ -85,7 +98,9 @@ const HEADLINES: Record<SessionStatus, string> = {
 export function describeUnlanded(tree: Tree, offersLanding: boolean): string[] {
   const unlanded = tree.agents.flatMap((agent) => {
     const isLeft = !tree.landing.landed.includes(agent.agentId) && !agent.isolation?.throwaway;
-    return agent.worktree && isLeft ? [{ ...agent.worktree, label: labelOf(agent) }] : [];
+    return agent.worktree && isLeft && !tree.landing.alternatives?.[agent.agentId]
+      ? [{ ...agent.worktree, label: labelOf(agent) }]
+      : [];
   });
   const earlier = Object.keys(tree.landing.earlier).filter(
     (name) => !unlanded.some(({ branch }) => branch === name),
@@ -99,7 +114,10 @@ export function describeUnlanded(tree: Tree, offersLanding: boolean): string[] {
     const where = tree.cwd === process.cwd() ? "" : ` --cwd "${tree.cwd}"`;
     lines.push(`To land it: skein land ${branches.join(" ")}${where}`);
   }
-  return lines;
+  return [
+    ...lines,
+    ...Object.keys(offersLanding ? tree.attemptsJobs : {}).flatMap((jobId) => describeNextPick(tree, jobId)),
+  ];
 }
 
 function nextSteps(tree: Tree, status: SessionStatus, resumable: boolean): string[] {
