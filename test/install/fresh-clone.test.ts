@@ -4,6 +4,7 @@ import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { launch, user } from "../support/cli.js";
+import { playWholeJob } from "../support/conversation.js";
 import { folder, git, projectRoot, writeFiles } from "../support/scratch.js";
 
 /** npm keeps the real home, for its registry and its cache, but gets no variables of the outer `npm run`. */
@@ -66,7 +67,9 @@ describe("a fresh clone", function () {
     const clone = freshClone();
     const { stdout } = await npm(clone, ["pack", "--silent"]);
     assert.match(stdout, /^skein-agents-[\d.]+\.tgz\n$/);
-    await assertInstallsGlobally(join(clone, stdout.trim()), folder());
+    const prefix = folder();
+    await assertInstallsGlobally(join(clone, stdout.trim()), prefix);
+    await playWholeJob(join(prefix, "bin"));
     assert.equal(git(clone, "status", "--porcelain"), "");
   });
 

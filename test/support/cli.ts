@@ -56,12 +56,12 @@ const quote = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
 export function inTerminal(
   { cwd, env }: ReturnType<typeof user>,
   args: string[],
-  { columns = 120, rows = 40 } = {},
+  { columns = 120, rows = 40, program = [process.execPath, CLI] } = {},
 ) {
   const socket = join(folder(), "tmux");
   const tmux = (...words: string[]) =>
     execFileSync("tmux", ["-u", "-S", socket, "-f", "/dev/null", ...words], { cwd, env, encoding: "utf8" });
-  const command = `${[process.execPath, CLI, ...args].map(quote).join(" ")}; echo "exit code $?."; stty -a; read line`;
+  const command = `${[...program, ...args].map(quote).join(" ")}; echo "exit code $?."; stty -a; read line`;
   tmux("new-session", "-d", "-x", String(columns), "-y", String(rows), "sh", "-c", command);
   const screen = (...flags: string[]) => tmux("capture-pane", "-p", ...flags).trimEnd();
   const history = () => screen("-J", "-S", "-");
@@ -74,6 +74,7 @@ export function inTerminal(
   const press = (...keys: string[]) => tmux("send-keys", ...keys);
   const type = (text: string) => tmux("send-keys", "-l", text, ";", "send-keys", "Enter");
   return {
+    tmux,
     screen,
     history,
     waitFor,

@@ -52,6 +52,7 @@ export class Conversation implements View, CommandHost {
   /** `key` is the key that quits if it is pressed again while the hint shows. */
   private hint: { text: string; until: number; key?: string } | undefined;
   private hasHistory = false;
+  private runningCommands = 0;
 
   constructor(
     private readonly screen: Screen,
@@ -177,7 +178,8 @@ export class Conversation implements View, CommandHost {
         if (box.isEmpty) box.handleInput(data);
       });
     }
-    if (key === "enter" && this.dialogs.isOpen && /^\w$/.test(box.getText())) {
+    const expectsAnswer = this.dialogs.isRecent || this.runningCommands > 0;
+    if (key === "enter" && expectsAnswer && /^\w$/.test(box.getText())) {
       box.setText("");
       return this.showHint("That was typed too soon to count as an answer. Answer again.");
     }
@@ -234,7 +236,14 @@ export class Conversation implements View, CommandHost {
     const found = parseCommand(text);
     if (found) {
       this.print((look) => paragraph(text, look, "dim", `${look.paint("dim", "›")} `));
-      return this.attempt(() => found.command.run(this, found.argument));
+      this.runningCommands++;
+      return this.attempt(async () => {
+        try {
+          await found.command.run(this, found.argument);
+        } finally {
+          this.runningCommands--;
+        }
+      });
     }
     const to = this.shown === COORDINATOR ? undefined : this.shown;
     this.sending = [...this.sending, text];

@@ -36,6 +36,7 @@ export class Dialogs {
   /** The first is on the screen. */
   private waiting: OpenDialog[] = [];
   private lastTypedAt = -Infinity;
+  private closedAt = -Infinity;
 
   constructor(
     private readonly changed: () => void,
@@ -44,6 +45,11 @@ export class Dialogs {
 
   get isOpen(): boolean {
     return this.waiting.length > 0;
+  }
+
+  /** A dialog is open, or one has only just closed. */
+  get isRecent(): boolean {
+    return this.isOpen || this.now() - this.closedAt < DOUBLE_CLICK_MS;
   }
 
   get hasFocus(): boolean {
@@ -171,6 +177,7 @@ export class Dialogs {
       const close = (value?: T): void => {
         prompt.signal?.removeEventListener("abort", cancel);
         this.waiting = this.waiting.filter((other) => other !== dialog);
+        this.closedAt = this.now();
         this.changed();
         resolve(value);
       };
