@@ -21,8 +21,8 @@ import type { SandboxedCommand } from "./sandbox.js";
 
 const LEFTOVER_POLL_MS = 250;
 const NOTIFIED_BYTES = 8000;
-/** Disables editors and prompts, which nobody can answer, and unsets the flag that makes Electron apps run as Node. */
-const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0", ELECTRON_RUN_AS_NODE: undefined };
+/** Disables editors and prompts, which nobody can answer. */
+const UNATTENDED = { GIT_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" };
 
 interface CommandRequest extends Pick<CommandOptions, "command" | "dialect" | "cwd" | "timeoutMs"> {
   agentId: string;

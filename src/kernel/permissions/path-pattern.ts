@@ -1,6 +1,6 @@
-import { join, relative, resolve, sep } from "node:path";
+import { join, parse, relative, resolve, sep } from "node:path";
 import ignore from "ignore";
-import { isInside } from "../../platform/paths.js";
+import { ignoresCase, isInside } from "../../platform/paths.js";
 import type { Disk } from "./operations.js";
 
 /** A gitignore pattern, split into the folder or file that it is fixed to and the glob below that. */
@@ -9,6 +9,8 @@ export interface PathPattern {
   roots: string[];
   /** If there is no glob, the pattern matches the root and everything below it. */
   glob?: string;
+  /** The pattern starts with `//` and a wildcard, so on Windows it applies to every drive and network share. */
+  onEveryDrive: boolean;
   matches(path: string): boolean;
 }
 
@@ -18,8 +20,6 @@ export interface Anchors {
   /** The project of the settings file that the rule is from. */
   base: string;
 }
-
-const FOLDS_CASE = process.platform === "darwin" || process.platform === "win32";
 
 /**
  * Detects a pattern like `secrets/**`. It restricts a folder of that name at any depth, but allows only the top one.
@@ -69,7 +69,7 @@ export async function compilePath(
     restricts ? [path, path.normalize("NFC"), path.normalize("NFD")] : [path];
   const roots = [...new Set(places.flatMap(forms))];
 
-  const ignorecase = restricts && FOLDS_CASE;
+  const ignorecase = restricts && ignoresCase();
   const fold = (path: string): string =>
     restricts ? (ignorecase ? path.toLowerCase() : path).normalize("NFC") : path;
   const matcher =
@@ -78,13 +78,17 @@ export async function compilePath(
     if (!isInside(root, path)) return false;
     return !matcher || (root !== path && matcher.ignores(relative(root, path).replaceAll(sep, "/")));
   };
-  return { roots, glob, matches: (path) => roots.some((root) => matchesFrom(fold(root), fold(path))) };
+  const onEveryDrive = pattern.startsWith("//*");
+  const matches = (path: string): boolean =>
+    (onEveryDrive ? [parse(path).root] : roots).some((root) => matchesFrom(fold(root), fold(path)));
+  return { roots, glob, onEveryDrive, matches };
 }
 
 /** Whether the pattern could match something in this folder. */
-export function reachesInto({ roots, glob }: PathPattern, folder: string): boolean {
+export function reachesInto({ roots, glob, onEveryDrive }: PathPattern, folder: string): boolean {
   const goesDeep = glob !== undefined && glob.lastIndexOf("/") > 0;
-  return roots.some((root) => isInside(folder, root) || (goesDeep && isInside(root, folder)));
+  const starts = onEveryDrive ? [parse(folder).root] : roots;
+  return starts.some((root) => isInside(folder, root) || (goesDeep && isInside(root, folder)));
 }
 
 /** The pattern for this one path. */

@@ -1,4 +1,5 @@
 import { basename, dirname, isAbsolute, join, parse } from "node:path";
+import { fromShellPath } from "../../platform/paths.js";
 import {
   fileOperation,
   type CommandOperation,
@@ -279,8 +280,7 @@ const below = (folder: string, path: string): string => (isAbsolute(path) ? path
 /** Expands a word to every path that it may name, and perhaps a few more. Returns undefined if that is unknown. */
 async function pathsOf(word: Word, folders: PossibleFolders, disk: Disk): Promise<string[] | undefined> {
   if (word.kind === "unknown") return undefined;
-  // Git Bash writes C:\ as /c/.
-  const path = process.platform === "win32" ? word.value.replace(/^\/([a-z])(\/|$)/i, "$1:/") : word.value;
+  const path = fromShellPath(word.value);
   const { root } = parse(path);
   const starts = root ? [root] : folders.filter((folder) => folder !== undefined);
   if (!root && starts.length < folders.length) return undefined;

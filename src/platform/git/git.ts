@@ -39,6 +39,9 @@ class GitError extends Error {
 const REDIRECTS =
   /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY|CONFIG|CONFIG_PARAMETERS|EXTERNAL_DIFF|\w+_PATHSPECS|(AUTHOR|COMMITTER)_DATE)$/i;
 
+/** Desktop VS Code sets this for its extensions, and it would reach the user's filters and credential helpers. */
+const EDITOR_FLAG = "ELECTRON_RUN_AS_NODE";
+
 const FIXED_ENV = {
   LC_ALL: "C",
   GIT_TERMINAL_PROMPT: "0",
@@ -50,7 +53,8 @@ const FIXED_ENV = {
   GIT_COMMITTER_EMAIL: "skein@localhost",
 };
 const FIXED_CONFIG = [
-  "core.hooksPath=/dev/null",
+  // Any file will do, since no hook can be inside one. On Windows, Git LFS would create /dev/null as a folder.
+  `core.hooksPath=${process.execPath}`,
   "core.fsmonitor=false",
   "core.splitIndex=false",
   "core.safecrlf=false",
@@ -72,7 +76,7 @@ export class Git {
     private readonly config: string[] = [],
   ) {
     for (const [name, value] of Object.entries(withoutKeys(env)))
-      if (value !== undefined && !REDIRECTS.test(name)) this.env[name] = value;
+      if (value !== undefined && name !== EDITOR_FLAG && !REDIRECTS.test(name)) this.env[name] = value;
   }
 
   /** The same git in another folder, without what `with` added. */

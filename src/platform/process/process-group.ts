@@ -41,7 +41,8 @@ export async function startGroup({ file, args, cwd, env, provider, granted }: La
   try {
     child = spawn(file, args, {
       cwd,
-      env: { ...withoutKeys(env, provider), ...granted },
+      // Desktop VS Code sets this flag for its extensions, and it would make any Electron app run as Node.
+      env: { ...withoutKeys(env, provider), ELECTRON_RUN_AS_NODE: undefined, ...granted },
       detached: !isWindows,
       windowsHide: true,
     });

@@ -12,6 +12,8 @@ export interface CommandOptions extends Pick<Launch, "cwd" | "env" | "provider">
   stdin?: string;
   /** Redirects stderr to `stdout`, which keeps the two in order. */
   merged?: boolean;
+  /** What the command leaves running is meant to outlive it. */
+  keepLeftovers?: boolean;
   timeoutMs?: number;
   /** While this is true, time does not count toward the timeout. */
   isPaused?: () => boolean;
@@ -30,7 +32,9 @@ export async function holdCommand(options: CommandOptions): Promise<HeldCommand>
   if (command.includes("\0"))
     throw new Error("A command cannot hold a NUL character. Write it as an escape.");
   signal?.throwIfAborted();
-  const shell = await openShell(dialect, options.env, { input: stdin !== undefined, merged });
+  // On Windows nothing finds a shell's children once it has exited, so the shell has to end them itself.
+  const endsLeftovers = process.platform === "win32" && !options.keepLeftovers;
+  const shell = await openShell(dialect, options.env, { input: stdin !== undefined, merged, endsLeftovers });
   const group = await startGroup({ ...options, file: shell.file, args: shell.args });
 
   async function go(): Promise<CommandEnd> {
@@ -70,7 +74,7 @@ export interface CommandResult {
  * an abort has ended it. What it leaves running is ended, unless `keepLeftovers` is set.
  */
 export async function runCommand(
-  options: CommandOptions & { keepLeftovers?: boolean },
+  options: CommandOptions,
 ): Promise<CommandResult> {
   const held = await holdCommand(options);
   const tails = { stdout: new Tail(KEPT_BYTES), stderr: new Tail(KEPT_BYTES) };

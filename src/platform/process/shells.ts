@@ -1,6 +1,6 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import nativePath, { posix, win32 } from "node:path";
 import type { Environment } from "../environment.js";
 
 /**
@@ -14,11 +14,13 @@ export interface Shell {
   encode(command: string): string;
 }
 
-export interface Streams {
+export interface ShellOptions {
   /** What follows the command on the pipe is the command's own input. */
   input: boolean;
   /** Redirects stderr to stdout, which keeps the two in order. */
   merged: boolean;
+  /** Bash ends what the command leaves running, just before it exits. */
+  endsLeftovers: boolean;
 }
 
 const POWERSHELL_READER = [
@@ -30,7 +32,7 @@ const POWERSHELL_READER = [
   "if ($skeinFailed) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }",
 ].join("; ");
 
-export async function openShell(dialect: Dialect, env: Environment, streams: Streams): Promise<Shell> {
+export async function openShell(dialect: Dialect, env: Environment, options: ShellOptions): Promise<Shell> {
   if (dialect === "powershell") {
     const file = await firstProgram(powerShellPlaces(env));
     if (!file) throw new Error("PowerShell is not installed. Use Bash.");
@@ -40,26 +42,42 @@ export async function openShell(dialect: Dialect, env: Environment, streams: Str
       encode: (command) => `${Buffer.from(`${command}\n$skeinFailed = -not $?`).toString("base64")}.\n`,
     };
   }
-  const redirects = `${streams.input ? "" : " </dev/null"}${streams.merged ? " 2>&1" : ""}`;
-  const reader = `IFS= read -r -d '' skein_command || exit 125; exec${redirects}; eval -- "$skein_command"`;
+  const redirects = `${options.input ? "" : " </dev/null"}${options.merged ? " 2>&1" : ""}`;
+  // The subshell keeps the command's own `exit`, `exec` and traps from skipping the signal. `-$$` is the group that
+  // this shell leads, so no other process can get it.
+  const run = options.endsLeftovers
+    ? `(eval -- "$skein_command"); status=$?; trap '' TERM; kill -s TERM -- -$$ 2>/dev/null; exit $status`
+    : 'eval -- "$skein_command"';
+  const reader = `IFS= read -r -d '' skein_command || exit 125; exec${redirects}; ${run}`;
   // Node's pipes are sockets, so without --norc Bash would assume a remote login and read ~/.bashrc.
   return { file: await findBash(env), args: ["--norc", "-c", reader, "bash"], encode: (text) => `${text}\0` };
 }
 
 export async function findBash(env: Environment): Promise<string> {
-  const isWindows = process.platform === "win32";
-  // On Windows the bash.exe on the PATH is often WSL's, which sees other files.
-  const places = isWindows
-    ? [
-        ...onPath(env, "git.exe").map((git) => join(dirname(git), "..", "bin", "bash.exe")),
-        join(variable(env, "ProgramFiles") ?? "C:\\Program Files", "Git", "bin", "bash.exe"),
-      ]
-    : [...onPath(env, "bash"), "/bin/bash"];
-  const file = await firstProgram(places);
+  const file = await firstProgram(bashPlaces(env, process.platform));
   if (file) return file;
   throw new Error(
-    `Skein runs commands with Bash. Install ${isWindows ? "Git for Windows" : "it"}, and try again.`,
+    process.platform === "win32"
+      ? "Skein runs commands with Bash. Install Git for Windows, or name its bash.exe in CLAUDE_CODE_GIT_BASH_PATH."
+      : "Skein runs commands with Bash. Install it, and try again.",
   );
+}
+
+/** Where Bash may be, best first. On Windows the bash.exe on the PATH is often WSL's, which sees other files. */
+export function bashPlaces(env: Environment, platform: NodeJS.Platform): string[] {
+  if (platform !== "win32") return [...onPath(env, "bash", posix), "/bin/bash"];
+  const named = variable(env, "CLAUDE_CODE_GIT_BASH_PATH")?.replace(/^\s*"?|"?\s*$/g, "");
+  const ownPrograms = variable(env, "LOCALAPPDATA");
+  const installations = [
+    // git.exe is in `cmd` or in `mingw64\bin`.
+    ...onPath(env, "git.exe", win32).map((git) => git.replace(/\\((mingw|clangarm)\d+\\)?\w+\\git\.exe$/i, "")),
+    win32.join(variable(env, "ProgramFiles") ?? "C:\\Program Files", "Git"),
+    ...(ownPrograms ? [win32.join(ownPrograms, "Programs", "Git")] : []),
+  ];
+  return [
+    ...(named && win32.isAbsolute(named) ? [named] : []),
+    ...installations.map((folder) => win32.join(folder, "bin", "bash.exe")),
+  ];
 }
 
 export function powerShellPlaces(env: Environment): string[] {
@@ -72,9 +90,9 @@ export function findProgram(env: Environment, name: string): Promise<string | un
 }
 
 /** Lists a program's possible paths. Relative PATH entries are skipped, so that a project cannot supply the shell. */
-function onPath(env: Environment, name: string): string[] {
-  const folders = (variable(env, "PATH") ?? "").split(delimiter).filter(isAbsolute);
-  return folders.map((folder) => join(folder, name));
+function onPath(env: Environment, name: string, path = nativePath): string[] {
+  const folders = (variable(env, "PATH") ?? "").split(path.delimiter);
+  return folders.filter((folder) => path.isAbsolute(folder)).map((folder) => path.join(folder, name));
 }
 
 /** Looks up a variable ignoring case, because a copy of the Windows environment has names such as `Path`. */

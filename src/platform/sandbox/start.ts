@@ -1,4 +1,4 @@
-import { mkdtemp, realpath, rm } from "node:fs/promises";
+import { mkdtemp, readFile, realpath, rm } from "node:fs/promises";
 import type { Environment } from "../environment.js";
 import { messageOf } from "../errors.js";
 import { runCommand } from "../process/run-command.js";
@@ -8,8 +8,16 @@ import type { Confinement, ConfinementOptions } from "./confinement.js";
 import { openSeatbelt } from "./seatbelt.js";
 
 const TRIAL_MS = 30_000;
-const LINUX_ADVICE =
-  " Install the bubblewrap, socat and util-linux packages, and allow unprivileged user namespaces.";
+const APPARMOR_SETTING = "kernel.apparmor_restrict_unprivileged_userns";
+
+/** How to make the sandbox work on Linux. `sysctl` is the folder of the kernel's settings. */
+export async function linuxAdvice(sysctl = "/proc/sys"): Promise<string> {
+  const install = "Install the bubblewrap, socat and util-linux packages";
+  const value = await readFile(`${sysctl}/${APPARMOR_SETTING.replace(".", "/")}`, "utf8").catch(() => "");
+  if (value.trim() !== "1") return `${install}, and allow unprivileged user namespaces.`;
+  const fix = `echo ${APPARMOR_SETTING}=0 | sudo tee /etc/sysctl.d/60-userns.conf && sudo sysctl --system`;
+  return `${install}. AppArmor also forbids user namespaces here, as on Ubuntu 24.04. To allow them for all programs, run: ${fix}`;
+}
 
 export function openConfinement(options: ConfinementOptions): Promise<Confinement> {
   return process.platform === "linux" ? openBubblewrap(options) : openSeatbelt(options);
@@ -55,7 +63,8 @@ export async function sandboxProblem(env: Environment): Promise<string | undefin
     if (exitCode !== 0) throw new Error(output || "A trial command did not succeed.");
     return undefined;
   } catch (error) {
-    return `${oneLine(messageOf(error)).replace(/\.$/, "")}.${process.platform === "linux" ? LINUX_ADVICE : ""}`;
+    const advice = process.platform === "linux" ? ` ${await linuxAdvice()}` : "";
+    return `${oneLine(messageOf(error)).replace(/\.$/, "")}.${advice}`;
   } finally {
     await confinement?.close();
     if (folder) await removeSandboxFolder(folder, env);
