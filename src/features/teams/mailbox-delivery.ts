@@ -75,7 +75,7 @@ export class MailboxDelivery {
 
   private check(agentId: string): Promise<void> {
     return this.withLock(agentId, async (name, { queued }) => {
-      const waiting = await this.folder.mailbox(name).read();
+      const waiting = this.isClosed ? [] : await this.folder.mailbox(name).read();
       if (this.isClosed) return;
       for (const mail of waiting) {
         if (queued.has(mail.id)) continue;

@@ -90,6 +90,11 @@ export class FileMailbox {
     });
   }
 
+  /** Resolves once every write that has been asked for is over, even one whose sender has stopped waiting. */
+  settled(): Promise<void> {
+    return this.queue.run(() => Promise.resolve());
+  }
+
   /** Marks these messages as read, and moves them to the archive file. */
   archive(ids: ReadonlySet<string>): Promise<void> {
     return this.locked(async () => {

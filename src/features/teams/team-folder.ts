@@ -104,7 +104,7 @@ export class TeamFolder {
     this.watcher?.close();
     clearInterval(this.poll);
     this.poll = undefined;
-    await this.saving;
+    await Promise.all([this.saving, ...[...this.mailboxes.values()].map((mailbox) => mailbox.settled())]);
   }
 
   /** Deletes the team's folder, except for corrupt mailboxes, which may hold the only copy of a message. */
