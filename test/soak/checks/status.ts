@@ -53,7 +53,13 @@ export function* sessionsStatusIsTrue(evidence: Evidence) {
   const end = agents[0]?.end?.status;
   const lastRequestOf = ({ agentId }: AgentNode) =>
     eventsOf(evidence, "request.ended").findLast((one) => one.agentId === agentId);
-  const cutOff = agents.filter((agent) => agent.end?.status === "failed" && lastRequestOf(agent)?.fault);
+  // A request also ends with a fault when its thread is killed, and that is not the endpoint's doing.
+  const cutOff = agents.filter(
+    (agent) =>
+      agent.end?.status === "failed" &&
+      lastRequestOf(agent)?.fault &&
+      !agent.end.result.startsWith("Its worker thread died"),
+  );
   const wasStopped = agents.some((agent) => agent.end?.status === "killed");
   const possible = [
     end === "killed" ? "interrupted" : end,
