@@ -18,6 +18,7 @@ if (chosen.some((suite) => !SUITES.includes(suite))) {
 function suiteOf(file) {
   if (file.startsWith("projects/")) return "projects";
   if (file.startsWith("peers/")) return "peers";
+  if (file.startsWith("windows/")) return "windows";
   if (file.startsWith("install/")) return "install";
   const isSlow = file.endsWith(".slow.test.ts");
   if (file.includes("/browser/")) return isSlow ? "editor-slow" : "editor";

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { extname, join } from "node:path";
 import { startTimeOf, thisProcess } from "../../src/platform/process/identity.js";
 import { clearDeadIn, lock, ownerOf, tryLock } from "../../src/platform/storage/lock.js";
 import { folder, projectRoot, writeFiles } from "../support/scratch.js";
@@ -11,11 +11,9 @@ import { folder, projectRoot, writeFiles } from "../support/scratch.js";
 describe("a lock across processes", () => {
   it("stays with a live owner, and goes to exactly one of many once that owner is killed", async () => {
     const path = join(folder(), "lock");
-    const script = `import { lock } from "./src/platform/storage/lock.ts";
-      await lock(process.argv[1]); console.log("held"); process.stdin.resume();`;
-    const child = spawn(process.execPath, ["--import=tsx", "--input-type=module", "-e", script, path], {
-      cwd: projectRoot,
-    });
+    // The Windows tests run this file and that one as bundles.
+    const holder = join(import.meta.dirname, `hold-lock${extname(import.meta.filename)}`);
+    const child = spawn(process.execPath, [...process.execArgv, holder, path], { cwd: projectRoot });
     try {
       await once(child.stdout, "data");
       assert.equal((await tryLock(path)).owner?.pid, child.pid);

@@ -46,12 +46,18 @@ function anchor(
   return { from: cwd, rest: atAnyDepth ? `**/${pattern}` : pattern };
 }
 
+/** Linux can have a file system that ignores case too, such as a Windows drive under WSL. */
+async function folderIgnoresCase(folder: string, disk: Pick<Disk, "exists">): Promise<boolean> {
+  const other = folder.replace(/[a-z](?=[^a-z]*$)/i, (last) => (last < "a" ? last.toLowerCase() : last.toUpperCase()));
+  return ignoresCase() || (other !== folder && disk.exists(other));
+}
+
 /** Compiles a path pattern. A deny or ask rule (`restricts`) matches broadly, and an allow rule narrowly. */
 export async function compilePath(
   pattern: string,
   anchors: Anchors,
   restricts: boolean,
-  disk: Pick<Disk, "realPath">,
+  disk: Pick<Disk, "realPath" | "exists">,
 ): Promise<PathPattern> {
   const { from, rest } = anchor(pattern, anchors, restricts);
   const segments = rest.split("/");
@@ -69,7 +75,7 @@ export async function compilePath(
     restricts ? [path, path.normalize("NFC"), path.normalize("NFD")] : [path];
   const roots = [...new Set(places.flatMap(forms))];
 
-  const ignorecase = restricts && ignoresCase();
+  const ignorecase = restricts && (await folderIgnoresCase(anchors.cwd, disk));
   const fold = (path: string): string =>
     restricts ? (ignorecase ? path.toLowerCase() : path).normalize("NFC") : path;
   const matcher =
