@@ -145,7 +145,7 @@ export class AgentCommands {
   /** Resolves to the function that frees the slot. While the agent waits, the tree shows why. */
   private async waitForSlot(agentId: string, signal: AbortSignal): Promise<() => void> {
     const { state, hold: before } = this.journal.agent(agentId);
-    if (!this.slots.isFull || state === "ended") return this.slots.acquire(signal);
+    if (!this.slots.isFull || state === "ended" || state === "paused") return this.slots.acquire(signal);
     const reason = `Waiting to run a command: maxCommands allows ${plural(this.limit, "command")} at once`;
     this.journal.record({ type: "agent.state", agentId, state, hold: { cause: "slot", reason } });
     try {

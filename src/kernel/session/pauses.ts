@@ -8,6 +8,8 @@ import type { Journal } from "../journal/journal.js";
 export class Pauses {
   private resumed = deferred();
   private unpaused = deferred();
+  /** One entry for each wait for the user. Several calls of one agent can each meet a fault. */
+  private readonly waits = new Set<{ agentId: string }>();
 
   constructor(
     private readonly journal: Journal,
@@ -16,6 +18,8 @@ export class Pauses {
 
   /** Records only a change, so that the agent's `since` time stays correct. */
   show(agentId: string, state: "queued" | "running" | "paused", hold?: WaitReason): void {
+    // The agent's other calls go on meanwhile, and must not hide that it needs the user.
+    if (state !== "paused" && [...this.waits].some((wait) => wait.agentId === agentId)) return;
     const agent = this.journal.agent(agentId);
     if (agent.state !== state || agent.hold?.reason !== hold?.reason) {
       this.journal.record({ type: "agent.state", agentId, state, hold });
@@ -27,7 +31,9 @@ export class Pauses {
     if (!this.interactive) throw new Error(reason);
     const { promise } = this.resumed;
     this.show(agentId, "paused", { cause: "fault", reason, ...(needsKey && { needsKey }) });
-    await abortable(promise, signal);
+    const wait = { agentId };
+    this.waits.add(wait);
+    await abortable(promise, signal).finally(() => this.waits.delete(wait));
     this.show(agentId, "running");
   }
 
