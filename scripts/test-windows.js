@@ -41,9 +41,20 @@ async function underWine(args) {
   const [wine, micromamba] = [onPath("wine"), onPath("micromamba")];
   const nodeDir = join(cacheDir, "windows-node");
   const node = join(nodeDir, "node.exe");
-  if (!wine || !(existsSync(node) || micromamba)) throw new Error("This needs wine and micromamba on the PATH.");
+  if (!wine || !(existsSync(node) || micromamba))
+    throw new Error("This needs wine and micromamba on the PATH.");
   if (!existsSync(node))
-    await run(micromamba, ["create", "-qy", "-p", nodeDir, "--platform", "win-64", "-c", "conda-forge", "nodejs=20"]);
+    await run(micromamba, [
+      "create",
+      "-qy",
+      "-p",
+      nodeDir,
+      "--platform",
+      "win-64",
+      "-c",
+      "conda-forge",
+      "nodejs=20",
+    ]);
   const prefix = join(cacheDir, "wine");
   await mkdir(prefix, { recursive: true });
   await writeFile(join(outdir, "preload.cjs"), PRELOAD);
@@ -73,4 +84,6 @@ const args = [
   ...["node_modules/mocha/bin/mocha.js", "--no-config", "--exit", "--timeout", "120000"],
   ...["--require", "./out/windows/cleanup.js", ...(await bundle()), ...process.argv.slice(2)],
 ];
-process.exitCode = await (process.platform === "win32" ? exitCodeOf(process.execPath, args) : underWine(args));
+process.exitCode = await (process.platform === "win32"
+  ? exitCodeOf(process.execPath, args)
+  : underWine(args));

@@ -8,7 +8,8 @@ import { landBranches, undoLanding } from "../../src/app/landing.js";
 import { landingProject } from "../support/landing.js";
 import { folder, git, writeFiles } from "../support/scratch.js";
 
-const run = (file: string, ...args: string[]) => execFileSync(file, args, { encoding: "utf8", stdio: "pipe" }).trim();
+const run = (file: string, ...args: string[]) =>
+  execFileSync(file, args, { encoding: "utf8", stdio: "pipe" }).trim();
 
 describe("on a file system that ignores case", () => {
   let top: string;
@@ -57,7 +58,11 @@ describe("on a file system that ignores case", () => {
   });
 
   it("Read(.env) denies .ENV", async () => {
-    const options = { cwd: project("rule", { ".env": "KEY=1" }), env: { HOME: folder() }, deny: ["Read(.env)"] };
+    const options = {
+      cwd: project("rule", { ".env": "KEY=1" }),
+      env: { HOME: folder() },
+      deny: ["Read(.env)"],
+    };
     assert.equal((await checkPermission(options, "Read", ".ENV")).decision, "deny");
     assert.equal((await checkPermission(options, "Bash", "cat .ENV")).decision, "deny");
   });

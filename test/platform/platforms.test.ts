@@ -46,10 +46,12 @@ describe("for Windows", () => {
   });
 
   it("a rename is tried again while another program holds the file, and for no other error", async () => {
-    const failing = (...codes: string[]) => async () => {
-      if (codes.length > 0) throw Object.assign(new Error("No"), { code: codes.shift() });
-      return "renamed";
-    };
+    const failing =
+      (...codes: string[]) =>
+      async () => {
+        if (codes.length > 0) throw Object.assign(new Error("No"), { code: codes.shift() });
+        return "renamed";
+      };
     assert.equal(await retryWhileHeld(failing("EPERM", "EBUSY", "EACCES"), "win32"), "renamed");
     await assert.rejects(retryWhileHeld(failing("ENOENT"), "win32"), { code: "ENOENT" });
     await assert.rejects(retryWhileHeld(failing("EPERM"), "linux"), { code: "EPERM" });
@@ -101,13 +103,25 @@ describe("for macOS", () => {
     const ignore = () => undefined;
     const handlers = { onProxyConnection: ignore, onForwardedConnection: ignore, onServer: ignore };
     const seatbelt = await openSeatbelt({ env, home: folder(), folder: own, ...handlers });
-    const files = { allowWrite: [worktree], denyWrite: [], denyRead: [], allowRead: [], hidden: [], redacted: [] };
+    const files = {
+      allowWrite: [worktree],
+      denyWrite: [],
+      denyRead: [],
+      allowRead: [],
+      hidden: [],
+      redacted: [],
+    };
     const wrapped = await seatbelt.wrap({ script, cwd: worktree, files, forwarded: [] });
     await seatbelt.close();
     const recorder = `sh -c 'printf %s "$2" > ${saved}/profile; shift 2; exec "$@"' sh`;
     const command = wrapped.replace("/usr/bin/sandbox-exec", () => recorder);
     const { output } = await runCommand({ command, cwd: worktree, env: { ...env, ...seatbelt.variables } });
-    return { output, worktree, temp: join(own, "tmp"), profile: readFileSync(join(saved, "profile"), "utf8") };
+    return {
+      output,
+      worktree,
+      temp: join(own, "tmp"),
+      profile: readFileSync(join(saved, "profile"), "utf8"),
+    };
   }
 
   it("the sandbox's rules start at the worktree, not at the host's folder", async () => {
@@ -120,7 +134,9 @@ describe("for macOS", () => {
 
   it("temporary files go to the folder that the sandbox may write, by any form of mktemp", async () => {
     // macOS's mktemp ignores TMPDIR only when it has no template, which the prefix in these names shows that it had.
-    const { output, temp, profile, worktree } = await inSeatbelt("echo $TMPDIR; mktemp -d -t build; mktemp own.XXXXXX");
+    const { output, temp, profile, worktree } = await inSeatbelt(
+      "echo $TMPDIR; mktemp -d -t build; mktemp own.XXXXXX",
+    );
     const [variable, made, own] = output.trimEnd().split("\n");
     assert.equal(variable, temp);
     assert.ok(made!.startsWith(`${temp}/build.`) && existsSync(made!));
@@ -131,8 +147,12 @@ describe("for macOS", () => {
 
 describe("on Ubuntu 24.04", () => {
   it("the advice for a sandbox that cannot start names AppArmor's setting, if that is on", async () => {
-    const advice = (value: string) => linuxAdvice(folder({ "kernel/apparmor_restrict_unprivileged_userns": value }));
-    assert.match(await advice("1\n"), /AppArmor.*echo kernel.apparmor_restrict_unprivileged_userns=0 \| sudo tee/);
+    const advice = (value: string) =>
+      linuxAdvice(folder({ "kernel/apparmor_restrict_unprivileged_userns": value }));
+    assert.match(
+      await advice("1\n"),
+      /AppArmor.*echo kernel.apparmor_restrict_unprivileged_userns=0 \| sudo tee/,
+    );
     assert.doesNotMatch(await advice("0\n"), /AppArmor/);
   });
 });

@@ -49,7 +49,11 @@ describe("rules on Windows", () => {
     it(`deny a path ${how}`, async () => assert.equal(await decision("Read", path, deny), "deny"));
 
   it("deny a path as Git Bash writes it", async () => {
-    for (const command of [`cat ${inGitBash(cwd)}/.env`, `cd ${inGitBash(cwd)}/secrets && cat key`, "cat .ENV"])
+    for (const command of [
+      `cat ${inGitBash(cwd)}/.env`,
+      `cd ${inGitBash(cwd)}/secrets && cat key`,
+      "cat .ENV",
+    ])
       assert.equal(await decision("Bash", command, deny), "deny", command);
     assert.equal(await decision("Bash", `cat ${inGitBash(cwd)}/src/a.ts`, deny), "allow");
   });
@@ -63,7 +67,11 @@ describe("rules on Windows", () => {
     assert.deepEqual(paths.map(onD.matches), [false, true, false, false]);
     assert.ok(reachesInto(everywhere, "D:\\a"));
     // Under Wine, the working folder and the temporary one are on different drives.
-    assert.equal(await decision("Read", join(cwd, ".env"), { deny: ["Read(//**/.env)"] }), "deny", parse(cwd).root);
+    assert.equal(
+      await decision("Read", join(cwd, ".env"), { deny: ["Read(//**/.env)"] }),
+      "deny",
+      parse(cwd).root,
+    );
   });
 
   it("allow edits by a relative rule, and still ask about Skein's own files in any case", async () => {

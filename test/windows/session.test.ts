@@ -20,8 +20,14 @@ describe("the CLI on Windows", () => {
       }),
     );
     const [cwd, home] = [folder({ "src/a.txt": "one\r\ntwo\r\n", ".env": "KEY=1" }), folder()];
-    const env = { ...process.env, USERPROFILE: home, SKEIN_HOME: join(home, ".skein"), ...environmentFor(api) };
-    const skein = (...args: string[]) => launch(process.execPath, [CLI, ...args, "--json"], { cwd, env }).ended;
+    const env = {
+      ...process.env,
+      USERPROFILE: home,
+      SKEIN_HOME: join(home, ".skein"),
+      ...environmentFor(api),
+    };
+    const skein = (...args: string[]) =>
+      launch(process.execPath, [CLI, ...args, "--json"], { cwd, env }).ended;
 
     const run = await skein("run", "Renew it", "--allow", "Edit(src/**)", "--deny", "Read(.env)");
     assert.equal(run.code, 0, run.stdout + run.stderr);

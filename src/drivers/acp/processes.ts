@@ -35,7 +35,11 @@ export class AgentProcesses {
     if (command.includes("\0")) throw new Error("A command cannot hold a NUL character.");
     if (process.platform !== "win32") this.watchdog ??= startWatchdog(env).catch(() => undefined);
     const watchdog = await this.watchdog;
-    const shell = await openShell("bash", env, { input: isProgram, merged: !isProgram });
+    const shell = await openShell("bash", env, {
+      input: isProgram,
+      merged: !isProgram,
+      endsLeftovers: process.platform === "win32",
+    });
     const started = await startGroup({
       ...shell,
       cwd,

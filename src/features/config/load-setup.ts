@@ -1,7 +1,8 @@
 import { basename, join } from "node:path";
 import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js";
 import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
-import { realPathOrSelf, type ConfigReader } from "./config-reader.js";
+import { gateDisk } from "../permissions/index.js";
+import type { ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
 import { withExternalAgents } from "./external-agents.js";
 import { loadInstructions } from "./instructions.js";
@@ -101,7 +102,7 @@ async function hidingRules(
 ): Promise<ConfigReader["ruleHiding"]> {
   const restrictions = texts.filter(({ effect }) => effect !== "allow");
   const anchors = { cwd: folders.project, home: folders.userHome };
-  const rules = await compileRules(restrictions, anchors, { realPath: realPathOrSelf });
+  const rules = await compileRules(restrictions, anchors, gateDisk);
   return (path) => rules.filter((rule) => governs(rule, "read") && rule.path?.matches(path)).map(nameOf)[0];
 }
 

@@ -13,7 +13,7 @@ import { apply, withCheckoutLock } from "./apply.js";
 import { withoutChanges } from "./merge.js";
 import { landingsSince, type StoredEntry } from "./undo-log.js";
 import { UserCheckout } from "./user-checkout.js";
-import { checkOutInto, fingerprintOf } from "../../platform/git/working-tree.js";
+import { checkOutInto, fingerprintOf, hasExactName } from "../../platform/git/working-tree.js";
 
 /** Starting git blocks the thread, so the turn's model request gets this long to go out first. */
 const HEAD_START_MS = 100;
@@ -198,13 +198,23 @@ export async function snapshotIncluding(
   const { store } = checkout;
   const [now, isHidden] = await Promise.all([store.snapshotAround(top, limitsTotal), store.hiddenIn()]);
   const added = new Set<string>();
-  for (const { path, old } of await differences(git, now.commit, commit)) {
-    if (!old && !isHidden(path) && (await fingerprintOf(top, path))) added.add(path);
+  const changes = await differences(git, now.commit, commit);
+  for (const { path, old } of changes) {
+    if (!old && !isHidden(path) && (await fingerprintOf(top, path)) && (await hasExactName(top, path)))
+      added.add(path);
   }
+  // Where case is ignored, git goes on listing a renamed file under its old name. Both names would be one file.
+  const lowerCased = new Set([...added].map((path) => path.toLowerCase()));
+  const oldNames: string[] = [];
+  for (const { path } of changes.filter((change) => !change.new && lowerCased.has(change.path.toLowerCase())))
+    if (!(await hasExactName(top, path))) oldNames.push(path);
   const leftOut = now.leftOut.map(({ path }) => path).filter((path) => !added.has(path));
   if (added.size === 0) return { commit: now.commit, leftOut };
-  const input = nulTerminated([...added]);
-  const add = (indexed: Git): Promise<unknown> =>
-    indexed.run(["update-index", "--add", "-z", "--stdin"], { input });
+  const add = async (indexed: Git): Promise<void> => {
+    const update = ["update-index", "-z"];
+    if (oldNames.length > 0)
+      await indexed.run([...update, "--force-remove", "--stdin"], { input: nulTerminated(oldNames) });
+    await indexed.run([...update, "--add", "--stdin"], { input: nulTerminated([...added]) });
+  };
   return { commit: await amend(git, now.commit, add), leftOut };
 }

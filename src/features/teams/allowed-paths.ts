@@ -18,7 +18,10 @@ import { gateDisk } from "../permissions/index.js";
 import type { PathRequest } from "./structured-messages.js";
 
 /** The user was shown a real path. A symlink that is put there later must not move the grant elsewhere. */
-const withoutLinks = { realPath: (path: string) => Promise.resolve(path) };
+const withoutLinks = {
+  exists: () => Promise.resolve(false),
+  realPath: (path: string) => Promise.resolve(path),
+};
 
 /**
  * The team's paths as rules for the leader, the members and their subagents. They are plain allow rules, so deny

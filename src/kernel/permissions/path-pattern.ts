@@ -48,7 +48,9 @@ function anchor(
 
 /** Linux can have a file system that ignores case too, such as a Windows drive under WSL. */
 async function folderIgnoresCase(folder: string, disk: Pick<Disk, "exists">): Promise<boolean> {
-  const other = folder.replace(/[a-z](?=[^a-z]*$)/i, (last) => (last < "a" ? last.toLowerCase() : last.toUpperCase()));
+  const other = folder.replace(/[a-z](?=[^a-z]*$)/i, (last) =>
+    last < "a" ? last.toLowerCase() : last.toUpperCase(),
+  );
   return ignoresCase() || (other !== folder && disk.exists(other));
 }
 

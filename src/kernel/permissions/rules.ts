@@ -110,7 +110,7 @@ export function sessionRules(terms: Pick<SessionConfig, Effect | "cwd">): RuleTe
 export async function compileRules(
   texts: RuleText[],
   anchors: Omit<Anchors, "base">,
-  disk: Pick<Disk, "realPath">,
+  disk: Pick<Disk, "realPath" | "exists">,
 ): Promise<CompiledRule[]> {
   const compile = async (written: RuleText): Promise<CompiledRule[]> => {
     const restricts = written.effect !== "allow";

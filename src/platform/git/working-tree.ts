@@ -1,8 +1,19 @@
 /** Files in a working tree. Nothing here follows a symbolic link. */
 import { createHash } from "node:crypto";
-import { constants, createReadStream, type Stats } from "node:fs";
-import { copyFile, lstat, mkdir, readdir, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
-import { dirname, join, sep } from "node:path";
+import { constants, type Stats } from "node:fs";
+import {
+  copyFile,
+  lstat,
+  mkdir,
+  open,
+  readdir,
+  readlink,
+  rename,
+  rm,
+  rmdir,
+  symlink,
+} from "node:fs/promises";
+import { basename, dirname, join, sep } from "node:path";
 import { unlessMissing } from "../errors.js";
 import type { Git } from "./git.js";
 import type { Difference } from "./trees.js";
@@ -33,7 +44,10 @@ export async function fingerprintOf(top: string, path: string): Promise<string |
   if (found.stats.isSymbolicLink()) return `link ${await readlink(join(top, path))}`;
   if (!found.stats.isFile()) return undefined;
   const hash = createHash("sha256");
-  for await (const chunk of createReadStream(join(top, path))) hash.update(chunk as Buffer);
+  // The file may have gone since, or have been found only in a FUSE file system's cache.
+  const file = await unlessMissing(open(join(top, path)));
+  if (!file) return undefined;
+  for await (const chunk of file.createReadStream()) hash.update(chunk as Buffer);
   return `${(found.stats.mode & 0o777).toString(8)} ${hash.digest("hex")}`;
 }
 
@@ -120,14 +134,11 @@ export async function checkOutInto(git: Git, folder: string, input: string | Buf
 /** Finds the files that are where new ones must go, and that the change does not delete. */
 export async function inTheWay(top: string, changes: readonly Difference[]): Promise<string[]> {
   const deleted = new Set(changes.filter((change) => !change.new).map(({ path }) => path));
-  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), path]));
+  const lowerCased = new Set([...deleted].map((path) => path.toLowerCase()));
   // Where the file system ignores case, a rename from `Name` to `name` finds the old file at the new path.
   const isDeleted = async (path: string): Promise<boolean> => {
     if (deleted.has(path)) return true;
-    const twin = byLowerCase.get(path.toLowerCase());
-    return (
-      twin !== undefined && (await statPath(top, twin))?.stats.ino === (await statPath(top, path))?.stats.ino
-    );
+    return lowerCased.has(path.toLowerCase()) && !(await hasExactName(top, path));
   };
   const found = new Set<string>();
   for (const change of changes.filter(({ old }) => !old)) {
@@ -138,4 +149,14 @@ export async function inTheWay(top: string, changes: readonly Difference[]): Pro
     }
   }
   return [...found];
+}
+
+/** Whether the folders list this path in just this letter case. Inode numbers cannot tell, since FUSE may invent them. */
+export async function hasExactName(top: string, path: string): Promise<boolean> {
+  // macOS may store an accented letter in another Unicode form than git does.
+  const isSameName = (a: string, b: string): boolean => a.normalize() === b.normalize();
+  for (const part of [...foldersAbove(path), path])
+    if (!(await readdir(dirname(join(top, part)))).some((name) => isSameName(name, basename(part))))
+      return false;
+  return true;
 }

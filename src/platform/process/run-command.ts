@@ -73,9 +73,7 @@ export interface CommandResult {
  * Runs a command of the user's own, such as a hook. Rejects if it cannot start, and with the signal's reason once
  * an abort has ended it. What it leaves running is ended, unless `keepLeftovers` is set.
  */
-export async function runCommand(
-  options: CommandOptions,
-): Promise<CommandResult> {
+export async function runCommand(options: CommandOptions): Promise<CommandResult> {
   const held = await holdCommand(options);
   const tails = { stdout: new Tail(KEPT_BYTES), stderr: new Tail(KEPT_BYTES) };
   const output = new Tail(KEPT_BYTES);

@@ -70,7 +70,9 @@ export function bashPlaces(env: Environment, platform: NodeJS.Platform): string[
   const ownPrograms = variable(env, "LOCALAPPDATA");
   const installations = [
     // git.exe is in `cmd` or in `mingw64\bin`.
-    ...onPath(env, "git.exe", win32).map((git) => git.replace(/\\((mingw|clangarm)\d+\\)?\w+\\git\.exe$/i, "")),
+    ...onPath(env, "git.exe", win32).map((git) =>
+      git.replace(/\\((mingw|clangarm)\d+\\)?\w+\\git\.exe$/i, ""),
+    ),
     win32.join(variable(env, "ProgramFiles") ?? "C:\\Program Files", "Git"),
     ...(ownPrograms ? [win32.join(ownPrograms, "Programs", "Git")] : []),
   ];

@@ -13,7 +13,8 @@ describe("where the user may not make symbolic links, as on Windows", () => {
     // A junction needs no privilege, but can only lead to a folder.
     fs.promises.symlink = async (target, path, type) => {
       const found = statSync(resolve(dirname(String(path)), String(target)), { throwIfNoEntry: false });
-      if (type !== "junction" || found?.isFile()) throw Object.assign(new Error("Not permitted"), { code: "EPERM" });
+      if (type !== "junction" || found?.isFile())
+        throw Object.assign(new Error("Not permitted"), { code: "EPERM" });
       junctions++;
       return symlink(target, path);
     };
@@ -36,7 +37,10 @@ describe("where the user may not make symbolic links, as on Windows", () => {
     await session.end("writer");
 
     const env = { PATH: process.env.PATH, HOME: folder(), SKEIN_HOME: skeinHome };
-    const outcome = await landBranches({ cwd, env }, { branches: [branch], check: `node -e 'require("left")'` });
+    const outcome = await landBranches(
+      { cwd, env },
+      { branches: [branch], check: `node -e 'require("left")'` },
+    );
     assert.deepEqual([outcome.status, readFileSync(join(cwd, "a.js"), "utf8")], ["landed", "new\n"]);
     assert.ok(junctions > 0, "the stand-in for symlink was used");
   });

@@ -9,7 +9,10 @@ describe("an agent that is paused on a fault", () => {
     const pauses = new Pauses(journal, true);
     const paused = pauses.pause(agentId, "The disk is full.", new AbortController().signal);
     pauses.show(agentId, "running");
-    assert.deepEqual([journal.agent(agentId).state, journal.agent(agentId).hold?.reason], ["paused", "The disk is full."]);
+    assert.deepEqual(
+      [journal.agent(agentId).state, journal.agent(agentId).hold?.reason],
+      ["paused", "The disk is full."],
+    );
     pauses.resume();
     await paused;
     assert.equal(journal.agent(agentId).state, "running");
