@@ -285,7 +285,7 @@ describe("dispatch", () => {
     );
     assert.deepEqual(
       story.lastOf("Begin").tools.filter((tool) => !/^(Task|Team)/.test(tool)),
-      ["Agent", "AskUserQuestion", "Land", "SendMessage"],
+      ["Agent", "AskUserQuestion", "Land", "SendMessage", "Workflow"],
     );
     assert.deepEqual(
       [story.agent("dig").path, story.agent("dig").agentType],
