@@ -2,7 +2,16 @@
 import { call, delay, pace, say, startStandIn } from "../../dist/stand-in.js";
 import { pagePath, proofOf, TASK } from "./job.js";
 
-const { cwd, agents, turns, replyMs, paceMs = 0, words = 12, dialect } = JSON.parse(process.argv[2]);
+const {
+  cwd,
+  agents,
+  turns,
+  replyMs,
+  paceMs = 0,
+  words = 12,
+  dialect,
+  workflow,
+} = JSON.parse(process.argv[2]);
 const remark = say("Still reading. ".repeat(words / 2));
 const [started, finished, reported] = [new Set(), new Set(), new Set()];
 const seen = { atOnce: 0, firstRequests: { children: [] } };
@@ -12,6 +21,7 @@ function coordinator(request) {
   if (request.turns === 0) {
     seen.firstRequests.coordinator = request.body;
     dispatchedAt = performance.now() + replyMs;
+    if (workflow) return call("Workflow", { script: workflow });
     return Array.from({ length: agents }, (_, part) =>
       call(dialect.agent, {
         description: `Part ${part}`,
@@ -21,6 +31,9 @@ function coordinator(request) {
     );
   }
   for (const [, part] of request.raw.matchAll(/Part (\d+) balances/g)) reported.add(part);
+  // A workflow's script checks the reports itself, and gives only their number.
+  const [, balanced = 0] = /Parts that balance: (\d+)/.exec(request.raw) ?? [];
+  for (let part = 0; part < Number(balanced); part++) reported.add(String(part));
   return `${reported.size} parts are read.`;
 }
 
@@ -28,7 +41,7 @@ function child(request, part) {
   const turn = request.turns;
   if (!started.has(part)) {
     started.add(part);
-    seen.firstRequests.children[part] = request.body;
+    if (!workflow || part === 0) seen.firstRequests.children[part] = request.body;
     seen.dispatchMs = performance.now() - dispatchedAt;
     seen.atOnce = Math.max(seen.atOnce, started.size - finished.size);
   }

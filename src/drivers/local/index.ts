@@ -34,6 +34,8 @@ export function localFeature(
   const runnerFor = (agent: AgentNode): LoopRunner =>
     firstOf(features.routing, (routing) => routing.runnerFor?.(agent)) ??
     (agent.agentId === COORDINATOR ? host : workers);
+  // A job's agents come at once, and no coordinator's loop may have run to start a thread for them.
+  deps.journal.subscribe((event) => event.type === "agent.started" && event.path === "job" && workers.warm());
   const driver = new LocalDriver(deps, runnerFor);
   return { routing: { driverFor: () => driver }, close: () => workers.close() };
 }

@@ -82,6 +82,11 @@ export function openLanding({
 
 function hooksFor(landings: SessionLandings): Feature {
   const { checkpoints, changes } = landings;
+  // A job that the user starts can change their files too, and has no message to take the checkpoint at.
+  landings.journal.subscribe((event) => {
+    if (event.type === "agent.created" && event.path === "job" && !event.callId)
+      checkpoints.begin(event.brief);
+  });
   return {
     start: () => landings.start(),
     calls: {
