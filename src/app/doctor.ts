@@ -1,6 +1,6 @@
 import { openSetup } from "../features/config/index.js";
 import { findFiles } from "../features/files/index.js";
-import { connector, SessionModels } from "../features/models/index.js";
+import { connector } from "../features/models/index.js";
 import { isClaudeProvider, shellEnvironment } from "../kernel/setup/providers.js";
 import type { Setup } from "../kernel/setup/setup.js";
 import { asset } from "../platform/assets.js";
@@ -13,8 +13,8 @@ import { sandboxProblem } from "../platform/sandbox/start.js";
 import { Secrets } from "../platform/secrets.js";
 import { plural } from "../protocol/format.js";
 import { createClient } from "../providers/anthropic/index.js";
+import { openModels } from "./models.js";
 import type { SessionOptions } from "./options.js";
-import { openProject } from "./project.js";
 
 /** With a `warning`, Skein runs without some feature. With a `problem`, it does not run. */
 interface Finding {
@@ -58,7 +58,7 @@ export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]>
 }
 
 async function checkKey(options: SessionOptions): Promise<Finding> {
-  const models = new SessionModels(await openProject(options), options);
+  const models = await openModels(options);
   const { provider, api, credentials } = models.route(await models.resolve(models.settings.model));
   if (api === "anthropic" && isClaudeProvider(provider) && provider !== "anthropic") {
     await createClient(models.claudeEndpoint(provider));
@@ -133,7 +133,7 @@ async function checkConfiguration(options: SessionOptions, setup: Setup): Promis
  * Rejects, as `startSession` would, if there is no key.
  */
 export async function probeEndpoint(options: SessionOptions): Promise<{ model: string; problem?: string }> {
-  const models = new SessionModels(await openProject(options), options);
+  const models = await openModels(options);
   const model = await models.resolve(models.settings.model);
   const route = models.route(model);
   const adapter =

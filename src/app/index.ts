@@ -35,6 +35,8 @@ export {
 } from "../features/config/index.js";
 export { probeEndpoint } from "./doctor.js";
 export { readTranscript, recentMessages } from "./stored-conversations.js";
+export { listModelChoices } from "./models.js";
+export type { ModelChoice, ModelChoices, ProviderChoice } from "../protocol/models.js";
 export { MissingKey } from "../features/models/index.js";
 export {
   listSessions,

@@ -13,6 +13,7 @@ import type {
 import {
   claudeProviderOf,
   isClaudeProvider,
+  isLine,
   LINES,
   locateModel,
   splitModel,
@@ -59,8 +60,6 @@ interface ModelProject {
 
 /** What a session has recorded about its models. */
 type Recorded = Partial<Pick<Tree, "model" | "aliases" | "providers" | "contextSizes">>;
-
-const isLine = (name: string): boolean => LINES.some((line) => line === name.toLowerCase());
 
 /** Resolves the names of models, and says where each request goes and with which key. */
 export class SessionModels implements Models {

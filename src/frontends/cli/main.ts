@@ -20,7 +20,7 @@ Examples:
   skein run "Move src/ to strict mode" --allow "Bash(npm test)" --max-cost 5
   skein check Bash "git push"
 
-Environment: ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, SKEIN_HOME, NO_COLOR
+Environment: ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY (see "skein models"), SKEIN_HOME, NO_COLOR
 Exit codes: 0 completed, 1 failed, 2 wrong call or configuration, 3 paused at the cost cap, 130 interrupted`;
 
 /** Command modules load lazily, so that `--help` and usage errors do not load the engine. */
@@ -41,6 +41,7 @@ const modules = {
   show: () => import("./commands/show.js"),
   completion: () => import("./commands/completion.js"),
   diff: () => import("./commands/diff.js"),
+  models: () => import("./commands/models.js"),
   doctor: () => import("./commands/doctor.js"),
 };
 
@@ -174,7 +175,11 @@ function addCommands(skein: Command): void {
   add(kept, worktrees, "discard <branch>", "remove a worktree and its branch, recoverably");
   add(kept, worktrees, "restore <branch>", "bring a discarded worktree back");
   addLandingCommands(skein);
-  add(skein, doctor, "doctor", "check the key, endpoint, git, search, sandbox and configuration");
+  add(skein, modules.models, "models [provider]", "list the models that you can use, with their prices");
+  add(skein, doctor, "doctor", "check the key, endpoint, git, search, sandbox and configuration").option(
+    "--live",
+    "also try your model on a small job, for at most $1 or --max-cost",
+  );
   add(skein, modules.completion, "completion <shell>", "print the completion script for bash, zsh or fish");
 }
 

@@ -125,6 +125,10 @@ export function isClaudeProvider(name: string | undefined): name is ClaudeProvid
   return CLAUDE_PROVIDERS.some((one) => one === name);
 }
 
+export function isLine(name: string): boolean {
+  return LINES.some((line) => line === name.toLowerCase());
+}
+
 export function providerNames({ providers = {} }: ProviderNames): string[] {
   return [...new Set([...Object.keys(BUILT_IN_PROVIDERS), ...Object.keys(providers)])];
 }

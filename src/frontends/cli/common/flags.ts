@@ -13,6 +13,7 @@ export interface Flags {
   /** Only for a conversation: true for the latest session, or an id. */
   continue?: true | string;
   model?: string;
+  live?: boolean;
   mode?: Mode;
   permissionMode?: PermissionMode;
   allow?: string[];
@@ -73,7 +74,7 @@ export function sharedFlags(): Option[] {
   return [
     new Option("--cwd <dir>", "the project's folder (default: this one)").argParser(folder),
     new Option("--json", "print JSON, and never prompt"),
-    new Option("--model <model>", "opus, sonnet, haiku, fable or a model id").argParser(word),
+    new Option("--model <model>", "opus, sonnet, haiku, fable, an id, or PROVIDER:MODEL").argParser(word),
     new Option("--mode <mode>", "whether the coordinator works too, or only dispatches").choices(MODES),
     new Option("--permission-mode <mode>", "what needs asking").choices(PERMISSION_MODES),
     new Option("--allow <rule>", 'allow calls that match, such as "Bash(npm test)" (repeatable)').argParser(
