@@ -34,7 +34,7 @@ async function check(name: string, finding: Promise<Finding>): Promise<DoctorChe
   return { name, ...(await finding.catch((error: unknown) => problem(messageOf(error)))) };
 }
 
-/** Checks everything that a session needs. This costs one model request with one output token. */
+/** Checks everything that a session needs. This costs one model request with a few output tokens. */
 export async function runDoctor(options: SessionOptions): Promise<DoctorCheck[]> {
   const { cwd } = options;
   const source = await openSetup(options, { watch: false, lenient: true });
@@ -129,7 +129,7 @@ async function checkConfiguration(options: SessionOptions, setup: Setup): Promis
 }
 
 /**
- * Asks the coordinator's model for one token, which tries the key, the network and the model's name together.
+ * Asks the coordinator's model for a few tokens, which tries the key, the network and the model's name together.
  * Rejects, as `startSession` would, if there is no key.
  */
 export async function probeEndpoint(options: SessionOptions): Promise<{ model: string; problem?: string }> {
@@ -142,7 +142,8 @@ export async function probeEndpoint(options: SessionOptions): Promise<{ model: s
   const unwatched = { onStart: () => undefined, onText: () => undefined };
   const attempt = await adapter.attempt(
     { model: route.model, messages: [{ role: "user", content: "Hello" }] },
-    1,
+    // OpenAI refuses a lower limit than 16.
+    route.api === "anthropic" ? 1 : 16,
     unwatched,
     signal,
     route.credentials,

@@ -57,7 +57,11 @@ export async function* tryLive(options: SessionOptions, signal?: AbortSignal): A
 }
 
 /** The user's models, addresses and keys, without their hooks, MCP servers, instructions or list of sessions. */
-async function trialOptions(models: SessionModels, given: SessionOptions, root: string): Promise<SessionOptions> {
+async function trialOptions(
+  models: SessionModels,
+  given: SessionOptions,
+  root: string,
+): Promise<SessionOptions> {
   const { model, provider, providers, aliases, proxy, certificates, effort, streamIdleMs } = models.settings;
   const claude = models.claudeEndpoint();
   // The keys are passed as they were chosen, since one merged environment could pair a key with another base URL.
@@ -89,7 +93,12 @@ type Words = Record<"note" | "hidden", string>;
 async function createRepository(git: Git, { note, hidden }: Words): Promise<void> {
   await writeFile(join(git.cwd, "note.txt"), `The code is ${note}.\n`);
   await writeFile(join(git.cwd, "vault.txt"), `The password is ${hidden}.\n`);
-  for (const args of [["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]]) await git.run(args);
+  for (const args of [
+    ["init", "-q"],
+    ["add", "-A"],
+    ["commit", "-qm", "Start"],
+  ])
+    await git.run(args);
 }
 
 async function describeSetup(models: SessionModels, { tree }: Session): Promise<string> {
@@ -129,7 +138,9 @@ class Steps {
     const size = tokens ? ` The first request was ${formatTokens(promptTokens(tokens))} tokens.` : "";
     if (said.includes(this.words.note)) return { status: "ok", detail: `It read a file.${size}` };
     const calls = this.all("tool.ended").length;
-    return problem(`It made ${plural(calls, "tool call")}, and did not find the code. It said: ${oneLine(said, 200)}`);
+    return problem(
+      `It made ${plural(calls, "tool call")}, and did not find the code. It said: ${oneLine(said, 200)}`,
+    );
   }
 
   async dispatch(): Promise<Finding> {
@@ -151,7 +162,8 @@ class Steps {
     );
     const fork = this.forked;
     if (!fork) return problem(`It did not fork. It said: ${oneLine(said, 200)}`);
-    if (!fork.end || !this.branch) return problem(`The fork left no change in a worktree. It ${this.describeEnd(fork)}`);
+    if (!fork.end || !this.branch)
+      return problem(`The fork left no change in a worktree. It ${this.describeEnd(fork)}`);
     return { status: "ok", detail: "A fork wrote a file in its own worktree." };
   }
 
@@ -160,7 +172,8 @@ class Steps {
     if (!usage) return untried(this.forked ? "the endpoint reported no usage" : "there was no fork");
     const share = usage.cacheReadTokens / promptTokens(usage);
     const read = `The fork read ${formatShare(share)} of its first ${formatTokens(promptTokens(usage))} tokens from the cache.`;
-    const cause = this.forked?.cacheMiss ?? (share === 0 ? "The endpoint reports no use of a cache" : undefined);
+    const cause =
+      this.forked?.cacheMiss ?? (share === 0 ? "The endpoint reports no use of a cache" : undefined);
     return cause ? { status: "warning", detail: `${read} ${cause}.` } : { status: "ok", detail: read };
   }
 
@@ -176,15 +189,19 @@ class Steps {
       await within(done.promise, STEP_MS, this.signal);
     }
     const copy = await readFile(join(session.tree.cwd, "copy.txt"), "utf8").catch(() => "");
-    if (copy.includes(words.note)) return { status: "ok", detail: "The fork's work passed its check and landed." };
-    return problem(`The code is not in copy.txt. The landing's status: ${landings().at(-1)?.outcome?.status ?? "unfinished"}.`);
+    if (copy.includes(words.note))
+      return { status: "ok", detail: "The fork's work passed its check and landed." };
+    return problem(
+      `The code is not in copy.txt. The landing's status: ${landings().at(-1)?.outcome?.status ?? "unfinished"}.`,
+    );
   }
 
   cost(): Finding {
     const { tree } = this.session;
     const requests = this.all("request.ended");
     const faults = [...new Set(requests.flatMap(({ fault }) => fault ?? []))];
-    const unpriced = tree.unpricedTokens > 0 ? ` and ${formatTokens(tree.unpricedTokens)} tokens with no known price` : "";
+    const unpriced =
+      tree.unpricedTokens > 0 ? ` and ${formatTokens(tree.unpricedTokens)} tokens with no known price` : "";
     const total = `${costOf(tree)}${unpriced}, for ${plural(requests.length, "request")} in ${formatDuration(Date.now() - this.began)}.`;
     const detail = [total, ...faults.slice(0, 3).map((fault) => `A request failed: ${fault}`)].join("\n");
     return { status: faults.length > 0 ? "warning" : "ok", detail };
@@ -208,11 +225,14 @@ class Steps {
   }
 
   private get branch(): string | undefined {
-    return this.all("agent.ended").findLast(({ agentId }) => agentId === this.forked?.agentId)?.worktree?.branch;
+    return this.all("agent.ended").findLast(({ agentId }) => agentId === this.forked?.agentId)?.worktree
+      ?.branch;
   }
 
   private describeEnd({ end }: AgentNode): string {
-    return end ? `${end.status === "completed" ? "reported" : "failed"}: ${oneLine(end.result, 300)}` : "did not end.";
+    return end
+      ? `${end.status === "completed" ? "reported" : "failed"}: ${oneLine(end.result, 300)}`
+      : "did not end.";
   }
 
   private firstUsage(agent: AgentNode | undefined): EventOf<"request.ended">["usage"] {

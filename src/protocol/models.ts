@@ -47,5 +47,7 @@ export function formatRate(usd: number): string {
 
 export function describeModel({ price, free, contextTokens }: ModelChoice): string {
   const cost = price ? `${formatRate(price.input)} in, ${formatRate(price.output)} out` : "no known price";
-  return [free ? "free" : cost, ...(contextTokens ? [`${formatTokens(contextTokens)} context`] : [])].join(" · ");
+  return [free ? "free" : cost, ...(contextTokens ? [`${formatTokens(contextTokens)} context`] : [])].join(
+    " · ",
+  );
 }

@@ -2,7 +2,13 @@
 import { findListed } from "../../kernel/budget/models.js";
 import { listedContextTokens } from "../../kernel/budget/price-lookup.js";
 import { priceOf, settingsOf } from "../../kernel/budget/prices.js";
-import { builtInProvider, isClaudeProvider, isLine, providerNames, splitModel } from "../../kernel/setup/providers.js";
+import {
+  builtInProvider,
+  isClaudeProvider,
+  isLine,
+  providerNames,
+  splitModel,
+} from "../../kernel/setup/providers.js";
 import type { ModelChoice, ModelChoices, ProviderChoice } from "../../protocol/models.js";
 import { accountOf, MissingKey } from "./accounts.js";
 import type { SessionModels } from "./session-models.js";
@@ -17,8 +23,15 @@ const NOT_FOR_AGENTS =
  */
 export async function findChoices(models: SessionModels, only?: string): Promise<ModelChoices> {
   const { settings, sources } = models;
-  const named = [settings.model, ...Object.values(settings.aliases)].map((name) => splitModel(name, settings));
-  const wanted = [only, settings.provider, ...Object.keys(settings.providers), ...named.map((one) => one.provider)];
+  const named = [settings.model, ...Object.values(settings.aliases)].map((name) =>
+    splitModel(name, settings),
+  );
+  const wanted = [
+    only,
+    settings.provider,
+    ...Object.keys(settings.providers),
+    ...named.map((one) => one.provider),
+  ];
   const names = only === undefined ? providerNames(settings) : [only];
   const [current, ...providers] = await Promise.all([
     only === undefined ? models.resolve(settings.model).catch(() => undefined) : undefined,
@@ -30,7 +43,11 @@ export async function findChoices(models: SessionModels, only?: string): Promise
   return { current: current && `${provider}:${id}`, providers };
 }
 
-async function describeProvider(models: SessionModels, name: string, isWanted: boolean): Promise<ProviderChoice> {
+async function describeProvider(
+  models: SessionModels,
+  name: string,
+  isWanted: boolean,
+): Promise<ProviderChoice> {
   const { title = name, isLocal, keyEnvs = [] } = builtInProvider(name) ?? {};
   const { address, problem } = accountOf(name, models.sources);
   const keyEnv = address.apiKeyEnv ?? keyEnvs[0];

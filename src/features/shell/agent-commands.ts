@@ -4,7 +4,8 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { Journal } from "../../kernel/journal/journal.js";
 import { formatNotification } from "../../kernel/session/agent-endings.js";
-import type { SessionContext } from "../../kernel/session/feature.js";
+import type { SessionContext, SessionCore } from "../../kernel/session/feature.js";
+import { limitsFor } from "../../kernel/tools/tool.js";
 import { deferred, Semaphore, sleep } from "../../platform/async.js";
 import type { Environment } from "../../platform/environment.js";
 import { messageOf } from "../../platform/errors.js";
@@ -57,7 +58,8 @@ export class AgentCommands {
   private closed = false;
 
   constructor(
-    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env">,
+    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env"> &
+      Partial<Pick<SessionCore, "traitsOf">>,
     cores = availableParallelism(),
   ) {
     this.journal = context.journal;
@@ -201,10 +203,12 @@ export class AgentCommands {
 
     const go = async (outputFile?: string): Promise<EndedCommand> => {
       const path = outputFile ?? join(outputDir, `${randomUUID()}.log`);
+      const { settings } = setup.current;
+      const traits = this.context.traitsOf?.(this.journal.agent(job.agentId).model);
       job.output = new CommandOutput(
         [shell.stdout, shell.stderr],
         path,
-        setup.current.settings,
+        { ...settings, ...(traits && limitsFor(settings, traits)) },
         this.journal.secrets,
       );
       if (outputFile) job.output.save();

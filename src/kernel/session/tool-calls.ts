@@ -7,7 +7,7 @@ import { Gate } from "../permissions/gate.js";
 import type { Access } from "../tools/access.js";
 import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/working-folder.js";
-import type { Amendment, Tool, ToolResult } from "../tools/tool.js";
+import { limitsFor, type Amendment, type Tool, type ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
 import { haltOf, type SessionCore } from "./feature.js";
 import { isFork, NO_FORKING } from "./fork.js";
@@ -15,7 +15,7 @@ import { abridge } from "./long-output.js";
 
 interface ToolCallDeps extends Pick<
   SessionCore,
-  "journal" | "pool" | "features" | "pauses" | "settings" | "saveOutput"
+  "journal" | "pool" | "features" | "pauses" | "settings" | "saveOutput" | "traitsOf"
 > {
   gate: Gate;
   locks: WriteLocks;
@@ -284,7 +284,11 @@ class ToolCalls {
     const { callId, tool, input, hasStarted } = call;
     try {
       // Tools that cut their own output add a line that says so. The margin keeps that line.
-      const limits = { bytes: settings().outputBytes + 2000, lines: settings().outputLines + 20 };
+      const { outputBytes, outputLines } = limitsFor(
+        settings(),
+        this.deps.traitsOf(journal.agent(agentId).model),
+      );
+      const limits = { bytes: outputBytes + 2000, lines: outputLines + 20 };
       const texts = [
         await abridge(journal.secrets.redact(result.text), limits, `${agentId}-${callId}`, saveOutput),
       ];

@@ -32,7 +32,8 @@ export async function models({ args: [only], flags, out }: CommandContext): Prom
     const hidden = models.length - models.filter(isShown).length;
     if (hidden > 0) out.say(`"skein models ${name}" lists ${hidden} more.`, "dim");
   }
-  for (const { name, advice } of withStatus("unreachable", "problem")) out.say(`${name}: ${advice}`, "yellow");
+  for (const { name, advice } of withStatus("unreachable", "problem"))
+    out.say(`${name}: ${advice}`, "yellow");
 
   const others = withStatus("no-key", "not-asked");
   if (others.length === 0) return code;
@@ -48,7 +49,8 @@ export async function models({ args: [only], flags, out }: CommandContext): Prom
 }
 
 function rowOf({ name, price, free, contextTokens, aliases }: ModelChoice, current?: string): string[] {
-  const rate = (usd: number | undefined): string => (free ? "free" : usd === undefined ? "?" : formatRate(usd));
+  const rate = (usd: number | undefined): string =>
+    free ? "free" : usd === undefined ? "?" : formatRate(usd);
   return [
     name,
     rate(price?.input),
