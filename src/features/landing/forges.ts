@@ -31,6 +31,8 @@ interface Request {
 interface Forge {
   program: string;
   hosts: RegExp;
+  /** The environment variable with which the user names a host of their own. */
+  hostVariable: string;
   create(request: Request): { args: string[]; input?: string };
   /** The page on which the user opens the pull request by hand. */
   page(request: Request, target: Address): string;
@@ -45,6 +47,7 @@ const FORGES: Forge[] = [
   {
     program: "gh",
     hosts: /github|\.ghe\.com$/,
+    hostVariable: "GH_HOST",
     create: (request) => ({
       args: [
         ...["pr", "create", `--base=${request.base}`, `--head=${headOf(request)}`],
@@ -60,6 +63,7 @@ const FORGES: Forge[] = [
   {
     program: "glab",
     hosts: /gitlab/,
+    hostVariable: "GITLAB_HOST",
     create: ({ branch, base, title, body, draft, target, fork }) => ({
       args: [
         ...["mr", "create", "--yes", `--target-branch=${base}`, `--source-branch=${branch}`],
@@ -106,7 +110,12 @@ export async function openPullRequest(
   const target = addressOfRemote(mergeInto);
   const source = addressOfRemote(pushTo);
   const request = { ...text, base, target, fork: source?.path === target?.path ? undefined : source };
-  const named = target && FORGES.find(({ hosts }) => hosts.test(target.host));
+  const named =
+    target &&
+    FORGES.find(
+      ({ hosts, hostVariable }) =>
+        hosts.test(target.host) || runner.env[hostVariable]?.replace(/^https?:\/\/|\/$/g, "") === target.host,
+    );
   const failed = (problem: string, forge = named): Pick<PullRequestResult, "isOpen" | "url" | "problem"> => ({
     isOpen: false,
     problem,

@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, readFileSync, rmdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
-import { landBranches, undoLanding } from "../../../src/app/landing.js";
+import { landBranches, reviewBranches, undoLanding } from "../../../src/app/landing.js";
+import { patchBetween } from "../../../src/platform/git/changes.js";
+import { pathsOf } from "../../../src/protocol/landing.js";
 import { landingProject, onDisk } from "../../support/landing.js";
-import { git } from "../../support/scratch.js";
+import { commit } from "../../support/pull-requests.js";
+import { folder, git } from "../../support/scratch.js";
 
 /** The oracle knows nothing of git: a file is an identity with fields, and a merge takes each field's change. */
 interface File {
@@ -188,5 +192,105 @@ describe("landing random changes on a random dirty tree", () => {
       { seed: 4, numRuns, endOnFailure: true },
     );
     assert.ok(seen.has("landed") && seen.has("conflict"));
+  });
+});
+
+describe("a review of random changes, hand edits and left-out files", () => {
+  /** Kinds and bytes. Git does not record folders, or permissions other than the executable bit. */
+  const filesIn = (dir: string) =>
+    Object.fromEntries(
+      Object.entries(onDisk(dir))
+        .filter(([, { type }]) => type !== "folder")
+        .map(([path, { type, bytes }]) => [path, { type, bytes }]),
+    );
+  const copyOf = (files: Files) => {
+    const dir = folder();
+    write(dir, {}, files);
+    return dir;
+  };
+
+  it("shows exactly what the landing then applies, in the working tree and on a branch", async function () {
+    if (process.platform === "win32") this.skip();
+    const numRuns = Number(process.env.LANDING_RUNS ?? 20);
+    this.timeout(numRuns * 30_000);
+    const seen = new Set<string>();
+    const agent = fc.record({
+      committed: steps(1),
+      uncommitted: steps(0),
+      byHand: steps(0),
+      leftOut: fc.array(fc.noBias(fc.nat(20)), { maxLength: 2 }),
+    });
+    const story = fc.record({
+      before: fc.array(step, { maxLength: 2 }),
+      agents: fc.array(agent, { minLength: 1, maxLength: 2 }),
+      after: fc.array(step, { maxLength: 1 }),
+      toBranch: fc.boolean(),
+    });
+    await fc.assert(
+      fc.asyncProperty(story, async ({ before, agents, after, toBranch }) => {
+        const { dir, options, store, branch } = await landingProject({ anchor: "" });
+        rmSync(join(dir, "anchor"));
+        write(dir, {}, start);
+        commit(dir, "Files");
+        const base = change(start, "u", before);
+        write(dir, start, base);
+
+        const branches = [];
+        for (const [at, { committed, uncommitted, byHand, leftOut }] of agents.entries()) {
+          const first = change(base, `agent${at}-`, committed);
+          const second = change(first, `later${at}-`, uncommitted);
+          const name = await branch(`w${at}`, (path) => {
+            write(path, base, first);
+            git(path, "add", "-A");
+            git(path, "commit", "-qm", "First part", "--allow-empty");
+            write(path, first, second);
+          });
+          const marker: File = { kind: "text", path: `by hand ${at}`, exec: false, parts: ["0"] };
+          const edited = { ...change(second, `hand${at}-`, byHand), [`marker${at}`]: marker };
+          write((await store.find(name)).path, second, edited);
+          const changed = (await store.changes(name)).filter(({ path }) => path !== marker.path);
+          for (const index of changed.length > 0 ? leftOut : [])
+            await store.leaveOut(name, changed[index % changed.length]!.path, true);
+          branches.push(name);
+        }
+        const user = change(base, "v", after);
+        write(dir, base, user);
+        const untouched = filesIn(dir);
+
+        const review = await reviewBranches(options, { branches, toBranch });
+        const patch = await patchBetween(store.repository.git, review.base, review.tip, true);
+        const outcome = await landBranches(options, { branches, toBranch: toBranch ? "result" : undefined });
+        assert.equal(outcome.status === "landed", review.conflicts.length === 0, JSON.stringify(outcome));
+        if (toBranch || outcome.status !== "landed") assert.deepEqual(filesIn(dir), untouched);
+        if (outcome.status !== "landed") return void seen.add("conflict");
+
+        // `git apply` and the disk are the judges, and neither knows how Skein merges.
+        const expected = copyOf(toBranch ? start : user);
+        const was = filesIn(expected);
+        execFileSync("git", ["apply", "--whitespace=nowarn"], { cwd: expected, input: patch, stdio: "pipe" });
+        const actual = toBranch ? folder() : dir;
+        if (toBranch) git(dir, "clone", "-q", "-b", "result", dir, actual);
+        const is = filesIn(actual);
+        assert.deepEqual(is, filesIn(expected));
+
+        const listed = [...new Set(review.files.flatMap(pathsOf))].sort();
+        const differing = Object.keys({ ...was, ...is }).filter(
+          (path) => !isDeepStrictEqual(was[path], is[path]),
+        );
+        assert.deepEqual(listed, differing.sort());
+        assert.ok(agents.every((_, at) => listed.includes(`by hand ${at}`)));
+        const leftOut = Object.values(review.leftOut).flat();
+        if (agents.length === 1) assert.ok(leftOut.every((path) => !listed.includes(path)));
+        if (toBranch) {
+          const inHistory = git(dir, "log", "-z", "--format=", "--name-only", "--no-renames", "main..result");
+          assert.deepEqual([...new Set(inHistory.split("\0").filter(Boolean))].sort(), listed);
+        }
+        seen.add(toBranch ? "branch" : "tree");
+        if (leftOut.length > 0) seen.add("left out");
+        if (review.files.some(({ added }) => added === undefined)) seen.add("binary");
+      }),
+      { seed: Number(process.env.LANDING_SEED ?? 7), numRuns, endOnFailure: true },
+    );
+    assert.deepEqual([...seen].sort(), ["binary", "branch", "conflict", "left out", "tree"]);
   });
 });

@@ -6,41 +6,24 @@ import { compareCheckpoint, landBranches, undoLanding } from "../../../src/app/i
 import { Git } from "../../../src/platform/git/git.js";
 import { forgetCheckpoints } from "../../../src/features/landing/checkpoints.js";
 import { openWorktreeStore } from "../../../src/features/worktrees/store.js";
-import { overlapsOf, type LandingRequest } from "../../../src/protocol/landing.js";
+import { overlapsOf } from "../../../src/protocol/landing.js";
 import { unlandedWork } from "../../../src/protocol/review.js";
 import { inBackground, resultsOf, spawn } from "../../support/dispatching.js";
 import { lines, onDisk } from "../../support/landing.js";
+import {
+  afterJobs,
+  branchOf,
+  isolated,
+  land,
+  read,
+  rewrite,
+  textOf,
+  write,
+} from "../../support/landing-story.js";
 import { isRunning } from "../../support/processes.js";
 import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
-import { Story, type StoryOptions } from "../../support/session.js";
+import { Story } from "../../support/session.js";
 import { assertNoRejections, byPrompt, call, calls, type Step } from "../../support/stand-in.js";
-
-const isolated = (name: string) => spawn(`Job ${name}`, { name, isolation: "worktree" });
-const read = (file_path: string) => call("Read", { file_path });
-const write = (file_path: string, content: string) => call("Write", { file_path, content });
-const rewrite = (path: string, content: string) => [read(path), write(path, content), "Done."];
-const textOf = (story: Story, path: string) => readFileSync(join(story.cwd, path), "utf8");
-const branchOf = (story: Story, name: string) => story.agent(name).worktree!.branch;
-
-/** A session in which each named agent has done its job in a worktree. */
-function afterJobs(jobs: Record<string, Step[]>, later: Record<string, Step[]>, options: StoryOptions) {
-  const roles = Object.fromEntries(Object.entries(jobs).map(([name, steps]) => [`Job ${name}`, steps]));
-  const script = byPrompt({
-    ...later,
-    Begin: [calls("Agent", Object.keys(jobs).map(isolated)), "Ready."],
-    ...roles,
-  });
-  return Story.run("Begin", script, {
-    ...options,
-    settings: { permissionMode: "acceptEdits", ...options.settings },
-  });
-}
-
-async function land(story: Story, request: LandingRequest) {
-  await story.session.send({ type: "land", ...request });
-  const { landingId, outcome } = story.tree.landing.landings.at(-1)!;
-  return { landingId, ...outcome! } as any;
-}
 
 describe("a worktree's set-up command", () => {
   it("is ended when it takes too long, and the agent is told and goes on", async () => {
