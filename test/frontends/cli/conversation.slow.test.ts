@@ -6,6 +6,7 @@ import { user } from "../../support/cli.js";
 import { inShell, needsTmux } from "../../support/conversation.js";
 import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
 import { byPrompt, call, hang, httpError, pace, say, standIn, steps } from "../../support/stand-in.js";
+import { workflow } from "../../support/workflows.js";
 
 const bash = (command: string) => call("Bash", { command });
 const dispatch = (name: string, more = {}) =>
@@ -280,6 +281,41 @@ describe("the conversation's input", () => {
     isDown = false;
     shell.type("/continue");
     await shell.waitFor(/Back again/);
+  });
+});
+
+describe("a workflow in the conversation", () => {
+  before(needsTmux);
+
+  it("shows its phases, pauses, resumes, retries an agent and prints its result", async () => {
+    const found = deferred();
+    let isBroken = true;
+    const script = workflow(`phase("Find"); await agent("Look", { label: "look" }); log("Found it");
+      phase("Fix"); return "Result: " + (await agent("Fix", { label: "fix" }));`);
+    const api = await standIn(
+      byPrompt({ Look: [() => found.promise.then(() => "Here.")], Fix: [() => (isBroken ? httpError(400) : "fixed")] }),
+    );
+    const shell = inShell(user(api, repository({ ".claude/workflows/sample.js": script })));
+    await shell.start("skein --trust");
+    shell.write("/samp");
+    await shell.waitFor(/→ \/sample +A sample/);
+    shell.press("Enter");
+    const screen = await shell.waitFor(/└─\S sample .*\n.*└─\S Find +0 of 1 done, 1 running.*\n.*└─\S look +thinking/);
+    assert.doesNotMatch(screen, /Esc interrupts/);
+    shell.press("Down", "p");
+    await shell.waitFor(/sample .*paused[^]*r resumes/);
+    found.resolve();
+    await shell.waitFor(/look +done/);
+    assert.equal(api.requests.length, 1);
+    shell.press("r");
+    await shell.waitFor(/\[sample\] Found it[^]*Result: null/);
+    isBroken = false;
+    shell.press("Down", "Down");
+    await shell.waitFor(/› .*fix +failed[^]*r retries/);
+    shell.press("r");
+    await shell.waitFor(/Result: fixed/);
+    shell.press("Up", "Up", "Enter");
+    await shell.waitFor(/Fix: 1 of 1 done[^]*Script\nexport const meta/);
   });
 });
 

@@ -3,7 +3,7 @@ import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { relative, sep } from "node:path";
 import { isInside } from "../../../platform/paths.js";
-import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
+import { catchInterrupts, type ExitCode } from "../common/exit.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
 import type { Opening } from "../conversation/conversation.js";
 import { MessageBox } from "../conversation/ui/message-box.js";
@@ -18,7 +18,7 @@ export async function converse(
 ): Promise<ExitCode> {
   const given = projectOptions(flags);
   const cwd = realpathSync(given.cwd);
-  const { signal } = catchInterrupts();
+  const { signal, stop } = catchInterrupts();
   const { paint } = out;
   const screen = new Screen();
   const box = new MessageBox(screen, paint);
@@ -44,17 +44,17 @@ export async function converse(
     throw error;
   });
   const options = { ...given, cwd, interactive: true, staysOpen: true, allowUpload: flags.allowUpload };
-  const conversation = new Conversation(screen, box, paint, options);
-  signal.addEventListener("abort", () => conversation.quit(EXIT.interrupted));
+  const conversation = new Conversation(screen, box, paint, options, signal);
   try {
     const ended = conversation.run(opening);
-    if (signal.aborted) conversation.quit(EXIT.interrupted);
     for (const key of early) conversation.handleInput(key);
     return await ended;
   } finally {
     // A key's release can still be on its way, and would be typed into the shell.
     await screen.terminal.drainInput(200, 20);
     screen.stop();
+    // From here on, one more Ctrl-C ends the process.
+    stop();
     await leave(conversation.current, out);
   }
 }

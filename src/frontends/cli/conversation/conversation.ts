@@ -1,6 +1,6 @@
 import { parseKey } from "@earendil-works/pi-tui/dist/keys.js";
 import { listSessions, recentMessages, type SessionOptions } from "../../../app/index.js";
-import { deferred } from "../../../platform/async.js";
+import { deferred, Semaphore } from "../../../platform/async.js";
 import { messageOf, UsageError } from "../../../platform/errors.js";
 import { COORDINATOR } from "../../../protocol/agent.js";
 import type { Session } from "../../../protocol/session.js";
@@ -33,6 +33,8 @@ export type Opening = { kind: "new" | "latest" | "pick" } | { kind: "stored"; id
 
 const FRAME_MS = 100;
 const HINT_MS = 2500;
+/** Someone who has pressed no key for this long may be in another window, so a request rings the bell. */
+const AWAY_MS = 10_000;
 
 /** The conversation: it sends what the user types to a session as commands, and draws the session's events. */
 export class Conversation implements View, CommandHost {
@@ -46,6 +48,7 @@ export class Conversation implements View, CommandHost {
     }),
   );
   private readonly ending = deferred<ExitCode>();
+  private readonly pages = new Semaphore(1);
   private view: SessionView | undefined;
   private unsubscribe: (() => void) | undefined;
   private sending: string[] = [];
@@ -53,12 +56,14 @@ export class Conversation implements View, CommandHost {
   private hint: { text: string; until: number; key?: string } | undefined;
   private hasHistory = false;
   private runningCommands = 0;
+  private lastKeyAt = performance.now();
 
   constructor(
     private readonly screen: Screen,
     private readonly box: MessageBox,
     private readonly paint: Paint,
     options: SessionOptions,
+    readonly signal: AbortSignal,
   ) {
     this.current = new CurrentSession(options, (session) => this.follow(session));
     const complete = completer(this.current);
@@ -80,7 +85,10 @@ export class Conversation implements View, CommandHost {
   async run(opening: Opening): Promise<ExitCode> {
     const timer = setInterval(() => this.tick(), FRAME_MS);
     this.screen.show(this);
-    this.begin(opening).catch(this.ending.reject);
+    const interrupted = (): void => this.quit(EXIT.interrupted);
+    this.signal.addEventListener("abort", interrupted);
+    if (this.signal.aborted) interrupted();
+    else this.begin(opening).catch(this.ending.reject);
     try {
       return await this.ending.promise;
     } finally {
@@ -105,7 +113,7 @@ export class Conversation implements View, CommandHost {
   }
 
   async page(page: Page): Promise<void> {
-    await openPager(this.screen, this.paint, page);
+    await this.pages.run(() => openPager(this.screen, this.paint, page));
     this.dialogs.hide();
   }
 
@@ -130,8 +138,7 @@ export class Conversation implements View, CommandHost {
     const isElsewhere = agent && this.shown !== COORDINATOR;
     box.focused = !dialogs.hasFocus && agents.selected === undefined;
     box.recipient = isElsewhere ? cut(sanitizeLine(labelOf(agent)), width - 10) : "";
-    if (agent)
-      box.placeholder = isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator";
+    box.placeholder = agent && (isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator");
     const status = box.isShowingAutocomplete() ? [] : [drawStatusLine(tree, agent, this.hint?.text, look)];
     const input = [...box.render(width), ...status];
     const activity = dialogs.isOpen
@@ -149,6 +156,7 @@ export class Conversation implements View, CommandHost {
     const key = parseKey(data);
     const isRepeat = key !== undefined && this.hint?.key === key;
     this.hint = undefined;
+    this.lastKeyAt = performance.now();
     if (key === "ctrl+c") return isRepeat ? this.quit(EXIT.interrupted) : this.pressCtrlC();
     if (key === "ctrl+d" && box.isEmpty) {
       if (isRepeat || !isAtWork(this.current.tree)) return this.quit();
@@ -300,6 +308,8 @@ export class Conversation implements View, CommandHost {
       if (notice.at >= this.current.openedAt) view.say(describeNotice(notice));
     this.unsubscribe = session.subscribe((event) => {
       view.take(event);
+      const isFirstRequest = event.type.endsWith(".asked") && !this.dialogs.isOpen;
+      if (isFirstRequest && performance.now() - this.lastKeyAt > AWAY_MS) this.screen.terminal.write("\x07");
       if (/^(permission|question|session)\./.test(event.type)) this.requests.update(session);
       // Other agents' progress waits for the next tick, so that many agents cause no more frames than one.
       if (!("agentId" in event) || event.agentId === view.shown) this.screen.requestRender();

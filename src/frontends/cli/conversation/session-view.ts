@@ -104,6 +104,10 @@ export class SessionView {
         this.reportedFailures = text;
         return text && isNews ? { text, style: "yellow" } : undefined;
       }
+      case "workflow.defined":
+        return { text: `The workflow ${event.name} has started. ${event.description}`, style: "dim" };
+      case "workflow.logged":
+        return { text: `[${tree.workflows[event.runId]?.name}] ${event.text}`, style: "dim" };
       // The command that the user gave, or the coordinator's call, reports the outcome.
       case "landing.ended":
         return undefined;

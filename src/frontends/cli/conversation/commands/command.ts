@@ -12,6 +12,8 @@ export interface CommandHost {
   dialogs: Dialogs;
   /** The agent whose conversation is on screen. */
   shown: string;
+  /** Aborts when the user quits. */
+  signal: AbortSignal;
   /** Prints untrusted text. */
   say(text: string, style?: Style): void;
   print(draw: (look: Look) => string[]): void;

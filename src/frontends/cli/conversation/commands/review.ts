@@ -5,6 +5,7 @@ import {
   patchOf,
   planPullRequest,
   reviewBranches,
+  runInstall,
   suggestCheck,
 } from "../../../../app/index.js";
 import { UsageError } from "../../../../platform/errors.js";
@@ -15,6 +16,7 @@ import {
   leftBehindBy,
   someOf,
   type Comparison,
+  type Install,
   type LandingRequest,
 } from "../../../../protocol/landing.js";
 import { describePullRequestPlan } from "../../../../protocol/pull-request.js";
@@ -152,6 +154,24 @@ async function confirmLanding(
   }
 }
 
+function printOutput(host: CommandHost, output: string): void {
+  const end = sanitize(output).trimEnd().split("\n").slice(-SHOWN_OUTPUT_LINES).join("\n");
+  if (end) host.print(({ width }) => breakLines(end, width));
+}
+
+async function offerInstalls(host: CommandHost, installs: Install[]): Promise<void> {
+  host.say(describeInstalls(installs), "yellow");
+  if (!(await host.dialogs.confirm({ title: "Install the dependencies now?" }, "install them"))) return;
+  for (const install of installs) {
+    host.say(`Running ${install.command}…`, "dim");
+    const { exitCode, output } = await runInstall(host.project, install, host.signal);
+    if (exitCode === 0) continue;
+    printOutput(host, output);
+    return host.say(`The work has landed, but \`${install.command}\` failed.`, "red");
+  }
+  host.say("The dependencies are installed.", "green");
+}
+
 /** Lands, reports the outcome, and offers what can be done about a failure. */
 async function land(host: CommandHost, request: LandingRequest): Promise<void> {
   const { current, dialogs } = host;
@@ -166,14 +186,11 @@ async function land(host: CommandHost, request: LandingRequest): Promise<void> {
   const outcome = landing?.outcome;
   if (!outcome) return;
 
-  if ("output" in outcome) {
-    const end = sanitize(outcome.output).trimEnd().split("\n").slice(-SHOWN_OUTPUT_LINES).join("\n");
-    if (end) host.print(({ width }) => breakLines(end, width));
-  }
+  if ("output" in outcome) printOutput(host, outcome.output);
   const isLanded = outcome.status === "landed" || outcome.status === "empty";
   host.say(describeOutcome(outcome), isLanded ? "green" : "red");
   for (const line of leftBehindBy(outcome)) host.say(line, "yellow");
-  if (outcome.status === "landed" && outcome.installs) host.say(describeInstalls(outcome.installs), "yellow");
+  if (outcome.status === "landed" && outcome.installs) await offerInstalls(host, outcome.installs);
   if (outcome.status === "refused" && outcome.uncommitted) {
     const title = `Put your uncommitted changes to ${outcome.uncommitted.join(", ")} on the branch too?`;
     if (await dialogs.confirm({ title }, pullRequest ? "include them, and push them" : "include them"))

@@ -8,6 +8,7 @@ import type { Paint } from "../../screen/output.js";
 import { sanitize, sanitizeLine } from "../../screen/sanitize.js";
 import type { Screen } from "./screen.js";
 
+const FIRST_PLACEHOLDER = "Describe a task. @ for files, / for commands";
 const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
 /** Some tmux settings send the line feeds of a paste in this form. */
@@ -21,7 +22,7 @@ export const isPaste = (key: string): boolean => key.startsWith(PASTE_START);
 
 /** The input for messages and commands. */
 export class MessageBox extends Editor {
-  placeholder = "Describe a task. @ for files, / for commands";
+  placeholder: string | undefined;
   /** Shown in the top border: whom the message goes to, if that is not the coordinator. */
   recipient = "";
   onSend: (text: string) => void = () => undefined;
@@ -120,7 +121,7 @@ export class MessageBox extends Editor {
     const lines = super.render(width);
     const caret = this.focused ? CURSOR_MARKER : "";
     const first = this.isEmpty
-      ? caret + this.paint("dim", this.placeholder)
+      ? caret + this.paint("dim", this.placeholder ?? FIRST_PLACEHOLDER)
       : lines[1]?.replace(/^ {1,2}/, "");
     return lines.with(1, `${this.paint(this.focused ? "cyan" : "dim", "›")} ${first}`);
   }

@@ -14,6 +14,9 @@ export interface Look {
   paint: Paint;
 }
 
+/** An emoji of several people is this long, at two cells. */
+const MAX_UNITS_IN_A_CELL = 8;
+
 const expandTabs = (text: string): string => text.replaceAll("\t", "    ");
 
 export function cut(line: string, width: number): string {
@@ -26,24 +29,28 @@ export function spread(left: string, right: string, width: number): string {
   return gap >= 2 ? left + " ".repeat(gap) + right : cut(left, width);
 }
 
+/** As much of the text as fits in the width, and at least one character. */
+function firstRowOf(text: string, width: number): string {
+  let used = 0;
+  for (const { segment, index } of getGraphemeSegmenter().segment(text)) {
+    used += visibleWidth(segment);
+    if (used > width && index > 0) return text.slice(0, index);
+  }
+  return text;
+}
+
 /** Breaks unstyled text at the width and not between words, so that no space in a command or in code is lost. */
-export function breakLines(text: string, width: number): string[] {
+export function breakLines(text: string, room: number): string[] {
+  const width = Math.max(room, 2);
   return expandTabs(text)
     .split("\n")
     .flatMap((line) => {
       if (visibleWidth(line) <= width) return [line];
-      if (/^[ -~]*$/.test(line)) return line.match(new RegExp(`.{1,${Math.max(width, 1)}}`, "g")) ?? [];
-      const rows = [""];
-      let used = 0;
-      for (const { segment } of getGraphemeSegmenter().segment(line)) {
-        const cells = visibleWidth(segment);
-        if (used > 0 && used + cells > width) {
-          rows.push("");
-          used = 0;
-        }
-        rows[rows.length - 1] += segment;
-        used += cells;
-      }
+      if (/^[ -~]*$/.test(line)) return line.match(new RegExp(`.{1,${width}}`, "g")) ?? [];
+      const rows: string[] = [];
+      // Only a row's worth is segmented at a time, because Node takes quadratic time over a long text.
+      for (let at = 0; at < line.length; at += rows.at(-1)?.length ?? 0)
+        rows.push(firstRowOf(line.slice(at, at + width * MAX_UNITS_IN_A_CELL), width));
       return rows;
     });
 }
