@@ -12,6 +12,7 @@ type Named = Pick<Definition, "name" | "description">;
 
 interface CompletionSources {
   skills: readonly Skill[];
+  workflows?: readonly Named[];
   definitions: readonly Named[];
   /** Paths from the project's folder. It may return more than those that hold `typed`, which is in lower case. */
   findFiles: (typed: string) => Promise<readonly string[]>;
@@ -26,7 +27,7 @@ export async function completionsFor(word: string, sources: CompletionSources): 
   const typed = word.slice(1).toLowerCase();
   const fits = ({ name }: { name: string }): boolean => name.toLowerCase().includes(typed);
   if (word.startsWith("/")) {
-    const commands = sources.skills.filter((skill) => skill.forUser && fits(skill)).slice(0, MAX_COMPLETIONS);
+    const commands = [...sources.skills.filter(({ forUser }) => forUser), ...(sources.workflows ?? [])].filter(fits).slice(0, MAX_COMPLETIONS);
     return commands.map(({ name, description }) => ({
       kind: "command",
       text: `/${name}`,

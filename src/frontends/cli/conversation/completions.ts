@@ -1,4 +1,4 @@
-import { listDefinitions } from "../../../app/index.js";
+import { listDefinitions, listWorkflows } from "../../../app/index.js";
 import type { Completion } from "../../../protocol/sidebar.js";
 import { completionsFor, contextFor } from "../../common/mentions.js";
 import type { CurrentSession } from "./commands/current-session.js";
@@ -20,9 +20,11 @@ function cached<T>(read: () => Promise<T>): () => Promise<T> {
 export function completer(current: CurrentSession): (word: string) => Promise<Completion[]> {
   const readSetup = cached(() => current.readSetup());
   const findFiles = cached(() => listFiles(current.options));
+  const readWorkflows = cached(async () => listWorkflows(await readSetup()));
   return async (word) => {
     const setup = await readSetup();
-    const sources = { skills: setup.skills, definitions: listDefinitions(setup), findFiles };
+    const { workflows } = word.startsWith("/") ? await readWorkflows() : {};
+    const sources = { skills: setup.skills, workflows, definitions: listDefinitions(setup), findFiles };
     return [...completeCommand(word), ...(await completionsFor(word, sources))];
   };
 }
