@@ -43,13 +43,14 @@ export function inShell(me: ReturnType<typeof user>, bin = installedBin()) {
   const terminal = inTerminal({ ...me, env }, [], { columns: 80, rows: 24, program });
   open.push(terminal);
   const { waitFor, type, press, tmux, history } = terminal;
+  const gone = (pattern: RegExp) => waitFor({ test: (screen) => !pattern.test(screen) } as RegExp);
   let checks = 0;
   return {
     ...terminal,
     write: (text: string) => tmux("send-keys", "-l", text),
     paste: (text: string) =>
       tmux("load-buffer", join(folder({ text }), "text"), ";", "paste-buffer", "-p", "-d"),
-    gone: (pattern: RegExp) => waitFor({ test: (screen) => !pattern.test(screen) } as RegExp),
+    gone,
     /** Waits until the conversation shows the session's settings, and so has loaded. */
     async start(command = "skein") {
       await waitFor(/shell>$/);
@@ -63,6 +64,7 @@ export function inShell(me: ReturnType<typeof user>, bin = installedBin()) {
       return seen;
     },
     async quit() {
+      await gone(/Esc interrupts/);
       press("C-d");
       await waitFor(/shell>$/);
     },

@@ -27,7 +27,9 @@ export async function completionsFor(word: string, sources: CompletionSources): 
   const typed = word.slice(1).toLowerCase();
   const fits = ({ name }: { name: string }): boolean => name.toLowerCase().includes(typed);
   if (word.startsWith("/")) {
-    const commands = [...sources.skills.filter(({ forUser }) => forUser), ...(sources.workflows ?? [])].filter(fits).slice(0, MAX_COMPLETIONS);
+    const commands = [...sources.skills.filter(({ forUser }) => forUser), ...(sources.workflows ?? [])]
+      .filter(fits)
+      .slice(0, MAX_COMPLETIONS);
     return commands.map(({ name, description }) => ({
       kind: "command",
       text: `/${name}`,

@@ -293,14 +293,19 @@ describe("a workflow in the conversation", () => {
     const script = workflow(`phase("Find"); await agent("Look", { label: "look" }); log("Found it");
       phase("Fix"); return "Result: " + (await agent("Fix", { label: "fix" }));`);
     const api = await standIn(
-      byPrompt({ Look: [() => found.promise.then(() => "Here.")], Fix: [() => (isBroken ? httpError(400) : "fixed")] }),
+      byPrompt({
+        Look: [() => found.promise.then(() => "Here.")],
+        Fix: [() => (isBroken ? httpError(400) : "fixed")],
+      }),
     );
     const shell = inShell(user(api, repository({ ".claude/workflows/sample.js": script })));
     await shell.start("skein --trust");
     shell.write("/samp");
     await shell.waitFor(/→ \/sample +A sample/);
     shell.press("Enter");
-    const screen = await shell.waitFor(/└─\S sample .*\n.*└─\S Find +0 of 1 done, 1 running.*\n.*└─\S look +thinking/);
+    const screen = await shell.waitFor(
+      /└─\S sample .*\n.*└─\S Find +0 of 1 done, 1 running.*\n.*└─\S look +thinking/,
+    );
     assert.doesNotMatch(screen, /Esc interrupts/);
     shell.press("Down", "p");
     await shell.waitFor(/sample .*paused[^]*r resumes/);

@@ -138,7 +138,8 @@ export class Conversation implements View, CommandHost {
     const isElsewhere = agent && this.shown !== COORDINATOR;
     box.focused = !dialogs.hasFocus && agents.selected === undefined;
     box.recipient = isElsewhere ? cut(sanitizeLine(labelOf(agent)), width - 10) : "";
-    box.placeholder = agent && (isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator");
+    box.placeholder =
+      agent && (isElsewhere ? "Message this agent. Esc goes back" : "Message the coordinator");
     const status = box.isShowingAutocomplete() ? [] : [drawStatusLine(tree, agent, this.hint?.text, look)];
     const input = [...box.render(width), ...status];
     const activity = dialogs.isOpen

@@ -78,7 +78,7 @@ async function showDiff(
 ): Promise<void> {
   const patch = await patchOf(host.project, comparison);
   const draw = (look: Look): string[][] => [
-    [...paragraph(title, look, "bold"), ...drawSummary(comparison, warnings, look), ""],
+    [...paragraph(title, look, "bold"), "", ...drawSummary(comparison, warnings, look), ""],
     ...(patch ? drawPatch(patch, look) : []),
   ];
   await host.page({ title: plural(comparison.files.length, "file"), section: "file", draw });

@@ -80,7 +80,7 @@ export function drawFiles(files: readonly FileChange[], look: Look): string[] {
   const lines = files.flatMap(({ status, from, path, added, removed = 0 }) => {
     const name = exactLine(from === undefined ? path : `${from} → ${path}`);
     const rows = breakLines(name, look.width - 24).map(
-      (row, index) => `${(index ? "" : status).padEnd(9)}${row}`,
+      (row, index) => `${look.paint("dim", (index ? "" : status).padEnd(9))}${row}`,
     );
     return rows.with(
       -1,
