@@ -1,4 +1,4 @@
-import { SessionModels } from "../features/models/index.js";
+import { MissingKey, SessionModels } from "../features/models/index.js";
 import { findAlias } from "../kernel/budget/models.js";
 import { Journal } from "../kernel/journal/journal.js";
 import { parseRule } from "../kernel/permissions/rules.js";
@@ -11,7 +11,7 @@ import type { SessionConfig } from "../protocol/events.js";
 import { foldTree } from "../protocol/fold.js";
 import { plural } from "../protocol/format.js";
 import type { Session } from "../protocol/session.js";
-import { emptyTree, type Tree } from "../protocol/tree.js";
+import { emptyTree, rootJobOf, type Tree } from "../protocol/tree.js";
 import { buildSession } from "./build-session.js";
 import { afterMove, moveOf, recordMove, sessionsAround, type Move } from "./moved-project.js";
 import type { SessionOptions } from "./options.js";
@@ -59,9 +59,15 @@ async function open(
   try {
     const setup = project.setup.current;
     const models = new SessionModels(project, options);
-    const model = stored
-      ? await resumedModel(models, stored.tree, options.settings?.model)
-      : await models.resolve(setup.settings.model);
+    const resolving = stored
+      ? resumedModel(models, stored.tree, options.settings?.model)
+      : models.resolve(setup.settings.model);
+    const model = await resolving.catch((error: unknown) => {
+      const mayLackKey = options.mayLackKey ?? (stored && hasOnlyExternalWork(stored.tree));
+      if (!mayLackKey || !(error instanceof MissingKey)) throw error;
+      const wanted = setup.settings.model;
+      return stored?.tree.model ?? findAlias(wanted, models.aliasesBeside(wanted)) ?? wanted;
+    });
     const config = stored
       ? resumedConfig(stored.tree, options)
       : newConfig(project, { model, aliases: models.aliasesBeside(model) }, options);
@@ -89,6 +95,11 @@ async function open(
     if (owned && !stored) await owned.log.close().finally(owned.unlock);
     throw error;
   }
+}
+
+function hasOnlyExternalWork(tree: Tree): boolean {
+  const workers = tree.agents.filter(({ path }) => path !== "root" && path !== "job");
+  return rootJobOf(tree) !== undefined && workers.length > 0 && workers.every(({ external }) => external);
 }
 
 function newConfig(

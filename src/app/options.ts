@@ -20,6 +20,8 @@ export interface SessionOptions extends ModelOptions {
   staysOpen?: boolean;
   /** Consent to upload the code for remote agents. */
   allowUpload?: boolean;
+  /** The session opens even if the coordinator's model has no key, for work that may not need that model. */
+  mayLackKey?: boolean;
   label?: string;
   editor?: EditorLink;
   /** Subscribed before the first event. */

@@ -157,11 +157,10 @@ describe("real external agents", function () {
     for (const agent of [first, second]) {
       assert.equal(agent.external?.sandboxed, true);
       assert.ok(agent.usage.outputTokens > 0);
-      assert.deepEqual(agent.activities.map(({ tool, state }) => `${tool} ${state}`).slice(-3), [
-        "Write done",
-        "Bash done",
-        "Bash failed",
-      ]);
+      assert.match(
+        agent.activities.map(({ tool, state }) => `${tool} ${state}`).join(),
+        /(Edit|Write) done,Bash done,Bash failed$/,
+      );
     }
     assert.match(costOf(first), /^\$0\.\d+$/);
     assert.equal(costOf(second), "unknown");
@@ -177,9 +176,10 @@ describe("real external agents", function () {
       const shell = (command: string) =>
         call(name === "gemini" ? "run_shell_command" : "bash", { command, description: "Run" });
       const api = await modelFor({
-        [`Task for ${name}`]: [shell("echo 1 > one.txt"), hang],
         "Change of plan": [shell("echo 2 > two.txt"), hang],
+        [`Task for ${name}`]: [shell("echo 1 > one.txt"), hang],
         "Finish up": ["Finished."],
+        "One more": ["Did one more."],
       });
       const story = await Story.open(byPrompt({ Begin: [dispatch(name), "Noted."] }), {
         cwd: repository(),
@@ -209,11 +209,17 @@ describe("real external agents", function () {
       await story.say("Finish up", name);
       await eventually(() => story.agent(name).runs === 2);
       assert.equal(story.agent(name).end?.result, "Finished.");
-      const last = api.requests.findLast(({ tools }) => tools.length > 0)!;
-      assert.deepEqual(
-        last.calls.map(({ input }) => input.command),
-        ["echo 1 > one.txt", "echo 2 > two.txt"],
+      const asked = api.requests.filter(({ tools }) => tools.length > 0);
+      assert.ok(
+        asked.every(({ userTexts }) => userTexts.join().includes(`Task for ${name}`)),
+        "It never loses its task.",
       );
+
+      await story.say("One more", name);
+      await eventually(() => story.agent(name).runs === 3);
+      const last = api.requests.findLast(({ tools }) => tools.length > 0)!;
+      assert.ok(last.turns > 0 && !last.lastText.includes("you-were-told"), "Its own session was loaded.");
+      assert.equal(story.agent(name).end?.result, "Did one more.");
       assertNoRejections(api);
     });
   }

@@ -15,7 +15,7 @@ import { AgentConnection, RefusedRequest } from "./connection.js";
 import { whyForbidden, type ExternalContext } from "./context.js";
 import type { Launch } from "./launch.js";
 import type { AgentProcesses } from "./processes.js";
-import { blocksOf, describeRefusals, GO_ON, openingOf, textBlock, valueIn } from "./prompts.js";
+import { blocksOf, describeRefusals, GO_ON, openingOf, reminderOf, textBlock, valueIn } from "./prompts.js";
 import type { Recorder } from "./recorder.js";
 import { AgentRequests } from "./requests.js";
 import { hasReachedCap, Spending } from "./spending.js";
@@ -199,7 +199,11 @@ export class Conversation {
     const { journal, pauses } = this.context;
     const { agentId, recorder } = this;
     pauses.show(agentId, "running");
-    let notes = hasWakingMessage(journal.agent(agentId)) ? [] : [GO_ON];
+    const agent = journal.agent(agentId);
+    let notes = [
+      ...(session.isNew ? [] : reminderOf(agent, recorder.history)),
+      ...(hasWakingMessage(agent) ? [] : [GO_ON]),
+    ];
     for (;;) {
       const next = await this.nextNotes(await this.turn(session, notes));
       await recorder.endTurn(next === undefined);
@@ -216,7 +220,7 @@ export class Conversation {
     const { report } = this.recorder;
     const agent = journal.agent(this.agentId);
     const refused = refusals.length > 0 ? [describeRefusals(refusals)] : [];
-    if (wasSteered) return [...refused, GO_ON];
+    if (wasSteered) return [...reminderOf(agent, this.recorder.history), ...refused, GO_ON];
     // Some agents end their turn at the first refusal. One that has reported must still hear what the user said.
     const gaveUp = refusals.length > 0 && !report && this.nudges++ < MOST_NUDGES;
     const mayGoOn = stopReason === "end_turn" || stopReason === "cancelled";

@@ -9,7 +9,7 @@ import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/text.js";
 import type { ExternalContext } from "./context.js";
 
-export interface Launch extends Pick<ExternalProgram, "signIn" | "titleIsCommand"> {
+export interface Launch extends Pick<ExternalProgram, "signIn" | "titleIsCommand" | "missingIsEmpty"> {
   /** The agent's type. */
   name: string;
   /** The command line as the user wrote it. */
@@ -46,7 +46,7 @@ export async function planLaunch(
   const env = { ...context.env, ...own };
   const home = own.HOME ?? userHome;
   const file = await findFile(context, name, program.command, env);
-  const { args, signIn, titleIsCommand } = program;
+  const { args, signIn, titleIsCommand, missingIsEmpty } = program;
 
   // The sandbox points these variables at the user's folders, which is wrong for an agent with a home of its own.
   const homes = Object.keys(DEFAULT_FOLDERS).filter((variable) => variable.startsWith("XDG_"));
@@ -57,7 +57,14 @@ export async function planLaunch(
     ([key, value]) => `export ${key}=${quoteWord(value)}; `,
   );
   const script = `${exports.join("")}exec ${[file, ...args].map(quoteWord).join(" ")}`;
-  const launch = { name, shown: [program.command, ...args].join(" "), script, signIn, titleIsCommand };
+  const launch = {
+    name,
+    shown: [program.command, ...args].join(" "),
+    script,
+    signIn,
+    titleIsCommand,
+    missingIsEmpty,
+  };
   if (!program.sandbox) return { ...launch, whyUnconfined: 'its entry has "sandbox": false' };
   if (!(await sandboxCheck.isAvailable()))
     return {

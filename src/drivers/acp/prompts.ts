@@ -21,10 +21,36 @@ export function describeRefusals(refusals: Refusal[]): string {
 
 /** The start of a new session's first prompt. `history` holds what was said in the agent's earlier sessions. */
 export function openingOf(
-  { cwd, inbox, outputSchema }: AgentNode,
+  agent: AgentNode,
   history: TranscriptRecord[],
   check: string | undefined,
 ): string[] {
+  const { cwd, outputSchema } = agent;
+  const lines = [
+    external.trim(),
+    `Working directory: ${cwd}`,
+    check && `The user's check, which must pass before work lands: ${check}`,
+    outputSchema &&
+      `End your report with your result in a json code block. It must fit this JSON Schema: ${JSON.stringify(outputSchema)}`,
+  ];
+  const lost =
+    "You worked on this before, in a session that cannot be loaded. Look at the files to see how far you got.";
+  return [lines.filter(Boolean).join("\n"), ...recall(lost, agent, history)];
+}
+
+/** Some agents, such as Gemini CLI, forget the whole of a turn that was cancelled, and with it their task. */
+export function reminderOf(agent: AgentNode, history: TranscriptRecord[]): string[] {
+  const finished = history.findLastIndex(
+    (record) => record.type === "reply" && record.stopReason === "end_turn",
+  );
+  return recall(
+    "In case you have lost it, this is the work that you had begun.",
+    agent,
+    history.slice(finished + 1),
+  );
+}
+
+function recall(heading: string, { inbox }: AgentNode, history: TranscriptRecord[]): string[] {
   const recent = history.filter(({ type }) => type === "reply").slice(-RECALLED_REPLIES);
   const earlier = history.flatMap((record) => {
     if (record.type === "message")
@@ -32,14 +58,7 @@ export function openingOf(
     const text = record.type === "reply" && recent.includes(record) ? textOf(record.content) : "";
     return text ? element("you-said", shorten(text, RECALLED_REPLY_BYTES)) : [];
   });
-  const recalled = `You worked on this before, in a session that cannot be loaded. Look at the files to see how far you got.\n${earlier.join("\n")}`;
-  const place = [
-    `Working directory: ${cwd}`,
-    check && `The user's check, which must pass before work lands: ${check}`,
-    outputSchema &&
-      `End your report with your result in a json code block. It must fit this JSON Schema: ${JSON.stringify(outputSchema)}`,
-  ];
-  return [[external.trim(), ...place].filter(Boolean).join("\n"), ...(earlier.length > 0 ? [recalled] : [])];
+  return earlier.length > 0 ? [[heading, ...earlier].join("\n")] : [];
 }
 
 /** The JSON in a report's last code block, or the whole report if it is JSON. */

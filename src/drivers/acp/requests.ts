@@ -193,7 +193,10 @@ export class AgentRequests {
     };
     return this.carryOut(call, signal, async () => {
       await abortable(this.writes, signal);
-      if ((await sizeOfFile(path)) === undefined) throw RequestError.resourceNotFound(path);
+      if ((await sizeOfFile(path)) === undefined) {
+        if (this.launch.missingIsEmpty) return { content: "" };
+        throw RequestError.resourceNotFound(path);
+      }
       const { maxEditBytes } = this.context.settings();
       const content = await loadUpTo(path, maxEditBytes, signal);
       if (!content) throw new Error(`${path} is over ${maxEditBytes} bytes, the maxEditBytes setting.`);

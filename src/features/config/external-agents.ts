@@ -42,6 +42,7 @@ const KNOWN: KnownAgent[] = [
     hosts: ["generativelanguage", "cloudcode-pa", "oauth2", "www"].map((host) => `${host}.googleapis.com`),
     signIn: "gemini",
     titleIsCommand: true,
+    missingIsEmpty: true,
   },
   {
     name: "codex",
@@ -115,6 +116,7 @@ function definitionOf(name: string, entry: ExternalAgentEntry): Definition {
       guarded: known?.guarded,
       signIn: known?.signIn,
       titleIsCommand: known?.titleIsCommand,
+      missingIsEmpty: known?.missingIsEmpty,
     },
   };
 }

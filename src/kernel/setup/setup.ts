@@ -52,6 +52,8 @@ export interface ExternalProgram {
   signIn?: string;
   /** It gives a command only as the title of its tool call. */
   titleIsCommand?: boolean;
+  /** It cannot create a file if reading that file first gives an error, so a missing file must read as empty. */
+  missingIsEmpty?: boolean;
 }
 
 export const HOOK_EVENTS = [

@@ -48,7 +48,8 @@ export async function attempts(call: CommandContext<AttemptsFlags>): Promise<Exi
   let session: Session | undefined;
   let { trust } = options;
   const code = await runSession(call, {
-    options,
+    // Each model that is named is checked for a key, and external agents need none.
+    options: { ...options, mayLackKey: true },
     open: async (all) => ((trust = all.trust), (session = await startSession(all))),
     command: { type: "runAttempts", task, with: entrants, check: flags.check, land: flags.land },
     resumable: true,
@@ -75,7 +76,7 @@ async function landOne(
   const given = projectOptions(flags);
   const cwd = (await sessionFolder(id, [given.cwd], given)) ?? given.cwd;
   const { signal, ctrlC } = catchInterrupts();
-  const session = await resumeSession(id, { ...given, cwd });
+  const session = await resumeSession(id, { ...given, cwd, mayLackKey: true });
   try {
     const [jobId, job] = Object.entries(session.tree.attemptsJobs).at(-1) ?? [];
     if (jobId === undefined || !job) throw new UsageError(`The session ${session.id} has no attempts.`);
