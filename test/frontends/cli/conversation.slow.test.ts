@@ -5,7 +5,17 @@ import { deferred } from "../../../src/platform/async.js";
 import { user } from "../../support/cli.js";
 import { inShell, needsTmux } from "../../support/conversation.js";
 import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
-import { byPrompt, call, hang, httpError, pace, say, standIn, steps } from "../../support/stand-in.js";
+import {
+  assertNoRejections,
+  byPrompt,
+  call,
+  hang,
+  httpError,
+  pace,
+  say,
+  standIn,
+  steps,
+} from "../../support/stand-in.js";
 import { workflow } from "../../support/workflows.js";
 
 const bash = (command: string) => call("Bash", { command });
@@ -261,6 +271,24 @@ describe("the conversation's input", () => {
     await shell.choose(/without asking\?/, "n");
     shell.type("/cost");
     await shell.waitFor(/Coordinator +done.*\$0\.0\d+\n\$0\.0\d+ of \$2\.00[^]*accepts edits/);
+  });
+
+  it("changes the model before the first message and after it", async () => {
+    const api = await standIn((request) => `I am ${request.model}.`);
+    const shell = inShell(user(api));
+    await shell.start();
+    shell.type("/model openai:gpt-5.2");
+    await shell.waitFor(/OPENAI_API_KEY/);
+    shell.type("/model opus");
+    shell.type("Who?");
+    await shell.waitFor(/I am claude-opus/);
+    shell.type("/model");
+    await shell.waitFor(/› anthropic:claude-opus\S+ +opus · \$[^]*Enter chooses/);
+    shell.type("haiku");
+    await shell.waitFor(/The next request goes to claude-haiku/);
+    shell.type("And now?");
+    await shell.waitFor(/I am claude-haiku[^]*claude-haiku\S+ · \S+ tokens/);
+    assertNoRejections(api);
   });
 
   it("says when retries have run out or there is no key, and loses no message", async () => {

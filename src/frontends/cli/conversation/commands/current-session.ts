@@ -1,4 +1,5 @@
 import { resumeSession, sessionFolder, startSession, type SessionOptions } from "../../../../app/index.js";
+import { openModels } from "../../../../app/models.js";
 import { readSetup } from "../../../../features/config/index.js";
 import { checkMode } from "../../../../kernel/session/live-session.js";
 import type { Settings } from "../../../../kernel/setup/settings.js";
@@ -70,6 +71,7 @@ export class CurrentSession {
     return this.inTurn(async () => {
       if (this.session) await this.session.send(command);
       else if (choices.permissionMode) checkMode(choices.permissionMode, await this.readSetup());
+      else if (choices.model) await (await openModels(this.options)).resolve(choices.model);
       this.choices = { ...this.choices, ...choices };
     });
   }

@@ -1,7 +1,10 @@
 /** The commands for the session's model, money and permissions. */
+import { listModelChoices } from "../../../../app/index.js";
 import { UsageError } from "../../../../platform/errors.js";
-import type { PermissionMode } from "../../../../protocol/agent.js";
+import { COORDINATOR, type PermissionMode } from "../../../../protocol/agent.js";
 import { formatCost, parseDollars } from "../../../../protocol/format.js";
+import { describeModel } from "../../../../protocol/models.js";
+import { findAgent } from "../../../../protocol/tree.js";
 import { describeSpending, drawTree } from "../../screen/tree-view.js";
 import { MODE_WORDS } from "../views/status.js";
 import type { CommandHost, SlashCommand } from "./command.js";
@@ -18,7 +21,38 @@ export function cycleMode(host: CommandHost): Promise<void> {
   return setMode(host, CYCLE[CYCLE.indexOf(host.current.tree.permissionMode) + 1] ?? "default");
 }
 
+function shownModel({ current: { tree }, shown }: CommandHost): string {
+  return findAgent(tree, shown)?.model ?? tree.model;
+}
+
+async function pickModel(host: CommandHost): Promise<string | undefined> {
+  const { providers } = await listModelChoices(host.project);
+  const models = providers.flatMap(({ status, models }) => (status === "ready" ? models : []));
+  if (models.length === 0)
+    throw new UsageError('No provider is ready. "skein models" says what each one needs.');
+  const options = models.map((model) => ({
+    label: model.name,
+    detail: [...model.aliases, describeModel(model)].join(" · "),
+    value: model.name,
+  }));
+  const at = models.findIndex(({ name, id, aliases }) => [name, id, ...aliases].includes(shownModel(host)));
+  return host.dialogs.pick({ title: "Model, with its price for a million tokens" }, options, at);
+}
+
 export const settingsCommands: SlashCommand[] = [
+  {
+    names: ["model"],
+    usage: "[MODEL]",
+    summary: "Change the model of the agent on screen",
+    async run(host, argument) {
+      const { current, shown } = host;
+      const model = argument || (await pickModel(host));
+      if (model === undefined) return;
+      if (shown === COORDINATOR) await current.change({ model }, { type: "setModel", model });
+      else await current.send({ type: "setModel", model, agentId: shown });
+      host.say(`The next request goes to ${shownModel(host)}.`);
+    },
+  },
   {
     names: ["cost"],
     summary: "Show what each agent has cost",
