@@ -42,6 +42,7 @@ import type { Settings } from "../kernel/setup/settings.js";
 import { placeOf, type Place } from "../kernel/tools/working-folder.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import { Semaphore } from "../platform/async.js";
+import { lazyFetch } from "../platform/network/fetch.js";
 import type { Session } from "../protocol/session.js";
 import { createLoopDependencies } from "./loop-setup.js";
 import type { SessionOptions } from "./options.js";
@@ -112,6 +113,8 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const loopSetup = { transport: models.transport, sessionDir: owned.dir, keys: journal.secrets.all };
   const loopDeps = createLoopDependencies(loopSetup, journal.secrets);
   const { transcripts } = loopDeps;
+  // An editor gives the operating system's proxy and certificates to this thread alone, so workers send through it.
+  const hostFetch = editor && lazyFetch(models.transport, models.transport.streamIdleMs);
   const inFlight = new InFlightWork();
   const slots = new Semaphore(journal.tree.maxConcurrent);
   const requests = new ModelRequests(context, inFlight);
@@ -198,7 +201,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.
-    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees, slots }, loopDeps, loopSetup),
+    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees, slots }, loopDeps, loopSetup, hostFetch),
   );
 
   try {

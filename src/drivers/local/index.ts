@@ -15,12 +15,14 @@ export { inBatches, LoopChannel, serveLoops, type ToHost, type ToLoops } from ".
 export function localFeature(
   deps: LocalDriverDeps,
   loopDeps: LoopDependencies,
-  workerData: unknown,
+  workerData: object,
+  fetch?: typeof globalThis.fetch,
 ): Feature {
   const { features, settings } = deps;
   const workers = new WorkerPool({
     script: asset("worker.js"),
     workerData,
+    fetch,
     size: settings().workers ?? Math.min(4, Math.ceil(availableParallelism() / 2)),
     heapMb: settings().workerHeapMb,
   });

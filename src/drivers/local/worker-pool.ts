@@ -1,4 +1,4 @@
-import { Worker } from "node:worker_threads";
+import { MessageChannel, Worker } from "node:worker_threads";
 import {
   RunnerLost,
   type HostLink,
@@ -9,6 +9,7 @@ import {
 } from "../../kernel/loop/host-link.js";
 import { afterAwake } from "../../platform/async.js";
 import { codeOf, messageOf } from "../../platform/errors.js";
+import { serveFetch } from "../../platform/network/relay.js";
 import { inBatches, LoopChannel, type ToHost } from "./loop-channel.js";
 
 const IDLE_MS = 60_000;
@@ -19,7 +20,9 @@ const AGENTS_PER_THREAD = 4;
 
 export interface PoolOptions {
   script: string;
-  workerData: unknown;
+  workerData: object;
+  /** If it is given, each thread gets a `fetchPort` in its data, through which it sends requests with this. */
+  fetch?: typeof fetch;
   size: number;
   heapMb: number;
 }
@@ -80,10 +83,13 @@ export class WorkerPool implements LoopRunner {
   }
 
   private start(alone: boolean): Thread {
-    const { script, workerData, heapMb } = this.options;
+    const { script, workerData, heapMb, fetch } = this.options;
+    const relay = fetch && new MessageChannel();
+    if (relay) serveFetch(relay.port1, fetch);
     // The host's own flags, such as an inspector's port or a loader, are not for workers.
     const worker = new Worker(script, {
-      workerData,
+      workerData: { ...workerData, fetchPort: relay?.port2 },
+      transferList: relay && [relay.port2],
       execArgv: [],
       resourceLimits: { maxOldGenerationSizeMb: heapMb },
     });
