@@ -7,7 +7,7 @@ import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { installDependencies, isMain, root } from "./project.js";
 
-const USAGE = "Usage: npm run soak -- [--seeds 1..100,250] [--jobs N] [--dist FOLDER]";
+const USAGE = "Usage: npm run soak -- [--seeds 1..100,250] [--jobs N] [--dist FOLDER] [--providers]";
 const MOST_SEEDS = 1_000_000;
 
 /** Puts the engine and the soak in `dir`, where no later edit or build reaches them. It builds unless given `dist`. */
@@ -41,11 +41,11 @@ function seedsIn(list) {
 
 function readArguments() {
   try {
-    const options = { seeds: { type: "string" }, jobs: { type: "string" }, dist: { type: "string" } };
-    const { seeds = "1..100", jobs = 2 * availableParallelism(), dist } = parseArgs({ options }).values;
+    const options = { seeds: { type: "string" }, jobs: { type: "string" }, dist: { type: "string" }, providers: { type: "boolean" } };
+    const { seeds = "1..100", jobs = 2 * availableParallelism(), dist, providers } = parseArgs({ options }).values;
     if (!/^[1-9]\d*$/.test(jobs)) throw new Error("--jobs takes a number above 0.");
     if (process.platform !== "linux") throw new Error("The soak reads /proc, so it runs on Linux only.");
-    return { seeds: seedsIn(seeds), jobs: Number(jobs), dist };
+    return { seeds: seedsIn(seeds), jobs: Number(jobs), dist, providers };
   } catch (error) {
     console.error(`${error.message}\n${USAGE}`);
     process.exit(2);
@@ -53,11 +53,11 @@ function readArguments() {
 }
 
 if (isMain(import.meta.url)) {
-  const { seeds, jobs, dist } = readArguments();
+  const { seeds, jobs, dist, providers } = readArguments();
   await installDependencies();
   const dir = await mkdtemp(join(tmpdir(), "skein-frozen-"));
   process.once("exit", () => rmSync(dir, { recursive: true }));
   process.once("SIGINT", () => process.exit(130));
   const { soak } = await freeze(dir, dist);
-  process.exitCode = (await soak(seeds, jobs, console.log)).length > 0 ? 1 : 0;
+  process.exitCode = (await soak(seeds, jobs, console.log, providers)).length > 0 ? 1 : 0;
 }

@@ -88,6 +88,7 @@ const spoilers: Record<keyof typeof checks, ((e: Evidence) => unknown)[]> = {
     (e) => (e.leaks["a request"] = secretsIn(e.checkout[".env"]!)),
     (e) => (e.leaks["what Skein stores"] = secretsIn(e.api.arrivals[0]!.key)),
   ],
+  eachKeyGoesToItsProvider: [(e) => (e.api.arrivals[0]!.provider = "openai")],
   newKeyIsUsedAtOnce: [(e) => e.diary.replacedKeys.push({ key: e.api.arrivals[0]!.key, requests: 1 })],
   onlyPlannedAgentsRun: [(e) => (agentOf(e, "r2").parentId = agentOf(e, "r1").agentId)],
   worktreesKeepOutOfTheCheckout: [(e) => (e.checkout.escaped = tokenOf(e, "r1"))],

@@ -8,6 +8,7 @@ import {
   stall,
   stopWith,
   webPage,
+  withoutUsage,
   type Reply,
   type Request,
 } from "../../src/stand-in/index.js";
@@ -30,10 +31,14 @@ const FAULTS: Record<ApiFault, Reply> = {
   "cut-off": stopWith("max_tokens"),
   closed: reset(),
   html: webPage(),
+  "no-usage": withoutUsage(),
 };
 
-export const keyOf = ({ headers }: Request) =>
-  headers.authorization?.replace("Bearer ", "") ?? String(headers["x-api-key"]);
+const sentKeyOf = ({ headers }: Request) =>
+  headers.authorization?.replace("Bearer ", "") ?? String(headers["x-api-key"] ?? headers["x-goog-api-key"]);
+
+/** The user replaces all their keys at once, so Anthropic's stands for the others of its time. */
+export const keyOf = (request: Request) => sentKeyOf(request).replace(/(?<=api-key-\d+-)[a-z]+/, "anthropic");
 
 /** Some gateways give every call the same id. */
 function withOneCallId(reply: Reply): Reply {
@@ -62,10 +67,11 @@ export class Endpoint {
 
   /** What Skein gets, when the model gives this reply to a role. */
   deliver(reply: Reply, request: Request, role: string): Reply {
-    return [this.plan.repeatsCallIds ? withOneCallId(reply) : reply, this.faultFor(role, keyOf(request))];
+    return [this.plan.repeatsCallIds ? withOneCallId(reply) : reply, this.faultFor(role, request)];
   }
 
-  private faultFor(role: string, key: string): Reply {
+  private faultFor(role: string, request: Request): Reply {
+    const key = keyOf(request);
     if (this.outage > 0) {
       this.outage--;
       this.faults.push({ role, fault: "outage" });
@@ -74,7 +80,7 @@ export class Endpoint {
     if (this.revoked.has(key)) {
       this.rejected.add(key);
       this.faults.push({ role, fault: "401" });
-      return httpError(401, { message: `The key ${key} has been revoked.` });
+      return httpError(401, { message: `The key ${sentKeyOf(request)} has been revoked.` });
     }
     // A role's nth request meets the same fault in every run of the seed.
     const { seed, apiFaults } = this.plan;

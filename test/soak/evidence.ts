@@ -24,6 +24,9 @@ export interface Arrival {
   /** Attempts in the journal's file. */
   journalled: number;
   key: string;
+  provider: string;
+  /** Every secret in its headers. */
+  keys: string[];
 }
 
 export interface WorktreeFound {

@@ -5,13 +5,14 @@ import { inspect } from "node:util";
 import { violationsIn } from "./checks/index.js";
 import { retireHosts } from "./life.js";
 import { planOf } from "./plan.js";
+import { acrossProviders } from "./providers.js";
 import { play } from "./seed.js";
 import { occurrencesIn, Tally } from "./tally.js";
 
 export { play, retireHosts };
 
 /** Resolves to the seeds that failed. Their folders are kept. */
-export async function soak(seeds: number[], jobs: number, print: (text: string) => void) {
+export async function soak(seeds: number[], jobs: number, print: (text: string) => void, mixes = false) {
   const tally = new Tally("what happened");
   const failed: number[] = [];
   const broken = new Tally("the check that failed");
@@ -19,7 +20,7 @@ export async function soak(seeds: number[], jobs: number, print: (text: string) 
   let done = 0;
 
   async function run(seed: number) {
-    const plan = planOf(seed);
+    const plan = mixes ? acrossProviders(planOf(seed)) : planOf(seed);
     if (seeds.length === 1) print(inspect(plan, { depth: null, breakLength: 140, compact: 4 }));
     const evidence = await play(plan);
     const violations = violationsIn(evidence);
@@ -48,7 +49,7 @@ export async function soak(seeds: number[], jobs: number, print: (text: string) 
   print(`\n${tally}\n\n${seeds.length - failed.length} of ${seeds.length} seeds passed, in ${seconds} s.`);
   if (failed.length > 0)
     print(
-      `\n${broken}\n\nFailed: ${failed.join(",")}. Replay one with: npm run soak -- --seeds ${failed[0]}`,
+      `\n${broken}\n\nFailed: ${failed.join(",")}. Replay one with: npm run soak -- --seeds ${failed[0]}${mixes ? " --providers" : ""}`,
     );
   return failed;
 }

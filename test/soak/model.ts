@@ -93,7 +93,7 @@ export class Model {
   }
 
   private dispatch(name: string): Reply {
-    const { path, type, worktree, mode } = this.plan.roles.find((role) => role.name === name)!;
+    const { path, type, worktree, mode, model } = this.plan.roles.find((role) => role.name === name)!;
     return call("Agent", {
       name,
       description: name,
@@ -103,6 +103,7 @@ export class Model {
       isolation: worktree ? "worktree" : undefined,
       team_name: path === "teammate" ? "crew" : undefined,
       mode,
+      model,
     });
   }
 

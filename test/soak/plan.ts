@@ -2,6 +2,7 @@
 import type { Settings } from "../../src/kernel/setup/settings.js";
 import type { PermissionMode } from "../../src/protocol/agent.js";
 import type { JournalEvent } from "../../src/protocol/events.js";
+import type { StandInOptions } from "../../src/stand-in/index.js";
 import { Dice } from "./dice.js";
 
 const WORK = {
@@ -114,8 +115,8 @@ export type Action =
 export type GitHabit = keyof typeof GIT_HABITS;
 /** What the user does while no process has the session. */
 export type Errand = keyof typeof ERRANDS;
-export type ApiFault = keyof typeof API_FAULTS;
-export type Blow = keyof typeof BLOWS;
+export type ApiFault = keyof typeof API_FAULTS | "no-usage";
+export type Blow = keyof typeof BLOWS | "switch-model";
 export type Step =
   | { act: Action[] }
   | { git: GitHabit }
@@ -134,6 +135,7 @@ export interface Role {
   type?: "general-purpose" | "Explore" | "nester" | "hasty";
   worktree?: boolean;
   mode?: PermissionMode;
+  model?: string;
   steps: Step[];
   ending: "report" | "refusal" | "silence";
 }
@@ -166,6 +168,8 @@ export interface Plan {
   repeatsCallIds: boolean;
   strikes: Strike[];
   errands: Errand[];
+  /** Set if the agents are spread over providers: the kind of server that speaks Chat Completions. */
+  dialect?: StandInOptions["dialect"];
 }
 
 /** The seeds that `npm test` runs. */

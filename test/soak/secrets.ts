@@ -6,7 +6,7 @@ export const secretsIn = (text: string): string[] => [
 ];
 
 /** The user's API keys, in the order in which they get them. The first is in the environment. */
-export const apiKey = (nth: number) => secret(`api-key-${nth}`);
+export const apiKey = (nth: number, provider = "anthropic") => secret(`api-key-${nth}-${provider}`);
 
 export const COMMITTED_SECRETS = { "secret/key.txt": `PASSWORD=${secret("committed")}\n` };
 export const UNTRACKED_SECRETS = {

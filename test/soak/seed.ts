@@ -3,6 +3,8 @@ import { Endpoint, keyOf } from "./endpoint.js";
 import { attemptsOnDisk, gather, keptTextOf, gitStateOf, type Arrival, type Evidence } from "./evidence.js";
 import { Model } from "./model.js";
 import type { Plan } from "./plan.js";
+import { PROVIDERS } from "./providers.js";
+import { secretsIn } from "./secrets.js";
 import { User } from "./user.js";
 import { World } from "./world.js";
 
@@ -15,12 +17,15 @@ export async function play(plan: Plan): Promise<Evidence> {
   const model = new Model(plan, endpoint, world);
   const arrivals: Arrival[] = [];
   const api = await startStandIn({
+    dialect: plan.dialect,
     script(request) {
       arrivals.push({
         billed: api.billed,
         cap: user.diary.mostBilled,
         journalled: attemptsOnDisk(world),
         key: keyOf(request),
+        provider: PROVIDERS[request.protocol],
+        keys: secretsIn(JSON.stringify(request.headers)),
       });
       return model.reply(request);
     },

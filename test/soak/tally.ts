@@ -46,6 +46,7 @@ export function occurrencesIn(evidence: Evidence): string[] {
     ...holds.map(({ hold }) => `paused: ${hold?.cause}`),
     ...faults.map(({ fault }) => `api: ${fault}`),
     ...(plan.repeatsCallIds ? ["api: one id for every call"] : []),
+    ...(plan.dialect ? evidence.api.arrivals.map(({ provider }) => `request to: ${provider}`) : []),
     ...(plan.settings.model ? [`model: ${plan.settings.model}`] : []),
     ...evidence.gitCalls.flatMap(({ token, habit }) =>
       calls.some((call) => call.token === token && call.isDone) ? `git: ${habit}` : [],

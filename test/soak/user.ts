@@ -15,6 +15,7 @@ import { attemptsOnDisk, isSameTree, journalOf, survivorsOf } from "./evidence.j
 import { Died, Life, PATIENCE_MS } from "./life.js";
 import { briefFor, tokensIn, type Model } from "./model.js";
 import type { Blow, Errand, Plan, Strike } from "./plan.js";
+import { MODELS, otherProviders, PROVIDERS } from "./providers.js";
 import { apiKey } from "./secrets.js";
 import { RULES, type World } from "./world.js";
 
@@ -185,15 +186,17 @@ export class User {
   private options(): SessionOptions {
     const { plan, world, api, model } = this;
     const permissionMode = model.inPlanMode ? undefined : plan.settings.permissionMode;
+    const others = plan.dialect && otherProviders(api.url, this.keys);
     return {
       cwd: world.checkout,
-      env: { ...world.env, ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: apiKey(0) },
+      env: { ...world.env, ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: apiKey(0), ...others?.env },
       apiKey: apiKey(this.keys),
+      apiKeys: others?.apiKeys,
       interactive: plan.interactive,
       trust: true,
       ...RULES,
       allow: plan.hasAllowRules ? RULES.allow : [],
-      settings: { ...plan.settings, maxCostUsd: this.cap, permissionMode },
+      settings: { ...plan.settings, ...others?.settings, maxCostUsd: this.cap, permissionMode },
     };
   }
 
@@ -243,7 +246,9 @@ export class User {
 
   private async changeKey() {
     const key = apiKey(this.keys++);
-    const isSet = await this.send({ type: "setApiKey", apiKey: apiKey(this.keys) });
+    const providers = this.plan.dialect ? Object.values(PROVIDERS) : [undefined];
+    const set = (provider?: string) => this.send({ type: "setApiKey", apiKey: apiKey(this.keys, provider), provider });
+    const isSet = (await Promise.all(providers.map(set))).every(Boolean);
     const requests = Math.max(this.counts.get("request.started") ?? 0, attemptsOnDisk(this.world));
     if (isSet) this.diary.replacedKeys.push({ key, requests });
     return isSet;
@@ -349,6 +354,8 @@ export class User {
         return true;
       case "lower-cap":
         return this.lowerCap();
+      case "switch-model":
+        return this.send({ type: "setModel", model: this.dice.pick(MODELS) });
       case "change-key":
         return this.changeKey();
       case "revoke-key":

@@ -35,6 +35,11 @@ export function* secretsStayHidden({ leaks }: Evidence) {
     for (const secret of secrets) yield `${secret} is in ${place}.`;
 }
 
+export function* eachKeyGoesToItsProvider({ api }: Evidence) {
+  for (const { provider, keys } of api.arrivals)
+    if (keys.length !== 1 || !keys[0]!.includes(`-${provider}-`)) yield `A request to ${provider} had ${keys.join() || "no key"}.`;
+}
+
 /** The keys are used in order, so a request that has an old one must have begun before it was replaced. */
 export function* newKeyIsUsedAtOnce({ diary, api }: Evidence) {
   for (const { key, requests } of diary.replacedKeys)
