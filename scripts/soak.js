@@ -41,8 +41,18 @@ function seedsIn(list) {
 
 function readArguments() {
   try {
-    const options = { seeds: { type: "string" }, jobs: { type: "string" }, dist: { type: "string" }, providers: { type: "boolean" } };
-    const { seeds = "1..100", jobs = 2 * availableParallelism(), dist, providers } = parseArgs({ options }).values;
+    const options = {
+      seeds: { type: "string" },
+      jobs: { type: "string" },
+      dist: { type: "string" },
+      providers: { type: "boolean" },
+    };
+    const {
+      seeds = "1..100",
+      jobs = 2 * availableParallelism(),
+      dist,
+      providers,
+    } = parseArgs({ options }).values;
     if (!/^[1-9]\d*$/.test(jobs)) throw new Error("--jobs takes a number above 0.");
     if (process.platform !== "linux") throw new Error("The soak reads /proc, so it runs on Linux only.");
     return { seeds: seedsIn(seeds), jobs: Number(jobs), dist, providers };

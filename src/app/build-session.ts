@@ -201,7 +201,12 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.
-    localFeature({ ...context, requests, toolCallsFor, prompts, worktrees, slots }, loopDeps, loopSetup, hostFetch),
+    localFeature(
+      { ...context, requests, toolCallsFor, prompts, worktrees, slots },
+      loopDeps,
+      loopSetup,
+      hostFetch,
+    ),
   );
 
   try {

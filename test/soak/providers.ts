@@ -37,8 +37,13 @@ export function acrossProviders(plan: Plan): Plan {
     ...plan,
     dialect: dice.pick(["openai", "litellm", "vllm"] as const),
     settings: { ...plan.settings, model: dice.pick(MODELS) },
-    roles: plan.roles.map((role) => (isFree(role.path) && dice.chance(0.8) ? { ...role, model: dice.pick(MODELS) } : role)),
-    apiFaults: { ...plan.apiFaults, among: [...plan.apiFaults.among, ...dice.some(0, 1, () => "no-usage" as const)] },
+    roles: plan.roles.map((role) =>
+      isFree(role.path) && dice.chance(0.8) ? { ...role, model: dice.pick(MODELS) } : role,
+    ),
+    apiFaults: {
+      ...plan.apiFaults,
+      among: [...plan.apiFaults.among, ...dice.some(0, 1, () => "no-usage" as const)],
+    },
     strikes: [...plan.strikes, ...dice.some(0, 2, switchModel)],
   };
 }
@@ -53,6 +58,8 @@ export function otherProviders(url: string, nth: number) {
       GOOGLE_GEMINI_BASE_URL: url,
     },
     apiKeys: Object.fromEntries(names.map((name) => [name, apiKey(nth, name)])),
-    settings: { providers: { chat: { api: "openai-chat" as const, baseUrl: `${url}/v1`, apiKeyEnv: "CHAT_API_KEY" } } },
+    settings: {
+      providers: { chat: { api: "openai-chat" as const, baseUrl: `${url}/v1`, apiKeyEnv: "CHAT_API_KEY" } },
+    },
   };
 }

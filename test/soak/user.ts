@@ -247,7 +247,8 @@ export class User {
   private async changeKey() {
     const key = apiKey(this.keys++);
     const providers = this.plan.dialect ? Object.values(PROVIDERS) : [undefined];
-    const set = (provider?: string) => this.send({ type: "setApiKey", apiKey: apiKey(this.keys, provider), provider });
+    const set = (provider?: string) =>
+      this.send({ type: "setApiKey", apiKey: apiKey(this.keys, provider), provider });
     const isSet = (await Promise.all(providers.map(set))).every(Boolean);
     const requests = Math.max(this.counts.get("request.started") ?? 0, attemptsOnDisk(this.world));
     if (isSet) this.diary.replacedKeys.push({ key, requests });

@@ -65,14 +65,19 @@ function isPlainLoopback(input: Parameters<typeof fetch>[0]): boolean {
 
 /** Node reads the stores of macOS and Windows from version 22.15 on. */
 async function systemAuthorities(env: Environment): Promise<string[]> {
-  const tls: { rootCertificates: unknown; getCACertificates?: (type: "system") => string[] } = await import("node:tls");
+  const tls: { rootCertificates: unknown; getCACertificates?: (type: "system") => string[] } =
+    await import("node:tls");
   const files = env.SSL_CERT_FILE ? [env.SSL_CERT_FILE] : SYSTEM_BUNDLES;
   const bundles = await Promise.all(files.map((file) => readCertificate(file).catch(() => [])));
   return [...new Set([...(tls.getCACertificates?.("system") ?? []), ...bundles.flat()])];
 }
 
 /** Node's own fetch, if nothing calls for another. */
-async function routedFetch(network: Network, silenceMs: number, system: string[] = []): Promise<typeof fetch> {
+async function routedFetch(
+  network: Network,
+  silenceMs: number,
+  system: string[] = [],
+): Promise<typeof fetch> {
   const waitsLonger = silenceMs > NODE_SILENCE_MS;
   if (!hasProxy(network) && network.certificates.length + system.length === 0 && !waitsLonger) return fetch;
   const [undici, opened] = await Promise.all([loadUndici(), openDispatcher(network, undefined, system)]);
@@ -102,7 +107,11 @@ export function hasProxy(network: Network): boolean {
 }
 
 /** `lookup` resolves the names of hosts that are reached with no proxy. */
-export async function openDispatcher(network: Network, lookup?: LookupFunction, system: string[] = []): Promise<Dispatcher> {
+export async function openDispatcher(
+  network: Network,
+  lookup?: LookupFunction,
+  system: string[] = [],
+): Promise<Dispatcher> {
   const [{ EnvHttpProxyAgent }, ca] = await Promise.all([loadUndici(), authoritiesOf(network, system)]);
   try {
     // Plain HTTP is forwarded, not tunnelled: many proxies allow a tunnel only to port 443.
@@ -131,7 +140,10 @@ export function proxiesOf({ proxy, env }: Network): Record<"httpProxy" | "httpsP
 }
 
 /** Undefined means Node's own certificate authorities. A list replaces those, so it must include them. */
-async function authoritiesOf({ certificates, env }: Network, system: string[]): Promise<string[] | undefined> {
+async function authoritiesOf(
+  { certificates, env }: Network,
+  system: string[],
+): Promise<string[] | undefined> {
   if (certificates.length + system.length === 0) return undefined;
   const { rootCertificates } = await import("node:tls");
   const extra = await Promise.all(certificates.map(readCertificate));

@@ -42,7 +42,9 @@ function toPlain(error: unknown): PlainError {
 
 function fromPlain({ message, code, syscall, cause, errors }: PlainError): Error {
   const options = cause && { cause: fromPlain(cause) };
-  const error = errors ? new AggregateError(errors.map(fromPlain), message, options) : new Error(message, options);
+  const error = errors
+    ? new AggregateError(errors.map(fromPlain), message, options)
+    : new Error(message, options);
   return Object.assign(error, { code, syscall });
 }
 
@@ -55,7 +57,8 @@ export function serveFetch(port: MessagePort, send: typeof fetch): void {
       const { status, statusText, headers, body } = await send(url, { ...init, redirect: "manual", signal });
       tell({ id, type: "head", status, statusText, headers: [...headers], hasBody: body !== null });
       // A chunk may be a view of a much larger buffer, all of which would be copied.
-      for await (const chunk of body ?? []) tell({ id, type: "bytes", bytes: new Uint8Array(chunk as Uint8Array) });
+      for await (const chunk of body ?? [])
+        tell({ id, type: "bytes", bytes: new Uint8Array(chunk as Uint8Array) });
       tell({ id, type: "end" });
     } catch (error) {
       tell({ id, type: "error", error: toPlain(error) });
@@ -95,7 +98,10 @@ export function relayedFetch(port: MessagePort): typeof fetch {
     signal?.addEventListener("abort", abort);
     return new Promise((resolve, reject) => {
       let stream: ReadableStreamDefaultController<Uint8Array>;
-      const bytes = new ReadableStream<Uint8Array>({ start: (controller) => void (stream = controller), cancel });
+      const bytes = new ReadableStream<Uint8Array>({
+        start: (controller) => void (stream = controller),
+        cancel,
+      });
       open.set(id, (message) => {
         if (message.type === "head") return resolve(new Response(message.hasBody ? bytes : null, message));
         if (message.type === "bytes") return stream.enqueue(message.bytes);
@@ -106,7 +112,11 @@ export function relayedFetch(port: MessagePort): typeof fetch {
         stream.error(error);
         reject(error);
       });
-      tell({ id, type: "send", request: { url: new URL(url).href, method, headers: [...new Headers(headers)], body } });
+      tell({
+        id,
+        type: "send",
+        request: { url: new URL(url).href, method, headers: [...new Headers(headers)], body },
+      });
     });
   };
 }

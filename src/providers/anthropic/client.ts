@@ -53,32 +53,23 @@ function headersIn(text = ""): [string, string][] {
 function customHeaders({ name, headers, env, provider, apiKey, authToken }: Endpoint): HeaderValues {
   const own = { ...Object.fromEntries(headersIn(name ? "" : env.ANTHROPIC_CUSTOM_HEADERS)), ...headers };
   checkHeaders(own);
-  const auth: HeaderValues = authToken
-    ? { authorization: `Bearer ${authToken}` }
-    : { "x-api-key": apiKey || null };
+  const key = provider === "anthropic" && (authToken || apiKey);
   const withoutProcess = headersIn(process.env.ANTHROPIC_CUSTOM_HEADERS).map(
-    ([header]) => [header, (provider === "anthropic" && auth[header.toLowerCase()]) || null] as const,
+    ([header]) => [header, key && /^authorization$/i.test(header) ? `Bearer ${key}` : null] as const,
   );
-  const keyless = name && !apiKey && !authToken ? auth : {};
-  return { ...Object.fromEntries(withoutProcess), ...keyless, ...own };
+  return { ...Object.fromEntries(withoutProcess), ...(name && !key && { authorization: null }), ...own };
 }
 
-/** Some gateways look for their token only in `x-api-key`. One that turns a request away gets it there as well. */
-function withKeyHeader(send: typeof fetch, token: string): typeof fetch {
-  let isNeeded = false;
-  const isRefusal = ({ status }: Response): boolean => status === 401 || status === 403;
-  const sending: typeof fetch = async (url, init) => {
+/**
+ * The SDK sends a key only in `Authorization`, and some gateways look only in `x-api-key`. `key` is given if a custom
+ * header has taken `Authorization`. Anthropic refuses a sign-in token there, and a gateway may pass it on.
+ */
+function withKeyHeader(send: typeof fetch, key: string | undefined): typeof fetch {
+  const sending: typeof fetch = (url, init) => {
     const headers = new Headers(init?.headers);
-    if (headers.has("x-api-key")) return send(url, init);
-    if (!isNeeded) {
-      const first = await send(url, init);
-      if (!isRefusal(first)) return first;
-      await first.body?.cancel();
-    }
-    headers.set("x-api-key", token);
-    const response = await send(url, { ...init, headers });
-    isNeeded = !isRefusal(response);
-    return response;
+    const sent = key ?? headers.get("authorization")?.replace(/^Bearer /, "");
+    if (sent && !sent.startsWith("sk-ant-oat") && !headers.has("x-api-key")) headers.set("x-api-key", sent);
+    return send(url, { ...init, headers });
   };
   return Object.assign(sending, { Response });
 }
@@ -86,6 +77,7 @@ function withKeyHeader(send: typeof fetch, token: string): typeof fetch {
 /** Creates a client without sending anything. Rejects with a `UsageError` if the provider lacks a setting or key. */
 export async function createClient(endpoint: Endpoint): Promise<Client> {
   const send = await fetchFor(endpoint);
+  const defaultHeaders = customHeaders(endpoint);
   const common: CommonOptions = {
     maxRetries: 0,
     // For a stream, this is the wait for its headers.
@@ -94,7 +86,7 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     openTelemetry: false,
     logLevel: "off",
     fetch: send,
-    defaultHeaders: customHeaders(endpoint),
+    defaultHeaders,
   };
   if (endpoint.provider !== "anthropic") {
     const { connect } = await CLOUDS[endpoint.provider]();
@@ -106,10 +98,12 @@ export async function createClient(endpoint: Endpoint): Promise<Client> {
     throw new UsageError(
       'There is no API key. Set ANTHROPIC_API_KEY, or run "Skein: Set API Key" in the editor.',
     );
+  const key = authToken || apiKey;
+  const isTaken = Object.keys(defaultHeaders).some((header) => /^authorization$/i.test(header));
   return new Anthropic({
     ...common,
     ...(authToken ? { authToken } : { apiKey: apiKey || "unused" }),
-    ...(authToken && !isSameOrigin(baseUrl) && { fetch: withKeyHeader(send, authToken) }),
+    ...(key && !isSameOrigin(baseUrl) && { fetch: withKeyHeader(send, isTaken ? key : undefined) }),
     baseURL: baseUrl ?? null,
     webhookKey: null,
   });

@@ -93,7 +93,7 @@ export class GeminiReader implements ReplyReader {
     const data = thoughtSignature ? { thoughtSignature } : undefined;
     if (functionCall) {
       const { id, name = "", args } = functionCall;
-      return callBlock(this.origin, { id, name, input: args }, { ...data, ...(id && { hasId: true }) });
+      return callBlock(this.origin, { id, name, input: args }, { ...data, ...(!id && { lacksId: true }) });
     }
     const opaque = { provider: this.origin.provider, data };
     return thought

@@ -5,7 +5,7 @@ import type {
   ThinkingConfig,
   ThinkingLevel,
 } from "@google/genai/web";
-import { inputObject, opaqueOf, type ContentBlock } from "../../kernel/model/messages.js";
+import { inputObject, opaqueOf, type ContentBlock, type ToolCallBlock } from "../../kernel/model/messages.js";
 import type { ModelRequest } from "../../kernel/model/model.js";
 import {
   historyFor,
@@ -19,8 +19,8 @@ import {
 /** The opaque data of a reply's blocks. */
 export interface PartData {
   thoughtSignature?: string;
-  /** The service gave the call its id. Older models give none, and get none back. */
-  hasId?: boolean;
+  /** Older models give a call no id, and get none back. */
+  lacksId?: boolean;
 }
 
 export const ADJUSTMENTS = {
@@ -82,6 +82,8 @@ function thinkingOf(
 
 const dataOf = (block: ContentBlock): PartData => opaqueOf(block)?.data ?? {};
 
+const idOf = (call: ToolCallBlock): { id?: string } => (dataOf(call).lacksId ? {} : { id: call.id });
+
 function inputPart(part: Input): Part {
   if (part.type === "text") return { text: part.text };
   return { inlineData: { mimeType: part.source.media_type, data: part.source.data } };
@@ -89,20 +91,20 @@ function inputPart(part: Input): Part {
 
 function responsePart({ call, text, isError }: ToolOutput): Part {
   const response = { [isError ? "error" : "output"]: text };
-  return { functionResponse: { ...(dataOf(call).hasId && { id: call.id }), name: call.name, response } };
+  return { functionResponse: { ...idOf(call), name: call.name, response } };
 }
 
 function replyParts(content: ContentBlock[]): Part[] {
   const firstCall = content.find(({ type }) => type === "tool_use");
   return content.flatMap((block): Part | [] => {
-    const { hasId, thoughtSignature = block === firstCall ? UNSIGNED_CALL : undefined } = dataOf(block);
+    const { thoughtSignature = block === firstCall ? UNSIGNED_CALL : undefined } = dataOf(block);
     const signed = thoughtSignature ? { thoughtSignature } : undefined;
     if (block.type === "text") return { text: block.text, ...signed };
     // A thought's text is only a summary for the user, so it goes back only if it carries a signature.
     if (block.type === "thinking" && signed) return { text: block.thinking, thought: true, ...signed };
     if (block.type !== "tool_use") return [];
     return {
-      functionCall: { ...(hasId && { id: block.id }), name: block.name, args: inputObject(block) },
+      functionCall: { ...idOf(block), name: block.name, args: inputObject(block) },
       ...signed,
     };
   });

@@ -108,7 +108,7 @@ export class ResponsesReader implements ReplyReader {
   }
 
   private finish(final: z.infer<typeof response>): void {
-    if (final.status !== "completed" && final.status !== "incomplete")
+    if (["failed", "cancelled", "queued", "in_progress"].includes(final.status ?? ""))
       throw new ServiceError(final.error ?? `The response is ${final.status}.`);
     this.hasStarted = true;
     this.final = final;

@@ -47,7 +47,7 @@ const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL/;
 
 /** Words that mean a full context whatever the status: local servers send them with a 500, or within the stream. */
 const CONTEXT_FULL =
-  /context[ _-]?(length|size|window|limit)|(prompt|input) (is )?too long|input token count .* exceeds|maximum (prompt|model) length|exceeds? the configured limit|prompt token count of/i;
+  /context[ _-]?(length|size|window|limit)|(prompt|input) (is )?too long|input token count .*exceeds|maximum (prompt|model) length|exceeds? the configured limit|prompt token count of/i;
 /** How services name the size of the context in those errors. */
 const CONTEXT_SIZES = [
   /"n_ctx":(\d+)|n_ctx: (\d+)/,
@@ -58,7 +58,7 @@ const CONTEXT_SIZES = [
 /** A smaller figure was misread, and remembering it would leave no room for any request. */
 const SMALLEST_CONTEXT = 512;
 const NO_ATTACHMENTS =
-  /\b(image|pdf|document)|multi-?modal|\bvision\b|file_data|content\[\]\.type|invalid message format/i;
+  /\b(image|pdf|document)|multi-?modal|(?<![\w-])vision\b|file_data|content\[\]\.type|invalid message format/i;
 const BAD_REASONING =
   /signature|thinking` block|invalid_encrypted_content|encrypted content .*could not|required (following|'reasoning') item|item with id 'rs_/i;
 

@@ -181,6 +181,9 @@ function messagesOf({ contents }: GeminiRequest): Message[] {
         return thought ? { type: "thinking", thinking: text, signature: "" } : { type: "text", text };
       },
     );
+    // The responses may come in several of the user's contents.
+    if (content.role !== "model" && content.parts.every(({ functionResponse }) => functionResponse))
+      return append(messages, "user", blocks);
     expectAnswered();
     open = blocks.filter(({ type }) => type === "tool_use");
     if (open.length > 0 && (content.role !== "model" || messages.at(-1)?.role !== "user"))

@@ -123,7 +123,11 @@ export function findModel(id: string, contextWindow?: number): Model {
     .replaceAll(".", "-");
   const undated = id.replace(/^.*\/|-\d{4}-\d\d-\d\d$/g, "");
   const found = MODELS.find((known) => known.id === bare) ??
-    OTHER_MODELS.find((known) => known.id === undated) ?? { ...UNLISTED, id };
+    OTHER_MODELS.find((known) => known.id === undated) ?? {
+      ...UNLISTED,
+      ...(/^gpt-(5\.[6-9]|[6-9])/.test(undated) && gpt6),
+      id,
+    };
   const premium = /^(us|eu|apac)\.anthropic\./.test(id) ? 1.1 : 1;
   const { input, output, read } = found.price;
   const price = { input: input * premium, output: output * premium, read: read * premium };

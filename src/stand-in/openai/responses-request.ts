@@ -107,6 +107,7 @@ const schema = z.strictObject({
       effort: string,
       summary: z.enum(["auto", "concise", "detailed"]).nullish(),
       context: any,
+      generate_summary: any,
       mode: any,
     })
     .nullish(),
@@ -174,7 +175,8 @@ function checkReasoning(items: Item[], foreign: Incoming["foreign"]): void {
         "invalid_encrypted_content",
       );
     const next = items[index + 1];
-    if (!next || next.type === "function_call_output" || ("role" in next && next.role !== "assistant"))
+    // The next item must have its own id too, which is how the service knows that the two belong together.
+    if (!next || next.type === "function_call_output" || (id && !("id" in next && next.id)))
       throw new Refusal(`Item '${id}' of type 'reasoning' was provided without its required following item.`);
   });
 }

@@ -37,7 +37,8 @@ export function* secretsStayHidden({ leaks }: Evidence) {
 
 export function* eachKeyGoesToItsProvider({ api }: Evidence) {
   for (const { provider, keys } of api.arrivals)
-    if (keys.length !== 1 || !keys[0]!.includes(`-${provider}-`)) yield `A request to ${provider} had ${keys.join() || "no key"}.`;
+    if (keys.length !== 1 || !keys[0]!.includes(`-${provider}-`))
+      yield `A request to ${provider} had ${keys.join() || "no key"}.`;
 }
 
 /** The keys are used in order, so a request that has an old one must have begun before it was replaced. */
