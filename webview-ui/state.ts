@@ -65,7 +65,6 @@ export type Change =
   | { type: "open"; page: string | undefined }
   | { type: "write"; to: string; draft: Draft }
   | { type: "answer"; key: string; answer: Answer | undefined }
-  | { type: "choose"; choices: Partial<SessionChoices> }
   | { type: "chooseFolder"; folder: string };
 
 /** Gives the tree to the few parts of a conversation that need it, so that the rest are not re-rendered. */

@@ -27,6 +27,7 @@ export {
   createAgentFile,
   homesOf,
   openSetup,
+  saveProvider,
   settingsJsonSchema,
   trustFolder,
   UnreadableFile,
@@ -37,7 +38,7 @@ export { probeEndpoint } from "./doctor.js";
 export { readTranscript, recentMessages } from "./stored-conversations.js";
 export { listModelChoices } from "./models.js";
 export type { ModelChoice, ModelChoices, ProviderChoice } from "../protocol/models.js";
-export { MissingKey } from "../features/models/index.js";
+export { MissingKey, modelStatus } from "../features/models/index.js";
 export {
   listSessions,
   pruneSessions,

@@ -1,6 +1,7 @@
 import type { PaneBackend } from "../drivers/panes/index.js";
-import type { EditorModels, ModelOptions } from "../features/models/index.js";
+import type { ModelOptions } from "../features/models/index.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
+import type { EditorModels } from "../providers/editor/index.js";
 
 /** What only an editor knows. */
 export interface EditorLink {

@@ -39,6 +39,18 @@ export interface ModelChoices {
   providers: ProviderChoice[];
 }
 
+/** What is known of a new session's model without asking any provider. */
+export interface ModelStatus {
+  provider: string;
+  needsKey: boolean;
+  /** The provider is at an address that the user gave, such as a gateway's. */
+  hasOwnAddress: boolean;
+  /** The provider that "sonnet" and the like mean, if it is not one of Claude's. */
+  usualProvider?: string;
+  /** The providers that can be given a key. */
+  keyed: string[];
+}
+
 /** A price per million tokens, with no more digits than it has. */
 export function formatRate(usd: number): string {
   const rate = Number(usd.toPrecision(4));

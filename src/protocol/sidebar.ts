@@ -47,6 +47,10 @@ export interface WindowState {
   folders?: { name: string; path: string }[];
   /** A key is stored or in the environment, or the provider needs none. */
   hasKey: boolean;
+  /** How many language models the editor offers. They are counted only if there is no key. */
+  editorModels?: number;
+  /** The provider that "sonnet" and the like mean, if it is not one of Claude's. */
+  usualProvider?: string;
   trusted: boolean;
   /** The settings have been read, and name no check. */
   lacksCheck: boolean;
@@ -86,6 +90,7 @@ export type ToSidebar =
   /** Adds to an agent's message box, and puts the caret there. The session is the one on screen unless it is named. */
   | { type: "compose"; to: string; draft: Draft; sessionId?: string }
   | { type: "completions"; word: string; completions: Completion[] }
+  | { type: "choose"; choices: Partial<SessionChoices> }
   | { type: "showPane"; pane: Pane; expanded?: boolean }
   /** The journal, from the event numbered `from`. */
   | { type: "timeline"; sessionId: string; from: number; events: JournalEvent[] }
@@ -98,6 +103,7 @@ export interface CommandTarget {
   path?: string;
   line?: number;
   requestId?: string;
+  provider?: string;
   sessionId?: string;
 }
 
@@ -106,6 +112,7 @@ export const sidebarActions = [
   "demo",
   "init",
   "setApiKey",
+  "chooseModel",
   "openFolder",
   "manageTrust",
   "openSession",

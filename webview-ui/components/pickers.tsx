@@ -7,33 +7,27 @@ import type { Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import { Icon } from "./controls.js";
 
-const models: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
+const MORE_MODELS = " more";
+const lines: Record<string, string> = { haiku: "Haiku", sonnet: "Sonnet", opus: "Opus", fable: "Fable" };
 const modes: Record<Mode, string> = { lead: "Lead", delegate: "Delegate" };
 
 interface Props {
   tree: Tree | undefined;
   /** For the next session. */
   choices: SessionChoices | undefined;
+  usualProvider?: string;
   onChoose: (choices: Partial<SessionChoices>) => void;
 }
 
-/** Once a session has started, its model and mode are fixed, and its cap is in the summary. */
-export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
+/** Once a session has started, its mode is fixed, and its cap is in the summary. */
+export function Pickers({ tree, choices, usualProvider, onChoose }: Props): VNode | null {
   const shown = tree ?? choices;
   if (!shown) return null;
-  // A session knows its model by id. The picker keeps the name that the user chose.
-  const model = Object.keys(models).find((alias) => tree?.aliases?.[alias] === shown.model) ?? shown.model;
   const permit = (permissionMode: PermissionMode): void =>
     tree ? host.send({ type: "setPermissionMode", permissionMode }) : onChoose({ permissionMode });
   return (
     <div class="pickers small">
-      <Picker
-        label="Model"
-        options={{ [model]: model, ...models }}
-        value={model}
-        fixed={!!tree}
-        onPick={(model) => onChoose({ model })}
-      />
+      <ModelPicker tree={tree} model={shown.model} provider={usualProvider} onChoose={(model) => onChoose({ model })} />
       <Picker
         label="Mode"
         options={modes}
@@ -50,6 +44,35 @@ export function Pickers({ tree, choices, onChoose }: Props): VNode | null {
       {!tree && <CapField cap={shown.maxCostUsd} onChoose={(maxCostUsd) => onChoose({ maxCostUsd })} />}
     </div>
   );
+}
+
+/** Offers the small, usual and strongest models of the provider in use, and the editor's picker for all the rest. */
+function ModelPicker(props: {
+  tree: Tree | undefined;
+  model: string;
+  provider: string | undefined;
+  onChoose: (model: string) => void;
+}): VNode {
+  const { tree, model, provider, onChoose } = props;
+  const aliases = tree?.aliases ?? {};
+  const nameOf = ([line, title]: [string, string]): string | undefined => {
+    if (!tree) return provider ? `${provider}:${line}` : title;
+    return aliases[line]?.includes(":") ? aliases[line] : aliases[line] && title;
+  };
+  // Several lines can stand for one model.
+  const offered = Object.entries(lines)
+    .flatMap((entry) => (nameOf(entry) ? [[entry[0], nameOf(entry) ?? ""] as const] : []))
+    .filter(([, name], index, all) => all.findIndex(([, other]) => other === name) === index);
+  // A session knows its model by id. The picker keeps the name that the user chose.
+  const value = offered.find(([line]) => aliases[line] === model)?.[0] ?? model;
+  const pick = (picked: string): void => {
+    if (picked === MORE_MODELS) host.run("chooseModel");
+    else if (tree) host.send({ type: "setModel", model: picked });
+    else onChoose(picked);
+  };
+  const own = offered.some(([line]) => line === value) ? {} : { [value]: value };
+  const options = { ...own, ...Object.fromEntries(offered), [MORE_MODELS]: "More Models…" };
+  return <Picker label="Model" options={options} value={value} fixed={tree?.label !== undefined} onPick={pick} />;
 }
 
 function CapField({ cap, onChoose }: { cap: number; onChoose: (cap: number) => void }): VNode {
@@ -121,7 +144,12 @@ function Picker<Value extends string>(props: {
       aria-label={label}
       title={label}
       value={value}
-      onChange={(event) => onPick(event.currentTarget.value as Value)}
+      onChange={({ currentTarget }) => {
+        const picked = currentTarget.value as Value;
+        // The list shows a choice only once it has taken effect, since it may be refused or cancelled.
+        currentTarget.value = value;
+        onPick(picked);
+      }}
     >
       {Object.entries<string>(options).map(([option, text]) => (
         <option key={option} value={option}>

@@ -9,7 +9,7 @@ import {
   isAtCap,
   labelOf,
   stoppedByFault,
-  type Tree,
+  type AgentNode, type Tree,
 } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import type { Answer } from "../state.js";
@@ -132,12 +132,24 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
         <Button primary onPress={() => host.send({ type: "resume" })}>
           Go On
         </Button>
-        {first.hold?.needsKey && <Button onPress={() => host.run("setApiKey")}>Set API Key</Button>}
+        <ModelButtons agent={first} />
         <Button onPress={() => agents.forEach(({ agentId }) => host.send({ type: "stop", taskId: agentId }))}>
           Stop {agents.length > 1 ? "Them" : "It"}
         </Button>
       </div>
     </Card>
+  );
+}
+
+/** For an agent that its provider has failed. */
+function ModelButtons({ agent }: { agent: AgentNode | undefined }): VNode | null {
+  if (!agent?.lastRequestRetryable) return null;
+  const { needsKey: provider } = agent;
+  return (
+    <>
+      {provider && <Button onPress={() => host.run("setApiKey", { provider })}>Set API Key</Button>}
+      <Button onPress={() => host.run("chooseModel")}>Change Model…</Button>
+    </>
   );
 }
 
@@ -154,7 +166,7 @@ function FailureCard({ tree }: { tree: Tree }): VNode | null {
         <Button primary onPress={() => host.send({ type: "resume", agentId: COORDINATOR })}>
           Retry
         </Button>
-        {/\bkey\b/i.test(reason) && <Button onPress={() => host.run("setApiKey")}>Set API Key</Button>}
+        <ModelButtons agent={stoppedByFault(tree)[0]} />
         <Button onPress={() => host.run("showLog")}>Show Log</Button>
       </div>
     </Card>

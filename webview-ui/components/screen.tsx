@@ -68,6 +68,7 @@ export function MessageBox({ tree, agent, kept, windowState, focusRequests, chan
       {to === COORDINATOR && (
         <Pickers
           tree={tree}
+          usualProvider={windowState?.usualProvider}
           choices={defaults && { ...defaults, ...kept.choices }}
           onChoose={(choices) => change({ type: "choose", choices })}
         />

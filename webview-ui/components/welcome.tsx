@@ -9,7 +9,7 @@ const RECENT = 8;
 
 /** The page that starts a session. The introduction is only for a window that has no other open. */
 export function Welcome({ windowState, isFirst }: { windowState: WindowState; isFirst: boolean }): VNode {
-  const { hasFolder, hasKey, trusted, lacksCheck, history } = windowState;
+  const { hasFolder, hasKey, editorModels, trusted, lacksCheck, history } = windowState;
   return (
     <div class="welcome">
       <h1>{isFirst ? "One large task, many agents" : "New session"}</h1>
@@ -28,15 +28,17 @@ export function Welcome({ windowState, isFirst }: { windowState: WindowState; is
         </Card>
       )}
       {!hasKey && (
-        <Card tone="info" icon="key" title="Skein needs an API key" label="No API key">
+        <Card tone="info" icon="key" title="Skein needs an API key or a model" label="No API key">
           <p>
-            Use an Anthropic API key, or choose a provider in the settings. A chat subscription does not
-            apply.
+            {editorModels
+              ? `This editor has ${plural(editorModels, "language model")} that Skein can use with no key. A provider's key or a local server works too.`
+              : "Use a key for Anthropic, OpenAI, Gemini or another provider, or a local server such as Ollama."}
           </p>
           <div class="buttons">
-            <Button primary onPress={() => host.run("setApiKey")}>
-              Set API Key
+            <Button primary onPress={() => host.run("chooseModel")}>
+              Choose Model…
             </Button>
+            <Button onPress={() => host.run("setApiKey")}>Set API Key</Button>
           </div>
         </Card>
       )}

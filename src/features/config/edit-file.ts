@@ -61,14 +61,14 @@ export function withoutRule(text: string, effect: RuleText["effect"], rule: stri
   );
 }
 
-/** Sets a top-level key, under the spelling that the file already uses for it. */
-export function withSetting(text: string, name: string, value: string): string {
+/** Sets a top-level key, or a field inside it, under the spelling that the file already uses for the key. */
+export function withSetting(text: string, name: string, value: unknown, inner: JSONPath = []): string {
   const keys = parseTree(text, [], { allowTrailingComma: true })?.children?.map(({ children }) =>
     String(children?.[0]?.value),
   );
   // A file that is empty, or holds only comments, has no object to edit.
   const start = keys ? text : `${text.trimEnd()}\n{ "version": 1 }\n`.trimStart();
-  return change(start, [spelledLike(keys ?? [], name) ?? name], value);
+  return change(start, [spelledLike(keys ?? [], name) ?? name, ...inner], value);
 }
 
 function holds(node: Node, rule: string): boolean {

@@ -22,7 +22,7 @@ export { isRecord, spelledLike } from "./field-schemas.js";
 export { OLD_NAMES, apiName } from "./tool-list.js";
 export { projectSettingsFile } from "./load-settings.js";
 
-export { addIncludes, saveSettings } from "./save-settings.js";
+export { addIncludes, saveProvider, saveSettings } from "./save-settings.js";
 
 export interface OpenSetup extends SetupSource {
   /** Removes one of `current.rules` from its settings file. */

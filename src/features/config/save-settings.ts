@@ -1,10 +1,10 @@
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import { UsageError } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
 import { ConfigReader, DiskFiles, realPathOrSelf } from "./config-reader.js";
 import { editFile, withoutRule, withRule, withSetting } from "./edit-file.js";
-import type { ConfigFolders } from "./folders.js";
+import { foldersOf, homesOf, type ConfigFolders } from "./folders.js";
 import { parseJson } from "./json-file.js";
 import { approvalOf, localSettingsFile, projectSettingsFile } from "./load-settings.js";
 import { changeTrust } from "./trust-store.js";
@@ -31,6 +31,14 @@ export async function saveSettings(
   );
   const approvals = values.map(([key, value]) => approvalOf(key, value));
   await approve(folders, approvals);
+}
+
+/** Adds a provider to the user's own settings file. */
+export function saveProvider(name: string, entry: object, env = process.env): Promise<void> {
+  const { skeinHome } = homesOf(env);
+  return editSettings(join(skeinHome, "settings.json"), foldersOf(skeinHome, env), (text) =>
+    withSetting(text, "providers", entry, [name]),
+  );
 }
 
 /** Adds a line for each path to a `.worktreeinclude` file, as a pattern that matches only that path. */

@@ -9,13 +9,33 @@ import {
   providerNames,
   splitModel,
 } from "../../kernel/setup/providers.js";
-import type { ModelChoice, ModelChoices, ProviderChoice } from "../../protocol/models.js";
+import type { Setup } from "../../kernel/setup/setup.js";
+import type { ModelChoice, ModelChoices, ModelStatus, ProviderChoice } from "../../protocol/models.js";
 import { accountOf, MissingKey } from "./accounts.js";
-import type { SessionModels } from "./session-models.js";
+import { SessionModels, type ModelOptions } from "./session-models.js";
 
 /** Providers list these beside their chat models, with nothing but the id to tell them apart. */
 const NOT_FOR_AGENTS =
   /embed|whisper|\btts\b|dall-e|moderation|transcribe|realtime|audio|-image|imagen|\bsora\b|\bocr\b|davinci|babbage/i;
+
+export function modelStatus(current: Setup, options: ModelOptions, model = current.settings.model): ModelStatus {
+  const nothing = (): void => undefined;
+  const models = new SessionModels({ setup: { current, onChange: () => nothing }, withholdCredentials: nothing }, options);
+  const { provider } = models.pick(model);
+  const { address, problem } = models.account(provider);
+  const usual = models.pick("sonnet").provider;
+  const takesKey = (name: string): boolean => {
+    const builtIn = builtInProvider(name);
+    return !builtIn || builtIn.keyEnvs !== undefined || builtIn.isLocal === true;
+  };
+  return {
+    provider,
+    needsKey: problem instanceof MissingKey,
+    hasOwnAddress: address.baseUrl !== builtInProvider(provider)?.baseUrl,
+    usualProvider: isClaudeProvider(usual) ? undefined : usual,
+    keyed: providerNames(current.settings).filter(takesKey),
+  };
+}
 
 /**
  * Asks each provider that has a key, or that the settings name, for its models. A local server or a cloud that they

@@ -1,4 +1,4 @@
 export { MissingKey } from "./accounts.js";
-export { findChoices } from "./choices.js";
+export { findChoices, modelStatus } from "./choices.js";
 export { connector, type Transport } from "./connect.js";
-export { SessionModels, type EditorModels, type ModelOptions } from "./session-models.js";
+export { SessionModels, type ModelOptions } from "./session-models.js";

@@ -25,6 +25,7 @@ import { UsageError } from "../../platform/errors.js";
 import { Secrets } from "../../platform/secrets.js";
 import type { Tree } from "../../protocol/tree.js";
 import { nonBlank, type Endpoint } from "../../providers/anthropic/index.js";
+import { connectEditor, type EditorModels } from "../../providers/editor/index.js";
 import {
   accountOf,
   defaultProvider,
@@ -37,11 +38,6 @@ import {
 } from "./accounts.js";
 import { anthropicEndpoint, listAt, type Transport } from "./connect.js";
 
-/** The editor's own language models. */
-export interface EditorModels extends ModelProvider {
-  list(): Promise<ListedModel[]>;
-}
-
 export interface ModelOptions extends ProjectOptions {
   /** The key for Anthropic, or for the gateway at the base URL. It takes precedence over the environment's. */
   apiKey?: string;
@@ -53,7 +49,7 @@ export interface ModelOptions extends ProjectOptions {
 }
 
 interface ModelProject {
-  setup: SetupSource;
+  setup: Pick<SetupSource, "current" | "onChange"> & { reload?(): Promise<void> };
   /** Keeps a cloud's general credentials from the commands that start from now on. */
   withholdCredentials(provider: string): void;
 }
@@ -63,7 +59,7 @@ type Recorded = Partial<Pick<Tree, "model" | "aliases" | "providers" | "contextS
 
 /** Resolves the names of models, and says where each request goes and with which key. */
 export class SessionModels implements Models {
-  readonly editor: EditorModels | undefined;
+  readonly editor: ModelProvider | undefined;
   readonly transport: Transport;
   private readonly keys: AccountSources["keys"];
   /** The providers that have been used. They follow the settings and the user's keys. */
@@ -81,7 +77,7 @@ export class SessionModels implements Models {
     const { proxy, certificates, streamIdleMs } = this.settings;
     const [fromSettings, shell] = this.sources.environments;
     this.transport = { proxy, certificates, streamIdleMs, env: { ...shell, ...fromSettings } };
-    this.editor = options.editor?.models;
+    this.editor = options.editor?.models && connectEditor(options.editor.models, streamIdleMs);
     this.keys = { ...options.apiKeys, anthropic: options.apiKey ?? options.apiKeys?.anthropic };
     this.refresh();
     project.setup.onChange(() => this.refresh());
@@ -111,6 +107,9 @@ export class SessionModels implements Models {
 
   async resolve(written: string, parentModel?: string): Promise<string> {
     const name = written.trim().toWellFormed();
+    // The provider may have been added a moment ago, before the settings files' watcher has noticed.
+    const mayBeNew = this.recorded().model && name.includes(":") && !splitModel(name, this.settings).provider;
+    if (mayBeNew) await this.project.setup.reload?.();
     const parent = parentModel === undefined ? undefined : this.locate(parentModel);
     const { provider, id } = this.pick(name, parent?.provider);
     if (!id)
@@ -133,7 +132,7 @@ export class SessionModels implements Models {
   }
 
   /** The provider that a name means, and the id or alias to look for there. */
-  private pick(name: string, parentProvider: string | undefined): { provider: string; id: string } {
+  pick(name: string, parentProvider?: string): { provider: string; id: string } {
     const { settings } = this;
     const mapped = findAlias(name, settings.aliases);
     const { provider, id } = this.split(mapped !== undefined && this.split(mapped).provider ? mapped : name);
@@ -169,7 +168,7 @@ export class SessionModels implements Models {
     const { address, credentials, problem } = this.account(provider);
     if (problem) throw problem;
     // The editor's list is cheap to get, and changes as extensions start.
-    if (address.api === "editor") return void this.listed.set(provider, (await this.editor?.list()) ?? []);
+    if (address.api === "editor") return void this.listed.set(provider, (await this.options.editor?.models?.list()) ?? []);
     const listing =
       this.listings.get(provider) ??
       listAt(address, this.transport, credentials).then((listed) => {

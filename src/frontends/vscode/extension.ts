@@ -9,6 +9,8 @@ import { initProject } from "./commands/init.js";
 import { showMcpServers } from "./commands/mcp-servers.js";
 import { beginFromNpmStart, launchCommands } from "./commands/sessions.js";
 import { registerCommands } from "./commands/register.js";
+import { watchLanguageModels } from "./session/language-models.js";
+import { modelCommands } from "./models/picker.js";
 import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
@@ -61,7 +63,8 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
       {
         ...launchCommands(sessions, project, sidebar),
         ...editorCommands(sidebar, project),
-        ...configurationCommands(project, context.secrets),
+        ...configurationCommands(project),
+        ...modelCommands(project, sessions, sidebar),
         mcpServers: () => showMcpServers(project),
         init: () => initProject(project, reporter),
         showRules: () => showRules(project, sessions.current),
@@ -95,6 +98,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
     showProblems(project, reporter),
     vscode.workspace.onDidChangeWorkspaceFolders(removeGoneWorktreeFolder),
     offerQuickFix(),
+    watchLanguageModels(),
   );
 
   suspend = () => sessions.suspend();

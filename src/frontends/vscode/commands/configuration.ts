@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import { plural } from "../../../protocol/format.js";
 import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
-import { API_KEY_SECRET, type Project } from "../window/project.js";
+import type { Project } from "../window/project.js";
 import { Refusal, showConfirmation } from "../window/reporter.js";
 import type { Commands } from "./register.js";
 
@@ -47,27 +47,8 @@ export async function showRules(project: Project, session: EditorSession | undef
   showConfirmation(`Revoked ${plural(picked.length, "rule")}`);
 }
 
-export function configurationCommands(project: Project, secrets: vscode.SecretStorage): Commands {
+export function configurationCommands(project: Project): Commands {
   return {
-    async setApiKey() {
-      const key = await vscode.window.showInputBox({
-        title: "Skein: Set API Key",
-        prompt: "An Anthropic API key, or your gateway's. It is kept in the editor's secret storage.",
-        password: true,
-        ignoreFocusOut: true,
-        validateInput: (text) =>
-          /^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces.",
-      });
-      if (key === undefined) return;
-      await secrets.store(API_KEY_SECRET, key.trim());
-      showConfirmation("Skein's key is saved");
-    },
-
-    async removeApiKey() {
-      await secrets.delete(API_KEY_SECRET);
-      showConfirmation("Skein's key is removed");
-    },
-
     openFolder: () => vscode.commands.executeCommand("vscode.openFolder"),
     manageTrust: () => vscode.commands.executeCommand("workbench.trust.manage"),
 

@@ -1,11 +1,13 @@
 import * as vscode from "vscode";
 import type { EditorLink } from "../../../app/options.js";
+import { languageModels } from "./language-models.js";
 import { teamTerminals } from "./team-terminals.js";
 
 const severities = ["error", "warning", "information", "hint"];
 
 export const editorLink: EditorLink = {
   terminals: teamTerminals,
+  models: languageModels,
 
   unsavedFiles: () =>
     [...vscode.workspace.textDocuments, ...vscode.workspace.notebookDocuments]

@@ -60,7 +60,7 @@ export class WindowSessions {
   ) {
     const heartbeat = setInterval(() => this.open.size > 0 && this.save(), HEARTBEAT_MS);
     context.subscriptions.push(
-      project.onKeyChange(() => reporter.run(() => this.applyNewKey())),
+      project.keys.onChange(() => reporter.run(() => this.applyNewKey())),
       { dispose: () => clearInterval(heartbeat) },
     );
   }
@@ -242,12 +242,14 @@ export class WindowSessions {
     return this.lock.run(async () => {
       for (const { options, engine } of this.open.values()) {
         if (!options) continue;
-        const { apiKey, settings } = await this.options(options.cwd);
-        if (
-          settings?.baseUrl === options.settings?.baseUrl &&
-          settings?.provider === options.settings?.provider
-        )
-          await engine.send({ type: "setApiKey", apiKey });
+        const { apiKeys = {}, settings } = await this.options(options.cwd);
+        const hasMoved =
+          settings?.baseUrl !== options.settings?.baseUrl || settings?.provider !== options.settings?.provider;
+        for (const provider of Object.keys({ ...options.apiKeys, ...apiKeys })) {
+          if (provider === "anthropic" && hasMoved) continue;
+          await engine.send({ type: "setApiKey", provider, apiKey: apiKeys[provider] });
+          options.apiKeys = { ...options.apiKeys, [provider]: apiKeys[provider] };
+        }
       }
     });
   }
@@ -334,7 +336,7 @@ export class WindowSessions {
   }
 
   private async options(cwd: string): Promise<SessionOptions> {
-    return { ...this.project.options(cwd), ...editorOptions, apiKey: await this.project.apiKey() };
+    return { ...this.project.options(cwd), ...editorOptions, apiKeys: await this.project.keys.all() };
   }
 }
 

@@ -69,7 +69,7 @@ export class SessionView {
         () => this.undelivered || (this.listTimer ??= setTimeout(() => this.sendList(), LIST_MS)),
       ),
       project.onChange(refresh),
-      project.onKeyChange(refresh),
+      project.keys.onChange(refresh),
       comments.onChange(refresh),
     );
   }
@@ -99,6 +99,11 @@ export class SessionView {
   deliver(message: ToSidebar): void {
     if (this.undelivered) this.undelivered.push(message);
     else this.post(message);
+  }
+
+  choose(choices: Partial<SessionChoices>): void {
+    this.choices = { ...this.choices, ...choices };
+    this.deliver({ type: "choose", choices });
   }
 
   /** Starts a session with a first message. If that fails, the message goes back into the box for a new session. */
@@ -235,7 +240,7 @@ export class SessionView {
   private async refresh(): Promise<void> {
     if (this.undelivered) return;
     await this.refreshes.run(async () =>
-      this.post({ type: "windowState", windowState: await readWindowState(this.parts, this.folder) }),
+      this.post({ type: "windowState", windowState: await readWindowState(this.parts, this.folder, this.choices.model) }),
     );
   }
 
@@ -260,11 +265,12 @@ export class SessionView {
         return this.watchTimeline(message.isShown);
       case "readPatch":
         return this.sendPatch(message.agentId, message.path);
-      case "choose":
+      case "choose": {
+        const isSame = message.folder === this.chosenFolder && message.choices.model === this.choices.model;
         this.choices = message.choices;
-        if (message.folder === this.chosenFolder) return;
         this.chosenFolder = message.folder;
-        return this.refresh();
+        return isSame ? undefined : this.refresh();
+      }
       case "select":
         return sessions.show(message.sessionId);
       case "submit":

@@ -109,6 +109,11 @@ export class Sidebar implements vscode.WebviewViewProvider, vscode.WebviewPanelS
     return this.front.startSession(draft, choices, cwd);
   }
 
+  /** Sets the pickers for the next session. */
+  choose(choices: Partial<SessionChoices>): void {
+    for (const view of [this.side, this.wide]) view.choose(choices);
+  }
+
   setBadge(badge: vscode.ViewBadge | undefined): void {
     this.badge = badge;
     // The editor leaves the old number up when it is given no badge.

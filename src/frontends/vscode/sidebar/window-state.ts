@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import type { WindowState } from "../../../protocol/sidebar.js";
 import { awaitsResume } from "../../../protocol/status.js";
+import { readModelState } from "../session/model-status.js";
 import type { ReviewComments } from "../review/comments.js";
 import type { WindowSessions } from "../session/window-sessions.js";
 import { loadEngine } from "../window/engine.js";
@@ -21,26 +22,25 @@ export interface WindowParts {
 export async function readWindowState(
   { sessions, project, comments, reporter }: WindowParts,
   chosen: string | undefined,
+  model?: string,
 ): Promise<WindowState> {
   const tree = sessions.current?.tree;
   const cwd = tree?.cwd ?? chosen ?? project.folder;
   // The view is drawn even if a read fails. The user sees the error when they dispatch.
   const { logWarning } = reporter;
-  const [engine, source, key, history] = await Promise.all([
+  const [engine, source, models, history] = await Promise.all([
     loadEngine(),
     cwd === undefined ? undefined : project.setup(cwd).catch(logWarning),
-    project.apiKey().catch(logWarning),
+    readModelState(project, cwd, tree?.model ?? model).catch(logWarning),
     tree ? [] : project.pastSessions().catch(logWarning),
   ]);
   const settings = source?.current.settings;
-  const env = { ...process.env, ...source?.current.env };
-  const needsKey = (settings?.provider ?? "anthropic") === "anthropic";
   const folders = project.folders.map(({ name, uri }) => ({ name, path: uri.fsPath }));
   const open = new Set(sessions.all.map(({ engine }) => engine.id));
   return {
     hasFolder: project.folder !== undefined,
     folders: folders.length > 1 ? folders : undefined,
-    hasKey: !needsKey || Boolean(key || env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN),
+    ...(models ?? { hasKey: true }),
     trusted: vscode.workspace.isTrusted,
     lacksCheck: settings !== undefined && !settings.checkCommand,
     // Each folder has its own cap, so none is shown before the folder is known.

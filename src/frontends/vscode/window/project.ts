@@ -5,8 +5,7 @@ import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import type { PastSession } from "../../../protocol/sidebar.js";
 import { loadEngine } from "./engine.js";
 import { Refusal, type Reporter } from "./reporter.js";
-
-export const API_KEY_SECRET = "skein.apiKey";
+import { StoredKeys } from "./stored-keys.js";
 
 /** A worktree that Skein adds to the window is named after its branch. */
 export function isWorktreeFolder(folder: vscode.WorkspaceFolder): boolean {
@@ -20,11 +19,13 @@ export class Project {
 
   /** A folder, a setting or a configuration file has changed. */
   readonly onChange = this.changed.event;
+  readonly keys: StoredKeys;
 
   constructor(
-    private readonly context: vscode.ExtensionContext,
+    context: vscode.ExtensionContext,
     private readonly reporter: Reporter,
   ) {
+    this.keys = new StoredKeys(context.secrets);
     context.subscriptions.push(
       vscode.workspace.onDidGrantWorkspaceTrust(() => this.reload()),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.changed.fire()),
@@ -70,15 +71,6 @@ export class Project {
         ignoreFocusOut: true,
       })
     )?.description;
-  }
-
-  /** The key in the editor's secret storage. It overrides the one in the environment. */
-  async apiKey(): Promise<string | undefined> {
-    return this.context.secrets.get(API_KEY_SECRET);
-  }
-
-  onKeyChange(listener: () => void): vscode.Disposable {
-    return this.context.secrets.onDidChange(({ key }) => key === API_KEY_SECRET && listener());
   }
 
   options(cwd: string): ProjectOptions {

@@ -77,9 +77,14 @@ export class Reporter {
     this.log.error(error instanceof Error ? error : String(error));
     if (error instanceof Refusal) this.tell("warning", error.message, error.buttons);
     else if (isEngineError(error, "MissingKey")) {
-      const text =
-        "Skein needs an Anthropic API key, or a provider in its settings. Your task is kept in the sidebar.";
-      this.tell("warning", text, { "Set API Key": "setApiKey", "Run the Demo": "demo" });
+      const { provider } = error as { provider: string };
+      const isAnthropic = provider === "anthropic";
+      const text = isAnthropic ? "Skein needs an Anthropic API key, or another model." : messageOf(error);
+      this.tell("warning", `${text} Your task is kept in the sidebar.`, {
+        "Choose Model": "chooseModel",
+        "Set API Key": ["setApiKey", isAnthropic ? {} : { provider }],
+        "Run the Demo": "demo",
+      });
     } else this.tell("error", messageOf(error));
   }
 

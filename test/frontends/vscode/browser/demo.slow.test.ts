@@ -24,7 +24,7 @@ describe("a newcomer", function () {
     await window.search("Get Started with Skein");
     await window.page.getByText("Set your API key").click();
     await window.page
-      .getByText("Skein needs an Anthropic API key or a provider. Chat subscriptions do not apply.")
+      .getByText("Use a provider's key, the editor's own language models, or a local server.")
       .waitFor();
     await window.picture("walkthrough");
     await window.page.locator(".getting-started-step").getByRole("button", { name: "Set API Key" }).click();

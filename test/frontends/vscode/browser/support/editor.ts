@@ -48,7 +48,7 @@ const baseSettings = {
 export function isolatedEnvironment() {
   const home = folder();
   const kept = Object.entries(process.env).filter(
-    ([name]) => !/^(ANTHROPIC|CLAUDE|SKEIN|XDG|VSCODE)_|_proxy$|^NODE_OPTIONS$/i.test(name),
+    ([name]) => !/^(ANTHROPIC|CLAUDE|OPENAI|SKEIN|XDG|VSCODE)_|_API_KEY$|_proxy$|^NODE_OPTIONS$/i.test(name),
   );
   return { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, SKEIN_HOME: join(home, ".skein") };
 }
@@ -118,7 +118,9 @@ async function launch() {
       "data/Machine/settings.json": "{}",
     });
   configure();
-  return { url, context, api, model, env, configure, serve };
+  /** Installs another extension, for the next window that opens. */
+  const install = (file: string) => installExtension(codeServer, file, profileDir, env);
+  return { url, context, api, model, env, configure, serve, install };
 }
 
 let launching: ReturnType<typeof launch> | undefined;
