@@ -27,7 +27,12 @@ export function Pickers({ tree, choices, usualProvider, onChoose }: Props): VNod
     tree ? host.send({ type: "setPermissionMode", permissionMode }) : onChoose({ permissionMode });
   return (
     <div class="pickers small">
-      <ModelPicker tree={tree} model={shown.model} provider={usualProvider} onChoose={(model) => onChoose({ model })} />
+      <ModelPicker
+        tree={tree}
+        model={shown.model}
+        provider={usualProvider}
+        onChoose={(model) => onChoose({ model })}
+      />
       <Picker
         label="Mode"
         options={modes}
@@ -72,7 +77,9 @@ function ModelPicker(props: {
   };
   const own = offered.some(([line]) => line === value) ? {} : { [value]: value };
   const options = { ...own, ...Object.fromEntries(offered), [MORE_MODELS]: "More Models…" };
-  return <Picker label="Model" options={options} value={value} fixed={tree?.label !== undefined} onPick={pick} />;
+  return (
+    <Picker label="Model" options={options} value={value} fixed={tree?.label !== undefined} onPick={pick} />
+  );
 }
 
 function CapField({ cap, onChoose }: { cap: number; onChoose: (cap: number) => void }): VNode {

@@ -9,7 +9,8 @@ import {
   isAtCap,
   labelOf,
   stoppedByFault,
-  type AgentNode, type Tree,
+  type AgentNode,
+  type Tree,
 } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import type { Answer } from "../state.js";

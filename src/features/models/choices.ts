@@ -18,9 +18,16 @@ import { SessionModels, type ModelOptions } from "./session-models.js";
 const NOT_FOR_AGENTS =
   /embed|whisper|\btts\b|dall-e|moderation|transcribe|realtime|audio|-image|imagen|\bsora\b|\bocr\b|davinci|babbage/i;
 
-export function modelStatus(current: Setup, options: ModelOptions, model = current.settings.model): ModelStatus {
+export function modelStatus(
+  current: Setup,
+  options: ModelOptions,
+  model = current.settings.model,
+): ModelStatus {
   const nothing = (): void => undefined;
-  const models = new SessionModels({ setup: { current, onChange: () => nothing }, withholdCredentials: nothing }, options);
+  const models = new SessionModels(
+    { setup: { current, onChange: () => nothing }, withholdCredentials: nothing },
+    options,
+  );
   const { provider } = models.pick(model);
   const { address, problem } = models.account(provider);
   const usual = models.pick("sonnet").provider;

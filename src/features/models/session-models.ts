@@ -168,7 +168,8 @@ export class SessionModels implements Models {
     const { address, credentials, problem } = this.account(provider);
     if (problem) throw problem;
     // The editor's list is cheap to get, and changes as extensions start.
-    if (address.api === "editor") return void this.listed.set(provider, (await this.options.editor?.models?.list()) ?? []);
+    if (address.api === "editor")
+      return void this.listed.set(provider, (await this.options.editor?.models?.list()) ?? []);
     const listing =
       this.listings.get(provider) ??
       listAt(address, this.transport, credentials).then((listed) => {

@@ -44,7 +44,10 @@ export interface EditorRequest {
 export interface EditorModels {
   list(): Promise<ListedModel[]>;
   /** An error's `code` is that of the editor's `LanguageModelError`. */
-  send(request: EditorRequest, signal: AbortSignal): AsyncIterable<Extract<EditorPart, { type: "text" | "call" }>>;
+  send(
+    request: EditorRequest,
+    signal: AbortSignal,
+  ): AsyncIterable<Extract<EditorPart, { type: "text" | "call" }>>;
   countTokens(model: string, text: string): Promise<number>;
 }
 
@@ -70,7 +73,8 @@ export function connectEditor(models: EditorModels, idleMs: number): ModelProvid
           if (content.length === 0) watcher.onStart(undefined);
           idle.extend();
           const last = content.at(-1);
-          if (part.type === "call") content.push(callBlock({ provider: PROVIDER, tools: request.tools }, part));
+          if (part.type === "call")
+            content.push(callBlock({ provider: PROVIDER, tools: request.tools }, part));
           else if (last?.type === "text") last.text += part.text;
           else content.push({ ...part });
           if (part.type === "text") watcher.onText("text", part.text);
@@ -86,7 +90,8 @@ export function connectEditor(models: EditorModels, idleMs: number): ModelProvid
         await abortable(read(), signal);
       } catch (error) {
         const mayBeBilled = content.length > 0 || signal.aborted;
-        if (stop.aborted) return { fault: { kind: "lasting", message: "The request was stopped.", mayBeBilled } };
+        if (stop.aborted)
+          return { fault: { kind: "lasting", message: "The request was stopped.", mayBeBilled } };
         return { fault: { ...faultOf(error, sent.model), mayBeBilled } };
       } finally {
         idle.cancel();
@@ -100,7 +105,12 @@ export function connectEditor(models: EditorModels, idleMs: number): ModelProvid
           content,
           // A call arrives whole, so one that ends a long reply can still run.
           stopReason: hasCalls ? "tool_use" : isCut ? "max_tokens" : "end_turn",
-          usage: { inputTokens, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: Math.min(written, maxTokens) },
+          usage: {
+            inputTokens,
+            cacheReadTokens: 0,
+            cacheWriteTokens: 0,
+            outputTokens: Math.min(written, maxTokens),
+          },
         },
       };
     },
@@ -141,7 +151,8 @@ function replyParts(block: ContentBlock): EditorPart[] {
 
 function inputPart(input: Input): EditorPart {
   if (input.type === "image") return { type: "image", source: input.source };
-  const text = input.type === "text" ? input.text : "[A document is left out, because this model cannot read it.]";
+  const text =
+    input.type === "text" ? input.text : "[A document is left out, because this model cannot read it.]";
   return { type: "text", text };
 }
 
@@ -150,16 +161,21 @@ function faultOf(error: unknown, model: string): Omit<Fault, "mayBeBilled"> {
   const name = `the editor's model ${model}`;
   switch (codeOf(error)) {
     case "NoPermissions":
-      return setupFault(`Skein may not use ${name}: ${said} Allow it when the editor asks, or choose another model.`);
+      return setupFault(
+        `Skein may not use ${name}: ${said} Allow it when the editor asks, or choose another model.`,
+      );
     case "NotFound":
-      return setupFault(`The editor no longer has the model ${model}. Enable its extension, or choose another model.`);
+      return setupFault(
+        `The editor no longer has the model ${model}. Enable its extension, or choose another model.`,
+      );
     case "Blocked":
       return setupFault(`The quota of ${name} is used up, or Skein is blocked from it: ${said}`);
     case "TooDeep":
       return { kind: "lasting", message: said };
   }
   // All other errors come as text in the words of the extension, or of the service behind it.
-  if (/rate.?limit|too many requests/i.test(said)) return { kind: "busy", message: "The rate limit is reached" };
+  if (/rate.?limit|too many requests/i.test(said))
+    return { kind: "busy", message: "The rate limit is reached" };
   const service = { baseUrl: "", api: "", urlSetting: "", keySetting: "" };
   const fault = classify(new ServiceError(said, 400), service, new Secrets());
   if (fault.kind === "too-long" || fault.kind === "attachment") return fault;

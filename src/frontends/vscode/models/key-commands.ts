@@ -30,7 +30,8 @@ export async function setApiKey(project: Project, named?: string): Promise<strin
     prompt: `${whose} It is kept in the editor's secret storage.`,
     password: true,
     ignoreFocusOut: true,
-    validateInput: (text) => (/^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces."),
+    validateInput: (text) =>
+      /^[!-~]+$/.test(text.trim()) ? undefined : "Paste the key alone, with no spaces.",
   });
   if (typed === undefined) return undefined;
   const key = typed.trim();

@@ -39,7 +39,9 @@ export function modelCommands(project: Project, sessions: WindowSessions, sideba
         await session.send({ type: "setModel", model });
         return showConfirmation(`This session now uses ${model}`);
       }
-      await vscode.workspace.getConfiguration("skein").update("model", model, vscode.ConfigurationTarget.Global);
+      await vscode.workspace
+        .getConfiguration("skein")
+        .update("model", model, vscode.ConfigurationTarget.Global);
       sidebar.choose({ model });
       showConfirmation(`New sessions use ${model}`);
     },
@@ -63,7 +65,9 @@ class ModelPicker {
           ...others.filter(({ status }) => status === "no-key").map((provider) => this.keyItem(provider)),
           separator("Connect to a server"),
           ...others
-            .filter(({ name, status, localUrl }) => localUrl ?? (status === "unreachable" && name !== "vscode"))
+            .filter(
+              ({ name, status, localUrl }) => localUrl ?? (status === "unreachable" && name !== "vscode"),
+            )
             .map((provider) => this.serverItem(provider)),
           {
             label: "$(plug) Another Server…",
@@ -76,7 +80,10 @@ class ModelPicker {
   }
 
   private async list(provider?: string, added = {}): Promise<ModelChoices> {
-    const [{ listModelChoices }, options] = await Promise.all([loadEngine(), modelOptions(this.project, this.cwd)]);
+    const [{ listModelChoices }, options] = await Promise.all([
+      loadEngine(),
+      modelOptions(this.project, this.cwd),
+    ]);
     const settings = { ...options.settings, ...(this.inUse && { model: this.inUse }), providers: added };
     return listModelChoices({ ...options, settings }, provider);
   }
@@ -88,7 +95,9 @@ class ModelPicker {
     return [
       ...(shown.length > 0 ? [separator(title)] : []),
       ...modelItems({ ...provider, models: shown }, current),
-      ...(shown.length < models.length ? [{ ...more, choose: () => show(modelItems(provider, current)) }] : []),
+      ...(shown.length < models.length
+        ? [{ ...more, choose: () => show(modelItems(provider, current)) }]
+        : []),
     ];
   }
 
@@ -105,7 +114,9 @@ class ModelPicker {
     const isNew = status === "not-asked";
     return {
       label: `$(server) ${title}…`,
-      description: isNew ? `${URL.parse(localUrl ?? "")?.host}, counted as free` : "did not answer; try again",
+      description: isNew
+        ? `${URL.parse(localUrl ?? "")?.host}, counted as free`
+        : "did not answer; try again",
       choose: () => this.pickAt(name, isNew ? { free: true } : undefined),
     };
   }
@@ -116,7 +127,8 @@ class ModelPicker {
       prompt: "Its address. A server on this machine is counted as free.",
       placeHolder: "http://localhost:8080/v1",
       ignoreFocusOut: true,
-      validateInput: (text) => (addressOf(text) ? undefined : "Give an address such as http://localhost:8080/v1."),
+      validateInput: (text) =>
+        addressOf(text) ? undefined : "Give an address such as http://localhost:8080/v1.",
     });
     const url = addressOf(typed ?? "");
     if (!url) return undefined;

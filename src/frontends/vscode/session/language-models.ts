@@ -67,7 +67,8 @@ export const languageModels: EditorModels = {
     signal.throwIfAborted();
     const response = await chat.sendRequest(
       messages.map(
-        ({ role, parts }) => new vscode.LanguageModelChatMessage(role === "user" ? User : Assistant, parts.map(toEditor)),
+        ({ role, parts }) =>
+          new vscode.LanguageModelChatMessage(role === "user" ? User : Assistant, parts.map(toEditor)),
       ),
       { tools, justification: JUSTIFICATION, modelOptions: { max_tokens: maxTokens } },
       cancellation.token,

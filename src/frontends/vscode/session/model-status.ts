@@ -30,5 +30,9 @@ export async function readModelState(
   const { needsKey, usualProvider } = await readModelStatus(project, cwd, model);
   // Listing them starts other extensions, so it is done only for a user who has nothing else.
   const offered = needsKey ? await languageModels.list() : [];
-  return { hasKey: !needsKey, usualProvider, editorModels: offered.filter(({ tools }) => tools !== false).length };
+  return {
+    hasKey: !needsKey,
+    usualProvider,
+    editorModels: offered.filter(({ tools }) => tools !== false).length,
+  };
 }

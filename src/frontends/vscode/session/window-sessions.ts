@@ -244,7 +244,8 @@ export class WindowSessions {
         if (!options) continue;
         const { apiKeys = {}, settings } = await this.options(options.cwd);
         const hasMoved =
-          settings?.baseUrl !== options.settings?.baseUrl || settings?.provider !== options.settings?.provider;
+          settings?.baseUrl !== options.settings?.baseUrl ||
+          settings?.provider !== options.settings?.provider;
         for (const provider of Object.keys({ ...options.apiKeys, ...apiKeys })) {
           if (provider === "anthropic" && hasMoved) continue;
           await engine.send({ type: "setApiKey", provider, apiKey: apiKeys[provider] });

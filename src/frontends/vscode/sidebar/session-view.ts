@@ -240,7 +240,10 @@ export class SessionView {
   private async refresh(): Promise<void> {
     if (this.undelivered) return;
     await this.refreshes.run(async () =>
-      this.post({ type: "windowState", windowState: await readWindowState(this.parts, this.folder, this.choices.model) }),
+      this.post({
+        type: "windowState",
+        windowState: await readWindowState(this.parts, this.folder, this.choices.model),
+      }),
     );
   }
 

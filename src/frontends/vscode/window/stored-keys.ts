@@ -9,13 +9,17 @@ export class StoredKeys {
   constructor(private readonly secrets: vscode.SecretStorage) {}
 
   async all(): Promise<Record<string, string>> {
-    const [anthropic, others = "{}"] = await Promise.all([this.secrets.get(ANTHROPIC), this.secrets.get(OTHERS)]);
+    const [anthropic, others = "{}"] = await Promise.all([
+      this.secrets.get(ANTHROPIC),
+      this.secrets.get(OTHERS),
+    ]);
     return { ...(JSON.parse(others) as Record<string, string>), ...(anthropic && { anthropic }) };
   }
 
   /** Without a key, removes the provider's. */
   async set(provider: string, key: string | undefined): Promise<void> {
-    if (provider === "anthropic") return key ? this.secrets.store(ANTHROPIC, key) : this.secrets.delete(ANTHROPIC);
+    if (provider === "anthropic")
+      return key ? this.secrets.store(ANTHROPIC, key) : this.secrets.delete(ANTHROPIC);
     const others = { ...(await this.all()), anthropic: undefined, [provider]: key };
     await this.secrets.store(OTHERS, JSON.stringify(others));
   }

@@ -7,7 +7,11 @@ const textOf = (parts) =>
 function toChat({ role, content }) {
   const results = content.filter((part) => part instanceof vscode.LanguageModelToolResultPart);
   if (results.length > 0)
-    return results.map((part) => ({ role: "tool", tool_call_id: part.callId, content: textOf(part.content) }));
+    return results.map((part) => ({
+      role: "tool",
+      tool_call_id: part.callId,
+      content: textOf(part.content),
+    }));
   if (role === vscode.LanguageModelChatMessageRole.User)
     return { role: "user", content: content.map((part) => ({ type: "text", text: part.value })) };
   const calls = content
@@ -17,7 +21,11 @@ function toChat({ role, content }) {
       type: "function",
       function: { name, arguments: JSON.stringify(input) },
     }));
-  return { role: "assistant", content: textOf(content) || null, ...(calls.length > 0 && { tool_calls: calls }) };
+  return {
+    role: "assistant",
+    content: textOf(content) || null,
+    ...(calls.length > 0 && { tool_calls: calls }),
+  };
 }
 
 exports.activate = () => {

@@ -5,7 +5,14 @@ import { createVSIX } from "@vscode/vsce";
 import { useWindow } from "../../../frontends/vscode/browser/support/window.js";
 import { fork } from "../../../support/dispatching.js";
 import { folder, repository, until } from "../../../support/scratch.js";
-import { assertNoRejections, byPrompt, call, httpError, standIn, type StandIn } from "../../../support/stand-in.js";
+import {
+  assertNoRejections,
+  byPrompt,
+  call,
+  httpError,
+  standIn,
+  type StandIn,
+} from "../../../support/stand-in.js";
 import { modelsOf } from "../support.js";
 
 const PICKER = { x: 330, y: 0, width: 620, height: 480 };
@@ -29,7 +36,13 @@ async function modelExtension() {
     "main.cjs": readFileSync(new URL("model-extension.cjs", import.meta.url)),
   });
   const packagePath = join(folder(), "test-models.vsix");
-  await createVSIX({ cwd, packagePath, dependencies: false, allowMissingRepository: true, skipLicense: true });
+  await createVSIX({
+    cwd,
+    packagePath,
+    dependencies: false,
+    allowMissingRepository: true,
+    skipLicense: true,
+  });
   return packagePath;
 }
 
@@ -37,7 +50,11 @@ describe("a user with no key", function () {
   const window = useWindow(this);
   const dir = repository({ "greeting.txt": "hello\n" });
   const script = byPrompt({
-    "Shout the greeting": [call("Agent", fork("Use capitals", { isolation: "worktree" })), "Forked.", "It is ready."],
+    "Shout the greeting": [
+      call("Agent", fork("Use capitals", { isolation: "worktree" })),
+      "Forked.",
+      "It is ready.",
+    ],
     "Use capitals": [
       call("Read", { file_path: "greeting.txt" }),
       call("Write", { file_path: "greeting.txt", content: "HELLO\n" }),
@@ -86,7 +103,10 @@ describe("a user with no key", function () {
 
   it("moves the session to a server of their own when the editor's quota runs out", async () => {
     await window.write("Say more");
-    await window.sidebar.getByRole("group", { name: "Failure" }).getByText(/quota of the editor's model/).waitFor();
+    await window.sidebar
+      .getByRole("group", { name: "Failure" })
+      .getByText(/quota of the editor's model/)
+      .waitFor();
     assert.equal(await window.sidebar.getByRole("button", { name: "Set API Key" }).count(), 0);
     await window.inspect("editor-model-blocked");
     await window.press("Change Model…");
@@ -98,17 +118,24 @@ describe("a user with no key", function () {
     await window.press("Retry");
     await window.seesEnd("More, from the server.");
     assert.match(server.requests[0]!.raw, /Shout the greeting/);
-    const { providers } = JSON.parse(readFileSync(join(window.editor.env.SKEIN_HOME, "settings.json"), "utf8"));
+    const { providers } = JSON.parse(
+      readFileSync(join(window.editor.env.SKEIN_HOME, "settings.json"), "utf8"),
+    );
     assert.deepEqual(providers, { local: { api: "openai-chat", baseUrl: `${server.url}/v1`, free: true } });
   });
 
-  it("is asked whose a pasted key is, when it does not look like the expected provider's", async () => {
-    await window.run("Skein: Set API Key");
-    await window.answer("Set API Key", "sk-proj-made-up-0123456789");
-    await window.search("OpenAI");
+  it("has a pasted key saved under its own provider, and is asked whose it is if that is unclear", async () => {
+    await window.setKey("sk-proj-made-up-0123456789");
     await window.statusBar.getByText("Skein's key for OpenAI is saved").waitFor();
+    await window.run("Skein: Set API Key");
+    await window.answer("Set API Key", "sk-made-up-0123456789");
+    await window.pick("DeepSeek");
+    await window.statusBar.getByText("Skein's key for DeepSeek is saved").waitFor();
     await window.run("Skein: Remove API Key");
+    await window.pick("OpenAI");
     await window.statusBar.getByText("Skein's key for OpenAI is removed").waitFor();
+    await window.run("Skein: Remove API Key");
+    await window.statusBar.getByText("Skein's key for DeepSeek is removed").waitFor();
   });
 
   // The next file's window shares this home, and must not try the server.
