@@ -1,11 +1,11 @@
 import { lstat, mkdir, readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, parse, resolve } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import type { Problem, Setup } from "../../kernel/setup/setup.js";
 import { asset } from "../../platform/assets.js";
 import type { Environment } from "../../platform/environment.js";
 import { messageOf, unlessMissing, UsageError } from "../../platform/errors.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { oneLine } from "../../platform/text.js";
 import type { SavedWorkflow, WorkflowScript } from "../../protocol/workflow.js";
 import { DiskFiles, foldersOf } from "../config/index.js";
@@ -99,16 +99,14 @@ export async function listWorkflows(
 /** Undefined if no workflow has the name. Throws if its file is broken, or is a project's that is not trusted. */
 export async function findWorkflow(setup: Catalog, name: string): Promise<SavedWorkflow | undefined> {
   const wanted = name.toLowerCase();
-  const entries = await readAll(setup);
-  const entry =
-    entries.find(({ names }) => names[0] === wanted) ?? entries.find(({ names }) => names[1] === wanted);
-  if (entry?.workflow) return entry.workflow;
-  if (entry) throw entry.error;
+  // The project's would override any other of its name, so that one must not run in its place.
   const untrusted = withheldFiles(setup).find((file) => parse(file).name.toLowerCase() === wanted);
-  if (!untrusted) return undefined;
-  throw new UsageError(
-    `${untrusted} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`,
-  );
+  if (untrusted)
+    throw new UsageError(`${untrusted} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`);
+  const entries = await readAll(setup);
+  const entry = entries.find(({ names }) => names[0] === wanted) ?? entries.find(({ names }) => names[1] === wanted);
+  if (entry && !entry.workflow) throw entry.error;
+  return entry?.workflow;
 }
 
 const HOW_TO_TRUST = 'run "skein trust" or add --trust';

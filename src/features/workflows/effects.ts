@@ -122,7 +122,7 @@ export class Effects {
     work: (caller: { agentId: string; signal: AbortSignal }) => Promise<{ isError: boolean; value: unknown }>,
   ): Promise<unknown> {
     const { runId: agentId, signal } = this;
-    const { journal, jobs, features } = this.deps;
+    const { journal, jobs, features, gate } = this.deps;
     const run = async (): Promise<unknown> => {
       const { decision, reason } = await features.adviseCall(
         journal.agent(agentId),
@@ -130,6 +130,11 @@ export class Effects {
         signal,
       );
       if (decision === "deny") throw new UsageError(reason ?? "A hook refused this call.");
+      if (decision === "ask") {
+        const advice = { decision, reason: reason ?? "A hook said so." };
+        const answer = await gate.authorize({ agentId, tool, accesses: [], preview: subject, advice }, signal);
+        if (!answer.allowed) throw new UsageError(answer.reason);
+      }
       journal.record({ type: "tool.started", agentId, callId, tool, subject: oneLine(subject) });
       let result: Awaited<ReturnType<typeof work>> | undefined;
       try {

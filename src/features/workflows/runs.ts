@@ -36,10 +36,12 @@ export class Runs {
       brief: `/${script.name}${input}`,
       repeatable: true,
     };
+    // An update of Skein must not change a run that is under way.
+    const followsFile = !caller && !("source" in script && script.source === "built-in");
     const runId = this.deps.jobs.start(job, caller);
     this.fresh.set(
       runId,
-      this.define(runId, script, { args, seed: randomInt(2 ** 31), followsFile: !caller }),
+      this.define(runId, script, { args, seed: randomInt(2 ** 31), followsFile }),
     );
     return runId;
   }

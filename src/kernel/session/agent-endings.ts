@@ -1,8 +1,10 @@
 import { messageOf } from "../../platform/errors.js";
 import { element, oneLine } from "../../platform/text.js";
 import { COORDINATOR, type EndStatus, type Worktree } from "../../protocol/agent.js";
-import { describeLeftBehind } from "../../protocol/landing.js";
+import { sumBy } from "../../protocol/audit.js";
+import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import {
+  childrenOf,
   isLive,
   labelOf,
   lineageOf,
@@ -57,13 +59,16 @@ export class AgentEndings {
     // The notification is recorded first. If a crash then loses `agent.ended`, the agent ends again. The same status
     // gives the same id, so it is not delivered twice. A different status is delivered as a new notification.
     if (agent.background && !isForJob) {
+      const own = path === "job" ? childrenOf(journal.tree, agentId) : [];
       const text = formatNotification({
         taskId: agentId,
         status,
-        summary: `${labelOf(agent)}: ${status}${ending.reason ? `. ${oneLine(ending.reason)}` : ""}`,
+        summary: [`${labelOf(agent)}: ${status}`, ending.reason && oneLine(ending.reason), ...leftOpenBy(own)]
+          .filter(Boolean)
+          .join(". "),
         result,
-        totalTokens: agent.contextTokens + agent.usage.outputTokens,
-        toolUses: agent.toolUses,
+        totalTokens: sumBy([agent, ...own], ({ contextTokens, usage }) => contextTokens + usage.outputTokens),
+        toolUses: sumBy([agent, ...own], ({ toolUses }) => toolUses),
         durationMs: Date.now() - (agent.startedAt ?? agent.createdAt) - (agent.restMs ?? 0),
         worktree,
       });
@@ -130,6 +135,16 @@ export class AgentEndings {
 
 function costsOf({ costUsd, costUnknown }: AgentNode): Pick<AgentNode, "costUsd" | "costUnknown"> {
   return { costUsd, ...(costUnknown && { costUnknown }) };
+}
+
+/** A job's report need not mention these, and its agents notify nobody. */
+function leftOpenBy(agents: AgentNode[]): string[] {
+  const failed = agents.filter(({ end }) => end?.status === "failed").map(({ agentId }) => agentId);
+  const branches = agents.flatMap(({ worktree }) => worktree?.branch ?? []);
+  return [
+    ...(failed.length > 0 ? [`${failed.length} of its ${agents.length} agents failed: ${someOf(failed, 10)}`] : []),
+    ...(branches.length > 0 ? [`Not landed: ${someOf(branches, 30)}`] : []),
+  ];
 }
 
 function resultOf({ verdict, output }: AgentNode, { reason, text }: Ending): string {

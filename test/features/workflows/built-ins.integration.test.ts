@@ -62,6 +62,22 @@ describe("checks and landings in a workflow", () => {
     assert.ok(!existsSync(join(cwd, "own.txt")));
   });
 
+  it("tells the script of a landing that a crash came just after, and does not land again", async () => {
+    const body = `await agent("own.txt", { isolation: "worktree" }); return (await land(branches())).status`;
+    const story = await runWorkflow(body, (request) => (request.turns === 0 ? write("own.txt") : "Done."), {
+      cwd: repository(),
+      allow: ["Land"],
+    });
+    await story.session.close();
+    const journal = join(story.options.env!.SKEIN_HOME!, "sessions", story.session.id, "journal.jsonl");
+    const lines = readFileSync(journal, "utf8").split("\n");
+    const cut = lines.findIndex((line) => line.includes('"landing.ended"'));
+    writeFileSync(journal, `${lines.slice(0, cut).join("\n")}\n`);
+    await story.reopen();
+    assert.equal((await story.finish(() => story.session.send({ type: "resume" }))).result, "landed");
+    assert.deepEqual([story.all("landing.started").length, story.api.requests.length], [1, 2]);
+  });
+
   it("review-diff reports only what a second agent confirms, and says what nobody could verify", async () => {
     const finding = (claim: string) => ({ file: "a.ts", line: 3, severity: "high", claim });
     const story = await Story.run(

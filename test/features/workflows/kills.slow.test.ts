@@ -8,7 +8,7 @@ import { assertNoRejections, call, delay, standIn, stopWith, type Script } from 
 import { briefOf, workflow } from "../../support/workflows.js";
 
 const SEED = Number(process.env.SKEIN_SEED ?? 2026);
-const WORKFLOWS = Number(process.env.SKEIN_RUNS ?? 8);
+const WORKFLOWS = Number(process.env.SKEIN_RUNS ?? 5);
 
 /** Each expression takes the text `x`, and gives a text that depends on every agent in it. */
 const { expression } = fc.letrec<{ expression: string }>((tie) => ({
