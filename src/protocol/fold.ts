@@ -48,6 +48,15 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
       return { notices: [...tree.notices, { ...payloadOf(event), at }].slice(-KEPT_NOTICES) };
     case "agent.created":
       return { title: tree.title || firstLine(event.brief) };
+    case "agent.moved":
+    case "agent.ended": {
+      const { agentId, worktree } = event;
+      if (tree.worktreePaths[agentId] === worktree?.path) return {};
+      const others = Object.entries(tree.worktreePaths).filter(([id]) => id !== agentId);
+      return {
+        worktreePaths: { ...Object.fromEntries(others), ...(worktree && { [agentId]: worktree.path }) },
+      };
+    }
     case "agent.started":
     case "agent.state":
       return { status: "running" };

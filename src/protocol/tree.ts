@@ -107,6 +107,8 @@ export interface Tree extends SessionConfig, Charge {
   costUnknown?: boolean;
   /** In order of dispatch, so a parent comes before its children. */
   agents: readonly AgentNode[];
+  /** The folder of each agent that has a worktree, so that the gate need not go through all agents on every call. */
+  worktreePaths: Readonly<Record<string, string>>;
   shells: readonly ShellTask[];
   /** Requests that wait for the user, oldest first. */
   permissions: readonly PermissionRequest[];
@@ -143,6 +145,7 @@ export const emptyTree: Tree = {
   estimatedUsd: 0,
   unpricedTokens: 0,
   agents: [],
+  worktreePaths: {},
   shells: [],
   permissions: [],
   questions: [],

@@ -190,8 +190,10 @@ function stageOf({ end, startedAt }: AgentNode): "done" | "failed" | "stopped" |
 }
 
 function meanOf(agents: AgentNode[]): { costUsd: number; ms: number } | undefined {
-  const done = agents.filter((agent) => stageOf(agent) === "done");
-  if (done.length === 0) return undefined;
+  const all = agents.filter((agent) => stageOf(agent) === "done");
+  if (all.length === 0) return undefined;
+  // The first agent pays to write the cache that the others read, so it is the least like them.
+  const done = all.slice(all.length > 1 ? 1 : 0);
   const mean = (valueOf: (agent: AgentNode) => number): number =>
     done.reduce((sum, agent) => sum + valueOf(agent), 0) / done.length;
   const timeOf = (agent: AgentNode): number => {

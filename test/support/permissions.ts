@@ -43,6 +43,9 @@ export function permissionFixture() {
     permissionMode: "default",
     ...terms,
     agents: members.map((member) => ({ cwd: project, readOnly: false, ...member }) as AgentNode),
+    worktreePaths: Object.fromEntries(
+      members.flatMap(({ agentId, worktree }) => (worktree ? [[agentId, worktree.path]] : [])),
+    ),
   });
   const examine = (tool: string, input: string, cwd: string) =>
     checker.examine(tool, accessesOf(tool, input, cwd), cwd);

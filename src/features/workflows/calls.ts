@@ -23,7 +23,9 @@ const INPUTS = {
     schema: optional(z.record(z.string(), z.unknown())),
     model: optional(z.string()),
     effort: optional(words),
-    isolation: optional(z.enum(["worktree", "remote", "none"]).transform((kind) => (kind === "none" ? undefined : kind))),
+    isolation: optional(
+      z.enum(["worktree", "remote", "none"]).transform((kind) => (kind === "none" ? undefined : kind)),
+    ),
     agentType: optional(z.string()),
     branches: optional(branches),
     readOnly: optional(z.boolean()),

@@ -102,9 +102,12 @@ export async function findWorkflow(setup: Catalog, name: string): Promise<SavedW
   // The project's would override any other of its name, so that one must not run in its place.
   const untrusted = withheldFiles(setup).find((file) => parse(file).name.toLowerCase() === wanted);
   if (untrusted)
-    throw new UsageError(`${untrusted} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`);
+    throw new UsageError(
+      `${untrusted} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`,
+    );
   const entries = await readAll(setup);
-  const entry = entries.find(({ names }) => names[0] === wanted) ?? entries.find(({ names }) => names[1] === wanted);
+  const entry =
+    entries.find(({ names }) => names[0] === wanted) ?? entries.find(({ names }) => names[1] === wanted);
   if (entry && !entry.workflow) throw entry.error;
   return entry?.workflow;
 }

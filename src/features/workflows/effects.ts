@@ -132,7 +132,10 @@ export class Effects {
       if (decision === "deny") throw new UsageError(reason ?? "A hook refused this call.");
       if (decision === "ask") {
         const advice = { decision, reason: reason ?? "A hook said so." };
-        const answer = await gate.authorize({ agentId, tool, accesses: [], preview: subject, advice }, signal);
+        const answer = await gate.authorize(
+          { agentId, tool, accesses: [], preview: subject, advice },
+          signal,
+        );
         if (!answer.allowed) throw new UsageError(answer.reason);
       }
       journal.record({ type: "tool.started", agentId, callId, tool, subject: oneLine(subject) });

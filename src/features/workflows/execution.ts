@@ -211,13 +211,15 @@ export class Execution {
       if (!isLive(agent) && agent.end?.status === "killed") jobs.retry(earlier);
       return this.waitFor(earlier);
     }
+    // The queue does not listen to the signal, since adding each of thousands of listeners walks all the others.
     return this.admissions.run(async () => {
+      this.signal.throwIfAborted();
       const childId = await this.effects.dispatch(key, input).catch((error: unknown) => {
         if (!this.signal.aborted) this.log.dropQueued(input.phase ?? "");
         throw error;
       });
       return this.waitFor(childId);
-    }, this.signal);
+    });
   }
 
   private async waitFor(childId: string): Promise<{ childId: string }> {

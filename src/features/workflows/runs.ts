@@ -39,10 +39,7 @@ export class Runs {
     // An update of Skein must not change a run that is under way.
     const followsFile = !caller && !("source" in script && script.source === "built-in");
     const runId = this.deps.jobs.start(job, caller);
-    this.fresh.set(
-      runId,
-      this.define(runId, script, { args, seed: randomInt(2 ** 31), followsFile }),
-    );
+    this.fresh.set(runId, this.define(runId, script, { args, seed: randomInt(2 ** 31), followsFile }));
     return runId;
   }
 

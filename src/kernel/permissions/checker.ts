@@ -63,7 +63,7 @@ export class PermissionChecker {
         project: await this.real(tree.cwd),
         checkout: await this.real(checkout),
         additional: await all(setup.additionalDirectories),
-        worktrees: await all(tree.agents.flatMap(({ worktree }) => worktree?.path ?? [])),
+        worktrees: await all(Object.values(tree.worktreePaths)),
         worktree: own && (await this.real(own)),
         outputDir: outputDir && (await this.real(outputDir)),
         skeinHome: await this.real(skeinHome),

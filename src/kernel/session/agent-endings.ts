@@ -142,7 +142,9 @@ function leftOpenBy(agents: AgentNode[]): string[] {
   const failed = agents.filter(({ end }) => end?.status === "failed").map(({ agentId }) => agentId);
   const branches = agents.flatMap(({ worktree }) => worktree?.branch ?? []);
   return [
-    ...(failed.length > 0 ? [`${failed.length} of its ${agents.length} agents failed: ${someOf(failed, 10)}`] : []),
+    ...(failed.length > 0
+      ? [`${failed.length} of its ${agents.length} agents failed: ${someOf(failed, 10)}`]
+      : []),
     ...(branches.length > 0 ? [`Not landed: ${someOf(branches, 30)}`] : []),
   ];
 }

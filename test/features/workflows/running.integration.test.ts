@@ -88,7 +88,9 @@ describe("a workflow that the user starts", () => {
   });
 
   it("leaves the session responsive while its script spins", async () => {
-    const story = await startWorkflow(`await agent("a"); for (;;);`, echo, { settings: { workflowStepMs: 600_000 } });
+    const story = await startWorkflow(`await agent("a"); for (;;);`, echo, {
+      settings: { workflowStepMs: 600_000 },
+    });
     await story.event("workflow.answered");
     const { status } = await story.finish(() => story.session.send({ type: "stop" }));
     assert.deepEqual([status, story.agent("a").end?.result], ["interrupted", "did a"]);
@@ -169,7 +171,10 @@ describe("a workflow that the user starts", () => {
     release.resolve();
     assert.equal((await story.ended()).result, '["did a",null,"did c","did slow"]');
     assert.deepEqual(story.end.failedAgents, [story.agent("b").agentId]);
-    assert.match(story.agent("coordinator").inbox.at(-1)!.text, /completed\. 1 of its 4 agents failed: agent-\d</);
+    assert.match(
+      story.agent("coordinator").inbox.at(-1)!.text,
+      /completed\. 1 of its 4 agents failed: agent-\d</,
+    );
 
     assert.equal(
       (await resume(story, story.agent("b").agentId)).result,

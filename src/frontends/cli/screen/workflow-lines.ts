@@ -7,7 +7,7 @@ const EVERY_MS = 2000;
 
 /** A workflow's progress as lines of a log: its phases, what it logs, its counts now and then, and a summary. */
 export class WorkflowLines {
-  private countedAt = -Infinity;
+  private countedAt: number | undefined;
 
   take(event: JournalEvent, tree: Tree): ProgressLine[] {
     const named = (runId: string, text: string): string => `[${tree.workflows[runId]?.name}] ${text}`;
@@ -25,6 +25,7 @@ export class WorkflowLines {
 
     // Counting goes through every agent, so it is not done for each one that ends.
     const at = Date.parse(event.time);
+    this.countedAt ??= at;
     const runId = findAgent(tree, event.agentId)?.parentId ?? "";
     const progress = at - this.countedAt >= EVERY_MS ? workflowProgress(tree, runId) : undefined;
     if (!progress?.left) return [];
