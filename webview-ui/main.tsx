@@ -3,6 +3,7 @@ import "./styles/base.css";
 import "./styles/overview.css";
 import "./styles/tree.css";
 import "./styles/team.css";
+import "./styles/workflow.css";
 import "./styles/conversation.css";
 import "./styles/composer.css";
 import "./styles/timeline.css";

@@ -63,7 +63,7 @@ interface SessionInputs {
  */
 export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const { options, project, models, owned, journal } = inputs;
-  const { interactive = false, staysOpen = false, allowUpload = false, editor } = options;
+  const { interactive = false, staysOpen = false, allowUpload = false, editor, group } = options;
   const { setup } = project;
   const { id: sessionId, saveOutput, outputDir, unlock } = owned;
   const settings = (): Settings => setup.current.settings;
@@ -91,7 +91,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   };
 
   // 2. The parts that act on the machine: commands, worktrees, the gate and landing.
-  const commands = new AgentCommands(context);
+  const commands = new AgentCommands({ ...context, commandSlots: group?.commandSlots });
   const { worktrees, store, ...worktreesPart } = await openWorktrees({
     ...context,
     runSetup: setupRunner(commands, setup),
@@ -117,7 +117,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
   const hostFetch = editor && lazyFetch(models.transport, models.transport.streamIdleMs);
   const inFlight = new InFlightWork();
   const slots = new Semaphore(journal.tree.maxConcurrent);
-  const requests = new ModelRequests(context, inFlight);
+  const requests = new ModelRequests(context, inFlight, group?.rateLimits);
   const locks = new WriteLocks((path) => realpath(path).catch(() => path), unsavedFiles);
   const toolCallsFor = toolCallsWith({ ...context, gate, locks, inFlight, placeOf: place });
   const prompts = new AgentPrompts({
@@ -189,6 +189,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     webFeature(context, gate, requests.consultWith(loopDeps.connect)),
     worktreesPart.feature,
     landing.feature,
+    group?.join({ journal, inboxes: agents, checkout }) ?? {},
     workflowsFeature({
       ...context,
       jobs,

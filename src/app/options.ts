@@ -2,6 +2,7 @@ import type { PaneBackend } from "../drivers/panes/index.js";
 import type { ModelOptions } from "../features/models/index.js";
 import type { JournalEvent, LiveEvent } from "../protocol/events.js";
 import type { EditorModels } from "../providers/editor/index.js";
+import type { SessionGroup } from "./session-group.js";
 
 /** What only an editor knows. */
 export interface EditorLink {
@@ -25,6 +26,8 @@ export interface SessionOptions extends ModelOptions {
   mayLackKey?: boolean;
   label?: string;
   editor?: EditorLink;
+  /** Sessions that are given one group share its limits, and hear when they change the same file. */
+  group?: SessionGroup;
   /** Subscribed before the first event. */
   onEvent?: (event: JournalEvent | LiveEvent) => void;
 }

@@ -39,10 +39,24 @@ export function element(
   text: string | number,
   attributes: Record<string, string> = {},
 ): string {
-  const pairs = Object.entries(attributes).map(
-    ([key, value]) => ` ${key}="${escapeXml(value).replaceAll('"', "&quot;")}"`,
-  );
-  return `<${name}${pairs.join("")}>${escapeXml(String(text))}</${name}>`;
+  return `<${name}${attributesOf(attributes)}>${escapeXml(String(text))}</${name}>`;
+}
+
+/**
+ * An element around text that is not escaped, such as code that a model must be able to quote exactly. If the text
+ * holds the closing tag, the element's name gets a number, so that the text cannot end it.
+ */
+export function verbatim(name: string, text: string, attributes: Record<string, string> = {}): string {
+  const closings = new Set(text.toLowerCase().match(/(?<=<\/)[\w-]+/g));
+  let tag = name;
+  for (let number = 2; closings.has(tag); number++) tag = `${name}-${number}`;
+  return `<${tag}${attributesOf(attributes)}>${text}</${tag}>`;
+}
+
+function attributesOf(attributes: Record<string, string>): string {
+  return Object.entries(attributes)
+    .map(([key, value]) => ` ${key}="${escapeXml(value).replaceAll('"', "&quot;")}"`)
+    .join("");
 }
 
 /** The end of a stream of text, in bounded memory. */

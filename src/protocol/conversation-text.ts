@@ -5,7 +5,7 @@ export type Call = Extract<Entry, { type: "call" }>;
 export type Result = Extract<Entry, { type: "result" }>;
 
 /** The word that can be completed: a mention anywhere, or a command at the very start. */
-export const WORD_AT_CARET = /(?<=^|\s)@\S*$|^\/\S*$/;
+export const WORD_AT_CARET = /(?<=^|\s)@(?:"[^"\n]*(?:"\S*)?|\S*)$|^\/\S*$/;
 
 const SUBJECT_FIELDS = [
   "command",

@@ -69,7 +69,8 @@ type SessionEvent =
     }
   /** The process closed a session that still has work to do. */
   | { type: "session.suspended" }
-  | { type: "notice"; level: "info" | "warning" | "error"; text: string; agentId?: string };
+  /** A notice `about` the team leaves the tree when there is a newer one, or when the team is deleted. */
+  | { type: "notice"; level: "info" | "warning" | "error"; text: string; agentId?: string; about?: "team" };
 
 type AgentEvent =
   | ({ type: "agent.created" } & AgentSpec)

@@ -44,8 +44,15 @@ function foldSession(tree: Tree, event: JournalEvent, at: number): Partial<Tree>
       return { status: event.status };
     case "session.suspended":
       return { status: "suspended", permissions: [], questions: [] };
-    case "notice":
-      return { notices: [...tree.notices, { ...payloadOf(event), at }].slice(-KEPT_NOTICES) };
+    case "notice": {
+      const earlier = tree.notices.filter(({ about }) => !about || about !== event.about);
+      return { notices: [...earlier, { ...payloadOf(event), at }].slice(-KEPT_NOTICES) };
+    }
+    case "team.deleted":
+      return {
+        pastTeam: tree.team && { team: { ...tree.team, paths: [] }, board: tree.board },
+        notices: tree.notices.filter(({ about }) => about !== "team"),
+      };
     case "agent.created":
       return { title: tree.title || firstLine(event.brief) };
     case "agent.moved":

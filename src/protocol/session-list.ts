@@ -1,9 +1,10 @@
 /** The sessions that a window has open, as its list shows them. */
 import { plural } from "./format.js";
+import { pathsOf } from "./landing.js";
 import { distinctRequests, requesterOf } from "./request-display.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { unlandedWork } from "./review.js";
-import { awaitsResume, headline, pausedByFault } from "./status.js";
+import { awaitsResume, headline, isPausedByUser, pausedByFault } from "./status.js";
 import { findAgent, isAtCap, labelOf, type Tree } from "./tree.js";
 
 /** The most urgent comes first. */
@@ -29,6 +30,13 @@ export type Waiting = { requestId: string } & (
   | { question: Question }
 );
 
+/** The files that the unlanded work of another session changes too. */
+export interface SessionOverlap {
+  sessionId: string;
+  title: string;
+  paths: string[];
+}
+
 export interface OpenSession extends Pick<
   Tree,
   "title" | "cwd" | "status" | "costUsd" | "estimatedUsd" | "costUnknown"
@@ -37,6 +45,7 @@ export interface OpenSession extends Pick<
   stage: SessionStage;
   headline: string;
   isBusy: boolean;
+  overlaps: SessionOverlap[];
   /** `turn` orders the requests of all sessions by their arrival. */
   waiting: (Waiting & { turn: number })[];
 }
@@ -72,7 +81,7 @@ function hasUnlandedWork(tree: Tree): boolean {
 }
 
 export function stageOf(tree: Tree): SessionStage {
-  if (decisionsWaiting(tree) > 0) return "needs-you";
+  if (decisionsWaiting(tree) > 0 || isPausedByUser(tree)) return "needs-you";
   if (isBusy(tree) || tree.status === "new") return "working";
   if (tree.status === "failed" || awaitsResume(tree)) return "needs-you";
   return hasUnlandedWork(tree) ? "review" : "finished";
@@ -85,7 +94,17 @@ export function isOver(tree: Tree): boolean {
   return isDemo || !(awaitsResume(tree) || hasUnlandedWork(tree) || tree.shells.some(({ end }) => !end));
 }
 
-export function summarize(tree: Tree, turnOf: (requestId: string) => number): OpenSession {
+/** The paths that both sessions would change by landing. */
+export function sharedPaths(a: Tree, b: Tree): string[] {
+  const landingPaths = (tree: Tree): string[] =>
+    unlandedWork(tree).flatMap(({ files, leftOut }) =>
+      files.filter(({ path }) => !leftOut.includes(path)).flatMap(pathsOf),
+    );
+  const ofB = new Set(landingPaths(b));
+  return ofB.size === 0 ? [] : [...new Set(landingPaths(a))].filter((path) => ofB.has(path));
+}
+
+export function summarize(tree: Tree, overlaps: SessionOverlap[], turnOf: (requestId: string) => number): OpenSession {
   const { sessionId: id, title, cwd, status, costUsd, estimatedUsd, costUnknown } = tree;
   return {
     id,
@@ -98,6 +117,7 @@ export function summarize(tree: Tree, turnOf: (requestId: string) => number): Op
     stage: stageOf(tree),
     headline: headline(tree),
     isBusy: isBusy(tree),
+    overlaps,
     waiting: waitingIn(tree).map((one) => ({ ...one, turn: turnOf(one.requestId) })),
   };
 }

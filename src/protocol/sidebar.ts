@@ -119,6 +119,8 @@ export const sidebarActions = [
   "newSession",
   "closeSession",
   "openProject",
+  "openScript",
+  "saveWorkflow",
   "raiseCap",
   "showLog",
   "openFile",

@@ -59,11 +59,19 @@ export function workingTimeOf(
   return { since: startedAt + restMs, until: isStopped ? since : undefined };
 }
 
+/** The user has paused a job, and no agent is at work or asks for anything. */
+export function isPausedByUser(tree: Tree): boolean {
+  const isActive = (agent: AgentNode): boolean =>
+    ["running", "asking", "stuck"].includes(agentStatusOf(tree, agent)) && agent.hold?.cause !== "agents";
+  return tree.status === "running" && tree.agents.some(({ isPaused }) => isPaused) && !tree.agents.some(isActive);
+}
+
 /** The session in a few words. While it runs, agents that are done are not counted. */
 export function headline(tree: Tree): string {
   const failed = failedAgents(tree).length;
   if (tree.status === "completed" && failed > 0) return `completed, ${failed} failed`;
   if (tree.status !== "running") return tree.status === "suspended" ? "paused" : tree.status;
+  if (isPausedByUser(tree)) return "paused";
   const counts = countByStatus(tree).filter(([status]) => needsAttention(status) || status === "running");
   const words = counts.map(([status, count]) => `${count} ${statusLabels[status]}`);
   return (counts.every(([status]) => status === "failed") ? ["running", ...words] : words).join(", ");

@@ -25,7 +25,7 @@ export interface Member {
 
 export type MessageKind = "text" | `${"shutdown" | "plan_approval" | "permission"}_${"request" | "response"}`;
 
-/** A message as the user sees it. The whole of it is in the recipient's transcript. */
+/** A message as the user sees it, in one line. */
 export interface TeamMessage {
   id: string;
   from: string;
@@ -51,8 +51,8 @@ export interface Team {
   /** The leader is not listed. A member that has ended stays listed, since it can be resumed. */
   members: readonly Member[];
   paths: readonly AllowedPath[];
-  /** Only the last hundred messages are kept. */
-  messages: readonly (TeamMessage & { at: number })[];
+  /** Only the last hundred messages are kept. `text` is the whole of one that went to an agent. */
+  messages: readonly (TeamMessage & { at: number; text?: string })[];
 }
 
 export interface BoardTask {
@@ -159,6 +159,13 @@ export function foldTeam(tree: Tree, event: JournalEvent, at: number): Team | un
     case "team.messaged": {
       const { type, time, ...message } = event;
       return log(message);
+    }
+    case "message.queued": {
+      const { id, kind, text } = event.message;
+      // A mailbox puts a prefix before the id.
+      const index = kind === "agent" ? team.messages.findLastIndex((one) => id.endsWith(one.id)) : -1;
+      const message = team.messages[index];
+      return message ? { ...team, messages: team.messages.with(index, { ...message, text }) } : team;
     }
     case "permission.asked": {
       const from = memberOf(tree, event.agentId)?.name;

@@ -91,6 +91,7 @@ export interface Notice {
   level: "info" | "warning" | "error";
   text: string;
   agentId?: string;
+  about?: "team";
   at: number;
 }
 
@@ -122,6 +123,8 @@ export interface Tree extends SessionConfig, Charge {
   remote: RemoteState;
   team?: Team;
   board: Board;
+  /** The last team and its board as they were when it was deleted, for the user to read. */
+  pastTeam?: { team: Team; board: Board };
   workflows: WorkflowRuns;
   attemptsJobs: AttemptsJobs;
 }

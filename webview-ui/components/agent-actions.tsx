@@ -12,12 +12,22 @@ export function AgentActions(props: { agent: AgentNode; hasChanges: boolean; tab
     <IconButton icon={icon} label={label} tabIndex={tabIndex} onPress={onPress} />
   );
   const isCoordinator = agentId === COORDINATOR;
+  const isJob = agent.path === "job";
+  const isWorkflow = isJob && agent.agentType === "workflow";
   return (
     <>
       {hasChanges && action("diff-multiple", "Open Diff", () => host.run("openDiff", { agentId }))}
       {agent.worktree &&
         action("folder-opened", "Open Worktree", () => host.run("openWorktree", { agentId }))}
+      {isWorkflow && action("file-code", "Open Script", () => host.run("openScript", { agentId }))}
+      {isWorkflow && action("save", "Save Workflow…", () => host.run("saveWorkflow", { agentId }))}
+      {isJob &&
+        !end &&
+        (agent.isPaused
+          ? action("debug-continue", "Resume", () => host.send({ type: "resume", agentId }))
+          : action("debug-pause", "Pause", () => host.send({ type: "pause", agentId })))}
       {!end &&
+        !isJob &&
         !agent.background &&
         !isCoordinator &&
         action("debug-step-over", "Move to Background", () => host.send({ type: "background", agentId }))}

@@ -54,7 +54,7 @@ export function AgentHeader({
       )}
       {end?.status === "failed" && <p class="small failed-text">{end.result.split("\n\n", 1)}</p>}
       {agent.cacheMiss && <p class="small stuck-text">Missed the cache: {agent.cacheMiss}</p>}
-      <Details agent={agent} />
+      {agent.path !== "job" && <Details agent={agent} />}
       {agent.verdict && <Checks verdict={agent.verdict} />}
       {agent.todos.length > 0 && <Todos todos={agent.todos} />}
     </section>

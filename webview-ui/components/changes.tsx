@@ -17,6 +17,10 @@ const MAX_LINES = 1500;
 export function Changes({ tree, agent }: { tree: Tree; agent: AgentNode | undefined }): VNode {
   const [count, setCount] = useState(PAGE);
   const { changes, leftOut } = tree.landing;
+  // The user may have edited the worktree by hand, which no event reports.
+  useEffect(() => {
+    if (agent?.worktree) host.send({ type: "refreshChanges", agentIds: [agent.agentId] });
+  }, []);
   const all = (agent ? [agent] : tree.agents).flatMap((owner) => {
     const work = changes[owner.agentId];
     return work?.files.map((file) => ({ owner, file, tip: work.tip })) ?? [];

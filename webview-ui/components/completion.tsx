@@ -1,5 +1,6 @@
 import type { RefObject, VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { bestMatches, nameIn } from "../../src/protocol/completions.js";
 import { WORD_AT_CARET } from "../../src/protocol/conversation-text.js";
 import type { Completion } from "../../src/protocol/sidebar.js";
 import { host } from "../host.js";
@@ -23,31 +24,31 @@ export function useCompletion(
   write: (text: string) => void,
 ): CompletionList {
   const [word, setWord] = useState<string>();
-  const [offered, setOffered] = useState<Completion[]>([]);
+  const [answered, setOffered] = useState<Completion[]>([]);
   const [active, setActive] = useState(0);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
+    setActive(0);
     if (word === undefined) return setOffered([]);
     host.post({ type: "complete", word });
     return host.listen((message) => {
       if (message.type !== "completions" || message.word !== word) return;
       setOffered(message.completions);
-      setActive(0);
     });
   }, [word]);
 
+  // Until the extension has answered for this word, the last answer is narrowed, so that a quick Enter takes no stale one.
+  const offered = word === undefined ? [] : bestMatches(answered, ({ text }) => nameIn(text), nameIn(word));
   const close = (): void => setWord(undefined);
   const accept = (completion: Completion | undefined): void => {
     const element = box.current;
     if (!element || !completion || word === undefined) return;
-    element.setRangeText(
-      `${completion.text} `,
-      element.selectionStart - word.length,
-      element.selectionStart,
-      "end",
-    );
+    // A folder's files are offered next. Taking the folder again ends the mention there.
+    const goesOn = completion.kind === "folder" && completion.text !== word;
+    const text = goesOn ? completion.text : `${completion.text} `;
+    element.setRangeText(text, element.selectionStart - word.length, element.selectionStart, "end");
     write(element.value);
-    close();
+    setWord(goesOn ? text : undefined);
   };
   const isOpen = word !== undefined && offered.length > 0;
   const keys: Record<string, () => void> = {
@@ -63,7 +64,9 @@ export function useCompletion(
     update: () =>
       setWord(WORD_AT_CARET.exec(box.current?.value.slice(0, box.current.selectionStart) ?? "")?.[0]),
     takes(event) {
-      const action = isOpen ? keys[event.key] : undefined;
+      // Enter runs a command that is typed in full, whatever other commands hold its name.
+      const isTyped = event.key === "Enter" && offered[active]?.kind === "command" && offered[active].text === word;
+      const action = isOpen && !isTyped ? keys[event.key] : undefined;
       if (!action) {
         // The caret may leave the word without any input.
         if (/^(Arrow|Home|End|Enter)/.test(event.key)) close();

@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { summaryOf, type Result } from "../../src/protocol/conversation-text.js";
@@ -19,9 +19,11 @@ interface Props {
   conversation: Conversation | undefined;
   notices: readonly Notice[];
   onOpen: (agentId: string) => void;
+  /** Drawn above the entries. */
+  children?: ComponentChildren;
 }
 
-export function ConversationView({ agent, conversation, notices, onOpen }: Props): VNode {
+export function ConversationView({ agent, conversation, notices, onOpen, children }: Props): VNode {
   const agentId = agent?.agentId ?? COORDINATOR;
   const entries = conversation?.entries;
   const { text = "", thinking = "" } = conversation?.streamed ?? {};
@@ -70,6 +72,7 @@ export function ConversationView({ agent, conversation, notices, onOpen }: Props
       onScroll={(event) => scrolled(event.currentTarget)}
     >
       <div class="entries">
+        {children}
         {start > 0 && (
           <LinkButton onPress={() => holdStart(Math.max(0, start - PAGE))}>Show earlier ({start})</LinkButton>
         )}

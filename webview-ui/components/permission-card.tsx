@@ -48,7 +48,7 @@ export function PermissionCard(props: Props): VNode {
         <pre>{detail}</pre>
       ) : (
         <p>
-          It is too long to show here.{" "}
+          {request.tool === "Workflow" ? "Its script is long." : "It is too long to show here."}{" "}
           <LinkButton onPress={() => host.run("openRequest", { sessionId, requestId })}>
             Read all {plural(detail.split("\n").length, "line")}
           </LinkButton>

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import { emptyDraft, type WindowState } from "../../src/protocol/sidebar.js";
 import { demoIsOver } from "../../src/protocol/status.js";
-import type { AgentNode } from "../../src/protocol/tree.js";
+import { rootJobOf, type AgentNode } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
 import type { Filter } from "../rows.js";
 import type { Change, State } from "../state.js";
@@ -11,6 +11,7 @@ import { Composer } from "./composer.js";
 import { Button } from "./controls.js";
 import { ConversationView } from "./conversation.js";
 import { FolderPicker, Pickers } from "./pickers.js";
+import { JobPage } from "./workflow.js";
 
 export interface Screen extends State {
   windowState: WindowState;
@@ -26,6 +27,8 @@ export interface Screen extends State {
 
 export function Transcript({ tree, agent, conversation, open }: Screen): VNode {
   const agentId = agent?.agentId ?? COORDINATOR;
+  // The coordinator has nothing to say while the session only runs a job, so the job takes its place.
+  const job = agent?.path === "job" ? agent : tree && agentId === COORDINATOR ? rootJobOf(tree) : undefined;
   return (
     <ConversationView
       key={agentId}
@@ -33,12 +36,15 @@ export function Transcript({ tree, agent, conversation, open }: Screen): VNode {
       conversation={conversation?.agentId === agentId ? conversation : undefined}
       notices={tree?.notices ?? []}
       onOpen={open}
-    />
+    >
+      {tree && job && <JobPage tree={tree} job={job} withProgress={job === agent} onOpen={open} />}
+    </ConversationView>
   );
 }
 
 export function MessageBox({ tree, agent, kept, windowState, focusRequests, change }: Screen): VNode | null {
   const to = agent?.agentId ?? COORDINATOR;
+  if (agent?.path === "job") return null;
   if (tree && to === COORDINATOR && demoIsOver(tree))
     return (
       <div class="after-demo">

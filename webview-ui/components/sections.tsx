@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Tree } from "../../src/protocol/tree.js";
 import { TeamSection } from "./team.js";
+import { WorkflowSections } from "./workflow.js";
 
 export interface SectionProps {
   tree: Tree;
@@ -13,6 +14,7 @@ export interface SectionProps {
 export function Sections(props: SectionProps): VNode {
   return (
     <>
+      <WorkflowSections {...props} />
       <TeamSection {...props} />
     </>
   );

@@ -64,6 +64,9 @@ function SessionRow(props: { session: OpenSession; isCurrent: boolean; tabIndex:
       >
         <StageIcon {...session} />
         <span class="grow">{title}</span>
+        {session.overlaps.length > 0 && (
+          <Icon name="git-merge" tone="stuck" label="Another session changes the same file" />
+        )}
         <span class={`figure small ${stage}-stage`}>{wordsFor(session)}</span>
         <span class="figure small session-cost">{spentOf(session)}</span>
       </button>
@@ -81,15 +84,21 @@ function SessionRow(props: { session: OpenSession; isCurrent: boolean; tabIndex:
   );
 }
 
-function wordsFor({ stage, status, isBusy }: OpenSession): string {
-  if (stage === "finished" && status === "interrupted") return "stopped";
-  if (stage === "needs-you" && !isBusy) return status === "failed" ? "failed" : "paused";
-  return stageLabels[stage];
+/** A session needs the user for an answer, after a failure, or to resume it. */
+function causeOf({ status, headline, isBusy }: OpenSession): "asking" | "failed" | "paused" {
+  if (status === "failed") return "failed";
+  return isBusy && headline !== "paused" ? "asking" : "paused";
 }
 
-function StageIcon({ stage, status, isBusy }: OpenSession): VNode {
+function wordsFor(session: OpenSession): string {
+  const { stage, status } = session;
+  if (stage === "finished" && status === "interrupted") return "stopped";
+  return stage === "needs-you" && causeOf(session) !== "asking" ? causeOf(session) : stageLabels[stage];
+}
+
+function StageIcon(session: OpenSession): VNode {
+  const { stage, status } = session;
   if (stage === "review") return <Icon name="diff-multiple" tone="done" />;
-  if (stage === "working") return <StatusIcon status="running" />;
   if (stage === "finished") return <StatusIcon status={status === "interrupted" ? "stopped" : "done"} />;
-  return <StatusIcon status={isBusy ? "asking" : status === "failed" ? "failed" : "paused"} />;
+  return <StatusIcon status={stage === "working" ? "running" : causeOf(session)} />;
 }

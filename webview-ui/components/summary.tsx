@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { costOf, formatCost, formatTokens, spentOf } from "../../src/protocol/format.js";
+import { someOf } from "../../src/protocol/landing.js";
 import type { OpenSession } from "../../src/protocol/session-list.js";
 import { statusLabels, countByStatus } from "../../src/protocol/status.js";
 import { inFlightUsd, isAtCap, type Tree } from "../../src/protocol/tree.js";
@@ -16,7 +17,7 @@ export function Summary(props: {
   filter: Filter;
   onFilter: (filter: Filter) => void;
 }): VNode {
-  const { tree, filter, onFilter } = props;
+  const { tree, sessions, filter, onFilter } = props;
   const share = Math.min(1, tree.costUsd / tree.maxCostUsd);
   const spentShare = Math.min(1, (tree.costUsd - tree.estimatedUsd) / tree.maxCostUsd);
   const spent = `${costOf(tree)} of ${formatCost(tree.maxCostUsd)}`;
@@ -66,6 +67,12 @@ export function Summary(props: {
           them too.
         </p>
       )}
+      {tree.costUnknown && (
+        <p class="note small muted">
+          <Icon name="warning" tone="stuck" /> An external agent has not reported its cost, so the cap does not
+          count it.
+        </p>
+      )}
       {counts.length > 0 && (
         <div class="counts" role="group" aria-label="Show only agents that are">
           {counts.map(([status, count]) => (
@@ -82,6 +89,19 @@ export function Summary(props: {
           ))}
         </div>
       )}
+      {sessions
+        .find(({ id }) => id === tree.sessionId)
+        ?.overlaps.map(({ sessionId, title, paths }) => (
+          <p key={sessionId} class="note small">
+            <Icon name="git-merge" tone="stuck" />
+            <span class="trouble" title={`${title}\n${someOf(paths, 20)}`}>
+              {someOf(paths, 2)} {paths.length > 1 ? "are" : "is"} also changed by{" "}
+              <LinkButton title={title} onPress={() => host.post({ type: "select", sessionId })}>
+                another session
+              </LinkButton>
+            </span>
+          </p>
+        ))}
       {tree.label && (
         <p class="note small muted">
           <Icon name="beaker" />

@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { revealHidden } from "../../src/protocol/request-display.js";
+import { readableText } from "../../src/protocol/team-message-text.js";
 import { blockersOf, nameIn, type BoardTask, type MessageKind, type Team } from "../../src/protocol/team.js";
 import type { Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
-import { Icon, IconButton } from "./controls.js";
+import { Icon, IconButton, LinkButton } from "./controls.js";
 
 /** In the order in which they are listed: what is under way first. */
 const stages = {
@@ -83,7 +85,7 @@ export function MessageList({ team }: { team: Team }): VNode {
   if (team.messages.length === 0) return <p class="muted">No messages yet.</p>;
   return (
     <ul>
-      {team.messages.map(({ id, from, to, kind, summary, at }) => {
+      {team.messages.map(({ id, from, to, kind, summary, text, at }) => {
         const icon = kindIcons[kind];
         return (
           <li key={`${to} ${id}`}>
@@ -94,14 +96,28 @@ export function MessageList({ team }: { team: Team }): VNode {
               </span>
               <span class="figure muted">{clock.format(at)}</span>
             </div>
-            <p class="note" title={summary}>
+            <div class="note">
               {icon && <Icon name={icon} tone="idle" />}
-              <span class="trouble">{summary}</span>
-            </p>
+              <MessageText summary={summary} text={text === undefined ? summary : readableText({ from, text })} />
+            </div>
           </li>
         );
       })}
     </ul>
+  );
+}
+
+/** Past this length, a message is shown by its summary until the user opens it. */
+const SHORT_MESSAGE = 120;
+
+function MessageText({ summary, text }: { summary: string; text: string }): VNode {
+  const [isOpen, setOpen] = useState(false);
+  if (text === summary && text.length <= SHORT_MESSAGE) return <span>{text}</span>;
+  return (
+    <span class="lines">
+      {isOpen ? <span class="aside">{text} </span> : <span class="trouble">{summary}</span>}
+      <LinkButton onPress={() => setOpen(!isOpen)}>{isOpen ? "Show less" : "Read in full"}</LinkButton>
+    </span>
   );
 }
 

@@ -16,9 +16,11 @@ interface Props {
 }
 
 /** Who is on the team and who is idle, the board, and what members have said to each other. */
-export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
+export function TeamSection({ tree: now, hidden, onOpen }: Props): VNode | null {
   const [shown, setShown] = useState(true);
   const [chosen, choose] = useState<Tab>();
+  const isDeleted = !now.team && now.board.tasks.length === 0 && now.pastTeam !== undefined;
+  const tree = isDeleted ? { ...now, ...now.pastTeam } : now;
   const { team, board } = tree;
   if (!team && board.tasks.length === 0) return null;
 
@@ -35,6 +37,7 @@ export function TeamSection({ tree, hidden, onOpen }: Props): VNode | null {
         <SectionToggle title={team ? "Team" : "Board"} shown={shown} onToggle={setShown} />
         <span class="grow small muted" title={team?.name}>
           {team?.name}
+          {isDeleted && ", deleted"}
         </span>
         {board.tasks.length > 0 && (
           <span class="figure small muted">

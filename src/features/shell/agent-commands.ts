@@ -58,13 +58,15 @@ export class AgentCommands {
   private closed = false;
 
   constructor(
-    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env"> &
-      Partial<Pick<SessionCore, "traitsOf">>,
+    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env"> & Partial<Pick<SessionCore, "traitsOf">> & {
+      /** Slots that other sessions use too. */
+      commandSlots?: (limit: number) => Semaphore;
+    },
     cores = availableParallelism(),
   ) {
     this.journal = context.journal;
     this.limit = context.setup.current.settings.maxCommands ?? cores;
-    this.slots = new Semaphore(this.limit);
+    this.slots = context.commandSlots?.(this.limit) ?? new Semaphore(this.limit);
   }
 
   /** With `queued`, the command waits for a free slot. Its timeout starts after that wait. */

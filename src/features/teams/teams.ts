@@ -210,7 +210,7 @@ export class Teams implements PromptHooks, AgentHooks, Routing {
     const { type } = event;
     if (type === "agent.ended" && event.agentId === COORDINATOR && event.status === "completed") {
       const left = describeLeftovers(journal.tree);
-      if (left) journal.notice(isFinished(journal.tree.board) ? "info" : "warning", left);
+      if (left) journal.notice(isFinished(journal.tree.board) ? "info" : "warning", left, undefined, "team");
     }
     if (!this.delivery) return;
     const isRest = type === "agent.ended" || (type === "agent.state" && event.state === "idle");

@@ -139,6 +139,10 @@ export function resolveWorkflow(setup: Catalog, nameOrPath: string, cwd: string)
     : workflowNamed(setup, nameOrPath);
 }
 
+class WorkflowExists extends UsageError {
+  override readonly name = "WorkflowExists";
+}
+
 /** Resolves to the file. A project's goes in the nearest `.claude/workflows`, or else at the top of its repository. */
 export async function saveWorkflow(
   { name, script }: WorkflowScript,
@@ -161,7 +165,7 @@ export async function saveWorkflow(
       throw new UsageError(`${path} is a symbolic link, so nothing was saved through it.`);
   const before = await unlessMissing(readFile(file, "utf8"));
   if (before !== undefined && before !== script && !replace)
-    throw new UsageError(
+    throw new WorkflowExists(
       `${file} already holds another script, and was left alone. Rename it, or choose to replace it.`,
     );
   await mkdir(folder, { recursive: true });

@@ -11,6 +11,7 @@ import { beginFromNpmStart, launchCommands } from "./commands/sessions.js";
 import { registerCommands } from "./commands/register.js";
 import { watchLanguageModels } from "./session/language-models.js";
 import { modelCommands } from "./models/picker.js";
+import { runWorkflow, workflowCommands } from "./commands/workflows.js";
 import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
@@ -74,11 +75,13 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
           const agentId = await comments.add(reply);
           await comments.send(await sessions.require(), agentId);
         },
+        runWorkflow: () => runWorkflow(project, sidebar, reporter),
         openWideView: () => sidebar.openWide(),
         showLog: () => reporter.log.show(),
       },
       {
         ...steeringCommands,
+        ...workflowCommands(reporter),
         ...diffCommands(project, reporter),
         ...landingCommands(project),
         openWorktree: (session, { agentId }) =>

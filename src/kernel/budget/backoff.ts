@@ -78,3 +78,36 @@ export class Pacing {
     if (!this.isClosed) this.cancelTimer = afterAwake(ms, action);
   }
 }
+
+/** A scheduler's use of a `Pacing` that others may use too. */
+export interface PacingShare {
+  pacing: Pacing;
+  leave: () => void;
+}
+
+/** Gives all the schedulers that use one endpoint the same `Pacing`, so that their sessions back off together. */
+export class RateLimits {
+  private readonly endpoints = new Map<string, { pacing: Pacing; listeners: Set<() => void> }>();
+
+  /** `onOpen` is called when requests may start again. */
+  join(endpoint: string, baseMs: () => number, onOpen: () => void): PacingShare {
+    const known = this.endpoints.get(endpoint);
+    const listeners = known?.listeners ?? new Set();
+    const pacing = known?.pacing ?? new Pacing(baseMs, () => takeTurns(listeners));
+    this.endpoints.set(endpoint, { pacing, listeners: listeners.add(onOpen) });
+    const leave = (): void => {
+      if (!listeners.delete(onOpen) || listeners.size > 0) return;
+      pacing.close();
+      this.endpoints.delete(endpoint);
+    };
+    return { pacing, leave };
+  }
+}
+
+/** Whoever goes first takes the few requests that may start, so the first place rotates. */
+function takeTurns(listeners: Set<() => void>): void {
+  const order = [...listeners];
+  const [first] = order;
+  if (first && listeners.delete(first)) listeners.add(first);
+  for (const listener of order) listener();
+}

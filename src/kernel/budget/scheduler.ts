@@ -5,7 +5,7 @@ import type { Settlement } from "../model/model.js";
 import { isClaudeProvider, locateModel } from "../setup/providers.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type RequestSize } from "./cap.js";
-import { Pacing } from "./backoff.js";
+import type { Pacing, PacingShare, RateLimits } from "./backoff.js";
 import { chargeFor, hasPrice, costAgainstCap } from "./prices.js";
 
 export interface Grant {
@@ -36,7 +36,7 @@ interface Waiter extends QueuedRequest {
 export class Scheduler {
   private waiters: Waiter[] = [];
   private readonly inFlight = new Map<string, QueuedRequest>();
-  private readonly pacings = new Map<string, Pacing>();
+  private readonly pacings = new Map<string, PacingShare>();
   private isClosed = false;
   /** The providers that have ever answered this session, including before it was resumed. */
   private readonly reached: Set<string>;
@@ -44,6 +44,9 @@ export class Scheduler {
   constructor(
     private readonly journal: Journal,
     private readonly settings: () => Settings,
+    private readonly rateLimits: RateLimits,
+    /** The base URL of a model's provider. Two projects may give one provider's name to different endpoints. */
+    private readonly addressOf: (model: string) => string | undefined,
   ) {
     const answered = journal.tree.agents.filter(({ contextTokens }) => contextTokens > 0);
     this.reached = new Set(answered.map(({ model }) => this.providerOf(model)));
@@ -149,7 +152,7 @@ export class Scheduler {
   /** Stops admitting requests. */
   close(): void {
     this.isClosed = true;
-    for (const pacing of this.pacings.values()) pacing.close();
+    for (const { leave } of this.pacings.values()) leave();
   }
 
   private providerOf(model: string): string {
@@ -158,15 +161,16 @@ export class Scheduler {
 
   private pacingOf(model: string): Pacing {
     const provider = this.providerOf(model);
-    const pacing =
+    const share =
       this.pacings.get(provider) ??
-      new Pacing(
+      this.rateLimits.join(
+        `${provider} ${this.addressOf(model)}`,
         () => this.settings().retryDelayMs,
         () => this.serve(),
       );
-    if (this.isClosed) pacing.close();
-    this.pacings.set(provider, pacing);
-    return pacing;
+    if (this.isClosed) share.leave();
+    this.pacings.set(provider, share);
+    return share.pacing;
   }
 
   private isOutdated({ agentId, agentModel }: QueuedRequest): boolean {

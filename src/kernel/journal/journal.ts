@@ -45,10 +45,10 @@ export class Journal {
     return this.log.flush(durable);
   }
 
-  notice(level: "info" | "warning" | "error", text: string, agentId?: string): void {
+  notice(level: "info" | "warning" | "error", text: string, agentId?: string, about?: "team"): void {
     const shown = this.secrets.redact(text);
     const told = this.folded.notices.some((notice) => notice.text === shown && notice.agentId === agentId);
-    if (!told) this.record({ type: "notice", level, text, agentId });
+    if (!told) this.record({ type: "notice", level, text, agentId, ...(about && { about }) });
   }
 
   /** Sends an event to the listeners. One that throws must not interrupt the caller or the other listeners. */

@@ -88,9 +88,10 @@ export function entriesOf(record: TranscriptRecord): Entry[] {
   switch (record.type) {
     case "message": {
       const { kind, from, blocks, text = textOf(blocks.slice(-1)) } = record;
-      return [
-        { type: "message", kind, from, text, images: blocks.filter(({ type }) => type === "image").length },
-      ];
+      const images = blocks.filter(({ type }) => type === "image").length;
+      const context = kind === "user" ? blocks.slice(0, text.trim() ? -1 : undefined) : [];
+      const attachments = context.flatMap((block) => (block.type === "text" ? block.text : []));
+      return [{ type: "message", kind, from, text, images, ...(attachments.length > 0 && { attachments }) }];
     }
     case "reply":
       return record.content.flatMap(entriesOfBlock);

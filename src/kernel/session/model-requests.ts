@@ -3,7 +3,7 @@ import { sleep } from "../../platform/async.js";
 import { promptTokens } from "../../protocol/agent.js";
 import { plural } from "../../protocol/format.js";
 import type { AgentNode } from "../../protocol/tree.js";
-import { backoffMs } from "../budget/backoff.js";
+import { backoffMs, RateLimits } from "../budget/backoff.js";
 import { Scheduler } from "../budget/scheduler.js";
 import { Stagger } from "../budget/cache-stagger.js";
 import { ask, type Connect } from "../loop/ask-model.js";
@@ -53,8 +53,9 @@ export class ModelRequests {
   constructor(
     readonly core: Pick<SessionCore, "journal" | "pauses" | "settings" | "models">,
     readonly inFlight: InFlightWork,
+    rateLimits = new RateLimits(),
   ) {
-    this.scheduler = new Scheduler(core.journal, () => core.models.pricing());
+    this.scheduler = new Scheduler(core.journal, () => core.models.pricing(), rateLimits, (model) => core.models.route(model).baseUrl);
   }
 
   forAgent(agent: AgentNode, signal: AbortSignal): AgentRequests {

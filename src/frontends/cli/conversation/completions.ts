@@ -1,20 +1,9 @@
-import { listDefinitions, listWorkflows } from "../../../app/index.js";
+import { listDefinitions, listFiles, listWorkflows } from "../../../app/index.js";
 import type { Completion } from "../../../protocol/sidebar.js";
-import { completionsFor, contextFor } from "../../common/mentions.js";
+import { cached, completionsFor, contextFor } from "../../common/mentions.js";
 import type { CurrentSession } from "./commands/current-session.js";
 import { completeCommand } from "./commands/index.js";
-import { listFiles, readMentioned } from "./project-files.js";
-
-/** The project is read again after this long, and not at each key. */
-const FRESH_MS = 5000;
-
-function cached<T>(read: () => Promise<T>): () => Promise<T> {
-  let last: { at: number; value: Promise<T> } | undefined;
-  return () => {
-    if (!last || performance.now() - last.at > FRESH_MS) last = { at: performance.now(), value: read() };
-    return last.value;
-  };
-}
+import { readMentioned } from "./project-files.js";
 
 /** Returns the function that completes a word that starts with `@` or `/`. */
 export function completer(current: CurrentSession): (word: string) => Promise<Completion[]> {
@@ -24,7 +13,7 @@ export function completer(current: CurrentSession): (word: string) => Promise<Co
   return async (word) => {
     const setup = await readSetup();
     const { workflows } = word.startsWith("/") ? await readWorkflows() : {};
-    const sources = { skills: setup.skills, workflows, definitions: listDefinitions(setup), findFiles };
+    const sources = { skills: setup.skills, workflows, definitions: listDefinitions(setup), findFiles, cwd: current.options.cwd };
     return [...completeCommand(word), ...(await completionsFor(word, sources))];
   };
 }

@@ -1,29 +1,10 @@
-/** The terminal's way to find and read the files that a message mentions. */
+/** The terminal's way to read the files that a message mentions. */
 import { readFile, realpath, stat } from "node:fs/promises";
-import { relative, resolve, sep } from "node:path";
+import { resolve } from "node:path";
 import { checkPermission } from "../../../app/index.js";
-import { findFiles } from "../../../features/files/index.js";
 import type { ProjectOptions } from "../../../kernel/setup/setup.js";
 import { isInside } from "../../../platform/paths.js";
 import { MAX_ATTACHED_BYTES } from "../../common/mentions.js";
-
-const MAX_FILES = 100_000;
-const MAX_LISTING_MS = 3000;
-
-/** The files that git does not ignore. In a huge folder, such as a home, it gives those that it finds in time. */
-export async function listFiles({ cwd, env = process.env }: ProjectOptions): Promise<string[]> {
-  const paths: string[] = [];
-  const signal = AbortSignal.timeout(MAX_LISTING_MS);
-  try {
-    for await (const batch of findFiles(env, cwd, undefined, signal)) {
-      for (const { path } of batch) paths.push(relative(cwd, path).replaceAll(sep, "/"));
-      if (paths.length >= MAX_FILES) break;
-    }
-  } catch (error) {
-    if (!signal.aborted) throw error;
-  }
-  return paths;
-}
 
 /** A file's text, unless it is outside the project, hidden by a deny rule, large or not text. */
 export async function readMentioned(project: ProjectOptions, path: string): Promise<string | undefined> {

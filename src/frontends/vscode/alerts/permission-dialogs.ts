@@ -78,7 +78,7 @@ export async function showRequest(
 ): Promise<void> {
   const request = tree.permissions.find((one) => one.requestId === requestId);
   if (!request) throw new Refusal("That request has been settled.");
-  const kind = /Edit|Write/.test(request.tool) ? "diff" : "txt";
+  const kind = /Edit|Write/.test(request.tool) ? "diff" : request.tool === "Workflow" ? "js" : "txt";
   await reporter.showText(`${request.tool} request.${kind}`, breakLongLines(revealHidden(request.detail)));
 }
 

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import { element } from "../../../platform/text.js";
+import { verbatim } from "../../../platform/text.js";
 import type { Draft } from "../../../protocol/sidebar.js";
-import { mentionOf } from "../../common/mentions.js";
+import { mentionOf, selectedLines } from "../../common/mentions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
 import type { Project } from "../window/project.js";
 import { Refusal } from "../window/reporter.js";
@@ -27,11 +27,10 @@ export function editorCommands(sidebar: Sidebar, project: Project): Commands<nev
       throw new Refusal(`A deny rule hides ${pathOf(uri)} from agents, so its text was not added.`, {
         "Show Rules": "showRules",
       });
-    const [first, last] = [range.start.line + 1, range.end.line + 1];
-    const lines = first === last ? `${first}` : `${first}-${last}`;
+    const lines = selectedLines(range);
     return {
       label: `${vscode.workspace.asRelativePath(document.uri)}:${lines}`,
-      text: element("selection", document.getText(range), { path: pathOf(document.uri), lines }),
+      text: verbatim("selection", document.getText(range), { path: pathOf(document.uri), lines }),
     };
   };
   const mention = (uris: vscode.Uri[]): Promise<void> =>

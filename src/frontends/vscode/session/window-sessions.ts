@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import type { SessionOptions } from "../../../app/options.js";
+import type { SessionGroup } from "../../../app/session-group.js";
 import { deferred, Semaphore, sleep } from "../../../platform/async.js";
 import { messageOf } from "../../../platform/errors.js";
 import type { Command } from "../../../protocol/commands.js";
@@ -42,6 +43,8 @@ export class WindowSessions {
   private readonly lock = new Semaphore(1);
   /** In the order of the list. A session that is being reopened keeps its place. */
   private readonly open = new Map<string, Opened & { session: EditorSession }>();
+  /** It is made with the first session, since it is a part of the engine. */
+  private group: SessionGroup | undefined;
   private currentId: string | undefined;
   private restoring: Promise<void> | undefined;
 
@@ -80,7 +83,7 @@ export class WindowSessions {
   }
 
   get list(): OpenSession[] {
-    return this.all.map((session) => summarize(session.tree, (requestId) => session.turnOf(requestId)));
+    return this.all.map((session) => summarize(session.tree, this.group?.overlapsOf(session.engine.id) ?? [], (requestId) => session.turnOf(requestId)));
   }
 
   /** An open session, or without `id` the one on screen. It waits for one that is being restored or reopened. */
@@ -337,7 +340,9 @@ export class WindowSessions {
   }
 
   private async options(cwd: string): Promise<SessionOptions> {
-    return { ...this.project.options(cwd), ...editorOptions, apiKeys: await this.project.keys.all() };
+    const { SessionGroup } = await loadEngine();
+    const group = (this.group ??= new SessionGroup());
+    return { ...this.project.options(cwd), ...editorOptions, group, apiKeys: await this.project.keys.all() };
   }
 }
 

@@ -14,7 +14,7 @@ import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import { runCommand } from "../window/reporter.js";
 import { Feed } from "./feed.js";
-import { complete, expandMentions } from "./mentions.js";
+import { completer, expandMentions } from "./mentions.js";
 import { TimelineFeed } from "./timeline-feed.js";
 import { readWindowState, type WindowParts } from "./window-state.js";
 
@@ -48,6 +48,7 @@ export class SessionView {
   private readonly submissions = new Semaphore(1);
   /** The session that the message box started last. */
   private started: string | undefined;
+  private readonly complete: ReturnType<typeof completer>;
   private readonly keyboardChanged = new vscode.EventEmitter<void>();
 
   keyboard: KeyboardUse = "elsewhere";
@@ -60,6 +61,7 @@ export class SessionView {
     private readonly parts: WindowParts,
   ) {
     const { sessions, project, comments, reporter } = parts;
+    this.complete = completer(project);
     const refresh = (): void => reporter.run(() => this.refresh());
     context.subscriptions.push(
       sessions.onOpen((session) => this.follow(session)),
@@ -293,9 +295,9 @@ export class SessionView {
         return;
       case "complete": {
         const { word } = message;
-        const cwd = sessions.current?.tree.cwd ?? this.folder ?? project.folder;
-        if (cwd !== undefined)
-          this.post({ type: "completions", word, completions: await complete(word, project, cwd) });
+        const cwd = sessions.current?.tree.cwd ?? this.folder;
+        const completions = await this.complete(word, cwd === undefined ? project.folderPaths : [cwd]);
+        this.post({ type: "completions", word, completions });
       }
     }
   }
