@@ -11,7 +11,11 @@ export function nameIn(word: string): string {
 }
 
 /** The items whose name holds `typed`: exact matches, then those whose name or last part starts with it, then the rest. */
-export function bestMatches<Item>(items: readonly Item[], nameOf: (item: Item) => string, typed: string): Item[] {
+export function bestMatches<Item>(
+  items: readonly Item[],
+  nameOf: (item: Item) => string,
+  typed: string,
+): Item[] {
   const wanted = plain(typed);
   const ranks: [Item[], Item[], Item[], Item[]] = [[], [], [], []];
   for (const item of items) {

@@ -104,7 +104,11 @@ export function sharedPaths(a: Tree, b: Tree): string[] {
   return ofB.size === 0 ? [] : [...new Set(landingPaths(a))].filter((path) => ofB.has(path));
 }
 
-export function summarize(tree: Tree, overlaps: SessionOverlap[], turnOf: (requestId: string) => number): OpenSession {
+export function summarize(
+  tree: Tree,
+  overlaps: SessionOverlap[],
+  turnOf: (requestId: string) => number,
+): OpenSession {
   const { sessionId: id, title, cwd, status, costUsd, estimatedUsd, costUnknown } = tree;
   return {
     id,

@@ -63,7 +63,9 @@ export function workingTimeOf(
 export function isPausedByUser(tree: Tree): boolean {
   const isActive = (agent: AgentNode): boolean =>
     ["running", "asking", "stuck"].includes(agentStatusOf(tree, agent)) && agent.hold?.cause !== "agents";
-  return tree.status === "running" && tree.agents.some(({ isPaused }) => isPaused) && !tree.agents.some(isActive);
+  return (
+    tree.status === "running" && tree.agents.some(({ isPaused }) => isPaused) && !tree.agents.some(isActive)
+  );
 }
 
 /** The session in a few words. While it runs, agents that are done are not counted. */

@@ -15,7 +15,14 @@ export interface ToolView {
 /** One item of a transcript, as the screen shows it. */
 export type Entry =
   /** `attachments` went to the model with a user's message, such as a mentioned file or a selection. */
-  | { type: "message"; kind: Message["kind"]; from?: string; text: string; images: number; attachments?: string[] }
+  | {
+      type: "message";
+      kind: Message["kind"];
+      from?: string;
+      text: string;
+      images: number;
+      attachments?: string[];
+    }
   | { type: "text"; text: string }
   | { type: "thinking"; text: string }
   | { type: "call"; callId: string; tool: string; input: unknown }

@@ -65,7 +65,8 @@ export function useCompletion(
       setWord(WORD_AT_CARET.exec(box.current?.value.slice(0, box.current.selectionStart) ?? "")?.[0]),
     takes(event) {
       // Enter runs a command that is typed in full, whatever other commands hold its name.
-      const isTyped = event.key === "Enter" && offered[active]?.kind === "command" && offered[active].text === word;
+      const isTyped =
+        event.key === "Enter" && offered[active]?.kind === "command" && offered[active].text === word;
       const action = isOpen && !isTyped ? keys[event.key] : undefined;
       if (!action) {
         // The caret may leave the word without any input.

@@ -69,8 +69,8 @@ export function Summary(props: {
       )}
       {tree.costUnknown && (
         <p class="note small muted">
-          <Icon name="warning" tone="stuck" /> An external agent has not reported its cost, so the cap does not
-          count it.
+          <Icon name="warning" tone="stuck" /> An external agent has not reported its cost, so the cap does
+          not count it.
         </p>
       )}
       {counts.length > 0 && (

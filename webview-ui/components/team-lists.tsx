@@ -98,7 +98,10 @@ export function MessageList({ team }: { team: Team }): VNode {
             </div>
             <div class="note">
               {icon && <Icon name={icon} tone="idle" />}
-              <MessageText summary={summary} text={text === undefined ? summary : readableText({ from, text })} />
+              <MessageText
+                summary={summary}
+                text={text === undefined ? summary : readableText({ from, text })}
+              />
             </div>
           </li>
         );

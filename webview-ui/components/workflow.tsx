@@ -198,7 +198,9 @@ export function JobPage(props: Props & { withProgress: boolean }): VNode {
       ))}
       {end && !end.continues && (
         <div class="job-result" role="group" aria-label="Result">
-          <h2>{end.status === "completed" ? "Result" : end.status === "failed" ? "It failed" : "It was stopped"}</h2>
+          <h2>
+            {end.status === "completed" ? "Result" : end.status === "failed" ? "It failed" : "It was stopped"}
+          </h2>
           {isJson || end.status !== "completed" ? (
             <pre>{end.result}</pre>
           ) : (

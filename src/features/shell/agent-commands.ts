@@ -58,10 +58,11 @@ export class AgentCommands {
   private closed = false;
 
   constructor(
-    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env"> & Partial<Pick<SessionCore, "traitsOf">> & {
-      /** Slots that other sessions use too. */
-      commandSlots?: (limit: number) => Semaphore;
-    },
+    private readonly context: Pick<SessionContext, "journal" | "setup" | "inboxes" | "outputDir" | "env"> &
+      Partial<Pick<SessionCore, "traitsOf">> & {
+        /** Slots that other sessions use too. */
+        commandSlots?: (limit: number) => Semaphore;
+      },
     cores = availableParallelism(),
   ) {
     this.journal = context.journal;

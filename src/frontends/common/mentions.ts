@@ -52,7 +52,11 @@ export async function completionsFor(word: string, sources: CompletionSources): 
   }
   const agents = fitting(sources.definitions)
     .slice(0, MAX_COMPLETIONS / 2)
-    .map(({ name, description }): Completion => ({ kind: "agent", text: mentionOf(name), detail: description }));
+    .map(({ name, description }): Completion => ({
+      kind: "agent",
+      text: mentionOf(name),
+      detail: description,
+    }));
   const [files, beside] = await Promise.all([sources.findFiles(), entriesBeside(sources.cwd, typed)]);
   const tracked = withFolders(files);
   // What git ignores is offered last, and only from the folder being typed, or build output would fill the list.
@@ -86,7 +90,9 @@ async function entriesBeside(cwd: string, typed: string): Promise<string[]> {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
   const path = resolve(cwd, folder);
   const entries = isInside(cwd, path) ? await readdir(path, { withFileTypes: true }).catch(() => []) : [];
-  const names = entries.filter(({ name }) => name !== ".git").map((one) => one.name + (one.isDirectory() ? "/" : ""));
+  const names = entries
+    .filter(({ name }) => name !== ".git")
+    .map((one) => one.name + (one.isDirectory() ? "/" : ""));
   return [...(folder && names.length > 0 ? [folder] : []), ...names.map((name) => folder + name)];
 }
 

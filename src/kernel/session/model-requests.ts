@@ -55,7 +55,12 @@ export class ModelRequests {
     readonly inFlight: InFlightWork,
     rateLimits = new RateLimits(),
   ) {
-    this.scheduler = new Scheduler(core.journal, () => core.models.pricing(), rateLimits, (model) => core.models.route(model).baseUrl);
+    this.scheduler = new Scheduler(
+      core.journal,
+      () => core.models.pricing(),
+      rateLimits,
+      (model) => core.models.route(model).baseUrl,
+    );
   }
 
   forAgent(agent: AgentNode, signal: AbortSignal): AgentRequests {

@@ -13,7 +13,13 @@ export function completer(current: CurrentSession): (word: string) => Promise<Co
   return async (word) => {
     const setup = await readSetup();
     const { workflows } = word.startsWith("/") ? await readWorkflows() : {};
-    const sources = { skills: setup.skills, workflows, definitions: listDefinitions(setup), findFiles, cwd: current.options.cwd };
+    const sources = {
+      skills: setup.skills,
+      workflows,
+      definitions: listDefinitions(setup),
+      findFiles,
+      cwd: current.options.cwd,
+    };
     return [...completeCommand(word), ...(await completionsFor(word, sources))];
   };
 }

@@ -17,8 +17,16 @@ export async function runWorkflow(project: Project, sidebar: Sidebar, reporter: 
   const setup = await project.setup(cwd);
   await setup.reload();
   const { workflows } = await (await loadEngine()).listWorkflows(setup.current);
-  const items = workflows.map((one) => ({ one, label: one.name, description: one.source, detail: one.description }));
-  const picked = await vscode.window.showQuickPick(items, { title: "Skein: Run Workflow", matchOnDetail: true });
+  const items = workflows.map((one) => ({
+    one,
+    label: one.name,
+    description: one.source,
+    detail: one.description,
+  }));
+  const picked = await vscode.window.showQuickPick(items, {
+    title: "Skein: Run Workflow",
+    matchOnDetail: true,
+  });
   if (!picked) return;
   const { name, script, description } = picked.one;
   await reporter.showText(`${name}.js`, script);

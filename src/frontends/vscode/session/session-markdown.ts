@@ -39,11 +39,15 @@ function agentMarkdown(tree: Tree, agent: AgentNode, entries: Entry[]): string {
     `## ${lineageOf(tree, agentId).map(labelOf).join(" › ")}`,
     facts.filter(Boolean).join(" · "),
     script !== undefined && `**Script**\n\n${fenced(script, "js")}`,
-    ...entries.map((entry) => (entry.type === "call" ? callMarkdown(entry, results.get(entry)) : markdownOf(entry))),
+    ...entries.map((entry) =>
+      entry.type === "call" ? callMarkdown(entry, results.get(entry)) : markdownOf(entry),
+    ),
     ...inbox.map(({ kind, text }) => kind === "user" && `**User**, not delivered yet\n\n${fenced(text)}`),
     verdict && `**Verdict:** ${verdict.verdict}`,
     // A completed agent's report is its last text, which is above.
-    end && end.status !== "completed" && `**${end.status === "failed" ? "Failed" : "Stopped"}**\n\n${fenced(end.result)}`,
+    end &&
+      end.status !== "completed" &&
+      `**${end.status === "failed" ? "Failed" : "Stopped"}**\n\n${fenced(end.result)}`,
     end?.status === "completed" && path === "job" && `**Result**\n\n${fenced(end.result)}`,
   ]);
 }

@@ -83,7 +83,11 @@ export class WindowSessions {
   }
 
   get list(): OpenSession[] {
-    return this.all.map((session) => summarize(session.tree, this.group?.overlapsOf(session.engine.id) ?? [], (requestId) => session.turnOf(requestId)));
+    return this.all.map((session) =>
+      summarize(session.tree, this.group?.overlapsOf(session.engine.id) ?? [], (requestId) =>
+        session.turnOf(requestId),
+      ),
+    );
   }
 
   /** An open session, or without `id` the one on screen. It waits for one that is being restored or reopened. */

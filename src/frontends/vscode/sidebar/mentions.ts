@@ -3,7 +3,14 @@ import * as vscode from "vscode";
 import { bestMatches, nameIn } from "../../../protocol/completions.js";
 import type { Completion } from "../../../protocol/sidebar.js";
 import type { SavedWorkflow } from "../../../protocol/workflow.js";
-import { cached, completionsFor, contextFor, MAX_ATTACHED_BYTES, MAX_COMPLETIONS, mentionOf } from "../../common/mentions.js";
+import {
+  cached,
+  completionsFor,
+  contextFor,
+  MAX_ATTACHED_BYTES,
+  MAX_COMPLETIONS,
+  mentionOf,
+} from "../../common/mentions.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 
@@ -38,7 +45,9 @@ export function completer(project: Project): (word: string, folders: string[]) =
   async function withAbsolutePaths(cwd: string, word: string): Promise<Completion[]> {
     const prefix = `${cwd.replaceAll(sep, "/")}/`;
     return (await completeIn(cwd, word.replace(prefix, ""))).map((one) =>
-      one.kind === "file" || one.kind === "folder" ? { ...one, text: mentionOf(prefix + nameIn(one.text)) } : one,
+      one.kind === "file" || one.kind === "folder"
+        ? { ...one, text: mentionOf(prefix + nameIn(one.text)) }
+        : one,
     );
   }
   return async (word, folders) => {

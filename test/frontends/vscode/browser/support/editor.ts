@@ -53,7 +53,7 @@ export function isolatedEnvironment() {
   return { ...Object.fromEntries(kept), HOME: home, USERPROFILE: home, SKEIN_HOME: join(home, ".skein") };
 }
 
-function skipLoudly(test: Mocha.Context, why: string): never {
+export function skipLoudly(test: Mocha.Context, why: string): never {
   if (process.env.CI === "true") throw new Error(why);
   console.warn(`SKIPPED: ${why}`);
   return test.skip();
