@@ -8,6 +8,7 @@ import "./styles/conversation.css";
 import "./styles/composer.css";
 import "./styles/timeline.css";
 import "./styles/wide.css";
+import "./styles/attempts.css";
 import { render } from "preact";
 import { App } from "./components/app.js";
 import { reportKeyboardUse } from "./keyboard-use.js";

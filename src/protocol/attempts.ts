@@ -134,7 +134,8 @@ export function rankAttempts(attempts: readonly Attempt[]): Attempt[] {
 }
 
 export function nameOfAttempt({ number, entrant }: Pick<Attempt, "number" | "entrant">): string {
-  return `Attempt ${number}: ${entrant}`;
+  // The name is often cut short on screen, and this start is the same for all of these models.
+  return `Attempt ${number}: ${entrant.replace(/^(anthropic:)?claude-/, "")}`;
 }
 
 /** One attempt's entries in a comparison, which the terminal and the editor share. */

@@ -134,6 +134,7 @@ export const sidebarActions = [
   "undo",
   "installDependencies",
   "showLanding",
+  "compareAttempts",
 ] as const;
 export type SidebarAction = (typeof sidebarActions)[number];
 

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { Tree } from "../../src/protocol/tree.js";
+import { AttemptsSections } from "./attempts.js";
 import { TeamSection } from "./team.js";
 import { WorkflowSections } from "./workflow.js";
 
@@ -16,6 +17,7 @@ export function Sections(props: SectionProps): VNode {
     <>
       <WorkflowSections {...props} />
       <TeamSection {...props} />
+      <AttemptsSections {...props} />
     </>
   );
 }

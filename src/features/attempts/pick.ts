@@ -57,10 +57,17 @@ export async function landBest(
 ): Promise<void> {
   const { features, landing } = context;
   const { agentId } = agent;
-  for (const path of result?.changedTests ?? [])
-    await features.handle({ type: "leaveOut", agentId, path, leftOut: true });
+  const leaveOutTests = async (leftOut: boolean): Promise<void> => {
+    for (const path of result?.changedTests ?? []) await features.handle({ type: "leaveOut", agentId, path, leftOut });
+  };
   const request = { branches: result?.branch ? [result.branch] : [], check: jobOf(context, jobId).check };
-  refuseUnlessLanded(await landing.land(request, { signal }));
+  await leaveOutTests(true);
+  try {
+    refuseUnlessLanded(await landing.land(request, { signal }));
+  } catch (error) {
+    await leaveOutTests(false);
+    throw error;
+  }
   await keepOnly(context, jobId, agentId);
 }
 

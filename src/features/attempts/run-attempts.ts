@@ -58,7 +58,7 @@ export async function runAttempts(
     throw new Error(report(context, jobId, "No attempt changed anything."));
   if (check && !mayWin(best))
     throw new Error(report(context, jobId, "No attempt both finished and passed the check."));
-  if (!land) return report(context, jobId, `${nameOfAttempt(best)} ranks first. Nothing has landed.`);
+  if (!land) return report(context, jobId, `${nameOfAttempt(best)} ranks first.`);
   try {
     await jobs.working(jobId, () => landBest(context, jobId, best, signal), signal);
   } catch (error) {

@@ -3,6 +3,7 @@ import type { SkeinApi } from "../../protocol/editor-api.js";
 import type { JournalEvent } from "../../protocol/events.js";
 import { showNotifications } from "./alerts/notifications.js";
 import { PermissionDialogs, showRequest } from "./alerts/permission-dialogs.js";
+import { attemptsCommands } from "./commands/attempts.js";
 import { configurationCommands, showRules } from "./commands/configuration.js";
 import { editorCommands, offerQuickFix } from "./commands/from-editor.js";
 import { initProject } from "./commands/init.js";
@@ -63,6 +64,7 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
       reporter,
       {
         ...launchCommands(sessions, project, sidebar),
+        ...attemptsCommands(sessions, project, sidebar),
         ...editorCommands(sidebar, project),
         ...configurationCommands(project),
         ...modelCommands(project, sessions, sidebar),

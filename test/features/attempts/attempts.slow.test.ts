@@ -86,7 +86,7 @@ describe("attempts", function () {
       rows: 60,
     });
     try {
-      await terminal.answer(/wants to dispatch other[^]*Skein cannot see/, "y");
+      await terminal.answer(/wants to start as an external agent[^]*Skein cannot see/, "y");
       const compared = await terminal.answer(/Type 1 to land attempt 1/, "d3");
       assert.match(compared, /Attempt 1: opus +Attempt 3: other +Attempt 2: sonnet/);
       assert.match(compared, /^Cost +\$[\d.]+ +unknown +\$[\d.]+$/m);
@@ -212,6 +212,6 @@ describe("attempts", function () {
     assert.equal((await story.finish(start)).status, "paused");
     await story.reopen({ settings: { maxCostUsd: 5 } });
     const end = await story.finish(() => story.session.send({ type: "resume" }));
-    assert.match(end.result, /ranks first\. Nothing has landed\.\nThe check passes without any attempt too/);
+    assert.match(end.result, /ranks first\.\nThe check passes without any attempt too/);
   });
 });

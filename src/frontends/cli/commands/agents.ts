@@ -9,14 +9,14 @@ const STYLES = { error: "red", warning: "yellow", info: "dim" } as const;
 export async function agents({ flags, out }: CommandContext): Promise<void> {
   const setup = await readSetup(projectOptions(flags), true);
   const agents = listDefinitions(setup).map(
-    ({ name, description, source, file, tools, disallowedTools, model }) => ({
+    ({ name, description, source, file, tools, disallowedTools, model, program }) => ({
       name,
       description,
       source,
       file: file ?? null,
       tools,
       disallowedTools,
-      model: model ?? "inherit",
+      model: program ? "its own" : (model ?? "inherit"),
     }),
   );
   if (flags.json) return out.json({ agents, problems: setup.problems });

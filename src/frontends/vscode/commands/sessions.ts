@@ -13,7 +13,7 @@ import type { Commands } from "./register.js";
 
 type SessionItem = vscode.QuickPickItem & { id?: string };
 
-function askForTask(title: string, prompt: string): Thenable<string | undefined> {
+export function askForTask(title: string, prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({
     title,
     prompt: escapeLinks(prompt),

@@ -112,12 +112,16 @@ export class WindowSessions {
   }
 
   /** Starts a session beside those that are open, and puts it on screen. */
-  start(cwd: string, choices: Partial<SessionChoices> = {}): Promise<EditorSession> {
+  start(
+    cwd: string,
+    choices: Partial<SessionChoices> = {},
+    more: Pick<SessionOptions, "mayLackKey"> = {},
+  ): Promise<EditorSession> {
     return this.add(async () => {
       const options = await this.options(cwd);
       const { startSession } = await loadEngine();
       const settings = { ...options.settings, ...choices };
-      return { options, engine: await startSession({ ...options, settings }) };
+      return { options, engine: await startSession({ ...options, ...more, settings }) };
     });
   }
 
