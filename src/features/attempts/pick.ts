@@ -58,7 +58,8 @@ export async function landBest(
   const { features, landing } = context;
   const { agentId } = agent;
   const leaveOutTests = async (leftOut: boolean): Promise<void> => {
-    for (const path of result?.changedTests ?? []) await features.handle({ type: "leaveOut", agentId, path, leftOut });
+    for (const path of result?.changedTests ?? [])
+      await features.handle({ type: "leaveOut", agentId, path, leftOut });
   };
   const request = { branches: result?.branch ? [result.branch] : [], check: jobOf(context, jobId).check };
   await leaveOutTests(true);

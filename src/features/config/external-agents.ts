@@ -50,7 +50,8 @@ const KNOWN: KnownAgent[] = [
     packages: ["@agentclientprotocol/codex-acp", "@zed-industries/codex-acp"],
     command: "codex-acp",
     args: [],
-    env: {},
+    // In its usual mode a model of its own approves what leaves the workspace, and the user is never asked.
+    env: { INITIAL_AGENT_MODE: "workspace-write" },
     folders: ["$CODEX_HOME"],
     guarded: ["config.toml", "hooks.json", "rules"],
     hosts: ["api.openai.com", "auth.openai.com", "chatgpt.com"],

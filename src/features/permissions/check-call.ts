@@ -78,7 +78,13 @@ export async function checkCall(
   });
   const name = toolNamedBy(tool);
   const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);
-  const call = await checker.examine(name, accessesOf(name, subject, terms.cwd), terms.cwd);
+  const needsConsent = setup.definitions.some(
+    (one) => one.program && one.name.toLowerCase() === input.toLowerCase(),
+  );
+  const accesses = accessesOf(name, subject, terms.cwd).map((access) =>
+    access.kind === "dispatch" ? { ...access, needsConsent } : access,
+  );
+  const call = await checker.examine(name, accesses, terms.cwd);
   const { decision, reason } = await checker.decide(
     { ...call, input: fields },
     await checker.rightsOf({ ...emptyTree, ...terms }, setup, COORDINATOR),

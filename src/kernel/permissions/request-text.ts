@@ -46,7 +46,10 @@ function presentAccess(access: Access, cwd: string): Shown {
     case "skill":
       return { action: `use the skill ${access.name}`, detail: access.name };
     case "dispatch":
-      return { action: access.needsConsent ? "start as an external agent" : `dispatch ${access.agentType}`, detail: access.agentType };
+      return {
+        action: access.needsConsent ? "start as an external agent" : `dispatch ${access.agentType}`,
+        detail: access.agentType,
+      };
     case "unknown":
       return { action: "use a tool of its own", detail: access.what };
     case "job":

@@ -1,11 +1,14 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { folder, projectRoot } from "../../support/scratch.js";
+import { resultsOf, spawn } from "../../support/dispatching.js";
+import { folder, git, projectRoot, repository } from "../../support/scratch.js";
+import { Story, type StoryOptions } from "../../support/session.js";
+import { byPrompt, call } from "../../support/stand-in.js";
 
 type Step = Record<string, unknown>;
 
-export interface AgentStart {
+interface AgentStart {
   /** Played before it answers `initialize`. */
   steps?: Step[];
   version?: number;
@@ -44,3 +47,26 @@ export function processesNaming(text: string) {
   const { stdout } = spawnSync("ps", ["-A", "-ww", "-o", "stat=,args="], { encoding: "utf8" });
   return stdout.split("\n").filter((line) => line.includes(text) && !line.trim().startsWith("Z"));
 }
+
+export const dispatch = (more = {}) => call("Agent", spawn("The job", { subagent_type: "other", ...more }));
+const coordinator = (more = {}) => byPrompt({ Begin: [dispatch(more), resultsOf] });
+
+/** A session whose coordinator hands "The job" to the agent, as the type `other`, and repeats its report. */
+export function open(
+  agent: { entry: any },
+  { settings, ...options }: StoryOptions = {},
+  script = coordinator(),
+) {
+  return Story.open(script, {
+    cwd: repository({ "a.txt": "one\ntwo\nthree\n", ".env": "SECRET=1\n" }),
+    allow: ["Agent(other)"],
+    ...options,
+    settings: { externalAgents: { other: agent.entry }, sandbox: false, ...settings },
+  });
+}
+
+export const worker = (story: Story) => story.agent("agent-1");
+export const onBranch = (story: Story, path: string) =>
+  git(story.cwd, "show", `${worker(story).worktree?.branch}:${path}`);
+export const outcomes = (agent: ReturnType<typeof scriptedAgent>) =>
+  agent.answers("session/request_permission").map(({ result }) => result.outcome.optionId);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { attemptsOf } from "../../../src/protocol/attempts.js";
 import { overlapsOf } from "../../../src/protocol/landing.js";
@@ -94,8 +94,6 @@ describe("attempts", function () {
       await terminal.answer(/Land it anyway, unverified\?/, "n");
       await terminal.answer(/y\/n> n/, "3");
       assert.equal(await terminal.exitCode(), 0);
-      if (process.env.SKEIN_SCREENSHOTS)
-        writeFileSync(join(process.env.SKEIN_SCREENSHOTS, "attempts.txt"), terminal.history());
     } finally {
       terminal.close();
     }

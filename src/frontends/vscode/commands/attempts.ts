@@ -43,10 +43,7 @@ export function attemptsCommands(sessions: WindowSessions, project: Project, sid
   };
 }
 
-async function pickEntrants(
-  project: Project,
-  cwd: string,
-): Promise<string[] | undefined> {
+async function pickEntrants(project: Project, cwd: string): Promise<string[] | undefined> {
   const [engine, setup] = await Promise.all([loadEngine(), project.setup(cwd)]);
   // An agent may have been installed since the settings were last read.
   await setup.reload();
