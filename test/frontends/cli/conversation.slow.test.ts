@@ -215,6 +215,25 @@ describe("the conversation's input", () => {
     assert.ok(api.requests.some(({ raw }) => raw.includes("and said: Leave it alone")));
   });
 
+  it("says that a request does not fit, and shows its last line in the pager", async () => {
+    // The diff of this file is longer than the part that is kept for a screen.
+    const content = `${`${"wool ".repeat(30)}\n`.repeat(600)}the last line\n`;
+    const me = user(await standIn(steps(call("Write", { file_path: "long.txt", content }), "Written.")));
+    writeFiles(me.home, { ".skein/settings.json": '{"maxTokens": 64000}' });
+    const shell = inShell(me);
+    await shell.start();
+    shell.type("Write");
+    await shell.waitFor(/wants to edit long\.txt[^]*\d+ more lines\. Press Ctrl-O[^]*r {2}deny, and/);
+    shell.press("C-o");
+    await shell.waitFor(/q close/);
+    shell.press("G");
+    await shell.waitFor(/\+the last line/);
+    shell.press("q");
+    await shell.choose(/wants to edit/, "y");
+    await shell.waitFor(/Written/);
+    assert.equal(readFileSync(join(me.cwd, "long.txt"), "utf8"), content);
+  });
+
   it("interrupts with Esc, and stops an agent from the tree", async () => {
     const background = dispatch("slow", { run_in_background: true });
     const script = byPrompt({

@@ -8,7 +8,7 @@ import type { PermissionAnswer, PermissionRequest, Question } from "../../../pro
 import type { Session } from "../../../protocol/session.js";
 import type { Tree } from "../../../protocol/tree.js";
 import { exactLine } from "../screen/sanitize.js";
-import { describePermission } from "../session/permission-text.js";
+import { describePermission, permissionHeading } from "../session/permission-text.js";
 import { describeWithheld } from "../session/trust-prompt.js";
 import type { Dialogs, Prompt } from "./ui/dialogs.js";
 import { breakLines, paragraph, type Look } from "./ui/text.js";
@@ -53,7 +53,9 @@ async function askPermission(
   request: PermissionRequest,
   signal: AbortSignal,
 ): Promise<Command | undefined> {
-  const { heading, detail, answers } = describePermission(session.tree, request);
+  const { detail, answers } = describePermission(session.tree, request);
+  // The answer also settles identical requests that come while the dialog is open.
+  const title = (): string => permissionHeading(session.tree, request);
   const drawDetail = ({ width, paint }: Look): string[] =>
     detail.flatMap(({ text, style }) =>
       breakLines(text, width - 2).map((line) => `${paint("dim", "│")} ${style ? paint(style, line) : line}`),
@@ -68,7 +70,7 @@ async function askPermission(
     answer,
   });
   const choices = answers.map(({ word, label }) => ({ key: word.charAt(0), label, value: word }));
-  const word = await dialogs.choose({ title: heading, body, isRequest: true, signal }, choices);
+  const word = await dialogs.choose({ title, body, isRequest: true, signal }, choices);
   switch (word) {
     case undefined:
       return undefined;
@@ -78,8 +80,8 @@ async function askPermission(
     case "always":
       return reply({ decision: "allow", scope: word });
     case "broader": {
-      const title = `For how long: ${answers.find((answer) => answer.word === word)?.label}`;
-      const scope = await dialogs.choose<"session" | "always">({ title, signal }, [
+      const question = `For how long: ${answers.find((answer) => answer.word === word)?.label}`;
+      const scope = await dialogs.choose<"session" | "always">({ title: question, signal }, [
         { key: "s", label: "for this session", value: "session" },
         { key: "a", label: "always", value: "always" },
       ]);

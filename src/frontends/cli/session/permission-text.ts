@@ -1,4 +1,5 @@
 /** How a terminal shows a permission request, in `skein run` and in the conversation. */
+import { someOf } from "../../../protocol/landing.js";
 import { requesterOf, revealHidden } from "../../../protocol/request-display.js";
 import type { PermissionRequest } from "../../../protocol/requests.js";
 import type { Tree } from "../../../protocol/tree.js";
@@ -8,7 +9,6 @@ import { exactLine } from "../screen/sanitize.js";
 export type AnswerWord = "yes" | "session" | "always" | "broader" | "no" | "reason";
 
 interface PermissionText {
-  heading: string;
   /** How many different requests wait behind this one. */
   more: number;
   detail: { text: string; style?: Style }[];
@@ -16,11 +16,17 @@ interface PermissionText {
   answers: { word: AnswerWord; label: string }[];
 }
 
+const NAMED_ASKERS = 3;
 const EDITING_TOOLS = ["Edit", "Write", "NotebookEdit"];
 
+/** Who asks, counting those whose requests are identical, and for what. */
+export function permissionHeading(tree: Tree, { key, action }: PermissionRequest): string {
+  const agentIds = new Set(tree.permissions.filter((one) => one.key === key).map(({ agentId }) => agentId));
+  const askers = [...agentIds].map((agentId) => requesterOf(tree, agentId));
+  return `${someOf(askers, NAMED_ASKERS)} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(action)}`;
+}
+
 export function describePermission(tree: Tree, request: PermissionRequest): PermissionText {
-  const alike = tree.permissions.filter(({ key }) => key === request.key);
-  const askers = [...new Set(alike.map(({ agentId }) => agentId))].map((id) => requesterOf(tree, id));
   const rules = request.rules.map(exactLine).join(", ");
   const { broader } = request;
   const labels: Record<AnswerWord, string | undefined> = {
@@ -33,8 +39,7 @@ export function describePermission(tree: Tree, request: PermissionRequest): Perm
   };
   const isEdit = EDITING_TOOLS.includes(request.tool);
   return {
-    heading: `${askers.join(", ")} ${askers.length > 1 ? "want" : "wants"} to ${exactLine(request.action)}`,
-    more: tree.permissions.length - alike.length,
+    more: tree.permissions.filter(({ key }) => key !== request.key).length,
     detail: revealHidden(request.detail)
       .split("\n")
       .map((text) => ({ text, style: isEdit ? diffStyleOf(text) : undefined })),

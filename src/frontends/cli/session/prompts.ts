@@ -6,7 +6,7 @@ import { capHoldOf, labelOf, type AgentNode, type Tree } from "../../../protocol
 import { heightOf } from "../screen/layout.js";
 import type { Output } from "../screen/output.js";
 import { sanitizeLine } from "../screen/sanitize.js";
-import { describePermission, type AnswerWord } from "./permission-text.js";
+import { describePermission, permissionHeading, type AnswerWord } from "./permission-text.js";
 
 /** One exchange with the user. */
 export interface Dialog {
@@ -36,10 +36,11 @@ export async function askPermission(
   request: PermissionRequest,
 ): Promise<Command> {
   const { screen } = dialog;
-  const { heading, more, detail, answers } = describePermission(tree, request);
+  const { more, detail, answers } = describePermission(tree, request);
   const lines = [
     "",
-    screen.paint("bold", heading) + screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
+    screen.paint("bold", permissionHeading(tree, request)) +
+      screen.paint("dim", more > 0 ? ` (${more} more waiting)` : ""),
     ...detail.map(
       ({ text, style }) => `${screen.paint("yellow", "│")} ${style ? screen.paint(style, text) : text}`,
     ),

@@ -7,7 +7,8 @@ import type { Page } from "./pager.js";
 import { cut, paragraph, type Look } from "./text.js";
 
 export interface Prompt {
-  title: string;
+  /** A function is asked at each frame. */
+  title: string | (() => string);
   body?: (look: Look) => string[];
   /** An agent asks, so the user does not expect it, and Esc does not close it. */
   isRequest?: boolean;
@@ -26,6 +27,12 @@ interface OpenDialog extends Prompt {
   /** The user has pressed Tab to answer it. */
   isWanted?: boolean;
   drawnBody?: { width: number; lines: string[] };
+}
+
+const TITLE_LINES = 3;
+
+function drawTitle({ title }: Prompt, look: Look): string[] {
+  return paragraph(typeof title === "string" ? title : title(), look, "bold");
 }
 
 /**
@@ -121,10 +128,12 @@ export class Dialogs {
     const { paint } = look;
     this.updateFocus(top, isTyping);
     const inner = { paint, width: look.width - 2 };
-    const title = paragraph(top.title, inner, "bold").slice(0, 3);
+    const title = drawTitle(top, inner);
+    // The rest of a long title is folded with the body, so that no part of it is hidden without a word.
+    const restOfTitle = title.splice(TITLE_LINES);
     if (top.drawnBody?.width !== inner.width)
       top.drawnBody = { width: inner.width, lines: top.body?.(inner) ?? [] };
-    const whole = top.drawnBody.lines;
+    const whole = restOfTitle.concat(top.drawnBody.lines);
     const room = height - title.length - 1;
     const form = top.form.render(inner, Math.max(room - Math.min(whole.length, 4), 2), top.hasFocus);
     const kept = whole.length <= room - form.length ? whole.length : Math.max(room - form.length - 1, 0);
@@ -150,9 +159,9 @@ export class Dialogs {
   /** All of the dialog on the screen, for the pager. */
   page(): Page | undefined {
     const [top] = this.waiting;
-    if (!top?.body) return undefined;
+    if (!top?.isGuarded) return undefined;
     const draw = (look: Look): string[][] => [
-      paragraph(top.title, look, "bold"),
+      drawTitle(top, look),
       top.body?.(look) ?? [],
       top.form.render(look, Infinity, false),
     ];
