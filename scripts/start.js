@@ -18,7 +18,8 @@ const PROFILE_SETTINGS = {
 };
 
 const { env, platform } = process;
-const live = Boolean(env.ANTHROPIC_API_KEY || env.ANTHROPIC_AUTH_TOKEN);
+const KEYS = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
+const live = KEYS.some((name) => env[name]);
 const hasDisplay = platform === "linux" ? Boolean(env.DISPLAY || env.WAYLAND_DISPLAY) : !env.SSH_CONNECTION;
 
 /** A new folder with the demo's project. It stays, so that the user can look at the result. */
@@ -90,7 +91,7 @@ await (await import("./build.js")).buildInto();
 console.log(
   live
     ? "An API key is set, so the job runs on a live model, and is billed to that key."
-    : "No API key is set, so this is the demo. Set ANTHROPIC_API_KEY to run the same job live.",
+    : "No API key is set, so this is the demo. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY to run the same job live.",
 );
 const editor = hasDisplay && (await findEditor());
 if (!hasDisplay) await runInTerminal("There is no display to open an editor on");

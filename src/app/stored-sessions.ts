@@ -1,10 +1,11 @@
 import { readdir, readFile, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
-import { homesOf, openSetup } from "../features/config/index.js";
+import { homesOf, readSetup, openSetup } from "../features/config/index.js";
 import { forgetCheckpoints } from "../features/landing/index.js";
 import { openWorktreeStore, type DeletedFiles } from "../features/worktrees/index.js";
 import { defaultSettings } from "../kernel/setup/settings.js";
+import { shellEnvironment } from "../kernel/setup/providers.js";
 import type { Environment } from "../platform/environment.js";
 import { messageOf, unlessMissing } from "../platform/errors.js";
 import type { JournalEvent } from "../protocol/events.js";
@@ -201,9 +202,10 @@ async function removeFromRepository(
   const away = [...kept, ...remote.litter];
   if (away.length > 0)
     throw new Error(`It still has remote sessions: ${away.join(", ")}. Resume it and their agents.`);
-  const worktrees = await openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome }).catch(
-    () => undefined,
-  );
+  const worktrees = await readSetup({ cwd, env }, true)
+    .then(({ settings }) => shellEnvironment(env, settings))
+    .then((env) => openWorktreeStore({ cwd, env, skeinHome: homesOf(env).skeinHome }))
+    .catch(() => undefined);
   const branches: string[] = [];
   if (worktrees) {
     const own = (await worktrees.list()).filter(

@@ -8,6 +8,7 @@ import {
   toolNamedBy,
   WRITING_TOOLS,
 } from "../../kernel/permissions/rules.js";
+import { shellEnvironment } from "../../kernel/setup/providers.js";
 import type { Setup } from "../../kernel/setup/setup.js";
 import type { Access } from "../../kernel/tools/access.js";
 import { UsageError } from "../../platform/errors.js";
@@ -74,7 +75,7 @@ export async function checkCall(
     checkout: undefined,
     userHome,
     skeinHome,
-    ...lookupsIn(process.env),
+    ...lookupsIn(shellEnvironment(process.env, setup.settings)),
   });
   const name = toolNamedBy(tool);
   const subject = /^(Bash|PowerShell)$/.test(name) ? input : input.replace(/^~(?=$|\/)/, () => userHome);

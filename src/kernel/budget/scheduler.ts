@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { COORDINATOR, promptTokens, type WaitReason } from "../../protocol/agent.js";
 import type { Journal } from "../journal/journal.js";
 import type { Settlement } from "../model/model.js";
-import { isClaudeProvider, locateModel } from "../setup/providers.js";
+import { apiOf, isClaudeProvider, locateModel } from "../setup/providers.js";
 import type { Settings } from "../setup/settings.js";
 import { explainCap, fitAttempt, type RequestSize } from "./cap.js";
 import type { Pacing, PacingShare, RateLimits } from "./backoff.js";
@@ -219,13 +219,15 @@ export class Scheduler {
     const settings = this.settings();
     if (hasPrice(model, settings)) return;
     const provider = this.providerOf(model);
+    const counts = `the cap counts ${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar`;
+    if (apiOf(provider, settings) === "editor")
+      return this.journal.notice("info", `The editor does not say what ${model} costs, so ${counts}.`);
     const ifFree = isClaudeProvider(provider)
       ? ""
       : ` If it costs nothing, set "providers": {"${provider}": {"free": true}}.`;
     this.journal.notice(
       "warning",
-      `Skein's prices have none for ${model}, so costs leave it out, and the cap counts ` +
-        `${settings.tokensPerDollar.toLocaleString("en-US")} of its tokens as a dollar. Give its price in the "models" setting.${ifFree}`,
+      `Skein's prices have none for ${model}, so costs leave it out, and ${counts}. Give its price in the "models" setting.${ifFree}`,
     );
   }
 }

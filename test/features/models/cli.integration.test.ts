@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { demoOptions, type Demo } from "../../../src/app/demo.js";
+import { openModels } from "../../../src/app/models.js";
 import { user } from "../../support/cli.js";
 import { fork, resultsOf } from "../../support/dispatching.js";
 import { folder, writeFiles } from "../../support/scratch.js";
@@ -103,5 +105,19 @@ describe("skein doctor --live", () => {
       "live cache: warning",
       "live landing: warning",
     ]);
+  });
+});
+
+describe("skein demo", () => {
+  it("reaches none of the user's providers, whatever their settings say", async () => {
+    const api = await standIn(steps("Unused."));
+    const settings = { model: "mine:x", provider: "mine", aliases: { haiku: "mine:y" }, providers: { mine: chatAt(api) } };
+    const HOME = folder({ ".skein/settings.json": JSON.stringify(settings) });
+    const demo = await standIn(steps("Unused."));
+    const sample = { url: demo.url, apiKey: demo.apiKey, cwd: folder(), label: "", allow: [] } as unknown as Demo;
+    const models = await openModels(demoOptions(sample, { env: { HOME } }));
+    for (const name of [models.settings.model, "haiku"])
+      assert.equal(models.route(await models.resolve(name)).baseUrl, demo.url);
+    await assert.rejects(models.resolve("mine:x"), /can use only "anthropic"/);
   });
 });

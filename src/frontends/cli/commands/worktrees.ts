@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import { homesOf, readSetup } from "../../../features/config/index.js";
 import { hiddenBy, openWorktreeStore, type WorktreeStore } from "../../../features/worktrees/index.js";
+import { shellEnvironment } from "../../../kernel/setup/providers.js";
 import { plural } from "../../../protocol/format.js";
 import { describeLeftBehind, someOf, type FileChange } from "../../../protocol/landing.js";
 import { projectOptions, type CommandContext, type Flags } from "../common/flags.js";
@@ -9,7 +10,7 @@ import { fit, printTable } from "../screen/layout.js";
 async function openStore(flags: Flags): Promise<WorktreeStore> {
   const options = projectOptions(flags);
   const { settings, rules } = await readSetup(options, true);
-  const { env } = process;
+  const env = shellEnvironment(process.env, settings);
   return openWorktreeStore({
     cwd: options.cwd,
     skeinHome: homesOf(env).skeinHome,

@@ -166,7 +166,7 @@ function modelItems({ models }: ProviderChoice, current?: string): Item[] {
 async function show(items: Item[] | Promise<Item[]>): Promise<string | undefined> {
   const picked = await vscode.window.showQuickPick(items, {
     title: TITLE,
-    placeHolder: "Prices are per million tokens",
+    placeHolder: "Search the models. Prices are per million tokens.",
     matchOnDescription: true,
     ignoreFocusOut: true,
   });
