@@ -145,11 +145,11 @@ function FaultCard({ tree }: { tree: Tree }): VNode | null {
 /** For an agent that its provider has failed. */
 function ModelButtons({ agent }: { agent: AgentNode | undefined }): VNode | null {
   if (!agent?.lastRequestRetryable) return null;
-  const { needsKey: provider } = agent;
+  const { needsKey: provider, agentId } = agent;
   return (
     <>
       {provider && <Button onPress={() => host.run("setApiKey", { provider })}>Set API Key</Button>}
-      <Button onPress={() => host.run("chooseModel")}>Change Model…</Button>
+      <Button onPress={() => host.run("chooseModel", { agentId })}>Change Model…</Button>
     </>
   );
 }

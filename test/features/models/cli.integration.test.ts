@@ -111,10 +111,21 @@ describe("skein doctor --live", () => {
 describe("skein demo", () => {
   it("reaches none of the user's providers, whatever their settings say", async () => {
     const api = await standIn(steps("Unused."));
-    const settings = { model: "mine:x", provider: "mine", aliases: { haiku: "mine:y" }, providers: { mine: chatAt(api) } };
+    const settings = {
+      model: "mine:x",
+      provider: "mine",
+      aliases: { haiku: "mine:y" },
+      providers: { mine: chatAt(api) },
+    };
     const HOME = folder({ ".skein/settings.json": JSON.stringify(settings) });
     const demo = await standIn(steps("Unused."));
-    const sample = { url: demo.url, apiKey: demo.apiKey, cwd: folder(), label: "", allow: [] } as unknown as Demo;
+    const sample = {
+      url: demo.url,
+      apiKey: demo.apiKey,
+      cwd: folder(),
+      label: "",
+      allow: [],
+    } as unknown as Demo;
     const models = await openModels(demoOptions(sample, { env: { HOME } }));
     for (const name of [models.settings.model, "haiku"])
       assert.equal(models.route(await models.resolve(name)).baseUrl, demo.url);

@@ -47,7 +47,10 @@ describe("the editor's models", () => {
     assert.ok(story.agent("Dig").threadId! > 0);
     assert.deepEqual([...new Set(requests.map(({ model }) => model))], ["gpt-5"]);
     assert.ok(requests.every((request) => !saidIn(request).includes("openai-key")));
-    const sent = requests.reduce((sum, { tools, messages }) => sum + JSON.stringify([tools, messages]).length / 4, 0);
+    const sent = requests.reduce(
+      (sum, { tools, messages }) => sum + JSON.stringify([tools, messages]).length / 4,
+      0,
+    );
     assert.equal(story.tree.costUsd, 0);
     assert.ok(story.tree.unpricedTokens > sent && story.tree.unpricedTokens < sent + 500);
   });
@@ -76,7 +79,11 @@ describe("the editor's models", () => {
   });
 
   it("are tried again after a rate limit or a stall, but not after the user has refused consent", async () => {
-    const steps = [new Error("Rate limit exceeded"), never, Object.assign(new Error("No."), { code: "NoPermissions" })];
+    const steps = [
+      new Error("Rate limit exceeded"),
+      never,
+      Object.assign(new Error("No."), { code: "NoPermissions" }),
+    ];
     const { story, requests } = await onEditorModel(
       async function* () {
         const step = await steps.shift();

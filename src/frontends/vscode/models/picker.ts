@@ -2,6 +2,8 @@ import * as vscode from "vscode";
 import { builtInProvider } from "../../../kernel/setup/providers.js";
 import { describeModel, type ModelChoices, type ProviderChoice } from "../../../protocol/models.js";
 import type { CommandTarget } from "../../../protocol/sidebar.js";
+import { pausedByFault } from "../../../protocol/status.js";
+import { findAgent, stoppedByFault } from "../../../protocol/tree.js";
 import type { Commands } from "../commands/register.js";
 import type { WindowSessions } from "../session/window-sessions.js";
 import type { Sidebar } from "../sidebar/sidebar.js";
@@ -27,17 +29,26 @@ export function modelCommands(project: Project, sessions: WindowSessions, sideba
     setApiKey: ({ provider }) => setApiKey(project, provider),
     removeApiKey: () => removeApiKey(project),
 
-    /** Moves the session on screen to a model, or with none on screen, chooses the model of new sessions. */
-    async chooseModel({ sessionId }: CommandTarget) {
+    /**
+     * Moves the session on screen to a model, or with none on screen, chooses the model of new sessions. `agentId` is
+     * an agent whose model has failed: all that are stuck on that model move, and the session only if it has that model.
+     */
+    async chooseModel({ sessionId, agentId }: CommandTarget) {
       const shown = await sessions.settled(sessionId);
       // A demo has only its script.
       const session = shown?.tree.label === undefined ? shown : undefined;
-      const inUse = session?.tree.model ?? sidebar.choices.model;
+      const failed = session && agentId !== undefined ? findAgent(session.tree, agentId)?.model : undefined;
+      const inUse = failed ?? session?.tree.model ?? sidebar.choices.model;
       const model = await new ModelPicker(project, session?.tree.cwd ?? project.folder, inUse).pick();
       if (model === undefined) return;
       if (session) {
-        await session.send({ type: "setModel", model });
-        return showConfirmation(`This session now uses ${model}`);
+        const { tree } = session;
+        const stuck = [...pausedByFault(tree), ...stoppedByFault(tree)].filter(
+          (agent) => agent.model === failed,
+        );
+        if (inUse === tree.model) await session.send({ type: "setModel", model });
+        for (const { agentId } of stuck) await session.send({ type: "setModel", model, agentId });
+        return showConfirmation(`The next request goes to ${model}`);
       }
       await vscode.workspace
         .getConfiguration("skein")
