@@ -7,7 +7,7 @@ import { findChromium, findCodeServer, findDesktop } from "./editor.js";
 import { exitCodeOf, installDependencies, readJson, root } from "./project.js";
 
 const USUAL = ["unit", "integration", "editor"];
-const SUITES = [...USUAL, "slow", "editor-slow", "projects", "peers"];
+const SUITES = [...USUAL, "slow", "editor-slow", "projects", "peers", "differential"];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : USUAL;
 if (chosen.some((suite) => !SUITES.includes(suite))) {
   console.error(`The suites are: ${SUITES.join(", ")}. For one file, use: npx mocha FILE`);
@@ -19,6 +19,7 @@ function suiteOf(file) {
   if (file.startsWith("projects/")) return "projects";
   if (file.startsWith("peers/")) return "peers";
   if (file.startsWith("windows/")) return "windows";
+  if (file.startsWith("differential/")) return "differential";
   if (file.startsWith("install/")) return "install";
   const isSlow = file.endsWith(".slow.test.ts");
   if (file.includes("/browser/")) return isSlow ? "editor-slow" : "editor";
@@ -80,7 +81,7 @@ const chosenOf = (...suites) => suites.filter((suite) => chosen.includes(suite))
 const tallies = [
   await mocha(chosenOf("slow", "integration", "unit"), Math.min(availableParallelism() + 1, 5)),
 ];
-tallies.push(await mocha(chosenOf("projects", "peers"), 1));
+tallies.push(await mocha(chosenOf("projects", "peers", "differential"), 1));
 const inEditor = chosenOf("editor", "editor-slow");
 if (inEditor.length > 0) tallies.push(await editorTests(inEditor));
 

@@ -6,7 +6,7 @@ import { build } from "esbuild";
 import { root, run } from "../../scripts/project.js";
 import { MODEL, TASK } from "./job.js";
 
-const PEERS = { "opencode-ai": "1.19.5", "@anthropic-ai/claude-code": "2.1.358" };
+export const PEERS = { "opencode-ai": "1.19.5", "@anthropic-ai/claude-code": "2.1.358" };
 const NO_LIMIT = 1000;
 const dialect = {
   agent: "Agent",
@@ -64,7 +64,7 @@ function opencode(modules) {
   };
 }
 
-function claudeCode(modules) {
+export function claudeCode(modules) {
   const launch = () => ({
     command: join(modules, "@anthropic-ai", `claude-code-${process.platform}-${process.arch}`, "claude"),
     args: ["--print", TASK, "--model", MODEL, "--permission-mode", "dontAsk", "--allowedTools", "Agent,Read"],

@@ -1,15 +1,17 @@
 import { realpath } from "node:fs/promises";
+import { join } from "node:path";
 import { acpFeature } from "../drivers/acp/index.js";
 import { localFeature } from "../drivers/local/index.js";
 import { managedFeature } from "../drivers/managed/index.js";
 import { attemptsFeature } from "../features/attempts/index.js";
 import { filesFeature } from "../features/files/index.js";
-import { hooksFeature } from "../features/hooks/index.js";
+import { Hooks } from "../features/hooks/index.js";
 import { openLanding } from "../features/landing/index.js";
 import { mcpFeature } from "../features/mcp/index.js";
 import { SessionMessaging } from "../features/messaging/index.js";
 import type { SessionModels } from "../features/models/index.js";
 import { gateFeature, openGate } from "../features/permissions/index.js";
+import { pluginsFeature, withPluginPrograms } from "../features/plugins/index.js";
 import {
   AgentCommands,
   commandsFeature,
@@ -42,6 +44,7 @@ import type { Settings } from "../kernel/setup/settings.js";
 import { placeOf, type Place } from "../kernel/tools/working-folder.js";
 import { ToolPool } from "../kernel/tools/pool.js";
 import { Semaphore } from "../platform/async.js";
+import type { Environment } from "../platform/environment.js";
 import { lazyFetch } from "../platform/network/fetch.js";
 import type { Session } from "../protocol/session.js";
 import { createLoopDependencies } from "./loop-setup.js";
@@ -152,7 +155,17 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
 
   // 5. The features, in the order in which their hooks run.
   const messaging = new SessionMessaging(context, staysOpen);
+  const hooks = new Hooks({
+    ...context,
+    transcripts,
+    folder: join(owned.dir, "hooks"),
+    consult: requests.consultWith(loopDeps.connect, true),
+    reload: () => setup.reload(),
+  });
+  const environmentFor = (agentId: string): Environment =>
+    withPluginPrograms(hooks.withExports(worktreesPart.environmentFor(agentId)), context);
   features.add(
+    pluginsFeature(context),
     commandsFeature(commands),
     acpFeature({
       ...context,
@@ -181,9 +194,18 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
     // Teams come before hooks: a leader whose team still has work is not about to stop.
     teamsFeature({ ...context, gate, messaging, loopSetup, editor, session, agents }),
     gateFeature(gate),
-    shellFeature({ ...worktreesPart, commands, gate, sandbox }, project.env),
-    hooksFeature(context),
-    skillsFeature(context),
+    shellFeature({ ...worktreesPart, environmentFor, commands, gate, sandbox }, project.env),
+    hooks,
+    skillsFeature({
+      ...context,
+      gate,
+      dispatcher,
+      checkout,
+      placeOf: place,
+      enter: (subfolders) => setup.enter(subfolders),
+      beforeExpansion: hooks.beforeExpansion.bind(hooks),
+      onLoaded: hooks.instructionsLoaded.bind(hooks),
+    }),
     mcpFeature(context),
     filesFeature(context, { gate, checkout, diagnose: editor && ((path) => editor.diagnostics(path)) }),
     webFeature(context, gate, requests.consultWith(loopDeps.connect)),

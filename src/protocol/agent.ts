@@ -20,7 +20,17 @@ export type AgentState = "queued" | "running" | "waiting" | "paused" | "idle" | 
 /** Why an agent is making no progress. */
 export interface WaitReason {
   cause:
-    "slot" | "rate-limit" | "network" | "cap" | "cache" | "lock" | "fault" | "agents" | "set-up" | "pause";
+    | "slot"
+    | "rate-limit"
+    | "network"
+    | "cap"
+    | "cache"
+    | "lock"
+    | "fault"
+    | "agents"
+    | "set-up"
+    | "pause"
+    | "hook";
   reason: string;
   /** For an agent that is paused at the cap: the lowest cap that lets its next request start. */
   neededCapUsd?: number;

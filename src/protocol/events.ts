@@ -16,6 +16,7 @@ import type { ExternalEvent } from "./external.js";
 import type { LandingEvent } from "./landing.js";
 import type { RemoteEvent } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
+import type { SkillEvent } from "./skills.js";
 import type { TeamEvent } from "./team.js";
 import type { WorkflowEvent } from "./workflow.js";
 
@@ -165,6 +166,7 @@ export type EventBody =
   | ExternalEvent
   | AttemptsEvent
   | TeamEvent
+  | SkillEvent
   | WorkflowEvent;
 
 /** A record of the journal, and a line of `--json`. `time` is ISO 8601. */

@@ -4,6 +4,7 @@ import type { JournalEvent } from "./events.js";
 import { foldExternal } from "./external.js";
 import { foldLanding } from "./landing-fold.js";
 import { foldRemote } from "./remote.js";
+import { foldSkills } from "./skills.js";
 import { foldBoard, foldTeam } from "./team.js";
 import { indexOfAgent, type AgentNode, type Tree } from "./tree.js";
 import { foldWorkflows } from "./workflow.js";
@@ -24,6 +25,7 @@ export function foldTree(tree: Tree, event: JournalEvent): Tree {
     board: foldBoard(tree.board, event),
     workflows: foldWorkflows(tree.workflows, event),
     attemptsJobs: foldAttempts(tree.attemptsJobs, event),
+    skills: foldSkills(tree.skills, event),
     updatedAt: at,
     ...foldSession(tree, event, at),
   };

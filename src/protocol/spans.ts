@@ -129,6 +129,7 @@ const WAITS_FOR: Record<WaitCause, string> = {
   agents: "other agents",
   "set-up": "its set-up",
   pause: "you to resume it",
+  hook: "a hook",
 };
 
 export function describeDoing(doing: SpanActivity): string {

@@ -18,6 +18,7 @@ import { noLanding } from "./landing-fold.js";
 import type { LandingState } from "./landing.js";
 import { heldRemotely, noRemote, type RemoteState } from "./remote.js";
 import type { PermissionRequest, Question } from "./requests.js";
+import type { SkillUse } from "./skills.js";
 import { emptyBoard, type Board, type Team } from "./team.js";
 import type { WorkflowRuns } from "./workflow.js";
 
@@ -127,6 +128,8 @@ export interface Tree extends SessionConfig, Charge {
   pastTeam?: { team: Team; board: Board };
   workflows: WorkflowRuns;
   attemptsJobs: AttemptsJobs;
+  /** Oldest first. */
+  skills: readonly SkillUse[];
 }
 
 export const emptyTree: Tree = {
@@ -155,6 +158,7 @@ export const emptyTree: Tree = {
   notices: [],
   attempts: [],
   processes: [],
+  skills: [],
   landing: noLanding,
   remote: noRemote,
   board: emptyBoard,

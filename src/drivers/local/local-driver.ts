@@ -105,10 +105,11 @@ export class LocalDriver implements Driver {
     const calls = this.deps.toolCallsFor(agentId, slot, signal);
     const link: HostLink = {
       opening: () => prompts.open(agentId),
-      inbox: ({ atRest }) => {
+      inbox: async ({ atRest }) => {
+        for (const hooks of features.agents) await hooks.beforeStep?.(journal.agent(agentId), signal);
         const current = journal.agent(agentId);
         const messages = atRest && !hasWakingMessage(current) ? [] : current.inbox;
-        return Promise.resolve(messages.map((message) => prompts.prepareMessage(agentId, message)));
+        return messages.map((message) => prompts.prepareMessage(agentId, message));
       },
       admit: async (size) => {
         await slot.take();
@@ -126,6 +127,7 @@ export class LocalDriver implements Driver {
       settle: (settlement) => requests.settle(settlement),
       call: (request) => calls.call(request),
       finish: ({ callId, result }) => calls.finish(callId, result),
+      beforeCompact: () => features.objectionToCompacting(journal.agent(agentId), signal),
       reminders: () => Promise.resolve(prompts.reminders(agentId)),
       stall: ({ reason }) => pauses.pause(agentId, reason, signal),
       tell: (event) => this.onLoopEvent(agentId, event, requests),

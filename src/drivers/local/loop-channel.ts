@@ -40,6 +40,7 @@ export function serveLoops(post: (message: ToHost) => void, runLoop: RunLoop): (
       settle: ask("settle"),
       call: ask("call"),
       finish: ask("finish"),
+      beforeCompact: ask("beforeCompact"),
       reminders: ask("reminders"),
       stall: ask("stall"),
       tell: (news) => post({ type: "tell", run, news }),

@@ -1,3 +1,4 @@
+import { hooksFor } from "../../features/hooks/index.js";
 import { join } from "node:path";
 import type { AgentRights } from "../../kernel/permissions/decide.js";
 import { isProtected } from "../../kernel/permissions/roots.js";
@@ -80,10 +81,9 @@ const ONLY_SAVE = "You may do nothing now but run the save command, exactly as g
 export async function toolsToConfirm(context: RemoteContext, agentId: string): Promise<string[]> {
   const { journal, setup, gate, settings } = context;
   const agent = journal.agent(agentId);
-  const hooks = [...setup.current.hooks, ...(definitionOf(context, agent.agentType)?.hooks ?? [])];
   return toolsToAsk(agent.tools, await gate.rightsOf(agentId), {
     contained: isContained(settings(), context.api),
-    hasHooks: hooks.some(({ event }) => event === "PreToolUse"),
+    hasHooks: hooksFor(setup.current, journal.tree, "PreToolUse", agent).length > 0,
   });
 }
 

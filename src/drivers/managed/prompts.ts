@@ -30,7 +30,10 @@ export async function firstMessageOf(context: AttachedAgent, earlier: Transcript
   const top = ownFolderOf(journal.tree, agent) ?? agent.isolation?.from ?? checkout;
   const folder = [PROJECT, ...relative(top, agent.cwd).split(sep)].filter(Boolean).join("/");
   return [
-    definitionOf(context, agent.agentType)?.omitInstructions ? "" : setup.current.instructions,
+    // Nothing can be added to a remote agent's results, so it gets the instructions for particular paths now.
+    ...(definitionOf(context, agent.agentType)?.omitInstructions
+      ? []
+      : setup.current.instructionFiles.map(({ text }) => text)),
     ...(await features.firstMessage(agent)),
     `Working directory: ${folder}\nA path in ${top} means the same file in ${PROJECT}.\n` +
       `Date: ${new Date().toISOString().slice(0, 10)}.`,

@@ -166,6 +166,21 @@ export class DiskFiles {
     }
   }
 
+  async exists(path: string): Promise<boolean> {
+    this.filesSought.add(path);
+    return (await stat(path).catch(absent)) !== undefined;
+  }
+
+  async isFolder(path: string): Promise<boolean> {
+    return (await stat(path).catch(absent))?.isDirectory() ?? false;
+  }
+
+  /** The paths of everything in a folder. */
+  async entries(folder: string): Promise<string[]> {
+    this.foldersListed.add(folder);
+    return ((await readdir(folder).catch(absent)) ?? []).sort().map((name) => join(folder, name));
+  }
+
   /** Lists the files down to `depth` folders below this one, sorted. */
   async list(folder: string, depth: number, above: string[] = []): Promise<string[]> {
     this.foldersListed.add(folder);

@@ -1,9 +1,10 @@
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import * as z from "zod";
+import { fillPlaceholders, pluginPlaceholders, type Plugin } from "../../kernel/setup/plugin.js";
 import { EFFORTS } from "../../kernel/setup/settings.js";
 import type { Definition } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
-import { head } from "../../platform/text.js";
+import { head, oneLine } from "../../platform/text.js";
 import type { ConfigReader } from "./config-reader.js";
 import { flag, isRecord, oneOf, spelledLike, table, text, type Fields } from "./field-schemas.js";
 import { parseHooks } from "./hook-config.js";
@@ -21,6 +22,8 @@ const KEYS = [
 ];
 /** Matches front matter that is not at the top, as in a file that starts with a code fence or a title. */
 const LATE_FRONT_MATTER = /^(.*\n){1,3}--- *\nname:/;
+/** A plugin's agent cannot have these, as in Claude Code, since they would run commands or widen its rights. */
+const NOT_IN_PLUGINS = ["hooks", "mcpServers", "permissionMode"];
 const MEMORY_BYTES = 25 * 1024;
 
 export async function loadDefinitions(reader: ConfigReader, env: Environment): Promise<Definition[]> {
@@ -31,24 +34,54 @@ export async function loadDefinitions(reader: ConfigReader, env: Environment): P
   return overriding((await Promise.all(byScope)).flat());
 }
 
-async function loadDefinition(
+/** A plugin's agent is named after the plugin and the `groups`, which are its subfolders. It needs no front matter. */
+export async function loadDefinition(
   file: string,
   scope: "user" | "project",
   reader: ConfigReader,
   env: Environment,
+  owner?: { plugin: Plugin; groups: string[] },
 ): Promise<Definition | undefined> {
   const content = (await reader.prompt(file, scope)) ?? "";
-  const matter = await parseFrontMatter(file, content, KEYS);
-  if (!matter) {
-    const message = "This is no agent, since text comes before its front matter. Start the file with ---.";
-    if (LATE_FRONT_MATTER.test(content)) reader.warn(file, 1, message);
+  const parsed = await parseFrontMatter(file, content, KEYS);
+  if (!parsed && LATE_FRONT_MATTER.test(content)) {
+    reader.warn(
+      file,
+      1,
+      "This is no agent, since text comes before its front matter. Start the file with ---.",
+    );
     return undefined;
   }
-  const fields = fieldsOf(file, matter.entries, scope, reader);
-  const required = (key: string, schema: z.ZodType<string>): string =>
-    fields.strict(key, schema) ?? fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []);
-  const name = required("name", text.regex(/^.{1,100}$/, "expected one short line"));
-  const description = required("description", text);
+  const matter = parsed ?? (owner && content.trim() ? { entries: [], body: content.trim() } : undefined);
+  if (!matter) return undefined;
+  const ignored = owner ? matter.entries.filter(({ key }) => spelledLike(NOT_IN_PLUGINS, key)) : [];
+  for (const { key, line } of ignored)
+    reader.problems.push({
+      file,
+      line,
+      severity: "info",
+      message: `A plugin's agent cannot have "${key}", so it is ignored.`,
+    });
+  const fields = fieldsOf(
+    file,
+    matter.entries.filter((entry) => !ignored.includes(entry)),
+    scope,
+    reader,
+  );
+  const required = (key: string, schema: z.ZodType<string>, inPlugin: string): string =>
+    fields.strict(key, schema) ??
+    (owner ? inPlugin : fields.source.refuse(`An agent needs a "${key}" in its front matter.`, []));
+  const own = required(
+    "name",
+    text.regex(/^.{1,100}$/, "expected one short line"),
+    basename(file).slice(0, -3),
+  );
+  const name = owner ? [owner.plugin.name, ...owner.groups, own].join(":") : own;
+  const description = required("description", text, oneLine(matter.body));
+  const placeholders = owner && {
+    CLAUDE_PROJECT_DIR: reader.folders.project,
+    ...pluginPlaceholders(owner.plugin, "prompt"),
+  };
 
   const mode = fields.mode("permissionMode");
   const isWider = mode === "acceptEdits" || mode === "bypassPermissions";
@@ -57,8 +90,8 @@ async function loadDefinition(
   const definition: Definition = {
     name,
     description,
-    prompt: matter.body,
-    source: scope,
+    prompt: fillPlaceholders(matter.body, placeholders ?? {}),
+    source: owner ? "plugin" : scope,
     file,
     ...toolsOf(matter.entries, file, reader),
     model: modelNamed(fields.optional("model", text)),

@@ -33,6 +33,13 @@ export const texts = z.preprocess(
   (value) => (typeof value === "string" ? [value] : value),
   z.array(z.string()),
 );
+/** Glob patterns, as a list or separated by commas. A comma in braces belongs to its pattern. */
+export const globs = texts.transform((items) =>
+  items
+    .flatMap((item) => item.match(/(?:\{[^{}]*\}|[^,\n])+/g) ?? [])
+    .map((glob) => glob.trim().replace(/^(- +)?["']?(\.?\/)?|["']$/g, ""))
+    .filter((glob) => glob !== ""),
+);
 const scalarAsText = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 export const argumentList = z.array(scalarAsText);
 export const variables = z.record(z.string(), scalarAsText);
@@ -59,6 +66,22 @@ export class Fields {
     const key = this.keyOf(name);
     this.unread.delete(key);
     return this.values[key] ?? undefined;
+  }
+
+  /** These fields, or, if they lack the field `name`, new ones that have all of these as its value. */
+  wrappedIn(name: string): Fields {
+    if (Object.hasOwn(this.values, name)) return this;
+    const { source, path } = this;
+    const own = Object.entries(this.values).filter(([key]) => key !== "$schema" && key !== "description");
+    const unwrap = (at: KeyPath): KeyPath => [...path, ...at.slice(1)];
+    return new Fields(
+      { [name]: Object.fromEntries(own) },
+      {
+        ...source,
+        report: (severity, message, at) => source.report(severity, message, unwrap(at)),
+        refuse: (reason, at) => source.refuse(reason, unwrap(at)),
+      },
+    );
   }
 
   /** An invalid value is reported as a warning and ignored. */

@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { access, mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { sessionRules } from "../../kernel/permissions/rules.js";
@@ -9,7 +9,8 @@ import { codeOf, UsageError } from "../../platform/errors.js";
 import { ConfigReader, DiskFiles, unreadable } from "./config-reader.js";
 import { agentTemplate } from "./definition-file.js";
 import { foldersOf } from "./folders.js";
-import { loadSetup } from "./load-setup.js";
+import { SUBFOLDER_NAMES } from "./instructions.js";
+import { loadSetup, type WithSubfolders } from "./load-setup.js";
 import { revokeRule, saveRules } from "./save-settings.js";
 import { changeTrust, readTrust } from "./trust-store.js";
 import { ConfigWatcher } from "./watcher.js";
@@ -29,6 +30,8 @@ export interface OpenSetup extends SetupSource {
   revokeRule(rule: RuleText): Promise<void>;
   /** Reads the files again now. */
   reload(): Promise<void>;
+  /** Adds the instructions and skills of these subfolders of the project to `current`. */
+  enter(subfolders: string[]): Promise<void>;
 }
 
 export interface SetupOptions {
@@ -50,15 +53,34 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
   const listeners = new Set<() => void>();
   const turns = new Semaphore(1);
   const watcher = how.watch ? new ConfigWatcher(() => void reload()) : undefined;
+  /** The subfolders that have been looked at, and those of them that hold instructions or skills. */
+  const [visits, entered] = [new Map<string, Promise<void>>(), new Set<string>()];
+  let withSubfolders: WithSubfolders;
 
   async function read(isReload: boolean): Promise<Setup> {
     const files = new DiskFiles();
     const { trusted, approved } = await readTrust(files, folders);
     const reader = new ConfigReader(files, folders, options.trust ?? trusted, defaultSettings.maxConfigBytes);
     const inputs = { flags: options.settings ?? {}, approved, restrictions, lastGood, isReload };
-    const setup = await loadSetup(reader, inputs, env);
-    await watcher?.follow(files);
-    return setup;
+    const complete = await loadSetup(reader, inputs, env);
+    withSubfolders = async (subfolders) => {
+      const setup = await complete(subfolders);
+      await watcher?.follow(files);
+      return setup;
+    };
+    return withSubfolders([...entered]);
+  }
+
+  function publish(next: Setup): void {
+    if (isDeepStrictEqual(next, current)) return;
+    current = next;
+    for (const listener of [...listeners]) listener();
+  }
+
+  async function visit(subfolder: string): Promise<void> {
+    const found = await Promise.allSettled(SUBFOLDER_NAMES.map((name) => access(join(subfolder, name))));
+    if (found.every(({ status }) => status === "rejected")) return;
+    await turns.run(async () => publish(await withSubfolders([...entered.add(subfolder)])));
   }
 
   function reload(): Promise<void> {
@@ -70,9 +92,7 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
           problems: [...current.problems.filter((old) => old.file !== problem.file), problem],
         };
       });
-      if (isDeepStrictEqual(next, current)) return;
-      current = next;
-      for (const listener of [...listeners]) listener();
+      publish(next);
     });
   }
 
@@ -98,6 +118,13 @@ export async function openSetup(options: ProjectOptions, how: SetupOptions): Pro
       await reload();
     },
     reload,
+    async enter(subfolders) {
+      // One after another, so that a folder's instructions come before those of the folders in it.
+      for (const subfolder of subfolders) {
+        if (!visits.has(subfolder)) visits.set(subfolder, visit(subfolder));
+        await visits.get(subfolder);
+      }
+    },
     async close() {
       watcher?.close();
       listeners.clear();

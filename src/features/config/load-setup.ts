@@ -1,90 +1,209 @@
-import { basename, join } from "node:path";
+import { basename, join, relative, sep } from "node:path";
 import { compileRules, governs, nameOf } from "../../kernel/permissions/rules.js";
-import type { McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
+import type { Hook } from "../../kernel/setup/hooks.js";
+import type { InstructionFile, McpServer, RuleText, Setup } from "../../kernel/setup/setup.js";
+import type { Skill } from "../../kernel/setup/skill.js";
+import type { Environment } from "../../platform/environment.js";
+import { isInside } from "../../platform/paths.js";
 import { gateDisk } from "../permissions/index.js";
 import type { ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
 import { withExternalAgents } from "./external-agents.js";
-import { loadInstructions } from "./instructions.js";
+import { flag } from "./field-schemas.js";
+import { findPlugins } from "./find-plugins.js";
+import { loadInstructions, loadSubfolderInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
-import { loadServers, whyBlocked } from "./mcp-servers.js";
-import { loadSkills } from "./skill-file.js";
-import { listWorkflowFiles } from "./workflow-files.js";
+import { overriding } from "./markdown-file.js";
+import { loadServers, matchesUrl, whyBlocked } from "./mcp-servers.js";
+import { loadPlugins } from "./plugin-parts.js";
+import type { SettingsLayer } from "./settings-layer.js";
+import { loadSkillFolder, loadSkills, underPolicies } from "./skill-file.js";
+import { listWorkflowFiles, noWorkflows } from "./workflow-files.js";
+
+/** Completes a set-up with the instructions and skills of some of the project's subfolders. Each is read once. */
+export type WithSubfolders = (folders: string[]) => Promise<Setup>;
 
 export async function loadSetup(
   reader: ConfigReader,
   inputs: SettingsInputs,
-  processEnv: Record<string, string | undefined>,
-): Promise<Setup> {
+  processEnv: Environment,
+): Promise<WithSubfolders> {
   const { settings, layers } = await loadSettings(reader, inputs, processEnv);
   const env = Object.fromEntries(layers.flatMap((layer) => Object.entries(layer.env)));
+  const wholeEnv = { ...processEnv, ...env };
   reader.ruleHiding = await hidingRules(
     [...inputs.restrictions, ...layers.flatMap(({ rules }) => rules)],
     reader,
   );
-  const [definitions, instructions, skills, workflowFiles, servers] = await Promise.all([
-    loadDefinitions(reader, { ...processEnv, ...env }).then((own) =>
-      withExternalAgents(own, settings, { ...processEnv, ...env }, reader),
-    ),
-    loadInstructions(reader),
+  const excludes = layers.flatMap(({ instructionExcludes }) => instructionExcludes);
+  const choices = layers.map(({ pluginChoices }) => pluginChoices);
+  const loadingPlugins = findPlugins(reader, choices, settings.pluginDirs, wholeEnv).then((found) =>
+    loadPlugins(found, reader, wholeEnv),
+  );
+  const [ownDefinitions, ownInstructions, ownSkills, ownWorkflows, plugins, servers] = await Promise.all([
+    loadDefinitions(reader, wholeEnv).then((own) => withExternalAgents(own, settings, wholeEnv, reader)),
+    loadInstructions(reader, excludes),
     loadSkills(reader),
     listWorkflowFiles(reader),
-    loadServers(reader, { ...processEnv, ...env }),
+    loadingPlugins,
+    loadServers(
+      reader,
+      wholeEnv,
+      loadingPlugins.then((all) => all.flatMap((parts) => parts.servers)),
+    ),
   ]);
 
   const managedRulesOnly = layers.some((layer) => layer.managedRulesOnly);
-  const hookSwitch = layers.findLast(({ hooksOff }) => hooksOff !== undefined);
-  // Only an administrator turns off an administrator's hooks.
-  const managedHooksOff = hookSwitch?.hooksOff === true && hookSwitch.source.scope === "managed";
-  const otherHooksOff = hookSwitch?.hooksOff === true || layers.some((layer) => layer.managedHooksOnly);
   const disabled = layers.flatMap((layer) => layer.disabledServers);
+  const mayRun = serverFilter(layers, processEnv, reader);
+  const permitted = hookFilter(layers, reader);
+  const skillPolicies = layers.map(({ skillPolicy }) => skillPolicy);
+  const managedPlugins = plugins.filter(({ isManaged }) => isManaged).map(({ plugin }) => plugin);
+  const admitSkill = (skill: Skill): Skill => {
+    const isManaged = skill.source === "managed" || managedPlugins.some((plugin) => plugin === skill.plugin);
+    return { ...underPolicies(skill, skillPolicies), hooks: permitted(skill.hooks, isManaged) };
+  };
+  const definitions = overriding([...plugins.flatMap((parts) => parts.definitions), ...ownDefinitions]);
+  const instructionFiles = [...layers.flatMap(({ instructions }) => instructions ?? []), ...ownInstructions];
+  // The plugins that Claude Code has installed are protected as a whole.
+  const pluginPaths = plugins.flatMap(({ configPaths }) => configPaths);
+  const installed = join(reader.folders.claudeHome, "plugins");
+
+  const setup: Omit<Setup, "problems" | "withheld"> = {
+    settings,
+    definitions: definitions.map((definition) => ({
+      ...definition,
+      hooks: permitted(definition.hooks ?? [], false),
+      privateServers: definition.privateServers?.filter(mayRun),
+    })),
+    servers: servers
+      .filter(({ name, file }) => !(disabled.includes(name) && basename(file) === ".mcp.json"))
+      .filter(mayRun),
+    rules: [
+      ...layers.flatMap(({ rules, source }) =>
+        rules.filter(({ effect }) => effect !== "allow" || !managedRulesOnly || source.scope === "managed"),
+      ),
+      ...(flag.safeParse(wholeEnv.CLAUDE_CODE_DISABLE_WORKFLOWS).data
+        ? [noWorkflows("CLAUDE_CODE_DISABLE_WORKFLOWS")]
+        : []),
+    ],
+    additionalDirectories: [...new Set(layers.flatMap((layer) => layer.additionalDirectories))],
+    instructions: instructionFiles.flatMap(({ text, scope }) => (scope ? [] : text)).join("\n\n"),
+    instructionFiles,
+    trusted: reader.trusted,
+    env,
+    bypassForbidden: layers.some((layer) => layer.bypassForbidden),
+    managedRulesOnly,
+    skills: overriding([...plugins.flatMap(({ skills }) => skills), ...ownSkills]).map(admitSkill),
+    plugins: plugins.map(({ plugin }) => plugin),
+    workflowFiles: [...plugins.flatMap(({ workflowFiles }) => workflowFiles), ...ownWorkflows],
+    hooks: [
+      ...layers.flatMap(({ hooks, source }) => permitted(hooks, source.scope === "managed")),
+      ...plugins.flatMap(({ hooks, isManaged }) => permitted(hooks, isManaged)),
+    ],
+    configPaths: [
+      ...configPathsOf(reader),
+      ...[...definitions.flatMap(({ file }) => file ?? []), ...pluginPaths].filter(
+        (path) => !isInside(installed, path),
+      ),
+    ],
+  };
+
+  const subfolders = new Map<string, Promise<[InstructionFile[], Skill[]]>>();
+  const loadSubfolder = (subfolder: string): Promise<[InstructionFile[], Skill[]]> => {
+    const origin = { kind: "skill", scope: "project", subfolder } as const;
+    const loading =
+      subfolders.get(subfolder) ??
+      Promise.all([
+        loadSubfolderInstructions(subfolder, instructionFiles, excludes, reader),
+        loadSkillFolder(join(subfolder, ".claude", "skills"), origin, reader),
+      ]);
+    subfolders.set(subfolder, loading);
+    return loading;
+  };
+  return async (folders) => {
+    const added = await Promise.all(folders.map(loadSubfolder));
+    const skills = [...setup.skills];
+    for (const skill of added.flatMap(([, own]) => own))
+      skills.push(admitSkill(qualified(skill, skills, reader.folders.project)));
+    return {
+      ...setup,
+      skills,
+      instructionFiles: [...instructionFiles, ...added.flatMap(([files]) => files)],
+      withheld: inFileOrder(reader.withheld),
+      problems: inFileOrder(reader.problems),
+    };
+  };
+}
+
+/** A subfolder's skill whose name is taken gets the folder's path before it, as in `apps/web:deploy`. */
+function qualified(skill: Skill, others: Skill[], project: string): Skill {
+  if (!others.some(({ name }) => name === skill.name)) return skill;
+  const folder = relative(project, skill.scope?.folder ?? project).replaceAll(sep, "/");
+  return { ...skill, name: `${folder}:${skill.name}`, description: `For ${folder}: ${skill.description}` };
+}
+
+function serverFilter(
+  layers: SettingsLayer[],
+  processEnv: Environment,
+  reader: ConfigReader,
+): (server: McpServer) => boolean {
   const lists = layers.map(({ serverLists }) => serverLists);
   const outside = layers.filter(({ source }) => source.scope !== "project");
   const listEnv = {
     ...Object.fromEntries(outside.flatMap((layer) => Object.entries(layer.env))),
     ...processEnv,
   };
-  const mayRun = (server: McpServer): boolean => {
+  return (server) => {
     const why = whyBlocked(server, lists, listEnv);
     if (why !== undefined)
       reader.warn(server.file, undefined, `The MCP server ${server.name} is not used: ${why}.`);
     return why === undefined;
   };
+}
 
-  return {
-    settings,
-    definitions: definitions.map((definition) => ({
-      ...definition,
-      hooks: otherHooksOff ? [] : definition.hooks,
-      privateServers: definition.privateServers?.filter(mayRun),
-    })),
-    servers: servers
-      .filter(({ name, file }) => !(disabled.includes(name) && basename(file) === ".mcp.json"))
-      .filter(mayRun),
-    rules: layers.flatMap(({ rules, source }) =>
-      rules.filter(({ effect }) => effect !== "allow" || !managedRulesOnly || source.scope === "managed"),
-    ),
-    additionalDirectories: [...new Set(layers.flatMap((layer) => layer.additionalDirectories))],
-    instructions,
-    trusted: reader.trusted,
-    withheld: inFileOrder(reader.withheld),
-    env,
-    bypassForbidden: layers.some((layer) => layer.bypassForbidden),
-    managedRulesOnly,
-    skills,
-    plugins: [],
-    workflowFiles,
-    hooks: layers.flatMap(({ hooks, source }) =>
-      (source.scope === "managed" ? managedHooksOff : otherHooksOff) ? [] : hooks,
-    ),
-    configPaths: [...configPathsOf(reader), ...definitions.flatMap(({ file }) => file ?? [])],
-    problems: inFileOrder(reader.problems),
+/** Applies the settings that turn hooks off, or limit where HTTP hooks post and what they send. */
+function hookFilter(
+  layers: SettingsLayer[],
+  reader: ConfigReader,
+): (hooks: Hook[], isManaged: boolean) => Hook[] {
+  const policies = layers.map(({ hookPolicy }) => hookPolicy);
+  const deciding = layers.findLast(({ hookPolicy }) => hookPolicy.off !== undefined);
+  // Only an administrator turns off an administrator's hooks.
+  const managedOff = deciding?.hookPolicy.off === true && deciding.source.scope === "managed";
+  const othersOff = deciding?.hookPolicy.off === true || policies.some(({ managedOnly }) => managedOnly);
+  const merged = (key: "urls" | "variables"): string[] | undefined =>
+    policies.some((policy) => policy[key]) ? policies.flatMap((policy) => policy[key] ?? []) : undefined;
+  const [urls, variables] = [merged("urls"), merged("variables")];
+
+  const limited = (hook: Hook): Hook[] => {
+    const { action } = hook;
+    if (action.type !== "http") return [hook];
+    if (urls && !urls.some((pattern) => matchesUrl(pattern, action.url))) {
+      reader.warn(
+        hook.file,
+        undefined,
+        `A ${hook.event} hook never runs: allowedHttpHookUrls leaves out its url.`,
+      );
+      return [];
+    }
+    const allowedEnvVars = action.allowedEnvVars.filter((name) => variables?.includes(name) ?? true);
+    return [{ ...hook, action: { ...action, allowedEnvVars } }];
   };
+  return (hooks, isManaged) => ((isManaged ? managedOff : othersOff) ? [] : hooks.flatMap(limited));
 }
 
 function configPathsOf(reader: ConfigReader): string[] {
   const { project, above, userHome, skeinHome } = reader.folders;
-  const inClaudeFolder = ["settings.json", "settings.local.json", ".claude.json", "agents"];
+  const inClaudeFolder = [
+    "settings.json",
+    "settings.local.json",
+    ".claude.json",
+    "agents",
+    "skills",
+    "commands",
+    "plugins",
+  ];
   return [
     ...reader.claudeFolders().flatMap(({ folder }) => inClaudeFolder.map((name) => join(folder, name))),
     ...[...above, project].map((folder) => join(folder, ".mcp.json")),

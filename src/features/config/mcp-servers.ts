@@ -37,7 +37,11 @@ const oauthOptions = z.object({
 });
 
 /** If two servers share a name, the later file wins. If `managed-mcp.json` exists, only that file is used. */
-export async function loadServers(reader: ConfigReader, env: Environment): Promise<McpServer[]> {
+export async function loadServers(
+  reader: ConfigReader,
+  env: Environment,
+  ofPlugins: Promise<McpServer[]>,
+): Promise<McpServer[]> {
   const { project, above, userHome, claudeHome, managed } = reader.folders;
   const open = (file: string, scope: Scope, maxBytes = reader.maxBytes): Promise<Fields | undefined> =>
     reader.attempt(file, async () => {
@@ -74,6 +78,7 @@ export async function loadServers(reader: ConfigReader, env: Environment): Promi
     return servers.filter(({ name }) => !off.includes(name));
   };
   const servers = [
+    ...(await ofPlugins),
     ...[user, editor].flatMap(serversIn),
     ...without("disabledMcpjsonServers", shared.flatMap(serversIn)),
     ...serversIn(local),
@@ -225,7 +230,7 @@ function matchesServer(one: PolicyEntry, server: McpServer, env: Environment): b
 }
 
 /** The parts are matched one by one, so that a wildcard in the host cannot be satisfied by the path. */
-function matchesUrl(pattern: string, address: string): boolean {
+export function matchesUrl(pattern: string, address: string): boolean {
   const url = new URL(address);
   const [, scheme = "*", host = "", port, path = "/*"] =
     /^(?:([^/]*):\/\/)?(\[[^\]]*\]|[^/:]*)(?::([^/]*))?(\/.*)?$/s.exec(pattern) ?? [];

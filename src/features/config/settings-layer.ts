@@ -8,13 +8,17 @@ import {
   whyIgnored,
 } from "../../kernel/permissions/rules.js";
 import { EFFORTS, settingsSchema, type Settings } from "../../kernel/setup/settings.js";
-import type { Hook, RuleText } from "../../kernel/setup/setup.js";
+import type { Hook } from "../../kernel/setup/hooks.js";
+import type { InstructionFile, RuleText } from "../../kernel/setup/setup.js";
 import type { PermissionMode } from "../../protocol/agent.js";
 import type { ConfigReader, ConfigSource, KeyPath } from "./config-reader.js";
 import { modelNamed } from "./definition-file.js";
 import { Fields, flag, oneOf, table, text, texts, variables } from "./field-schemas.js";
-import { parseHooks } from "./hook-config.js";
+import { parsePluginChoices, type PluginChoices } from "./find-plugins.js";
+import { parseHookPolicy, parseHooks, type HookPolicy } from "./hook-config.js";
 import { parseServerLists, type ServerLists } from "./mcp-servers.js";
+import { parseSkillPolicy, type SkillPolicy } from "./skill-file.js";
+import { noWorkflows } from "./workflow-files.js";
 
 /** One setting from one file. Whether it needs trust depends on the value that it would replace. */
 export interface SettingValue {
@@ -32,12 +36,17 @@ export interface SettingsLayer {
   additionalDirectories: string[];
   env: Record<string, string>;
   hooks: Hook[];
-  hooksOff?: boolean;
+  hookPolicy: HookPolicy;
+  skillPolicy: SkillPolicy;
+  pluginChoices: PluginChoices;
+  /** Instructions that an administrator has written into the settings. */
+  instructions?: InstructionFile;
+  /** Patterns of the instruction files to leave out. */
+  instructionExcludes: string[];
   disabledServers: string[];
   serverLists: ServerLists;
   bypassForbidden: boolean;
   managedRulesOnly: boolean;
-  managedHooksOnly: boolean;
 }
 
 export function parseSkeinSettings(fields: Fields, base: string, reader: ConfigReader): SettingValue[] {
@@ -45,7 +54,7 @@ export function parseSkeinSettings(fields: Fields, base: string, reader: ConfigR
   const values = (Object.keys(settingsSchema.shape) as (keyof Settings)[]).flatMap((key) => {
     let value =
       key === "permissionMode" ? fields.mode(key) : fields.strict(key, asMeant(settingsSchema.shape[key]));
-    if (key === "certificates")
+    if (key === "certificates" || key === "pluginDirs")
       value = (value as string[] | undefined)?.map((path) => reader.resolve(base, path));
     return value === undefined ? [] : [{ key, value, source: fields.source, at: fields.at(key) }];
   });
@@ -92,10 +101,12 @@ export function parseClaudeSettings(
     value === undefined ? [] : [{ key, value, source, at }];
   const mode: PermissionMode | undefined = permissions.mode("defaultMode");
   const effort = fields.optional("effortLevel", oneOf(EFFORTS));
-  const hooksOff = fields.optional("disableAllHooks", flag);
-  const mayTurnHooks =
-    hooksOff !== undefined && source.admits("the setting disableAllHooks", fields.at("disableAllHooks"));
   const isManaged = source.scope === "managed";
+  const [disables, enables] = [
+    fields.strict("disableWorkflows", flag),
+    fields.strict("enableWorkflows", flag),
+  ];
+  const instructions = isManaged ? fields.optional("claudeMd", text) : undefined;
 
   const layer: SettingsLayer = {
     source,
@@ -104,7 +115,10 @@ export function parseClaudeSettings(
       ...choice("model", modelNamed(fields.optional("model", text)), fields.at("model")),
       ...choice("effort", effort, fields.at("effortLevel")),
     ],
-    rules: EFFECTS.flatMap((effect) => rulesOf(effect, permissions, base, approved)),
+    rules: [
+      ...EFFECTS.flatMap((effect) => rulesOf(effect, permissions, base, approved)),
+      ...(disables === true || enables === false ? [noWorkflows(source.file)] : []),
+    ],
     additionalDirectories: (permissions.optional("additionalDirectories", texts) ?? [])
       .filter((path, n) =>
         source.admits(`access to ${path}`, [...permissions.at("additionalDirectories"), n]),
@@ -116,17 +130,36 @@ export function parseClaudeSettings(
       ),
     ),
     hooks: parseHooks(fields),
-    hooksOff: mayTurnHooks ? hooksOff : undefined,
+    hookPolicy: parseHookPolicy(fields),
+    skillPolicy: parseSkillPolicy(fields),
+    pluginChoices: parsePluginChoices(fields),
+    instructions:
+      instructions === undefined
+        ? undefined
+        : {
+            file: source.file,
+            realPath: source.file,
+            source: "managed",
+            text: `Instructions from ${source.file}:\n\n${instructions}`,
+          },
+    instructionExcludes: (fields.optional("claudeMdExcludes", texts) ?? []).filter((pattern, n) =>
+      source.admits(`leaving out the instructions in ${pattern}`, [...fields.at("claudeMdExcludes"), n]),
+    ),
     disabledServers: fields.optional("disabledMcpjsonServers", texts) ?? [],
     serverLists: parseServerLists(fields),
     bypassForbidden: [permissions, fields].some(
       (where) => where.raw("disableBypassPermissionsMode") === "disable",
     ),
     managedRulesOnly: isManaged && fields.strict("allowManagedPermissionRulesOnly", flag) === true,
-    managedHooksOnly: isManaged && fields.strict("allowManagedHooksOnly", flag) === true,
   };
   permissions.reportUnread([], "warning");
-  fields.reportUnread(["$schema", "description", "enableAllProjectMcpServers", "enabledMcpjsonServers"]);
+  fields.reportUnread([
+    "$schema",
+    "description",
+    "enableAllProjectMcpServers",
+    "enabledMcpjsonServers",
+    "extraKnownMarketplaces",
+  ]);
   return layer;
 }
 

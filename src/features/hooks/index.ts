@@ -1,268 +1,291 @@
-import { relative, resolve } from "node:path";
-import type {
-  AgentHooks,
-  CallAdvice,
-  CallHooks,
-  Feature,
-  PromptHooks,
-  SessionContext,
-  ToolCall,
-} from "../../kernel/session/feature.js";
-import type { Hook, HookEvent } from "../../kernel/setup/setup.js";
-import type { Amendment, ToolResult } from "../../kernel/tools/tool.js";
-import { locate, placeOf } from "../../kernel/tools/working-folder.js";
+import { join } from "node:path";
+import type { AgentHooks, Feature, PromptHooks } from "../../kernel/session/feature.js";
+import type { InstructionFile } from "../../kernel/setup/setup.js";
+import type { Skill } from "../../kernel/setup/skill.js";
+import type { Environment } from "../../platform/environment.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import { runCommand, type CommandOptions } from "../../platform/process/run-command.js";
-import { quoteWord } from "../../platform/text.js";
-import { COORDINATOR, strictestMode, type Message } from "../../protocol/agent.js";
-import { findAgent, lineageOf, type AgentNode } from "../../protocol/tree.js";
-import { isRecord } from "../config/index.js";
-import { watchEdit } from "./edited-file.js";
-import { hooksFor, meetsRule } from "./matching.js";
-import { combine, nameOf, outcomeOf, type HookExit, type HookOutcome } from "./outcome.js";
+import { head } from "../../platform/text.js";
+import { COORDINATOR, type Message } from "../../protocol/agent.js";
+import { findAgent, isLive, type AgentNode, type Tree } from "../../protocol/tree.js";
+import { CallEvents } from "./call-events.js";
+import { EnvironmentFile } from "./environment-file.js";
+import { Notices } from "./notices.js";
+import type { HookOutcome } from "./outcome.js";
+import { HookRunner, type HookContext, type HookTrigger } from "./runner.js";
 
-type HookContext = Pick<SessionContext, "journal" | "setup" | "inboxes" | "sessionId" | "cwd" | "env">;
+export { hooksFor } from "./matching.js";
 
-/** Runs the user's hooks at the events that they name. */
-export function hooksFeature(session: HookContext): Feature {
-  return new Hooks(session);
-}
+/** The longest that a session waits for its SessionEnd hooks, whatever their timeouts. */
+const END_MS = 60_000;
+const COMMAND_SOURCES = {
+  managed: "policySettings",
+  user: "userSettings",
+  project: "projectSettings",
+  plugin: "plugin",
+};
+const MEMORY_TYPES = { managed: "Managed", user: "User", project: "Project", local: "Local" };
 
-interface HookTrigger {
-  event: HookEvent;
-  agent?: AgentNode;
-  /** The text that a hook's matcher is tested against. */
-  subject?: string;
-  call?: ToolCall;
-  fields?: Record<string, unknown>;
-  signal?: AbortSignal;
-}
-
-class Hooks implements Feature, PromptHooks, CallHooks, AgentHooks {
+/** Runs the user's hooks at the events of a session and its agents. `CallEvents` has those of tool calls. */
+export class Hooks implements Feature, PromptHooks, AgentHooks {
   readonly prompts = this;
-  readonly calls = this;
   readonly agents = this;
-  private readonly closing = new AbortController();
-  private readonly running = new Set<Promise<unknown>>();
+  readonly calls: CallEvents;
+  private readonly runner: HookRunner;
+  private readonly notices: Notices;
+  private readonly exports: EnvironmentFile;
   /** By agent: how many times in a row hooks have sent it back to work. */
   private readonly stopBlocks = new Map<string, number>();
-  /** By agent and call: the text that a PreToolUse hook wants added to the result. */
-  private readonly pendingContext = new Map<string, Map<string, string>>();
-  private startupContext?: string;
+  /** How many times background hooks have woken an agent since the user's latest message. */
+  private rewakes = 0;
+  /** What hooks have said for a coordinator that has not started yet. */
+  private readonly startupContext: string[] = [];
   private unsubscribe?: () => void;
 
-  constructor(private readonly session: HookContext) {}
+  constructor(private readonly session: HookContext) {
+    this.runner = new HookRunner(session, (trigger, outcome) => this.takeLateOutcome(trigger, outcome));
+    this.calls = new CallEvents(session, this.runner);
+    this.notices = new Notices(session, this.runner);
+    this.exports = new EnvironmentFile(join(session.folder, "environment.sh"), session.env);
+  }
 
   async start(): Promise<void> {
     const { journal } = this.session;
     this.unsubscribe = journal.subscribe((event) => {
-      if (event.type !== "agent.compacted" || event.agentId !== COORDINATOR) return;
-      // `sessionStart` rejects only when the session closes, so the error can be ignored.
-      this.sessionStart("compact").catch(() => undefined);
+      if ("time" in event) this.notices.follow(event);
+      if (event.type === "agent.compacted") this.afterCompacting(journal.agent(event.agentId));
     });
     const isResumed = findAgent(journal.tree, COORDINATOR)?.startedAt !== undefined;
+    this.instructionsAtStart("session_start");
     await this.sessionStart(isResumed ? "resume" : "startup");
   }
 
+  /** The variables for an agent's commands: its own, and those that SessionStart hooks have exported. */
+  withExports(own: Environment | undefined): Environment {
+    return this.exports.applyTo(own);
+  }
+
   async firstMessage(agent: AgentNode): Promise<string[]> {
-    if (agent.parentId === null) return this.startupContext === undefined ? [] : [this.startupContext];
+    if (agent.parentId === null) return [...this.startupContext];
     const { context } = await this.fireAndNotify({ event: "SubagentStart", agent, subject: agent.agentType });
     return context === undefined ? [] : [context];
   }
 
   async beforeUserMessage(agent: AgentNode, message: Message): Promise<Message> {
-    const said = await this.fire({ event: "UserPromptSubmit", agent, fields: { prompt: message.text } });
-    const refusal = said.decision === "deny" ? said.reason : said.halt;
-    if (refusal !== undefined) throw new UsageError(`A hook refused this message: ${refusal}`);
+    this.runner.promptId = message.id;
+    const context = await this.checkMessage({
+      event: "UserPromptSubmit",
+      agent,
+      fields: () => ({ prompt: message.text }),
+    });
     this.stopBlocks.delete(agent.agentId);
-    return said.context === undefined
-      ? message
-      : { ...message, context: [...(message.context ?? []), said.context] };
+    this.rewakes = 0;
+    return context === undefined ? message : { ...message, context: [...(message.context ?? []), context] };
   }
 
-  async beforeCall(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<CallAdvice | undefined> {
-    const trigger: HookTrigger = { event: "PreToolUse", agent, subject: call.tool, call, signal };
-    const { decision, reason, halt, input, context } = await this.fire(trigger);
-    if (decision === "deny") return { decision, reason };
-    if (halt !== undefined) return { decision: "deny", reason: `${halt} Stop work, and report.` };
-    if (context !== undefined) {
-      const pendingContext = this.pendingContext.get(agent.agentId) ?? new Map<string, string>();
-      this.pendingContext.set(agent.agentId, pendingContext.set(call.callId, context));
-    }
-    return decision || input ? { decision, reason, input } : undefined;
+  /** The user has typed a skill's name. Resolves to text for the agent, or rejects if a hook refuses. */
+  beforeExpansion(agent: AgentNode, skill: Skill, args: string, prompt: string): Promise<string | undefined> {
+    const fields = (): object => ({
+      expansion_type: "slash_command",
+      command_name: skill.name,
+      command_args: args,
+      command_source: COMMAND_SOURCES[skill.source],
+      prompt,
+    });
+    return this.checkMessage({ event: "UserPromptExpansion", agent, subject: skill.name, fields });
   }
 
-  async afterCall(
-    agent: AgentNode,
-    call: ToolCall,
-    result: ToolResult,
-    signal: AbortSignal,
-  ): Promise<string | Amendment | undefined> {
-    const pendingContext = this.pendingContext.get(agent.agentId);
-    const earlier = pendingContext?.get(call.callId);
-    pendingContext?.delete(call.callId);
-    if (result.isError) return earlier;
-    const { text, view } = result;
-    const fields = { tool_response: { success: true, content: text, stdout: text, filePath: view?.path } };
-    const { setup } = this.session;
-    const mayRun = hooksFor(setup.current, "PostToolUse", agent, call.tool).length > 0;
-    const findChange = mayRun ? await watchEdit(result, setup.current.settings, signal) : undefined;
-    const said = await this.fire({ event: "PostToolUse", agent, subject: call.tool, call, fields, signal });
-    const complaint = said.decision === "deny" && `A hook objects: ${said.reason}`;
-    const halt = said.halt && `${said.halt} Stop work, and report.`;
-    const change = await findChange?.();
-    const note = [earlier, complaint, halt, said.context, change?.text].filter(Boolean).join("\n\n");
-    return change ? { ...change, text: note } : note || undefined;
+  /** `cause` is the file whose use made the agent get these instructions, or else the moment at which it got them. */
+  instructionsLoaded(
+    { file, source, scope, importedBy }: InstructionFile,
+    cause: { agent: AgentNode; path: string } | "session_start" | "compact",
+  ): void {
+    const lazy = typeof cause === "string" ? undefined : cause;
+    const usual = typeof cause === "string" ? cause : scope?.globs ? "path_glob_match" : "nested_traversal";
+    const reason = importedBy === undefined ? usual : "include";
+    const fields = (): object => ({
+      file_path: file,
+      memory_type: MEMORY_TYPES[source],
+      load_reason: reason,
+      globs: reason === "path_glob_match" ? scope?.globs : undefined,
+      trigger_file_path: lazy?.path,
+      parent_file_path: importedBy,
+    });
+    this.runner.announce({ event: "InstructionsLoaded", agent: lazy?.agent, subject: reason, fields });
+  }
+
+  beforeStep(agent: AgentNode, signal: AbortSignal): Promise<void> {
+    return this.calls.endBatch(agent, signal);
+  }
+
+  async beforeCompact(agent: AgentNode, signal: AbortSignal): Promise<string | undefined> {
+    const fields = (): object => ({ trigger: "auto", custom_instructions: "" });
+    const { decision, reason } = await this.runner.fire({
+      event: "PreCompact",
+      agent,
+      subject: "auto",
+      fields,
+      signal,
+    });
+    return decision === "deny" ? `A PreCompact hook objects: ${reason}` : undefined;
   }
 
   async beforeComplete(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined> {
+    const { journal, setup } = this.session;
     const before = this.stopBlocks.get(agent.agentId) ?? 0;
-    const fields = { stop_hook_active: before > 0, last_assistant_message: report };
-    const trigger: HookTrigger =
-      agent.parentId === null ? { event: "Stop" } : { event: "SubagentStop", subject: agent.agentType };
-    const { decision, reason, halt } = await this.fire({ ...trigger, agent, fields, signal });
+    const isRoot = agent.parentId === null;
+    const fields: HookTrigger["fields"] = ({ file }) => ({
+      stop_hook_active: before > 0 || (isRoot && this.rewakes > 0),
+      last_assistant_message: report,
+      agent_transcript_path: isRoot ? undefined : file,
+      background_tasks: backgroundTasks(journal.tree, agent),
+      session_crons: [],
+    });
+    let trigger: HookTrigger = isRoot
+      ? { event: "Stop", fields }
+      : { event: "SubagentStop", subject: agent.agentType, fields };
+    let said = await this.runner.fire({ ...trigger, agent, signal });
+    if (agent.path === "teammate" && said.decision !== "deny" && !said.context && !said.halt) {
+      trigger = {
+        event: "TeammateIdle",
+        fields: () => ({ teammate_name: agent.name, team_name: journal.tree.team?.name }),
+      };
+      said = await this.runner.fire({ ...trigger, agent, signal });
+      if (said.halt !== undefined) throw new Error(`A hook stopped it: ${said.halt}`);
+    }
     this.stopBlocks.delete(agent.agentId);
-    if (decision !== "deny" || halt !== undefined) return undefined;
-    // The hook still says that the work is unfinished, so the agent must not be shown as completed.
-    if (before >= this.session.setup.current.settings.maxStopHooks) {
+    if (said.halt !== undefined)
+      journal.notice("info", `A ${trigger.event} hook says: ${said.halt}`, agent.agentId);
+    const objects = said.decision === "deny";
+    if (said.halt !== undefined || (!objects && !said.context)) return undefined;
+    if (before >= setup.current.settings.maxStopHooks) {
+      if (!objects) return undefined;
+      // The hook still says that the work is unfinished, so the agent must not be shown as completed.
       throw new Error(
-        `A ${trigger.event} hook still objects after ${before} more turns, the limit maxStopHooks: ${reason}`,
+        `A ${trigger.event} hook still objects after ${before} more turns, the limit maxStopHooks: ${said.reason}`,
       );
     }
     this.stopBlocks.set(agent.agentId, before + 1);
-    return `A ${trigger.event} hook says that you are not finished: ${reason}`;
+    const objection = objects && `A ${trigger.event} hook says that you are not finished: ${said.reason}`;
+    return [objection, said.context].filter(Boolean).join("\n\n");
   }
 
   cleanUp({ agentId }: AgentNode): Promise<void> {
     this.stopBlocks.delete(agentId);
-    this.pendingContext.delete(agentId);
+    this.calls.forget(agentId);
+    this.runner.forget(agentId);
     return Promise.resolve();
   }
 
   async close(): Promise<void> {
+    const hasStarted = this.unsubscribe !== undefined;
     this.unsubscribe?.();
-    this.closing.abort(new Error("The session has closed."));
-    await Promise.allSettled(this.running);
+    this.notices.close();
+    const fields = (): object => ({ reason: "other" });
+    const trigger = {
+      event: "SessionEnd",
+      subject: "other",
+      fields,
+      signal: AbortSignal.timeout(END_MS),
+    } as const;
+    if (hasStarted) await this.fireAndNotify(trigger).catch(() => undefined);
+    await this.runner.close();
+  }
+
+  private afterCompacting(agent: AgentNode): void {
+    const fields: HookTrigger["fields"] = ({ summary }) => ({ trigger: "auto", compact_summary: summary });
+    this.runner.announce({ event: "PostCompact", agent, subject: "auto", fields });
+    if (agent.agentId !== COORDINATOR) return;
+    this.instructionsAtStart("compact");
+    // `sessionStart` rejects only when the session closes, so the error can be ignored.
+    this.sessionStart("compact").catch(() => undefined);
+  }
+
+  private instructionsAtStart(moment: "session_start" | "compact"): void {
+    for (const file of this.session.setup.current.instructionFiles)
+      if (!file.scope) this.instructionsLoaded(file, moment);
   }
 
   private async sessionStart(source: "startup" | "resume" | "compact"): Promise<void> {
-    const { context } = await this.fireAndNotify({
+    const { context, reloadSkills } = await this.fireAndNotify({
       event: "SessionStart",
       subject: source,
-      fields: { source },
+      fields: () => ({ source, model: this.session.journal.tree.model }),
+      env: { CLAUDE_ENV_FILE: this.exports.path },
     });
-    if (source === "startup") this.startupContext = context;
-    else if (context !== undefined)
-      this.session.inboxes.deliver(COORDINATOR, { kind: "note", text: context }, false);
+    if (reloadSkills) await this.session.reload();
+    await this.loadExports();
+    if (context !== undefined) this.tell(COORDINATOR, context, false);
+  }
+
+  private loadExports(): Promise<void> {
+    const { journal, cwd } = this.session;
+    return this.exports
+      .load(cwd)
+      .catch((error: unknown) =>
+        journal.notice("warning", `CLAUDE_ENV_FILE could not be read: ${messageOf(error)}`),
+      );
+  }
+
+  private async takeLateOutcome(
+    { event, agent }: HookTrigger,
+    { decision, reason, context }: HookOutcome,
+  ): Promise<void> {
+    const { journal, setup } = this.session;
+    if (event === "SessionStart") await this.loadExports();
+    const objection = decision === "deny" && `A ${event} hook that ran in the background objects: ${reason}`;
+    const text = [objection, context].filter(Boolean).join("\n\n");
+    if (text === "") return;
+    // The work of a subagent that has ended is now the coordinator's.
+    const to = agent && isLive(journal.agent(agent.agentId)) ? agent.agentId : COORDINATOR;
+    const status = findAgent(journal.tree, to)?.end?.status ?? "completed";
+    const wakes =
+      objection !== false && status === "completed" && this.rewakes++ < setup.current.settings.maxStopHooks;
+    if (objection && !wakes) journal.notice("warning", objection);
+    this.tell(to, text, wakes);
+  }
+
+  private tell(agentId: string, text: string, wakes: boolean): void {
+    const { journal, inboxes } = this.session;
+    if (agentId === COORDINATOR && findAgent(journal.tree, agentId)?.startedAt === undefined)
+      this.startupContext.push(text);
+    else inboxes.deliver(agentId, { kind: "note", text }, wakes);
+  }
+
+  private async checkMessage(trigger: HookTrigger): Promise<string | undefined> {
+    const said = await this.runner.fire(trigger);
+    const refusal = said.decision === "deny" ? said.reason : said.halt;
+    if (refusal !== undefined) throw new UsageError(`A hook refused this message: ${refusal}`);
+    return said.context;
   }
 
   /** Runs the hooks of an event that cannot be blocked, and shows any objection to the user. */
   private async fireAndNotify(trigger: HookTrigger): Promise<HookOutcome> {
-    const said = await this.fire(trigger);
+    const said = await this.runner.fire(trigger);
     const objection = said.decision === "deny" ? said.reason : said.halt;
     if (objection) this.session.journal.notice("warning", `A ${trigger.event} hook says: ${objection}`);
     return said;
   }
-
-  /** Runs the matching hooks side by side, each distinct command once. */
-  private async fire(trigger: HookTrigger): Promise<HookOutcome> {
-    const { event, agent, subject, call } = trigger;
-    const chosen = new Map<string, { hook: Hook; mayAllow: boolean }>();
-    for (const hook of hooksFor(this.session.setup.current, event, agent, subject)) {
-      const met =
-        hook.condition === undefined ||
-        (call && agent
-          ? await meetsRule(hook.condition, call, agent.cwd, this.session.env).catch(() => undefined)
-          : false);
-      const key = JSON.stringify([hook.command, hook.args, hook.shell, hook.folder]);
-      // A definition's hook can only restrict, or its agent would have more rights than the parent.
-      const mayAllow = met === true && this.session.setup.current.hooks.includes(hook);
-      if (met !== false && !chosen.get(key)?.mayAllow) chosen.set(key, { hook, mayAllow });
-    }
-    if (chosen.size === 0) return {};
-
-    const stdin = `${JSON.stringify(this.inputFor(trigger))}\n`;
-    const signal = AbortSignal.any([this.closing.signal, ...(trigger.signal ? [trigger.signal] : [])]);
-    const outcomes = [...chosen.values()].map(async ({ hook, mayAllow }): Promise<HookOutcome> => {
-      const outcome = await this.run(hook, agent, stdin, signal).then(
-        (exit) => outcomeOf(hook, exit),
-        (error: unknown): HookOutcome => ({ notice: `${nameOf(hook)} could not run: ${messageOf(error)}` }),
-      );
-      if (outcome.notice && !signal.aborted) this.session.journal.notice("warning", outcome.notice);
-      return outcome.decision === "allow" && !mayAllow ? { ...outcome, decision: undefined } : outcome;
-    });
-    const all = Promise.all(outcomes);
-    this.running.add(all);
-    const said = combine(await all.finally(() => this.running.delete(all)));
-    signal.throwIfAborted();
-    return said;
-  }
-
-  private run(
-    hook: Hook,
-    agent: AgentNode | undefined,
-    stdin: string,
-    signal: AbortSignal,
-  ): Promise<HookExit> {
-    const { setup, env, cwd } = this.session;
-    const project = hook.folder ?? cwd;
-    return runCommand({
-      ...commandOf(hook, project),
-      cwd: this.folderFor(hook, agent),
-      stdin,
-      timeoutMs: hook.timeoutMs,
-      signal,
-      env: { ...env, CLAUDE_PROJECT_DIR: project },
-      provider: setup.current.settings.provider,
-      keepLeftovers: true,
-    });
-  }
-
-  /** A hook defined in a parent folder runs in that folder, because its script paths are relative to it. */
-  private folderFor({ folder }: Hook, agent: AgentNode | undefined): string {
-    const { journal, cwd } = this.session;
-    if (folder === undefined) return agent?.cwd ?? cwd;
-    const moved = agent && placeOf(journal.tree, agent.agentId, cwd).worktree ? agent.cwd : cwd;
-    return resolve(moved, relative(cwd, folder));
-  }
-
-  private inputFor({ event, agent, call, fields }: HookTrigger): Record<string, unknown> {
-    const { journal, sessionId, cwd } = this.session;
-    const modes = agent ? lineageOf(journal.tree, agent.agentId).map((one) => one.permissionMode) : [];
-    return {
-      session_id: sessionId,
-      cwd: agent?.cwd ?? cwd,
-      hook_event_name: event,
-      permission_mode: strictestMode([journal.tree.permissionMode, ...modes]),
-      ...(agent?.parentId && { agent_id: agent.agentId, agent_type: agent.agentType }),
-      ...(call &&
-        agent && {
-          tool_name: call.tool,
-          tool_input: this.withRealPaths(call, agent),
-          tool_use_id: call.callId,
-        }),
-      ...fields,
-    };
-  }
-
-  /** Resolves paths into the agent's worktree, so that a formatter hook does not edit the user's checkout. */
-  private withRealPaths({ tool, input }: ToolCall, agent: AgentNode): unknown {
-    if (!isRecord(input) || tool.startsWith("mcp__")) return input;
-    const place = placeOf(this.session.journal.tree, agent.agentId, this.session.cwd);
-    const pairs = Object.entries(input).map(([key, value]) => [
-      key,
-      /^(file_|notebook_)?path$/.test(key) && typeof value === "string" ? locate(place, value) : value,
-    ]);
-    return Object.fromEntries(pairs);
-  }
 }
 
-/** With `args`, every word is quoted, so the shell only starts the program and interprets nothing. */
-function commandOf(
-  { command, args, shell }: Hook,
-  project: string,
-): Pick<CommandOptions, "command" | "dialect"> {
-  if (!args) return { command, dialect: shell };
-  const words = [command, ...args].map((word) => word.replaceAll("${CLAUDE_PROJECT_DIR}", () => project));
-  return { command: `exec -- ${words.map(quoteWord).join(" ")}` };
+/** The work that goes on in the background, apart from the agent that is about to stop. */
+function backgroundTasks({ agents, shells }: Tree, stopping: AgentNode): object[] {
+  const kinds: Partial<Record<AgentNode["path"], string>> = { teammate: "teammate", job: "workflow" };
+  const running = agents.filter(
+    (agent) => agent.background && isLive(agent) && agent.agentId !== stopping.agentId,
+  );
+  return [
+    ...running.map(({ agentId: id, path, description, agentType }) => ({
+      ...{ id, type: kinds[path] ?? "subagent", status: "running", description },
+      agent_type: agentType,
+    })),
+    ...shells
+      .filter(({ end }) => !end)
+      .map(({ taskId: id, command }) => ({
+        id,
+        type: "shell",
+        status: "running",
+        description: head(command, 1000),
+        command: head(command, 1000),
+      })),
+  ];
 }

@@ -1,9 +1,11 @@
 import { namesOneFolder } from "../../kernel/permissions/path-pattern.js";
 import { FILE_TOOLS, parseRule } from "../../kernel/permissions/rules.js";
 import type { ToolCall } from "../../kernel/session/feature.js";
-import { emptySetup, type Hook, type HookEvent, type Setup } from "../../kernel/setup/setup.js";
+import type { Hook, HookEvent } from "../../kernel/setup/hooks.js";
+import { emptySetup, type Setup } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
 import type { AgentSpec } from "../../protocol/agent.js";
+import type { Tree } from "../../protocol/tree.js";
 import { homesOf, isRecord, OLD_NAMES } from "../config/index.js";
 import { checkCall } from "../permissions/index.js";
 
@@ -18,9 +20,13 @@ export function matches(matcher: string, subject: string): boolean {
   );
 }
 
-/** The settings' hooks and the agent's own. An event with no `subject` has nothing to match, so all run. */
+/**
+ * The hooks of settings, plugins and the skills used so far, and the agent's own. An event with no `subject` has nothing
+ * to match, so all of its hooks run.
+ */
 export function hooksFor(
   setup: Setup,
+  tree: Tree,
   event: HookEvent,
   agent: AgentSpec | undefined,
   subject?: string,
@@ -32,7 +38,13 @@ export function hooksFor(
   const own = (definition?.hooks ?? []).map((hook): Hook =>
     hook.event === "Stop" ? { ...hook, event: "SubagentStop" } : hook,
   );
-  return [...setup.hooks, ...own].filter(
+  const used =
+    tree.skills.length === 0
+      ? []
+      : setup.skills.filter(
+          (skill) => skill.hooks.length > 0 && tree.skills.some(({ name }) => name === skill.name),
+        );
+  return [...setup.hooks, ...used.flatMap(({ hooks }) => hooks), ...own].filter(
     (hook) => hook.event === event && (subject === undefined || matches(hook.matcher, subject)),
   );
 }
@@ -62,5 +74,7 @@ export async function meetsRule(
     checkCall({ ...terms, allow: [rule], permissionMode: "dontAsk" }, tool, subject),
   ]);
   if (inPart.decision === "allow") return false;
-  return inPart.decision === "deny" && inWhole.decision === "allow" ? true : undefined;
+  // Claude Code runs a hook with `Edit(…)` for no Write call. Skein runs it, since it may be a guard, but takes no consent.
+  const isSameTool = !isPath || named === tool;
+  return isSameTool && inPart.decision === "deny" && inWhole.decision === "allow" ? true : undefined;
 }

@@ -1,46 +1,86 @@
 import { dirname } from "node:path";
+import type { Skill } from "../../kernel/setup/skill.js";
 import { oneLine } from "../../platform/text.js";
-import type { Skill } from "../../kernel/setup/setup.js";
 
-/** Finds a skill by name. A command in a subfolder is also found by its file's name, if that is unique. */
+const DESCRIPTION_BYTES = 1536;
+/** The list is in every agent's first message, so with many skills their descriptions are shortened to fit this. */
+const LIST_BYTES = 24_000;
+const SHORTEST_DESCRIPTION = 40;
+
+/** A fenced block that opens with three backticks and `!`, or a code span after a `!` at the start of a word. */
+const COMMAND = /```![^\S\n]*\n?([^]*?)\n?```|(?<=^|\s)!`([^`]+)`/g;
+const ESCAPE = String.raw`((?<!\\)\\)?`;
+
+/** Finds a skill by its name, or else by its alias or the last part of its name, if only one skill has that. */
 export function findSkill(skills: Skill[], written: string): Skill | undefined {
-  const name = written.replace(/^\//, "").toLowerCase();
-  const nested = skills.filter((skill) => skill.name.toLowerCase().endsWith(`:${name}`));
+  const wanted = written.replace(/^\//, "").toLowerCase();
+  const others = skills.filter(
+    ({ name, alias }) => name.toLowerCase().endsWith(`:${wanted}`) || alias?.toLowerCase() === wanted,
+  );
   return (
-    skills.find((skill) => skill.name.toLowerCase() === name) ?? (nested.length === 1 ? nested[0] : undefined)
+    skills.find(({ name }) => name.toLowerCase() === wanted) ?? (others.length === 1 ? others[0] : undefined)
   );
 }
 
-/** Returns a skill's text with its arguments filled in. Arguments are inserted literally, never expanded again. */
-export function skillText({ name, kind, body, file }: Skill, args = ""): string {
-  const words = [...args.matchAll(/"([^"]*)"|'([^']*)'|(\S+)/g)].map(
-    (word) => word[1] ?? word[2] ?? word[3] ?? "",
+/** A skill's text in order: what goes to the model as it is, and the commands whose output goes in their place. */
+export type SkillPart = string | { command: string };
+
+/**
+ * Fills in a skill's arguments and variables. The commands are found first, and everything is filled in one pass, so
+ * that an argument never becomes a command or a placeholder.
+ */
+export function skillParts(skill: Skill, args: string, variables: Record<string, string> = {}): SkillPart[] {
+  const { body, argumentNames } = skill;
+  const values = { ...skill.placeholders, ...variables };
+  const words = [...args.matchAll(/(?:"[^"]*"|'[^']*'|\S)+/g)].map(([word]) =>
+    word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"),
   );
-  // Files number their arguments from 0 or from 1. Only a file that counts from 0 has a $0.
-  const first = /\$0(?![\d.]\d)/.test(body) ? 0 : 1;
+  const names = [...argumentNames].sort((a, b) => b.length - a.length).join("|") || "(?!)";
+  const pattern = new RegExp(
+    String.raw`\$\{([\w.]+)\}|${ESCAPE}\$(?:ARGUMENTS(?:\[(\d+)\])?|(\d+)(?!\w|\.\d)|(${names})(?![\w[]))`,
+    "g",
+  );
   let isUsed = false;
-  const filled = body.replace(
-    /\$ARGUMENTS(?:\[(\d+)\])?|\$(\d)(?![.,]?\d)|\$\{CLAUDE_SKILL_DIR\}/g,
-    (whole, index?: string, position?: string) => {
-      if (whole.startsWith("${")) return dirname(file);
-      const word = words[Number(index ?? Number(position) - first)];
-      if (position !== undefined && word === undefined) return whole;
-      isUsed = true;
-      return whole === "$ARGUMENTS" ? args : (word ?? "");
-    },
-  );
-  return [
-    kind === "skill" ? `The skill ${name}, whose files are in ${dirname(file)}:` : `The command /${name}:`,
-    filled,
-    args !== "" && !isUsed && `Arguments: ${args}`,
-    /(^|\s)!`[^`]+`/.test(body) &&
-      "A command written as !`command` above has not been run. Run it first, for its output.",
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  const fill = (text: string): string =>
+    text.replace(pattern, (whole, ...[variable, escape, index, position, name]: (string | undefined)[]) => {
+      if (variable !== undefined)
+        return Object.hasOwn(values, variable) ? (values[variable] ?? whole) : whole;
+      if (escape !== undefined) return whole.slice(1);
+      const at = index ?? position;
+      const value =
+        name !== undefined
+          ? (words[argumentNames.indexOf(name)] ?? "")
+          : at === undefined
+            ? args
+            : words[Number(at)];
+      isUsed ||= value !== undefined;
+      return value ?? whole;
+    });
+
+  const parts: SkillPart[] = [];
+  let end = 0;
+  for (const { 0: whole, 1: block, 2: inline, index } of body.matchAll(COMMAND)) {
+    parts.push(fill(body.slice(end, index)), { command: fill(block ?? inline ?? "").trim() });
+    end = index + whole.length;
+  }
+  parts.push(fill(body.slice(end)));
+  return args !== "" && !isUsed ? [...parts, `\n\nARGUMENTS: ${args}`] : parts;
+}
+
+export function withHeading({ name, kind, file }: Skill, text: string): string {
+  return `${kind === "skill" ? `The skill ${name}, whose files are in ${dirname(file)}:` : `The command /${name}:`}\n\n${text}`;
 }
 
 export function skillList(skills: Skill[]): string {
-  const lines = skills.map(({ name, description }) => `- ${name}: ${oneLine(description, 600)}`);
-  return `Skills. When one fits your task, load it with the Skill tool before you begin:\n${lines.join("\n")}`;
+  const linesAt = (bytes: number): string =>
+    skills
+      .map(
+        ({ name, description }) =>
+          `- ${name}${description && bytes ? `: ${oneLine(description, bytes)}` : ""}`,
+      )
+      .join("\n");
+  let bytes = DESCRIPTION_BYTES;
+  while (bytes > 0 && Buffer.byteLength(linesAt(bytes)) > LIST_BYTES)
+    bytes = bytes * 0.8 < SHORTEST_DESCRIPTION ? 0 : Math.floor(bytes * 0.8);
+  return `Skills. When one fits your task, load it with the Skill tool before you begin:\n${linesAt(bytes)}`;
 }

@@ -33,6 +33,7 @@ const modules = {
   sessions: () => import("./commands/sessions.js"),
   audit: () => import("./commands/audit.js"),
   agents: () => import("./commands/agents.js"),
+  plugins: () => import("./commands/plugins.js"),
   check: () => import("./commands/check.js"),
   mcp: () => import("./commands/mcp.js"),
   trust: () => import("./commands/trust.js"),
@@ -158,6 +159,7 @@ function addCommands(skein: Command): void {
   );
 
   add(skein, agents, "agents", "list agent definitions, and files that have problems");
+  add(skein, modules.plugins, "plugins", "list the plugins in use, what each brings, and their problems");
   add(skein, check, "check <tool> <input>", "say what the gate would decide for a command, path or URL");
   add(skein, trust, "trust", "let this folder's allow rules, hooks and MCP servers take effect").option(
     "--revoke",

@@ -1,7 +1,8 @@
 /** `@` mentions and `/` commands in a message box. Each front end supplies its own way to find and read files. */
 import { readdir } from "node:fs/promises";
 import { resolve } from "node:path";
-import type { Definition, Skill } from "../../kernel/setup/setup.js";
+import type { Definition } from "../../kernel/setup/setup.js";
+import type { Skill } from "../../kernel/setup/skill.js";
 import { isInside } from "../../platform/paths.js";
 import { element, verbatim } from "../../platform/text.js";
 import { bestMatches, nameIn } from "../../protocol/completions.js";

@@ -76,6 +76,8 @@ export interface HostLink {
   call(params: CallRequest): Promise<CallReply>;
   /** Resolves to what the model gets, if that differs from the tool's result. */
   finish(params: { callId: string; result: ToolResult }): Promise<Amendment | null>;
+  /** Resolves to an objection, if the history must not be compacted now. */
+  beforeCompact(): Promise<string | null>;
   /** What the agent must still know after a compaction. */
   reminders(): Promise<string[]>;
   /** Pauses the agent, as when its transcript cannot be written. Resolves when the user lets it go on. */

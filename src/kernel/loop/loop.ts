@@ -134,8 +134,9 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
   const { transcript, launch } = loop;
   const { conversation } = transcript;
   let isFull = shouldCompact(conversation, launch);
+  let wasTooLong = false;
   for (const repairs = new Set<string>(); ;) {
-    if (isFull) await compactHistory(loop);
+    if (isFull) await compactHistory(loop, wasTooLong);
     const { reportedTokens, added } = conversation;
     const room = Math.max(replyRoom(launch), launch.model.contextTokens - likelyTokens(conversation));
     const attempt = await ask(loop, conversation.request, {
@@ -157,6 +158,7 @@ async function nextAnswer(loop: Loop): Promise<Answer> {
       "answer" in attempt
         ? attempt.answer.stopReason === "model_context_window_exceeded"
         : attempt.fault.kind === "too-long";
+    wasTooLong = isFull;
     if (isFull) continue;
     if ("answer" in attempt) return attempt.answer;
     const repair = repairFor(attempt.fault, conversation);
@@ -186,9 +188,12 @@ function repairFor(
   return { type: "detach", note: `[Left out, because the service could not read it: ${message}]` };
 }
 
-async function compactHistory(loop: Loop): Promise<void> {
+async function compactHistory(loop: Loop, wasTooLong: boolean): Promise<void> {
   const { transcript, launch, host } = loop;
   const { conversation } = transcript;
+  const objection = await host.beforeCompact();
+  if (objection && wasTooLong) throw new Error(`Its context is full. ${objection}`);
+  if (objection) return;
   transcript.write(
     canCompact(conversation)
       ? await compact(loop, conversation, launch, () => host.reminders())

@@ -20,7 +20,7 @@ export interface CheckerOptions extends Lookups {
   parser: () => Promise<ParseBash>;
 }
 
-/** Extra rules that a feature contributes for an agent. They are ignored where only managed rules count. */
+/** Extra rules that a feature contributes for an agent. Where only managed rules count, they can only restrict. */
 export type RuleSource = (tree: Tree, agentId: string) => Promise<CompiledRule[]>;
 
 /** Gathers what `decide` needs: where paths lead, what a command runs, and an agent's modes and rules. */
@@ -49,7 +49,7 @@ export class PermissionChecker {
     const copy = lineage.at(-1)?.path === "remote" ? checkout : undefined;
     const own = placeOf(tree, agentId, checkout).worktree?.path ?? copy;
     const all = (folders: string[]): Promise<string[]> => Promise.all(folders.map((one) => this.real(one)));
-    const sources = setup.managedRulesOnly ? [] : this.ruleSources;
+    const added = (await Promise.all(this.ruleSources.map((source) => source(tree, agentId)))).flat();
 
     return {
       // The coordinator's mode is the session's, which the user can change.
@@ -57,7 +57,7 @@ export class PermissionChecker {
       readOnly: lineage.some((agent) => agent.readOnly),
       rules: [
         ...(await this.rules(tree, setup)),
-        ...(await Promise.all(sources.map((source) => source(tree, agentId)))).flat(),
+        ...added.filter(({ effect }) => effect !== "allow" || !setup.managedRulesOnly),
       ],
       roots: {
         project: await this.real(tree.cwd),

@@ -252,6 +252,7 @@ function whyFree(
     case "dispatch":
       return op.needsConsent ? undefined : `${call.tool} needs no permission.`;
     case "skill":
+      return op.grants?.length ? undefined : `${call.tool} needs no permission.`;
     case "worktree":
       return `${call.tool} needs no permission.`;
     default:
@@ -267,6 +268,8 @@ function whyAsk(op: Operation, { sandbox }: ResolvedCall, roots: PermissionRoots
   if ((op.kind === "read" || op.kind === "write") && !isFreeToRead(roots, op.real)) {
     return `${op.real} is outside the project.`;
   }
+  if (op.kind === "skill")
+    return `The skill ${op.name} brings: ${oneLine(op.grants?.join(", ") ?? "", 2000)}.`;
   return `No rule allows ${describe(op)}.`;
 }
 

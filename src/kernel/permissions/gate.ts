@@ -29,6 +29,8 @@ export interface GateCall {
   /** The exact edit to show the user. Without it, the request shows the command, path or URL. */
   preview?: string;
   advice?: HookAdvice;
+  /** Gets the rules that the user would be offered. If it resolves to a reason, the call is refused without asking. */
+  beforeAsking?: (rules: string[]) => Promise<string | undefined>;
   /** For a remote agent: whether its container counts as a sandbox. */
   contained?: boolean;
 }
@@ -162,6 +164,8 @@ export class Gate {
     const offered = this.deps.setup.current.managedRulesOnly
       ? { rules: [] }
       : await checker.suggest(call, rights, decided);
+    const unasked = await given.beforeAsking?.(offered.rules);
+    if (unasked !== undefined) return { allowed: false, reason: unasked };
     const shown = { ...present(tool, accesses, given.preview, cwd), reason: decided.reason, ...offered };
     const key = createHash("sha256")
       .update(JSON.stringify([tool, accesses, cwd, shown]))

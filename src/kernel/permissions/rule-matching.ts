@@ -74,8 +74,13 @@ export function covers(rule: CompiledRule, op: Operation, tool: string, roots: P
         op.name !== undefined &&
         matchesWildcards(pattern.toLowerCase(), op.name.toLowerCase())
       );
-    case "skill":
-      return rule.tool === "Skill" && matchesCommand(pattern ?? "*", op.name);
+    case "skill": {
+      const names = [op.name, ...((restricts && op.aliases) || [])];
+      return (
+        rule.tool === "Skill" &&
+        names.some((name) => matchesCommand((pattern ?? "*").replace(/^\//, ""), name))
+      );
+    }
     case "mcp":
       return (
         namesTool(rule, `mcp__${op.server}__${op.tool}`) ||

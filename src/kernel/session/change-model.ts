@@ -7,7 +7,7 @@ import type { SessionCore } from "./feature.js";
 type Deps = Pick<SessionCore, "journal" | "models" | "settings">;
 
 /** A remote or external agent keeps its own conversation, so Skein cannot move it. A job asks no model. */
-function runsHere({ path }: AgentNode): boolean {
+export function runsHere({ path }: AgentNode): boolean {
   return ["root", "foreground", "background", "fork", "teammate"].includes(path);
 }
 

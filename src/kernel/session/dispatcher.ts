@@ -34,7 +34,8 @@ interface DispatcherDeps extends Pick<
   placeOf: (agentId: string) => Place;
 }
 
-type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> & { agent: AgentNode };
+type Origin = Partial<Pick<HostContext, "callId" | "offset" | "signal">> &
+  Pick<AgentSpec, "effort"> & { agent: AgentNode };
 
 /** What a job may set on an agent, beyond what an Agent call can. `isolation` gives several agents one base. */
 export type SpecForJob = Required<Pick<AgentSpec, "callId">> &
@@ -125,7 +126,10 @@ export class Dispatcher {
   }
 
   /** A call that is repeated after a crash finds the agent that it created the first time. */
-  async dispatch(input: DispatchInput, context: HostContext): Promise<ToolResult> {
+  async dispatch(
+    input: DispatchInput,
+    context: HostContext & Pick<AgentSpec, "effort">,
+  ): Promise<ToolResult> {
     const { journal, tasks, agents, features } = this.deps;
     const { agent: caller, settings, signal } = context;
     const earlier = this.findChildOfCall(input, context);
@@ -156,8 +160,12 @@ export class Dispatcher {
     return { text: `${agentId} ${started}. Its report will come by itself, as a notification.`, view };
   }
 
-  /** Runs a definition for the user, in the background, below the coordinator. */
-  async runForUser(agentType: string, prompt: string): Promise<void> {
+  /** Runs a definition for the user, in the background, below the coordinator. Resolves to the agent's id. */
+  async runForUser(
+    agentType: string,
+    prompt: string,
+    { effort, ...own }: Partial<Pick<AgentSpec, "description" | "model" | "effort">> = {},
+  ): Promise<string> {
     const { journal, agents } = this.deps;
     const agent = this.coordinator();
     const { initialPrompt } = findDefinition(listDefinitions(this.deps.setup.current), agentType);
@@ -165,14 +173,16 @@ export class Dispatcher {
       description: oneLine(prompt, 60),
       prompt: [initialPrompt, prompt].filter(Boolean).join("\n\n"),
       subagent_type: agentType,
+      ...own,
     };
     const route = this.route(input, agent);
     const detached: Route = route.path === "foreground" ? { ...route, path: "background" } : route;
-    const agentId = await this.create(input, detached, { agent });
+    const agentId = await this.create(input, detached, { agent, effort });
     const text = `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`;
     agents.deliver(COORDINATOR, { kind: "note", text }, false);
     if (journal.agent(COORDINATOR).startedAt === undefined)
       journal.record({ type: "agent.state", agentId: COORDINATOR, state: "idle" });
+    return agentId;
   }
 
   /** A job waits for each of its agents, whatever the agent's definition says. */
@@ -186,7 +196,7 @@ export class Dispatcher {
   private async create(
     input: DispatchInput,
     route: Route,
-    { agent: parent, callId, offset, signal }: Origin,
+    { agent: parent, callId, offset, effort, signal }: Origin,
     forJob?: SpecForJob,
   ): Promise<string> {
     const { journal, setup, pool, agents, features } = this.deps;
@@ -219,6 +229,7 @@ export class Dispatcher {
       readOnly: definition?.readOnly ?? false,
       maxTurns: definition ? definition.maxTurns : settings.forkTurns,
       color: definition?.color,
+      effort,
       isolation,
       forkOffset: definition ? undefined : offset,
       owesVerdict: definition && isVerifier(definition) ? true : undefined,

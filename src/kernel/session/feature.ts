@@ -82,7 +82,15 @@ export interface ToolCall {
   callId: string;
   tool: string;
   input: unknown;
+  /** How long the tool ran, once it has. */
+  durationMs?: number;
 }
+
+/** Text to append to a tool's result. `replacement` takes the place of the result's own text. */
+export type CallNote = string | (Amendment & { replacement?: string });
+
+/** With `isHandled`, a feature has already started what the message asks for, so the message wakes nobody. */
+export type UserMessage = Message & { isHandled?: boolean };
 
 export interface CallAdvice {
   decision?: "allow" | "ask" | "deny";
@@ -94,13 +102,19 @@ export interface CallAdvice {
 /** Runs around every tool call. */
 export interface CallHooks {
   beforeCall?(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<CallAdvice | undefined>;
-  /** Any text that the hook returns is appended to the tool's result. */
+  /** The user is about to be asked, and offered these rules. A decision answers in the user's place. */
+  beforeAsking?(
+    agent: AgentNode,
+    call: ToolCall,
+    rules: string[],
+    signal: AbortSignal,
+  ): Promise<CallAdvice | undefined>;
   afterCall?(
     agent: AgentNode,
     call: ToolCall,
     result: ToolResult,
     signal: AbortSignal,
-  ): Promise<string | Amendment | undefined>;
+  ): Promise<CallNote | undefined>;
   /** The thread that ran this call has died. The call still holds its locks. */
   afterLostCall?(agent: AgentNode, callId: string): Promise<void>;
 }
@@ -112,7 +126,11 @@ export interface AgentHooks {
   /** Called before each run of a local agent's loop, a resumed one too. An error fails the agent. */
   beforeRun?(agent: AgentNode, signal: AbortSignal): Promise<void>;
   /** Called before the user's message is queued. It may change the message, or throw to refuse it. */
-  beforeUserMessage?(agent: AgentNode, message: Message): Promise<Message>;
+  beforeUserMessage?(agent: AgentNode, message: Message): Promise<UserMessage>;
+  /** A local agent's calls have all ended, and it is about to read its messages. An error fails the agent. */
+  beforeStep?(agent: AgentNode, signal: AbortSignal): Promise<void>;
+  /** A local agent is about to compact its history. Returns an objection, if it must not. */
+  beforeCompact?(agent: AgentNode, signal: AbortSignal): Promise<string | undefined>;
   /** The agent is about to complete. If this returns text, the agent gets it and works on. An error fails the agent. */
   beforeComplete?(agent: AgentNode, report: string, signal: AbortSignal): Promise<string | undefined>;
   /** The agent has ended, in whatever way. With `continues`, a resumed session will run it again. */
@@ -222,6 +240,27 @@ export class Features {
       advice = { ...(strictness(own) > strictness(advice) ? own : advice), input: own.input ?? advice.input };
     }
     return advice;
+  }
+
+  /** Asks the `beforeAsking` hooks, until one answers. */
+  async answerForUser(
+    agent: AgentNode,
+    call: ToolCall,
+    rules: string[],
+    signal: AbortSignal,
+  ): Promise<CallAdvice | undefined> {
+    for (const hooks of this.calls) {
+      const answer = await hooks.beforeAsking?.(agent, call, rules, signal);
+      if (answer) return answer;
+    }
+    return undefined;
+  }
+
+  async objectionToCompacting(agent: AgentNode, signal: AbortSignal): Promise<string | null> {
+    const objections = await Promise.all(
+      this.agents.map(async (hooks) => hooks.beforeCompact?.(agent, signal)),
+    );
+    return objections.find((objection) => objection !== undefined) ?? null;
   }
 
   async handle(command: Command): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Semaphore } from "../../platform/async.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import { COORDINATOR, type Message, type PermissionMode } from "../../protocol/agent.js";
+import { COORDINATOR, type PermissionMode } from "../../protocol/agent.js";
 import type { Command } from "../../protocol/commands.js";
 import type { JournalEvent, LiveEvent } from "../../protocol/events.js";
 import { formatCost } from "../../protocol/format.js";
@@ -27,7 +27,7 @@ import type { AgentEndings } from "./agent-endings.js";
 import type { Agents } from "./agents.js";
 import { changeModel } from "./change-model.js";
 import type { Dispatcher } from "./dispatcher.js";
-import { firstOf, type SessionCore } from "./feature.js";
+import { firstOf, type SessionCore, type UserMessage } from "./feature.js";
 import { ModelRequests } from "./model-requests.js";
 import { checkMessage, checkRecipient, findRecipient, type Tasks } from "./tasks.js";
 
@@ -163,12 +163,13 @@ export class LiveSession implements Session {
     await this.messageQueue.run(async () => {
       if (isForCoordinator && (await firstOf(features.routing, (routing) => routing.takeMessage?.(text))))
         return;
-      let message: Message = { id: randomUUID(), kind: "user", text, context, images };
+      let message: UserMessage = { id: randomUUID(), kind: "user", text, context, images };
       for (const hooks of features.agents)
         message = (await hooks.beforeUserMessage?.(agent, message)) ?? message;
       this.checkOpen();
       const wakes = stopCount === this.stopCount;
-      agents.deliver(agent.agentId, message, wakes);
+      const { isHandled, ...queued } = message;
+      agents.deliver(agent.agentId, queued, wakes && !isHandled);
       if (wakes) this.resumeAll();
     });
   }

@@ -31,6 +31,8 @@ const ATTEMPTS_AT_FIRST_CONTACT = 3;
 const BROKEN_ATTEMPTS = { atFirstContact: 2, later: 5 };
 const TRANSIENT: readonly Fault["kind"][] = ["busy", "broken", "unreachable"];
 
+type RequestPauses = Pick<SessionCore["pauses"], "show" | "pause" | "flush">;
+
 interface OpenAttempt {
   attemptId: string;
   size: AdmitRequest;
@@ -64,12 +66,18 @@ export class ModelRequests {
   }
 
   forAgent(agent: AgentNode, signal: AbortSignal): AgentRequests {
-    return new AgentRequests(this, agent, signal);
+    return new AgentRequests(this, agent, signal, this.core.pauses);
   }
 
-  consultWith(connect: Connect): Consult {
+  /** With `isUnseen`, the agent's state does not change, since it may not be at work. The request fails where it would pause. */
+  consultWith(connect: Connect, isUnseen = false): Consult {
+    const unseen: RequestPauses = {
+      show: () => undefined,
+      pause: (_, reason) => Promise.reject(new Error(reason)),
+      flush: () => this.core.journal.flush(),
+    };
     return async (agent, request, signal) => {
-      const requests = this.forAgent(agent, signal);
+      const requests = new AgentRequests(this, agent, signal, isUnseen ? unseen : this.core.pauses);
       const host: RequestLink = {
         admit: async (size) => {
           const admission = await requests.admit(size, agent.model);
@@ -107,6 +115,7 @@ export class AgentRequests {
     private readonly shared: ModelRequests,
     private readonly agent: AgentNode,
     private readonly signal: AbortSignal,
+    private readonly pauses: RequestPauses,
   ) {
     const { parentId, contextTokens, forkOffset, agentType, model, tools, outputSchema } = agent;
     if (parentId === null || contextTokens > 0) return;
@@ -118,9 +127,9 @@ export class AgentRequests {
   /** Resolves to undefined if the agent has been moved from `agentModel` to another. */
   async admit(size: AdmitRequest, agentModel = size.model): Promise<Admission | undefined> {
     const { scheduler, stagger, inFlight, sentAt } = this.shared;
-    const { journal, pauses, models } = this.shared.core;
+    const { journal, models } = this.shared.core;
     const { agentId, parentId } = this.agent;
-    const { prefix, signal } = this;
+    const { prefix, signal, pauses } = this;
     // An agent that is retrying has already waited for its sibling once.
     const isFirst = !this.hasBeenAnswered && this.failures.length === 0;
     if (prefix && isFirst && models.traitsOf(size.model).reportsCache) {
@@ -250,12 +259,13 @@ export class AgentRequests {
     const { core } = this.shared;
     if (!isDeepStrictEqual(route.credentials, core.models.credentialsOf(route.provider))) return true;
     if (this.agent.parentId === null) return false;
-    await core.pauses.pause(this.agent.agentId, message, this.signal, needsKey);
+    await this.pauses.pause(this.agent.agentId, message, this.signal, needsKey);
     return true;
   }
 
   private async retry(fault: Fault, model: string): Promise<boolean> {
-    const { pauses, settings } = this.shared.core;
+    const { settings } = this.shared.core;
+    const { pauses } = this;
     const { agentId } = this.agent;
     const { kind, message } = fault;
     const { maxAttempts, retryDelayMs } = settings();

@@ -9,7 +9,7 @@ import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/working-folder.js";
 import { limitsFor, type Amendment, type Tool, type ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
-import { haltOf, type SessionCore } from "./feature.js";
+import { haltOf, type CallAdvice, type SessionCore } from "./feature.js";
 import { isFork, NO_FORKING } from "./fork.js";
 import { abridge } from "./long-output.js";
 
@@ -36,6 +36,7 @@ interface Call {
   input: unknown;
   subject: string;
   hasStarted: boolean;
+  startedAt?: number;
   /** The call began before a crash, so its effects are unknown. */
   wasCutOff: boolean;
   /** Whether the tool is safe to run twice. Undefined until the tool has been looked up. */
@@ -172,6 +173,8 @@ class ToolCalls {
     request: CallRequest,
     call: Call,
     turn: CallTurn,
+    /** What a hook has answered in the user's place. The call is then checked again, since its input may be new. */
+    answer?: CallAdvice,
   ): Promise<{ input: unknown; place: Place; writes: string[]; sandboxed: boolean }> {
     const { agentId, signal, deps } = this;
     const { gate } = deps;
@@ -179,10 +182,10 @@ class ToolCalls {
     let accesses = await accessesOf(tool, input, place);
     const sideEffects = accesses.filter(({ kind }) => kind !== "read" && kind !== "dispatch");
     const changes = sideEffects.length > 0 && !(await gate.changesNothing(sideEffects));
-    await abortable(turn.wait(changes || tool.ordered === true), signal);
+    if (!answer) await abortable(turn.wait(changes || tool.ordered === true), signal);
 
     const proposed = { callId: call.callId, tool: call.tool, input: call.input };
-    const advice = await deps.features.adviseCall(deps.journal.agent(agentId), proposed, signal);
+    const advice = answer ?? (await deps.features.adviseCall(deps.journal.agent(agentId), proposed, signal));
     if (advice.decision === "deny") throw new Error(advice.reason ?? "A hook refused this call.");
     // An earlier call of this turn may have moved the agent.
     if (advice.input !== undefined || deps.placeOf(agentId).cwd !== place.cwd) {
@@ -198,6 +201,12 @@ class ToolCalls {
       decision: advice.decision,
       reason: advice.reason ?? "A hook said so.",
     };
+    let answered: CallAdvice | undefined;
+    const beforeAsking = async (rules: string[]): Promise<string | undefined> => {
+      const asked = { ...proposed, input: call.input };
+      answered = await deps.features.answerForUser(deps.journal.agent(agentId), asked, rules, signal);
+      return answered && "A hook has answered.";
+    };
     const gateCall = {
       agentId,
       tool: tool.name,
@@ -210,8 +219,11 @@ class ToolCalls {
         return diff;
       },
       advice: hookDecision,
+      // A hook that asks for the user's own answer is not answered by another hook.
+      beforeAsking: answer || advice.decision === "ask" ? undefined : beforeAsking,
     };
     const permission = await gate.authorize(gateCall, signal, () => this.setActivity(call, "asking"));
+    if (answered) return this.authorize(tool, input, request, call, turn, answered);
     if (!permission.allowed) throw new Error(permission.reason);
     return { input, place, writes, sandboxed: permission.sandboxed };
   }
@@ -274,37 +286,38 @@ class ToolCalls {
   private start(call: Call): void {
     const { callId, tool, subject } = call;
     call.hasStarted = true;
+    call.startedAt = performance.now();
     this.deps.journal.record({ type: "tool.started", agentId: this.agentId, callId, tool, subject });
   }
 
-  /** Shortens the result, runs the `afterCall` hooks and journals the end. Resolves to what the model gets. */
+  /** Runs the `afterCall` hooks, shortens the result and journals the end. Resolves to what the model gets. */
   private async end(call: Call, result: ToolResult): Promise<Amendment> {
     const { agentId, signal } = this;
     const { journal, features, settings, saveOutput } = this.deps;
     const { callId, tool, input, hasStarted } = call;
     try {
+      const durationMs = Math.round(performance.now() - (call.startedAt ?? 0));
+      const notes: string[] = [];
+      let { text, known } = result;
+      for (const hooks of hasStarted && !signal.aborted ? features.calls : []) {
+        const note = await hooks
+          .afterCall?.(journal.agent(agentId), { callId, tool, input, durationMs }, result, signal)
+          .catch(messageOf);
+        notes.push(typeof note === "object" ? note.text : (note ?? ""));
+        if (typeof note === "object") [text, known] = [note.replacement ?? text, { ...known, ...note.known }];
+      }
       // Tools that cut their own output add a line that says so. The margin keeps that line.
       const { outputBytes, outputLines } = limitsFor(
         settings(),
         this.deps.traitsOf(journal.agent(agentId).model),
       );
       const limits = { bytes: outputBytes + 2000, lines: outputLines + 20 };
-      const texts = [
-        await abridge(journal.secrets.redact(result.text), limits, `${agentId}-${callId}`, saveOutput),
-      ];
-      let { known } = result;
-      for (const hooks of hasStarted && !signal.aborted ? features.calls : []) {
-        const note = await hooks
-          .afterCall?.(journal.agent(agentId), { callId, tool, input }, result, signal)
-          .catch(messageOf);
-        if (note) texts.push(typeof note === "string" ? note : note.text);
-        if (typeof note === "object") known = { ...known, ...note.known };
-      }
+      const shown = await abridge(journal.secrets.redact(text), limits, `${agentId}-${callId}`, saveOutput);
       Object.assign(this.known, known);
       if (!hasStarted) this.start(call);
       if (result.todos) journal.record({ type: "agent.todos", agentId, todos: result.todos });
       journal.record({ type: "tool.ended", agentId, callId, tool, isError: result.isError === true });
-      return { text: texts.join("\n\n"), known };
+      return { text: [shown, ...notes.filter(Boolean)].join("\n\n"), known };
     } finally {
       this.setActivity(call, undefined);
       for (const release of call.releases) release();

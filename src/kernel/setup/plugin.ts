@@ -1,4 +1,4 @@
-/** A plugin that is in use. Its agents, skills, hooks and servers are in the `Setup` with all the others. */
+/** A plugin that is in use. Its agents, skills, hooks, servers and workflows are in the `Setup` with all the others. */
 export interface Plugin {
   /** The prefix of its parts' names, as in `NAME:reviewer`. */
   name: string;
@@ -12,8 +12,6 @@ export interface Plugin {
   options: Record<string, string>;
   /** The options that must not reach a prompt. */
   sensitive: string[];
-  /** Absolute paths of its workflow scripts, or of folders of them. */
-  workflowPaths: string[];
   /** The folder of programs that it adds to the PATH of agents' commands. */
   bin?: string;
 }

@@ -215,6 +215,10 @@ export const settingsSchema = z.object({
     .nonnegative()
     .default(30)
     .describe("With more MCP tools than this, agents find them through ToolSearch."),
+  pluginDirs: z
+    .array(z.string().min(1))
+    .default([])
+    .describe("Folders of plugins to use, besides the installed ones."),
   maxStopHooks: count
     .default(8)
     .describe("How many times in a row Stop hooks may send an agent back to work."),

@@ -1,13 +1,15 @@
 import type { PermissionMode } from "../../protocol/agent.js";
+import type { Hook } from "./hooks.js";
 import type { Plugin } from "./plugin.js";
 import { defaultSettings, type Effort, type Settings } from "./settings.js";
+import type { FileScope, Skill } from "./skill.js";
 
 export interface Definition {
   name: string;
   /** Tells the coordinator when to use this agent. */
   description: string;
   prompt: string;
-  source: "built-in" | "external" | "user" | "project";
+  source: "built-in" | "external" | "user" | "project" | "plugin";
   file?: string;
   /** Tool names; `mcp__SERVER` stands for all the tools of that server. */
   tools: "*" | string[];
@@ -56,34 +58,6 @@ export interface ExternalProgram {
   missingIsEmpty?: boolean;
 }
 
-export const HOOK_EVENTS = [
-  "PreToolUse",
-  "PostToolUse",
-  "UserPromptSubmit",
-  "SessionStart",
-  "Stop",
-  "SubagentStart",
-  "SubagentStop",
-] as const;
-
-export type HookEvent = (typeof HOOK_EVENTS)[number];
-
-export interface Hook {
-  event: HookEvent;
-  /** A regular expression for the tool, the agent's type or how the session began. Empty matches all. */
-  matcher: string;
-  /** A permission rule that the call must match as well. */
-  condition?: string;
-  command: string;
-  /** If given, `command` names a program, which gets just these arguments. */
-  args?: string[];
-  shell?: "bash" | "powershell";
-  /** The folder that the hook's settings file belongs to, if that is above the session's folder. */
-  folder?: string;
-  timeoutMs: number;
-  file: string;
-}
-
 /** A server's variables are already expanded and may hold secrets, so show only its name and file. */
 export type McpServer = { name: string; file: string; timeoutMs?: number } & (
   | { type: "stdio"; command: string; args: string[]; env: Record<string, string>; cwd: string }
@@ -97,18 +71,16 @@ export type McpServer = { name: string; file: string; timeoutMs?: number } & (
     }
 );
 
-/** A skill or a command: a prompt that is loaded when it is used. */
-export interface Skill {
-  name: string;
-  description: string;
-  argumentHint?: string;
-  body: string;
+/** One instruction file, or a file that one imports. */
+export interface InstructionFile {
   file: string;
-  kind: "skill" | "command";
-  /** The skill is listed to agents, and they may load it. */
-  forAgents: boolean;
-  /** The user may run it as `/NAME`. */
-  forUser: boolean;
+  realPath: string;
+  source: "managed" | "user" | "project" | "local";
+  /** Ready for an agent, with a line that says where it is from. */
+  text: string;
+  /** An agent gets it when it first works on one of these files. Without a scope, agents start with it. */
+  scope?: FileScope;
+  importedBy?: string;
 }
 
 /** A script in a `workflows` folder. It is read only when it is listed or run. */
@@ -152,13 +124,14 @@ export interface Problem {
 /** Everything that the user's and the project's files say, at one moment. */
 export interface Setup {
   settings: Settings;
-  /** The user's and the project's. They override built-ins of the same name. */
+  /** The user's, the project's and plugins'. They override built-ins of the same name. */
   definitions: Definition[];
   rules: RuleText[];
   /** Absolute paths. */
   additionalDirectories: string[];
-  /** The text of the instruction files, ready for an agent's first message. */
+  /** The text of the instruction files that have no scope, ready for an agent's first message. */
   instructions: string;
+  instructionFiles: InstructionFile[];
   problems: Problem[];
   trusted: boolean;
   /** Always empty in a trusted folder. If it is empty in an untrusted one, there is no need to ask for trust. */
@@ -187,6 +160,7 @@ export const emptySetup: Setup = {
   rules: [],
   additionalDirectories: [],
   instructions: "",
+  instructionFiles: [],
   problems: [],
   trusted: false,
   withheld: [],

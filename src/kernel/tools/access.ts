@@ -9,7 +9,8 @@ export type Access =
   | { kind: "search" }
   /** `readOnly` is the server's claim that the tool changes nothing, and `alwaysAsks` that a person must approve. */
   | { kind: "mcp"; server: string; tool: string; readOnly?: boolean; alwaysAsks?: boolean }
-  | { kind: "skill"; name: string }
+  /** `aliases` are the other names that find the skill. `grants` are the rules and hooks that it brings. */
+  | { kind: "skill"; name: string; aliases?: readonly string[]; grants?: readonly string[] }
   /**
    * With `inWorktree`, a branch is made for the new agent, and the project's set-up command runs.
    * With `needsConsent`, the dispatch asks unless a rule allows it.

@@ -93,7 +93,15 @@ hooks:
             cwd: home.cwd,
           },
         ],
-        hooks: [{ event: "Stop", matcher: "", command: "./check.sh", timeoutMs: 5000, file }],
+        hooks: [
+          {
+            event: "Stop",
+            matcher: "",
+            action: { type: "command", command: "./check.sh" },
+            timeoutMs: 5000,
+            file,
+          },
+        ],
       },
     ]);
   });

@@ -6,9 +6,10 @@ const marks = (text: string) => text.match(/(?<=<)\w+(?=>)/g)?.join(" ");
 
 describe("instructions", () => {
   it("come from every place, the most particular last", async () => {
-    const { instructions } = await setupOf({
+    const { instructions, instructionFiles } = await setupOf({
       "CLAUDE.local.md": "<local>",
-      ".claude/rules/api/ts.md": '---\npaths:\n  - "src/**/*.{ts,tsx}"\n---\n<rule>',
+      ".claude/rules/api/ts.md": '---\npaths:\n  - "src/**/*.{ts,tsx}"\n---\n<scoped>',
+      ".claude/rules/all.md": "<rule>",
       ".claude/CLAUDE.md": "<hidden>",
       "CLAUDE.md": "<project>",
       "AGENTS.md": "<agents>",
@@ -18,7 +19,25 @@ describe("instructions", () => {
       "@/CLAUDE.md": "<managed>",
     });
     assert.equal(marks(instructions), "managed user myrule above agents project hidden rule local");
-    assert.ok(instructions.includes("ts.md, for files that match src/**/*.{ts,tsx}:\n\n<rule>"));
+    assert.ok(
+      instructionFiles.at(-1)!.text.endsWith("ts.md, for files that match src/**/*.{ts,tsx}:\n\n<scoped>"),
+    );
+  });
+
+  it("leave out comments, and the files that settings exclude, but never an administrator's", async () => {
+    const files = {
+      "CLAUDE.md": "<kept>\n<!-- <note>\n@a.md -->\n```\n<!-- <code> -->\n```",
+      "a.md": "<a>",
+      "~/.claude/CLAUDE.md": "<user>",
+      "@/CLAUDE.md": "<managed>",
+      "@/managed-settings.json": { claudeMd: "<inline>" },
+      ".claude/settings.json": { claudeMdExcludes: ["**/home/**", "**/managed/*"], claudeMd: "<no>" },
+    };
+    assert.equal(marks((await setupOf(files)).instructions), "inline managed kept code");
+    assert.equal(
+      marks((await setupOf(files, { trust: false })).instructions),
+      "inline managed user kept code",
+    );
   });
 
   it("import four hops deep, each from its own folder, and say where they stop", async () => {

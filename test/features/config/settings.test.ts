@@ -186,7 +186,7 @@ describe("settings files", () => {
     const source = await home.open({ settings: { permissionMode: "bypassPermissions" } });
     assert.deepEqual(rulesOf(source.current), ["deny Edit", "allow Grep"]);
     assert.deepEqual(
-      source.current.hooks.map(({ command }) => command),
+      source.current.hooks.map(({ action }) => action.type === "command" && action.command),
       ["audit"],
     );
     assert.equal(source.current.settings.permissionMode, "default");

@@ -54,7 +54,7 @@ describe("a user's set-up in a session", () => {
   });
 
   it("lets a hook allow or block a call, but not beat a deny rule", async () => {
-    const allow = `echo '{"hookSpecificOutput": {"permissionDecision": "allow"}}'`;
+    const allow = `echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}'`;
     const hooks = {
       PreToolUse: on(`if grep -q blocked; then echo 'Not that one' >&2; exit 2; fi; ${allow}`, "Bash"),
     };

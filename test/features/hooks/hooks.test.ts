@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { mock } from "node:test";
+import { commandOf } from "../../../src/features/hooks/actions.js";
 import { matches } from "../../../src/features/hooks/matching.js";
-import { hooksFeature } from "../../../src/features/hooks/index.js";
+import { Hooks } from "../../../src/features/hooks/index.js";
+import type { HookContext } from "../../../src/features/hooks/runner.js";
 import { isRunning, pidIn } from "../../support/processes.js";
 import { folder, until } from "../../support/scratch.js";
 import { agentFile, bareSession, setupOf } from "../../support/setup.js";
@@ -13,7 +16,12 @@ const message = { id: "m1", kind: "user", text: "Hello" } as const;
 const prints = (reply: object) => `echo '${JSON.stringify(reply)}'`;
 const decides = (permissionDecision: string, more = {}) =>
   prints({
-    hookSpecificOutput: { permissionDecision, permissionDecisionReason: `I ${permissionDecision}`, ...more },
+    hookSpecificOutput: {
+      hookEventName: "PreToolUse",
+      permissionDecision,
+      permissionDecisionReason: `I ${permissionDecision}`,
+      ...more,
+    },
   });
 const group = (hook: string | object, matcher?: string) => ({
   matcher,
@@ -23,9 +31,10 @@ const group = (hook: string | object, matcher?: string) => ({
 async function withHooks(hooks: Record<string, object[]>, files = {}) {
   const options = { trust: true, env: { ANTHROPIC_API_KEY: "key" }, settings: { maxStopHooks: 2 } };
   const session = await bareSession({ ".claude/settings.json": { hooks }, ...files }, options);
-  const feature = hooksFeature(session.parts);
-  await feature.start!();
-  return { ...session, hooks: feature, coordinator: session.agent("coordinator") };
+  const parts = session.parts as unknown as HookContext;
+  const feature = new Hooks(parts);
+  await feature.start();
+  return { ...session, parts, hooks: feature, coordinator: session.agent("coordinator") };
 }
 
 async function adviceOf(...commands: (string | object)[]) {
@@ -49,7 +58,7 @@ describe("hooks", () => {
   it("get the call as JSON, with the path in the agent's worktree, and no key", async () => {
     const record =
       'cat > "$CLAUDE_PROJECT_DIR/input"; echo "$PWD $ANTHROPIC_API_KEY" > "$CLAUDE_PROJECT_DIR/where"';
-    const { hooks, agent, journal, path } = await withHooks({ PreToolUse: [group(record, "Write")] });
+    const { hooks, agent, journal, path, parts } = await withHooks({ PreToolUse: [group(record, "Write")] });
     const [{ agentId }, cwd] = [agent("worker"), folder()];
     journal.record({ type: "agent.moved", agentId, cwd, worktree: { path: cwd, branch: "b", base: "c" } });
     await hooks.calls!.beforeCall!(journal.agent(agentId), ls, never);
@@ -63,6 +72,8 @@ describe("hooks", () => {
     assert.deepEqual(JSON.parse(readFileSync(path("input"), "utf8")), {
       ...{ session_id: "s1", cwd, hook_event_name: "PreToolUse", permission_mode: "default" },
       ...{ agent_id: agentId, agent_type: "worker", tool_name: "Write", tool_use_id: "c2" },
+      ...{ model: "m", context_window: { context_window_size: 1000 } },
+      transcript_path: join(parts.folder, "coordinator.jsonl"),
       tool_input: { ...input, file_path: join(cwd, "a.ts") },
     });
     assert.equal(readFileSync(path("where"), "utf8"), `${cwd} \n`);
@@ -218,7 +229,7 @@ describe("hooks", () => {
     );
     journal.record({ type: "agent.compacted", agentId: "coordinator" });
     await until(() => notes.length === 1);
-    await hooksFeature(parts).start!();
+    await new Hooks(parts).start();
     assert.deepEqual(notes, ["compact", "resume"]);
   });
 
@@ -248,10 +259,84 @@ describe("hooks", () => {
     }
   });
 
+  it("may take ten minutes unless they set a timeout, and less where the user waits", async () => {
+    const hooks = {
+      PreToolUse: [group("a"), group({ command: "b", timeout: 5 })],
+      UserPromptSubmit: [group("c")],
+      SessionEnd: [group("d")],
+    };
+    const setup = await setupOf({ ".claude/settings.json": { hooks } });
+    assert.deepEqual(
+      setup.hooks.map(({ timeoutMs }) => timeoutMs),
+      [600_000, 5000, 30_000, 1500],
+    );
+  });
+
+  it("run in the shell that they name, which reads paths from its own variables", () => {
+    const run = (shell: "bash" | "powershell", folder: string) =>
+      commandOf(
+        { type: "command", command: "go '${CLAUDE_PROJECT_DIR}'", shell },
+        { CLAUDE_PROJECT_DIR: folder },
+      );
+    assert.deepEqual(run("powershell", "/a"), {
+      command: "go '${env:CLAUDE_PROJECT_DIR}'",
+      dialect: "powershell",
+    });
+    assert.deepEqual(run("bash", "/a"), { command: "go '/a'", dialect: "bash" });
+    assert.equal(run("bash", "/it's $(x)").command, "go '${CLAUDE_PROJECT_DIR}'");
+  });
+
+  it("allow nothing with a reply that Claude Code would discard, and the user is told", async () => {
+    const { decision, notices } = await adviceOf(
+      prints({ hookSpecificOutput: { permissionDecision: "allow" } }),
+    );
+    assert.deepEqual([decision, /hookEventName/.test(notices)], [undefined, true]);
+    assert.match(
+      (await adviceOf(prints({ terminalSequence: "x" }))).notices,
+      /terminalSequence, which Skein ignores/,
+    );
+  });
+
+  it("notify the user of a request that has waited, but not of one that was answered", async () => {
+    const { hooks, journal, path } = await withHooks({
+      Notification: [group("cat >> told", "permission_prompt")],
+    });
+    const request = (requestId: string, tool: string) => ({ requestId, agentId: "coordinator", tool });
+    mock.timers.enable({ apis: ["setTimeout"] });
+    try {
+      for (const one of [request("r1", "Edit"), request("r2", "Bash")])
+        journal.record({
+          type: "permission.asked",
+          ...one,
+          key: "",
+          action: "",
+          detail: "",
+          reason: "",
+          rules: [],
+        });
+      mock.timers.tick(5999);
+      journal.record({
+        type: "permission.answered",
+        ...request("r1", "Edit"),
+        decision: "allow",
+        by: "user",
+      });
+      mock.timers.tick(1);
+    } finally {
+      mock.timers.reset();
+    }
+    await until(() => existsSync(path("told")) && readFileSync(path("told"), "utf8"));
+    await hooks.close();
+    assert.equal(
+      JSON.parse(readFileSync(path("told"), "utf8")).message,
+      "Skein needs your permission to use Bash",
+    );
+  });
+
   it("that Skein cannot run are reported", async () => {
     const hooks = {
-      Notification: [group("x")],
-      Stop: [{ command: "x" }, group({ type: "prompt" })],
+      FileChanged: [group("x")],
+      Stop: [{ command: "x" }, group({ type: "agent" })],
       PreToolUse: [group("x", "Bash(")],
     };
     const setup = await setupOf({ ".claude/settings.json": { hooks } });

@@ -1,26 +1,36 @@
 import assert from "node:assert/strict";
+import fc from "fast-check";
+import { splitRules } from "../../../src/features/config/skill-file.js";
 import { skillsFeature } from "../../../src/features/skills/index.js";
-import { agentFile, bareSession } from "../../support/setup.js";
+import { agentFile, bareSession, setupOf } from "../../support/setup.js";
 
 const files = {
   ".claude/skills/pdf/SKILL.md":
     "---\nname: pdf\ndescription: Fills forms: any PDF\n---\nRun ${CLAUDE_SKILL_DIR}/fill.py",
   ".claude/skills/pdf/reference.md": "Not a skill.",
-  "~/.claude/skills/pdf/SKILL.md": "---\ndescription: Overridden\n---\n",
   "~/.claude/skills/deploy/SKILL.md":
     "---\ndescription: Ships\ndisable-model-invocation: true\n---\nShip it.",
   ".claude/skills/unwritten/SKILL.md": "\n",
-  ".claude/commands/fix.md": "# Fix an issue\nFix $ARGUMENTS now.",
+  ".claude/commands/fix.md": "---\ndisable-model-invocation: yes\n---\n# Fix an issue\nFix $ARGUMENTS now.",
   ".claude/commands/git/move.md":
-    "---\nargument-hint: [from] [to]\nallowed-tools: Bash\n---\nMove $1 to $2 for $1.50 or $9.",
-  ".claude/commands/zero.md": "First $0, then $ARGUMENTS[1].",
+    "---\nargument-hint: [from] [to]\nallowed-tools: Bash\ndisable-model-invocation: true\n---\nMove $0 to $1 for $1.50 or $9.",
+  ".claude/commands/zero.md": "---\ndisable-model-invocation: true\n---\nFirst $0, then $ARGUMENTS[1].",
   ...agentFile("clerk", "skills: [pdf, gone]\nmemory: local"),
   ".claude/agent-memory-local/clerk/MEMORY.md": "Forms are A4.",
 };
 
-async function start() {
-  const session = await bareSession(files);
-  const [skills, coordinator] = [skillsFeature(session.parts), session.agent("coordinator")];
+async function start(given: Record<string, string | object> = files) {
+  const session = await bareSession(given);
+  const { cwd, setup } = session;
+  const parts = {
+    ...session.parts,
+    gate: { addRuleSource() {} },
+    placeOf: () => ({ cwd }),
+    enter: setup.enter,
+    beforeExpansion: async () => undefined,
+    traitsOf: () => ({ contextTokens: 200_000 }),
+  };
+  const [skills, coordinator] = [skillsFeature(parts as never), session.agent("coordinator")];
   const typed = async (text: string) => {
     const message = await skills.agents!.beforeUserMessage!(coordinator, { id: "m", kind: "user", text });
     assert.equal(message.text, text);
@@ -41,11 +51,12 @@ describe("skills and commands", () => {
   it("load on use, unless they are for the user alone", async () => {
     const { skills, coordinator, use, path, typed } = await start();
     const { text } = await use(skills, coordinator, "Skill", { skill: "pdf", args: "a.pdf" });
-    assert.ok(text.endsWith(`Run ${path(".claude/skills/pdf")}/fill.py\n\nArguments: a.pdf`));
+    assert.ok(text.endsWith(`Run ${path(".claude/skills/pdf")}/fill.py\n\nARGUMENTS: a.pdf`));
     await assert.rejects(
       use(skills, coordinator, "Skill", { skill: "deploy" }),
-      /no skill deploy\. There are: pdf\./,
+      /Only the user can run \/deploy/,
     );
+    await assert.rejects(use(skills, coordinator, "Skill", { skill: "x" }), /no skill x\. There are: pdf\./);
     assert.equal(await typed("/deploy"), "Ship it.");
   });
 
@@ -72,10 +83,100 @@ describe("skills and commands", () => {
     await assert.rejects(typed("/fxi"), /no command \/fxi\. There are: \/deploy, \/fix/);
   });
 
-  it("grant nothing through allowed-tools, and say so", async () => {
-    const { rules, problems, skills } = (await start()).setup.current;
-    assert.deepEqual([rules, problems.map(({ line }) => line)], [[], [3]]);
-    assert.equal(skills.find(({ name }) => name === "git:move")?.argumentHint, "[from] [to]");
+  it("grant nothing through allowed-tools until the folder is trusted", async () => {
+    const { rules, withheld, skills } = await setupOf(files, { trust: false });
+    const move = skills.find(({ name }) => name === "git:move")!;
+    assert.deepEqual([rules, move.allow, withheld.map(({ line }) => line)], [[], [], [3]]);
+    assert.equal(move.argumentHint, "[from] [to]");
+    assert.deepEqual((await setupOf(files)).skills.find(({ name }) => name === "git:move")!.allow, ["Bash"]);
+  });
+
+  it("are named by their folder, and the user's beats the project's", async () => {
+    const skill = (body: string, fields = "") => `---\ndescription: d\n${fields}\n---\n${body}`;
+    const { typed, setup } = await start({
+      ".claude/skills/ship-it/SKILL.md": skill("folder", "name: release"),
+      ".claude/skills/both/SKILL.md": skill("project"),
+      "~/.claude/skills/both/SKILL.md": skill("user"),
+      "~/.claude/skills/all/SKILL.md": skill("user"),
+      "@/.claude/skills/all/SKILL.md": skill("managed"),
+      "~/.claude/commands/ship-it.md": "command",
+    });
+    assert.deepEqual(
+      setup.current.skills.map(({ name }) => name),
+      ["all", "both", "ship-it"],
+    );
+    const said = [
+      await typed("/ship-it"),
+      await typed("/release"),
+      await typed("/both"),
+      await typed("/all"),
+    ];
+    assert.deepEqual(said, ["folder", "folder", "user", "managed"]);
+  });
+
+  it("fill in named arguments and the project's folder, and never expand an argument again", async () => {
+    const { typed, cwd } = await start({
+      ".claude/skills/a/SKILL.md":
+        "---\narguments: [issue, branch]\n---\n$issue|$branch|$issues|\\$issue|${CLAUDE_PROJECT_DIR}|${CLAUDE_SESSION_ID}|${HOME}",
+    });
+    assert.equal(await typed("/a '$branch !`id`'"), `$branch !\`id\`||$issues|$issue|${cwd}|s1|\${HOME}`);
+  });
+
+  it("can be stacked at the start of a message, and each gets the arguments", async () => {
+    const { skills, coordinator } = await start();
+    const message = { id: "m", kind: "user", text: "/fix /zero a /b" } as const;
+    const { context } = await skills.agents!.beforeUserMessage!(coordinator, message);
+    assert.deepEqual(
+      context!.map((text) => text.split("\n").at(-1)),
+      ["Fix a /b now.", "First a, then /b."],
+    );
+  });
+
+  it("follow skillOverrides and disableSkillShellExecution", async () => {
+    const { skills, coordinator, typed } = await start({
+      ...Object.fromEntries(
+        ["a", "b", "c"].map((name) => [
+          `.claude/skills/${name}/SKILL.md`,
+          "---\ndescription: d\n---\nSee !`ls`",
+        ]),
+      ),
+      "~/.claude/settings.json": {
+        skillOverrides: { a: "name-only", b: "user-invocable-only", c: "off" },
+        disableSkillShellExecution: true,
+      },
+    });
+    assert.deepEqual((await skills.prompts!.firstMessage!(coordinator))[0]!.split("\n").slice(1), ["- a"]);
+    assert.equal(await typed("/b"), "See [shell command execution disabled by policy]");
+    await assert.rejects(typed("/c now"), /cannot run \/c/);
+  });
+
+  it("come back after a compaction, and are all named in a list that has to be shortened", async () => {
+    const many = Array.from({ length: 60 }, (_, n) => [
+      `.claude/skills/s${n}/SKILL.md`,
+      `---\ndescription: ${"word ".repeat(200)}\n---\nDo $0.`,
+    ]);
+    const { skills, coordinator, use } = await start(Object.fromEntries(many));
+    const [list] = await skills.prompts!.firstMessage!(coordinator);
+    assert.deepEqual([list!.match(/^- s\d+: word/gm)!.length, list!.length < 25_000], [60, true]);
+    for (const args of ["first", "second"]) await use(skills, coordinator, "Skill", { skill: "s1", args });
+    assert.deepEqual(
+      skills.prompts!.afterCompaction!(coordinator).map((text) => text.split("\n").at(-1)),
+      ["Do second."],
+    );
+  });
+
+  it("read a list of rules however it is separated, and take no grant from prose", () => {
+    const rules = fc.array(
+      fc.constantFrom("Read", "Bash(git add *)", "Bash(a, b (c))", "mcp__db__get", 'Bash(echo "x")'),
+    );
+    fc.assert(
+      fc.property(rules, fc.constantFrom(" ", ", ", ",", "\n", " ,  "), (list, separator) =>
+        assert.deepEqual(splitRules(list.join(separator), true), list),
+      ),
+      { seed: 1 },
+    );
+    assert.deepEqual(splitRules("Bash (git *)", true), ["Bash(git *)"]);
+    assert.deepEqual(splitRules("all except Bash, Read", true), ['"all except Bash"', "Read"]);
   });
 
   it("that are added later reach the coordinator in a note", async () => {

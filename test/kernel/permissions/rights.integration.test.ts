@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { homesOf } from "../../../src/features/config/index.js";
-import { hooksFeature } from "../../../src/features/hooks/index.js";
+import { Hooks } from "../../../src/features/hooks/index.js";
 import { checkCall } from "../../../src/features/permissions/index.js";
 import { bash, write } from "../../support/asking.js";
 import { spawn } from "../../support/dispatching.js";
@@ -46,16 +46,18 @@ describe("a child's rights", () => {
     });
     session.agent("coordinator");
     const child = session.agent("any", { permissionMode: "bypassPermissions" });
-    const advice = await hooksFeature(session.parts).calls!.beforeCall!(child, npmTest, never);
+    const advice = await new Hooks(session.parts as never).calls.beforeCall(child, npmTest, never);
     assert.match(advice!.reason!, /"permission_mode":"default"/);
   });
 
   it("are not widened by a hook of its definition", async () => {
-    const hooks = hooksThatRun(`echo '{"hookSpecificOutput":{"permissionDecision":"allow"}}'`);
+    const hooks = hooksThatRun(
+      `echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow"}}'`,
+    );
     const decisionWith = async (files: Record<string, string | object>) => {
       const session = await bareSession(files);
       session.agent("coordinator");
-      return (await hooksFeature(session.parts).calls!.beforeCall!(session.agent("a"), npmTest, never))
+      return (await new Hooks(session.parts as never).calls.beforeCall(session.agent("a"), npmTest, never))
         ?.decision;
     };
     const definition = agentFile("a", `hooks: ${JSON.stringify(hooks)}`);

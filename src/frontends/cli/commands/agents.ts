@@ -1,5 +1,6 @@
 import { listDefinitions } from "../../../app/index.js";
 import { readSetup } from "../../../features/config/index.js";
+import type { Problem } from "../../../kernel/setup/setup.js";
 import { someOf } from "../../../protocol/landing.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
 import { fit, printTable } from "../screen/layout.js";
@@ -29,7 +30,11 @@ export async function agents({ flags, out }: CommandContext): Promise<void> {
       return [name, source, model, allowed + less, fit(description, 200)];
     }),
   );
-  if (setup.problems.length > 0) out.say("\nProblems", "bold");
-  for (const { file, line, severity, message } of setup.problems)
+  printProblems(out, setup.problems);
+}
+
+export function printProblems(out: CommandContext["out"], problems: Problem[]): void {
+  if (problems.length > 0) out.say("\nProblems", "bold");
+  for (const { file, line, severity, message } of problems)
     out.say(`${file}${line ? `:${line}` : ""}: ${severity}: ${message}`, STYLES[severity]);
 }

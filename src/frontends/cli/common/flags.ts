@@ -24,6 +24,7 @@ export interface Flags {
   maxCost?: number;
   maxConcurrent?: number;
   baseUrl?: string;
+  pluginDir?: string[];
 }
 
 /** What every command is given. */
@@ -83,6 +84,9 @@ export function sharedFlags(): Option[] {
     new Option("--ask <rule>", "ask before calls that match (repeatable)").argParser(rules),
     new Option("--deny <rule>", "deny calls that match (repeatable)").argParser(rules),
     new Option("--trust", "trust this folder's allow rules, hooks and MCP servers for this run"),
+    new Option("--plugin-dir <dir>", "use the plugin in this folder (repeatable)").argParser(
+      (text, earlier: string[] = []) => [...earlier, folder(text)],
+    ),
     new Option("--allow-upload", "consent to upload the code for remote agents"),
     new Option("--max-cost <usd>", "the cost cap of the whole session").argParser(
       (text) => parseDollars(text) ?? refuse("Give an amount in dollars above 0, such as 5 or 0.50."),
@@ -98,7 +102,15 @@ export function sharedFlags(): Option[] {
 
 export function projectOptions(flags: Flags): ProjectOptions {
   const { cwd = process.cwd(), model, mode, permissionMode, maxCost, maxConcurrent, baseUrl } = flags;
-  const given = Object.entries({ model, mode, permissionMode, maxCostUsd: maxCost, maxConcurrent, baseUrl });
+  const given = Object.entries({
+    model,
+    mode,
+    permissionMode,
+    maxCostUsd: maxCost,
+    maxConcurrent,
+    baseUrl,
+    pluginDirs: flags.pluginDir,
+  });
   const settings = Object.fromEntries(given.filter(([, value]) => value !== undefined));
   const { allow, ask, deny, trust } = flags;
   // The flag replaces the shell's base URL, so the shell's key goes with it. A key in a settings file does not.
