@@ -77,7 +77,7 @@ export function foldLanding(state: LandingState, event: JournalEvent): LandingSt
       return amend(event.landingId, { sentBack: true });
     case "landing.undone":
       return {
-        ...amend(event.landingId, { undone: true, ...(event.byCheckpoint && { byCheckpoint: true }) }),
+        ...amend(event.landingId, { undone: true }),
         landed: state.landed.filter((id) => !event.agentIds.includes(id)),
       };
     case "checkpoint.taken": {

@@ -124,8 +124,12 @@ export interface Landing extends LandingRequest {
   /** The failure has gone back to the agent at fault. */
   sentBack?: boolean;
   undone?: boolean;
-  /** It was undone by restoring a checkpoint from before it. */
-  byCheckpoint?: boolean;
+}
+
+/** What a landing was asked to do, for trying it again. */
+export function requestOf(landing: Landing): LandingRequest {
+  const { branches, check, addedCheck, anyway, toBranch, include, pullRequest } = landing;
+  return { branches, check, addedCheck, anyway, toBranch, include, pullRequest };
 }
 
 /** Unlanded work on a branch that is no longer its agent's worktree: the agent has left it, or has a newer one. */
@@ -168,7 +172,7 @@ export type LandingEvent =
   /** `agentIds` are the agents whose branches the landing included. */
   | { type: "landing.ended"; landingId: string; agentIds: string[]; outcome: LandingOutcome }
   | { type: "landing.sentBack"; landingId: string }
-  | { type: "landing.undone"; landingId: string; agentIds: string[]; byCheckpoint?: boolean }
+  | { type: "landing.undone"; landingId: string; agentIds: string[] }
   | { type: "checkpoint.taken"; commit: string; label: string };
 
 export type LandingCommand =

@@ -20,12 +20,14 @@ export interface Review extends Comparison {
   /** Both are keyed by branch. */
   leftOut: Record<string, string[]>;
   leftBehind: Record<string, LeftBehind[]>;
-  /** Anything else to know first, such as why the landing would be refused. */
+  /** Anything else to know first, such as uncommitted changes that the landing takes away. */
   notes: string[];
+  /** Why the landing would be refused now. */
+  refusal?: string;
 }
 
 /** What the diff of a review does not show, one sentence or two each. */
-export function describeReview({ conflicts, leftOut, leftBehind, notes }: Review): string[] {
+export function describeReview({ conflicts, leftOut, leftBehind, notes, refusal }: Review): string[] {
   return [
     ...conflicts.map(describeConflict),
     ...Object.entries(leftOut).map(
@@ -33,6 +35,7 @@ export function describeReview({ conflicts, leftOut, leftBehind, notes }: Review
     ),
     ...Object.entries(leftBehind).map(([branch, items]) => `${branch}: ${describeLeftBehind(items)}`),
     ...notes,
+    ...(refusal ? [`This cannot land yet. ${refusal}`] : []),
   ];
 }
 
@@ -44,15 +47,19 @@ export interface UnlandedWork extends Comparison {
   isReady: boolean;
   /** The agent has left this worktree, or has a newer one. */
   isEarlier: boolean;
+  /** It is one of several attempts at a task, of which only one is meant to land. */
+  isAlternative: boolean;
 }
 
 /** Every branch of a session that has changes, in the order in which they land. */
 export function unlandedWork({ agents, landing }: Tree): UnlandedWork[] {
+  const isAlternative = (agentId: string): boolean => landing.alternatives?.[agentId] !== undefined;
   const earlier = Object.entries(landing.earlier).map(([branch, work]) => ({
     ...work,
     branch,
     isReady: true,
     isEarlier: true,
+    isAlternative: isAlternative(work.agentId),
   }));
   const current = agents.flatMap(({ agentId, worktree, end }) => {
     const changes = landing.changes[agentId];
@@ -65,6 +72,7 @@ export function unlandedWork({ agents, landing }: Tree): UnlandedWork[] {
       leftOut,
       isReady: end !== undefined,
       isEarlier: false,
+      isAlternative: isAlternative(agentId),
     };
   });
   return [...earlier, ...current];

@@ -105,6 +105,8 @@ export interface CommandTarget {
   requestId?: string;
   provider?: string;
   sessionId?: string;
+  branch?: string;
+  landingId?: string;
 }
 
 /** The editor's commands that the sidebar may run, without their `skein.` prefix. */
@@ -135,6 +137,9 @@ export const sidebarActions = [
   "installDependencies",
   "showLanding",
   "compareAttempts",
+  "includeEdits",
+  "openPullRequest",
+  "copyPullRequest",
 ] as const;
 export type SidebarAction = (typeof sidebarActions)[number];
 

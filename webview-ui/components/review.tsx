@@ -1,19 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { plural } from "../../src/protocol/format.js";
-import {
-  describeInstalls,
-  describeLeftBehind,
-  describeOutcome,
-  leftBehindBy,
-  landingStepWords,
-  overlapsOf,
-  someOf,
-  type Landing,
-} from "../../src/protocol/landing.js";
+import { describeLeftBehind, overlapsOf, someOf, type FileChange } from "../../src/protocol/landing.js";
+import { unlandedWork, type UnlandedWork } from "../../src/protocol/review.js";
 import { findAgent, labelOf, type AgentNode, type Tree } from "../../src/protocol/tree.js";
 import { host } from "../host.js";
-import { Button, Card, Icon, LinkButton, TextWithCode } from "./controls.js";
+import { Button, Icon, IconButton, LinkButton, TextWithCode } from "./controls.js";
+import { LandingCard } from "./landing-card.js";
 import { LineCounts } from "./tree-row.js";
 
 interface Props {
@@ -25,12 +18,14 @@ interface Props {
 
 /** The work that has not landed, with buttons to review and land it, and the latest landing. */
 export function Review({ tree, agent, comments }: Props): VNode {
-  const { changes, landings, discarded, leftOut, leftBehind } = tree.landing;
+  const { landings, discarded, leftBehind } = tree.landing;
   const [dismissed, dismiss] = useState<string>();
   const agentId = agent?.agentId;
   const concerns = ([id]: [string, unknown]): boolean => agentId === undefined || id === agentId;
-  const work = Object.entries(changes).filter(concerns);
-  const files = work.flatMap(([id, { files }]) => files.filter(({ path }) => !leftOut[id]?.includes(path)));
+  // Attempts at one task have a comparison of their own, and do not land together.
+  const work = unlandedWork(tree).filter((one) => (agent ? one.agentId === agentId : !one.isAlternative));
+  const files = work.flatMap(landingFiles);
+  const leftOut = work.reduce((sum, one) => sum + one.files.length, 0) - files.length;
   const unsent = Object.entries(comments)
     .filter(concerns)
     .reduce((sum, [, count]) => sum + count, 0);
@@ -39,7 +34,8 @@ export function Review({ tree, agent, comments }: Props): VNode {
   );
   const latest = landings.at(-1);
   const underWay = latest !== undefined && !latest.outcome;
-  const ready = work.some(([id]) => findAgent(tree, id)?.end);
+  const ready = work.some(({ isReady }) => isReady);
+  const own = work.find(({ isEarlier }) => !isEarlier);
   return (
     <section class="review" aria-label="Review">
       {latest && !latest.undone && latest.landingId !== dismissed && (
@@ -65,6 +61,11 @@ export function Review({ tree, agent, comments }: Props): VNode {
             </p>
           );
         })}
+      {work
+        .filter(({ isEarlier }) => isEarlier)
+        .map((one) => (
+          <EarlierWork key={one.branch} tree={tree} work={one} />
+        ))}
       {unsent > 0 && (
         <div class="buttons">
           <span class="grow">{plural(unsent, "comment")} not sent</span>
@@ -77,11 +78,12 @@ export function Review({ tree, agent, comments }: Props): VNode {
             {plural(new Set(files.map(({ path }) => path)).size, "file")}{" "}
             <span class="small">
               <LineCounts files={files} />
+              {leftOut > 0 && <span class="muted"> · {leftOut} left out</span>}
             </span>
           </span>
 
           {agent ? (
-            <Button disabled={!ready || underWay} onPress={() => host.run("discard", { agentId })}>
+            <Button disabled={!own?.isReady} onPress={() => host.run("discard", { agentId })}>
               Discard
             </Button>
           ) : (
@@ -91,7 +93,7 @@ export function Review({ tree, agent, comments }: Props): VNode {
           )}
           <Button
             primary
-            title={ready ? "Merge, check and apply the work" : "Work can land once its agent has ended"}
+            title={ready ? "Check the work, then apply it or open a pull request" : "Work can land once its agent has ended"}
             disabled={!ready || underWay}
             onPress={() => host.run("land", { agentId })}
           >
@@ -109,88 +111,23 @@ export function Review({ tree, agent, comments }: Props): VNode {
   );
 }
 
-function LandingCard({
-  tree,
-  landing,
-  onDismiss,
-}: {
-  tree: Tree;
-  landing: Landing;
-  onDismiss: () => void;
-}): VNode {
-  const { outcome, landingId, branches, check, addedCheck, toBranch } = landing;
-  if (!outcome) {
-    return (
-      <div class="line" role="status">
-        <Icon name="loading codicon-modifier-spin" tone="running" />
-        <span class="grow">{landingStepWords[landing.step]}…</span>
-        {landing.step !== "applying" && (
-          <Button onPress={() => host.send({ type: "cancelLanding" })}>Cancel</Button>
-        )}
-      </div>
-    );
-  }
-  const title = <TextWithCode text={describeOutcome(outcome)} />;
-  if (outcome.status === "landed" || outcome.status === "empty") {
-    const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
-    return (
-      <Card
-        tone={verified ? "done" : "stuck"}
-        icon={verified ? "pass" : "unverified"}
-        title={title}
-        label="Landing"
-        onDismiss={onDismiss}
-      >
-        {leftBehindBy(outcome).map((line) => (
-          <p key={line}>
-            <TextWithCode text={line} />
-          </p>
-        ))}
-        {outcome.status === "landed" && outcome.installs && (
-          <p>
-            <TextWithCode text={describeInstalls(outcome.installs)} />
-          </p>
-        )}
-        {outcome.status === "landed" && (
-          <div class="buttons">
-            {outcome.installs && (
-              <Button primary onPress={() => host.run("installDependencies")}>
-                Install
-              </Button>
-            )}
-            <Button onPress={() => host.run("showLanding")}>Show Changes</Button>
-            {!outcome.toBranch && <Button onPress={() => host.run("undo")}>Undo</Button>}
-          </div>
-        )}
-      </Card>
-    );
-  }
-  const culpritId = outcome.status === "refused" ? undefined : outcome.culprit?.agentId;
-  const culprit = culpritId === undefined ? undefined : findAgent(tree, culpritId);
-  const land = (anyway: boolean): void =>
-    host.send({ type: "land", branches, check, addedCheck, toBranch, anyway });
+function landingFiles({ files, leftOut }: UnlandedWork): FileChange[] {
+  return files.filter(({ path }) => !leftOut.includes(path));
+}
+
+/** A branch that has no row in the tree, because its agent has left it or has a newer one. */
+function EarlierWork({ tree, work }: { tree: Tree; work: UnlandedWork }): VNode {
+  const { agentId, branch } = work;
+  const agent = findAgent(tree, agentId);
   return (
-    <Card tone="failed" icon="error" title={title} label="Landing" onDismiss={onDismiss}>
-      {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}
-      <div class="buttons">
-        {culprit && !landing.sentBack ? (
-          <Button
-            primary
-            title={`To ${labelOf(culprit)}`}
-            onPress={() => host.send({ type: "sendBack", landingId })}
-          >
-            Send Back
-          </Button>
-        ) : (
-          <Button onPress={() => land(landing.anyway ?? false)}>Try Again</Button>
-        )}
-        {outcome.status !== "refused" && <Button onPress={() => host.run("showLanding")}>Output</Button>}
-        {outcome.status === "check-failed" && (
-          <Button title="Land it, marked unverified" onPress={() => land(true)}>
-            Land Anyway
-          </Button>
-        )}
-      </div>
-    </Card>
+    <div class="line" role="group" aria-label={branch}>
+      <Icon name="git-branch" tone="idle" />
+      <span class="grow" title={branch}>
+        {agent && labelOf(agent)}{" "}
+        <span class="small muted">earlier work, {plural(landingFiles(work).length, "file")}</span>
+      </span>
+      <IconButton icon="diff-multiple" label="Open Diff" onPress={() => host.run("openDiff", { agentId, branch })} />
+      <IconButton icon="trash" label="Discard" onPress={() => host.run("discard", { agentId, branch })} />
+    </div>
   );
 }

@@ -78,8 +78,7 @@ export async function landAsPullRequest(
   );
   onStep("opening");
   const body = bodyOf(summary, outcome);
-  const { env, settings } = checkout.options;
-  const runner = { cwd: top, env, provider: settings().provider, signal };
+  const runner = { cwd: top, env: checkout.options.env, signal };
   const opened = await openPullRequest(
     runner,
     destination,

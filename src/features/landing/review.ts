@@ -30,6 +30,7 @@ export async function review(
   const dropped = options.forBranch ? [] : await droppedEdits(git, comparison);
   if (dropped.length > 0)
     notes.push(`Landing deletes or reverts your uncommitted changes to ${someOf(dropped, 20)}.`);
+  let refusal: string | undefined;
   try {
     await checkout.refuseUnfinished(await Promise.all(whole.map(({ branch }) => store.find(branch))));
     await checkout.refuseUnsaved(whole);
@@ -37,7 +38,7 @@ export async function review(
     if (!options.forBranch) await refuseObstacles(checkout, await differences(git, base, result));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    notes.push(`This cannot land yet. ${error.message}`);
+    refusal = error.message;
   }
 
   const branches = whole.map(({ branch }) => branch);
@@ -46,7 +47,7 @@ export async function review(
     before: commits[at] ?? base,
     after: commits[at + 1] ?? result,
   }));
-  return { ...comparison, branches, steps, conflicts, leftOut, leftBehind: leftBehindOf(whole), notes };
+  return { ...comparison, branches, steps, conflicts, leftOut, leftBehind: leftBehindOf(whole), notes, refusal };
 }
 
 /** The checkout as it is, and as it would be with these branches landed. Rejects on a conflict. */

@@ -141,7 +141,7 @@ export class SessionLandings {
     return this.oneAtATime(undefined, async () => {
       const undone = await this.checkpoints.restore(checkpoint);
       const branchesOf = (works: BranchWork[]): string[] => works.map(({ branch }) => branch);
-      for (const { id, works } of undone) await this.recordUndo(id, branchesOf(works), true);
+      for (const { id, works } of undone) await this.recordUndo(id, branchesOf(works));
       return undone.flatMap(({ works }) => branchesOf(works));
     });
   }
@@ -224,12 +224,12 @@ export class SessionLandings {
     return works.flatMap(({ agentId, branch }) => (agentId && !(branch in earlier) ? agentId : []));
   }
 
-  private async recordUndo(landingId: string, branches: string[], byCheckpoint?: true): Promise<void> {
+  private async recordUndo(landingId: string, branches: string[]): Promise<void> {
     const agents = this.journal.tree.agents.filter(
       ({ worktree }) => worktree && branches.includes(worktree.branch),
     );
     const agentIds = agents.map(({ agentId }) => agentId);
-    this.journal.record({ type: "landing.undone", landingId, agentIds, byCheckpoint });
+    this.journal.record({ type: "landing.undone", landingId, agentIds });
     await this.refresh(agentIds);
   }
 

@@ -16,7 +16,8 @@ import { runWorkflow, workflowCommands } from "./commands/workflows.js";
 import { ReviewComments } from "./review/comments.js";
 import { diffCommands } from "./review/diffs.js";
 import { landingCommands } from "./review/landing.js";
-import { RevisionFileSystem } from "./review/revisions.js";
+import { OpenReviews } from "./review/open-reviews.js";
+import { pullRequestCommands } from "./review/pull-requests.js";
 import {
   openWorktree,
   recoverLostFolders,
@@ -42,15 +43,16 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   const storage = new Storage(context.globalStorageUri.fsPath);
   const project = new Project(context, reporter);
   const sessions = new WindowSessions(context, storage, project, reporter);
-  const revisions = new RevisionFileSystem(context, () => sessions.restore());
-  const comments = new ReviewComments(context, storage);
+  const reviews = new OpenReviews(context, { sessions, project, storage, reporter });
+  const comments = new ReviewComments(context, { sessions, project, storage, reporter }, reviews);
   const sidebar = new Sidebar(context, { sessions, project, comments, reporter, window: storage.window });
+  reviews.watchKeyboard(sidebar);
   const dialogs = new PermissionDialogs(sessions, sidebar, reporter);
   const events = new vscode.EventEmitter<JournalEvent>();
 
   // What is attached to a session here is disposed when that session closes.
   sessions.onOpen((session) => {
-    revisions.track(session);
+    reporter.run(() => Promise.all([reviews.track(session), comments.restore(session)]));
     dialogs.follow(session);
     logEvents(session, reporter.log);
     showNotifications(session, sidebar, reporter);
@@ -73,19 +75,17 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
         showRules: () => showRules(project, sessions.current),
         addComment: (reply: vscode.CommentReply) => comments.add(reply),
         deleteComment: (thread: vscode.CommentThread) => comments.remove([thread]),
-        async addCommentAndSend(reply: vscode.CommentReply) {
-          const agentId = await comments.add(reply);
-          await comments.send(await sessions.require(), agentId);
-        },
+        addCommentAndSend: (reply: vscode.CommentReply) => comments.add(reply, true),
         runWorkflow: () => runWorkflow(project, sidebar, reporter),
         openWideView: () => sidebar.openWide(),
         showLog: () => reporter.log.show(),
       },
       {
         ...steeringCommands,
+        ...diffCommands(reviews, reporter),
         ...workflowCommands(reporter),
-        ...diffCommands(project, reporter),
         ...landingCommands(project),
+        ...pullRequestCommands(project),
         openWorktree: (session, { agentId }) =>
           openWorktree(session, agentId, storage, () => sessions.suspend()),
         sendComments: (session, { agentId }) => comments.send(session, agentId),
@@ -107,7 +107,6 @@ export function activate(context: vscode.ExtensionContext): SkeinApi {
   );
 
   suspend = () => sessions.suspend();
-  reporter.run(() => comments.restore());
   reporter.run(async () => {
     await recoverLostFolders(storage);
     await sessions.resumeAfterReload();

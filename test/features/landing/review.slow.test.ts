@@ -56,7 +56,7 @@ describe("a review", () => {
     writeFiles(dir, { notes: "mine" });
     await branch("work", (path) => (rmSync(join(path, "notes")), writeFiles(path, { secret: "agent" })));
     writeFiles(dir, { ".git/info/exclude": "secret\n", secret: "mine" });
-    const { notes } = await reviewBranches(options);
+    const notes = describeReview(await reviewBranches(options));
     assert.match(
       notes.join("\n"),
       /uncommitted changes to notes\.\nThis cannot land yet\..*overwrite secret/,

@@ -1,57 +1,45 @@
 import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
-import type { Comparison, FileChange } from "../../../protocol/landing.js";
-import { findAgent, labelOf } from "../../../protocol/tree.js";
-import { pickAgent } from "../session/steering-commands.js";
+import { unlandedWork } from "../../../protocol/review.js";
+import { findAgent } from "../../../protocol/tree.js";
 import type { SessionCommands } from "../session/editor-session.js";
-import { loadEngine } from "../window/engine.js";
-import type { Project } from "../window/project.js";
+import { pickAgent } from "../session/steering-commands.js";
 import { Refusal, type Reporter } from "../window/reporter.js";
+import { showComparison } from "./diff-tabs.js";
+import type { OpenReviews } from "./open-reviews.js";
+import { labelOfWork } from "./pickers.js";
 import { uriOf, type Revision } from "./revisions.js";
 
-/** Opens the editor's multi-file diff. */
-export async function showComparison(
-  title: string,
-  cwd: string,
-  comparison: Comparison,
-  after: Revision = { cwd, commit: comparison.tip },
-): Promise<void> {
-  if (comparison.files.length === 0) throw new Refusal("There is no difference to show.");
-  const sides = ({ path, from, status }: FileChange): (vscode.Uri | undefined)[] => [
-    uriOf(path, after),
-    status === "added" ? undefined : uriOf(from ?? path, { cwd, commit: comparison.base }),
-    status === "deleted" ? undefined : uriOf(path, after),
-  ];
-  await vscode.commands.executeCommand("vscode.changes", title, comparison.files.map(sides));
-}
-
-export function diffCommands(project: Project, reporter: Reporter): SessionCommands {
+export function diffCommands(reviews: OpenReviews, reporter: Reporter): SessionCommands {
   return {
-    async openDiff({ tree }, { agentId, path }) {
-      const agent = await pickAgent(tree, agentId, {
-        fits: (one) => one.agentId in tree.landing.changes,
-        title: "Skein: Open Diff",
-        none: "No agent has changes to show.",
-      });
-      const changes = agent && tree.landing.changes[agent.agentId];
-      if (!agent || !changes) return;
+    async openDiff(session, { agentId, branch, path }) {
+      const { tree } = session;
       const { cwd, sessionId } = tree;
-      const latest = { cwd, sessionId, agentId: agent.agentId };
-      const file = changes.files.find((one) => one.path === path);
-      if (!file) return showComparison(labelOf(agent), cwd, changes, latest);
-      const before = uriOf(file.from ?? file.path, { cwd, commit: changes.base });
-      const title = `${basename(file.path)} (${labelOf(agent)})`;
-      await vscode.commands.executeCommand("vscode.diff", before, uriOf(file.path, latest), title);
+      const all = unlandedWork(tree).filter((one) => (branch ?? one.branch) === one.branch);
+      const none = "No agent has changes to show.";
+      const fits = (one: { agentId: string }): boolean => all.some((work) => work.agentId === one.agentId);
+      const agent = await pickAgent(tree, agentId, { fits, title: "Skein: Open Diff", none });
+      if (!agent) return;
+      const work = all.findLast((one) => one.agentId === agent.agentId);
+      if (!work) throw new Refusal(none);
+      const subject = { sessionId, agentId: work.agentId, branch: work.isEarlier ? work.branch : undefined };
+      const label = labelOfWork(tree, work);
+      const own = work.files.find((one) => one.path === path);
+      if (!own) return reviews.show(session, subject, label);
+
+      const isLeftOut = work.leftOut.includes(own.path);
+      const review = isLeftOut ? undefined : await reviews.compute(session, subject);
+      const file = review?.files.find((one) => one.path === own.path);
+      // A file that does not land is shown as the agent changed it, under a title that says so.
+      const [before, after]: [Revision, Revision] = file
+        ? [{ cwd, ...subject, isOld: true }, { cwd, ...subject }]
+        : [{ cwd, commit: work.base }, { cwd, commit: work.tip }];
+      const mark = file ? "" : isLeftOut ? ", left out" : ", does not land at this path";
+      const sides = [uriOf((file ?? own).from ?? own.path, before), uriOf(own.path, after)];
+      await vscode.commands.executeCommand("vscode.diff", ...sides, `${basename(own.path)} (${label}${mark})`);
     },
 
-    async openCombinedDiff({ tree }) {
-      const branches = tree.agents.flatMap(({ agentId, worktree }) =>
-        worktree && tree.landing.changes[agentId] ? [worktree.branch] : [],
-      );
-      if (branches.length === 0) throw new Refusal("No agent has changes to show.");
-      const comparison = await (await loadEngine()).compareBranches(project.options(tree.cwd), branches);
-      await showComparison("Combined result", tree.cwd, comparison);
-    },
+    openCombinedDiff: (session) => reviews.show(session, { sessionId: session.tree.sessionId }, "Combined result"),
 
     /** Shows what the latest landing changed, or the output of its failure. */
     async showLanding({ tree }) {

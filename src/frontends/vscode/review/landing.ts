@@ -1,60 +1,42 @@
 import { resolve } from "node:path";
 import * as vscode from "vscode";
-import { plural } from "../../../protocol/format.js";
-import { someOf, type Checkpoint, type LandingRequest } from "../../../protocol/landing.js";
-import { labelOf, type Tree } from "../../../protocol/tree.js";
-import { itemFor, pickAgent } from "../session/steering-commands.js";
-import type { SessionCommands } from "../session/editor-session.js";
+import { requestOf, someOf, type Checkpoint } from "../../../protocol/landing.js";
+import { describeUndo, unlandedWork } from "../../../protocol/review.js";
+import { findAgent, labelOf, type Tree } from "../../../protocol/tree.js";
+import type { EditorSession, SessionCommands } from "../session/editor-session.js";
+import { pickAgent } from "../session/steering-commands.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 import { escapeLinks, Refusal, runCommand } from "../window/reporter.js";
-import { showComparison } from "./diffs.js";
+import { showComparison } from "./diff-tabs.js";
+import { askForBranch, askForCheck, describeCheck, pickBranches, usualCheck } from "./pickers.js";
+import { offerPullRequest } from "./pull-requests.js";
 
-async function pickBranches(tree: Tree, only: string | undefined): Promise<string[]> {
-  const ready = tree.agents.filter(
-    ({ agentId, end }) => end && agentId in tree.landing.changes && (only ?? agentId) === agentId,
-  );
-  if (ready.length === 0) throw new Refusal("No agent has finished work to land.");
-  const items = ready.map((agent) => ({
-    ...itemFor(agent),
-    detail: `${plural(tree.landing.changes[agent.agentId]?.files.length ?? 0, "file")}, ${agent.end?.status}`,
-    picked: agent.end?.status === "completed",
-  }));
-  const picked =
-    items.length === 1
-      ? items
-      : await vscode.window.showQuickPick(items, { title: "Skein: Land whose work?", canPickMany: true });
-  return items.filter((item) => picked?.includes(item)).flatMap(({ agent }) => agent.worktree?.branch ?? []);
-}
-
-/** Asks how to check the result and where to put it. Returns undefined if the user cancels. */
-async function pickLandingOptions(
-  check: string,
-  isSaved: boolean,
-): Promise<Omit<LandingRequest, "branches"> | undefined> {
-  const first = check
-    ? `First runs ${check} on the merged result.`
-    : "No check is set, so the result is unverified.";
+/** Asks how to check the result and where to put it. */
+async function offerLanding(session: EditorSession, project: Project, branches: string[], check: string): Promise<void> {
+  const { tree, send } = session;
+  const isSaved = Boolean((await project.setup(tree.cwd)).current.settings.checkCommand);
+  const first = describeCheck(check);
   const apply = { label: "Land in the Working Tree", detail: first };
   const branch = { label: "Land on a New Branch…", detail: `${first} Your files stay as they are.` };
+  const offer = { label: "Create a Pull Request…", detail: "Lands on a new branch, and asks before it pushes." };
   const change = {
     label: check ? "Change the Check…" : "Set a Check…",
     detail: "For this session's landings.",
   };
   const setUp = { label: "Set Up This Project…", detail: "Tries a check, and saves it for every landing." };
-  const items = [apply, branch, change, ...(isSaved ? [] : [setUp])];
+  const items = [apply, branch, offer, change, ...(isSaved ? [] : [setUp])];
   const picked = await vscode.window.showQuickPick(items, { title: "Skein: Land" });
-  if (picked === setUp) return runCommand("init").then(() => undefined);
-  if (picked === apply) return { check };
-  if (picked === branch) {
-    const validateInput = (name: string): string | undefined =>
-      name.trim() ? undefined : "Name the branch.";
-    const name = await vscode.window.showInputBox({ title: "The new branch", validateInput });
-    return name === undefined ? undefined : { check, toBranch: name.trim() };
+  if (picked === apply) await send({ type: "land", branches, check });
+  else if (picked === offer) await offerPullRequest(session, project, branches, check);
+  else if (picked === setUp) await runCommand("init");
+  else if (picked === branch) {
+    const toBranch = await askForBranch(project, tree.cwd);
+    if (toBranch) await send({ type: "land", branches, check, toBranch });
+  } else if (picked === change) {
+    const other = await askForCheck(check);
+    if (other !== undefined) await offerLanding(session, project, branches, other);
   }
-  const prompt = "A command that must pass before anything lands. Leave it empty for none.";
-  const other = picked && (await vscode.window.showInputBox({ title: "The check", prompt, value: check }));
-  return other === undefined ? undefined : pickLandingOptions(other.trim(), isSaved);
 }
 
 async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpoint | undefined> {
@@ -72,15 +54,22 @@ async function pickCheckpoint({ landing }: Tree, title: string): Promise<Checkpo
 
 export function landingCommands(project: Project): SessionCommands {
   return {
-    async land({ tree, send }, { agentId }) {
-      const branches = await pickBranches(tree, agentId);
-      if (branches.length === 0) return;
-      const lastCheck = tree.landing.landings.findLast(({ by }) => by === "user")?.check;
-      const options = await pickLandingOptions(
-        lastCheck ?? (await (await loadEngine()).suggestCheck(project.options(tree.cwd))) ?? "",
-        Boolean((await project.setup(tree.cwd)).current.settings.checkCommand),
-      );
-      if (options) await send({ type: "land", branches, ...options });
+    async land(session, target) {
+      const branches = await pickBranches(session, target, "Skein: Land whose work?");
+      if (branches.length > 0) await offerLanding(session, project, branches, await usualCheck(session.tree, project));
+    },
+
+    /** Lands again on a branch, with those of the user's uncommitted changes that they choose. */
+    async includeEdits({ tree, send }, { landingId }) {
+      const landing = tree.landing.landings.find((one) => one.landingId === landingId);
+      const uncommitted = landing?.outcome?.status === "refused" && landing.outcome.uncommitted;
+      if (!landing || !uncommitted) throw new Refusal("That landing needs none of your uncommitted changes.");
+      const title = `Skein: Commit your changes to these files on the branch${landing.pullRequest ? ", and push them" : ""}?`;
+      const items = uncommitted.map((label) => ({ label, picked: uncommitted.length === 1 }));
+      const picked = await vscode.window.showQuickPick(items, { title, canPickMany: true });
+      if (!picked?.length) return;
+      const include = [...(landing.include ?? []), ...picked.map(({ label }) => label)];
+      await send({ type: "land", ...requestOf(landing), include });
     },
 
     /** Runs in a terminal, where the user sees the output and can answer a package manager's questions. */
@@ -101,27 +90,37 @@ export function landingCommands(project: Project): SessionCommands {
       }
     },
 
-    async undo({ send }) {
-      await send({ type: "undoLanding" });
+    /** A card names its own landing. Otherwise the user is asked, since another process may have made the latest. */
+    async undo({ tree, send }, { landingId }) {
+      const point = await (await loadEngine()).nextUndo(project.options(tree.cwd));
+      if (!point) throw new Refusal("There is no landing to undo in this checkout.");
+      const title = `Undo ${describeUndo(point)}?`;
+      const detail = someOf(point.files.map(({ path }) => path), 10);
+      if (point.landingId !== landingId && !(await vscode.window.showWarningMessage(title, { modal: true, detail }, "Undo"))) return;
+      await send({ type: "undoLanding", landingId: point.landingId });
       void vscode.window.showInformationMessage(
-        "The landing is undone. The agents' work is back in their worktrees.",
+        escapeLinks(`Undid ${describeUndo(point)}. The work is back in its worktrees.`),
       );
     },
 
-    async discard({ tree, send }, { agentId }) {
-      const agent = await pickAgent(tree, agentId, {
-        fits: ({ worktree, end }) => worktree !== undefined && end !== undefined,
-        title: "Skein: Discard Worktree",
-        none: "Only the worktree of an agent that has ended can be discarded.",
-      });
+    async discard({ tree, send }, target) {
+      const earlier = unlandedWork(tree).find((work) => work.isEarlier && work.branch === target.branch);
+      const agent = earlier
+        ? findAgent(tree, earlier.agentId)
+        : await pickAgent(tree, target.agentId, {
+            fits: ({ worktree, end }) => worktree !== undefined && end !== undefined && (target.branch ?? worktree.branch) === worktree.branch,
+            title: "Skein: Discard Worktree",
+            none: "Only the worktree of an agent that has ended can be discarded.",
+          });
       if (!agent) return;
-      const others = tree.landing.leftBehind[agent.agentId]?.map(({ name }) => name);
-      await send({ type: "discard", agentId: agent.agentId });
+      const { agentId } = agent;
+      const others = earlier ? undefined : tree.landing.leftBehind[agentId]?.map(({ name }) => name);
+      await send({ type: "discard", agentId, branch: earlier?.branch });
       const restore = await vscode.window.showInformationMessage(
-        escapeLinks(`Discarded the work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
+        escapeLinks(`Discarded the ${earlier ? "earlier " : ""}work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
         "Restore",
       );
-      if (restore) await send({ type: "restoreDiscarded", agentId: agent.agentId });
+      if (restore) await send({ type: "restoreDiscarded", agentId });
     },
 
     async compareCheckpoint({ tree }) {
@@ -132,12 +131,16 @@ export function landingCommands(project: Project): SessionCommands {
       await showComparison("Since the checkpoint", tree.cwd, comparison);
     },
 
-    async restoreCheckpoint({ tree, send }) {
+    async restoreCheckpoint(session) {
+      const { tree, send } = session;
       const checkpoint = await pickCheckpoint(tree, "Skein: Restore Checkpoint");
       if (!checkpoint) return;
+      const countUndone = (): number => session.tree.landing.landings.filter(({ undone }) => undone).length;
+      const before = countUndone();
       await send({ type: "restoreCheckpoint", commit: checkpoint.commit });
+      const undone = countUndone() > before ? " The work that had landed since is ready to land again." : "";
       void vscode.window.showInformationMessage(
-        "The checkpoint is restored. Your files as they were are the newest checkpoint.",
+        `The checkpoint is restored.${undone} Your files as they were are the newest checkpoint.`,
       );
     },
   };

@@ -1,11 +1,22 @@
 import * as vscode from "vscode";
-import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 
 const SCHEME = "skein";
+/** Git calls a file binary if it has a NUL byte this near its start. */
+const SNIFFED_BYTES = 8000;
 
-/** Either a commit, or an agent's latest work, which an open diff follows as the agent revises it. */
-export type Revision = { cwd: string } & ({ commit: string } | { sessionId: string; agentId: string });
+/** Whose work a review shows: one branch, an agent's present worktree, or with neither all of a session's. */
+export interface Subject {
+  sessionId: string;
+  agentId?: string;
+  branch?: string;
+}
+
+/**
+ * Either a commit, or one side of a review, which an open diff follows as the work changes. With `asText`, a binary
+ * file reads as a line that describes it, because the multi-file diff leaves out a file that is not text.
+ */
+export type Revision = { cwd: string; asText?: true } & ({ commit: string } | (Subject & { isOld?: true }));
 
 /** `path` is relative to the top of the checkout. */
 export function uriOf(path: string, revision: Revision): vscode.Uri {
@@ -17,10 +28,10 @@ function revisionOf(uri: vscode.Uri): Revision {
   return JSON.parse(uri.query) as Revision;
 }
 
-/** The agent whose work a document shows. */
-export function authorOf(uri: vscode.Uri): { sessionId: string; agentId: string } | undefined {
-  const revision = uri.scheme === SCHEME ? revisionOf(uri) : undefined;
-  return revision && "agentId" in revision ? revision : undefined;
+/** The side of a review that a document shows. */
+export function sideOf(uri: vscode.Uri): Exclude<Revision, { commit: string }> | undefined {
+  const revision = uri.scheme === SCHEME && uri.query ? revisionOf(uri) : undefined;
+  return revision && "sessionId" in revision ? revision : undefined;
 }
 
 function readOnly(uri: vscode.Uri): never {
@@ -30,8 +41,6 @@ function readOnly(uri: vscode.Uri): never {
 /** Serves both sides of a diff from git, so that a diff needs no folder and shows just what would land. */
 export class RevisionFileSystem implements vscode.FileSystemProvider {
   private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
-  /** Each agent's latest commit. It is kept after a landing, for the diffs that are still open. */
-  private readonly tips = new Map<string, { commit: string; at: number }>();
 
   readonly onDidChangeFile = this.changed.event;
   readonly createDirectory = readOnly;
@@ -41,22 +50,16 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
 
   constructor(
     context: vscode.ExtensionContext,
-    /** After a reload, the editor asks for its open diffs before their session has been opened. */
-    private readonly restoreSession: () => Promise<void>,
+    /** Gives a review's two commits, and when they last changed. */
+    private readonly commitsOf: (subject: Subject) => Promise<{ base: string; tip: string; at: number }>,
   ) {
     const options = { isReadonly: true, isCaseSensitive: true };
     context.subscriptions.push(vscode.workspace.registerFileSystemProvider(SCHEME, this, options));
   }
 
-  /** Keeps open diffs up to date as the session's agents commit. */
-  track({ tree, onEvent }: EditorSession): void {
-    const setTip = (agentId: string, commit: string): void => {
-      this.tips.set(`${tree.sessionId} ${agentId}`, { commit, at: Date.now() });
-      const open = vscode.workspace.textDocuments.filter(({ uri }) => authorOf(uri)?.agentId === agentId);
-      this.changed.fire(open.map(({ uri }) => ({ type: vscode.FileChangeType.Changed, uri })));
-    };
-    for (const [agentId, { tip }] of Object.entries(tree.landing.changes)) setTip(agentId, tip);
-    onEvent((event) => event.type === "worktree.changed" && setTip(event.agentId, event.tip));
+  /** Has the editor read these documents again. */
+  reload(uris: vscode.Uri[]): void {
+    this.changed.fire(uris.map((uri) => ({ type: vscode.FileChangeType.Changed, uri })));
   }
 
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
@@ -67,9 +70,13 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
   /** A file that is not in the commit reads as empty, so that an open diff keeps working after it is deleted. */
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const { commit } = await this.resolve(uri);
+    const { cwd, asText } = revisionOf(uri);
     const { Git, fileAt } = await loadEngine();
-    const git = new Git(revisionOf(uri).cwd, process.env);
-    return (await fileAt(git, commit, uri.path.slice(1))) ?? new Uint8Array();
+    const bytes = (await fileAt(new Git(cwd, process.env), commit, uri.path.slice(1))) ?? Buffer.alloc(0);
+    if (!asText || !bytes.subarray(0, SNIFFED_BYTES).includes(0)) return bytes;
+    // The hash makes the two sides differ when their sizes do not.
+    const hash = Buffer.from(await crypto.subtle.digest("SHA-256", new Uint8Array(bytes))).toString("hex", 0, 4);
+    return Buffer.from(`Binary file, ${bytes.length.toLocaleString("en")} bytes (${hash})`);
   }
 
   readDirectory(): [] {
@@ -83,9 +90,7 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
   private async resolve(uri: vscode.Uri): Promise<{ commit: string; at: number }> {
     const revision = revisionOf(uri);
     if ("commit" in revision) return { commit: revision.commit, at: 0 };
-    await this.restoreSession();
-    const tip = this.tips.get(`${revision.sessionId} ${revision.agentId}`);
-    if (!tip) throw vscode.FileSystemError.FileNotFound("This work has landed, or its session is not open.");
-    return tip;
+    const { base, tip, at } = await this.commitsOf(revision);
+    return { commit: revision.isOld ? base : tip, at };
   }
 }

@@ -95,7 +95,7 @@ describe("review and landing", function () {
 
   it("shows the combined result, lands it beside the user's edits, and undoes it", async () => {
     await window.press("Review");
-    await window.page.getByRole("tab", { name: /Combined result \(1 file/ }).waitFor();
+    await window.page.getByRole("tab", { name: /Combined result, without scratch\.txt \(1 file/ }).waitFor();
     await window.press("Land…");
     await window.pick("Land in the Working Tree");
     await window.sees("Landed 1 file in the working tree. node check.cjs passed.");
@@ -104,7 +104,7 @@ describe("review and landing", function () {
 
     await window.inspect("landed");
     await window.press("Undo");
-    await window.notification("The landing is undone").waitFor();
+    await window.notification(/Undid the landing of skein\/author.*: 1 file in the working tree/).waitFor();
     assert.deepEqual([read("greeting.txt"), read("notes.txt")], ["hello\n", "mine, uncommitted\n"]);
   });
 
