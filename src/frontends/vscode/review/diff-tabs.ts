@@ -30,6 +30,10 @@ export function findTabs({ title }: Pick<DiffTab, "title">): vscode.Tab[] {
   return vscode.window.tabGroups.all.flatMap(({ tabs }) => tabs).filter(fits);
 }
 
+export async function closeTabs(tabs: vscode.Tab[]): Promise<void> {
+  if (tabs.length > 0) await vscode.window.tabGroups.close(tabs, true);
+}
+
 /** `reveal` is a file to scroll to. */
 export async function showFiles(
   title: string,

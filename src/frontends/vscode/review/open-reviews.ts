@@ -9,7 +9,7 @@ import type { WindowSessions } from "../session/window-sessions.js";
 import type { Project } from "../window/project.js";
 import { Refusal, type Reporter } from "../window/reporter.js";
 import type { Storage } from "../window/storage.js";
-import { findTabs, showFiles, tabFor, type DiffTab } from "./diff-tabs.js";
+import { closeTabs, findTabs, showFiles, tabFor, type DiffTab } from "./diff-tabs.js";
 import { keyOf, LiveReview, workOf } from "./live-review.js";
 import { RevisionFileSystem, type Subject } from "./revisions.js";
 
@@ -129,7 +129,6 @@ export class OpenReviews {
       const { subject, session } = live;
       const key = keyOf(subject);
       const old = this.tabs.get(key);
-      const stale = old ? findTabs(old) : [];
       const isTaken = (name: string): boolean =>
         [...this.tabs].some(([other, tab]) => other !== key && tab.name === name && findTabs(tab).length > 0);
       let name = wanted;
@@ -141,20 +140,15 @@ export class OpenReviews {
       const onScreen = [activeTextEditor ?? [], ...visibleTextEditors].flat().find(({ document }) => live.shows(document.uri));
       const tab = tabFor(subject, name, review);
       const side = { cwd: session.tree.cwd, ...subject };
-      const reveal = stale.length > 0 ? onScreen?.document.uri.path.slice(1) : undefined;
+      const reveal = old && findTabs(old).length > 0 ? onScreen?.document.uri.path.slice(1) : undefined;
       this.tabs.set(key, tab);
       await showFiles(tab.title, review.files, [{ ...side, isOld: true }, side], reveal);
       // As a preview, the tab would give way to the next file that the user looks at.
       await vscode.commands.executeCommand("workbench.action.keepEditor");
-      await this.close(stale);
+      await closeTabs(old ? findTabs(old).filter(({ isActive, group }) => !isActive || !group.isActive) : []);
       const own = [...this.tabs.values()].filter((one) => one.subject.sessionId === subject.sessionId);
       await this.parts.storage.write(`diffs ${subject.sessionId}`, own.filter((one) => one === tab || findTabs(one).length > 0));
     });
-  }
-
-  private async close(tabs: vscode.Tab[]): Promise<void> {
-    const open = vscode.window.tabGroups.all.flatMap((group) => group.tabs).filter((tab) => tabs.includes(tab));
-    if (open.length > 0) await vscode.window.tabGroups.close(open, true);
   }
 
   /** After a reload, the editor asks for its open diffs before their session has been opened. */
@@ -230,7 +224,7 @@ export class OpenReviews {
         ({ outcome, undone, branches }) =>
           outcome?.status === "landed" && !undone && branches.some((branch) => live.latest?.branches.includes(branch)),
       );
-      return review || !hasLanded ? this.close(findTabs(tab)) : undefined;
+      return review || !hasLanded ? closeTabs(findTabs(tab)) : undefined;
     }
     const next = tabFor(subject, tab.name, review);
     if (next.title !== tab.title || next.listing !== tab.listing) await this.replace(live, review, tab, next);

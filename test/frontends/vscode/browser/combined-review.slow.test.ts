@@ -35,10 +35,9 @@ describe("the combined diff, and pull requests", function () {
   async function comment(on: RegExp, text: string) {
     await lineWith(on).hover();
     await window.page.locator(".editor.modified .comment-range-glyph.line-hover").click();
-    const form = window.page.locator(".review-widget .comment-form").filter({ has: window.page.locator(".monaco-editor:visible") });
-    const add = form.getByRole("button", { name: "Add Comment" });
+    const add = window.page.locator(".review-widget").getByRole("button", { name: "Add Comment" });
     assert.equal(await add.getAttribute("aria-disabled"), "true");
-    await form.locator(".monaco-editor").click();
+    await window.page.locator(".review-widget .comment-form .monaco-editor").click();
     await window.page.keyboard.type(text);
     await add.click();
   }
@@ -77,7 +76,8 @@ describe("the combined diff, and pull requests", function () {
     await window.press("Review");
     await tab(/Combined result \(2 files/).waitFor();
     await lineWith(/Binary\sfile,\s6\sbytes/).waitFor();
-    assert.equal(await tab(/Combined result/).count(), 1);
+    await tab(/Combined result, conflict/).waitFor({ state: "detached" });
+    await window.page.locator(".view-line", { hasText: "Incoming Change" }).waitFor({ state: "detached" });
   });
 
   it("gives a comment to the agent that wrote its line, and takes no empty one", async () => {
