@@ -25,7 +25,7 @@ export function commit(worktree: string, message: string, files: Record<string, 
 /** A PATH with only what a landing and a simple check need, so that no test finds the machine's own gh or glab. */
 export function pathWithoutForges() {
   const bin = folder();
-  for (const name of ["git", "sh", "bash", "env", "cat", "cp", "rm", "grep", "ps", "ssh-keygen"]) {
+  for (const name of ["git", "git-lfs", "sh", "bash", "env", "cat", "cp", "rm", "grep", "ps", "ssh-keygen"]) {
     const found = execFileSync("sh", ["-c", `command -v ${name} || true`], { encoding: "utf8" }).trim();
     if (found) symlinkSync(found, join(bin, name));
   }

@@ -35,7 +35,9 @@ export function LandingCard({
     );
   }
   const pullRequest = outcome.status === "landed" ? outcome.pullRequest : undefined;
-  const title = <TextWithCode text={describeOutcome({ ...outcome, ...(pullRequest && { pullRequest: undefined }) })} />;
+  const title = (
+    <TextWithCode text={describeOutcome({ ...outcome, ...(pullRequest && { pullRequest: undefined }) })} />
+  );
   if (outcome.status === "landed" || outcome.status === "empty") {
     const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
     return (
@@ -65,12 +67,19 @@ export function LandingCard({
               </Button>
             )}
             {pullRequest?.url && (
-              <Button primary title={pullRequest.url} onPress={() => host.run("openPullRequest", { landingId })}>
+              <Button
+                primary
+                title={pullRequest.url}
+                onPress={() => host.run("openPullRequest", { landingId })}
+              >
                 {pullRequest.isOpen ? "View Pull Request" : "Open in Browser"}
               </Button>
             )}
             {pullRequest?.isOpen === false && (
-              <Button title="Copy the summary and the check's result" onPress={() => host.run("copyPullRequest", { landingId })}>
+              <Button
+                title="Copy the summary and the check's result"
+                onPress={() => host.run("copyPullRequest", { landingId })}
+              >
                 Copy Text
               </Button>
             )}
@@ -83,14 +92,21 @@ export function LandingCard({
   }
   const atFault = outcome.status === "refused" ? undefined : outcome.culprit;
   // Work cannot go back to an agent that has left its worktree.
-  const culprit = atFault?.agentId && !(atFault.branch in tree.landing.earlier) ? findAgent(tree, atFault.agentId) : undefined;
+  const culprit =
+    atFault?.agentId && !(atFault.branch in tree.landing.earlier)
+      ? findAgent(tree, atFault.agentId)
+      : undefined;
   const land = (anyway: boolean): void => host.send({ type: "land", ...requestOf(landing), anyway });
   return (
     <Card tone="failed" icon="error" title={title} label="Landing" onDismiss={onDismiss}>
       {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}
       <div class="buttons">
         {outcome.status === "refused" && outcome.uncommitted && (
-          <Button primary title="Choose which of your changes go on the branch" onPress={() => host.run("includeEdits", { landingId })}>
+          <Button
+            primary
+            title="Choose which of your changes go on the branch"
+            onPress={() => host.run("includeEdits", { landingId })}
+          >
             Include…
           </Button>
         )}

@@ -93,7 +93,11 @@ export function Review({ tree, agent, comments }: Props): VNode {
           )}
           <Button
             primary
-            title={ready ? "Check the work, then apply it or open a pull request" : "Work can land once its agent has ended"}
+            title={
+              ready
+                ? "Check the work, then apply it or open a pull request"
+                : "Work can land once its agent has ended"
+            }
             disabled={!ready || underWay}
             onPress={() => host.run("land", { agentId })}
           >
@@ -126,7 +130,11 @@ function EarlierWork({ tree, work }: { tree: Tree; work: UnlandedWork }): VNode 
         {agent && labelOf(agent)}{" "}
         <span class="small muted">earlier work, {plural(landingFiles(work).length, "file")}</span>
       </span>
-      <IconButton icon="diff-multiple" label="Open Diff" onPress={() => host.run("openDiff", { agentId, branch })} />
+      <IconButton
+        icon="diff-multiple"
+        label="Open Diff"
+        onPress={() => host.run("openDiff", { agentId, branch })}
+      />
       <IconButton icon="trash" label="Discard" onPress={() => host.run("discard", { agentId, branch })} />
     </div>
   );

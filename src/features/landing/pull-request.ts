@@ -62,7 +62,7 @@ export async function landAsPullRequest(
   const { plan, destination, summary } = await planPullRequest(checkout, options, findSession);
   const { toBranch, remote, title } = plan;
   if (plan.unpushed.length > 0) warn(describePullRequestPlan(plan));
-  let printed = "";
+  let printed: string | undefined;
   const outcome = await land(checkout, {
     ...options,
     toBranch,
@@ -70,6 +70,11 @@ export async function landAsPullRequest(
       onStep("pushing");
       printed = await pushNewBranch(git, remote, commit, toBranch, signal);
     },
+  }).catch((error: unknown) => {
+    if (printed === undefined) throw error;
+    throw new Refusal(
+      `${toBranch} was pushed to ${remote}, but could not be made here, so no pull request was opened. ${messageOf(error)}`,
+    );
   });
   if (outcome.status !== "landed") return outcome;
 
@@ -83,7 +88,7 @@ export async function landAsPullRequest(
     runner,
     destination,
     { branch: toBranch, title, body, draft: pullRequest?.draft },
-    printed,
+    printed ?? "",
   );
   return { ...outcome, pullRequest: { remote, ...opened, title, body } };
 }

@@ -47,7 +47,16 @@ export async function review(
     before: commits[at] ?? base,
     after: commits[at + 1] ?? result,
   }));
-  return { ...comparison, branches, steps, conflicts, leftOut, leftBehind: leftBehindOf(whole), notes, refusal };
+  return {
+    ...comparison,
+    branches,
+    steps,
+    conflicts,
+    leftOut,
+    leftBehind: leftBehindOf(whole),
+    notes,
+    refusal,
+  };
 }
 
 /** The checkout as it is, and as it would be with these branches landed. Rejects on a conflict. */

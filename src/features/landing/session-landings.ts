@@ -241,7 +241,7 @@ export class SessionLandings {
     if (sessionId !== journal.tree.sessionId || !findAgent(journal.tree, agentId))
       throw new UsageError(`No agent of this session made ${branch}.`);
     const latest = journal.tree.landing.landings.at(-1);
-    if (latest && !latest.outcome && latest.branches.includes(branch)) {
+    if (!record.gone && latest && !latest.outcome && latest.branches.includes(branch)) {
       this.current?.stop.abort(selectionChanged(branch, change));
       await this.current?.done;
     }

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { landBranches, planPullRequest, undoLanding } from "../../../src/app/index.js";
 import { mergeIntoWorktree } from "../../../src/features/landing/send-back.js";
 import { openCheckout } from "../../../src/features/landing/user-checkout.js";
@@ -111,6 +112,35 @@ describe("a pull request", () => {
     const raced = await reasonOf({ toBranch: "raced", check: `git -C ${remote} branch raced main` });
     assert.match(raced, /push to origin failed/);
     assert.equal(git(remote, "rev-parse", "raced"), git(remote, "rev-parse", "main"));
+  });
+
+  it("leaves alone a branch of that name which the user makes during the check, and says what was pushed", async () => {
+    const { dir, store, branch, pr } = await project();
+    const work = await branch("work", { a: "a" });
+    const { reason } = await pr([work], { check: `git -C ${dir} branch work main` });
+    assert.match(reason, /^work was pushed to origin, but could not be made here/);
+    assert.deepEqual(
+      [git(dir, "rev-parse", "work"), await store.unlanded()],
+      [git(dir, "rev-parse", "main"), [work]],
+    );
+  });
+
+  it("uploads an agent's Git LFS file with it", async () => {
+    const dir = repository({ ".gitattributes": "*.bin filter=lfs -text\n" });
+    const remote = withRemote(dir);
+    git(dir, "lfs", "install", "--local");
+    git(dir, "remote", "set-url", "origin", pathToFileURL(remote).href);
+    const { options, branch } = await landingProject(dir);
+    const branches = [await branch("work", { "data.bin": "large" })];
+    await landBranches(
+      { ...options, env: { ...options.env, PATH: pathWithoutForges() } },
+      { branches, pullRequest: {} },
+    );
+    const id = /sha256:(\w+)/.exec(git(remote, "show", "work:data.bin"))![1]!;
+    assert.equal(
+      readFileSync(join(remote, "lfs/objects", id.slice(0, 2), id.slice(2, 4), id), "utf8"),
+      "large",
+    );
   });
 
   it("takes a free name, names the user's unpushed commits, and pushes no tag", async () => {

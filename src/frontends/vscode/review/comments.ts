@@ -37,7 +37,8 @@ export class ReviewComments {
       placeHolder: "What should the agent change here?",
     };
     this.controller.commentingRangeProvider = {
-      provideCommentingRanges: ({ uri, lineCount }) => (sideOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : []),
+      provideCommentingRanges: ({ uri, lineCount }) =>
+        sideOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [],
     };
     const followIn = ({ uri }: vscode.TextDocument): void =>
       void (sideOf(uri) && this.follow((other) => other.toString() === uri.toString()));
@@ -45,7 +46,9 @@ export class ReviewComments {
       this.controller,
       // The editor shifts a thread when it reads new text, so a thread in such a document is placed after that.
       reviews.onChange(({ live, reloading }) =>
-        this.follow((uri) => live.shows(uri) && !reloading.some((other) => other.toString() === uri.toString())),
+        this.follow(
+          (uri) => live.shows(uri) && !reloading.some((other) => other.toString() === uri.toString()),
+        ),
       ),
       vscode.workspace.onDidChangeTextDocument(({ document }) => followIn(document)),
     );
@@ -64,9 +67,17 @@ export class ReviewComments {
       const saved = (await storage.read<UnsentComment[]>(`comments ${sessionId}`)) ?? moved;
       if (saved.length === 0) return;
       for (const comment of saved)
-        this.fill(this.controller.createCommentThread(vscode.Uri.parse(comment.uri), rangeAt(comment.line), []), comment, tree);
+        this.fill(
+          this.controller.createCommentThread(vscode.Uri.parse(comment.uri), rangeAt(comment.line), []),
+          comment,
+          tree,
+        );
       await this.save(sessionId);
-      if (moved.length > 0) await storage.write(oldKey, old.filter((comment) => !moved.includes(comment)));
+      if (moved.length > 0)
+        await storage.write(
+          oldKey,
+          old.filter((comment) => !moved.includes(comment)),
+        );
       this.follow((uri) => sideOf(uri)?.sessionId === sessionId);
     });
   }
@@ -91,14 +102,21 @@ export class ReviewComments {
     const { start, end } = thread.range ?? rangeAt(1);
     const place = { path: thread.uri.path.slice(1), line: start.line + 1, isOld };
     const { Git, branchAtLine } = await loadEngine();
-    const branch = review && ((await branchAtLine(new Git(cwd, process.env), review, place)) ?? review.branches[0]);
+    const branch =
+      review && ((await branchAtLine(new Git(cwd, process.env), review, place)) ?? review.branches[0]);
     const agentId = branch && live.authors.get(branch);
     if (!review || !agentId) throw new Refusal("This diff is out of date. Open it again.");
 
     const document = await vscode.workspace.openTextDocument(thread.uri);
-    const quote = side.asText ? undefined : document.getText(new vscode.Range(start.line, 0, end.line, Number.MAX_SAFE_INTEGER));
+    const quote = side.asText
+      ? undefined
+      : document.getText(new vscode.Range(start.line, 0, end.line, Number.MAX_SAFE_INTEGER));
     const commit = isOld ? review.base : review.tip;
-    this.fill(thread, { uri: thread.uri.toString(), sessionId, agentId, branch, ...place, commit, quote, text }, session.tree);
+    this.fill(
+      thread,
+      { uri: thread.uri.toString(), sessionId, agentId, branch, ...place, commit, quote, text },
+      session.tree,
+    );
     await this.save(sessionId);
     if (sends) await this.send(session, agentId);
   }
@@ -107,16 +125,28 @@ export class ReviewComments {
   send(session: EditorSession, only: string | undefined): Promise<void> {
     return this.turn.run(async () => {
       const { tree } = session;
-      const waiting = [...this.threads].filter(([, one]) => one.sessionId === tree.sessionId && (only ?? one.agentId) === one.agentId);
-      if (waiting.length === 0) throw new Refusal("No comment is waiting. Open a diff, and press + beside a line.");
+      const waiting = [...this.threads].filter(
+        ([, one]) => one.sessionId === tree.sessionId && (only ?? one.agentId) === one.agentId,
+      );
+      if (waiting.length === 0)
+        throw new Refusal("No comment is waiting. Open a diff, and press + beside a line.");
       const earlier = unlandedWork(tree).filter(({ isEarlier }) => isEarlier);
       const targetOf = ({ agentId, branch }: UnsentComment): [string, string | undefined] => [
         agentId,
         earlier.find((work) => work.branch === branch)?.branch,
       ];
-      for (const [agentId, branch] of new Map(waiting.map(([, one]) => [targetOf(one).join(), targetOf(one)])).values()) {
+      for (const [agentId, branch] of new Map(
+        waiting.map(([, one]) => [targetOf(one).join(), targetOf(one)]),
+      ).values()) {
         const own = waiting.filter(([, one]) => targetOf(one).join() === [agentId, branch].join());
-        const comments = own.map(([, { path, line, commit, isOld, quote, text }]) => ({ path, line, commit, isOld, quote, text }));
+        const comments = own.map(([, { path, line, commit, isOld, quote, text }]) => ({
+          path,
+          line,
+          commit,
+          isOld,
+          quote,
+          text,
+        }));
         await session.send({ type: "comment", agentId, branch, comments });
         await this.remove(own.map(([thread]) => thread));
       }
@@ -137,6 +167,7 @@ export class ReviewComments {
     thread.comments = [{ author: { name: "You" }, body: comment.text, mode: vscode.CommentMode.Preview }];
     thread.label = agent ? `For ${labelOf(agent)}, not sent yet` : "Not sent yet";
     thread.canReply = false;
+    thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
     this.threads.set(thread, comment);
   }
 
@@ -150,10 +181,16 @@ export class ReviewComments {
       const review = live?.latest;
       if (!side || !review || !comment.commit) return;
       const { Git, followLine } = await loadEngine();
-      const { line } = await followLine(new Git(side.cwd, process.env), comment.commit, side.isOld ? review.base : review.tip, comment);
+      const { line } = await followLine(
+        new Git(side.cwd, process.env),
+        comment.commit,
+        side.isOld ? review.base : review.tip,
+        comment,
+      );
       if (this.threads.has(thread) && live.latest?.at === review.at) thread.range = rangeAt(line);
     };
-    for (const [thread, comment] of this.threads) if (isIn(thread.uri)) place(thread, comment).catch(reporter.logWarning);
+    for (const [thread, comment] of this.threads)
+      if (isIn(thread.uri)) place(thread, comment).catch(reporter.logWarning);
   }
 
   private async save(sessionId: string): Promise<void> {

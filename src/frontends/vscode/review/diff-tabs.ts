@@ -15,18 +15,32 @@ export interface DiffTab {
 }
 
 export function tabFor(subject: Subject, name: string, { files, conflicts, leftOut }: Review): DiffTab {
-  const names = (paths: string[]): string => someOf([...new Set(paths)].map((path) => path.replace(/.*\//, "")), 2);
-  const [clashing, without] = [names(conflicts.flatMap(({ paths }) => paths)), names(Object.values(leftOut).flat())];
-  const title = [name, clashing && `conflict in ${clashing}`, without && `without ${without}`].filter(Boolean).join(", ");
-  const listing = JSON.stringify(files.map(({ path, from, status, added }) => [path, from, status, added === undefined]));
+  const names = (paths: string[]): string =>
+    someOf(
+      [...new Set(paths)].map((path) => path.replace(/.*\//, "")),
+      2,
+    );
+  const [clashing, without] = [
+    names(conflicts.flatMap(({ paths }) => paths)),
+    names(Object.values(leftOut).flat()),
+  ];
+  const title = [name, clashing && `conflict in ${clashing}`, without && `without ${without}`]
+    .filter(Boolean)
+    .join(", ");
+  const listing = JSON.stringify(
+    files.map(({ path, from, status, added }) => [path, from, status, added === undefined]),
+  );
   return { subject, name, title, listing };
 }
 
 /** The editor adds the number of files to the title. */
 export function findTabs({ title }: Pick<DiffTab, "title">): vscode.Tab[] {
   const fits = ({ label, input }: vscode.Tab): boolean =>
-    !(input instanceof vscode.TabInputText || input instanceof vscode.TabInputTextDiff || input instanceof vscode.TabInputWebview) &&
-    label.replace(/ \(\D*\d+\D*\)$/, "") === title;
+    !(
+      input instanceof vscode.TabInputText ||
+      input instanceof vscode.TabInputTextDiff ||
+      input instanceof vscode.TabInputWebview
+    ) && label.replace(/ \(\D*\d+\D*\)$/, "") === title;
   return vscode.window.tabGroups.all.flatMap(({ tabs }) => tabs).filter(fits);
 }
 

@@ -32,14 +32,25 @@ export function diffCommands(reviews: OpenReviews, reporter: Reporter): SessionC
       const file = review?.files.find((one) => one.path === own.path);
       // A file that does not land is shown as the agent changed it, under a title that says so.
       const [before, after]: [Revision, Revision] = file
-        ? [{ cwd, ...subject, isOld: true }, { cwd, ...subject }]
-        : [{ cwd, commit: work.base }, { cwd, commit: work.tip }];
+        ? [
+            { cwd, ...subject, isOld: true },
+            { cwd, ...subject },
+          ]
+        : [
+            { cwd, commit: work.base },
+            { cwd, commit: work.tip },
+          ];
       const mark = file ? "" : isLeftOut ? ", left out" : ", does not land at this path";
       const sides = [uriOf((file ?? own).from ?? own.path, before), uriOf(own.path, after)];
-      await vscode.commands.executeCommand("vscode.diff", ...sides, `${basename(own.path)} (${label}${mark})`);
+      await vscode.commands.executeCommand(
+        "vscode.diff",
+        ...sides,
+        `${basename(own.path)} (${label}${mark})`,
+      );
     },
 
-    openCombinedDiff: (session) => reviews.show(session, { sessionId: session.tree.sessionId }, "Combined result"),
+    openCombinedDiff: (session) =>
+      reviews.show(session, { sessionId: session.tree.sessionId }, "Combined result"),
 
     /** Shows what the latest landing changed, or the output of its failure. */
     async showLanding({ tree }) {

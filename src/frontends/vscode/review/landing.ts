@@ -13,13 +13,21 @@ import { askForBranch, askForCheck, describeCheck, pickBranches, usualCheck } fr
 import { offerPullRequest } from "./pull-requests.js";
 
 /** Asks how to check the result and where to put it. */
-async function offerLanding(session: EditorSession, project: Project, branches: string[], check: string): Promise<void> {
+async function offerLanding(
+  session: EditorSession,
+  project: Project,
+  branches: string[],
+  check: string,
+): Promise<void> {
   const { tree, send } = session;
   const isSaved = Boolean((await project.setup(tree.cwd)).current.settings.checkCommand);
   const first = describeCheck(check);
   const apply = { label: "Land in the Working Tree", detail: first };
   const branch = { label: "Land on a New Branch…", detail: `${first} Your files stay as they are.` };
-  const offer = { label: "Create a Pull Request…", detail: "Lands on a new branch, and asks before it pushes." };
+  const offer = {
+    label: "Create a Pull Request…",
+    detail: "Lands on a new branch, and asks before it pushes.",
+  };
   const change = {
     label: check ? "Change the Check…" : "Set a Check…",
     detail: "For this session's landings.",
@@ -56,7 +64,8 @@ export function landingCommands(project: Project): SessionCommands {
   return {
     async land(session, target) {
       const branches = await pickBranches(session, target, "Skein: Land whose work?");
-      if (branches.length > 0) await offerLanding(session, project, branches, await usualCheck(session.tree, project));
+      if (branches.length > 0)
+        await offerLanding(session, project, branches, await usualCheck(session.tree, project));
     },
 
     /** Lands again on a branch, with those of the user's uncommitted changes that they choose. */
@@ -95,8 +104,15 @@ export function landingCommands(project: Project): SessionCommands {
       const point = await (await loadEngine()).nextUndo(project.options(tree.cwd));
       if (!point) throw new Refusal("There is no landing to undo in this checkout.");
       const title = `Undo ${describeUndo(point)}?`;
-      const detail = someOf(point.files.map(({ path }) => path), 10);
-      if (point.landingId !== landingId && !(await vscode.window.showWarningMessage(title, { modal: true, detail }, "Undo"))) return;
+      const detail = someOf(
+        point.files.map(({ path }) => path),
+        10,
+      );
+      if (
+        point.landingId !== landingId &&
+        !(await vscode.window.showWarningMessage(title, { modal: true, detail }, "Undo"))
+      )
+        return;
       await send({ type: "undoLanding", landingId: point.landingId });
       void vscode.window.showInformationMessage(
         escapeLinks(`Undid ${describeUndo(point)}. The work is back in its worktrees.`),
@@ -108,7 +124,10 @@ export function landingCommands(project: Project): SessionCommands {
       const agent = earlier
         ? findAgent(tree, earlier.agentId)
         : await pickAgent(tree, target.agentId, {
-            fits: ({ worktree, end }) => worktree !== undefined && end !== undefined && (target.branch ?? worktree.branch) === worktree.branch,
+            fits: ({ worktree, end }) =>
+              worktree !== undefined &&
+              end !== undefined &&
+              (target.branch ?? worktree.branch) === worktree.branch,
             title: "Skein: Discard Worktree",
             none: "Only the worktree of an agent that has ended can be discarded.",
           });
@@ -117,7 +136,9 @@ export function landingCommands(project: Project): SessionCommands {
       const others = earlier ? undefined : tree.landing.leftBehind[agentId]?.map(({ name }) => name);
       await send({ type: "discard", agentId, branch: earlier?.branch });
       const restore = await vscode.window.showInformationMessage(
-        escapeLinks(`Discarded the ${earlier ? "earlier " : ""}work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`),
+        escapeLinks(
+          `Discarded the ${earlier ? "earlier " : ""}work of ${labelOf(agent)}${others ? `, with ${someOf(others)}` : ""}.`,
+        ),
         "Restore",
       );
       if (restore) await send({ type: "restoreDiscarded", agentId });

@@ -9,7 +9,8 @@ import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 import { sideOf, type Subject } from "./revisions.js";
 
-export const keyOf = ({ sessionId, agentId, branch }: Subject): string => JSON.stringify([sessionId, agentId, branch]);
+export const keyOf = ({ sessionId, agentId, branch }: Subject): string =>
+  JSON.stringify([sessionId, agentId, branch]);
 
 /** Attempts at one task are not meant to land together, so a session's combined work has none of them. */
 export function workOf(tree: Tree, { agentId, branch }: Omit<Subject, "sessionId">): UnlandedWork[] {
@@ -71,7 +72,10 @@ export class LiveReview {
       const at = this.latest && changed.size === 0 ? this.latest.at : Date.now();
       this.latest = { ...review, at };
       const documents = vscode.workspace.textDocuments.map(({ uri }) => uri);
-      this.onChange(this, documents.filter((uri) => this.shows(uri) && changed.has(uri.path.slice(1))));
+      this.onChange(
+        this,
+        documents.filter((uri) => this.shows(uri) && changed.has(uri.path.slice(1))),
+      );
       return review;
     });
   }

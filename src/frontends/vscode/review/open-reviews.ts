@@ -56,13 +56,16 @@ export class OpenReviews {
   ) {
     this.files = new RevisionFileSystem(context, (subject) => this.commitsOf(subject));
     const { window, workspace } = vscode;
-    const edited = (uris: readonly vscode.Uri[]): void => this.afterEdit(uris.filter(({ scheme }) => scheme === "file"));
+    const edited = (uris: readonly vscode.Uri[]): void =>
+      this.afterEdit(uris.filter(({ scheme }) => scheme === "file"));
     context.subscriptions.push(
       workspace.onDidSaveTextDocument(({ uri }) => edited([uri])),
       workspace.onDidSaveNotebookDocument(({ uri }) => edited([uri])),
       workspace.onDidCreateFiles(({ files }) => edited(files)),
       workspace.onDidDeleteFiles(({ files }) => edited(files)),
-      workspace.onDidRenameFiles(({ files }) => edited(files.flatMap(({ oldUri, newUri }) => [oldUri, newUri]))),
+      workspace.onDidRenameFiles(({ files }) =>
+        edited(files.flatMap(({ oldUri, newUri }) => [oldUri, newUri])),
+      ),
       workspace.onDidCloseTextDocument(({ uri }) => uri.scheme === "comment" && this.schedule()),
       // Files may have been edited in another window, or by another program.
       window.onDidChangeWindowState(({ focused }) => focused && this.markStale()),
@@ -78,7 +81,8 @@ export class OpenReviews {
 
   async track(session: EditorSession): Promise<void> {
     const { sessionId } = session.tree;
-    for (const live of this.reviews.values()) if (live.subject.sessionId === sessionId) live.session = session;
+    for (const live of this.reviews.values())
+      if (live.subject.sessionId === sessionId) live.session = session;
     session.onEvent((event) => this.afterEvent(sessionId, event));
     for (const tab of (await this.parts.storage.read<DiffTab[]>(`diffs ${sessionId}`)) ?? []) {
       if (this.tabs.has(keyOf(tab.subject))) continue;
@@ -120,7 +124,12 @@ export class OpenReviews {
     await this.open(live, review, name);
     // The title and the sidebar name the files that do not land, and the tree shows who is still at work.
     const isReady = workOf(session.tree, subject).every((work) => work.isReady);
-    const warnings = describeReview({ ...review, leftOut: {}, leftBehind: {}, refusal: isReady ? review.refusal : undefined });
+    const warnings = describeReview({
+      ...review,
+      leftOut: {},
+      leftBehind: {},
+      refusal: isReady ? review.refusal : undefined,
+    });
     if (warnings.length > 0) this.parts.reporter.tell("warning", warnings.join(" "));
   }
 
@@ -137,7 +146,9 @@ export class OpenReviews {
       for (const [other, tab] of this.tabs) if (tab.name === name) this.tabs.delete(other);
 
       const { activeTextEditor, visibleTextEditors } = vscode.window;
-      const onScreen = [activeTextEditor ?? [], ...visibleTextEditors].flat().find(({ document }) => live.shows(document.uri));
+      const onScreen = [activeTextEditor ?? [], ...visibleTextEditors]
+        .flat()
+        .find(({ document }) => live.shows(document.uri));
       const tab = tabFor(subject, name, review);
       const side = { cwd: session.tree.cwd, ...subject };
       const reveal = old && findTabs(old).length > 0 ? onScreen?.document.uri.path.slice(1) : undefined;
@@ -147,7 +158,10 @@ export class OpenReviews {
       await vscode.commands.executeCommand("workbench.action.keepEditor");
       await closeTabs(old ? findTabs(old).filter(({ isActive, group }) => !isActive || !group.isActive) : []);
       const own = [...this.tabs.values()].filter((one) => one.subject.sessionId === subject.sessionId);
-      await this.parts.storage.write(`diffs ${subject.sessionId}`, own.filter((one) => one === tab || findTabs(one).length > 0));
+      await this.parts.storage.write(
+        `diffs ${subject.sessionId}`,
+        own.filter((one) => one === tab || findTabs(one).length > 0),
+      );
     });
   }
 
@@ -156,22 +170,29 @@ export class OpenReviews {
     const session = await this.parts.sessions.settled(subject.sessionId);
     const live = session ? this.reviewOf(session, subject) : this.reviews.get(keyOf(subject));
     if (!live?.latest) await live?.update();
-    if (!live?.latest) throw vscode.FileSystemError.FileNotFound("This work has landed, or its session is not open.");
+    if (!live?.latest)
+      throw vscode.FileSystemError.FileNotFound("This work has landed, or its session is not open.");
     return live.latest;
   }
 
   private afterEvent(sessionId: string, event: JournalEvent): void {
     // A landing changes the checkout, which every session's work is compared with.
-    if (CHANGES_WORK.test(event.type)) this.markStale(event.type.startsWith("landing.") ? undefined : sessionId);
+    if (CHANGES_WORK.test(event.type))
+      this.markStale(event.type.startsWith("landing.") ? undefined : sessionId);
   }
 
   /** A hand edit in a worktree is part of its agent's work. One in the checkout changes what any work merges with. */
   private afterEdit(uris: readonly vscode.Uri[]): void {
     if (uris.length === 0) return;
     for (const { tree, send } of this.parts.sessions.all) {
-      const branches = [...tree.agents.map(({ worktree }) => worktree?.branch), ...Object.keys(tree.landing.earlier)];
+      const branches = [
+        ...tree.agents.map(({ worktree }) => worktree?.branch),
+        ...Object.keys(tree.landing.earlier),
+      ];
       const edited = branches.filter((branch) => branch && uris.some((uri) => isInWorktree(uri, branch)));
-      const agentIds = tree.agents.filter(({ worktree }) => worktree && edited.includes(worktree.branch)).map(({ agentId }) => agentId);
+      const agentIds = tree.agents
+        .filter(({ worktree }) => worktree && edited.includes(worktree.branch))
+        .map(({ agentId }) => agentId);
       if (edited.length > 0) this.parts.reporter.run(() => send({ type: "refreshChanges", agentIds }));
     }
     this.markStale();
@@ -198,11 +219,12 @@ export class OpenReviews {
   }
 
   private async sweep(): Promise<void> {
-    for (let took = 0; this.isWanted; ) {
+    for (let took = 0; this.isWanted;) {
       await sleep(Math.max(MIN_PAUSE_MS, PAUSE_RATIO * took));
       this.isWanted = false;
       const began = performance.now();
-      for (const live of [...this.reviews.values()]) await this.bringUpToDate(live).catch(this.parts.reporter.logWarning);
+      for (const live of [...this.reviews.values()])
+        await this.bringUpToDate(live).catch(this.parts.reporter.logWarning);
       took = performance.now() - began;
     }
     this.isSweeping = false;
@@ -215,14 +237,17 @@ export class OpenReviews {
     const isShown = tab !== undefined && findTabs(tab).some(({ isActive }) => isActive);
     const latest = session.tree.landing.landings.at(-1);
     if (session.isClosed || (latest && !latest.outcome && latest.step === "applying")) return;
-    if (!isShown && !vscode.window.visibleTextEditors.some(({ document }) => live.shows(document.uri))) return;
+    if (!isShown && !vscode.window.visibleTextEditors.some(({ document }) => live.shows(document.uri)))
+      return;
     const review = await live.update();
     if (!tab || !isShown || tab !== this.tabs.get(keyOf(subject))) return;
     if (!review?.files.length) {
       // After a landing the diff shows what landed. After a discard it would show work that is gone.
       const hasLanded = session.tree.landing.landings.some(
         ({ outcome, undone, branches }) =>
-          outcome?.status === "landed" && !undone && branches.some((branch) => live.latest?.branches.includes(branch)),
+          outcome?.status === "landed" &&
+          !undone &&
+          branches.some((branch) => live.latest?.branches.includes(branch)),
       );
       return review || !hasLanded ? closeTabs(findTabs(tab)) : undefined;
     }
@@ -235,15 +260,21 @@ export class OpenReviews {
     const { window, workspace } = vscode;
     const keyboard = this.view?.keyboard ?? "elsewhere";
     if (keyboard === "busy") return;
-    const isCommenting = workspace.textDocuments.some((one) => one.uri.scheme === "comment" && one.getText() !== "");
+    const isCommenting = workspace.textDocuments.some(
+      (one) => one.uri.scheme === "comment" && one.getText() !== "",
+    );
     // An extension cannot tell whether a terminal has the keyboard.
     const mayBeInTerminal = keyboard === "elsewhere" && window.terminals.length > 0;
-    if (!isCommenting && !mayBeInTerminal && findTabs(tab).some(({ isActive, group }) => isActive && group.isActive)) {
+    if (
+      !isCommenting &&
+      !mayBeInTerminal &&
+      findTabs(tab).some(({ isActive, group }) => isActive && group.isActive)
+    ) {
       await this.open(live, review, tab.name);
       if (keyboard === "idle") await this.view?.reveal();
     } else if (this.announced.get(tab) !== next.listing) {
       this.announced.set(tab, next.listing);
-      const command = live.subject.agentId ?? live.subject.branch ? "openDiff" : "openCombinedDiff";
+      const command = (live.subject.agentId ?? live.subject.branch) ? "openDiff" : "openCombinedDiff";
       this.parts.reporter.tell("warning", `"${tab.name}" no longer lists the files that would land.`, {
         "Update the Diff": [command, live.subject],
       });

@@ -18,10 +18,15 @@ export function labelOfWork(tree: Tree, { agentId, isEarlier }: UnlandedWork): s
 }
 
 /** Asks whose finished work to take, and has the user save their own edits in it. */
-export async function pickBranches(session: EditorSession, { agentId, branch }: CommandTarget, title: string): Promise<string[]> {
+export async function pickBranches(
+  session: EditorSession,
+  { agentId, branch }: CommandTarget,
+  title: string,
+): Promise<string[]> {
   const { tree } = session;
   const ready = unlandedWork(tree).filter(
-    (work) => work.isReady && (agentId ?? work.agentId) === work.agentId && (branch ?? work.branch) === work.branch,
+    (work) =>
+      work.isReady && (agentId ?? work.agentId) === work.agentId && (branch ?? work.branch) === work.branch,
   );
   if (ready.length === 0) throw new Refusal("No agent has finished work to land.");
   const items = ready.map((work) => {
@@ -34,7 +39,8 @@ export async function pickBranches(session: EditorSession, { agentId, branch }: 
       picked: !work.isAlternative && (work.isEarlier || status === "completed"),
     };
   });
-  const picked = items.length === 1 ? items : await vscode.window.showQuickPick(items, { title, canPickMany: true });
+  const picked =
+    items.length === 1 ? items : await vscode.window.showQuickPick(items, { title, canPickMany: true });
   const branches = items.filter((item) => picked?.includes(item)).map(({ description }) => description);
   return (await saveEditsIn(branches)) ? branches : [];
 }
@@ -49,7 +55,9 @@ async function saveEditsIn(branches: string[]): Promise<boolean> {
     { modal: true, detail: "Once they are saved, they are part of its work and land with it." },
     "Save and Go On",
   );
-  return answer !== undefined && (await Promise.all(unsaved.map((document) => document.save()))).every(Boolean);
+  return (
+    answer !== undefined && (await Promise.all(unsaved.map((document) => document.save()))).every(Boolean)
+  );
 }
 
 /** The check that the user last landed with, or else the project's. */
@@ -58,7 +66,9 @@ export async function usualCheck({ landing, cwd }: Tree, project: Project): Prom
 }
 
 export function describeCheck(check: string): string {
-  return check ? `First runs ${check} on the merged result.` : "No check is set, so the result is unverified.";
+  return check
+    ? `First runs ${check} on the merged result.`
+    : "No check is set, so the result is unverified.";
 }
 
 export async function askForCheck(check: string): Promise<string | undefined> {
@@ -66,10 +76,16 @@ export async function askForCheck(check: string): Promise<string | undefined> {
   return (await vscode.window.showInputBox({ title: "The check", prompt, value: check }))?.trim();
 }
 
-export async function askForBranch(project: Project, cwd: string, value?: string): Promise<string | undefined> {
+export async function askForBranch(
+  project: Project,
+  cwd: string,
+  value?: string,
+): Promise<string | undefined> {
   const { branchNameProblem } = await loadEngine();
   const validateInput = async (name: string): Promise<string | undefined> => {
-    const problem = name.trim() ? await branchNameProblem(project.options(cwd), name.trim()) : "Name the branch.";
+    const problem = name.trim()
+      ? await branchNameProblem(project.options(cwd), name.trim())
+      : "Name the branch.";
     return problem && escapeLinks(problem);
   };
   return (await vscode.window.showInputBox({ title: "The new branch", value, validateInput }))?.trim();

@@ -1,6 +1,10 @@
 import * as vscode from "vscode";
 import { someOf } from "../../../protocol/landing.js";
-import { describePullRequestPlan, type PullRequestPlan, type PullRequestResult } from "../../../protocol/pull-request.js";
+import {
+  describePullRequestPlan,
+  type PullRequestPlan,
+  type PullRequestResult,
+} from "../../../protocol/pull-request.js";
 import type { Tree } from "../../../protocol/tree.js";
 import type { EditorSession, SessionCommands } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
@@ -9,10 +13,19 @@ import { Refusal, showConfirmation } from "../window/reporter.js";
 import { askForBranch, askForCheck, describeCheck, pickBranches, usualCheck } from "./pickers.js";
 
 /** Says where the work would go, and pushes only if the user then chooses to. */
-export async function offerPullRequest(session: EditorSession, project: Project, branches: string[], usual: string): Promise<void> {
+export async function offerPullRequest(
+  session: EditorSession,
+  project: Project,
+  branches: string[],
+  usual: string,
+): Promise<void> {
   const { cwd } = session.tree;
   const { planPullRequest } = await loadEngine();
-  const progress = { location: vscode.ProgressLocation.Notification, title: "Reading the remote's branches…", cancellable: true };
+  const progress = {
+    location: vscode.ProgressLocation.Notification,
+    title: "Reading the remote's branches…",
+    cancellable: true,
+  };
   const planned = await vscode.window.withProgress(progress, (_report, token) => {
     const stop = new AbortController();
     token.onCancellationRequested(() => stop.abort());
@@ -23,22 +36,38 @@ export async function offerPullRequest(session: EditorSession, project: Project,
   if (!planned) return;
 
   const plan: PullRequestPlan = { ...planned };
-  for (let check = usual; ; ) {
-    const open = { label: "Push and Open a Pull Request", description: `${plan.remote}/${plan.toBranch} into ${plan.base}`, detail: describeCheck(check) };
+  for (let check = usual; ;) {
+    const open = {
+      label: "Push and Open a Pull Request",
+      description: `${plan.remote}/${plan.toBranch} into ${plan.base}`,
+      detail: describeCheck(check),
+    };
     const draft = { label: "Push and Open a Draft" };
     const title = { label: "Change the Title…", description: plan.title };
     const name = { label: "Change the Branch's Name…", description: plan.toBranch };
     const base = { label: "Change the Branch to Merge Into…", description: plan.base };
     const other = { label: check ? "Change the Check…" : "Set a Check…", description: check };
     const separator = { label: "", kind: vscode.QuickPickItemKind.Separator };
-    if (plan.unpushed.length > 0) open.detail = `Also pushes your commits: ${someOf(plan.unpushed, 2)}. ${open.detail}`;
+    if (plan.unpushed.length > 0)
+      open.detail = `Also pushes your commits: ${someOf(plan.unpushed, 2)}. ${open.detail}`;
     const items: vscode.QuickPickItem[] = [open, draft, separator, title, name, base, other];
-    const picked = await vscode.window.showQuickPick(items, { title: "Skein: Create Pull Request", placeHolder: describePullRequestPlan(plan) });
+    const picked = await vscode.window.showQuickPick(items, {
+      title: "Skein: Create Pull Request",
+      placeHolder: describePullRequestPlan(plan),
+    });
     if (!picked) return;
     if (picked === open || picked === draft) {
       // The engine finds the same remotes again, and naming one would rule out a pull request from a fork.
       const { toBranch } = plan;
-      return session.send({ type: "pullRequest", branches, check, toBranch, title: plan.title, base: plan.base === planned.base ? undefined : plan.base, draft: picked === draft });
+      return session.send({
+        type: "pullRequest",
+        branches,
+        check,
+        toBranch,
+        title: plan.title,
+        base: plan.base === planned.base ? undefined : plan.base,
+        draft: picked === draft,
+      });
     }
     if (picked === title) plan.title = (await askForText("The title", plan.title)) || plan.title;
     if (picked === base) plan.base = (await askForText("The branch to merge into", plan.base)) || plan.base;
@@ -61,7 +90,8 @@ export function pullRequestCommands(project: Project): SessionCommands {
   return {
     async pullRequest(session, target) {
       const branches = await pickBranches(session, target, "Skein: Whose work goes in the pull request?");
-      if (branches.length > 0) await offerPullRequest(session, project, branches, await usualCheck(session.tree, project));
+      if (branches.length > 0)
+        await offerPullRequest(session, project, branches, await usualCheck(session.tree, project));
     },
 
     async openPullRequest({ tree }, { landingId }) {

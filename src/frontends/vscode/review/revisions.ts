@@ -75,7 +75,11 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
     const bytes = (await fileAt(new Git(cwd, process.env), commit, uri.path.slice(1))) ?? Buffer.alloc(0);
     if (!asText || !bytes.subarray(0, SNIFFED_BYTES).includes(0)) return bytes;
     // The hash makes the two sides differ when their sizes do not.
-    const hash = Buffer.from(await crypto.subtle.digest("SHA-256", new Uint8Array(bytes))).toString("hex", 0, 4);
+    const hash = Buffer.from(await crypto.subtle.digest("SHA-256", new Uint8Array(bytes))).toString(
+      "hex",
+      0,
+      4,
+    );
     return Buffer.from(`Binary file, ${bytes.length.toLocaleString("en")} bytes (${hash})`);
   }
 

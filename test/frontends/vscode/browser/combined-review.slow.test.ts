@@ -17,7 +17,10 @@ describe("the combined diff, and pull requests", function () {
   });
   const remote = withRemote(dir);
   const write = (file_path: string, content: string) => call("Write", { file_path, content });
-  const rewrite = (path: string, content: string): Step[] => [call("Read", { file_path: path }), write(path, content)];
+  const rewrite = (path: string, content: string): Step[] => [
+    call("Read", { file_path: path }),
+    write(path, content),
+  ];
   const agent = (name: string) => ({
     ...{ name, description: `The ${name} part`, prompt: `Be the ${name}` },
     ...{ subagent_type: "general-purpose", isolation: "worktree" },
@@ -25,7 +28,9 @@ describe("the combined diff, and pull requests", function () {
   const heard: Record<string, string> = {};
   const worktreeOf = (name: string) => {
     const all = join(window.editor.env.SKEIN_HOME, "worktrees");
-    const paths = readdirSync(all).flatMap((key) => readdirSync(join(all, key)).map((one) => join(all, key, one)));
+    const paths = readdirSync(all).flatMap((key) =>
+      readdirSync(join(all, key)).map((one) => join(all, key, one)),
+    );
     return paths.find((path) => path.includes(`/${name}-`))!;
   };
   const tab = (name: RegExp) => window.page.getByRole("tab", { name });
@@ -52,7 +57,9 @@ describe("the combined diff, and pull requests", function () {
         write("new.txt", "a new file\n"),
         "Added a heading.",
       ],
-      "I reviewed": [({ lastText }, { firstText }) => ((heard[/Be the (\w+)/.exec(firstText)![1]!] = lastText), "Noted.")],
+      "I reviewed": [
+        ({ lastText }, { firstText }) => ((heard[/Be the (\w+)/.exec(firstText)![1]!] = lastText), "Noted."),
+      ],
     });
     writeFiles(dir, { "notes.txt": "uncommitted\n" });
     await window.open(dir);
@@ -92,7 +99,10 @@ describe("the combined diff, and pull requests", function () {
     await tab(/Combined result \(3 files/).waitFor();
     await lineWith(/heading/).waitFor();
     await until(async () => {
-      const [line, box] = [await lineWith(/by\slower/).boundingBox(), await thread("Why the end?").boundingBox()];
+      const [line, box] = [
+        await lineWith(/by\slower/).boundingBox(),
+        await thread("Why the end?").boundingBox(),
+      ];
       return line && box && box.y > line.y && box.y < line.y + 2 * line.height;
     }, "the comment is just below its line");
     await window.picture("combined");
@@ -167,19 +177,30 @@ describe("the combined diff, and pull requests", function () {
     await window.pick("Push and Open a Pull Request");
     await window.sees(/Pushed to origin, but opened no pull request/);
     await window.inspect("pull-request");
-    assert.equal(git(remote, "log", "-1", "--format=%an <%ae> %s", "split-the-work"), `${AUTHOR} The lower part`);
+    assert.equal(
+      git(remote, "log", "-1", "--format=%an <%ae> %s", "split-the-work"),
+      `${AUTHOR} The lower part`,
+    );
     assert.equal(git(remote, "show", "split-the-work:notes.txt"), "committed");
     assert.equal(readFileSync(join(dir, "notes.txt"), "utf8"), "uncommitted\n");
   });
 
   it("lists the work that the coordinator left in a worktree", async () => {
     window.script({
-      "Try it apart": [call("EnterWorktree", { name: "trial" }), write("trial.txt", "a trial\n"), call("ExitWorktree", {}), "Tried."],
+      "Try it apart": [
+        call("EnterWorktree", { name: "trial" }),
+        write("trial.txt", "a trial\n"),
+        call("ExitWorktree", {}),
+        "Tried.",
+      ],
     });
     await window.write("Try it apart");
     await window.sees("earlier work, 1 file");
     await window.inspect("earlier-work");
-    await window.sidebar.getByRole("group", { name: /skein\/trial/ }).getByRole("button", { name: "Open Diff" }).click();
+    await window.sidebar
+      .getByRole("group", { name: /skein\/trial/ })
+      .getByRole("button", { name: "Open Diff" })
+      .click();
     await tab(/Coordinator, earlier work \(1 file/).waitFor();
   });
 });
