@@ -4,7 +4,6 @@ import { costOf } from "../../../src/protocol/format.js";
 import { allow, answer, requests } from "../../support/asking.js";
 import { needsSandbox } from "../../support/sandbox.js";
 import { git, repository } from "../../support/scratch.js";
-import { call } from "../../support/stand-in.js";
 import { open, outcomes, scriptedAgent, worker } from "./support.js";
 
 describe("an external agent", () => {

@@ -107,8 +107,7 @@ describe("the types of external agents", () => {
   };
 
   it("include the known agents on the PATH, unless an agent file has the name", async () => {
-    const files = { ".claude/agents/gemini.md": agentFile("gemini") };
-    const { definitions } = await setupOf(files, { env: installed("opencode", "gemini") });
+    const { definitions } = await setupOf(agentFile("gemini"), { env: installed("opencode", "gemini") });
     assert.deepEqual(
       definitions.map(({ name, source, program }) => [name, source, program?.args]),
       [

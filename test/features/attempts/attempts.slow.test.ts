@@ -86,7 +86,7 @@ describe("attempts", function () {
       rows: 60,
     });
     try {
-      await terminal.answer(/wants to start as an external agent[^]*Skein cannot see/, "y");
+      await terminal.answer(/other wants to start[^]*Skein cannot see/, "y");
       const compared = await terminal.answer(/Type 1 to land attempt 1/, "d3");
       assert.match(compared, /Attempt 1: opus +Attempt 3: other +Attempt 2: sonnet/);
       assert.match(compared, /^Cost +\$[\d.]+ +unknown +\$[\d.]+$/m);

@@ -46,6 +46,11 @@ describe("attempts, from the installed .vsix", function () {
       boxes.every((box) => box!.x >= boxes[0]!.x),
       "The best comes first.",
     );
+    assert.equal(
+      await wide.getByRole("button", { name: "Land…" }).count(),
+      0,
+      "Nothing lands them all at once.",
+    );
     await card("haiku").getByText("Output").click();
     await card("haiku")
       .getByText(/AssertionError/)

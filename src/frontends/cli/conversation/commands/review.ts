@@ -56,7 +56,8 @@ function workFor({ current: { tree }, shown }: CommandHost, names: string): Unla
     ? (isOneLabel ? [names] : names.split(/\s+/)).flatMap(named)
     : own.length > 0
       ? own
-      : all;
+      : // Attempts at one task do not land together, so one must be named.
+        all.filter(({ agentId }) => !tree.landing.alternatives?.[agentId]);
   const ready = wanted.filter(({ isReady }) => isReady);
   const busy = wanted.filter(({ isReady }) => !isReady).map((work) => ownerOf(tree, work));
   if (busy.length > 0 && (names || ready.length === 0))
