@@ -164,10 +164,10 @@ describe("recorded traffic of other providers", () => {
       messages,
     });
   };
-  // One recording was edited by hand into `{"hello": "world"}`.
+  // One recording is of a server that is no model API, and only echoes the path.
   const hasFailed = (exchange: Exchange) =>
     eventsIn(exchange).some(
-      (event) => event.error || event.hello || event.candidates?.[0]?.finishReason === "UNEXPECTED_TOOL_CALL",
+      (event) => event.error || event.pathname || event.candidates?.[0]?.finishReason === "UNEXPECTED_TOOL_CALL",
     );
 
   for (const api of Object.keys(ROUTES)) {

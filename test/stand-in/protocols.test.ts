@@ -106,7 +106,7 @@ describe("the stand-in's other protocols", () => {
     const { content } = (await post(path, first)).body.candidates[0];
     const parts = Array(2).fill({ functionResponse: { name: "Read", response: { output: "Ok" } } });
     await refuses(path, { ...first, contents: [...first.contents, content, { role: "user", parts }] }, [
-      [(body) => (body.model = "gemini"), /Unknown name/],
+      [(body) => (body.stream = true), /Unknown name/],
       [(body) => (body.contents[1].role = "assistant"), /contents\[1\]\.role/],
       [(body) => (body.contents[0].parts = []), /must not be empty/],
       [(body) => body.contents.shift(), /comes immediately after a user turn/],

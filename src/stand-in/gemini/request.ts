@@ -78,6 +78,7 @@ const schema = z.strictObject({
     })
     .optional(),
   cachedContent: any,
+  model: string,
   safetySettings: any,
   serviceTier: any,
   toolConfig: any,
@@ -157,7 +158,8 @@ function messagesOf({ contents }: GeminiRequest): Message[] {
         "Please ensure that function response turn comes immediately after a function call turn.",
       );
     open = open.filter((one) => one !== call);
-    const said = response.error ?? response.output ?? response;
+    const values = Object.values(response);
+    const said = response.error ?? response.output ?? (values.length === 1 ? values[0] : response);
     const content = typeof said === "string" ? said : JSON.stringify(said);
     return {
       type: "tool_result",
@@ -181,16 +183,15 @@ function messagesOf({ contents }: GeminiRequest): Message[] {
         return thought ? { type: "thinking", thinking: text, signature: "" } : { type: "text", text };
       },
     );
-    // The responses may come in several of the user's contents.
-    if (content.role !== "model" && content.parts.every(({ functionResponse }) => functionResponse))
-      return append(messages, "user", blocks);
-    expectAnswered();
-    open = blocks.filter(({ type }) => type === "tool_use");
-    if (open.length > 0 && (content.role !== "model" || messages.at(-1)?.role !== "user"))
-      throw new Refusal(
-        "Please ensure that function call turn comes immediately after a user turn or after a function response turn.",
-      );
-    append(messages, content.role === "model" ? "assistant" : "user", blocks);
+    const role = content.role === "model" ? "assistant" : "user";
+    // Neighbouring contents of one role are one turn, so calls and their responses may each be spread over several.
+    const continues = role === "assistant" ? messages.at(-1)?.role === role : content.parts.every(({ functionResponse }) => functionResponse);
+    if (!continues) expectAnswered();
+    const calls = blocks.filter(({ type }) => type === "tool_use");
+    if (calls.length > 0 && (role === "user" || !messages.some((one) => one.role === "user")))
+      throw new Refusal("Please ensure that function call turn comes immediately after a user turn or after a function response turn.");
+    open.push(...calls);
+    append(messages, role, blocks);
   });
   expectAnswered();
   return messages;
