@@ -262,13 +262,14 @@ for (const target of TARGETS) {
       assert.match((await faultIn(ask())).message, /What is \[redacted\]/);
     });
 
-      it("says when the context is full, and how large it is", async () => {
-        const { ask } = await open(() => "Hi", { contextWindow: 4096, models: [target.model] });
-        const { kind, contextTokens } = await faultIn(ask([user("word ".repeat(9000))]));
-        assert.deepEqual(
-          [kind, contextTokens],
-          ["too-long", target.api === "openai-responses" ? undefined : 4096]);
-      });
+    it("says when the context is full, and how large it is", async () => {
+      const { ask } = await open(() => "Hi", { contextWindow: 4096, models: [target.model] });
+      const { kind, contextTokens } = await faultIn(ask([user("word ".repeat(9000))]));
+      assert.deepEqual(
+        [kind, contextTokens],
+        ["too-long", target.api === "openai-responses" ? undefined : 4096],
+      );
+    });
 
     it("hangs up when it is stopped", async () => {
       const { api, ask } = await open(() => [working, holdAfterStart(deferred().promise)]);

@@ -167,7 +167,8 @@ describe("recorded traffic of other providers", () => {
   // One recording is of a server that is no model API, and only echoes the path.
   const hasFailed = (exchange: Exchange) =>
     eventsIn(exchange).some(
-      (event) => event.error || event.pathname || event.candidates?.[0]?.finishReason === "UNEXPECTED_TOOL_CALL",
+      (event) =>
+        event.error || event.pathname || event.candidates?.[0]?.finishReason === "UNEXPECTED_TOOL_CALL",
     );
 
   for (const api of Object.keys(ROUTES)) {

@@ -1,4 +1,5 @@
 /** Spreads a plan over providers. It has dice of its own, so the rest of a seed means what it meant. */
+import type { Command } from "../../src/protocol/commands.js";
 import type { Request } from "../../src/stand-in/index.js";
 import { Dice } from "./dice.js";
 import type { Plan, Strike } from "./plan.js";
@@ -62,4 +63,11 @@ export function otherProviders(url: string, nth: number) {
       providers: { chat: { api: "openai-chat" as const, baseUrl: `${url}/v1`, apiKeyEnv: "CHAT_API_KEY" } },
     },
   };
+}
+
+/** Gives each of a plan's providers its nth key, all at once. Resolves to whether the session took them. */
+export async function setKeys({ dialect }: Plan, nth: number, send: (command: Command) => Promise<boolean>) {
+  const providers = dialect ? Object.values(PROVIDERS) : [undefined];
+  const set = (provider?: string) => send({ type: "setApiKey", apiKey: apiKey(nth, provider), provider });
+  return (await Promise.all(providers.map(set))).every(Boolean);
 }

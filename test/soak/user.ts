@@ -15,7 +15,7 @@ import { attemptsOnDisk, isSameTree, journalOf, survivorsOf } from "./evidence.j
 import { Died, Life, PATIENCE_MS } from "./life.js";
 import { briefFor, tokensIn, type Model } from "./model.js";
 import type { Blow, Errand, Plan, Strike } from "./plan.js";
-import { MODELS, otherProviders, PROVIDERS } from "./providers.js";
+import { MODELS, otherProviders, setKeys } from "./providers.js";
 import { apiKey } from "./secrets.js";
 import { RULES, type World } from "./world.js";
 
@@ -190,8 +190,7 @@ export class User {
     return {
       cwd: world.checkout,
       env: { ...world.env, ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: apiKey(0), ...others?.env },
-      apiKey: apiKey(this.keys),
-      apiKeys: others?.apiKeys,
+      apiKeys: { anthropic: apiKey(this.keys), ...others?.apiKeys },
       interactive: plan.interactive,
       trust: true,
       ...RULES,
@@ -246,10 +245,7 @@ export class User {
 
   private async changeKey() {
     const key = apiKey(this.keys++);
-    const providers = this.plan.dialect ? Object.values(PROVIDERS) : [undefined];
-    const set = (provider?: string) =>
-      this.send({ type: "setApiKey", apiKey: apiKey(this.keys, provider), provider });
-    const isSet = (await Promise.all(providers.map(set))).every(Boolean);
+    const isSet = await setKeys(this.plan, this.keys, (command) => this.send(command));
     const requests = Math.max(this.counts.get("request.started") ?? 0, attemptsOnDisk(this.world));
     if (isSet) this.diary.replacedKeys.push({ key, requests });
     return isSet;

@@ -10,7 +10,9 @@ export function connectOpenAi(
   const load = async (): Promise<Protocol> => (await import("./protocols.js")).protocolFor(endpoint);
   const provider = connectWire(endpoint, load, secrets);
   const isOllama = endpoint.name === "ollama" || URL.parse(endpoint.baseUrl)?.port === "11434";
-  return isOllama ? noticingTruncation(provider, (credentials) => listOpenAiModels(endpoint, credentials)) : provider;
+  return isOllama
+    ? noticingTruncation(provider, (credentials) => listOpenAiModels(endpoint, credentials))
+    : provider;
 }
 
 /** The endpoint's models, newest first. The list is empty if the endpoint has no such route or answers slowly. */

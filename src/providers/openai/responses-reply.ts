@@ -25,7 +25,7 @@ const response = z.object({
   usage: z.unknown().optional(),
 });
 const event = z.object({
-  type: string,
+  type: z.string().catch(""),
   object: string,
   delta: string.catch(undefined),
   output_index: z.number().nullish(),

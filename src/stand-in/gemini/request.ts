@@ -185,11 +185,16 @@ function messagesOf({ contents }: GeminiRequest): Message[] {
     );
     const role = content.role === "model" ? "assistant" : "user";
     // Neighbouring contents of one role are one turn, so calls and their responses may each be spread over several.
-    const continues = role === "assistant" ? messages.at(-1)?.role === role : content.parts.every(({ functionResponse }) => functionResponse);
+    const continues =
+      role === "assistant"
+        ? messages.at(-1)?.role === role
+        : content.parts.every(({ functionResponse }) => functionResponse);
     if (!continues) expectAnswered();
     const calls = blocks.filter(({ type }) => type === "tool_use");
     if (calls.length > 0 && (role === "user" || !messages.some((one) => one.role === "user")))
-      throw new Refusal("Please ensure that function call turn comes immediately after a user turn or after a function response turn.");
+      throw new Refusal(
+        "Please ensure that function call turn comes immediately after a user turn or after a function response turn.",
+      );
     open.push(...calls);
     append(messages, role, blocks);
   });

@@ -159,7 +159,10 @@ export function chat(name: DialectName): Protocol {
       return {
         body,
         model: dialect.tooLong ? model : { ...model, contextWindow: Infinity },
-        prompt: prompt.tokens > model.contextWindow ? { ...prompt, pieces: [], tokens: model.contextWindow } : prompt,
+        prompt:
+          prompt.tokens > model.contextWindow
+            ? { ...prompt, pieces: [], tokens: model.contextWindow }
+            : prompt,
         cacheScope: `chat ${wire.prompt_cache_key} ${body.output_config?.effort}`,
         frames: (reply) => framesOf(reply, wire, name),
         whole: (reply) => wholeOf(reply, wire, name),
