@@ -5,8 +5,8 @@ import { runLoop } from "../kernel/loop/loop.js";
 import { relayedFetch } from "../platform/network/relay.js";
 import { createLoopDependencies, type LoopSetup } from "./loop-setup.js";
 
-// Node loads its fetch on first use. That is better done now than while the first agent waits.
-new Response("").body?.getReader();
+// Node loads the classes of its fetch on first use. That is better done now than while the first agent waits.
+new Headers();
 
 const { fetchPort, ...setup } = workerData as LoopSetup & { fetchPort?: MessagePort };
 if (fetchPort) setup.transport.relay = relayedFetch(fetchPort);

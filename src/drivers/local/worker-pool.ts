@@ -18,6 +18,9 @@ const HALT_MS = 10_000;
 /** Agents mostly wait on the network, so a new thread starts only when every thread has this many. */
 const AGENTS_PER_THREAD = 4;
 
+/** Nearly all that a loop allocates is soon garbage, so V8's larger default would only hold more of it. */
+const YOUNG_HEAP_MB = 12;
+
 export interface PoolOptions {
   script: string;
   workerData: object;
@@ -91,7 +94,7 @@ export class WorkerPool implements LoopRunner {
       workerData: { ...workerData, fetchPort: relay?.port2 },
       transferList: relay && [relay.port2],
       execArgv: [],
-      resourceLimits: { maxOldGenerationSizeMb: heapMb },
+      resourceLimits: { maxOldGenerationSizeMb: heapMb, maxYoungGenerationSizeMb: YOUNG_HEAP_MB },
     });
     const thread: Thread = {
       worker,

@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { minimatch } from "minimatch";
-import { parse as parseYaml } from "yaml";
 import * as z from "zod";
 import { findCommands, joinParts, type FoundCommands, type ProjectFiles } from "./find-commands.js";
 
@@ -37,6 +35,7 @@ async function membersOf(cwd: string, globs: string[]): Promise<ProjectFiles["me
   const included = clean.filter((glob) => !glob.startsWith("!"));
   const excluded = clean.filter((glob) => glob.startsWith("!")).map((glob) => glob.slice(1));
   const members: Record<string, Record<string, string>> = {};
+  const { minimatch } = await import("minimatch");
   async function visit(parent: string, depth: number): Promise<void> {
     for (const entry of await readdir(join(cwd, parent), { withFileTypes: true }).catch(() => [])) {
       const folder = parent + entry.name;
@@ -78,7 +77,8 @@ export async function commandsOfProject(cwd: string, top: string): Promise<Found
     textOf(cwd, "Makefile"),
     textOf(cwd, "pnpm-workspace.yaml"),
   ]);
-  const globs = parsed(packageList, parseYaml, pnpmWorkspace) ?? own?.workspaces ?? [];
+  const globs =
+    parsed(packageList, (await import("yaml")).default.parse, pnpmWorkspace) ?? own?.workspaces ?? [];
   const [members, python] = await Promise.all([membersOf(cwd, globs), pythonIn(cwd, names)]);
   const { scripts = {}, packageManager } = own ?? {};
   return findCommands({ names, namesAtTop, scripts, packageManager, members, makefile, python });

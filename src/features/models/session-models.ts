@@ -76,7 +76,8 @@ export class SessionModels implements Models {
   ) {
     const { proxy, certificates, streamIdleMs } = this.settings;
     const [fromSettings, shell] = this.sources.environments;
-    this.transport = { proxy, certificates, streamIdleMs, env: { ...shell, ...fromSettings } };
+    const inEditor = options.editor !== undefined;
+    this.transport = { proxy, certificates, streamIdleMs, inEditor, env: { ...shell, ...fromSettings } };
     this.editor = options.editor?.models && connectEditor(options.editor.models, streamIdleMs);
     this.keys = { ...options.apiKeys, anthropic: options.apiKey ?? options.apiKeys?.anthropic };
     this.refresh();

@@ -13,6 +13,8 @@ export interface Network {
   env: Environment;
   /** In a worker of an editor's, the host's own fetch. It is added there, and is not part of the plain data. */
   relay?: typeof fetch;
+  /** An editor adds the operating system's proxy and certificates to Node's fetch, so no other client will do. */
+  inEditor?: boolean;
 }
 
 /** Node's own fetch gives up on a response that is silent for this long. */
@@ -33,11 +35,16 @@ const SYSTEM_BUNDLES = [
 /**
  * Returns a fetch that uses the proxy, and trusts the extra certificates and the operating system's. A bad setting
  * throws here rather than in a request, where it would look like a network error and be retried. `silenceMs` is how long
- * the caller may wait for a response's next byte.
+ * the caller may wait for a response's next byte. `plain` is used in place of Node's fetch, where no setting calls for another.
  */
-export async function createFetch(network: Network, silenceMs = 0): Promise<typeof fetch> {
+export async function createFetch(
+  network: Network,
+  silenceMs = 0,
+  plain?: typeof fetch,
+): Promise<typeof fetch> {
   const { relay } = network;
   let direct = await routedFetch(network, silenceMs);
+  if (plain && direct === fetch && !network.inEditor) direct = plain;
   const send: typeof fetch = async (input, init) => {
     if (relay && !isPlainLoopback(input)) return relay(input, init);
     try {

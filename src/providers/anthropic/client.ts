@@ -75,8 +75,9 @@ function withKeyHeader(send: typeof fetch, key: string | undefined): typeof fetc
 }
 
 /** Creates a client without sending anything. Rejects with a `UsageError` if the provider lacks a setting or key. */
-export async function createClient(endpoint: Endpoint): Promise<Client> {
-  const send = await fetchFor(endpoint);
+export async function createClient(endpoint: Endpoint, plain?: typeof fetch): Promise<Client> {
+  // The clouds' SDKs need the whole of fetch.
+  const send = await fetchFor(endpoint, endpoint.provider === "anthropic" ? plain : undefined);
   const defaultHeaders = customHeaders(endpoint);
   const common: CommonOptions = {
     maxRetries: 0,

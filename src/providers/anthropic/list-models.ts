@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { ListedModel } from "../../kernel/model/model.js";
+import { plainRequest } from "../../platform/network/plain-request.js";
 import { createClient, type Endpoint } from "./client.js";
 
 const PATIENCE_MS = 2000;
@@ -28,7 +29,7 @@ const listing = z.array(
 /** The endpoint's models, newest first. The list is empty if the endpoint has no such route or answers slowly. */
 export async function listModels(endpoint: Endpoint): Promise<ListedModel[]> {
   try {
-    const client = await createClient(endpoint);
+    const client = await createClient(endpoint, plainRequest);
     const page = await client.models?.list({ limit: 100 }, { signal: AbortSignal.timeout(PATIENCE_MS) });
     return listing
       .parse(page?.data)

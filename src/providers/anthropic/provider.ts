@@ -9,6 +9,7 @@ import type {
 import * as z from "zod";
 import { nestingProblem, type ContentBlock } from "../../kernel/model/messages.js";
 import type { Answer, Credentials, ModelProvider } from "../../kernel/model/model.js";
+import { plainRequest } from "../../platform/network/plain-request.js";
 import { Secrets } from "../../platform/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
 import { isWebPage, rateLimitResetMs, setupFault, webPageFault } from "../wire/index.js";
@@ -23,7 +24,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
     if (connection && isDeepStrictEqual(connection.credentials, credentials)) return connection.client;
     const { apiKey, authToken } = credentials;
     secrets.add(apiKey, authToken);
-    connection = { credentials, client: createClient({ ...endpoint, apiKey, authToken }) };
+    connection = { credentials, client: createClient({ ...endpoint, apiKey, authToken }, plainRequest) };
     return connection.client;
   };
   return {

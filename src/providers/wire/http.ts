@@ -39,8 +39,11 @@ export function checkHeaders(headers: Record<string, string | null>): void {
  * follows redirects within the endpoint's origin, and follows a GET to another origin without its headers. Any other
  * redirect is returned as the response.
  */
-export async function fetchFor(endpoint: Network & { streamIdleMs: number }): Promise<typeof fetch> {
-  const send = await createFetch(endpoint, endpoint.streamIdleMs);
+export async function fetchFor(
+  endpoint: Network & { streamIdleMs: number },
+  plain?: typeof fetch,
+): Promise<typeof fetch> {
+  const send = await createFetch(endpoint, endpoint.streamIdleMs, plain);
   const follow = async (url: URL, init: RequestInit, left: number): Promise<Response> => {
     const response = await send(url.href, { ...init, redirect: "manual" });
     const location = response.headers.get("location");
