@@ -73,6 +73,11 @@ describe("a workflow's script", () => {
       /:3: .*more than 8 MB/,
     ],
     ["allocates at once", "\nawait parallel([() => new ArrayBuffer(1e9)])", /:3: .*more than 8 MB/],
+    [
+      "chains promises for ever",
+      "const f = () => Promise.resolve().then(f);\nawait f()",
+      /:[23]: .*more than 8 MB/,
+    ],
     ["recurses without end", "const f = () =>\n f() + 1; f()", /:3: InternalError: stack overflow/],
     ["throws an error", "await agent('a');\nnull.x", /:3: TypeError: cannot read property 'x'/],
     ["throws a string", "\n\nthrow 'no good'", /:4: no good$/],

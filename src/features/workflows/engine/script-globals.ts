@@ -48,7 +48,8 @@ export function installGlobals({ evaluate, inLoop, fail }: EngineHooks, limits: 
   }
 
   function textOf(value: unknown): string {
-    if (typeof value !== "object" || value instanceof Error) return String(value);
+    const isData = typeof value === "object" && !(value instanceof Error);
+    if (!isData) return String(value as string);
     try {
       return stringify(value);
     } catch {

@@ -40,6 +40,7 @@ const runtime = quickJs.newRuntime();
 runtime.setMaxStackSize(STACK_BYTES);
 const vm = runtime.newContext();
 
+const FAILED_ALLOCATION = "InternalError: out of memory";
 const OUT_OF_MEMORY = `The script used more than ${limits.memoryMb} MB of memory (the "workflowMemoryMb" setting).`;
 const OUT_OF_TIME = `The script computed for ${limits.stepMs / 1000} s without waiting for a result (the "workflowStepMs" setting). It may be in an endless loop.`;
 const isOutOfMemory = (): boolean => memory.buffer.byteLength > (ENGINE_MB + limits.memoryMb) * 2 ** 20;
@@ -91,15 +92,21 @@ runtime.setInterruptHandler(() => {
   return fail(`${call("here")}: ${isOutOfMemory() ? OUT_OF_MEMORY : OUT_OF_TIME}`);
 });
 
+/** With no memory left for an error, the engine throws null, and the script may have caught that or not. */
+function failIfOutOfMemory({ end, place }: Step): void {
+  const error = end && "error" in end ? end.error : "";
+  if (isOutOfMemory() || error.endsWith(FAILED_ALLOCATION))
+    fail(`${/^.*?:\d+(?=: )/.exec(error)?.[0] ?? place}: ${OUT_OF_MEMORY}`);
+}
+
 parentPort?.on("message", (message: string) => {
   deadline = performance.now() + limits.stepMs;
   try {
     call("receive", message);
     vm.unwrapResult(runtime.executePendingJobs());
     const step = call("takeStep");
-    parentPort?.postMessage(
-      step.replace(/InternalError: out of memory(?="}[,}])/, OUT_OF_MEMORY.replaceAll('"', '\\"')),
-    );
+    if (isOutOfMemory() || step.includes(FAILED_ALLOCATION)) failIfOutOfMemory(JSON.parse(step) as Step);
+    parentPort?.postMessage(step);
   } catch (error) {
     const reason = isOutOfMemory() ? OUT_OF_MEMORY : `The script's engine failed: ${messageOf(error)}`;
     fail(lastLoop ? `${lastLoop}: ${reason}` : reason);
