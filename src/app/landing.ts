@@ -80,7 +80,7 @@ export async function landBranches(
 export async function planPullRequest(
   project: ProjectOptions,
   { branches, ...request }: Pick<LandingRequest, "branches" | "toBranch" | "pullRequest">,
-  signal = new AbortController().signal,
+  signal: AbortSignal = new AbortController().signal,
 ): Promise<PullRequestPlan> {
   const checkout = await checkoutOf(project);
   const works = await checkout.landable(branches);

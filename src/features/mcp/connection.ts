@@ -59,7 +59,7 @@ export class Connection {
   }
 
   /** Sends a request, under the time limit for calls. */
-  ask<T>(request: Request<T>, signal = this.ending.signal): Promise<T> {
+  ask<T>(request: Request<T>, signal: AbortSignal = this.ending.signal): Promise<T> {
     return this.attempt(request, signal).catch((error: unknown) => {
       if (error instanceof SessionLost) return this.attempt(request, signal);
       throw error;

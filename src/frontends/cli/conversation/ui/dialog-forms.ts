@@ -24,7 +24,7 @@ export interface Choice<T> extends Option<T> {
 }
 
 /** The text that a key press types, if it types any. */
-export function textOfKey(data: string): string | undefined {
+function textOfKey(data: string): string | undefined {
   return decodePrintableKey(data) ?? (/^\P{Cc}+$/u.test(data) ? data : undefined);
 }
 

@@ -98,7 +98,7 @@ function drawCall(call: Call, result: Result | undefined, look: EntryLook): stri
   return [note ? `${title}  ${note}` : title, ...body.map((line) => `  ${paint("dim", "│")} ${line}`)];
 }
 
-export function drawMessage(entry: Extract<Entry, { type: "message" }>, look: EntryLook): string[] {
+function drawMessage(entry: Extract<Entry, { type: "message" }>, look: EntryLook): string[] {
   const { kind, from, text, images } = entry;
   if (kind === "notification") return aside(summaryOf(text), text, look);
   if (kind === "note") return aside(text.replace(/<[^>]*>/g, ""), text, look);
