@@ -19,6 +19,21 @@ describe("a newcomer", function () {
     await window.row("Coordinator, stopped").waitFor();
   });
 
+  it("starts a real session beside a demo that is still playing", async () => {
+    window.script({ "My own task": ["The real model answers."] });
+    await window.open(folder());
+    await window.setKey();
+    await window.run("Skein: Run the Demo");
+    await window.row("Coordinator, running").waitFor();
+    await window.dispatch("My own task");
+    await window.seesEnd("The real model answers.");
+    await window.run("Skein: Show Previous Session");
+    await window.sees("replies are scripted");
+    await window.run("Skein: Stop All");
+    await window.row("Coordinator, stopped").waitFor();
+    await window.run("Skein: Remove API Key");
+  });
+
   it("reads in the walkthrough that a key is needed, and that a chat subscription will not do", async () => {
     await window.run("Welcome: Open Walkthrough");
     await window.search("Get Started with Skein");

@@ -89,7 +89,6 @@ describe("the main job, from the installed .vsix", function () {
     await window.pressOnRow("billing", "Open Diff");
     await window.editorShows("billing(items: Item[])");
     await window.page.locator(".editor-instance .line-delete").first().waitFor();
-    await window.poster("screenshot", "interface");
     assert.equal(readFileSync(join(dir, "src/billing.ts"), "utf8"), source("billing"));
   });
 

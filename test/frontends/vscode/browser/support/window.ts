@@ -226,33 +226,24 @@ export class Window {
     assert.ok(passes.length > 10);
   }
 
+  async useTheme(theme: string, webview = this.sidebar) {
+    if (theme === this.theme) return;
+    await this.run("Preferences: Color Theme");
+    await this.quickInput.getByPlaceholder(/Select Color Theme/).waitFor();
+    await this.search(THEMES[theme]);
+    await webview.locator(`body.vscode-${theme}`).waitFor();
+    await this.quickInput.waitFor({ state: "hidden" });
+    this.theme = theme;
+  }
+
   /** Has axe look at a webview in each theme, or in the present one if that is enough and no pictures are wanted. */
   async inspect(name: string, { everyTheme = false, webview = this.sidebar, clip = SIDEBAR } = {}) {
     const others = Object.keys(THEMES).filter((theme) => theme !== this.theme);
     for (const theme of [this.theme, ...(everyTheme || process.env.SKEIN_SCREENSHOTS ? others : [])]) {
-      if (theme !== this.theme) {
-        await this.run("Preferences: Color Theme");
-        await this.quickInput.getByPlaceholder(/Select Color Theme/).waitFor();
-        await this.search(THEMES[theme]);
-        await webview.locator(`body.vscode-${theme}`).waitFor();
-        await this.quickInput.waitFor({ state: "hidden" });
-        this.theme = theme;
-      }
+      await this.useTheme(theme, webview);
       await this.picture(`${name}-${theme}`, clip);
       await this.assertAccessible(`${name} in the ${theme} theme`, webview);
     }
-  }
-
-  /** A picture for the README: a smaller window, with `keyword` in colour and the pointer out of the way. */
-  async poster(name: string, keyword: string) {
-    if (!process.env.SKEIN_SCREENSHOTS) return;
-    const size = this.page.viewportSize()!;
-    await this.page.setViewportSize({ width: 1100, height: 660 });
-    await this.page.mouse.move(900, 600);
-    await this.page.locator(`.view-line span:text-is("${keyword}")`).waitFor();
-    await this.statusBar.getByText("Analyzing").waitFor({ state: "hidden" });
-    await this.picture(name);
-    await this.page.setViewportSize(size);
   }
 
   /** Saves a picture if SKEIN_SCREENSHOTS names a folder. */
