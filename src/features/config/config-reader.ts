@@ -31,10 +31,19 @@ export interface ConfigSource {
   refuse(reason: string, at: KeyPath): never;
 }
 
+/** A name in a file, which can be checked only once all the files have been read. */
+export interface Reference {
+  kind: "model" | "skill";
+  name: string;
+  source: ConfigSource;
+  at: KeyPath;
+}
+
 /** One pass over the configuration files. It collects their problems, and what is withheld for lack of trust. */
 export class ConfigReader {
   readonly problems: Problem[] = [];
   readonly withheld: Withheld[] = [];
+  readonly references: Reference[] = [];
   /** Returns the rule that hides a file from agents, if any. Assigned once the settings are read. */
   ruleHiding: (path: string) => string | undefined = () => undefined;
 

@@ -16,6 +16,7 @@ import { loadSettings, type SettingsInputs } from "./load-settings.js";
 import { overriding } from "./markdown-file.js";
 import { loadServers, matchesUrl, whyBlocked } from "./mcp-servers.js";
 import { loadPlugins } from "./plugin-parts.js";
+import { checkReferences } from "./references.js";
 import type { SettingsLayer } from "./settings-layer.js";
 import { loadSkillFolder, loadSkills, underPolicies } from "./skill-file.js";
 import { listWorkflowFiles, noWorkflows } from "./workflow-files.js";
@@ -108,6 +109,8 @@ export async function loadSetup(
       ),
     ],
   };
+
+  checkReferences(reader.references, setup);
 
   const subfolders = new Map<string, Promise<[InstructionFile[], Skill[]]>>();
   const loadSubfolder = (subfolder: string): Promise<[InstructionFile[], Skill[]]> => {

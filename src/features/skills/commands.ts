@@ -1,7 +1,6 @@
-import type { Skill } from "../../kernel/setup/skill.js";
+import { findSkill, type Skill } from "../../kernel/setup/skill.js";
 import { UsageError } from "../../platform/errors.js";
 import { someOf } from "../../protocol/landing.js";
-import { findSkill } from "./skill-text.js";
 
 /** The most skills that one message can start with. */
 const MOST_STACKED = 6;

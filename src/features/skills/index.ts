@@ -1,12 +1,12 @@
 import type { Feature, SessionCore, UserMessage } from "../../kernel/session/feature.js";
 import type { Definition, Setup } from "../../kernel/setup/setup.js";
-import type { Skill } from "../../kernel/setup/skill.js";
+import { findSkill, type Skill } from "../../kernel/setup/skill.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { shorten } from "../../platform/text.js";
 import { COORDINATOR, type Message } from "../../protocol/agent.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { parseCommand } from "./commands.js";
-import { findSkill, skillList, withHeading } from "./skill-text.js";
+import { skillList, withHeading } from "./skill-text.js";
 import { skillTool, type ToolContext } from "./skill-tool.js";
 import { SkillUses, type UseContext } from "./skill-uses.js";
 import { Subfolders, type SubfolderContext } from "./subfolders.js";

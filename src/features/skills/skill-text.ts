@@ -11,17 +11,6 @@ const SHORTEST_DESCRIPTION = 40;
 const COMMAND = /```![^\S\n]*\n?([^]*?)\n?```|(?<=^|\s)!`([^`]+)`/g;
 const ESCAPE = String.raw`((?<!\\)\\)?`;
 
-/** Finds a skill by its name, or else by its alias or the last part of its name, if only one skill has that. */
-export function findSkill(skills: Skill[], written: string): Skill | undefined {
-  const wanted = written.replace(/^\//, "").toLowerCase();
-  const others = skills.filter(
-    ({ name, alias }) => name.toLowerCase().endsWith(`:${wanted}`) || alias?.toLowerCase() === wanted,
-  );
-  return (
-    skills.find(({ name }) => name.toLowerCase() === wanted) ?? (others.length === 1 ? others[0] : undefined)
-  );
-}
-
 /** A skill's text in order: what goes to the model as it is, and the commands whose output goes in their place. */
 export type SkillPart = string | { command: string };
 

@@ -2,12 +2,12 @@ import * as z from "zod";
 import type { DispatchInput } from "../../kernel/session/dispatch-rules.js";
 import type { Dispatcher } from "../../kernel/session/dispatcher.js";
 import type { SessionCore } from "../../kernel/session/feature.js";
-import type { Skill } from "../../kernel/setup/skill.js";
+import { findSkill, type Skill } from "../../kernel/setup/skill.js";
 import type { Access } from "../../kernel/tools/access.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { defineHostTool, type HostContext, type HostTool, type ToolResult } from "../../kernel/tools/tool.js";
 import { childrenOf } from "../../protocol/tree.js";
-import { findSkill, skillParts, withHeading } from "./skill-text.js";
+import { skillParts, withHeading } from "./skill-text.js";
 import type { SkillUses } from "./skill-uses.js";
 
 export interface ToolContext extends Pick<SessionCore, "journal" | "setup" | "interactive"> {

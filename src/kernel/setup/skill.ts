@@ -43,3 +43,14 @@ export interface Skill {
   /** What runs the commands in its text. With `none`, a setting forbids them. */
   shell: "bash" | "powershell" | "none";
 }
+
+/** Finds a skill by its name, or else by its alias or the last part of its name, if only one skill has that. */
+export function findSkill(skills: Skill[], written: string): Skill | undefined {
+  const wanted = written.replace(/^\//, "").toLowerCase();
+  const others = skills.filter(
+    ({ name, alias }) => name.toLowerCase().endsWith(`:${wanted}`) || alias?.toLowerCase() === wanted,
+  );
+  return (
+    skills.find(({ name }) => name.toLowerCase() === wanted) ?? (others.length === 1 ? others[0] : undefined)
+  );
+}

@@ -246,6 +246,25 @@ hooks:
     assert.match(problems[0]!.message, /same is taken by .*b\.md/);
   });
 
+  it("reports a mistyped model or skill at its line, and no name that can be right", async () => {
+    const problemsOf = async (header: string, settings = {}) => {
+      const { problems } = await setupOf({
+        [FILE]: `---\nname: a\ndescription: d\n${header}\n---\nPrompt.\n`,
+        ".claude/skills/deploy/SKILL.md": "---\ndescription: Deploys\n---\nDeploy it.\n",
+        ".skein/settings.json": JSON.stringify(settings),
+      });
+      return problems.map(({ line, message }) => `${line} ${message.split(/[.,] /)[0]}`);
+    };
+    assert.deepEqual(await problemsOf("model: sonet\nskills: deploy, depoly"), [
+      "4 Skein knows no model sonet",
+      "5 There is no skill depoly",
+    ]);
+    assert.deepEqual(await problemsOf("model: opnai:gpt"), ["4 Skein knows no model opnai:gpt"]);
+    for (const model of ["Opus", "inherit", "claude-sonnet-4-5", "openai:haiku", "openai:gpt-4.1", "ollama:any"])
+      assert.deepEqual(await problemsOf(`model: ${model}`), [], model);
+    assert.deepEqual(await problemsOf("model: fast", { aliases: { fast: "haiku" } }), []);
+  });
+
   it("gives one notice for an unknown field or a wrong value, and loads the agent", async () => {
     const { definitions, problems } = await withHeader(
       "description: d\nversion: 2\nmaxTurns: many\npermissionMode: plann",
