@@ -138,6 +138,6 @@ export function describeStages(stages: readonly SessionStage[]): string {
 /** The sessions besides the one on screen, in a few words. */
 export function describeOthers(stages: readonly SessionStage[]): string {
   const urgent = stages.filter((stage) => stage === "needs-you").length;
-  if (urgent === 0) return plural(stages.length, "other session");
+  if (urgent === 0) return `+${plural(stages.length, "session")}`;
   return `${plural(urgent, "other session")} ${urgent === 1 ? "needs" : "need"} you`;
 }

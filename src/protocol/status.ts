@@ -37,12 +37,12 @@ export function agentStatusOf(tree: Tree, agent: AgentNode): AgentStatus {
   return state;
 }
 
-/** How many agents have each status, leaving out zeros. The coordinator counts only if it needs attention. */
+/** How many agents have each status, leaving out zeros. The coordinator and jobs count only if they need attention. */
 export function countByStatus(tree: Tree): [AgentStatus, number][] {
   const counts = new Map<AgentStatus, number>();
   for (const agent of tree.agents) {
     const status = agentStatusOf(tree, agent);
-    if (agent.agentId !== COORDINATOR || needsAttention(status))
+    if ((agent.agentId !== COORDINATOR && agent.path !== "job") || needsAttention(status))
       counts.set(status, (counts.get(status) ?? 0) + 1);
   }
   return [...counts].sort(([a], [b]) => statusesByUrgency.indexOf(a) - statusesByUrgency.indexOf(b));

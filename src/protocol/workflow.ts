@@ -231,5 +231,5 @@ export function describeCounts({ total, done, failed, stopped, running, costUsd 
 export function describeLeft({ left }: WorkflowProgress): string | undefined {
   if (!left) return undefined;
   const later = left.atLeast ? ", before later phases" : "";
-  return `${plural(left.agents, "agent")} left: about ${formatDuration(left.ms)} and ${formatCost(left.costUsd)}${later}`;
+  return `${plural(left.agents, "agent")} left: about ${formatDuration(Math.max(1000, left.ms))} and ${formatCost(left.costUsd)}${later}`;
 }

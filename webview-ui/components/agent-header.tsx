@@ -44,7 +44,7 @@ export function AgentHeader({
         <span class="grow status-label">{statusLabels[status]}</span>
         <span class="figure">
           <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
-          <span class="cost">{costOf(agent)}</span>
+          {agent.path !== "job" && <span class="cost">{costOf(agent)}</span>}
         </span>
       </div>
       {hold && status !== "paused" && (

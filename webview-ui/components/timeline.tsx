@@ -188,7 +188,7 @@ function AgentBar(props: {
         </div>
       </td>
       <td class="figure" title={costOf(agent)}>
-        {spentOf(agent)}
+        {agent.path !== "job" && spentOf(agent)}
       </td>
       <td class="figure cache-cell">{formatShare(agent.cacheShare)}</td>
     </tr>

@@ -91,6 +91,7 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
   const size = files
     ? plural(files.length, "file")
     : !agent.end && agent.contextTokens > 0 && formatTokens(agent.contextTokens);
+  const fact = !needsAttention(status) && (fate ?? size);
   return (
     <>
       <StatusIcon status={status} />
@@ -107,9 +108,11 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
           {overlaps && <Icon name="git-merge" tone="stuck" label="Another agent changes the same file" />}
           <span class="figure small at-rest">
             <span class="muted">{clock && <Elapsed {...clock} />}</span>{" "}
-            <span class="cost" title={costOf(agent)}>
-              {spentOf(agent)}
-            </span>
+            {agent.path !== "job" && (
+              <span class="cost" title={costOf(agent)}>
+                {spentOf(agent)}
+              </span>
+            )}
           </span>
           <span class="on-hover">
             <AgentActions agent={agent} hasChanges={!!files} tabIndex={isCurrent ? 0 : -1} />
@@ -125,7 +128,8 @@ function AgentLines({ row, isCurrent }: RowProps<"agent">): VNode {
             {activity}
           </span>
           <span class="figure" title={usageOf(agent)}>
-            {[!needsAttention(status) && (fate ?? size), cached].filter(Boolean).join(" · ")}
+            {fact}
+            {cached && <span class="cached">{fact ? ` · ${cached}` : cached}</span>}
           </span>
         </span>
       </span>

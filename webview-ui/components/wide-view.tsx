@@ -2,7 +2,7 @@ import { Fragment, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { COORDINATOR } from "../../src/protocol/agent.js";
 import type { Pane } from "../../src/protocol/sidebar.js";
-import type { Tree } from "../../src/protocol/tree.js";
+import { rootJobOf, type Tree } from "../../src/protocol/tree.js";
 import { AgentHeader } from "./agent-header.js";
 import { AgentTree } from "./agent-tree.js";
 import { Changes } from "./changes.js";
@@ -29,7 +29,10 @@ function useRoomForThree(): boolean {
   return fits;
 }
 
-/** The tree, the selected agent's conversation, and its changes or the timeline. With little room, the last two share a column. */
+/**
+ * The tree, the selected agent's conversation, and its changes or the timeline. With little room, the last two share a
+ * column.
+ */
 export function WideView(screen: Screen): VNode {
   const { tree, sessions, windowState, agent, kept, filter, focusRequests, setFilter, open, change } = screen;
   const hasRoom = useRoomForThree();
@@ -62,6 +65,7 @@ export function WideView(screen: Screen): VNode {
       )}
     </div>
   );
+  const heading = (tree && agent?.agentId === COORDINATOR && rootJobOf(tree)) || agent;
   const showsConversation = isSplit || pane === "Conversation";
   return (
     <>
@@ -87,7 +91,7 @@ export function WideView(screen: Screen): VNode {
           <Welcome windowState={windowState} isFirst={sessions.length === 0} />
         ) : showsConversation ? (
           <Fragment key={tree.sessionId}>
-            {agent && <AgentHeader key={agent.agentId} tree={tree} agent={agent} />}
+            {heading && <AgentHeader key={heading.agentId} tree={tree} agent={heading} />}
             <Transcript {...screen} />
           </Fragment>
         ) : (

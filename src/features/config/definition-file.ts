@@ -111,7 +111,8 @@ export async function loadDefinition(
   const { model, skills = [] } = definition;
   const { source } = fields;
   if (model) reader.references.push({ kind: "model", name: model, source, at: fields.at("model") });
-  for (const skill of skills) reader.references.push({ kind: "skill", name: skill, source, at: fields.at("skills") });
+  for (const skill of skills)
+    reader.references.push({ kind: "skill", name: skill, source, at: fields.at("skills") });
   // In a file with no tool list, an unknown field may be a misspelt one.
   fields.reportUnread(KEYS, definition.tools === "*" ? "warning" : "info");
   return definition;

@@ -7,7 +7,10 @@ import { findSkill } from "../../kernel/setup/skill.js";
 import type { Reference } from "./config-reader.js";
 
 /** Reports each model and skill that an agent's file names and that does not exist. */
-export function checkReferences(references: Reference[], { settings, skills }: Pick<Setup, "settings" | "skills">): void {
+export function checkReferences(
+  references: Reference[],
+  { settings, skills }: Pick<Setup, "settings" | "skills">,
+): void {
   for (const { kind, name, source, at } of references) {
     if (kind === "skill" && !findSkill(skills, name))
       source.report("warning", `There is no skill ${name}, so the agent starts without it.`, at);
@@ -24,7 +27,13 @@ export function checkReferences(references: Reference[], { settings, skills }: P
 function isUnknownModel(name: string, settings: Settings): boolean {
   const { provider = settings.provider ?? "anthropic", id } = splitModel(name, settings);
   if (!isClaudeProvider(provider) && provider !== "openai" && provider !== "gemini") return false;
-  const isAlias = findAlias(id, { ...settings.aliases, ...settings.providers[provider]?.aliases }) !== undefined;
+  const isAlias =
+    findAlias(id, { ...settings.aliases, ...settings.providers[provider]?.aliases }) !== undefined;
   const model = `${provider}:${id}`;
-  return !(isLine(id) || isAlias || hasPrice(model, settings) || Object.keys(settingsOf(model, settings)).length > 0);
+  return !(
+    isLine(id) ||
+    isAlias ||
+    hasPrice(model, settings) ||
+    Object.keys(settingsOf(model, settings)).length > 0
+  );
 }

@@ -70,6 +70,8 @@ hooks:
           timeout: 5`,
       ),
       ".claude/agent-memory/a/MEMORY.md": "Remember this.",
+      ".claude/commands/one.md": "One.",
+      ".claude/commands/two.md": "Two.",
     });
     const { definitions, problems } = (await home.open({ trust: true })).current;
     const file = home.path(FILE);
@@ -260,7 +262,14 @@ hooks:
       "5 There is no skill depoly",
     ]);
     assert.deepEqual(await problemsOf("model: opnai:gpt"), ["4 Skein knows no model opnai:gpt"]);
-    for (const model of ["Opus", "inherit", "claude-sonnet-4-5", "openai:haiku", "openai:gpt-4.1", "ollama:any"])
+    for (const model of [
+      "Opus",
+      "inherit",
+      "claude-sonnet-4-5",
+      "openai:haiku",
+      "openai:gpt-4.1",
+      "ollama:any",
+    ])
       assert.deepEqual(await problemsOf(`model: ${model}`), [], model);
     assert.deepEqual(await problemsOf("model: fast", { aliases: { fast: "haiku" } }), []);
   });

@@ -53,11 +53,15 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
     description: name,
     prompt,
     subagent_type: "general-purpose",
+    run_in_background: true,
     ...more,
   });
   const typing = (name: string, last: Step): Step[] => [
     call("Read", { file_path: `src/${name}.ts` }),
-    ["`discount` is optional, so it needs a default.", call("Write", { file_path: `src/${name}.ts`, content: strict(name) })],
+    [
+      "`discount` is optional, so it needs a default.",
+      call("Write", { file_path: `src/${name}.ts`, content: strict(name) }),
+    ],
     last,
   ];
   const show = async (count: keyof typeof TASKS) => {
@@ -65,24 +69,34 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
     const title = count === 1000 ? /migrate-tests|Moves every test/ : TASKS[count];
     await list.getByRole("button", { name: title }).click();
     await window.wide.getByRole("heading", { name: title, level: 1 }).waitFor();
+    await window.wide.locator(".entries > *, .output, .empty").first().waitFor();
   };
   const row = (name: string) => window.wide.getByRole("treeitem", { name: new RegExp(`^${name}`) });
 
   before(async () => {
-    const services = Array.from({ length: 60 }, (_, n) => agent(`service-${n + 1}`, `Switch service ${n + 1}.`));
+    const services = Array.from({ length: 60 }, (_, n) =>
+      agent(`service-${n + 1}`, `Switch service ${n + 1}.`),
+    );
     const numberIn = (text: string) => Number(/(?:service|part) (\d+)\./.exec(text)![1]);
     const refused = httpError(400, { message: "The request was refused." });
     window.script({
       [TASKS[3]]: [
         [
           "Each module stands alone, so I will give each to an agent with its own worktree.",
-          calls("Agent", MODULES.map((name) => agent(name, `Add types to src/${name}.ts`, { isolation: "worktree" }))),
+          calls(
+            "Agent",
+            MODULES.map((name) => agent(name, `Add types to src/${name}.ts`, { isolation: "worktree" })),
+          ),
         ],
+        "They are at work.",
       ],
       "src/billing.ts": typing("billing", "`billing` has types, and `tsc --strict` passes."),
       "src/catalog.ts": typing("catalog", hang),
       "src/shipping.ts": typing("shipping", hang),
-      [TASKS[60]]: [["Each service has its own logger, so each gets **its own agent**.", calls("Agent", services)]],
+      [TASKS[60]]: [
+        ["Each service has its own logger, so each gets **its own agent**.", calls("Agent", services)],
+        "They are at work.",
+      ],
       "Switch service": [
         (own, request) => {
           const number = numberIn(own.firstText);
@@ -121,7 +135,9 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
       window.wide.locator(".conversation").getByText("tsc --strict"),
       window.wide.getByText("+export function billing(items: Item[]): number {"),
     ];
-    const [tree, conversation, patch] = await Promise.all(parts.map(async (part) => (await part.boundingBox())!.x));
+    const [tree, conversation, patch] = await Promise.all(
+      parts.map(async (part) => (await part.boundingBox())!.x),
+    );
     assert.ok(tree < conversation && conversation < patch);
   });
 
@@ -151,7 +167,9 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
           for (const view of [window.sidebar, window.wide]) {
             const tooWide = await view
               .locator("main, .column, .tree, .pinned, .conversation, .changes, .workflow-body")
-              .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.className));
+              .evaluateAll((all) =>
+                all.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.className),
+              );
             assert.deepEqual(tooWide, [], name);
             if (size === SIZES[1] && count !== 60) await window.assertAccessible(name, view);
           }

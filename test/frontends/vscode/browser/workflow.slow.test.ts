@@ -56,8 +56,13 @@ return await agent("Confirm the repairs");${"\n// A long script.".repeat(12)}`,
 
   it("shows each phase's counts and cost, the failure and an estimate, and retries one agent", async () => {
     await section().getByText("1 of 3 done, 1 failed").waitFor();
-    await section().getByRole("listitem").filter({ hasText: /Fix\s*1\/3\s*\$0\.\d+/ }).waitFor();
-    await section().getByText(/1 agent left: about/).waitFor();
+    await section()
+      .getByRole("listitem")
+      .filter({ hasText: /Fix\s*1\/3\s*\$0\.\d+/ })
+      .waitFor();
+    await section()
+      .getByText(/1 agent left: about/)
+      .waitFor();
     await section().getByText("It was refused.").waitFor();
     await window.inspect("workflow");
     taxesFail = false;
