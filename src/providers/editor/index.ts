@@ -159,7 +159,7 @@ function inputPart(input: Input): EditorPart {
 function faultOf(error: unknown, model: string): Omit<Fault, "mayBeBilled"> {
   const said = oneLine(messageOf(error), 600);
   const name = `the editor's model ${model}`;
-  switch (codeOf(error)) {
+  switch (codeOf(error) ?? "") {
     case "NoPermissions":
       return setupFault(
         `Skein may not use ${name}: ${said} Allow it when the editor asks, or choose another model.`,

@@ -39,7 +39,7 @@ export async function setApiKey(project: Project, named?: string): Promise<strin
   const provider = ownerOf(key, status, named) ?? (await askWhose(status.keyed, named ?? status.provider));
   if (provider === undefined) return undefined;
   await project.keys.set(provider, key);
-  showConfirmation(`Skein's key for ${titleOf(provider)} is saved`);
+  showConfirmation(`Skein's key is saved for ${titleOf(provider)}`);
   return provider;
 }
 
@@ -69,5 +69,5 @@ export async function removeApiKey(project: Project): Promise<void> {
   const provider = stored.length > 1 ? await askWhose(stored, undefined, "Skein: Remove API Key") : stored[0];
   if (provider === undefined) return;
   await project.keys.set(provider, undefined);
-  showConfirmation(`Skein's key for ${titleOf(provider)} is removed`);
+  showConfirmation(`Skein's key is removed for ${titleOf(provider)}`);
 }

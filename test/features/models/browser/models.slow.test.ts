@@ -126,16 +126,16 @@ describe("a user with no key", function () {
 
   it("has a pasted key saved under its own provider, and is asked whose it is if that is unclear", async () => {
     await window.setKey("sk-proj-made-up-0123456789");
-    await window.statusBar.getByText("Skein's key for OpenAI is saved").waitFor();
+    await window.statusBar.getByText("Skein's key is saved for OpenAI").waitFor();
     await window.run("Skein: Set API Key");
     await window.answer("Set API Key", "sk-made-up-0123456789");
     await window.pick("DeepSeek");
-    await window.statusBar.getByText("Skein's key for DeepSeek is saved").waitFor();
+    await window.statusBar.getByText("Skein's key is saved for DeepSeek").waitFor();
     await window.run("Skein: Remove API Key");
     await window.pick("OpenAI");
-    await window.statusBar.getByText("Skein's key for OpenAI is removed").waitFor();
+    await window.statusBar.getByText("Skein's key is removed for OpenAI").waitFor();
     await window.run("Skein: Remove API Key");
-    await window.statusBar.getByText("Skein's key for DeepSeek is removed").waitFor();
+    await window.statusBar.getByText("Skein's key is removed for DeepSeek").waitFor();
   });
 
   // The next file's window shares this home, and must not try the server.
