@@ -40,10 +40,11 @@ export function LandingCard({
   );
   if (outcome.status === "landed" || outcome.status === "empty") {
     const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
+    const isUnopened = pullRequest?.isOpen === false;
     return (
       <Card
-        tone={verified ? "done" : "stuck"}
-        icon={verified ? "pass" : "unverified"}
+        tone={verified && !isUnopened ? "done" : "stuck"}
+        icon={verified ? (isUnopened ? "warning" : "pass") : "unverified"}
         title={title}
         label="Landing"
         onDismiss={onDismiss}
@@ -75,7 +76,7 @@ export function LandingCard({
                 {pullRequest.isOpen ? "View Pull Request" : "Open in Browser"}
               </Button>
             )}
-            {pullRequest?.isOpen === false && (
+            {isUnopened && (
               <Button
                 title="Copy the summary and the check's result"
                 onPress={() => host.run("copyPullRequest", { landingId })}
@@ -97,11 +98,18 @@ export function LandingCard({
       ? findAgent(tree, atFault.agentId)
       : undefined;
   const land = (anyway: boolean): void => host.send({ type: "land", ...requestOf(landing), anyway });
+  const needsEdits = outcome.status === "refused" && outcome.uncommitted !== undefined;
   return (
-    <Card tone="failed" icon="error" title={title} label="Landing" onDismiss={onDismiss}>
+    <Card
+      tone={needsEdits ? "stuck" : "failed"}
+      icon={needsEdits ? "warning" : "error"}
+      title={title}
+      label="Landing"
+      onDismiss={onDismiss}
+    >
       {culprit && landing.sentBack && <p class="muted">Sent back to {labelOf(culprit)}.</p>}
       <div class="buttons">
-        {outcome.status === "refused" && outcome.uncommitted && (
+        {needsEdits && (
           <Button
             primary
             title="Choose which of your changes go on the branch"

@@ -122,20 +122,42 @@ function landingFiles({ files, leftOut }: UnlandedWork): FileChange[] {
 /** A branch that has no row in the tree, because its agent has left it or has a newer one. */
 function EarlierWork({ tree, work }: { tree: Tree; work: UnlandedWork }): VNode {
   const { agentId, branch } = work;
+  const [isOpen, setOpen] = useState(false);
   const agent = findAgent(tree, agentId);
   return (
-    <div class="line" role="group" aria-label={branch}>
-      <Icon name="git-branch" tone="idle" />
-      <span class="grow" title={branch}>
-        {agent && labelOf(agent)}{" "}
-        <span class="small muted">earlier work, {plural(landingFiles(work).length, "file")}</span>
-      </span>
-      <IconButton
-        icon="diff-multiple"
-        label="Open Diff"
-        onPress={() => host.run("openDiff", { agentId, branch })}
-      />
-      <IconButton icon="trash" label="Discard" onPress={() => host.run("discard", { agentId, branch })} />
+    <div role="group" aria-label={branch}>
+      <div class="line">
+        <IconButton
+          icon={isOpen ? "chevron-down" : "chevron-right"}
+          label={isOpen ? "Hide Files" : "Show Files"}
+          onPress={() => setOpen(!isOpen)}
+        />
+        <span class="grow" title={branch}>
+          {agent && labelOf(agent)}{" "}
+          <span class="small muted">earlier work, {plural(landingFiles(work).length, "file")}</span>
+        </span>
+        <IconButton
+          icon="diff-multiple"
+          label="Open Diff"
+          onPress={() => host.run("openDiff", { agentId, branch })}
+        />
+        <IconButton icon="trash" label="Discard" onPress={() => host.run("discard", { agentId, branch })} />
+      </div>
+      {(isOpen ? work.files : []).map(({ path }) => {
+        const isLeftOut = work.leftOut.includes(path);
+        return (
+          <div key={path} class="line earlier-file">
+            <span class={isLeftOut ? "grow left-out" : "grow"} title={path}>
+              {path}
+            </span>
+            <IconButton
+              icon={isLeftOut ? "add" : "remove"}
+              label={isLeftOut ? `Include ${path} in Landing` : `Leave ${path} Out of Landing`}
+              onPress={() => host.send({ type: "leaveOut", agentId, branch, path, leftOut: !isLeftOut })}
+            />
+          </div>
+        );
+      })}
     </div>
   );
 }

@@ -57,7 +57,7 @@ export async function offerPullRequest(
     });
     if (!picked) return;
     if (picked === open || picked === draft) {
-      // The engine finds the same remotes again, and naming one would rule out a pull request from a fork.
+      // An empty remote has no base yet, and a base that is named must exist.
       const { toBranch } = plan;
       return session.send({
         type: "pullRequest",

@@ -196,7 +196,12 @@ describe("the combined diff, and pull requests", function () {
     });
     await window.write("Try it apart");
     await window.sees("earlier work, 1 file");
+    await window.press("Show Files");
+    await window.press("Leave trial.txt Out of Landing");
+    await window.sees("earlier work, 0 files");
     await window.inspect("earlier-work");
+    await window.press("Include trial.txt in Landing");
+    await window.sees("earlier work, 1 file");
     await window.sidebar
       .getByRole("group", { name: /skein\/trial/ })
       .getByRole("button", { name: "Open Diff" })
