@@ -21,7 +21,7 @@ export async function pickAgent(
   return (await vscode.window.showQuickPick(agents.map(itemFor), { title, matchOnDescription: true }))?.agent;
 }
 
-export function itemFor(agent: AgentNode): vscode.QuickPickItem & { agent: AgentNode } {
+function itemFor(agent: AgentNode): vscode.QuickPickItem & { agent: AgentNode } {
   return { agent, label: labelOf(agent), description: agent.worktree?.branch ?? agent.agentType };
 }
 
