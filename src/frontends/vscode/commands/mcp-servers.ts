@@ -55,7 +55,9 @@ async function logIn(servers: ProjectServers, name: string): Promise<void> {
     const box = new vscode.CancellationTokenSource();
     done.addEventListener("abort", () => box.cancel());
     await vscode.env.openExternal(vscode.Uri.parse(page, true));
-    const prompt = "Finish in the browser. If its last page does not load, paste that page's address here.";
+    // A browser may block the new tab, so the prompt has the link too.
+    const link = page.replace(/[()[\]\s]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+    const prompt = `Finish on [the login page](${link}). If its last page does not load, paste that page's address here.`;
     const options = { title: escapeLinks(`Log in to ${name}`), prompt, ignoreFocusOut: true };
     const pasted = await vscode.window.showInputBox(options, box.token);
     if (pasted === undefined && !done.aborted) cancelled.abort();
