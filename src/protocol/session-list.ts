@@ -1,5 +1,4 @@
 /** The sessions that a window has open, as its list shows them. */
-import { plural } from "./format.js";
 import { pathsOf } from "./landing.js";
 import { distinctRequests, requesterOf } from "./request-display.js";
 import type { PermissionRequest, Question } from "./requests.js";
@@ -133,11 +132,4 @@ export function describeStages(stages: readonly SessionStage[]): string {
     .filter(([count]) => count > 0)
     .map(([count, label]) => `${count} ${count > 1 ? label.replace("needs", "need") : label}`)
     .join(", ");
-}
-
-/** The sessions besides the one on screen, in a few words. */
-export function describeOthers(stages: readonly SessionStage[]): string {
-  const urgent = stages.filter((stage) => stage === "needs-you").length;
-  if (urgent === 0) return `+${plural(stages.length, "session")}`;
-  return `${plural(urgent, "other session")} ${urgent === 1 ? "needs" : "need"} you`;
 }

@@ -14,9 +14,9 @@ const OPEN_AT_FIRST = { files: 6, lines: 200 };
 const MAX_LINES = 1500;
 
 /** The files that wait to land, each with its patch: one agent's, or without `agent` everyone's. */
-export function Changes({ tree, agent }: { tree: Tree; agent: AgentNode | undefined }): VNode {
+export function Changes({ tree, agent }: { tree: Tree; agent: AgentNode | undefined }): VNode | null {
   const [count, setCount] = useState(PAGE);
-  const { changes, leftOut } = tree.landing;
+  const { changes, leftOut, earlier } = tree.landing;
   // The user may have edited the worktree by hand, which no event reports.
   useEffect(() => {
     if (agent?.worktree) host.send({ type: "refreshChanges", agentIds: [agent.agentId] });
@@ -25,6 +25,9 @@ export function Changes({ tree, agent }: { tree: Tree; agent: AgentNode | undefi
     const work = changes[owner.agentId];
     return work?.files.map((file) => ({ owner, file, tip: work.tip })) ?? [];
   });
+  // Work in a worktree that its agent has left is listed in the review above.
+  const hasEarlier = Object.values(earlier).some(({ agentId }) => agentId === (agent?.agentId ?? agentId));
+  if (all.length === 0 && hasEarlier) return null;
   if (all.length === 0)
     return (
       <p class="empty muted">

@@ -68,7 +68,7 @@ function SessionRow(props: { session: OpenSession; isCurrent: boolean; tabIndex:
           <Icon name="git-merge" tone="stuck" label="Another session changes the same file" />
         )}
         <span class={`figure small ${stage}-stage`}>{wordsFor(session)}</span>
-        <span class="figure small session-cost">{spentOf(session)}</span>
+        <span class="figure small session-cost">{session.costUnknown ? "unknown" : spentOf(session)}</span>
       </button>
       {!isBusy && (
         <span class="on-hover">

@@ -1,12 +1,6 @@
 import * as vscode from "vscode";
 import { costOf, formatCost, plural } from "../../../protocol/format.js";
-import {
-  decisionsWaiting,
-  describeOthers,
-  describeStages,
-  stageLabels,
-  stageOf,
-} from "../../../protocol/session-list.js";
+import { decisionsWaiting, describeStages, stageLabels, stageOf } from "../../../protocol/session-list.js";
 import { countByStatus, headline, statusLabels } from "../../../protocol/status.js";
 import type { Tree } from "../../../protocol/tree.js";
 import type { WindowSessions } from "../session/window-sessions.js";
@@ -35,8 +29,10 @@ export function showStatus(sessions: WindowSessions, sidebar: Sidebar): vscode.D
 
     const icon = waiting > 0 ? "bell-dot" : shown?.status === "failed" ? "error" : "type-hierarchy-sub";
     const stages = others.map(stageOf);
+    const urgent = stages.filter((stage) => stage === "needs-you").length;
+    const elsewhere = urgent > 0 && `${plural(urgent, "other session")} ${urgent > 1 ? "need" : "needs"} you`;
     const parts = shown
-      ? [headline(shown), costOf(shown), ...(others.length > 0 ? [describeOthers(stages)] : [])]
+      ? [headline(shown), costOf(shown), elsewhere].filter(Boolean)
       : [describeStages(stages)];
     item.text = `$(${icon}) Skein: ${parts.join(" · ")}`;
     item.tooltip = [

@@ -94,6 +94,7 @@ export class WindowRecord {
 
   /** Leaves the list as it is now to the next extension host. */
   async release(): Promise<void> {
+    await this.atStart;
     if (this.own.released) return;
     this.own.released = true;
     await this.write();
@@ -136,6 +137,8 @@ export class WindowRecord {
     const moved = this.writes.run(() => rename(found.file, this.file).then(() => true));
     if (!(await unlessMissing(moved))) return undefined;
     const list = afterRestart(found);
+    // The sidebar may stay hidden until the next reload.
+    if (hasSessions(list)) this.own.windowId ??= found.windowId;
     await this.save(list);
     return list;
   }

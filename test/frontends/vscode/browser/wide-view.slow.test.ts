@@ -101,7 +101,7 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
         (own, request) => {
           const number = numberIn(own.firstText);
           if (number === 7) return refused;
-          if (number === 12) return call("Bash", { command: "npm install pino" });
+          if (number === 12 && own.turns === 0) return call("Bash", { command: "npm install pino" });
           return number > 52 ? hang(own, request) : "It uses the new logger.";
         },
       ],
@@ -177,7 +177,7 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
       }
     });
 
-  it("answers a request there, and comes back after a reload with the same agent selected", async () => {
+  it("answers a request there, opens a diff from a row's menu, and comes back after a reload with the same agent selected", async () => {
     await window.useTheme("dark");
     await show(3);
     await window.run("View: Toggle Primary Side Bar Visibility");
@@ -188,6 +188,10 @@ describe("the sidebar and the wide view, with 3, 60 and 1,000 agents", function 
     await window.picture("wide-alone-1024");
     await window.wide.getByRole("button", { name: "Deny", exact: true }).click();
     await window.wide.getByText("npm install pino").waitFor({ state: "hidden" });
+    await window.fromMenu(row("billing"), "Open Diff");
+    await window.editorShows("billing(items: Item[])");
+    await window.run("Skein: Open Wide View");
+    await row("billing").waitFor();
     await window.reload();
     await row("billing").and(window.wide.locator("[aria-selected=true]")).waitFor();
     await window.wide.getByText("+export function billing(items: Item[]): number {").waitFor();

@@ -10,6 +10,8 @@ import { sharedEditor, type Editor } from "./editor.js";
 
 const THEMES = { light: "Light Modern", "high-contrast": "Dark High Contrast", dark: "Dark Modern" };
 export const SIDEBAR = { x: 48, y: 35, width: 300, height: 803 };
+/** The editor marks the element around a webview that is in a tab. */
+const IN_A_TAB = "[data-parent-flow-to-element-id^='webview-editor']";
 type Clip = typeof SIDEBAR;
 
 /** A window of the real editor, used as a person would use it. */
@@ -19,15 +21,19 @@ export class Window {
   private theme = "dark";
 
   get sidebar() {
-    return this.webview("[src*='purpose=webviewView']");
+    return this.webview(`:not(${IN_A_TAB})`);
   }
 
   get wide() {
-    return this.webview(":not([src*='purpose=webviewView'])");
+    return this.webview(IN_A_TAB);
   }
 
-  private webview(which: string) {
-    return this.page.locator(`iframe.webview${which}`).first().contentFrame().frameLocator("#active-frame");
+  private webview(parent: string) {
+    return this.page
+      .locator(`${parent} > iframe.webview`)
+      .first()
+      .contentFrame()
+      .frameLocator("#active-frame");
   }
 
   /** A second window of the same editor. The caller closes it. */
