@@ -2,6 +2,8 @@ import js from "@eslint/js";
 import globals from "globals";
 import ts from "typescript-eslint";
 
+const HELD_FILES = "Use platform/storage/files.ts, which tries again while a virus scanner holds the file.";
+
 export default ts.config(
   // A workflow is the body of a function, and neither a module nor a script.
   { ignores: ["dist", "out", ".vscode-test", "test/fixtures", "src/features/workflows/built-in"] },
@@ -24,6 +26,12 @@ export default ts.config(
           message: "Use `import * as z`, which lets the bundler drop the rest of zod.",
         },
       ],
+      "no-restricted-imports": [
+        "error",
+        { name: "node:fs/promises", importNames: ["rename"], message: HELD_FILES },
+        { name: "node:fs", importNames: ["rename", "renameSync"], message: HELD_FILES },
+        { name: "write-file-atomic", message: HELD_FILES },
+      ],
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
       "@typescript-eslint/no-non-null-assertion": "error",
       "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }],
@@ -33,6 +41,7 @@ export default ts.config(
       ],
     },
   },
+  { files: ["src/platform/storage/{files,lock}.ts"], rules: { "no-restricted-imports": "off" } },
   { files: ["test/**"], rules: { "@typescript-eslint/no-explicit-any": "off" } },
   { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
 );

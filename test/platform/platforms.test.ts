@@ -7,7 +7,7 @@ import { Git } from "../../src/platform/git/git.js";
 import { fromShellPath, ignoresCase } from "../../src/platform/paths.js";
 import { startGroup } from "../../src/platform/process/process-group.js";
 import { runCommand } from "../../src/platform/process/run-command.js";
-import { bashPlaces, openShell } from "../../src/platform/process/shells.js";
+import { bashPlaces, openShell, programPlaces } from "../../src/platform/process/shells.js";
 import { openSeatbelt } from "../../src/platform/sandbox/seatbelt.js";
 import { linuxAdvice } from "../../src/platform/sandbox/start.js";
 import { retryWhileHeld } from "../../src/platform/storage/files.js";
@@ -79,6 +79,13 @@ describe("for Windows", () => {
       "F:\\Git\\bin\\bash.exe",
       "C:\\Program Files\\Git\\bin\\bash.exe",
       "C:\\Users\\me\\AppData\\Local\\Programs\\Git\\bin\\bash.exe",
+    ]);
+  });
+
+  it("a program such as python is looked for with .exe, and never in the project", () => {
+    assert.deepEqual(programPlaces({ Path: ".;C:\\Python312" }, "python", "win32"), [
+      "C:\\Python312\\python.exe",
+      "C:\\Python312\\python",
     ]);
   });
 

@@ -1,10 +1,10 @@
 /** Works out how to start an external agent's program, and what the user must know before it starts. */
 import { access, constants, mkdir, realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
-import { findInstalled } from "../../features/config/index.js";
 import type { ProgramAccess } from "../../features/shell/index.js";
 import type { ExternalProgram } from "../../kernel/setup/setup.js";
 import type { Environment } from "../../platform/environment.js";
+import { findProgram } from "../../platform/process/shells.js";
 import { isInside } from "../../platform/paths.js";
 import { quoteWord } from "../../platform/text.js";
 import type { ExternalContext } from "./context.js";
@@ -151,7 +151,7 @@ async function findFile(
 ): Promise<string> {
   const advice = `Install it, or correct "command" for ${name} in the "externalAgents" setting.`;
   if (!/[/\\]/.test(command)) {
-    const found = await findInstalled(env, command);
+    const found = await findProgram(env, command);
     if (found) return found;
     const spaces = /\s/.test(command) ? ' Arguments belong in "args".' : "";
     throw new Error(`${name} cannot start: there is no program "${command}" on the PATH. ${advice}${spaces}`);

@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { applyEdits, findNodeAtLocation, modify, parseTree, type JSONPath, type Node } from "jsonc-parser";
-import writeFileAtomic from "write-file-atomic";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { lock } from "../../platform/storage/lock.js";
 import { spelledLike } from "./field-schemas.js";
 

@@ -71,7 +71,7 @@ export async function withExternalAgents(
     definitions.some((one) => one.name.toLowerCase() === name.toLowerCase());
   const installed = await Promise.all(
     KNOWN.filter(({ name }) => !has([...own, ...entries], name)).map(async ({ name, command }) =>
-      (await findInstalled(env, command)) ? [definitionOf(name, { command })] : [],
+      (await findProgram(env, command)) ? [definitionOf(name, { command })] : [],
     ),
   );
   for (const { name, file = join(reader.folders.skeinHome, "settings.json") } of own)
@@ -83,11 +83,6 @@ export async function withExternalAgents(
 /** The program of the known agent that has this name, whether or not it is installed. */
 export function knownAgentCommand(name: string): string | undefined {
   return KNOWN.find((known) => known.name === name.toLowerCase())?.command;
-}
-
-export async function findInstalled(env: Environment, command: string): Promise<string | undefined> {
-  const found = await findProgram(env, command);
-  return found ?? (process.platform === "win32" ? findProgram(env, `${command}.exe`) : undefined);
 }
 
 function definitionOf(name: string, entry: ExternalAgentEntry): Definition {

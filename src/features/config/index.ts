@@ -17,7 +17,7 @@ import { ConfigWatcher } from "./watcher.js";
 
 export { DiskFiles, UnreadableFile } from "./config-reader.js";
 export { settingsJsonSchema } from "../../kernel/setup/settings.js";
-export { findInstalled, knownAgentCommand } from "./external-agents.js";
+export { knownAgentCommand } from "./external-agents.js";
 export { foldersOf, homesOf } from "./folders.js";
 export { isRecord, spelledLike } from "./field-schemas.js";
 export { OLD_NAMES, apiName } from "./tool-list.js";

@@ -1,9 +1,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import { constants, createReadStream, type Stats } from "node:fs";
-import { access, lstat, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { access, lstat, mkdir, open, readdir, realpath, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { unlessMissing } from "../../platform/errors.js";
+import { rename } from "../../platform/storage/files.js";
 
 /** Undefined if nothing is there. Rejects for anything but an ordinary file, such as a folder or a FIFO. */
 export async function sizeOfFile(path: string): Promise<number | undefined> {

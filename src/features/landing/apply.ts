@@ -1,5 +1,5 @@
 /** Writes a change into the working tree, either completely or not at all. The index is never touched. */
-import { chmod, lstat, mkdir, rename, rm } from "node:fs/promises";
+import { chmod, lstat, mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import { hasBytesOf } from "../../platform/git/snapshot.js";
@@ -30,6 +30,7 @@ import {
   statPath,
   tempFileFor,
 } from "../../platform/git/working-tree.js";
+import { rename } from "../../platform/storage/files.js";
 
 const ATTEMPTS = 3;
 

@@ -3,10 +3,11 @@
  * the change in progress, and each numbered folder a landing that can be undone. Each has an `entry.json`, and the
  * original files under `old`.
  */
-import { readdir, readFile, rename, rm, stat } from "node:fs/promises";
+import { readdir, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
+import { rename } from "../../platform/storage/files.js";
 import { UserCheckout } from "./user-checkout.js";
 
 const KEPT_LANDINGS = 20;

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { mkdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { LOGINS_FOLDER } from "../../kernel/permissions/roots.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { lock } from "../../platform/storage/lock.js";
 
 const loginSchema = z.object({

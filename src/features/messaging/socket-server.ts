@@ -1,7 +1,7 @@
 /** A session's socket. Other sessions, `skein send` and the session's own panes connect to it. */
 import { randomBytes, randomUUID, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
-import { chmod, mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,6 +9,7 @@ import * as z from "zod";
 import { deferred, within } from "../../platform/async.js";
 import { messageOf, unlessMissing, UsageError } from "../../platform/errors.js";
 import { isAlive, processIdentity, thisProcess } from "../../platform/process/identity.js";
+import { rename } from "../../platform/storage/files.js";
 import { MODES_STRICTEST_FIRST } from "../../protocol/agent.js";
 import { JsonSocket } from "./json-socket.js";
 

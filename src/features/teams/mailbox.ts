@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { appendFile, mkdir, readFile, rename, stat } from "node:fs/promises";
+import { appendFile, mkdir, readFile, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import lockfile from "proper-lockfile";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { abortable, deferred, Semaphore, sleep, type Deferred } from "../../platform/async.js";
 import { codeOf, messageOf, unlessMissing } from "../../platform/errors.js";
+import { rename, writeFileAtomic } from "../../platform/storage/files.js";
 import { lock, ownerOf } from "../../platform/storage/lock.js";
 
 export const MAX_MAILBOX_BYTES = 16 * 1024 * 1024;

@@ -1,8 +1,8 @@
 import { watch, type FSWatcher } from "node:fs";
 import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import { codeOf, messageOf, unlessMissing } from "../../platform/errors.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { LEADER, nameIn } from "../../protocol/team.js";
 import { findAgent, type Tree } from "../../protocol/tree.js";

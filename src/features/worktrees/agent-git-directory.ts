@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { constants, lstat, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { constants, lstat, mkdir, open, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf, unlessMissing } from "../../platform/errors.js";
+import { rename } from "../../platform/storage/files.js";
 
 /** Object ids by the full names of their refs. */
 export type Refs = Record<string, string>;

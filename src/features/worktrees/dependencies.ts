@@ -1,11 +1,12 @@
 /** Puts real dependency folders into a worktree, and turns shared packages into private copies. */
-import { linkSync, mkdirSync, renameSync, rmSync } from "node:fs";
-import { lstat, mkdir, readlink, rename, rm, unlink } from "node:fs/promises";
+import { linkSync, mkdirSync, rmSync } from "node:fs";
+import { lstat, mkdir, readlink, rm, unlink } from "node:fs/promises";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import type { Environment } from "../../platform/environment.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
+import { rename } from "../../platform/storage/files.js";
 import { isInstalled, mayNameCheckout, type DependencyPlan, type Package } from "./dependency-plan.js";
 import {
   allFinished,
@@ -190,7 +191,7 @@ async function copySharedPackages(top: string, shared: SharedPackage[], signal?:
         const copy = join(dirname(file), `${COPY_PREFIX}file`);
         rmSync(copy, { force: true });
         await copyWithTime(file, copy, entry);
-        renameSync(copy, file);
+        await rename(copy, file);
       },
       signal,
     );

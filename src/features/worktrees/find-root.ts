@@ -4,11 +4,11 @@
  */
 import { mkdir, readdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
 import { findRepository, type Repository } from "../../platform/git/repository.js";
 import { isInside } from "../../platform/paths.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { AgentDirectory } from "./agent-git-directory.js";
 import { moved, type Move } from "./moved-paths.js";
 import { isScratch, Records, type WorktreeRecord } from "./records.js";

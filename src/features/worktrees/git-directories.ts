@@ -5,10 +5,10 @@
  */
 import { cp, lstat, mkdir, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout, Repository } from "../../platform/git/repository.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { AgentDirectory } from "./agent-git-directory.js";
 import { configText, type BorrowedConfig } from "./git-config.js";
 import { exists } from "./large-folders.js";

@@ -1,11 +1,12 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { copyFile, lstat, mkdir, rename, rm } from "node:fs/promises";
+import { copyFile, lstat, mkdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { unlessMissing } from "../../platform/errors.js";
 import type { AgentDirectory } from "./agent-git-directory.js";
 import type { Git } from "../../platform/git/git.js";
+import { rename } from "../../platform/storage/files.js";
 
 /**
  * Copies the objects needed by `wanted` and by the index of `git` from an agent's object store to the user's, verifying

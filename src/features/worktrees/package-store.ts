@@ -1,9 +1,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync } from "node:fs";
-import { lstat, mkdir, readdir, rename, utimes } from "node:fs/promises";
+import { lstat, mkdir, readdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { Semaphore } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
+import { rename } from "../../platform/storage/files.js";
 import type { DependencyPlan, Package } from "./dependency-plan.js";
 import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./large-folders.js";
 

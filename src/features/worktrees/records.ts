@@ -1,9 +1,9 @@
 import { mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing, UsageError } from "../../platform/errors.js";
 import { isAlive, processIdentity } from "../../platform/process/identity.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { lock } from "../../platform/storage/lock.js";
 import { branchOf } from "./names.js";
 

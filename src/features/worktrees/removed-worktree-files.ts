@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { mkdir, readdir, readFile, rename } from "node:fs/promises";
+import { mkdir, readdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
+import { rename, writeFileAtomic } from "../../platform/storage/files.js";
 import { exists, isUnder, listTree, makeFolder, removeFolder } from "./large-folders.js";
 import { GitDirectories } from "./git-directories.js";
 import { changedOutsideGit, isGenerated } from "./ignored-files.js";

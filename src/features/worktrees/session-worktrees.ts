@@ -1,4 +1,4 @@
-import { mkdir, rename } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import { Journal } from "../../kernel/journal/journal.js";
 import type { Snapshot, WorktreesPort } from "../../kernel/session/worktrees-port.js";
@@ -7,6 +7,7 @@ import type { Environment } from "../../platform/environment.js";
 import { messageOf } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
 import { thisProcess } from "../../platform/process/identity.js";
+import { rename } from "../../platform/storage/files.js";
 import { tail } from "../../platform/text.js";
 import type { Worktree } from "../../protocol/agent.js";
 import { describeLeftBehind, someOf } from "../../protocol/landing.js";

@@ -1,13 +1,13 @@
 import { lstat, mkdir, readFile, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { basename, dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { Semaphore } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Repository } from "../../platform/git/repository.js";
 import { mergeCommits, treeOf } from "../../platform/git/trees.js";
+import { writeFileAtomic } from "../../platform/storage/files.js";
 import { lock } from "../../platform/storage/lock.js";
 import type { ReflogEntry, Refs } from "./agent-git-directory.js";
 import type { BorrowedConfig } from "./git-config.js";

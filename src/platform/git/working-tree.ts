@@ -1,20 +1,10 @@
 /** Files in a working tree. Nothing here follows a symbolic link. */
 import { createHash } from "node:crypto";
 import { constants, type Stats } from "node:fs";
-import {
-  copyFile,
-  lstat,
-  mkdir,
-  open,
-  readdir,
-  readlink,
-  rename,
-  rm,
-  rmdir,
-  symlink,
-} from "node:fs/promises";
+import { copyFile, lstat, mkdir, open, readdir, readlink, rm, rmdir, symlink } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import { unlessMissing } from "../errors.js";
+import { rename } from "../storage/files.js";
 import type { Git } from "./git.js";
 import type { Difference } from "./trees.js";
 

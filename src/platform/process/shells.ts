@@ -88,7 +88,13 @@ export function powerShellPlaces(env: Environment): string[] {
 }
 
 export function findProgram(env: Environment, name: string): Promise<string | undefined> {
-  return firstProgram(onPath(env, name));
+  return firstProgram(programPlaces(env, name, process.platform));
+}
+
+/** On Windows, a file with the bare name is a script for Git Bash, such as npm installs. */
+export function programPlaces(env: Environment, name: string, platform: NodeJS.Platform): string[] {
+  if (platform !== "win32") return onPath(env, name, posix);
+  return onPath(env, name, win32).flatMap((place) => [`${place}.exe`, place]);
 }
 
 /** Lists a program's possible paths. Relative PATH entries are skipped, so that a project cannot supply the shell. */

@@ -1,8 +1,9 @@
 import { constants, createReadStream } from "node:fs";
-import { copyFile, open, readFile, rename, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { copyFile, open, readFile, stat, writeFile, type FileHandle } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { codeOf, UsageError } from "../errors.js";
+import { rename } from "./files.js";
 
 /** `format` and `version` are the first line of every stored log. */
 export interface Format {

@@ -36,6 +36,8 @@ export async function tryLock(path: string): Promise<LockAttempt> {
       const { owner, dead } = await inspect(path);
       if (owner) return { owner };
       await removeOwners(path, dead);
+      // Windows gives the same error while a virus scanner holds the new file. These pauses add up to five seconds.
+      if (dead.length === 0 && attempt > 0) await sleep(attempt * 4);
     }
   } finally {
     await rm(staged, { recursive: true, force: true });

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as vscode from "vscode";
 import { Semaphore } from "../../../platform/async.js";
 import { unlessMissing } from "../../../platform/errors.js";
+import { rename } from "../../../platform/storage/files.js";
 import { afterRestart, WindowRecord, type SessionList } from "./window-record.js";
 
 /**

@@ -1,8 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { deferred, Semaphore, sleep, within } from "../../../platform/async.js";
 import { codeOf, unlessMissing } from "../../../platform/errors.js";
+import { rename } from "../../../platform/storage/files.js";
 
 export const HEARTBEAT_MS = 30_000;
 /** After a longer gap, the window was closed and opened again, not reloaded. */
