@@ -6,7 +6,7 @@ import { Dialogs } from "../../../src/frontends/cli/conversation/ui/dialogs.js";
 import { breakLines } from "../../../src/frontends/cli/conversation/ui/text.js";
 import { drawHunks, drawPatch } from "../../../src/frontends/cli/conversation/views/diff.js";
 import { drawTranscript, EntryPrinter } from "../../../src/frontends/cli/conversation/views/entries.js";
-import { finishedLength } from "../../../src/frontends/cli/conversation/views/markdown.js";
+import { drawMarkdown, finishedLength } from "../../../src/frontends/cli/conversation/views/markdown.js";
 import { drawTree } from "../../../src/frontends/cli/screen/tree-view.js";
 import type { Entry } from "../../../src/protocol/transcript.js";
 import { story } from "../../support/journal-story.js";
@@ -50,6 +50,14 @@ describe("the conversation's text", () => {
         assert.ok(widthOf(line) <= width && !/[\p{Cc}\u202e]/u.test(line), JSON.stringify(line));
     });
     fc.assert(property, { seed: 1, numRuns: 80 });
+  });
+
+  it("shows the reply of a model that repeats a Markdown mark without end as plain text", () => {
+    for (const mark of ["> ", "- ", "1. ", "*a ", "_a\n", "*", "[a]("]) {
+      const text = `${mark.repeat(3000)}end`;
+      assert.equal(drawMarkdown(text, look()).join("").replace(/ /g, ""), text.replace(/\s/g, ""));
+    }
+    assert.equal(drawMarkdown(`\`\`\`\n${"snake_case\n".repeat(2000)}\`\`\``, look())[0], "  snake_case");
   });
 
   it("loses no character of a command when it breaks its lines", () => {

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { deferred } from "../../../src/platform/async.js";
+import { TYPING_PAUSE_MS } from "../../../src/protocol/request-display.js";
 import { user } from "../../support/cli.js";
 import { inShell, needsTmux } from "../../support/conversation.js";
 import { folder, git, repository, until, writeFiles } from "../../support/scratch.js";
@@ -215,6 +217,66 @@ describe("the conversation's input", () => {
     assert.ok(api.requests.some(({ raw }) => raw.includes("and said: Leave it alone")));
   });
 
+  it("counts the keys that move through the agents as typing", async () => {
+    const selected = deferred();
+    const script = byPrompt({
+      Begin: [dispatch("alpha"), "Over."],
+      "You are": [() => selected.promise.then(() => bash("touch alpha")), "Done."],
+    });
+    const me = user(await standIn(script));
+    const shell = inShell(me);
+    await shell.start();
+    shell.type("Begin");
+    await shell.waitFor(/alpha +thinking/);
+    shell.press("Down");
+    await shell.waitFor(/Enter opens/);
+    selected.resolve();
+    await shell.waitFor(/wants to run a command/);
+    // The request has now been on the screen, and the box has had no key, for longer than the guard lasts.
+    await sleep(TYPING_PAUSE_MS);
+    shell.press("Enter");
+    await shell.waitFor(/── to alpha/);
+    shell.press("Down", "Enter");
+    await shell.choose(/touch alpha/, "n");
+    await shell.waitFor(/Done\./);
+    assert.equal(git(me.cwd, "status", "--porcelain"), "");
+  });
+
+  it("allows all edits with the broader answer, for as long as the user says", async () => {
+    const write = (file_path: string) => call("Write", { file_path, content: "text" });
+    const me = user(await standIn(steps(write("one"), write("two"), "Written.")));
+    const shell = inShell(me);
+    await shell.start();
+    shell.type("Write");
+    await shell.choose(/b {2}allow all edits in the project/, "b");
+    await shell.waitFor(/For how long/);
+    shell.press("Escape");
+    await shell.choose(/wants to edit one/, "b");
+    await shell.choose(/For how long: allow all edits/, "s");
+    await shell.waitFor(/Written/);
+    assert.equal(git(me.cwd, "status", "--porcelain"), "?? one\n?? two");
+  });
+
+  it("lets the coordinator go on with /background, and opens an agent with /agents", async () => {
+    const script = byPrompt({ Begin: [dispatch("slow"), "Going on."], "You are": [hang] });
+    const shell = inShell(user(await standIn(script)));
+    await shell.start();
+    shell.type("/background");
+    await shell.waitFor(/waiting for no agent/);
+    shell.type("Begin");
+    await shell.waitFor(/slow +thinking/);
+    shell.type("/background");
+    await shell.waitFor(/● Going on\.[^]*slow +thinking/);
+    shell.type("/agents slwo");
+    await shell.waitFor(/no agent "slwo"/);
+    shell.type("/agents");
+    await shell.waitFor(/Open which agent/);
+    shell.type("slo");
+    await shell.waitFor(/Brief: You are slow[^]*── to slow/);
+    shell.type("/agents coordinator");
+    await shell.waitFor(/── Coordinator ──[^]*Message the coordinator/);
+  });
+
   it("says that a request does not fit, and shows its last line in the pager", async () => {
     // The diff of this file is longer than the part that is kept for a screen.
     const content = `${`${"wool ".repeat(30)}\n`.repeat(600)}the last line\n`;
@@ -368,6 +430,40 @@ describe("a workflow in the conversation", () => {
     await shell.waitFor(/Result: fixed/);
     shell.press("Up", "Up", "Enter");
     await shell.waitFor(/Fix: 1 of 1 done[^]*Script\nexport const meta/);
+  });
+
+  it("pauses the coordinator's script with /pause, and replaces a saved one only when told to", async () => {
+    const found = deferred();
+    const script = workflow(`await agent("Look", { label: "look" }); return agent("Fix");`);
+    const api = await standIn(
+      byPrompt({
+        Begin: [call("Workflow", { script }), "Started.", "Finished."],
+        Look: [() => found.promise.then(() => "Here.")],
+        Fix: ["Fixed."],
+      }),
+    );
+    const file = ".claude/workflows/sample.js";
+    const me = user(api, repository({ [file]: workflow("return 1;") }));
+    const saved = () => readFileSync(join(me.cwd, file), "utf8");
+    const shell = inShell(me);
+    await shell.start("skein --trust --allow Workflow");
+    shell.type("Begin");
+    await shell.waitFor(/Started\.[^]*look +thinking/);
+    shell.type("/pause");
+    await shell.waitFor(/Paused\./);
+    found.resolve();
+    await shell.waitFor(/look +done/);
+    shell.type("/save");
+    await shell.choose(/Replace the saved/, "n");
+    await shell.gone(/Replace the saved/);
+    assert.notEqual(saved(), script);
+    assert.equal(api.requests.length, 3);
+    shell.type("/continue");
+    await shell.waitFor(/Finished\./);
+    shell.type("/save");
+    await shell.choose(/Replace the saved/, "y");
+    await shell.waitFor(/Saved as/);
+    assert.equal(saved(), script);
   });
 });
 

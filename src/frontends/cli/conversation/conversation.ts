@@ -113,8 +113,10 @@ export class Conversation implements View, CommandHost {
   }
 
   async page(page: Page): Promise<void> {
-    await this.pages.run(() => openPager(this.screen, this.paint, page));
-    this.dialogs.hide();
+    await this.pages.run(() => {
+      this.dialogs.hide();
+      return openPager(this.screen, this.paint, page);
+    });
   }
 
   openAgent(agentId: string): void {
@@ -158,6 +160,7 @@ export class Conversation implements View, CommandHost {
     const isRepeat = key !== undefined && this.hint?.key === key;
     this.hint = undefined;
     this.lastKeyAt = performance.now();
+    if (!dialogs.hasFocus && key !== "tab") dialogs.noteTyping();
     if (key === "ctrl+c") return isRepeat ? this.quit(EXIT.interrupted) : this.pressCtrlC();
     if (key === "ctrl+d" && box.isEmpty) {
       if (isRepeat || !isAtWork(this.current.tree)) return this.quit();

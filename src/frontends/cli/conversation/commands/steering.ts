@@ -90,7 +90,15 @@ export const steeringCommands: SlashCommand[] = [
     async run(host) {
       const runId = Object.keys(host.current.tree.workflows).at(-1);
       if (runId === undefined) throw new UsageError("No workflow has run in this session.");
-      await host.current.send({ type: "saveWorkflow", runId, scope: "project" });
+      const command = { type: "saveWorkflow", runId, scope: "project" } as const;
+      try {
+        await host.current.send(command);
+      } catch (error) {
+        if (!(error instanceof UsageError) || error.name !== "WorkflowExists") throw error;
+        const title = `Replace the saved workflow ${host.current.tree.workflows[runId]?.name}? It is another script.`;
+        if (!(await host.dialogs.confirm({ title }, "replace it"))) return;
+        await host.current.send({ ...command, replace: true });
+      }
       host.say(`Saved as ${host.current.tree.workflows[runId]?.savedAs}.`);
     },
   },

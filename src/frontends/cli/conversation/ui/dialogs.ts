@@ -105,6 +105,11 @@ export class Dialogs {
       Object.assign(dialog, { shownAt: undefined, hasFocus: !dialog.isGuarded });
   }
 
+  /** Call this for a key that something else has taken, since the keys that follow it are not meant as an answer. */
+  noteTyping(): void {
+    this.lastTypedAt = this.now();
+  }
+
   /** Returns the keys that are for the message box. */
   handleInput(data: string): string[] {
     const [top] = this.waiting;
@@ -115,8 +120,8 @@ export class Dialogs {
     }
     const isForForm = top?.hasFocus && !(top.isGuarded && isPaste(data));
     const typed = isForForm ? top.form.handleInput(data) : [data];
+    if (typed || !top?.isGuarded) this.noteTyping();
     if (!typed) return [];
-    this.lastTypedAt = this.now();
     if (top) Object.assign(top, { hasFocus: false, isWanted: false });
     return typed;
   }
@@ -126,13 +131,14 @@ export class Dialogs {
     const [top] = this.waiting;
     if (!top) return [];
     const { paint } = look;
-    this.updateFocus(top, isTyping);
     const inner = { paint, width: look.width - 2 };
     const title = drawTitle(top, inner);
     // The rest of a long title is folded with the body, so that no part of it is hidden without a word.
     const restOfTitle = title.splice(TITLE_LINES);
     if (top.drawnBody?.width !== inner.width)
       top.drawnBody = { width: inner.width, lines: top.body?.(inner) ?? [] };
+    // A long diff takes time to lay out, and that time does not count as time on the screen.
+    this.updateFocus(top, isTyping);
     const whole = restOfTitle.concat(top.drawnBody.lines);
     const room = height - title.length - 1;
     const form = top.form.render(inner, Math.max(room - Math.min(whole.length, 4), 2), top.hasFocus);

@@ -1,11 +1,23 @@
 import { Markdown, type MarkdownTheme } from "@earendil-works/pi-tui/dist/components/markdown.js";
 import type { Paint, Style } from "../../screen/output.js";
 import { sanitize } from "../../screen/sanitize.js";
-import type { Look } from "../ui/text.js";
+import { paragraph, type Look } from "../ui/text.js";
 import { highlight } from "./highlight.js";
 
 /** Stands for the lines around a block of code, which are then left out. Sanitized text cannot hold it. */
 const FENCE = "\0";
+
+/** The parser calls itself for each quote or list that starts on one line, until the stack overflows. */
+const DEEP_NESTING = /^(?:[ \t]*(?:>|[-+*][ \t]|\d+[.)][ \t])){40}/m;
+/** The parser's time grows with the square of the number of these marks in one block. */
+const INLINE_MARK = /[*~[]|(?<![^\W_])_/g;
+const MAX_MARKS = 1000;
+
+/** A model that is stuck in a loop writes such text. */
+function isTooMuchForParser(text: string): boolean {
+  const hasTooManyMarks = (block: string): boolean => (block.match(INLINE_MARK)?.length ?? 0) > MAX_MARKS;
+  return DEEP_NESTING.test(text) || text.split("\n\n").some(hasTooManyMarks);
+}
 
 function themeOf(paint: Paint): MarkdownTheme {
   const as = (style: Style) => (text: string) => paint(style, text);
@@ -40,6 +52,7 @@ export function drawMarkdown(text: string, { width, paint }: Look, isFinished = 
   const source = sanitize(text)
     .replace(/^\s*\n/, "")
     .trimEnd();
+  if (isTooMuchForParser(source)) return paragraph(source, { width, paint });
   return new Markdown(source, 0, 0, theme, undefined, options)
     .render(width)
     .flatMap((line) => (line.includes(FENCE) ? [] : line.trimEnd()));
