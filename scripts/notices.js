@@ -9,7 +9,8 @@ const LEGAL_FILE = /^(licen[cs]e|copying|notice|third-?party-?notices)/i;
 /** For a package that names its licence but leaves out the text. The MIT licence must name its holder. */
 async function missingText(license, author) {
   const holder = (author?.name ?? author)?.replace(/ *[<(].*/, "") ?? "its authors";
-  if (license !== "MIT") return `Copyright ${holder}. This file has the text of ${license} under other packages.`;
+  if (license !== "MIT")
+    return `Copyright ${holder}. This file has the text of ${license} under other packages.`;
   return (await readFile(join(root, "LICENSE"), "utf8")).replace(/^Copyright .*/m, `Copyright (c) ${holder}`);
 }
 

@@ -6,6 +6,7 @@ export type { Settings } from "../kernel/setup/settings.js";
 export type { Definition, Problem, Setup } from "../kernel/setup/setup.js";
 export { changesBetween, fileAt } from "../platform/git/changes.js";
 export { Git } from "../platform/git/git.js";
+export { openGit } from "./project.js";
 export { listFiles } from "./project-files.js";
 export { SessionGroup } from "./session-group.js";
 export { SessionInUse } from "./session-store.js";

@@ -20,7 +20,7 @@ import {
 } from "../features/landing/index.js";
 import type { ProjectOptions } from "../kernel/setup/setup.js";
 import { messageOf } from "../platform/errors.js";
-import { Git, NoRepositoryError } from "../platform/git/git.js";
+import { NoRepositoryError } from "../platform/git/git.js";
 import { patchBetween } from "../platform/git/changes.js";
 import { findRepository } from "../platform/git/repository.js";
 import type {
@@ -35,6 +35,7 @@ import type { PullRequestPlan } from "../protocol/pull-request.js";
 import type { Review, UndoPoint } from "../protocol/review.js";
 import { emptyTree, type Tree } from "../protocol/tree.js";
 import { readEvents } from "./stored-sessions.js";
+import { openGit } from "./project.js";
 
 export { followLine } from "../platform/git/lines.js";
 export { branchAtLine } from "../features/landing/index.js";
@@ -96,11 +97,8 @@ function storedTree({ env }: ProjectOptions, sessionId: string): Promise<Tree | 
 }
 
 /** Why a new branch cannot have this name, or undefined if it can. */
-export function branchNameProblem(
-  { cwd, env = process.env }: ProjectOptions,
-  name: string,
-): Promise<string | undefined> {
-  return refuseBranchName(new Git(cwd, env), name).then(() => undefined, messageOf);
+export async function branchNameProblem(project: ProjectOptions, name: string): Promise<string | undefined> {
+  return refuseBranchName(await openGit(project), name).then(() => undefined, messageOf);
 }
 
 /** Runs an install that a landing offered, in the user's checkout. */
@@ -126,10 +124,11 @@ export async function nextUndo(project: ProjectOptions): Promise<UndoPoint | und
 
 /** The `checkCommand` setting, or else a command made from the project's scripts. */
 export async function suggestCheck(project: ProjectOptions): Promise<string | undefined> {
-  const { cwd, env = process.env } = project;
-  const { checkCommand } = (await readSetup(project)).settings;
+  const { cwd } = project;
+  const setup = await readSetup(project);
+  const { checkCommand } = setup.settings;
   if (checkCommand) return checkCommand;
-  const repository = await findRepository(new Git(cwd, env)).catch((error: unknown) => {
+  const repository = await findRepository(await openGit(project, setup)).catch((error: unknown) => {
     if (!(error instanceof NoRepositoryError)) throw error;
   });
   return checkFromScripts(cwd, repository?.top ?? cwd);
@@ -148,11 +147,8 @@ export async function reviewBranches(
 }
 
 /** A comparison as a patch to read. Paths are from the top of the repository. */
-export async function patchOf(
-  { cwd, env = process.env }: ProjectOptions,
-  { base, tip }: Comparison,
-): Promise<string> {
-  return (await patchBetween(new Git(cwd, env), base, tip)).toString();
+export async function patchOf(project: ProjectOptions, { base, tip }: Comparison): Promise<string> {
+  return (await patchBetween(await openGit(project), base, tip)).toString();
 }
 
 /** What landing these branches would change now. Rejects on a conflict. */

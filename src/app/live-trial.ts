@@ -82,7 +82,8 @@ async function trialOptions(
     ...{ model, provider, providers, aliases, proxy, certificates, effort, streamIdleMs },
     baseUrl: claude.baseUrl,
     models: models.settings.models,
-    maxCostUsd: given.settings?.maxCostUsd ?? CAP_USD,
+    tokensPerDollar: models.settings.tokensPerDollar,
+    maxCostUsd: given.settings?.maxCostUsd ?? Math.min(CAP_USD, models.settings.maxCostUsd),
     maxAttempts: 3,
   };
   return { cwd, env, apiKeys, settings, editor: given.editor };

@@ -5,10 +5,10 @@ import { join, relative, sep } from "node:path";
 import { sessionsIn } from "../features/landing/index.js";
 import type { Journal } from "../kernel/journal/journal.js";
 import type { Environment } from "../platform/environment.js";
-import { Git } from "../platform/git/git.js";
 import { findRepository } from "../platform/git/repository.js";
 import { isInside } from "../platform/paths.js";
 import type { Tree } from "../protocol/tree.js";
+import { openGit } from "./project.js";
 
 /** The checkout's root folder before and after the move. */
 export interface Move {
@@ -28,7 +28,9 @@ export async function sessionsAround(
   folder: string,
   env: Environment,
 ): Promise<CheckoutSessions | undefined> {
-  const repository = await findRepository(new Git(folder, env)).catch(() => undefined);
+  const repository = await openGit({ cwd: folder, env })
+    .then(findRepository)
+    .catch(() => undefined);
   if (!repository) return undefined;
   return { folder: await realpath(folder), top: repository.top, sessions: await sessionsIn(repository.git) };
 }

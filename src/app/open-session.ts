@@ -88,7 +88,7 @@ async function open(
     recordProviders(journal, project);
     noteRouting(journal, models, options);
     if (options.settings?.model && model !== config.model)
-      await changeModel({ journal, models, settings: () => models.settings }, options.settings.model);
+      await changeModel({ journal, models }, options.settings.model);
     return await buildSession({ options, project, models, owned, journal });
   } catch (error) {
     await project.setup.close();

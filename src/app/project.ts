@@ -1,8 +1,10 @@
 import { realpath, stat } from "node:fs/promises";
-import { homesOf, openSetup, type OpenSetup } from "../features/config/index.js";
+import { homesOf, openSetup, readSetup, type OpenSetup } from "../features/config/index.js";
 import { shellEnvironment } from "../kernel/setup/providers.js";
+import type { ProjectOptions, Setup } from "../kernel/setup/setup.js";
 import { withoutKeys, type Environment } from "../platform/environment.js";
 import { UsageError } from "../platform/errors.js";
+import { Git } from "../platform/git/git.js";
 import type { SessionOptions } from "./options.js";
 
 /** A folder with its configuration. If it was opened with `watch`, its `setup` must be closed. */
@@ -22,6 +24,12 @@ export async function isFolder(path: string): Promise<boolean> {
     (stats) => stats.isDirectory(),
     () => false,
   );
+}
+
+/** Git outside a session. Only the settings say which variables hold the keys of the user's own providers. */
+export async function openGit(options: ProjectOptions, setup?: Setup): Promise<Git> {
+  const { settings } = setup ?? (await readSetup(options, true));
+  return new Git(options.cwd, shellEnvironment(options.env ?? process.env, settings));
 }
 
 export async function openProject(options: SessionOptions, watch = false): Promise<Project> {

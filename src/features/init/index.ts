@@ -1,5 +1,6 @@
 /** `skein init`, and the same in the editor: finds a project's check and set-up, tries them, and saves them. */
 import { join } from "node:path";
+import { shellEnvironment } from "../../kernel/setup/providers.js";
 import type { Settings } from "../../kernel/setup/settings.js";
 import type { ProjectOptions } from "../../kernel/setup/setup.js";
 import { UsageError } from "../../platform/errors.js";
@@ -37,7 +38,7 @@ export async function prepareInit(project: ProjectOptions, chosen: Chosen = {}):
       `This folder is not trusted, and its settings have a ${withheld}: ${ifTrusted[withheld]}\nTo try it, run skein trust, or add --trust.`,
     );
   }
-  const { top } = await findRepository(new Git(cwd, env));
+  const { top } = await findRepository(new Git(cwd, shellEnvironment(env, settings)));
   const [check, setup] = KEYS.map((key) => chosen[key] ?? settings[key]);
   const detected = await commandsOfProject(cwd, top);
   const found = check

@@ -62,7 +62,7 @@ export function accountOf(provider: string, sources: AccountSources): Account {
   if (!api || api === "editor") {
     const text = api
       ? `The models of "${provider}" are the editor's own, and can be used only in the editor. Choose another with --model.`
-      : `There is no provider "${provider}". Add it to the "providers" setting, or choose one of ${providerNames(settings).join(", ")}.`;
+      : `There is no provider "${provider}". Add it to the "providers" setting, or name a model as PROVIDER:MODEL with one of ${providerNames(settings).join(", ")}.`;
     const problem = api && hasEditor ? undefined : new UsageError(text);
     return { address: { provider, api: "editor" }, credentials: {}, problem };
   }

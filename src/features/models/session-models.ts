@@ -132,6 +132,15 @@ export class SessionModels implements Models {
     );
   }
 
+  /** Claude Code's variable replaces a model of Claude's provider, unless the name gives that provider. */
+  forSubagent(name: string | undefined, parentModel: string): string | undefined {
+    const forced = nonBlank(this.transport.env.CLAUDE_CODE_SUBAGENT_MODEL)?.replace(/\[1m\]$/i, "");
+    if (!forced || /^(inherit|default)$/i.test(forced) || this.split(name ?? "").provider) return name;
+    const parent = this.locate(parentModel);
+    const { provider } = name === undefined ? parent : this.pick(name, parent.provider);
+    return provider === claudeProviderOf(this.settings) ? forced : name;
+  }
+
   /** The provider that a name means, and the id or alias to look for there. */
   pick(name: string, parentProvider?: string): { provider: string; id: string } {
     const { settings } = this;

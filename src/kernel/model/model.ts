@@ -56,6 +56,10 @@ export interface Models {
    * model of `parentModel`'s provider. Rejects if the model cannot be used.
    */
   resolve(name: string, parentModel?: string): Promise<string>;
+  /** The name to resolve for a subagent whose call or definition names this one, or none. */
+  forSubagent(name: string | undefined, parentModel: string): string | undefined;
+  /** The provider and the id of a stored name, also if the settings have since lost that provider. */
+  locate(model: string): { provider: string; id: string };
   /** What each alias stands for at the provider of this model. */
   aliasesBeside(model: string): Record<string, string>;
   route(model: string): Route;

@@ -1,10 +1,9 @@
 import { UsageError } from "../../platform/errors.js";
 import { COORDINATOR } from "../../protocol/agent.js";
 import { findAgent, isLive, stoppedByFault, type AgentNode } from "../../protocol/tree.js";
-import { locateModel } from "../setup/providers.js";
 import type { SessionCore } from "./feature.js";
 
-type Deps = Pick<SessionCore, "journal" | "models" | "settings">;
+type Deps = Pick<SessionCore, "journal" | "models">;
 
 /** A remote or external agent keeps its own conversation, so Skein cannot move it. A job asks no model. */
 export function runsHere({ path }: AgentNode): boolean {
@@ -16,7 +15,7 @@ export function runsHere({ path }: AgentNode): boolean {
  * unfinished agents that were on it: the usual reason to leave is that it has stopped working.
  */
 export async function changeModel(deps: Deps, name: string, agentId = COORDINATOR): Promise<void> {
-  const { journal, models, settings } = deps;
+  const { journal, models } = deps;
   const move = (agent: AgentNode, model: string): void => {
     if (agent.model !== model) journal.record({ type: "agent.modelChanged", agentId: agent.agentId, model });
   };
@@ -31,7 +30,7 @@ export async function changeModel(deps: Deps, name: string, agentId = COORDINATO
   const model = await models.resolve(name, journal.tree.model);
   const { tree } = journal;
   if (model === tree.model) return;
-  const providerOf = (one: string): string => locateModel(one, settings()).provider;
+  const providerOf = (one: string): string => models.locate(one).provider;
   const left = providerOf(model) === providerOf(tree.model) ? undefined : providerOf(tree.model);
   const aliases = left ? models.aliasesBeside(model) : tree.aliases;
   journal.record({ type: "session.changed", changes: { model, aliases } });

@@ -206,7 +206,7 @@ export class Dispatcher {
     for (const hooks of features.agents) if (definition) await hooks.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = forJob?.isolation ?? (await this.isolationFor(input, definition, cwd, parent));
-    const model = (definition && (input.model ?? definition.model)) ?? "inherit";
+    const model = definition && this.modelFor(input, definition, parent);
     const background = route.path !== "foreground";
     const draft: NewAgent = {
       parentId: parent.agentId,
@@ -217,7 +217,7 @@ export class Dispatcher {
       name: input.name,
       description: oneLine(input.description, 120),
       brief: input.prompt,
-      model: model === "inherit" ? parent.model : await this.deps.models.resolve(model, parent.model),
+      model: model === undefined ? parent.model : await this.deps.models.resolve(model, parent.model),
       cwd,
       depth: parent.depth + 1,
       ...filterTools(pool.all(), {
@@ -244,6 +244,13 @@ export class Dispatcher {
     const { agentId = `agent-${journal.tree.agents.length}` } = spec;
     agents.create({ agentId, ...spec });
     return agentId;
+  }
+
+  /** Undefined means the parent's model. One that a job names stays, since attempts are compared by their models. */
+  private modelFor({ model }: DispatchInput, definition: Definition, parent: AgentNode): string | undefined {
+    const written = model ?? definition.model;
+    const name = written === "inherit" ? undefined : written;
+    return parent.path === "job" && model ? name : this.deps.models.forSubagent(name, parent.model);
   }
 
   private async folderFor({ cwd }: DispatchInput, parent: AgentNode): Promise<string> {

@@ -172,6 +172,7 @@ function faultOf(error: unknown, model: string): Omit<Fault, "mayBeBilled"> {
       return setupFault(`The quota of ${name} is used up, or Skein is blocked from it: ${said}`);
     case "TooDeep":
       return { kind: "lasting", message: said };
+    default:
   }
   // All other errors come as text in the words of the extension, or of the service behind it.
   if (/rate.?limit|too many requests/i.test(said))

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { demoOptions, type Demo } from "../../../src/app/demo.js";
+import { branchNameProblem, suggestCheck } from "../../../src/app/landing.js";
 import { openModels } from "../../../src/app/models.js";
 import { user } from "../../support/cli.js";
-import { fork, resultsOf } from "../../support/dispatching.js";
+import { fork, resultsOf, spawn } from "../../support/dispatching.js";
 import { folder, writeFiles } from "../../support/scratch.js";
 import { assertNoRejections, byPrompt, call, standIn, steps, type StandIn } from "../../support/stand-in.js";
 import { chatAt } from "./support.js";
@@ -91,6 +92,20 @@ describe("skein doctor --live", () => {
     );
   });
 
+  it("keeps to the user's own lower cap, and to their rate for tokens with no price", async () => {
+    const api = await standIn(steps("Done."));
+    const me = user(undefined, folder());
+    const settings = {
+      model: "mine:x",
+      providers: { mine: chatAt(api) },
+      maxCostUsd: 0.5,
+      tokensPerDollar: 1000,
+    };
+    writeFiles(me.home, { ".skein/settings.json": JSON.stringify(settings) });
+    assert.match((await me.skein("doctor", "--live")).stdout, /capped at \$0\.50/);
+    assert.ok(api.requests.every(({ raw }) => !raw.includes("note.txt")));
+  });
+
   it("is not fooled by a model that only says that it did the work", async () => {
     const { json, code } = await openAiUser(await standIn(steps("Done."))).skein(
       "doctor",
@@ -105,6 +120,29 @@ describe("skein doctor --live", () => {
       "live cache: warning",
       "live landing: warning",
     ]);
+  });
+});
+
+describe("git outside a session", () => {
+  it("gets no key from a provider's own variable", async () => {
+    const write = call("Write", { file_path: "b.txt", content: "b" });
+    const dig = call("Agent", spawn("Dig", { isolation: "worktree" }));
+    const api = await standIn(byPrompt({ Begin: [dig, "Over."], Dig: [write, "Done."] }));
+    const me = user(api);
+    const providers = { mine: chatAt(api, { apiKeyEnv: "MY_LOGIN" }) };
+    writeFiles(me.home, { ".skein/settings.json": JSON.stringify({ providers }) });
+    // Git's own trace lists the named variables that each git process has.
+    const trace = join(folder(), "trace");
+    const traced = { GIT_TRACE2: trace, GIT_TRACE2_ENV_VARS: "MY_LOGIN,HARMLESS" };
+    Object.assign(me.env, traced, { MY_LOGIN: "local-key-0123456789", HARMLESS: "kept" });
+    await me.skein("run", "Begin", "--permission-mode", "acceptEdits");
+    await me.skein("sessions", "--cwd", me.cwd);
+    for (const { stdout } of await Promise.all([me.skein("diff"), me.skein("diff", "--json")]))
+      assert.match(stdout, /\+b/);
+    await suggestCheck(me);
+    await branchNameProblem(me, "fine");
+    assert.match(readFileSync(trace, "utf8"), /HARMLESS=kept/);
+    assert.doesNotMatch(readFileSync(trace, "utf8"), /local-key/);
   });
 });
 

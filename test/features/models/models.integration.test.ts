@@ -163,6 +163,44 @@ describe("changing the model", () => {
     await assert.rejects(story.reopen({ settings: {} }), /no provider "local"/);
     assert.equal(story.api.requests.length, 0);
   });
+
+  it("resumes on the model that the user names, with its agents and aliases, when its provider is gone", async () => {
+    const script = byPrompt({ Begin: [explore("Survey"), resultsOf], Survey: ["Surveyed."] });
+    const { story } = await withLocal(
+      (request) => (request.model === "small" ? httpError(402) : script(request)),
+      { interactive: true, local: { aliases: { haiku: "small" } }, settings: { model: "local:coder" } },
+    );
+    await story.say("Begin");
+    await until(() => pausedByFault(story.tree).length > 0);
+    await story.reopen({ settings: { model: "anthropic:opus" } });
+    assert.deepEqual(
+      [...story.tree.agents.map(({ model }) => model), story.tree.aliases?.haiku],
+      ["claude-opus-5-5", "claude-haiku-5-5", "claude-haiku-5-5"],
+    );
+    assert.match((await story.finish(() => story.session.send({ type: "resume" }))).result, /Surveyed/);
+    assertNoRejections(story.api);
+  });
+});
+
+describe("CLAUDE_CODE_SUBAGENT_MODEL", () => {
+  it("overrides the Claude model of a call or a definition, but not a fork's or another provider's", async () => {
+    const agents = [
+      spawn("Plain"),
+      spawn("Named", { model: "opus" }),
+      spawn("Local", { model: "local:x" }),
+      fork("Forked"),
+    ];
+    const script = byPrompt({
+      Begin: [...agents.map((input) => call("Agent", input)), "Over."],
+      ...Object.fromEntries(["Plain", "Named", "Local", "Forked"].map((name) => [name, ["Done."]])),
+    });
+    const { story } = await withLocal(script, { env: { CLAUDE_CODE_SUBAGENT_MODEL: "haiku" } });
+    await story.finish("Begin");
+    assert.deepEqual(
+      story.tree.agents.map(({ model }) => model),
+      ["claude-sonnet-5-5", "claude-haiku-5-5", "claude-haiku-5-5", "local:x", "claude-sonnet-5-5"],
+    );
+  });
 });
 
 describe("every provider's key", () => {

@@ -43,9 +43,9 @@ async function valuesOf(name: string | undefined): Promise<string[]> {
   if (name === "shell") return Object.keys(SCRIPTS);
   if (name === "id") return readdir(join(process.env.SKEIN_HOME || join(homedir(), ".skein"), "sessions"));
   if (name !== "branch") return [];
-  const { Git } = await import("../../../platform/git/git.js");
+  const { openGit } = await import("../../../app/project.js");
   const list = ["for-each-ref", "--format=%(refname:short)", "refs/heads/skein/"];
-  return (await new Git(process.cwd(), process.env).run(list)).stdout.toString().split("\n");
+  return (await (await openGit({ cwd: process.cwd() })).run(list)).stdout.toString().split("\n");
 }
 
 /** The candidates for the last of the words that follow `skein`. */

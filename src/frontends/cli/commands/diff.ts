@@ -1,4 +1,4 @@
-import { Git, patchOf, reviewBranches } from "../../../app/index.js";
+import { openGit, patchOf, reviewBranches } from "../../../app/index.js";
 import { patchBetween } from "../../../platform/git/changes.js";
 import { plural } from "../../../protocol/format.js";
 import { describeReview } from "../../../protocol/review.js";
@@ -45,7 +45,7 @@ export async function diff({ flags, args, out, err }: CommandContext<DiffFlags>)
     );
   } else {
     // A file or a pipe gets the exact bytes, so that `git apply` gives what a landing would.
-    out.stream.write(await patchBetween(new Git(project.cwd, process.env), base, tip, true));
+    out.stream.write(await patchBetween(await openGit(project), base, tip, true));
   }
 
   for (const line of describeReview(review)) err.say(line, "yellow");

@@ -101,9 +101,10 @@ export class ReviewComments {
     const review = live.latest;
     const { start, end } = thread.range ?? rangeAt(1);
     const place = { path: thread.uri.path.slice(1), line: start.line + 1, isOld };
-    const { Git, branchAtLine } = await loadEngine();
+    const { branchAtLine } = await loadEngine();
     const branch =
-      review && ((await branchAtLine(new Git(cwd, process.env), review, place)) ?? review.branches[0]);
+      review &&
+      ((await branchAtLine(await this.parts.project.git(cwd), review, place)) ?? review.branches[0]);
     const agentId = branch && live.authors.get(branch);
     if (!review || !agentId) throw new Refusal("This diff is out of date. Open it again.");
 
@@ -180,9 +181,9 @@ export class ReviewComments {
       const live = side && session && this.reviews.reviewOf(session, side);
       const review = live?.latest;
       if (!side || !review || !comment.commit) return;
-      const { Git, followLine } = await loadEngine();
+      const { followLine } = await loadEngine();
       const { line } = await followLine(
-        new Git(side.cwd, process.env),
+        await this.parts.project.git(side.cwd),
         comment.commit,
         side.isOld ? review.base : review.tip,
         comment,

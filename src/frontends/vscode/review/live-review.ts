@@ -54,7 +54,7 @@ export class LiveReview {
       if (branches.length === 0) return undefined;
       if (!wasStale && this.latest) return this.latest;
 
-      const { reviewBranches, changesBetween, Git } = await loadEngine();
+      const { reviewBranches, changesBetween } = await loadEngine();
       const options = this.project.options(tree.cwd);
       const watch = { unsavedFiles: () => editorLink.unsavedFiles() };
       const review = await reviewBranches(options, { branches }, watch).catch((error: unknown) => {
@@ -62,7 +62,7 @@ export class LiveReview {
         throw error;
       });
       // Every snapshot is a new commit, so the commits' ids do not tell which files have changed.
-      const git = new Git(tree.cwd, process.env);
+      const git = await this.project.git(tree.cwd);
       const before = this.latest ?? review;
       const changes = await Promise.all([
         changesBetween(git, before.base, review.base),

@@ -54,7 +54,7 @@ export class OpenReviews {
     context: vscode.ExtensionContext,
     private readonly parts: ReviewParts,
   ) {
-    this.files = new RevisionFileSystem(context, (subject) => this.commitsOf(subject));
+    this.files = new RevisionFileSystem(context, parts.project, (subject) => this.commitsOf(subject));
     const { window, workspace } = vscode;
     const edited = (uris: readonly vscode.Uri[]): void =>
       this.afterEdit(uris.filter(({ scheme }) => scheme === "file"));

@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
 import { loadEngine } from "../window/engine.js";
+import type { Project } from "../window/project.js";
 
 const SCHEME = "skein";
 /** Git calls a file binary if it has a NUL byte this near its start. */
@@ -50,6 +51,7 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
 
   constructor(
     context: vscode.ExtensionContext,
+    private readonly project: Project,
     /** Gives a review's two commits, and when they last changed. */
     private readonly commitsOf: (subject: Subject) => Promise<{ base: string; tip: string; at: number }>,
   ) {
@@ -71,8 +73,8 @@ export class RevisionFileSystem implements vscode.FileSystemProvider {
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const { commit } = await this.resolve(uri);
     const { cwd, asText } = revisionOf(uri);
-    const { Git, fileAt } = await loadEngine();
-    const bytes = (await fileAt(new Git(cwd, process.env), commit, uri.path.slice(1))) ?? Buffer.alloc(0);
+    const { fileAt } = await loadEngine();
+    const bytes = (await fileAt(await this.project.git(cwd), commit, uri.path.slice(1))) ?? Buffer.alloc(0);
     if (!asText || !bytes.subarray(0, SNIFFED_BYTES).includes(0)) return bytes;
     // The hash makes the two sides differ when their sizes do not.
     const hash = Buffer.from(await crypto.subtle.digest("SHA-256", new Uint8Array(bytes))).toString(

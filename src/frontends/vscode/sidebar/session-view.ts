@@ -222,8 +222,8 @@ export class SessionView {
     const { base, tip } = changes;
     const paths = pathsOf(file).map((one) => `:(top,literal)${one}`);
     const flags = ["--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--find-renames"];
-    const { Git } = await loadEngine();
-    const diff = await new Git(tree.cwd, process.env)
+    const git = await this.parts.project.git(tree.cwd);
+    const diff = await git
       .run(["diff", ...flags, base, tip, "--", ...paths])
       .catch(this.parts.reporter.logWarning);
     const text = diff && diff.stdout.length <= MAX_PATCH_BYTES ? diff.stdout.toString() : undefined;

@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import type { OpenSetup } from "../../../features/config/index.js";
 import type { Settings } from "../../../kernel/setup/settings.js";
 import type { ProjectOptions } from "../../../kernel/setup/setup.js";
+import type { Git } from "../../../platform/git/git.js";
 import type { PastSession } from "../../../protocol/sidebar.js";
 import { loadEngine } from "./engine.js";
 import { Refusal, type Reporter } from "./reporter.js";
@@ -93,6 +94,11 @@ export class Project {
       () => this.sources.delete(cwd),
     );
     return opening;
+  }
+
+  async git(cwd: string): Promise<Git> {
+    const [{ openGit }, setup] = await Promise.all([loadEngine(), this.setup(cwd)]);
+    return openGit({ cwd }, setup.current);
   }
 
   /** The stored sessions of this window's folders, newest first. */
