@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { user } from "../support/cli.js";
 import { repository } from "../support/scratch.js";
 import { assertNoRejections, call, standIn } from "../support/stand-in.js";
-import { valueFitting } from "../support/workflows.js";
 
 /**
  * Other people's workflows are not part of the project. `SKEIN_PUBLIC_WORKFLOWS` names a folder that has them, and
@@ -17,8 +16,28 @@ interface Case {
   project?: string;
   plugin?: string;
   args?: unknown;
+  /** Strings for the fields of a schema that have a `pattern`. */
+  examples?: string[];
   /** A regular expression that the result matches only if the script ran to its end. */
   result: string;
+}
+
+/** A value that fits a JSON Schema. Each list has two items, and `seed` makes its strings differ. */
+function valueFitting(schema: any, seed: string, examples: string[]): unknown {
+  if ("const" in schema) return schema.const;
+  if (schema.enum) return schema.enum[0];
+  if (schema.anyOf ?? schema.oneOf) return valueFitting((schema.anyOf ?? schema.oneOf)[0], seed, examples);
+  const type = [schema.type ?? (schema.properties ? "object" : "string")].flat()[0];
+  if (type === "boolean") return !/refut/i.test(seed);
+  if (type === "integer" || type === "number") return schema.minimum ?? 1;
+  if (type === "array") {
+    const length = Math.min(Math.max(schema.minItems ?? 0, 2), schema.maxItems ?? Infinity);
+    return Array.from({ length }, (_, index) => valueFitting(schema.items ?? {}, `${seed}${index}`, examples));
+  }
+  if (schema.pattern) return examples.find((text) => new RegExp(schema.pattern).test(text));
+  if (type !== "object") return seed.slice(-(schema.maxLength ?? 60));
+  const fields = Object.entries(schema.properties ?? {});
+  return Object.fromEntries(fields.map(([name, field]) => [name, valueFitting(field, `${seed}-${name}`, examples)]));
 }
 
 const home = process.env.SKEIN_PUBLIC_WORKFLOWS ?? "";
@@ -27,13 +46,13 @@ const cases: Case[] = home ? JSON.parse(readFileSync(join(home, "cases.json"), "
 describe("workflows that were written for Claude Code", () => {
   if (!home) it.skip("SKEIN_PUBLIC_WORKFLOWS is not set");
 
-  for (const { name, project, plugin, args, result } of cases)
+  for (const { name, project, plugin, args, examples = [], result } of cases)
     it(`${name}, from ${project ?? plugin}, runs unchanged to its result`, async function () {
       this.timeout(180_000);
       const api = await standIn((request) => {
         const tool = request.body.tools?.find((one) => one.name === "StructuredOutput");
         if (!tool?.description?.includes("must call")) return "A report.";
-        return call("StructuredOutput", valueFitting(tool.input_schema, `v${api.requests.length}`));
+        return call("StructuredOutput", valueFitting(tool.input_schema, `v${api.requests.length}`, examples));
       });
       const cwd = repository();
       if (project) cpSync(join(home, project, ".claude"), join(cwd, ".claude"), { recursive: true });

@@ -43,20 +43,3 @@ export async function runWorkflow(...given: Parameters<typeof startWorkflow>) {
   await story.ended();
   return story;
 }
-
-/** A value that fits a JSON Schema. Each list has two items, and `seed` makes its strings differ. */
-export function valueFitting(schema: any, seed: string): unknown {
-  if ("const" in schema) return schema.const;
-  if (schema.enum) return schema.enum[0];
-  if (schema.anyOf ?? schema.oneOf) return valueFitting((schema.anyOf ?? schema.oneOf)[0], seed);
-  const type = [schema.type ?? (schema.properties ? "object" : "string")].flat()[0];
-  if (type === "boolean") return !/refut/i.test(seed);
-  if (type === "integer" || type === "number") return schema.minimum ?? 1;
-  if (type === "array") {
-    const length = Math.min(Math.max(schema.minItems ?? 0, 2), schema.maxItems ?? Infinity);
-    return Array.from({ length }, (_, index) => valueFitting(schema.items ?? {}, `${seed}${index}`));
-  }
-  if (type !== "object") return seed.slice(-(schema.maxLength ?? 60));
-  const fields = Object.entries(schema.properties ?? {});
-  return Object.fromEntries(fields.map(([name, field]) => [name, valueFitting(field, `${seed}-${name}`)]));
-}

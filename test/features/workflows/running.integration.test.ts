@@ -63,7 +63,7 @@ describe("a workflow that the user starts", () => {
   it("keeps finished work when its script fails, and goes on with the edited file", async () => {
     let isSlow = true;
     const body = (last: string) =>
-      `const slow = agent("slow");\nconst a = await agent("a " + Math.random() + Date.now());\n${last}`;
+      `const slow = agent("slow", { agentType: "Plan" });\nconst a = await agent("a " + Math.random() + Date.now());\n${last}`;
     const story = await runWorkflow(body("a.no.such"), async (request) => {
       if (briefOf(request) === "slow" && isSlow) return hang(request, request);
       return echo(request);
@@ -161,7 +161,7 @@ describe("a workflow that the user starts", () => {
       return failing.has(briefOf(request)) ? ["No.", stopWith("refusal")] : echo(request);
     };
     const story = await startWorkflow(
-      `return parallel(["a", "b", "c", "slow"].map((x) => () => agent(x)))`,
+      `return parallel(["a", "b", "c", "slow"].map((x) => () => agent(x, { agentType: x === "slow" && "Plan" })))`,
       script,
     );
     await until(() => story.all("workflow.answered").length === 3);
