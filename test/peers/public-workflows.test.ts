@@ -32,12 +32,16 @@ function valueFitting(schema: any, seed: string, examples: string[]): unknown {
   if (type === "integer" || type === "number") return schema.minimum ?? 1;
   if (type === "array") {
     const length = Math.min(Math.max(schema.minItems ?? 0, 2), schema.maxItems ?? Infinity);
-    return Array.from({ length }, (_, index) => valueFitting(schema.items ?? {}, `${seed}${index}`, examples));
+    return Array.from({ length }, (_, index) =>
+      valueFitting(schema.items ?? {}, `${seed}${index}`, examples),
+    );
   }
   if (schema.pattern) return examples.find((text) => new RegExp(schema.pattern).test(text));
   if (type !== "object") return seed.slice(-(schema.maxLength ?? 60));
   const fields = Object.entries(schema.properties ?? {});
-  return Object.fromEntries(fields.map(([name, field]) => [name, valueFitting(field, `${seed}-${name}`, examples)]));
+  return Object.fromEntries(
+    fields.map(([name, field]) => [name, valueFitting(field, `${seed}-${name}`, examples)]),
+  );
 }
 
 const home = process.env.SKEIN_PUBLIC_WORKFLOWS ?? "";

@@ -7,7 +7,7 @@ import type { Conversation, Request, Script } from "./stand-in.js";
 export const workflow = (body: string, name = "sample") =>
   `export const meta = { name: "${name}", description: "A sample" };\n${body}\n`;
 
-export const workflowFile = (body: string) => join(folder({ "sample.js": workflow(body) }), "sample.js");
+const workflowFile = (body: string) => join(folder({ "sample.js": workflow(body) }), "sample.js");
 
 /** The prompt that the script gave the agent, which is the last text before the model first spoke. */
 export function briefOf({ messages }: Conversation): string {
