@@ -93,7 +93,8 @@ export async function loadDefinition(
     prompt: fillPlaceholders(matter.body, placeholders ?? {}),
     source: owner ? "plugin" : scope,
     file,
-    ...toolsOf(matter.entries, file, reader),
+    // The user did not write a plugin's list, so a session does not start with a warning about it.
+    ...toolsOf(matter.entries, (line, message) => void reader.problems.push({ file, line, severity: owner ? "info" : "warning", message })),
     model: modelNamed(fields.optional("model", text)),
     permissionMode: mayHaveMode ? mode : undefined,
     maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),
@@ -130,13 +131,12 @@ export function modelNamed(written: string | undefined): string | undefined {
 /** If the file has several tool lists, the agent gets only the tools that all of them allow. */
 function toolsOf(
   entries: Entry[],
-  file: string,
-  reader: ConfigReader,
+  report: (line: number, message: string) => void,
 ): Pick<Definition, "tools" | "disallowedTools"> {
   let tools: Definition["tools"] = "*";
   const disallowed: string[] = [];
   for (const { key, value, line } of entries) {
-    const warn = (message: string): void => reader.warn(file, line, message);
+    const warn = (message: string): void => report(line, message);
     if (spelledLike(TOOL_KEYS, key)) {
       const { tools: listed, dropped } = allowedTools(value);
       if (listed !== "*") tools = tools === "*" ? listed : listed.filter((tool) => tools.includes(tool));

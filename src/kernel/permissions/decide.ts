@@ -1,6 +1,6 @@
 import { oneLine } from "../../platform/text.js";
 import type { PermissionMode } from "../../protocol/agent.js";
-import { changesNothing, type FileOperation, type Operation } from "./operations.js";
+import { changesNothing, type CommandOperation, type FileOperation, type Operation } from "./operations.js";
 import {
   holdsLogins,
   isCritical,
@@ -123,7 +123,9 @@ function decideOperation(
   if (asking) return decidedBy(asking, op);
   if (mode === "bypassPermissions") return allow("In bypassPermissions mode only an ask rule asks.");
 
-  const granting = rules.find((rule) => rule.effect === "allow" && grants(rule, op, call, roots));
+  const granting = rules.find(
+    (rule) => rule.effect === "allow" && grants(rule, op, call, roots) && !reachesBeyond(rule, op, call, mode, rights),
+  );
   if (granting) return decidedBy(granting);
   const free = whyFree(op, call, mode, rights);
   if (free !== undefined) return allow(free);
@@ -215,6 +217,31 @@ function grants(
   return covers(rule, op, tool, roots);
 }
 
+/** Whether an operation that an allow rule matches also reaches a file that no rule names. */
+function reachesBeyond(
+  rule: CompiledRule,
+  op: Operation,
+  { tool, sandbox }: ResolvedCall,
+  mode: PermissionMode,
+  { rules, roots }: AgentRights,
+): boolean {
+  const isNamed = (file: FileOperation): boolean =>
+    rules.some((one) => one.effect === "allow" && covers(one, file, tool, roots));
+  // A write through a link in the project needs a rule for the link's path as well as for its target.
+  if (op.kind === "write")
+    return rule.path !== undefined && mode !== "acceptEdits" && isInProject(roots, op.given) && !isNamed({ ...op, real: op.given });
+  // `Bash(rm *)` was written for the project's files.
+  if (op.kind !== "command" || sandbox === "inside" || !hasWildcard(rule.pattern ?? "")) return false;
+  return filesOutside(op, roots).some((file) => !isNamed(file));
+}
+
+/** The files outside the project that a command is known to change or copy. */
+function filesOutside({ files }: CommandOperation, roots: PermissionRoots): FileOperation[] {
+  return files.filter(({ kind, real, revealsNothing }) =>
+    kind === "write" ? !isInProject(roots, real) && !isOwnWorktree(roots, real) : !revealsNothing && !isFreeToRead(roots, real),
+  );
+}
+
 /** Says why the mode allows this operation without a rule. Returns undefined if it does not. */
 function whyFree(
   op: Operation,
@@ -268,6 +295,8 @@ function whyAsk(op: Operation, { sandbox }: ResolvedCall, roots: PermissionRoots
   if ((op.kind === "read" || op.kind === "write") && !isFreeToRead(roots, op.real)) {
     return `${op.real} is outside the project.`;
   }
+  const [outside] = op.kind === "command" ? filesOutside(op, roots) : [];
+  if (outside) return `No rule allows ${describe(op)} to use ${outside.real}, which is outside the project.`;
   if (op.kind === "skill")
     return `The skill ${op.name} brings: ${oneLine(op.grants?.join(", ") ?? "", 2000)}.`;
   return `No rule allows ${describe(op)}.`;

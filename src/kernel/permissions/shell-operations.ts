@@ -188,6 +188,7 @@ async function runOperations(run: CommandStep, disk: Disk): Promise<Operation[]>
     onlyEdits:
       onlyEditsFiles(words) &&
       !named.includes(undefined) &&
+      !(programOf(words) === "mv" && files.some(({ given, real }) => given !== real)) &&
       (await hasNoHiddenEffects(run, { paths: [] }, disk)) &&
       !(await Promise.all(files.map((file) => isLink(file, disk)))).includes(true),
   };

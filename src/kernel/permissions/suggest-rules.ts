@@ -6,7 +6,7 @@ import type { ResolvedCall } from "./decide.js";
 import type { Operation } from "./operations.js";
 import { patternFor } from "./path-pattern.js";
 import { names } from "./shell/words.js";
-import { inCheckout, isCritical, type PermissionRoots } from "./roots.js";
+import { inCheckout, isCritical, isInProject, type PermissionRoots } from "./roots.js";
 import { escapeWildcards } from "./wildcards.js";
 
 const MAX_RULES = 5;
@@ -18,7 +18,8 @@ const ROUTINE =
 
 /** The narrowest rules that would allow the operations. Empty if they are too many or too long to review. */
 export function suggestRules(open: Operation[], call: ResolvedCall, roots: PermissionRoots): string[] {
-  return reviewable(open.map((op) => ruleFor(op, call, roots)));
+  const links = open.flatMap((op) => (op.kind === "write" && isInProject(roots, op.given) ? { ...op, real: op.given } : []));
+  return reviewable([...open, ...links].map((op) => ruleFor(op, call, roots)));
 }
 
 /** Programs whose first arguments say what kind of work they do. */
