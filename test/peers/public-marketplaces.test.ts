@@ -14,7 +14,8 @@ function filesIn(dir: string, pattern: RegExp) {
 
 /** The plugins are only read. None of their hooks or servers is started. */
 describe("public plugin marketplaces", () => {
-  if (checkouts.length === 0) it.skip("need SKEIN_MARKETPLACES, a list of folders that each hold a checkout of one");
+  if (checkouts.length === 0)
+    it.skip("need SKEIN_MARKETPLACES, a list of folders that each hold a checkout of one");
 
   for (const checkout of checkouts.map((path) => resolve(path))) {
     it(`load every plugin that is in ${checkout}, with all its agents, commands and skills`, async () => {
@@ -26,22 +27,32 @@ describe("public plugin marketplaces", () => {
       const known = { [list.name]: { source: { source: "directory" }, installLocation: checkout } };
       writeFiles(home, {
         ".claude/plugins/known_marketplaces.json": JSON.stringify(known),
-        ".claude/settings.json": JSON.stringify({ enabledPlugins: Object.fromEntries(ids.map((id) => [id, true])) }),
+        ".claude/settings.json": JSON.stringify({
+          enabledPlugins: Object.fromEntries(ids.map((id) => [id, true])),
+        }),
       });
       const [{ plugins, problems }] = (await skein("plugins", "--json")).json;
 
       const counts = PARTS.map((part) => `${plugins.flatMap((plugin: any) => plugin[part]).length} ${part}`);
-      console.log(`\n${list.name}: ${plugins.length} of ${list.plugins.length} listed plugins, ${counts.join(", ")}`);
+      console.log(
+        `\n${list.name}: ${plugins.length} of ${list.plugins.length} listed plugins, ${counts.join(", ")}`,
+      );
       for (const { file, line = 1, severity, message } of problems)
         console.log(`  ${file.replace(checkout, ".")}:${line}: ${severity}: ${message}`);
 
       assert.deepEqual(plugins.map(({ id }: any) => id).sort(), ids.sort());
       for (const { id, root, agents, commands, skills } of plugins) {
         // A command that has a skill's name is replaced by the skill.
-        const replaced = skills.filter((name: string) => existsSync(join(root, "commands", `${name.split(":")[1]}.md`)));
+        const replaced = skills.filter((name: string) =>
+          existsSync(join(root, "commands", `${name.split(":")[1]}.md`)),
+        );
         assert.deepEqual(
           [agents.length, commands.length + replaced.length, skills.length],
-          [filesIn(join(root, "agents"), /\.md$/), filesIn(join(root, "commands"), /\.md$/), filesIn(join(root, "skills"), /^[^/]+\/SKILL\.md$/)],
+          [
+            filesIn(join(root, "agents"), /\.md$/),
+            filesIn(join(root, "commands"), /\.md$/),
+            filesIn(join(root, "skills"), /^[^/]+\/SKILL\.md$/),
+          ],
           id,
         );
       }

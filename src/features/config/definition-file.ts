@@ -94,7 +94,11 @@ export async function loadDefinition(
     source: owner ? "plugin" : scope,
     file,
     // The user did not write a plugin's list, so a session does not start with a warning about it.
-    ...toolsOf(matter.entries, (line, message) => void reader.problems.push({ file, line, severity: owner ? "info" : "warning", message })),
+    ...toolsOf(
+      matter.entries,
+      (line, message) =>
+        void reader.problems.push({ file, line, severity: owner ? "info" : "warning", message }),
+    ),
     model: modelNamed(fields.optional("model", text)),
     permissionMode: mayHaveMode ? mode : undefined,
     maxTurns: fields.optional("maxTurns", z.coerce.number().int().positive()),

@@ -124,7 +124,10 @@ function decideOperation(
   if (mode === "bypassPermissions") return allow("In bypassPermissions mode only an ask rule asks.");
 
   const granting = rules.find(
-    (rule) => rule.effect === "allow" && grants(rule, op, call, roots) && !reachesBeyond(rule, op, call, mode, rights),
+    (rule) =>
+      rule.effect === "allow" &&
+      grants(rule, op, call, roots) &&
+      !reachesBeyond(rule, op, call, mode, rights),
   );
   if (granting) return decidedBy(granting);
   const free = whyFree(op, call, mode, rights);
@@ -229,7 +232,12 @@ function reachesBeyond(
     rules.some((one) => one.effect === "allow" && covers(one, file, tool, roots));
   // A write through a link in the project needs a rule for the link's path as well as for its target.
   if (op.kind === "write")
-    return rule.path !== undefined && mode !== "acceptEdits" && isInProject(roots, op.given) && !isNamed({ ...op, real: op.given });
+    return (
+      rule.path !== undefined &&
+      mode !== "acceptEdits" &&
+      isInProject(roots, op.given) &&
+      !isNamed({ ...op, real: op.given })
+    );
   // `Bash(rm *)` was written for the project's files.
   if (op.kind !== "command" || sandbox === "inside" || !hasWildcard(rule.pattern ?? "")) return false;
   return filesOutside(op, roots).some((file) => !isNamed(file));
@@ -238,7 +246,9 @@ function reachesBeyond(
 /** The files outside the project that a command is known to change or copy. */
 function filesOutside({ files }: CommandOperation, roots: PermissionRoots): FileOperation[] {
   return files.filter(({ kind, real, revealsNothing }) =>
-    kind === "write" ? !isInProject(roots, real) && !isOwnWorktree(roots, real) : !revealsNothing && !isFreeToRead(roots, real),
+    kind === "write"
+      ? !isInProject(roots, real) && !isOwnWorktree(roots, real)
+      : !revealsNothing && !isFreeToRead(roots, real),
   );
 }
 

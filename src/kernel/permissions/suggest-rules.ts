@@ -18,7 +18,9 @@ const ROUTINE =
 
 /** The narrowest rules that would allow the operations. Empty if they are too many or too long to review. */
 export function suggestRules(open: Operation[], call: ResolvedCall, roots: PermissionRoots): string[] {
-  const links = open.flatMap((op) => (op.kind === "write" && isInProject(roots, op.given) ? { ...op, real: op.given } : []));
+  const links = open.flatMap((op) =>
+    op.kind === "write" && isInProject(roots, op.given) ? { ...op, real: op.given } : [],
+  );
   return reviewable([...open, ...links].map((op) => ruleFor(op, call, roots)));
 }
 
