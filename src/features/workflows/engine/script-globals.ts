@@ -48,15 +48,14 @@ export function installGlobals({ evaluate, inLoop, fail }: EngineHooks, limits: 
   }
 
   function textOf(value: unknown): string {
-    const isData = typeof value === "object" && !(value instanceof Error);
-    if (!isData) return String(value as string);
     try {
-      return stringify(value);
+      return isData(value) ? stringify(value) : String(value);
     } catch {
       return "[an object that is not JSON]";
     }
   }
 
+  const isData = (value: unknown): boolean => typeof value === "object" && !(value instanceof Error);
   const describe = (error: unknown): string => `${placeOf(error)}: ${textOf(error).slice(0, LINE_LENGTH)}`;
   const note = (lines: string[], text: string): void =>
     void (lines.length < MOST_LINES_A_STEP && lines.push(text.slice(0, LINE_LENGTH)));
