@@ -36,6 +36,16 @@ export function Changes({ tree, agent }: { tree: Tree; agent: AgentNode | undefi
     );
   return (
     <section class="changes" aria-label="Changed files">
+      <p class="small muted">
+        Changes since {agent ? "it" : "each agent"} began.{" "}
+        <LinkButton
+          onPress={() =>
+            agent ? host.run("openDiff", { agentId: agent.agentId }) : host.run("openCombinedDiff")
+          }
+        >
+          Review what would land
+        </LinkButton>
+      </p>
       {all.slice(0, count).map(({ owner, file, tip }, index) => (
         <ChangedFile
           key={`${owner.agentId} ${file.path}`}

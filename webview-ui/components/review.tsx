@@ -73,7 +73,7 @@ export function Review({ tree, agent, comments }: Props): VNode {
         </div>
       )}
       {work.length > 0 && (
-        <div class="buttons">
+        <div class="buttons landing-buttons">
           <span class="grow">
             {plural(new Set(files.map(({ path }) => path)).size, "file")}{" "}
             <span class="small">

@@ -204,6 +204,18 @@ describe("the webview", () => {
     });
   });
 
+  it("keeps Land… in sight under a tall card", async () => {
+    const outcome = { status: "refused", reason: "A long reason. ".repeat(100) };
+    const landing = [
+      event("landing.started", { landingId: "1", by: "user", branches: [] }),
+      event("landing.ended", { landingId: "1", agentIds: [], outcome }),
+    ];
+    await view.open(treeOf("s", agent("a"), changed("a", "a.ts"), ended("a"), landing));
+    const section = (await view.page.getByRole("region", { name: "Review" }).boundingBox())!;
+    const button = (await view.button("Land…").boundingBox())!;
+    assert.ok(button.y + button.height <= section.y + section.height);
+  });
+
   it("links to the demo's project", async () => {
     await view.open({ ...treeOf("demo"), label: "The replies are scripted." });
     await view.button("Open its project").click();
@@ -247,6 +259,10 @@ describe("the webview", () => {
     });
     await sees("+<b>new</b>");
     assert.equal(await view.page.getByRole("group", { name: "a.ts" }).count(), 0);
+
+    await view.button("Review what would land").press("Enter");
+    const target = { agentId: "b", sessionId: "s" };
+    assert.deepEqual(await view.posted("action"), [{ type: "action", action: "openDiff", target }]);
 
     await view.button("Widen This Column").press("Enter");
     await view.page.getByRole("tab", { name: "Changes" }).and(view.page.locator(":focus")).waitFor();
