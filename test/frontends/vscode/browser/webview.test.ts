@@ -210,7 +210,7 @@ describe("the webview", () => {
       event("landing.started", { landingId: "1", by: "user", branches: [] }),
       event("landing.ended", { landingId: "1", agentIds: [], outcome }),
     ];
-    await view.open(treeOf("s", agent("a"), changed("a", "a.ts"), ended("a"), landing));
+    await view.open(treeOf("s", agent("a"), ended("a"), changed("a", "a.ts"), landing));
     const section = (await view.page.getByRole("region", { name: "Review" }).boundingBox())!;
     const button = (await view.button("Land…").boundingBox())!;
     assert.ok(button.y + button.height <= section.y + section.height);
