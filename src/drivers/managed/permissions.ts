@@ -6,7 +6,7 @@ import { covers, namesTool } from "../../kernel/permissions/rule-matching.js";
 import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { messageOf } from "../../platform/errors.js";
-import { definitionOf, projectRootOf, type AttachedAgent, type RemoteContext } from "./context.js";
+import { projectRootOf, type AttachedAgent, type RemoteContext } from "./context.js";
 import { isContained } from "./shared-resources.js";
 import { ownCommandOf, previewOf, remoteAccessesOf, type RemoteCall } from "./tool-calls.js";
 

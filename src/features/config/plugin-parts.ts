@@ -78,6 +78,10 @@ export function loadPlugins(
   return Promise.all(found.map((one) => new PluginReader(one, reader, env).load()));
 }
 
+function asText(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
 /** Reads the parts of one plugin. A part that cannot be read is reported, and the others still load. */
 class PluginReader {
   private readonly plugin: Plugin;
@@ -149,7 +153,7 @@ class PluginReader {
     for (const [key, option] of declared) {
       // Claude Code keeps sensitive values among its own credentials, which Skein does not read.
       const value = this.env[optionVariable(key)] ?? given[key] ?? option.default;
-      if (value !== undefined) options[key] = [value].flat().join(",");
+      if (value !== undefined) options[key] = [value].flat().map(asText).join(",");
       else if (option.required || option.sensitive) {
         const where = option.sensitive
           ? ""
