@@ -139,6 +139,13 @@ describe("servers that differ", () => {
     });
   });
 
+  it("reads the counts of a gateway that adds the other protocol's names, as zeros", async () => {
+    const usage = { prompt_tokens: 940, completion_tokens: 56, input_tokens: 0, output_tokens: 0 };
+    const { ask } = await server(chat, () => HELLO + stream({ choices: [], usage }));
+    const { inputTokens, outputTokens } = (await answerOf(ask())).usage;
+    assert.deepEqual([inputTokens, outputTokens], [940, 56]);
+  });
+
   it("charges nothing for a prompt that is turned away within the stream", async () => {
     const created = { type: "response.created", response: { status: "in_progress" } };
     const failed = (code: string, message: string) =>
@@ -202,6 +209,12 @@ describe("servers that differ", () => {
       (body) => body.messages[1].tool_calls[0].extra_content,
     ],
     ["Unexpected role 'user' after role 'tool'", "chat", (body) => body.messages[3].role === "assistant"],
+    [
+      "Tool call id was toolu_1 but must be a-z, A-Z, 0-9, with a length of 9.",
+      "chat",
+      ({ messages: [, reply, result] }) =>
+        /^[a-z\d]{9}$/i.test(result.tool_call_id) && reply.tool_calls[0].id === result.tool_call_id,
+    ],
     [
       "Your organization must be verified to generate reasoning summaries.",
       "responses",

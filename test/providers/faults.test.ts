@@ -86,6 +86,13 @@ describe("errors in each service's own words", () => {
     }
   });
 
+  it("retries, and charges for, a reply that a damaged TLS record breaks off", () => {
+    const cause = Object.assign(new Error("No"), { code: "ERR_SSL_DECRYPTION_FAILED_OR_BAD_RECORD_MAC" });
+    const service = namedService({ name: "p", baseUrl: "https://127.0.0.1" }, "the API");
+    const { kind, mayBeBilled } = classify(new TypeError("terminated", { cause }), service, new Secrets());
+    assert.deepEqual([kind, mayBeBilled], ["broken", true]);
+  });
+
   it("tells the other kinds apart", () => {
     const cases: [number | undefined, unknown, string][] = [
       [500, error("context deadline exceeded"), "broken"],

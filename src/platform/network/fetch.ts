@@ -168,8 +168,12 @@ async function readCertificate(path: string): Promise<string> {
   );
 }
 
-/** Like `createFetch`, but the proxy and the certificates are set up at the first request. */
+/** Like `createFetch`, but the proxy and the certificates are set up at the first request that can do so. */
 export function lazyFetch(...options: Parameters<typeof createFetch>): typeof fetch {
   let created: ReturnType<typeof createFetch> | undefined;
-  return async (...request) => (await (created ??= createFetch(...options)))(...request);
+  const forget = (error: unknown): never => {
+    created = undefined;
+    throw error;
+  };
+  return async (...request) => (await (created ??= createFetch(...options).catch(forget)))(...request);
 }

@@ -17,9 +17,11 @@ export const plainRequest: typeof fetch = async (input, { method, headers, body,
   const url = new URL(input instanceof Request ? input.url : input);
   const isSecure = url.protocol === "https:";
   const { request } = await (isSecure ? import("node:https") : import("node:http"));
-  const options = { method, headers: Object.fromEntries(new Headers(headers)), signal: signal ?? undefined };
-  const outgoing = request(url, options).end(body);
-  outgoing.once("socket", (socket) => limitConnecting(socket, isSecure));
+  // Nothing here decompresses, and a request that names no encoding allows any.
+  const sent = { ...Object.fromEntries(new Headers(headers)), "accept-encoding": "identity" };
+  const outgoing = request(url, { method, headers: sent, signal: signal ?? undefined }).end(body);
+  let isConnected = false;
+  outgoing.once("socket", (socket) => whenConnected(socket, isSecure, () => (isConnected = true)));
   try {
     const [incoming] = (await once(outgoing, "response")) as [IncomingMessage];
     // A later error reaches whoever reads the body.
@@ -27,24 +29,30 @@ export const plainRequest: typeof fetch = async (input, { method, headers, body,
     return await responseOf(incoming);
   } catch (cause) {
     signal?.throwIfAborted();
-    throw new TypeError("fetch failed", { cause });
+    // The system call tells the caller that nothing was sent, so nothing can be billed.
+    throw Object.assign(new TypeError("fetch failed", { cause }), !isConnected && { syscall: "connect" });
   }
 };
 
-/** Without this, a host that drops packets would hold the request for minutes. The error says that nothing was sent. */
-function limitConnecting(socket: Socket, isSecure: boolean): void {
-  if (!socket.connecting) return;
-  const error = Object.assign(new Error("The connection timed out"), { syscall: "connect" });
-  const timer = setTimeout(() => socket.destroy(error), CONNECT_MS);
+/** Connecting has a time limit, because a host that drops packets would hold the request for minutes. */
+function whenConnected(socket: Socket, isSecure: boolean, then: () => void): void {
+  if (!socket.connecting) return then();
+  const timer = setTimeout(() => socket.destroy(new Error("The connection timed out")), CONNECT_MS);
   const stop = (): void => clearTimeout(timer);
-  socket.once(isSecure ? "secureConnect" : "connect", stop).once("close", stop);
+  const connected = isSecure ? "secureConnect" : "connect";
+  socket.once(connected, then).once(connected, stop).once("close", stop);
 }
 
 async function responseOf(incoming: IncomingMessage): Promise<Response> {
   const headers = Object.entries(incoming.headers).map(([name, value]) => [name, String(value)]);
   const init = { status: incoming.statusCode, headers };
-  if (init.status === 200 && incoming.headers["content-type"]?.startsWith("text/event-stream"))
-    return Object.defineProperty(new Response(null, init), "body", { value: incoming });
-  const bytes = await buffer(incoming);
-  return new Response(bytes.length > 0 ? bytes : null, init);
+  if (init.status === 200) {
+    // Some gateways give a stream another type.
+    return incoming.headers["content-type"]?.startsWith("text/event-stream")
+      ? Object.defineProperty(new Response(null, init), "body", { value: incoming })
+      : new Response(incoming, init);
+  }
+  // A refusal's status stands even if its body is cut off.
+  const bytes = await buffer(incoming).catch(() => undefined);
+  return new Response(bytes?.length ? bytes : null, init);
 }

@@ -23,7 +23,7 @@ interface PlainError {
 
 type ToHost = { id: number } & ({ type: "send"; request: Relayed } | { type: "abort" });
 type ToWorker = { id: number } & (
-  | { type: "head"; status: number; statusText: string; headers: [string, string][]; hasBody: boolean }
+  | { type: "head"; status: number; headers: [string, string][]; hasBody: boolean }
   | { type: "bytes"; bytes: Uint8Array }
   | { type: "end" }
   | { type: "error"; error: PlainError }
@@ -54,8 +54,13 @@ export function serveFetch(port: MessagePort, send: typeof fetch): void {
   const tell = (message: ToWorker): void => port.postMessage(message);
   async function relay(id: number, { url, ...init }: Relayed, signal: AbortSignal): Promise<void> {
     try {
-      const { status, statusText, headers, body } = await send(url, { ...init, redirect: "manual", signal });
-      tell({ id, type: "head", status, statusText, headers: [...headers], hasBody: body !== null });
+      const { status, headers, body } = await send(url, { ...init, redirect: "manual", signal });
+      // A Response cannot be made with such a status, or with every status text, and trying would end the worker.
+      if (status < 200 || status > 599) {
+        await body?.cancel();
+        throw new Error(`it answered with the status ${status}`);
+      }
+      tell({ id, type: "head", status, headers: [...headers], hasBody: body !== null });
       // A chunk may be a view of a much larger buffer, all of which would be copied.
       for await (const chunk of body ?? [])
         tell({ id, type: "bytes", bytes: new Uint8Array(chunk as Uint8Array) });

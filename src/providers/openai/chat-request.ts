@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { inputObject, opaqueOf, textOf, type ContentBlock } from "../../kernel/model/messages.js";
 import type { ModelRequest } from "../../kernel/model/model.js";
 import {
@@ -31,6 +32,7 @@ export const CHAT_ADJUSTMENTS = {
   unsignedCalls: /missing a .?thought_signature/i,
   noReasoning: /\breasoning(_content|_details)?['"`]|\.reasoning|reasoning_content|thinking_blocks/,
   replyAfterResults: /role 'user' after role 'tool'/i,
+  shortIds: /call id .* with a length of 9/i,
 };
 
 const CACHE_CONTROL = { cache_control: { type: "ephemeral" } };
@@ -109,9 +111,15 @@ function partOf(part: Input): object {
   return { type: "file", file: { filename: "document.pdf", file_data: dataUrlOf(part) } };
 }
 
+/** Mistral's models take only ids of nine letters and digits, which another provider's calls do not have. */
+function idOf({ id }: { id: string }, style: Style): string {
+  if (!style.has("shortIds") || /^[a-z\d]{9}$/i.test(id)) return id;
+  return createHash("sha256").update(id).digest("hex").slice(0, 9);
+}
+
 function toolMessage(output: ToolOutput, style: Style): object {
   const { call, endsPrefix } = output;
-  const message = { role: "tool", tool_call_id: call.id };
+  const message = { role: "tool", tool_call_id: idOf(call, style) };
   const text = outputText(output);
   // Gateways take Claude's mark from the message itself.
   if (style.mark === CACHE_CONTROL) return { ...message, content: text, ...(endsPrefix && CACHE_CONTROL) };
@@ -121,7 +129,7 @@ function toolMessage(output: ToolOutput, style: Style): object {
 function userMessages({ outputs, inputs }: Extract<Exchange, { role: "user" }>, style: Style): object[] {
   // A tool's message holds only text, so its images follow in the user's, and the prefix then ends after those.
   const attached = outputs.flatMap(({ call, attachments }): Input[] =>
-    attachments.length > 0 ? [{ type: "text", text: `From the result of ${call.id}:` }, ...attachments] : [],
+    attachments.length > 0 ? [{ type: "text", text: `From the result of ${idOf(call, style)}:` }, ...attachments] : [],
   );
   const end = attached.pop();
   if (end) attached.push({ ...end, endsPrefix: outputs.some(({ endsPrefix }) => endsPrefix) });
@@ -152,7 +160,7 @@ function replyMessage(content: ContentBlock[], style: Style): object {
     ...fields,
     ...(calls.length > 0 && {
       tool_calls: calls.map((call, index) => ({
-        id: call.id,
+        id: idOf(call, style),
         type: "function",
         function: { name: call.name, arguments: JSON.stringify(inputObject(call)) },
         ...(index === 0 && unsigned),

@@ -49,13 +49,14 @@ const wireUsage = z.object({
 /** Missing or invalid counts become zeros, for which the scheduler charges an estimate. */
 export function usageOf(reported: unknown): Usage {
   const usage = wireUsage.safeParse(reported).data;
-  const prompt = usage?.input_tokens ?? usage?.prompt_tokens ?? 0;
+  // Some gateways add the other protocol's counts, as zeros.
+  const prompt = usage?.input_tokens || usage?.prompt_tokens || 0;
   const cache = usage?.input_tokens_details ?? usage?.prompt_tokens_details;
   const read = Math.min(prompt, cache?.cached_tokens ?? usage?.prompt_cache_hit_tokens ?? 0);
   const written =
     cache?.cache_write_tokens ?? cache?.cache_creation_tokens ?? usage?.cache_creation_input_tokens;
   const cacheWriteTokens = Math.min(prompt - read, written ?? 0);
-  const output = usage?.output_tokens ?? usage?.completion_tokens ?? 0;
+  const output = usage?.output_tokens || usage?.completion_tokens || 0;
   return {
     inputTokens: prompt - read - cacheWriteTokens,
     cacheReadTokens: read,

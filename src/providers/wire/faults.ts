@@ -42,8 +42,9 @@ export function namedService(
 
 /** No connection was made, so nothing can have been charged. */
 const NOT_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
-const NOT_SENT = /^(bad port$|Proxy response \(\d+\)|Proxy Authentication Required)/;
-const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL/;
+const NOT_SENT = /^(bad port$|Proxy response \(\d+\)|Proxy Authentication Required|.*before secure TLS connection)/;
+/** A damaged record is no fault of the set-up. It breaks off a reply that may be billed. */
+const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL(?!.*BAD_RECORD_MAC)/;
 
 /** Words that mean a full context whatever the status: local servers send them with a 500, or within the stream. */
 const CONTEXT_FULL =
@@ -70,7 +71,7 @@ export function classify(error: unknown, service: Service, secrets: Secrets, has
   const causes = causesOf(error);
   const cause = oneLine(secrets.redact(messageOf(causes.at(-1))) || (codeOf(causes.at(-1)) ?? ""));
   const has = (codes: RegExp): boolean => causes.some((one) => codes.test(codeOf(one) ?? ""));
-  if (has(BAD_CERTIFICATE))
+  if (has(BAD_CERTIFICATE) || (has(/^EPROTO$/) && causes.some(isConnecting)))
     return setupFault(
       `No secure connection to ${where} (${cause}). Check the base URL, or add its authority to the "certificates" setting.`,
     );
