@@ -17,7 +17,9 @@ const request = { model: "some-model", messages: [user("Go")] };
 
 /** A server that does this when a client first writes to it. */
 async function rawServer(answer: (socket: Socket) => void) {
-  const server = createServer((socket) => socket.on("error", () => undefined).once("data", () => answer(socket)));
+  const server = createServer((socket) =>
+    socket.on("error", () => undefined).once("data", () => answer(socket)),
+  );
   return `127.0.0.1:${await listen(server as Server)}`;
 }
 

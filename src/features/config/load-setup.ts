@@ -159,9 +159,10 @@ function serverFilter(
   };
   return (server) => {
     const why = whyBlocked(server, lists, listEnv);
-    if (why !== undefined)
-      reader.warn(server.file, undefined, `The MCP server ${server.name} is not used: ${why}.`);
-    return why === undefined;
+    if (why === undefined) return true;
+    const message = `The MCP server ${server.name} is not used: ${why}.`;
+    reader.problems.push({ file: server.file, severity: "warning", message, server: server.name });
+    return false;
   };
 }
 

@@ -104,7 +104,7 @@ export function parseServer(
   } catch (error) {
     if (!(error instanceof UnreadableFile)) throw error;
     const message = `The MCP server ${name} is not used. ${error.problem.message}`;
-    reader.problems.push({ ...error.problem, message });
+    reader.problems.push({ ...error.problem, message, server: name });
     return undefined;
   }
 }
@@ -153,13 +153,24 @@ function readServer(
   const address = z.url({ protocol: /^https?$/ }).safeParse(expand(url)).data;
   if (address === undefined)
     return source.refuse("Its url must start with http:// or https://.", fields.at("url"));
+  // The HTTP client's errors for these two would quote the secret.
+  if (/^[^/]*\/\/[^/?#]*@/.test(address))
+    return source.refuse('Its url cannot hold a name or password. Give them in "headers".', fields.at("url"));
+  const sent = expandAll(headers);
+  for (const [header, value] of Object.entries(sent)) {
+    if (/[^\t\x20-\xff]/.test(value.trim()))
+      source.refuse(
+        `Its ${header} header has a line break or a character that cannot be sent.`,
+        fields.at("headers"),
+      );
+  }
   // The user's own helper must not run a script of the same relative path in whichever project is open.
   const helperFolder = source.scope === "project" ? project : reader.folders.claudeHome;
   return {
     ...common,
     type: type === "sse" ? type : "http",
     url: address,
-    headers: expandAll(headers),
+    headers: sent,
     ...(helper && { headersHelper: { command: helper, cwd: helperFolder } }),
     ...(oauth && { oauth }),
   };

@@ -27,7 +27,6 @@ export class ServerCredentials {
   /** The status with which the server refused the latest request, even with renewed credentials. */
   refusedWith?: number;
   private readonly saved: SavedLogin;
-  private login?: Login;
   private headers?: Promise<Headers>;
 
   constructor(
@@ -39,36 +38,42 @@ export class ServerCredentials {
 
   /** A server that is given an Authorization header gets no OAuth token in its place. */
   async usesLogin(): Promise<boolean> {
-    return !(await (this.headers ??= this.loadHeaders())).has("authorization");
+    return !(await this.currentHeaders()).has("authorization");
   }
 
   /** Sends a request. If the server refuses it, renews the credentials and sends it once more. */
   readonly fetch: typeof fetch = async (input, init) => {
-    const usesLogin = await this.usesLogin();
-    if (usesLogin && !this.login?.tokens) this.use(await this.saved.read());
-    const token = this.login?.tokens?.access_token;
-    let response = await this.send(input, init);
-    if (isRefusal(response) && (await this.renew(response, token))) {
+    // It is read each time, since the user may have logged out, or in as someone else, while the old token works.
+    const token = (await this.usesLogin()) ? this.tokenOf(await this.saved.read()) : undefined;
+    let response = await this.send(input, init, token);
+    const renewed = isRefusal(response) && (await this.renew(response, token));
+    if (renewed) {
       await response.body?.cancel();
-      response = await this.send(input, init);
+      response = await this.send(input, init, renewed.token);
     }
     this.refusedWith = isRefusal(response) ? response.status : undefined;
     return response;
   };
 
-  private async send(...[input, init]: Parameters<typeof fetch>): Promise<Response> {
-    const headers = new Headers(await this.headers);
-    const token = this.login?.tokens?.access_token;
+  private async send(
+    input: Parameters<typeof fetch>[0],
+    init?: RequestInit,
+    token?: string,
+  ): Promise<Response> {
+    const headers = new Headers(await this.currentHeaders());
     if (token) headers.set("authorization", `Bearer ${token}`);
     new Headers(init?.headers).forEach((value, name) => headers.set(name, value));
     return this.context.fetch(input, { ...init, headers });
   }
 
-  /** Whether there are new credentials to try. */
-  private async renew(response: Response, refusedToken: string | undefined): Promise<boolean> {
+  /** Resolves to false if there are no new credentials to try. */
+  private async renew(
+    response: Response,
+    refusedToken: string | undefined,
+  ): Promise<{ token?: string } | false> {
     if (refusedToken === undefined) {
-      if (this.server.headersHelper) await (this.headers = this.loadHeaders());
-      return this.server.headersHelper !== undefined;
+      this.headers = undefined;
+      return this.server.headersHelper !== undefined && {};
     }
     const { error, scope } = extractWWWAuthenticateParams(response);
     const login = await this.saved.change((old) => {
@@ -78,8 +83,8 @@ export class ServerCredentials {
       if (error !== "insufficient_scope") return old;
       return { ...old, neededScope: computeScopeUnion(old.neededScope, old.tokens.scope, scope) };
     });
-    this.use(login);
-    return login?.tokens !== undefined && login.tokens.access_token !== refusedToken;
+    const token = this.tokenOf(login);
+    return token !== undefined && token !== refusedToken && { token };
   }
 
   private async refreshed(login: Login): Promise<Login> {
@@ -103,10 +108,19 @@ export class ServerCredentials {
     }
   }
 
-  private use(login: Login | undefined): void {
-    this.login = login;
+  /** A login's secrets are redacted from the moment that they are used. */
+  private tokenOf(login: Login | undefined): string | undefined {
     const { tokens, client } = login ?? {};
     this.context.secrets.add(tokens?.access_token, tokens?.refresh_token, client?.client_secret);
+    return tokens?.access_token;
+  }
+
+  /** A helper's failure is not kept, so the next request runs it again. */
+  private currentHeaders(): Promise<Headers> {
+    return (this.headers ??= this.loadHeaders().catch((error: unknown) => {
+      this.headers = undefined;
+      throw error;
+    }));
   }
 
   private async loadHeaders(): Promise<Headers> {

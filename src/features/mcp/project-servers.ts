@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { McpServer } from "../../kernel/setup/setup.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
@@ -19,7 +20,17 @@ export class ProjectServers {
     const untrusted = withheld.flatMap(({ server: name, file }) =>
       name === undefined ? [] : [{ name, file, state: "untrusted" as const, problem, ...nothing }],
     );
-    return [...(await Promise.all(servers.map((server) => this.stateOf(server)))), ...untrusted];
+    const unused = this.unused().map((one) => ({ ...one, state: "failed" as const, ...nothing }));
+    return [...(await Promise.all(servers.map((server) => this.stateOf(server)))), ...unused, ...untrusted];
+  }
+
+  /** The servers that are wrongly written or blocked, and the files of servers that cannot be read. */
+  private unused(): { name: string; file: string; problem: string }[] {
+    return this.context.setup.current.problems.flatMap(({ server, file, line, severity, message }) => {
+      if (server !== undefined) return { name: server, file, problem: message };
+      if (severity !== "error" || !file.endsWith("mcp.json")) return [];
+      return { name: basename(file), file, problem: `${file}${line ? `:${line}` : ""}: ${message}` };
+    });
   }
 
   /** Resolves to the server's state once the user has logged in. */
@@ -55,6 +66,8 @@ export class ProjectServers {
     if (server) return server;
     if (withheld.some((one) => one.server === name))
       throw new UsageError(`The MCP server ${name} is off until you trust this folder. Run "skein trust".`);
+    const unused = this.unused().find((one) => one.name === name);
+    if (unused) throw new UsageError(unused.problem);
     const names = all.map((one) => one.name).join(", ") || "none";
     throw new UsageError(`There is no MCP server ${name}. Servers: ${names}.`);
   }

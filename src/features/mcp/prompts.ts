@@ -15,13 +15,19 @@ function argumentHintOf({ arguments: declared = [] }: Prompt): string {
   return declared.map(({ name, required }) => (required ? `<${name}>` : `[${name}]`)).join(" ");
 }
 
-/** Matches words to the prompt's arguments in order. Quotes group words, and the last argument takes the rest. */
+const WORD = /^(?:"([^"]*)"|'([^']*)'|(\S+))/;
+const ALL = /^(?:"([^"]*)"|'([^']*)'|(.*))$/s;
+
+/** Matches words to the prompt's arguments in order. Quotes group words, and the last argument takes the rest as typed. */
 function argumentsOf(prompt: Prompt, text: string): Record<string, string> {
   const declared = prompt.arguments ?? [];
-  const words = [...text.matchAll(/"([^"]*)"|'([^']*)'|\S+/g)].map(
-    ([whole, double, single]) => double ?? single ?? whole,
-  );
-  const given = [...words.slice(0, declared.length - 1), words.slice(declared.length - 1).join(" ")];
+  let rest = text.trim();
+  const given = declared.map((_, at) => {
+    const pattern = at < declared.length - 1 ? WORD : ALL;
+    const [whole = "", double, single, plain = ""] = pattern.exec(rest) ?? [];
+    rest = rest.slice(whole.length).trimStart();
+    return double ?? single ?? plain;
+  });
   const missing = declared.find(({ required }, at) => required && !given[at]);
   if (missing)
     throw new UsageError(

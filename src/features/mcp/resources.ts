@@ -55,13 +55,26 @@ export function resourceTools(connectionFor: (agent: AgentNode, server: string) 
   ];
 }
 
+/** Drops the sentence's own punctuation from the end of a word, but no bracket that the word has opened. */
+function withoutPunctuation(word: string): string {
+  const count = (bracket: string): number => word.split(bracket).length;
+  const isOutside = word.endsWith(")") ? count(")") > count("(") : /[.,;:!?"'`\]]$/.test(word);
+  return isOutside ? withoutPunctuation(word.slice(0, -1)) : word;
+}
+
 export async function withMentionedResources(message: Message, connections: Connection[]): Promise<Message> {
-  const mentions = message.text.matchAll(/(?<=^|\s)@(\S+?):([a-z][a-z\d+.-]*:\/\/\S*?)[.,;!?]*(?=\s|$)/gi);
+  const words = message.text.match(/(?<=^|[\s(["'`])@\S{1,2000}/g) ?? [];
   let result = message;
-  for (const [, name = "", uri = ""] of mentions) {
-    const connection = connections.find(({ server }) => serverKey(server.name) === serverKey(name));
-    if (connection)
-      result = withContent(result, `The user mentioned @${name}:${uri}.`, await read(connection, uri));
+  for (const mention of new Set(words.map(withoutPunctuation))) {
+    // A plugin's server has colons in its name, so each colon that a URI follows may end the name.
+    for (const { index } of mention.matchAll(/:(?=[a-z][a-z\d+.-]*:.)/gi)) {
+      const key = serverKey(mention.slice(1, index));
+      const connection = connections.find(({ server }) => serverKey(server.name) === key);
+      if (!connection) continue;
+      const content = await read(connection, mention.slice(index + 1));
+      result = withContent(result, `The user mentioned ${mention}.`, content);
+      break;
+    }
   }
   return result;
 }

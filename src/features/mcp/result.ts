@@ -11,14 +11,17 @@ export type Content = CallToolResult["content"][number];
 const MAX_MESSAGE_BYTES = 100 * 1024;
 const MAX_ATTACHMENTS = 20;
 
-export function toolResultOf({ content, structuredContent, isError }: CallToolResult): ToolResult {
+export function toolResultOf(
+  { content, structuredContent, isError }: CallToolResult,
+  kinds: Attachment["type"][] = ["image", "document"],
+): ToolResult {
   const attachments: Attachment[] = [];
   const binary = (data: string, label = "unknown type"): string => {
     if (attachments.length >= MAX_ATTACHMENTS)
       return `[Content past the first ${MAX_ATTACHMENTS} attachments: ${label}]`;
     try {
       const attachment = attachmentOf(Buffer.from(data, "base64"));
-      return attachment
+      return attachment && kinds.includes(attachment.type)
         ? `[Attachment ${attachments.push(attachment)}]`
         : `[Content that cannot be shown: ${label}]`;
     } catch {
@@ -56,7 +59,7 @@ function isJsonOf(data: unknown, text: string): boolean {
 
 /** Adds a server's content to what the model gets with the user's message. */
 export function withContent(message: Message, heading: string, content: Content[]): Message {
-  const { text, attachments = [] } = toolResultOf({ content });
+  const { text, attachments = [] } = toolResultOf({ content }, ["image"]);
   const kept = head(text, MAX_MESSAGE_BYTES);
   const images = attachments.flatMap((one) =>
     one.type === "image" ? [{ mediaType: one.source.media_type, data: one.source.data }] : [],

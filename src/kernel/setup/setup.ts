@@ -119,6 +119,8 @@ export interface Problem {
   line?: number;
   severity: "error" | "warning" | "info";
   message: string;
+  /** The MCP server that is not used because of it. */
+  server?: string;
 }
 
 /** Everything that the user's and the project's files say, at one moment. */

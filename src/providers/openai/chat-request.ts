@@ -129,7 +129,9 @@ function toolMessage(output: ToolOutput, style: Style): object {
 function userMessages({ outputs, inputs }: Extract<Exchange, { role: "user" }>, style: Style): object[] {
   // A tool's message holds only text, so its images follow in the user's, and the prefix then ends after those.
   const attached = outputs.flatMap(({ call, attachments }): Input[] =>
-    attachments.length > 0 ? [{ type: "text", text: `From the result of ${idOf(call, style)}:` }, ...attachments] : [],
+    attachments.length > 0
+      ? [{ type: "text", text: `From the result of ${idOf(call, style)}:` }, ...attachments]
+      : [],
   );
   const end = attached.pop();
   if (end) attached.push({ ...end, endsPrefix: outputs.some(({ endsPrefix }) => endsPrefix) });

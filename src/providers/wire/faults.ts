@@ -42,7 +42,8 @@ export function namedService(
 
 /** No connection was made, so nothing can have been charged. */
 const NOT_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
-const NOT_SENT = /^(bad port$|Proxy response \(\d+\)|Proxy Authentication Required|.*before secure TLS connection)/;
+const NOT_SENT =
+  /^(bad port$|Proxy response \(\d+\)|Proxy Authentication Required|.*before secure TLS connection)/;
 /** A damaged record is no fault of the set-up. It breaks off a reply that may be billed. */
 const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^ERR_SSL(?!.*BAD_RECORD_MAC)/;
 

@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { checkPermission, openMcpServers } from "../../../src/app/index.js";
+import { ServerCredentials } from "../../../src/features/mcp/credentials.js";
+import { Secrets } from "../../../src/platform/secrets.js";
 import { user } from "../../support/cli.js";
 import { resultsOf } from "../../support/dispatching.js";
 import { folder, until } from "../../support/scratch.js";
@@ -81,6 +83,10 @@ describe("logging in to an MCP server", () => {
     assert.match(await ask("Revoked"), /needs a login/);
     await servers.logIn("tracker", browser);
     assert.equal(await ask("Logged in again"), allowed);
+
+    // This server revokes only the refresh token, as many do, so the access token would still work.
+    await servers.logOut("tracker");
+    assert.match(await ask("Logged out"), /needs a login/);
   });
 
   it("refreshes once when several connections find the token expired together", async () => {
@@ -168,5 +174,42 @@ describe("logging in to an MCP server", () => {
     writeFileSync(join(me.cwd, ".mcp.json"), JSON.stringify({ mcpServers: { own: { url, headersHelper } } }));
     assert.equal((await (await openMcpServers(options)).list())[0]!.state, "connected");
     assert.equal(readFileSync(join(me.cwd, "runs"), "utf8"), "\n\n");
+  });
+
+  it("runs a headersHelper again after it has failed", async () => {
+    const cwd = folder({ token: '{"Authorization": "old"}' });
+    const url = await serve(({ headers }, response) =>
+      response.writeHead(headers.authorization === "new" ? 200 : 401).end(),
+    );
+    const server = { name: "own", url, headers: {}, headersHelper: { command: "cat token", cwd } };
+    const setup = { current: { settings: {} } };
+    const context = { setup, env: { PATH: process.env.PATH }, skeinHome: cwd, fetch, secrets: new Secrets() };
+    const credentials = new ServerCredentials(server as any, context as any);
+    await credentials.usesLogin();
+    writeFileSync(join(cwd, "token"), "No network");
+    await assert.rejects(credentials.fetch(url), /headersHelper/);
+    writeFileSync(join(cwd, "token"), '{"Authorization": "new"}');
+    assert.equal((await credentials.fetch(url)).status, 200);
+  });
+
+  it("lists a server that lacks a variable, and a file that cannot be read, with the cause", async () => {
+    const { me, options, servers } = await setUp({ tracker: { url: "${TRACKER_URL}" } });
+    const [unset] = await servers.list();
+    assert.deepEqual([unset?.name, unset?.state], ["tracker", "failed"]);
+    await assert.rejects(servers.logIn("tracker", browser), /TRACKER_URL\} has no value/);
+    writeFileSync(join(me.cwd, ".mcp.json"), '{"mcpServers": {');
+    const [broken] = await (await openMcpServers(options)).list();
+    assert.deepEqual([broken?.name, broken?.state], [".mcp.json", "failed"]);
+  });
+
+  it("names a header or an address that cannot be sent, and does not quote its secret", async () => {
+    const { options } = await setUp({
+      pasted: { url: "http://127.0.0.1:1/mcp", headers: { Authorization: "Bearer hush-1\nhush-2" } },
+      named: { url: "http://me:hush-3@127.0.0.1:1/mcp" },
+    });
+    const [, ...states] = await (await openMcpServers(options)).list();
+    assert.doesNotMatch(JSON.stringify(states), /hush/);
+    assert.match(states[0]!.problem!, /Authorization header has a line break/);
+    assert.match(states[1]!.problem!, /url cannot hold a name or password/);
   });
 });

@@ -3,7 +3,7 @@ import type { ProjectServers } from "../../../app/index.js";
 import { describeOffers, type ServerState } from "../../../protocol/mcp.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
-import { escapeLinks, Refusal, showConfirmation } from "../window/reporter.js";
+import { escapeLinks, openPage, Refusal, showConfirmation } from "../window/reporter.js";
 
 const STATES: Record<ServerState["state"], { icon: string; words: string }> = {
   connected: { icon: "check", words: "connected" },
@@ -54,14 +54,16 @@ async function logIn(servers: ProjectServers, name: string): Promise<void> {
   async function open(page: string, done: AbortSignal): Promise<string | undefined> {
     const box = new vscode.CancellationTokenSource();
     done.addEventListener("abort", () => box.cancel());
-    await vscode.env.openExternal(vscode.Uri.parse(page, true));
+    await openPage(page);
     // A browser may block the new tab, so the prompt has the link too.
     const link = page.replace(/[()[\]\s]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
     const prompt = `Finish on [the login page](${link}). If its last page does not load, paste that page's address here.`;
     const options = { title: escapeLinks(`Log in to ${name}`), prompt, ignoreFocusOut: true };
-    const pasted = await vscode.window.showInputBox(options, box.token);
+    let pasted: string | undefined = "";
+    // The box is the only way to cancel, so Enter alone must not leave the login waiting without it.
+    while (pasted === "") pasted = (await vscode.window.showInputBox(options, box.token))?.trim();
     if (pasted === undefined && !done.aborted) cancelled.abort();
-    return pasted?.trim();
+    return pasted;
   }
   const server = await servers.logIn(name, { open, signal: cancelled.signal }).catch((error: unknown) => {
     if (!cancelled.signal.aborted) throw error;

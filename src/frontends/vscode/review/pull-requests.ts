@@ -9,7 +9,7 @@ import type { Tree } from "../../../protocol/tree.js";
 import type { EditorSession, SessionCommands } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
-import { Refusal, showConfirmation } from "../window/reporter.js";
+import { openPage, Refusal, showConfirmation } from "../window/reporter.js";
 import { askForBranch, askForCheck, describeCheck, pickBranches, usualCheck } from "./pickers.js";
 
 /** Says where the work would go, and pushes only if the user then chooses to. */
@@ -96,7 +96,7 @@ export function pullRequestCommands(project: Project): SessionCommands {
 
     async openPullRequest({ tree }, { landingId }) {
       const { url } = pullRequestOf(tree, landingId);
-      if (url) await vscode.env.openExternal(vscode.Uri.parse(url));
+      if (url) await openPage(url);
     },
 
     async copyPullRequest({ tree }, { landingId }) {

@@ -29,6 +29,11 @@ export function showConfirmation(text: string): void {
   vscode.window.setStatusBarMessage(`$(check) ${text}`, CONFIRMATION_MS);
 }
 
+/** A Uri decodes its query, which changes an address that has `%26` or `%2B` in it. The editor takes text as it is. */
+export async function openPage(address: string): Promise<void> {
+  await vscode.env.openExternal(address as unknown as vscode.Uri);
+}
+
 export async function runCommand(id: string, target?: CommandTarget): Promise<void> {
   await vscode.commands.executeCommand(`skein.${id}`, target);
 }
