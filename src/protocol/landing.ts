@@ -23,9 +23,10 @@ export interface Comparison {
 export interface LeftBehind {
   /**
    * `ignored`: git ignores it. `uncommitted`: a large file, a nested repository or an edited submodule.
+   * `hidden`: a Read rule hides it, and its change is not committed.
    * `elsewhere`: it is not on the agent's branch, as with a stash, another branch or an unfinished rebase.
    */
-  kind: "ignored" | "uncommitted" | "elsewhere";
+  kind: "ignored" | "uncommitted" | "hidden" | "elsewhere";
   /** A path, or for `elsewhere` a description. */
   name: string;
 }
@@ -259,6 +260,7 @@ const LEFT_BEHIND_WORDS: Record<LeftBehind["kind"], (names: string) => string> =
     `Ignored by git, so left out of any landing: ${names}. To include a file, run \`git add -f\` on it in the worktree.`,
   uncommitted: (names) =>
     `Large files, nested repositories and edits inside submodules will not land: ${names}.`,
+  hidden: (names) => `A Read rule hides these files, so their uncommitted changes will not land: ${names}.`,
   elsewhere: (names) => `Not on the branch, so left out of any landing: ${names}.`,
 };
 

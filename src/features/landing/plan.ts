@@ -2,6 +2,7 @@
 import { changesBetween } from "../../platform/git/changes.js";
 import { amend, differences, mergeOnto, stage } from "../../platform/git/trees.js";
 import { pathsOf, someOf, type Conflict, type FileChange, type LeftBehind } from "../../protocol/landing.js";
+import { describeLeftOut } from "../worktrees/index.js";
 import {
   keepUntracked,
   mergeInOrder,
@@ -69,7 +70,10 @@ export async function startOf(
     throw new Refusal("There is no commit to branch from yet. Commit first, or land in the working tree.");
   if (include.length === 0) return { base, start: base };
 
-  const included = (await differences(git, base, await checkout.snapshot())).filter(({ path }) =>
+  const { commit: now, leftOut } = await checkout.store.snapshotAround(checkout.top);
+  const withheld = leftOut.filter(({ path }) => include.includes(path));
+  if (withheld.length > 0) throw new Refusal(describeLeftOut(withheld, "a new branch").join(" "));
+  const included = (await differences(git, base, now)).filter(({ path }) =>
     include.includes(path),
   );
   const unknown = include.filter((name) => !included.some(({ path }) => path === name));

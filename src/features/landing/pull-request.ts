@@ -1,6 +1,7 @@
 /** A landing on a new branch that is also pushed, and offered for merging. Only the user starts one. */
 import { messageOf } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
+import { SNAPSHOT_MESSAGE } from "../../platform/git/snapshot.js";
 import type { LandingOutcome } from "../../protocol/landing.js";
 import { describePullRequestPlan, type PullRequestPlan } from "../../protocol/pull-request.js";
 import { BRANCH_FOLDER, slugOf } from "../worktrees/index.js";
@@ -28,6 +29,11 @@ export async function planPullRequest(
   if (!(await hasAuthor(git))) throw new Refusal(`${NO_AUTHOR}, then try again.`);
   const destination = await findDestination(git, pullRequest, signal);
   const { name: remote, heads } = destination.pushTo;
+  const unpushed = await unpushedCommits(git, destination);
+  if (unpushed.includes(SNAPSHOT_MESSAGE))
+    throw new Refusal(
+      `HEAD's history has a snapshot of your uncommitted files, from an agent's branch that was checked out or merged, and a push would publish it. Switch to a branch without the commit "${SNAPSHOT_MESSAGE}", or land on a branch and push that yourself.`,
+    );
   const text = await summarize(checkout, works, findSession);
   const title = pullRequest.title?.trim() || text.title;
 
@@ -39,7 +45,7 @@ export async function planPullRequest(
     title,
     remote,
     base: destination.base,
-    unpushed: await unpushedCommits(git, destination),
+    unpushed,
   };
   return { plan, destination, summary: pullRequest.body ?? text.summary };
 }

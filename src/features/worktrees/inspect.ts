@@ -69,13 +69,16 @@ export async function inspect(store: WorktreeStore, record: WorktreeRecord): Pro
     changedOutsideGit(checkout, record, (path) => !isGenerated(path)),
   ]);
   const ignored = await ignoredWork(checkout, record, changed.ignored);
-  const uncommitted = [...leftOut.map(({ path }) => path.replace(/\/$/, "")), ...changed.repositories];
   return {
     ...work,
     needsCommit: work.isCurrent && (refs.on !== headRef(slug) || refs.tip !== work.tip),
     leftBehind: [
       ...ignored.map((name) => ({ kind: "ignored" as const, name })),
-      ...uncommitted.map((name) => ({ kind: "uncommitted" as const, name })),
+      ...leftOut.map(({ path, reason }): LeftBehind => ({
+        kind: reason === "hidden" ? "hidden" : "uncommitted",
+        name: path.replace(/\/$/, ""),
+      })),
+      ...changed.repositories.map((name) => ({ kind: "uncommitted" as const, name })),
       ...elsewhere(work),
     ],
   };
@@ -153,7 +156,7 @@ async function refuseOverwriting(
     const [, blob] = changes.find((change) => change.path === path)?.new?.split(" ") ?? [];
     if (!blob || !(await hasBytesOf(join(top, path), blob))) lost.add(path);
   }
-  for (const { name } of leftBehind.filter(({ kind }) => kind === "uncommitted")) {
+  for (const { name } of leftBehind.filter(({ kind }) => kind === "uncommitted" || kind === "hidden")) {
     const isFile = (await statPath(top, name))?.stats.isFile();
     if (isFile && (await fileAt(git, tip, name))) lost.add(name);
   }
