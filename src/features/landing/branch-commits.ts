@@ -42,8 +42,11 @@ async function historyOf(git: Git, { base, tip }: BranchWork): Promise<AgentComm
   const flags = ["--reverse", "--first-parent", "--no-merges", "--no-commit-header", "--encoding=UTF-8"];
   const range = ["--ignore-missing", tip, "--not", base, "HEAD", "--"];
   const listing = await git.text(["rev-list", ...flags, "--format=%H %P%n%B%x00", ...range]);
-  return [...listing.matchAll(/(\w+) (\w*)\n([^\0]*)\0/g)]
-    .map(([, id = "", parent, message = ""]) => ({ id, parent: parent || base, message: message.trim() }));
+  return [...listing.matchAll(/(\w+) (\w*)\n([^\0]*)\0/g)].map(([, id = "", parent, message = ""]) => ({
+    id,
+    parent: parent || base,
+    message: message.trim(),
+  }));
 }
 
 /** Returns the last commit, which has exactly the files of the plan's result. `whole` is the work before trimming. */

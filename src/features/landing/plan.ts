@@ -73,9 +73,7 @@ export async function startOf(
   const { commit: now, leftOut } = await checkout.store.snapshotAround(checkout.top);
   const withheld = leftOut.filter(({ path }) => include.includes(path));
   if (withheld.length > 0) throw new Refusal(describeLeftOut(withheld, "a new branch").join(" "));
-  const included = (await differences(git, base, now)).filter(({ path }) =>
-    include.includes(path),
-  );
+  const included = (await differences(git, base, now)).filter(({ path }) => include.includes(path));
   const unknown = include.filter((name) => !included.some(({ path }) => path === name));
   if (unknown.length > 0)
     throw new Refusal(

@@ -43,7 +43,8 @@ export async function archiveWorktree(
   const named = leftBehind.flatMap(({ kind, name }) => (kind === "elsewhere" ? [] : name.replace(/\/$/, "")));
   const aside = setAsideOf(store, record);
   await aside.take(record.path, [...(await changedIgnored(store, record)), ...named]);
-  if (leftBehind.some(({ kind }) => kind === "uncommitted" || kind === "hidden")) await aside.takeModules(record.path);
+  if (leftBehind.some(({ kind }) => kind === "uncommitted" || kind === "hidden"))
+    await aside.takeModules(record.path);
   const archived = { ...record, ready: false, owner: undefined, gone, goneAt: Date.now(), tip };
   await store.records.write(archived);
   await store.gitOf(record.slug).erase();

@@ -195,7 +195,7 @@ async function land(host: CommandHost, request: LandingRequest): Promise<void> {
   if (outcome.status === "refused" && outcome.uncommitted) {
     const title = `Put your uncommitted changes to ${outcome.uncommitted.join(", ")} on the branch too?`;
     if (await dialogs.confirm({ title }, pullRequest ? "include them, and push them" : "include them"))
-      await land(host, { ...request, include: outcome.uncommitted });
+      await land(host, { ...request, include: [...(request.include ?? []), ...outcome.uncommitted] });
   }
   if (outcome.status !== "conflict" && outcome.status !== "check-failed") return;
 
@@ -203,7 +203,7 @@ async function land(host: CommandHost, request: LandingRequest): Promise<void> {
   const choices = [
     ...(canSendBack ? [{ key: "s", label: "send the failure back to its agent", value: "back" }] : []),
     ...(outcome.status === "check-failed"
-      ? [{ key: "a", label: "land anyway, unverified", value: "anyway" }]
+      ? [{ key: "a", label: `${pullRequest ? "push" : "land"} anyway, unverified`, value: "anyway" }]
       : []),
   ];
   if (choices.length === 0) return;
