@@ -7,7 +7,7 @@ import { readdir, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
-import { rename } from "../../platform/storage/files.js";
+import { rename, writeFileAtomic } from "../../platform/storage/files.js";
 import { UserCheckout } from "./user-checkout.js";
 
 const KEPT_LANDINGS = 20;
@@ -65,7 +65,6 @@ export async function readEntry(folder: string): Promise<StoredEntry | undefined
 }
 
 export async function writeEntry(folder: string, entry: Entry): Promise<void> {
-  const { default: writeFileAtomic } = await import("write-file-atomic");
   await writeFileAtomic(join(folder, "entry.json"), JSON.stringify(entry));
 }
 

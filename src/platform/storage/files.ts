@@ -1,6 +1,6 @@
 /** Ways to replace a file that work on Windows too, where a virus scanner or an indexer holds new files for a moment. */
 import { rename as renameOnce } from "node:fs/promises";
-import writeOnce, { type Options } from "write-file-atomic";
+import type { Options } from "write-file-atomic";
 import { sleep } from "../async.js";
 import { codeOf } from "../errors.js";
 
@@ -25,6 +25,7 @@ export function rename(from: string, to: string): Promise<void> {
   return retryWhileHeld(() => renameOnce(from, to));
 }
 
-export function writeFileAtomic(file: string, text: string, options?: Options): Promise<void> {
+export async function writeFileAtomic(file: string, text: string, options?: Options): Promise<void> {
+  const { default: writeOnce } = await import("write-file-atomic");
   return retryWhileHeld(() => writeOnce(file, text, options));
 }
