@@ -77,7 +77,7 @@ export function textOf(content: string | readonly { type: string }[] | undefined
     .join(separator);
 }
 
-export function isThinking(block: ContentBlock): boolean {
+function isThinking(block: ContentBlock): boolean {
   return block.type === "thinking" || block.type === "redacted_thinking";
 }
 

@@ -36,13 +36,14 @@ export async function converse(
   screen.start();
   screen.renderNow();
 
-  const [{ Conversation }, { leave }] = await Promise.all([
-    import("../conversation/conversation.js"),
-    import("../conversation/leave.js"),
-  ]).catch((error: unknown) => {
+  const stopAndThrow = (error: unknown): never => {
     screen.stop();
     throw error;
-  });
+  };
+  const [Conversation, leave] = await Promise.all([
+    import("../conversation/conversation.js").then(({ Conversation }) => Conversation),
+    import("../conversation/leave.js").then(({ leave }) => leave),
+  ]).catch(stopAndThrow);
   const options = { ...given, cwd, interactive: true, staysOpen: true, allowUpload: flags.allowUpload };
   const conversation = new Conversation(screen, box, paint, options, signal);
   try {
