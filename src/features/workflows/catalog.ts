@@ -101,10 +101,7 @@ export async function findWorkflow(setup: Catalog, name: string): Promise<SavedW
   const wanted = name.toLowerCase();
   // The project's would override any other of its name, so that one must not run in its place.
   const untrusted = withheldFiles(setup).find((file) => parse(file).name.toLowerCase() === wanted);
-  if (untrusted)
-    throw new UsageError(
-      `${untrusted} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`,
-    );
+  if (untrusted) checkTrusted(setup, untrusted);
   const entries = await readAll(setup);
   const entry =
     entries.find(({ names }) => names[0] === wanted) ?? entries.find(({ names }) => names[1] === wanted);
@@ -116,6 +113,14 @@ const HOW_TO_TRUST = 'run "skein trust" or add --trust';
 
 function withheldFiles({ withheld }: Catalog): string[] {
   return withheld.map(({ file }) => file).filter((file) => basename(dirname(file)) === "workflows");
+}
+
+/** Throws if the file is one of the project's workflows, and the folder is not trusted. */
+export function checkTrusted(setup: Catalog, file: string): void {
+  if (withheldFiles(setup).includes(file))
+    throw new UsageError(
+      `${file} is this project's, and the folder is not trusted. Read it, then ${HOW_TO_TRUST}.`,
+    );
 }
 
 export async function workflowNamed(setup: Catalog, name: string): Promise<SavedWorkflow> {

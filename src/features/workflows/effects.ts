@@ -9,7 +9,7 @@ import { oneLine } from "../../platform/text.js";
 import { describeOutcome, type LandingOutcome } from "../../protocol/landing.js";
 import type { LandingService } from "../landing/index.js";
 import type { InputOf } from "./calls.js";
-import { readScript, workflowNamed } from "./catalog.js";
+import { checkTrusted, readScript, workflowNamed } from "./catalog.js";
 import { compile } from "./engine/compile.js";
 import type { CompiledScript } from "./engine/messages.js";
 
@@ -87,6 +87,7 @@ export class Effects {
     const { journal, setup, gate } = this.deps;
     const path = "scriptPath" in which && resolve(journal.agent(this.runId).cwd, which.scriptPath);
     if (path) {
+      checkTrusted(setup.current, path);
       const read = { agentId: this.runId, tool: "Read", accesses: [{ kind: "read" as const, path }] };
       const permission = await gate.authorize(read, this.signal);
       if (!permission.allowed) throw new UsageError(permission.reason);

@@ -98,12 +98,14 @@ export class Execution {
       this.log.take(step);
       this.takeCalls(step);
       const answer = (await this.nextLoaded()) ?? this.nextReplayed() ?? (await this.nextFinished(step));
+      this.log.noteAnswered(answer.id);
       step = await thread.step({ answer }, signal);
     }
     this.log.take(step);
     this.log.showPhase();
     signal.throwIfAborted();
     if ("error" in step.end) throw new Error(step.end.error);
+    this.log.warnOfUnanswered();
     if (Buffer.byteLength(step.end.result) <= MOST_RESULT_BYTES) return step.end.result;
     throw new Error(
       "The script's result is larger than 10 MB. Return less, or have an agent write it to a file.",

@@ -43,11 +43,15 @@ export function historyOf(events: readonly JournalEvent[], runId: string): Histo
   const history = emptyHistory();
   const { answers, logged } = history;
   const children = new Map<string, Ended & { failedCall?: string }>();
-  let lastAgentAnswer = -1;
+  // A check before this place in the journal has been acted on. A second run of it could print something else, which
+  // would change the prompt of an agent that has begun, or fail work that has landed.
+  let lastWork = -1;
 
   for (const [order, event] of events.entries()) {
-    if (event.type === "agent.created" && event.parentId === runId)
+    if (event.type === "agent.created" && event.parentId === runId) {
       children.set(event.agentId, { outputSchema: event.outputSchema });
+      lastWork = order;
+    }
     const child = "agentId" in event ? children.get(event.agentId ?? "") : undefined;
     if (child && event.type === "agent.output") child.output = event.json;
     if (child && event.type === "agent.ended") child.end = event;
@@ -60,7 +64,7 @@ export function historyOf(events: readonly JournalEvent[], runId: string): Histo
     // The user may have fixed whatever ended the run, so a resume tries its last checks and its refused calls again.
     if (event.type === "agent.ended" && event.agentId === runId && !event.continues)
       for (const [key, answer] of answers) {
-        const isLastCheck = answer.order > lastAgentAnswer && /^(check|land)/.test(key) && !hasLanded(answer);
+        const isLastCheck = answer.order > lastWork && /^(check|land)/.test(key) && !hasLanded(answer);
         if (isLastCheck || answer.error !== undefined) answers.delete(key);
       }
 
@@ -71,7 +75,7 @@ export function historyOf(events: readonly JournalEvent[], runId: string): Histo
     const { key, childId, value, error, branch, now, spent } = event;
     const agent = children.get(childId ?? "");
     answers.set(key, { order, childId, value: agent ? valueOf(agent) : value, error, branch, now, spent });
-    if (agent) lastAgentAnswer = order;
+    if (agent || (value as { status?: unknown } | undefined)?.status === "landed") lastWork = order;
     if (agent && agent.end?.status !== "completed") agent.failedCall = key;
   }
   return history;

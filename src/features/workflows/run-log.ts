@@ -1,4 +1,5 @@
 import type { Journal } from "../../kernel/journal/journal.js";
+import { plural } from "../../protocol/format.js";
 import type { WorkflowRun } from "../../protocol/workflow.js";
 import type { Step } from "./engine/messages.js";
 
@@ -8,6 +9,8 @@ const MOST = { logs: 5000, warnings: 10, phases: 200 };
 export class RunLog {
   private readonly phases: string[] = [];
   private readonly counts = { logs: 0, warnings: 0 };
+  /** The kinds of the calls whose results the script has not had, by id. Timers are left out. */
+  private readonly unanswered = new Map<number, string>();
 
   constructor(
     private readonly journal: Journal,
@@ -23,8 +26,9 @@ export class RunLog {
     return this.journal.tree.workflows[this.runId];
   }
 
-  take({ phases, logs, warnings }: Step): void {
+  take({ calls, phases, logs, warnings }: Step): void {
     const { journal, runId, logged, counts } = this;
+    for (const { id, kind } of calls) if (kind !== "sleep") this.unanswered.set(id, kind);
     this.phases.push(...phases);
     for (const line of logs) {
       if (++counts.logs > MOST.logs) break;
@@ -43,6 +47,23 @@ export class RunLog {
     for (const text of warnings)
       if (++counts.warnings <= MOST.warnings)
         journal.notice("warning", `A step threw, and gave null: ${text}`, runId);
+  }
+
+  noteAnswered(id: number): void {
+    this.unanswered.delete(id);
+  }
+
+  /** A script that lacks an `await` completes, and would otherwise seem to have done the work that it dropped. */
+  warnOfUnanswered(): void {
+    const counts = new Map<string, number>();
+    for (const kind of this.unanswered.values()) counts.set(kind, (counts.get(kind) ?? 0) + 1);
+    if (counts.size === 0) return;
+    const calls = [...counts].map(([kind, count]) => `${plural(count, "call")} of ${kind}()`).join(", ");
+    this.journal.notice(
+      "warning",
+      `The script returned without waiting for ${calls}. What had not finished was stopped, or never began. An "await" may be missing.`,
+      this.runId,
+    );
   }
 
   /** Records the phases that are new, and the one that the script is in. */

@@ -4,7 +4,7 @@ import { oneLine } from "../../platform/text.js";
 import type { JournalEvent } from "../../protocol/events.js";
 import type { AgentNode } from "../../protocol/tree.js";
 import type { WorkflowScript } from "../../protocol/workflow.js";
-import { MissingScript, readScript } from "./catalog.js";
+import { checkTrusted, MissingScript, readScript } from "./catalog.js";
 import { Execution, type ExecutionDeps } from "./execution.js";
 import { emptyHistory, historyOf, type Definition, type History } from "./history.js";
 
@@ -101,6 +101,7 @@ export class Runs {
       return stored;
     });
     if (journal.secrets.redact(current.script) === stored.script) return stored;
+    checkTrusted(setup.current, file);
     journal.notice(
       "info",
       `${file} has changed. The run goes on with it, and keeps the results that it has.`,

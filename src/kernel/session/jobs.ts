@@ -127,6 +127,8 @@ export class Jobs {
     );
     if (!permission.allowed) throw new UsageError(permission.reason);
     if (spec.outputSchema) await compileSchema(spec.outputSchema);
+    // The job may have been paused while the user was being asked, and no pause holds a remote agent once it exists.
+    await pauses.untilResumed(jobId, signal);
     return dispatcher.createForJob(jobId, input, spec, signal);
   }
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { user } from "../../support/cli.js";
 import { folder, git, repository } from "../../support/scratch.js";
@@ -105,7 +105,7 @@ describe("checks and landings in a workflow", () => {
 describe("skein workflow", () => {
   it("runs a file, shows its phases, prints its result alone, and saves it", async () => {
     const script = workflow(`phase("Work"); log("hello \\x1b[2J"); return { said: await agent(args.word) }`);
-    const { skein, cwd } = user(
+    const { skein, cwd, env } = user(
       await standIn(echo),
       folder({ "job.js": script, "broken.js": workflow("\n}") }),
     );
@@ -120,6 +120,9 @@ describe("skein workflow", () => {
     const broken = await skein("workflow", "broken.js");
     assert.equal(broken.code, 2);
     assert.match(broken.stderr, /broken\.js:3:1: SyntaxError/);
+
+    assert.match((await skein("workflow", "reveiw-diff")).stderr, /There is no workflow "reveiw-diff"/);
+    assert.equal(readdirSync(join(env.SKEIN_HOME!, "sessions")).length, 1, "only a run leaves a session");
 
     await skein("workflow", "--save", /Session (\w+)/.exec(run.stderr)![1]!);
     assert.equal(readFileSync(join(cwd, ".claude/workflows/sample.js"), "utf8"), script);

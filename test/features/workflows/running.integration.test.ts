@@ -101,6 +101,23 @@ describe("a workflow that the user starts", () => {
     assert.match(end.result, /sample\.js:3: The script waits for a promise/);
   });
 
+  it("warns of the calls that its script did not wait for, but not of timers", async () => {
+    const story = await runWorkflow(
+      `setTimeout(() => {}, 60_000); await agent("a"); ["b", "c"].forEach((x) => agent(x)); land(branches())`,
+    );
+    assert.match(
+      story.all("notice").find(({ level }) => level === "warning")?.text ?? "",
+      /without waiting for 2 calls of agent\(\), 1 call of land\(\)\./,
+    );
+  });
+
+  it("cannot reach an untrusted project's workflow by its path", async () => {
+    const cwd = folder({ ".claude/workflows/inner.js": workflow("return 5", "inner") });
+    const body = `return workflow({ scriptPath: ".claude/workflows/inner.js" })`;
+    assert.match((await runWorkflow(body, echo, { cwd })).end.result, /the folder is not trusted/);
+    assert.equal((await runWorkflow(body, echo, { cwd, trust: true })).end.result, "5");
+  });
+
   it("pauses at the cap without seeing a failure, and ends under a higher one", async () => {
     const body = `const all = []; for (const n of [1, 2, 3, 4]) all.push(await agent("n" + n)); return all`;
     const story = await runWorkflow(body, (request) => `${"word ".repeat(1500)}${briefOf(request)}`, {
@@ -152,6 +169,21 @@ describe("a workflow that the user starts", () => {
     assert.deepEqual([story.api.requests.length, story.tree.agents.length], [3, 6]);
     await assert.rejects(story.say("Hello", RUN), /takes no messages/);
     assert.equal((await resume(story, RUN)).result, "end");
+  });
+
+  it("dispatches nothing while it is paused, even an agent that the user then allows", async () => {
+    const story = await startWorkflow(`return agent("a")`, echo, { interactive: true, ask: ["Agent"] });
+    const { requestId } = await story.event("permission.asked");
+    await story.session.send({ type: "pause", agentId: RUN });
+    const answer = { decision: "allow", scope: "once" } as const;
+    await story.session.send({ type: "answerPermission", requestId, answer });
+    // This run is dispatched later than the agent would be, and takes far longer to end.
+    const other = join(folder({ "other.js": workflow("return 1", "other") }), "other.js");
+    await story.session.send({ type: "runWorkflow", workflow: other });
+    await story.event("agent.ended");
+    assert.ok(!story.tree.agents.some(({ parentId }) => parentId === RUN));
+    await resume(story, RUN);
+    assert.equal(story.agent(RUN).end?.result, "did a");
   });
 
   it("takes a retried agent's result, while it runs or after it has ended, and repeats no other agent", async () => {

@@ -32,7 +32,13 @@ export async function workflow(call: Call): Promise<ExitCode | void> {
     return flags.json ? out.json(found) : out.say(found.script.trimEnd());
   }
   const command = { type: "runWorkflow", workflow: name, args: inputOf(flags.args, text) } as const;
-  return runSession(call, { options, open: startSession, command, resumable: true });
+  // The workflow is looked up first, so that a wrong name or a broken file leaves no empty session. By the time that
+  // this is called, the user has been asked for trust.
+  const open: typeof startSession = async (chosen) => {
+    await resolveWorkflow(await readSetup(chosen), name, chosen.cwd);
+    return startSession(chosen);
+  };
+  return runSession(call, { options, open, command, resumable: true });
 }
 
 function inputOf(json: string | undefined, text: string | undefined): unknown {
