@@ -61,7 +61,7 @@ export function MessageBox({ tree, agent, kept, windowState, focusRequests, chan
       draft={kept.drafts[to] ?? emptyDraft}
       focusRequests={focusRequests}
       onWrite={(draft) => change({ type: "write", to, draft })}
-      onAdd={(draft) => change({ type: "compose", to, draft })}
+      onAdd={(draft) => change({ type: "compose", sessionId: tree?.sessionId, to, draft })}
       onSubmit={(draft) => host.post({ type: "submit", sessionId: tree?.sessionId, to, draft })}
     >
       {!tree && folders && (

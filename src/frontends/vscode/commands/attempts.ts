@@ -35,7 +35,8 @@ export function attemptsCommands(sessions: WindowSessions, project: Project, sid
         await session.send({ type: "runAttempts", task, with: entrants, check });
         compareAttempts();
       } catch (error) {
-        // The task goes to the message box, so that it need not be typed again.
+        // The task goes to the box for a new session, so that it need not be typed again.
+        await sessions.clear();
         await sidebar.compose({ text: task });
         throw error;
       }

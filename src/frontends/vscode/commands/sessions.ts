@@ -101,6 +101,8 @@ export function launchCommands(sessions: WindowSessions, project: Project, sideb
         const session = running ?? (await sessions.start(cwd, sidebar.choices));
         await session.send({ type: "runAgent", agentType: picked.label, text });
       } catch (error) {
+        // A task that was meant for a new session must not end up in the box of the one on screen.
+        if (!running) await sessions.clear();
         await sidebar.compose({ text });
         throw error;
       }

@@ -227,10 +227,10 @@ export class WindowSessions {
   }
 
   private async send(id: string, command: Command): Promise<void> {
-    const { tree } = await this.require(id);
+    const { tree, isBusy } = await this.require(id);
     const startsWork = ["message", "resume", "runAgent", "comment", "sendBack"].includes(command.type);
     // A changed setting takes effect by reopening the session, which must not interrupt work that is going well.
-    if (startsWork && (tree.status !== "running" || pausedByFault(tree).length > 0))
+    if (startsWork && (!isBusy || (tree.status === "running" && pausedByFault(tree).length > 0)))
       await this.lock.run(() => this.reopenIfOutdated(id));
     await (await this.require(id)).engine.send(command);
   }
