@@ -83,6 +83,8 @@ export class Conversation {
   /** Undefined outside a turn. What the agent sends then is the replay of a session that it loads. */
   private onWork?: () => void;
   private onChange?: () => void;
+  /** Its own report of its cost reached the cap, after it had said something and with no call open. */
+  private mayHaveFinished = false;
   private nudges = 0;
   private corrections = 0;
 
@@ -131,7 +133,14 @@ export class Conversation {
   }
 
   private take(update: SessionUpdate): void {
-    if (update.sessionUpdate === "usage_update") return this.spending.take(update);
+    if (update.sessionUpdate === "usage_update") {
+      const { halt, recorder } = this;
+      const wasHalted = halt.signal.aborted;
+      this.spending.take(update);
+      if (!wasHalted && hasReachedCap(this.context))
+        this.mayHaveFinished = recorder.report !== "" && !recorder.hasOpenCalls;
+      return;
+    }
     if (!this.onWork || !SIGNS_OF_WORK.includes(update.sessionUpdate)) return;
     this.recorder.take(update);
     this.onWork();
@@ -311,7 +320,9 @@ export class Conversation {
         await within(answering, CANCEL_MS);
       }
       // An agent that reports its cost as it finishes may pass the cap with that report. Its turn is complete even so.
-      if (error !== MUST_WAIT || answer?.stopReason !== "end_turn" || !recorder.report) throw error;
+      // In any other case "end_turn" proves nothing, since some agents answer a cancellation with it.
+      const isComplete = this.mayHaveFinished && answer?.stopReason === "end_turn" && recorder.report;
+      if (error !== MUST_WAIT || !isComplete) throw error;
     } finally {
       this.onWork = this.onChange = undefined;
       if (answer) {

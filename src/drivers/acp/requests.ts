@@ -23,6 +23,7 @@ import { mapCommand, type MappedCall } from "./tool-calls.js";
 const INTERNAL_ERROR = -32603;
 const TERMINAL_BYTES = 1024 * 1024;
 const PREVIEW_BYTES = 64 * 1024;
+const ALREADY_ANSWERED = "The user has answered this request.";
 
 /** A permission request that was refused. The protocol cannot say why, so the next prompt does. */
 export interface Refusal {
@@ -175,9 +176,21 @@ export class AgentRequests {
 
   private carryOut<T>(call: MappedCall, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     return this.recorder.aroundRequest(call, async (callId) => {
-      if (!this.granted.delete(JSON.stringify(call.accesses[0]))) await this.authorize(call, callId, signal);
+      if (this.granted.delete(JSON.stringify(call.accesses[0]))) await this.refuseIfDenied(call, signal);
+      else await this.authorize(call, callId, signal);
       return work();
     });
+  }
+
+  /** An earlier answer spares the user a second request. It does not hold against a rule that has been added since. */
+  private async refuseIfDenied({ tool, input, accesses }: MappedCall, signal: AbortSignal): Promise<void> {
+    const { agentId } = this;
+    const contained = this.launch.access !== undefined;
+    const beforeAsking = (): Promise<string> => Promise.resolve(ALREADY_ANSWERED);
+    // The advice stands for that answer where nobody can be asked, since a hook may have given it.
+    const advice = { decision: "allow", reason: ALREADY_ANSWERED } as const;
+    const permission = await this.context.gate.authorize({ agentId, tool, accesses, input, contained, advice, beforeAsking }, signal);
+    if (!permission.allowed && permission.reason !== ALREADY_ANSWERED) throw new Error(permission.reason);
   }
 
   private read(

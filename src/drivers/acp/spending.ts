@@ -57,7 +57,8 @@ export class Spending {
     if (!cost || !isInDollars || !(cost.amount > 0)) return this.change({ contextTokens });
     // The figure is the session's total, but some agents start again from zero in a new process.
     const costUsd = cost.amount >= reportedUsd ? cost.amount - reportedUsd : cost.amount;
-    if (this.turn) this.turn.hasCost = true;
+    // A total that has not grown says nothing of what this turn costs.
+    if (this.turn && costUsd > 0) this.turn.hasCost = true;
     if (costUsd > 0) this.charge({ costUsd, unpricedTokens: 0 });
     this.change({
       contextTokens,

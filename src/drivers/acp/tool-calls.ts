@@ -41,6 +41,16 @@ const rawInput = z
 /** `titleIsCommand` is for an agent that is known to title a command with its exact text. */
 export function mapCall(call: ToolCallUpdate, cwd: string, titleIsCommand = false): MappedCall {
   const raw = rawInput.parse(call.rawInput);
+  const mapped = mapByKind(call, raw, cwd, titleIsCommand);
+  const given = raw.command ?? raw.cmd;
+  // An editing tool's `command` is a word such as "create".
+  if (!given || call.kind === "execute" || call.kind === "edit") return mapped;
+  // The kind is optional, and agents call a command such as `cat` a read. The rules for commands hold all the same.
+  const command = mapCommand(given, cwd, raw.workdir ?? raw.cwd);
+  return { ...mapped, accesses: [...mapped.accesses, ...command.accesses], preview: detailsOf(call) };
+}
+
+function mapByKind(call: ToolCallUpdate, raw: z.infer<typeof rawInput>, cwd: string, titleIsCommand: boolean): MappedCall {
   const title = call.title ?? "";
   const diffs = call.content?.filter((part) => part.type === "diff") ?? [];
   const named = [

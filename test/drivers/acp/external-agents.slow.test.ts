@@ -6,14 +6,14 @@ import { join } from "node:path";
 import { costOf } from "../../../src/protocol/format.js";
 import { overlapsOf } from "../../../src/protocol/landing.js";
 import { agentStatusOf } from "../../../src/protocol/status.js";
-import { requests } from "../../support/asking.js";
+import { answer, requests } from "../../support/asking.js";
 import { user } from "../../support/cli.js";
 import { resultsOf, spawn } from "../../support/dispatching.js";
 import { needsSandbox } from "../../support/sandbox.js";
 import { repository, until, writeFiles } from "../../support/scratch.js";
 import { byPrompt, call } from "../../support/stand-in.js";
 import { startWorkflow } from "../../support/workflows.js";
-import { dispatch, onBranch, open, processesNaming, scriptedAgent, worker } from "./support.js";
+import { dispatch, onBranch, open, outcomes, processesNaming, scriptedAgent, worker } from "./support.js";
 
 describe("an external agent", () => {
   it("does not start with nobody to ask, and says which rule allows it", async () => {
@@ -71,6 +71,41 @@ describe("an external agent", () => {
     assert.deepEqual(processesNaming(agent.home), []);
     await story.finish(() => story.session.send({ type: "setCap", maxCostUsd: 10 }));
     assert.deepEqual([worker(story).end?.result, costOf(worker(story))], ["Finished.", "$3.50"]);
+  });
+
+  it("has not finished when the cap cancels its turn, even if it answers that the turn has ended", async () => {
+    const agent = scriptedAgent({
+      "The job": [{ say: "Let me look." }, { awaitCancel: { stopReason: "end_turn" } }],
+      "Go on with": [{ say: "Finished." }],
+    });
+    const story = await open(agent, { interactive: true });
+    await story.say("Begin");
+    await story.event("message.delivered", ({ agentId }) => agentId === "agent-1");
+    await story.session.send({ type: "setCap", maxCostUsd: story.tree.costUsd / 2 });
+    await until(() => worker(story).hold?.cause === "cap" || worker(story).end !== undefined);
+    assert.equal(worker(story).end, undefined);
+    await story.finish(() => story.session.send({ type: "setCap", maxCostUsd: 10 }));
+    assert.equal(worker(story).end?.result, "Finished.");
+  });
+
+  it("has finished when the cost that it reports with its last words passes the cap", async () => {
+    const agent = scriptedAgent({ "The job": [{ say: "Finished." }, { cost: 3 }] });
+    const story = await open(agent, { settings: { maxCostUsd: 2 } });
+    await story.finish("Begin");
+    assert.deepEqual([worker(story).end?.result, costOf(worker(story))], ["Finished.", "$3.00"]);
+  });
+
+  it("has an unknown cost, and its tokens count, after a turn in which it only repeats its old total", async () => {
+    const usage = { totalTokens: 5000, inputTokens: 4000, outputTokens: 1000 };
+    const agent = scriptedAgent({
+      "The job": [{ cost: 0.1 }, { say: "Done." }],
+      "One more": [{ cost: 0.1 }, { say: "Did one more." }, { end: { stopReason: "end_turn", usage } }],
+    });
+    const story = await open(agent);
+    await story.finish("Begin");
+    await story.reopen();
+    await story.finish(() => story.say("One more", "agent-1"));
+    assert.deepEqual([costOf(worker(story)), story.tree.unpricedTokens], ["$0.10 + unknown", 5000]);
   });
 
   it("is run by the user, and its overlap with a native agent is reported", async () => {
@@ -262,6 +297,49 @@ describe("an external agent", () => {
       const nested = await open(agent, { cwd: repository({ ".claude/agents/reader.md": reader }) }, script);
       assert.match((await nested.finish("Begin")).result, /In plan mode nothing is changed/);
       assert.deepEqual(agent.log(), []);
+    });
+
+    it("by a read-only parent, whether that calls Agent or a skill that runs as the external agent", async () => {
+      const agent = scriptedAgent({ "The job": [{ edit: ["b.txt", "1"] }, { say: "Done." }] });
+      const skill = "---\ndescription: Hands over\ncontext: fork\nagent: other\n---\nThe job\n";
+      const cwd = repository({ ".claude/skills/hand-over/SKILL.md": skill });
+      const script = byPrompt({
+        Begin: [call("Agent", spawn("Look around", { subagent_type: "Explore" })), resultsOf],
+        "Look around": [dispatch(), call("Skill", { skill: "hand-over" }), resultsOf],
+      });
+      const story = await open(agent, { cwd, settings: { permissionMode: "bypassPermissions" } }, script);
+      const { result } = await story.finish("Begin");
+      assert.match(result, /You may not call Skill/);
+      assert.match(JSON.stringify(story.api.requests), /You may not call Agent/);
+      assert.equal(story.tree.agents.length, 2);
+      assert.equal(worker(story).readOnly, true);
+      assert.deepEqual(agent.log(), []);
+    });
+
+    it("by a deny rule for a command, whatever kind it gives the call", async () => {
+      const asks = [undefined, "other", "search", "read", "delete"].map((kind) => ({
+        ask: { kind, rawInput: { command: "rm a.txt" }, locations: [{ path: "a.txt" }] },
+      }));
+      const agent = scriptedAgent({ "The job": [...asks, { say: "Done." }] });
+      const settings = { permissionMode: "bypassPermissions" } as const;
+      await (await open(agent, { deny: ["Bash(rm *)"], settings })).finish("Begin");
+      assert.deepEqual(outcomes(agent), Array(5).fill("reject_once"));
+    });
+
+    it("by a deny rule that comes after an earlier edit of the same file was allowed", async () => {
+      const steps = [{ edit: ["b.txt", "1"] }, { run: "touch c.txt" }, { run: "mkdir d" }, { write: ["b.txt", "2"] }];
+      const agent = scriptedAgent({ "The job": [...steps, { say: "Done." }] });
+      const story = await open(agent, { interactive: true, trust: true });
+      await story.say("Begin");
+      const [first] = await requests(story, 1);
+      const permissions = { deny: ["Edit(b.txt)"] };
+      writeFiles(story.cwd, { ".claude/settings.json": JSON.stringify({ permissions }) });
+      // Saving a rule reads the settings again.
+      await answer(story, first!, { decision: "allow", scope: "always" });
+      const [, second] = await requests(story, 2);
+      await story.finish(() => answer(story, second!, { decision: "allow", scope: "once" }));
+      assert.equal(onBranch(story, "b.txt"), "1");
+      assert.match(agent.answers("fs/write_text_file")[0].error.message, /Edit\(b\.txt\)/);
     });
 
     const STOPS = [

@@ -68,7 +68,7 @@ const STEPS = {
     process.on("SIGTERM", () => undefined);
     return never();
   },
-  awaitCancel: () => new Promise((done) => (cancel = () => done({ stopReason: "cancelled" }))),
+  awaitCancel: ({ stopReason = "cancelled" }) => new Promise((done) => (cancel = () => done({ stopReason }))),
   end: (response) => response,
   fail: (error) => Promise.reject(error),
 };
