@@ -220,7 +220,7 @@ export async function buildSession(inputs: SessionInputs): Promise<Session> {
       landing: landing.service,
       readEvents: () => new SessionStore(options.env).events(sessionId),
     }),
-    attemptsFeature({ ...context, jobs, tasks, worktrees, landing: landing.service }),
+    attemptsFeature({ ...context, gate, jobs, tasks, worktrees, landing: landing.service }),
     sessionTools(context, dispatcher, tasks, transcripts),
     prompts.announceChanges(),
     // The local driver runs every agent that no other feature has claimed.

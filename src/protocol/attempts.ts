@@ -115,12 +115,14 @@ export function mayWin({ agent, result }: Attempt): boolean {
 
 /**
  * The best comes first. Passing attempts lead, then the smaller change, then the lower cost. Among equal results, one
- * that finished beats one that did not, and one that left the tests alone beats one that changed them.
+ * that finished beats one that did not, a verified pass beats an unverified one, and one that left the tests alone
+ * beats one that changed them.
  */
 export function rankAttempts(attempts: readonly Attempt[]): Attempt[] {
   const keysOf = ({ result, agent, number }: Attempt): number[] => [
     ["passed", "unchecked", "failed", undefined, "empty"].indexOf(result?.status),
     Number(agent.end?.status !== "completed"),
+    Number(result?.status === "passed" && Boolean(result.output)),
     Number(Boolean(result?.changedTests.length)),
     result?.files.reduce((sum, { added = 1, removed = 0 }) => sum + added + removed, 0) ?? 0,
     Number(agent.costUnknown === true),

@@ -189,7 +189,10 @@ export class AgentRequests {
     const beforeAsking = (): Promise<string> => Promise.resolve(ALREADY_ANSWERED);
     // The advice stands for that answer where nobody can be asked, since a hook may have given it.
     const advice = { decision: "allow", reason: ALREADY_ANSWERED } as const;
-    const permission = await this.context.gate.authorize({ agentId, tool, accesses, input, contained, advice, beforeAsking }, signal);
+    const permission = await this.context.gate.authorize(
+      { agentId, tool, accesses, input, contained, advice, beforeAsking },
+      signal,
+    );
     if (!permission.allowed && permission.reason !== ALREADY_ANSWERED) throw new Error(permission.reason);
   }
 

@@ -50,7 +50,12 @@ export function mapCall(call: ToolCallUpdate, cwd: string, titleIsCommand = fals
   return { ...mapped, accesses: [...mapped.accesses, ...command.accesses], preview: detailsOf(call) };
 }
 
-function mapByKind(call: ToolCallUpdate, raw: z.infer<typeof rawInput>, cwd: string, titleIsCommand: boolean): MappedCall {
+function mapByKind(
+  call: ToolCallUpdate,
+  raw: z.infer<typeof rawInput>,
+  cwd: string,
+  titleIsCommand: boolean,
+): MappedCall {
   const title = call.title ?? "";
   const diffs = call.content?.filter((part) => part.type === "diff") ?? [];
   const named = [

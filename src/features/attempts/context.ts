@@ -1,3 +1,4 @@
+import type { Gate } from "../../kernel/permissions/gate.js";
 import type { SessionCore } from "../../kernel/session/feature.js";
 import type { Jobs } from "../../kernel/session/jobs.js";
 import type { Tasks } from "../../kernel/session/tasks.js";
@@ -7,6 +8,7 @@ import type { AttemptsJob } from "../../protocol/attempts.js";
 import type { LandingService } from "../landing/index.js";
 
 export interface AttemptsContext extends SessionCore {
+  gate: Gate;
   jobs: Jobs;
   tasks: Tasks;
   worktrees: WorktreesPort;

@@ -1,13 +1,18 @@
 /** Lands one attempt, and then discards the others. */
+import { join } from "node:path";
+import { isProtected } from "../../kernel/permissions/roots.js";
+import { covers } from "../../kernel/permissions/rule-matching.js";
+import { nameOf } from "../../kernel/permissions/rules.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
 import {
   attemptsOf,
   factsOf,
   nameOfAttempt,
   type Attempt,
+  type AttemptResult,
   type AttemptsCommand,
 } from "../../protocol/attempts.js";
-import { describeOutcome, type LandingOutcome } from "../../protocol/landing.js";
+import { describeOutcome, pathsOf, type LandingOutcome } from "../../protocol/landing.js";
 import { findAgent, isLive } from "../../protocol/tree.js";
 import { jobOf, type AttemptsContext } from "./context.js";
 
@@ -62,6 +67,7 @@ export async function landBest(
       await features.handle({ type: "leaveOut", agentId, path, leftOut });
   };
   const request = { branches: result?.branch ? [result.branch] : [], check: jobOf(context, jobId).check };
+  if (result) await refuseBeyondRights(context, jobId, result);
   await leaveOutTests(true);
   try {
     refuseUnlessLanded(await landing.land(request, { signal }));
@@ -70,6 +76,25 @@ export async function landBest(
     throw error;
   }
   await keepOnly(context, jobId, agentId);
+}
+
+/** A command or an external agent can change a file without the gate, and nobody has read this work. */
+async function refuseBeyondRights(
+  { gate }: AttemptsContext,
+  jobId: string,
+  { files, changedTests }: AttemptResult,
+): Promise<void> {
+  const { modes, rules, roots } = await gate.rightsOf(jobId);
+  const advice = "Read its diff, and pick it yourself. Every attempt is kept.";
+  if (modes.includes("plan")) throw new Error(`In plan mode nothing is changed. ${advice}`);
+  for (const path of files.filter((file) => !changedTests.includes(file.path)).flatMap(pathsOf)) {
+    const real = join(roots.checkout, path);
+    const write = { kind: "write", given: real, real } as const;
+    const rule = rules.find((one) => one.effect === "deny" && covers(one, write, "Land", roots));
+    if (rule) throw new Error(`It changes ${path}, which the ${nameOf(rule)} matches. ${advice}`);
+    if (isProtected(roots, real))
+      throw new Error(`It changes ${path}, which configures Skein, git or the editor. ${advice}`);
+  }
 }
 
 export function landedAmong({ journal }: AttemptsContext, attempts: readonly Attempt[]): Attempt | undefined {

@@ -1,7 +1,7 @@
 /** Tells which of an attempt's changes are to the tests, or to how the check runs them. */
 import { posix } from "node:path";
-import * as z from "zod";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
+import { parseManifest, readCheck, scriptsUsed } from "./check-commands.js";
 
 export interface TestChanges {
   /** Tests that the base has, and any configuration of the check. Changing these can weaken it. */
@@ -17,7 +17,8 @@ export interface CheckedProject {
   read(side: "base" | "tip", path: string): Promise<string>;
 }
 
-const TEST_FOLDER = /(^|\/)(tests?|specs?|e2e|cypress|testdata|__(tests|snapshots|mocks|fixtures)__)\//i;
+const TEST_FOLDER =
+  /(^|\/)(tests?|[\w.-]+[._-]tests|specs?|e2e|cypress|testdata|__(tests|snapshots|mocks|fixtures)__)\//i;
 const TEST_FILE =
   /^(tests?|spec)([._-].*)?\.\w+$|[._-](tests?|spec|test-d)\.\w+$|\w(Tests?|Spec)\.(java|kt|scala|cs|php|swift)$|\.(snap|bats|feature)$/;
 const RUNNER_SETTINGS = [
@@ -39,22 +40,18 @@ const TOOL_SETTINGS: Record<string, RegExp> = {
   mypy: /^\.?mypy\.ini$/,
   turbo: /^turbo\.json$/,
 };
-const INTERPRETER = /^(node|tsx|ts-node|bun|bash|sh|zsh|pwsh|python[\d.]*|ruby|perl|php)$/;
 const RUNNER_KEYS = ["jest", "mocha", "ava", "tap", "nyc", "c8", "eslintConfig"];
 const PYTHON_SECTION = /^\[(tool[.:])?(pytest|coverage|mypy|ruff|pyright|tox)\b/;
 const CARGO_SWITCH = /^\s*(autotests|test|doctest|harness)\s*=/;
-
-const manifest = z.looseObject({ scripts: z.record(z.string(), z.string()).catch({}) });
+const JVM_SWITCH =
+  /skip|<(in|ex)clude>|(in|ex)cludeTests|testFailureIgnore|ignoreFailures|onlyIf|\benabled\b/i;
 
 export async function findTestChanges(
   files: readonly FileChange[],
   project: CheckedProject,
 ): Promise<TestChanges> {
   const { check, folder } = project;
-  const { scripts } = parseManifest(await project.read("base", posix.join(folder, "package.json")));
-  const commands = withScripts(check, scripts);
-  const words = new Set(["test", ...commands.flatMap(wordsOf)]);
-  const executed = commands.flatMap(scriptsRunBy).map((path) => posix.join(folder, path));
+  const { words, executed } = await readCheck(check, folder, (path) => project.read("base", path));
   const settings = [
     ...RUNNER_SETTINGS,
     ...Object.entries(TOOL_SETTINGS).flatMap(([tool, name]) => (words.has(tool) ? name : [])),
@@ -75,7 +72,7 @@ export async function findTestChanges(
   for (const file of files) {
     const paths = pathsOf(file);
     const [old = file.path] = paths;
-    const isOld = file.status !== "added" && (isTest(old, folder) || executed.includes(old));
+    const isOld = file.status !== "added" && (isTest(old, folder) || executed.has(old));
     const configures = (await Promise.all(paths.map(isConfiguration))).includes(true);
     if (isOld || configures) found.changedTests.push(file.path);
     else if (isTest(file.path, folder)) found.addedTests.push(file.path);
@@ -89,42 +86,6 @@ function isTest(path: string, folder: string): boolean {
   return TEST_FOLDER.test(local) || TEST_FILE.test(posix.basename(local));
 }
 
-function parseManifest(text: string): z.infer<typeof manifest> {
-  try {
-    return manifest.parse(JSON.parse(text.trim()));
-  } catch {
-    return { scripts: {} };
-  }
-}
-
-function wordsOf(command: string): string[] {
-  return command.split(/[\s;&|()'"]+/).filter(Boolean);
-}
-
-/** The check, and every script of package.json that it may come to run. */
-function withScripts(check: string, scripts: Record<string, string>): string[] {
-  const commands = new Set([check]);
-  // A set's iterator also visits what is added on the way.
-  for (const command of commands) {
-    const names = wordsOf(command).flatMap((word) => (word === "t" ? "test" : word));
-    for (const [name, script] of Object.entries(scripts))
-      if (names.includes(name) || names.includes(name.replace(/^(pre|post)/, ""))) commands.add(script);
-  }
-  return [...commands];
-}
-
-/** The files that a command line runs as programs. A file that it only reads may be what the task is to change. */
-function scriptsRunBy(line: string): string[] {
-  return line.split(/[;&|\n]+/).flatMap((command) => {
-    const [program = "", ...rest] = wordsOf(command).filter((word) => !/^(\w+=|-|npx$)/.test(word));
-    return INTERPRETER.test(posix.basename(program))
-      ? rest.slice(0, 1)
-      : program.includes("/")
-        ? program
-        : [];
-  });
-}
-
 /** For a manifest: the function that picks out of its text the part that bears on the check. */
 function checkPartOf(name: string, words: ReadonlySet<string>): ((text: string) => string) | undefined {
   const lines = (text: string): string[] =>
@@ -132,13 +93,17 @@ function checkPartOf(name: string, words: ReadonlySet<string>): ((text: string) 
       .split("\n")
       .map((line) => line.trim())
       .filter(Boolean);
+  const linesWith =
+    (pattern: RegExp) =>
+    (text: string): string =>
+      lines(text)
+        .filter((line) => pattern.test(line))
+        .join("\n");
   switch (name) {
     case "package.json":
       return (text) => {
         const parsed = parseManifest(text);
-        const used = Object.entries(parsed.scripts).filter(
-          ([key]) => words.has(key) || words.has(key.replace(/^(pre|post)/, "")),
-        );
+        const used = scriptsUsed(words, parsed.scripts).map((key) => [key, parsed.scripts[key]]);
         return JSON.stringify([used.sort(), RUNNER_KEYS.map((key) => parsed[key])]);
       };
     case "pyproject.toml":
@@ -151,10 +116,11 @@ function checkPartOf(name: string, words: ReadonlySet<string>): ((text: string) 
           .map((section) => section.trim())
           .join("\n");
     case "Cargo.toml":
-      return (text) =>
-        lines(text)
-          .filter((line) => CARGO_SWITCH.test(line))
-          .join("\n");
+      return linesWith(CARGO_SWITCH);
+    case "pom.xml":
+    case "build.gradle":
+    case "build.gradle.kts":
+      return linesWith(JVM_SWITCH);
     default:
       return undefined;
   }

@@ -327,7 +327,12 @@ describe("an external agent", () => {
     });
 
     it("by a deny rule that comes after an earlier edit of the same file was allowed", async () => {
-      const steps = [{ edit: ["b.txt", "1"] }, { run: "touch c.txt" }, { run: "mkdir d" }, { write: ["b.txt", "2"] }];
+      const steps = [
+        { edit: ["b.txt", "1"] },
+        { run: "touch c.txt" },
+        { run: "mkdir d" },
+        { write: ["b.txt", "2"] },
+      ];
       const agent = scriptedAgent({ "The job": [...steps, { say: "Done." }] });
       const story = await open(agent, { interactive: true, trust: true });
       await story.say("Begin");

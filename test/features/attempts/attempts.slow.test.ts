@@ -154,6 +154,38 @@ describe("attempts", function () {
     assert.equal(git(story.cwd, "status", "--short"), " M sum.js\n?? test/more.js");
   });
 
+  for (const [path, reason] of [
+    ["locked.txt", /locked\.txt.*Edit\(locked\.txt\)/],
+    [".skein/settings.json", /\.skein\/settings\.json.*configures Skein/],
+  ] as const) {
+    it(`do not land unseen a change to ${path} that never passed the gate`, async () => {
+      const unasked = `mkdir -p .skein; echo {} > ${path}`;
+      const { entry } = scriptedAgent({
+        [TASK]: [{ edit: ["sum.js", RIGHT] }, { unasked }, { say: "Done." }],
+      });
+      const settings = { externalAgents: { other: entry }, sandbox: false };
+      const options = { settings, allow: ["Agent(other)"], deny: ["Edit(locked.txt)"] };
+      const { story, start } = await attempt({ other: [] }, { land: true }, options);
+      const end = await story.finish(start);
+      assert.deepEqual([end.status, git(story.cwd, "status", "--short")], ["failed", ""]);
+      assert.match(end.result, reason);
+      await story.session.send({ type: "pickAttempt", agentId: agentId(1) });
+      assert.equal(textOf(story.cwd, "sum.js"), RIGHT);
+    });
+  }
+
+  it("do not land unseen once plan mode has begun", async () => {
+    const hold = join(folder({ hold: "" }), "hold");
+    const check = `while test -e ${hold}; do sleep 0.1; done; ${CHECK}`;
+    const { story, start } = await attempt({ opus: ATTEMPTS.opus! }, { land: true, check });
+    await start();
+    await story.event("agent.ended", (event) => event.agentId === agentId(1));
+    await story.session.send({ type: "setPermissionMode", permissionMode: "plan" });
+    const end = await story.finish(async () => rmSync(hold));
+    assert.deepEqual([end.status, textOf(story.cwd, "sum.js")], ["failed", BROKEN]);
+    assert.match(end.result, /did not land\. In plan mode nothing is changed/);
+  });
+
   it("can be picked while others still work, and picked again after an undo", async () => {
     const roles = {
       ...ATTEMPTS,

@@ -79,6 +79,55 @@ describe("an attempt's changes to the tests", () => {
     assert.deepEqual(inPackage.changedTests, ["tests/app/run.js"]);
   });
 
+  const RUNS: [check: string, runs: string[]][] = [
+    ["cd web && node check.js", ["web/check.js"]],
+    ["(cd web && true) && node check.js", ["check.js", "web/check.js"]],
+    ["npm --prefix web test", ["web/tools/run.js"]],
+    ["timeout 60 env CI=1 node check", ["check.js"]],
+    ['bash -c "node check.js src/a.js"', ["check.js"]],
+    ["node --import tsx --require ./setup.js check.js", ["check.js", "setup.js"]],
+    ["uv run python -m tools.check", ["tools/check.py"]],
+    ["npx mocha --require setup.js check.js src", ["check.js", "setup.js"]],
+    ["node --test setup.js check.js", ["check.js", "setup.js"]],
+    ["run-s lint:*", ["setup.js"]],
+    ["./ci.sh", ["tools/run.js", "Makefile"]],
+    ["node --check src/a.js", []],
+  ];
+  for (const [check, runs] of RUNS) {
+    it(`include just what is run by: ${check}`, async () => {
+      const same = (text: string): Versions[string] => [text, text];
+      const scripts = { unit: "node tools/run.js", "lint:all": "node setup.js", start: "node src/a.js" };
+      const versions: Versions = {
+        ...edited("check.js", "setup.js", "src/a.js", "tools/check.py", "tools/run.js", "Makefile"),
+        ...edited("web/check.js", "web/tools/run.js"),
+        "package.json": same(manifest({ scripts })),
+        "web/package.json": same(manifest({})),
+        "ci.sh": same(
+          "# npm start is not needed.\r\necho start\r\nnpm run unit\r\nmake\r\nnode src/a.js | diff - out",
+        ),
+      };
+      const { changedTests } = await changesIn(check, versions);
+      const isInWeb = (path: string) => path.startsWith("web/");
+      // After a cd, a path is looked for in both folders.
+      assert.deepEqual(
+        runs.every(isInWeb) && runs.length > 0 ? changedTests.filter(isInWeb) : changedTests,
+        runs,
+      );
+    });
+  }
+
+  it("include a workspace's scripts, and a build file that switches the tests off", async () => {
+    const versions: Versions = {
+      "web/package.json": [manifest({}), manifest({}).replace("node tools/run.js", "true")],
+      "pom.xml": ["<properties>", "<properties>\n<skipTests>true</skipTests>"],
+      "a/build.gradle": ["test {", "test {\nignoreFailures = true"],
+      ...edited("unit_tests/a.py", "App.Tests/Sums.cs"),
+    };
+    const dependency: Versions = { "b/pom.xml": ["<dependencies>", "<dependencies>\n<dependency/>"] };
+    const { changedTests } = await changesIn("npm test --workspaces", { ...versions, ...dependency });
+    assert.deepEqual(changedTests, Object.keys(versions));
+  });
+
   it("include a manifest only if its part in the check has changed", async () => {
     const isFlagged = async (name: string, base: string, tip: string) =>
       (await changesIn("npm test", { [name]: [base, tip] })).changedTests.length > 0;
@@ -104,26 +153,29 @@ describe("the ranking of attempts", () => {
     status: "passed",
     end: "completed",
     changesTests: false,
+    doubt: "",
     lines: 5,
     costUsd: 1,
     costUnknown: false,
   };
   const attemptsOf = (all: Partial<typeof plain>[]) =>
     all.map((given, index) => {
-      const { status, end, changesTests, lines, ...cost } = { ...plain, ...given };
+      const { status, end, changesTests, doubt, lines, ...cost } = { ...plain, ...given };
       const result = {
         status,
+        output: doubt,
         changedTests: changesTests ? ["test.js"] : [],
         files: [{ added: lines, removed: 0 }],
       };
       return { number: index + 1, agent: { ...cost, end: { status: end } }, result } as unknown as Attempt;
     });
 
-  it("puts a pass first, then a finished attempt, untouched tests, the smaller change and the lower known cost", () => {
+  it("puts a pass first, then a finished attempt, a verified pass, untouched tests, the smaller change and the lower known cost", () => {
     const worstFirst = [
       { status: "empty", lines: 0 },
       { status: "failed", lines: 1 },
       { end: "killed", lines: 1 },
+      { doubt: "It may have tested the checkout.", lines: 1 },
       { changesTests: true, lines: 1 },
       { lines: 9, costUsd: 0.1 },
       { costUsd: 0, costUnknown: true },
@@ -132,7 +184,7 @@ describe("the ranking of attempts", () => {
     ];
     assert.deepEqual(
       rankAttempts(attemptsOf(worstFirst)).map(({ number }) => number),
-      [8, 7, 6, 5, 4, 3, 2, 1],
+      [9, 8, 7, 6, 5, 4, 3, 2, 1],
     );
   });
 
