@@ -165,7 +165,9 @@ export async function runScenario(scenario: Scenario, program: "skein" | "claude
   const logged = readdirSync(join(root, "log"))
     .map((name) => plain(readFileSync(join(root, "log", name), "utf8")))
     .filter(Boolean)
-    .map((text) => JSON.parse(text));
+    .map((text) => JSON.parse(text))
+    // Only Skein runs hooks for the commands of a skill, as the docs say.
+    .filter((input) => input.tool_use_id !== "skill-command");
   return { ...observe(api.requests.filter(isMain), logged, plain), output: plain(stdout + stderr) };
 }
 

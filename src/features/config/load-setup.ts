@@ -6,19 +6,21 @@ import type { Skill } from "../../kernel/setup/skill.js";
 import type { Environment } from "../../platform/environment.js";
 import { isInside } from "../../platform/paths.js";
 import { gateDisk } from "../permissions/index.js";
-import type { ConfigReader } from "./config-reader.js";
+import { ConfigReader } from "./config-reader.js";
 import { loadDefinitions } from "./definition-file.js";
 import { withExternalAgents } from "./external-agents.js";
 import { flag } from "./field-schemas.js";
 import { findPlugins } from "./find-plugins.js";
+import { foldersFromTop } from "./folders.js";
 import { loadInstructions, loadSubfolderInstructions } from "./instructions.js";
 import { loadSettings, type SettingsInputs } from "./load-settings.js";
 import { overriding } from "./markdown-file.js";
 import { loadServers, matchesUrl, whyBlocked } from "./mcp-servers.js";
-import { loadPlugins } from "./plugin-parts.js";
+import { loadPlugins, usualConfigPaths } from "./plugin-parts.js";
 import { checkReferences } from "./references.js";
 import type { SettingsLayer } from "./settings-layer.js";
 import { loadSkillFolder, loadSkills, underPolicies } from "./skill-file.js";
+import { readTrust } from "./trust-store.js";
 import { listWorkflowFiles, noWorkflows } from "./workflow-files.js";
 
 /** Completes a set-up with the instructions and skills of some of the project's subfolders. Each is read once. */
@@ -67,7 +69,11 @@ export async function loadSetup(
   const definitions = overriding([...plugins.flatMap((parts) => parts.definitions), ...ownDefinitions]);
   const instructionFiles = [...layers.flatMap(({ instructions }) => instructions ?? []), ...ownInstructions];
   // The plugins that Claude Code has installed are protected as a whole.
-  const pluginPaths = plugins.flatMap(({ configPaths }) => configPaths);
+  const pluginPaths = [
+    ...plugins.flatMap(({ configPaths }) => configPaths),
+    // A plugin that is missing or broken now is loaded as soon as its files are there.
+    ...settings.pluginDirs.flatMap(usualConfigPaths),
+  ];
   const installed = join(reader.folders.claudeHome, "plugins");
 
   const setup: Omit<Setup, "problems" | "withheld"> = {
@@ -117,10 +123,12 @@ export async function loadSetup(
     const origin = { kind: "skill", scope: "project", subfolder } as const;
     const loading =
       subfolders.get(subfolder) ??
-      Promise.all([
-        loadSubfolderInstructions(subfolder, instructionFiles, excludes, reader),
-        loadSkillFolder(join(subfolder, ".claude", "skills"), origin, reader),
-      ]);
+      underOwnTrust(subfolder, reader, (own) =>
+        Promise.all([
+          loadSubfolderInstructions(subfolder, instructionFiles, excludes, own),
+          loadSkillFolder(join(subfolder, ".claude", "skills"), origin, own),
+        ]),
+      );
     subfolders.set(subfolder, loading);
     return loading;
   };
@@ -137,6 +145,29 @@ export async function loadSetup(
       problems: inFileOrder(reader.problems),
     };
   };
+}
+
+/** Trust in the project does not cover a repository inside it, which an agent may just have cloned. */
+async function underOwnTrust<T>(
+  subfolder: string,
+  reader: ConfigReader,
+  load: (reader: ConfigReader) => Promise<T>,
+): Promise<T> {
+  const { files, folders, maxBytes } = reader;
+  const [top] = foldersFromTop(subfolder, folders.userHome) ?? [];
+  if (!reader.trusted || top === undefined || isInside(top, folders.project)) return load(reader);
+  const { trusted } = await readTrust(files, { ...folders, project: subfolder, above: [] });
+  const own = new ConfigReader(files, folders, trusted, maxBytes);
+  own.ruleHiding = reader.ruleHiding;
+  const loaded = await load(own);
+  reader.problems.push(...own.problems);
+  for (const { file, line, what } of own.withheld)
+    reader.warn(
+      file,
+      line,
+      `Withheld until you run "skein trust" in ${top}, a repository of its own: ${what}`,
+    );
+  return loaded;
 }
 
 /** A subfolder's skill whose name is taken gets the folder's path before it, as in `apps/web:deploy`. */

@@ -78,6 +78,14 @@ export function loadPlugins(
   return Promise.all(found.map((one) => new PluginReader(one, reader, env).load()));
 }
 
+/** Where a plugin's parts are unless it says otherwise. A new file in any of them takes effect at once. */
+export function usualConfigPaths(root: string): string[] {
+  const folders = ["agents", "commands", "skills", "workflows", "bin"];
+  return [MANIFEST, join("hooks", "hooks.json"), ".mcp.json", "SKILL.md", ...folders].map((name) =>
+    join(root, name),
+  );
+}
+
 function asText(value: unknown): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
@@ -93,7 +101,8 @@ class PluginReader {
     private readonly env: Environment,
   ) {
     const { name, id, root, manifest } = found;
-    this.configPaths = [join(root, MANIFEST)];
+    // A marketplace's entry can hold hooks and servers too.
+    this.configPaths = [...usualConfigPaths(root), ...(found.entry ? [found.entry.source.file] : [])];
     this.plugin = {
       name,
       id,
@@ -179,6 +188,8 @@ class PluginReader {
     if (typeof value !== "string") return skip('must hold paths, such as "./extras".');
     const path = resolve(root, value.replace("${CLAUDE_PLUGIN_ROOT}", "."));
     if (!isInside(root, path)) return skip(`names ${value}, which is outside the plugin, so it is not used.`);
+    // The plugin's whole folder may be the project that agents work on.
+    if (path !== root) this.configPaths.push(path);
     return (await this.reader.files.exists(path)) ? path : skip(`names ${value}, which does not exist.`);
   }
 

@@ -4,7 +4,7 @@ import { ruleProblem, TOOL_NAMES, toolNamedBy, whyIgnored } from "../../kernel/p
 import { DEFAULT_TYPE } from "../../kernel/session/dispatch-rules.js";
 import { fillPlaceholders, pluginPlaceholders, type Plugin } from "../../kernel/setup/plugin.js";
 import { EFFORTS } from "../../kernel/setup/settings.js";
-import type { Skill } from "../../kernel/setup/skill.js";
+import { SKILL_COMMAND, type Skill } from "../../kernel/setup/skill.js";
 import { oneLine } from "../../platform/text.js";
 import type { ConfigReader, Scope } from "./config-reader.js";
 import { modelNamed } from "./definition-file.js";
@@ -98,6 +98,11 @@ export async function loadSkill(
     allow.length > 0 &&
     fields.source.admits(`the allow rules of /${name}: ${allow.join(", ")}`, fields.at("allowed-tools"));
 
+  const commands = [...body.matchAll(SKILL_COMMAND)].map(([, block, inline]) => block ?? inline);
+  const commandsWithheld =
+    commands.length > 0 &&
+    !fields.source.admits(`the commands of /${name}: ${oneLine(commands.join("; "), 2000)}`, []);
+
   const skill: Skill = {
     name,
     alias: written === own ? undefined : written,
@@ -128,6 +133,7 @@ export async function loadSkill(
       : undefined,
     hooks: parseHooks(fields, { plugin, isSkill: true }),
     shell: fields.optional("shell", oneOf(["bash", "powershell"])) ?? "bash",
+    commandsWithheld,
   };
   if (skill.effort && !isFork) {
     const message =

@@ -43,6 +43,16 @@ export class CallEvents implements CallHooks {
     return objection?.decision === "deny" ? objection : advice;
   }
 
+  /** For a command that a skill runs. Nobody is asked about those, and they run as written or not at all. */
+  async guardCommand(agent: AgentNode, call: ToolCall, signal: AbortSignal): Promise<string | undefined> {
+    const said = await this.runner.fire({ event: "PreToolUse", agent, subject: call.tool, call, signal });
+    const { decision, reason, input } = this.adviceOf(agent, said) ?? {};
+    if (decision === "deny" || decision === "ask") return `A hook objects: ${reason}`;
+    return isRecord(input) && isRecord(call.input) && input.command !== call.input.command
+      ? "A hook would change it."
+      : undefined;
+  }
+
   async beforeAsking(
     agent: AgentNode,
     call: ToolCall,

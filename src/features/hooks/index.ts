@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { AgentHooks, Feature, PromptHooks } from "../../kernel/session/feature.js";
 import type { InstructionFile } from "../../kernel/setup/setup.js";
@@ -80,6 +81,12 @@ export class Hooks implements Feature, PromptHooks, AgentHooks {
     this.stopBlocks.delete(agent.agentId);
     this.rewakes = 0;
     return context === undefined ? message : { ...message, context: [...(message.context ?? []), context] };
+  }
+
+  /** The user has typed a command that a feature carries out itself. Rejects if a hook refuses it. */
+  async beforeCommand(agent: AgentNode, text: string): Promise<void> {
+    const { context = [] } = await this.beforeUserMessage(agent, { id: randomUUID(), kind: "user", text });
+    for (const added of context) this.tell(agent.agentId, added, false);
   }
 
   /** The user has typed a skill's name. Resolves to text for the agent, or rejects if a hook refuses. */

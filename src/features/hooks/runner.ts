@@ -108,9 +108,11 @@ export class HookRunner {
     const { agent } = trigger;
     const own = await this.updateCopies(agent);
     const effort = this.effortOf(agent);
+    const input = { ...this.commonInput(trigger, effort), ...(await trigger.fields?.(own)) };
     const common = {
       agent,
-      input: { ...this.commonInput(trigger, effort), ...(await trigger.fields?.(own)) },
+      // A file, a command's output or the user's message may hold a model's key.
+      input: this.session.journal.secrets.redactData(input),
       env: { ...(effort && { CLAUDE_EFFORT: effort }), ...trigger.env },
       conversation: own.conversation.text,
     };

@@ -1,18 +1,24 @@
 import { dirname } from "node:path";
-import type { Skill } from "../../kernel/setup/skill.js";
+import { SKILL_COMMAND, type Skill } from "../../kernel/setup/skill.js";
 import { oneLine } from "../../platform/text.js";
+import { shellArgument } from "./shell-argument.js";
 
 const DESCRIPTION_BYTES = 1536;
 /** The list is in every agent's first message, so with many skills their descriptions are shortened to fit this. */
 const LIST_BYTES = 24_000;
 const SHORTEST_DESCRIPTION = 40;
 
-/** A fenced block that opens with three backticks and `!`, or a code span after a `!` at the start of a word. */
-const COMMAND = /```![^\S\n]*\n?([^]*?)\n?```|(?<=^|\s)!`([^`]+)`/g;
 const ESCAPE = String.raw`((?<!\\)\\)?`;
 
 /** A skill's text in order: what goes to the model as it is, and the commands whose output goes in their place. */
-export type SkillPart = string | { command: string };
+export type SkillPart = string | SkillCommand;
+
+export interface SkillCommand {
+  command: string;
+  hasArguments: boolean;
+  /** An argument could not be quoted for its place, so the command must not run. */
+  isUnsafe: boolean;
+}
 
 /**
  * Fills in a skill's arguments and variables. The commands are found first, and everything is filled in one pass, so
@@ -30,26 +36,33 @@ export function skillParts(skill: Skill, args: string, variables: Record<string,
     "g",
   );
   let isUsed = false;
-  const fill = (text: string): string =>
-    text.replace(pattern, (whole, ...[variable, escape, index, position, name]: (string | undefined)[]) => {
+  const fill = (text: string, write = (value: string, _words: string[], _at: number) => value): string =>
+    text.replace(pattern, (whole, ...found: unknown[]) => {
+      const [variable, escape, index, position, name] = found as (string | undefined)[];
       if (variable !== undefined)
         return Object.hasOwn(values, variable) ? (values[variable] ?? whole) : whole;
       if (escape !== undefined) return whole.slice(1);
-      const at = index ?? position;
-      const value =
-        name !== undefined
-          ? (words[argumentNames.indexOf(name)] ?? "")
-          : at === undefined
-            ? args
-            : words[Number(at)];
-      isUsed ||= value !== undefined;
-      return value ?? whole;
+      const at = name === undefined ? (index ?? position) : argumentNames.indexOf(name);
+      const value = at === undefined ? args : (words[Number(at)] ?? (name && ""));
+      if (value === undefined) return whole;
+      isUsed = true;
+      return value && write(value, at === undefined ? words : [value], Number(found.at(-2)));
     });
+  const commandOf = (text: string): SkillCommand => {
+    const seen = { hasArguments: false, isUnsafe: false };
+    const command = fill(text, (value, asWords, at) => {
+      const written = shellArgument(value, asWords, text.slice(0, at), skill.shell !== "powershell");
+      seen.hasArguments = true;
+      seen.isUnsafe ||= written === undefined;
+      return written ?? value;
+    });
+    return { command: command.trim(), ...seen };
+  };
 
   const parts: SkillPart[] = [];
   let end = 0;
-  for (const { 0: whole, 1: block, 2: inline, index } of body.matchAll(COMMAND)) {
-    parts.push(fill(body.slice(end, index)), { command: fill(block ?? inline ?? "").trim() });
+  for (const { 0: whole, 1: block, 2: inline, index } of body.matchAll(SKILL_COMMAND)) {
+    parts.push(fill(body.slice(end, index)), commandOf(block ?? inline ?? ""));
     end = index + whole.length;
   }
   parts.push(fill(body.slice(end)));

@@ -1,7 +1,7 @@
 import type { RuleSource } from "../../kernel/permissions/checker.js";
 import type { Gate } from "../../kernel/permissions/gate.js";
 import { compileRules, type CompiledRule } from "../../kernel/permissions/rules.js";
-import type { SessionCore } from "../../kernel/session/feature.js";
+import type { SessionCore, ToolCall } from "../../kernel/session/feature.js";
 import type { RuleText } from "../../kernel/setup/setup.js";
 import type { Skill } from "../../kernel/setup/skill.js";
 import { mayCall } from "../../kernel/tools/filter.js";
@@ -12,7 +12,7 @@ import { oneLine } from "../../platform/text.js";
 import type { SkillUse } from "../../protocol/skills.js";
 import { lineageOf, type AgentNode } from "../../protocol/tree.js";
 import { gateDisk } from "../permissions/index.js";
-import { skillParts } from "./skill-text.js";
+import { skillParts, type SkillCommand } from "./skill-text.js";
 
 /** For these programs, exit code 1 means that nothing was found or that something differs. */
 const FINDS_NOTHING = /(^|[|;&]\s*)(grep|egrep|fgrep|rg|find|diff|test|\[|git (diff|grep))\s[^|;&]*$/;
@@ -23,6 +23,8 @@ export interface UseContext extends Pick<
 > {
   gate: Pick<Gate, "authorize" | "addRuleSource">;
   placeOf: (agentId: string) => Place;
+  /** Resolves to the reason if a hook objects to a command that holds an agent's arguments. */
+  guardCommand: (agent: AgentNode, call: ToolCall, signal: AbortSignal) => Promise<string | undefined>;
 }
 
 export interface Invocation {
@@ -74,12 +76,13 @@ export class SkillUses {
   /** The skill's text, with the output of its commands. Rejects if one is not allowed or fails. */
   async render(invocation: Invocation): Promise<string> {
     const { agent, skill, args, byUser } = invocation;
+    if (skill.commandsWithheld) return this.quote(agent, skill, args);
     const rules = { agentId: agent.agentId, name: skill.name, allow: skill.allow, deny: [], byUser };
     const texts: string[] = [];
     this.preparing.add(rules);
     try {
       for (const part of skillParts(skill, args, this.variablesFor(agent)))
-        texts.push(typeof part === "string" ? part : await this.run(part.command, invocation));
+        texts.push(typeof part === "string" ? part : await this.run(part, invocation));
     } finally {
       this.preparing.delete(rules);
     }
@@ -140,19 +143,27 @@ export class SkillUses {
   }
 
   /** Runs a command as the agent's shell tool would, but never asks the user. */
-  private async run(command: string, { agent, skill, byUser, signal }: Invocation): Promise<string> {
+  private async run(part: SkillCommand, { agent, skill, byUser, signal }: Invocation): Promise<string> {
+    const { command, hasArguments, isUnsafe } = part;
     if (skill.shell === "none") return "[shell command execution disabled by policy]";
     if (command === "") return "";
-    const { pool, gate, setup, placeOf, journal } = this.context;
+    const { pool, gate, setup, placeOf, journal, guardCommand } = this.context;
     const refuse = (why: string): never => {
       throw new UsageError(
         `/${skill.name} was not loaded, because its command \`${oneLine(command)}\` ${why}`,
       );
     };
+    if (isUnsafe) return refuse("would read an argument as code. Use only letters, digits and paths in it.");
     const tool = (skill.shell === "powershell" && pool.find("PowerShell")) || pool.find("Bash");
     if (tool?.runsOn !== "host" || !(byUser || mayCall(agent, tool.name)))
       return refuse("needs a shell, and you have none.");
     const [input, place] = [{ command }, placeOf(agent.agentId)];
+    // The agent has chosen part of this command, so a skill must not be its way around the hooks that guard the shell.
+    const objection =
+      hasArguments && !byUser
+        ? await guardCommand(agent, { callId: "skill-command", tool: tool.name, input }, signal)
+        : undefined;
+    if (objection !== undefined) return refuse(`may not run. ${objection}`);
     const call = {
       agentId: agent.agentId,
       tool: tool.name,

@@ -18,7 +18,14 @@ export { listWorkflows, resolveWorkflow, saveWorkflow } from "./catalog.js";
 const FOR_A_SCRIPT =
   "A script takes your last message as it is, and may pass it to other agents. Give what the brief asks for, with nothing around it.";
 
-export function workflowsFeature(deps: RunsDeps & ToolDeps & Pick<SessionCore, "cwd" | "env">): Feature {
+interface TypedCommands {
+  /** Rejects if a hook refuses what the user typed. */
+  beforeCommand: (text: string) => Promise<void>;
+}
+
+export function workflowsFeature(
+  deps: RunsDeps & ToolDeps & TypedCommands & Pick<SessionCore, "cwd" | "env">,
+): Feature {
   const { journal, setup, jobs, cwd } = deps;
   const runs = new Runs(deps);
   const driver = jobs.driver((runId, signal) => runs.execute(runId, signal));
@@ -30,13 +37,15 @@ export function workflowsFeature(deps: RunsDeps & ToolDeps & Pick<SessionCore, "
   }
 
   /** `/NAME INPUT`. The user's own command or skill of that name comes first. */
-  async function runAsCommand(name: string, input = ""): Promise<boolean> {
+  async function runAsCommand(text: string, name: string, input = ""): Promise<boolean> {
     const isSkill = setup.current.skills.some(
       (skill) => skill.forUser && skill.name.toLowerCase() === name.toLowerCase(),
     );
     const found = isSkill ? undefined : await findWorkflow(setup.current, name);
-    if (found) start(found, argsIn(input.trim()));
-    return found !== undefined;
+    if (!found) return false;
+    await deps.beforeCommand(text);
+    start(found, argsIn(input.trim()));
+    return true;
   }
 
   async function carryOut(command: WorkflowCommand): Promise<void> {
@@ -66,7 +75,7 @@ export function workflowsFeature(deps: RunsDeps & ToolDeps & Pick<SessionCore, "
       driverFor: ({ path, agentType }) => (path === "job" && agentType === WORKFLOW ? driver : undefined),
       takeMessage(text) {
         const [, name, input] = /^\s*\/([^\s/]+)(?:\s+(.*))?$/s.exec(text) ?? [];
-        return name === undefined ? undefined : runAsCommand(name, input);
+        return name === undefined ? undefined : runAsCommand(text, name, input);
       },
     },
     handle: (command: Command) =>

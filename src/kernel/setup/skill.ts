@@ -42,7 +42,12 @@ export interface Skill {
   hooks: Hook[];
   /** What runs the commands in its text. With `none`, a setting forbids them. */
   shell: "bash" | "powershell" | "none";
+  /** Its folder is not trusted, so its commands are shown to the agent and not run. */
+  commandsWithheld?: boolean;
 }
+
+/** A fenced block that opens with three backticks and `!`, or a code span after a `!` at the start of a word. */
+export const SKILL_COMMAND = /```![^\S\n]*\n?([^]*?)\n?```|(?<=^|\s)!`([^`]+)`/g;
 
 /** Finds a skill by its name, or else by its alias or the last part of its name, if only one skill has that. */
 export function findSkill(skills: Skill[], written: string): Skill | undefined {

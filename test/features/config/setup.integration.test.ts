@@ -120,6 +120,8 @@ describe("a user's set-up in a session", () => {
     const cwd = folder(settings({ hooks: { UserPromptSubmit: on("echo 'Not now' >&2; exit 2") } }));
     const story = await Story.open(steps("Done."), { cwd, trust: true });
     await assert.rejects(story.say("Begin"), /Not now/);
+    await assert.rejects(story.say("/review-diff"), /Not now/);
+    assert.deepEqual(story.tree.workflows, {});
     assert.equal(story.api.requests.length, 0);
   });
 

@@ -55,6 +55,13 @@ describe("hooks", () => {
     assert.equal(matched("mcp__.*__drop"), "mcp__db__drop");
   });
 
+  it("get no key that a result holds", async () => {
+    const { hooks, coordinator, journal, cwd } = await withHooks({ PostToolUse: [group("cat > input")] });
+    journal.secrets.add("a-key-for-tests");
+    await hooks.calls.afterCall(coordinator, ls, { text: "KEY=a-key-for-tests" }, never);
+    assert.match(readFileSync(join(cwd, "input"), "utf8"), /KEY=\[redacted\]/);
+  });
+
   it("get the call as JSON, with the path in the agent's worktree, and no key", async () => {
     const record =
       'cat > "$CLAUDE_PROJECT_DIR/input"; echo "$PWD $ANTHROPIC_API_KEY" > "$CLAUDE_PROJECT_DIR/where"';

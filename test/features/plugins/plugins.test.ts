@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { Setup } from "../../../src/kernel/setup/setup.js";
+import { isInside } from "../../../src/platform/paths.js";
 import { machine } from "../../support/setup.js";
 
 const CACHE = "~/.claude/plugins/cache/shop/kit/1.0.0";
@@ -110,6 +111,24 @@ describe("plugins", () => {
       assert.ok(setup.configPaths!.includes(home.path(file)), file);
   });
 
+  it("are protected where a new file would take effect, also while their manifest is broken", async () => {
+    const open = ({ home, configPaths }: Awaited<ReturnType<typeof fromFolder>>, ...files: string[]) =>
+      files.filter((file) => !configPaths!.some((path) => isInside(path, home.path(`../kit/${file}`))));
+    const usual = [
+      "skills/a/SKILL.md",
+      "agents/a.md",
+      "commands/a.md",
+      "workflows/a.js",
+      "bin/rg",
+      "hooks/hooks.json",
+    ];
+    const manifest = { name: "kit", hooks: "./later.json", skills: "./" };
+    const whole = await fromFolder({ ".claude-plugin/plugin.json": manifest });
+    assert.deepEqual(open(whole, ...usual, "later.json", "src/a.ts"), ["src/a.ts"]);
+    const broken = await fromFolder({ ".claude-plugin/plugin.json": "{" });
+    assert.deepEqual(open(broken, ...usual, ".claude-plugin/plugin.json"), []);
+  });
+
   it("follow the manifest's paths, which replace the usual ones except for skills, and stay inside the plugin", async () => {
     const manifest = {
       name: "kit",
@@ -158,7 +177,9 @@ describe("plugins", () => {
         shop: { source: { source: "directory" }, installLocation: home.path("../shop") },
       },
     });
-    assert.deepEqual(names((await home.open()).current), ["kit:b"]);
+    const setup = (await home.open()).current;
+    assert.deepEqual(names(setup), ["kit:b"]);
+    assert.ok(setup.configPaths!.includes(home.path("../shop/.claude-plugin/marketplace.json")));
   });
 
   it("get options from the user alone, and keep sensitive ones from prompts and shells", async () => {

@@ -141,6 +141,25 @@ describe("a skill in a session", () => {
     );
   });
 
+  it("gives its commands an argument as text, and an agent's must pass the hooks", async () => {
+    const guard = { matcher: "Bash", hooks: [{ command: "! grep -q secret || exit 2" }] };
+    const cwd = folder({
+      ...skill("make", "allowed-tools: Bash(touch *)", "!`touch $ARGUMENTS`"),
+      ".claude/settings.json": JSON.stringify({ hooks: { PreToolUse: [guard] } }),
+    });
+    const script = steps(load("make", "#1 a;touch b"), load("make", "secret"), resultsOf);
+    const story = await Story.run("Begin", script, { cwd, trust: true, allow: ["Skill(make)"] });
+    assert.deepEqual(present(story, "#1", "a;touch", "a", "secret"), ["#1", "a;touch"]);
+    assert.match(story.end.result, /A hook objects/);
+  });
+
+  it("runs no command in a folder that is not trusted, even one that the user's rules allow", async () => {
+    const cwd = folder(skill("make", "", "!`touch made`"));
+    const story = await Story.run("/make", ({ firstText }) => firstText, { cwd, allow: ["Bash(touch *)"] });
+    assert.deepEqual(present(story, "made"), []);
+    assert.match(story.end.result, /touch made., which has not been run/);
+  });
+
   it("brings hooks that stay after its turn, and a hook can refuse the skill itself", async () => {
     const hooks = {
       PreToolUse: [

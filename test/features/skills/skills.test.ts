@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fc from "fast-check";
+import { trustFolder } from "../../../src/features/config/index.js";
 import { splitRules } from "../../../src/features/config/skill-file.js";
 import { skillsFeature } from "../../../src/features/skills/index.js";
-import { agentFile, bareSession, setupOf } from "../../support/setup.js";
+import { skillParts } from "../../../src/features/skills/skill-text.js";
+import { agentFile, bareSession, machine, setupOf } from "../../support/setup.js";
 
 const files = {
   ".claude/skills/pdf/SKILL.md":
@@ -120,6 +123,52 @@ describe("skills and commands", () => {
         "---\narguments: [issue, branch]\n---\n$issue|$branch|$issues|\\$issue|${CLAUDE_PROJECT_DIR}|${CLAUDE_SESSION_ID}|${HOME}",
     });
     assert.equal(await typed("/a '$branch !`id`'"), `$branch !\`id\`||$issues|$issue|${cwd}|s1|\${HOME}`);
+  });
+
+  it("quote an argument for its place in a command, or refuse it", () => {
+    const partOf = (command: string, args: string): any =>
+      skillParts({ body: "```!\n" + command + "\n```", argumentNames: [] } as never, args)[1];
+    const places = [
+      'printf %s "$ARGUMENTS"',
+      "printf %s '$ARGUMENTS'",
+      "# it's a note\nprintf %s \"$(printf %s '$ARGUMENTS')\"",
+      "printf %s \"$(cat <<'END'\n$ARGUMENTS\nEND\n)\"",
+    ];
+    const typed = ["#12", "it's", 'a"; echo "b', "a'; echo 'b", "$(echo a) `echo b` \\", "a\necho b"];
+    for (const place of places) {
+      const script = typed.map((args) => partOf(place, args).command).join("\nprintf '\\0'\n");
+      assert.deepEqual(execFileSync("bash", ["-c", script], { encoding: "utf8" }).split("\0"), typed, place);
+    }
+    assert.equal(
+      partOf("ls $ARGUMENTS", "-l src/*.ts 'a b' #1 c;d").command,
+      "ls -l src/*.ts 'a b' '#1' 'c;d'",
+    );
+    for (const place of ["cat <<END\n$0\nEND", "echo `echo $0`", "echo ${A:-$0}", "echo $(( $0 ))"])
+      assert.deepEqual([partOf(place, "12").isUnsafe, partOf(place, "$(ls)").isUnsafe], [false, true], place);
+    assert.equal(partOf(places[3]!, "a\nEND\nls").isUnsafe, true);
+  });
+
+  it("and imports in a repository inside the project wait for that repository's own trust", async () => {
+    const own = (dir: string) => ({
+      [dir + "/.claude/skills/" + dir + "/SKILL.md"]: "---\nallowed-tools: Bash\n---\nDo it.",
+      [dir + "/CLAUDE.md"]: "See @~/" + dir + ".md",
+      ["~/" + dir + ".md"]: "Private " + dir,
+    });
+    const home = machine({ ".git/HEAD": "", "clone/.git/HEAD": "", ...own("clone"), ...own("web") });
+    const setup = await home.open({ trust: true });
+    await setup.enter([home.path("clone"), home.path("web")]);
+    const seen = () => [
+      setup.current.skills.map(({ allow }) => allow.join()),
+      setup.current.instructionFiles.flatMap(({ text }) => /Private \w+/.exec(text) ?? []),
+    ];
+    assert.deepEqual(seen(), [["", "Bash"], ["Private web"]]);
+    assert.match(setup.current.problems[0]!.message, /"skein trust" in .*clone/);
+    await trustFolder({ cwd: home.path("clone"), env: home.env });
+    await setup.reload();
+    assert.deepEqual(seen(), [
+      ["Bash", "Bash"],
+      ["Private clone", "Private web"],
+    ]);
   });
 
   it("can be stacked at the start of a message, and each gets the arguments", async () => {
