@@ -164,7 +164,7 @@ describe("Bash", () => {
       const { call } = hostBench({ cwd: process.argv[1] });
       await call("Bash", { command: ${JSON.stringify(SERVER)} });
       await call("Bash", { command: "echo $$ >running; sleep 600" });`;
-    const args = ["--import=tsx", "--input-type=module", "--eval", script, cwd];
+    const args = [...process.execArgv, "--input-type=module", "--eval", script, cwd];
     const env = { ...process.env, TMPDIR: folder() };
     const child = spawn(process.execPath, args, { cwd: projectRoot, env, stdio: "inherit" });
     const pids = await Promise.all([pidIn(join(cwd, "pid")), pidIn(join(cwd, "running"))]).finally(() =>
