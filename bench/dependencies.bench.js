@@ -1,7 +1,7 @@
 // The time and disk that eight worktrees of a Next.js project take until they are ready to build, beside plain
 // `git worktree add` and `npm ci`.
 import { execFile } from "node:child_process";
-import { mkdtemp } from "node:fs/promises";
+import { mkdtemp, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { tsImport } from "tsx/esm/api";
@@ -22,32 +22,41 @@ export async function run({ dir, rounds, quick }) {
   // This fills npm's cache, and makes the checkout's packages the same as the plain worktrees'.
   await install(cwd);
 
-  async function plain(home) {
-    const paths = Array.from({ length: COUNT }, (_, n) => join(home, `${basename(home)}-${n}`));
-    for (const path of paths) {
+  const build = (path) => exec("npm", ["run", "build"], { cwd: path, env });
+  const remove = (path) => rm(path, { recursive: true, force: true });
+
+  // Each plain worktree is measured and then removed, so that the benchmark needs one gigabyte of disk and not five.
+  async function plain() {
+    const home = await mkdtemp(join(dir, "trial-"));
+    const total = { ms: 0, megabytes: 0 };
+    for (let n = 1; n <= COUNT; n++) {
+      const path = join(home, `${basename(home)}-${n}`);
+      const start = performance.now();
       await exec("git", ["worktree", "add", "--quiet", path], { cwd, env });
       await install(path);
+      total.ms += performance.now() - start;
+      total.megabytes += await megabytesOf(path, []);
+      if (n === COUNT) await build(path);
+      await remove(path);
     }
-    return paths;
+    return total;
   }
-  const own = (home, count = COUNT) => withSkein(skein, { cwd, env, home, count });
 
-  const trial = (make, prepare) => async () => {
+  const own = (isStoreFilled) => async () => {
     const home = await mkdtemp(join(dir, "trial-"));
-    const earlier = (await prepare?.(home)) ?? [];
-    // So that no trial pays for writing out the one before it.
-    await exec("sync");
+    const earlier = isStoreFilled ? await withSkein(skein, { cwd, env, home, count: 1 }) : [];
     const start = performance.now();
-    const paths = await make(home);
+    const paths = await withSkein(skein, { cwd, env, home, count: COUNT });
     const ms = performance.now() - start;
     const megabytes = await megabytesOf(home, earlier);
-    await exec("npm", ["run", "build"], { cwd: paths.at(-1), env });
+    await build(paths.at(-1));
+    await remove(home);
     return { ms, megabytes };
   };
   const results = await interleave(rounds, {
-    [PLAIN]: trial(plain),
-    "Skein, filling its package store": trial(own),
-    "Skein, with the store filled earlier": trial(own, (home) => own(home, 1)),
+    [PLAIN]: plain,
+    "Skein, filling its package store": own(false),
+    "Skein, with the store filled earlier": own(true),
   });
   for (const { error } of Object.values(results)) if (error) throw error;
 
