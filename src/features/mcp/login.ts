@@ -142,7 +142,7 @@ async function configuredDiscovery(
   const parsed = specTypeSchemas.OAuthMetadata["~standard"].validate(json);
   if (parsed.issues)
     throw new UsageError(`${oauth.authServerMetadataUrl} does not describe an OAuth server.`);
-  const metadata: AuthorizationServerMetadata = parsed.value;
+  const metadata = parsed.value as AuthorizationServerMetadata;
   return { authorizationServerUrl: metadata.issuer, authorizationServerMetadata: metadata };
 }
 

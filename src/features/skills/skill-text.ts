@@ -36,7 +36,8 @@ export function skillParts(skill: Skill, args: string, variables: Record<string,
     "g",
   );
   let isUsed = false;
-  const fill = (text: string, write = (value: string, _words: string[], _at: number) => value): string =>
+  type Write = (value: string, words: string[], at: number) => string;
+  const fill = (text: string, write: Write = (value) => value): string =>
     text.replace(pattern, (whole, ...found: unknown[]) => {
       const [variable, escape, index, position, name] = found as (string | undefined)[];
       if (variable !== undefined)
