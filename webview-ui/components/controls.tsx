@@ -78,7 +78,8 @@ export function IconButton(props: Pressable & { icon: string; label: string; tab
   const settled = useSettled(label);
   const press = (event: MouseEvent): void => {
     event.stopPropagation();
-    if (!settled || event.detail > 1) return;
+    // A key press, which counts no clicks, cannot be the second half of a double click.
+    if (event.detail > (settled ? 1 : 0)) return;
     notePress(event);
     onPress();
   };

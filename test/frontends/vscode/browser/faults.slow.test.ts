@@ -34,8 +34,11 @@ describe("recovering from faults", function () {
     await window.dispatch("Delegate");
     await asked.promise;
     await window.sees("$0.16 more is reserved");
+    // The status bar may still confirm the key that was set before.
+    const confirmation = window.page.getByText("Skein's key is saved").first();
+    await confirmation.waitFor({ state: "hidden" });
     await window.setKey("a-wrong-key");
-    await window.page.getByText("Skein's key is saved").first().waitFor();
+    await confirmation.waitFor();
     changed.resolve();
 
     await window.sidebar
