@@ -52,12 +52,19 @@ export async function commentsMessage(
     placed.push({ ...comment, line, path: relative(agent.cwd, join(top, path)).replaceAll(sep, "/") });
   }
 
-  let where = "Revise your work in your worktree";
+  let where: string | undefined;
   if (record && record.branch in tree.landing.earlier)
     where = agent.isolation
       ? `They are about your earlier work, which is on the branch ${record.branch} and not in your worktree. Make in your worktree the changes that do not need that work`
       : `Go back to that work with EnterWorktree and the name that you used for ${record.branch}, and revise it`;
-  const sorted = placed.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
+  return formatComments(placed, where);
+}
+
+export function formatComments(
+  comments: readonly LineComment[],
+  where = "Revise your work in your worktree",
+): string {
+  const sorted = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
   return [
     `I reviewed your changes and left ${plural(comments.length, "comment")}. ${where}, then report what you changed.`,
     ...sorted.map(({ path, line, isOld, quote, text }) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { blame } from "../../../src/features/landing/check.js";
 import { installsFor } from "../../../src/features/landing/install-commands.js";
-import { commentsMessage } from "../../../src/features/landing/agent-messages.js";
+import { formatComments } from "../../../src/features/landing/comments.js";
 import { checkFromScripts } from "../../../src/features/init/read-project.js";
 import { folder } from "../../support/scratch.js";
 
@@ -244,7 +244,7 @@ describe("the installs that a change calls for", () => {
 
 describe("line comments", () => {
   it("become one message, in the order of the files", () => {
-    const text = commentsMessage([
+    const text = formatComments([
       { path: "b.ts", line: 1, text: "Why?" },
       { path: "a.ts", line: 9, quote: "let x;\nlet y;", text: "Use const." },
     ]);
