@@ -1,5 +1,5 @@
 import type { JournalEvent } from "./events.js";
-import type { Landing, LandingState } from "./landing.js";
+import { hasSucceeded, type Landing, type LandingState } from "./landing.js";
 
 export const noLanding: LandingState = {
   changes: {},
@@ -66,7 +66,7 @@ export function foldLanding(state: LandingState, event: JournalEvent): LandingSt
       return amend(event.landingId, { step: event.step });
     case "landing.ended": {
       const { landingId, outcome, agentIds } = event;
-      if (outcome.status !== "landed" && outcome.status !== "empty") return amend(landingId, { outcome });
+      if (!hasSucceeded(outcome)) return amend(landingId, { outcome });
       return {
         ...amend(landingId, { outcome }),
         changes: without(state.changes, agentIds),

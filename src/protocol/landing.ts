@@ -114,6 +114,13 @@ export type LandingOutcome =
   /** With `uncommitted`, the work builds on the user's uncommitted changes to those files. See `include`. */
   | { status: "refused"; reason: string; uncommitted?: string[] };
 
+/** The landing did all that was asked: the work has landed, or there was none to land. */
+export function hasSucceeded(
+  outcome: LandingOutcome | undefined,
+): outcome is Extract<LandingOutcome, { status: "landed" | "empty" }> {
+  return outcome?.status === "landed" || outcome?.status === "empty";
+}
+
 export type Conflict = Extract<LandingOutcome, { status: "conflict" }>;
 
 export interface Landing extends LandingRequest {

@@ -9,7 +9,7 @@ import {
   type FileChange,
   type LeftBehind,
 } from "./landing.js";
-import type { Tree } from "./tree.js";
+import { findAgent, labelOf, type Tree } from "./tree.js";
 
 /** What landing some branches would change now. Where they conflict, the files of `tip` have markers. */
 export interface Review extends Comparison {
@@ -76,6 +76,25 @@ export function unlandedWork({ agents, landing }: Tree): UnlandedWork[] {
     };
   });
   return [...earlier, ...current];
+}
+
+export function labelOfWork(tree: Tree, { agentId, isEarlier }: UnlandedWork): string {
+  const agent = findAgent(tree, agentId);
+  return `${agent ? labelOf(agent) : agentId}${isEarlier ? ", earlier work" : ""}`;
+}
+
+/** A branch's row in the list from which the user picks what to land. `picked` says whether it starts ticked. */
+export function choiceOfWork(
+  tree: Tree,
+  work: UnlandedWork,
+): { label: string; detail: string; picked: boolean } {
+  const status = work.isEarlier ? undefined : findAgent(tree, work.agentId)?.end?.status;
+  const count = work.files.filter(({ path }) => !work.leftOut.includes(path)).length;
+  return {
+    label: labelOfWork(tree, work),
+    detail: [plural(count, "file"), status].filter(Boolean).join(", "),
+    picked: !work.isAlternative && (work.isEarlier || status === "completed"),
+  };
 }
 
 /** A landing that an undo takes back. */

@@ -5,7 +5,7 @@ import { findAgent } from "../../src/protocol/tree.js";
 import { host, windowId } from "../host.js";
 import type { Filter } from "../rows.js";
 import { initialState, reduce, TreeContext } from "../state.js";
-import type { Screen } from "./screen.js";
+import type { Screen } from "./shared-panes.js";
 import { Sidebar } from "./sidebar.js";
 import { WideView } from "./wide-view.js";
 

@@ -4,7 +4,7 @@ import { formatDuration } from "../../src/protocol/format.js";
 import type { AgentStatus } from "../../src/protocol/status.js";
 import { host } from "../host.js";
 import { renderMarkdown, type Rendered } from "../markdown.js";
-import { notePress, useSettled, useSteady } from "../steady.js";
+import { notePress, useSettled, useSteady } from "../double-click-guard.js";
 
 /** False for buttons that have just appeared or moved, which ignore clicks for a moment. */
 const Steady = createContext(true);

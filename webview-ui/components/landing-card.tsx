@@ -2,8 +2,9 @@ import type { VNode } from "preact";
 import {
   describeInstalls,
   describeOutcome,
-  leftBehindBy,
+  hasSucceeded,
   landingStepWords,
+  leftBehindBy,
   requestOf,
   type Landing,
 } from "../../src/protocol/landing.js";
@@ -38,7 +39,7 @@ export function LandingCard({
   const title = (
     <TextWithCode text={describeOutcome({ ...outcome, ...(pullRequest && { pullRequest: undefined }) })} />
   );
-  if (outcome.status === "landed" || outcome.status === "empty") {
+  if (hasSucceeded(outcome)) {
     const verified = outcome.status === "empty" || (outcome.passed !== undefined && !outcome.differs);
     const isUnopened = pullRequest?.isOpen === false;
     return (

@@ -17,7 +17,7 @@ import type { Answer } from "../state.js";
 import { Button, Card, LinkButton } from "./controls.js";
 import { PermissionCard, type CardProps } from "./permission-card.js";
 import { QuestionCard } from "./question-card.js";
-import type { Screen } from "./screen.js";
+import type { Screen } from "./shared-panes.js";
 
 const noAnswer: Answer = { picked: [], words: "" };
 

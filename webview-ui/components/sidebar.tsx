@@ -4,7 +4,7 @@ import { AgentHeader } from "./agent-header.js";
 import { AgentTree } from "./agent-tree.js";
 import { Pinned } from "./pinned.js";
 import { Review } from "./review.js";
-import { MessageBox, Transcript, type Screen } from "./screen.js";
+import { MessageBox, Transcript, type Screen } from "./shared-panes.js";
 import { Sections } from "./sections.js";
 import { SessionList } from "./session-list.js";
 import { Summary } from "./summary.js";

@@ -9,7 +9,7 @@ import { Changes } from "./changes.js";
 import { IconButton, Tabs } from "./controls.js";
 import { Pinned } from "./pinned.js";
 import { Review } from "./review.js";
-import { MessageBox, Transcript, type Screen } from "./screen.js";
+import { MessageBox, Transcript, type Screen } from "./shared-panes.js";
 import { Sections } from "./sections.js";
 import { SessionList } from "./session-list.js";
 import { Summary } from "./summary.js";

@@ -10,6 +10,7 @@ import {
   type WriteTextFileRequest,
 } from "@agentclientprotocol/sdk/unstable";
 import { loadUpTo, replaceFile, sizeOfFile, sketchDiff } from "../../features/files/index.js";
+import { adviceForGate } from "../../kernel/session/feature.js";
 import { locate } from "../../kernel/tools/working-folder.js";
 import { abortable, sharedController } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
@@ -155,15 +156,10 @@ export class AgentRequests {
     const { journal, features, gate } = this.context;
     const { agentId } = this;
     const { tool, input, accesses, preview } = call;
-    const {
-      decision,
-      reason,
-      input: changed,
-    } = await features.adviseCall(journal.agent(agentId), { callId, tool, input }, signal);
-    if (decision === "deny") throw new Error(reason ?? "A hook refused this call.");
-    if (changed !== undefined)
+    const hooks = await features.adviseCall(journal.agent(agentId), { callId, tool, input }, signal);
+    const advice = adviceForGate(hooks);
+    if (hooks.input !== undefined)
       throw new Error("A hook would change this call, which cannot be done for an external agent.");
-    const advice = decision && { decision, reason: reason ?? "A hook said so." };
     const contained = this.launch.access !== undefined;
     const permission = await gate.authorize(
       { agentId, tool, accesses, input, preview, advice, contained },

@@ -1,3 +1,4 @@
+import { budgetOf } from "../../kernel/budget/cap.js";
 import { costAgainstCap } from "../../kernel/budget/prices.js";
 import type { SessionCore } from "../../kernel/session/feature.js";
 import type { Settings } from "../../kernel/setup/settings.js";
@@ -15,12 +16,8 @@ const PORTION = 0.8;
 /** The size of the next share, in whole cents: an equal part for each remote agent that has none. */
 export function fitShare(tree: Tree, settings: Settings): number | "wait" | "pause" {
   const cents = (usd: number): number => Math.floor(usd * 100 + 1e-6);
-  const left = tree.maxCostUsd - costAgainstCap(tree, settings);
-  const reserved = tree.attempts.reduce(
-    (sum, attempt) => sum + costAgainstCap(attempt.reserved, settings),
-    0,
-  );
-  const free = cents(left - reserved - heldRemotely(tree.remote));
+  const { left, reserved } = budgetOf(tree, settings);
+  const free = cents(left - reserved);
   const most = Math.max(1, cents(settings.remoteShareUsd));
   const least = Math.min(LEAST_CENTS, most);
   if (cents(left) < least) return "pause";

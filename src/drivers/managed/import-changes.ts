@@ -13,6 +13,7 @@ import {
   withIndex,
   type Difference,
 } from "../../platform/git/trees.js";
+import { foldersAbove } from "../../platform/git/working-tree.js";
 import { someOf } from "../../protocol/landing.js";
 import type { RemoteOutcome } from "../../protocol/remote.js";
 import { draftAfter } from "./container.js";
@@ -190,12 +191,12 @@ async function applyPatch(
     differences(repository, sent, source),
   ]);
   const withheld = new Set(held.map(({ path }) => path.toLowerCase()));
-  const withheldFolders = new Set([...withheld].flatMap(foldersOf));
+  const withheldFolders = new Set([...withheld].flatMap(foldersAbove));
   const faults = new Map<string, string>();
   for (const change of changes) {
     const path = change.path.toLowerCase();
     const displaces =
-      [path, ...foldersOf(path)].some((one) => withheld.has(one)) ||
+      [path, ...foldersAbove(path)].some((one) => withheld.has(one)) ||
       (change.new && withheldFolders.has(path));
     const fault = displaces
       ? "a withheld file is there"
@@ -224,11 +225,6 @@ async function faultIn(git: Git, { path, old, new: now }: Difference): Promise<s
   return canLeaveProject(path, await git.text(["cat-file", "blob", id]))
     ? "a link that leads out of the project"
     : undefined;
-}
-
-function foldersOf(path: string): string[] {
-  const parts = path.split("/");
-  return parts.slice(1).map((_, at) => parts.slice(0, at + 1).join("/"));
 }
 
 function withRemarks(outcome: RemoteOutcome, problem: string | undefined, remarks: string[]): RemoteOutcome {

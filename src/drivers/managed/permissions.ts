@@ -4,6 +4,7 @@ import type { AgentRights } from "../../kernel/permissions/decide.js";
 import { isProtected } from "../../kernel/permissions/roots.js";
 import { covers, namesTool } from "../../kernel/permissions/rule-matching.js";
 import { governs, type CompiledRule } from "../../kernel/permissions/rules.js";
+import { adviceForGate } from "../../kernel/session/feature.js";
 import { mayCall } from "../../kernel/tools/filter.js";
 import { messageOf } from "../../platform/errors.js";
 import { projectRootOf, type AttachedAgent, type RemoteContext } from "./context.js";
@@ -142,11 +143,10 @@ export class Confirmations {
     // Hooks expect local paths.
     const [file] = accesses.flatMap((access) => ("path" in access ? access.path : []));
     const input = "file_path" in call.input ? { ...call.input, file_path: file } : call.input;
-    const { decision, reason, input: changed } = await features.adviseCall(agent, { ...call, input }, signal);
-    if (decision === "deny") return reason ?? "A hook refused this call.";
-    if (changed !== undefined)
+    const hooks = await features.adviseCall(agent, { ...call, input }, signal);
+    const advice = adviceForGate(hooks);
+    if (hooks.input !== undefined)
       return "A hook would change this call, which cannot be done for a remote agent.";
-    const advice = decision && { decision, reason: reason ?? "A hook said so." };
 
     const contained = isContained(settings(), this.context.api);
     const permission = await gate.authorize(

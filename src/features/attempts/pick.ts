@@ -12,7 +12,7 @@ import {
   type AttemptResult,
   type AttemptsCommand,
 } from "../../protocol/attempts.js";
-import { describeOutcome, pathsOf, type LandingOutcome } from "../../protocol/landing.js";
+import { describeOutcome, hasSucceeded, pathsOf, type LandingOutcome } from "../../protocol/landing.js";
 import { findAgent, isLive } from "../../protocol/tree.js";
 import { jobOf, type AttemptsContext } from "./context.js";
 
@@ -122,7 +122,7 @@ export async function keepOnly(context: AttemptsContext, jobId: string, agentId:
 }
 
 function refuseUnlessLanded(outcome: LandingOutcome | undefined): void {
-  if (outcome?.status === "landed" || outcome?.status === "empty") return;
+  if (hasSucceeded(outcome)) return;
   const output = outcome && "output" in outcome ? `\n${outcome.output}` : "";
   throw new Error(
     `${outcome ? describeOutcome(outcome) : "Nothing was landed."} Every attempt is kept.${output}`,

@@ -1,7 +1,7 @@
 /** Tells which of an attempt's changes are to the tests, or to how the check runs them. */
 import { posix } from "node:path";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
-import { parseManifest, readCheck, scriptsUsed } from "./check-commands.js";
+import { parseManifest, readCheck, scriptsUsed } from "./parse-check.js";
 
 export interface TestChanges {
   /** Tests that the base has, and any configuration of the check. Changing these can weaken it. */

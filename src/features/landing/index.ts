@@ -1,4 +1,5 @@
 import type { Gate } from "../../kernel/permissions/gate.js";
+import { READING_TOOLS } from "../../kernel/permissions/rules.js";
 import type { Feature, SessionContext } from "../../kernel/session/feature.js";
 import type { Snapshot } from "../../kernel/session/worktrees-port.js";
 import { abortable } from "../../platform/async.js";
@@ -34,8 +35,6 @@ interface LandingInputs extends Pick<SessionContext, "journal" | "setup" | "inbo
   store: WorktreeStore | undefined;
   unsavedFiles: () => string[];
 }
-
-const READING_TOOLS = new Set(["Read", "Grep", "Glob"]);
 
 /** `snapshotWithBranches` gives a verifier the user's checkout with some branches merged in. It rejects on a conflict. */
 export function openLanding({
@@ -91,7 +90,7 @@ function hooksFor(landings: SessionLandings): Feature {
     start: () => landings.start(),
     calls: {
       async beforeCall({ agentId }, { tool, input }, signal) {
-        if (!READING_TOOLS.has(tool)) await abortable(checkpoints.taken, signal);
+        if (!READING_TOOLS.includes(tool)) await abortable(checkpoints.taken, signal);
         if (agentId === COORDINATOR && tool === "SendMessage") await landings.attachFailure(input);
         return undefined;
       },

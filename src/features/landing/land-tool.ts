@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Gate } from "../../kernel/permissions/gate.js";
 import { defineHostTool, type HostTool } from "../../kernel/tools/tool.js";
 import { differences } from "../../platform/git/trees.js";
-import type { LandingRequest } from "../../protocol/landing.js";
+import { hasSucceeded, type LandingRequest } from "../../protocol/landing.js";
 import { landResult } from "./agent-messages.js";
 import { commandsOf } from "./land.js";
 import { withoutLeftOut } from "./merge.js";
@@ -52,7 +52,7 @@ export function landTool(open: () => SessionLandings, gate: Gate): HostTool<Land
       const permissions = permissionsOf(gate, landings.checkout, { agentId, place, signal }, shown);
       const outcome = await landings.land(requestOf(call), permissions, signal);
       const count = outcome.status === "landed" ? outcome.files.length : undefined;
-      const isError = outcome.status !== "landed" && outcome.status !== "empty";
+      const isError = !hasSucceeded(outcome);
       return { text: landResult(outcome), isError, view: { count } };
     },
   });

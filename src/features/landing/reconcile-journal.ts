@@ -77,9 +77,15 @@ export async function recordOutsideUndos(
   for (const { landingId, branches, outcome, undone } of journal.tree.landing.landings) {
     if (outcome?.status !== "landed" || undone || !branches.some((branch) => back.includes(branch))) continue;
     if (await findLanding(checkout, landingId)) continue;
-    const agents = journal.tree.agents.filter(
-      ({ worktree }) => worktree && branches.includes(worktree.branch),
-    );
-    journal.record({ type: "landing.undone", landingId, agentIds: agents.map(({ agentId }) => agentId) });
+    recordUndone(journal, landingId, branches);
   }
+}
+
+/** Records that a landing was taken back, and returns the agents whose work it held. */
+export function recordUndone(journal: Journal, landingId: string, branches: string[]): string[] {
+  const agentIds = journal.tree.agents
+    .filter(({ worktree }) => worktree && branches.includes(worktree.branch))
+    .map(({ agentId }) => agentId);
+  journal.record({ type: "landing.undone", landingId, agentIds });
+  return agentIds;
 }

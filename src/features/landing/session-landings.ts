@@ -3,12 +3,13 @@ import type { Journal } from "../../kernel/journal/journal.js";
 import type { Inboxes } from "../../kernel/session/feature.js";
 import { abortable } from "../../platform/async.js";
 import { messageOf, UsageError } from "../../platform/errors.js";
-import type {
-  Checkpoint,
-  Landing,
-  LandingOutcome,
-  LandingRequest,
-  LandingStep,
+import {
+  hasSucceeded,
+  type Checkpoint,
+  type Landing,
+  type LandingOutcome,
+  type LandingRequest,
+  type LandingStep,
 } from "../../protocol/landing.js";
 import type { UndoPoint } from "../../protocol/review.js";
 import { findAgent, labelOf } from "../../protocol/tree.js";
@@ -21,7 +22,12 @@ import { checksOf, land, type LandingPermissions } from "./land.js";
 import { landAsPullRequest } from "./pull-request.js";
 import { mergeIntoWorktree } from "./send-back.js";
 import { faultIn, sendBackMessage } from "./agent-messages.js";
-import { outcomeAfterCrash, recordOutsideChanges, recordOutsideUndos } from "./reconcile-journal.js";
+import {
+  outcomeAfterCrash,
+  recordOutsideChanges,
+  recordOutsideUndos,
+  recordUndone,
+} from "./reconcile-journal.js";
 import { undo } from "./undo.js";
 import { Refusal, selectionChanged, UserCheckout, type BranchWork } from "./user-checkout.js";
 
@@ -112,7 +118,7 @@ export class SessionLandings {
       }
       const agentIds = this.agentsOf(works);
       journal.record({ type: "landing.ended", landingId, agentIds, outcome });
-      if (outcome.status === "landed" || outcome.status === "empty") await this.refresh(agentIds);
+      if (hasSucceeded(outcome)) await this.refresh(agentIds);
       return outcome;
     });
   }
@@ -131,7 +137,7 @@ export class SessionLandings {
   undo(landingId?: string): Promise<UndoPoint> {
     return this.oneAtATime(undefined, async (signal) => {
       const undone = await undo(this.checkout, signal, landingId);
-      await this.recordUndo(undone.landingId, undone.branches);
+      await this.refresh(recordUndone(this.journal, undone.landingId, undone.branches));
       return undone;
     });
   }
@@ -141,7 +147,8 @@ export class SessionLandings {
     return this.oneAtATime(undefined, async () => {
       const undone = await this.checkpoints.restore(checkpoint);
       const branchesOf = (works: BranchWork[]): string[] => works.map(({ branch }) => branch);
-      for (const { id, works } of undone) await this.recordUndo(id, branchesOf(works));
+      for (const { id, works } of undone)
+        await this.refresh(recordUndone(this.journal, id, branchesOf(works)));
       return undone.flatMap(({ works }) => branchesOf(works));
     });
   }
@@ -222,15 +229,6 @@ export class SessionLandings {
   private agentsOf(works: readonly BranchWork[]): string[] {
     const { earlier } = this.journal.tree.landing;
     return works.flatMap(({ agentId, branch }) => (agentId && !(branch in earlier) ? agentId : []));
-  }
-
-  private async recordUndo(landingId: string, branches: string[]): Promise<void> {
-    const agents = this.journal.tree.agents.filter(
-      ({ worktree }) => worktree && branches.includes(worktree.branch),
-    );
-    const agentIds = agents.map(({ agentId }) => agentId);
-    this.journal.record({ type: "landing.undone", landingId, agentIds });
-    await this.refresh(agentIds);
   }
 
   /** Ends a landing of this branch, since the user is changing what they want of it. Rejects if it is too late. */

@@ -1,6 +1,6 @@
 import type { Feature } from "../../kernel/session/feature.js";
 import { teamRules } from "./allowed-paths.js";
-import { teammateRules } from "./teammate-rules.js";
+import { teammateLifecycle } from "./teammate-lifecycle.js";
 import { Teams, type TeamOptions } from "./teams.js";
 import { teamTools } from "./tools.js";
 
@@ -14,7 +14,7 @@ export function teamsFeature(options: TeamOptions): Feature {
     prompts: teams,
     agents: teams,
     routing: teams,
-    persistent: teammateRules(options.journal),
+    persistent: teammateLifecycle(options.journal),
     handle: (command) => teams.handle(command),
     start: () => teams.start(),
     close: () => teams.close(),

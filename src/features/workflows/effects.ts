@@ -6,7 +6,7 @@ import type { SessionCore } from "../../kernel/session/feature.js";
 import type { Jobs } from "../../kernel/session/jobs.js";
 import { UsageError } from "../../platform/errors.js";
 import { oneLine } from "../../platform/text.js";
-import { describeOutcome, type LandingOutcome } from "../../protocol/landing.js";
+import { describeOutcome, hasSucceeded, type LandingOutcome } from "../../protocol/landing.js";
 import type { LandingService } from "../landing/index.js";
 import type { InputOf } from "./calls.js";
 import { checkTrusted, readScript, workflowNamed } from "./catalog.js";
@@ -72,7 +72,7 @@ export class Effects {
       const outcome =
         this.unreportedLanding(branches, toBranch) ??
         (await this.deps.landing.land({ branches, addedCheck: check, toBranch }, caller));
-      const isError = outcome.status !== "landed" && outcome.status !== "empty";
+      const isError = !hasSucceeded(outcome);
       if (!isError) this.noteLanded(branches);
       return { isError, value: { ...outcome, summary: describeOutcome(outcome) } };
     });

@@ -15,7 +15,7 @@ import {
   isUnder,
   listTree,
   type Entry,
-} from "./large-folders.js";
+} from "./file-operations.js";
 import { withMovedPackages, type Move } from "./moved-paths.js";
 
 export interface OutputPlan {

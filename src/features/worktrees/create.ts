@@ -16,7 +16,7 @@ import {
   link,
   listTree,
   makeFolder,
-} from "./large-folders.js";
+} from "./file-operations.js";
 import { copyGeneratedHooks, copyHookTools } from "./git-hooks.js";
 import { ignoredAmong, ignoredIn, stampIgnored } from "./ignored-files.js";
 import { inspect, keepStrayCommits } from "./inspect.js";

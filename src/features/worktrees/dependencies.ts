@@ -20,7 +20,7 @@ import {
   listTree,
   removeFolder,
   type Entry,
-} from "./large-folders.js";
+} from "./file-operations.js";
 import type { Move } from "./moved-paths.js";
 import type { DependencyFolder, SharedPackage, WorktreeRecord } from "./records.js";
 

@@ -3,7 +3,7 @@ import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { unlessMissing } from "../../platform/errors.js";
 import { isInside } from "../../platform/paths.js";
-import { eachOf, exists, isRealFolder, listTree, type Entry } from "./large-folders.js";
+import { eachOf, exists, isRealFolder, listTree, type Entry } from "./file-operations.js";
 import type { DependencyFolder } from "./records.js";
 
 export interface Package {

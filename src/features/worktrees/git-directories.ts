@@ -11,7 +11,7 @@ import type { Checkout, Repository } from "../../platform/git/repository.js";
 import { writeFileAtomic } from "../../platform/storage/files.js";
 import { AgentDirectory } from "./agent-git-directory.js";
 import { configText, type BorrowedConfig } from "./git-config.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 import { aheadRef, baseRef, discardRef, headRef, heldRef } from "./names.js";
 
 /** Folders of a git directory that belong to git or Skein. The rest, such as git-crypt's keys, are linked in. */

@@ -4,7 +4,7 @@ import { dirname, join, posix } from "node:path";
 import { asArgument } from "../../platform/git/changes.js";
 import type { Checkout } from "../../platform/git/repository.js";
 import { AgentDirectory } from "./agent-git-directory.js";
-import { exists, makeFolder } from "./large-folders.js";
+import { exists, makeFolder } from "./file-operations.js";
 import { ignoredAmong } from "./ignored-files.js";
 
 /** The files in which hook managers keep their commands. */

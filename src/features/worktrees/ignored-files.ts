@@ -6,7 +6,7 @@ import { asArgument } from "../../platform/git/changes.js";
 import type { Git } from "../../platform/git/git.js";
 import type { Checkout } from "../../platform/git/repository.js";
 import { nulTerminated } from "../../platform/git/trees.js";
-import { eachOf, exists, isUnder } from "./large-folders.js";
+import { eachOf, exists, isUnder } from "./file-operations.js";
 import { providedIn, type WorktreeRecord } from "./records.js";
 import { repositoriesIn, type Submodule } from "./submodules.js";
 

@@ -13,7 +13,7 @@ import { someOf, type LeftBehind } from "../../protocol/landing.js";
 import { findWork, type AgentWork } from "./agent-work.js";
 import { untouchedOutput } from "./build-output.js";
 import { stampDependencies } from "./dependencies.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 import { changedOutsideGit, ignoredWork, isGenerated } from "./ignored-files.js";
 import { headRef, leftRefs } from "./names.js";
 import { providedIn, type WorktreeRecord } from "./records.js";

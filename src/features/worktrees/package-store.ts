@@ -6,7 +6,7 @@ import { Semaphore } from "../../platform/async.js";
 import { unlessMissing } from "../../platform/errors.js";
 import { rename } from "../../platform/storage/files.js";
 import type { DependencyPlan, Package } from "./dependency-plan.js";
-import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./large-folders.js";
+import { at, copyWithTime, fingerprintOf, inSlices, listTree, removeFolder } from "./file-operations.js";
 
 const COPIES_AT_ONCE = 3;
 const MAX_UNUSED_MS = 7 * 24 * 60 * 60 * 1000;

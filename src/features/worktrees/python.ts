@@ -8,7 +8,7 @@ import { isInside } from "../../platform/paths.js";
 import { startGroup } from "../../platform/process/process-group.js";
 import { findProgram } from "../../platform/process/shells.js";
 import type { DependencyPlan } from "./dependency-plan.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 
 /** Paths are from the top of the checkout, with forward slashes. */
 export interface PythonInstalls {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { isAlive } from "../../platform/process/identity.js";
 import { clearDeadIn } from "../../platform/storage/lock.js";
 import { someOf } from "../../protocol/landing.js";
-import { exists, isUnder, removeFolder } from "./large-folders.js";
+import { exists, isUnder, removeFolder } from "./file-operations.js";
 import { workUnder } from "./ignored-files.js";
 import {
   changedIgnored,

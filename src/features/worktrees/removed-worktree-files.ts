@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import * as z from "zod";
 import { unlessMissing } from "../../platform/errors.js";
 import { rename, writeFileAtomic } from "../../platform/storage/files.js";
-import { exists, isUnder, listTree, makeFolder, removeFolder } from "./large-folders.js";
+import { exists, isUnder, listTree, makeFolder, removeFolder } from "./file-operations.js";
 import { GitDirectories } from "./git-directories.js";
 import { changedOutsideGit, isGenerated } from "./ignored-files.js";
 import type { WorktreeRecord } from "./records.js";

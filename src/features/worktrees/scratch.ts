@@ -4,7 +4,7 @@ import { thisProcess } from "../../platform/process/identity.js";
 import { pathsOf, type FileChange } from "../../protocol/landing.js";
 import { builtPackages, outdatedFile, outdatedPackages, untouchedOutput } from "./build-output.js";
 import { createWorktree, markReady, variablesOf } from "./create.js";
-import { exists, isUnder, removeFolder } from "./large-folders.js";
+import { exists, isUnder, removeFolder } from "./file-operations.js";
 import type { PythonInstalls } from "./python.js";
 import type { WorktreeRecord } from "./records.js";
 import { deleteWorktree } from "./remove.js";
@@ -44,7 +44,7 @@ export class Scratch {
     this.path = record.path;
   }
 
-  /** Does nothing, since packages are now private from the start. Kept for callers written against version 0.1. */
+  /** @deprecated Does nothing, since a worktree's packages are its own from the start. It stays for callers of the API. */
   async beforeInstall(): Promise<void> {}
 
   /** The variables to add to the environment of a command that runs in it. */

@@ -14,7 +14,7 @@ import { describeLeftBehind, someOf } from "../../protocol/landing.js";
 import { findAgent, type AgentNode } from "../../protocol/tree.js";
 import { createWorktree, markReady, variablesOf } from "./create.js";
 import { areInPlace, sharesPackages, unsharePackages } from "./dependencies.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 import { committedTip, commitWork, describeLeftOut, isProvenUnchanged } from "./inspect.js";
 import {
   agentsSharingFolder,

@@ -16,7 +16,7 @@ import { isInside } from "../../platform/paths.js";
 import type { FileChange, LeftBehind } from "../../protocol/landing.js";
 import { borrowConfig } from "./git-config.js";
 import { createWorktree, markReady, scanCheckout } from "./create.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 import { findRoot } from "./find-root.js";
 import { GitDirectories } from "./git-directories.js";
 import {

@@ -3,7 +3,7 @@ import { messageOf } from "../../platform/errors.js";
 import type { Git } from "../../platform/git/git.js";
 import { findRepository } from "../../platform/git/repository.js";
 import { takeSnapshot, type SnapshotOptions } from "../../platform/git/snapshot.js";
-import { exists } from "./large-folders.js";
+import { exists } from "./file-operations.js";
 
 export interface Submodule {
   path: string;

@@ -11,7 +11,7 @@ import { writeFileAtomic } from "../../platform/storage/files.js";
 import { lock } from "../../platform/storage/lock.js";
 import type { ReflogEntry, Refs } from "./agent-git-directory.js";
 import type { BorrowedConfig } from "./git-config.js";
-import { exists, removeFolder } from "./large-folders.js";
+import { exists, removeFolder } from "./file-operations.js";
 import { GitDirectories } from "./git-directories.js";
 import { importLargeFiles, importObjects } from "./import-objects.js";
 import { aheadRef, baseRef, headRef, heldRef } from "./names.js";

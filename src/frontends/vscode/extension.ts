@@ -14,7 +14,7 @@ import { watchLanguageModels } from "./session/language-models.js";
 import { modelCommands } from "./models/picker.js";
 import { runWorkflow, workflowCommands } from "./commands/workflows.js";
 import { ReviewComments } from "./review/comments.js";
-import { diffCommands } from "./review/diffs.js";
+import { diffCommands } from "./review/diff-commands.js";
 import { landingCommands } from "./review/landing.js";
 import { OpenReviews } from "./review/open-reviews.js";
 import { pullRequestCommands } from "./review/pull-requests.js";

@@ -21,6 +21,19 @@ export type Fit =
 type Ledger = Pick<Tree, "maxCostUsd" | "costUsd" | "unpricedTokens" | "attempts"> &
   Partial<Pick<Tree, "remote">>;
 
+/** In dollars: what is `left` under the cap, how much of that is `reserved`, and the part that remote agents have `held`. */
+export function budgetOf(
+  ledger: Ledger,
+  settings: PriceSettings,
+): Record<"left" | "reserved" | "held", number> {
+  const held = ledger.remote ? heldRemotely(ledger.remote) : 0;
+  const reserved = ledger.attempts.reduce(
+    (sum, attempt) => sum + costAgainstCap(attempt.reserved, settings),
+    held,
+  );
+  return { left: ledger.maxCostUsd - costAgainstCap(ledger, settings), reserved, held };
+}
+
 /** An attempt starts only if its worst-case cost fits in the cap together with everything spent and reserved. */
 export function fitAttempt(ledger: Ledger, want: RequestSize, settings: PriceSettings): Fit {
   const { model, promptTokens, maxTokens, searches } = want;
@@ -32,12 +45,7 @@ export function fitAttempt(ledger: Ledger, want: RequestSize, settings: PriceSet
     reserved: worst(tokens),
     ...(searches !== undefined && { searches }),
   });
-  const left = ledger.maxCostUsd - costAgainstCap(ledger, settings);
-  const held = ledger.remote ? heldRemotely(ledger.remote) : 0;
-  const reserved = ledger.attempts.reduce(
-    (sum, attempt) => sum + costAgainstCap(attempt.reserved, settings),
-    held,
-  );
+  const { left, held, reserved } = budgetOf(ledger, settings);
 
   // A free request goes even if the cap has been lowered below what is spent.
   if (cost(maxTokens) <= Math.max(0, left - reserved)) return go(maxTokens);

@@ -24,6 +24,8 @@ export interface Fault {
   needsKey?: boolean;
 }
 
+export const NOT_SENT: Fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false };
+
 /** If there is a token, the key is not sent. */
 export interface Credentials {
   apiKey?: string;

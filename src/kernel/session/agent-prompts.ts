@@ -1,7 +1,7 @@
 import { oneLine } from "../../platform/text.js";
 import {
   COORDINATOR,
-  MODES_STRICTEST_FIRST,
+  strictestMode,
   type Message,
   type Mode,
   type PermissionMode,
@@ -173,7 +173,7 @@ export class AgentPrompts {
   private describeMode(agent: AgentNode, inWorktree: boolean): string {
     const { tree } = this.deps.journal;
     const modes = [tree.permissionMode, ...lineageOf(tree, agent.agentId).map((one) => one.permissionMode)];
-    const mode = MODES_STRICTEST_FIRST.find((one) => modes.includes(one)) ?? tree.permissionMode;
+    const mode = strictestMode(modes) ?? tree.permissionMode;
     if (mode === "plan" && agent.parentId === null) return PLANNING;
     if (agent.readOnly) return MODES.plan;
     const mayAsk = mode === "default" || mode === "acceptEdits";

@@ -22,7 +22,7 @@ export interface DispatchInput {
   branches?: string[];
 }
 
-export interface RouteContext {
+export interface DispatchContext {
   caller: AgentPath;
   /** A persistent agent's subagents always run in the foreground. */
   callerIsPersistent: boolean;
@@ -34,16 +34,16 @@ export interface RouteContext {
   definitions: readonly Definition[];
 }
 
-export type Route =
+export type DispatchKind =
   { path: "fork" } | { path: Exclude<AgentPath, "root" | "job" | "fork">; definition: Definition };
 
 /** Chooses the path that a dispatch takes. If there is none, it throws an error that says what to change. */
-export function routeDispatch(input: DispatchInput, context: RouteContext): Route {
+export function kindOfDispatch(input: DispatchInput, context: DispatchContext): DispatchKind {
   if (input.cwd !== undefined && input.isolation) {
     throw new Error('Give "cwd" or "isolation", not both: an isolated agent works in a checkout of its own.');
   }
   const definition = findDefinition(context.definitions, input.subagent_type ?? DEFAULT_TYPE);
-  const addedPath = (path: Exclude<AgentPath, "root" | "job" | "fork">, cause: string): Route => {
+  const addedPath = (path: Exclude<AgentPath, "root" | "job" | "fork">, cause: string): DispatchKind => {
     if (context.addedPaths.includes(path)) return { path, definition };
     throw new Error(`This session cannot run ${path} agents. Dispatch the task without ${cause}.`);
   };

@@ -13,9 +13,9 @@ import {
   checkDispatch,
   DEFAULT_TYPE,
   findDefinition,
-  routeDispatch,
+  kindOfDispatch,
   type DispatchInput,
-  type Route,
+  type DispatchKind,
 } from "./dispatch-rules.js";
 import type { NewAgent, SessionCore } from "./feature.js";
 import { checkMessage, type Tasks } from "./tasks.js";
@@ -86,10 +86,10 @@ export class Dispatcher {
     );
   }
 
-  private route(input: DispatchInput, caller: AgentSpec): Route {
+  private kindOf(input: DispatchInput, caller: AgentSpec): DispatchKind {
     const { journal, setup, features } = this.deps;
     const { forks, background } = setup.current.settings;
-    return routeDispatch(input, {
+    return kindOfDispatch(input, {
       caller: caller.path,
       callerIsPersistent: features.persistenceOf(caller) !== undefined,
       addedPaths: features.routing.flatMap(({ path }) => path?.name ?? []),
@@ -103,7 +103,7 @@ export class Dispatcher {
   /** A dry run: throws if the dispatch would be refused. */
   async dryRun(input: DispatchInput, context: Pick<HostContext, "agent" | "callId">): Promise<void> {
     if (this.findChildOfCall(input, context)) return;
-    this.route(input, context.agent);
+    this.kindOf(input, context.agent);
     this.checkLimits(input, context.agent);
     await this.folderFor(input, context.agent);
   }
@@ -133,7 +133,7 @@ export class Dispatcher {
     const { journal, tasks, agents, features } = this.deps;
     const { agent: caller, settings, signal } = context;
     const earlier = this.findChildOfCall(input, context);
-    const agentId = earlier?.agentId ?? (await this.create(input, this.route(input, caller), context));
+    const agentId = earlier?.agentId ?? (await this.create(input, this.kindOf(input, caller), context));
 
     const isDoneWaiting = (): boolean => journal.agent(agentId).background || !isLive(journal.agent(agentId));
     if (!isDoneWaiting()) context.yieldSlot();
@@ -175,8 +175,8 @@ export class Dispatcher {
       subagent_type: agentType,
       ...own,
     };
-    const route = this.route(input, agent);
-    const detached: Route = route.path === "foreground" ? { ...route, path: "background" } : route;
+    const kind = this.kindOf(input, agent);
+    const detached: DispatchKind = kind.path === "foreground" ? { ...kind, path: "background" } : kind;
     const agentId = await this.create(input, detached, { agent, effort });
     const text = `The user has run the ${agentType} agent directly, as ${agentId}, on this task:\n\n${prompt}`;
     agents.deliver(COORDINATOR, { kind: "note", text }, false);
@@ -188,32 +188,32 @@ export class Dispatcher {
   /** A job waits for each of its agents, whatever the agent's definition says. */
   createForJob(jobId: string, input: DispatchInput, spec: SpecForJob, signal: AbortSignal): Promise<string> {
     const agent = this.deps.journal.agent(jobId);
-    const route = this.route(input, agent);
-    const waited: Route = route.path === "background" ? { ...route, path: "foreground" } : route;
+    const kind = this.kindOf(input, agent);
+    const waited: DispatchKind = kind.path === "background" ? { ...kind, path: "foreground" } : kind;
     return this.create(input, waited, { agent, signal }, spec);
   }
 
   private async create(
     input: DispatchInput,
-    route: Route,
+    kind: DispatchKind,
     { agent: parent, callId, offset, effort, signal }: Origin,
     forJob?: SpecForJob,
   ): Promise<string> {
     const { journal, setup, pool, agents, features } = this.deps;
     const { settings } = setup.current;
-    const definition = route.path === "fork" ? undefined : route.definition;
+    const definition = kind.path === "fork" ? undefined : kind.definition;
     this.checkLimits(input, parent);
     for (const hooks of features.agents) if (definition) await hooks.beforeDispatch?.(definition);
     const cwd = await this.folderFor(input, parent);
     const isolation = forJob?.isolation ?? (await this.isolationFor(input, definition, cwd, parent));
     const model = definition && this.modelFor(input, definition, parent);
-    const background = route.path !== "foreground";
+    const background = kind.path !== "foreground";
     const draft: NewAgent = {
       parentId: parent.agentId,
       callId,
       agentType: definition?.name ?? "fork",
-      path: route.path,
-      waitedFor: route.path === "fork" && !settings.background ? true : undefined,
+      path: kind.path,
+      waitedFor: kind.path === "fork" && !settings.background ? true : undefined,
       name: input.name,
       description: oneLine(input.description, 120),
       brief: input.prompt,
@@ -223,7 +223,7 @@ export class Dispatcher {
       ...filterTools(pool.all(), {
         definition: definition ?? EVERY_TOOL,
         background,
-        teammate: features.persistenceOf(route) !== undefined,
+        teammate: features.persistenceOf(kind) !== undefined,
       }),
       permissionMode: strictestMode([input.mode, definition?.permissionMode]),
       readOnly: definition?.readOnly ?? false,
@@ -236,7 +236,7 @@ export class Dispatcher {
     };
     if (forJob) Object.assign(draft, forJob, { isolation, waitedFor: background || undefined });
     if (draft.outputSchema) draft.tools = [...new Set([...draft.tools, "StructuredOutput"])];
-    const path = features.routing.find((routing) => routing.path?.name === route.path)?.path;
+    const path = features.routing.find((routing) => routing.path?.name === kind.path)?.path;
     const spec = (await path?.admit(draft, input, signal)) ?? draft;
     signal?.throwIfAborted();
     // The limits are checked again, because siblings may have been dispatched in the meantime.

@@ -6,6 +6,7 @@ import type { AgentNode } from "../../protocol/tree.js";
 import { Journal } from "../journal/journal.js";
 import type { LoopRunner, Outcome } from "../loop/host-link.js";
 import type { Models, ModelTraits } from "../model/model.js";
+import type { HookAdvice } from "../permissions/decide.js";
 import type { Settings } from "../setup/settings.js";
 import type { Definition, SetupSource } from "../setup/setup.js";
 import { ToolPool } from "../tools/pool.js";
@@ -97,6 +98,12 @@ export interface CallAdvice {
   reason?: string;
   /** Replaces the call's input. It is validated and gated like the model's own. */
   input?: unknown;
+}
+
+/** What the gate is told of the hooks' decision. It throws if they deny the call, which then never reaches the gate. */
+export function adviceForGate({ decision, reason }: CallAdvice): HookAdvice | undefined {
+  if (decision === "deny") throw new UsageError(reason ?? "A hook refused this call.");
+  return decision && { decision, reason: reason ?? "A hook said so." };
 }
 
 /** Runs around every tool call. */

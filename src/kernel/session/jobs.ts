@@ -7,7 +7,7 @@ import type { Gate } from "../permissions/gate.js";
 import type { Agents } from "./agents.js";
 import type { DispatchInput } from "./dispatch-rules.js";
 import type { Dispatcher, SpecForJob } from "./dispatcher.js";
-import type { Driver, SessionCore } from "./feature.js";
+import { adviceForGate, type Driver, type SessionCore } from "./feature.js";
 import { compileSchema } from "./output-schema.js";
 import { dispatchInput } from "./tools/agent.js";
 
@@ -112,14 +112,9 @@ export class Jobs {
     const { journal, pauses, features, dispatcher, gate } = this.deps;
     await pauses.untilResumed(jobId, signal);
     const call = { callId: spec.callId, tool: "Agent", input: given };
-    const {
-      decision,
-      reason,
-      input: changed,
-    } = await features.adviseCall(journal.agent(jobId), call, signal);
-    if (decision === "deny") throw new UsageError(reason ?? "A hook refused this agent.");
-    const input = changed === undefined ? given : dispatchInput.parse(changed);
-    const advice = decision && { decision, reason: reason ?? "A hook said so." };
+    const hooks = await features.adviseCall(journal.agent(jobId), call, signal);
+    const advice = adviceForGate(hooks);
+    const input = hooks.input === undefined ? given : dispatchInput.parse(hooks.input);
     const accesses = dispatcher.accessesOf(input);
     const permission = await gate.authorize(
       { agentId: jobId, tool: "Agent", accesses, input, advice },

@@ -9,15 +9,16 @@ import { Stagger } from "../budget/cache-stagger.js";
 import { ask, type Connect } from "../loop/ask-model.js";
 import type { Admission, RequestLink } from "../loop/host-link.js";
 import { sizeOf, wellFormed } from "../model/messages.js";
-import type {
-  AdmitRequest,
-  Answer,
-  Attempt,
-  Fault,
-  ModelRequest,
-  Route,
-  Settlement,
-  StreamWatcher,
+import {
+  NOT_SENT,
+  type AdmitRequest,
+  type Answer,
+  type Attempt,
+  type Fault,
+  type ModelRequest,
+  type Route,
+  type Settlement,
+  type StreamWatcher,
 } from "../model/model.js";
 import type { InFlightWork } from "./concurrency.js";
 import type { SessionCore } from "./feature.js";
@@ -142,9 +143,8 @@ export class AgentRequests {
     );
     if (!grant) return undefined;
     const { attemptId } = grant;
-    const fault = { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } as const;
     // An abort withdraws the attempt at once. If the loop's thread has died, nobody else would settle it.
-    const withdraw = (): void => scheduler.settle({ attemptId, fault });
+    const withdraw = (): void => scheduler.settle({ attemptId, fault: NOT_SENT });
     signal.addEventListener("abort", withdraw);
     let end: (() => void) | undefined;
     try {

@@ -9,7 +9,7 @@ import { mayCall } from "../tools/filter.js";
 import { locate, type Place } from "../tools/working-folder.js";
 import { limitsFor, type Amendment, type Tool, type ToolResult } from "../tools/tool.js";
 import { CallOrder, type CallTurn, type InFlightWork, type Slot, type WriteLocks } from "./concurrency.js";
-import { haltOf, type CallAdvice, type SessionCore } from "./feature.js";
+import { adviceForGate, haltOf, type CallAdvice, type SessionCore } from "./feature.js";
 import { isFork, NO_FORKING } from "./fork.js";
 import { abridge } from "./long-output.js";
 
@@ -186,7 +186,7 @@ class ToolCalls {
 
     const proposed = { callId: call.callId, tool: call.tool, input: call.input };
     const advice = answer ?? (await deps.features.adviseCall(deps.journal.agent(agentId), proposed, signal));
-    if (advice.decision === "deny") throw new Error(advice.reason ?? "A hook refused this call.");
+    const hookDecision = adviceForGate(advice);
     // An earlier call of this turn may have moved the agent.
     if (advice.input !== undefined || deps.placeOf(agentId).cwd !== place.cwd) {
       call.input = advice.input ?? call.input;
@@ -197,10 +197,6 @@ class ToolCalls {
     }
     const writes = accesses.flatMap((access) => (access.kind === "write" ? access.path : []));
 
-    const hookDecision = advice.decision && {
-      decision: advice.decision,
-      reason: advice.reason ?? "A hook said so.",
-    };
     let answered: CallAdvice | undefined;
     const beforeAsking = async (rules: string[]): Promise<string | undefined> => {
       const asked = { ...proposed, input: call.input };

@@ -8,7 +8,7 @@ import type {
 } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
 import { nestingProblem, type ContentBlock } from "../../kernel/model/messages.js";
-import type { Answer, Credentials, ModelProvider } from "../../kernel/model/model.js";
+import { NOT_SENT, type Answer, type Credentials, type ModelProvider } from "../../kernel/model/model.js";
 import { plainRequest } from "../../platform/network/plain-request.js";
 import { Secrets } from "../../platform/secrets.js";
 import type { Usage } from "../../protocol/agent.js";
@@ -35,8 +35,7 @@ export function connectModel(endpoint: Endpoint, secrets = new Secrets()): Model
         connection = undefined;
         return { fault: setupFault(client.message) };
       }
-      if (signal.aborted)
-        return { fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } };
+      if (signal.aborted) return { fault: NOT_SENT };
       let headers: Headers | undefined;
       let soFar: Message | undefined;
       try {

@@ -1,13 +1,14 @@
 /** One attempt at a request, for any protocol: what is sent, how long it may be silent, and what its failure means. */
 import { isDeepStrictEqual } from "node:util";
 import { nestingProblem } from "../../kernel/model/messages.js";
-import type {
-  Answer,
-  Attempt,
-  Fault,
-  ModelProvider,
-  ModelRequest,
-  StreamWatcher,
+import {
+  NOT_SENT,
+  type Answer,
+  type Attempt,
+  type Fault,
+  type ModelProvider,
+  type ModelRequest,
+  type StreamWatcher,
 } from "../../kernel/model/model.js";
 import { timeLimit } from "../../platform/async.js";
 import { messageOf } from "../../platform/errors.js";
@@ -82,8 +83,7 @@ export function connectWire(
         protocol.body(clean, Math.min(maxTokens, learned.maxTokens), learned.adjusted);
       let learned = learnedOf.get(request.model) ?? { adjusted: new Set(), maxTokens: Infinity };
       for (;;) {
-        if (signal.aborted)
-          return { fault: { kind: "lasting", message: "The request was not sent.", mayBeBilled: false } };
+        if (signal.aborted) return { fault: NOT_SENT };
         const body = bodyWith(learned);
         const attempt = await exchange(connection, request, body, watcher, signal);
         if ("answer" in attempt) {

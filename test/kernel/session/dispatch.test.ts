@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { listDefinitions } from "../../../src/kernel/session/built-in-agents.js";
 import { CallOrder } from "../../../src/kernel/session/concurrency.js";
-import { routeDispatch, type RouteContext } from "../../../src/kernel/session/dispatch-rules.js";
+import { kindOfDispatch, type DispatchContext } from "../../../src/kernel/session/dispatch-rules.js";
 import { faultInVerdict } from "../../../src/kernel/session/tools/structured-output.js";
 import { locate } from "../../../src/kernel/tools/working-folder.js";
 import { head, tail } from "../../../src/platform/text.js";
@@ -23,7 +23,7 @@ describe("routing a dispatch", () => {
       },
     ],
   });
-  const usual: RouteContext = {
+  const usual: DispatchContext = {
     caller: "root",
     callerIsPersistent: false,
     addedPaths: ["teammate", "remote"],
@@ -33,7 +33,7 @@ describe("routing a dispatch", () => {
     definitions,
   };
   const plan = { subagent_type: "Plan" };
-  const rows: [object, Partial<RouteContext>, string][] = [
+  const rows: [object, Partial<DispatchContext>, string][] = [
     [{ team_name: "t", name: "n", isolation: "remote" }, {}, "teammate"],
     [{ isolation: "remote" }, {}, "remote"],
     [{ run_in_background: true }, {}, "fork"],
@@ -49,7 +49,7 @@ describe("routing a dispatch", () => {
   for (const [input, context, path] of rows) {
     it(`takes ${JSON.stringify(input)} with ${JSON.stringify(context)} to ${path}`, () => {
       assert.equal(
-        routeDispatch({ description: "d", prompt: "p", ...input }, { ...usual, ...context }).path,
+        kindOfDispatch({ description: "d", prompt: "p", ...input }, { ...usual, ...context }).path,
         path,
       );
     });
@@ -57,7 +57,7 @@ describe("routing a dispatch", () => {
 
   it("refuses a path that no feature offers, and says what to leave out", () => {
     const route = (input: object) => () =>
-      routeDispatch({ description: "d", prompt: "p", ...input }, { ...usual, addedPaths: [] });
+      kindOfDispatch({ description: "d", prompt: "p", ...input }, { ...usual, addedPaths: [] });
     assert.throws(route({ team_name: "t", name: "n" }), /cannot run teammate agents.*without "team_name"/);
     assert.throws(route({ isolation: "remote" }), /cannot run remote agents.*without remote isolation/);
   });

@@ -10,6 +10,7 @@ import {
   rankAttempts,
   type Attempt,
 } from "../../../protocol/attempts.js";
+import { hasSucceeded } from "../../../protocol/landing.js";
 import type { Session } from "../../../protocol/session.js";
 import type { Tree } from "../../../protocol/tree.js";
 import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
@@ -17,7 +18,7 @@ import { projectOptions, type CommandContext } from "../common/flags.js";
 import { describeNextPick, drawAttempts } from "../screen/attempts-view.js";
 import { Keyboard } from "../screen/keyboard.js";
 import { describeEvent } from "../screen/progress.js";
-import { confirm, type Dialog } from "../session/prompts.js";
+import { confirm, type Dialog } from "../session/ask-user.js";
 import { runSession } from "../session/run-session.js";
 import { diff } from "./diff.js";
 import { textOf } from "./run.js";
@@ -101,7 +102,7 @@ async function landOne(
       if (!("time" in event)) return;
       if (flags.json) return out.json(event);
       // A landing that fails is reported once, as the command's error.
-      const isFailure = event.type === "landing.ended" && !["landed", "empty"].includes(event.outcome.status);
+      const isFailure = event.type === "landing.ended" && !hasSucceeded(event.outcome);
       const line = isFailure ? undefined : describeEvent(event, session.tree);
       if (line) (event.type === "landing.ended" ? out : err).say(line.text, line.style);
     });

@@ -24,7 +24,7 @@ export async function doctor({ flags, out }: CommandContext): Promise<ExitCode> 
   } else if (flags.live) {
     // The trial must still end its agents and remove its folder.
     process.once("SIGINT", () => interrupted.abort(new Error("Interrupted.")));
-    const { tryLive } = await import("../../../app/live-trial.js");
+    const { tryLive } = await import("../../../app/doctor-live.js");
     for await (const check of tryLive(options, interrupted.signal)) report(check);
   }
   if (flags.json) out.json({ checks });

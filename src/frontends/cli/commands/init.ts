@@ -3,7 +3,7 @@ import { prepareInit, type ProjectTrial } from "../../../features/init/index.js"
 import { catchInterrupts, EXIT, type ExitCode } from "../common/exit.js";
 import { projectOptions, type CommandContext } from "../common/flags.js";
 import { Keyboard } from "../screen/keyboard.js";
-import { confirm } from "../session/prompts.js";
+import { confirm } from "../session/ask-user.js";
 
 interface InitFlags {
   check?: string;

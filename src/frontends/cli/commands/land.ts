@@ -5,6 +5,7 @@ import { quoteWord } from "../../../platform/text.js";
 import {
   describeInstalls,
   describeOutcome,
+  hasSucceeded,
   landingStepWords,
   leftBehindBy,
   type FileChange,
@@ -81,7 +82,7 @@ export async function land(
     if (!signal.aborted) throw error;
     return { status: "refused" as const, reason: "Interrupted. Nothing was landed." };
   });
-  const isLanded = outcome.status === "landed" || outcome.status === "empty";
+  const isLanded = hasSucceeded(outcome);
   const code = isLanded ? EXIT.completed : signal.aborted ? EXIT.interrupted : EXIT.failed;
   const install = async (): Promise<boolean | undefined> =>
     outcome.status === "landed"

@@ -3,7 +3,7 @@ import type { Completion } from "../../../protocol/sidebar.js";
 import { cached, completionsFor, contextFor } from "../../common/mentions.js";
 import type { CurrentSession } from "./commands/current-session.js";
 import { completeCommand } from "./commands/index.js";
-import { readMentioned } from "./project-files.js";
+import { readMentioned } from "./mentioned-files.js";
 
 /** Returns the function that completes a word that starts with `@` or `/`. */
 export function completer(current: CurrentSession): (word: string) => Promise<Completion[]> {

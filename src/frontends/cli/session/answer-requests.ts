@@ -3,7 +3,7 @@ import type { Command } from "../../../protocol/commands.js";
 import type { Session } from "../../../protocol/session.js";
 import { pausedByFault } from "../../../protocol/status.js";
 import { isAtCap, type Tree } from "../../../protocol/tree.js";
-import { askForCap, askPermission, askQuestion, askToRetry, type Dialog } from "./prompts.js";
+import { askForCap, askPermission, askQuestion, askToRetry, type Dialog } from "./ask-user.js";
 
 /** The status in which the user chose to leave the session for now. */
 type LeftAs = "paused" | "failed";

@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import { readSetup, trustFolder } from "../../../features/config/index.js";
 import type { ProjectOptions, Withheld } from "../../../kernel/setup/setup.js";
 import { exactLine } from "../screen/sanitize.js";
-import { choose, type Dialog } from "./prompts.js";
+import { choose, type Dialog } from "./ask-user.js";
 
 export function describeWithheld({ file, line, what }: Withheld, cwd: string): string {
   return exactLine(`  ${what} (${relative(cwd, file)}${line ? `:${line}` : ""})`);

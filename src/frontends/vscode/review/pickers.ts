@@ -1,21 +1,15 @@
 /** The questions that a landing and a pull request both ask. Each resolves to nothing if the user cancels. */
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import { plural } from "../../../protocol/format.js";
 import { someOf } from "../../../protocol/landing.js";
-import { unlandedWork, type UnlandedWork } from "../../../protocol/review.js";
+import { choiceOfWork, unlandedWork } from "../../../protocol/review.js";
 import type { CommandTarget } from "../../../protocol/sidebar.js";
-import { findAgent, labelOf, type Tree } from "../../../protocol/tree.js";
+import type { Tree } from "../../../protocol/tree.js";
 import type { EditorSession } from "../session/editor-session.js";
 import { loadEngine } from "../window/engine.js";
 import type { Project } from "../window/project.js";
 import { escapeLinks, Refusal } from "../window/reporter.js";
 import { isInWorktree } from "./open-reviews.js";
-
-export function labelOfWork(tree: Tree, { agentId, isEarlier }: UnlandedWork): string {
-  const agent = findAgent(tree, agentId);
-  return `${agent ? labelOf(agent) : agentId}${isEarlier ? ", earlier work" : ""}`;
-}
 
 /** Asks whose finished work to take, and has the user save their own edits in it. */
 export async function pickBranches(
@@ -29,16 +23,7 @@ export async function pickBranches(
       work.isReady && (agentId ?? work.agentId) === work.agentId && (branch ?? work.branch) === work.branch,
   );
   if (ready.length === 0) throw new Refusal("No agent has finished work to land.");
-  const items = ready.map((work) => {
-    const status = work.isEarlier ? undefined : findAgent(tree, work.agentId)?.end?.status;
-    const count = work.files.filter(({ path }) => !work.leftOut.includes(path)).length;
-    return {
-      label: labelOfWork(tree, work),
-      description: work.branch,
-      detail: [plural(count, "file"), status].filter(Boolean).join(", "),
-      picked: !work.isAlternative && (work.isEarlier || status === "completed"),
-    };
-  });
+  const items = ready.map((work) => ({ ...choiceOfWork(tree, work), description: work.branch }));
   const picked =
     items.length === 1 ? items : await vscode.window.showQuickPick(items, { title, canPickMany: true });
   const branches = items.filter((item) => picked?.includes(item)).map(({ description }) => description);

@@ -13,6 +13,7 @@ import { plural } from "../../../../protocol/format.js";
 import {
   describeInstalls,
   describeOutcome,
+  hasSucceeded,
   leftBehindBy,
   someOf,
   type Comparison,
@@ -21,6 +22,7 @@ import {
 } from "../../../../protocol/landing.js";
 import { describePullRequestPlan } from "../../../../protocol/pull-request.js";
 import {
+  choiceOfWork,
   describeReview,
   describeUndo,
   unlandedWork,
@@ -105,15 +107,13 @@ async function pickBranches(host: CommandHost, names: string): Promise<string[] 
       'No agent of this session has work to land. "skein worktrees" lists that of other sessions.',
     );
   if (works.length === 1 || names) return works.map(({ branch }) => branch);
-  const statusOf = ({ agentId }: UnlandedWork): string | undefined => findAgent(tree, agentId)?.end?.status;
   const choices = works.map((work, index) => ({
+    ...choiceOfWork(tree, work),
     key: index < 9 ? String(index + 1) : "",
-    label: ownerOf(tree, work),
-    detail: [plural(work.files.length, "file"), statusOf(work) ?? []].flat().join(", "),
     value: work.branch,
   }));
-  const completed = works.filter((work) => statusOf(work) === "completed").map(({ branch }) => branch);
-  return host.dialogs.chooseMany({ title: "Whose work?" }, choices, completed);
+  const picked = choices.filter((choice) => choice.picked).map(({ value }) => value);
+  return host.dialogs.chooseMany({ title: "Whose work?" }, choices, picked);
 }
 
 /** Shows what would land and where, until the user agrees to it or cancels. */
@@ -188,8 +188,7 @@ async function land(host: CommandHost, request: LandingRequest): Promise<void> {
   if (!outcome) return;
 
   if ("output" in outcome) printOutput(host, outcome.output);
-  const isLanded = outcome.status === "landed" || outcome.status === "empty";
-  host.say(describeOutcome(outcome), isLanded ? "green" : "red");
+  host.say(describeOutcome(outcome), hasSucceeded(outcome) ? "green" : "red");
   for (const line of leftBehindBy(outcome)) host.say(line, "yellow");
   if (outcome.status === "landed" && outcome.installs) await offerInstalls(host, outcome.installs);
   if (outcome.status === "refused" && outcome.uncommitted) {

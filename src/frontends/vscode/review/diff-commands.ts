@@ -1,13 +1,12 @@
 import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
-import { unlandedWork } from "../../../protocol/review.js";
+import { labelOfWork, unlandedWork } from "../../../protocol/review.js";
 import { findAgent } from "../../../protocol/tree.js";
 import type { SessionCommands } from "../session/editor-session.js";
 import { pickAgent } from "../session/steering-commands.js";
 import { Refusal, type Reporter } from "../window/reporter.js";
 import { showComparison } from "./diff-tabs.js";
 import type { OpenReviews } from "./open-reviews.js";
-import { labelOfWork } from "./pickers.js";
 import { uriOf, type Revision } from "./revisions.js";
 
 export function diffCommands(reviews: OpenReviews, reporter: Reporter): SessionCommands {

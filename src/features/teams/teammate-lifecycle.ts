@@ -4,7 +4,7 @@ import { LEADER, memberOf, RESERVED_NAMES, staysOn } from "../../protocol/team.j
 import prompt from "./prompts/teammate.md";
 
 /** How a teammate differs from other agents: it waits for more work until it has agreed to shut down. */
-export function teammateRules(journal: Journal): PersistentAgents {
+export function teammateLifecycle(journal: Journal): PersistentAgents {
   return {
     path: "teammate",
     prompt,
