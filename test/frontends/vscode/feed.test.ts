@@ -37,7 +37,7 @@ function connect() {
     feed.stream({ type: "transcript.grew", agentId });
   };
   for (const agentId of Object.keys(transcripts)) record({ type: "agent.created", agentId, brief: "" });
-  return { feed, session, screen, record, stream, write };
+  return { feed, session, screen, transcripts, record, stream, write };
 }
 
 describe("the feed to the sidebar", () => {
@@ -94,5 +94,27 @@ describe("the feed to the sidebar", () => {
     stream("coordinator", "Said once");
     await until(() => screen.state.conversation?.entries.length === 1);
     assert.equal(JSON.stringify(screen.messages).match(/Said once/g)?.length, 1);
+  });
+
+  it("shows a reply once when it is on disk before its last text and its end are heard of", async () => {
+    const { feed, screen, transcripts, stream, write } = connect();
+    feed.attach();
+    stream("coordinator", "Said ");
+    transcripts.coordinator.push(
+      { type: "text", text: "Said once" },
+      { type: "call", callId: "1", tool: "Read", input: {} },
+    );
+    await until(() => screen.state.conversation?.entries.length === 2);
+    assert.equal(screen.state.conversation?.streamed.text, "");
+
+    const count = screen.messages.length;
+    stream("coordinator", "once");
+    await until(() => screen.messages.length > count);
+    assert.equal(screen.state.conversation?.streamed.text, "");
+
+    write("coordinator", [{ type: "result", callId: "1", text: "", isError: false }]);
+    stream("coordinator", "Said once");
+    await until(() => screen.state.conversation?.entries.length === 3);
+    assert.equal(screen.state.conversation?.streamed.text, "Said once", "a new reply may repeat the last");
   });
 });

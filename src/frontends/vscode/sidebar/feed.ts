@@ -2,6 +2,7 @@ import { COORDINATOR } from "../../../protocol/agent.js";
 import type { JournalEvent, LiveEvent } from "../../../protocol/events.js";
 import type { Session } from "../../../protocol/session.js";
 import type { Streamed, ToSidebar } from "../../../protocol/sidebar.js";
+import type { Entry } from "../../../protocol/transcript.js";
 import { findAgent } from "../../../protocol/tree.js";
 
 const BATCH_MS = 50;
@@ -16,6 +17,24 @@ interface ReadPosition {
   next?: number;
   grew: boolean;
   sent?: Streamed;
+  /** The reply with which the entries that were sent end, if they end with one. */
+  lastReply?: Streamed;
+}
+
+function replyAtEndOf(entries: Entry[]): Streamed {
+  const start = entries.findLastIndex(({ type }) => !["text", "thinking", "call"].includes(type)) + 1;
+  const reply = { ...nothingStreamed };
+  for (const entry of entries.slice(start))
+    if (entry.type === "text" || entry.type === "thinking") reply[entry.type] += entry.text;
+  return reply;
+}
+
+/** A read can find a reply before the events that end its stream have arrived. It must not then show twice. */
+function withoutWritten({ text, thinking }: Streamed, written = nothingStreamed): Streamed {
+  return {
+    text: written.text.includes(text) ? "" : text,
+    thinking: written.thinking.includes(thinking) ? "" : thinking,
+  };
 }
 
 /** Turns a session into messages for a webview: a snapshot, then batches of events and one agent's text. */
@@ -105,9 +124,11 @@ export class Feed {
     if (this.reading !== reading) return;
 
     // A reply that ended during the read may be in the page, and its streamed text would show it twice.
-    const streamed = (reading.sent = this.streamOf(reading));
+    reading.sent = this.streamOf(reading);
     reading.next = page?.next ?? reading.next;
     const all = page?.entries ?? [];
+    if (all.length > 0) reading.lastReply = replyAtEndOf(all);
+    const streamed = withoutWritten(reading.sent, reading.lastReply);
     for (let start = 0; start === 0 || start < all.length; start += ENTRIES_AT_ONCE) {
       const entries = all.slice(start, start + ENTRIES_AT_ONCE);
       this.post({ type: "conversation", agentId, fresh: fresh && start === 0, entries, streamed });
