@@ -1,39 +1,21 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text as bodyOf } from "node:stream/consumers";
 import { resultsOf, spawn } from "../../support/dispatching.js";
 import { ECHO_SERVER } from "../../support/echo-server.js";
-import { folder, until } from "../../support/scratch.js";
+import { inputsOf, jsonLines, on, record, withHooks } from "../../support/hooks.js";
+import { until } from "../../support/scratch.js";
 import { serve } from "../../support/servers.js";
-import { Story, type StoryOptions } from "../../support/session.js";
+import { Story } from "../../support/session.js";
 import { byPrompt, call, httpError, steps } from "../../support/stand-in.js";
-import { createTeam, teammate } from "../teams/support/teams.js";
 
-const on = (hook: string | object, matcher?: string) => [
-  { matcher, hooks: [typeof hook === "string" ? { type: "command", command: hook } : hook] },
-];
 const prints = (reply: object) => `echo '${JSON.stringify(reply)}'`;
 const says = (hookEventName: string, fields: object) =>
   prints({ hookSpecificOutput: { hookEventName, ...fields } });
 const bash = (command: string) => call("Bash", { command });
-const record = "cat >> inputs";
 
-function withHooks(hooks: object, files = {}, more = {}): StoryOptions {
-  return {
-    cwd: folder({ ".claude/settings.json": JSON.stringify({ hooks, ...more }), ...files }),
-    trust: true,
-  };
-}
 const has = (story: Story, name: string) => existsSync(join(story.cwd, name));
-const jsonLines = (file: string): any[] =>
-  existsSync(file)
-    ? readFileSync(file, "utf8")
-        .split("\n")
-        .slice(0, -1)
-        .map((line) => JSON.parse(line))
-    : [];
-const inputsOf = (story: Story) => jsonLines(join(story.cwd, "inputs"));
 const noticesOf = (story: Story) => story.tree.notices.map(({ text }) => text).join("\n");
 
 describe("hooks in a session", () => {
@@ -244,44 +226,6 @@ describe("hooks in a session", () => {
     const story = await Story.run("Begin", steps(bash("ls"), "Done."), options);
     const holds = story.all("agent.state").map(({ hold }) => hold?.reason);
     assert.deepEqual(holds.slice(holds.indexOf("Checking")), ["Checking", undefined]);
-  });
-
-  it("guard the task board, and keep a teammate from going idle", async () => {
-    const options = withHooks({
-      TaskCreated: on("grep -q TICKET || { echo 'Name a ticket' >&2; exit 2; }"),
-      TaskCompleted: on("echo 'Tests fail' >&2; exit 2"),
-      TeammateIdle: on(`${record}; [ -e seen ] || { touch seen; echo 'Tidy up' >&2; exit 2; }`),
-    });
-    const board = [
-      call("TaskCreate", { subject: "a" }),
-      call("TaskCreate", { subject: "TICKET-1" }),
-      call("TaskUpdate", { taskId: "1", status: "completed" }),
-    ];
-    const story = await Story.run(
-      "Begin",
-      byPrompt({
-        Begin: [
-          board,
-          [
-            call("TaskUpdate", { taskId: "1", status: "deleted" }),
-            createTeam,
-            call("Agent", teammate("ann", "Stand by")),
-          ],
-          "Done.",
-        ],
-        "Stand by": ["Here."],
-        "Tidy up": ["Tidied."],
-      }),
-      options,
-    );
-    assert.deepEqual(
-      story.api.requests[1]!.results.map(({ text, isError }) => isError && text),
-      ["Name a ticket", false, "Tests fail"],
-    );
-    assert.deepEqual(
-      inputsOf(story).map(({ teammate_name }) => teammate_name),
-      ["ann", "ann"],
-    );
   });
 
   it("can put off a compaction, and hear its summary", async () => {
