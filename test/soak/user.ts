@@ -31,6 +31,8 @@ export class Diary {
   readonly replacedKeys: { key: string; requests: number }[] = [];
   /** The agents that the endpoint had stopped when the user retried. */
   readonly retried: { agentId: string; runs: number }[] = [];
+  /** By agent: how many times they saw it end. On a full disk, the stored journal may have fewer. */
+  readonly runsSeen: Record<string, number> = {};
   /** Messages that the session said it had taken. */
   readonly messages: string[] = [];
   /** The tokens of the calls that they allowed. */
@@ -276,6 +278,8 @@ export class User {
     const { type, time, ...rest } = event;
     this.heardAt = Date.now();
     this.note(`${type} ${JSON.stringify(rest)}`);
+    if (type === "agent.ended")
+      this.diary.runsSeen[event.agentId] = findAgent(life.tree, event.agentId)!.runs;
     if (type === "request.ended") this.unanswered[event.fault ? "add" : "delete"](event.agentId);
     if (type === "agent.ended" || (type === "agent.state" && event.hold?.cause === "fault")) {
       const role = findAgent(life.tree, event.agentId)?.name ?? "r0";

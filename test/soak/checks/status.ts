@@ -135,7 +135,7 @@ export function* endsAreTrue(evidence: Evidence) {
 export function* retryPicksUpEveryAgent({ diary }: Evidence) {
   for (const { agentId, runs } of diary.retried) {
     const agent = findAgent(diary.tree, agentId)!;
-    if (agent.end && agent.runs === runs)
+    if (agent.end && Math.max(agent.runs, diary.runsSeen[agentId] ?? 0) === runs)
       yield `The endpoint stopped ${agentId}, and the user's retry left it as it was.`;
   }
 }
