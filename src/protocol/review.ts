@@ -9,7 +9,7 @@ import {
   type FileChange,
   type LeftBehind,
 } from "./landing.js";
-import { findAgent, labelOf, type Tree } from "./tree.js";
+import { findAgent, labelOfId, type Tree } from "./tree.js";
 
 /** What landing some branches would change now. Where they conflict, the files of `tip` have markers. */
 export interface Review extends Comparison {
@@ -79,8 +79,7 @@ export function unlandedWork({ agents, landing }: Tree): UnlandedWork[] {
 }
 
 export function labelOfWork(tree: Tree, { agentId, isEarlier }: UnlandedWork): string {
-  const agent = findAgent(tree, agentId);
-  return `${agent ? labelOf(agent) : agentId}${isEarlier ? ", earlier work" : ""}`;
+  return `${labelOfId(tree, agentId)}${isEarlier ? ", earlier work" : ""}`;
 }
 
 /** A branch's row in the list from which the user picks what to land. `picked` says whether it starts ticked. */

@@ -4,7 +4,7 @@ import { distinctRequests, requesterOf } from "./request-display.js";
 import type { PermissionRequest, Question } from "./requests.js";
 import { unlandedWork } from "./review.js";
 import { awaitsResume, headline, isPausedByUser, pausedByFault } from "./status.js";
-import { findAgent, isAtCap, labelOf, type Tree } from "./tree.js";
+import { isAtCap, labelOfId, type Tree } from "./tree.js";
 
 /** The most urgent comes first. */
 export const stageLabels = {
@@ -52,8 +52,7 @@ export interface OpenSession extends Pick<
 export function waitingIn(tree: Tree): Waiting[] {
   const requests = distinctRequests(tree).map(({ request, others }) => {
     const { requestId, agentId } = request;
-    const agent = findAgent(tree, agentId);
-    const label = agent ? labelOf(agent) : agentId;
+    const label = labelOfId(tree, agentId);
     return { requestId, request, others, label, requester: requesterOf(tree, agentId) };
   });
   return [...requests, ...tree.questions.map((question) => ({ requestId: question.requestId, question }))];

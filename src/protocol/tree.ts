@@ -272,6 +272,12 @@ export function labelOf(agent: AgentSpec): string {
   return agent.agentId === COORDINATOR ? "Coordinator" : (agent.name ?? agent.description);
 }
 
+/** The label of the agent with this id, or the id itself if the tree has no such agent. */
+export function labelOfId(tree: Tree, agentId: string): string {
+  const agent = findAgent(tree, agentId);
+  return agent ? labelOf(agent) : agentId;
+}
+
 /** The state to show. If the session is suspended or paused, every agent that has not ended shows as paused. */
 export function stateOf(tree: Tree, agent: AgentNode): AgentState {
   if (agent.state === "ended") return "ended";

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { resultsOf, spawn } from "../../support/dispatching.js";
+import { on } from "../../support/hooks.js";
 import { folder, repository, writeFiles } from "../../support/scratch.js";
 import { Story } from "../../support/session.js";
 import { agentFile } from "../../support/setup.js";
 import { byPrompt, call, steps } from "../../support/stand-in.js";
 
-const on = (command: string, matcher?: string) => [{ matcher, hooks: [{ type: "command", command }] }];
 const settings = (content: object) => ({ ".claude/settings.json": JSON.stringify(content) });
 const bash = (command: string) => call("Bash", { command });
 

@@ -28,7 +28,7 @@ import {
   unlandedWork,
   type UnlandedWork,
 } from "../../../../protocol/review.js";
-import { findAgent, labelOf, type Tree } from "../../../../protocol/tree.js";
+import { labelOfId } from "../../../../protocol/tree.js";
 import { localTime } from "../../screen/layout.js";
 import { sanitize } from "../../screen/sanitize.js";
 import { breakLines, paragraph, type Look } from "../ui/text.js";
@@ -37,22 +37,19 @@ import type { CommandHost, SlashCommand } from "./command.js";
 
 const SHOWN_OUTPUT_LINES = 40;
 
-function ownerOf(tree: Tree, { agentId }: UnlandedWork): string {
-  const agent = findAgent(tree, agentId);
-  return agent ? labelOf(agent) : agentId;
-}
-
 /** The finished work of the named agents or branches, or of the agent on screen, or else all of it. */
 function workFor({ current: { tree }, shown }: CommandHost, names: string): UnlandedWork[] {
   const all = unlandedWork(tree);
   const named = (name: string): UnlandedWork[] => {
-    const found = all.filter((work) => [work.branch, work.agentId, ownerOf(tree, work)].includes(name));
+    const found = all.filter((work) =>
+      [work.branch, work.agentId, labelOfId(tree, work.agentId)].includes(name),
+    );
     if (found.length > 0) return found;
     throw new UsageError(
       `${name} has no unlanded work. These have: ${someOf(all.map(({ branch }) => branch)) || "none"}.`,
     );
   };
-  const isOneLabel = all.some((work) => ownerOf(tree, work) === names);
+  const isOneLabel = all.some((work) => labelOfId(tree, work.agentId) === names);
   const own = all.filter(({ agentId }) => agentId === shown);
   const wanted = names
     ? (isOneLabel ? [names] : names.split(/\s+/)).flatMap(named)
@@ -61,7 +58,7 @@ function workFor({ current: { tree }, shown }: CommandHost, names: string): Unla
       : // Attempts at one task do not land together, so one must be named.
         all.filter(({ agentId }) => !tree.landing.alternatives?.[agentId]);
   const ready = wanted.filter(({ isReady }) => isReady);
-  const busy = wanted.filter(({ isReady }) => !isReady).map((work) => ownerOf(tree, work));
+  const busy = wanted.filter(({ isReady }) => !isReady).map((work) => labelOfId(tree, work.agentId));
   if (busy.length > 0 && (names || ready.length === 0))
     throw new UsageError(
       `${someOf(busy)} ${busy.length > 1 ? "are" : "is"} still at work. Wait, or /stop it first.`,
